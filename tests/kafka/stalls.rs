@@ -40,8 +40,8 @@ fn a_sink_that_stalls_past_the_poll_interval_loses_and_repeats_nothing() {
 #[ignore = "needs Java"]
 fn a_backlog_behind_a_stalled_sink_stays_in_kafka() {
     const RECORDS: usize = 150_000;
-    const VALUE: [u8; 2000] = [b'x'; 2000];
-    let topic = Kafka::shared().topic(8);
+    const VALUE_BYTES: usize = 2000;
+    let topic = Kafka::shared().topic(8).through(&[("compression.type", "lz4")]);
     let job = plain_job(&topic);
     let mut idle = job.join();
     topic.add(8);
@@ -49,16 +49,19 @@ fn a_backlog_behind_a_stalled_sink_stays_in_kafka() {
     let at_rest = idle.peak_memory().unwrap();
     idle.stop();
 
+    // They compress about twentyfold, as logs do.
+    let (mut value, mut random) = ([b'x'; VALUE_BYTES], fastrand::Rng::with_seed(1));
     for number in 0..RECORDS {
-        topic.enqueue(topic.record(number as i32 % 8).payload(&VALUE));
+        value[..80].fill_with(|| random.alphanumeric() as u8);
+        topic.enqueue(topic.record(number as i32 % 8).payload(&value));
     }
     topic.flush();
     let mut agent = stalling_agent(&job, 1, 4000);
     topic.wait_until_read(&mut agent);
 
     let growth = agent.peak_memory().unwrap().saturating_sub(at_rest) >> 20;
-    println!("a backlog of {} MiB took {growth} MiB", (RECORDS * VALUE.len()) >> 20);
-    assert!(growth < 100);
+    println!("a backlog of {} MiB took {growth} MiB", (RECORDS * VALUE_BYTES) >> 20);
+    assert!(growth < 75);
     agent.stop();
     assert_eq!(job.table.published().iter().map(|file| job.table.bodies(file).len()).sum::<usize>(), RECORDS + 8);
 }

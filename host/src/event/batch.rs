@@ -36,6 +36,13 @@ impl Batch {
         Self { bodies, headers: Vec::new(), origins, streams: Arc::new(vec![stream]), lineage: None }
     }
 
+    /// An empty batch that a source can fill with events of a usual size, and no copy as it grows.
+    pub fn with_room() -> Self {
+        let (bytes, events) = (Self::TARGET_BYTES + Self::TARGET_BYTES / 16, Self::MAX_EVENTS / 4);
+        let bodies = Packed::from_parts(Vec::with_capacity(bytes), Vec::with_capacity(events)).unwrap_or_default();
+        Self { bodies, origins: Vec::with_capacity(events), ..Self::default() }
+    }
+
     pub fn len(&self) -> usize {
         self.bodies.len()
     }

@@ -106,13 +106,15 @@ const DEFAULTS_OF_CONSUMER: &[(&str, &str)] = &[
     // librdkafka has announced another default.
     ("group.protocol", "classic"),
     ("allow.auto.create.topics", "false"),
-    // The queue may pass its limit by one fetch from each broker.
-    ("queued.max.messages.kbytes", "12288"),
-    ("fetch.max.bytes", "4194304"),
+    ("queued.max.messages.kbytes", "8192"),
+    // The queue may pass its limits by one fetch from each broker, which is this many bytes before it is decompressed.
+    ("fetch.max.bytes", "1048576"),
     // A record costs some 300 bytes besides its value, which the limit above does not count.
-    ("queued.min.messages", "30000"),
+    ("queued.min.messages", "20000"),
     // By default a full queue stops fetching for a second.
     ("fetch.queue.backoff.ms", "5"),
+    // After such a stop a fetch may name only partitions that have nothing new, and the others wait this long for it.
+    ("fetch.wait.max.ms", "100"),
 ];
 
 pub const INT: i64 = i32::MAX as i64;
@@ -201,7 +203,7 @@ fn reconcile(native: &mut Native) {
     let number = |name, default| native.number(name, default);
     let session = number("session.timeout.ms", 45_000).min(number("max.poll.interval.ms", 300_000));
     let largest = number("fetch.max.bytes", 0).min(1_000_000);
-    let longest_wait = number("fetch.wait.max.ms", 500).min(number("socket.timeout.ms", 60_000) / 2);
+    let longest_wait = number("fetch.wait.max.ms", 0).min(number("socket.timeout.ms", 60_000) / 2);
     native.set("fetch.wait.max.ms", longest_wait.to_string());
     native.set("session.timeout.ms", session.to_string());
     native.set("message.max.bytes", largest.to_string());

@@ -278,8 +278,18 @@ impl<C: ConsumerContext> Drop for Closing<C> {
             while consumer.as_ref().is_some_and(|consumer| Arc::strong_count(consumer) > 1) {
                 thread::sleep(Duration::from_millis(5));
             }
-            drop((consumer, closed));
+            consumer.into_iter().for_each(close);
+            drop(closed);
         });
         is_closed.recv_timeout(CLOSE_DEADLINE).ok();
+    }
+}
+
+/// Its own drop would do the same, and look for the end only after 100 ms. A start and a stop have several.
+fn close<C: ConsumerContext>(consumer: Arc<BaseConsumer<C>>) {
+    if consumer.close_queue().is_ok() {
+        while !consumer.closed() {
+            consumer.poll(Duration::from_millis(1));
+        }
     }
 }

@@ -24,6 +24,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rdkafka::Message;
 use rdkafka::consumer::Consumer;
 
 pub use self::cluster::{Cluster, Offsets};
@@ -80,6 +81,12 @@ enum Reset {
 pub struct Partition {
     pub topic: String,
     pub number: i32,
+}
+
+impl Partition {
+    fn of(record: &impl Message) -> Self {
+        Self { topic: record.topic().to_owned(), number: record.partition() }
+    }
 }
 
 impl fmt::Display for Partition {
@@ -195,6 +202,7 @@ impl SourcePlan for Kafka {
         while readings.len() < most.min(available) && last.elapsed() < PATIENCE {
             if let Some(record) = cluster.consumer()?.poll(PATIENCE).transpose()? {
                 let mut batcher = Batcher::new(&self.decoding);
+                batcher.turn_to(Partition::of(&record));
                 batcher.add(&record);
                 readings.push(batcher.finish());
                 last = Instant::now();

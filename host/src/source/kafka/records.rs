@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use rdkafka::message::{BorrowedMessage, Headers, Message};
 
+use super::Partition;
 use crate::avro::event::{self as flume_event, FlumeEvent};
-use crate::event::{Batch, DeadLetter, Event, Origin, TIMESTAMP};
+use crate::event::{Batch, Column, DeadLetter, Event, Origin, Packed, TIMESTAMP};
 use crate::source::{KEPT_OF_LONG_EVENT, Reading};
 
 pub struct Decoding {
@@ -29,19 +30,23 @@ impl Decoding {
     }
 }
 
+/// The headers that every event gets are made a column at a time, when the batch is finished.
 pub struct Batcher<'a> {
     decoding: &'a Decoding,
     batch: Batch,
     refused: Vec<DeadLetter>,
     /// With keys, headers and refused records.
     bytes: usize,
-    /// The topic and partition of the last record, and the batch's stream for them.
-    stream: Option<(String, i32, u32)>,
+    /// One for each of the batch's streams. Records come from the last.
+    partitions: Vec<Partition>,
+    /// Of each event's record.
+    times: Vec<i64>,
 }
 
 impl<'a> Batcher<'a> {
     pub fn new(decoding: &'a Decoding) -> Self {
-        Self { decoding, batch: Batch::default(), refused: Vec::new(), bytes: 0, stream: None }
+        let (batch, refused, partitions, times) = Default::default();
+        Self { decoding, batch, refused, bytes: 0, partitions, times }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -52,8 +57,29 @@ impl<'a> Batcher<'a> {
         self.batch.is_full() || self.bytes >= Batch::TARGET_BYTES
     }
 
-    pub fn finish(self) -> Reading {
+    pub fn finish(mut self) -> Reading {
+        let Self { decoding, batch, partitions, times, .. } = &mut self;
+        if decoding.tells_origin {
+            add_defaults(batch, numbers(TIMESTAMP, times.iter().copied()));
+        }
+        if let Some(name) = &decoding.topic_header {
+            add_defaults(batch, by_stream(name, batch, partitions.iter().map(|it| &it.topic).collect()));
+        }
+        if decoding.tells_origin {
+            let values = partitions.iter().map(|it| it.number.to_string()).collect();
+            add_defaults(batch, by_stream("partition", batch, values));
+            add_defaults(batch, numbers("offset", batch.origins().iter().map(|it| it.offset.cast_signed())));
+        }
         Reading::Events(self.batch, self.refused)
+    }
+
+    /// The records that follow are of this partition.
+    pub fn turn_to(&mut self, partition: Partition) {
+        if self.partitions.is_empty() {
+            self.batch = Batch::with_room();
+        }
+        self.batch.add_stream(partition.to_string());
+        self.partitions.push(partition);
     }
 
     pub fn add(&mut self, record: &BorrowedMessage) {
@@ -75,52 +101,25 @@ impl<'a> Batcher<'a> {
         }
     }
 
-    /// Headers are filled in Flume's order.
+    /// Of headers with one name the last is kept, and they are set in Flume's order.
     fn accept(&mut self, record: &BorrowedMessage, FlumeEvent { headers, body }: &FlumeEvent) {
-        let (topic, mut digits) = (record.topic(), itoa::Buffer::new());
-        let origin =
-            Origin { stream: self.stream_of(topic, record.partition()), offset: record.offset().unsigned_abs() };
+        let origin = Origin { stream: self.partitions.len() as u32 - 1, offset: record.offset().unsigned_abs() };
         let event = self.batch.push(body, origin);
-        let mut set = |name: &str, value: &str, overwrites: bool| {
-            let column = self.batch.header_mut(name);
-            if overwrites || column.codes()[event] == 0 {
-                column.set(event, value);
-            }
-        };
+        let mut set = |name: &str, value: &[u8]| self.batch.header_mut(name).set(event, &text(value));
         for (name, value) in headers {
-            set(&text(name), &text(value), true);
-        }
-        if self.decoding.tells_origin {
-            let time = record.timestamp().to_millis().unwrap_or_else(|| chrono::Utc::now().timestamp_millis());
-            set(TIMESTAMP, digits.format(time), false);
+            set(&text(name), value);
         }
         for (name, wanted) in &self.decoding.mapped_headers {
             if let Some(value) = last_header(record, wanted) {
                 self.bytes += value.len();
-                set(name, &text(value), true);
+                set(name, value);
             }
-        }
-        if let Some(name) = &self.decoding.topic_header {
-            set(name, topic, false);
-        }
-        if self.decoding.tells_origin {
-            set("partition", digits.format(record.partition()), false);
-            set("offset", digits.format(record.offset()), false);
         }
         if let Some(key) = record.key() {
-            set("key", &text(key), true);
+            set("key", key);
         }
-    }
-
-    fn stream_of(&mut self, topic: &str, partition: i32) -> u32 {
-        match &self.stream {
-            Some((last_topic, last_partition, stream)) if *last_partition == partition && last_topic == topic => {
-                *stream
-            }
-            _ => {
-                let stream = self.batch.add_stream(format!("{topic}-{partition}"));
-                self.stream.insert((topic.to_owned(), partition, stream)).2
-            }
+        if self.decoding.tells_origin {
+            self.times.push(record.timestamp().to_millis().unwrap_or_else(|| chrono::Utc::now().timestamp_millis()));
         }
     }
 
@@ -135,6 +134,36 @@ impl<'a> Batcher<'a> {
             offset: record.offset().unsigned_abs(),
         });
     }
+}
+
+/// Gives the column's value to each event that has no header of its name.
+fn add_defaults(batch: &mut Batch, defaults: Column) {
+    if batch.header(defaults.name()).is_none() {
+        return batch.set_header(defaults);
+    }
+    let column = batch.header_mut(defaults.name());
+    for event in 0..column.codes().len() {
+        if let Some(value) = defaults.get(event).filter(|_| column.codes()[event] == 0) {
+            column.set(event, &text(value));
+        }
+    }
+}
+
+fn by_stream(name: &str, batch: &Batch, values: Packed) -> Column {
+    let codes = batch.origins().iter().map(|origin| origin.stream + 1).collect();
+    Column::from_parts(name.to_owned(), values, codes).expect("each stream has a value, which is text")
+}
+
+fn numbers(name: &str, numbers: impl Iterator<Item = i64>) -> Column {
+    let (mut values, mut digits, mut last) = (Packed::default(), itoa::Buffer::new(), None);
+    let code = |number| {
+        if last.replace(number) != Some(number) {
+            values.push(digits.format(number).as_bytes());
+        }
+        values.len() as u32
+    };
+    let codes = numbers.map(code).collect();
+    Column::from_parts(name.to_owned(), values, codes).expect("each code names a number")
 }
 
 fn text(bytes: &[u8]) -> Cow<'_, str> {

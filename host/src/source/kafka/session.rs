@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use rdkafka::Message;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::BorrowedMessage;
 
 use super::cluster::offsets_in;
 use super::committer::Committer;
@@ -191,27 +192,29 @@ impl Session {
         let end_of =
             |partition: &Partition| setting.goal.map_or(i64::MAX, |goal| goal.get(partition).copied().unwrap_or(0));
         let started = Instant::now();
-        let mut partition = Partition { topic: String::new(), number: 0 };
-        let (mut wait, mut error) = (POLL_WAIT, None);
-        for _ in 0..crate::event::Batch::MAX_EVENTS {
-            let record = match self.member.consumer().poll(std::mem::take(&mut wait)) {
-                Some(Ok(record)) => record,
-                other => {
-                    error = other.and_then(Result::err);
-                    break;
+        let is_drained = setting.goal.is_some_and(|goal| self.has_reached(goal));
+        let (consumer, mut polls) = (self.member.consumer(), 1..crate::event::Batch::MAX_EVENTS);
+        let mut next = consumer.poll(if is_drained { Duration::ZERO } else { POLL_WAIT });
+        // Records come in runs of one partition, which is looked up once for each.
+        while let Some(Ok(first)) = next {
+            let partition = Partition::of(&first);
+            let (mut position, end) = (self.owned.get_mut(&partition), end_of(&partition));
+            batcher.turn_to(partition);
+            let mut take = |record: &BorrowedMessage| {
+                if let Some(position) = position.as_mut().filter(|it| (it.next..end).contains(&record.offset())) {
+                    position.next = record.offset() + 1;
+                    batcher.add(record);
                 }
+                polls.next().filter(|_| !batcher.is_full()).and_then(|_| consumer.poll(Duration::ZERO))
             };
-            record.topic().clone_into(&mut partition.topic);
-            partition.number = record.partition();
-            let position = self.owned.get_mut(&partition).filter(|position| record.offset() >= position.next);
-            if let Some(position) = position.filter(|_| record.offset() < end_of(&partition)) {
-                position.next = record.offset() + 1;
-                batcher.add(&record);
-            }
-            if batcher.is_full() {
-                break;
+            next = take(&first);
+            while let Some(Ok(record)) = &next
+                && (record.topic_ptr(), record.partition()) == (first.topic_ptr(), first.partition())
+            {
+                next = take(record);
             }
         }
+        let error = next.and_then(Result::err);
         setting.plan.timers.note_poll((!batcher.is_empty()).then(|| started.elapsed()));
         self.note_commits(Duration::ZERO);
         match error {
