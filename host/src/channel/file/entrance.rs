@@ -27,6 +27,8 @@ const SMALL_SEGMENT: u64 = 256 * 1024;
 const UNDER_WAY: u64 = 4 << 20;
 /// They may enter the reserve, but not this much of it: making room takes a commit.
 const LEFT_FOR_LEDGERS: u64 = 512 * 1024;
+/// What a record holds besides a body, with room for the headers of a Kafka source and a few more.
+const USUAL_OVERHEAD: usize = 256;
 
 pub struct Entrance {
     settings: Settings,
@@ -161,7 +163,7 @@ impl Sink for Appender<'_> {
     fn write(&mut self, batch: &Batch) -> Result<Vec<DeadLetter>> {
         let first = self.next_event.map_or_else(|| self.join(), Ok)?;
         let segment = self.open.as_ref().map_or(first, |open| open.number);
-        let mut bytes = Vec::with_capacity(batch.bodies().bytes().len() + 128 * batch.len());
+        let mut bytes = Vec::with_capacity(batch.bodies().bytes().len() + USUAL_OVERHEAD * batch.len());
         if self.open.is_none() {
             bytes.extend(record::first_line(record::FORMAT).bytes());
         }

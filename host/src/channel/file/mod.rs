@@ -8,6 +8,7 @@ mod contents;
 mod entrance;
 mod exit;
 mod folder;
+mod gathering;
 mod keys;
 mod lineages;
 mod log;

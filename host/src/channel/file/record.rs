@@ -100,10 +100,10 @@ pub fn append(out: &mut Vec<u8>, segment: u64, number: u64, (batch, tag): (&Batc
     true
 }
 
-/// The event in a payload.
+/// The event in a payload. Its stream and headers are UTF-8.
 pub struct Stored<'a> {
-    pub stream: &'a str,
-    pub tag: &'a str,
+    /// See [`stream_and_tag`].
+    pub stream: &'a [u8],
     pub offset: u64,
     pub body: &'a [u8],
     pub header_count: usize,
@@ -112,21 +112,30 @@ pub struct Stored<'a> {
 
 impl<'a> Stored<'a> {
     pub fn decode(mut bytes: &'a [u8]) -> Option<Self> {
-        let (offset, stream) = (u64::from_le_bytes(take(&mut bytes)?), take_text(&mut bytes)?);
+        let is_text = |bytes: &[u8]| bytes.is_ascii() || str::from_utf8(bytes).is_ok();
+        let (offset, stream) = (u64::from_le_bytes(take(&mut bytes)?), take_counted(&mut bytes)?);
         let (body, headers, mut header_count) = (take_counted(&mut bytes)?, bytes, 0);
+        // The lengths of short texts pass for ASCII too, so one look is usually enough for all headers.
+        let are_ascii = headers.is_ascii();
         while !bytes.is_empty() {
-            take_header(&mut bytes)?;
+            take_header(&mut bytes).filter(|(name, value)| are_ascii || (is_text(name) && is_text(value)))?;
             header_count += 1;
         }
-        let is_tag = |tag: &str| tag.len() == TAG_DIGITS && tag.bytes().all(|digit| digit.is_ascii_hexdigit());
-        let (stream, tag) = stream.rsplit_once('\0').filter(|(_, tag)| is_tag(tag)).unwrap_or((stream, ""));
-        Some(Self { stream, tag, offset, body, header_count, headers })
+        is_text(stream).then_some(Self { stream, offset, body, header_count, headers })
     }
 
-    pub fn headers(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+    pub fn headers(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
         let mut bytes = self.headers;
         std::iter::from_fn(move || take_header(&mut bytes))
     }
+}
+
+/// The name of a stored event's stream, and the tag of its lineage, which is empty if it has none.
+pub fn stream_and_tag(stored: &[u8]) -> (String, String) {
+    let text = String::from_utf8_lossy(stored);
+    let is_tag = |tag: &str| tag.len() == TAG_DIGITS && tag.bytes().all(|digit| digit.is_ascii_hexdigit());
+    let (stream, tag) = text.rsplit_once('\0').filter(|(_, tag)| is_tag(tag)).unwrap_or((&text, ""));
+    (stream.to_owned(), tag.to_owned())
 }
 
 fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
@@ -138,10 +147,6 @@ fn take_counted<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     bytes.split_off(..length as usize)
 }
 
-fn take_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a str> {
-    str::from_utf8(take_counted(bytes)?).ok()
-}
-
-fn take_header<'a>(bytes: &mut &'a [u8]) -> Option<(&'a str, &'a str)> {
-    Some((take_text(bytes)?, take_text(bytes)?))
+fn take_header<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+    Some((take_counted(bytes)?, take_counted(bytes)?))
 }

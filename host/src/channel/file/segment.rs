@@ -5,12 +5,11 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use super::gathering::Gathering;
 use super::record::{self, HEAD_BYTES, Head, MAGIC, Stored};
-use crate::event::{Batch, Origin};
+use crate::event::Batch;
 
 const CHUNK: usize = Batch::TARGET_BYTES;
-/// Columns are dense, so an event with more headers than this gets a batch to itself.
-const MANY_HEADERS: usize = 64;
 
 pub struct Segment {
     /// That of its first event.
@@ -49,28 +48,16 @@ impl Segment {
         {
             return Ok((Piece::FirstLine { format }, record::first_line(format).len() as u64));
         }
-        let (mut batch, mut first, mut next) = (Batch::default(), None, offset);
-        let (mut stream, mut stream_name, mut tag) = (None, String::new(), String::new());
-        while !batch.is_full() && next - offset < 4 * CHUNK as u64 {
+        let (mut gathering, mut first, mut next) = (Gathering::default(), None, offset);
+        while !gathering.is_full() && next - offset < 4 * CHUNK as u64 {
             let Some((head, event)) = self.record_at(next)? else { break };
-            let follows = first.get_or_insert(head.number).checked_add(batch.len() as u64) == Some(head.number);
-            let stands_apart = |event: &Stored| event.header_count > MANY_HEADERS || event.tag != tag;
-            if !follows || (!batch.is_empty() && event.as_ref().is_some_and(stands_apart)) {
+            let follows = first.get_or_insert(head.number).checked_add(gathering.events() as u64) == Some(head.number);
+            if !follows || event.is_some_and(|event| !gathering.add(&event)) {
                 break;
             }
             next += (HEAD_BYTES + head.length) as u64;
-            let Some(event) = event else { continue };
-            if batch.is_empty() {
-                event.tag.clone_into(&mut tag);
-            }
-            if event.stream != stream_name {
-                stream = None;
-                event.stream.clone_into(&mut stream_name);
-            }
-            let stream = *stream.get_or_insert_with(|| batch.add_stream(stream_name.clone()));
-            let index = batch.push(event.body, Origin { stream, offset: event.offset });
-            event.headers().for_each(|(name, value)| batch.header_mut(name).set(index, value));
         }
+        let (batch, tag) = gathering.finish();
         Ok(match first {
             Some(first) => (Piece::Events { first, batch, tag }, next),
             None => (Piece::Damage, self.end_of_damage(offset)?),
