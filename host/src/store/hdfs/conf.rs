@@ -183,6 +183,11 @@ impl HadoopConf {
         Some(size.parse::<bytesize::ByteSize>().ok()?.as_u64())
     }
 
+    /// The NameNode decides it, from its own copy of this key.
+    pub(super) fn packet_size(&self) -> u64 {
+        self.get("dfs.client-write-packet-size").and_then(|size| size.parse().ok()).unwrap_or(0).max(64 * 1024)
+    }
+
     pub(super) fn umask(&self) -> u32 {
         self.get("fs.permissions.umask-mode").and_then(parse_umask).unwrap_or(0o022)
     }

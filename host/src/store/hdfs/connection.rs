@@ -5,6 +5,7 @@
 //! and when its last file is gone its runtime ends, with all its tasks, its sockets and the renewal of its lease.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ const MAX_LEAKS: usize = 32;
 
 pub struct Connection {
     pub client: Client,
+    /// What its files have written, and no DataNode has acknowledged.
+    pub bytes_in_flight: Arc<AtomicUsize>,
     settings: Settings,
     /// How the NameNodes failed when it was made, until a call succeeds. The client's retries may outlast a deadline.
     refusal: Mutex<Option<HdfsError>>,
@@ -47,7 +50,8 @@ impl Connection {
         let (namenodes, refusal) = runtime.0.block_on(active::first(settings));
         let client = client::build(settings, &namenodes, &runtime.0)
             .map_err(|error| explain(&error, settings).about("connect to", location))?;
-        Ok(Self { client, settings: settings.clone(), refusal: refusal.into(), leaks: AtomicUsize::new(0), runtime })
+        let (bytes_in_flight, leaks) = Default::default();
+        Ok(Self { client, bytes_in_flight, settings: settings.clone(), refusal: refusal.into(), leaks, runtime })
     }
 
     pub fn handle(&self) -> &Handle {

@@ -6,13 +6,14 @@ use std::mem;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use hdfs_native::WriteOptions;
 use hdfs_native::file::{FileReader, FileWriter};
 
 use super::connection::Connection;
+use super::flight::Flight;
 use super::site::Site;
 use super::start::Start;
 use crate::store::{Kind, Location, OpenFile, Result, StoreError};
@@ -21,6 +22,8 @@ use crate::store::{Kind, Location, OpenFile, Result, StoreError};
 const FIRST_BYTES: usize = 1024 * 1024;
 /// How long a DataNode usually needs to tell the NameNode of a finished block.
 const TIME_TO_REPORT: Duration = Duration::from_millis(10);
+/// DataNodes that have acknowledged nothing for this long may have failed.
+const TIME_TO_ACKNOWLEDGE: Duration = Duration::from_secs(2);
 
 pub struct HdfsFile {
     /// Gone after an error, since the client's writer has then lost its state.
@@ -30,6 +33,7 @@ pub struct HdfsFile {
     /// Where it was created. It may have moved since.
     location: Location,
     options: WriteOptions,
+    flight: Flight,
     written: u64,
     synced: u64,
     is_closed: bool,
@@ -39,8 +43,9 @@ impl HdfsFile {
     pub fn create(site: Arc<Site>, location: &Location, options: WriteOptions) -> Result<Self> {
         let connection = site.connection(location)?;
         let writer = Some(connection.run("create", location, connection.client.create(location.path(), &options))?);
+        let flight = Flight::new(connection.bytes_in_flight.clone(), site.settings.conf.packet_size());
         let location = location.clone();
-        Ok(Self { writer, site, connection, location, options, written: 0, synced: 0, is_closed: false })
+        Ok(Self { writer, site, connection, location, options, flight, written: 0, synced: 0, is_closed: false })
     }
 
     fn take_writer(&mut self, action: &'static str) -> Result<FileWriter> {
@@ -76,7 +81,13 @@ impl OpenFile for HdfsFile {
             self.writer = Some(start.run(empty)?);
         }
         self.written += length;
-        if bytes.is_empty() { Ok(()) } else { self.send("write", async |writer| writer.write_bytes(bytes).await) }
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        let bytes = self.flight.track(bytes);
+        self.send("write", async |writer| writer.write_bytes(bytes).await)?;
+        // The client mends a pipeline only within a call, and a sync has a deadline.
+        if self.flight.wait_for_room(TIME_TO_ACKNOWLEDGE) { Ok(()) } else { self.sync() }
     }
 
     fn room(&self) -> Option<u64> {
@@ -96,7 +107,11 @@ impl OpenFile for HdfsFile {
     fn close(mut self: Box<Self>) -> Result<()> {
         // Finishing a block does not put it on disk.
         self.sync()?;
-        self.send("close", async |writer| unhurried(writer.close()).await)?;
+        if self.written > 0 {
+            self.send("close", async |writer| unhurried(writer.close()).await)?;
+        } else {
+            self.send("close", FileWriter::close)?;
+        }
         self.is_closed = true;
         Ok(())
     }
@@ -110,23 +125,22 @@ impl Drop for HdfsFile {
     }
 }
 
-/// Pauses between a call's steps.
+/// Pauses after the first step of a close, which finishes the last block.
 ///
-/// The NameNode closes a file only once a DataNode has reported its last block. The client asks at once, nearly
+/// The NameNode closes a file only once a DataNode has reported that block. The client asks at once, nearly
 /// always too early, and then waits half a second. That would be most of every commit.
 async fn unhurried<T>(call: impl Future<Output = T>) -> T {
-    let mut call = pin!(call);
-    loop {
-        let mut has_waited = false;
-        let step = poll_fn(|context| match mem::replace(&mut has_waited, true) {
-            false => call.as_mut().poll(context).map(Some),
-            true => Poll::Ready(None),
-        });
-        match step.await {
-            Some(outcome) => return outcome,
-            None => tokio::time::sleep(TIME_TO_REPORT).await,
-        }
+    let (mut call, mut has_waited, began) = (pin!(call), false, Instant::now());
+    let first_step = poll_fn(|context| match mem::replace(&mut has_waited, true) {
+        false => call.as_mut().poll(context).map(Some),
+        true => Poll::Ready(None),
+    });
+    if let Some(outcome) = first_step.await {
+        return outcome;
     }
+    // A DataNode that is slow to finish a block is slow to report it.
+    tokio::time::sleep(began.elapsed().clamp(TIME_TO_REPORT, TIME_TO_REPORT * 10)).await;
+    call.await
 }
 
 pub struct HdfsReader {

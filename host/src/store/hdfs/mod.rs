@@ -6,6 +6,7 @@ mod conf;
 mod connection;
 mod explain;
 mod file;
+mod flight;
 mod health;
 mod login;
 mod replicas;
