@@ -1,6 +1,8 @@
 //! From a field's text to an instant that a working clock could have given.
 
-use weir_parse::time::{CALENDAR, DAY, EARLIEST_UNDER_AUTO, Pattern, Unit, read_auto, read_epoch, read_iso};
+use weir_parse::time::{
+    CALENDAR, DAY, EARLIEST_UNDER_AUTO, Pattern, Unit, read_auto, read_epoch, read_iso, read_usual_epoch,
+};
 use weir_sdk::{SettingError, Zone};
 
 use crate::cause::Cause;
@@ -34,8 +36,22 @@ impl Format {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, text: &[u8], zone: &mut Zone, now: i64) -> Result<i64, Cause> {
+        let usual = match self {
+            Self::Auto => read_usual_epoch(text, None),
+            Self::Epoch(unit) => read_usual_epoch(text, Some(*unit)),
+            Self::Iso | Self::Pattern(_) => None,
+        };
+        let instant = match usual {
+            Some(instant) => instant,
+            None => self.read_any(text, zone, now)?,
+        };
+        if self.is_plausible(instant) { Ok(instant) } else { Err(Cause::Implausible) }
+    }
+
+    #[inline(never)]
+    fn read_any(&self, text: &[u8], zone: &mut Zone, now: i64) -> Result<i64, Cause> {
         let text = text.trim_ascii();
         if text.is_empty() {
             return Err(Cause::Missing);
@@ -46,10 +62,10 @@ impl Format {
             Self::Iso => read_iso(text).map(|time| time.instant(zone)),
             Self::Pattern(pattern) => pattern.read_instant(text, zone, now),
         };
-        let instant = instant.ok_or(Cause::Unreadable)?;
-        if self.is_plausible(instant) { Ok(instant) } else { Err(Cause::Implausible) }
+        instant.ok_or(Cause::Unreadable)
     }
 
+    #[inline(always)]
     fn is_plausible(&self, instant: i64) -> bool {
         CALENDAR.contains(&instant)
             && match self {

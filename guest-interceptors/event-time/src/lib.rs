@@ -4,6 +4,7 @@
 
 mod alarm;
 mod cause;
+mod digits;
 mod format;
 mod settings;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use weir_sdk::{Event, Interceptor, Outcome, SettingError, Zone, host};
 
 use crate::alarm::Alarm;
 use crate::cause::{Cause, Explanations};
+use crate::digits::Digits;
 use crate::format::Format;
 use crate::settings::{OnError, Settings};
 use crate::window::Window;
@@ -31,6 +33,7 @@ struct EventTime {
     window: Window,
     zone: Zone,
     writer: Writer,
+    digits: Digits,
     explanations: Explanations,
     alarm: Alarm,
     settings: Settings,
@@ -50,6 +53,7 @@ impl Interceptor for EventTime {
             zone: settings.zone()?,
             writer: settings.writer()?,
             explanations: Explanations::new(&settings, &field),
+            digits: Digits::default(),
             alarm: Alarm::default(),
             field,
             settings,
@@ -87,28 +91,33 @@ impl EventTime {
     fn time_of(&mut self, event: &Event) -> Result<i64, Cause> {
         let now = host::now();
         let mut first_cause = None;
-        let found = self.field.find(event, |text| {
-            let instant = self.format.read(text, &mut self.zone, now);
-            match instant.and_then(|instant| self.window.admit(instant, now)) {
-                Ok(instant) => ControlFlow::Break(instant),
-                Err(cause) => {
-                    first_cause.get_or_insert(cause);
-                    ControlFlow::Continue(())
+        let found = self.field.find(
+            event,
+            #[inline(always)]
+            |text| {
+                let instant = self.format.read(text, &mut self.zone, now);
+                match instant.and_then(|instant| self.window.admit(instant, now)) {
+                    Ok(instant) => ControlFlow::Break(instant),
+                    Err(cause) => {
+                        first_cause.get_or_insert(cause);
+                        ControlFlow::Continue(())
+                    }
                 }
-            }
-        });
+            },
+        );
         found?.ok_or(first_cause.unwrap_or(Cause::Missing))
     }
 
+    #[inline(always)]
     fn stamp(&mut self, event: &mut Event, instant: i64) -> Outcome {
         // Written first, because reading bytes straight after storing them stalls the processor.
-        let mut buffer = itoa::Buffer::new();
-        let digits = buffer.format(instant);
+        let digits = self.digits.of(instant);
         event.set_header(&self.settings.header, self.writer.write(instant, &mut self.zone));
         event.set_header(TIMESTAMP, digits);
         Outcome::Keep
     }
 
+    #[cold]
     fn fail(&mut self, event: &mut Event, cause: Cause) -> Outcome {
         host::count(cause.counter(), 1);
         match self.settings.on_error {

@@ -20,12 +20,12 @@ impl Packed {
     #[inline(always)]
     pub fn push(&mut self, value: &[u8]) {
         match (value.first_chunk::<8>(), value.last_chunk::<8>()) {
-            // A copy of unknown length is a call into the runtime. Two words that overlap are not.
+            // A copy of unknown length is a call into the runtime. One of two words is not.
             (Some(first), Some(last)) if value.len() <= 16 => {
-                let last_start = self.bytes.len() + value.len() - 8;
-                self.bytes.extend_from_slice(first);
-                self.bytes.truncate(last_start);
-                self.bytes.extend_from_slice(last);
+                let spare = 16 - value.len();
+                let second = u64::from_le_bytes(*last).wrapping_shr(8 * spare as u32);
+                self.bytes.extend_from_slice([*first, second.to_le_bytes()].as_flattened());
+                self.bytes.truncate(self.bytes.len() - spare);
             }
             _ => self.bytes.extend_from_slice(value),
         }

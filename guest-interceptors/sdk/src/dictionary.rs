@@ -18,17 +18,47 @@ struct Slot {
 pub(crate) struct Dictionary {
     values: Packed,
     slots: Vec<Slot>,
+    /// Values come in runs, so the last one is tried first, with its code.
+    last: (Option<Words>, u32),
+}
+
+/// A text of 8 to 16 bytes, as two words that may overlap and its length. Most dates and times are such.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Words(u64, u64, usize);
+
+impl Words {
+    #[inline(always)]
+    fn of(text: &[u8]) -> Option<Self> {
+        let (first, last) = (text.first_chunk()?, text.last_chunk()?);
+        (text.len() <= 16).then_some(Self(u64::from_le_bytes(*first), u64::from_le_bytes(*last), text.len()))
+    }
 }
 
 impl Dictionary {
-    pub fn for_events(events: usize) -> Self {
-        let slots = (events * 2).clamp(64, MAX_SLOTS).next_power_of_two();
+    /// One that `is_blind` never looks for a value, and gives each a code of its own.
+    pub fn for_events(events: usize, is_blind: bool) -> Self {
+        let slots = if is_blind { 0 } else { (events * 2).clamp(64, MAX_SLOTS).next_power_of_two() };
         let values = Packed { bytes: Vec::with_capacity(events * 16), ends: Vec::with_capacity(events) };
-        Self { values, slots: vec![Slot::default(); slots] }
+        Self { values, slots: vec![Slot::default(); slots], last: (None, 0) }
     }
 
     #[inline(always)]
     pub fn code(&mut self, value: &[u8]) -> u32 {
+        if self.slots.is_empty() {
+            self.values.push(value);
+            return self.values.len() as u32;
+        }
+        let words = Words::of(value);
+        if words.is_some() && words == self.last.0 {
+            return self.last.1;
+        }
+        let code = self.look_up(value);
+        self.last = (words, code);
+        code
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, value: &[u8]) -> u32 {
         let hash = hash(value);
         let mask = self.slots.len() - 1;
         let mut at = hash as usize & mask;
@@ -85,7 +115,7 @@ mod tests {
 
     #[test]
     fn interleaved_days_share_codes() {
-        let mut dictionary = Dictionary::for_events(3000);
+        let mut dictionary = Dictionary::for_events(3000, false);
         for event in 0..3000 {
             let day = format!("2020-{:02}-{:02}", event % 12 + 1, event / 12 % 28 + 1);
             dictionary.code(day.as_bytes());
@@ -95,7 +125,7 @@ mod tests {
 
     #[test]
     fn a_code_names_its_value_even_when_the_table_overflows() {
-        let mut dictionary = Dictionary::for_events(1);
+        let mut dictionary = Dictionary::for_events(1, false);
         let values: Vec<String> = (0..5000).map(|n| "x".repeat(n % 20) + &(n % 700).to_string()).collect();
         let codes: Vec<u32> = values.iter().map(|value| dictionary.code(value.as_bytes())).collect();
         let packed = dictionary.into_values();

@@ -2,6 +2,7 @@
 
 use crate::batch::{Batch, Changes};
 use crate::output::Output;
+use crate::variety::Variety;
 use crate::{Event, Interceptor, Outcome, SettingError, host, settings};
 
 /// A configured guest with its type erased, so that a static can hold it.
@@ -14,20 +15,25 @@ pub(crate) trait Instance {
 pub(crate) fn configure<T: Interceptor>(pairs: &[(&str, &str)]) -> Result<Box<dyn Instance>, SettingError> {
     let guest = settings::read(pairs).and_then(T::configure);
     host::end_call();
-    Ok(Box::new(guest?))
+    Ok(Box::new(Configured { guest: guest?, variety: Variety::default() }))
 }
 
-impl<T: Interceptor> Instance for T {
+struct Configured<T> {
+    guest: T,
+    variety: Variety,
+}
+
+impl<T: Interceptor> Instance for Configured<T> {
     fn is_stateless(&self) -> bool {
-        Interceptor::is_stateless(self)
+        self.guest.is_stateless()
     }
 
     fn intercept(&mut self, batch: &Batch) -> Changes {
-        let mut event = Event { index: 0, output: Output::new(batch) };
+        let mut event = Event { index: 0, output: Output::new(batch, &self.variety) };
         for index in 0..batch.bodies.len() {
             event.index = index;
             let outputs_before = event.output.len();
-            match Interceptor::intercept(self, &mut event) {
+            match self.guest.intercept(&mut event) {
                 Outcome::Keep => event.emit(),
                 Outcome::Drop => event.output.truncate(event.output.len()),
                 Outcome::Reject(reason) => {
@@ -36,13 +42,15 @@ impl<T: Interceptor> Instance for T {
                 }
             }
         }
-        self.end_batch();
+        self.guest.end_batch();
         host::end_call();
-        event.output.finish()
+        let changes = event.output.finish();
+        self.variety.note(&changes.headers);
+        changes
     }
 
     fn close(&mut self) {
-        Interceptor::close(self);
+        self.guest.close();
         host::end_call();
     }
 }

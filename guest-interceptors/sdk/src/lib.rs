@@ -52,6 +52,7 @@ mod output;
 mod settings;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
+mod variety;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod wasm;

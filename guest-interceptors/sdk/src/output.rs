@@ -5,6 +5,7 @@
 
 use crate::batch::{Batch, Changes, Column, Packed, Rejection};
 use crate::dictionary::{Dictionary, same};
+use crate::variety::Variety;
 
 /// In place of a code: the output has whatever its origin has.
 const INHERIT: u32 = u32::MAX;
@@ -18,24 +19,29 @@ struct EditedColumn {
 
 pub(crate) struct Output<'a> {
     input: &'a Batch,
+    variety: &'a Variety,
     origins: Vec<u32>,
     /// None until some output has a body of its own.
     bodies: Option<Packed>,
     pending_body: Vec<u8>,
     has_pending_body: bool,
     columns: Vec<EditedColumn>,
+    /// The column that is likely to be edited next, since a guest sets the same headers in the same order.
+    expected: usize,
     rejections: Vec<Rejection>,
 }
 
 impl<'a> Output<'a> {
-    pub fn new(input: &'a Batch) -> Self {
+    pub fn new(input: &'a Batch, variety: &'a Variety) -> Self {
         Self {
             input,
+            variety,
             origins: Vec::with_capacity(input.bodies.len()),
             bodies: None,
             pending_body: Vec::new(),
             has_pending_body: false,
             columns: Vec::new(),
+            expected: 0,
             rejections: Vec::new(),
         }
     }
@@ -53,8 +59,9 @@ impl<'a> Output<'a> {
     #[inline(always)]
     pub fn set_header(&mut self, name: &str, value: Option<&str>) {
         let pending = self.len();
-        let known = self.columns.iter().position(|column| same(column.name.as_bytes(), name.as_bytes()));
-        let at = known.unwrap_or_else(|| self.add_column(name));
+        let is_expected = self.columns.get(self.expected).is_some_and(|it| same(it.name.as_bytes(), name.as_bytes()));
+        let at = if is_expected { self.expected } else { self.find_column(name) };
+        self.expected = at + 1;
         let column = &mut self.columns[at];
         let code = value.map_or(0, |value| column.dictionary.code(value.as_bytes()));
         if column.codes.len() != pending {
@@ -63,12 +70,18 @@ impl<'a> Output<'a> {
         column.codes.push(code);
     }
 
+    #[inline(never)]
+    fn find_column(&mut self, name: &str) -> usize {
+        let known = self.columns.iter().position(|column| same(column.name.as_bytes(), name.as_bytes()));
+        known.unwrap_or_else(|| self.add_column(name))
+    }
+
     #[cold]
     fn add_column(&mut self, name: &str) -> usize {
         let events = self.input.bodies.len();
         self.columns.push(EditedColumn {
             name: name.to_owned(),
-            dictionary: Dictionary::for_events(events),
+            dictionary: Dictionary::for_events(events, self.variety.seldom_repeats(name)),
             codes: Vec::with_capacity(events),
         });
         self.columns.len() - 1
@@ -87,6 +100,7 @@ impl<'a> Output<'a> {
             self.commit_body(origin);
         }
         self.origins.push(origin as u32);
+        self.expected = 0;
     }
 
     fn commit_body(&mut self, origin: usize) {
@@ -119,9 +133,14 @@ impl<'a> Output<'a> {
     pub fn finish(self) -> Changes {
         let Self { input, origins, bodies, columns, rejections, .. } = self;
         let headers = columns.into_iter().map(|column| column.finish(input, &origins)).collect();
-        let one_each = origins.len() + rejections.len() == input.bodies.len() && origins.is_sorted_by(|a, b| a < b);
+        let one_each = origins.len() + rejections.len() == input.bodies.len() && !has_repeats(&origins);
         Changes { origins: (!one_each).then_some(origins), bodies, headers, rejections }
     }
+}
+
+/// Of sorted origins. It does not stop at the first, so that it can compare several at once.
+fn has_repeats(origins: &[u32]) -> bool {
+    origins.iter().zip(origins.get(1..).unwrap_or_default()).fold(false, |found, (a, b)| found | (a == b))
 }
 
 impl EditedColumn {
@@ -129,10 +148,12 @@ impl EditedColumn {
     fn finish(self, input: &Batch, origins: &[u32]) -> Column {
         let Self { name, mut dictionary, mut codes } = self;
         codes.resize(origins.len(), INHERIT);
-        let old = input.column(&name);
-        for (code, &origin) in codes.iter_mut().zip(origins).filter(|(code, _)| **code == INHERIT) {
-            let value = old.and_then(|old| old.value(origin as usize));
-            *code = value.map_or(0, |value| dictionary.code(value.as_bytes()));
+        let codes_and_origins = codes.iter_mut().zip(origins);
+        match input.column(&name) {
+            None => codes_and_origins.for_each(|(code, _)| *code = if *code == INHERIT { 0 } else { *code }),
+            Some(old) => codes_and_origins.filter(|(code, _)| **code == INHERIT).for_each(|(code, &origin)| {
+                *code = old.value(origin as usize).map_or(0, |value| dictionary.code(value.as_bytes()));
+            }),
         }
         Column { name, values: dictionary.into_values(), codes }
     }

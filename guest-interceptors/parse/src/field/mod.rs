@@ -68,15 +68,36 @@ impl Field {
     ) -> Result<Option<T>, Flaw> {
         let Self { place, finder, buffer, takes_last_record, .. } = self;
         let body = event.body();
+        if let Place::Paths(paths) = place {
+            match takes_last_record {
+                true => finder.scan(body)?,
+                false => finder.scan_record(body)?,
+            };
+            for path in 0..paths.len() {
+                if let Some(span) = finder.get(path)
+                    && let Some(text) = json::text(&body[span], buffer)
+                    && let ControlFlow::Break(found) = visit(text)
+                {
+                    return Ok(Some(found));
+                }
+            }
+            return Ok(None);
+        }
+        Self::find_in_text(place, buffer, event, &mut visit)
+    }
+
+    /// Out of line, which leaves the registers to the search in JSON.
+    #[inline(never)]
+    fn find_in_text<T>(
+        place: &mut Place,
+        buffer: &mut Vec<u8>,
+        event: &Event,
+        visit: &mut impl FnMut(&[u8]) -> ControlFlow<T>,
+    ) -> Result<Option<T>, Flaw> {
+        let body = event.body();
         let mut offer = |text: Option<&[u8]>| visit(text?).break_value();
         Ok(match place {
-            Place::Paths(paths) => {
-                match takes_last_record {
-                    true => finder.scan(body)?,
-                    false => finder.scan_record(body)?,
-                };
-                (0..paths.len()).find_map(|path| offer(json::text(&body[finder.get(path)?], buffer)))
-            }
+            Place::Paths(_) => None,
             Place::Line => offer(Some(line(body))),
             Place::Regex(regex) => offer(regex.field(line(body)).map(|span| &line(body)[span])),
             Place::Columns(indices, delimiter) => {

@@ -14,6 +14,7 @@
 //! ```
 
 mod edit;
+mod layout;
 mod members;
 mod path;
 mod syntax;
@@ -23,11 +24,12 @@ mod tree;
 use std::ops::Range;
 
 pub use self::edit::{Edit, Editor};
+use self::layout::Layouts;
 pub use self::members::{Member, members};
 pub use self::path::Path;
 use self::syntax::Stop;
 pub use self::text::{text, write_string};
-use self::tree::{Spans, Tree};
+use self::tree::{ROOT, Spans, Tree};
 use crate::Flaw;
 
 /// Why a line has no JSON to look in.
@@ -45,6 +47,7 @@ pub enum JsonError {
 pub struct Finder {
     tree: Tree,
     spans: Spans,
+    layouts: Layouts,
     max_depth: usize,
     /// Log prefixes are full of `[`, so it is taken to start JSON only if a path expects that.
     expects_array: bool,
@@ -54,7 +57,7 @@ impl Finder {
     /// `max_depth` is how many objects and arrays may be open at once.
     pub fn new(paths: &[Path], max_depth: usize) -> Self {
         let (tree, spans) = Tree::new(paths);
-        Self { expects_array: tree.starts_with_index(), tree, spans, max_depth }
+        Self { expects_array: tree.leads_into(ROOT, b'['), tree, spans, layouts: Layouts::default(), max_depth }
     }
 
     /// How many paths it looks for.
@@ -63,19 +66,35 @@ impl Finder {
     }
 
     /// Checks the line's JSON, notes where each path leads, and returns the JSON's place.
+    #[inline(always)]
     pub fn scan(&mut self, line: &[u8]) -> Result<Range<usize>, JsonError> {
-        let line = line.trim_ascii_end();
-        let mut error = JsonError::Absent;
-        let mut from = 0;
+        let line = if line.ends_with(b"}") { line } else { line.trim_ascii_end() };
+        let early = if self.expects_array { None } else { syntax::early_brace(line) };
+        match early.or_else(|| syntax::opener(line, 0, self.expects_array)) {
+            Some(start) if self.layouts.fit(line, start, &mut self.spans) => Ok(start..line.len()),
+            first => self.search(line, first),
+        }
+    }
+
+    /// Tries one opening bracket after another, by the grammar.
+    #[inline(never)]
+    fn search(&mut self, line: &[u8], first: Option<usize>) -> Result<Range<usize>, JsonError> {
+        let (mut error, mut next) = (JsonError::Absent, first);
         // Each attempt goes on from where the last one stopped, which keeps the search linear.
-        while let Some(start) = self.next_opener(line, from) {
+        while let Some(start) = next {
             error = JsonError::Malformed;
-            from = match self.tree.scan(line, start, self.max_depth, &mut self.spans) {
-                Ok(end) if end == line.len() => return Ok(start..end),
+            let stop = match self.tree.scan(line, start, self.max_depth, &mut self.spans) {
+                Ok(end) if end == line.len() => {
+                    if next == first {
+                        self.layouts.note_misfit(&self.tree, line, start, self.max_depth);
+                    }
+                    return Ok(start..end);
+                }
                 Err(Stop::At(stop)) if stop == line.len() => return Err(error),
                 Err(Stop::TooDeep) => return Err(JsonError::TooDeep),
                 Ok(stop) | Err(Stop::At(stop)) => stop,
             };
+            next = syntax::opener(line, stop, self.expects_array);
         }
         // An attempt may have swallowed the true start, by taking a stray quote for a string.
         let start = start_of_last_value(line).ok_or(error)?;
@@ -108,13 +127,6 @@ impl Finder {
     #[inline]
     pub fn get(&self, path: usize) -> Option<Range<usize>> {
         self.tree.span(path, &self.spans)
-    }
-
-    #[inline]
-    fn next_opener(&self, line: &[u8], from: usize) -> Option<usize> {
-        let rest = &line[from..];
-        let found = if self.expects_array { memchr::memchr2(b'{', b'[', rest) } else { memchr::memchr(b'{', rest) };
-        found.map(|at| from + at)
     }
 }
 

@@ -6,7 +6,7 @@
 //! The sandbox checks its deadline at the top of every loop and function. So each kind of token has
 //! an inlined path with no loop for its usual form, and a function for all the others.
 
-use wide::u8x16;
+use wide::{i8x16, u8x16};
 
 /// Why a scan ended early.
 #[derive(Clone, Copy)]
@@ -77,16 +77,18 @@ fn window<const N: usize>(text: &[u8], at: usize) -> Option<&[u8; N]> {
 }
 
 #[inline(always)]
-fn plain_len(bytes: &[u8; 16]) -> usize {
+pub(super) fn plain_len(bytes: &[u8; 16]) -> usize {
     (not_plain(u8x16::from_array(*bytes)).to_bitmask() | 1 << 16).trailing_zeros() as usize
 }
 
 /// Marks quotes, backslashes and control characters.
 #[inline(always)]
 fn not_plain(bytes: u8x16) -> u8x16 {
-    // Flipping this bit puts the quote just above the control characters, which stay below it.
-    let flipped = bytes ^ u8x16::splat(0x02);
-    flipped.min(u8x16::splat(b'"' ^ 0x02)).simd_eq(flipped) | bytes.simd_eq(u8x16::splat(b'\\'))
+    // Flipping 0x02 puts the quote just above the control characters. Flipping 0x80 makes them the least of signed
+    // bytes, which processors compare in one step.
+    let flipped: i8x16 = (bytes ^ u8x16::splat(0x82)).cast_signed();
+    let is_low = i8x16::splat((b'"' ^ 0x82).cast_signed() + 1).simd_gt(flipped);
+    is_low.cast_unsigned() | bytes.simd_eq(u8x16::splat(b'\\'))
 }
 
 /// Any value that nests at most `depth` deep. It keeps its stack in `outer`, and never recurses.
@@ -101,7 +103,7 @@ pub(super) fn value(text: &[u8], at: usize, depth: usize, outer: &mut Vec<u8>) -
     }
 }
 
-fn container(text: &[u8], mut at: usize, depth: usize, outer: &mut Vec<u8>) -> Scan {
+pub(super) fn container(text: &[u8], mut at: usize, depth: usize, outer: &mut Vec<u8>) -> Scan {
     outer.clear();
     // The bracket that ends the innermost open container. `outer` has those around it.
     let mut closer = 0;
@@ -192,12 +194,31 @@ fn number(text: &[u8], mut at: usize) -> Scan {
 
 #[inline(always)]
 fn digits(text: &[u8], start: usize) -> Scan {
-    let not_digit = |bytes: u8x16| {
-        let value = bytes - u8x16::splat(b'0');
-        value.max(u8x16::splat(10)).simd_eq(value)
-    };
     let end = find(text, start, not_digit);
     if end > start { Ok(end) } else { Err(Stop::At(start)) }
+}
+
+#[inline(always)]
+pub(super) fn not_digit(bytes: u8x16) -> u8x16 {
+    let value = bytes - u8x16::splat(b'0');
+    value.max(u8x16::splat(10)).simd_eq(value)
+}
+
+/// The position of the first `{` from `at`, or with `or_array` of the first `{` or `[`.
+#[inline(never)]
+pub(super) fn opener(text: &[u8], at: usize, or_array: bool) -> Option<usize> {
+    // The two brackets differ in this bit alone.
+    let ignored = u8x16::splat(if or_array { 0x20 } else { 0 });
+    Some(find(text, at, |bytes| (bytes | ignored).simd_eq(u8x16::splat(b'{')))).filter(|&found| found < text.len())
+}
+
+/// The position of the first `{`, if it is among the first 64 bytes of at least as many.
+#[inline(always)]
+pub(super) fn early_brace(text: &[u8]) -> Option<usize> {
+    let (lanes, _) = text.first_chunk::<64>()?.as_chunks();
+    let marks = |part: usize| u8x16::from_array(lanes[part]).simd_eq(u8x16::splat(b'{')).to_bitmask();
+    let marks = u64::from(marks(0) | marks(1) << 16) | u64::from(marks(2) | marks(3) << 16) << 32;
+    (marks != 0).then(|| marks.trailing_zeros() as usize)
 }
 
 /// Any string, from after its opening quote.
@@ -230,7 +251,7 @@ fn escape(text: &[u8], at: usize) -> Scan {
     }
 }
 
-/// The first position from `at` whose byte `select` marks, or the text's length. It must mark NUL.
+/// The first position from `at` whose byte `select` marks, or the text's length.
 #[inline(always)]
 fn find(text: &[u8], mut at: usize, select: impl Fn(u8x16) -> u8x16) -> usize {
     let marks = |bytes: &[u8; 16]| select(u8x16::from_array(*bytes)).to_bitmask();
@@ -244,10 +265,10 @@ fn find(text: &[u8], mut at: usize, select: impl Fn(u8x16) -> u8x16) -> usize {
     let left = text.len() - at;
     let marks = match text.last_chunk() {
         // Overlaps bytes that were seen already, and shifts their marks out.
-        Some(bytes) => marks(bytes) >> (16 - left) | 1 << left,
+        Some(bytes) => marks(bytes) >> (16 - left),
         None => marks(&padded(&text[at..])),
     };
-    at + marks.trailing_zeros() as usize
+    at + (marks | 1 << left).trailing_zeros() as usize
 }
 
 #[cold]

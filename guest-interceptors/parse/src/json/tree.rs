@@ -6,37 +6,55 @@ use super::path::{Path, Step};
 use super::syntax::{self, Scan, Stop};
 use super::text::unescape;
 
-const ROOT: usize = 0;
+pub(super) const ROOT: usize = 0;
 
 /// The paths, merged where they start alike.
 pub(super) struct Tree {
     /// For each node, the steps that lead on from it, each with its node.
     children: Vec<Vec<(Step, usize)>>,
-    /// For each path, the nodes along it.
-    routes: Vec<Vec<usize>>,
+    /// For each path, the node at its end.
+    targets: Vec<usize>,
 }
 
 /// What a scan leaves behind, and its buffers.
 pub(super) struct Spans {
-    /// Where each node's value was seen. It counts only if the node's ancestors were seen too.
-    of_node: Vec<Option<Range<usize>>>,
-    brackets: Vec<u8>,
+    /// In which scan each node's value was last seen, and where.
+    of_node: Vec<(u64, Range<usize>)>,
+    scan: u64,
+    pub brackets: Vec<u8>,
     key: Vec<u8>,
+}
+
+impl Spans {
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        self.scan += 1;
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, node: usize, span: Range<usize>) {
+        // Indexing could panic, and a call would cost the callers their registers.
+        if let Some(seen) = self.of_node.get_mut(node) {
+            *seen = (self.scan, span);
+        }
+    }
+
+    #[inline(always)]
+    fn get(&self, node: usize) -> Option<Range<usize>> {
+        let (scan, span) = &self.of_node[node];
+        (*scan == self.scan).then(|| span.clone())
+    }
 }
 
 impl Tree {
     pub fn new(paths: &[Path]) -> (Self, Spans) {
-        let mut tree = Self { children: vec![Vec::new()], routes: Vec::new() };
+        let mut tree = Self { children: vec![Vec::new()], targets: Vec::new() };
         for path in paths {
-            let mut node = ROOT;
-            let route = path.0.iter().map(|step| {
-                node = tree.child(node, step);
-                node
-            });
-            let route = route.collect();
-            tree.routes.push(route);
+            let target = path.0.iter().fold(ROOT, |node, step| tree.child(node, step));
+            tree.targets.push(target);
         }
-        let spans = Spans { of_node: vec![None; tree.children.len()], brackets: Vec::new(), key: Vec::new() };
+        let spans =
+            Spans { of_node: vec![(0, 0..0); tree.children.len()], scan: 1, brackets: Vec::new(), key: Vec::new() };
         (tree, spans)
     }
 
@@ -51,29 +69,51 @@ impl Tree {
     }
 
     pub fn paths(&self) -> usize {
-        self.routes.len()
+        self.targets.len()
     }
 
-    pub fn starts_with_index(&self) -> bool {
-        self.children[ROOT].iter().any(|(step, _)| matches!(step, Step::Index(_)))
+    pub fn is_target(&self, node: usize) -> bool {
+        self.targets.contains(&node)
+    }
+
+    /// Whether a path goes on from the node, if its value starts with this bracket.
+    pub fn leads_into(&self, node: usize, opener: u8) -> bool {
+        self.children[node].iter().any(|(step, _)| matches!(step, Step::Key(_)) == (opener == b'{'))
+    }
+
+    pub fn by_key(&self, node: usize, key: &[u8]) -> Option<usize> {
+        by_key(&self.children[node], key)
+    }
+
+    pub fn by_index(&self, node: usize, index: usize) -> Option<usize> {
+        by_index(&self.children[node], index)
     }
 
     #[inline]
     pub fn span(&self, path: usize, spans: &Spans) -> Option<Range<usize>> {
-        self.routes[path].iter().try_fold(0..0, |_, &node| spans.of_node[node].clone())
+        spans.get(self.targets[path])
     }
 
     #[inline]
     pub fn scan(&self, text: &[u8], at: usize, depth: usize, spans: &mut Spans) -> Scan {
+        spans.clear();
         self.value(ROOT, text, at, depth, spans)
+    }
+
+    #[cold]
+    fn forget_below(&self, node: usize, spans: &mut Spans) {
+        for &(_, child) in &self.children[node] {
+            spans.of_node[child].0 = 0;
+            self.forget_below(child, spans);
+        }
     }
 
     /// Recurses only along the paths, so a line cannot make it go deep.
     fn value(&self, node: usize, text: &[u8], at: usize, depth: usize, spans: &mut Spans) -> Scan {
         let children = &self.children[node];
         // Of a key that is given twice the last counts, with nothing left over from the first.
-        for (_, child) in children {
-            spans.of_node[*child] = None;
+        if spans.get(node).is_some() {
+            self.forget_below(node, spans);
         }
         match syntax::token(text, at) {
             (opener @ (b'{' | b'['), at) => {
@@ -108,17 +148,17 @@ impl Tree {
                     Some(len) => (&text[at + 1..][..len], at + len + 3),
                     None => any_key(text, at, &mut spans.key)?,
                 };
-                children.iter().find(|(step, _)| matches!(step, Step::Key(name) if same(name.as_bytes(), key)))
+                by_key(children, key)
             } else {
-                children.iter().find(|(step, _)| matches!(step, Step::Index(wanted) if *wanted == index))
+                by_index(children, index)
             };
             let start = at;
             at = match child {
-                Some((_, child)) if !self.children[*child].is_empty() => self.value(*child, text, at, depth, spans)?,
+                Some(child) if !self.children[child].is_empty() => self.value(child, text, at, depth, spans)?,
                 _ => syntax::value(text, at, depth, &mut spans.brackets)?,
             };
-            if let Some((_, child)) = child {
-                spans.of_node[*child] = Some(syntax::token(text, start).1..at);
+            if let Some(child) = child {
+                spans.set(child, syntax::token(text, start).1..at);
             }
             match syntax::token(text, at) {
                 (b',', comma) => at = syntax::token(text, comma + 1).1,
@@ -128,6 +168,16 @@ impl Tree {
             index += 1;
         }
     }
+}
+
+#[inline(always)]
+fn by_key(children: &[(Step, usize)], key: &[u8]) -> Option<usize> {
+    children.iter().find(|(step, _)| matches!(step, Step::Key(name) if same(name.as_bytes(), key))).map(|it| it.1)
+}
+
+#[inline(always)]
+fn by_index(children: &[(Step, usize)], index: usize) -> Option<usize> {
+    children.iter().find(|(step, _)| matches!(step, Step::Index(wanted) if *wanted == index)).map(|it| it.1)
 }
 
 /// A key's text, and the position after its colon.

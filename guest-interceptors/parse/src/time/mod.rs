@@ -9,7 +9,7 @@ mod pattern;
 mod read;
 mod write;
 
-pub use self::epoch::{Unit, read_epoch};
+pub use self::epoch::{Unit, read_epoch, read_usual_epoch};
 pub use self::iso::read_iso;
 pub use self::length::read_length;
 pub use self::local::LocalTime;

@@ -9,6 +9,9 @@ use super::{CALENDAR, DAY, Pattern};
 /// Late events interleave their days, so remembering only the last text would not do.
 const REMEMBERED: usize = 4096;
 
+/// A whole number of days, in milliseconds, that reaches from the epoch to well before [`CALENDAR`].
+const BEFORE_CALENDAR: i64 = 1_000_000 * DAY;
+
 /// Writes one instant after another, and remembers the texts of recent ones.
 pub struct Writer {
     pattern: Pattern,
@@ -20,7 +23,7 @@ pub struct Writer {
 #[derive(Clone, Default)]
 struct Written {
     /// The local time in steps, and the offset.
-    key: Option<(i64, i32)>,
+    key: Option<(u64, i32)>,
     text: String,
 }
 
@@ -39,12 +42,12 @@ impl Writer {
     }
 
     /// The instant as a clock in `zone` shows it. One outside [`CALENDAR`] is moved to its edge.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, instant: i64, zone: &mut Zone) -> &str {
         let instant = instant.clamp(CALENDAR.start, CALENDAR.end - 1);
-        let offset = zone.offset_at(instant.div_euclid(1000));
+        let offset = zone.offset_at(whole_steps(instant, 1000) as i64 - BEFORE_CALENDAR / 1000);
         let wall = instant + i64::from(offset) * 1000;
-        let steps = wall.div_euclid(self.step);
+        let steps = whole_steps(wall, self.step);
         let written = &mut self.recent[steps as usize % REMEMBERED];
         if written.key != Some((steps, offset)) {
             written.key = Some((steps, offset));
@@ -52,6 +55,12 @@ impl Writer {
         }
         &written.text
     }
+}
+
+/// Counts from before the calendar, since dividing takes far fewer instructions when nothing is negative.
+#[inline]
+fn whole_steps(time: i64, step: i64) -> u64 {
+    (time + BEFORE_CALENDAR) as u64 / step as u64
 }
 
 #[inline(never)]

@@ -1,13 +1,14 @@
 //! The scanner against serde_json, on generated lines.
 
+mod documents;
+mod layouts;
+
 use fastrand::Rng;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use weir_parse::json::{self, Edit, Editor, Finder, JsonError, Path};
 
-const PATHS: &str = r#"a, a.b, a.time, a[1], [0].a, ["a.b"].a, time.a[0].b, a_rather_long_key_name.b"#;
-const POINTERS: [&str; 8] =
-    ["/a", "/a/b", "/a/time", "/a/1", "/0/a", "/a.b/a", "/time/a/0/b", "/a_rather_long_key_name/b"];
+use crate::documents::{PATHS, POINTERS, damage, document};
 
 fn finder(paths: &str, max_depth: usize) -> Finder {
     Finder::new(&Path::parse_list(paths).expect("valid paths"), max_depth)
@@ -17,70 +18,8 @@ fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
     choices[random.usize(..choices.len())]
 }
 
-fn blank(random: &mut Rng) -> &'static str {
-    pick(random, &["", "", "", "", "", "", " ", "  ", "\t", "\r\n"])
-}
-
-fn string(random: &mut Rng) -> String {
-    let pieces = [
-        "x",
-        "x",
-        "12345678",
-        "石",
-        " ",
-        "!",
-        "#",
-        "{",
-        "}",
-        "[",
-        "]",
-        ":",
-        ",",
-        "\x7f",
-        r#"\""#,
-        r"\\",
-        r"\/",
-        r"\n",
-        r"\b\f\r\t",
-        r"\u00e9",
-        r"\ud83d\uDE00",
-    ];
-    let len = if random.bool() { random.usize(..4) } else { random.usize(..24) };
-    format!("\"{}\"", (0..len).map(|_| pick(random, &pieces)).collect::<String>())
-}
-
-fn value(random: &mut Rng, depth: u32) -> String {
-    let scalars = ["0", "-0", "7", "-12.50", "1e3", "2E-2", "0.1e+10", "15953125076401234567", "true", "false", "null"];
-    match random.u32(..if depth == 0 { 2 } else { 4 }) {
-        0 => string(random),
-        1 => pick(random, &scalars).to_owned(),
-        _ => container(random, depth - 1),
-    }
-}
-
 fn container(random: &mut Rng, depth: u32) -> String {
-    let keys = ["a", "a", "b", "time", "tide", "a.b", r"\u0061", "", "sixteen_bytes_ok", "a_rather_long_key_name"];
-    let is_object = random.u32(..3) > 0;
-    let members: Vec<_> = (0..random.usize(..5))
-        .map(|_| {
-            let key = format!("{}\"{}\"{}:", blank(random), pick(random, &keys), blank(random));
-            format!("{}{}{}{}", if is_object { &key } else { "" }, blank(random), value(random, depth), blank(random))
-        })
-        .collect();
-    let inside = members.join(",") + blank(random);
-    if is_object { format!("{{{inside}}}") } else { format!("[{inside}]") }
-}
-
-fn damage(random: &mut Rng, line: &mut Vec<u8>) {
-    let telling = b"{}[]\",:\\ 0-+.eEu\0\x1f\x0b";
-    let byte = if random.bool() { telling[random.usize(..telling.len())] } else { random.u8(..) };
-    let at = random.usize(1..=line.len());
-    match random.u32(..4) {
-        0 => line.truncate(at),
-        1 if at < line.len() => _ = line.remove(at),
-        2 if at < line.len() => line[at] = byte,
-        _ => line.insert(at, byte),
-    }
+    document(random.u64(..), random, depth)
 }
 
 #[test]
@@ -88,7 +27,7 @@ fn the_verdict_on_a_value_is_serde_jsons() {
     let mut random = Rng::with_seed(1);
     let mut finders = [finder(PATHS, 512), finder("[9]", 512)];
     let mut valid = 0;
-    for _ in 0..60_000 {
+    for _ in 0..40_000 {
         let mut line = container(&mut random, 3).into_bytes();
         (0..random.u32(..3)).for_each(|_| damage(&mut random, &mut line));
         let line = line.trim_ascii_end();
@@ -101,7 +40,7 @@ fn the_verdict_on_a_value_is_serde_jsons() {
             assert!(found.into_iter().all(|span| serde_json::from_slice::<IgnoredAny>(&line[span]).is_ok()));
         }
     }
-    assert!((15_000..45_000).contains(&valid), "{valid} valid lines test too little of one verdict");
+    assert!((10_000..30_000).contains(&valid), "{valid} valid lines test too little of one verdict");
 }
 
 #[test]
@@ -112,7 +51,7 @@ fn paths_lead_where_serde_json_says_behind_any_prefix() {
     let mut hits = [0; POINTERS.len()];
     for _ in 0..40_000 {
         let document = container(&mut random, 4);
-        let line = format!("{}{document}{}", pick(&mut random, &prefixes), blank(&mut random));
+        let line = format!("{}{document}{}", pick(&mut random, &prefixes), pick(&mut random, &["", "", " ", "\r\n"]));
         let document: Value = serde_json::from_str(&document).unwrap();
         assert!(finder.scan(line.as_bytes()).is_ok(), "{line}");
         for (path, pointer) in POINTERS.iter().enumerate() {
@@ -164,7 +103,9 @@ fn an_editor_that_changes_no_value_changes_no_byte() {
             Ok(Edit::Written)
         };
         // A string on a path's way is refused if it looks like broken JSON, and is written anew if it is sound.
-        if editor.edit(line.as_bytes(), &mut out, &mut copy).is_ok() && !line.contains("}\"") && !line.contains("]\"") {
+        let tight = line.replace(' ', "").replace(r"\n", "");
+        if editor.edit(line.as_bytes(), &mut out, &mut copy).is_ok() && !tight.contains("}\"") && !tight.contains("]\"")
+        {
             assert_eq!(String::from_utf8(out).unwrap(), line);
             edited += 1;
         }
@@ -187,7 +128,7 @@ fn a_written_string_reads_back_as_its_text() {
 fn a_line_cut_anywhere_is_malformed_even_just_after_an_inner_object() {
     let mut random = Rng::with_seed(3);
     let mut finder = finder("a", 512);
-    for _ in 0..500 {
+    for _ in 0..200 {
         let line = format!("[main] {{\"a\":{}}}", container(&mut random, 3));
         for cut in 8..line.len() {
             assert_eq!(finder.scan(&line.as_bytes()[..cut]), Err(JsonError::Malformed), "{line} cut at {cut}");

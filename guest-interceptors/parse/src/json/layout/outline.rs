@@ -1,0 +1,89 @@
+//! Cuts well-formed JSON into the pieces of its layout.
+
+use super::piece::{Gap, MAX_LEN, Piece};
+use crate::json::members::{Head, head, value_end};
+use crate::json::text::unescape;
+use crate::json::tree::{ROOT, Tree};
+
+/// A container deeper than this is a gap, which bounds the recursion.
+const MAX_LEVELS: usize = 16;
+const MAX_PIECES: usize = 512;
+
+struct Outline<'a> {
+    tree: &'a Tree,
+    text: &'a [u8],
+    max_depth: usize,
+    pieces: Vec<Piece>,
+    /// Where the next piece starts.
+    from: usize,
+    seen_nodes: Vec<usize>,
+}
+
+/// The layout of the JSON from `at` to the text's end. There is none if it is too long, or cannot say where the
+/// paths lead: a key on a path is given twice, or one path ends at a container that another goes into.
+#[cold]
+pub fn outline(tree: &Tree, text: &[u8], at: usize, max_depth: usize) -> Option<Vec<Piece>> {
+    let mut outline = Outline { tree, text, max_depth, pieces: Vec::new(), from: at, seen_nodes: Vec::new() };
+    outline.value(at, Some(ROOT), 0)?;
+    outline.cut(text.len(), Gap::End, None)?;
+    Some(outline.pieces)
+}
+
+impl Outline<'_> {
+    /// Returns the position after the value. `level` is the number of containers around it.
+    fn value(&mut self, at: usize, node: Option<usize>, level: usize) -> Option<usize> {
+        if node.is_some_and(|node| self.seen_nodes.contains(&node)) {
+            return None;
+        }
+        self.seen_nodes.extend(node);
+        let target = node.filter(|&node| self.tree.is_target(node));
+        let gap = match self.text[at] {
+            opener @ (b'{' | b'[') => {
+                let is_entered = node.is_some_and(|node| self.tree.leads_into(node, opener));
+                let can_enter = target.is_none() && level < MAX_LEVELS;
+                // An array's length seldom stays the same from line to line.
+                if can_enter && (is_entered || opener == b'{') {
+                    return self.members(at, node, level + 1);
+                }
+                if is_entered {
+                    return None;
+                }
+                Gap::Container { opener, depth: self.max_depth - level }
+            }
+            _ => Gap::Scalar,
+        };
+        self.cut(at, gap, target)?;
+        self.from = value_end(self.text, at);
+        Some(self.from)
+    }
+
+    fn members(&mut self, opener: usize, node: Option<usize>, level: usize) -> Option<usize> {
+        let (is_object, mut at, mut index, mut buffer) = (self.text[opener] == b'{', opener + 1, 0, Vec::new());
+        loop {
+            let Head { key, value } = match head(self.text, at, is_object) {
+                Ok(head) => head,
+                Err(end) => return Some(end),
+            };
+            let child = node.and_then(|node| match is_object {
+                true => self.tree.by_key(node, unescape(&self.text[key.start + 1..key.end - 1], &mut buffer)),
+                false => self.tree.by_index(node, index),
+            });
+            at = self.value(value, child, level)?;
+            index += 1;
+        }
+    }
+
+    /// Adds the pieces for the fixed text up to `end`, and the gap there.
+    fn cut(&mut self, end: usize, gap: Gap, node: Option<usize>) -> Option<()> {
+        while self.pieces.len() < MAX_PIECES {
+            let fixed = &self.text[self.from..end];
+            if fixed.len() <= MAX_LEN {
+                self.pieces.push(Piece::new(fixed, gap, node));
+                return Some(());
+            }
+            self.pieces.push(Piece::new(&fixed[..MAX_LEN], Gap::None, None));
+            self.from += MAX_LEN;
+        }
+        None
+    }
+}

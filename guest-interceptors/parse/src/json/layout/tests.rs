@@ -1,0 +1,42 @@
+//! When layouts are used. `tests/json/layouts.rs` shows that using them changes no result.
+
+use super::stencil::MAX_CHOICES;
+use super::*;
+use crate::json::{Finder, Path};
+
+fn finder() -> Finder {
+    Finder::new(&Path::parse_list("a.b").unwrap(), 512)
+}
+
+/// Scans a line whose last key is `key`, and says whether it fitted.
+fn fits(finder: &mut Finder, key: impl std::fmt::Display, value: &str) -> bool {
+    let line = format!(r#"12:00 [main] {{"a": {{"b": {value}}}, "list": [{value}], "{key:_<60}": {value}}}"#);
+    let before = finder.layouts.fits;
+    assert_eq!(finder.scan(line.as_bytes()), Ok(13..line.len()));
+    assert_eq!(finder.get(0).map(|span| &line[span]), Some(value));
+    finder.layouts.fits > before
+}
+
+#[test]
+fn interleaved_layouts_fit_from_their_second_line_whatever_the_values() {
+    let mut finder = finder();
+    assert!((0..5).all(|key| !fits(&mut finder, key, "1")));
+    for value in ["22", "-0.5e3", "null", r#""""#, r#""a \"long\" string, with escapes""#] {
+        assert!((0..5).all(|key| fits(&mut finder, key, value)), "{value}");
+    }
+}
+
+#[test]
+fn lines_that_never_repeat_give_layouts_a_rest_that_ends() {
+    let mut finder = finder();
+    assert!((0..MISFITS_PER_REVIEW).all(|key| !fits(&mut finder, key, "1")));
+    assert_eq!((0..REST + 10).position(|_| fits(&mut finder, "steady", "1")), Some(REST as usize + 1));
+}
+
+#[test]
+fn layouts_that_are_seen_no_more_make_way() {
+    let mut finder = finder();
+    (0..2000).for_each(|line| _ = fits(&mut finder, line % MAX_CHOICES, "1"));
+    let first_fit = (0..2000).position(|_| fits(&mut finder, "new", "1"));
+    assert!(first_fit.is_some_and(|line| line > 1));
+}

@@ -1,0 +1,58 @@
+//! Remembers which headers seldom repeat a value, such as times and ids, so that no time goes into looking for repeats.
+
+use crate::batch::Column;
+
+/// Fewer events say too little.
+const ENOUGH_EVENTS: usize = 256;
+/// For how many batches a finding holds. The one after them is searched again.
+const BATCHES: u8 = 15;
+
+/// Each such header of the last batch, with the number of batches for which that still holds.
+#[derive(Default)]
+pub(crate) struct Variety(Vec<(String, u8)>);
+
+impl Variety {
+    pub fn seldom_repeats(&self, name: &str) -> bool {
+        self.batches_left(name).is_some()
+    }
+
+    /// Takes note of the columns that a guest has made of a batch.
+    pub fn note(&mut self, columns: &[Column]) {
+        let finding = |Column { name, values, codes }: &Column| {
+            let is_varied = codes.len() >= ENOUGH_EVENTS && values.len() * 16 >= codes.len() * 15;
+            let batches = self.batches_left(name).map_or(if is_varied { BATCHES } else { 0 }, |left| left - 1);
+            (batches > 0).then(|| (name.clone(), batches))
+        };
+        self.0 = columns.iter().filter_map(finding).collect();
+    }
+
+    fn batches_left(&self, name: &str) -> Option<u8> {
+        self.0.iter().find(|(known, _)| known == name).map(|&(_, left)| left)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dictionary::Dictionary;
+
+    /// How many values the column of a batch has, whose events go round `distinct` of them.
+    fn values(variety: &mut Variety, distinct: usize) -> usize {
+        let mut dictionary = Dictionary::for_events(500, variety.seldom_repeats("id"));
+        let texts: Vec<_> =
+            (0..500).map(|event| format!("{:0width$}", event % distinct, width = distinct % 20)).collect();
+        let codes = texts.iter().map(|text| dictionary.code(text.as_bytes())).collect();
+        let columns = [Column { name: "id".into(), values: dictionary.into_values(), codes }];
+        assert!(texts.iter().enumerate().all(|(event, text)| columns[0].value(event) == Some(text)));
+        variety.note(&columns);
+        columns[0].values.len()
+    }
+
+    #[test]
+    fn a_header_that_starts_to_repeat_soon_shares_codes_again() {
+        let mut variety = Variety::default();
+        assert_eq!([10, 10, 500].map(|distinct| values(&mut variety, distinct)), [10, 10, 500]);
+        assert!((1..=BATCHES).all(|distinct| values(&mut variety, distinct.into()) == 500));
+        assert_eq!([10, 10].map(|distinct| values(&mut variety, distinct)), [10, 10]);
+    }
+}
