@@ -1,98 +1,81 @@
-//! Tails generated lines into a local folder, beside a raw copy and Flume. `scripts/bench` builds and runs it.
+//! Measures Weir beside Flume and the raw limits. `scripts/bench` runs it, and `docs/performance.md` has the method.
 //!
-//! No figure is reported for a run whose output was not checked.
+//! No figure is reported for a run whose output was not checked. Nothing here uses Weir's code.
 
-#![allow(clippy::unwrap_used, reason = "a panic is how a run fails")]
+#![allow(clippy::unwrap_used, reason = "a panic is how a case fails")]
 
-mod contenders;
-#[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../support/mod.rs"]
+mod bare;
+mod bench;
+mod cases;
+mod chart;
+mod check;
+mod figures;
+mod flume;
+mod input;
+mod measure;
+mod report;
 mod support;
-mod swaps;
 
-use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Instant;
 
-use clap::Parser;
+use clap::builder::{PossibleValue, PossibleValuesParser};
+use clap::{Parser, value_parser};
 
-use contenders::{Input, Run};
+use bench::Bench;
+use cases::CASES;
+use report::{Report, Section};
 
+/// Measures a release build of Weir, and prints each figure beside its target.
+///
+/// The figures are also kept in target/bench. The exit status is 1 if a case fails, and 0 if it only misses a target.
 #[derive(Parser)]
 #[command(name = "scripts/bench", bin_name = "scripts/bench")]
 struct Options {
-    /// The weir binary to measure
-    #[arg(long)]
-    binary: PathBuf,
-    /// Lines in the log
-    #[arg(long, default_value_t = 3_000_000, value_parser = clap::value_parser!(u64).range(1..))]
-    lines: u64,
+    /// What to measure [default: all but commits]
+    #[arg(value_name = "CASE", value_parser = case_names())]
+    cases: Vec<String>,
+    /// Lines in the largest log. The other inputs are shares of it
+    #[arg(long, value_name = "N", default_value_t = 3_000_000, value_parser = value_parser!(u64).range(30_000..))]
+    events: u64,
     /// Runs of each contender
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u64).range(1..))]
     runs: u64,
-    /// Also run Apache Flume
+    /// Leave Flume out
     #[arg(long)]
-    flume: bool,
-    /// In place of all that, measure at least this many swaps under full load
-    #[arg(long, value_name = "N")]
-    swaps: Option<std::num::NonZeroUsize>,
+    no_flume: bool,
+    /// Put the figures of the cases that succeed into docs/performance.md, and its chart
+    #[arg(long, conflicts_with = "no_flume")]
+    update_docs: bool,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
 }
 
-fn main() {
+fn case_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(CASES.iter().map(|case| PossibleValue::new(case.name).help(case.title)))
+}
+
+fn main() -> ExitCode {
+    if bare::serve_if_asked() {
+        return ExitCode::SUCCESS;
+    }
     let options = Options::parse();
-    let input = Input::generate(options.lines);
-    if let Some(count) = options.swaps {
-        return swaps::report(&input, &options.binary, count.get());
+    let bench = Bench::new(options.events, options.runs, !options.no_flume);
+    let mut report = Report::new(&bench);
+    let is_chosen = |case: &&cases::Case| match &options.cases[..] {
+        [] => case.is_default,
+        names => names.iter().any(|name| name == case.name),
+    };
+    for case in CASES.iter().filter(is_chosen) {
+        eprintln!("{}: starting", case.name);
+        let (mut section, start) = (Section::new(case.name, case.title), Instant::now());
+        section.attempt("The case", |section| (case.run)(&bench, section));
+        eprintln!("{}: took {} s\n", case.name, start.elapsed().as_secs());
+        report.add(section);
     }
-    contenders::warm_up(&options.binary);
-
-    // In turn, so that a change in the machine's load touches all alike.
-    let (mut weir, mut copy, mut flume) = (Vec::new(), Vec::new(), Vec::new());
-    for run in 1..=options.runs {
-        eprintln!("run {run} of {}", options.runs);
-        copy.push(contenders::raw_copy(&input));
-        weir.push(contenders::weir(&input, &options.binary));
-        flume.extend(options.flume.then(|| contenders::flume(&input)));
+    if options.update_docs {
+        report.update_docs();
     }
-
-    let cores = std::thread::available_parallelism().unwrap();
-    let size = input.bytes / input.lines;
-    println!("{} lines of {size} bytes, {cores} cores, medians of {} runs\n", input.lines, options.runs);
-    println!(
-        "| | Events/s | Slowest to fastest | CPU per event | Peak memory | Weir's rate to it | Weir's CPU to it |"
-    );
-    println!("|---|---|---|---|---|---|---|");
-    for (name, runs) in [("Weir", &weir), ("Copy with fsync", &copy), ("Flume", &flume)] {
-        if !runs.is_empty() {
-            print_row(name, runs, &weir);
-        }
-    }
-}
-
-fn print_row(name: &str, runs: &[Run], weir: &[Run]) {
-    let rate = |run: &Run| run.events_per_second;
-    let cpu = |run: &Run| run.cpu_seconds_per_event;
-    let rates = sorted(runs, rate);
-    println!(
-        "| {name} | {:.0} | {:.0} to {:.0} | {:.2} µs | {:.0} MiB | {:.2} | {:.2} |",
-        median(runs, rate),
-        rates[0],
-        rates[rates.len() - 1],
-        median(runs, cpu) * 1e6,
-        median(runs, |run| run.peak_memory as f64) / f64::from(1 << 20),
-        median(weir, rate) / median(runs, rate),
-        median(weir, cpu) / median(runs, cpu),
-    );
-}
-
-fn sorted(runs: &[Run], figure: impl Fn(&Run) -> f64) -> Vec<f64> {
-    let mut figures: Vec<_> = runs.iter().map(figure).collect();
-    figures.sort_by(f64::total_cmp);
-    figures
-}
-
-fn median(runs: &[Run], figure: impl Fn(&Run) -> f64) -> f64 {
-    let figures = sorted(runs, figure);
-    f64::midpoint(figures[(figures.len() - 1) / 2], figures[figures.len() / 2])
+    report.conclude()
 }

@@ -48,7 +48,7 @@ impl Job {
             config: Config::parse(&REFERENCE.replace("/u01/sample_data", home).replace("/ext-data", home)),
             hadoop: hadoop.into_iter().collect(),
             table: Table { store, root: format!("{home}/start-log") },
-            binary: env!("CARGO_BIN_EXE_weir").into(),
+            binary: super::binary(),
             dir,
         }
     }

@@ -35,6 +35,11 @@ pub fn checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
 }
 
+/// The `weir` that jobs run.
+fn binary() -> PathBuf {
+    env!("CARGO_BIN_EXE_weir").into()
+}
+
 /// Builds a guest of the workspace, which installs the WebAssembly toolchain if need be, and returns its module.
 pub fn compile_guest(package: &str) -> PathBuf {
     // With no deadline, because a first build fetches a compiler.

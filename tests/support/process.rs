@@ -43,7 +43,6 @@ impl Process {
     }
 
     /// Keeps its log out of the output unless something fails, where no test runner does that.
-    #[allow(dead_code, reason = "for the benchmark")]
     pub fn quietly(mut self) -> Self {
         self.is_quiet = true;
         self

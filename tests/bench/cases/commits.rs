@@ -1,45 +1,22 @@
-//! What a checkpoint costs as agents and open files grow, on real HDFS and Kafka. `scripts/bench-commits` runs it.
+//! What a checkpoint costs as agents and open files grow, on real HDFS and Kafka.
 
-#![allow(clippy::unwrap_used, reason = "a panic is how a run fails")]
-
-#[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../support/mod.rs"]
-mod support;
-
-use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use clap::Parser;
-
-use support::job::Job;
-use support::kafka::{Kafka, Topic};
-use support::process::Process;
-use support::store::Store;
-use support::wait::wait_until;
+use crate::bench::Bench;
+use crate::report::Section;
+use crate::support::job::Job;
+use crate::support::kafka::{Kafka, Topic};
+use crate::support::process::Process;
+use crate::support::store::Store;
+use crate::support::wait::wait_until;
 
 const AGENTS: [usize; 4] = [1, 2, 4, 8];
+const FILES: [usize; 3] = [1, 8, 32];
 const PARTITIONS: i32 = 8;
-
-#[derive(Parser)]
-#[command(name = "scripts/bench-commits", bin_name = "scripts/bench-commits")]
-struct Options {
-    /// The weir binary to measure
-    #[arg(long)]
-    binary: PathBuf,
-    /// Open files of each agent
-    #[arg(long, value_delimiter = ',', default_value = "1,8,32")]
-    files: Vec<usize>,
-    /// Between an agent's checkpoints
-    #[arg(long, default_value = "1s")]
-    interval: humantime::Duration,
-    /// How long to measure for each row
-    #[arg(long, default_value = "8s")]
-    time: humantime::Duration,
-    /// Cargo passes this
-    #[arg(long, hide = true)]
-    bench: bool,
-}
+/// Between an agent's checkpoints.
+const INTERVAL: Duration = Duration::from_secs(1);
+const TIME_PER_ROW: Duration = Duration::from_secs(6);
 
 /// As an agent logs it.
 struct Checkpoint {
@@ -48,67 +25,64 @@ struct Checkpoint {
     commit_ms: f64,
 }
 
-fn main() {
-    let options = Options::parse();
-    eprintln!("warming the servers up");
-    measure(&options, 8, &[2]).for_each(drop);
-
-    let cores = thread::available_parallelism().unwrap();
-    println!(
-        "{cores} cores for the agents, a broker, a NameNode and a DataNode. A checkpoint every {}.",
-        options.interval
-    );
-    println!(
-        "Every open file changes between two checkpoints. Times are in ms: the median, and the 95th percentile.\n"
-    );
-    println!("| Agents | Open files of each | Checkpoints | Sync | Commit | Snapshot, bytes |");
-    println!("|---|---|---|---|---|---|");
-    for &files in &options.files {
-        measure(&options, files, &AGENTS).for_each(|row| println!("{row}"));
+pub fn commits(bench: &Bench, section: &mut Section) {
+    // Warms the servers up.
+    measure(bench, 8, &[2]);
+    section
+        .say("Every open file changes between two checkpoints. Times are in ms: the median, and the 95th percentile.");
+    section.columns(&["Agents", "Open files of each", "Checkpoints", "Sync", "Commit", "Snapshot, bytes"]);
+    for row in FILES.into_iter().flat_map(|files| measure(bench, files, &AGENTS)) {
+        section.row(&row);
     }
 }
 
 /// Grows one group to each of these sizes. The rows come only after its output has been checked.
-fn measure(options: &Options, files: usize, sizes: &[usize]) -> impl Iterator<Item = String> {
+fn measure(bench: &Bench, files: usize, sizes: &[usize]) -> Vec<[String; 6]> {
     let topic = Kafka::shared().topic(PARTITIONS);
-    let mut job = Job::reading(&topic, Store::hdfs());
-    job.binary.clone_from(&options.binary);
+    let mut job = Job::reading(&topic, bench.hdfs());
     // The DataNode sets a whole block aside for each open file.
     job.hadoop.insert("dfs.blocksize", "4m".to_owned());
-    job.config.remove("sources.r1.interceptors").source("checkpoint.interval", options.interval);
+    job.config.remove("sources.r1.interceptors").source("checkpoint.interval", humantime::format_duration(INTERVAL));
     job.consumer("session.timeout.ms", "120000").partition_by("%{key}");
 
     let (mut agents, mut rows, mut written) = (Vec::new(), Vec::new(), 0);
     for &size in sizes {
         agents.resize_with(size, || Process::spawn(job.on_a_new_host().env("WEIR_LOG", "debug")).quietly());
         wait_until("every agent to open its files", || {
-            written += touch_every_file(&topic, files, *options.interval);
+            written += touch_every_file(&topic, files);
             agents.iter().all(|agent| checkpoints(agent).last().is_some_and(|last| last.files >= files))
         });
         let (start, skipped) = (Instant::now(), Vec::from_iter(agents.iter().map(|agent| checkpoints(agent).len())));
-        while start.elapsed() < *options.time {
-            written += touch_every_file(&topic, files, *options.interval);
+        while start.elapsed() < TIME_PER_ROW {
+            written += touch_every_file(&topic, files);
         }
         let taken: Vec<_> =
             agents.iter().zip(skipped).flat_map(|(agent, at)| checkpoints(agent).split_off(at)).collect();
         let (sync, commit) = (spread(&taken, |it| it.sync_ms), spread(&taken, |it| it.commit_ms));
-        rows.push(format!("| {size} | {files} | {} | {sync} | {commit} | {} |", taken.len(), snapshot_bytes(&job)));
+        rows.push([
+            size.to_string(),
+            files.to_string(),
+            taken.len().to_string(),
+            sync,
+            commit,
+            snapshot_bytes(&job).to_string(),
+        ]);
     }
     topic.wait_until_read(&mut agents[0]);
     agents.into_iter().for_each(|agent| drop(agent.stop()));
     assert_eq!(job.table.events().len(), written);
-    rows.into_iter()
+    rows
 }
 
 /// Takes a third of an interval. Returns the number of records.
-fn touch_every_file(topic: &Topic, files: usize, interval: Duration) -> usize {
+fn touch_every_file(topic: &Topic, files: usize) -> usize {
     for partition in 0..PARTITIONS {
         for file in 0..files {
             topic.enqueue(topic.record(partition).key(file.to_string().as_bytes()).payload(&[b'x'; 300]));
         }
     }
     topic.flush();
-    thread::sleep(interval / 3);
+    thread::sleep(INTERVAL / 3);
     PARTITIONS as usize * files
 }
 
@@ -128,7 +102,7 @@ fn checkpoints(agent: &Process) -> Vec<Checkpoint> {
 fn spread(checkpoints: &[Checkpoint], figure: fn(&Checkpoint) -> f64) -> String {
     let mut figures: Vec<_> = checkpoints.iter().map(figure).collect();
     figures.sort_by(f64::total_cmp);
-    assert!(!figures.is_empty(), "no checkpoint ended in time: raise --time");
+    assert!(!figures.is_empty(), "no checkpoint ended in time");
     format!("{:.0}, {:.0}", figures[figures.len() / 2], figures[figures.len() * 95 / 100])
 }
 

@@ -1,16 +1,22 @@
 //! What a swap costs a flow that is working through a backlog.
 
 use std::fs;
-use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::contenders::{Input, job_on};
+use crate::bench::Bench;
+use crate::check::check;
+use crate::figures::{Spread, rounded};
+use crate::input::Logs;
+use crate::report::Section;
 use crate::support::checkout;
 use crate::support::job::Job;
 use crate::support::process::Process;
+use crate::support::store::Store;
+
+const SWAPS: usize = 5;
 
 /// In milliseconds.
 struct Swap {
@@ -19,29 +25,28 @@ struct Swap {
     first_batch: f64,
 }
 
-pub fn report(input: &Input, binary: &Path, count: usize) {
+pub fn swaps(bench: &Bench, section: &mut Section) {
     let mut swaps = Vec::new();
-    while swaps.len() < count {
-        let measured = swap_during_one_run(input, binary);
-        assert!(!measured.is_empty(), "the log was read before a swap had gone live: raise --lines");
-        swaps.extend(measured);
-        eprintln!("{} of {count} swaps", swaps.len());
+    // A faster agent reads the log in fewer swaps, and perhaps in none.
+    for _ in 0..SWAPS {
+        swaps.extend(swap_during_one_run(bench.logs()));
+        if swaps.len() >= SWAPS {
+            break;
+        }
     }
-    println!("{} swaps of event-time under full load, each compiled anew and tried\n", swaps.len());
-    println!("| | Median | Longest |\n|---|---|---|");
-    let row = |name: &str, figure: fn(&Swap) -> f64| {
-        let mut figures: Vec<_> = swaps.iter().map(figure).collect();
-        figures.sort_by(f64::total_cmp);
-        println!("| {name} | {:.2} ms | {:.2} ms |", figures[figures.len() / 2], figures[figures.len() - 1]);
+    assert!(!swaps.is_empty(), "the log was read before a swap had gone live: raise --events");
+    section.columns(&[&format!("Of {} swaps", swaps.len()), "Median", "Longest"]);
+    let mut row = |name: &str, figure: fn(&Swap) -> f64| {
+        let figures = Spread::of(swaps.iter().map(figure));
+        section.row(&[name.to_owned(), rounded(figures.median) + " ms", rounded(figures.most) + " ms"]);
     };
     row("Pause in the flow", |swap| swap.pause);
-    row("That pause and the first batch through the new guest", |swap| swap.first_batch);
-    row("From the change of the file to live", |swap| swap.until_live);
+    row("With the first batch", |swap| swap.first_batch);
+    row("Until it is live", |swap| swap.until_live);
 }
 
-fn swap_during_one_run(input: &Input, binary: &Path) -> Vec<Swap> {
-    let mut job = job_on(input);
-    job.binary = binary.to_owned();
+fn swap_during_one_run(logs: &Logs) -> Vec<Swap> {
+    let mut job = logs.job(Store::Local);
     job.config.guest("type", "guest.wasm").guest("fallback", "unknow");
     fs::remove_file(job.path("state/compiled")).unwrap();
     replace_module(&job, 0);
@@ -57,14 +62,14 @@ fn swap_during_one_run(input: &Input, binary: &Path) -> Vec<Swap> {
         let mut flow = Value::Null;
         agent.wait_until("a batch, or the end of the log", || {
             flow = Process::spawn(job.weir().args(["status", "--json"])).wait().json()["flows"][0].take();
-            flow["guests"][0]["handover"].is_object() || flow["read"] == input.lines
+            flow["guests"][0]["handover"].is_object() || flow["read"] == logs.lines.count
         });
         let millis = |name: &str| Some(flow["guests"][0]["handover"][name].as_f64()? / 1e3);
         let Some((pause, first_batch)) = millis("pauseMicros").zip(millis("firstBatchMicros")) else { break };
         swaps.push(Swap { until_live, pause, first_batch });
     }
     agent.stop();
-    job.table.assert_exactly_once(0..input.lines);
+    check(&job.table, logs.lines);
     swaps
 }
 

@@ -1,0 +1,38 @@
+//! What can be measured. Each case has its targets with it.
+
+mod commits;
+mod growth;
+mod guests;
+mod jobs;
+mod memory;
+mod swaps;
+
+use crate::bench::Bench;
+use crate::report::Section;
+
+pub struct Case {
+    pub name: &'static str,
+    pub title: &'static str,
+    pub is_default: bool,
+    pub run: fn(&Bench, &mut Section),
+}
+
+const fn case(name: &'static str, title: &'static str, run: fn(&Bench, &mut Section)) -> Case {
+    Case { name, title, is_default: true, run }
+}
+
+/// In the order in which they run: those that need no server come first, and have the machine to themselves.
+pub const CASES: &[Case] = &[
+    case("tail-local", "Tail to a local folder", jobs::tail_to_local),
+    case("guests", "What a guest adds to each event", guests::boundary),
+    case("workers", "Two workers against one", guests::workers),
+    case("start", "A warm start", guests::warm_start),
+    case("swaps", "A swap under full load", swaps::swaps),
+    case("tail-hdfs", "Tail to HDFS", jobs::tail_to_hdfs),
+    case("kafka-hdfs", "Kafka to HDFS", jobs::kafka_to_hdfs),
+    case("kafka-gzip", "Kafka, file channel, HDFS with gzip", jobs::kafka_to_gzip),
+    case("memory", "Peak memory, with a backlog and a stalled sink", memory::memory),
+    case("growth", "Ten times the events, logs, days or Kafka partitions", growth::growth),
+    case("backfill", "A backfill of more days than there are open files", growth::backfill),
+    Case { is_default: false, ..case("commits", "What a commit costs, in three minutes", commits::commits) },
+];
