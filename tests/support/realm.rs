@@ -25,9 +25,12 @@ impl Hdfs {
         self.run("krb5", command)
     }
 
+    pub fn krb5_conf(&self) -> PathBuf {
+        self.dir.join("kerberos/krb5.conf")
+    }
+
     /// Makes this the realm of a command.
     pub fn in_realm<'a>(&self, command: &'a mut Command) -> &'a mut Command {
-        let home = self.dir.join("kerberos");
-        command.env("KRB5_CONFIG", home.join("krb5.conf")).env("LD_LIBRARY_PATH", home.join("lib"))
+        command.env("KRB5_CONFIG", self.krb5_conf()).env("LD_LIBRARY_PATH", self.dir.join("kerberos/lib"))
     }
 }

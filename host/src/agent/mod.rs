@@ -8,6 +8,7 @@ mod reload;
 mod requests;
 mod signals;
 mod status;
+mod systemd;
 mod watch;
 
 use std::sync::Arc;
@@ -118,6 +119,7 @@ impl Agent {
             if self.is_stopping() {
                 self.members().iter().for_each(|member| member.ask_to_stop());
                 if !std::mem::replace(&mut has_said_stopping, true) {
+                    systemd::say_stopping();
                     let cost = match self.each_flow(Flow::events_at_risk).iter().sum::<u64>() {
                         0 => String::new(),
                         events => format!(", and loses the events that are only in memory: {events}"),

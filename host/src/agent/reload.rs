@@ -11,6 +11,7 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::guests::Source;
 use super::member::Member;
+use super::systemd::Reloading;
 use super::{Agent, Blueprint, ComponentKeys, TICK};
 use crate::admin::Reloaded;
 use crate::chain::Chain;
@@ -36,6 +37,7 @@ impl Agent {
     pub(super) fn reload(&self, is_forced: bool) -> Result<Reloaded> {
         let replan = self.charter.replan.as_ref().context("a drain does not reload its configuration")?;
         let mut current = self.changing.lock();
+        let _reloading = Reloading::begin(self);
         let reloaded = replan().and_then(|blueprint| self.change_to(blueprint, &mut current, is_forced));
         match &reloaded {
             Ok(reloaded) => {

@@ -44,7 +44,7 @@ impl Agent {
         self.repeat("watch-hdfs", |agent| agent.follow_modules(Reach::Remote))
     }
 
-    fn repeat(self: &Arc<Self>, name: &str, mut look: impl FnMut(&Self) + Send + 'static) -> Result<()> {
+    pub(super) fn repeat(self: &Arc<Self>, name: &str, mut look: impl FnMut(&Self) + Send + 'static) -> Result<()> {
         let agent = self.clone();
         let repeat = move || {
             while !agent.is_stopping() {

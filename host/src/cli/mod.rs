@@ -2,18 +2,21 @@
 
 mod agent;
 mod check;
+mod completions;
 mod dead_letters;
 mod demo;
 mod guest;
 mod keys;
 mod load;
 mod logging;
+mod man;
 mod offsets;
 mod outcome;
 mod partitions;
 mod reload;
 mod rewrite;
 mod run;
+mod service;
 mod shadow;
 mod state;
 mod status;
@@ -83,6 +86,11 @@ enum Command {
     /// Write, test and publish interceptors
     #[command(subcommand)]
     Guest(guest::Command),
+    /// Print the script that has a shell complete commands and flags
+    Completions(completions::Arguments),
+    /// Write the man pages
+    #[command(hide = true)]
+    Man(man::Arguments),
     /// As `flume-ng version`
     #[command(hide = true)]
     Version,
@@ -116,6 +124,8 @@ pub fn main() -> ExitCode {
         Command::Rollback(arguments) => swap::rollback(&arguments),
         Command::Reload(arguments) => reload::run(&arguments),
         Command::Guest(command) => guest::run(&command),
+        Command::Completions(arguments) => completions::run(&arguments, Arguments::command()),
+        Command::Man(arguments) => man::run(&arguments, Arguments::command()),
         Command::Version => write!(io::stdout(), "{}", Arguments::command().render_version()).map_err(Into::into),
     };
     match outcome {

@@ -131,6 +131,7 @@ fn run_agent(
         tracing::warn!("commands such as weir status will not reach this agent: {error:#}");
     }
     watched.map(|(files, hangup)| agent.watch(files, hangup)).transpose()?;
+    agent.report_to_systemd()?;
 
     let bar = if matches!(mode, Mode::Drain { .. }) { ProgressBar::new(0) } else { ProgressBar::hidden() };
     bar.set_style(ProgressStyle::with_template("{wide_bar} {percent:>3}%  {eta} left").expect("the template is valid"));

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::service;
 use crate::admin::Registration;
 use crate::{lock, machine};
 
@@ -20,14 +21,22 @@ impl State {
     /// The folder for the state of all this user's agents.
     pub fn base() -> Result<PathBuf> {
         let base = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-        let base = base.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-        Ok(base.context("this user has no home folder for the agent's state\n  help: pass --state-dir")?.join("weir"))
+        let base = base.map(|it| it.join("weir")).or_else(|| Some(Self::base_in(&std::env::home_dir()?)));
+        base.context("this user has no home folder for the agent's state\n  help: pass --state-dir")
+    }
+
+    pub fn base_in(home: &Path) -> PathBuf {
+        home.join(".local/state/weir")
     }
 
     /// Nearly every agent is called `a1`, so an agent is its name together with its first file.
     pub fn folder_of(agent: &str, first_file: &Path) -> Result<PathBuf> {
+        let first_file = std::path::absolute(first_file)?;
+        if let Some(folder) = std::env::home_dir().and_then(|home| service::state_folder(&home, &first_file)) {
+            return Ok(folder);
+        }
         let name: String = agent.chars().filter(|it| it.is_alphanumeric() || "-_".contains(*it)).take(40).collect();
-        let identity = [agent.as_bytes(), b"\0", std::path::absolute(first_file)?.as_os_str().as_bytes()].concat();
+        let identity = [agent.as_bytes(), b"\0", first_file.as_os_str().as_bytes()].concat();
         Ok(Self::base()?.join(format!("{name}-{:08x}", crc32c::crc32c(&identity))))
     }
 

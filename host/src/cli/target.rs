@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use super::service;
 use super::state::State;
 use crate::admin::{self, Client, Identity};
 
@@ -25,7 +26,7 @@ impl Target {
     pub fn connect(&self) -> Result<Client> {
         self.find()?.context(
             "no such agent is running\n  \
-             help: start it with weir run. If it runs as another user, become that user; \
+             help: start it with weir run. If it is a service, use sudo; if it runs as another user, become that user; \
              if it has another home folder, pass its --state-dir",
         )
     }
@@ -35,8 +36,16 @@ impl Target {
         if let Some(folder) = &self.state_dir {
             return Client::reach(folder);
         }
+        match self.find_under(&State::base()?)? {
+            // Only root and the services' own user can see these.
+            None => self.find_under(&State::base_in(Path::new(service::HOME))),
+            own => Ok(own),
+        }
+    }
+
+    fn find_under(&self, base: &Path) -> Result<Option<Client>> {
         let (mut found, mut trouble) = (Vec::new(), None);
-        for folder in admin::registered(&State::base()?) {
+        for folder in admin::registered(base) {
             match Client::reach(&folder) {
                 Ok(client) => found.extend(client.filter(|client| self.matches(&client.identity))),
                 Err(error) => trouble = Some(error),

@@ -29,7 +29,7 @@ impl Kerberos {
         if !cfg!(feature = "gssapi") {
             return Err(Invalid::new(
                 "this build of Weir cannot log in to Kafka with Kerberos (GSSAPI)",
-                "build it with `--features gssapi`, which needs Cyrus SASL, or use SCRAM or PLAIN",
+                "install a package of Weir, build it with `--features gssapi-vendored`, or use SCRAM or PLAIN",
             ));
         }
         self.translate(login, native)

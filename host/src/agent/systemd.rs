@@ -1,0 +1,86 @@
+//! Tells systemd how the agent is. Without `NOTIFY_SOCKET` it says nothing.
+
+use std::sync::{Arc, Once};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use sd_notify::NotifyState;
+
+use super::Agent;
+
+/// `systemctl status` shows one line, and systemd drops a message of more than 4 KiB.
+const MAX_STATUS_CHARS: usize = 300;
+
+/// Asking a source for its fault takes its lock.
+const STATUS_PAUSE: Duration = Duration::from_secs(1);
+
+/// The agent is reloading for as long as this lives.
+pub(super) struct Reloading<'a>(&'a Agent);
+
+impl Agent {
+    /// Says that the agent has started, and keeps the line of `systemctl status` up to date.
+    /// A server that is down does not hold the start up: it shows in that line.
+    pub fn report_to_systemd(self: &Arc<Self>) -> Result<()> {
+        if std::env::var_os("NOTIFY_SOCKET").is_none() {
+            return Ok(());
+        }
+        notify(&[NotifyState::Ready]);
+        let mut shown = String::new();
+        self.repeat("systemd", move |agent| {
+            let line = one_line(&agent.condition());
+            if line != shown && !agent.is_stopping() {
+                notify(&[NotifyState::Status(&line)]);
+                shown = line;
+            }
+            thread::sleep(STATUS_PAUSE);
+        })
+    }
+
+    /// The worst that there is to say.
+    fn condition(&self) -> String {
+        if let Some((fault, _)) = self.each_flow(|flow| flow.faults().next()).into_iter().flatten().next() {
+            return format!("failing: {fault}");
+        }
+        match &*self.reload_refusal.lock() {
+            Some((refusal, _)) => format!("running, but the last reload was refused: {refusal}"),
+            None => "running".to_owned(),
+        }
+    }
+}
+
+impl<'a> Reloading<'a> {
+    pub fn begin(agent: &'a Agent) -> Self {
+        if !agent.is_stopping() {
+            let now = NotifyState::monotonic_usec_now().ok();
+            notify(&Vec::from_iter([NotifyState::Reloading].into_iter().chain(now)));
+        }
+        Self(agent)
+    }
+}
+
+impl Drop for Reloading<'_> {
+    /// A refused reload ends so too. The protocol has no word for it, so the unit goes by `weir reload`'s exit status.
+    fn drop(&mut self) {
+        if !self.0.is_stopping() {
+            notify(&[NotifyState::Ready]);
+        }
+    }
+}
+
+pub(super) fn say_stopping() {
+    notify(&[NotifyState::Stopping, NotifyState::Status("stopping: publishing what has been read")]);
+}
+
+/// A message may quote a file's name, and a newline in that would start an order to systemd.
+fn one_line(text: &str) -> String {
+    let words = text.split(|it: char| it.is_whitespace() || it.is_control()).filter(|word| !word.is_empty());
+    Vec::from_iter(words).join(" ").chars().take(MAX_STATUS_CHARS).collect()
+}
+
+fn notify(states: &[NotifyState]) {
+    static WARNED: Once = Once::new();
+    if let Err(error) = sd_notify::notify(states) {
+        WARNED.call_once(|| tracing::warn!("cannot reach systemd at $NOTIFY_SOCKET: {error}"));
+    }
+}
