@@ -49,6 +49,7 @@ mod kafka;
 mod languages;
 mod lifecycle;
 mod listeners;
+mod monitoring;
 mod multiline;
 mod outages;
 mod porting;

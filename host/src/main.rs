@@ -32,6 +32,7 @@ mod store;
 mod table;
 mod tls;
 mod turnstile;
+mod vitals;
 mod zone;
 
 fn main() -> std::process::ExitCode {

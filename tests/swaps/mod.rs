@@ -4,7 +4,7 @@ mod commands;
 mod faulty;
 mod files;
 mod fleet;
-mod guests;
+pub mod guests;
 mod lineage;
 mod load;
 mod reload;

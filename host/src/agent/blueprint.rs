@@ -14,22 +14,31 @@ pub struct Blueprint {
 
 /// The keys of each component, by its kind and name. Interceptors are left out, since they change without a restart.
 #[derive(Default)]
-pub struct ComponentKeys(BTreeMap<(&'static str, String), Keys>);
+pub struct ComponentKeys {
+    all: BTreeMap<(&'static str, String), Keys>,
+    secrets: Vec<String>,
+}
 
 type Keys = Vec<(String, String)>;
 
 impl ComponentKeys {
     pub fn of(agent: &config::Agent) -> Self {
-        let mut all = BTreeMap::new();
+        let (mut all, mut secrets) = (BTreeMap::new(), agent.secrets.clone());
         let config::Agent { sources, channels, sinks, sink_groups, .. } = agent;
         for (kind, sections) in [("source", sources), ("channel", channels), ("sink", sinks), ("group", sink_groups)] {
             for section in sections {
+                secrets.extend(section.entries().filter(|(key, _)| config::is_secret(key)).map(|it| it.1.to_owned()));
                 let entries = section.entries().filter(|(key, _)| key.split('.').next() != Some("interceptors"));
                 let keys = entries.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
                 all.insert((kind, section.name().to_owned()), keys);
             }
         }
-        Self(all)
+        Self { all, secrets }
+    }
+
+    /// What config filters gave, and the values of passwords.
+    pub fn secrets(&self) -> &[String] {
+        &self.secrets
     }
 
     /// The exit of a durable channel is a source with that channel's name and keys.
@@ -48,12 +57,12 @@ impl ComponentKeys {
     fn groups_of(&self, flow: &FlowPlan) -> Vec<&Keys> {
         let is_own = |name: &str| flow.sinks.iter().any(|sink| sink.name == name);
         let lists_own = |(key, names): &(String, String)| key == "sinks" && names.split_whitespace().any(is_own);
-        let groups = self.0.iter().filter(|((kind, _), _)| *kind == "group").map(|(_, keys)| keys);
+        let groups = self.all.iter().filter(|((kind, _), _)| *kind == "group").map(|(_, keys)| keys);
         groups.filter(|keys| keys.iter().any(lists_own)).collect()
     }
 
     fn have_same(&self, other: &Self, kind: &'static str, name: &str) -> bool {
         let component = (kind, name.to_owned());
-        self.0.get(&component) == other.0.get(&component)
+        self.all.get(&component) == other.all.get(&component)
     }
 }

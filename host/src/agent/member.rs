@@ -10,9 +10,10 @@ use anyhow::{Result, anyhow};
 use crossbeam_channel::Sender;
 use parking_lot::{Mutex, RwLock};
 
+use super::Charter;
 use crate::chain::Chain;
 use crate::component::Context;
-use crate::flow::{Estate, Flow, FlowPlan, Mode, Sources, Stop};
+use crate::flow::{Estate, Flow, FlowPlan, Sources, Stop, Totals};
 
 pub struct Member {
     pub name: String,
@@ -32,13 +33,13 @@ impl Member {
         plan: FlowPlan,
         estate: &mut Estate,
         context: &Context,
-        mode: Mode,
-        identity: &str,
+        charter: &Charter,
+        totals: &Totals,
     ) -> Result<Arc<Self>> {
         let (name, stop) = (plan.name.clone(), Stop::default());
         plan.open_sinks()?;
-        let sources = estate.sources_for(&plan, mode)?;
-        let flow = Flow::new(plan, sources, context, mode, identity, &stop);
+        let sources = estate.sources_for(&plan, charter.mode)?;
+        let flow = Flow::new(plan, sources, context, charter.mode, &charter.ledger_identity, &stop, totals);
         Ok(Self::new(name, Ok(flow), stop))
     }
 

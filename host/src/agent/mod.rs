@@ -9,7 +9,9 @@ mod requests;
 mod signals;
 mod status;
 mod systemd;
+mod vitals;
 mod watch;
+mod web;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -24,9 +26,10 @@ pub use blueprint::{Blueprint, ComponentKeys};
 pub use monitoring::Monitor;
 pub use signals::{note_hangups, stop_on_signals};
 pub use watch::WatchedFiles;
+pub use web::WebAddress;
 
 use crate::admin::Identity;
-use crate::flow::{Estate, Flow, Mode, Tally};
+use crate::flow::{Estate, Flow, Mode, Tally, Totals};
 use member::Member;
 use reload::Current;
 
@@ -59,6 +62,9 @@ pub struct Agent {
     reload_refusal: Mutex<Option<(String, Instant)>>,
     /// What the flows that reloads ended had committed.
     past: Mutex<Tally>,
+    totals: Totals,
+    /// The values that its vitals must not show.
+    secrets: Mutex<Vec<String>>,
     /// Rung when a flow ends.
     bell: (Sender<()>, Receiver<()>),
 }
@@ -71,13 +77,14 @@ impl Agent {
         setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
 
         let (started, Blueprint { flows, context, keys }) = (Instant::now(), blueprint);
-        let open = |plan| Member::open(plan, &mut Estate::default(), &context, charter.mode, &charter.ledger_identity);
+        let (totals, secrets) = (Totals::default(), keys.secrets().to_vec());
+        let open = |plan| Member::open(plan, &mut Estate::default(), &context, &charter, &totals);
         let members = flows.into_iter().map(open).collect::<Result<Vec<_>>>()?;
         members.iter().flat_map(|member| member.chains()).for_each(|(_, chain)| {
             chain.uphold_refusals();
             chain.remember();
         });
-        Ok(Arc::new(Self {
+        let agent = Arc::new(Self {
             charter,
             started,
             members: Mutex::new(members),
@@ -85,8 +92,12 @@ impl Agent {
             restarting: Mutex::default(),
             reload_refusal: Mutex::default(),
             past: Mutex::default(),
+            totals,
+            secrets: Mutex::default(),
             bell: crossbeam_channel::bounded(1),
-        }))
+        });
+        agent.keep_secrets(&secrets);
+        Ok(agent)
     }
 
     /// `serve` lets commands in. It comes first, so that they work once the log says that a flow runs.

@@ -54,6 +54,7 @@ impl Agent {
 
     fn change_to(&self, blueprint: Blueprint, current: &mut Current, is_forced: bool) -> Result<Reloaded> {
         let Blueprint { mut flows, context, keys } = blueprint;
+        self.keep_secrets(keys.secrets());
         let mut successions = self.keep_chains(&mut flows);
         for Succession { source, next, remark } in successions.iter_mut().filter(|_| !is_forced) {
             let tried = source.chain.try_reloaded(next, &|batch| source.destinations(batch));
@@ -152,7 +153,7 @@ impl Agent {
     }
 
     fn open_flow(&self, plan: FlowPlan, estate: &mut Estate, context: &Context) -> Result<Arc<Member>> {
-        Member::open(plan, estate, context, self.charter.mode, &self.charter.ledger_identity)
+        Member::open(plan, estate, context, &self.charter, &self.totals)
     }
 
     fn launch(&self, staying: &[Arc<Member>], opened: &[Arc<Member>], mut estate: Estate) {
@@ -163,6 +164,7 @@ impl Agent {
         let mut members = [staying, opened].concat();
         members.sort_by(|one, other| one.name.cmp(&other.name));
         *self.members.lock() = members;
+        self.totals.forget_unused();
         opened.iter().filter(|member| !member.has_ended()).for_each(|member| member.start(&self.bell.0));
     }
 }

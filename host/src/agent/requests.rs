@@ -13,6 +13,7 @@ impl Agent {
         Ok(match request {
             Request::Identify => to_value(&self.charter.identity)?,
             Request::Status => to_value(self.status())?,
+            Request::Vitals => to_value(self.vitals())?,
             Request::Swap { name, module, force } => to_value(self.swap(&name, &module, force)?)?,
             Request::Rollback { name } => to_value(self.rollback(&name)?)?,
             Request::Shadow(shadow) => to_value(self.shadow(&shadow, caller)?)?,

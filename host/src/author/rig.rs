@@ -63,7 +63,7 @@ impl Rig {
             guest.select(&mut settings);
         }
         let setup = Setup { name: sample.path.display().to_string(), settings, data, limits };
-        let guest = Guest::new(&self.sandbox, self.module.clone(), setup);
+        let guest = Guest::new(&self.sandbox, self.module.clone(), setup, Default::default());
         let instance = match Instance::start(&guest) {
             Ok(instance) => Ok(instance),
             Err(StartError::Refused(lines)) => Err(lines),

@@ -43,11 +43,11 @@ pub fn interceptor(name: String, keys: &mut Section, listed: &[String], loader: 
         fingerprint: digest(format!("{entries}{origin}").as_bytes()),
         journal: loader.shelf.as_ref().map(|shelf| shelf.journal(&name)).unwrap_or_default().into(),
         watch: Watch::new(&name),
+        record: loader.record_of(&name),
         name,
         origin,
         keys: read,
         loader: loader.clone(),
-        record: Arc::default(),
     });
     let version = first_version(&stage, keys).map_err(|Unfit { key, what }| keys.error(&key, what)).ok()?;
     if !version.is_stateless && stage.keys.workers.is_some_and(|workers| workers > 1) {

@@ -1,9 +1,13 @@
 //! All that it takes to get from an interceptor's `type` to a guest.
 
+use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
+use super::stage::Record;
 use super::swap::Shelf;
 use crate::sandbox::Sandbox;
 use crate::store::{HadoopConf, Hdfs, HdfsOptions};
@@ -19,12 +23,13 @@ pub struct Loader {
     pub(super) hdfs: Option<Arc<Hdfs>>,
     /// Only a running agent has one.
     pub(super) shelf: Option<Arc<Shelf>>,
+    records: Arc<Mutex<HashMap<String, Weak<Record>>>>,
 }
 
 impl Loader {
     /// It touches no network, and remembers nothing.
     pub fn new(sandbox: Sandbox, hadoop: Arc<HadoopConf>) -> Self {
-        Self { sandbox, hadoop, hdfs: None, shelf: None }
+        Self { sandbox, hadoop, hdfs: None, shelf: None, records: Arc::default() }
     }
 
     /// Lets it fetch modules from HDFS.
@@ -36,5 +41,14 @@ impl Loader {
     /// Lets it keep modules and swaps in an agent's state folder.
     pub fn keeping_state_in(self, folder: &Path) -> Self {
         Self { shelf: Some(Arc::new(Shelf::in_folder(folder))), ..self }
+    }
+
+    /// An interceptor keeps its record when a reload changes its keys.
+    pub(super) fn record_of(&self, interceptor: &str) -> Arc<Record> {
+        let mut records = self.records.lock();
+        let record = records.get(interceptor).and_then(Weak::upgrade).unwrap_or_default();
+        records.retain(|_, record| record.strong_count() > 0);
+        records.insert(interceptor.to_owned(), Arc::downgrade(&record));
+        record
     }
 }

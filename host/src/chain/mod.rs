@@ -166,9 +166,7 @@ impl Chain {
         let Some((version, dating)) = lineup.iter().rev().find_map(|it| Some((it, it.stage.event_time()?))) else {
             return 0;
         };
-        let is_cause =
-            |name: &str| name.rsplit('.').next().is_some_and(|it| it.starts_with("time_") || it.contains("json"));
-        let causes = version.counters().filter(|(name, _)| is_cause(name)).map(|(_, count)| count);
+        let causes = version.counters().filter(|(name, _)| is_bad_time(name)).map(|(_, count)| count);
         if ["fallback", "now"].contains(&dating.on_error.as_str()) { causes.sum() } else { 0 }
     }
 
@@ -191,6 +189,11 @@ impl Chain {
     fn lineup(&self) -> Lineup {
         self.0.lineup.lock().clone()
     }
+}
+
+/// Whether `event-time` counts events without a usable time under this name.
+fn is_bad_time(counter: &str) -> bool {
+    counter.rsplit('.').next().is_some_and(|it| it.starts_with("time_") || it.contains("json"))
 }
 
 /// The listed interceptors have taken their keys by now.

@@ -17,6 +17,7 @@ use super::{Chain, Passed};
 use crate::event::Batch;
 use crate::sandbox::{Cause, Failure};
 use crate::turnstile::{Ticket, Turnstile};
+use crate::vitals::Volume;
 
 /// Finding an event that a guest loops on takes two whole timeouts, so far fewer of those are borne.
 const FAILURES_PER_TIMEOUT: u64 = 50;
@@ -90,7 +91,13 @@ impl Post {
         let done = self.version().is_stateless.then(|| self.work(passage, &passed.batches)).transpose()?;
         let turn = Ticket(passage.ticket.0 - self.first.0);
         let (crew, work) = self.turnstile.pass(turn, || self.settle(passage, &passed.batches, done))??;
+        let traffic = &self.version().record.meter.traffic;
+        let (dropped, rejected) = (passed.dropped, passed.dead_letters.len());
+        passed.batches.iter().for_each(|batch| traffic.came_in(Volume::of(batch)));
         crew.apply(work, passed);
+        passed.batches.iter().for_each(|batch| traffic.went_out(Volume::of(batch)));
+        traffic.dropped.add(passed.dropped - dropped);
+        traffic.rejected.add((passed.dead_letters.len() - rejected) as u64);
         Ok(())
     }
 

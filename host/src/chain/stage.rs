@@ -14,6 +14,7 @@ use crate::config::Invalid;
 use crate::event::TIMESTAMP;
 use crate::fault::Throttle;
 use crate::sandbox::BuiltIn;
+use crate::vitals::GuestMeter;
 use crate::zone::Zone;
 
 pub struct Stage {
@@ -40,6 +41,7 @@ pub struct Record {
     pub restarts: AtomicU64,
     /// The most instances that have been needed at once.
     pub most_workers: AtomicUsize,
+    pub meter: Arc<GuestMeter>,
     pub warning: Throttle,
     pub timeout_warning: Throttle,
 }

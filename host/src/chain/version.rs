@@ -70,7 +70,7 @@ impl Version {
         let module = (sandbox.load(&file.bytes))
             .map_err(|what| Unfit::of_type(Invalid::new(format!("{origin}: {}", what.cause), what.help)))?;
         let setup = Setup { name: stage.name.clone(), settings, data: keys.data.clone(), limits: keys.limits };
-        let guest = Guest::new(sandbox, module, setup);
+        let guest = Guest::new(sandbox, module, setup, stage.record.meter.clone());
         let instance = Instance::start(&guest).map_err(|error| Unfit::to_start(&error, &guest.setup))?;
         let is_stateless = instance.is_stateless();
         instance.close();
@@ -101,7 +101,7 @@ impl Version {
     /// The same guest for trials, with a log and counters of its own.
     pub fn understudy(&self) -> Arc<Self> {
         let setup = Setup { name: format!("{} (on trial)", self.stage.name), ..self.guest.setup.clone() };
-        let guest = Guest::new(&self.stage.loader.sandbox, self.guest.module.clone(), setup);
+        let guest = Guest::new(&self.stage.loader.sandbox, self.guest.module.clone(), setup, Arc::default());
         let understudy = Self::new(&self.stage, guest, self.module.clone(), self.is_stateless, Arc::default());
         understudy.warm_up(1);
         Arc::new(understudy)

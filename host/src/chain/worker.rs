@@ -80,7 +80,9 @@ impl Worker {
         let instance = self.instance.take().map_or_else(|| self.version.fresh_instance(), Ok);
         let instance = instance.map_err(|error| anyhow!("{}: cannot start the guest: {error}", setup.name))?;
         let started = Instant::now();
-        let (instance, changes) = match instance.intercept(events, room) {
+        let answer = instance.intercept(events, room);
+        record.meter.busy_nanos.add(started.elapsed().as_nanos() as u64);
+        let (instance, changes) = match answer {
             Ok(success) => success,
             Err(failure) => {
                 let had_every_chance = events.len() == 1 && growth_before.is_none();

@@ -187,7 +187,8 @@ fn replay_alone(configuration: &Configuration, replay: &Replay) -> Result<Vec<Re
     let replay_in = |plan: FlowPlan| {
         plan.open_sinks()?;
         let sources = Estate::default().sources_for(&plan, mode)?;
-        let report = Flow::new(plan, sources, &planned.context, mode, identity, &stop).replay_alone(replay);
+        let report =
+            Flow::new(plan, sources, &planned.context, mode, identity, &stop, &Default::default()).replay_alone(replay);
         stop.store(false, std::sync::atomic::Ordering::Relaxed);
         report
     };

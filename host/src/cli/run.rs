@@ -14,7 +14,7 @@ use super::count;
 use super::load::{Configuration, Planned};
 use super::state::State;
 use crate::admin::{Identity, Server};
-use crate::agent::{Agent, Charter, Monitor, Replan, WatchedFiles, note_hangups, stop_on_signals};
+use crate::agent::{Agent, Charter, Monitor, Replan, WatchedFiles, WebAddress, note_hangups, stop_on_signals};
 use crate::flow::{Flow, Mode, Stop, Tally};
 use crate::sink::Files;
 
@@ -28,6 +28,9 @@ pub struct Arguments {
     /// How long a drain retries a fault before it exits with status 1
     #[arg(long, value_name = "DURATION", default_value = "30s", requires = "drain")]
     give_up_after: humantime::Duration,
+    /// Serve the status page, /metrics, /healthz and /readyz. A port alone is for this machine only
+    #[arg(long, value_name = "[HOST:]PORT")]
+    pub http: Option<WebAddress>,
     /// Run the flows that are sound, as Flume does, when others have errors
     #[arg(long)]
     pub skip_broken: bool,
@@ -85,7 +88,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let mode = if arguments.drain { Mode::Drain { give_up_after: *arguments.give_up_after } } else { Mode::Follow };
     let _registration = state.as_ref().and_then(State::register);
     let following = hangup.map(|hangup| Following { replan: planned.replan(&arguments.configuration), files, hangup });
-    let (summary, outcome) = run_agent(planned, state.as_ref(), mode, &stop, following)?;
+    let (summary, outcome) = run_agent(planned, state.as_ref(), mode, &stop, following, arguments.http.as_ref())?;
     let mut out = io::stdout().lock();
     let printed = match (arguments.drain, arguments.json) {
         (false, _) => {
@@ -108,7 +111,7 @@ pub fn prepare(configuration: &Configuration) -> Result<(Planned, Option<State>)
 
 /// The summary counts what was committed, even if the outcome is an error.
 pub fn run_flows(planned: Planned, state: Option<&State>, mode: Mode, stop: &Stop) -> Result<(Summary, Result<()>)> {
-    run_agent(planned, state, mode, stop, None)
+    run_agent(planned, state, mode, stop, None, None)
 }
 
 fn run_agent(
@@ -117,6 +120,7 @@ fn run_agent(
     mode: Mode,
     stop: &Stop,
     following: Option<Following>,
+    http: Option<&WebAddress>,
 ) -> Result<(Summary, Result<()>)> {
     let state = state.context("the configuration defines no agent")?;
     let identity = Identity::of_this_process(&planned.agent, &planned.files, &state.folder);
@@ -125,6 +129,7 @@ fn run_agent(
     let monitor = Monitor::configure(&planned.context.system)?;
     let agent = Agent::open(charter, planned.into_blueprint())?;
     monitor.map(|monitor| monitor.serve(&agent)).transpose()?;
+    http.map(|address| agent.serve_http(address)).transpose()?;
     let answering = agent.clone();
     let server = agent.start(|| Server::start(&state.folder, move |request, caller| answering.answer(request, caller)));
     if let Err(error) = &server {

@@ -92,6 +92,8 @@ pub fn run(flow: &Flow, writer: &Arc<Writer>) -> Result<Ending> {
         attempt.end();
     });
     flow.meters.empty_queues(plan);
+    flow.instruments.note_end_of_attempt();
+    flow.instruments.total.rewinds.add(attempt.failure.lock().is_some().into());
     let failure = attempt.intakes.iter().find_map(|intake| intake.ending().flatten());
     attempt.failure.lock().take().map_or_else(|| Ok(Ending { writer: writer.clone(), failure }), Err)
 }
@@ -189,6 +191,9 @@ impl<'a> Attempt<'a> {
             if tally.read > 0 || is_last || is_idle {
                 flow.fault.clear();
             }
+            if is_idle {
+                flow.instruments.note_idleness();
+            }
             if is_last {
                 break;
             }
@@ -200,13 +205,16 @@ impl<'a> Attempt<'a> {
     /// `replayed` marks the dead letters whose events have entered the flow since the last one.
     pub(super) fn checkpoint(&self, is_last: bool, replayed: Vec<(String, Update)>) -> Result<Tally> {
         let (mut checkpoint, mut tallies) = (Checkpoint::default(), Tallies::default());
+        let (instruments, began, mut of_parts) = (&self.flow.instruments, Instant::now(), Vec::new());
         checkpoint.add_progress(dead_letters::LEDGER_KEY, replayed);
         for (intake, planned) in self.intakes.iter().zip(&self.flow.plan.sources) {
             checkpoint.add_progress(&self.flow.plan.ledger_key(planned), intake.draw_line(is_last));
         }
         let (mut turnover, mut dropped) = (Turnover::default(), Vec::new());
         for (intake, planned) in self.intakes.iter().zip(&self.flow.plan.sources) {
-            tallies.add(intake.wait_for_line()?, planned.is_relay);
+            let tally = intake.wait_for_line()?;
+            tallies.add(tally, planned.is_relay);
+            of_parts.push(tally);
             let (counts, ranges) = intake.accounts();
             turnover.counts += counts;
             dropped.extend(ranges);
@@ -222,6 +230,7 @@ impl<'a> Attempt<'a> {
             let prepared = link.answers.recv().map_err(|_| Cancelled)?;
             checkpoint.files.extend(prepared.files);
             tallies.add(prepared.tally, planned.is_relay);
+            of_parts.push(prepared.tally);
             count_sink(&mut self.written.lock(), planned, prepared.tally);
             deliverers.extend((prepared.tally.written > 0).then_some(seat));
         }
@@ -233,7 +242,9 @@ impl<'a> Attempt<'a> {
         checkpoint.news = self.gauge.lock().news(self.flow, &checkpoint, tallies.own);
         ledger::crash_point("checkpoint-after-sync");
         let synced = Instant::now();
-        self.flow.commit(self.writer, &checkpoint)?;
+        let snapshot = instruments.committing.during(|| self.writer.commit(&checkpoint))?;
+        instruments.note_checkpoint(began, &of_parts);
+        instruments.committing.during(|| self.flow.tell_of_commit(&snapshot))?;
         let (files, sync, commit) =
             (checkpoint.files.len(), (synced - started).as_millis(), synced.elapsed().as_millis());
         tracing::debug!(

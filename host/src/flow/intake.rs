@@ -10,6 +10,7 @@ use anyhow::Result;
 use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
 
+use super::instruments::SourceInstruments;
 use super::meters::SourceMeter;
 use super::queue::Queue;
 use super::register::{Arrival, Register};
@@ -21,6 +22,7 @@ use crate::event::{Batch, DeadLetter};
 use crate::ledger::{Update, Urgency};
 use crate::source::{Reading, Source};
 use crate::turnstile::{Cancelled, Ticket, Turnstile};
+use crate::vitals::Volume;
 
 /// A channel that is full for less than this is only doing its job.
 const TOLERATED_PRESSURE: Duration = Duration::from_secs(5);
@@ -31,6 +33,7 @@ pub struct Intake<'a> {
     index: usize,
     planned: &'a PlannedSource,
     meter: &'a SourceMeter,
+    instruments: &'a SourceInstruments,
     source: &'a Mutex<Box<dyn Source>>,
     doorbell: Option<Receiver<()>>,
     guests: Run<'a>,
@@ -70,6 +73,7 @@ impl<'a> Intake<'a> {
             index,
             planned,
             meter: &flow.meters.sources[index],
+            instruments: &flow.instruments.sources[index],
             source,
             doorbell: source.lock().doorbell(),
             guests: planned.chain.start().until(&flow.stop),
@@ -93,13 +97,22 @@ impl<'a> Intake<'a> {
             let arrival = Arrival::new(&self.start, &batch, &refused, false);
             let read = arrival.events;
             self.meter.received.add(read);
-            let mut passed = self.guests.pass(ticket, batch)?;
+            self.count(&batch, &refused);
+            let mut passed = self.instruments.intercepting.during(|| self.guests.pass(ticket, batch))?;
             passed.dead_letters.extend(refused);
             self.delivery.pass(ticket, || self.deliver(arrival, passed))??;
             self.meter.accepted.add(read);
             self.meter.batches.add(1);
         }
         Ok(())
+    }
+
+    fn count(&self, batch: &Batch, refused: &[DeadLetter]) {
+        let traffic = &self.instruments.total.traffic;
+        traffic.came_in(Volume::of(batch));
+        traffic.came_in(Volume::of_letters(refused));
+        traffic.went_out(Volume::of(batch));
+        traffic.rejected.add(refused.len() as u64);
     }
 
     /// Sends events that did not come from the source through the chain, from this stage on.
@@ -129,12 +142,14 @@ impl<'a> Intake<'a> {
                     continue;
                 }
             };
+            self.instruments.note_read();
             return Ok(Some((gate.take_ticket(), batch, refused)));
         }
     }
 
     fn ask_source(&self, held_back_since: &mut Option<Instant>) -> Result<Reading> {
         let (mut source, hold_up) = (self.source.lock(), &self.flow.hold_ups[self.index]);
+        let _call = self.instruments.reading.begin();
         // What is only in memory must get out before the process ends.
         let must_empty = self.flow.is_stopping() && !self.planned.plan.replays();
         let reading = match self.channels.iter().find_map(|channel| channel.pressure()).filter(|_| !must_empty) {
@@ -147,9 +162,13 @@ impl<'a> Intake<'a> {
             }
             None => {
                 held_back_since.take().inspect(|_| hold_up.clear());
-                source.read().inspect_err(|_| self.meter.failures.add(1))?
+                source.read().inspect_err(|_| {
+                    self.meter.failures.add(1);
+                    self.instruments.total.traffic.errors.add(1);
+                })?
             }
         };
+        self.instruments.ask(&**source);
         self.schedule.ask(source.urgency());
         if let (Reading::Idle(_), Mode::Drain { give_up_after }) = (&reading, self.flow.mode)
             && let Some((fault, _)) = source.fault().or(hold_up.ongoing()).filter(|it| it.1 >= give_up_after)
@@ -190,6 +209,7 @@ impl<'a> Intake<'a> {
 
     fn note_unrouted(&self, events: u64, value: Option<String>) {
         self.meter.unrouted.add(events);
+        self.instruments.total.traffic.dropped.add(events);
         let (name, header) = (&self.planned.name, self.planned.selector.header().unwrap_or_default());
         if self.flow.is_warning_due(&format!("{name}.selector")) {
             let which = value.map_or(format!("with no {header}"), |value| format!("whose {header} is {value:?}"));
@@ -213,7 +233,8 @@ impl<'a> Intake<'a> {
         let mut gate = self.gate.lock();
         gate.is_closed |= is_last;
         self.delivery.bar(gate.next);
-        self.source.lock().progress()
+        self.instruments.uncommitted.begin_round();
+        self.instruments.reading.during(|| self.source.lock().progress())
     }
 
     /// Waits until all that is before the line is in the channels, and returns its tally.

@@ -1,25 +1,7 @@
-//! Live counts for each part of a flow. Unlike a tally, they count work that a rewind repeats again.
-
-use std::sync::atomic::{AtomicU64, Ordering};
+//! Each part's counts as Flume keeps them: since the flow started, and with the work that a rewind repeats.
 
 use super::FlowPlan;
-
-#[derive(Default)]
-pub struct Count(AtomicU64);
-
-impl Count {
-    pub fn add(&self, more: u64) {
-        self.0.fetch_add(more, Ordering::Relaxed);
-    }
-
-    pub fn get(&self) -> u64 {
-        self.0.load(Ordering::Relaxed)
-    }
-
-    pub fn set(&self, count: u64) {
-        self.0.store(count, Ordering::Relaxed);
-    }
-}
+use crate::vitals::Count;
 
 /// In the order of the plan's parts.
 pub struct Meters {

@@ -11,12 +11,14 @@ mod estate;
 mod flume_metrics;
 mod group;
 mod home;
+mod instruments;
 mod intake;
 mod kafka_advice;
 mod meters;
 mod observe;
 mod outlet;
 mod plan;
+mod problems;
 mod publisher;
 mod queue;
 mod reference;
@@ -26,6 +28,7 @@ mod roster;
 mod schedule;
 mod selector;
 mod tally;
+mod vitals;
 mod wiring;
 
 use std::collections::HashMap;
@@ -44,6 +47,8 @@ pub use self::estate::{Estate, Sources};
 pub use self::flume_metrics::FlumeMetrics;
 use self::home::Home;
 pub use self::home::ledger_in;
+use self::instruments::Instruments;
+pub use self::instruments::Totals;
 use self::meters::Meters;
 use self::outlet::LeftOut;
 pub use self::plan::{FlowPlan, PlannedChannel, PlannedSink, PlannedSource, Role};
@@ -55,7 +60,7 @@ use self::tally::Tallies;
 pub use self::tally::Tally;
 use crate::component::Context;
 use crate::fault::{Fault, Throttle};
-use crate::ledger::{Checkpoint, Enrolment, LedgerError, Writer};
+use crate::ledger::{Checkpoint, Enrolment, LedgerError, Snapshot, Writer};
 use crate::source::kafka::Cluster;
 use crate::source::{Hopeless, Source, Start};
 use crate::store::{Location, Stores};
@@ -91,6 +96,7 @@ pub struct Flow {
     /// Of what is committed.
     tallies: Mutex<Tallies>,
     meters: Meters,
+    instruments: Instruments,
     /// One for each sink.
     seats: Vec<Seat>,
     fault: Fault,
@@ -112,6 +118,7 @@ impl Flow {
         mode: Mode,
         agent: &str,
         stop: &Stop,
+        totals: &Totals,
     ) -> Self {
         Self {
             stores: plan.stores(context),
@@ -120,6 +127,7 @@ impl Flow {
             hold_ups: plan.sources.iter().map(|source| Fault::new(&source.name)).collect(),
             seats: plan.sinks.iter().map(|sink| Seat::new(&sink.name)).collect(),
             meters: Meters::new(&plan),
+            instruments: Instruments::new(&plan, &sources, totals),
             completion: Completion::new(&plan),
             plan,
             mode,
@@ -140,6 +148,7 @@ impl Flow {
     }
 
     pub fn close(self) -> (FlowPlan, Sources) {
+        self.follow_last_counters();
         (self.plan, Sources(self.sources))
     }
 
@@ -165,7 +174,7 @@ impl Flow {
             // Logs go on rotating while a sink is down.
             scope.spawn(move || {
                 while finished.recv_timeout(TICK).is_err_and(|error| error.is_timeout()) {
-                    self.sources.iter().filter_map(Mutex::try_lock).for_each(|mut source| source.watch());
+                    self.watch_sources();
                 }
             });
             let _running = running;
@@ -176,13 +185,25 @@ impl Flow {
         })
     }
 
+    fn watch_sources(&self) {
+        for (source, instruments) in self.sources.iter().zip(&self.instruments.sources) {
+            if let Some(mut source) = source.try_lock() {
+                let _call = instruments.reading.begin();
+                source.watch();
+                instruments.ask(&**source);
+            }
+        }
+    }
+
     fn supervise(&self) -> Result<()> {
         let (mut latest, mut has_had_last_try): (Option<Arc<Writer>>, _) = (None, false);
         loop {
+            let starting = self.instruments.starting.begin();
             let attempt = self.home().and_then(|home| {
                 let writer = latest.insert(self.register(home)?);
                 self.recover(home, writer)?;
                 completion::enlist(self, writer)?;
+                drop(starting);
                 attempt::run(self, writer)
             });
             // The group is left last, so that whoever takes over finds the files published.
@@ -243,16 +264,15 @@ impl Flow {
         }
         // What the sources have found is recorded first, whether or not the sinks can be reached.
         if !checkpoint.is_empty() {
-            self.commit(writer, &checkpoint)?;
+            self.tell_of_commit(&*writer.commit(&checkpoint)?)?;
         }
         self.muster(writer)?;
         Ok(writer.prepare_staging(&self.home_folder())?)
     }
 
-    fn commit(&self, writer: &Writer, checkpoint: &Checkpoint) -> Result<()> {
-        let snapshot = writer.commit(checkpoint)?;
-        self.completion.committed(&snapshot);
-        self.plan.sinks.iter().for_each(|sink| sink.plan.committed(&snapshot));
+    fn tell_of_commit(&self, snapshot: &Snapshot) -> Result<()> {
+        self.completion.committed(snapshot);
+        self.plan.sinks.iter().for_each(|sink| sink.plan.committed(snapshot));
         for (planned, source) in self.plan.sources.iter().zip(&self.sources) {
             source.lock().committed(snapshot.partitions(&self.plan.ledger_key(planned)))?;
         }

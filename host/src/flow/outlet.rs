@@ -9,6 +9,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender};
 
+use super::instruments::SinkInstruments;
 use super::meters::SinkMeter;
 use super::roster::Persistence;
 use super::schedule::Schedule;
@@ -20,6 +21,7 @@ use crate::ledger::{FileId, FileRecord, Writer};
 use crate::sink::Sink;
 use crate::store::Location;
 use crate::turnstile::Cancelled;
+use crate::vitals::{TrafficMeter, Volume};
 
 /// In batches. Enough to ride out a write, and it bounds memory when a sink stalls.
 const QUEUE_LENGTH: usize = 4;
@@ -59,6 +61,9 @@ pub struct Outlet<'a> {
     /// Of the sink, in the flow's plan.
     index: usize,
     meter: &'a SinkMeter,
+    instruments: &'a SinkInstruments,
+    /// Of the channel that it takes from.
+    channel: &'a TrafficMeter,
     sink: Box<dyn Sink + 'a>,
     dead_letters: DeadLetters,
     queue: Receiver<Message>,
@@ -74,10 +79,26 @@ impl<'a> Outlet<'a> {
         let (feed, queue) = crossbeam_channel::bounded(length);
         let (answers, answered) = crossbeam_channel::bounded(1);
         let patience = Persistence { flow, sink: index, is_over, stopping_since: Default::default() };
-        let sink = flow.plan.sinks[index].plan.start(writer, Box::new(patience));
+        let mut sink = flow.plan.sinks[index].plan.start(writer, Box::new(patience));
+        let instruments = &flow.instruments.sinks[index];
+        let channel = &flow.instruments.channels[flow.plan.channel_index_of(index)].traffic;
+        sink.report_to(&instruments.total.files);
+        *instruments.feed.lock() = Some(feed.clone());
         let (meter, dead_letters) = (&flow.meters.sinks[index], DeadLetters::new(writer, &flow.home_folder()));
         (
-            Self { flow, index, meter, sink, dead_letters, queue, answers, tally: Tally::default(), is_over },
+            Self {
+                flow,
+                index,
+                meter,
+                instruments,
+                channel,
+                sink,
+                dead_letters,
+                queue,
+                answers,
+                tally: Tally::default(),
+                is_over,
+            },
             Link { queue: feed, answers: answered },
         )
     }
@@ -89,8 +110,11 @@ impl<'a> Outlet<'a> {
     pub fn run(&mut self, schedule: &Schedule) -> Result<()> {
         let mut next_tick = Instant::now() + TICK;
         while !self.is_over.load(Ordering::Relaxed) {
-            match self.queue.recv_deadline(next_tick) {
+            let message = self.queue.recv_deadline(next_tick);
+            let _call = self.instruments.writing.begin();
+            match message {
                 Ok(Message::Events(batch)) => {
+                    self.channel.went_out(Volume::of(&batch));
                     self.meter.offered.add(batch.len() as u64);
                     self.write(&batch)?;
                     self.meter.taken.add(batch.len() as u64);
@@ -123,6 +147,7 @@ impl<'a> Outlet<'a> {
     fn call<T>(&mut self, call: impl FnOnce(&mut dyn Sink) -> Result<T>) -> Result<T> {
         call(&mut *self.sink).or_else(|error| {
             self.meter.failures.add(1);
+            self.instruments.total.traffic.errors.add(1);
             // One that gave up because the attempt was over has not failed for good.
             let is_left_out = !self.is_over.load(Ordering::Relaxed) && self.flow.leave_out(self.index, &error);
             if is_left_out { Err(LeftOut.into()) } else { Err(error).context(self.name().to_owned()) }
@@ -130,13 +155,19 @@ impl<'a> Outlet<'a> {
     }
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
+        let (total, volume) = (&self.instruments.total, Volume::of(batch));
+        total.traffic.came_in(volume);
+        total.lateness.note(batch);
         let refused = self.call(|sink| sink.write(batch))?;
+        total.traffic.went_out(volume.without(Volume::of_letters(&refused)));
+        total.traffic.rejected.add(refused.len() as u64);
         self.tally.written += (batch.len() - refused.len()) as u64;
         self.bury(&refused)
     }
 
     fn prepare(&mut self, is_last: bool) -> Result<()> {
         let mut files = self.call(|sink| sink.prepare(is_last))?;
+        self.instruments.total.files.closed.begin_round();
         self.tally.files = files.iter().filter(|(_, file)| file.is_closed()).count() as u64;
         files.extend(self.dead_letters.prepare(is_last)?);
         Ok(self.answers.send(Prepared { files, tally: mem::take(&mut self.tally) }).map_err(|_| Cancelled)?)

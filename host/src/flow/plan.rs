@@ -125,6 +125,10 @@ impl FlowPlan {
     }
 
     pub(super) fn channel_of(&self, sink: usize) -> &PlannedChannel {
-        self.channels.iter().find(|channel| channel.sinks().any(|it| it == sink)).expect("every sink has a channel")
+        &self.channels[self.channel_index_of(sink)]
+    }
+
+    pub(super) fn channel_index_of(&self, sink: usize) -> usize {
+        self.channels.iter().position(|channel| channel.sinks().any(|it| it == sink)).expect("every sink has a channel")
     }
 }

@@ -137,12 +137,18 @@ impl<'a> Publisher<'a> {
 
     /// Passes over the files that are `stuck`, and adds those that fail.
     fn move_files(&self, stuck: &mut HashSet<FileId>) -> ledger::Result<()> {
+        let instruments = &self.flow.instruments;
+        let _call = instruments.moving.begin();
+        instruments.unmoved.begin_round();
         let mut files = self.writer.files_to_move();
         files.retain(|(id, _)| !stuck.contains(id));
         let failures = in_parallel(self.writer.by_book(files), |(table, files)| self.book_and_move(table, files));
         // In order, so that the same file is blamed each time, and the fault is seen to be the same.
         let failures: BTreeMap<_, _> = failures.into_iter().flatten().collect();
         stuck.extend(failures.keys().flatten().cloned());
+        if stuck.is_empty() {
+            instruments.unmoved.finish_round();
+        }
         failures.into_values().next().map_or(Ok(()), Err)
     }
 
@@ -155,7 +161,11 @@ impl<'a> Publisher<'a> {
         if let Some(Err(error)) = table.map(|table| self.writer.book(&table, &files)) {
             return vec![(files.into_iter().map(|(id, _)| id).collect(), error)];
         }
-        let failure = |(id, file)| self.writer.move_file(&id, &file).err().map(|error| (vec![id], error));
+        let failure = |(id, file)| {
+            let moved = self.writer.move_file(&id, &file);
+            self.flow.instruments.moving.note_progress();
+            moved.err().map(|error| (vec![id], error))
+        };
         in_parallel(files, failure).into_iter().flatten().collect()
     }
 

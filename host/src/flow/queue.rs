@@ -10,11 +10,13 @@ use super::outlet::{Link, Message};
 use super::{Flow, PlannedChannel};
 use crate::event::{Batch, DeadLetter};
 use crate::turnstile::Cancelled;
+use crate::vitals::{TrafficMeter, Volume};
 
 pub struct Queue<'a> {
     flow: &'a Flow,
     plan: &'a PlannedChannel,
     meter: &'a ChannelMeter,
+    traffic: &'a TrafficMeter,
     links: &'a [Link],
     turn: AtomicUsize,
 }
@@ -22,7 +24,8 @@ pub struct Queue<'a> {
 impl<'a> Queue<'a> {
     pub fn new(flow: &'a Flow, channel: usize, links: &'a [Link]) -> Self {
         let (plan, meter) = (&flow.plan.channels[channel], &flow.meters.channels[channel]);
-        Self { flow, plan, meter, links, turn: AtomicUsize::new(0) }
+        let traffic = &flow.instruments.channels[channel].traffic;
+        Self { flow, plan, meter, traffic, links, turn: AtomicUsize::new(0) }
     }
 
     /// Why its sources must wait.
@@ -33,11 +36,13 @@ impl<'a> Queue<'a> {
     /// Returns how many events it has missed, which only an optional channel does.
     pub fn put(&self, batch: Arc<Batch>) -> Result<u64, Cancelled> {
         let events = batch.len() as u64;
+        self.traffic.came_in(Volume::of(&batch));
         let is_working = |sink: &&usize| self.flow.seats[**sink].is_working();
         let working = self.plan.takers.iter().filter_map(|sinks| sinks.iter().find(is_working));
         let mut feeds: Vec<_> = working.map(|&sink| &self.links[sink].queue).collect();
         if self.plan.is_optional && (feeds.is_empty() || self.sinks_pressure().is_some()) {
             self.meter.missed.add(events);
+            self.traffic.dropped.add(events);
             return Ok(events);
         }
         // A sink has just failed, and the flow is about to rewind.

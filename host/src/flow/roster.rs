@@ -148,7 +148,10 @@ impl Flow {
     fn probe(&self, sink: usize, writer: &Writer) -> Result<()> {
         let (planned, meter) = (&self.plan.sinks[sink], &self.meters.sinks[sink]);
         let staged = planned.root.iter().try_for_each(|root| Ok(writer.prepare_staging(root)?));
-        staged.and_then(|()| planned.plan.probe()).inspect_err(|_| meter.failed_probes.add(1))
+        staged.and_then(|()| planned.plan.probe()).inspect_err(|_| {
+            meter.failed_probes.add(1);
+            self.instruments.sinks[sink].total.traffic.errors.add(1);
+        })
     }
 
     pub(super) fn can_spare(&self, sink: usize) -> bool {
@@ -178,6 +181,7 @@ impl Patience for Persistence<'_> {
         }
         let fault = &flow.seats[sink].fault;
         flow.meters.sinks[sink].failures.add(1);
+        flow.instruments.sinks[sink].total.traffic.errors.add(1);
         fault.raise(format!("{error:#}. It will be tried again"));
         let lasted = fault.ongoing().map(|(_, lasted)| lasted).unwrap_or_default();
         let retry_at = Instant::now() + super::retry_pause(lasted);
@@ -203,6 +207,7 @@ impl Patience for Persistence<'_> {
     }
 
     fn recovered(&self) {
+        self.flow.instruments.sinks[self.sink].writing.note_progress();
         self.flow.seats[self.sink].fault.clear();
     }
 }

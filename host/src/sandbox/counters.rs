@@ -33,7 +33,11 @@ impl Counters {
         all_fit
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.0.iter().map(|(name, &count)| (name.as_str(), count))
+    }
+
     pub fn to_vec(&self) -> Vec<(String, u64)> {
-        self.0.iter().map(|(name, &count)| (name.clone(), count)).collect()
+        self.iter().map(|(name, count)| (name.to_owned(), count)).collect()
     }
 }

@@ -8,6 +8,7 @@ use wasmtime_wasi::I32Exit;
 
 use super::limits::{Limits, OutOfMemory};
 use super::log::printable;
+use crate::vitals::LAST_WORDS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -80,7 +81,7 @@ impl Failure {
             Self::invalid(root)
         };
         if let Some(words) = last_words {
-            failure.what += &format!(", after saying: {words}");
+            failure.what += &format!("{LAST_WORDS}: {words}");
         }
         let frames = backtrace.map(WasmBacktrace::frames).unwrap_or_default();
         failure.backtrace = frames.iter().map(function_name).collect();

@@ -9,6 +9,7 @@ use super::counters::{Counters, MAX_NAME_BYTES, MAX_NAMES};
 use super::log::Log;
 use super::{Limits, Module, Sandbox};
 use crate::fault::Throttle;
+use crate::vitals::GuestMeter;
 
 /// What the configuration says about a guest.
 #[derive(Clone, Debug)]
@@ -28,13 +29,23 @@ pub struct Guest {
     pub setup: Setup,
     pub(super) log: Log,
     counters: Mutex<Counters>,
+    /// Its interceptor's, which outlasts it.
+    pub(super) meter: Arc<GuestMeter>,
     bad_counter: Throttle,
 }
 
 impl Guest {
-    pub fn new(sandbox: &Sandbox, module: Arc<Module>, setup: Setup) -> Arc<Self> {
+    pub fn new(sandbox: &Sandbox, module: Arc<Module>, setup: Setup, meter: Arc<GuestMeter>) -> Arc<Self> {
         let (sandbox, log) = (sandbox.clone(), Log::new(setup.name.clone()));
-        Arc::new(Self { sandbox, module, setup, log, counters: Mutex::default(), bad_counter: Throttle::default() })
+        Arc::new(Self {
+            sandbox,
+            module,
+            setup,
+            log,
+            counters: Mutex::default(),
+            meter,
+            bad_counter: Throttle::default(),
+        })
     }
 
     pub fn counters(&self) -> Vec<(String, u64)> {
@@ -42,6 +53,7 @@ impl Guest {
     }
 
     pub(super) fn add_counts(&self, counts: &mut Counters) {
+        counts.iter().for_each(|(name, count)| self.meter.counters.add(name, count));
         if !counts.drain_into(&mut self.counters.lock()) {
             self.warn_of_bad_counter();
         }

@@ -34,7 +34,7 @@ impl State {
         let (voice, stillness) = (Voice::new(guest.clone()), guest.sandbox.stillness());
         let fresh = || fastrand::Rng::with_seed(getrandom::u64().unwrap_or_else(|_| fastrand::u64(..)));
         Self {
-            memory: MemoryBudget::new(guest.setup.limits.memory),
+            memory: MemoryBudget::new(guest.setup.limits.memory, guest.meter.clone()),
             wasi: Wasi::new(&voice, stillness),
             voice,
             counts: Counters::default(),

@@ -1,8 +1,11 @@
 //! How much a guest may take.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use wasmtime::ResourceLimiter;
+
+use crate::vitals::GuestMeter;
 
 /// Guests run on the caller's stack, and this leaves most of a 2 MiB one to the host.
 pub const STACK_BYTES: usize = 512 * 1024;
@@ -26,11 +29,12 @@ pub struct OutOfMemory;
 pub struct MemoryBudget {
     used: usize,
     limit: usize,
+    meter: Arc<GuestMeter>,
 }
 
 impl MemoryBudget {
-    pub fn new(limit: usize) -> Self {
-        Self { used: 0, limit }
+    pub fn new(limit: usize, meter: Arc<GuestMeter>) -> Self {
+        Self { used: 0, limit, meter }
     }
 
     pub fn used(&self) -> usize {
@@ -40,7 +44,14 @@ impl MemoryBudget {
     /// Traps where it could refuse: a guest would report a refusal as some other fault, or blame the event.
     fn take(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         self.used = self.used.checked_add(bytes).filter(|&used| used <= self.limit).ok_or(OutOfMemory)?;
+        self.meter.memory_bytes.add(bytes as u64);
         Ok(true)
+    }
+}
+
+impl Drop for MemoryBudget {
+    fn drop(&mut self) {
+        self.meter.memory_bytes.subtract(self.used as u64);
     }
 }
 

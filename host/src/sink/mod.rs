@@ -25,6 +25,7 @@ use crate::component::Type;
 use crate::event::{Batch, DeadLetter};
 use crate::ledger::{FileId, FileRecord, Snapshot, Urgency, Writer};
 use crate::store::{HdfsOptions, Location};
+use crate::vitals::FileMeter;
 use crate::zone::Zone;
 
 pub const TYPES: &[Type<Box<dyn SinkPlan>>] = &[
@@ -137,6 +138,9 @@ impl dyn Patience + '_ {
 pub trait Sink: Send {
     /// Returns the events that it can never take.
     fn write(&mut self, batch: &Batch) -> anyhow::Result<Vec<DeadLetter>>;
+
+    /// For one that writes files, before its first event.
+    fn report_to(&mut self, _meter: &Arc<FileMeter>) {}
 
     /// Called several times a second, with or without traffic.
     fn tick(&mut self) -> anyhow::Result<()> {

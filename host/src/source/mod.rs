@@ -26,6 +26,7 @@ use crate::component::Type;
 use crate::config::{Bytes, Invalid, Section};
 use crate::event::{Batch, DeadLetter};
 use crate::ledger::{Partitions, Update, Urgency};
+use crate::vitals::Lag;
 
 /// How much of an event that is too long its dead letter keeps.
 const KEPT_OF_LONG_EVENT: usize = 1024 * 1024;
@@ -197,6 +198,16 @@ pub trait Source: Send {
 
     /// How much is left to read, in the source's own unit.
     fn backlog(&self) -> u64;
+
+    /// The backlog, with its unit.
+    fn lag(&self) -> Lag {
+        Lag { amount: self.backlog(), ..Lag::default() }
+    }
+
+    /// For the exit of a durable channel that has a capacity, the share of it that is used.
+    fn fill(&self) -> Option<f64> {
+        None
+    }
 
     fn counters(&self) -> Vec<(String, u64)>;
 }

@@ -10,6 +10,7 @@ mod reload;
 mod shadow;
 mod shelf;
 mod status;
+mod vitals;
 mod watch;
 
 use std::sync::Arc;

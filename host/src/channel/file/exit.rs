@@ -226,6 +226,10 @@ impl Source for Taker {
         self.log.contents.lock().end().map_or(0, |end| end.saturating_sub(self.reader.position.event))
     }
 
+    fn fill(&self) -> Option<f64> {
+        Some((self.log.size().ok()? as f64 / self.settings.capacity as f64).min(1.0))
+    }
+
     fn counters(&self) -> Vec<(String, u64)> {
         let name = &self.settings.name;
         vec![(format!("{name}.lost-events"), self.lost_events), (format!("{name}.damaged-bytes"), self.damaged_bytes)]

@@ -41,6 +41,7 @@ pub fn of_run(arguments: &run::Arguments) -> String {
     words.extend(paths.map(|(flag, path)| format!("{flag} {}", quoted(&path.to_string_lossy()))));
     words.extend(configuration.agent.iter().map(|name| format!("-n {}", quoted(name))));
     words.extend(configuration.properties.iter().map(|pair| quoted(&format!("-D{}", without_secret(pair)))));
+    words.extend(arguments.http.iter().map(|address| format!("--http {}", quoted(&address.to_string()))));
     let flags = [
         ("--no-reload-conf", arguments.no_reload_conf),
         ("--skip-broken", arguments.skip_broken),

@@ -91,7 +91,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 fn check(module: &[u8]) -> Result<()> {
     let sandbox = Sandbox::new(Facts { agent: String::new(), zone: Zone::UTC }, None)?;
     let setup = Setup { name: "the guest".into(), settings: BTreeMap::new(), data: BTreeMap::new(), limits: LIMITS };
-    match Instance::start(&Guest::new(&sandbox, sandbox.load(module).map_err(explain)?, setup)) {
+    match Instance::start(&Guest::new(&sandbox, sandbox.load(module).map_err(explain)?, setup, Default::default())) {
         Ok(instance) => instance.close(),
         Err(StartError::Refused(_)) => {}
         Err(StartError::Failed(failure)) => tracing::warn!("with no settings, it does not start: {failure}"),

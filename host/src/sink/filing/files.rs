@@ -9,13 +9,14 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::schemas::Schemas;
-use super::{Filing, Layout, Rolling, Route};
+use super::{Filing, Layout, Rolling, Route, partition_of};
 use crate::event::{Batch, DeadLetter, TIMESTAMP, parse_timestamp};
 use crate::format::Encoder;
 use crate::format::avro::Schema;
 use crate::ledger::{FileId, FileRecord, Names, StagedFile, Urgency, Writer};
 use crate::sink::Sink;
 use crate::store::{Access, Location, in_parallel};
+use crate::vitals::FileMeter;
 
 const FRAME_BYTES: usize = 256 * 1024;
 /// For the unwritten events of all open files together.
@@ -33,6 +34,7 @@ pub struct Files<'a> {
     open: HashMap<Slot, Output>,
     rolled: Vec<Output>,
     closed: Vec<(FileId, FileRecord)>,
+    meter: Arc<FileMeter>,
 }
 
 /// What the events of one file have in common.
@@ -69,7 +71,7 @@ impl Output {
     /// The key of the rule that allows no further event.
     fn filled(&self, rolling: &Rolling) -> Option<&'static str> {
         if self.room.is_some_and(|room| self.encoder.buffered() as u64 >= room) {
-            return Some("its block is full, and a DataNode is failing");
+            return Some("failing-datanode");
         }
         let by_count = rolling.events.is_some_and(|limit| self.events >= limit).then_some("hdfs.rollCount");
         by_count.or(rolling.bytes.is_some_and(|limit| self.body_bytes >= limit).then_some("hdfs.rollSize"))
@@ -85,7 +87,16 @@ impl Output {
 impl<'a> Files<'a> {
     pub(super) fn new(sink: &'a Filing, layout: &'a dyn Layout, writer: Arc<Writer>) -> Self {
         let schemas = sink.schema_rules.as_ref().map(Schemas::new);
-        Self { sink, layout, schemas, writer, open: HashMap::default(), rolled: Vec::new(), closed: Vec::new() }
+        Self {
+            sink,
+            layout,
+            schemas,
+            writer,
+            open: HashMap::default(),
+            rolled: Vec::new(),
+            closed: Vec::new(),
+            meter: Arc::default(),
+        }
     }
 
     fn append(&mut self, slot: Slot, batch: &Batch, events: &[u32], now: i64) -> Result<()> {
@@ -140,7 +151,8 @@ impl<'a> Files<'a> {
         output.map_or(Ok(()), |output| self.roll(output, "hdfs.maxOpenFiles"))
     }
 
-    fn roll(&mut self, output: Output, reason: &str) -> Result<()> {
+    fn roll(&mut self, output: Output, reason: &'static str) -> Result<()> {
+        self.meter.note_roll(reason, output.opened);
         let (sink, file) = (&self.sink.name, output.file.published_name());
         tracing::debug!("{sink}: rolled {file} after {} events: {reason}", output.events);
         self.rolled.push(output);
@@ -149,7 +161,9 @@ impl<'a> Files<'a> {
 
     fn close_rolled(&mut self) -> Result<()> {
         let close = |mut output: Output| output.flush().and_then(|()| Ok(output.file.close()?));
-        for closed in in_parallel(mem::take(&mut self.rolled), close) {
+        for closed in
+            in_parallel(mem::take(&mut self.rolled), |it| close(it).inspect(|_| self.meter.calls.note_progress()))
+        {
             self.closed.push(closed?);
         }
         Ok(())
@@ -173,7 +187,11 @@ impl Sink for Files<'_> {
         let schemas = self.schemas.as_mut().map(|schemas| schemas.of_each_event(batch)).transpose()?;
         let schema_of = |event: u32| schemas.as_ref().map(|schemas| schemas[event as usize].as_ref()).transpose();
         let mut refused = Vec::new();
-        for Route { bucket, events } in self.layout.route(batch, now) {
+        let routes = self.layout.route(batch, now);
+        self.meter.note_events(
+            routes.iter().filter_map(|it| Some((partition_of(it.bucket.as_ref().ok()?), it.events.len()))),
+        );
+        for Route { bucket, events } in routes {
             for events in events.chunk_by(|&one, &next| schema_of(one) == schema_of(next)) {
                 match (&bucket, schema_of(events[0])) {
                     (Ok(bucket), Ok(schema)) => {
@@ -190,7 +208,12 @@ impl Sink for Files<'_> {
         Ok(refused)
     }
 
+    fn report_to(&mut self, meter: &Arc<FileMeter>) {
+        self.meter = meter.clone();
+    }
+
     fn tick(&mut self) -> Result<()> {
+        self.meter.note_open(self.open.values().map(|output| output.opened));
         let (rolling, now) = (&self.sink.rolling, Instant::now());
         let expired: Vec<_> = self.open.extract_if(|_, output| output.expired(rolling, now).is_some()).collect();
         expired.into_iter().try_for_each(|(_, output)| {
@@ -214,12 +237,14 @@ impl Sink for Files<'_> {
 
     fn prepare(&mut self, close_all: bool) -> Result<Vec<(FileId, FileRecord)>> {
         if close_all {
-            mem::take(&mut self.open).into_values().try_for_each(|output| self.roll(output, "the flow is stopping"))?;
+            mem::take(&mut self.open).into_values().try_for_each(|output| self.roll(output, "stop"))?;
         }
+        self.meter.note_open(self.open.values().map(|output| output.opened));
         self.close_rolled()?;
         let mut records = mem::take(&mut self.closed);
         let changed = self.open.values_mut().filter(|output| output.encoder.buffered() > 0 || !output.file.is_synced());
-        for synced in in_parallel(changed, |output| output.flush().and_then(|()| Ok(output.file.sync()?))) {
+        let sync = |output: &mut Output| output.flush().and_then(|()| Ok(output.file.sync()?));
+        for synced in in_parallel(changed, |output| sync(output).inspect(|_| self.meter.calls.note_progress())) {
             records.extend(synced?);
         }
         Ok(records)

@@ -38,6 +38,10 @@ pub struct Route {
     pub events: Vec<u32>,
 }
 
+pub fn partition_of(bucket: &str) -> &str {
+    bucket.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
 pub struct Filing {
     pub name: String,
     pub root: Location,

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub use self::folders::Folders;
 pub use self::keys::configure;
 use self::route::Router;
-use super::filing::{Filing, Layout, Route};
+use super::filing::{Filing, Layout, Route, partition_of};
 use super::{Description, Files, PathTime, Patience, Sink, SinkPlan};
 use crate::complete::Partitioning;
 use crate::event::Batch;
@@ -68,10 +68,6 @@ impl Layout for HdfsSink {
     fn final_name(&self, bucket: &str, stamp: i64, serial: &str) -> String {
         format!("{bucket}.{stamp}{serial}{}", self.extension)
     }
-}
-
-fn partition_of(bucket: &str) -> &str {
-    bucket.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
 impl SinkPlan for HdfsSink {

@@ -13,6 +13,7 @@ use super::Settings;
 use super::group::Group;
 use super::lines::{Line, Lines};
 use crate::source::push::{Inbox, Parcel};
+use crate::vitals::LAST_WORDS;
 
 /// How long a command has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -56,7 +57,7 @@ impl<'a> Run<'a> {
         (0..2).try_for_each(|_| self.pump(&mut space))?;
         match status.filter(|status| !status.success() && stopped_at.is_none()) {
             Some(status) if self.last_complaint.is_empty() => bail!("it ended with {status}"),
-            Some(status) => bail!("it ended with {status}, after saying {:?}", self.last_complaint),
+            Some(status) => bail!("it ended with {status}{LAST_WORDS} {:?}", self.last_complaint),
             None => Ok(()),
         }
     }

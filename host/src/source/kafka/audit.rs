@@ -14,11 +14,13 @@ use parking_lot::Mutex;
 use super::topic_ids::TopicIds;
 use super::{Cluster, Commit, Kafka, Offsets, Partition, topics_of};
 use crate::fault::{Fault, Throttle};
+use crate::vitals::Lag;
 
 const AUDIT_EVERY: Duration = Duration::from_secs(5);
 /// How long a start waits for a partition to get a leader, before it goes on with the others.
 const ELECTION: Duration = Duration::from_secs(5);
 const RETENTION_IS_READ_EVERY: Duration = Duration::from_secs(600);
+const CLOSE_TO_RETENTION: f64 = 0.8;
 
 #[derive(Default)]
 pub struct Findings {
@@ -31,6 +33,8 @@ pub struct Findings {
     /// The end of every partition at the first audit after that.
     pub at_seal: Option<Offsets>,
     pub ends: Offsets,
+    /// Of the whole group, by its commits.
+    pub lag: Lag,
     /// Why the agent must stop, if it has a ledger.
     pub intruder: Option<String>,
     /// Why `at_seal` lacks a listed topic, or a partition.
@@ -160,23 +164,44 @@ impl Auditor {
     fn watch_retention(&mut self, behind: &Offsets, ends: &Offsets) -> Result<()> {
         let partitions: Vec<_> = behind.keys().cloned().collect();
         let starts = self.cluster.earliest(&partitions)?;
-        // Where records are being removed already, by whatever rule, a tenth of the log is a thin margin.
-        let mut close =
-            starts.into_iter().find(|(it, start)| *start > 0 && (behind[it] - start) * 10 < ends[it] - start);
+        let backlog = |partition: &Partition| ends[partition] - behind[partition];
+        // Where records are being removed already, by whatever rule, the log is about as long as it may be.
+        let trimmed = starts.into_iter().filter(|(_, start)| *start > 0);
+        let mut shares =
+            Vec::from_iter(trimmed.map(|(it, start)| (backlog(&it) as f64 / (ends[&it] - start).max(1) as f64, it)));
         for (topic, millis) in self.retention(ends).into_iter().filter(|_| !behind.is_empty()) {
-            let of_topic: Vec<_> = partitions.iter().filter(|partition| partition.topic == topic).cloned().collect();
-            let safe = self.cluster.at_time(&of_topic, chrono::Utc::now().timestamp_millis() - millis / 5 * 4)?;
-            close = close.or(safe.into_iter().find(|(partition, safe)| behind[partition] < *safe));
+            shares.extend(self.share_by_age(behind, &topic, millis)?);
         }
-        if let Some((partition, _)) = close.filter(|_| self.retention_warning.is_due()) {
+        let worst = shares.into_iter().max_by(|one, other| one.0.total_cmp(&other.0));
+        self.findings.lock().lag = Lag {
+            amount: partitions.iter().map(|partition| backlog(partition).unsigned_abs()).sum(),
+            retention_used: Some(worst.as_ref().map_or(0.0, |(share, _)| share.min(1.0))),
+            ..Lag::default()
+        };
+        if let Some((_, partition)) =
+            worst.filter(|(share, _)| *share >= CLOSE_TO_RETENTION && self.retention_warning.is_due())
+        {
             tracing::warn!(
                 "{}: {partition} has a backlog of {} records, and Kafka's retention is close to removing the oldest \
                  (help: clear what holds the flow up, add agents, or lengthen the topic's retention)",
                 self.plan.name,
-                ends[&partition] - behind[&partition]
+                backlog(&partition)
             );
         }
         Ok(())
+    }
+
+    /// The age of the topic's oldest undelivered record, in whole tenths of its retention, and where it is.
+    fn share_by_age(&self, behind: &Offsets, topic: &str, millis: i64) -> Result<Option<(f64, Partition)>> {
+        let mut older = Vec::from_iter(behind.keys().filter(|partition| partition.topic == topic).cloned());
+        let (now, mut found) = (chrono::Utc::now().timestamp_millis(), None);
+        for tenths in 1..=10 {
+            let younger = self.cluster.at_time(&older, now - millis / 10 * tenths)?;
+            older.retain(|partition| younger.get(partition).is_some_and(|&first| behind[partition] < first));
+            let Some(partition) = older.first() else { break };
+            found = Some((tenths as f64 / 10.0, partition.clone()));
+        }
+        Ok(found)
     }
 
     fn retention(&mut self, ends: &Offsets) -> BTreeMap<String, i64> {

@@ -12,6 +12,7 @@ use super::{Cluster, Ends, Kafka, Offsets, Stamp};
 use crate::fault::Fault;
 use crate::ledger::{Partitions, Update, Urgency};
 use crate::source::{Hopeless, Purpose, Reading, Source, Start};
+use crate::vitals::Lag;
 
 const PAUSE: Duration = Duration::from_millis(10);
 
@@ -157,6 +158,12 @@ impl Source for KafkaSource {
             .into_iter()
             .filter_map(|(partition, next)| u64::try_from(ends.get(&partition)? - next).ok());
         behind.sum()
+    }
+
+    fn lag(&self) -> Lag {
+        let of_group = self.audit.findings.lock().lag;
+        // While its flow is down it has no share of the partitions.
+        if self.session.is_some() { Lag { amount: self.backlog(), ..of_group } } else { of_group }
     }
 
     fn counters(&self) -> Vec<(String, u64)> {

@@ -13,6 +13,7 @@ use super::queue::{Next, Queue};
 use crate::ledger::{Partitions, Update, Urgency};
 use crate::lock;
 use crate::source::{Purpose, Reading, Source, Start};
+use crate::vitals::{Lag, LagUnit};
 
 /// So many finished files ask for a checkpoint at once, and reading pauses at the most, which keeps snapshots small.
 const MANY_FILES: usize = 1024;
@@ -131,6 +132,10 @@ impl Source for Spool {
     fn backlog(&self) -> u64 {
         let unread = self.current.iter().map(|(file, cursor)| file.identity.size().saturating_sub(cursor.offset));
         self.queue.bytes + unread.sum::<u64>()
+    }
+
+    fn lag(&self) -> Lag {
+        Lag { amount: self.backlog(), unit: LagUnit::Bytes, ..Lag::default() }
     }
 
     fn counters(&self) -> Vec<(String, u64)> {

@@ -21,6 +21,7 @@ use crate::ledger::{Partitions, Update, Urgency};
 use crate::lock;
 use crate::source::Start;
 use crate::source::{Purpose, Reading, Source, SourcePlan};
+use crate::vitals::{Lag, LagUnit};
 
 /// All of a source's files are one partition: no other agent can take some of them.
 const PARTITION: &str = "files";
@@ -258,6 +259,10 @@ impl Source for Tail {
 
     fn backlog(&self) -> u64 {
         self.watcher.files.all.values().map(Followed::unread).sum()
+    }
+
+    fn lag(&self) -> Lag {
+        Lag { amount: self.backlog(), unit: LagUnit::Bytes, ..Lag::default() }
     }
 
     fn counters(&self) -> Vec<(String, u64)> {

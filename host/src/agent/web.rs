@@ -1,0 +1,103 @@
+//! What `--http` serves. It changes nothing, and all of it is drawn from the agent's vitals.
+
+use std::net::SocketAddr;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, future};
+
+use anyhow::{Context, Result};
+use hyper::header::{ALLOW, CACHE_CONTROL, HeaderValue, X_CONTENT_TYPE_OPTIONS};
+use hyper::{Method, StatusCode};
+
+use super::Agent;
+use crate::net::http::{self, Request, Response};
+use crate::net::{Address, Limits, Listener, Port};
+use crate::vitals::{Vitals, prometheus};
+
+const LIMITS: Limits = Limits { connections: 64, idle: Duration::from_secs(1), stall: Duration::from_secs(10) };
+const TEXT: &str = "text/plain; charset=utf-8";
+
+/// `PORT`, `:PORT` or `HOST:PORT`. Without a host it is loopback, since there is no login.
+#[derive(Clone, Debug)]
+pub struct WebAddress {
+    address: Address,
+    has_host: bool,
+}
+
+impl FromStr for WebAddress {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const HELP: &str = "write a port such as 9464, for this machine only, or HOST:PORT such as 0.0.0.0:9464";
+        let text = text.trim().to_ascii_lowercase();
+        let text = text.strip_prefix("http://").unwrap_or(&text).trim_end_matches('/');
+        let (host, port) = text.rsplit_once(':').unwrap_or(("", text));
+        let is_bare_ipv6 = host.contains(':') && !host.starts_with('[');
+        let port = port.parse().ok().filter(|_| !is_bare_ipv6 && !host.contains('/')).ok_or(HELP)?;
+        let has_host = !host.is_empty();
+        Ok(Self { address: Address::new(Some(if has_host { host } else { "127.0.0.1" }), Port(port)), has_host })
+    }
+}
+
+impl fmt::Display for WebAddress {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.address.fmt(out)
+    }
+}
+
+impl Agent {
+    /// It serves until the process ends.
+    pub fn serve_http(self: &Arc<Self>, at: &WebAddress) -> Result<SocketAddr> {
+        let (agent, listener) = (self.clone(), Listener::new("--http", vec![at.address.clone()], LIMITS, None));
+        let answer = move |request: Request, _| future::ready(tokio::task::block_in_place(|| answer(&agent, &request)));
+        let bound = http::start(&listener, || false, answer).context("--http")?[0];
+        if !at.has_host {
+            tracing::info!("--http: only this machine can reach it. For others too, write 0.0.0.0:{}", bound.port());
+        }
+        Ok(bound)
+    }
+}
+
+fn answer(agent: &Agent, request: &Request) -> Response {
+    let mut response = match *request.method() {
+        Method::GET | Method::HEAD => route(agent, request.uri().path())
+            .unwrap_or_else(|error| http::response(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error:#}\n"))),
+        _ => http::response(StatusCode::METHOD_NOT_ALLOWED, TEXT, "Only GET and HEAD are served\n"),
+    };
+    let headers = [(ALLOW, "GET, HEAD"), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+fn route(agent: &Agent, path: &str) -> Result<Response> {
+    Ok(match path.trim_end_matches('/') {
+        "/healthz" => http::response(StatusCode::OK, TEXT, "ok\n"),
+        "/readyz" => readiness(&agent.vitals()),
+        "/metrics" => http::response(StatusCode::OK, prometheus::CONTENT_TYPE, prometheus::text(&agent.vitals())?),
+        "/vitals" => http::response(StatusCode::OK, "application/json", serde_json::to_vec(&agent.vitals())?),
+        _ => http::response(StatusCode::NOT_FOUND, TEXT, "Try /, /metrics, /healthz or /readyz\n"),
+    })
+}
+
+fn readiness(vitals: &Vitals) -> Response {
+    let reasons: String = vitals.problems.iter().filter(|it| it.is_stuck).map(|it| format!("{it}\n")).collect();
+    match reasons.is_empty() {
+        true => http::response(StatusCode::OK, TEXT, "ok\n"),
+        false => http::response(StatusCode::SERVICE_UNAVAILABLE, TEXT, reasons),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_without_a_host_is_loopback() {
+        let read = |text: &str| text.parse::<WebAddress>().ok().map(|address| address.to_string());
+        assert!(["80", ":80", " 80\r"].iter().all(|text| read(text).as_deref() == Some("127.0.0.1:80")));
+        assert_eq!(read("HTTP://Localhost:80/").as_deref(), Some("localhost:80"));
+        assert_eq!(read("[::1]:80").as_deref(), Some("[::1]:80"));
+        assert!(["", "host", "host:", "::1", "65536", "https://host:80"].iter().all(|text| read(text).is_none()));
+    }
+}

@@ -1,0 +1,113 @@
+//! Reads a flow's instruments. It never asks a source or a sink anything that could make it wait.
+
+use super::instruments::Answer;
+use super::{Flow, Role};
+use crate::vitals::{ChannelRole, ChannelVitals, FlowVitals, Problem, SinkVitals, SourceVitals, Traffic};
+
+impl Flow {
+    pub fn vitals(&self) -> (FlowVitals, Vec<Problem>) {
+        let (instruments, problems) = (&self.instruments, self.problems());
+        self.follow_counters_of_sinks();
+        // The ends of a durable channel are shown as that channel.
+        let sources = (0..self.plan.sources.len()).filter(|_| self.plan.exit().is_none());
+        let sinks = (0..self.plan.sinks.len()).filter(|&sink| self.plan.channel_of(sink).role != Role::Entrance);
+        let vitals = FlowVitals {
+            name: self.plan.name.clone(),
+            is_stuck: problems.iter().any(|problem| problem.is_stuck),
+            rewinds: instruments.total.rewinds.get(),
+            checkpoints: instruments.total.checkpoints.get(),
+            checkpoint_seconds: instruments.total.checkpoint_micros.get() as f64 / 1e6,
+            checkpoint_age_seconds: instruments.last_checkpoint.lock().elapsed().as_secs_f64(),
+            unpublished_age_seconds: instruments.unpublished_since().map_or(0.0, |it| it.elapsed().as_secs_f64()),
+            sources: sources.map(|source| self.source_vitals(source)).collect(),
+            channels: (0..self.plan.channels.len()).map(|channel| self.channel_vitals(channel)).collect(),
+            sinks: sinks.map(|sink| self.sink_vitals(sink)).collect(),
+        };
+        (vitals, problems)
+    }
+
+    /// Before the parts are let go, with what they have counted since they were last asked.
+    pub(super) fn follow_last_counters(&self) {
+        self.follow_counters_of_sinks();
+        for (source, instruments) in self.sources.iter().zip(&self.instruments.sources) {
+            instruments.total.counters.follow(&source.lock().counters());
+        }
+    }
+
+    fn follow_counters_of_sinks(&self) {
+        for (sink, instruments) in self.plan.sinks.iter().zip(&self.instruments.sinks) {
+            instruments.total.counters.follow(&sink.plan.counters());
+        }
+    }
+
+    fn source_vitals(&self, index: usize) -> SourceVitals {
+        let (planned, instruments) = (&self.plan.sources[index], &self.instruments.sources[index]);
+        SourceVitals {
+            name: planned.name.clone(),
+            r#type: planned.plan.describe().r#type.to_owned(),
+            interceptors: planned.chain.vitals(),
+            channels: planned.channels.iter().map(|&channel| self.plan.channels[channel].name.clone()).collect(),
+            traffic: instruments.total.traffic.read(),
+            committed: instruments.total.committed.get(),
+            lag: instruments.answer.lock().as_ref().map(|answer| answer.lag),
+            counters: instruments.total.counters.read(),
+        }
+    }
+
+    fn channel_vitals(&self, index: usize) -> ChannelVitals {
+        let (planned, instruments) = (&self.plan.channels[index], &self.instruments);
+        let (name, traffic) = (planned.name.clone(), instruments.channels[index].traffic.read());
+        let sinks = planned.sinks().map(|sink| self.plan.sinks[sink].name.clone()).collect();
+        let queued = self.meters.queued_in(&self.plan, index);
+        match planned.role {
+            Role::Queue | Role::QueueForDisk => {
+                let (queued, fill) = (Some(queued), Some(self.queue_fill(index)));
+                ChannelVitals { name, sinks, traffic, queued, fill, ..ChannelVitals::default() }
+            }
+            Role::Entrance => {
+                let end = &instruments.sinks[planned.takers[0][0]].total;
+                let Traffic { rejected, errors, .. } = end.traffic.read();
+                let traffic = Traffic { events_out: 0, bytes_out: 0, rejected, errors, ..traffic };
+                let (role, counters) = (ChannelRole::Entrance, end.counters.read());
+                ChannelVitals { name, role, traffic, counters, ..ChannelVitals::default() }
+            }
+            Role::Exit => {
+                let end = &instruments.sources[0];
+                let (Traffic { rejected, errors, .. }, answer) = (end.total.traffic.read(), end.answer.lock().clone());
+                let (lag, fill) = answer.map(|Answer { lag, fill, .. }| (lag, fill)).unzip();
+                ChannelVitals {
+                    name,
+                    role: ChannelRole::Exit,
+                    sinks,
+                    traffic: Traffic { events_in: 0, bytes_in: 0, rejected, errors, ..traffic },
+                    queued: lag.map(|lag| lag.amount + queued),
+                    fill: fill.flatten(),
+                    lag,
+                    counters: end.total.counters.read(),
+                }
+            }
+        }
+    }
+
+    /// Of the queues of the sinks that take turns now.
+    fn queue_fill(&self, channel: usize) -> f64 {
+        let takers = self.plan.channels[channel].takers.iter();
+        let working = takers.filter_map(|sinks| sinks.iter().find(|&&sink| self.seats[sink].is_working()));
+        let feeds = Vec::from_iter(working.filter_map(|&sink| self.instruments.sinks[sink].feed.lock().clone()));
+        let room: usize = feeds.iter().filter_map(|feed| feed.capacity()).sum();
+        feeds.iter().map(|feed| feed.len()).sum::<usize>() as f64 / room.max(1) as f64
+    }
+
+    fn sink_vitals(&self, index: usize) -> SinkVitals {
+        let (planned, total) = (&self.plan.sinks[index], &self.instruments.sinks[index].total);
+        SinkVitals {
+            name: planned.name.clone(),
+            r#type: planned.plan.describe().r#type.to_owned(),
+            traffic: total.traffic.read(),
+            delivered: total.committed.get(),
+            lateness: total.lateness.read(),
+            files: planned.root.is_some().then(|| total.files.read()),
+            counters: total.counters.read(),
+        }
+    }
+}
