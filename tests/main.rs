@@ -71,3 +71,4 @@ mod swaps;
 mod tables;
 mod tailing;
 mod tarball;
+mod watching;

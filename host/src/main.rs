@@ -23,6 +23,8 @@ mod left_out;
 mod lock;
 mod machine;
 mod net;
+mod overview;
+mod page;
 mod rewrite;
 mod sandbox;
 mod settling;

@@ -52,6 +52,10 @@ impl Process {
         text_of(&self.stderr)
     }
 
+    pub fn stdout(&self) -> String {
+        text_of(&self.stdout)
+    }
+
     pub fn has_exited(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }

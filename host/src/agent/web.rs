@@ -13,6 +13,7 @@ use hyper::{Method, StatusCode};
 use super::Agent;
 use crate::net::http::{self, Request, Response};
 use crate::net::{Address, Limits, Listener, Port};
+use crate::page::Page;
 use crate::vitals::{Vitals, prometheus};
 
 const LIMITS: Limits = Limits { connections: 64, idle: Duration::from_secs(1), stall: Duration::from_secs(10) };
@@ -50,7 +51,9 @@ impl Agent {
     /// It serves until the process ends.
     pub fn serve_http(self: &Arc<Self>, at: &WebAddress) -> Result<SocketAddr> {
         let (agent, listener) = (self.clone(), Listener::new("--http", vec![at.address.clone()], LIMITS, None));
-        let answer = move |request: Request, _| future::ready(tokio::task::block_in_place(|| answer(&agent, &request)));
+        let page = Page::default();
+        let answer =
+            move |request: Request, _| future::ready(tokio::task::block_in_place(|| answer(&agent, &page, &request)));
         let bound = http::start(&listener, || false, answer).context("--http")?[0];
         if !at.has_host {
             tracing::info!("--http: only this machine can reach it. For others too, write 0.0.0.0:{}", bound.port());
@@ -59,9 +62,9 @@ impl Agent {
     }
 }
 
-fn answer(agent: &Agent, request: &Request) -> Response {
+fn answer(agent: &Agent, page: &Page, request: &Request) -> Response {
     let mut response = match *request.method() {
-        Method::GET | Method::HEAD => route(agent, request.uri().path())
+        Method::GET | Method::HEAD => route(agent, page, request.uri().path())
             .unwrap_or_else(|error| http::response(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error:#}\n"))),
         _ => http::response(StatusCode::METHOD_NOT_ALLOWED, TEXT, "Only GET and HEAD are served\n"),
     };
@@ -70,13 +73,14 @@ fn answer(agent: &Agent, request: &Request) -> Response {
     response
 }
 
-fn route(agent: &Agent, path: &str) -> Result<Response> {
+fn route(agent: &Agent, page: &Page, path: &str) -> Result<Response> {
     Ok(match path.trim_end_matches('/') {
         "/healthz" => http::response(StatusCode::OK, TEXT, "ok\n"),
         "/readyz" => readiness(&agent.vitals()),
         "/metrics" => http::response(StatusCode::OK, prometheus::CONTENT_TYPE, prometheus::text(&agent.vitals())?),
         "/vitals" => http::response(StatusCode::OK, "application/json", serde_json::to_vec(&agent.vitals())?),
-        _ => http::response(StatusCode::NOT_FOUND, TEXT, "Try /, /metrics, /healthz or /readyz\n"),
+        other => (page.answer(other, || agent.vitals())?)
+            .unwrap_or_else(|| http::response(StatusCode::NOT_FOUND, TEXT, "Try /, /metrics, /healthz or /readyz\n")),
     })
 }
 

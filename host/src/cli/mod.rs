@@ -24,6 +24,7 @@ mod swap;
 mod table;
 mod table_choice;
 mod target;
+mod top;
 mod r#try;
 mod verify;
 
@@ -75,6 +76,8 @@ enum Command {
     Keys(keys::Arguments),
     /// Show a running agent's flows, faults and guests
     Status(status::Arguments),
+    /// Watch a running agent: its problems, rates, guests and partitions
+    Top(top::Arguments),
     /// Compare a module with a running interceptor on live events, without delivering what it makes
     Shadow(shadow::Arguments),
     /// Replace a running interceptor's module, after a trial on recent events
@@ -119,6 +122,7 @@ pub fn main() -> ExitCode {
         Command::Originals(command) => rewrite::originals::run(&command),
         Command::Keys(arguments) => keys::run(&arguments),
         Command::Status(arguments) => status::run(&arguments),
+        Command::Top(arguments) => top::run(&arguments),
         Command::Shadow(arguments) => shadow::run(&arguments),
         Command::Swap(arguments) => swap::run(&arguments),
         Command::Rollback(arguments) => swap::rollback(&arguments),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -62,6 +63,11 @@ struct Following {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
+    run_and_tell(arguments, &|_| {})
+}
+
+/// `tell` gets the address that `--http` has bound, once commands can reach the agent.
+pub fn run_and_tell(arguments: &Arguments, tell: &dyn Fn(SocketAddr)) -> Result<()> {
     let stop = stop_on_signals()?;
     // Both before the slow part, so that a signal or an edit during it is not missed.
     let hangup = (!arguments.drain).then(note_hangups).transpose()?;
@@ -88,7 +94,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let mode = if arguments.drain { Mode::Drain { give_up_after: *arguments.give_up_after } } else { Mode::Follow };
     let _registration = state.as_ref().and_then(State::register);
     let following = hangup.map(|hangup| Following { replan: planned.replan(&arguments.configuration), files, hangup });
-    let (summary, outcome) = run_agent(planned, state.as_ref(), mode, &stop, following, arguments.http.as_ref())?;
+    let (summary, outcome) = run_agent(planned, state.as_ref(), mode, &stop, following, arguments.http.as_ref(), tell)?;
     let mut out = io::stdout().lock();
     let printed = match (arguments.drain, arguments.json) {
         (false, _) => {
@@ -111,7 +117,7 @@ pub fn prepare(configuration: &Configuration) -> Result<(Planned, Option<State>)
 
 /// The summary counts what was committed, even if the outcome is an error.
 pub fn run_flows(planned: Planned, state: Option<&State>, mode: Mode, stop: &Stop) -> Result<(Summary, Result<()>)> {
-    run_agent(planned, state, mode, stop, None, None)
+    run_agent(planned, state, mode, stop, None, None, &|_| {})
 }
 
 fn run_agent(
@@ -121,6 +127,7 @@ fn run_agent(
     stop: &Stop,
     following: Option<Following>,
     http: Option<&WebAddress>,
+    tell: &dyn Fn(SocketAddr),
 ) -> Result<(Summary, Result<()>)> {
     let state = state.context("the configuration defines no agent")?;
     let identity = Identity::of_this_process(&planned.agent, &planned.files, &state.folder);
@@ -129,7 +136,7 @@ fn run_agent(
     let monitor = Monitor::configure(&planned.context.system)?;
     let agent = Agent::open(charter, planned.into_blueprint())?;
     monitor.map(|monitor| monitor.serve(&agent)).transpose()?;
-    http.map(|address| agent.serve_http(address)).transpose()?;
+    let served = http.map(|address| agent.serve_http(address)).transpose()?;
     let answering = agent.clone();
     let server = agent.start(|| Server::start(&state.folder, move |request, caller| answering.answer(request, caller)));
     if let Err(error) = &server {
@@ -137,6 +144,7 @@ fn run_agent(
     }
     watched.map(|(files, hangup)| agent.watch(files, hangup)).transpose()?;
     agent.report_to_systemd()?;
+    served.into_iter().for_each(tell);
 
     let bar = if matches!(mode, Mode::Drain { .. }) { ProgressBar::new(0) } else { ProgressBar::hidden() };
     bar.set_style(ProgressStyle::with_template("{wide_bar} {percent:>3}%  {eta} left").expect("the template is valid"));

@@ -1,7 +1,7 @@
 //! `weir agent`: `weir run` with the flags of `flume-ng agent`.
 
 mod flume_env;
-mod words;
+pub(super) mod words;
 
 use std::ffi::OsString;
 use std::io::{self, Write};

@@ -58,7 +58,7 @@ pub fn without_secret(pair: &str) -> String {
     }
 }
 
-fn quoted(word: &str) -> String {
+pub fn quoted(word: &str) -> String {
     let is_plain = !word.is_empty() && word.chars().all(|it| it.is_alphanumeric() || "-_./=,:@".contains(it));
     if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

@@ -1,6 +1,8 @@
 //! `weir demo`
 
 mod devices;
+mod stream;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -26,21 +28,28 @@ pub struct Arguments {
     /// How many lines to generate
     #[arg(long, value_name = "N", default_value_t = 100_000)]
     events: u64,
+    /// Keep lines coming until Ctrl-C, serve the status page, and print commands for trying a swap
+    #[arg(long, conflicts_with_all = ["events", "json"])]
+    watch: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let stop = stop_on_signals()?;
     let folder = match &arguments.dir {
         Some(folder) => std::path::absolute(folder)?,
         None => {
             tempfile::Builder::new().prefix("weir-demo-").tempdir().context("cannot make a temporary folder")?.keep()
         }
     };
-    let file =
-        set_up(&folder, arguments.events).with_context(|| format!("cannot set up the demo in {}", folder.display()))?;
+    let set_up =
+        |events| set_up(&folder, events).with_context(|| format!("cannot set up the demo in {}", folder.display()));
+    if arguments.watch {
+        return set_up(0).and_then(|_| watch::run(&folder));
+    }
+    let stop = stop_on_signals()?;
+    let file = set_up(arguments.events)?;
     let state_dir = Some(folder.join("state"));
     let (planned, state) = prepare(&Configuration { state_dir, ..Configuration::of_file(file.clone()) })?;
     planned.write_problems(&mut io::stderr()).ok();
@@ -75,12 +84,14 @@ fn set_up(folder: &Path, events: u64) -> Result<PathBuf> {
     Ok(file)
 }
 
+/// What Hive would see in a folder.
+fn visible(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {
+    let entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+    Ok(entries.into_iter().filter(|entry| !entry.file_name().to_string_lossy().starts_with(['_', '.'])).collect())
+}
+
 /// Counts the lines that are really there.
 fn count_partitions(table: &Path) -> io::Result<BTreeMap<String, u64>> {
-    let visible = |folder: &Path| -> io::Result<Vec<_>> {
-        let entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
-        Ok(entries.into_iter().filter(|entry| !entry.file_name().to_string_lossy().starts_with(['_', '.'])).collect())
-    };
     let mut partitions = BTreeMap::new();
     for partition in visible(table)? {
         let lines = partitions.entry(partition.file_name().to_string_lossy().into_owned()).or_default();
@@ -105,5 +116,8 @@ fn show(folder: &Path, summary: &Summary, partitions: &BTreeMap<String, u64>, ou
     }
     writeln!(out, "\n{}\n", summary.headline())?;
     let folder = folder.display();
-    writeln!(out, "Next:\n  weir check -f {folder}/agent.conf\n  weir try -f {folder}/agent.conf --live 3")
+    writeln!(
+        out,
+        "Next:\n  weir check -f {folder}/agent.conf\n  weir try -f {folder}/agent.conf --live 3\n  weir demo --watch"
+    )
 }

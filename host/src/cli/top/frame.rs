@@ -1,0 +1,144 @@
+//! An overview as lines of text. A narrow terminal gets fewer columns and more lines.
+
+use std::time::Duration;
+
+use console::Style;
+
+use super::sheet::{Cell, Sheet, cell};
+use crate::overview::{Chart, Flow, Guest, Health, Overview, Part, span};
+
+/// From this width on, a row has room for totals and notes.
+const WIDE: usize = 78;
+const RATE: usize = 9;
+const TOTAL: usize = 14;
+const LONGEST_NAME: usize = 32;
+const LONGEST_BAR: usize = 40;
+const MOST_SWAPS: usize = 3;
+
+/// `silence` is for how long the agent has not answered, if it does not.
+pub fn draw(overview: &Overview, silence: Option<Duration>, width: usize) -> Vec<String> {
+    let mut sheet = Sheet { width, lines: Vec::new() };
+    let Overview { agent, host, version, uptime, .. } = overview;
+    sheet.row(0, [cell(&format!("{agent} on {host}")).bold(), cell(&format!("up {uptime} · Weir {version}")).dim()]);
+    sheet.skip();
+    match silence {
+        Some(silence) => {
+            sheet.paragraph(0, marked(Health::Stuck, "The agent does not answer"));
+            sheet.paragraph(2, cell(&format!("What follows is from {} ago.", span(silence.as_secs_f64()))));
+        }
+        None => sheet.paragraph(0, marked(overview.health, &overview.headline)),
+    }
+    let Overview { read, written, dropped, rejected, .. } = overview;
+    let (rates, losses) = (
+        format!("{}/s read · {}/s written", read.rate, written.rate),
+        format!("{} dropped · {} rejected", dropped.total, rejected.total),
+    );
+    sheet.paragraph(2, cell(&format!("{rates} · {losses}")));
+    for problem in &overview.problems {
+        sheet.skip();
+        sheet.paragraph(0, marked(if problem.is_stuck { Health::Stuck } else { Health::Troubled }, &problem.title));
+        sheet.paragraph(2, cell(&problem.cause));
+        sheet.paragraph(2, cell(&problem.effect).dim());
+    }
+    overview.flows.iter().for_each(|flow| draw_flow(flow, &mut sheet));
+    sheet.lines
+}
+
+fn draw_flow(flow: &Flow, sheet: &mut Sheet) {
+    sheet.skip();
+    sheet.row(0, [cell(&"─".repeat(sheet.width)).dim()]);
+    let state = marked(flow.health, flow.state);
+    sheet.row(0, [state, cell(&flow.name).bold()]);
+    sheet.paragraph(2, listed(&flow.notes).dim());
+    sheet.skip();
+    draw_parts(flow, sheet);
+    flow.guests.iter().for_each(|guest| draw_guest(guest, sheet));
+    flow.charts.iter().for_each(|chart| draw_chart(chart, sheet));
+}
+
+fn draw_parts(flow: &Flow, sheet: &mut Sheet) {
+    // Where a flow does not branch, the order of the rows says it all.
+    let branches = flow.inlets.len() > 1 || flow.channels.len() > 1 || flow.sinks.len() > 1;
+    let label = |part: &Part| cell(&format!("{} {}", part.kind, part.name));
+    let is_wide = sheet.width >= WIDE;
+    let room = if is_wide { LONGEST_NAME.min(sheet.width / 4) } else { sheet.width.saturating_sub(RATE + 4) };
+    let (names, types) = (widest(flow.parts().map(label), room), widest(flow.parts().map(|it| cell(&it.detail)), 20));
+    let mut heading = vec![cell("").left(names), cell("events/s").right(RATE).dim()];
+    heading.extend(is_wide.then(|| cell("in all").right(TOTAL).dim()));
+    sheet.row(2, heading);
+    for part in flow.parts() {
+        let style = part.trouble.map_or_else(Style::new, colour);
+        let mut row = vec![label(part).left(names).styled(&style), cell(&part.events.rate).right(RATE).bold()];
+        let feeds = (branches && !part.feeds.is_empty()).then(|| format!("→ {}", part.feeds.join(", ")));
+        let mut notes: Vec<_> = feeds.into_iter().chain(part.notes.iter().cloned()).collect();
+        if is_wide {
+            row.extend([cell(&part.events.total).right(TOTAL), cell(&part.detail).left(types).dim()]);
+        } else {
+            notes.insert(0, part.detail.clone());
+        }
+        let (notes, used) = (listed(&notes).dim(), row.iter().map(|cell| cell.width() + 2).sum::<usize>() + 2);
+        if is_wide && used + notes.width() <= sheet.width {
+            sheet.row(2, row.into_iter().chain([notes]));
+        } else {
+            sheet.row(2, row);
+            sheet.paragraph(4, notes);
+        }
+    }
+}
+
+fn draw_guest(guest: &Guest, sheet: &mut Sheet) {
+    sheet.skip();
+    sheet.paragraph(2, cell(&format!("{} runs {} ({})", guest.name, guest.module, guest.digest)).bold());
+    sheet.paragraph(4, listed(&[&guest.notes[..], &guest.counters].concat()).dim());
+    for swap in guest.swaps.iter().take(MOST_SWAPS) {
+        sheet.paragraph(4, cell(&format!("{}  {} ({}) by {}", swap.at, swap.module, swap.digest, swap.by)));
+    }
+}
+
+fn draw_chart(chart: &Chart, sheet: &mut Sheet) {
+    const OTHERS: &str = "all others";
+    sheet.skip();
+    sheet.row(2, [cell(&format!("{}: events by partition", chart.sink)).bold()]);
+    let names = chart.bars.iter().map(|bar| cell(&bar.name)).chain(chart.others.as_ref().map(|_| cell(OTHERS)));
+    let totals = chart.bars.iter().map(|bar| &bar.events.total).chain(&chart.others).map(|total| cell(total));
+    let (names, totals) = (widest(names, sheet.width * 2 / 5), widest(totals, TOTAL));
+    let rates = if sheet.width >= WIDE { RATE + 4 } else { 0 };
+    let room = sheet.width.saturating_sub(8 + names + totals + rates).min(LONGEST_BAR);
+    for bar in &chart.bars {
+        let rate = (rates > 0).then(|| cell(&format!("{}/s", bar.events.rate)).right(RATE + 2).dim());
+        let line = cell(&"■".repeat((bar.length * room as f64).ceil() as usize)).styled(&Style::new().cyan());
+        let numbers = [cell(&bar.name).left(names), cell(&bar.events.total).right(totals)];
+        sheet.row(4, numbers.into_iter().chain(rate).chain([line]));
+    }
+    if let Some(others) = &chart.others {
+        sheet.row(4, [cell(OTHERS).left(names).dim(), cell(others).right(totals)]);
+    }
+}
+
+fn widest(cells: impl Iterator<Item = Cell>, room: usize) -> usize {
+    cells.map(|cell| cell.width()).max().unwrap_or(0).min(room).max(1)
+}
+
+fn listed(notes: &[String]) -> Cell {
+    cell(&notes.join(" · "))
+}
+
+/// With a sign, for terminals and eyes that have no colours.
+fn marked(health: Health, text: &str) -> Cell {
+    let sign = match health {
+        Health::Stuck => '✗',
+        Health::Troubled => '!',
+        Health::Flowing => '●',
+        Health::Idle | Health::Unmeasured => '○',
+    };
+    cell(&format!("{sign} {text}")).styled(&colour(health)).bold()
+}
+
+fn colour(health: Health) -> Style {
+    match health {
+        Health::Stuck => Style::new().red(),
+        Health::Troubled => Style::new().yellow(),
+        Health::Flowing => Style::new().green(),
+        Health::Idle | Health::Unmeasured => Style::new(),
+    }
+}

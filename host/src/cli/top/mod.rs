@@ -1,0 +1,94 @@
+//! `weir top`
+
+mod frame;
+mod screen;
+mod sheet;
+
+use std::io::{self, Write};
+use std::sync::atomic::Ordering;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use console::Term;
+use crossbeam_channel::{Receiver, bounded, select};
+
+use super::target::Target;
+use crate::admin::{Client, Request};
+use crate::agent::stop_on_signals;
+use crate::overview::{Overview, Rates};
+use crate::vitals::Vitals;
+use screen::Screen;
+
+const BETWEEN_READINGS: Duration = Duration::from_secs(1);
+/// An agent that has been silent for this long is said not to answer.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// How soon a signal or a new size is noticed.
+const TICK: Duration = Duration::from_millis(100);
+/// Of a frame that goes to no terminal.
+const PLAIN_WIDTH: usize = 120;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print one reading as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let agent = arguments.target.connect()?;
+    let vitals: Vitals = agent.ask(&Request::Vitals)?;
+    if arguments.json {
+        return Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&vitals)?)?);
+    }
+    let mut rates = Rates::default();
+    let first = Overview::of(&vitals, &mut rates);
+    if Term::stdout().is_term() && !console::is_dumb() {
+        return follow(first, &readings(agent, rates));
+    }
+    thread::sleep(BETWEEN_READINGS);
+    let lines = frame::draw(&Overview::of(&agent.ask(&Request::Vitals)?, &mut rates), None, PLAIN_WIDTH);
+    Ok(writeln!(io::stdout(), "{}", lines.join("\n"))?)
+}
+
+/// On a thread, so that a frozen agent does not freeze the keys. One that restarts is found again.
+fn readings(agent: Client, mut rates: Rates) -> Receiver<Result<Overview>> {
+    let (sender, receiver) = bounded(1);
+    thread::spawn(move || {
+        loop {
+            thread::sleep(BETWEEN_READINGS);
+            if sender.send(agent.ask(&Request::Vitals).map(|vitals| Overview::of(&vitals, &mut rates))).is_err() {
+                return;
+            }
+        }
+    });
+    receiver
+}
+
+fn follow(mut overview: Overview, readings: &Receiver<Result<Overview>>) -> Result<()> {
+    let stop = stop_on_signals()?;
+    let mut screen = Screen::open()?;
+    let keys = screen.keys();
+    let (mut heard, mut has_failed, mut drawn) = (Instant::now(), false, None);
+    while !stop.load(Ordering::Relaxed) {
+        let silence = Some(heard.elapsed()).filter(|silence| has_failed || *silence > PATIENCE);
+        let state = Some((heard, silence.map(|it| it.as_secs()), screen.size()));
+        if std::mem::replace(&mut drawn, state) != state {
+            screen.show(frame::draw(&overview, silence, screen.size().1))?;
+        }
+        select! {
+            recv(readings) -> reading => match reading.map_err(|_| anyhow!("cannot read the agent any more"))? {
+                Ok(fresh) => (overview, heard, has_failed) = (fresh, Instant::now(), false),
+                Err(_) => has_failed = true,
+            },
+            recv(keys) -> key => match key {
+                Ok(key) => screen.scroll(&key)?,
+                Err(_) => break,
+            },
+            default(TICK) => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! Lines of a given width. All text enters through [`Cell`], so none can move the cursor or change a colour.
+
+use console::{Alignment, Style, pad_str, truncate_str};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::cli::plain;
+
+pub struct Cell {
+    text: String,
+    style: Style,
+}
+
+pub fn cell(text: &str) -> Cell {
+    Cell { text: plain(text), style: Style::new() }
+}
+
+impl Cell {
+    pub fn styled(self, style: &Style) -> Self {
+        Self { style: style.clone(), ..self }
+    }
+
+    pub fn dim(self) -> Self {
+        self.styled(&Style::new().dim())
+    }
+
+    pub fn bold(self) -> Self {
+        Self { style: self.style.bold(), ..self }
+    }
+
+    pub fn left(self, width: usize) -> Self {
+        self.fitted(width, Alignment::Left)
+    }
+
+    pub fn right(self, width: usize) -> Self {
+        self.fitted(width, Alignment::Right)
+    }
+
+    pub fn width(&self) -> usize {
+        self.text.width()
+    }
+
+    fn fitted(self, width: usize, alignment: Alignment) -> Self {
+        Self { text: pad_str(&cut(&self.text, width), width, alignment, None).into_owned(), ..self }
+    }
+}
+
+pub struct Sheet {
+    pub width: usize,
+    pub lines: Vec<String>,
+}
+
+impl Sheet {
+    pub fn skip(&mut self) {
+        self.lines.push(String::new());
+    }
+
+    /// Cells with two spaces between them. What does not fit is cut.
+    pub fn row(&mut self, indent: usize, cells: impl IntoIterator<Item = Cell>) {
+        let (mut line, mut used, mut gap) = (String::new(), 0, indent);
+        for Cell { text, style } in cells.into_iter().filter(|cell| !cell.text.is_empty()) {
+            let Some(room) = self.width.checked_sub(used + gap).filter(|&room| room > 0) else { break };
+            let text = cut(&text, room);
+            line += &format!("{:gap$}{}", "", style.apply_to(&text));
+            (used, gap) = (used + gap + text.width(), 2);
+        }
+        self.lines.push(line.trim_end().to_owned());
+    }
+
+    /// As many lines as it takes, which break between words where they can.
+    pub fn paragraph(&mut self, indent: usize, Cell { text, style }: Cell) {
+        let (room, mut rest) = (self.width.saturating_sub(indent).max(2), text.trim());
+        while !rest.is_empty() {
+            let mut used = 0;
+            let overflow = rest.char_indices().find(|(_, letter)| {
+                used += letter.width().unwrap_or(0);
+                used > room
+            });
+            let end = match overflow {
+                None => rest.len(),
+                Some((at, ' ')) => at,
+                Some((at, letter)) => rest[..at].rfind(' ').unwrap_or(if at == 0 { letter.len_utf8() } else { at }),
+            };
+            self.row(indent, [Cell { text: rest[..end].to_owned(), style: style.clone() }]);
+            rest = rest[end..].trim_start();
+        }
+    }
+}
+
+fn cut(text: &str, width: usize) -> String {
+    if text.width() <= width { text.to_owned() } else { truncate_str(text, width, "…").into_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_line_is_too_wide_or_holds_a_control_character() {
+        let text = "a \x1b[31mred\x07 word, 石嘴山石嘴山 and\r\none_very_long_word_indeed";
+        for width in 0..60 {
+            let mut sheet = Sheet { width, lines: Vec::new() };
+            sheet.row(2, [cell(text).left(9), cell(text).right(1), cell(text)]);
+            sheet.paragraph(4, cell(text));
+            for line in &sheet.lines {
+                assert!(line.width() <= width && !line.contains(char::is_control), "{width}: {line:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_paragraph_breaks_between_words_and_loses_nothing() {
+        let mut sheet = Sheet { width: 8, lines: Vec::new() };
+        sheet.paragraph(1, cell("one two three 石嘴山石嘴"));
+        assert_eq!(sheet.lines, [" one two", " three", " 石嘴山", " 石嘴"]);
+    }
+}

@@ -1,0 +1,40 @@
+//! A problem in three lines: what is wrong, what follows from it, and why.
+
+use serde::Serialize;
+
+use super::{Flow, span};
+use crate::vitals::{self, ProblemKind};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Problem {
+    pub is_stuck: bool,
+    pub title: String,
+    pub effect: String,
+    pub cause: String,
+}
+
+impl Problem {
+    pub(super) fn of(problem: &vitals::Problem, flows: &[Flow]) -> Self {
+        let flow = flows.iter().find(|flow| Some(&flow.name) == problem.flow.as_ref());
+        let part = flow.and_then(|flow| flow.part_named(problem.part.as_ref()?));
+        let subject = match (part, &problem.part, &problem.flow) {
+            (Some(part), ..) => format!("The {} {}", part.kind, part.name),
+            (None, Some(name), _) => name.clone(),
+            (None, None, Some(name)) => format!("The flow {name}"),
+            (None, None, None) => "The agent".to_owned(),
+        };
+        let time = span(problem.seconds as f64);
+        let lasting = match &problem.flow {
+            Some(flow) if problem.is_stuck => format!("For {time}. Nothing gets through {flow}."),
+            _ => format!("For {time}."),
+        };
+        let (title, effect) = match problem.kind {
+            ProblemKind::Fault => (format!("{subject} is failing"), format!("{lasting} Weir keeps trying.")),
+            ProblemKind::Hang => (format!("{subject} does not answer"), lasting),
+            ProblemKind::RefusedSwap => (format!("{subject} refused a new module"), format!("{time} ago.")),
+            ProblemKind::RefusedReload => ("The new configuration was refused".to_owned(), format!("{time} ago.")),
+        };
+        Self { is_stuck: problem.is_stuck, title, effect, cause: problem.cause.clone() }
+    }
+}

@@ -1,0 +1,41 @@
+//! Numbers for reading at a glance.
+
+use indicatif::HumanCount;
+
+/// Such as `12 s`, `3 min` and `2 d 4 h`.
+pub fn span(seconds: f64) -> String {
+    let seconds = seconds as u64;
+    let (minutes, hours) = (seconds / 60, seconds / 3600);
+    match seconds {
+        0..120 => format!("{seconds} s"),
+        120..7200 => format!("{minutes} min"),
+        7200..172_800 => format!("{hours} h {} min", minutes % 60),
+        _ => format!("{} d {} h", hours / 24, hours % 24),
+    }
+}
+
+/// A trickle must not read as 0.
+pub fn rate(per_second: f64) -> String {
+    if per_second > 0.0 && per_second < 9.95 {
+        return format!("{:.1}", per_second.max(0.1));
+    }
+    HumanCount(per_second.round() as u64).to_string()
+}
+
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
+}
+
+/// Such as `12 dropped`, and nothing for 0.
+pub fn unless_none(number: u64, what: &str) -> Option<String> {
+    (number > 0).then(|| format!("{} {what}", HumanCount(number)))
+}
+
+pub fn short_digest(digest: &str) -> String {
+    format!("{digest:.12}")
+}
+
+/// A module's path or URL without its folders.
+pub fn file_name(module: &str) -> String {
+    module.rsplit('/').next().unwrap_or(module).to_owned()
+}

@@ -1,0 +1,59 @@
+// Asks the agent once a second, and draws what it says.
+
+import { facts, html, update } from "./dom.js";
+import { drawFlows } from "./flows.js";
+import { problems, totals, verdict } from "./summary.js";
+import { record } from "./trend.js";
+
+const BETWEEN_READINGS = 1000;
+/** An agent that has been silent for this long is said not to answer. */
+const PATIENCE = 5000;
+
+/** @type {{overview: Overview, at: Date} | undefined} */
+let last;
+
+/** @param {string} id */
+const region = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+async function ask() {
+  const response = await fetch("page/overview.json", { signal: AbortSignal.timeout(PATIENCE) });
+  if (!response.ok) throw new Error(`The answer was ${response.status} ${response.statusText}`);
+  return /** @type {Promise<Overview>} */ (response.json());
+}
+
+/** @param {Overview} overview */
+function show(overview) {
+  // Another release may send what these scripts cannot draw.
+  if (last && last.overview.version !== overview.version) location.reload();
+  last = { overview, at: new Date() };
+  record(overview);
+  const name = `${overview.agent} on ${overview.host}`;
+  announce(overview.health, overview.headline, null);
+  update(region("agent"), html("span", {}, name), facts([`up ${overview.uptime}`, `version ${overview.version}`]));
+  update(region("problems"), ...problems(overview.problems));
+  update(region("totals"), ...totals(overview));
+  drawFlows(region("flows"), overview.flows);
+}
+
+function showSilence() {
+  const age = last ? ` What follows is from ${last.at.toLocaleString()}.` : "";
+  announce("silent", "The agent does not answer", `It has stopped, is frozen, or cannot be reached from here.${age}`);
+}
+
+/** @param {Health | "silent"} health @param {string} headline @param {string | null} detail */
+function announce(health, headline, detail) {
+  region("summary").dataset.health = health;
+  document.body.classList.toggle("stale", health === "silent");
+  document.title = `${headline} · ${last ? `${last.overview.agent} on ${last.overview.host}` : "Weir"}`;
+  update(region("verdict"), ...verdict(headline, detail));
+}
+
+async function follow() {
+  try {
+    await ask().then(show, showSilence);
+  } finally {
+    setTimeout(follow, BETWEEN_READINGS);
+  }
+}
+
+follow();
