@@ -62,7 +62,7 @@ impl Service {
 
 #[test]
 fn systemd_hears_of_the_start_of_each_reload_and_of_the_stop() {
-    let mut job = Job::plain(Store::Local);
+    let mut job = Job::reference(Store::Local);
     job.log("a.log").append(numbered(0..100));
     let mut service = Service::start(&job);
     assert_eq!(service.hear("READY=1"), ["READY=1"]);
