@@ -130,21 +130,25 @@ impl Report {
     pub fn update_docs(&self) {
         let path = checkout("docs/performance.md");
         let mut page = fs::read_to_string(&path).unwrap();
-        let sound = self.sections.iter().filter(|section| section.failures.is_empty());
-        let blocks = sound.map(|section| (section.name, section.to_string()));
-        for (name, block) in blocks.chain([("machine", format!("\n{}", self.machine))]) {
+        let mut fill = |name: &str, block: &str| {
             let opening = format!("<!-- {name} -->\n");
             if let Some((from, to)) = page.find(&opening).zip(page.find(&format!("<!-- /{name} -->"))) {
-                page.replace_range(from + opening.len()..to, &(block + "\n"));
+                page.replace_range(from + opening.len()..to, &format!("\n{}\n\n", block.trim()));
             }
+        };
+        let sound: Vec<_> = self.sections.iter().filter(|section| section.failures.is_empty()).collect();
+        fill("machine", &self.machine);
+        for section in &sound {
+            fill(section.name, &section.to_string());
         }
-        fs::write(path, page).unwrap();
-        let is_whole =
-            self.sections.iter().filter(|it| !it.bars.is_empty() && it.failures.is_empty()).count() == chart::JOBS;
-        match self.chart().filter(|_| is_whole) {
-            Some(chart) => fs::write(checkout("docs/performance.svg"), chart).unwrap(),
+        match self.chart().filter(|_| sound.iter().filter(|it| !it.bars.is_empty()).count() == chart::JOBS) {
+            Some(chart) => {
+                fs::write(checkout("docs/performance.svg"), chart).unwrap();
+                fill("chart", "![The rate and the CPU per event of each job below](performance.svg)");
+            }
             None => eprintln!("docs/performance.svg is unchanged: it needs all {} jobs from one run", chart::JOBS),
         }
+        fs::write(path, page).unwrap();
     }
 
     pub fn conclude(self) -> ExitCode {
