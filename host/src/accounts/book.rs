@@ -4,11 +4,10 @@
 //! then are they removed. So every entry is in some page at every moment, whoever folds at the same time.
 
 use std::collections::BTreeSet;
-use std::io::{BufReader, Read};
 
 use super::{Accounts, BookError, Entry, Result, now, page};
 use crate::ledger::{crash_point, random_name};
-use crate::store::{Access, Kind, Location, Store, StoreError, Stores, in_parallel};
+use crate::store::{Access, Kind, Location, Store, Stores, folder_of, in_parallel};
 
 /// The size in bytes below which a page is of each tier. A larger one is never folded, which bounds a fold's memory.
 const TIERS: [usize; 4] = [8 << 10, 64 << 10, 512 << 10, 4 << 20];
@@ -82,7 +81,7 @@ impl Book {
                     for entry in entries {
                         let path = entry.paths().next().cloned();
                         if let (true, Some(path)) = (accounts.insert(entry), path) {
-                            on_news(path.rsplit_once('/').map_or("", |(partition, _)| partition));
+                            on_news(folder_of(&path));
                         }
                     }
                     accounts.pages.insert(name.clone());
@@ -137,12 +136,9 @@ impl Book {
 
     /// `None` if it has been folded away.
     fn read_page(&self, name: &str) -> Result<Option<Vec<Entry>>> {
-        let (path, mut bytes) = (self.folder.join(name), Vec::new());
-        let read = self.store().read(&path).and_then(|file| {
-            BufReader::with_capacity(1 << 20, file).read_to_end(&mut bytes).map_err(StoreError::io("read", &path))
-        });
-        match read {
-            Ok(_) => page::decode(&bytes, &path).map(Some),
+        let path = self.folder.join(name);
+        match self.store().read_whole(&path) {
+            Ok(bytes) => page::decode(&bytes, &path).map(Some),
             // On HDFS, a file that is removed under its reader fails in other ways than a missing one.
             Err(error) if error.kind == Kind::NotFound || !self.store().exists(&path)? => Ok(None),
             Err(error) => Err(error.into()),

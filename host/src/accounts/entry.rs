@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Guest, Lineage, Range, Stretch, Totals};
+use crate::store::folder_of;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -69,7 +70,7 @@ pub struct Dropped {
 impl FileAccount {
     /// The folder that holds it, below the root. Empty for the root itself.
     pub fn partition(&self) -> &str {
-        self.path.rsplit_once('/').map_or("", |(folder, _)| folder)
+        folder_of(&self.path)
     }
 
     /// All that have shaped it or placed it. One may come more than once.

@@ -6,7 +6,6 @@ use std::{fs, thread};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 use tempfile::TempDir;
 
 use super::*;
@@ -186,7 +185,7 @@ fn entries() -> impl Strategy<Value = Vec<Entry>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(crate::seeded::config())]
 
     #[test]
     fn entries_read_back_and_settle_alike_in_any_order(
@@ -217,7 +216,7 @@ proptest! {
         let mut lines = SAMPLE.splitn(2, |&byte| byte == b'\n').last().unwrap().to_vec();
         let start = place.index(lines.len());
         lines.splice(start..(start + length).min(lines.len()), piece);
-        if let Ok(entries) = decode(&page::with_first_line(&lines)) {
+        if let Ok(entries) = decode(&page::ENVELOPE.wrap(&lines)) {
             prop_assert_eq!(&decode(&page::encode(entries.clone())).unwrap(), &entries);
             let accounts = union(entries);
             let events = accounts.events_booked_by().into_values().max().unwrap_or(0);

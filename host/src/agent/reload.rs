@@ -74,7 +74,9 @@ impl Agent {
         ensure!(!self.is_stopping(), "the agent is stopping");
         let are_unchanged = |names: &[String]| names.iter().all(|name| keys.have_same_source(&current.keys, name));
         let (mut estate, mut old_plans) = (Estate::default(), Vec::new());
-        let stranded = self.end(&ending, &changed);
+        self.end(&ending);
+        let stranded: Vec<_> =
+            ending.iter().filter_map(|member| member.with_flow(|flow| stranded_events(flow, &changed))?).collect();
         for (plan, sources) in ending.iter().filter_map(|member| member.close()) {
             estate.receive(&plan, sources, are_unchanged);
             old_plans.push(plan);
@@ -128,8 +130,7 @@ impl Agent {
     }
 
     /// A flow that is told to stop retries nothing, so a failing sink holds this up for one attempt at most.
-    /// Returns a warning for each file channel whose events none of the next flows would take.
-    fn end(&self, members: &[Arc<Member>], next: &[FlowPlan]) -> Vec<String> {
+    fn end(&self, members: &[Arc<Member>]) {
         members.iter().for_each(|member| member.ask_to_stop());
         while !members.iter().all(|member| member.has_ended()) {
             thread::sleep(TICK / 10);
@@ -139,7 +140,6 @@ impl Agent {
             .iter()
             .filter_map(|member| member.with_flow(Flow::outer_tally))
             .for_each(|tally| *self.past.lock() += tally);
-        members.iter().filter_map(|member| member.with_flow(|flow| stranded_events(flow, next))?).collect()
     }
 
     fn go_back(&self, staying: &[Arc<Member>], plans: Vec<FlowPlan>, mut estate: Estate, current: &Current) {
@@ -169,6 +169,7 @@ impl Agent {
     }
 }
 
+/// A warning, if the flow reads a file channel whose events none of the next flows would take.
 fn stranded_events(flow: &Flow, next: &[FlowPlan]) -> Option<String> {
     let (channel, folder) = (flow.plan().exit()?, flow.plan().sources[0].plan.state_folder()?);
     let mut sources = next.iter().flat_map(|plan| &plan.sources);

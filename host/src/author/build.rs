@@ -30,7 +30,7 @@ pub fn build(project: &Project) -> Result<Vec<u8>> {
         Language::Js => js(project, &made)?,
     }
     let bytes = fs::read(&made).with_context(|| format!("cannot read what the build made, {}", made.display()))?;
-    let component = sandbox::component(&bytes).map_err(|what| anyhow!("{}\n  help: {}", what.cause, what.help))?;
+    let component = sandbox::component(&bytes)?;
 
     let (draft, module) = (scratch.path().join("component.wasm"), project.module());
     let write = || {

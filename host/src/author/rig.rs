@@ -51,8 +51,7 @@ impl Subject {
 impl Rig {
     pub fn new(subject: Subject, zone: Zone) -> Result<Self> {
         let sandbox = Sandbox::new(Facts { agent: "a1".to_owned(), zone }, compiled_folder())?;
-        let loaded = sandbox.load(&subject.bytes);
-        let module = loaded.map_err(|what| anyhow!("{}: {}\n  help: {}", subject.name, what.cause, what.help))?;
+        let module = sandbox.load(&subject.bytes).map_err(|what| anyhow!("{}: {what}", subject.name))?;
         Ok(Self { subject, sandbox, module })
     }
 
@@ -82,10 +81,9 @@ impl Rig {
         let mut section = Section::of_file(&sample.settings(), &overrides, self.sandbox.facts().zone, &mut problems);
         let keys = Keys::read(&mut section);
         problems.append(section.finish());
-        let (errors, warnings): (Vec<_>, _) =
-            problems.sorted().into_iter().partition(|it| it.severity == Severity::Error);
-        warnings.iter().for_each(|problem| tracing::warn!("{problem}"));
-        ensure!(errors.is_empty(), "{}", errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"));
+        problems.with(Severity::Warning).for_each(|problem| tracing::warn!("{problem}"));
+        let errors = Vec::from_iter(problems.with(Severity::Error).map(ToString::to_string));
+        ensure!(errors.is_empty(), "{}", errors.join("\n"));
         Ok(keys)
     }
 }

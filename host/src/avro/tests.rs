@@ -3,7 +3,6 @@ use std::task::{Context, Poll, Waker};
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::deflate::Deflated;
@@ -68,7 +67,7 @@ fn telling_bytes() -> impl Strategy<Value = Vec<u8>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(500) })]
+    #![proptest_config(ProptestConfig { cases: 500, ..crate::seeded::config() })]
 
     #[test]
     fn a_batch_comes_through_any_chunks_unchanged(batch in batches(), size in 1..40_usize, serial: u32) {

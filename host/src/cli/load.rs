@@ -165,7 +165,7 @@ impl Planned {
     }
 
     fn errors(&self) -> impl Iterator<Item = &Problem> {
-        self.problems.sorted().into_iter().filter(|problem| problem.severity == Severity::Error)
+        self.problems.with(Severity::Error)
     }
 
     pub fn write_problems(&self, out: &mut dyn Write) -> io::Result<()> {

@@ -1,3 +1,5 @@
+//! Rows of text for the terminal.
+
 use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;

@@ -28,8 +28,7 @@ impl TableChoice {
             sinks.extend(component::configure("sink", sink::TYPES, &mut keys, &context).map(Arc::from));
             problems.append(keys.finish());
         }
-        let errors = problems.sorted().into_iter().filter(|problem| problem.severity == Severity::Error);
-        let errors: String = errors.map(|error| format!("\n{error}")).collect();
+        let errors: String = problems.with(Severity::Error).map(|error| format!("\n{error}")).collect();
         if !errors.is_empty() {
             bail!("the configuration has {}{errors}", count(problems.errors() as u64, "error"));
         }

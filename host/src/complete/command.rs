@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use super::Partitioning;
 use crate::config::{Section, Words};
 use crate::ledger::{Notice, Occasion};
-use crate::source::ProcessGroup;
+use crate::process_group::ProcessGroup;
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 /// How much of the end of what it prints is looked at for a complaint.

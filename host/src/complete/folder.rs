@@ -1,14 +1,12 @@
 //! A partition's folder, and the two files in it that say where it stands.
 
-use std::io::Read;
-
 use anyhow::{Result, anyhow, bail};
 
 use super::{Counts, Marker, Partitioning};
 use crate::accounts::{Accounts, Book};
 use crate::ledger::{Occasion, crash_point, random_name};
 use crate::rewrite::Area;
-use crate::store::{Access, Kind, Location, Store, StoreError, Stores};
+use crate::store::{Kind, Location, Store, StoreError, Stores};
 
 const MARKER: &str = "_SUCCESS";
 /// Says in plain words why there is no marker.
@@ -146,23 +144,17 @@ impl<'a> Folder<'a> {
     /// A reader finds the old file or the new one, whole.
     fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), StoreError> {
         let draft = self.location.join(&format!("{DRAFT}{}", random_name()));
-        let mut file = self.store.create(&draft, Access::Everyone)?;
-        let placed = file.write(bytes.into()).and_then(|()| file.close()).and_then(|()| {
+        self.store.write_draft(&draft, bytes, || {
             crash_point("marker-before-replace");
             self.store.replace(&draft, &self.location.join(name))
-        });
-        placed.inspect_err(|_| drop(self.store.remove(&draft)))
+        })
     }
 
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
         let path = self.location.join(name);
-        let read = || {
-            let mut bytes = Vec::new();
-            self.store.read(&path)?.take(MAX_BYTES).read_to_end(&mut bytes).map_err(StoreError::io("read", &path))?;
-            Ok(bytes)
-        };
+        let read = || self.store.read_at_most(&path, MAX_BYTES);
         // On HDFS, a file that is replaced under its reader takes its block with it.
-        match read().or_else(|error: StoreError| if error.kind == Kind::NotFound { Err(error) } else { read() }) {
+        match read().or_else(|error| if error.kind == Kind::NotFound { Err(error) } else { read() }) {
             Err(error) if error.kind == Kind::NotFound => Ok(None),
             outcome => outcome.map(Some),
         }

@@ -1,12 +1,10 @@
 //! A table's `_weir/requests`: partitions that a rewrite has filled, and that no ledger knows to be owed a marker.
 
-use std::io::Read;
-
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::random_name;
-use crate::store::{Access, Kind, Location, Store, StoreError, Stores};
+use crate::store::{Access, Kind, Location, Store, Stores};
 
 /// It has the format's version, so a release passes over what it cannot read.
 const PREFIX: &str = "markers-1-";
@@ -33,12 +31,9 @@ impl<'a> Requests<'a> {
             return Ok(());
         }
         let (id, bytes) = (random_name(), serde_json::to_vec(&Request { partitions })?);
-        let draft = self.folder.join(&format!("draft-{id}"));
+        let [draft, file] = ["draft-", PREFIX].map(|prefix| self.folder.join(&format!("{prefix}{id}")));
         self.store.make_folder(&self.folder, Access::Everyone)?;
-        let mut file = self.store.create(&draft, Access::Everyone)?;
-        let written = file.write(bytes.into()).and_then(|()| file.close());
-        let left = written.and_then(|()| self.store.rename(&draft, &self.folder.join(&format!("{PREFIX}{id}"))));
-        Ok(left.inspect_err(|_| drop(self.store.remove(&draft)))?)
+        Ok(self.store.write_draft(&draft, bytes, || self.store.rename(&draft, &file))?)
     }
 
     /// Removes each once `record` has taken its partitions. One that fails holds up no other.
@@ -51,11 +46,10 @@ impl<'a> Requests<'a> {
     }
 
     fn take_one(&self, file: &Location, record: impl Fn(Vec<String>) -> Result<()>) -> Result<()> {
-        let mut bytes = Vec::new();
-        match self.store.read(file) {
+        let bytes = match self.store.read_at_most(file, MAX_BYTES) {
             // The judge of another ledger has taken it.
             Err(error) if error.kind == Kind::NotFound => return Ok(()),
-            opened => opened?.take(MAX_BYTES).read_to_end(&mut bytes).map_err(StoreError::io("read", file))?,
+            read => read?,
         };
         let help = "remove it, and put an empty _SUCCESS in each partition that the last repartition made";
         record(decode(&bytes).ok_or_else(|| anyhow!("{file} is damaged (help: {help})"))?)?;

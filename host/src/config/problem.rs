@@ -1,3 +1,5 @@
+//! What is wrong with a configuration: the place, the cause and the way out.
+
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -28,7 +30,8 @@ pub enum Severity {
 }
 
 /// What is wrong with a value, and the way out.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[error("{cause}\n  help: {help}")]
 pub struct Invalid {
     pub cause: String,
     pub help: String,
@@ -86,5 +89,10 @@ impl Problems {
         let mut sorted: Vec<_> = self.0.iter().collect();
         sorted.sort_by_key(|problem| &problem.place);
         sorted
+    }
+
+    /// Sorted too.
+    pub fn with(&self, severity: Severity) -> impl Iterator<Item = &Problem> {
+        self.sorted().into_iter().filter(move |problem| problem.severity == severity)
     }
 }

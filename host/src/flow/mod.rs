@@ -254,11 +254,10 @@ impl Flow {
         self.plan.sinks.iter().for_each(|sink| sink.plan.committed(&snapshot));
         for (planned, source) in self.plan.sources.iter().zip(&self.sources) {
             let (key, mut source) = (self.plan.ledger_key(planned), source.lock());
-            let is_entrance = |&channel: &usize| self.plan.channels[channel].role == Role::Entrance;
             source.rewind(&Start {
                 recorded: snapshot.partitions(&key),
                 stamp: self.plan.kafka().map(|_| home.stamp(snapshot.ledger_id())),
-                is_before_disk: planned.channels.iter().any(is_entrance),
+                is_before_disk: self.plan.is_before_disk(planned),
             })?;
             checkpoint.add_progress(&key, source.progress());
         }
@@ -298,18 +297,24 @@ impl Flow {
 
     /// Waits before a retry. The error says that there will be none.
     fn back_off(&self, fault: &Fault) -> Result<()> {
+        if !self.wait_to_retry(fault, || self.is_stopping())? {
+            bail!("stopped with files that are not published. The next start publishes them");
+        }
+        Ok(())
+    }
+
+    /// False if the wait is cut short. Fails if a drain gives up during it.
+    fn wait_to_retry(&self, fault: &Fault, is_cut_short: impl Fn() -> bool) -> Result<bool> {
         let lasted = fault.ongoing().map(|(_, lasted)| lasted).unwrap_or_default();
         let retry_at = Instant::now() + retry_pause(lasted);
-        loop {
-            if self.is_stopping() {
-                bail!("stopped with files that are not published. The next start publishes them");
-            }
+        while !is_cut_short() {
             self.give_up_on(fault)?;
             if Instant::now() >= retry_at {
-                return Ok(());
+                return Ok(true);
             }
             thread::sleep(TICK);
         }
+        Ok(false)
     }
 
     /// Fails if this is a drain, and the fault has lasted too long.

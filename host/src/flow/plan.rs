@@ -124,6 +124,11 @@ impl FlowPlan {
         self.channels.iter().any(|channel| channel.role == Role::Entrance && channel.name == durable_channel)
     }
 
+    /// Whether the source feeds a durable channel.
+    pub fn is_before_disk(&self, source: &PlannedSource) -> bool {
+        source.channels.iter().any(|&channel| self.channels[channel].role == Role::Entrance)
+    }
+
     pub(super) fn channel_of(&self, sink: usize) -> &PlannedChannel {
         &self.channels[self.channel_index_of(sink)]
     }

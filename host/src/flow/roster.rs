@@ -183,15 +183,7 @@ impl Patience for Persistence<'_> {
         flow.meters.sinks[sink].failures.add(1);
         flow.instruments.sinks[sink].total.traffic.errors.add(1);
         fault.raise(format!("{error:#}. It will be tried again"));
-        let lasted = fault.ongoing().map(|(_, lasted)| lasted).unwrap_or_default();
-        let retry_at = Instant::now() + super::retry_pause(lasted);
-        while Instant::now() < retry_at {
-            if must_yield() || flow.give_up_on(fault).is_err() {
-                return Err(error);
-            }
-            thread::sleep(TICK);
-        }
-        Ok(())
+        if flow.wait_to_retry(fault, must_yield).unwrap_or(false) { Ok(()) } else { Err(error) }
     }
 
     fn go_on(&self) -> Result<()> {

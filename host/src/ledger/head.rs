@@ -3,7 +3,6 @@
 //! Renaming that file is the commit. A rename needs its source and names never recur,
 //! so it is a compare-and-swap, on HDFS and on a local disk alike.
 
-use std::io::Read;
 use std::sync::Arc;
 
 use super::snapshot::{Snapshot, random_name};
@@ -164,10 +163,6 @@ impl Ledger {
     }
 
     fn read_snapshot(&self, name: &str) -> std::result::Result<Vec<u8>, StoreError> {
-        let (path, mut bytes) = (self.path(SNAPSHOTS, name), Vec::new());
-        std::io::BufReader::with_capacity(1 << 20, self.store().read(&path)?)
-            .read_to_end(&mut bytes)
-            .map_err(StoreError::io("read", &path))?;
-        Ok(bytes)
+        self.store().read_whole(&self.path(SNAPSHOTS, name))
     }
 }

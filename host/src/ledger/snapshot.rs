@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::agenda::Agenda;
 use super::{LedgerError, Result};
 use crate::accounts::{Dropped, Running, Turnover};
+use crate::envelope::{Envelope, Flaw};
 use crate::store::{Access, Location};
 
-const MAGIC: &str = "weir-ledger";
-const FORMAT: u32 = 1;
+const ENVELOPE: Envelope = Envelope { magic: "weir-ledger", format: 1 };
 
 /// Sixteen hex digits that never recur.
 pub fn random_name() -> String {
@@ -231,27 +231,18 @@ impl Snapshot {
         }
     }
 
-    /// A line with the format's version and the CRC-32C of the rest, and then JSON.
     pub(super) fn encode(&self) -> Vec<u8> {
-        let json = serde_json::to_vec(self).expect("a snapshot's maps have text keys");
-        [format!("{MAGIC} {FORMAT} {:08x}\n", crc32c::crc32c(&json)).into_bytes(), json].concat()
+        ENVELOPE.wrap(&serde_json::to_vec(self).expect("a snapshot's maps have text keys"))
     }
 
     pub(super) fn decode(bytes: &[u8], ledger: &Location) -> Result<Self> {
         let damaged = |cause: &str| LedgerError::Damaged(ledger.clone(), cause.to_owned());
-        let (first_line, json) = bytes.split_at(memchr::memchr(b'\n', bytes).map_or(0, |end| end + 1));
-        let first_line = String::from_utf8_lossy(first_line);
-        let [MAGIC, format, checksum] = first_line.split_ascii_whitespace().collect::<Vec<_>>()[..] else {
-            return Err(damaged("its snapshot does not start as one should"));
-        };
-        match format.parse() {
-            Ok(FORMAT) => {}
-            Ok(newer) if newer > FORMAT => return Err(LedgerError::TooNew(ledger.clone(), newer)),
-            _ => return Err(damaged("its snapshot has no format number")),
-        }
-        if u32::from_str_radix(checksum, 16) != Ok(crc32c::crc32c(json)) {
-            return Err(damaged("its snapshot does not match its checksum"));
-        }
+        let json = ENVELOPE.open(bytes).map_err(|flaw| match flaw {
+            Flaw::Foreign => damaged("its snapshot does not start as one should"),
+            Flaw::Unnumbered => damaged("its snapshot has no format number"),
+            Flaw::TooNew(format) => LedgerError::TooNew(ledger.clone(), format),
+            Flaw::Checksum => damaged("its snapshot does not match its checksum"),
+        })?;
         let snapshot: Self = serde_json::from_slice(json).map_err(|error| damaged(&error.to_string()))?;
         if snapshot.files.values().any(|file| file.trail.is_empty()) {
             return Err(damaged("it lists a file with no path"));
@@ -305,8 +296,7 @@ mod tests {
         for _ in 0..3000 {
             let (mut json, start) = (sample.to_vec(), random.usize(..sample.len()));
             json.splice(start..(start + random.usize(..12)).min(sample.len()), random.choice(pieces).unwrap().bytes());
-            let bytes = [format!("{MAGIC} 1 {:08x}\n", crc32c::crc32c(&json)).into_bytes(), json].concat();
-            let Ok(mut snapshot) = Snapshot::decode(&bytes, &folder) else { continue };
+            let Ok(mut snapshot) = Snapshot::decode(&ENVELOPE.wrap(&json), &folder) else { continue };
             opened += 1;
             snapshot.writers.clone().keys().for_each(|writer| snapshot.evict(writer));
             assert!(snapshot.files.values().all(|file| file.area().path().starts_with('/')));

@@ -21,7 +21,7 @@ const LULL: Duration = Duration::from_millis(100);
 const LAST_READS: Duration = Duration::from_millis(1500);
 const LINGER: Duration = Duration::from_secs(1);
 
-pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 

@@ -5,11 +5,12 @@ mod connection;
 pub mod http;
 mod limits;
 mod listener;
+pub mod peer;
 mod tls_client;
 mod tls_server;
 
 pub use self::address::{Address, Port};
-pub use self::connection::Connection;
+pub use self::connection::{Connection, Stream};
 pub use self::limits::Limits;
 pub use self::listener::Listener;
 pub use self::tls_client::{ClientTls, TlsFailure};

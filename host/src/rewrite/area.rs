@@ -4,12 +4,10 @@
 //! it, so a process that wakes up late can move nothing. The head is one empty file, named for the only rewrite that
 //! may leave staging. Names never recur, so renaming it is a compare-and-swap.
 
-use std::io::{BufReader, Read};
-
 use anyhow::{Result, bail};
 
 use super::plan::Plan;
-use crate::store::{Access, Kind, Location, Store, StoreError, Stores};
+use crate::store::{Access, Kind, Location, Store, Stores};
 
 const HEAD: &str = "head";
 const HEAD_ATTEMPTS: usize = 20;
@@ -106,15 +104,11 @@ impl Area {
 
     /// `None` unless the rewrite is in this phase.
     pub(super) fn plan(&self, phase: Phase, id: &str) -> Result<Option<Plan>> {
-        let (folder, mut bytes) = (self.folder(phase, id), Vec::new());
+        let folder = self.folder(phase, id);
         let path = folder.join("plan");
-        let read = || {
-            let mut file = BufReader::with_capacity(1 << 20, self.store().read(&path)?);
-            file.read_to_end(&mut bytes).map_err(StoreError::io("read", &path))
-        };
-        match self.store().exists(&folder)?.then(read) {
+        match self.store().exists(&folder)?.then(|| self.store().read_whole(&path)) {
             None => Ok(None),
-            Some(Ok(_)) => Plan::decode(&bytes, &path).map(Some),
+            Some(Ok(bytes)) => Plan::decode(&bytes, &path).map(Some),
             Some(Err(error)) if self.store().exists(&folder)? => Err(error.into()),
             Some(Err(_)) => Ok(None),
         }

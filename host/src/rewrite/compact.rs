@@ -5,12 +5,12 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::draft::Draft;
-use super::name::{Pattern, folder_of};
+use super::name::Pattern;
 use super::original::{LeftAlone, Original};
 use super::output::{Load, Output};
 use super::{Subject, UNCHANGED};
 use crate::accounts::{Accounts, FileAccount};
-use crate::store::in_parallel;
+use crate::store::{folder_of, in_parallel};
 use crate::table::File;
 
 const COMMAND: &str = "compact";

@@ -9,12 +9,11 @@ use rustix::process::{Pid, test_kill_process};
 
 use super::Subject;
 use super::area::Phase;
-use super::name::name_of;
 use super::plan::{OldFile, Plan};
 use crate::accounts::{FileAccount, now};
 use crate::ledger::{crash_point, random_name};
 use crate::machine::hostname;
-use crate::store::{Access, Location, in_parallel};
+use crate::store::{Access, Location, in_parallel, name_of};
 
 const ID_TIME: &str = "%Y%m%dT%H%M%SZ";
 /// Whether another host's rewrite is alive cannot be known. Discarding a live one costs only its work.

@@ -7,12 +7,11 @@ use anyhow::{Context, Error, Result, bail};
 
 use super::Subject;
 use super::area::Phase;
-use super::name::name_of;
 use super::plan::{OldFile, Plan};
 use crate::accounts::{Accounts, Entry, Retired};
 use crate::complete::{Folder, Requests};
 use crate::ledger::crash_point;
-use crate::store::{Location, in_parallel};
+use crate::store::{Location, in_parallel, name_of};
 use crate::table::Call;
 
 const UNFINISHED: &str = "a rewrite could not be finished, so queries may miss some events until this is run again";

@@ -1,18 +1,9 @@
-//! The parts of a file's path.
+//! The parts of a file's name.
 
 use crate::format::Codec;
 
 /// Flume's names have 13, for the time in milliseconds.
 const FEWEST_DIGITS: usize = 10;
-
-/// Empty for the table's root.
-pub fn folder_of(path: &str) -> &str {
-    path.rsplit_once('/').map_or("", |(folder, _)| folder)
-}
-
-pub fn name_of(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or_default()
-}
 
 /// What goes around the digits of a name. New files keep that of their originals.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -7,11 +7,12 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 
 use super::Subject;
-use super::name::{Pattern, name_of};
+use super::name::Pattern;
 use super::plan::OldFile;
 use crate::accounts::{Accounts, FileAccount};
 use crate::format::read::{Kind, Reader, Records};
 use crate::store::Kind as Failure;
+use crate::store::name_of;
 use crate::table::File;
 
 /// Each read from HDFS is a request.

@@ -13,7 +13,7 @@ use crate::event::{Batch, Packed};
 use crate::format::Encoder;
 use crate::format::read::{Kind, Records};
 use crate::ledger::crash_point;
-use crate::store::{Access, OpenFile};
+use crate::store::{Access, OpenFile, path_in};
 
 const FRAME_BYTES: usize = 256 * 1024;
 
@@ -52,7 +52,7 @@ impl<'a> Output<'a> {
     pub fn create(draft: &Draft, partition: &str, pattern: &Pattern, kind: &Kind) -> Result<Self> {
         let name = pattern.with(&draft.next_digits());
         let file = draft.subject.area.store().create(&draft.staged(&name), Access::Everyone)?;
-        let path = if partition.is_empty() { name } else { format!("{partition}/{name}") };
+        let path = path_in(partition, &name);
         let account = FileAccount { path, ..FileAccount::default() };
         Ok(Self { file, encoder: kind.encoder(), ending: kind.format.ending(), account, originals: Vec::new() })
     }

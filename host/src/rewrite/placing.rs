@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Result, bail};
 
-use super::name::folder_of;
 use super::unwrapping;
 use crate::chain::{Chain, Passed, Run};
 use crate::event::{Batch, Column, Packed, TIMESTAMP};
 use crate::format::Format;
 use crate::format::read::{Kind, Records};
 use crate::sink::{Folders, PathValues};
+use crate::store::folder_of;
 use crate::turnstile::Ticket;
 
 #[derive(Default)]

@@ -1,18 +1,17 @@
 //! What one rewrite takes out of a table and puts into it.
 //!
-//! It is stored as a line with the format's version and the CRC-32C of the rest, and then JSON.
+//! It is stored as JSON in an envelope.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
-use super::name::folder_of;
 use crate::accounts::FileAccount;
-use crate::store::Location;
+use crate::envelope::Envelope;
+use crate::store::{Location, folder_of};
 
-const MAGIC: &str = "weir-rewrite";
-const FORMAT: u32 = 1;
+const ENVELOPE: Envelope = Envelope { magic: "weir-rewrite", format: 1 };
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -47,8 +46,7 @@ impl Plan {
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
-        let json = serde_json::to_vec(self).expect("a plan has no maps");
-        [format!("{MAGIC} {FORMAT} {:08x}\n", crc32c::crc32c(&json)).into_bytes(), json].concat()
+        ENVELOPE.wrap(&serde_json::to_vec(self).expect("a plan has no maps"))
     }
 
     pub(super) fn decode(bytes: &[u8], file: &Location) -> Result<Self> {
@@ -58,16 +56,10 @@ impl Plan {
                  copy of some events"
             )
         };
-        let (first_line, json) = bytes.split_at(memchr::memchr(b'\n', bytes).map_or(0, |end| end + 1));
-        let first_line = String::from_utf8_lossy(first_line);
-        let words: Vec<_> = first_line.split_ascii_whitespace().take(4).collect();
-        match words[..] {
-            [MAGIC, format, ..] if format.parse().is_ok_and(|format: u32| format > FORMAT) => {
-                bail!("the plan {file} has format {format}, which this release does not know\n  help: run a newer Weir")
-            }
-            [MAGIC, "1", checksum] if u32::from_str_radix(checksum, 16) == Ok(crc32c::crc32c(json)) => {}
-            _ => return Err(damaged("it does not match its first line")),
+        if let Some(format) = ENVELOPE.newer_format(bytes) {
+            bail!("the plan {file} has format {format}, which this release does not know\n  help: run a newer Weir");
         }
+        let json = ENVELOPE.open(bytes).map_err(|_| damaged("it does not match its first line"))?;
         let plan: Self = serde_json::from_slice(json).map_err(|error| damaged(&error.to_string()))?;
         if plan.paths().flat_map(|path| path.split('/')).any(|part| ["", ".", "..", "_weir"].contains(&part)) {
             return Err(damaged("it names a path outside the table"));
@@ -106,9 +98,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::seeded::config())]
 
         #[test]
         fn damage_never_gives_another_plan(at: prop::sample::Index, byte: u8, cut: prop::sample::Index) {

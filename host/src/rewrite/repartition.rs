@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::draft::Draft;
-use super::name::folder_of;
 use super::original::{LeftAlone, Original};
 use super::output::{Load, Output};
 use super::placing::Placer;
@@ -16,7 +15,7 @@ use super::{Subject, UNCHANGED};
 use crate::accounts::{Accounts, FileAccount, Guest};
 use crate::chain::Chain;
 use crate::sink::Folders;
-use crate::store::in_parallel;
+use crate::store::{folder_of, in_parallel};
 use crate::table::File;
 use crate::turnstile::Cancelled;
 

@@ -9,7 +9,7 @@ use super::{Description, Patience, Sink, SinkPlan};
 use crate::component::Context;
 use crate::config::{Positive, Section};
 use crate::event::{Batch, DeadLetter};
-use crate::ledger::{FileId, FileRecord, Writer};
+use crate::ledger::Writer;
 
 /// A shorter body's hex is padded to this many bytes.
 const COLUMNS: usize = 16;
@@ -39,10 +39,6 @@ impl Sink for &Logger {
         for index in 0..batch.len() {
             tracing::info!("{}: {}", self.name, Dump { batch, index, max_bytes: self.max_bytes });
         }
-        Ok(Vec::new())
-    }
-
-    fn prepare(&mut self, _: bool) -> Result<Vec<(FileId, FileRecord)>> {
         Ok(Vec::new())
     }
 }

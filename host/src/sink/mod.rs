@@ -157,7 +157,9 @@ pub trait Sink: Send {
     }
 
     /// Makes all that was written durable, and returns the files that the checkpoint must record.
-    fn prepare(&mut self, close_all: bool) -> anyhow::Result<Vec<(FileId, FileRecord)>>;
+    fn prepare(&mut self, _close_all: bool) -> anyhow::Result<Vec<(FileId, FileRecord)>> {
+        Ok(Vec::new())
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]

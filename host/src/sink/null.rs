@@ -9,7 +9,7 @@ use super::{Description, Patience, Sink, SinkPlan};
 use crate::component::Context;
 use crate::config::{Positive, Section};
 use crate::event::{Batch, DeadLetter};
-use crate::ledger::{FileId, FileRecord, Writer};
+use crate::ledger::Writer;
 
 pub fn configure(keys: &mut Section, _: &Context) -> Option<Box<dyn SinkPlan>> {
     let Positive(log_every) =
@@ -47,10 +47,6 @@ impl Sink for Discarding<'_> {
             tracing::info!("{}: discarded {} events", self.plan.name, self.discarded);
             (self.logged, self.quiet_until) = (self.discarded, Instant::now() + Duration::from_secs(1));
         }
-        Ok(Vec::new())
-    }
-
-    fn prepare(&mut self, _: bool) -> Result<Vec<(FileId, FileRecord)>> {
         Ok(Vec::new())
     }
 }

@@ -18,7 +18,6 @@ use std::time::Duration;
 use crossbeam_channel::Receiver;
 use serde::Serialize;
 
-pub use exec::Group as ProcessGroup;
 pub use taildir::{Joined, Joining, trim as event_of_line};
 
 use self::listeners::{http, netcat, netcat_udp, syslog};

@@ -8,6 +8,8 @@ mod hdfs;
 mod local;
 mod location;
 mod parallel;
+mod relative;
+mod whole;
 
 use std::io::Read;
 use std::sync::Arc;
@@ -21,6 +23,7 @@ pub use location::Location;
 pub use parallel::in_parallel;
 #[cfg(test)]
 pub use parallel::work_serially;
+pub use relative::{folder_of, name_of, path_in};
 
 /// Who may read a new file or folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -1,7 +1,7 @@
 //! Lists a table: one call for each folder, a level at a time.
 
 use super::{Selection, Table};
-use crate::store::{Item, Result, in_parallel};
+use crate::store::{Item, Result, in_parallel, path_in};
 
 /// Each list is in the order of its paths.
 #[derive(Debug, Default)]
@@ -79,8 +79,4 @@ impl Table {
         }
         partition
     }
-}
-
-fn path_in(folder: &str, name: &str) -> String {
-    if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
 }

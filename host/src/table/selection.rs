@@ -24,7 +24,7 @@ impl Selection {
         Self { patterns: words.iter().map(names).collect() }
     }
 
-    pub fn is_everything(&self) -> bool {
+    fn is_everything(&self) -> bool {
         self.patterns.is_empty()
     }
 
@@ -45,7 +45,7 @@ impl Selection {
     }
 
     /// The first word that selects none of these partitions.
-    pub fn first_unused<'a>(&self, partitions: impl Iterator<Item = &'a str> + Clone) -> Option<String> {
+    fn first_unused<'a>(&self, partitions: impl Iterator<Item = &'a str> + Clone) -> Option<String> {
         let is_unused = |pattern: &&Vec<String>| {
             let alone = Self { patterns: vec![(*pattern).clone()] };
             !partitions.clone().any(|partition| alone.includes(partition))

@@ -3,8 +3,6 @@
 //! Each file in `_weir/owed` lists some, and is removed once they are made or listed in another. Names never recur and
 //! calls may be repeated, so anyone may make them, beside others.
 
-use std::io::Read;
-
 use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +10,7 @@ use super::Table;
 use crate::accounts::now;
 use crate::complete::{Folder, Partitioning};
 use crate::ledger::{Occasion, crash_point, random_name};
-use crate::store::{Access, Location, StoreError};
+use crate::store::{Access, Location};
 
 const OWED: &str = "_weir/owed";
 const FORMAT: &str = ".v1";
@@ -87,17 +85,15 @@ impl Table {
         }
         let (store, folder, name) = (self.store(), self.root.join(OWED), format!("{}-{}", now(), random_name()));
         store.make_folder(&folder, Access::Everyone)?;
-        let mut draft = store.create(&folder.join(&name), Access::Everyone)?;
-        draft.write(serde_json::to_vec(calls)?.into())?;
-        draft.close()?;
-        Ok(store.rename(&folder.join(&name), &folder.join(&format!("{name}{FORMAT}")))?)
+        let (draft, file) = (folder.join(&name), folder.join(&format!("{name}{FORMAT}")));
+        Ok(store.write_draft(&draft, serde_json::to_vec(calls)?, || store.rename(&draft, &file))?)
     }
 
     /// None if another process has just dealt with them.
     fn calls_in(&self, file: &Location) -> Result<Vec<Call>> {
-        let (store, mut bytes) = (self.store(), Vec::new());
-        match store.read(file).and_then(|mut it| it.read_to_end(&mut bytes).map_err(StoreError::io("read", file))) {
-            Ok(_) => serde_json::from_slice(&bytes).with_context(|| {
+        let store = self.store();
+        match store.read_whole(file) {
+            Ok(bytes) => serde_json::from_slice(&bytes).with_context(|| {
                 format!("{file} is damaged (help: remove it, and add any new partitions with `weir partitions --sql`)")
             }),
             Err(error) if store.exists(file)? => Err(error.into()),

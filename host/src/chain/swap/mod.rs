@@ -181,6 +181,5 @@ impl Outcome {
 }
 
 fn read_argument(stage: &Stage, module: &str) -> Result<ModuleFile> {
-    let file = ModuleOrigin::of_argument(module, &stage.loader).and_then(|origin| stage.read(&origin));
-    file.map_err(|what| anyhow!("{}\n  help: {}", what.cause, what.help))
+    Ok(stage.read(&ModuleOrigin::of_argument(module, &stage.loader)?)?)
 }

@@ -4,7 +4,6 @@ use std::ops::Range;
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::RngSeed;
 
 use super::record::{self, FORMAT, HEAD_BYTES};
 use super::segment::{Piece, Segment};
@@ -103,7 +102,7 @@ fn events_larger_than_a_read_come_whole() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(18), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(crate::seeded::config())]
 
     #[test]
     fn damage_costs_exactly_the_events_that_it_touches(events in events(), flips in vec((any::<Index>(), 1..=u8::MAX), 0..4)) {

@@ -3,19 +3,19 @@
 //! Agents see the old module or the new, and never part of one. The old one is kept beside it, as `URL.previous`.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use serde_json::json;
 
 use super::choice;
-use crate::config::Invalid;
+use crate::ledger::random_name;
 use crate::sandbox::{Facts, Guest, Instance, Limits, Sandbox, Setup, StartError, digest};
-use crate::store::{Access, HadoopConf, Hdfs, HdfsOptions, Kind, Local, Location, Store};
+use crate::store::{Access, HadoopConf, Hdfs, HdfsOptions, Kind, Location, Stores};
 use crate::zone::Zone;
 
 /// Generous, since the limits that count are each agent's.
@@ -43,7 +43,7 @@ pub struct Arguments {
 }
 
 struct Library {
-    hdfs: Hdfs,
+    stores: Stores,
     limit: ByteSize,
 }
 
@@ -52,10 +52,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let is_folder = arguments.url.ends_with('/') || Path::new(&arguments.url).is_dir();
     ensure!(!is_folder, "{} is a folder\n  help: add the name of the file that the agents read", arguments.url);
     let url = match arguments.url.contains("://") {
-        true => hadoop.locate(&arguments.url).map_err(explain)?,
+        true => hadoop.locate(&arguments.url)?,
         false => local(arguments.url.as_ref())?,
     };
-    let library = Library { hdfs: Hdfs::new(hadoop, &HdfsOptions::default()), limit: arguments.max_module_size };
+    let stores = Stores::new(Hdfs::new(hadoop, &HdfsOptions::default()));
+    let library = Library { stores, limit: arguments.max_module_size };
     let backup = url.parent().join(&format!("{}.previous", url.name()));
     let origin = match &arguments.module {
         _ if arguments.previous => backup.clone(),
@@ -91,7 +92,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 fn check(module: &[u8]) -> Result<()> {
     let sandbox = Sandbox::new(Facts { agent: String::new(), zone: Zone::UTC }, None)?;
     let setup = Setup { name: "the guest".into(), settings: BTreeMap::new(), data: BTreeMap::new(), limits: LIMITS };
-    match Instance::start(&Guest::new(&sandbox, sandbox.load(module).map_err(explain)?, setup, Default::default())) {
+    match Instance::start(&Guest::new(&sandbox, sandbox.load(module)?, setup, Default::default())) {
         Ok(instance) => instance.close(),
         Err(StartError::Refused(_)) => {}
         Err(StartError::Failed(failure)) => tracing::warn!("with no settings, it does not start: {failure}"),
@@ -101,40 +102,24 @@ fn check(module: &[u8]) -> Result<()> {
 }
 
 impl Library {
-    fn store(&self, location: &Location) -> &dyn Store {
-        if location.is_local() { &Local } else { &self.hdfs }
-    }
-
     fn read(&self, file: &Location) -> Result<Option<Vec<u8>>> {
-        let reader = match self.store(file).read(file) {
+        let limit = self.limit;
+        let bytes = match self.stores.of(file).read_at_most(file, limit.as_u64().saturating_add(1)) {
             Err(error) if error.kind == Kind::NotFound => return Ok(None),
-            reader => reader?,
+            read => read?,
         };
-        let (mut bytes, limit) = (Vec::new(), self.limit);
-        let read = reader.take(limit.as_u64().saturating_add(1)).read_to_end(&mut bytes);
-        read.with_context(|| format!("cannot read {file}"))?;
         ensure!(bytes.len() as u64 <= limit.as_u64(), "{file} is over {limit}\n  help: raise --max-module-size");
         Ok(Some(bytes))
     }
 
     fn replace(&self, file: &Location, bytes: &[u8]) -> Result<()> {
-        let store = self.store(file);
-        let draft = file.parent().join(&format!(".{}.{:016x}", file.name(), fastrand::u64(..)));
+        let store = self.stores.of(file);
+        let draft = file.parent().join(&format!(".{}.{}", file.name(), random_name()));
         store.make_folder(&file.parent(), Access::Everyone)?;
-        let mut writer = store.create(&draft, Access::Everyone)?;
-        let written = writer.write(bytes.to_vec().into()).and_then(|()| writer.close());
-        let replaced = written.and_then(|()| match file.is_local() {
-            true => Local.replace(&draft, file),
-            false => self.hdfs.replace(&draft, file),
-        });
-        Ok(replaced.inspect_err(|_| drop(store.remove(&draft)))?)
+        Ok(store.write_draft(&draft, bytes.to_vec(), || store.replace(&draft, file))?)
     }
 }
 
 fn local(path: &Path) -> Result<Location> {
     Ok(Location::local(&std::path::absolute(path)?))
-}
-
-fn explain(what: Invalid) -> anyhow::Error {
-    anyhow!("{}\n  help: {}", what.cause, what.help)
 }

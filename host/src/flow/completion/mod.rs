@@ -28,6 +28,7 @@ pub(super) use self::planning::settle_tables;
 pub use self::sounder::Sounder;
 pub use self::teller::tell;
 use super::{Flow, FlowPlan, Role};
+use crate::accounts::now;
 use crate::complete::Partitioning;
 use crate::fault::Fault;
 use crate::ledger::{Baseline, Snapshot, Writer};
@@ -121,10 +122,6 @@ impl Flow {
     fn has_own_sources(&self) -> bool {
         self.completion.upstream.is_some() || self.plan.sources.iter().any(|source| source.plan.as_kafka().is_none())
     }
-}
-
-fn now() -> i64 {
-    chrono::Utc::now().timestamp_millis()
 }
 
 /// `None` if the partition is never to have a marker, or not for a long time.

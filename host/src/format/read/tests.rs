@@ -138,9 +138,7 @@ fn a_foreign_file_is_refused_with_its_cause() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(600)
-    })]
+    #![proptest_config(ProptestConfig { cases: 600, ..crate::seeded::config() })]
 
     #[test]
     fn any_records_read_back(

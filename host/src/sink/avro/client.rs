@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
@@ -14,14 +14,10 @@ use crate::avro::deflate::Deflated;
 use crate::avro::frame::{self, Room, Unframed};
 use crate::avro::reply::{Match, Outcome};
 use crate::avro::{MISMATCH, request};
-use crate::net::{ClientTls, TlsFailure};
+use crate::net::{ClientTls, Stream, TlsFailure};
 
 /// The longest reply is a protocol's text or an exception's.
 const MAX_REPLY: usize = 1 << 20;
-
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub struct Server {
     pub host: String,

@@ -11,7 +11,6 @@ use super::client::{Client, HungUp};
 use crate::avro::event;
 use crate::avro::reply::{Outcome, TOO_LARGE};
 use crate::event::{Batch, DeadLetter};
-use crate::ledger::{FileId, FileRecord};
 use crate::sink::{Patience, Sink};
 
 /// A request ends with the event that takes it past this size.
@@ -56,10 +55,6 @@ impl Sink for Sender<'_> {
     fn tick(&mut self) -> Result<()> {
         self.link.reset_if_due();
         Ok(())
-    }
-
-    fn prepare(&mut self, _: bool) -> Result<Vec<(FileId, FileRecord)>> {
-        Ok(Vec::new())
     }
 }
 

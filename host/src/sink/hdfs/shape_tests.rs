@@ -56,10 +56,7 @@ fn a_path_gives_its_headers_and_the_start_of_its_period() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, cases: 64,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig { cases: 64, ..crate::seeded::config() })]
 
     #[test]
     fn what_a_path_gives_leads_back_to_it(

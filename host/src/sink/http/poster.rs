@@ -9,7 +9,6 @@ use ureq::http::header::{ACCEPT, CONTENT_TYPE, EXPECT};
 use super::Http;
 use super::verdict::Verdict;
 use crate::event::{Batch, DeadLetter};
-use crate::ledger::{FileId, FileRecord};
 use crate::sink::{Patience, Sink};
 
 /// An answer is read to its end so that the connection can be used again, unless it is longer than this.
@@ -35,10 +34,6 @@ impl Sink for Poster<'_> {
             letters.extend(refusal.map(|reason| batch.refuse(index, &self.plan.name, reason)));
         }
         Ok(letters)
-    }
-
-    fn prepare(&mut self, _: bool) -> Result<Vec<(FileId, FileRecord)>> {
-        Ok(Vec::new())
     }
 }
 

@@ -23,7 +23,7 @@ use super::{Description, Patience, Sink, SinkPlan};
 use crate::config::Invalid;
 use crate::event::{Batch, DeadLetter};
 use crate::kafka::Client;
-use crate::ledger::{FileId, FileRecord, Writer};
+use crate::ledger::Writer;
 use crate::source;
 
 pub struct Kafka {
@@ -117,9 +117,5 @@ impl Sink for Running<'_> {
     fn tick(&mut self) -> Result<()> {
         self.producer.iter().for_each(Producer::hear_out);
         Ok(())
-    }
-
-    fn prepare(&mut self, _: bool) -> Result<Vec<(FileId, FileRecord)>> {
-        Ok(Vec::new())
     }
 }

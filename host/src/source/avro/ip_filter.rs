@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use fancy_regex::Regex;
 
 use crate::config::{Invalid, Section, Value};
+use crate::net::peer::{confirmed_name, ip};
 
 const RULES: &str = "ipFilterRules";
 
@@ -46,7 +47,7 @@ impl IpFilter {
         let name = LazyCell::new(name);
         let is_match = |pattern: &Regex, text: &str| pattern.is_match(text).unwrap_or(false);
         let decisive = self.0.iter().find(|rule| match &rule.pattern {
-            Pattern::Address(pattern) => is_match(pattern, &peer.to_string()) || is_match(pattern, &as_in_java(peer)),
+            Pattern::Address(pattern) => is_match(pattern, &peer.to_string()) || is_match(pattern, &ip(peer)),
             Pattern::Name(pattern) => is_match(pattern, &name),
             Pattern::Local => peer.is_loopback() || peer == local.to_canonical(),
         });
@@ -86,20 +87,6 @@ impl Rule {
         };
         Ok(Self { allows: verdict == "allow", pattern })
     }
-}
-
-/// Java writes all eight groups of an IPv6 address.
-fn as_in_java(address: IpAddr) -> String {
-    match address {
-        IpAddr::V4(address) => address.to_string(),
-        IpAddr::V6(address) => address.segments().map(|group| format!("{group:x}")).join(":"),
-    }
-}
-
-/// Whoever owns an address can give it any name, so the name must lead back to the address.
-fn confirmed_name(address: IpAddr) -> Option<String> {
-    let name = dns_lookup::lookup_addr(&address).ok()?;
-    dns_lookup::lookup_host(&name).ok()?.any(|found| found == address).then_some(name)
 }
 
 #[cfg(test)]

@@ -1,6 +1,5 @@
 //! The `exec` source: each line that a command prints is an event.
 
-mod group;
 mod lines;
 mod run;
 
@@ -12,13 +11,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 
-pub use self::group::Group;
 use self::run::Run;
 use super::push::{self, Inbox, Producer};
 use super::{Description, SourcePlan, max_event_bytes};
 use crate::component::Context;
 use crate::config::{Invalid, Section};
 use crate::fault::Fault;
+use crate::process_group::ProcessGroup;
 
 /// A command that had failed counts as working again once it has run for this long, or has ended well.
 const PROVEN_AFTER: Duration = Duration::from_secs(10);
@@ -146,11 +145,11 @@ impl Settings {
         format!("cannot run {program} (help: give a program's full path, or set `shell` for a shell's syntax)")
     }
 
-    fn spawn(&self) -> Result<Group> {
-        Group::start(&self.program, &self.arguments).with_context(|| self.cannot_run())
+    fn spawn(&self) -> Result<ProcessGroup> {
+        ProcessGroup::start(&self.program, &self.arguments).with_context(|| self.cannot_run())
     }
 
-    fn supervise(&self, mut group: Result<Group>, inbox: &Inbox) {
+    fn supervise(&self, mut group: Result<ProcessGroup>, inbox: &Inbox) {
         loop {
             let started = Instant::now();
             let alive = || {

@@ -10,8 +10,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Signal;
 
 use super::Settings;
-use super::group::Group;
 use super::lines::{Line, Lines};
+use crate::process_group::ProcessGroup;
 use crate::source::push::{Inbox, Parcel};
 use crate::vitals::LAST_WORDS;
 
@@ -22,7 +22,7 @@ const MAX_COMPLAINT: usize = 4096;
 pub struct Run<'a> {
     settings: &'a Settings,
     inbox: &'a Inbox,
-    group: Group,
+    group: ProcessGroup,
     output: Pipe,
     complaints: Pipe,
     parcel: Parcel,
@@ -30,7 +30,7 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(settings: &'a Settings, inbox: &'a Inbox, mut group: Group) -> Self {
+    pub fn new(settings: &'a Settings, inbox: &'a Inbox, mut group: ProcessGroup) -> Self {
         let output = Pipe::new(group.command.stdout.take(), settings.max_event_bytes);
         let complaints = Pipe::new(group.command.stderr.take(), MAX_COMPLAINT);
         let parcel = Parcel::new(&settings.name, settings.shown());

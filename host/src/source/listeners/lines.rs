@@ -67,10 +67,9 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::source::listeners::seeded;
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(crate::seeded::config())]
 
         #[test]
         fn lines_are_those_of_reading_byte_by_byte_however_the_stream_arrives(

@@ -7,7 +7,6 @@ pub mod http;
 mod lines;
 pub mod netcat;
 pub mod netcat_udp;
-mod peer;
 pub mod syslog;
 
 use crate::config::{Invalid, Positive, Section};
@@ -30,11 +29,4 @@ fn at_most_largest(keys: &mut Section, key: &str, size: u64) -> usize {
         );
     }
     size.min(LARGEST) as usize
-}
-
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    let seed = std::env::var("WEIR_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
-    Config { rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() }
 }

@@ -176,10 +176,9 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::source::listeners::seeded;
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(crate::seeded::config())]
 
         #[test]
         fn lines_are_taken_up_to_the_first_with_too_many_of_javas_characters(

@@ -4,11 +4,11 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 
-use super::{datagrams, peer};
+use super::datagrams;
 use crate::component::Context;
 use crate::config::Section;
 use crate::event::{Batch, Column};
-use crate::net::Address;
+use crate::net::{Address, peer};
 use crate::source::push::{self, Inbox, Producer};
 use crate::source::{Description, SourcePlan};
 

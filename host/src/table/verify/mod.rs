@@ -3,6 +3,7 @@
 //! The book is read after the listing, so each listed file of Weir's has its account. A booked file that the listing
 //! lacks is only a suspect, until `search` has looked wherever it could be.
 
+mod report;
 mod search;
 
 use std::collections::{BTreeSet, HashSet};
@@ -11,75 +12,17 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use indicatif::ProgressBar;
-use serde::Serialize;
 
+pub use self::report::{Balance, Finding, Report, State};
 use super::{Call, File, Selection, Table};
-use crate::accounts::{Accounts, Counts, Entry, FileAccount, Retired, Totals, now};
+use crate::accounts::{Accounts, Entry, FileAccount, Retired, now};
 use crate::complete::{Folder, Marking};
-use crate::store::{Kind, Location, StoreError, in_parallel};
+use crate::store::{Kind, Location, StoreError, folder_of, in_parallel, name_of};
 
 /// Each read from HDFS is a request.
 const READ_BYTES: u64 = 4 << 20;
 /// Flume's counter starts at the time in milliseconds. Weir's names have more.
 const FLUME_DIGITS: usize = 13;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum State {
-    /// It has no account, and a name such as Flume gives.
-    Flume,
-    /// It is booked, and has yet to get its final name.
-    OnItsWay,
-    /// A rewrite that has not ended holds it.
-    InRewrite,
-    Forgotten,
-    Unknown,
-    /// It has been replaced, and is in the table beside its replacement.
-    Repeated,
-    Unreadable,
-    Altered,
-    Missing,
-}
-
-/// A file that is not simply as its account says.
-#[derive(Serialize)]
-pub struct Finding {
-    pub state: State,
-    pub file: String,
-    /// By its account.
-    pub events: Option<u64>,
-    pub detail: Option<String>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Balance {
-    pub flow: String,
-    pub ledger: String,
-    #[serde(flatten)]
-    pub counts: Counts,
-    /// Of those written, the ones for this table's root: all, those in booked files, and those in open ones.
-    pub written_here: u64,
-    pub booked: u64,
-    pub open: u64,
-    pub fault: Option<&'static str>,
-}
-
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Report {
-    /// These three are of the files that are as their accounts say.
-    pub files: u64,
-    pub events: u64,
-    pub bytes: u64,
-    pub files_in_use: u64,
-    /// Booked under the same root, in folders that this table's path does not make.
-    pub files_elsewhere: u64,
-    pub findings: Vec<Finding>,
-    pub flows: Vec<Balance>,
-    /// The command of each.
-    pub unfinished_rewrites: Vec<String>,
-}
 
 pub struct Verifier<'a> {
     pub table: &'a Table,
@@ -144,8 +87,7 @@ impl Verifier<'_> {
             finding.state = State::Forgotten;
         }
         // Markers count what is listed, so they can come first. If this dies, the files are still there to be forgotten.
-        let paths = retired.iter().map(|retired| &retired.path);
-        let partitions = BTreeSet::from_iter(paths.map(|path| path.rsplit_once('/').map_or("", |(folder, _)| folder)));
+        let partitions = BTreeSet::from_iter(retired.iter().map(|retired| folder_of(&retired.path)));
         let (table, mut accounts) = (self.table, Accounts::default());
         for &partition in &partitions {
             if let Some(partitioning) = table.sink_of(partition).and_then(|sink| sink.plan.partitioning()) {
@@ -233,25 +175,7 @@ impl Verifier<'_> {
     }
 }
 
-impl Balance {
-    fn of(totals: &Totals, booked: u64) -> Self {
-        let Totals { flow, ledger, counts, here, .. } = totals.clone();
-        let fault = if counts.entered() != counts.left() {
-            Some("the two sides differ")
-        } else {
-            (!here.booked().contains(&booked)).then_some("the accounts of its files do not add up to what it wrote")
-        };
-        Self { flow, ledger, counts, written_here: here.written, booked, open: here.open, fault }
-    }
-}
-
-impl Report {
-    fn note(&mut self, state: State, file: &str, account: Option<&FileAccount>, detail: Option<String>) {
-        self.findings.push(Finding { state, file: file.to_owned(), events: account.map(|it| it.events), detail });
-    }
-}
-
 fn has_flume_name(path: &str) -> bool {
-    let mut after_dots = path.rsplit('/').next().unwrap_or_default().split('.').skip(1);
+    let mut after_dots = name_of(path).split('.').skip(1);
     after_dots.any(|text| text.bytes().take_while(u8::is_ascii_digit).count() == FLUME_DIGITS)
 }

@@ -13,7 +13,7 @@ use super::{Report, State, Verifier};
 use crate::accounts::{Accounts, FileAccount};
 use crate::ledger::area;
 use crate::rewrite::Area;
-use crate::store::{Kind, in_parallel};
+use crate::store::{Kind, in_parallel, name_of};
 use crate::table::{File, Partition};
 
 /// A rewrite may take a file just after one search has asked about rewrites. The next one then hears of it.
@@ -82,7 +82,7 @@ impl Verifier<'_> {
         let in_use: HashMap<_, &[File]> = partitions.iter().map(|it| (it.path.as_str(), &it.in_use[..])).collect();
         let (mut arrived, mut lost) = (Vec::new(), Vec::new());
         for file in &suspects {
-            let name = file.path.rsplit('/').next().unwrap_or_default();
+            let name = name_of(&file.path);
             match by_path.get(&file.path) {
                 Some(&found) => arrived.push((found, file)),
                 None if in_use[file.partition()].iter().any(|it| it.path.contains(name)) => {

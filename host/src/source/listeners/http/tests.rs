@@ -6,7 +6,6 @@ use serde_json::json;
 
 use super::handler::Handler;
 use super::json::{Unicode, read};
-use crate::source::listeners::seeded;
 use crate::source::push::Parcel;
 
 const LENIENT: &str = "\u{feff}/* all */ [{headers: {'n' = 1.50; b => TRUE, gone: null}, x: [{}, 1], # y\n body: '\\ud83d\\ude00\\ud83d\\''}]";
@@ -37,7 +36,7 @@ fn a_request_that_would_grow_in_memory_or_on_the_stack_is_refused() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(crate::seeded::config())]
 
     #[test]
     fn what_a_json_library_writes_is_read_back_and_no_part_of_it_is_taken_for_all(

@@ -23,11 +23,11 @@ use tokio::task::block_in_place;
 
 pub use self::keys::{multiport, tcp, udp};
 use self::parser::{Dialect, Parser};
+use super::datagrams;
 use super::door::Door;
 use super::lines::{Ending, Lines, READ_BYTES};
-use super::{datagrams, peer};
 use crate::event::{Batch, Packed};
-use crate::net::{Address, Connection, Listener};
+use crate::net::{Address, Connection, Listener, peer};
 use crate::source::Description;
 use crate::source::charset::Charset;
 use crate::source::push::{Inbox, Parcel, Producer};

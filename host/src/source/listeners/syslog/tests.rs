@@ -11,7 +11,6 @@ use super::time::Clock;
 use crate::config::{Section, Value};
 use crate::source::charset::Charset;
 use crate::source::listeners::lines::Ending;
-use crate::source::listeners::seeded;
 use crate::zone::Zone;
 
 const NOW: &str = "2021-01-10T12:00:00Z";
@@ -107,7 +106,7 @@ fn javas_date_patterns_are_read() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(crate::seeded::config())]
 
     #[test]
     fn a_well_formed_message_gives_back_its_fields(

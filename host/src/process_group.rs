@@ -9,13 +9,13 @@ use rustix::process::{Pid, Signal, kill_process_group};
 /// Its input ends however the agent dies, even by SIGKILL.
 const GUARD: &str = "trap '' HUP INT TERM; read -r _; kill -s KILL 0";
 
-pub struct Group {
+pub struct ProcessGroup {
     /// It leads the group. Until it is waited for, no other group can be given the same id.
     guard: Child,
     pub command: Child,
 }
 
-impl Group {
+impl ProcessGroup {
     pub fn start(program: &str, arguments: &[String]) -> Result<Self> {
         // Its input stays open and empty, as under Flume: programs such as nc and ssh end when theirs does.
         Self::of(
@@ -43,7 +43,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
         self.guard.wait().ok();

@@ -1,4 +1,4 @@
-//! A client's address and name, as Java writes them in headers.
+//! A client's address and name, as Java writes them.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -16,7 +16,12 @@ pub fn socket(address: SocketAddr) -> String {
 }
 
 /// Blocks. A name counts only if it resolves back to the address, since the address's owner chooses it.
+pub fn confirmed_name(address: IpAddr) -> Option<String> {
+    let name = dns_lookup::lookup_addr(&address).ok()?;
+    dns_lookup::lookup_host(&name).ok()?.any(|found| found == address).then_some(name)
+}
+
+/// Blocks.
 pub fn hostname(address: IpAddr) -> String {
-    let leads_back = |name: &String| dns_lookup::lookup_host(name).into_iter().flatten().any(|it| it == address);
-    dns_lookup::lookup_addr(&address).ok().filter(leads_back).unwrap_or_else(|| ip(address))
+    confirmed_name(address).unwrap_or_else(|| ip(address))
 }

@@ -1,0 +1,64 @@
+//! `weir check`
+
+mod promises;
+mod report;
+
+use std::io::{self, Write};
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+
+use self::report::{FlowReport, report, write_flow};
+use super::count;
+use super::load::Configuration;
+use crate::config;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    configuration: Configuration,
+    /// Also try the servers. Still writes nothing
+    #[arg(long)]
+    connect: bool,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let loaded = arguments.configuration.load_as(!arguments.connect)?;
+    let secrets = loaded.agent.as_ref().map(|agent| agent.secrets.clone()).unwrap_or_default();
+    let planned = loaded.plan(None)?;
+    let flows: Vec<_> = planned
+        .flows
+        .iter()
+        .map(|flow| report(flow, &planned.flows, arguments.connect.then_some(&planned.context)))
+        .collect();
+    let verdict =
+        planned.verdict(false).and_then(|()| match flows.iter().map(FlowReport::failed_connections).sum::<usize>() {
+            0 => Ok(()),
+            failed => bail!("{} failed", count(failed as u64, "connection")),
+        });
+    let mut out = io::stdout().lock();
+    let printed = if arguments.json {
+        let (ok, problems) = (verdict.is_ok(), planned.problems.sorted());
+        let mut flows = json!(flows);
+        hide_in(&mut flows, &secrets);
+        writeln!(out, "{}", json!({ "ok": ok, "agent": planned.agent, "problems": problems, "flows": flows }))
+    } else {
+        let mut text = Vec::new();
+        flows.iter().try_for_each(|flow| write_flow(flow, &mut text))?;
+        let text = config::hide(String::from_utf8(text)?, &secrets);
+        planned.write_problems(&mut out).and_then(|()| write!(out, "{text}"))
+    };
+    verdict.and(Ok(printed?))
+}
+
+fn hide_in(json: &mut Value, secrets: &[String]) {
+    match json {
+        Value::String(text) => *text = config::hide(std::mem::take(text), secrets),
+        Value::Array(items) => items.iter_mut().for_each(|item| hide_in(item, secrets)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| hide_in(field, secrets)),
+        _ => {}
+    }
+}

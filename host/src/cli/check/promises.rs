@@ -1,0 +1,80 @@
+//! What a plan means for the events, in plain words.
+
+use crate::flow::{FlowPlan, PlannedChannel, PlannedSink, PlannedSource, Role};
+use crate::{chain, sink};
+
+pub fn delivery(flow: &FlowPlan) -> String {
+    let goes_by_offsets = flow.kafka().is_none() && flow.sources.iter().any(|source| source.plan.as_kafka().is_some());
+    let (exact, repeating): (Vec<_>, Vec<_>) =
+        flow.sinks.iter().partition(|sink| sink.root.is_some() && !goes_by_offsets);
+    let names = |sinks: &[&PlannedSink]| Vec::from_iter(sinks.iter().map(|sink| sink.name.as_str())).join(" ");
+    let mut promise = match (exact.is_empty(), repeating.is_empty()) {
+        (_, true) => "exactly once".to_owned(),
+        (true, _) => "at least once".to_owned(),
+        _ => format!("exactly once to {} and at least once to {}", names(&exact), names(&repeating)),
+    };
+    if flow.kafka().is_some() && (flow.home_pattern().is_local() || flow.local_root().is_some()) {
+        promise += ", for agents on this host";
+    }
+    let fleeting = Vec::from_iter(flow.sources.iter().filter(|source| !source.plan.replays()));
+    if !fleeting.is_empty() {
+        let names = Vec::from_iter(fleeting.iter().map(|source| source.name.as_str())).join(" ");
+        promise += &format!(", but a crash loses what {names} took in after the last checkpoint");
+        if fleeting.iter().all(|source| flow.is_before_disk(source)) {
+            promise += " (none of it acknowledged)";
+        }
+    }
+    promise
+}
+
+pub fn channel_plan(flow: &FlowPlan, channel: &PlannedChannel) -> String {
+    let mut plan = match channel.role {
+        Role::Queue if flow.sources.iter().any(|source| !source.plan.replays()) => "a queue in memory",
+        Role::Queue => "a queue in memory: positions move only after the sink",
+        Role::QueueForDisk => "a queue in memory, not on disk: Kafka already holds the events",
+        Role::Entrance => "durable: this flow's sink",
+        Role::Exit => "durable: this flow's source",
+    }
+    .to_owned();
+    if channel.sinks().count() > 1 {
+        let order =
+            |sinks: &Vec<usize>| Vec::from_iter(sinks.iter().map(|&it| &*flow.sinks[it].name)).join(", or else ");
+        let takers = Vec::from_iter(channel.takers.iter().map(order));
+        plan += &format!("; events go {}to {}", if takers.len() > 1 { "in turn " } else { "" }, takers.join(" and "));
+    }
+    if channel.is_optional {
+        plan += "; optional: it misses events while it cannot take them";
+    }
+    plan
+}
+
+pub fn clocks(source: &PlannedSource, sink: &sink::Files) -> Vec<String> {
+    let (guest, mut clocks) = (source.chain.event_time(), Vec::new());
+    let bad_times = |guest: &chain::EventTime, fallback: String| match guest.on_error.as_str() {
+        "drop" => "are dropped".to_owned(),
+        "reject" => "go to the dead letters".to_owned(),
+        "now" => "count as the time of arrival".to_owned(),
+        _ => fallback,
+    };
+    if let Some(guest) = guest.as_ref().filter(|guest| sink.headers.contains(&guest.header)) {
+        let bad_times = bad_times(guest, format!("go to {:?}", guest.fallback));
+        let chain::EventTime { header, interceptor, zone, .. } = guest;
+        clocks.push(format!("%{{{header}}} follows event time ({interceptor}) in {zone}; bad times {bad_times}"));
+    }
+    let unset = "go to the dead letters, unless the event already has a timestamp".to_owned();
+    clocks.extend(sink.time.map(|sink::PathTime { uses_arrival, zone }| match &guest {
+        _ if uses_arrival => format!("time escapes follow the time of arrival in {zone}"),
+        _ if let Some(stamp) = source.chain.arrival_stamp() => {
+            format!("time escapes follow the timestamp header in {zone}, which {stamp} sets to the time of arrival")
+        }
+        Some(guest) => {
+            format!(
+                "time escapes follow event time ({}) in {zone}; bad times {}",
+                guest.interceptor,
+                bad_times(guest, unset)
+            )
+        }
+        None => format!("time escapes follow the timestamp header in {zone}; events with none go to the dead letters"),
+    }));
+    clocks
+}

@@ -1,0 +1,141 @@
+//! What `weir check` says of each flow, as JSON or as text.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::promises::{channel_plan, clocks, delivery};
+use crate::component::Context;
+use crate::flow::{FlowPlan, PlannedChannel, PlannedSink, PlannedSource, ledger_in};
+use crate::store::{Location, Stores};
+use crate::{chain, sink, source};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FlowReport {
+    name: String,
+    delivery: String,
+    ledger: Location,
+    dead_letters: Location,
+    checkpoint_interval: String,
+    sources: Vec<SourceReport>,
+    channels: Vec<ChannelReport>,
+    sinks: Vec<SinkReport>,
+}
+
+#[derive(Serialize)]
+struct SourceReport {
+    #[serde(flatten)]
+    source: source::Description,
+    interceptors: Vec<chain::Description>,
+    /// Absent if each of its channels gets every event.
+    selector: Option<String>,
+    /// With `--connect`.
+    connection: Option<Connection>,
+}
+
+#[derive(Serialize)]
+struct ChannelReport {
+    name: String,
+    plan: String,
+}
+
+#[derive(Serialize)]
+struct SinkReport {
+    #[serde(flatten)]
+    sink: sink::Description,
+    /// Which clock and zone the path follows, and where bad times go.
+    clocks: Vec<String>,
+    /// With `--connect`.
+    connection: Option<Connection>,
+}
+
+#[derive(Serialize)]
+struct Connection {
+    ok: bool,
+    message: String,
+}
+
+impl FlowReport {
+    pub fn failed_connections(&self) -> usize {
+        let of_sources = self.sources.iter().flat_map(|source| &source.connection);
+        of_sources.chain(self.sinks.iter().flat_map(|sink| &sink.connection)).filter(|it| !it.ok).count()
+    }
+}
+
+/// `all` are the agent's flows.
+pub fn report(flow: &FlowPlan, all: &[FlowPlan], connect_with: Option<&Context>) -> FlowReport {
+    let stores = connect_with.map(|context| flow.stores(context));
+    let report_sink = |planned: &PlannedSink| {
+        let sink = planned.plan.describe();
+        let sources = all.iter().flat_map(|flow| flow.sources.iter().map(move |source| (flow, source)));
+        let feeders = sources.filter(|(flow, source)| {
+            !source.is_relay && flow.sinks_of(source).any(|other| other.describe().name == sink.name)
+        });
+        let mut clocks: Vec<_> = feeders.flat_map(|(_, it)| sink.files.iter().flat_map(|to| clocks(it, to))).collect();
+        clocks.dedup();
+        clocks.extend(planned.plan.partitioning().and_then(|table| table.completeness).map(|rules| {
+            let after = humantime::format_duration(rules.after);
+            format!("_SUCCESS follows {after} after a partition's end, once all that had arrived is published")
+        }));
+        SinkReport { connection: stores.as_ref().map(|stores| connect(stores, planned).into()), sink, clocks }
+    };
+    let report_source = |it: &PlannedSource| SourceReport {
+        source: it.plan.describe(),
+        interceptors: it.chain.describe(),
+        selector: it.selector.describe(&Vec::from_iter(it.channels.iter().map(|&at| flow.channels[at].name.as_str()))),
+        connection: connect_with.map(|_| it.plan.connect().into()),
+    };
+    let report_channel = |it: &PlannedChannel| ChannelReport { name: it.name.clone(), plan: channel_plan(flow, it) };
+    FlowReport {
+        name: flow.name.clone(),
+        delivery: delivery(flow),
+        ledger: ledger_in(&flow.home_pattern()),
+        dead_letters: crate::dead_letters::folder(&flow.home_pattern()),
+        checkpoint_interval: humantime::format_duration(flow.checkpoint_interval).to_string(),
+        sources: flow.sources.iter().map(report_source).collect(),
+        channels: flow.channels.iter().map(report_channel).collect(),
+        sinks: flow.sinks.iter().map(report_sink).collect(),
+    }
+}
+
+fn connect(stores: &Stores, sink: &PlannedSink) -> Result<String> {
+    sink.plan.probe()?;
+    let Some(root) = &sink.root else { return Ok("it is ready".to_owned()) };
+    Ok(format!("{root} {}", if stores.of(root).exists(root)? { "exists" } else { "will be made" }))
+}
+
+impl From<Result<String>> for Connection {
+    fn from(outcome: Result<String>) -> Self {
+        Self { ok: outcome.is_ok(), message: outcome.unwrap_or_else(|error| format!("{error:#}")) }
+    }
+}
+
+pub fn write_flow(flow: &FlowReport, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "\nflow {}", flow.name)?;
+    let mut row = |label: &str, text: &str| writeln!(out, "  {label:<13} {text}");
+    row("delivery", &format!("{}, with a checkpoint every {}", flow.delivery, flow.checkpoint_interval))?;
+    row("ledger", &flow.ledger.to_string())?;
+    row("dead letters", &flow.dead_letters.to_string())?;
+    for SourceReport { source, interceptors, selector, connection } in &flow.sources {
+        row(&format!("source {}", source.name), &format!("{} {}", source.r#type, source.reads.join(" ")))?;
+        connection.iter().try_for_each(|connection| row("", &connection.message))?;
+        for guest in interceptors {
+            // A guest that shares its module is told its type, which the line shows already.
+            let settings = guest.settings.iter().filter(|(key, _)| *key != "type");
+            let settings: String = settings.map(|(key, value)| format!(" {key}={value}")).collect();
+            row("", &format!("{}: {}{settings}", guest.name, guest.module))?;
+        }
+        selector.iter().try_for_each(|selector| row("", selector))?;
+    }
+    flow.channels.iter().try_for_each(|channel| row(&format!("channel {}", channel.name), &channel.plan))?;
+    for SinkReport { sink, clocks, connection } in &flow.sinks {
+        row(&format!("sink {}", sink.name), &sink.writes)?;
+        if sink.files.as_ref().is_some_and(|files| files.is_local_by_default) {
+            row("", "a local folder, since no core-site.xml gives fs.defaultFS (see -c)")?;
+        }
+        clocks.iter().chain(connection.iter().map(|it| &it.message)).try_for_each(|line| row("", line))?;
+    }
+    Ok(())
+}

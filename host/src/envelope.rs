@@ -1,0 +1,49 @@
+//! The first line of a ledger's snapshot, a page of accounts and a rewrite's plan: what the file is, its format's
+//! version, and the CRC-32C of the rest.
+
+pub struct Envelope {
+    pub magic: &'static str,
+    /// The one that this release writes and reads.
+    pub format: u32,
+}
+
+pub enum Flaw {
+    /// The first line is not the magic word and two more.
+    Foreign,
+    Unnumbered,
+    TooNew(u32),
+    Checksum,
+}
+
+impl Envelope {
+    pub fn wrap(&self, content: &[u8]) -> Vec<u8> {
+        [format!("{} {} {:08x}\n", self.magic, self.format, crc32c::crc32c(content)).as_bytes(), content].concat()
+    }
+
+    pub fn open<'a>(&self, bytes: &'a [u8]) -> Result<&'a [u8], Flaw> {
+        let (words, content) = self.split(bytes);
+        let [format, checksum] = &words[..] else { return Err(Flaw::Foreign) };
+        match format.parse::<u32>() {
+            Ok(newer) if newer > self.format => Err(Flaw::TooNew(newer)),
+            Ok(format) if format == self.format => {
+                let is_true = u32::from_str_radix(checksum, 16) == Ok(crc32c::crc32c(content));
+                is_true.then_some(content).ok_or(Flaw::Checksum)
+            }
+            _ => Err(Flaw::Unnumbered),
+        }
+    }
+
+    /// That of a later release, whatever else it has put in the line.
+    pub fn newer_format(&self, bytes: &[u8]) -> Option<u32> {
+        self.split(bytes).0.first()?.parse().ok().filter(|&format| format > self.format)
+    }
+
+    /// The first few words after the magic one, or none without it. And what follows the line.
+    fn split<'a>(&self, bytes: &'a [u8]) -> (Vec<String>, &'a [u8]) {
+        let (line, content) = bytes.split_at(memchr::memchr(b'\n', bytes).map_or(0, |end| end + 1));
+        let line = String::from_utf8_lossy(line);
+        let mut words = line.split_ascii_whitespace();
+        let is_ours = words.next() == Some(self.magic);
+        (if is_ours { words.take(3).map(str::to_owned).collect() } else { Vec::new() }, content)
+    }
+}

@@ -1,0 +1,81 @@
+//! What a verification finds. `weir verify --json` prints it as it is.
+
+use serde::Serialize;
+
+use crate::accounts::{Counts, FileAccount, Totals};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum State {
+    /// It has no account, and a name such as Flume gives.
+    Flume,
+    /// It is booked, and has yet to get its final name.
+    OnItsWay,
+    /// A rewrite that has not ended holds it.
+    InRewrite,
+    Forgotten,
+    Unknown,
+    /// It has been replaced, and is in the table beside its replacement.
+    Repeated,
+    Unreadable,
+    Altered,
+    Missing,
+}
+
+/// A file that is not simply as its account says.
+#[derive(Serialize)]
+pub struct Finding {
+    pub state: State,
+    pub file: String,
+    /// By its account.
+    pub events: Option<u64>,
+    pub detail: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Balance {
+    pub flow: String,
+    pub ledger: String,
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// Of those written, the ones for this table's root: all, those in booked files, and those in open ones.
+    pub written_here: u64,
+    pub booked: u64,
+    pub open: u64,
+    pub fault: Option<&'static str>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// These three are of the files that are as their accounts say.
+    pub files: u64,
+    pub events: u64,
+    pub bytes: u64,
+    pub files_in_use: u64,
+    /// Booked under the same root, in folders that this table's path does not make.
+    pub files_elsewhere: u64,
+    pub findings: Vec<Finding>,
+    pub flows: Vec<Balance>,
+    /// The command of each.
+    pub unfinished_rewrites: Vec<String>,
+}
+
+impl Balance {
+    pub(super) fn of(totals: &Totals, booked: u64) -> Self {
+        let Totals { flow, ledger, counts, here, .. } = totals.clone();
+        let fault = if counts.entered() != counts.left() {
+            Some("the two sides differ")
+        } else {
+            (!here.booked().contains(&booked)).then_some("the accounts of its files do not add up to what it wrote")
+        };
+        Self { flow, ledger, counts, written_here: here.written, booked, open: here.open, fault }
+    }
+}
+
+impl Report {
+    pub(super) fn note(&mut self, state: State, file: &str, account: Option<&FileAccount>, detail: Option<String>) {
+        self.findings.push(Finding { state, file: file.to_owned(), events: account.map(|it| it.events), detail });
+    }
+}
