@@ -56,6 +56,31 @@ fn a_bad_value_gets_its_file_line_key_and_a_fix() {
 }
 
 #[test]
+fn a_sink_that_writes_where_a_source_reads_is_warned_of() {
+    let mut job = Job::plain(Store::Local);
+    let is_warned = |job: &mut Job, path: &str| {
+        let path = job.path(path);
+        job.config.sink("path", path.display()).sink("useLocalTimeStamp", true);
+        let report = job.run(&["check"]).expect_code(0).stdout;
+        report.contains("a1.sinks.k1.hdfs.path: the source r1 reads files in")
+    };
+    let paths = ["middlelog", "conf/../middlelog/", "%{kind}", "middlelog/%Y", "middlelog/out", "middlelog2", "%Y"];
+    assert_eq!(paths.map(|path| is_warned(&mut job, path)), [true, true, true, false, false, false, false]);
+
+    let folder = job.path("middlelog");
+    job.config.remove("sources.r1.filegroups").remove("sources.r1.positionFile");
+    job.config.source("type", "spooldir").source("spoolDir", folder.display()).source("recursiveDirectorySearch", true);
+    assert_eq!(paths.map(|path| is_warned(&mut job, path)), [true, true, true, true, true, false, false]);
+
+    job.config
+        .remove("sinks.k1.hdfs")
+        .set("sinks.k1.type", "file_roll")
+        .set("sinks.k1.sink.directory", folder.display());
+    let report = job.run(&["check"]).expect_code(0).stdout;
+    assert_mentions(&problem_with(&job, "sinks.k1.sink.directory", &report), &["may come back as events"]);
+}
+
+#[test]
 fn names_with_no_keys_and_keys_with_no_listed_name_are_only_warned_of() {
     let mut job = Job::plain(Store::Local);
     job.config.set("sources", "r0 r1").set("channels", "c1 c2").set("sinks", "group k1");

@@ -5,7 +5,7 @@ use std::net::{TcpListener, UdpSocket};
 use super::listener;
 use crate::support::assert_mentions;
 use crate::support::clients::{request, send, udp_client};
-use crate::support::pipes::dead_letters;
+use crate::support::pipes::{dead_letters, job_of};
 
 #[test]
 fn a_port_in_use_refuses_the_start_but_not_the_check() {
@@ -16,6 +16,33 @@ fn a_port_in_use_refuses_the_start_but_not_the_check() {
         let refused = job.run(&["run"]);
         assert!(!refused.status.success(), "{type}");
         assert_mentions(&refused.log, &[&format!("r1: cannot listen on 127.0.0.1:{port}"), "in use", "help:"]);
+    }
+}
+
+#[test]
+fn two_sources_on_one_port_fail_the_check() {
+    let check = |one: &str, other: &str| {
+        let pipe = |name, keys: &str| (name, keys.to_owned(), "type = null".to_owned());
+        job_of([pipe("r1", one), pipe("r2", other)]).run(&["check"])
+    };
+    let netcat = "type = netcat; bind = 127.0.0.1; port = 5140";
+    for (one, other, key) in [
+        (netcat, netcat, "r2.port:"),
+        (netcat, "type = http; port = 5140", "r2.port:"),
+        (netcat, "type = avro; bind = localhost; port = 5140", "r2.port:"),
+        (netcat, "type = multiport_syslogtcp; ports = 5139 5140", "r2.ports:"),
+        ("type = syslogudp; host = 127.0.0.1; port = 5140", "type = netcatudp; port = 5140", "r2.port:"),
+    ] {
+        let report = check(one, other).expect_code(1).output();
+        assert_mentions(&report, &[key, "the source r1 already listens on 127.0.0.1:5140", "a port of its own"]);
+    }
+    for (one, other) in [
+        (netcat, "type = syslogudp; port = 5140"),
+        (netcat, "type = http; port = 5141"),
+        (netcat, "type = http; bind = 127.0.0.2; port = 5140"),
+        ("type = http; port = 0", "type = http; port = 0"),
+    ] {
+        check(one, other).expect_code(0);
     }
 }
 

@@ -33,10 +33,12 @@ fn acknowledged_events_outlast_reloads_of_every_kind_and_get_a_last_try_at_a_sto
     let reload = |job: &Job| Process::spawn(job.command(&["reload"]).arg("--state-dir").arg(job.path("state"))).wait();
     let original = job.config.clone();
 
-    for clashing_port in [taken.local_addr().unwrap().port(), port] {
+    for (clashing_port, cause) in
+        [(taken.local_addr().unwrap().port(), "the port is in use"), (port, "already listens")]
+    {
         job.config.set("sinks.r1.hdfs.rollInterval", 1000);
         add_flow(&mut job, clashing_port);
-        assert_mentions(&reload(&job).expect_code(1).log, &["the port is in use"]);
+        assert_mentions(&reload(&job).expect_code(1).log, &[cause]);
         job.config = original.clone();
     }
     job.config.set("sources", "r1 r2").copy("sources.r1", "sources.r2").set("sources.r2.port", free_port());

@@ -1,8 +1,12 @@
 //! Faults that show only when components are seen together.
 
+use std::path::Path;
+
 use super::draft::{Draft, SinkParts, SourceParts};
 use crate::config::{Invalid, Section};
-use crate::sink::Files;
+use crate::sink::{Files, SinkPlan};
+use crate::source::Watched;
+use crate::store::Location;
 
 pub fn refuse_shared_state(sources: &mut [Draft<SourceParts>]) {
     let mut users = std::collections::HashMap::new();
@@ -15,6 +19,49 @@ pub fn refuse_shared_state(sources: &mut [Draft<SourceParts>]) {
             source.keys.error(key, Invalid::new(cause, format!("give each source a {key} of its own")));
             source.part = None;
         }
+    }
+}
+
+pub fn refuse_shared_ports(sources: &mut [Draft<SourceParts>]) {
+    for index in 0..sources.len() {
+        let Some(cause) = sources[..index].iter().find_map(|earlier| port_clash(earlier, &sources[index])) else {
+            continue;
+        };
+        let source = &mut sources[index];
+        let key = if source.keys.has("ports") { "ports" } else { "port" };
+        source.keys.error(key, Invalid::new(cause, "give each source a port of its own"));
+        source.part = None;
+    }
+}
+
+fn port_clash(earlier: &Draft<SourceParts>, later: &Draft<SourceParts>) -> Option<String> {
+    let (taken, wanted) = (earlier.part.as_ref()?.plan.bindings(), later.part.as_ref()?.plan.bindings());
+    let binding = taken.iter().find(|taken| wanted.iter().any(|it| it.clashes_with(taken)))?;
+    Some(format!("the source {} already listens on {binding}", earlier.keys.name()))
+}
+
+/// Warns of a sink whose files the agent may read again, and so write again without end.
+pub fn on_watched_folder(source: &Draft<SourceParts>, sink: &mut Draft<SinkParts>) {
+    let (Some(reader), Some(writer)) = (&source.part, &sink.part) else { return };
+    let Some(Watched { folder, .. }) = reader.plan.folders().into_iter().find(|it| writes_in(&*writer.plan, it)) else {
+        return;
+    };
+    let (name, folder) = (source.keys.name(), folder.display());
+    let cause = format!("the source {name} reads files in {folder}, so those of this sink may come back as events");
+    let help = format!("write to another folder, or make sure that the pattern of {name} leaves their names out");
+    let key = if sink.keys.has("hdfs.path") { "hdfs.path" } else { "sink.directory" };
+    sink.keys.warn(key, Invalid::new(cause, help));
+}
+
+/// Links are not followed, since planning touches nothing.
+fn writes_in(sink: &dyn SinkPlan, watched: &Watched) -> bool {
+    let Some(Files { root, .. }) = sink.describe().files.filter(|files| files.root.is_local()) else { return false };
+    let folder = Location::local(watched.folder);
+    let (root, folder) = (Path::new(root.path()), Path::new(folder.path()));
+    match folder.strip_prefix(root).map(Path::to_string_lossy) {
+        Ok(below) if watched.is_recursive => sink.shape().is_some_and(|shape| shape.leads_to_partitions(&below)),
+        Ok(below) => sink.shape().is_some_and(|shape| shape.is_partition(&below)),
+        Err(_) => watched.is_recursive && root.starts_with(folder),
     }
 }
 

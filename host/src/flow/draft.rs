@@ -44,12 +44,14 @@ pub fn plan(agent: Agent, context: &Context, loader: &Loader, state: &Path, prob
     let mut channels: Vec<_> = channels.into_iter().map(|keys| read_channel(keys, context)).collect();
     sink_groups.iter_mut().for_each(|keys| group::enrol(keys, &mut sinks));
     advice::refuse_shared_state(&mut sources);
+    advice::refuse_shared_ports(&mut sources);
     kafka_advice::refuse_shared_topics(&mut sources, &mut channels, &sinks);
     kafka_advice::on_loops(&sources, &mut channels, &mut sinks);
     kafka_advice::on_bare_channels(&channels, &mut sinks);
     for source in &mut sources {
         advice::on_selector(source);
         sinks.iter_mut().for_each(|sink| advice::on_path(source, sink));
+        sinks.iter_mut().for_each(|sink| advice::on_watched_folder(source, sink));
     }
     completion::settle_tables(&sources, &channels, &mut sinks);
     let flows = wiring::connect(&mut sources, &mut channels, &mut sinks, state);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::io::{self, ErrorKind};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs, UdpSocket};
 
 use anyhow::{Result, anyhow};
 use socket2::{Domain, Socket, Type};
@@ -32,6 +32,36 @@ pub struct Address {
     port: u16,
 }
 
+/// A port that a source will take.
+pub enum Binding<'a> {
+    Tcp(&'a Address),
+    Udp(&'a Address),
+}
+
+impl Binding<'_> {
+    /// Whether the two cannot both be taken, as far as can be told without looking up a name.
+    pub fn clashes_with(&self, other: &Binding) -> bool {
+        let ((Binding::Tcp(one), Binding::Tcp(other)) | (Binding::Udp(one), Binding::Udp(other))) = (self, other)
+        else {
+            return false;
+        };
+        let is_wildcard = [one, other].iter().any(|address| address.ip().is_some_and(|ip| ip.is_unspecified()));
+        let is_same_ip = one.ip().is_some() && one.ip() == other.ip();
+        one.port == other.port
+            && one.port != 0
+            && (is_wildcard || is_same_ip || one.host.eq_ignore_ascii_case(&other.host))
+    }
+}
+
+impl fmt::Display for Binding<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => write!(out, "{address} (TCP)"),
+            Self::Udp(address) => write!(out, "{address} (UDP)"),
+        }
+    }
+}
+
 impl Address {
     /// No host means every address of this machine.
     pub fn new(host: Option<&str>, Port(port): Port) -> Self {
@@ -54,6 +84,14 @@ impl Address {
 
     pub fn bind_udp(&self) -> Result<UdpSocket> {
         self.bind(Type::DGRAM).map(UdpSocket::from).map_err(|error| self.explain("UDP", &error))
+    }
+
+    fn ip(&self) -> Option<IpAddr> {
+        if self.host.eq_ignore_ascii_case("localhost") {
+            Some(Ipv4Addr::LOCALHOST.into())
+        } else {
+            self.host.parse().ok()
+        }
     }
 
     fn bind(&self, kind: Type) -> io::Result<Socket> {

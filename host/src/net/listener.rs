@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 
 use super::address::BACKLOG;
 use super::connection::{Signals, Stream};
-use super::{Address, Connection, Limits, ServerTls};
+use super::{Address, Binding, Connection, Limits, ServerTls};
 use crate::fault::Throttle;
 
 const TICK: Duration = Duration::from_millis(50);
@@ -46,6 +46,10 @@ impl Listener {
     pub fn describe(&self) -> Vec<String> {
         let protocol = if self.tls.is_some() { "TLS" } else { "TCP" };
         self.addresses.iter().map(|address| format!("{address} ({protocol})")).collect()
+    }
+
+    pub fn bindings(&self) -> Vec<Binding<'_>> {
+        self.addresses.iter().map(Binding::Tcp).collect()
     }
 
     /// Takes the ports and gives them back.

@@ -9,7 +9,7 @@ pub mod peer;
 mod tls_client;
 mod tls_server;
 
-pub use self::address::{Address, Port};
+pub use self::address::{Address, Binding, Port};
 pub use self::connection::{Connection, Stream};
 pub use self::limits::Limits;
 pub use self::listener::Listener;

@@ -12,7 +12,7 @@ pub mod push;
 mod spooldir;
 mod taildir;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
@@ -25,6 +25,7 @@ use crate::component::Type;
 use crate::config::{Bytes, Invalid, Section};
 use crate::event::{Batch, DeadLetter};
 use crate::ledger::{Partitions, Update, Urgency};
+use crate::net::Binding;
 use crate::vitals::Lag;
 
 /// How much of an event that is too long its dead letter keeps.
@@ -57,6 +58,14 @@ pub trait SourcePlan: Send + Sync {
     /// A local folder that only this source uses. Its flow's ledger may be kept there.
     fn state_folder(&self) -> Option<PathBuf> {
         None
+    }
+
+    fn bindings(&self) -> Vec<Binding<'_>> {
+        Vec::new()
+    }
+
+    fn folders(&self) -> Vec<Watched<'_>> {
+        Vec::new()
     }
 
     fn as_kafka(&self) -> Option<&kafka::Kafka> {
@@ -93,6 +102,12 @@ pub trait SourcePlan: Send + Sync {
 
     /// Gives sample lines the headers that this source would give them.
     fn label(&self, samples: &mut Batch);
+}
+
+/// A local folder whose files a source reads.
+pub struct Watched<'a> {
+    pub folder: &'a Path,
+    pub is_recursive: bool,
 }
 
 /// An error that only an operator can put right, so that trying again is no use.

@@ -17,7 +17,7 @@ use crate::avro::deflate;
 use crate::avro::frame::Room;
 use crate::component::Context;
 use crate::config::{Bytes, Section};
-use crate::net::{Address, Limits, Listener, ServerTls};
+use crate::net::{Address, Binding, Limits, Listener, ServerTls};
 
 pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SourcePlan>> {
     let address = Address::read(keys, true);
@@ -75,6 +75,10 @@ impl Producer for Avro {
         let transport = if tls.is_some() { "TLS" } else { "TCP" };
         let reads = vec![format!("{} ({transport}{})", self.address, if *is_deflated { ", deflated" } else { "" })];
         Description { name: name.clone(), r#type: "avro", reads, headers: None, max_event_bytes: *max_event_bytes }
+    }
+
+    fn bindings(&self) -> Vec<Binding<'_>> {
+        self.listener.bindings()
     }
 
     fn start(&self, inbox: Inbox) -> Result<()> {

@@ -12,7 +12,7 @@ use super::lines::{Ending, Lines, READ_BYTES};
 use super::size_limit;
 use crate::component::Context;
 use crate::config::Section;
-use crate::net::{Address, Connection, Limits, Listener};
+use crate::net::{Address, Binding, Connection, Limits, Listener};
 use crate::source::charset::Charset;
 use crate::source::push::{self, Inbox, Parcel, Producer};
 use crate::source::{Description, SourcePlan};
@@ -50,6 +50,10 @@ impl Producer for Netcat {
             headers: Some(Vec::new()),
             max_event_bytes: self.longest * WIDEST,
         }
+    }
+
+    fn bindings(&self) -> Vec<Binding<'_>> {
+        self.listener.bindings()
     }
 
     fn start(&self, inbox: Inbox) -> Result<()> {

@@ -8,7 +8,7 @@ use super::datagrams;
 use crate::component::Context;
 use crate::config::Section;
 use crate::event::{Batch, Column};
-use crate::net::{Address, peer};
+use crate::net::{Address, Binding, peer};
 use crate::source::push::{self, Inbox, Producer};
 use crate::source::{Description, SourcePlan};
 
@@ -36,6 +36,10 @@ impl Producer for NetcatUdp {
             headers: Some(self.sender_header.iter().cloned().collect()),
             max_event_bytes: datagrams::LARGEST,
         }
+    }
+
+    fn bindings(&self) -> Vec<Binding<'_>> {
+        vec![Binding::Udp(&self.address)]
     }
 
     fn start(&self, inbox: Inbox) -> Result<()> {

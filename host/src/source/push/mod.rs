@@ -19,9 +19,14 @@ pub use self::parcel::Parcel;
 use super::{Description, Purpose, Reading, Source, SourcePlan};
 use crate::config::{Bytes, Section};
 use crate::event::Batch;
+use crate::net::Binding;
 
 pub trait Producer: Send + Sync + 'static {
     fn describe(&self) -> Description;
+
+    fn bindings(&self) -> Vec<Binding<'_>> {
+        Vec::new()
+    }
 
     /// Takes its ports and starts its threads, which keep the inbox or clones of it. It has ended when the last
     /// of those is dropped, which must be soon after [`Inbox::is_closing`]. It may then be started again.
@@ -67,6 +72,10 @@ struct Push {
 impl SourcePlan for Push {
     fn describe(&self) -> Description {
         self.producer.describe()
+    }
+
+    fn bindings(&self) -> Vec<Binding<'_>> {
+        self.producer.bindings()
     }
 
     fn replays(&self) -> bool {

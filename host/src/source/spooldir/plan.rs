@@ -16,7 +16,7 @@ use super::open_file::{Cursor, OpenFile};
 use super::spool::Spool;
 use crate::event::{Batch, Column};
 use crate::format::avro::{HASH_HEADER, LITERAL_HEADER};
-use crate::source::{Description, Purpose, Reading, Source, SourcePlan};
+use crate::source::{Description, Purpose, Reading, Source, SourcePlan, Watched};
 
 #[derive(Clone)]
 pub struct Spooldir {
@@ -108,6 +108,10 @@ impl SourcePlan for Spooldir {
 
     fn state_folder(&self) -> Option<PathBuf> {
         Some(self.own_folder())
+    }
+
+    fn folders(&self) -> Vec<Watched<'_>> {
+        vec![Watched { folder: &self.folder, is_recursive: self.is_recursive }]
     }
 
     fn open(&self, purpose: Purpose) -> Result<Box<dyn Source>> {

@@ -12,7 +12,7 @@ use crate::component::Context;
 use crate::config::{Invalid, Positive, Section, Value, Words};
 use crate::event::{Batch, Column};
 use crate::java_regex::JavaRegex;
-use crate::source::{self, Description, Purpose, Reading, Source, SourcePlan};
+use crate::source::{self, Description, Purpose, Reading, Source, SourcePlan, Watched};
 
 const OFFSET_HEADER: &str = "byteoffset";
 
@@ -192,6 +192,10 @@ impl SourcePlan for Taildir {
 
     fn state_folder(&self) -> Option<PathBuf> {
         Some(self.own_folder())
+    }
+
+    fn folders(&self) -> Vec<Watched<'_>> {
+        self.groups.iter().map(|group| Watched { folder: &group.folder, is_recursive: false }).collect()
     }
 
     fn open(&self, purpose: Purpose) -> anyhow::Result<Box<dyn Source>> {

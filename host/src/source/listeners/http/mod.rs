@@ -26,8 +26,8 @@ pub use self::keys::configure;
 use self::refusal::Refusal;
 use super::door::Door;
 use crate::fault::Throttle;
-use crate::net::Listener;
 use crate::net::http::{self, Request, Response};
+use crate::net::{Binding, Listener};
 use crate::source::Description;
 use crate::source::push::{Inbox, Parcel, Producer};
 
@@ -59,6 +59,10 @@ impl Producer for Http {
     fn describe(&self) -> Description {
         let (name, reads) = (self.name.clone(), self.listener.describe());
         Description { name, r#type: "http", reads, headers: None, max_event_bytes: self.largest }
+    }
+
+    fn bindings(&self) -> Vec<Binding<'_>> {
+        self.listener.bindings()
     }
 
     fn start(&self, inbox: Inbox) -> Result<()> {

@@ -27,7 +27,7 @@ use super::datagrams;
 use super::door::Door;
 use super::lines::{Ending, Lines, READ_BYTES};
 use crate::event::{Batch, Packed};
-use crate::net::{Address, Connection, Listener, peer};
+use crate::net::{Address, Binding, Connection, Listener, peer};
 use crate::source::Description;
 use crate::source::charset::Charset;
 use crate::source::push::{Inbox, Parcel, Producer};
@@ -81,6 +81,13 @@ impl Producer for Syslog {
         let chosen = [port_header, ip_header, hostname_header].into_iter().flatten().cloned();
         let headers = Some(parser.header_names().map(str::to_owned).into_iter().chain(chosen).collect());
         Description { name: self.name.clone(), r#type: self.r#type, reads, headers, max_event_bytes }
+    }
+
+    fn bindings(&self) -> Vec<Binding<'_>> {
+        match &self.transport {
+            Transport::Stream { listener, .. } => listener.bindings(),
+            Transport::Datagrams(address) => vec![Binding::Udp(address)],
+        }
     }
 
     fn start(&self, inbox: Inbox) -> Result<()> {
