@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
@@ -111,10 +110,9 @@ impl fmt::Display for ModuleOrigin {
 
 fn fetch(url: &Location, loader: &Loader, limit: u64, limit_key: &str) -> Result<Vec<u8>, Invalid> {
     let help = "check that HDFS is up, and put a module there with weir guest publish";
-    let unreadable = |why: &dyn fmt::Display| Invalid::new(format!("cannot read {url}: {why}"), help);
-    let hdfs = loader.hdfs.as_ref().ok_or_else(|| unreadable(&"this command touches no network"))?;
-    let (reader, mut bytes) = (hdfs.read(url).map_err(|error| unreadable(&error.cause))?, Vec::new());
-    reader.take(limit.saturating_add(1)).read_to_end(&mut bytes).map_err(|error| unreadable(&error))?;
+    let unreadable = |why: &str| Invalid::new(format!("cannot read {url}: {why}"), help);
+    let hdfs: &dyn Store = loader.hdfs.as_deref().ok_or_else(|| unreadable("this command touches no network"))?;
+    let bytes = hdfs.read_at_most(url, limit.saturating_add(1)).map_err(|error| unreadable(&error.cause))?;
     if bytes.len() as u64 > limit {
         return Err(Invalid::new(format!("{url} is over {}", ByteSize(limit)), format!("raise {limit_key}")));
     }

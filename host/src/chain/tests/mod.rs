@@ -56,6 +56,13 @@ fn chain(guest: &TestGuest, keys: &str) -> Chain {
     chain_of(&[(guest, keys)])
 }
 
+/// Overwrites the first byte of each body.
+fn stamping(byte: &str) -> TestGuest {
+    let finish = "(call $choose (i32.const 12) (i32.const 1) (local.get $bytes) (local.get $size))
+        (call $put (i32.const 24) (local.get $ends) (local.get $count))";
+    TestGuest { finish: finish.into(), ..TestGuest::packed(format!("(i32.store8 (local.get $body) {byte})")) }
+}
+
 /// The problems with a guest that must not be accepted.
 fn refusal(module: Vec<u8>, keys: &str) -> String {
     let (chain, problems) = configure_modules(&[(module, keys)]);

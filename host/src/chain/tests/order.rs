@@ -5,13 +5,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::*;
 use crate::turnstile::Cancelled;
 
-/// Overwrites the first byte of each body.
-fn stamping(byte: &str) -> TestGuest {
-    let finish = "(call $choose (i32.const 12) (i32.const 1) (local.get $bytes) (local.get $size))
-        (call $put (i32.const 24) (local.get $ends) (local.get $count))";
-    TestGuest { finish: finish.into(), ..TestGuest::packed(format!("(i32.store8 (local.get $body) {byte})")) }
-}
-
 /// Passes the batches on four lanes, and returns the results by ticket.
 fn pass_on_lanes(chain: &Chain, batches: &[Batch]) -> Vec<Passed> {
     let (run, next) = (chain.start(), AtomicU64::new(0));

@@ -2,13 +2,6 @@
 
 use super::*;
 
-/// Sets the first byte of each body.
-fn stamping(byte: &str) -> TestGuest {
-    let finish = "(call $choose (i32.const 12) (i32.const 1) (local.get $bytes) (local.get $size))
-        (call $put (i32.const 24) (local.get $ends) (local.get $count))";
-    TestGuest { finish: finish.into(), ..TestGuest::packed(format!("(i32.store8 (local.get $body) {byte})")) }
-}
-
 fn force(chain: &Chain, interceptor: &str, guest: &TestGuest) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, guest.component()).unwrap();
