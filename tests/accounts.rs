@@ -88,8 +88,7 @@ fn a_crash_in_the_middle_of_a_fold_loses_no_account() {
     let job = Job::plain(Store::Local);
     let crashes = |round: &u64| {
         job.log("a.log").append(numbered(*round..round + 1));
-        let mut drain = job.command(&["run", "--drain"]);
-        Process::spawn(drain.env("FAILPOINTS", "fold-after-union=return")).wait().was_aborted()
+        job.drain_failing("fold-after-union=return").was_aborted()
     };
     let round = (0..10).find(crashes).unwrap();
     job.log("a.log").append(numbered(round + 1..20));

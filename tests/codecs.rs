@@ -3,7 +3,6 @@
 use crate::support::job::Job;
 use crate::support::lines::joined;
 use crate::support::log::Log;
-use crate::support::process::Process;
 use crate::support::readers::{lzop, read_in_java};
 use crate::support::store::Store;
 
@@ -111,9 +110,7 @@ fn lzop_opens_files_that_crashes_left_open(store: Store) {
     crash_with_files_open(&job, &lines);
     // Giving a file its end mark bears repeating.
     for failpoint in ["adopt-after-copy", "checkpoint-after-sync"] {
-        let mut drain = job.command(&["run", "--drain"]);
-        let agent = Process::spawn(drain.env("FAILPOINTS", format!("{failpoint}=return")));
-        assert!(agent.wait().was_aborted(), "at {failpoint}");
+        assert!(job.drain_failing(&format!("{failpoint}=return")).was_aborted(), "at {failpoint}");
     }
     job.drain();
 

@@ -94,9 +94,7 @@ pub fn survive_kills(jobs: &[&Job], mut feeder: Feeder) {
         job.drain();
     }
     assert!(feeder.rotations() > 0);
-    jobs[0].table.assert_exactly_once(written);
-    jobs[0].table.assert_accounted();
-    jobs[0].verify();
+    jobs[0].assert_exact_and_accounted(written);
 }
 
 /// One kill in four may land in the start and recovery. The others wait for those, however slow the machine is.
@@ -126,9 +124,7 @@ fn a_crash_at_any_step_of_a_checkpoint_loses_and_repeats_nothing(store: Store) {
         crash_at(&job, &mut feeder, step, 0);
         let written = feeder.pause();
         job.drain();
-        job.table.assert_exactly_once(written);
-        job.table.assert_accounted();
-        job.verify();
+        job.assert_exact_and_accounted(written);
     }
 }
 
@@ -147,9 +143,7 @@ fn a_crash_while_recovering_from_a_crash_loses_and_repeats_nothing(store: Store)
         drop(locks);
         let written = feeder.pause();
         job.drain();
-        job.table.assert_exactly_once(written);
-        job.table.assert_accounted();
-        job.verify();
+        job.assert_exact_and_accounted(written);
     }
 }
 
@@ -167,9 +161,7 @@ fn gzip_files_that_a_crash_left_open_decompress_to_their_end(store: Store) {
     crash_at(&job, &mut feeder, "checkpoint-after-sync", 4);
     let written = feeder.pause();
     job.drain();
-    job.table.assert_exactly_once(written);
-    job.table.assert_accounted();
-    job.verify();
+    job.assert_exact_and_accounted(written);
 }
 
 #[test]

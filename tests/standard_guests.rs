@@ -7,7 +7,6 @@ use serde_json::json;
 
 use crate::support::job::Job;
 use crate::support::lines::{joined, numbered};
-use crate::support::process::Process;
 use crate::support::store::Store;
 use crate::support::{assert_mentions, checkout};
 
@@ -120,8 +119,7 @@ fn dedupe_loses_nothing_when_a_sink_fault_rewinds_the_flow() {
     job.config.sink("rollCount", 20);
     job.log("a.log").append(numbered(0..200).repeat(2));
 
-    let mut drain = job.command(&["run", "--drain"]);
-    let exit = Process::spawn(drain.env("FAILPOINTS", "close-file=2*return")).wait().expect_code(0);
+    let exit = job.drain_failing("close-file=2*return").expect_code(0);
 
     assert_mentions(&exit.log, &["failpoint", "it will be tried again"]);
     job.table.assert_exactly_once(0..200);

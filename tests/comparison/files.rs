@@ -8,7 +8,7 @@ use crate::support::config::Config;
 use crate::support::flume::start_flume;
 use crate::support::job::Job;
 use crate::support::lines::joined;
-use crate::support::process::{Process, Signal};
+use crate::support::process::Signal;
 use crate::support::readers::read_in_java;
 use crate::support::spool::Spool;
 use crate::support::store::Store;
@@ -177,8 +177,7 @@ fn each_goes_on_in_the_file_that_the_other_has_begun() {
     let mut agent = Agent::new();
     agent.spool("back", "", &["type=file_roll"]).put("a.log", "one\n");
     // The file grows while Weir is down, and Weir stops before it has settled.
-    let mut drain = agent.job.command(&["run", "--drain"]);
-    assert!(Process::spawn(drain.env("FAILPOINTS", "spool-before-disposal=return")).wait().was_aborted());
+    assert!(agent.job.drain_failing("spool-before-disposal=return").was_aborted());
     fs::write(agent.spools["back"].folder.join("a.log"), "one\ntwo\n").unwrap();
     agent.set("sources.back", "settleTime=1h");
     agent.job.start().stop();

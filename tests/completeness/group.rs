@@ -120,10 +120,7 @@ fn the_judge_waits_for_the_logs_that_another_agent_puts_into_their_channel() {
     let reading = Job::reading(&topic, Store::Local);
     let agent_of_group = || {
         let mut job = super::judged(Job::reference(Store::Local));
-        job.config.remove("channels.c1.").set("channels.c1.type", "kafka").set("channels.c1.kafka.topic", &topic.name);
-        for key in ["kafka.bootstrap.servers", "kafka.consumer.group.id", "kafka.consumer.heartbeat.interval.ms"] {
-            job.config.set(&format!("channels.c1.{key}"), reading.config.get(&format!("sources.r1.{key}")).unwrap());
-        }
+        job.config.kafka_channel("c1", &topic);
         job.table = reading.table.clone();
         job.partition_by("dt=%{eventDate}");
         job

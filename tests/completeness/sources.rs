@@ -86,12 +86,7 @@ fn a_file_channel_hides_no_backlog_of_its_source() {
 #[ignore = "needs Java"]
 fn a_kafka_channel_hides_no_backlog_of_its_source() {
     let (topic, mut job) = (Kafka::shared().topic(2), slow_job(Store::Local));
-    let servers =
-        Job::reading(&topic, Store::Local).config.get("sources.r1.kafka.bootstrap.servers").unwrap().to_owned();
-    job.config.remove("channels.c1.").set("channels.c1.type", "kafka").set("channels.c1.kafka.topic", &topic.name);
-    job.config
-        .set("channels.c1.kafka.bootstrap.servers", servers)
-        .set("channels.c1.kafka.consumer.group.id", &topic.group);
+    job.config.kafka_channel("c1", &topic);
     job.log("a.log").append(numbered(0..BACKLOG));
     let mut agent = job.start();
     assert_each_day_is_marked_once(&job, BACKLOG, Some(&mut agent));

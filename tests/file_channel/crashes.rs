@@ -43,9 +43,7 @@ fn a_crash_at_any_step_of_either_flow_loses_and_repeats_nothing() {
     }
     let written = feeder.pause();
     job.drain();
-    job.table.assert_exactly_once(written);
-    job.table.assert_accounted();
-    job.verify();
+    job.assert_exact_and_accounted(written);
     assert_empty(&job);
 }
 

@@ -9,7 +9,6 @@ use super::{assert_empty, files_below, folder, numbers, place_of_line, segments,
 use crate::support::assert_mentions;
 use crate::support::job::Job;
 use crate::support::lines::numbered;
-use crate::support::process::Process;
 use crate::support::store::Store;
 
 /// Puts the lines in a segment of their own, where they wait.
@@ -163,7 +162,6 @@ fn a_backlog_far_larger_than_the_room_on_its_disk_gets_through() {
     let mut job = with_channel(Job::plain(Store::Local));
     job.config.source("checkpoint.interval", "1h").sink("rollSize", 0);
     job.log("a.log").append(numbered(0..1000).repeat(40));
-    let mut drain = job.command(&["run", "--drain"]);
-    Process::spawn(drain.env("FAILPOINTS", "channel-disk-size=return(8000000)")).wait().expect_code(0);
+    job.drain_failing("channel-disk-size=return(8000000)").expect_code(0);
     assert_eq!(job.table.events().len(), 40_000);
 }

@@ -5,8 +5,9 @@ mod faults;
 mod running;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use crate::support::files_below;
 use crate::support::job::Job;
 use crate::support::lines::{line, number_of};
 
@@ -29,18 +30,6 @@ pub fn without<T>(job: &mut Job, kind: &str, act: impl FnOnce(&Job) -> T) -> T {
     let outcome = act(job);
     job.config = whole;
     outcome
-}
-
-fn files_below(folder: &Path) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        match entry.file_type().unwrap().is_dir() {
-            true => files.extend(files_below(&entry.path())),
-            false => files.push(entry.path()),
-        }
-    }
-    files.sort();
-    files
 }
 
 /// Every file that holds events, wherever it is in the channel's folder.

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use super::{FAILPOINTS, roll_and_evict_often, topic_and_job};
+use super::{checkpoint_steps, roll_and_evict_often, topic_and_job};
 use crate::support::job::Job;
 use crate::support::process::{Process, Signal};
 use crate::support::seeded;
@@ -29,12 +29,10 @@ fn a_crash_at_any_step_of_a_commit_loses_and_repeats_nothing() {
         crash_at(&job, step, 0);
         let written = flood.stop();
         job.drain();
-        job.table.assert_exactly_once(written);
-        job.table.assert_accounted();
-        job.verify();
+        job.assert_exact_and_accounted(written);
     };
     // Most of the time goes in waiting for Kafka to miss the dead.
-    for steps in FAILPOINTS.chunks(4) {
+    for steps in checkpoint_steps().chunks(4) {
         thread::scope(|scope| steps.iter().for_each(|step| drop(scope.spawn(|| scenario(step)))));
     }
 }
@@ -53,9 +51,7 @@ fn a_crash_while_finishing_a_dead_agents_gzip_files_leaves_each_whole() {
     let written = flood.stop();
     job.drain();
     assert!(job.table.published().iter().all(|file| file.ends_with(".gz")));
-    job.table.assert_exactly_once(written);
-    job.table.assert_accounted();
-    job.verify();
+    job.assert_exact_and_accounted(written);
 }
 
 #[test]
@@ -78,9 +74,7 @@ fn kills_at_random_moments_of_two_agents_lose_and_repeat_nothing() {
     let written = flood.stop();
     agents.into_iter().for_each(|agent| drop(agent.stop()));
     job.drain();
-    job.table.assert_exactly_once(written);
-    job.table.assert_accounted();
-    job.verify();
+    job.assert_exact_and_accounted(written);
 }
 
 #[test]
@@ -95,9 +89,7 @@ fn a_killed_agents_files_are_published_as_soon_as_its_partitions_are_taken() {
 
     let written = topic.add(2000);
     job.drain();
-    job.table.assert_exactly_once(written);
-    job.table.assert_accounted();
-    job.verify();
+    job.assert_exact_and_accounted(written);
 }
 
 #[test]
@@ -136,9 +128,7 @@ fn freeze_and_wake(store: Store) {
     frozen.stop();
     other.stop();
     job.drain();
-    job.table.assert_exactly_once(written);
-    job.table.assert_accounted();
-    job.verify();
+    job.assert_exact_and_accounted(written);
 }
 
 #[test]
@@ -162,9 +152,7 @@ fn an_agent_that_wakes_in_the_middle_of_a_commit_changes_nothing() {
         zombie.stop();
         heir.stop();
         job.drain();
-        job.table.assert_exactly_once(written);
-        job.table.assert_accounted();
-        job.verify();
+        job.assert_exact_and_accounted(written);
     };
     let steps = ["checkpoint-after-sync", "commit-before-head", "before-publish", "before-kafka-commit"];
     thread::scope(|scope| steps.iter().for_each(|step| drop(scope.spawn(|| scenario(step)))));
@@ -185,7 +173,5 @@ fn the_last_agent_to_leave_publishes_the_files_of_one_that_died_owning_no_partit
     first.kill();
     second.stop();
     job.drain();
-    job.table.assert_exactly_once(written);
-    job.table.assert_accounted();
-    job.verify();
+    job.assert_exact_and_accounted(written);
 }

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use super::{FAILPOINTS, roll_and_evict_often};
+use super::{checkpoint_steps, roll_and_evict_often};
 use crate::support::hdfs::Layout;
 use crate::support::job::Job;
 use crate::support::kafka::{Kafka, Topic};
@@ -35,9 +35,7 @@ fn a_broker_restart_loses_and_repeats_nothing_and_closes_no_file() {
     topic.wait_until_read(&mut agents[0]);
     assert_eq!(job.table.published(), [""; 0]);
     agents.into_iter().for_each(|agent| drop(agent.stop()));
-    job.table.assert_exactly_once(written);
-    job.table.assert_accounted();
-    job.verify();
+    job.assert_exact_and_accounted(written);
 }
 
 #[test]
@@ -59,9 +57,7 @@ fn a_partition_with_no_leader_is_named_and_holds_up_no_other() {
     second.revive();
     job.wait_for_events(&mut agent, 1000);
     agent.stop();
-    job.table.assert_exactly_once(written);
-    job.table.assert_accounted();
-    job.verify();
+    job.assert_exact_and_accounted(written);
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -108,9 +104,7 @@ fn a_random_mix_of_every_fault_loses_and_repeats_nothing() {
         agent.stop();
     }
     world.job.drain();
-    world.job.table.assert_exactly_once(written);
-    world.job.table.assert_accounted();
-    world.job.verify();
+    world.job.assert_exact_and_accounted(written);
 }
 
 /// Agents come first, so that they end before their servers.
@@ -151,7 +145,7 @@ impl World {
             // While HDFS is still recovering, it may have to leave its files to the others and say so.
             Fault::Leave => self.replace(|agent| drop(agent.end_with(Signal::TERM))),
             Fault::Crash => {
-                let step = FAILPOINTS[self.random.usize(..FAILPOINTS.len())];
+                let step = self.random.choice(checkpoint_steps()).unwrap();
                 let failpoints = format!("{step}={}*off->return", self.random.usize(..3));
                 assert!(Process::spawn(self.job.on_a_new_host().env("FAILPOINTS", failpoints)).wait().was_aborted());
             }

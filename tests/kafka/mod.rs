@@ -14,20 +14,14 @@ mod spooling;
 mod stalls;
 mod zookeeper;
 
+use crate::crashes::CHECKPOINT_STEPS;
 use crate::support::job::Job;
 use crate::support::kafka::{Kafka, Topic};
 use crate::support::store::Store;
 
-const FAILPOINTS: [&str; 8] = [
-    "checkpoint-after-sync",
-    "commit-before-snapshot",
-    "commit-before-head",
-    "commit-after-head",
-    "before-show",
-    "before-publish",
-    "after-publish",
-    "before-kafka-commit",
-];
+fn checkpoint_steps() -> Vec<&'static str> {
+    [&CHECKPOINT_STEPS[..], &["before-kafka-commit"]].concat()
+}
 
 /// A new topic on the shared broker, and the reference job on it.
 fn topic_and_job(partitions: i32, store: Store) -> (Topic, Job) {

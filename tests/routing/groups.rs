@@ -1,3 +1,5 @@
+//! Sink groups: failover and load balancing.
+
 use super::{add_sink, assert_exactly_once_between, numbers};
 use crate::support::assert_mentions;
 use crate::support::hdfs::Hdfs;

@@ -1,3 +1,5 @@
+//! Flume's metrics, for an agent with several branches.
+
 use std::io::{Read, Write};
 use std::net::TcpStream;
 

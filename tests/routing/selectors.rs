@@ -1,3 +1,5 @@
+//! Which channels a source gives each event to.
+
 use std::time::Duration;
 
 use serde_json::json;

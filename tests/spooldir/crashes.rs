@@ -7,7 +7,6 @@ use std::time::Duration;
 use super::spooling;
 use crate::support::job::Job;
 use crate::support::lines::numbered;
-use crate::support::process::Process;
 use crate::support::spool::Spool;
 use crate::support::store::Store;
 use crate::support::{avro, seeded};
@@ -59,7 +58,7 @@ impl Supplier {
 
 #[track_caller]
 fn crash_a_drain_at(job: &Job, failpoint: &str) {
-    let exit = Process::spawn(job.command(&["run", "--drain"]).env("FAILPOINTS", failpoint)).wait();
+    let exit = job.drain_failing(failpoint);
     assert!(exit.was_aborted(), "the agent ended, but not at {failpoint}");
 }
 
@@ -151,8 +150,7 @@ fn crashes_inside_a_block_of_an_avro_file_repeat_no_datum() {
     job.config.set("sinks.k1.serializer", "avro_body");
     spool.put("a.avro", avro::sales(&[10, 60_000, 0, 10]));
     for _ in 0..2 {
-        let mut drain = job.command(&["run", "--drain"]);
-        Process::spawn(drain.env("FAILPOINTS", "checkpoint-after-sync=1*off->return")).wait();
+        job.drain_failing("checkpoint-after-sync=1*off->return");
     }
     job.drain();
     let records = job.table.published().into_iter().flat_map(|file| avro::records(&job.table.bytes(&file)));

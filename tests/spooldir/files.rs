@@ -8,7 +8,6 @@ use std::os::unix::fs::symlink;
 
 use super::{dead_letters, spooling};
 use crate::support::job::Job;
-use crate::support::process::Process;
 use crate::support::spool::Spool;
 use crate::support::store::Store;
 use crate::support::{assert_mentions, avro};
@@ -63,7 +62,7 @@ fn a_file_that_cannot_be_renamed_is_not_read_twice() {
     let (job, spool) = plain(&[]);
     spool.put("a.log", "one\n");
     for _ in 0..2 {
-        let exit = Process::spawn(job.command(&["run", "--drain"]).env("FAILPOINTS", "spool-dispose=return")).wait();
+        let exit = job.drain_failing("spool-dispose=return");
         assert_mentions(&exit.expect_code(1).log, &["a.log", "cannot be put away"]);
     }
     job.drain();

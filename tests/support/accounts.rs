@@ -1,9 +1,11 @@
 //! A table's accounts, read from their pages and held against its files.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde_json::Value;
 
+use super::job::Job;
 use super::records;
 use super::table::Table;
 
@@ -49,6 +51,16 @@ impl Accounts {
     pub fn counts(&self) -> &Value {
         assert_eq!(self.totals.len(), 1);
         &self.totals.values().next().unwrap()["counts"]
+    }
+}
+
+impl Job {
+    /// What must hold after any fault: each line is in the table once, and its accounts and `weir verify` agree.
+    #[track_caller]
+    pub fn assert_exact_and_accounted(&self, numbers: Range<u64>) {
+        self.table.assert_exactly_once(numbers);
+        self.table.assert_accounted();
+        self.verify();
     }
 }
 

@@ -1,17 +1,16 @@
 //! Real NameNodes and DataNodes, which `scripts/cluster` runs on free loopback ports.
 
-use std::io::{BufRead, BufReader};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock};
 
 use serde_json::Value;
 
+use super::cluster::Cluster;
 use super::network::free_port;
 use super::process::Process;
-use super::{checkout, web_hdfs};
+use super::web_hdfs;
 
 /// Whom the servers and the tests act as. Agents are an ordinary user, so that permissions bind them.
 pub const SUPERUSER: &str = "hdfs";
@@ -36,9 +35,7 @@ pub struct Hdfs {
     pub(super) namenodes: [(u16, u16); 2],
     /// An index into `namenodes`.
     pub(super) active: AtomicUsize,
-    pub(super) dir: PathBuf,
-    /// Stops the servers when its input ends, as it does however the tests die.
-    guard: Mutex<Child>,
+    pub(super) cluster: Cluster,
 }
 
 impl Hdfs {
@@ -50,15 +47,9 @@ impl Hdfs {
     }
 
     pub(super) fn start(layout: Layout) -> Result<Self, String> {
-        let dir = tempfile::Builder::new().prefix("weir-hdfs-").tempdir().unwrap().keep();
-        let mut guard = Command::new(checkout("scripts/cluster"));
-        guard.arg("guard").arg(&dir).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        // In a group of its own, it survives the Ctrl-C that ends the tests.
-        let mut guard = guard.process_group(0).spawn().unwrap();
-        let guarding = BufReader::new(guard.stdout.take().unwrap()).lines().next();
+        let cluster = Cluster::new("weir-hdfs-");
         let namenodes = [(); 2].map(|()| (free_port(), free_port()));
-        let hdfs = Self { port: namenodes[0].0, layout, namenodes, active: 0.into(), dir, guard: guard.into() };
-        assert!(guarding.is_some(), "scripts/cluster guard failed");
+        let hdfs = Self { port: namenodes[0].0, layout, namenodes, active: 0.into(), cluster };
 
         let mut start = hdfs.script("hdfs");
         start.arg(layout.datanodes.to_string());
@@ -72,11 +63,6 @@ impl Hdfs {
         // No deadline here: the script has one, which leaves out the time of its downloads.
         let started = start.output().unwrap();
         if started.status.success() { Ok(hdfs) } else { Err(String::from_utf8_lossy(&started.stderr).into()) }
-    }
-
-    pub(super) fn stop(&self) {
-        // Waiting closes its input first.
-        let _ = self.guard.lock().unwrap().wait();
     }
 
     pub fn url(&self) -> String {
@@ -100,7 +86,7 @@ impl Hdfs {
 
     /// The folder of its XML files.
     pub fn conf_dir(&self) -> PathBuf {
-        self.dir.join("conf")
+        self.cluster.dir.join("conf")
     }
 
     /// Runs Hadoop's shell, as in `hdfs dfs -text PATH`, and returns what it printed.
@@ -142,14 +128,8 @@ impl Hdfs {
     }
 
     fn script(&self, action: &str) -> Command {
-        let mut command = Command::new(checkout("scripts/cluster"));
-        command.arg(action).arg(&self.dir).env("HADOOP_USER_NAME", SUPERUSER);
+        let mut command = self.cluster.script(action);
+        command.env("HADOOP_USER_NAME", SUPERUSER);
         command
-    }
-}
-
-impl Drop for Hdfs {
-    fn drop(&mut self) {
-        self.stop();
     }
 }

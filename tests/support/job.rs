@@ -146,6 +146,12 @@ impl Job {
         self.run(&["run", "--drain", "--json"]).expect_code(0).json()
     }
 
+    /// Runs `--drain` with failpoints, to whatever end.
+    #[track_caller]
+    pub fn drain_failing(&self, failpoints: &str) -> Exit {
+        Process::spawn(self.command(&["run", "--drain"]).env("FAILPOINTS", failpoints)).wait()
+    }
+
     /// Runs `weir verify`, expects it to find nothing amiss in any file, and returns its report.
     #[track_caller]
     pub fn verify(&self) -> Value {

@@ -5,6 +5,7 @@
 pub mod accounts;
 pub mod avro;
 pub mod clients;
+mod cluster;
 pub mod config;
 pub mod feeder;
 pub mod flume;
@@ -27,6 +28,7 @@ pub mod table;
 pub mod wait;
 mod web_hdfs;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -38,6 +40,19 @@ pub fn checkout(path: &str) -> PathBuf {
 /// The `weir` that jobs run.
 fn binary() -> PathBuf {
     env!("CARGO_BIN_EXE_weir").into()
+}
+
+/// Sorted, from every depth.
+pub fn files_below(folder: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        match entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            true => files.extend(files_below(&entry.path())),
+            false => files.push(entry.path()),
+        }
+    }
+    files.sort();
+    files
 }
 
 /// Builds a guest of the workspace, which installs the WebAssembly toolchain if need be, and returns its module.

@@ -110,15 +110,16 @@ impl OwnHdfs {
     }
 
     fn signal(&self, server: &str, signal: Signal) -> i32 {
-        let pid = fs::read_to_string(self.dir.join(format!("{server}.pid"))).unwrap().trim().parse().unwrap();
+        let pid = fs::read_to_string(self.cluster.dir.join(format!("{server}.pid"))).unwrap().trim().parse().unwrap();
         let command = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-        assert!(command.contains(self.dir.to_str().unwrap()), "{server} is not running");
+        assert!(command.contains(self.cluster.dir.to_str().unwrap()), "{server} is not running");
         kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
         pid
     }
 
     fn log_of(&self, server: &str) -> String {
-        String::from_utf8_lossy(&fs::read(self.dir.join(format!("{server}.log"))).unwrap_or_default()).into_owned()
+        String::from_utf8_lossy(&fs::read(self.cluster.dir.join(format!("{server}.log"))).unwrap_or_default())
+            .into_owned()
     }
 }
 
@@ -137,6 +138,6 @@ impl Drop for OwnHdfs {
             let lines: Vec<_> = log.lines().filter(|line| !line.starts_with('\t')).collect();
             println!("-- the NameNode:\n{}", lines[lines.len().saturating_sub(30)..].join("\n"));
         }
-        self.stop();
+        self.cluster.stop();
     }
 }

@@ -1,11 +1,11 @@
 //! Jobs of several small flows, each a source, a memory channel and a sink that share one name.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::config::Config;
+use super::files_below;
 use super::job::Job;
 use super::store::Store;
 
@@ -51,10 +51,4 @@ pub fn dead_letters(job: &Job) -> Vec<Value> {
     files.sort();
     let text: String = files.iter().filter_map(|file| fs::read_to_string(file).ok()).collect();
     text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
-}
-
-fn files_below(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let is_folder = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
-    entries.flat_map(|entry| if is_folder(&entry) { files_below(&entry.path()) } else { vec![entry.path()] }).collect()
 }

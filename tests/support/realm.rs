@@ -8,7 +8,7 @@ use super::hdfs::Hdfs;
 impl Hdfs {
     /// Makes a principal whose tickets last this many seconds, and returns its keytab.
     pub fn add_principal(&self, name: &str, lifetime: u64) -> PathBuf {
-        let keytab = self.dir.join(format!("kerberos/{}.keytab", name.replace('/', "-")));
+        let keytab = self.cluster.dir.join(format!("kerberos/{}.keytab", name.replace('/', "-")));
         self.kadmin(&["addprinc", "-randkey", "-maxlife", &format!("{lifetime}s"), name]);
         self.kadmin(&["ktadd", "-k", keytab.to_str().unwrap(), name]);
         keytab
@@ -26,11 +26,11 @@ impl Hdfs {
     }
 
     pub fn krb5_conf(&self) -> PathBuf {
-        self.dir.join("kerberos/krb5.conf")
+        self.cluster.dir.join("kerberos/krb5.conf")
     }
 
     /// Makes this the realm of a command.
     pub fn in_realm<'a>(&self, command: &'a mut Command) -> &'a mut Command {
-        command.env("KRB5_CONFIG", self.krb5_conf()).env("LD_LIBRARY_PATH", self.dir.join("kerberos/lib"))
+        command.env("KRB5_CONFIG", self.krb5_conf()).env("LD_LIBRARY_PATH", self.cluster.dir.join("kerberos/lib"))
     }
 }

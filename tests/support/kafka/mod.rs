@@ -4,17 +4,14 @@ pub mod contents;
 mod jobs;
 mod topic;
 
-use std::io::{BufRead, BufReader};
 use std::net::{Ipv4Addr, TcpStream};
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::sync::LazyLock;
 
 use rdkafka::ClientConfig;
 
 pub use self::topic::Topic;
-use super::checkout;
+use super::cluster::Cluster;
 use super::network::free_port;
 use super::wait::wait_until;
 
@@ -22,9 +19,7 @@ pub struct Kafka {
     port: u16,
     controller_port: u16,
     settings: Vec<String>,
-    dir: PathBuf,
-    /// Stops the broker when its input ends, as it does however the tests die.
-    guard: Child,
+    cluster: Cluster,
 }
 
 impl Kafka {
@@ -48,15 +43,9 @@ impl Kafka {
 
     /// `settings` is given the broker's port and the controller's.
     fn launch(settings: impl FnOnce(u16, u16) -> Vec<String>) -> Self {
-        let dir = tempfile::Builder::new().prefix("weir-kafka-").tempdir().unwrap().keep();
-        let mut guard = cluster("guard");
-        // In a group of its own, it survives the Ctrl-C that ends the tests.
-        guard.arg(&dir).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let (port, controller_port) = (free_port(), free_port());
         let settings = settings(port, controller_port);
-        let mut kafka = Self { port, controller_port, settings, dir, guard: guard.spawn().unwrap() };
-        let guarding = BufReader::new(kafka.guard.stdout.take().unwrap()).lines().next();
-        assert!(guarding.is_some(), "scripts/cluster guard failed");
+        let kafka = Self { port, controller_port, settings, cluster: Cluster::new("weir-kafka-") };
         kafka.revive();
         kafka
     }
@@ -70,15 +59,15 @@ impl Kafka {
 
     /// `kill -9`.
     pub fn kill(&self) {
-        run(cluster("stop").arg(&self.dir));
+        run(&mut self.cluster.script("stop"));
         let is_open = |port| TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok();
         wait_until("the broker to die", || !is_open(self.port) && !is_open(self.controller_port));
     }
 
     /// Starts the broker on the data that it has, and waits until it serves.
     pub fn revive(&self) {
-        let mut start = cluster("kafka");
-        start.arg(&self.dir).args(&self.settings).env("KAFKA_PORT", self.port.to_string());
+        let mut start = self.cluster.script("kafka");
+        start.args(&self.settings).env("KAFKA_PORT", self.port.to_string());
         // No deadline here: the script has one, which leaves out the time of its downloads.
         run(start.env("KAFKA_CONTROLLER_PORT", self.controller_port.to_string()));
     }
@@ -93,19 +82,6 @@ impl Kafka {
         config.set("bootstrap.servers", self.address()).set("reconnect.backoff.max.ms", "500");
         config
     }
-}
-
-impl Drop for Kafka {
-    fn drop(&mut self) {
-        // Waiting closes its input first.
-        let _ = self.guard.wait();
-    }
-}
-
-fn cluster(action: &str) -> Command {
-    let mut command = Command::new(checkout("scripts/cluster"));
-    command.arg(action);
-    command
 }
 
 #[track_caller]
