@@ -3,6 +3,7 @@
 use super::route::Router;
 use super::template::Template;
 use crate::event::Batch;
+use crate::store::folder_of;
 
 /// It follows the `timestamp` header even for a sink that follows the agent's clock, which would mean today.
 pub struct Folders(Router);
@@ -21,8 +22,7 @@ impl Folders {
             |event: &u32| columns.iter().all(|column| column.is_some_and(|it| it.get(*event as usize).is_some()));
         let mut sorted = Vec::new();
         for route in self.0.route(batch, 0) {
-            let folder =
-                route.bucket.ok().map(|path| path.rsplit_once('/').map_or("", |(folder, _)| folder).to_owned());
+            let folder = route.bucket.ok().map(|path| folder_of(&path).to_owned());
             let (placed, unplaced) = route.events.into_iter().partition(has_headers);
             sorted.extend([(folder, placed), (None, unplaced)]);
         }

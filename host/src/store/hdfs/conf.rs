@@ -102,7 +102,7 @@ impl HadoopConf {
     }
 
     /// Where paths without a scheme are, unless that is the local file system.
-    pub fn default_fs(&self) -> Option<&str> {
+    fn default_fs(&self) -> Option<&str> {
         self.get("fs.defaultFS").filter(|url| !url.starts_with("file:"))
     }
 
