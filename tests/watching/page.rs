@@ -50,11 +50,11 @@ fn the_page_shows_rates_move_a_swap_and_a_stopped_hdfs_as_the_cause_of_a_stall()
     browser.assert_legible("flowing");
     assert_eq!(browser.complaints(), [&Value::Null; 0]);
 
-    let url = hdfs.url();
+    let namenode = format!("127.0.0.1:{}", hdfs.port);
     drop(hdfs);
     feeder.feed_until("the NameNode as the cause", || {
         let problems = browser.text(".problem");
-        problems.contains(&url) && problems.contains("refused")
+        problems.contains(&namenode) && problems.contains("refused")
     });
     assert_eq!(browser.text("h1"), "Data is not flowing");
     assert_mentions(&browser.text("[data-trouble=stuck]"), &["k1"]);

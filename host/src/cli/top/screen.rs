@@ -71,7 +71,7 @@ impl Screen {
         self.first = self.first.min(all.saturating_sub(page));
         let mut help = "q quits".to_owned();
         if all > page {
-            help += &format!(" · ↑ ↓ scroll · lines {}–{} of {all}", self.first + 1, self.first + page);
+            help += &format!(" · ↑↓ lines {}–{} of {all}", self.first + 1, self.first + page);
         }
         let help = style(truncate_str(&help, columns, "")).dim().to_string();
         let shown = self.lines[self.first..].iter().map(String::as_str).chain(std::iter::repeat("")).take(page);
