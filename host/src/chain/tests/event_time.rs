@@ -1,7 +1,11 @@
 //! The built-in guest, as the chain runs it.
 
+#[path = "../../../../guest-interceptors/parse/tests/json/documents.rs"]
+mod documents;
+
 use std::sync::LazyLock;
 
+use self::documents::{PATHS, POINTERS, damage, document, is_well_formed};
 use super::*;
 use crate::chain::EventTime;
 use crate::sandbox::Sandbox;
@@ -62,4 +66,46 @@ fn events_of_16_mib_pass_under_the_default_limits() {
         assert_eq!(passed.batches[0].header("eventDate").unwrap().get(0), Some(&b"2020-07-21"[..]));
     }
     assert_eq!(counter(&chain, "traps"), 0);
+}
+
+/// The scanner's own tests run natively, where its vectors are other instructions than in the sandbox.
+#[test]
+fn the_compiled_guest_has_serde_jsons_verdicts_and_values() {
+    let paths = PATHS.strip_prefix("a, ").unwrap();
+    let chain =
+        built_in(&SHARED.0, &format!("type = event-time\nfield = {paths}\nformat = epoch-ms\nonError = reject"));
+    let (mut random, mut times, mut refusals) = (fastrand::Rng::with_seed(9), 0, 0);
+    for _ in 0..200 {
+        let layouts = [(); 3].map(|()| random.u64(..));
+        let mut generate = |_| {
+            let mut text = document(layouts[random.usize(..3)], &mut random, 3).into_bytes();
+            let sound = random.bool().then(|| serde_json::from_slice::<serde_json::Value>(&text).unwrap());
+            if sound.is_none() {
+                damage(&mut random, &mut text);
+            }
+            (text, sound)
+        };
+        let cases: Vec<_> = (0..140).map(&mut generate).collect();
+        let indented = cases.iter().enumerate().map(|(at, (text, _))| [&b"x".repeat(at % 70), &text[..]].concat());
+        let passed = pass(&chain, batch(&Vec::from_iter(indented)));
+
+        let mut answers = vec![Ok(String::new()); cases.len()];
+        for batch in &passed.batches {
+            for (index, origin) in batch.origins().iter().enumerate() {
+                answers[origin.offset as usize] = Ok(batch.event(index).headers["timestamp"].clone());
+            }
+        }
+        passed.dead_letters.iter().for_each(|letter| answers[letter.offset as usize] = Err(&letter.reason));
+        for ((text, sound), answer) in cases.iter().zip(answers) {
+            let (is_refused, shown) = (answer.as_ref().is_err_and(|why| why.contains("JSON")), text.escape_ascii());
+            assert_ne!(is_well_formed(text), Some(is_refused), "{shown}: {answer:?}");
+            refusals += u32::from(is_refused);
+            let Some(sound) = sound else { continue };
+            let mut numbers = POINTERS[1..].iter().filter_map(|pointer| sound.pointer(pointer)?.as_u64());
+            let time = numbers.find(|number| number.checked_ilog10() == Some(12));
+            times += u32::from(time.is_some());
+            assert_eq!(answer.ok(), time.map(|time| time.to_string()), "{shown}");
+        }
+    }
+    assert!(times > 500 && refusals > 5000, "{times} times and {refusals} refusals test too little");
 }
