@@ -1,16 +1,26 @@
 //! Telling the operator about trouble once, not once for each event or retry.
 
+use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 
-const REMINDER_EVERY: Duration = Duration::from_secs(300);
+use crate::config::hidden;
+
+/// Trouble that comes and goes is over when it has stayed away for this long.
+const CALM: Duration = Duration::from_secs(60);
 
 /// A fault that may last. It is logged when it starts or changes, now and then while it lasts, and when it ends.
 #[derive(Debug)]
-pub struct Fault {
+pub struct Fault(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
     /// The part that has the fault.
     part: String,
+    is_minor: bool,
     ongoing: Mutex<Option<Ongoing>>,
 }
 
@@ -18,36 +28,88 @@ pub struct Fault {
 struct Ongoing {
     message: String,
     since: Instant,
-    logged: Instant,
+    raised: Instant,
+    /// Dropping it ends the reminders.
+    _reminding: Sender<()>,
 }
 
 impl Fault {
     pub fn new(part: impl Into<String>) -> Self {
-        Self { part: part.into(), ongoing: Mutex::default() }
+        Self(Arc::new(Shared { part: part.into(), is_minor: false, ongoing: Mutex::default() }))
+    }
+
+    /// One that stops no flow, and is only a warning.
+    pub fn minor(part: impl Into<String>) -> Self {
+        Self(Arc::new(Shared { part: part.into(), is_minor: true, ongoing: Mutex::default() }))
     }
 
     pub fn raise(&self, message: String) {
-        let now = Instant::now();
-        let mut slot = self.ongoing.lock();
-        let since = slot.as_ref().map_or(now, |ongoing| ongoing.since);
-        match slot.as_ref().filter(|ongoing| same_but_for_ids(&ongoing.message, &message)) {
-            Some(ongoing) if now - ongoing.logged < REMINDER_EVERY => return,
-            Some(_) => tracing::error!("{}: still, after {}: {message}", self.part, rounded(now - since)),
-            None => tracing::error!("{}: {message}", self.part),
+        let (message, raised) = (hidden(message), Instant::now());
+        let mut slot = self.0.ongoing.lock();
+        if slot.as_ref().is_none_or(|ongoing| !same_but_for_ids(&ongoing.message, &message)) {
+            self.0.log(&message);
         }
-        *slot = Some(Ongoing { message, since, logged: now });
+        match &mut *slot {
+            Some(ongoing) => (ongoing.message, ongoing.raised) = (message, raised),
+            None => *slot = Some(Ongoing { message, since: raised, raised, _reminding: self.remind() }),
+        }
+    }
+
+    /// Logs it even if it is the same, for the one who has just tried again.
+    pub fn raise_anew(&self, message: String) {
+        self.0.ongoing.lock().iter_mut().for_each(|ongoing| ongoing.message.clear());
+        self.raise(message);
     }
 
     pub fn clear(&self) {
-        if let Some(ongoing) = self.ongoing.lock().take() {
-            tracing::info!("{}: working again after {}", self.part, rounded(ongoing.since.elapsed()));
+        self.clear_if(|_| true);
+    }
+
+    /// For trouble that comes and goes, which would fill the log with its starts and ends.
+    pub fn clear_once_calm(&self) {
+        self.clear_if(|ongoing| ongoing.raised.elapsed() >= CALM);
+    }
+
+    /// The latest message, without secrets, and how long the fault has lasted.
+    pub fn ongoing(&self) -> Option<(String, Duration)> {
+        self.0.ongoing.lock().as_ref().map(|ongoing| (ongoing.message.clone(), ongoing.since.elapsed()))
+    }
+
+    fn clear_if(&self, is_over: impl FnOnce(&mut Ongoing) -> bool) {
+        if let Some(ongoing) = self.0.ongoing.lock().take_if(is_over) {
+            tracing::info!("{}: working again after {}", self.0.part, rounded(ongoing.since.elapsed()));
         }
     }
 
-    /// The latest message, and how long the fault has lasted.
-    pub fn ongoing(&self) -> Option<(String, Duration)> {
-        self.ongoing.lock().as_ref().map(|ongoing| (ongoing.message.clone(), ongoing.since.elapsed()))
+    /// From a thread of its own, since the one that raised the fault may hang in a call, or have no cause to retry.
+    fn remind(&self) -> Sender<()> {
+        let ((reminding, ended), fault) = (crossbeam_channel::bounded(0), Arc::downgrade(&self.0));
+        let remind = move || {
+            while ended.recv_timeout(between_reminders()).is_err_and(|error| error.is_timeout())
+                && let Some(fault) = fault.upgrade()
+                && let Some(Ongoing { message, since, .. }) = &*fault.ongoing.lock()
+            {
+                fault.log(&format!("still, after {}: {message}", rounded(since.elapsed())));
+            }
+        };
+        // With no thread to be had, its start and its end are still logged.
+        thread::Builder::new().name("reminder".into()).spawn(remind).ok();
+        reminding
     }
+}
+
+impl Shared {
+    fn log(&self, message: &str) {
+        match self.is_minor {
+            true => tracing::warn!("{}: {message}", self.part),
+            false => tracing::error!("{}: {message}", self.part),
+        }
+    }
+}
+
+fn between_reminders() -> Duration {
+    fail::fail_point!("remind-often", |_| Duration::from_millis(100));
+    Duration::from_secs(300)
 }
 
 /// Each retry has its own writer and file numbers, which make no new fault.

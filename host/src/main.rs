@@ -13,6 +13,7 @@ mod component;
 mod config;
 mod dead_letters;
 mod envelope;
+mod escape;
 mod event;
 mod fault;
 mod flow;

@@ -70,7 +70,8 @@ fn with_no_source_it_delivers_what_was_committed_and_the_source_later_goes_on_fr
     job.verify();
     assert_empty(&job);
 
-    job.drain();
+    let log = job.run(&["run", "--drain"]).expect_code(0).log;
+    assert!(!log.contains("not published"), "{log}");
     job.table.assert_exactly_once(0..200);
     job.verify();
 }

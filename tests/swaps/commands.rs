@@ -192,3 +192,19 @@ fn a_guest_that_was_rolled_back_gets_its_trial_when_it_comes_by_file() {
     put(&job, "guest.wasm", &bad);
     agent.wait_for_log("r1.i1: refused");
 }
+
+#[test]
+fn a_command_that_comes_to_nothing_still_prints_json() {
+    let job = job_with(&version("v1"));
+    let _agent = job.start();
+    for (args, cause) in [
+        (&["swap", "i1", "missing.wasm"][..], "missing.wasm"),
+        (&["shadow", "i1", "missing.wasm"], "missing.wasm"),
+        (&["swap", "i7", "guest.wasm"], "no interceptor"),
+        (&["rollback", "i1"], "no earlier guest"),
+    ] {
+        let outcome = ask(&job, &[args, &["--json"]].concat()).expect_code(1).json();
+        assert_eq!(outcome["live"], false);
+        assert_mentions(outcome["refusal"].as_str().unwrap(), &[cause]);
+    }
+}

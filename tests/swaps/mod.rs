@@ -10,6 +10,7 @@ mod load;
 mod reload;
 mod shadow;
 mod status;
+mod tap;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -10,7 +10,7 @@ mod socket;
 mod status;
 
 pub use client::Client;
-pub use protocol::{Identity, Reloaded, Request, Shadow};
+pub use protocol::{Identity, Reloaded, Request, Shadow, TapRequest, Tapped};
 pub use registry::{Registration, registered};
 pub use server::{Caller, Server};
 pub use status::{FaultStatus, FlowStatus, Status};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::chain::{Catch, Fate};
 use crate::dead_letters::Selection;
 use crate::flow::Replay;
 
@@ -32,6 +33,8 @@ pub enum Request {
     },
     /// It reports the outcome so far as it goes.
     Shadow(Shadow),
+    /// Answered with a [`Tapped`], and it reports others as it goes.
+    Tap(TapRequest),
     /// It reports each letter.
     DeadLetters(Selection),
     /// Answered with a report for each flow.
@@ -50,6 +53,24 @@ pub struct Shadow {
     pub time: Option<Duration>,
     pub events: Option<u64>,
     pub promote: bool,
+}
+
+/// It ends when the command has had enough.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TapRequest {
+    /// A source or an interceptor. `None` is the only source.
+    pub name: Option<String>,
+    pub is_before: bool,
+    pub fates: Vec<Fate>,
+    /// In events a second.
+    pub rate: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tapped {
+    /// Such as `what r1 reads`.
+    pub place: String,
+    pub catch: Catch,
 }
 
 /// What a reload changed.

@@ -13,6 +13,8 @@ use serde_json::Value;
 
 use super::protocol::{RELEASE, Reply, Request};
 use super::socket;
+use crate::config::hidden;
+use crate::fault::Fault;
 
 const MAX_REQUEST_BYTES: u64 = 16 << 20;
 
@@ -36,13 +38,16 @@ impl Server {
         let listener = socket::listen(state).with_context(|| format!("cannot listen on {path:?}"))?;
         let answer = Arc::new(answer);
         let accept = move || {
+            let fault = Fault::minor("the control socket");
             for stream in listener.incoming() {
                 let answer = answer.clone();
                 let serve = |stream| thread::Builder::new().spawn(move || Caller(stream).serve(&*answer));
                 if let Err(error) = stream.and_then(serve) {
-                    tracing::debug!("cannot take a command: {error}");
+                    fault.raise(format!("cannot take a command: {error}"));
                     // The process is out of descriptors or threads, and the next try would fail at once too.
                     thread::sleep(Duration::from_millis(200));
+                } else {
+                    fault.clear();
                 }
             }
         };
@@ -62,6 +67,11 @@ impl Caller {
         Ok(self.send(&Reply::Progress(serde_json::to_value(progress)?))?)
     }
 
+    /// From now on, the command may take as long as it likes to read a reply.
+    pub fn wait_without_end(&self) -> io::Result<()> {
+        self.0.set_write_timeout(None)
+    }
+
     /// Whether the command has been interrupted or has gone.
     pub fn has_had_enough(&self) -> bool {
         let read = self.0.set_nonblocking(true).and_then(|()| (&self.0).read(&mut [0]));
@@ -71,7 +81,7 @@ impl Caller {
     fn serve(&self, answer: &dyn Fn(Request, &Caller) -> Result<Value>) {
         let outcome = self.request().and_then(|request| answer(request, self));
         // If the command has gone, there is nobody to tell.
-        self.send(&outcome.map_or_else(|error| Reply::Failed(format!("{error:#}")), Reply::Done)).ok();
+        self.send(&outcome.map_or_else(|error| Reply::Failed(hidden(format!("{error:#}"))), Reply::Done)).ok();
     }
 
     fn request(&self) -> Result<Request> {

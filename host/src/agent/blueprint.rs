@@ -23,7 +23,7 @@ type Keys = Vec<(String, String)>;
 
 impl ComponentKeys {
     pub fn of(agent: &config::Agent) -> Self {
-        let (mut all, mut secrets) = (BTreeMap::new(), agent.secrets.clone());
+        let (mut all, mut secrets) = (BTreeMap::new(), Vec::new());
         let config::Agent { sources, channels, sinks, sink_groups, .. } = agent;
         for (kind, sections) in [("source", sources), ("channel", channels), ("sink", sinks), ("group", sink_groups)] {
             for section in sections {
@@ -36,7 +36,7 @@ impl ComponentKeys {
         Self { all, secrets }
     }
 
-    /// What config filters gave, and the values of passwords.
+    /// The values of passwords.
     pub fn secrets(&self) -> &[String] {
         &self.secrets
     }

@@ -20,6 +20,8 @@ pub struct Source {
     pub name: String,
     pub reads: Vec<String>,
     pub chain: Chain,
+    /// It reads a durable channel that another of the agent's flows fills.
+    pub is_relay: bool,
     member: Arc<Member>,
 }
 
@@ -88,10 +90,11 @@ impl Agent {
 
     pub(super) fn sources(&self) -> Vec<Source> {
         let of_member = |member: Arc<Member>| {
-            let source = |PlannedSource { name, plan, chain, .. }: &PlannedSource| Source {
+            let source = |PlannedSource { name, plan, chain, is_relay, .. }: &PlannedSource| Source {
                 name: name.clone(),
                 reads: plan.describe().reads,
                 chain: chain.clone(),
+                is_relay: *is_relay,
                 member: member.clone(),
             };
             member.with_flow(|flow| Vec::from_iter(flow.plan().sources.iter().map(source))).unwrap_or_default()
@@ -100,7 +103,7 @@ impl Agent {
     }
 
     /// `name` is such as `r1.i1`, or `i1` where that is unique. Returns the full name too.
-    fn find(&self, name: &str) -> Result<(Source, String)> {
+    pub(super) fn find(&self, name: &str) -> Result<(Source, String)> {
         let mut sources = self.sources();
         let all =
             sources.iter().enumerate().flat_map(|(at, it)| it.chain.interceptors().into_iter().map(move |it| (at, it)));

@@ -2,6 +2,7 @@
 
 mod blueprint;
 mod guests;
+mod hangs;
 mod member;
 mod monitoring;
 mod reload;
@@ -9,6 +10,7 @@ mod requests;
 mod signals;
 mod status;
 mod systemd;
+mod tap;
 mod vitals;
 mod watch;
 mod web;
@@ -29,7 +31,9 @@ pub use watch::WatchedFiles;
 pub use web::WebAddress;
 
 use crate::admin::Identity;
+use crate::fault::Fault;
 use crate::flow::{Estate, Flow, Mode, Tally, Totals};
+use hangs::Hangs;
 use member::Member;
 use reload::Current;
 
@@ -60,6 +64,8 @@ pub struct Agent {
     restarting: Mutex<()>,
     /// Why the last reload was refused, and when.
     reload_refusal: Mutex<Option<(String, Instant)>>,
+    /// Keeps that in the log: the next start would meet the same configuration.
+    reload_fault: Fault,
     /// What the flows that reloads ended had committed.
     past: Mutex<Tally>,
     totals: Totals,
@@ -85,6 +91,7 @@ impl Agent {
             chain.remember();
         });
         let agent = Arc::new(Self {
+            reload_fault: Fault::new(&charter.identity.agent),
             charter,
             started,
             members: Mutex::new(members),
@@ -110,6 +117,7 @@ impl Agent {
 
     /// Returns when every flow has ended. `tick` is called several times a second until then.
     pub fn wait(&self, mut tick: impl FnMut()) -> Result<()> {
+        let mut hangs = Hangs::from_now();
         let (mut errors, mut has_said_stopping) = (Vec::new(), false);
         loop {
             if let Some(_no_restart) = self.restarting.try_lock() {
@@ -138,6 +146,7 @@ impl Agent {
                     tracing::info!("stopping: publishing what has been read. Another signal exits at once{cost}");
                 }
             }
+            hangs.look_at(self);
             tick();
             self.bell.1.recv_timeout(TICK).ok();
         }

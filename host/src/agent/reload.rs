@@ -16,6 +16,7 @@ use super::{Agent, Blueprint, ComponentKeys, TICK};
 use crate::admin::Reloaded;
 use crate::chain::Chain;
 use crate::component::Context;
+use crate::config::hidden;
 use crate::dead_letters;
 use crate::flow::{Estate, Flow, FlowPlan, PlannedSource, Tally};
 
@@ -42,11 +43,13 @@ impl Agent {
         match &reloaded {
             Ok(reloaded) => {
                 *self.reload_refusal.lock() = None;
+                self.reload_fault.clear();
                 tracing::info!("reloaded: {reloaded}");
             }
             Err(error) => {
-                *self.reload_refusal.lock() = Some((format!("{error:#}"), Instant::now()));
-                tracing::error!("the reload is refused, and the agent goes on as it was: {error:#}");
+                *self.reload_refusal.lock() = Some((hidden(format!("{error:#}")), Instant::now()));
+                self.reload_fault
+                    .raise_anew(format!("the reload is refused, and the agent goes on as it was: {error:#}"));
             }
         }
         reloaded

@@ -83,7 +83,7 @@ impl Rig {
         problems.append(section.finish());
         problems.with(Severity::Warning).for_each(|problem| tracing::warn!("{problem}"));
         let errors = Vec::from_iter(problems.with(Severity::Error).map(ToString::to_string));
-        ensure!(errors.is_empty(), "{}", errors.join("\n"));
+        ensure!(errors.is_empty(), "{}", errors.join("\n  "));
         Ok(keys)
     }
 }

@@ -115,6 +115,9 @@ impl Crew {
             match answer {
                 Ok(changes) => {
                     passed.dropped += changes.dropped;
+                    if let Some(discards) = passed.discards.as_mut().filter(|_| changes.dropped > 0) {
+                        discards.push(changes.discards(&events));
+                    }
                     passed.split += changes.split;
                     let outputs = changes.apply(events, &stage.name, &mut passed.dead_letters);
                     passed.push(outputs);

@@ -18,6 +18,7 @@ mod run;
 mod stage;
 mod streak;
 mod swap;
+mod tap;
 #[cfg(test)]
 mod tests;
 mod trial;
@@ -36,6 +37,7 @@ pub use loader::Loader;
 pub use origin::module_argument;
 pub use run::Run;
 pub use swap::{GuestStatus, Outcome, Reach};
+pub use tap::{Catch, Fate, Point, Sighting, Tap};
 pub use trial::{Destinations, Report};
 
 use crate::accounts;
@@ -45,6 +47,7 @@ use crate::zone::Zone;
 use configure::Configured;
 #[cfg(doc)]
 use stage::Stage;
+use tap::Taps;
 use trial::Samples;
 use version::Version;
 
@@ -60,6 +63,7 @@ struct Shared {
     /// Held while the lineup and its journals change together.
     installing: Mutex<()>,
     samples: Samples,
+    taps: Taps,
     /// Interceptors whose modules are on a network that was not to be touched. Such a chain is only described.
     unfetched: Vec<Description>,
 }
@@ -72,6 +76,8 @@ pub struct Passed {
     pub dead_letters: Vec<DeadLetter>,
     /// How many events the guests discarded.
     pub dropped: u64,
+    /// Those events, while a tap asks for them.
+    pub discards: Option<Vec<Batch>>,
     /// How many they added, by making several of one.
     pub split: u64,
     /// Those that did the work, which after a revert are not all in the batch's lineup.
@@ -138,7 +144,7 @@ impl Chain {
 
     fn new(lineup: Vec<Arc<Version>>, unfetched: Vec<Description>) -> Self {
         let (lineup, samples) = (Mutex::new(lineup.into()), Samples::default());
-        Self(Arc::new(Shared { lineup, installing: Mutex::default(), samples, unfetched }))
+        Self(Arc::new(Shared { lineup, installing: Mutex::default(), samples, taps: Taps::default(), unfetched }))
     }
 
     /// How many threads can usefully call [`Run::pass`] at once.

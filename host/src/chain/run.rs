@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::post::{Passage, Post};
+use super::tap::Onlookers;
 use super::{Chain, Lineup, Passed};
 use crate::event::Batch;
 use crate::turnstile::{Cancelled, Ticket};
@@ -88,9 +89,11 @@ impl<'a> Run<'a> {
         let (earlier, rest) = posts.split_at(first_stage.min(posts.len()));
         earlier.iter().try_for_each(|post| post.pass(passage, &mut Passed::default()))?;
         let mut passed = Passed::of(batch);
+        let taps = if passage.is_live { self.chain.0.taps.onlookers() } else { Onlookers::default() };
+        taps.see_entrance(&passed);
         for (index, post) in rest.iter().enumerate() {
             let refused_before = passed.dead_letters.len();
-            post.pass(passage, &mut passed)?;
+            taps.watch(&post.version().stage.name, &mut passed, |passed| post.pass(passage, passed))?;
             for letter in &mut passed.dead_letters[refused_before..] {
                 letter.passed =
                     posts[..earlier.len() + index].iter().map(|it| it.version().stage.name.clone()).collect();

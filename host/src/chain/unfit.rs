@@ -34,7 +34,7 @@ impl Unfit {
     /// The cause and the way out, for where no line of a configuration is at hand.
     pub fn explain(&self) -> String {
         let key = if self.key == "type" { String::new() } else { format!("{}: ", self.key) };
-        format!("{key}{}", self.what)
+        format!("{key}{}\n  help: {}", self.what.cause, self.what.help.replace('\n', "\n    "))
     }
 }
 

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
+use tracing::Level;
 
-use super::count;
 use super::state::State;
+use super::{count, logging};
 use crate::agent::{Blueprint, ComponentKeys, Replan};
 use crate::chain::Loader;
 use crate::component::Context;
@@ -142,7 +143,7 @@ impl Loaded {
 impl Planned {
     /// Prints the problems if any is an error.
     pub fn or_fail(self) -> Result<Self> {
-        self.verdict(false).inspect_err(|_| drop(self.write_problems(&mut io::stderr())))?;
+        self.verdict(false).inspect_err(|_| self.log_problems())?;
         Ok(self)
     }
 
@@ -156,16 +157,23 @@ impl Planned {
         let (loader, skipped) = (self.loader.clone(), Vec::from_iter(self.errors().map(|error| error.key.clone())));
         Box::new(move || {
             let planned = configuration.load()?.plan_with(loader.clone());
-            let errors: String = planned.errors().map(|error| format!("\n{error}")).collect();
+            let errors: String = planned.errors().map(|error| format!("\n  {error}")).collect();
             let has_no_new_error = planned.errors().all(|error| skipped.contains(&error.key));
             planned.verdict(has_no_new_error).map_err(|verdict| anyhow!("{verdict}{errors}"))?;
-            planned.write_problems(&mut io::stderr()).ok();
+            planned.log_problems();
             Ok(planned.into_blueprint())
         })
     }
 
     fn errors(&self) -> impl Iterator<Item = &Problem> {
         self.problems.with(Severity::Error)
+    }
+
+    pub fn log_problems(&self) {
+        for problem in self.problems.sorted() {
+            let level = if problem.severity == Severity::Error { Level::ERROR } else { Level::WARN };
+            logging::tell(level, problem.to_string());
+        }
     }
 
     pub fn write_problems(&self, out: &mut dyn Write) -> io::Result<()> {

@@ -23,6 +23,7 @@ mod status;
 mod swap;
 mod table;
 mod table_choice;
+mod tap;
 mod target;
 mod top;
 mod r#try;
@@ -32,6 +33,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use tracing::Level;
+
+use crate::escape::plain;
 
 /// Moves events from log files and Kafka to HDFS, exactly once, through WebAssembly interceptors.
 /// It runs Apache Flume's configuration files.
@@ -40,6 +44,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    _logs: logging::Flag,
 }
 
 #[derive(Subcommand)]
@@ -78,6 +84,8 @@ enum Command {
     Status(status::Arguments),
     /// Watch a running agent: its problems, rates, guests and partitions
     Top(top::Arguments),
+    /// Show a sample of the events that a running source reads, or that pass an interceptor
+    Tap(tap::Arguments),
     /// Compare a module with a running interceptor on live events, without delivering what it makes
     Shadow(shadow::Arguments),
     /// Replace a running interceptor's module, after a trial on recent events
@@ -100,7 +108,16 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let Arguments { command } = Arguments::parse_from(agent::for_clap(std::env::args_os().collect()));
+    let words = agent::for_clap(std::env::args_os().collect());
+    logging::prepare(&words);
+    let command = match Arguments::try_parse_from(words) {
+        Ok(Arguments { command, .. }) => command,
+        Err(error) if error.use_stderr() && logging::is_json() => {
+            logging::tell(Level::ERROR, error.to_string().trim_start_matches("error: ").trim_end().to_owned());
+            return ExitCode::from(2);
+        }
+        Err(error) => error.exit(),
+    };
     match &command {
         // It has yet to find its properties.
         Command::Agent(_) => {}
@@ -123,6 +140,7 @@ pub fn main() -> ExitCode {
         Command::Keys(arguments) => keys::run(&arguments),
         Command::Status(arguments) => status::run(&arguments),
         Command::Top(arguments) => top::run(&arguments),
+        Command::Tap(arguments) => tap::run(&arguments),
         Command::Shadow(arguments) => shadow::run(&arguments),
         Command::Swap(arguments) => swap::run(&arguments),
         Command::Rollback(arguments) => swap::rollback(&arguments),
@@ -139,15 +157,10 @@ pub fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            writeln!(io::stderr(), "error: {error:#}").ok();
+            logging::tell(Level::ERROR, format!("{error:#}"));
             ExitCode::FAILURE
         }
     }
-}
-
-/// Text from events, with its control characters spelt out.
-fn plain(text: &str) -> String {
-    text.chars().flat_map(|it| if it.is_control() { it.escape_default().collect() } else { vec![it] }).collect()
 }
 
 /// Such as `1 file` and `12,000 files`.

@@ -8,6 +8,17 @@ use indicatif::HumanCount;
 use super::count;
 use crate::chain::{Outcome, Report};
 
+/// Passes an answer on. Where JSON is wanted, a request that came to nothing is printed as a refusal.
+pub fn or_refusal(answer: Result<Outcome>, interceptor: &str, module: &str, as_json: bool) -> Result<Outcome> {
+    if let (Err(error), true) = (&answer, as_json) {
+        let [interceptor, module, digest] = [interceptor, module, ""].map(str::to_owned);
+        let outcome =
+            Outcome { interceptor, module, digest, live: false, refusal: Some(format!("{error:#}")), trial: None };
+        writeln!(io::stdout(), "{}", serde_json::to_string(&outcome)?).ok();
+    }
+    answer
+}
+
 /// Fails if the module was refused.
 pub fn show(outcome: &Outcome, as_json: bool) -> Result<()> {
     let mut out = io::stdout().lock();

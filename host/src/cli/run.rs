@@ -53,6 +53,8 @@ pub struct Summary {
     pub counters: BTreeMap<String, u64>,
     /// The folders that got dead letters.
     pub dead_letters: Vec<String>,
+    #[serde(skip)]
+    writes_only_files: bool,
 }
 
 /// What an agent that follows its sources needs to follow its configuration and modules too.
@@ -74,7 +76,7 @@ pub fn run_and_tell(arguments: &Arguments, tell: &dyn Fn(SocketAddr)) -> Result<
     let files = arguments.configuration.files.iter().filter(|_| !arguments.no_reload_conf);
     let files = WatchedFiles::new(files.map(PathBuf::as_path));
     let (planned, state) = prepare(&arguments.configuration)?;
-    planned.write_problems(&mut io::stderr()).ok();
+    planned.log_problems();
     planned.verdict(arguments.skip_broken)?;
     for sink in planned.flows.iter().flat_map(|flow| &flow.sinks) {
         if let Some(Files { root, is_local_by_default: true, .. }) = sink.plan.describe().files {
@@ -146,7 +148,7 @@ fn run_agent(
     agent.report_to_systemd()?;
     served.into_iter().for_each(tell);
 
-    let bar = if matches!(mode, Mode::Drain { .. }) { ProgressBar::new(0) } else { ProgressBar::hidden() };
+    let bar = if matches!(mode, Mode::Drain { .. }) { super::logging::progress_bar() } else { ProgressBar::hidden() };
     bar.set_style(ProgressStyle::with_template("{wide_bar} {percent:>3}%  {eta} left").expect("the template is valid"));
     let outcome = agent.wait(|| show_progress(&agent, &bar));
     bar.finish_and_clear();
@@ -168,20 +170,24 @@ fn show_progress(agent: &Agent, bar: &ProgressBar) {
 impl Summary {
     fn of(agent: &Agent) -> Self {
         let folder = |flow: &Flow| (flow.tally().rejected > 0).then(|| flow.dead_letter_folder().to_string());
+        let has_other_sink = |flow: &Flow| flow.plan().sinks.iter().any(|sink| sink.root.is_none());
         Self {
             tally: agent.tally(),
             seconds: agent.uptime().as_secs_f64(),
             counters: agent.each_flow(Flow::counters).into_iter().flatten().collect(),
             dead_letters: agent.each_flow(folder).into_iter().flatten().collect(),
+            writes_only_files: !agent.each_flow(has_other_sink).contains(&true),
         }
     }
 
     pub fn headline(&self) -> String {
         let Tally { read, written, dropped, rejected, files } = self.tally;
         let [written, dropped, rejected] = [written, dropped, rejected].map(indicatif::HumanCount);
-        let (read, files) = (count(read, "event"), count(files, "file"));
+        let read = count(read, "event");
+        let files =
+            if self.writes_only_files && files > 0 { format!(" to {}", count(files, "file")) } else { String::new() };
         format!(
-            "{read} read in {:.1} s: {written} written to {files}, {dropped} dropped, {rejected} rejected",
+            "{read} read in {:.1} s: {written} written{files}, {dropped} dropped, {rejected} rejected",
             self.seconds
         )
     }

@@ -1,10 +1,10 @@
 //! `weir shadow`
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressStyle};
 
 use super::outcome;
 use super::target::Target;
@@ -38,24 +38,29 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
+    let (Arguments { name, module, promote, json, .. }, enough) = (arguments, stop_on_signals()?);
+    let outcome = outcome::or_refusal(follow(arguments, &enough), name, module, *json)?;
+    outcome::show(&outcome, *json)?;
+    ensure!(!promote || outcome.live || !enough.load(Ordering::Relaxed), "interrupted, so nothing was promoted");
+    Ok(())
+}
+
+fn follow(arguments: &Arguments, enough: &AtomicBool) -> Result<Outcome> {
     let &Arguments { events, promote, .. } = arguments;
     let time = arguments.time.map(Into::into).or((promote && events.is_none()).then_some(BEFORE_PROMOTION));
     let request =
         Shadow { name: arguments.name.clone(), module: module_argument(&arguments.module)?, time, events, promote };
-    let (agent, enough) = (arguments.target.connect()?, stop_on_signals()?);
+    let agent = arguments.target.connect()?;
     let mut spinner = None;
-    let outcome = agent.follow(&Request::Shadow(request), &enough, |so_far: Outcome| {
+    let outcome = agent.follow(&Request::Shadow(request), enough, |so_far: Outcome| {
         let spinner = spinner.get_or_insert_with(|| {
             tracing::info!("shadowing {} with {}. Ctrl-C ends it", so_far.interceptor, so_far.module);
-            ProgressBar::new_spinner()
+            super::logging::progress_bar().with_style(ProgressStyle::default_spinner())
         });
         so_far.trial.iter().for_each(|report| spinner.set_message(report.summary()));
         spinner.tick();
         Ok(())
     });
     spinner.iter().for_each(ProgressBar::finish_and_clear);
-    let outcome = outcome?;
-    outcome::show(&outcome, arguments.json)?;
-    ensure!(!promote || outcome.live || !enough.load(Ordering::Relaxed), "interrupted, so nothing was promoted");
-    Ok(())
+    outcome
 }

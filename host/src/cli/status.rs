@@ -79,8 +79,7 @@ fn write_fault(fault: &FaultStatus, out: &mut dyn Write) -> io::Result<()> {
 
 /// A message may quote a file's name, which can hold anything.
 fn indented(message: &str) -> String {
-    let plain = |line: &str| line.trim().replace(char::is_control, "\u{fffd}");
-    message.lines().map(plain).collect::<Vec<_>>().join("\n            ")
+    message.split("\n  ").map(|line| super::plain(line.trim())).collect::<Vec<_>>().join("\n            ")
 }
 
 fn span(seconds: u64) -> humantime::Duration {

@@ -38,10 +38,14 @@ pub struct RollbackArguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let Arguments { name, module, force, json, target } = arguments;
-    let request = Request::Swap { name: name.clone(), module: module_argument(module)?, force: *force };
-    outcome::show(&target.connect()?.ask(&request)?, *json)
+    let ask = || {
+        let request = Request::Swap { name: name.clone(), module: module_argument(module)?, force: *force };
+        target.connect()?.ask(&request)
+    };
+    outcome::show(&outcome::or_refusal(ask(), name, module, *json)?, *json)
 }
 
 pub fn rollback(RollbackArguments { name, json, target }: &RollbackArguments) -> Result<()> {
-    outcome::show(&target.connect()?.ask(&Request::Rollback { name: name.clone() })?, *json)
+    let answer = target.connect().and_then(|agent| agent.ask(&Request::Rollback { name: name.clone() }));
+    outcome::show(&outcome::or_refusal(answer, name, "", *json)?, *json)
 }

@@ -28,7 +28,7 @@ impl TableChoice {
             sinks.extend(component::configure("sink", sink::TYPES, &mut keys, &context).map(Arc::from));
             problems.append(keys.finish());
         }
-        let errors: String = problems.with(Severity::Error).map(|error| format!("\n{error}")).collect();
+        let errors: String = problems.with(Severity::Error).map(|error| format!("\n  {error}")).collect();
         if !errors.is_empty() {
             bail!("the configuration has {}{errors}", count(problems.errors() as u64, "error"));
         }

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressStyle};
+use indicatif::{HumanBytes, HumanCount, ProgressStyle};
 use serde::Serialize;
 
 use super::table_choice::TableChoice;
@@ -53,7 +53,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         bail!("{} does not exist\n  help: run the agent first, or pass the -c that it runs with", table.root);
     }
     let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}  {eta} left");
-    let progress = ProgressBar::new(0).with_style(style.expect("the template is valid"));
+    let progress = super::logging::progress_bar().with_style(style.expect("the template is valid"));
     let selection = Selection::new(&table.root, &arguments.partitions);
     let verifier = Verifier {
         table: &table,

@@ -32,8 +32,6 @@ pub struct Agent {
     pub channels: Vec<Section>,
     pub sinks: Vec<Section>,
     pub sink_groups: Vec<Section>,
-    /// What config filters gave.
-    pub secrets: Vec<String>,
 }
 
 impl Agent {
@@ -69,7 +67,6 @@ impl Agent {
         let substitution = Substitution { filters: &filters, ..unfiltered };
         let own = own_properties(&prefix, |key| !is_of_filter(key), &substitution, problems);
         let mut agent = Section::new(name.clone(), whole_file, own);
-        let secrets = agent.secrets();
         let [mut sources, mut channels, mut sinks, mut sink_groups] = KINDS.map(|kind| components(&mut agent, kind));
         let lists = sources.iter().chain(&sinks).chain(&sink_groups).flat_map(Section::entries);
         let lists = lists.filter(|(key, _)| ["channels", "channel", "sinks"].contains(key));
@@ -83,7 +80,7 @@ impl Agent {
         }
         warn_of_strays(&mut agent, &KINDS);
         problems.append(agent.finish());
-        Some(Self { name, sources, channels, sinks, sink_groups, secrets })
+        Some(Self { name, sources, channels, sinks, sink_groups })
     }
 }
 

@@ -14,7 +14,7 @@ mod substitution;
 mod value;
 
 pub use agent::{Agent, Request, is_secret};
-pub use filter::{declare_keys as declare_filter_keys, hide};
+pub use filter::{declare_keys as declare_filter_keys, hidden, hide};
 pub use problem::{Invalid, Place, Problem, Problems, Severity};
 pub use secret::Secret;
 pub use section::{Declared, Section};

@@ -71,11 +71,6 @@ impl Section {
         self.properties.iter().map(|(key, property)| (key.as_str(), property.value.as_str()))
     }
 
-    /// What config filters have put in its values.
-    pub(super) fn secrets(&self) -> Vec<String> {
-        self.properties.values().flat_map(|property| property.secrets.clone()).collect()
-    }
-
     /// Where the key is set, or else where the component is.
     pub fn place(&self, key: &str) -> Place {
         let property = self.properties.get(key).or_else(|| self.properties.get("type"));

@@ -6,6 +6,7 @@ mod batch;
 mod column;
 mod dead_letter;
 mod packed;
+mod shown;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ pub use batch::{Batch, Origin};
 pub use column::Column;
 pub use dead_letter::DeadLetter;
 pub use packed::Packed;
+pub use shown::Shown;
 
 /// The header that holds an event's time, in milliseconds since the epoch.
 pub const TIMESTAMP: &str = "timestamp";

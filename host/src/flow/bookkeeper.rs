@@ -31,8 +31,9 @@ impl Flow {
     pub(super) fn book_totals(&self, writer: &Writer) {
         let working = self.plan.sinks.iter().zip(&self.seats).filter(|(_, seat)| seat.is_working());
         let tables: BTreeSet<_> = working.filter_map(|(sink, _)| sink.table().cloned()).collect();
-        if let Err(error) = writer.book_totals(&Vec::from_iter(tables)) {
-            tracing::warn!("{}: {error}", self.plan.name);
+        match writer.book_totals(&Vec::from_iter(tables)) {
+            Ok(()) => self.booking_fault.clear(),
+            Err(error) => self.booking_fault.raise(error.to_string()),
         }
     }
 

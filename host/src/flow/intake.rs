@@ -179,7 +179,7 @@ impl<'a> Intake<'a> {
     }
 
     fn deliver(&self, arrival: Arrival, passed: Passed) -> Result<(), Cancelled> {
-        let Passed { batches, dead_letters, mut dropped, split, guests } = passed;
+        let Passed { batches, dead_letters, mut dropped, split, guests, .. } = passed;
         let (read, mut register, mut kept) = (arrival.events, self.register.lock(), Vec::new());
         let lineage = register.admit(&arrival, &guests);
         register.counts.split += split;

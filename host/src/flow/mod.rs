@@ -101,6 +101,7 @@ pub struct Flow {
     seats: Vec<Seat>,
     fault: Fault,
     publishing_fault: Fault,
+    booking_fault: Fault,
     /// For each source, a full channel that holds it back.
     hold_ups: Vec<Fault>,
     is_sealed: AtomicBool,
@@ -124,6 +125,7 @@ impl Flow {
             stores: plan.stores(context),
             fault: Fault::new(&plan.name),
             publishing_fault: Fault::new(&plan.name),
+            booking_fault: Fault::minor(&plan.name),
             hold_ups: plan.sources.iter().map(|source| Fault::new(&source.name)).collect(),
             seats: plan.sinks.iter().map(|sink| Seat::new(&sink.name)).collect(),
             meters: Meters::new(&plan),

@@ -56,6 +56,11 @@ impl Writer {
         failure.map_or(Ok(()), Err)
     }
 
+    /// The file of this final name has served its purpose, so its reader may have deleted it unpublished.
+    pub fn note_spent(&self, published: Location) {
+        self.moves.lock().spent.insert(published);
+    }
+
     /// A path that no earlier owner knows, so that none can move the file again.
     fn refuge(&self, id: &FileId, file: &FileRecord) -> Location {
         file.area().join(&self.id.0).join(&id.0)
@@ -123,6 +128,7 @@ impl Writer {
             let Some(file) = before.files.get(id) else { continue };
             let original = self.refuge(id, file);
             match path {
+                None if self.moves.lock().spent.remove(&file.published) => {}
                 None => file.warn_of_removal(),
                 Some(copy) if *copy != original => self.store(&original).remove(&original)?,
                 Some(_) => {}

@@ -57,6 +57,8 @@ pub(super) struct Moves {
     pub shown: HashSet<FileId>,
     pub booked: HashSet<FileId>,
     pub published: HashSet<FileId>,
+    /// The final names of files that are not missed if they are gone.
+    pub spent: HashSet<Location>,
 }
 
 pub struct Writer {

@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 use super::address::BACKLOG;
 use super::connection::{Signals, Stream};
 use super::{Address, Binding, Connection, Limits, ServerTls};
-use crate::fault::Throttle;
+use crate::fault::{Fault, Throttle};
 
 const TICK: Duration = Duration::from_millis(50);
 /// How long connections have to finish once the listener is closing.
@@ -90,7 +90,7 @@ impl Listener {
         let bound = sockets.iter().map(TcpListener::local_addr).collect::<io::Result<Vec<_>>>()?;
         let signals =
             Signals { limits: self.limits, closing_since: watch::Sender::new(None), evictions: Semaphore::new(0) };
-        let (signals, [complaints, crowding]) = (Arc::new(signals), Default::default());
+        let (signals, complaints, crowding) = (Arc::new(signals), Throttle::default(), Fault::minor(&self.name));
         let server = Arc::new(Server { listener: self.clone(), serve, signals, complaints, crowding });
         thread::Builder::new().name("listener".to_owned()).spawn(move || {
             runtime.block_on(server.run(sockets, &is_closing));
@@ -106,7 +106,7 @@ struct Server<S> {
     serve: S,
     signals: Arc<Signals>,
     complaints: Throttle,
-    crowding: Throttle,
+    crowding: Fault,
 }
 
 impl<S, F> Server<S>
@@ -119,6 +119,7 @@ where
         while !is_closing() {
             let accepted = timeout(TICK, accept(&sockets)).await;
             while tasks.try_join_next().is_some() {}
+            self.crowding.clear_once_calm();
             match accepted {
                 Ok(Ok((stream, peer))) => {
                     self.make_room(&mut tasks, is_closing).await;
@@ -127,7 +128,7 @@ where
                     sockets.rotate_left(1);
                 }
                 Ok(Err(error)) => {
-                    self.warn(&self.crowding, format_args!("cannot accept a client: {error}"));
+                    self.crowding.raise(format!("cannot accept a client: {error}"));
                     sleep(TICK).await;
                 }
                 Err(_) => {}
@@ -148,13 +149,13 @@ where
         if tasks.len() < most {
             return;
         }
-        self.warn(
-            &self.crowding,
-            format_args!("clients wait, since {most} are connected\n  help: raise maxConnections"),
-        );
+        let message = format!("clients wait, since {most} are connected\n  help: raise maxConnections");
+        self.crowding.raise(message.clone());
         self.signals.evictions.add_permits(1);
         while !is_closing() && timeout(TICK, tasks.join_next()).await.is_err() {}
         self.signals.evictions.forget_permits(1);
+        // The calm starts only now.
+        self.crowding.raise(message);
     }
 
     async fn attend(self: Arc<Self>, stream: TcpStream, peer: SocketAddr) {
@@ -165,7 +166,8 @@ where
             Ok(()) => {}
             // Health checks hang up like this all day.
             Err(error) if is_a_goodbye(&error) => tracing::debug!("{}: client {peer}: {error}", self.listener.name),
-            Err(error) => self.warn(&self.complaints, format_args!("client {peer}: {error}")),
+            Err(error) if self.complaints.is_due() => tracing::warn!("{}: client {peer}: {error}", self.listener.name),
+            Err(_) => {}
         }
     }
 
@@ -181,12 +183,6 @@ where
             }
         };
         Ok(Connection::new(stream, peer, local, self.signals.clone()))
-    }
-
-    fn warn(&self, throttle: &Throttle, message: std::fmt::Arguments<'_>) {
-        if throttle.is_due() {
-            tracing::warn!("{}: {message}", self.listener.name);
-        }
     }
 }
 

@@ -71,6 +71,13 @@ impl Changes {
         self.rejections.len()
     }
 
+    /// The inputs that the guest discarded.
+    pub fn discards(&self, input: &Batch) -> Batch {
+        let is_rejected = |event: &u32| self.rejections.binary_search_by_key(event, |(index, _)| *index).is_ok();
+        let is_kept = |event: &u32| self.origins.as_ref().is_none_or(|kept| kept.binary_search(event).is_ok());
+        input.select(&Vec::from_iter((0..input.len() as u32).filter(|event| !is_kept(event) && !is_rejected(event))))
+    }
+
     fn weigh(&self, input: &Batch, outputs: usize) -> usize {
         let body = |event: u32| input.bodies().get(event as usize).len();
         let bodies = match (&self.bodies, &self.origins) {

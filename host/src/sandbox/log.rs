@@ -64,16 +64,7 @@ pub fn shortened(text: &str) -> String {
 
 /// One short line, with nothing in it that a terminal would act on.
 pub fn printable(text: &str) -> String {
-    let mut line = String::new();
-    for character in shortened(text).chars() {
-        let moves_text = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || moves_text {
-            line.extend(character.escape_default());
-        } else {
-            line.push(character);
-        }
-    }
-    line
+    crate::escape::plain(&shortened(text))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use fancy_regex::Regex;
 
 use super::Vitals;
-use crate::config::hide;
+use crate::config::{hidden, hide};
 
 /// In a message, what a guest or a command has said comes after these words. It may quote an event.
 pub const LAST_WORDS: &str = ", after saying";
@@ -19,7 +19,7 @@ static URL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(://)(?:[^\s/]*@)?([^\s?]*)(?:\?\S*)?").expect("the pattern is valid"));
 
 impl Vitals {
-    /// `secrets` are values of the configuration.
+    /// `secrets` are values of the configuration. What config filters gave is hidden too.
     pub fn make_discreet(&mut self, secrets: &[String]) {
         let clean = |text: &mut String| *text = discreet(std::mem::take(text), secrets);
         self.problems.iter_mut().for_each(|problem| clean(&mut problem.cause));
@@ -35,7 +35,7 @@ impl Vitals {
 }
 
 fn discreet(text: String, secrets: &[String]) -> String {
-    let text = hide(text, secrets);
+    let text = hide(hidden(text), secrets);
     let line = text.lines().next().unwrap_or_default();
     let ends = OF_GUESTS.iter().filter_map(|words| Some(line.find(words)? + words.len()));
     let mut line = line[..ends.chain(line.find(LAST_WORDS)).min().unwrap_or(line.len())].to_owned();

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use super::Settings;
+use super::folder::closed_segment;
 use super::lineages::Lineages;
 use super::log::{Hold, Log};
 use super::record;
@@ -45,6 +46,14 @@ impl Entrance {
             Some(log) => Ok(log),
             None => Log::hold(&self.settings.folder).map(|log| self.log.get_or_init(|| log)),
         }
+    }
+
+    /// An agent that ran without this ledger's sources may have delivered and deleted a segment that a crash left open.
+    fn note_spent_segments(&self, writer: &Writer) {
+        let Ok(log) = self.log() else { return };
+        let (folder, taken, ledger) = (&self.settings.folder, log.contents.lock().taken, writer.snapshot());
+        let segments = ledger.unpublished_in(&folder.0).filter_map(closed_segment);
+        segments.filter(|&segment| segment < taken.segment).for_each(|it| writer.note_spent(folder.closed(it)));
     }
 }
 
@@ -94,6 +103,7 @@ impl SinkPlan for Entrance {
     }
 
     fn start<'a>(&'a self, writer: &Arc<Writer>, _: Box<dyn Patience + 'a>) -> Box<dyn Sink + 'a> {
+        self.note_spent_segments(writer);
         Box::new(Appender {
             entrance: self,
             writer: writer.clone(),

@@ -46,6 +46,7 @@ pub fn of_run(arguments: &run::Arguments) -> String {
         ("--no-reload-conf", arguments.no_reload_conf),
         ("--skip-broken", arguments.skip_broken),
         ("--drain", arguments.drain),
+        ("--log-format json", crate::cli::logging::is_json()),
     ];
     words.extend(flags.into_iter().filter(|(_, is_given)| *is_given).map(|(flag, _)| flag.to_owned()));
     words.join(" ")

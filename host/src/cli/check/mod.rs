@@ -27,7 +27,6 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let loaded = arguments.configuration.load_as(!arguments.connect)?;
-    let secrets = loaded.agent.as_ref().map(|agent| agent.secrets.clone()).unwrap_or_default();
     let planned = loaded.plan(None)?;
     let flows: Vec<_> = planned
         .flows
@@ -43,22 +42,22 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let printed = if arguments.json {
         let (ok, problems) = (verdict.is_ok(), planned.problems.sorted());
         let mut flows = json!(flows);
-        hide_in(&mut flows, &secrets);
+        hide_in(&mut flows);
         writeln!(out, "{}", json!({ "ok": ok, "agent": planned.agent, "problems": problems, "flows": flows }))
     } else {
         let mut text = Vec::new();
         flows.iter().try_for_each(|flow| write_flow(flow, &mut text))?;
-        let text = config::hide(String::from_utf8(text)?, &secrets);
+        let text = config::hidden(String::from_utf8(text)?);
         planned.write_problems(&mut out).and_then(|()| write!(out, "{text}"))
     };
     verdict.and(Ok(printed?))
 }
 
-fn hide_in(json: &mut Value, secrets: &[String]) {
+fn hide_in(json: &mut Value) {
     match json {
-        Value::String(text) => *text = config::hide(std::mem::take(text), secrets),
-        Value::Array(items) => items.iter_mut().for_each(|item| hide_in(item, secrets)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| hide_in(field, secrets)),
+        Value::String(text) => *text = config::hidden(std::mem::take(text)),
+        Value::Array(items) => items.iter_mut().for_each(hide_in),
+        Value::Object(fields) => fields.values_mut().for_each(hide_in),
         _ => {}
     }
 }

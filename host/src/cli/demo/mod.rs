@@ -52,7 +52,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let file = set_up(arguments.events)?;
     let state_dir = Some(folder.join("state"));
     let (planned, state) = prepare(&Configuration { state_dir, ..Configuration::of_file(file.clone()) })?;
-    planned.write_problems(&mut io::stderr()).ok();
+    planned.log_problems();
     planned.verdict(false)?;
     let (summary, outcome) =
         run_flows(planned, state.as_ref(), Mode::Drain { give_up_after: Duration::from_secs(5) }, &stop)?;

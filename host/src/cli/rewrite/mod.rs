@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use super::table_choice::TableChoice;
@@ -71,7 +71,7 @@ fn tell_after(ended: Result<()>, table: &Table, applies: bool) -> Result<()> {
 impl Common {
     fn subject<'a>(&self, table: &'a Table, refiling: &Refiling) -> Subject<'a> {
         let style = ProgressStyle::with_template("{prefix}{msg} {wide_bar} {percent:>3}%  {eta} left");
-        let progress = ProgressBar::new(0).with_finish(ProgressFinish::AndClear);
+        let progress = super::logging::progress_bar().with_finish(ProgressFinish::AndClear);
         Subject {
             table,
             area: Area::of(&table.stores, &table.root),

@@ -2,18 +2,16 @@
 
 mod samples;
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use base64::Engine;
 use serde::Serialize;
 
 use super::load::Configuration;
 use super::plain;
 use crate::chain::Run;
-use crate::event::Batch;
+use crate::event::{Batch, Shown};
 use crate::flow::{FlowPlan, PlannedSource};
 use crate::source::Reading;
 use crate::turnstile::Ticket;
@@ -38,26 +36,22 @@ pub struct Arguments {
 #[derive(Serialize)]
 struct Fate {
     outcome: &'static str,
-    events: Vec<Shown>,
+    events: Vec<Routed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Shown {
-    headers: BTreeMap<String, String>,
-    body: String,
-    /// Present when the body is not UTF-8, and `body` has replacement characters.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    body_base64: Option<String>,
+struct Routed {
+    #[serde(flatten)]
+    event: Shown,
     /// For each sink that it can reach, how the name of its file would start, or where else it would go.
     paths: Vec<String>,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let planned = arguments.configuration.plan_or_fail()?;
-    planned.write_problems(&mut io::stderr()).ok();
+    planned.log_problems();
     let sources: Vec<_> = planned.flows.iter().flat_map(|flow| flow.sources.iter().map(move |it| (flow, it))).collect();
     let sources: Vec<_> = sources.into_iter().filter(|(_, source)| !source.is_relay).collect();
     let names = sources.iter().map(|(_, source)| source.name.as_str()).collect::<Vec<_>>().join(", ");
@@ -88,7 +82,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-fn rejected(events: Vec<Shown>, refused_by: &str, reason: &str) -> Fate {
+fn rejected(events: Vec<Routed>, refused_by: &str, reason: &str) -> Fate {
     Fate { outcome: "rejected", events, reason: Some(format!("{refused_by}: {reason}")) }
 }
 
@@ -99,16 +93,7 @@ fn fate(flow: &FlowPlan, source: &PlannedSource, guests: &Run, ticket: Ticket, b
     let (mut events, mut is_routed) = (Vec::new(), false);
     for batch in &passed.batches {
         let first = events.len();
-        events.extend((0..batch.len()).map(|index| batch.event(index)).map(|event| {
-            Shown {
-                body: String::from_utf8_lossy(&event.body).into_owned(),
-                body_base64: str::from_utf8(&event.body)
-                    .is_err()
-                    .then(|| base64::engine::general_purpose::STANDARD.encode(&event.body)),
-                headers: event.headers,
-                paths: Vec::new(),
-            }
-        }));
+        events.extend((0..batch.len()).map(|index| Routed { event: batch.event(index).into(), paths: Vec::new() }));
         for (event, (paths, refused)) in events[first..].iter_mut().zip(flow.destinations(source, batch)) {
             is_routed |= !paths.is_empty();
             (event.paths, refusal) = (paths, refusal.or(refused));
@@ -131,14 +116,14 @@ fn write_fate(number: usize, fate: &Fate, out: &mut dyn Write) -> io::Result<()>
         .iter()
         .flat_map(|reason| reason.lines())
         .try_for_each(|line| writeln!(out, "  reason   {}", plain(line)))?;
-    for event in &fate.events {
+    for Routed { event, paths } in &fate.events {
         let start: String = event.body.chars().take(SHOWN).collect();
         writeln!(out, "  body     {}{}", plain(&start), if start.len() < event.body.len() { "…" } else { "" })?;
         event
             .headers
             .iter()
             .try_for_each(|(name, value)| writeln!(out, "  header   {} = {}", plain(name), plain(value)))?;
-        event.paths.iter().try_for_each(|path| {
+        paths.iter().try_for_each(|path| {
             let is_file = path.starts_with('/') || path.starts_with("hdfs:") || path.starts_with("viewfs:");
             writeln!(out, "  goes to  {}{}", plain(path), if is_file { ".*" } else { "" })
         })?;

@@ -3,12 +3,14 @@
 mod command;
 mod credentials;
 mod jceks;
+mod secrets;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use self::command::External;
 use self::credentials::Credentials;
+pub use self::secrets::{hidden, hide};
 use super::{Invalid, Request, Section};
 
 pub const LIST: &str = "configfilters";
@@ -93,7 +95,7 @@ impl Filters {
             Some(Filter::External(command)) => command.run(key),
             Some(Filter::Hadoop(credentials)) => credentials.get(key),
         };
-        found.map_or_else(
+        found.inspect(|value| secrets::remember(value)).map_or_else(
             |what| {
                 Answer::Failed(Invalid {
                     cause: format!("the config filter {name} gives no {key}: {}", what.cause),
@@ -113,16 +115,6 @@ fn kind(keys: &mut Section) -> Option<Kind> {
         keys.error("type", Invalid::new(format!("Weir has no config filter of type {wanted:?}"), help));
     }
     known.map(|&(.., kind)| kind)
-}
-
-/// The text without what filters gave.
-pub fn hide(text: String, secrets: &[String]) -> String {
-    let forms = secrets.iter().flat_map(|secret| [secret.escape_debug().to_string(), secret.clone()]);
-    forms.fold(text, |text, form| match form.len() {
-        // Anywhere else, so short a secret is more likely a part of the text's own words.
-        ..4 => text.replace(&format!("\"{form}\""), "\"<filtered>\""),
-        _ => text.replace(&form, "<filtered>"),
-    })
 }
 
 /// For the reference page.

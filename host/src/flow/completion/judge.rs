@@ -11,6 +11,7 @@ use anyhow::Result;
 use super::round::Round;
 use super::verdict::{Clerk, Entry};
 use super::{near_deadline, now};
+use crate::fault::Fault;
 use crate::flow::Flow;
 use crate::ledger::{Snapshot, Writer};
 use crate::store::Location;
@@ -29,8 +30,9 @@ pub struct Judge<'a> {
     /// With the folders of the partitions that were due when it began.
     round: Option<(Round, HashSet<Location>)>,
     cleared: HashMap<Location, Cleared>,
-    /// Since when each has been due, until that has been logged.
-    due: HashMap<Location, Option<Instant>>,
+    /// Since when each has been due.
+    due: HashMap<Location, Instant>,
+    long_wait: Fault,
 }
 
 /// A partition for which the sources have been read far enough.
@@ -46,7 +48,15 @@ struct Cleared {
 impl<'a> Judge<'a> {
     pub fn new(flow: &'a Flow, writer: &'a Writer) -> Self {
         let (cleared, due) = Default::default();
-        Self { flow, writer, clerk: Clerk::new(flow, writer), round: None, cleared, due }
+        Self {
+            flow,
+            writer,
+            clerk: Clerk::new(flow, writer),
+            round: None,
+            cleared,
+            due,
+            long_wait: Fault::minor(&flow.plan.name),
+        }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -136,10 +146,13 @@ impl<'a> Judge<'a> {
 
     fn report(&mut self, held: BTreeMap<Location, String>) {
         self.due.retain(|folder, _| held.contains_key(folder));
-        for (folder, reason) in &held {
-            let since = self.due.entry(folder.clone()).or_insert_with(|| Some(Instant::now()));
-            if since.take_if(|since| since.elapsed() >= LONG_WAIT).is_some() {
-                tracing::warn!("{}: {folder} is due, and waits for its marker: {reason}", self.flow.plan.name);
+        let is_late =
+            |&folder: &&Location| self.due.entry(folder.clone()).or_insert_with(Instant::now).elapsed() >= LONG_WAIT;
+        match Vec::from_iter(held.keys().filter(is_late))[..] {
+            [] => self.long_wait.clear(),
+            [folder, ref others @ ..] => {
+                let more = if others.is_empty() { "" } else { " (weir status lists the others)" };
+                self.long_wait.raise(format!("{folder} is due, and waits for its marker{more}: {}", held[folder]));
             }
         }
         *self.flow.completion.held.lock() = held;

@@ -16,11 +16,14 @@ use super::records::Batcher;
 use super::stamp::metadata_without_ledger;
 use super::topic_ids::TopicIds;
 use super::{Kafka, Offsets, Partition, Stamp};
+use crate::fault::Fault;
 use crate::ledger::{self, Partitions, Update, Urgency};
 use crate::source::{Hopeless, Reading};
 
 const POLL_WAIT: Duration = Duration::from_millis(50);
 const COMMIT_WAIT: Duration = Duration::from_secs(4);
+/// Commits fail in every rebalance, which is no fault.
+const TOLERATED_FAILURES: Duration = Duration::from_secs(60);
 
 enum Phase {
     Reading,
@@ -52,6 +55,8 @@ pub struct Session {
     confirmed: Offsets,
     urgency: Urgency,
     pub failed_commits: u64,
+    failing_since: Option<Instant>,
+    commit_fault: Fault,
     /// A lasting complaint of the client's.
     pub trouble: Option<String>,
 }
@@ -74,6 +79,8 @@ impl Session {
             confirmed: Offsets::new(),
             urgency: Urgency::Never,
             failed_commits: 0,
+            failing_since: None,
+            commit_fault: Fault::minor(&plan.name),
             trouble: None,
         })
     }
@@ -262,8 +269,7 @@ impl Session {
 
     fn note_commits(&mut self, patience: Duration) {
         while let Some(outcome) = self.committer.outcome(patience) {
-            let Ok(offsets) = outcome.inspect_err(|error| tracing::debug!("a commit to Kafka failed: {error}")) else {
-                self.failed_commits += 1;
+            let Ok(offsets) = outcome.inspect_err(|error| self.note_failed_commit(error)) else {
                 self.urgency = self.urgency.max(Urgency::Usual);
                 continue;
             };
@@ -273,6 +279,16 @@ impl Session {
                 }
             }
             self.confirmed.extend(offsets);
+            self.failing_since = None;
+            self.commit_fault.clear();
+        }
+    }
+
+    fn note_failed_commit(&mut self, error: &impl std::fmt::Display) {
+        tracing::debug!("a commit to Kafka failed: {error}");
+        self.failed_commits += 1;
+        if self.failing_since.get_or_insert_with(Instant::now).elapsed() >= TOLERATED_FAILURES {
+            self.commit_fault.raise(format!("Kafka's offsets fall behind, since its commits fail: {error}"));
         }
     }
 

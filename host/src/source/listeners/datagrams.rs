@@ -11,7 +11,7 @@ use memchr::memchr;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use socket2::SockRef;
 
-use crate::fault::Throttle;
+use crate::fault::Fault;
 use crate::net::Address;
 use crate::source::push::{Inbox, Parcel};
 
@@ -42,7 +42,7 @@ pub fn start(
     socket.set_nonblocking(true)?;
     SockRef::from(&socket).set_recv_buffer_size(QUEUE_BYTES).ok();
     let bound = socket.local_addr()?;
-    let receiver = Receiver { name: name.to_owned(), socket, inbox, warnings: Throttle::default() };
+    let receiver = Receiver { socket, inbox, loss: Fault::minor(name), system_loss: Fault::minor(name) };
     let parcel = Parcel::new(name, describe(address));
     thread::Builder::new().name("datagrams".to_owned()).spawn(move || receiver.run(parcel, take))?;
     tracing::info!("{name}: listening on {bound}");
@@ -61,10 +61,11 @@ pub fn first_line<'a>(datagram: &'a [u8], parcel: &mut Parcel) -> &'a [u8] {
 
 /// The socket comes first, so that its port is free by the time that the inbox is dropped.
 struct Receiver {
-    name: String,
     socket: UdpSocket,
     inbox: Inbox,
-    warnings: Throttle,
+    /// Apart, since they often come together and would take turns in the log.
+    loss: Fault,
+    system_loss: Fault,
 }
 
 impl Receiver {
@@ -80,20 +81,33 @@ impl Receiver {
             let is_put = self.inbox.put_within(&mut parcel, patience).is_some();
             patience = if is_put { PATIENCE } else { Duration::ZERO };
             if !is_put {
-                self.count_drops("dropped", parcel.events(), "the buffer is full", "see why the flow is behind");
+                self.count_drops(
+                    &self.loss,
+                    "dropped",
+                    parcel.events(),
+                    "the buffer is full",
+                    "see why the flow is behind",
+                );
                 parcel.clear();
             }
             let is_done = closing_since.is_some_and(|since| is_drained || since.elapsed() > SECOND);
             if has_received && (is_done || looked_at.elapsed() > SECOND) {
                 let total = dropped_by_system(&self.socket).unwrap_or(system_drops);
                 let more = total.saturating_sub(system_drops);
-                self.count_drops("droppedBySystem", more, "the system's queue is full", "raise net.core.rmem_max");
+                self.count_drops(
+                    &self.system_loss,
+                    "droppedBySystem",
+                    more,
+                    "the system's queue is full",
+                    "raise net.core.rmem_max",
+                );
                 (system_drops, looked_at, has_received) = (total, Instant::now(), false);
             }
             if is_done {
                 return;
             }
             if is_drained {
+                [&self.loss, &self.system_loss].into_iter().for_each(Fault::clear_once_calm);
                 poll(&mut [PollFd::new(&self.socket, PollFlags::IN)], Some(&TICK)).ok();
             }
         }
@@ -127,19 +141,17 @@ impl Receiver {
     }
 
     fn report(&self, error: &io::Error) {
-        if !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) && self.warnings.is_due() {
-            tracing::warn!("{}: cannot receive: {error}", self.name);
+        if !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) {
+            self.system_loss.raise(format!("cannot receive: {error}"));
         }
     }
 
-    fn count_drops(&self, counter: &'static str, count: u64, cause: &str, help: &str) {
+    fn count_drops(&self, fault: &Fault, counter: &'static str, count: u64, cause: &str, help: &str) {
         if count == 0 {
             return;
         }
         self.inbox.count(counter, count);
-        if self.warnings.is_due() {
-            tracing::warn!("{}: datagrams are being dropped: {cause}\n  help: {help}, or send over TCP", self.name);
-        }
+        fault.raise(format!("datagrams are being dropped: {cause}\n  help: {help}, or send over TCP"));
     }
 }
 

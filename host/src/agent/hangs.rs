@@ -1,0 +1,39 @@
+//! Logs the calls that neither return nor fail, since those raise no fault of their own.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::Agent;
+use crate::fault::Fault;
+use crate::vitals::ProblemKind;
+
+const LOOK_EVERY: Duration = Duration::from_secs(5);
+
+/// A call with a deadline has usually failed by then, and says better why.
+const PATIENCE_SECONDS: u64 = 60;
+
+pub struct Hangs {
+    looked: Instant,
+    /// By the part, or else the flow, that waits.
+    faults: BTreeMap<String, Fault>,
+}
+
+impl Hangs {
+    pub fn from_now() -> Self {
+        Self { looked: Instant::now(), faults: BTreeMap::new() }
+    }
+
+    pub fn look_at(&mut self, agent: &Agent) {
+        if self.looked.elapsed() < LOOK_EVERY {
+            return;
+        }
+        self.looked = Instant::now();
+        let problems = agent.vitals().problems.into_iter();
+        let hangs = problems.filter(|it| it.kind == ProblemKind::Hang && it.seconds >= PATIENCE_SECONDS);
+        let causes: BTreeMap<_, _> = hangs.map(|it| (it.part.or(it.flow).unwrap_or_default(), it.cause)).collect();
+        self.faults.extract_if(.., |place, _| !causes.contains_key(place)).for_each(|(_, fault)| fault.clear());
+        for (place, cause) in causes {
+            self.faults.entry(place).or_insert_with_key(|place| Fault::new(place.as_str())).raise(cause);
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Serves `weir tap`.
+
+use std::thread;
+
+use anyhow::{Result, bail, ensure};
+
+use super::guests::Source;
+use super::{Agent, TICK};
+use crate::admin::{Caller, TapRequest, Tapped};
+use crate::chain::{Fate, Point, Tap};
+
+impl Agent {
+    pub(super) fn tap(&self, request: &TapRequest, caller: &Caller) -> Result<Tapped> {
+        let (Source { name: source, chain, .. }, point) = self.find_point(request)?;
+        let place = match &point {
+            Point::Entrance => format!("what {source} reads"),
+            Point::Before(name) => format!("what enters {name}"),
+            Point::After(name) => format!("what {name} makes of its events"),
+        };
+        ensure!(
+            matches!(point, Point::After(_)) || request.fates.contains(&Fate::Kept),
+            "nothing is dropped or rejected yet in {place}\n  help: tap after an interceptor, or leave --only out"
+        );
+        let tap = chain.tap(point.clone(), &request.fates, request.rate);
+        let so_far = || Tapped { place: place.clone(), catch: tap.collect() };
+        // A reader that has stopped, as a pager does, holds up only this thread.
+        caller.wait_without_end()?;
+        caller.report(&so_far())?;
+        while !caller.has_had_enough() {
+            thread::sleep(TICK);
+            let (outlook, tapped) = (self.check_tap(&tap, &source, &point), so_far());
+            if tapped.catch.seen > 0 {
+                caller.report(&tapped)?;
+            }
+            outlook?;
+        }
+        Ok(so_far())
+    }
+
+    fn find_point(&self, request: &TapRequest) -> Result<(Source, Point)> {
+        let _no_restart = self.restarting.lock();
+        let mut sources = self.sources();
+        let names = Vec::from_iter(sources.iter().map(|source| source.name.as_str())).join(", ");
+        let named = match &request.name {
+            Some(name) => sources.iter().position(|source| source.name == *name),
+            None => match Vec::from_iter((0..sources.len()).filter(|&at| !sources[at].is_relay))[..] {
+                [only] => Some(only),
+                _ => bail!("the agent has several sources\n  help: name an interceptor, or one of: {names}"),
+            },
+        };
+        if let Some(at) = named {
+            return Ok((sources.swap_remove(at), Point::Entrance));
+        }
+        let found = self.find(request.name.as_deref().unwrap_or_default());
+        let (source, name) = found.map_err(|error| anyhow::anyhow!("{error}\n  help: or name a source: {names}"))?;
+        Ok((source, if request.is_before { Point::Before(name) } else { Point::After(name) }))
+    }
+
+    /// Fails once no more events can come by.
+    fn check_tap(&self, tap: &Tap, source: &str, point: &Point) -> Result<()> {
+        // While its flow restarts, a source is nowhere to be found.
+        let Some(_no_restart) = self.restarting.try_lock() else { return Ok(()) };
+        ensure!(!self.is_stopping(), "the agent is stopping");
+        let mut chains = self.members().into_iter().flat_map(|member| member.chains());
+        let Some((_, chain)) = chains.find(|(_, chain)| tap.is_on(chain)) else {
+            bail!("a reload has ended the source {source}\n  help: if it only reads something else now, tap it again");
+        };
+        match point {
+            Point::Before(name) | Point::After(name) if !chain.interceptors().contains(name) => {
+                bail!("a reload has removed the interceptor {name}\n  help: weir status lists those that are left")
+            }
+            _ => Ok(()),
+        }
+    }
+}

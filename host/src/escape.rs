@@ -1,0 +1,40 @@
+//! Makes text from outside safe for a terminal or a log: nothing in it can start a line, or act on the screen.
+
+use serde::Serialize;
+
+/// Control characters, and Unicode's own ways to end a line or to turn text round.
+fn acts(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// One line, with such characters spelt out, as in `\n` and `\u{1b}`.
+pub fn plain(text: &str) -> String {
+    spell(text, |character, line| line.extend(character.escape_default()))
+}
+
+/// One line of JSON. It also escapes those that JSON allows as they are.
+pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
+    let text = serde_json::to_string(value)?;
+    Ok(spell(&text, |character, line| line.push_str(&format!("\\u{:04x}", u32::from(character)))))
+}
+
+fn spell(text: &str, escape: impl Fn(char, &mut String)) -> String {
+    let mut line = String::with_capacity(text.len());
+    for character in text.chars() {
+        if acts(character) { escape(character, &mut line) } else { line.push(character) }
+    }
+    line
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_holds_no_character_that_acts_and_reads_back_the_same() {
+        let text: String = ('\0'..='\u{3000}').collect();
+        let line = json(&text).unwrap();
+        assert!(!line.contains(acts) && !plain(&text).contains(acts));
+        assert_eq!(serde_json::from_str::<String>(&line).unwrap(), text);
+    }
+}

@@ -1,0 +1,25 @@
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::{Deserialize, Serialize};
+
+use super::Event;
+
+/// An event as commands print it in JSON.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Shown {
+    pub headers: BTreeMap<String, String>,
+    pub body: String,
+    /// Present when the body is not UTF-8, and `body` has replacement characters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body_base64: Option<String>,
+}
+
+impl From<Event> for Shown {
+    fn from(Event { headers, body }: Event) -> Self {
+        let body_base64 = str::from_utf8(&body).is_err().then(|| STANDARD.encode(&body));
+        Self { headers, body: String::from_utf8_lossy(&body).into_owned(), body_base64 }
+    }
+}
