@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 
 use crate::support::job::Job;
-use crate::support::lines::joined;
+use crate::support::lines::{joined, numbered};
 use crate::support::process::Process;
 use crate::support::store::Store;
 use crate::support::wait::wait_until;
@@ -109,6 +109,37 @@ fn a_backfill_over_thousands_of_days_lands_correctly_with_few_open_files() {
     assert!(counts(&job) == expected);
     assert!(most_open < 100, "{most_open} descriptors were open");
     assert!(most_memory < 256 << 20, "{most_memory} bytes were resident");
+}
+
+#[test]
+fn a_backfill_that_interleaves_more_days_than_open_files_makes_a_file_for_each_at_a_checkpoint_in_order() {
+    let mut job = job_reading_ts();
+    job.config.sink("maxOpenFiles", 5);
+    let times: Vec<i64> = (0..80_000).map(|n| 1_600_000_000_000 - n % 60 * 86_400_000 + n).collect();
+    job.log("a.log").append(events_at(&times));
+
+    let agent = Process::spawn(job.command(&["run", "--drain"]).env("WEIR_LOG", "debug")).quietly();
+    let checkpoints =
+        agent.wait().expect_code(0).logged_at("DEBUG").iter().filter(|it| it.contains("checkpoint:")).count();
+
+    let mut expected = BTreeMap::<_, Vec<_>>::new();
+    times.iter().for_each(|&time| expected.entry(partition(time)).or_default().push(format!(r#"{{"ts":{time}}}"#)));
+    assert!(job.table.partitions() == expected);
+    let files = job.table.published().len();
+    assert!(files <= expected.len() * checkpoints, "{files} files after {checkpoints} checkpoints");
+    job.verify();
+}
+
+#[test]
+fn events_that_wait_for_a_file_outlast_a_crash() {
+    let mut job = Job::reference(Store::Local);
+    job.config.sink("maxOpenFiles", 1);
+    job.log("a.log").append(numbered(0..5000));
+    for step in ["checkpoint-after-sync", "before-publish"] {
+        assert!(job.spawn_failing(&format!("{step}=return")).wait().was_aborted());
+    }
+    job.drain();
+    job.table.assert_exactly_once(0..5000);
 }
 
 #[test]

@@ -220,11 +220,12 @@ impl<'a> Attempt<'a> {
             dropped.extend(ranges);
         }
         self.wait_for_publisher()?;
-        let started = Instant::now();
+        // A sink that gathers would outgrow its memory while no checkpoint can be taken, so its sources wait.
+        let (started, must_pause) = (Instant::now(), self.schedule.is_put_off());
         for link in self.links {
             link.queue.send(Message::Checkpoint { is_last }).map_err(|_| Cancelled)?;
         }
-        self.intakes.iter().for_each(Intake::resume);
+        self.intakes.iter().filter(|_| !must_pause).for_each(Intake::resume);
         let mut deliverers = Vec::new();
         for ((link, planned), seat) in self.links.iter().zip(&self.flow.plan.sinks).zip(&self.flow.seats) {
             let prepared = link.answers.recv().map_err(|_| Cancelled)?;
@@ -257,6 +258,7 @@ impl<'a> Attempt<'a> {
         self.flow.seats.iter().for_each(Seat::return_if_ready);
         self.publisher.wake();
         self.schedule.restart();
+        self.intakes.iter().filter(|_| must_pause).for_each(Intake::resume);
         self.intakes.iter().for_each(|intake| self.schedule.ask(intake.urgency()));
         Ok(tallies.own)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender};
@@ -25,6 +25,8 @@ use crate::vitals::{TrafficMeter, Volume};
 
 /// In batches. Enough to ride out a write, and it bounds memory when a sink stalls.
 const QUEUE_LENGTH: usize = 4;
+/// With no batch for this long, a sink has nothing more to gather.
+const LULL: Duration = Duration::from_secs(1);
 
 pub enum Message {
     Events(Arc<Batch>),
@@ -108,7 +110,7 @@ impl<'a> Outlet<'a> {
     }
 
     pub fn run(&mut self, schedule: &Schedule) -> Result<()> {
-        let mut next_tick = Instant::now() + TICK;
+        let (mut next_tick, mut last_batch) = (Instant::now() + TICK, Instant::now());
         while !self.is_over.load(Ordering::Relaxed) {
             let message = self.queue.recv_deadline(next_tick);
             let _call = self.instruments.writing.begin();
@@ -119,6 +121,7 @@ impl<'a> Outlet<'a> {
                     self.write(&batch)?;
                     self.meter.taken.add(batch.len() as u64);
                     self.meter.batches.add(1);
+                    last_batch = Instant::now();
                 }
                 Ok(Message::Replayed(mut batch)) => {
                     batch.set_lineage(Arc::new(Lineage { is_replay: true, ..Lineage::default() }));
@@ -139,6 +142,8 @@ impl<'a> Outlet<'a> {
                 self.call(|sink| sink.tick())?;
                 next_tick = Instant::now() + TICK;
             }
+            let is_busy = last_batch.elapsed() < LULL || !self.queue.is_empty();
+            schedule.put_off(self.index, self.sink.is_gathering() && is_busy);
             schedule.ask(self.sink.urgency().max(self.dead_letters.urgency()));
         }
         Ok(())

@@ -1,10 +1,8 @@
 //! A CompressedStream: each frame of a serializer, through a codec.
 
-use std::{io, mem};
+use std::mem;
 
-use bytes::Bytes;
-
-use super::{Codec, Encoder};
+use super::{Codec, Encoder, Frame};
 use crate::event::Batch;
 
 pub struct Compressed {
@@ -29,9 +27,9 @@ impl Encoder for Compressed {
         self.plain.buffered().max(usize::from(!self.is_begun))
     }
 
-    fn take_frame(&mut self) -> io::Result<Bytes> {
+    fn take_frame(&mut self) -> Frame {
         let mut packed = if mem::replace(&mut self.is_begun, true) { Vec::new() } else { (self.codec.header)() };
-        (self.codec.compress)(&self.plain.take_frame()?, &mut packed)?;
-        Ok(packed.into())
+        let (plain, compress) = (self.plain.take_frame(), self.codec.compress);
+        Frame::deferred(move || compress(&plain.finish()?, &mut packed).map(|()| packed))
     }
 }

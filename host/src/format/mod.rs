@@ -6,21 +6,22 @@
 pub mod avro;
 mod codec;
 mod compressed;
+mod frame;
 mod lzo;
 mod lzop;
 pub mod read;
 mod sequence_file;
 mod text;
 
-use std::io;
-
-use bytes::Bytes;
-
 pub use codec::Codec;
+pub use frame::Frame;
 pub use sequence_file::ValueClass;
 pub use text::Text;
 
 use crate::event::Batch;
+
+/// A writer ends a frame when it holds this much.
+pub const FRAME_BYTES: usize = 256 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -74,5 +75,5 @@ pub trait Encoder: Send {
     /// The bytes held since the last frame, before any compression. It is 0 only if no frame is due.
     fn buffered(&self) -> usize;
 
-    fn take_frame(&mut self) -> io::Result<Bytes>;
+    fn take_frame(&mut self) -> Frame;
 }

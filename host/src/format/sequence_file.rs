@@ -1,11 +1,9 @@
 //! Hadoop's SequenceFile, version 6, as Flume writes it: the key is the event's time and the value its body.
 //! With a codec it is block-compressed, and a frame is one block.
 
-use std::{io, mem};
+use std::mem;
 
-use bytes::Bytes;
-
-use super::{Codec, Encoder};
+use super::{Codec, Encoder, Frame};
 use crate::event::Batch;
 
 pub(super) const KEY_CLASS: &str = "org.apache.hadoop.io.LongWritable";
@@ -91,12 +89,13 @@ impl Encoder for SequenceFile {
         self.frame.len() + self.block.keys.len() + self.block.values.len()
     }
 
-    fn take_frame(&mut self) -> io::Result<Bytes> {
+    fn take_frame(&mut self) -> Frame {
         let mut frame = mem::take(&mut self.frame);
         frame.extend(SYNC_ESCAPE);
         frame.extend(self.sync);
-        if let Some(codec) = self.codec {
-            let Block { keys, value_lengths, values } = mem::take(&mut self.block);
+        let Some(codec) = self.codec else { return frame.into() };
+        let Block { keys, value_lengths, values } = mem::take(&mut self.block);
+        Frame::deferred(move || {
             let records = keys.len() / KEY_BYTES;
             write_vint(records, &mut frame);
             for part in [vec![KEY_BYTES as u8; records], keys, value_lengths, values] {
@@ -104,8 +103,8 @@ impl Encoder for SequenceFile {
                 (codec.compress)(&part, &mut packed)?;
                 ValueClass::Text.write(&packed, &mut frame);
             }
-        }
-        Ok(frame.into())
+            Ok(frame)
+        })
     }
 }
 

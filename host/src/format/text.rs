@@ -1,10 +1,8 @@
 //! Flume's `text` and `header_and_text` serializers.
 
-use std::{io, mem};
+use std::mem;
 
-use bytes::Bytes;
-
-use super::Encoder;
+use super::{Encoder, Frame};
 use crate::event::Batch;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,7 +49,7 @@ impl Encoder for Lines {
         self.buffer.len()
     }
 
-    fn take_frame(&mut self) -> io::Result<Bytes> {
-        Ok(mem::take(&mut self.buffer).into())
+    fn take_frame(&mut self) -> Frame {
+        mem::take(&mut self.buffer).into()
     }
 }

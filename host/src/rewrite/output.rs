@@ -10,12 +10,10 @@ use super::name::Pattern;
 use super::original::Original;
 use crate::accounts::{FileAccount, Guest, Rewrite, inherit, now};
 use crate::event::{Batch, Packed};
-use crate::format::Encoder;
 use crate::format::read::{Kind, Records};
+use crate::format::{Encoder, FRAME_BYTES};
 use crate::ledger::crash_point;
 use crate::store::{Access, OpenFile, path_in};
-
-const FRAME_BYTES: usize = 256 * 1024;
 
 /// Records as an encoder takes them.
 pub struct Load {
@@ -92,7 +90,7 @@ impl<'a> Output<'a> {
         if self.encoder.buffered() == 0 {
             return Ok(());
         }
-        let frame = self.encoder.take_frame()?;
+        let frame = self.encoder.take_frame().finish()?;
         self.write(frame)
     }
 

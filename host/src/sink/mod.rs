@@ -156,6 +156,11 @@ pub trait Sink: Send {
         Urgency::Never
     }
 
+    /// Whether it holds events that will make fewer files the later the next checkpoint comes.
+    fn is_gathering(&self) -> bool {
+        false
+    }
+
     /// Makes all that was written durable, and returns the files that the checkpoint must record.
     fn prepare(&mut self, _close_all: bool) -> anyhow::Result<Vec<(FileId, FileRecord)>> {
         Ok(Vec::new())

@@ -23,7 +23,7 @@ fn file_of_trees(codec: &str) -> Vec<u8> {
     let batch = Batch::from_stream(String::new(), [DATUM].into_iter().collect(), &[0]);
     let frames = [2, 3].map(|count| {
         (0..count).for_each(|_| writer.append(&batch, 0, 0));
-        writer.take_frame().unwrap()
+        writer.take_frame().finish().unwrap()
     });
     frames.concat()
 }

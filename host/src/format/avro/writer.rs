@@ -1,13 +1,11 @@
 //! Flume's two Avro serializers. A frame is one block.
 
-use std::{io, mem};
-
-use bytes::Bytes;
+use std::mem;
 
 use super::{CODEC_KEY, Compression, MAGIC, Marker, SCHEMA_KEY, Schema};
 use crate::avro::binary::{put_bytes, put_count};
 use crate::event::Batch;
-use crate::format::Encoder;
+use crate::format::{Encoder, Frame};
 
 pub const EVENT_SCHEMA: &str = concat!(
     r#"{"type":"record","name":"Event","fields":["#,
@@ -50,11 +48,14 @@ impl Encoder for Writer {
         self.datums.len().max(self.count)
     }
 
-    fn take_frame(&mut self) -> io::Result<Bytes> {
+    fn take_frame(&mut self) -> Frame {
         let (mut frame, mut block) = (mem::take(&mut self.header), mem::take(&mut self.datums));
-        self.compression.compress(&mut block)?;
-        write_block(&mut frame, mem::take(&mut self.count), &block, self.marker);
-        Ok(frame.into())
+        let (compression, count, marker) = (self.compression, mem::take(&mut self.count), self.marker);
+        Frame::deferred(move || {
+            compression.compress(&mut block)?;
+            write_block(&mut frame, count, &block, marker);
+            Ok(frame)
+        })
     }
 }
 

@@ -46,7 +46,7 @@ fn written(kind: &Kind, frames: &[Vec<Vec<u8>>]) -> (Vec<u8>, Records) {
             records.values.push(&record);
             records.keys.extend(kind.format.stores_time().then_some(key));
         }
-        file.extend(encoder.take_frame().unwrap());
+        file.extend(encoder.take_frame().finish().unwrap());
     }
     file.extend(kind.format.ending());
     (file, records)

@@ -8,23 +8,23 @@ use std::time::Instant;
 use anyhow::Result;
 use foldhash::HashMap;
 
+use super::output::Output;
+use super::overflow::Overflow;
 use super::schemas::Schemas;
-use super::{Filing, Layout, Rolling, Route, partition_of};
-use crate::event::{Batch, DeadLetter, TIMESTAMP, parse_timestamp};
-use crate::format::Encoder;
-use crate::format::avro::Schema;
+use super::{Filing, Layout, Route, Slot, partition_of};
+use crate::event::{Batch, DeadLetter};
 use crate::ledger::{FileId, FileRecord, Names, StagedFile, Urgency, Writer};
 use crate::sink::Sink;
 use crate::store::{Access, Location, in_parallel};
 use crate::vitals::FileMeter;
 
-const FRAME_BYTES: usize = 256 * 1024;
 /// For the unwritten events of all open files together.
 const BUFFER_BUDGET: usize = 8 * 1024 * 1024;
 /// Closing is slow and mostly waits, so rolled files are closed this many at a time.
 const CLOSE_TOGETHER: usize = 16;
 /// This many closed files ask for a checkpoint at once, which keeps snapshots small.
 const MANY_CLOSED: usize = 512;
+const MANY_CLOSED_IN_BACKFILL: usize = 16 * 1024;
 
 pub struct Files<'a> {
     sink: &'a Filing,
@@ -32,100 +32,68 @@ pub struct Files<'a> {
     schemas: Option<Schemas<'a>>,
     writer: Arc<Writer>,
     open: HashMap<Slot, Output>,
+    overflow: Overflow,
     rolled: Vec<Output>,
     closed: Vec<(FileId, FileRecord)>,
+    /// When the last two were taken, the later one last.
+    checkpoints: [Instant; 2],
     meter: Arc<FileMeter>,
-}
-
-/// What the events of one file have in common.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Slot {
-    bucket: String,
-    schema: Option<Arc<Schema>>,
-}
-
-struct Output {
-    file: StagedFile,
-    encoder: Box<dyn Encoder>,
-    /// Milliseconds that start the name's digits. A roll by size or count keeps them, as in Flume.
-    stamp: i64,
-    /// What is written from then on is late.
-    period_end: Option<i64>,
-    events: u64,
-    body_bytes: u64,
-    /// As of the last write.
-    room: Option<u64>,
-    opened: Instant,
-    used: Instant,
-}
-
-impl Output {
-    fn flush(&mut self) -> Result<()> {
-        if self.encoder.buffered() > 0 {
-            self.file.write(self.encoder.take_frame()?)?;
-            self.room = self.file.room();
-        }
-        Ok(())
-    }
-
-    /// The key of the rule that allows no further event.
-    fn filled(&self, rolling: &Rolling) -> Option<&'static str> {
-        if self.room.is_some_and(|room| self.encoder.buffered() as u64 >= room) {
-            return Some("failing-datanode");
-        }
-        let by_count = rolling.events.is_some_and(|limit| self.events >= limit).then_some("hdfs.rollCount");
-        by_count.or(rolling.bytes.is_some_and(|limit| self.body_bytes >= limit).then_some("hdfs.rollSize"))
-    }
-
-    /// The key of the timer that has run out.
-    fn expired(&self, rolling: &Rolling, now: Instant) -> Option<&'static str> {
-        let by_age = rolling.interval.is_some_and(|limit| now - self.opened >= limit).then_some(rolling.interval_key);
-        by_age.or(rolling.idle.is_some_and(|limit| now - self.used >= limit).then_some("hdfs.idleTimeout"))
-    }
 }
 
 impl<'a> Files<'a> {
     pub(super) fn new(sink: &'a Filing, layout: &'a dyn Layout, writer: Arc<Writer>) -> Self {
         let schemas = sink.schema_rules.as_ref().map(Schemas::new);
-        Self {
-            sink,
-            layout,
-            schemas,
-            writer,
-            open: HashMap::default(),
-            rolled: Vec::new(),
-            closed: Vec::new(),
-            meter: Arc::default(),
+        let (open, overflow, rolled, closed, meter) = Default::default();
+        Self { sink, layout, schemas, writer, open, overflow, rolled, closed, checkpoints: [Instant::now(); 2], meter }
+    }
+
+    fn place(&mut self, slot: Slot, batch: &Batch, events: &[u32], now: i64) -> Result<()> {
+        if self.overflow.holds(&slot) || !(self.open.contains_key(&slot) || self.can_open_one()) {
+            self.overflow.add(slot, events);
+            return Ok(());
+        }
+        let mut output = self.take_output(&slot, now)?;
+        self.append(&mut output, &slot, batch, events, now)?;
+        self.open.insert(slot, output);
+        Ok(())
+    }
+
+    /// Without closing a file that is likely to be needed again at once.
+    fn can_open_one(&self) -> bool {
+        let [before_last, _] = self.checkpoints;
+        self.open.len() < self.sink.rolling.max_open_files
+            || (self.overflow.is_empty() && self.open.values().any(|output| output.used < before_last))
+    }
+
+    fn write_overflow(&mut self) -> Result<()> {
+        let ((batches, slots), now) = (self.overflow.take(), chrono::Utc::now().timestamp_millis());
+        for (slot, places) in slots {
+            let mut output = self.take_output(&slot, now)?;
+            for run in places.chunk_by(|one, next| one.0 == next.0) {
+                let events: Vec<u32> = run.iter().map(|&(_, event)| event).collect();
+                self.append(&mut output, &slot, &batches[run[0].0 as usize], &events, now)?;
+            }
+            self.open.insert(slot, output);
+            self.keep_to_budget()?;
+        }
+        Ok(())
+    }
+
+    fn take_output(&mut self, slot: &Slot, now: i64) -> Result<Output> {
+        match self.open.remove(slot) {
+            Some(output) => Ok(output),
+            None => self.make_room().map(|()| self.begin(slot, now)),
         }
     }
 
-    fn append(&mut self, slot: Slot, batch: &Batch, events: &[u32], now: i64) -> Result<()> {
-        let mut output = match self.open.remove(&slot) {
-            Some(output) => output,
-            None => {
-                self.make_room()?;
-                self.begin(&slot, now)
-            }
-        };
-        let timestamps = batch.header(TIMESTAMP).filter(|_| self.sink.format.stores_time());
-        let (are_late, mut counted) = (output.period_end.is_some_and(|end| now >= end), 0);
-        for (index, event) in events.iter().map(|&event| event as usize).enumerate() {
+    fn append(&mut self, output: &mut Output, slot: &Slot, batch: &Batch, mut events: &[u32], now: i64) -> Result<()> {
+        while !events.is_empty() {
             if let Some(reason) = output.filled(&self.sink.rolling) {
-                output.file.count_events(batch, &events[mem::replace(&mut counted, index)..index], are_late);
-                let next = self.begin(&slot, output.stamp);
-                self.roll(mem::replace(&mut output, next), reason)?;
+                let next = self.begin(slot, output.stamp);
+                self.roll(mem::replace(output, next), reason)?;
             }
-            let time = timestamps.and_then(|column| parse_timestamp(column.get(event)?));
-            output.encoder.append(batch, event, time.unwrap_or(now));
-            output.events += 1;
-            output.body_bytes += batch.bodies().get(event).len() as u64;
+            events = &events[output.append(batch, events, self.sink, now)?..];
         }
-        output.file.count_events(batch, &events[counted..], are_late);
-        if output.encoder.buffered() >= FRAME_BYTES {
-            output.flush()?;
-        }
-        output.used = Instant::now();
-        self.open.insert(slot, output);
         Ok(())
     }
 
@@ -138,8 +106,7 @@ impl<'a> Files<'a> {
         let file = StagedFile::new(&self.writer, root, Names { number, in_use, published }, Access::Everyone);
         let (file, encoder) =
             (file.ending_with(format.ending()).with_account(), format.encoder(slot.schema.as_deref()));
-        let (now, period_end) = (Instant::now(), self.layout.period_end(&slot.bucket));
-        Output { file, encoder, stamp, period_end, events: 0, body_bytes: 0, room: None, opened: now, used: now }
+        Output::new(file, encoder, stamp, self.layout.period_end(&slot.bucket))
     }
 
     fn make_room(&mut self) -> Result<()> {
@@ -153,30 +120,28 @@ impl<'a> Files<'a> {
 
     fn roll(&mut self, output: Output, reason: &'static str) -> Result<()> {
         self.meter.note_roll(reason, output.opened);
-        let (sink, file) = (&self.sink.name, output.file.published_name());
+        let (sink, file) = (&self.sink.name, output.name());
         tracing::debug!("{sink}: rolled {file} after {} events: {reason}", output.events);
         self.rolled.push(output);
         if self.rolled.len() >= CLOSE_TOGETHER { self.close_rolled() } else { Ok(()) }
     }
 
     fn close_rolled(&mut self) -> Result<()> {
-        let close = |mut output: Output| output.flush().and_then(|()| Ok(output.file.close()?));
-        for closed in
-            in_parallel(mem::take(&mut self.rolled), |it| close(it).inspect(|_| self.meter.calls.note_progress()))
-        {
+        let close = |output: Output| output.close().inspect(|_| self.meter.calls.note_progress());
+        for closed in in_parallel(mem::take(&mut self.rolled), close) {
             self.closed.push(closed?);
         }
         Ok(())
     }
 
     fn keep_to_budget(&mut self) -> Result<()> {
-        let buffered: usize = self.open.values().map(|output| output.encoder.buffered()).sum();
+        let buffered: usize = self.open.values().map(Output::unwritten).sum();
         if buffered <= BUFFER_BUDGET {
             return Ok(());
         }
         // The files that stay hold under half the budget between them.
         let share = BUFFER_BUDGET / 2 / self.open.len();
-        let fullest = self.open.values_mut().filter(|output| output.encoder.buffered() > share);
+        let fullest = self.open.values_mut().filter(|output| output.unwritten() > share);
         in_parallel(fullest, Output::flush).into_iter().collect()
     }
 }
@@ -195,7 +160,7 @@ impl Sink for Files<'_> {
             for events in events.chunk_by(|&one, &next| schema_of(one) == schema_of(next)) {
                 match (&bucket, schema_of(events[0])) {
                     (Ok(bucket), Ok(schema)) => {
-                        self.append(Slot { bucket: bucket.clone(), schema: schema.cloned() }, batch, events, now)?;
+                        self.place(Slot { bucket: bucket.clone(), schema: schema.cloned() }, batch, events, now)?;
                     }
                     (Err(reason), _) | (_, Err(reason)) => {
                         let refuse = |&event| batch.refuse(event as usize, &self.sink.name, reason.clone());
@@ -203,6 +168,10 @@ impl Sink for Files<'_> {
                     }
                 }
             }
+        }
+        self.overflow.end_batch(batch);
+        if self.overflow.is_overdue() {
+            self.write_overflow()?;
         }
         self.keep_to_budget()?;
         Ok(refused)
@@ -223,28 +192,35 @@ impl Sink for Files<'_> {
     }
 
     fn close(&mut self, files: &BTreeSet<Location>) -> Result<()> {
-        let named: Vec<_> = self.open.extract_if(|_, output| files.contains(output.file.published_name())).collect();
+        let named: Vec<_> = self.open.extract_if(|_, output| files.contains(output.name())).collect();
         named.into_iter().try_for_each(|(_, output)| self.roll(output, "hdfs.complete.after"))
     }
 
     fn urgency(&self) -> Urgency {
         match self.rolled.len() + self.closed.len() {
+            _ if self.overflow.is_full() => Urgency::Now,
             0 => Urgency::Never,
-            1..MANY_CLOSED => Urgency::Soon,
-            _ => Urgency::Now,
+            MANY_CLOSED.. if self.overflow.is_empty() => Urgency::Now,
+            MANY_CLOSED_IN_BACKFILL.. => Urgency::Now,
+            _ => Urgency::Soon,
         }
     }
 
+    fn is_gathering(&self) -> bool {
+        !self.overflow.is_empty()
+    }
+
     fn prepare(&mut self, close_all: bool) -> Result<Vec<(FileId, FileRecord)>> {
+        self.checkpoints = [self.checkpoints[1], Instant::now()];
+        self.write_overflow()?;
         if close_all {
             mem::take(&mut self.open).into_values().try_for_each(|output| self.roll(output, "stop"))?;
         }
         self.meter.note_open(self.open.values().map(|output| output.opened));
         self.close_rolled()?;
         let mut records = mem::take(&mut self.closed);
-        let changed = self.open.values_mut().filter(|output| output.encoder.buffered() > 0 || !output.file.is_synced());
-        let sync = |output: &mut Output| output.flush().and_then(|()| Ok(output.file.sync()?));
-        for synced in in_parallel(changed, |output| sync(output).inspect(|_| self.meter.calls.note_progress())) {
+        let sync = |output: &mut Output| output.sync().inspect(|_| self.meter.calls.note_progress());
+        for synced in in_parallel(self.open.values_mut().filter(|output| !output.is_synced()), sync) {
             records.extend(synced?);
         }
         Ok(records)

@@ -1,6 +1,9 @@
 //! What the sinks that write files share: formats, rolling, and exactly-once publication through the ledger.
 
+mod compressors;
 mod files;
+mod output;
+mod overflow;
 mod schema_rules;
 mod schemas;
 mod serializer;
@@ -15,6 +18,7 @@ pub use self::serializer::serializer;
 use super::{Folders, Sink};
 use crate::event::Batch;
 use crate::format::Format;
+use crate::format::avro::Schema;
 use crate::ledger::Writer;
 use crate::store::Location;
 
@@ -40,6 +44,13 @@ pub struct Route {
 
 pub fn partition_of(bucket: &str) -> &str {
     bucket.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+/// What the events of one file have in common.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Slot {
+    bucket: String,
+    schema: Option<Arc<Schema>>,
 }
 
 pub struct Filing {
