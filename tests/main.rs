@@ -50,6 +50,7 @@ mod languages;
 mod lifecycle;
 mod listeners;
 mod logs;
+mod manual;
 mod monitoring;
 mod multiline;
 mod outages;

@@ -26,6 +26,7 @@ pub mod spool;
 pub mod store;
 pub mod table;
 pub mod wait;
+pub mod walkthrough;
 mod web_hdfs;
 
 use std::fs;
