@@ -18,6 +18,10 @@ impl Compressed {
 }
 
 impl Encoder for Compressed {
+    fn reserve(&mut self, events: usize, bytes: usize) {
+        self.plain.reserve(events, bytes);
+    }
+
     fn append(&mut self, batch: &Batch, event: usize, time: i64) {
         self.plain.append(batch, event, time);
     }

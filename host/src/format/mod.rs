@@ -20,7 +20,7 @@ pub use text::Text;
 
 use crate::event::Batch;
 
-/// A writer ends a frame when it holds this much.
+/// About how much a frame holds, before compression.
 pub const FRAME_BYTES: usize = 256 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,6 +69,9 @@ impl Format {
 }
 
 pub trait Encoder: Send {
+    /// Makes room for events whose bodies have these bytes in all, so that none is copied twice.
+    fn reserve(&mut self, events: usize, bytes: usize);
+
     /// `time` is in milliseconds since the epoch.
     fn append(&mut self, batch: &Batch, event: usize, time: i64);
 

@@ -8,6 +8,8 @@ use crate::event::Batch;
 
 pub(super) const KEY_CLASS: &str = "org.apache.hadoop.io.LongWritable";
 const KEY_BYTES: usize = size_of::<i64>();
+/// At most: two lengths, the key, and the length of the value.
+const RECORD_OVERHEAD: usize = 8 + KEY_BYTES + 5;
 pub(super) const SYNC_ESCAPE: [u8; 4] = [0xff; 4];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,6 +69,11 @@ impl SequenceFile {
 }
 
 impl Encoder for SequenceFile {
+    fn reserve(&mut self, events: usize, bytes: usize) {
+        let buffer = if self.codec.is_some() { &mut self.block.values } else { &mut self.frame };
+        buffer.reserve(bytes + events * RECORD_OVERHEAD + SYNC_ESCAPE.len() + self.sync.len());
+    }
+
     fn append(&mut self, batch: &Batch, event: usize, time: i64) {
         let body = batch.bodies().get(event);
         if self.codec.is_some() {

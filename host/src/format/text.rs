@@ -35,6 +35,10 @@ impl Lines {
 }
 
 impl Encoder for Lines {
+    fn reserve(&mut self, events: usize, bytes: usize) {
+        self.buffer.reserve(bytes + events);
+    }
+
     fn append(&mut self, batch: &Batch, event: usize, _time: i64) {
         if self.text.with_headers {
             self.append_headers(batch, event);

@@ -33,6 +33,10 @@ impl Writer {
 }
 
 impl Encoder for Writer {
+    fn reserve(&mut self, events: usize, bytes: usize) {
+        self.datums.reserve(bytes + events);
+    }
+
     fn append(&mut self, batch: &Batch, event: usize, _time: i64) {
         let (body, out) = (batch.bodies().get(event), &mut self.datums);
         self.count += 1;

@@ -90,6 +90,14 @@ pub struct Rolling {
     pub max_open_files: usize,
 }
 
+impl Rolling {
+    /// The key of the rule that allows a file of this size no further event.
+    fn reached(&self, events: u64, body_bytes: u64) -> Option<&'static str> {
+        let by_count = self.events.is_some_and(|limit| events >= limit).then_some("hdfs.rollCount");
+        by_count.or(self.bytes.is_some_and(|limit| body_bytes >= limit).then_some("hdfs.rollSize"))
+    }
+}
+
 impl Filing {
     pub fn start<'a>(&'a self, layout: &'a dyn Layout, writer: &Arc<Writer>) -> Box<dyn Sink + 'a> {
         Box::new(files::Files::new(self, layout, writer.clone()))

@@ -40,6 +40,7 @@ impl Output {
     /// Takes events until the file is filled, and returns how many. `now` is in milliseconds since the epoch.
     pub fn append(&mut self, batch: &Batch, events: &[u32], sink: &Filing, now: i64) -> Result<usize> {
         let timestamps = batch.header(TIMESTAMP).filter(|_| sink.format.stores_time());
+        self.make_room(batch, events, &sink.rolling)?;
         let mut taken = 0;
         for event in events.iter().map(|&event| event as usize) {
             if self.filled(&sink.rolling).is_some() {
@@ -94,14 +95,30 @@ impl Output {
         if self.room.is_some_and(|room| self.unwritten() as u64 >= room) {
             return Some("failing-datanode");
         }
-        let by_count = rolling.events.is_some_and(|limit| self.events >= limit).then_some("hdfs.rollCount");
-        by_count.or(rolling.bytes.is_some_and(|limit| self.body_bytes >= limit).then_some("hdfs.rollSize"))
+        rolling.reached(self.events, self.body_bytes)
     }
 
     /// The key of the timer that has run out.
     pub fn expired(&self, rolling: &Rolling, now: Instant) -> Option<&'static str> {
         let by_age = rolling.interval.is_some_and(|limit| now - self.opened >= limit).then_some(rolling.interval_key);
         by_age.or(rolling.idle.is_some_and(|limit| now - self.used >= limit).then_some("hdfs.idleTimeout"))
+    }
+
+    /// For as many of the events as one file may hold. A new frame costs less than moving most of one.
+    fn make_room(&mut self, batch: &Batch, events: &[u32], rolling: &Rolling) -> Result<()> {
+        let (mut count, mut bytes) = (0, 0);
+        for &event in events {
+            (count, bytes) = (count + 1, bytes + batch.bodies().get(event as usize).len());
+            if rolling.reached(self.events + count as u64, self.body_bytes + bytes as u64).is_some() {
+                break;
+            }
+        }
+        let buffered = self.encoder.buffered();
+        if buffered >= FRAME_BYTES / 2 && buffered + bytes > FRAME_BYTES {
+            self.end_frame()?;
+        }
+        self.encoder.reserve(count, bytes);
+        Ok(())
     }
 
     fn end_frame(&mut self) -> Result<()> {

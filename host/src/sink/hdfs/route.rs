@@ -1,5 +1,7 @@
 //! Sorts a batch's events by path. The template is expanded once for each distinct path, not for each event.
 
+use std::mem;
+
 use foldhash::HashMap;
 
 use super::clock::{Clock, Moment};
@@ -28,7 +30,7 @@ impl Router {
         let (step, timestamps) = (self.template.time_step(), batch.header(TIMESTAMP));
         let mut routes = Routes::default();
         let mut by_key: HashMap<Vec<i64>, usize> = HashMap::default();
-        let mut key = Vec::new();
+        let (mut key, mut last_key, mut last_route) = (Vec::new(), Vec::new(), None);
         for event in 0..batch.len() {
             key.clear();
             key.extend(columns.iter().flatten().map(|column| i64::from(column.codes()[event])));
@@ -43,7 +45,9 @@ impl Router {
                     }
                 }
             }
-            let route = by_key.get(&key).copied().unwrap_or_else(|| {
+            // Events come in runs, and comparing costs less than hashing.
+            let same_as_last = last_route.filter(|_| key.iter().eq(&last_key));
+            let route = same_as_last.or_else(|| by_key.get(&key).copied()).unwrap_or_else(|| {
                 let values: Vec<_> =
                     columns.iter().map(|it| it.and_then(|it| it.get(event)).unwrap_or_default()).collect();
                 let route = routes.index(self.bucket(&values, moment));
@@ -51,6 +55,8 @@ impl Router {
                 route
             });
             routes.all[route].events.push(event as u32);
+            last_route = Some(route);
+            mem::swap(&mut key, &mut last_key);
         }
         routes.all
     }

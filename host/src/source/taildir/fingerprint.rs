@@ -2,8 +2,8 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
+use rustix::buffer::spare_capacity;
 use serde::{Deserialize, Serialize};
 
 /// How many bytes a fingerprint covers at most.
@@ -11,15 +11,14 @@ pub const SPAN: u64 = 1024;
 
 /// Up to `length` bytes from `start`. Fewer means that the file ends there.
 pub fn read_at(file: &File, start: u64, length: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; length as usize];
-    let mut filled = 0;
-    while filled < bytes.len() {
-        match file.read_at(&mut bytes[filled..], start + filled as u64)? {
-            0 => break,
-            count => filled += count,
+    let mut bytes = Vec::with_capacity(length as usize);
+    while (bytes.len() as u64) < length {
+        let offset = start + bytes.len() as u64;
+        if rustix::io::pread(file, spare_capacity(&mut bytes), offset)? == 0 {
+            break;
         }
     }
-    bytes.truncate(filled);
+    bytes.truncate(length as usize);
     Ok(bytes)
 }
 
