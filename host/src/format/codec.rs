@@ -14,6 +14,8 @@ const HADOOP: &str = "org.apache.hadoop.io.compress.";
 const HADOOP_LZO: &str = "com.hadoop.compression.lzo.";
 /// Even a block that grows then fits a reader's buffer of 64 KiB.
 pub(super) const BLOCK_BYTES: usize = 60 * 1024;
+/// On logs, the usual 6 takes over half as long again, to save under 1%.
+const DEFLATE_LEVEL: Compression = Compression::new(5);
 
 type Compress = fn(&[u8], &mut Vec<u8>) -> io::Result<()>;
 
@@ -104,13 +106,13 @@ impl Value for Option<Codec> {
 }
 
 fn gzip(raw: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-    let mut encoder = GzEncoder::new(out, Compression::default());
+    let mut encoder = GzEncoder::new(out, DEFLATE_LEVEL);
     encoder.write_all(raw)?;
     encoder.try_finish()
 }
 
 fn zlib(raw: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-    let mut encoder = ZlibEncoder::new(out, Compression::default());
+    let mut encoder = ZlibEncoder::new(out, DEFLATE_LEVEL);
     encoder.write_all(raw)?;
     encoder.try_finish()
 }
