@@ -10,13 +10,13 @@ use crate::support::store::Store;
 const SCRIPT: &str = r#"
 test -e hang && sleep 600
 test -e fail && { echo "the metastore is down" >&2; exit 3; }
-test "$WEIR_LOCATION" = "$WEIR_TABLE/$WEIR_PARTITION" && test $# = 0 || exit 4
+test "$WEIR_LOCATION" = "$WEIR_TABLE/$WEIR_PARTITION" && test "$*" = "--to a,b --to c" || exit 4
 printf '%s\n' "$WEIR_OCCASION|$WEIR_PARTITION|$WEIR_REVISION|$WEIR_EVENTS" >> heard
 "#;
 
 fn telling(mut job: Job) -> Job {
     fs::write(job.path("tell.sh"), SCRIPT).unwrap();
-    job.config.sink("notify.command", "/bin/sh tell.sh");
+    job.config.sink("notify.command", "/bin/sh tell.sh --to a,b --to c");
     job
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use super::Partitioning;
-use crate::config::{Section, Words};
+use crate::config::Section;
 use crate::ledger::{Notice, Occasion};
 use crate::process_group::ProcessGroup;
 
@@ -24,13 +24,13 @@ pub struct Command {
 
 impl Command {
     pub(super) fn configure(keys: &mut Section) -> Option<Self> {
-        let words: Option<Words> = keys.optional(
+        let command: Option<String> = keys.optional(
             "hdfs.notify.command",
             "none",
             "A program and its arguments, split at blanks. It runs when a partition appears, completes or is revised.",
         );
         let timeout = keys.or("hdfs.notify.timeout", "5m", "After this it is killed, and is run again later.");
-        let mut words = words?.0.into_iter();
+        let mut words = command.as_deref()?.split_ascii_whitespace().map(str::to_owned);
         Some(Self { program: words.next()?, arguments: words.collect(), timeout })
     }
 
