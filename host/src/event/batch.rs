@@ -122,8 +122,7 @@ impl Batch {
 
     /// These events, in this order. An index may repeat.
     pub fn select(&self, events: &[u32]) -> Self {
-        let bodies = events.iter().map(|&event| self.bodies.get(event as usize)).collect();
-        self.select_with_bodies(events, bodies)
+        self.select_with_bodies(events, self.bodies.select(events))
     }
 
     /// The headers and origins of these events, with new bodies.

@@ -68,6 +68,7 @@ impl Column {
     /// The header of these events, with only the values that they use.
     pub fn select(&self, events: &[u32]) -> Self {
         let mut selected = Self::absent(&self.name, 0);
+        selected.codes.reserve_exact(events.len());
         let mut new_codes = foldhash::HashMap::default();
         for &event in events {
             let code = self.get(event as usize).map_or(0, |value| {

@@ -35,6 +35,15 @@ impl Packed {
         &self.bytes[start as usize..self.ends[index] as usize]
     }
 
+    /// These values, in this order, in no more memory than they need.
+    pub fn select(&self, indices: &[u32]) -> Self {
+        let values = indices.iter().map(|&index| self.get(index as usize));
+        let bytes = Vec::with_capacity(values.clone().map(<[u8]>::len).sum());
+        let mut selected = Self { bytes, ends: Vec::with_capacity(indices.len()) };
+        values.for_each(|value| selected.push(value));
+        selected
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
         (0..self.len()).map(|index| self.get(index))
     }

@@ -18,12 +18,12 @@ impl Writer {
     /// How many of this writer's files are neither being written nor published.
     pub fn files_waiting(&self) -> usize {
         let moves = self.moves.lock();
-        self.own_files(|id, file| file.state != FileState::Open && !moves.published.contains(id)).len()
+        self.count_own_files(|id, file| file.state != FileState::Open && !moves.published.contains(id))
     }
 
     pub fn files_unpublished(&self) -> usize {
         let moves = self.moves.lock();
-        self.own_files(|id, _| !moves.published.contains(id)).len()
+        self.count_own_files(|id, _| !moves.published.contains(id))
     }
 
     /// Does for one of [`Self::files_to_move`] what it needs. After an error it can be tried again.
@@ -50,6 +50,10 @@ impl Writer {
     fn is_missing(&self, file: &FileRecord) -> Result<bool> {
         let is_published = self.store(&file.published).exists(&file.published)?;
         Ok(!is_published && self.current_head()?.snapshot.writers.contains_key(&self.id))
+    }
+
+    fn count_own_files(&self, is_wanted: impl Fn(&FileId, &FileRecord) -> bool) -> usize {
+        self.snapshot().files.iter().filter(|(id, file)| file.owner == self.id && is_wanted(id, file)).count()
     }
 
     pub(super) fn own_files(&self, is_wanted: impl Fn(&FileId, &FileRecord) -> bool) -> Vec<(FileId, FileRecord)> {

@@ -11,11 +11,11 @@ use foldhash::HashMap;
 use super::output::Output;
 use super::overflow::Overflow;
 use super::schemas::Schemas;
-use super::{Filing, Layout, Route, Slot, partition_of};
+use super::{Filing, Layout, Route, Slot};
 use crate::event::{Batch, DeadLetter};
 use crate::ledger::{FileId, FileRecord, Names, StagedFile, Urgency, Writer};
 use crate::sink::Sink;
-use crate::store::{Access, Location, in_parallel};
+use crate::store::{Access, Location, folder_of, in_parallel};
 use crate::vitals::FileMeter;
 
 /// For the unwritten events of all open files together.
@@ -153,9 +153,8 @@ impl Sink for Files<'_> {
         let schema_of = |event: u32| schemas.as_ref().map(|schemas| schemas[event as usize].as_ref()).transpose();
         let mut refused = Vec::new();
         let routes = self.layout.route(batch, now);
-        self.meter.note_events(
-            routes.iter().filter_map(|it| Some((partition_of(it.bucket.as_ref().ok()?), it.events.len()))),
-        );
+        self.meter
+            .note_events(routes.iter().filter_map(|it| Some((folder_of(it.bucket.as_ref().ok()?), it.events.len()))));
         for Route { bucket, events } in routes {
             for events in events.chunk_by(|&one, &next| schema_of(one) == schema_of(next)) {
                 match (&bucket, schema_of(events[0])) {

@@ -42,10 +42,6 @@ pub struct Route {
     pub events: Vec<u32>,
 }
 
-pub fn partition_of(bucket: &str) -> &str {
-    bucket.rsplit_once('/').map_or("", |(folder, _)| folder)
-}
-
 /// What the events of one file have in common.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Slot {

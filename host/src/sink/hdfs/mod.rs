@@ -13,13 +13,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub use self::folders::Folders;
 pub use self::keys::configure;
 use self::route::Router;
-use super::filing::{Filing, Layout, Route, partition_of};
+use super::filing::{Filing, Layout, Route};
 use super::{Description, Files, PathTime, Patience, Sink, SinkPlan};
 use crate::complete::Partitioning;
 use crate::event::Batch;
 use crate::fault::Throttle;
 use crate::ledger::Writer;
-use crate::store::HdfsOptions;
+use crate::store::{HdfsOptions, folder_of};
 
 struct HdfsSink {
     filing: Filing,
@@ -56,13 +56,13 @@ impl Layout for HdfsSink {
         }
         let routes = self.router.route(batch, now);
         for (bucket, route) in routes.iter().filter_map(|route| Some((route.bucket.as_ref().ok()?, route))) {
-            self.partitioning.note_events(partition_of(bucket), route.events.len());
+            self.partitioning.note_events(folder_of(bucket), route.events.len());
         }
         routes
     }
 
     fn period_end(&self, bucket: &str) -> Option<i64> {
-        Some(self.partitioning.period(partition_of(bucket))?.end)
+        Some(self.partitioning.period(folder_of(bucket))?.end)
     }
 
     fn final_name(&self, bucket: &str, stamp: i64, serial: &str) -> String {
