@@ -48,6 +48,7 @@ fn surroundings(excerpt: &str) -> String {
         () => &["type = taildir", "positionFile = /p.json", "filegroups = f1", "filegroups.f1 = /logs/.*log"],
     };
     keys.extend(source.iter().map(|key| format!("sources.r1.{key}")));
+    keys.extend(value("sources.r1.selector.header").map(|header| format!("sources.r1.headers.f1.{header} = any")));
     if excerpt.contains("%{eventDate}") && !mentions("sources.r1.interceptors") {
         keys.extend(["interceptors = i1", "interceptors.i1.type = event-time"].map(|key| format!("sources.r1.{key}")));
     }
@@ -68,18 +69,29 @@ fn surroundings(excerpt: &str) -> String {
 
 /// A host that has the files which the manual names, with its `/etc` in the job's folder.
 fn furnished_host() -> Job {
-    let (job, store) = (Job::unchanged(Store::Local), KeyStore::new("127.0.0.1"));
+    let (mut job, store) = (Job::unchanged(Store::Local), KeyStore::new("127.0.0.1"));
+    let folder = job.path("");
     let place = |name: &str, bytes: Vec<u8>| {
-        fs::create_dir_all(job.path(name).parent().unwrap()).unwrap();
-        fs::write(job.path(name), bytes).unwrap();
+        fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
+        fs::write(folder.join(name), bytes).unwrap();
     };
     place("modules/mask.wasm", fs::read(checkout("host/guests/mask.wasm")).unwrap());
     place("etc/weir/mask.key", vec![b'k'; 32]);
     place("etc/weir/server.jks", fs::read(store.path()).unwrap());
     place("etc/weir/truststore.jks", fs::read(store.certificate()).unwrap());
-    place("etc/security/keytabs/weir.keytab", vec![5, 2]);
+    place("etc/security/keytabs/weir.keytab", keytab());
+    job.hadoop.insert("fs.defaultFS", "hdfs://namenode".to_owned());
     job.save();
     job
+}
+
+/// With one key, for `weir/host@EXAMPLE.COM`.
+fn keytab() -> Vec<u8> {
+    let counted = |bytes: &[u8]| [&(bytes.len() as u16).to_be_bytes(), bytes].concat();
+    let name = [vec![0, 2], counted(b"EXAMPLE.COM"), counted(b"weir"), counted(b"host"), vec![0, 0, 0, 1]].concat();
+    let (time, version, cipher) = (vec![0; 4], vec![1], vec![0, 17]);
+    let entry = [name, time, version, cipher, counted(&[7; 16])].concat();
+    [vec![5, 2], (entry.len() as u32).to_be_bytes().to_vec(), entry].concat()
 }
 
 /// What `check` says against the last of the files, or against any if that stops the agent.
@@ -93,7 +105,12 @@ fn complaints(job: &Job, files: &[&Path]) -> Option<String> {
     files.iter().for_each(|file| _ = check.arg("-f").arg(file));
     let exit = Process::spawn(&mut check).quietly().wait();
     let place = format!("{}:", files.last().unwrap().display());
-    (!exit.status.success() || exit.output().contains(&place)).then(|| exit.output())
+    let output = exit.output();
+    // What only a server can say is no complaint, and a job of Flume's shows its open files.
+    let is_complaint = |(problem, help): (&str, &str)| {
+        problem.contains(&place) && !help.contains("--connect") && !problem.contains("Hive will read")
+    };
+    (!exit.status.success() || output.lines().zip(output.lines().skip(1)).any(is_complaint)).then_some(output)
 }
 
 #[test]
@@ -104,7 +121,8 @@ fn every_configuration_in_the_manual_passes_check() {
     for page in pages().into_iter().filter(|page| !page.ends_with("tutorial.md")) {
         for excerpt in excerpts(&fs::read_to_string(&page).unwrap()) {
             fs::write(&first, surroundings(&excerpt)).unwrap();
-            fs::write(&second, excerpt.replace(" /etc/", &format!(" {}/", job.path("etc").display()))).unwrap();
+            let filled_in = excerpt.replace("/_HOST@", "/host@");
+            fs::write(&second, filled_in.replace(" /etc/", &format!(" {}/", job.path("etc").display()))).unwrap();
             let failure = complaints(&job, &[&first, &second]);
             failures.extend(failure.map(|failure| format!("{}:\n{excerpt}\n{failure}", page.display())));
             checked += 1;
