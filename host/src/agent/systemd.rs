@@ -8,11 +8,11 @@ use anyhow::Result;
 use sd_notify::NotifyState;
 
 use super::Agent;
+use crate::vitals::{Problem, ProblemKind};
 
 /// `systemctl status` shows one line, and systemd drops a message of more than 4 KiB.
 const MAX_STATUS_CHARS: usize = 300;
 
-/// Asking a source for its fault takes its lock.
 const STATUS_PAUSE: Duration = Duration::from_secs(1);
 
 /// The agent is reloading for as long as this lives.
@@ -39,8 +39,9 @@ impl Agent {
 
     /// The worst that there is to say.
     fn condition(&self) -> String {
-        if let Some((fault, _)) = self.each_flow(|flow| flow.faults().next()).into_iter().flatten().next() {
-            return format!("failing: {fault}");
+        let is_failure = |problem: &Problem| matches!(problem.kind, ProblemKind::Fault | ProblemKind::Hang);
+        if let Some(problem) = self.vitals().problems.into_iter().find(is_failure) {
+            return format!("failing: {problem}");
         }
         match &*self.reload_refusal.lock() {
             Some((refusal, _)) => format!("running, but the last reload was refused: {refusal}"),
