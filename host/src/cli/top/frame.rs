@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use console::Style;
 
-use super::sheet::{Cell, Sheet, cell};
+use super::sheet::{BETWEEN_FACTS, Cell, Sheet, cell};
 use crate::overview::{Chart, Flow, Guest, Health, Overview, Part, span};
 
 /// From this width on, a row has room for totals and notes.
@@ -29,11 +29,13 @@ pub fn draw(overview: &Overview, silence: Option<Duration>, width: usize) -> Vec
         None => sheet.paragraph(0, marked(overview.health, &overview.headline)),
     }
     let Overview { read, written, dropped, rejected, .. } = overview;
-    let (rates, losses) = (
-        format!("{}/s read · {}/s written", read.rate, written.rate),
-        format!("{} dropped · {} rejected", dropped.total, rejected.total),
-    );
-    sheet.paragraph(2, cell(&format!("{rates} · {losses}")));
+    let totals = [
+        format!("{}/s read", read.rate),
+        format!("{}/s written", written.rate),
+        format!("{} dropped", dropped.total),
+        format!("{} rejected", rejected.total),
+    ];
+    sheet.facts(2, &totals, &Style::new());
     for problem in &overview.problems {
         sheet.skip();
         sheet.paragraph(0, marked(if problem.is_stuck { Health::Stuck } else { Health::Troubled }, &problem.title));
@@ -49,7 +51,7 @@ fn draw_flow(flow: &Flow, sheet: &mut Sheet) {
     sheet.row(0, [cell(&"─".repeat(sheet.width)).dim()]);
     let state = marked(flow.health, flow.state);
     sheet.row(0, [state, cell(&flow.name).bold()]);
-    sheet.paragraph(2, listed(&flow.notes).dim());
+    sheet.facts(2, &flow.notes, &Style::new().dim());
     sheet.skip();
     draw_parts(flow, sheet);
     flow.guests.iter().for_each(|guest| draw_guest(guest, sheet));
@@ -76,12 +78,12 @@ fn draw_parts(flow: &Flow, sheet: &mut Sheet) {
         } else {
             notes.insert(0, part.detail.clone());
         }
-        let (notes, used) = (listed(&notes).dim(), row.iter().map(|cell| cell.width() + 2).sum::<usize>() + 2);
-        if is_wide && used + notes.width() <= sheet.width {
-            sheet.row(2, row.into_iter().chain([notes]));
+        let (joined, used) = (cell(&notes.join(BETWEEN_FACTS)), row.iter().map(|it| it.width() + 2).sum::<usize>() + 2);
+        if is_wide && used + joined.width() <= sheet.width {
+            sheet.row(2, row.into_iter().chain([joined.dim()]));
         } else {
             sheet.row(2, row);
-            sheet.paragraph(4, notes);
+            sheet.facts(4, &notes, &Style::new().dim());
         }
     }
 }
@@ -89,7 +91,7 @@ fn draw_parts(flow: &Flow, sheet: &mut Sheet) {
 fn draw_guest(guest: &Guest, sheet: &mut Sheet) {
     sheet.skip();
     sheet.paragraph(2, cell(&format!("{} runs {} ({})", guest.name, guest.module, guest.digest)).bold());
-    sheet.paragraph(4, listed(&[&guest.notes[..], &guest.counters].concat()).dim());
+    sheet.facts(4, &[&guest.notes[..], &guest.counters].concat(), &Style::new().dim());
     for swap in guest.swaps.iter().take(MOST_SWAPS) {
         sheet.paragraph(4, cell(&format!("{}  {} ({}) by {}", swap.at, swap.module, swap.digest, swap.by)));
     }
@@ -117,10 +119,6 @@ fn draw_chart(chart: &Chart, sheet: &mut Sheet) {
 
 fn widest(cells: impl Iterator<Item = Cell>, room: usize) -> usize {
     cells.map(|cell| cell.width()).max().unwrap_or(0).min(room).max(1)
-}
-
-fn listed(notes: &[String]) -> Cell {
-    cell(&notes.join(" · "))
 }
 
 /// With a sign, for terminals and eyes that have no colours.

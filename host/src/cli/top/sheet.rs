@@ -5,6 +5,8 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::cli::plain;
 
+pub const BETWEEN_FACTS: &str = " · ";
+
 pub struct Cell {
     text: String,
     style: Style,
@@ -66,6 +68,22 @@ impl Sheet {
         self.lines.push(line.trim_end().to_owned());
     }
 
+    /// Short facts in a row. A line breaks between two of them, so that no number is parted from its word.
+    pub fn facts(&mut self, indent: usize, facts: &[String], style: &Style) {
+        let mut lines: Vec<String> = Vec::new();
+        for fact in facts {
+            match lines.last_mut() {
+                Some(line) if indent + line.width() + BETWEEN_FACTS.width() + fact.width() <= self.width => {
+                    line.extend([BETWEEN_FACTS, fact.as_str()]);
+                }
+                _ => lines.push(fact.clone()),
+            }
+        }
+        for line in lines {
+            self.paragraph(indent, cell(&line).styled(style));
+        }
+    }
+
     /// As many lines as it takes, which break between words where they can.
     pub fn paragraph(&mut self, indent: usize, Cell { text, style }: Cell) {
         let (room, mut rest) = (self.width.saturating_sub(indent).max(2), text.trim());
@@ -105,6 +123,13 @@ mod tests {
                 assert!(line.width() <= width && !line.contains(char::is_control), "{width}: {line:?}");
             }
         }
+    }
+
+    #[test]
+    fn a_fact_stays_on_one_line() {
+        let mut sheet = Sheet { width: 16, lines: Vec::new() };
+        sheet.facts(0, &["1 a", "2 b", "3 dropped"].map(str::to_owned), &Style::new());
+        assert_eq!(sheet.lines, ["1 a · 2 b", "3 dropped"]);
     }
 
     #[test]
