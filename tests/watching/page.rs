@@ -57,6 +57,7 @@ fn the_page_shows_rates_move_a_swap_and_a_stopped_hdfs_as_the_cause_of_a_stall()
         problems.contains(&namenode) && problems.contains("refused")
     });
     assert_eq!(browser.text("h1"), "Data is not flowing");
+    browser.wait_for_text(".help", "check that HDFS is up");
     assert_mentions(&browser.text("[data-trouble=stuck]"), &["k1"]);
     wait_until("the sink's rate to fall", || browser.text(".part.sink .rate b") == "0");
     browser.assert_legible("stalled");

@@ -1,4 +1,4 @@
-//! A problem in three lines: what is wrong, what follows from it, and why.
+//! A problem in a few lines: what is wrong, why, what to do, and what follows from it.
 
 use serde::Serialize;
 
@@ -12,6 +12,7 @@ pub struct Problem {
     pub title: String,
     pub effect: String,
     pub cause: String,
+    pub help: Option<String>,
 }
 
 impl Problem {
@@ -30,11 +31,21 @@ impl Problem {
             _ => format!("For {time}."),
         };
         let (title, effect) = match problem.kind {
-            ProblemKind::Fault => (format!("{subject} is failing"), format!("{lasting} Weir keeps trying.")),
+            ProblemKind::Fault => (format!("{subject} is failing"), lasting),
             ProblemKind::Hang => (format!("{subject} does not answer"), lasting),
             ProblemKind::RefusedSwap => (format!("{subject} refused a new module"), format!("{time} ago.")),
             ProblemKind::RefusedReload => ("The new configuration was refused".to_owned(), format!("{time} ago.")),
         };
-        Self { is_stuck: problem.is_stuck, title, effect, cause: problem.cause.clone() }
+        let (cause, help) = without_help(&problem.cause);
+        Self { is_stuck: problem.is_stuck, title, effect, cause, help }
+    }
+}
+
+/// A message on one line has its advice in brackets, where it is easily missed.
+fn without_help(message: &str) -> (String, Option<String>) {
+    let parts = message.split_once(" (help: ").and_then(|(before, rest)| Some((before, rest.rsplit_once(')')?)));
+    match parts {
+        Some((before, (help, after))) => (format!("{before}{after}"), Some(help.to_owned())),
+        None => (message.to_owned(), None),
     }
 }

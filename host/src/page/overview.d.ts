@@ -28,6 +28,7 @@ interface Problem {
   title: string;
   effect: string;
   cause: string;
+  help: string | null;
 }
 
 interface Flow {

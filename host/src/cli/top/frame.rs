@@ -40,6 +40,9 @@ pub fn draw(overview: &Overview, silence: Option<Duration>, width: usize) -> Vec
         sheet.skip();
         sheet.paragraph(0, marked(if problem.is_stuck { Health::Stuck } else { Health::Troubled }, &problem.title));
         sheet.paragraph(2, cell(&problem.cause));
+        if let Some(help) = &problem.help {
+            sheet.paragraph(2, cell(&format!("What to do: {help}")));
+        }
         sheet.paragraph(2, cell(&problem.effect).dim());
     }
     overview.flows.iter().for_each(|flow| draw_flow(flow, &mut sheet));
@@ -109,7 +112,7 @@ fn draw_chart(chart: &Chart, sheet: &mut Sheet) {
     for bar in &chart.bars {
         let rate = (rates > 0).then(|| cell(&format!("{}/s", bar.events.rate)).right(RATE + 2).dim());
         let line = cell(&"■".repeat((bar.length * room as f64).ceil() as usize)).styled(&Style::new().cyan());
-        let numbers = [cell(&bar.name).left(names), cell(&bar.events.total).right(totals)];
+        let numbers = [cell(&bar.name).ending(names), cell(&bar.events.total).right(totals)];
         sheet.row(4, numbers.into_iter().chain(rate).chain([line]));
     }
     if let Some(others) = &chart.others {

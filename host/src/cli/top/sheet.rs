@@ -33,6 +33,12 @@ impl Cell {
         self.fitted(width, Alignment::Left)
     }
 
+    /// As [`Self::left`], for names that differ at their ends: it is the start that gives way.
+    pub fn ending(self, width: usize) -> Self {
+        let reversed = |text: &str| text.chars().rev().collect::<String>();
+        Self { text: reversed(&cut(&reversed(&self.text), width)), ..self }.left(width)
+    }
+
     pub fn right(self, width: usize) -> Self {
         self.fitted(width, Alignment::Right)
     }
@@ -123,6 +129,11 @@ mod tests {
                 assert!(line.width() <= width && !line.contains(char::is_control), "{width}: {line:?}");
             }
         }
+    }
+
+    #[test]
+    fn a_long_name_keeps_its_end() {
+        assert_eq!([cell("topic=a/dt=21").ending(7).text, cell("dt=21").ending(7).text], ["…/dt=21", "dt=21  "]);
     }
 
     #[test]

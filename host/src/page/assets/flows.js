@@ -52,7 +52,7 @@ function chart({ sink, bars, others }) {
     html(
       "tr",
       {},
-      html("th", { scope: "row", title: name }, html("bdi", {}, name)),
+      html("th", { scope: "row", title: name }, html("div", {}, html("bdi", {}, name))),
       html("td.length", {}, shape),
       html("td.total", {}, total),
       html("td.rate", {}, rate),

@@ -12,12 +12,13 @@ export function verdict(headline, detail) {
 
 /** @param {Problem[]} all */
 export function problems(all) {
-  const items = all.map(({ isStuck, title, cause, effect }) =>
+  const items = all.map(({ isStuck, title, cause, help, effect }) =>
     html(
       "article.problem",
       { "data-health": isStuck ? "stuck" : "troubled" },
       html("h2", {}, title),
       html("p.cause", {}, cause),
+      help && html("p.help", {}, html("b", {}, "What to do: "), help),
       html("p.effect", {}, effect),
     ),
   );
