@@ -21,6 +21,8 @@ use crate::support::{assert_mentions, checkout};
 fn the_page_shows_rates_move_a_swap_and_a_stopped_hdfs_as_the_cause_of_a_stall() {
     let hdfs = OwnHdfs::start(Layout::SMALLEST);
     let job = Job::reference(hdfs.store());
+    // Followed from the start, since a log that rotates before it was ever seen is left alone.
+    job.log("a.log").append("");
     let (agent, address) = serve(&job);
     let mut browser = Browser::open(&format!("http://{address}/"));
     browser.wait_for_text("h1", "No events are arriving");
