@@ -22,7 +22,7 @@ pub struct Row {
 
 enum Values {
     Listed(Box<Template>),
-    EveryMember(Finder),
+    EveryMember(Box<Finder>),
     EveryColumn(Delimiter),
 }
 
@@ -84,7 +84,7 @@ impl Row {
     pub fn new(list: &str, dialect: Dialect, settings: &FieldSettings) -> Result<Self, SettingError> {
         let values = match list.trim() {
             "*" if settings.delimiter.is_some() => Values::EveryColumn(settings.delimiter()?),
-            "*" => Values::EveryMember(Finder::new(&[], max_depth(settings.max_depth)?)),
+            "*" => Values::EveryMember(Box::new(Finder::new(&[], max_depth(settings.max_depth)?))),
             _ => Values::Listed(Template::of_list("row", list, &dialect.delimiter, settings)?.into()),
         };
         Ok(Self { values, dialect, buffer: Vec::new() })
