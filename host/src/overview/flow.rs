@@ -67,7 +67,9 @@ impl Flow {
         if flow.parts().any(|part| part.events.is_moving()) {
             (flow.motion, flow.state) = (Health::Flowing, "flowing");
         } else if flow.parts().any(|part| part.events.per_second.is_some()) {
-            (flow.motion, flow.state) = (Health::Idle, "idle");
+            // A slow call is no problem yet, but the flow is not idle. A lag would not tell: it may be half a line.
+            let is_held_up = vitals.channels.iter().any(|channel| channel.queued.is_some_and(|events| events > 0));
+            (flow.motion, flow.state) = if is_held_up { (Health::Troubled, "held up") } else { (Health::Idle, "idle") };
         }
         (flow.health, flow.state) = match problems.is_empty() {
             _ if vitals.is_stuck => (Health::Stuck, "stuck"),

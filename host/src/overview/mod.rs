@@ -93,6 +93,7 @@ fn verdict(flows: &[Flow], problems: usize) -> (Health, String) {
             let verb = if stuck == 1 { "is" } else { "are" };
             return (Health::Stuck, format!("{stuck} of {} flows {verb} stuck", flows.len()));
         }
+        Health::Troubled => "Events are held up",
         Health::Flowing => "Data is flowing",
         Health::Idle => "No events are arriving",
         _ => "The agent is running",

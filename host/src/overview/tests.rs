@@ -50,6 +50,10 @@ fn the_headline_says_whether_data_flows_and_a_stuck_flow_comes_first() {
     assert_eq!(after(reading(2.0, &[5, 5])).headline, "No events are arriving");
     assert_eq!(after(reading(2.0, &[5, 6])).headline, "Data is flowing");
 
+    let mut vitals = reading(2.0, &[5, 5]);
+    vitals.flows[1].channels.push(vitals::ChannelVitals { queued: Some(3), ..Default::default() });
+    assert_eq!(after(vitals).headline, "Events are held up");
+
     let mut vitals = reading(2.0, &[6, 5]);
     let (flow, part, cause) = (Some("f1".to_owned()), Some("k1".to_owned()), "the disk is full".to_owned());
     vitals.problems.push(vitals::Problem { kind: ProblemKind::Fault, flow, part, cause, seconds: 7, is_stuck: false });
