@@ -161,7 +161,9 @@ impl<'a> Intake<'a> {
                 Reading::Idle(TICK / 10)
             }
             None => {
-                held_back_since.take().inspect(|_| hold_up.clear());
+                *held_back_since = None;
+                // An earlier attempt may have raised it.
+                hold_up.clear();
                 source.read().inspect_err(|_| {
                     self.meter.failures.add(1);
                     self.instruments.total.traffic.errors.add(1);
