@@ -21,7 +21,10 @@ struct Shared {
     /// The part that has the fault.
     part: String,
     is_minor: bool,
+    /// Never held while logging, which can block: the vitals read it.
     ongoing: Mutex<Option<Ongoing>>,
+    /// Held from a change to its line in the log, to keep the lines in order. It is taken before `ongoing`.
+    telling: Mutex<()>,
 }
 
 #[derive(Debug)]
@@ -35,30 +38,31 @@ struct Ongoing {
 
 impl Fault {
     pub fn new(part: impl Into<String>) -> Self {
-        Self(Arc::new(Shared { part: part.into(), is_minor: false, ongoing: Mutex::default() }))
+        Self(Arc::new(Shared {
+            part: part.into(),
+            is_minor: false,
+            ongoing: Mutex::default(),
+            telling: Mutex::default(),
+        }))
     }
 
     /// One that stops no flow, and is only a warning.
     pub fn minor(part: impl Into<String>) -> Self {
-        Self(Arc::new(Shared { part: part.into(), is_minor: true, ongoing: Mutex::default() }))
+        Self(Arc::new(Shared {
+            part: part.into(),
+            is_minor: true,
+            ongoing: Mutex::default(),
+            telling: Mutex::default(),
+        }))
     }
 
     pub fn raise(&self, message: String) {
-        let (message, raised) = (hidden(message), Instant::now());
-        let mut slot = self.0.ongoing.lock();
-        if slot.as_ref().is_none_or(|ongoing| !same_but_for_ids(&ongoing.message, &message)) {
-            self.0.log(&message);
-        }
-        match &mut *slot {
-            Some(ongoing) => (ongoing.message, ongoing.raised) = (message, raised),
-            None => *slot = Some(Ongoing { message, since: raised, raised, _reminding: self.remind() }),
-        }
+        self.raise_telling_if(message, |before, now| !same_but_for_ids(before, now));
     }
 
     /// Logs it even if it is the same, for the one who has just tried again.
     pub fn raise_anew(&self, message: String) {
-        self.0.ongoing.lock().iter_mut().for_each(|ongoing| ongoing.message.clear());
-        self.raise(message);
+        self.raise_telling_if(message, |_, _| true);
     }
 
     pub fn clear(&self) {
@@ -75,8 +79,29 @@ impl Fault {
         self.0.ongoing.lock().as_ref().map(|ongoing| (ongoing.message.clone(), ongoing.since.elapsed()))
     }
 
-    fn clear_if(&self, is_over: impl FnOnce(&mut Ongoing) -> bool) {
-        if let Some(ongoing) = self.0.ongoing.lock().take_if(is_over) {
+    fn raise_telling_if(&self, message: String, is_news: impl FnOnce(&str, &str) -> bool) {
+        let (message, raised) = (hidden(message), Instant::now());
+        let _telling = self.0.telling.lock();
+        let mut slot = self.0.ongoing.lock();
+        let line = slot.as_ref().is_none_or(|ongoing| is_news(&ongoing.message, &message)).then(|| message.clone());
+        match &mut *slot {
+            Some(ongoing) => (ongoing.message, ongoing.raised) = (message, raised),
+            None => *slot = Some(Ongoing { message, since: raised, raised, _reminding: self.remind() }),
+        }
+        drop(slot);
+        if let Some(line) = line {
+            self.0.log(&line);
+        }
+    }
+
+    fn clear_if(&self, is_over: fn(&Ongoing) -> bool) {
+        // Most calls have nothing to clear, and must not wait for the log.
+        if !self.0.ongoing.lock().as_ref().is_some_and(is_over) {
+            return;
+        }
+        let _telling = self.0.telling.lock();
+        let ended = self.0.ongoing.lock().take_if(|ongoing| is_over(ongoing));
+        if let Some(ongoing) = ended {
             tracing::info!("{}: working again after {}", self.0.part, rounded(ongoing.since.elapsed()));
         }
     }
@@ -86,10 +111,11 @@ impl Fault {
         let ((reminding, ended), fault) = (crossbeam_channel::bounded(0), Arc::downgrade(&self.0));
         let remind = move || {
             while ended.recv_timeout(between_reminders()).is_err_and(|error| error.is_timeout())
-                && let Some(fault) = fault.upgrade()
-                && let Some(Ongoing { message, since, .. }) = &*fault.ongoing.lock()
+                && let Some(fault) = fault.upgrade().map(Self)
             {
-                fault.log(&format!("still, after {}: {message}", rounded(since.elapsed())));
+                let _telling = fault.0.telling.lock();
+                let Some((message, lasted)) = fault.ongoing() else { break };
+                fault.0.log(&format!("still, after {}: {message}", rounded(lasted)));
             }
         };
         // With no thread to be had, its start and its end are still logged.
