@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use anyhow::{Result, bail};
 use indicatif::HumanCount;
 
+use super::agent::words::quoted;
 use super::count;
 use crate::chain::{Outcome, Report};
 
@@ -35,7 +36,7 @@ fn write(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     if *live {
         writeln!(out, "{interceptor} now runs {module} ({digest:.12})")
     } else if refusal.is_none() && trial.as_ref().is_some_and(|report| report.events > 0) {
-        writeln!(out, "It passes. To go live: weir swap {interceptor} {module}")
+        writeln!(out, "It passes. To go live: weir swap {} {}", quoted(interceptor), quoted(module))
     } else {
         Ok(())
     }
