@@ -26,6 +26,19 @@ groups:
         annotations:
           summary: "Records that {{ $labels.part }} has not delivered are {{ $value | humanizePercentage }} of the way to being deleted"
 
+      # A series can begin above 0, which increase() does not see.
+      - alert: WeirDataLost
+        expr: |
+          increase(weir_own_total{kind=~"source|channel", name=~"lost-.+|dropped|droppedBySystem"}[1h]) > 0
+          or (
+            weir_own_total{kind=~"source|channel", name=~"lost-.+|dropped|droppedBySystem"} > 0
+            unless last_over_time(weir_own_total[10m] offset 1h)
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.part }} has lost data ({{ $labels.name }}). Read the log on {{ $labels.instance }}"
+
       - alert: WeirBadTimes
         expr: rate(weir_guest_bad_times_total[10m]) / rate(weir_events_in_total{kind="interceptor"}[10m]) > 0.05
         for: 10m

@@ -76,3 +76,24 @@ tests:
           - exp_labels: { severity: warning, instance: "h:1" }
             exp_annotations: { summary: "The configuration on disk is not the one that runs. Run weir status on h:1" }
       - { alertname: WeirReloadRefused, eval_time: 15m }
+
+  - interval: 1m
+    input_series:
+      - { series: 'weir_own_total{instance="h:1", kind="source", part="r1", name="lost-offsets"}', values: "0+0x79 7+0x79" }
+      - { series: 'weir_own_total{instance="h:1", kind="source", part="r2", name="dropped"}', values: "_x80 3+0x79" }
+      - { series: 'weir_own_total{instance="h:1", kind="channel", part="c1", name="lost-events"}', values: "0+0x79 2+0x79" }
+      - { series: 'weir_own_total{instance="h:1", kind="source", part="r3", name="lost-bytes"}', values: "0+0x159" }
+      - { series: 'weir_own_total{instance="h:1", kind="source", part="r3", name="split-records"}', values: "0+1x159" }
+      - { series: 'weir_own_total{instance="h:1", kind="interceptor", part="r3.i1", name="dropped"}', values: "0+1x159" }
+    alert_rule_test:
+      - { alertname: WeirDataLost, eval_time: 75m }
+      - alertname: WeirDataLost
+        eval_time: 85m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: "h:1", kind: source, part: r1, name: lost-offsets }
+            exp_annotations: { summary: "r1 has lost data (lost-offsets). Read the log on h:1" }
+          - exp_labels: { severity: critical, instance: "h:1", kind: source, part: r2, name: dropped }
+            exp_annotations: { summary: "r2 has lost data (dropped). Read the log on h:1" }
+          - exp_labels: { severity: critical, instance: "h:1", kind: channel, part: c1, name: lost-events }
+            exp_annotations: { summary: "c1 has lost data (lost-events). Read the log on h:1" }
+      - { alertname: WeirDataLost, eval_time: 150m }

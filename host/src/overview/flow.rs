@@ -1,11 +1,10 @@
 //! One flow: how it does, and its parts, guests and partitions.
 
 use bytesize::ByteSize;
-use indicatif::HumanCount;
 use serde::Serialize;
 
 use super::graph::Surveyor;
-use super::words::{count, file_name, short_digest, span};
+use super::words::{count, counters, file_name, short_digest, span};
 use super::{Chart, Health, Part, Rates};
 use crate::vitals::{FlowVitals, InterceptorVitals, Problem, SwapVitals};
 
@@ -121,13 +120,12 @@ impl Guest {
             (vitals.restarts > 0).then(|| count(vitals.restarts, "restart")),
             Some(if vitals.swaps == 0 { "never swapped".to_owned() } else { count(vitals.swaps, "swap") }),
         ];
-        let counters = vitals.counters.iter().filter(|(_, count)| **count > 0);
         Self {
             name: vitals.name.clone(),
             module: file_name(&vitals.module),
             digest: short_digest(&vitals.digest),
             notes: notes.into_iter().flatten().collect(),
-            counters: counters.map(|(name, count)| format!("{name} {}", HumanCount(*count))).collect(),
+            counters: counters(&vitals.counters),
             swaps: vitals.history.iter().rev().map(Swap::of).collect(),
         }
     }

@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use serde::Serialize;
 
-use super::words::{count, file_name, span, unless_none};
+use super::words::{count, counters, file_name, span, unless_none};
 use super::{Health, Pace, Rates};
 use crate::vitals::{ChannelRole, ChannelVitals, InterceptorVitals, Lag, LagUnit, SinkVitals, SourceVitals, Traffic};
 
@@ -41,6 +41,7 @@ impl Surveyor<'_> {
     pub fn inlet(&mut self, source: &SourceVitals) -> Vec<Part> {
         let mut first = self.part("source", &source.name, source.r#type.clone(), source.traffic);
         first.notes.splice(..0, source.lag.iter().flat_map(lag_notes));
+        first.notes.extend(counters(&source.counters));
         let mut parts = vec![first];
         parts.extend(source.interceptors.iter().map(|interceptor| self.interceptor(interceptor)));
         let mut next = source.channels.clone();
@@ -73,12 +74,14 @@ impl Surveyor<'_> {
         let full = channel.fill.filter(|&fill| fill >= 0.01).map(|fill| format!("{:.0}% full", fill * 100.0));
         let lag = channel.lag.iter().filter(|lag| lag.amount > 0 || channel.queued.is_none()).flat_map(lag_notes);
         part.notes.splice(..0, queued.into_iter().chain(full).chain(lag));
+        part.notes.extend(counters(&channel.counters));
         Part { fill: channel.fill, feeds: channel.sinks.clone(), ..part }
     }
 
     pub fn sink(&mut self, sink: &SinkVitals) -> Part {
         let mut part = self.part("sink", &sink.name, sink.r#type.clone(), sink.traffic);
         part.notes.splice(..0, sink.files.iter().map(|files| count(files.open, "open file")));
+        part.notes.extend(counters(&sink.counters));
         part
     }
 

@@ -83,6 +83,19 @@ fn a_chart_keeps_the_partitions_that_grow_and_sums_those_that_it_leaves_out() {
 }
 
 #[test]
+fn a_part_shows_its_own_counters_that_are_above_0() {
+    let counters = |name: &str| [(name.to_owned(), 1200_u64), ("unused".to_owned(), 0)];
+    let mut vitals = reading(1.0, &[5]);
+    let flow = &mut vitals.flows[0];
+    flow.sources[0].counters = counters("lost-offsets").into();
+    flow.channels.push(vitals::ChannelVitals { counters: counters("lost-events").into(), ..Default::default() });
+    flow.sinks[0].counters = counters("missing-header").into();
+    let overview = Overview::of(&vitals, &mut Rates::default());
+    let notes: Vec<_> = overview.flows[0].parts().map(|part| part.notes.join("; ")).collect();
+    assert_eq!(notes, ["lost-offsets 1,200", "lost-events 1,200", "missing-header 1,200"]);
+}
+
+#[test]
 fn numbers_read_at_a_glance() {
     assert_eq!([0.0, 0.01, 9.94, 9.96, 1234.5].map(words::rate), ["0", "0.1", "9.9", "10", "1,235"]);
     assert_eq!([119.9, 120.0, 7260.0, 180_000.0].map(span), ["119 s", "2 min", "2 h 1 min", "2 d 2 h"]);

@@ -1,5 +1,7 @@
 //! Numbers for reading at a glance.
 
+use std::collections::BTreeMap;
+
 use indicatif::HumanCount;
 
 /// Such as `12 s`, `3 min` and `2 d 4 h`.
@@ -29,6 +31,15 @@ pub fn count(number: u64, noun: &str) -> String {
 /// Such as `12 dropped`, and nothing for 0.
 pub fn unless_none(number: u64, what: &str) -> Option<String> {
     (number > 0).then(|| format!("{} {what}", HumanCount(number)))
+}
+
+/// Those above 0, such as `lost-bytes 1,200`.
+pub fn counters(counts: &BTreeMap<String, u64>) -> Vec<String> {
+    counts
+        .iter()
+        .filter(|(_, count)| **count > 0)
+        .map(|(name, count)| format!("{name} {}", HumanCount(*count)))
+        .collect()
 }
 
 pub fn short_digest(digest: &str) -> String {
