@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 /// Control characters, and Unicode's own ways to end a line or to turn text round.
-fn acts(character: char) -> bool {
+pub fn acts(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

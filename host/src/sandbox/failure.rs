@@ -8,7 +8,7 @@ use wasmtime_wasi::I32Exit;
 
 use super::limits::{Limits, OutOfMemory};
 use super::log::printable;
-use crate::vitals::LAST_WORDS;
+use crate::vitals::{INVALID_ANSWER, LAST_WORDS};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -45,7 +45,7 @@ pub struct Failure {
 
 impl Failure {
     pub(super) fn invalid(what: impl fmt::Display) -> Self {
-        Self::new(Cause::Invalid, &format!("the guest's answer is invalid: {what}"))
+        Self::new(Cause::Invalid, &format!("{INVALID_ANSWER}: {what}"))
     }
 
     pub(super) fn too_large() -> Self {

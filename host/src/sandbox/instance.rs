@@ -17,6 +17,7 @@ use super::module::World;
 use super::wire::{self, BatchIn, EventIn, Outcome, Setting, Traits};
 use super::{Changes, Failure, Guest, plain};
 use crate::event::Batch;
+use crate::vitals::REFUSED_SETTINGS;
 
 /// Starting may take this many timeouts: an interpreter has to boot, and data files are read.
 const START_TIMEOUTS: u32 = 10;
@@ -27,7 +28,7 @@ const MIN_TRANSFER: usize = 1 << 20;
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     /// The lines of the error from `configure`, safe to print.
-    #[error("the guest refuses its settings: {}", .0.join("; "))]
+    #[error("{}: {}", REFUSED_SETTINGS, .0.join("; "))]
     Refused(Vec<String>),
     #[error("the module does not follow the contract: {0}")]
     Mismatch(String),

@@ -6,12 +6,17 @@ use fancy_regex::Regex;
 
 use super::Vitals;
 use crate::config::{hidden, hide};
+use crate::escape;
 
 /// In a message, what a guest or a command has said comes after these words. It may quote an event.
 pub const LAST_WORDS: &str = ", after saying";
 
-/// What follows these may quote a guest's settings, or the headers that it has set.
-const OF_GUESTS: [&str; 2] = ["the guest refuses its settings", "the guest's answer is invalid"];
+/// What follows may quote a guest's settings.
+pub const REFUSED_SETTINGS: &str = "the guest refuses its settings";
+/// What follows may quote the headers that a guest has set.
+pub const INVALID_ANSWER: &str = "the guest's answer is invalid";
+
+const OF_GUESTS: [&str; 2] = [REFUSED_SETTINGS, INVALID_ANSWER];
 const LONGEST_TEXT: usize = 600;
 
 /// A URL's login and its query are not in the groups.
@@ -42,7 +47,7 @@ fn discreet(text: String, secrets: &[String]) -> String {
     if line.contains("://") {
         line = URL.replace_all(&line, "$1$2").into_owned();
     }
-    let mut plain = line.chars().map(|it| if it.is_control() { char::REPLACEMENT_CHARACTER } else { it });
+    let mut plain = line.chars().map(|it| if escape::acts(it) { char::REPLACEMENT_CHARACTER } else { it });
     let start: String = plain.by_ref().take(LONGEST_TEXT).collect();
     if plain.next().is_some() { start + "…" } else { start }
 }
@@ -61,6 +66,7 @@ mod tests {
             ("cannot get https://me:47@11@host/a@b?key=4711 now", "cannot get https://host/a@b now"),
             ("cannot write /data/two\nlines/a", "cannot write /data/<filtered>/a"),
             ("a\u{1b}[2Jb", "a\u{fffd}[2Jb"),
+            ("a\u{202e}gol.b\u{2028}", "a\u{fffd}gol.b\u{fffd}"),
             (&"é".repeat(601), &("é".repeat(600) + "…")),
         ] {
             assert_eq!(super::discreet(message.to_owned(), &["two\nlines".to_owned()]), expected);

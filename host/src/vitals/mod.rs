@@ -15,7 +15,7 @@ pub mod prometheus;
 mod reading;
 
 pub use calls::{Calls, HUNG_AFTER};
-pub use discretion::LAST_WORDS;
+pub use discretion::{INVALID_ANSWER, LAST_WORDS, REFUSED_SETTINGS};
 pub use files::FileMeter;
 pub use lateness::LatenessMeter;
 pub use meter::{Count, GuestMeter, OwnCounters, TrafficMeter, Volume};
