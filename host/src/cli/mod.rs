@@ -36,6 +36,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use tracing::Level;
 
 use crate::escape::plain;
+use crate::overview::count;
 
 /// Moves events from log files and Kafka to HDFS, exactly once, through WebAssembly interceptors.
 /// It runs Apache Flume's configuration files.
@@ -161,9 +162,4 @@ pub fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-/// Such as `1 file` and `12,000 files`.
-fn count(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
 }

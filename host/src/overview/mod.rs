@@ -20,7 +20,7 @@ pub use graph::Part;
 pub use partitions::Chart;
 pub use problem::Problem;
 pub use rates::{Pace, Rates};
-pub use words::span;
+pub use words::{count, span};
 
 #[derive(Serialize)]
 pub struct Overview {
@@ -100,6 +100,6 @@ fn verdict(flows: &[Flow], problems: usize) -> (Health, String) {
     };
     match problems {
         0 => (motion, headline.to_owned()),
-        _ => (Health::Troubled, format!("{headline}, with {}", words::count(problems as u64, "problem"))),
+        _ => (Health::Troubled, format!("{headline}, with {}", count(problems as u64, "problem"))),
     }
 }

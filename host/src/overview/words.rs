@@ -24,6 +24,7 @@ pub fn rate(per_second: f64) -> String {
     HumanCount(per_second.round() as u64).to_string()
 }
 
+/// Such as `1 file` and `12,000 files`.
 pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
 }

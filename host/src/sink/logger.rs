@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::{Description, Patience, Sink, SinkPlan};
 use crate::component::Context;
 use crate::config::{Positive, Section};
+use crate::escape::plain;
 use crate::event::{Batch, DeadLetter};
 use crate::ledger::Writer;
 
@@ -55,9 +56,8 @@ impl Display for Dump<'_> {
         let headers = self.batch.headers().iter().filter_map(|column| Some((column.name(), column.get(self.index)?)));
         for (position, (name, value)) in headers.enumerate() {
             out.write_str(if position == 0 { "" } else { ", " })?;
-            write_on_one_line(out, name)?;
-            out.write_char('=')?;
-            write_on_one_line(out, &String::from_utf8_lossy(value))?;
+            // A header must not be able to forge a line of the log.
+            write!(out, "{}={}", plain(name), plain(&String::from_utf8_lossy(value)))?;
         }
         out.write_str("} body:")?;
 
@@ -71,11 +71,6 @@ impl Display for Dump<'_> {
         }
         out.write_str(" }")
     }
-}
-
-/// A header must not be able to forge a line of the log.
-fn write_on_one_line(out: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
-    text.chars().try_for_each(|it| if it.is_control() { it.escape_default().fmt(out) } else { out.write_char(it) })
 }
 
 #[cfg(test)]
