@@ -1,4 +1,4 @@
-//! One reading of a whole agent. It holds no event, no setting and no words of a guest.
+//! One reading of a whole agent. It holds no event, no setting, and of a guest's words only its counters' names.
 //!
 //! Counts only grow, through rewinds, swaps and reloads, so a rate is the difference of two readings over that of
 //! their `uptime_seconds`. The graph is in the names: a source lists its channels, and a channel its sinks.

@@ -1,6 +1,7 @@
 //! A reading in Prometheus's text format. `docs/monitoring.md` lists the metrics.
 //!
-//! Every label's values come from the configuration or from a short list, never from events.
+//! Labels' values come from the configuration or from a short list, except the names that guests give their counters.
+//! A part keeps only so many of those.
 
 mod families;
 
