@@ -131,6 +131,23 @@ fn a_backfill_that_interleaves_more_days_than_open_files_makes_a_file_for_each_a
 }
 
 #[test]
+fn a_trickle_into_more_partitions_than_open_files_puts_no_checkpoint_off() {
+    let mut job = job_reading_ts();
+    job.config.sink("maxOpenFiles", 1);
+    let (mut agent, mut lines) = (job.start(), 0);
+    // Were each of these checkpoints put off for its minute, the deadline would pass.
+    for _ in 0..5 {
+        let wanted = lines + 3;
+        agent.wait_until("a checkpoint", || {
+            job.log("a.log").append(events_at([1_600_000_000_000_usize + lines % 3 * 86_400_000]));
+            lines += 1;
+            job.table.preview().len() >= wanted
+        });
+    }
+    agent.stop();
+}
+
+#[test]
 fn events_that_wait_for_a_file_outlast_a_crash() {
     let mut job = Job::reference(Store::Local);
     job.config.sink("maxOpenFiles", 1);

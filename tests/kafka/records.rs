@@ -38,6 +38,16 @@ fn every_compression_is_read() {
 
 #[test]
 #[ignore = "needs Java"]
+fn a_backlog_of_more_days_than_open_files_is_delivered_once() {
+    let (topic, mut job) = topic_and_job(2, Store::Local);
+    job.config.sink("maxOpenFiles", 1);
+    let written = topic.add(20_000);
+    job.drain();
+    job.table.assert_exactly_once(written);
+}
+
+#[test]
+#[ignore = "needs Java"]
 fn a_list_reads_each_of_its_topics() {
     let (one, mut job) = topic_and_job(2, Store::Local);
     let other = Kafka::shared().topic(3).numbered_with(&one);

@@ -56,6 +56,13 @@ impl Batch {
         self.bodies.bytes().len() >= Self::TARGET_BYTES || self.len() >= Self::MAX_EVENTS || self.headers.len() >= 64
     }
 
+    /// About how many bytes it takes.
+    pub fn memory(&self) -> usize {
+        let packed = |packed: &Packed| packed.bytes().len() + size_of_val(packed.ends());
+        let headers = self.headers.iter().map(|column| packed(column.values()) + size_of_val(column.codes()));
+        packed(&self.bodies) + size_of_val(self.origins()) + headers.sum::<usize>()
+    }
+
     pub fn bodies(&self) -> &Packed {
         &self.bodies
     }

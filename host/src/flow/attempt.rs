@@ -7,12 +7,13 @@ use std::thread::{self, Scope};
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, bail};
+use crossbeam_channel::RecvTimeoutError;
 use parking_lot::Mutex;
 
 use super::bookkeeper::count_sink;
 use super::completion::{self, Gauge, Sounder};
 use super::intake::Intake;
-use super::outlet::{Link, Message, Outlet};
+use super::outlet::{Link, Message, Outlet, Prepared};
 use super::publisher::Publisher;
 use super::queue::Queue;
 use super::roster::Seat;
@@ -228,7 +229,7 @@ impl<'a> Attempt<'a> {
         self.intakes.iter().filter(|_| !must_pause).for_each(Intake::resume);
         let mut deliverers = Vec::new();
         for ((link, planned), seat) in self.links.iter().zip(&self.flow.plan.sinks).zip(&self.flow.seats) {
-            let prepared = link.answers.recv().map_err(|_| Cancelled)?;
+            let prepared = self.wait_for_answer(link, must_pause)?;
             checkpoint.files.extend(prepared.files);
             tallies.add(prepared.tally, planned.is_relay);
             of_parts.push(prepared.tally);
@@ -261,6 +262,19 @@ impl<'a> Attempt<'a> {
         self.intakes.iter().filter(|_| must_pause).for_each(Intake::resume);
         self.intakes.iter().for_each(|intake| self.schedule.ask(intake.urgency()));
         Ok(tallies.own)
+    }
+
+    /// A backfill's files can take so long that the other agents would take this one for dead.
+    fn wait_for_answer(&self, link: &Link, is_backfill: bool) -> Result<Prepared> {
+        let Some(heartbeat) = self.schedule.heartbeat().filter(|_| is_backfill) else {
+            return Ok(link.answers.recv().map_err(|_| Cancelled)?);
+        };
+        loop {
+            match link.answers.recv_timeout(heartbeat) {
+                Err(RecvTimeoutError::Timeout) => self.writer.show_life()?,
+                answer => return Ok(answer.map_err(|_| Cancelled)?),
+            }
+        }
     }
 
     fn wait_for_publisher(&self) -> Result<()> {

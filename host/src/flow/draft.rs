@@ -74,7 +74,8 @@ pub(super) fn read_source_keys(
     let checkpoint_interval = keys.optional(
         "checkpoint.interval",
         "`1s`, or `10s` if a sink is on HDFS",
-        "The longest that a new event waits for a checkpoint. A flow takes the shortest of its sources'.",
+        "The longest that a new event waits for a checkpoint, but for a backfill. A flow takes the shortest \
+         of its sources'.",
     );
     (channels, selector, checkpoint_interval)
 }

@@ -35,6 +35,10 @@ impl Schedule {
         }
     }
 
+    pub fn heartbeat(&self) -> Option<Duration> {
+        self.heartbeat
+    }
+
     pub fn ask(&self, urgency: Urgency) {
         let mut state = self.state.lock();
         if urgency > state.urgency {

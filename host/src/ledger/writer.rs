@@ -150,6 +150,11 @@ impl Writer {
         })
     }
 
+    /// A commit that records nothing.
+    pub fn show_life(&self) -> Result<()> {
+        self.change(|_| ()).map(drop)
+    }
+
     /// Eviction is always safe, so this clock affects only progress.
     fn silent_writers(&self, snapshot: &Snapshot) -> Vec<WriterId> {
         let mut heartbeats = self.heartbeats.lock();

@@ -9,7 +9,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::output::Output;
-use super::overflow::Overflow;
+use super::overflow::{Overflow, Waiting};
 use super::schemas::Schemas;
 use super::{Filing, Layout, Route, Slot};
 use crate::event::{Batch, DeadLetter};
@@ -24,7 +24,7 @@ const BUFFER_BUDGET: usize = 8 * 1024 * 1024;
 const CLOSE_TOGETHER: usize = 16;
 /// This many closed files ask for a checkpoint at once, which keeps snapshots small.
 const MANY_CLOSED: usize = 512;
-const MANY_CLOSED_IN_BACKFILL: usize = 16 * 1024;
+const MANY_CLOSED_IN_BACKFILL: usize = 8192;
 
 pub struct Files<'a> {
     sink: &'a Filing,
@@ -71,7 +71,8 @@ impl<'a> Files<'a> {
             let mut output = self.take_output(&slot, now)?;
             for run in places.chunk_by(|one, next| one.0 == next.0) {
                 let events: Vec<u32> = run.iter().map(|&(_, event)| event).collect();
-                self.append(&mut output, &slot, &batches[run[0].0 as usize], &events, now)?;
+                let Waiting { batch, arrived } = &batches[run[0].0 as usize];
+                self.append(&mut output, &slot, batch, &events, *arrived)?;
             }
             self.open.insert(slot, output);
             self.keep_to_budget()?;
@@ -168,7 +169,7 @@ impl Sink for Files<'_> {
                 }
             }
         }
-        self.overflow.end_batch(batch);
+        self.overflow.end_batch(batch, now);
         if self.overflow.is_overdue() {
             self.write_overflow()?;
         }
@@ -206,7 +207,7 @@ impl Sink for Files<'_> {
     }
 
     fn is_gathering(&self) -> bool {
-        !self.overflow.is_empty()
+        self.overflow.is_backfill()
     }
 
     fn prepare(&mut self, close_all: bool) -> Result<Vec<(FileId, FileRecord)>> {

@@ -4,6 +4,7 @@
 //! the next checkpoint, and then written one partition after another.
 
 use std::mem;
+use std::time::Instant;
 
 use foldhash::HashMap;
 
@@ -12,23 +13,33 @@ use crate::event::Batch;
 
 /// A checkpoint is due after this much input.
 const ROUND_BYTES: usize = 64 * 1024 * 1024;
-/// Or when this many wait, since short events take more memory than their bodies do.
-const MANY_EVENTS: usize = 1024 * 1024;
-/// Or when they are for this many files, each of which that checkpoint must record.
-const MANY_SLOTS: usize = 16 * 1024;
+/// Or when what waits takes this much memory, since headers and short events take more than their bodies do.
+const MOST_MEMORY: usize = 96 * 1024 * 1024;
+/// Or when it is for this many files. Writing them all must not outlast a Kafka group's patience.
+const MOST_SLOTS: usize = 8192;
+/// In bytes a second. Slower input is no backlog, and would not fill a round before the checkpoint came anyway.
+const BACKFILL_RATE: f64 = ROUND_BYTES as f64 / 60.0;
 
 /// For each event, in order: its batch, and its place there.
 type Places = Vec<(u32, u32)>;
 
 #[derive(Default)]
 pub struct Overflow {
-    batches: Vec<Batch>,
+    batches: Vec<Waiting>,
     slots: HashMap<Slot, Places>,
     /// The events of the batch in hand that will make up the next of `batches`.
     chosen: Vec<u32>,
-    events: usize,
+    memory: usize,
     /// Of all batches since it was last emptied, as a log would hold them.
     input_bytes: usize,
+    /// When the first of those came.
+    input_since: Option<Instant>,
+}
+
+pub struct Waiting {
+    pub batch: Batch,
+    /// In milliseconds since the epoch.
+    pub arrived: i64,
 }
 
 impl Overflow {
@@ -47,12 +58,20 @@ impl Overflow {
         self.chosen.extend(events);
     }
 
-    pub fn end_batch(&mut self, batch: &Batch) {
+    pub fn end_batch(&mut self, batch: &Batch, arrived: i64) {
+        self.input_since.get_or_insert_with(Instant::now);
         self.input_bytes += batch.bodies().bytes().len() + batch.len();
         if !self.chosen.is_empty() {
-            self.events += self.chosen.len();
-            self.batches.push(batch.select(&mem::take(&mut self.chosen)));
+            let batch = batch.select(&mem::take(&mut self.chosen));
+            self.memory += batch.memory() + batch.len() * size_of::<(u32, u32)>();
+            self.batches.push(Waiting { batch, arrived });
         }
+    }
+
+    /// Whether events wait, and come fast enough for more waiting to be worth it.
+    pub fn is_backfill(&self) -> bool {
+        let seconds = self.input_since.map_or(0.0, |since| since.elapsed().as_secs_f64());
+        !self.is_empty() && self.input_bytes as f64 >= seconds * BACKFILL_RATE
     }
 
     pub fn is_full(&self) -> bool {
@@ -65,7 +84,7 @@ impl Overflow {
     }
 
     /// The slot that had an event last comes last, so that its file is among those that stay open.
-    pub fn take(&mut self) -> (Vec<Batch>, Vec<(Slot, Places)>) {
+    pub fn take(&mut self) -> (Vec<Waiting>, Vec<(Slot, Places)>) {
         let Self { batches, slots, .. } = mem::take(self);
         let mut slots = Vec::from_iter(slots);
         slots.sort_unstable_by_key(|(_, events)| events.last().copied());
@@ -73,7 +92,38 @@ impl Overflow {
     }
 
     fn fill(&self) -> f64 {
-        let measures = [(self.input_bytes, ROUND_BYTES), (self.events, MANY_EVENTS), (self.slots.len(), MANY_SLOTS)];
+        let measures = [(self.input_bytes, ROUND_BYTES), (self.memory, MOST_MEMORY), (self.slots.len(), MOST_SLOTS)];
         measures.map(|(amount, most)| amount as f64 / most as f64).into_iter().fold(0.0, f64::max)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn holding(body: usize, header: usize) -> Overflow {
+        let mut batch = Batch::from_stream(String::new(), [vec![b'b'; body]].into_iter().collect(), &[0]);
+        batch.header_mut("key").set(0, &"h".repeat(header));
+        let mut overflow = Overflow::default();
+        overflow.add(Slot { bucket: "a/f".to_owned(), schema: None }, &[0]);
+        overflow.end_batch(&batch, 0);
+        overflow
+    }
+
+    #[test]
+    fn a_trickle_is_no_backfill() {
+        for (bytes, is_backfill) in [(1000, false), (ROUND_BYTES / 2, true)] {
+            let overflow = Overflow { input_since: Some(Instant::now() - Duration::from_secs(1)), ..holding(bytes, 0) };
+            assert_eq!(overflow.is_backfill(), is_backfill);
+        }
+    }
+
+    #[test]
+    fn bodies_fill_it_and_so_do_headers() {
+        assert!(!holding(ROUND_BYTES / 2, 0).is_full());
+        assert!(holding(ROUND_BYTES, 0).is_full());
+        assert!(holding(1, MOST_MEMORY).is_full());
     }
 }
