@@ -24,10 +24,10 @@ pub fn growth(bench: &Bench, section: &mut Section) {
     section.columns(&["", "CPU, ms", "Least to most", "Ten times as many", "Least to most"]);
     let mut compare = |what: &str, count: u64, runner: &dyn Fn(u64) -> Runner| {
         section.attempt(what, |section| {
-            let runners = [count, 10 * count].map(runner);
+            let runners = [1, count, 10 * count].map(runner);
             let rounds: Vec<_> =
                 (0..bench.runs).map(|_| runners.each_ref().map(|run| run().cpu.as_secs_f64() * 1e3)).collect();
-            let [few, many] = [0, 1].map(|index| Spread::of(rounds.iter().map(|round| round[index])));
+            let [few, many] = [1, 2].map(|index| Spread::of(rounds.iter().map(|round| round[index] - round[0])));
             let name = format!("{} {what}", grouped(count));
             section.row(&[name, rounded(few.median), few.range(), rounded(many.median), many.range()]);
             section.judge(&format!("CPU for ten times the {what}"), many.median / few.median, " times", ABOUT_TENFOLD);
@@ -36,7 +36,7 @@ pub fn growth(bench: &Bench, section: &mut Section) {
     compare("events", bench.events / 10, &|count| tailing(Lines { count, dates: Dates::Reference }, 1));
     compare("tailed files", 1000, &|files| tailing(few_for_each(files, Dates::Reference), files));
     compare("days", 365, &|days| tailing(few_for_each(days, Dates::InTurn(days)), 1));
-    compare("Kafka partitions", 30, &|partitions| {
+    compare("Kafka partitions", 100, &|partitions| {
         let records = Records::produce(few_for_each(partitions, Dates::Reference), partitions as i32);
         Box::new(move || weir(&records.job(Store::Local), records.lines).0)
     });
@@ -51,6 +51,7 @@ pub fn backfill(bench: &Bench, section: &mut Section) {
     compile_guests(|_| ());
     let logs = Logs::write(Lines { count: bench.events / 6, dates: Dates::Interleaved(BACKFILL_DAYS) }, 1);
     let (run, output) = weir(&logs.job(Store::Local), logs.lines);
+    output.assert_in_order();
     let (days, mib, seconds) = (grouped(BACKFILL_DAYS), logs.bytes as f64 / MIB, rounded(run.time.as_secs_f64()));
     section.say(&format!("A log of {mib:.0} MiB that goes round {days} days, line by line, took {seconds} s."));
     let (files, allowed) = (output.most_files_in_a_partition() as f64, (mib / BACKFILL_BUFFER_MIB).ceil());
