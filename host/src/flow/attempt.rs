@@ -258,7 +258,7 @@ impl<'a> Attempt<'a> {
         deliverers.into_iter().filter(|seat| seat.is_working()).for_each(Seat::note_delivery);
         self.flow.seats.iter().for_each(Seat::return_if_ready);
         self.publisher.wake();
-        self.schedule.restart();
+        self.schedule.restart(synced - started);
         self.intakes.iter().filter(|_| must_pause).for_each(Intake::resume);
         self.intakes.iter().for_each(|intake| self.schedule.ask(intake.urgency()));
         Ok(tallies.own)

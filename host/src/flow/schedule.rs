@@ -10,6 +10,10 @@ use crate::ledger::Urgency;
 /// The longest that a sink can put a checkpoint off.
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
 
+/// Sinks take no events while they sync. So a checkpoint that is only wanted soon waits this many times
+/// as long as the last one held them up, or for the usual interval if that is shorter.
+const WORK_PER_STALL: u32 = 20;
+
 pub struct Schedule {
     usual: Duration,
     /// In a shared ledger, an idle writer commits this often to show that it lives.
@@ -21,6 +25,8 @@ pub struct Schedule {
 struct State {
     urgency: Urgency,
     last: Instant,
+    /// How long that held the sinks up.
+    stall: Duration,
     /// The sinks that are putting it off.
     delayers: BTreeSet<usize>,
 }
@@ -30,7 +36,12 @@ impl Schedule {
         Self {
             usual,
             heartbeat,
-            state: Mutex::new(State { urgency: Urgency::Never, last: Instant::now(), delayers: BTreeSet::new() }),
+            state: Mutex::new(State {
+                urgency: Urgency::Never,
+                last: Instant::now(),
+                stall: Duration::ZERO,
+                delayers: BTreeSet::new(),
+            }),
             hastened: Condvar::new(),
         }
     }
@@ -61,8 +72,11 @@ impl Schedule {
     pub fn wait(&self, longest: Duration) -> bool {
         let mut state = self.state.lock();
         let due = |state: &State| {
-            let is_put_off = !state.delayers.is_empty() && state.urgency < Urgency::Now;
-            let shortest = if is_put_off { LONGEST_DELAY } else { Duration::ZERO };
+            let shortest = match state.urgency {
+                Urgency::Now => Duration::ZERO,
+                _ if !state.delayers.is_empty() => LONGEST_DELAY,
+                _ => self.usual.min(state.stall * WORK_PER_STALL),
+            };
             let intervals =
                 state.urgency.interval(self.usual).map(|it| it.max(shortest)).into_iter().chain(self.heartbeat);
             intervals.min().map(|interval| state.last + interval)
@@ -74,15 +88,32 @@ impl Schedule {
     }
 
     /// Forgets what has been asked: a checkpoint has just served it.
-    pub fn restart(&self) {
+    pub fn restart(&self, stall: Duration) {
         let mut state = self.state.lock();
-        (state.urgency, state.last) = (Urgency::Never, Instant::now());
+        (state.urgency, state.last, state.stall) = (Urgency::Never, Instant::now(), stall);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn after_a_slow_sync_only_what_is_needed_now_comes_before_the_usual_interval() {
+        let (hour, a_while_ago) = (Duration::from_secs(3600), Instant::now() - Duration::from_secs(1));
+        for (usual, stall, urgency, is_due) in [
+            (hour, Duration::ZERO, Urgency::Soon, true),
+            (hour, hour, Urgency::Soon, false),
+            (hour, hour, Urgency::Now, true),
+            (Duration::from_secs(1), hour, Urgency::Soon, true),
+        ] {
+            let schedule = Schedule::new(usual, None);
+            schedule.restart(stall);
+            schedule.state.lock().last = a_while_ago;
+            schedule.ask(urgency);
+            assert_eq!(schedule.wait(Duration::ZERO), is_due);
+        }
+    }
 
     #[test]
     fn a_sink_puts_off_all_but_a_heartbeat_and_what_is_needed_now() {

@@ -8,6 +8,7 @@ use std::time::Instant;
 use anyhow::Result;
 use foldhash::HashMap;
 
+use super::closing::Closing;
 use super::output::Output;
 use super::overflow::{Overflow, Waiting};
 use super::schemas::Schemas;
@@ -20,8 +21,6 @@ use crate::vitals::FileMeter;
 
 /// For the unwritten events of all open files together.
 const BUFFER_BUDGET: usize = 8 * 1024 * 1024;
-/// Closing is slow and mostly waits, so rolled files are closed this many at a time.
-const CLOSE_TOGETHER: usize = 16;
 /// This many closed files ask for a checkpoint at once, which keeps snapshots small.
 const MANY_CLOSED: usize = 512;
 const MANY_CLOSED_IN_BACKFILL: usize = 8192;
@@ -33,8 +32,7 @@ pub struct Files<'a> {
     writer: Arc<Writer>,
     open: HashMap<Slot, Output>,
     overflow: Overflow,
-    rolled: Vec<Output>,
-    closed: Vec<(FileId, FileRecord)>,
+    closing: Closing,
     /// When the last two were taken, the later one last.
     checkpoints: [Instant; 2],
     meter: Arc<FileMeter>,
@@ -43,8 +41,8 @@ pub struct Files<'a> {
 impl<'a> Files<'a> {
     pub(super) fn new(sink: &'a Filing, layout: &'a dyn Layout, writer: Arc<Writer>) -> Self {
         let schemas = sink.schema_rules.as_ref().map(Schemas::new);
-        let (open, overflow, rolled, closed, meter) = Default::default();
-        Self { sink, layout, schemas, writer, open, overflow, rolled, closed, checkpoints: [Instant::now(); 2], meter }
+        let (open, overflow, closing, meter) = Default::default();
+        Self { sink, layout, schemas, writer, open, overflow, closing, checkpoints: [Instant::now(); 2], meter }
     }
 
     fn place(&mut self, slot: Slot, batch: &Batch, events: &[u32], now: i64) -> Result<()> {
@@ -123,16 +121,7 @@ impl<'a> Files<'a> {
         self.meter.note_roll(reason, output.opened);
         let (sink, file) = (&self.sink.name, output.name());
         tracing::debug!("{sink}: rolled {file} after {} events: {reason}", output.events);
-        self.rolled.push(output);
-        if self.rolled.len() >= CLOSE_TOGETHER { self.close_rolled() } else { Ok(()) }
-    }
-
-    fn close_rolled(&mut self) -> Result<()> {
-        let close = |output: Output| output.close().inspect(|_| self.meter.calls.note_progress());
-        for closed in in_parallel(mem::take(&mut self.rolled), close) {
-            self.closed.push(closed?);
-        }
-        Ok(())
+        self.closing.begin(output, &self.meter.calls)
     }
 
     fn keep_to_budget(&mut self) -> Result<()> {
@@ -197,7 +186,7 @@ impl Sink for Files<'_> {
     }
 
     fn urgency(&self) -> Urgency {
-        match self.rolled.len() + self.closed.len() {
+        match self.closing.count() {
             _ if self.overflow.is_full() => Urgency::Now,
             0 => Urgency::Never,
             MANY_CLOSED.. if self.overflow.is_empty() => Urgency::Now,
@@ -217,12 +206,12 @@ impl Sink for Files<'_> {
             mem::take(&mut self.open).into_values().try_for_each(|output| self.roll(output, "stop"))?;
         }
         self.meter.note_open(self.open.values().map(|output| output.opened));
-        self.close_rolled()?;
-        let mut records = mem::take(&mut self.closed);
+        let mut records = Vec::new();
         let sync = |output: &mut Output| output.sync().inspect(|_| self.meter.calls.note_progress());
         for synced in in_parallel(self.open.values_mut().filter(|output| !output.is_synced()), sync) {
             records.extend(synced?);
         }
+        records.extend(self.closing.finish(&self.meter.calls)?);
         Ok(records)
     }
 }

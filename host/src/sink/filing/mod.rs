@@ -1,5 +1,6 @@
 //! What the sinks that write files share: formats, rolling, and exactly-once publication through the ledger.
 
+mod closing;
 mod compressors;
 mod files;
 mod output;
