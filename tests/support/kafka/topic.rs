@@ -131,7 +131,10 @@ impl Topic {
 
     /// Waits until the broker has everything. Returns the numbers of all lines so far.
     pub fn flush(&self) -> Range<u64> {
-        wait_until("the broker to take the records", || self.producer.in_flight_count() == 0);
+        // Under a flood, a slow broker always has some record in flight.
+        let reported = || self.producer.context().reported.load(Ordering::SeqCst);
+        let enough = self.producer.in_flight_count() as u64 + reported();
+        wait_until("the broker to take the records", || self.producer.in_flight_count() == 0 || reported() >= enough);
         assert_eq!(*self.producer.context().failure.lock().unwrap(), None);
         0..self.next.load(Ordering::Relaxed)
     }
@@ -228,6 +231,7 @@ impl Observer {
 
 #[derive(Default)]
 pub struct Deliveries {
+    reported: AtomicU64,
     failure: Mutex<Option<KafkaError>>,
 }
 
@@ -240,6 +244,7 @@ impl ProducerContext for Deliveries {
         if let Err((error, _)) = result {
             *self.failure.lock().unwrap() = Some(error.clone());
         }
+        self.reported.fetch_add(1, Ordering::SeqCst);
     }
 }
 
