@@ -101,7 +101,7 @@ fn year_first_dates_are_read_in_their_common_spellings() {
 #[test]
 fn patterns_read_what_java_writes() {
     let mut shanghai = zone("Asia/Shanghai");
-    let mut read = |format, text: &str| Some(pattern(format).read(text.as_bytes(), 2020)?.instant(&mut shanghai));
+    let mut read = |format, text: &str| pattern(format).read_instant(text.as_bytes(), &mut shanghai, INSTANT);
     for (format, text, expected) in [
         ("yyyyMMddHHmmssSSS", "20200721142147640", INSTANT),
         ("YYYY-MM-dd HH:mm:ss.SSS", "2020-7-21 14:21:47.64", INSTANT),

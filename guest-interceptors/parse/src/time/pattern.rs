@@ -101,11 +101,6 @@ impl Pattern {
         }
     }
 
-    /// Whether the text that it reads names a year.
-    pub fn has_year(&self) -> bool {
-        self.parts().any(|part| part == Part::Year)
-    }
-
     /// Whether the text that it reads says anything about the date.
     pub fn has_date(&self) -> bool {
         self.parts().any(|part| matches!(part, Part::Year | Part::Month | Part::MonthName | Part::DayOfYear))

@@ -20,16 +20,11 @@ struct Parts {
 }
 
 impl Pattern {
-    /// Reads the whole of `text`. What the pattern lacks is the start of its range, or `default_year`.
+    /// Reads the whole of `text`. What the pattern lacks is the start of its range, but a time with
+    /// no year, as syslog writes, is the latest that is at most a day after `now`.
     ///
     /// A number may lack its leading zeros unless another follows it directly. Names may be short
     /// or full, in any letter case. A year of two digits lies from 1969 to 2068.
-    pub fn read(&self, text: &[u8], default_year: i32) -> Option<LocalTime> {
-        self.read_parts(text)?.local_time(default_year)
-    }
-
-    /// Reads an instant. A time with no year, as syslog writes, is the latest that is at most a day
-    /// after `now`.
     pub fn read_instant(&self, text: &[u8], zone: &mut Zone, now: i64) -> Option<i64> {
         let parts = self.read_parts(text)?;
         if let Some(year) = parts.year {
