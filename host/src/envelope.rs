@@ -1,5 +1,5 @@
-//! The first line of a ledger's snapshot, a page of accounts and a rewrite's plan: what the file is, its format's
-//! version, and the CRC-32C of the rest.
+//! The first line of a ledger's snapshot, a page of accounts, a rewrite's plan and a journal of swaps: what the file
+//! is, its format's version, and the CRC-32C of the rest.
 
 pub struct Envelope {
     pub magic: &'static str,

@@ -18,6 +18,12 @@ pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
     Ok(spell(&text, |character, line| line.push_str(&format!("\\u{:04x}", u32::from(character)))))
 }
 
+/// One word of a command that the user is told to run.
+pub fn quoted(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|it| it.is_alphanumeric() || "-_./=,:@".contains(it));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
 fn spell(text: &str, escape: impl Fn(char, &mut String)) -> String {
     let mut line = String::with_capacity(text.len());
     for character in text.chars() {

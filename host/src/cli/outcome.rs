@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use anyhow::{Result, bail};
 use indicatif::HumanCount;
 
-use super::agent::words::quoted;
 use super::count;
 use crate::chain::{Outcome, Report};
+use crate::escape::quoted;
 
 /// Passes an answer on. Where JSON is wanted, a request that came to nothing is printed as a refusal.
 pub fn or_refusal(answer: Result<Outcome>, interceptor: &str, module: &str, as_json: bool) -> Result<Outcome> {

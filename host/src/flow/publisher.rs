@@ -8,7 +8,8 @@ use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
-use super::{Flow, retry_pause};
+use super::Flow;
+use super::retry::retry_pause;
 use crate::ledger::{self, FileId, FileRecord, LedgerError, Writer};
 use crate::store::{Location, in_parallel};
 

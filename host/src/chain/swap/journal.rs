@@ -1,18 +1,17 @@
 //! What an agent remembers of one interceptor's swaps, so that a restart changes nothing.
-//!
-//! It is stored as a line with a name, a version and the CRC-32C of the rest, which is JSON.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail};
 use chrono::{SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::chain::unfit::Unfit;
 use crate::config::Invalid;
+use crate::envelope::{Envelope, Flaw};
 
-const FORMAT: &str = "weir-swaps 1";
+const ENVELOPE: Envelope = Envelope { magic: "weir-swaps", format: 1 };
 
 /// How many swaps are listed, and how many refused modules are known again.
 const REMEMBERED: usize = 20;
@@ -117,18 +116,16 @@ impl Journal {
         Err(Unfit::of_type(Invalid::new(cause, "put a fixed one in its place, or try it again with weir swap")))
     }
 
-    pub fn encode(&self) -> Result<String> {
-        let body = serde_json::to_string_pretty(self)? + "\n";
-        Ok(format!("{FORMAT} {:08x}\n{body}", crc32c::crc32c(body.as_bytes())))
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        Ok(ENVELOPE.wrap((serde_json::to_string_pretty(self)? + "\n").as_bytes()))
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let (head, body) =
-            str::from_utf8(bytes).ok().and_then(|text| text.split_once('\n')).context("it is damaged")?;
-        let (format, checksum) = head.rsplit_once(' ').context("it is damaged")?;
-        ensure!(format == FORMAT, "its format is {format:?}, and this release reads {FORMAT:?}");
-        ensure!(checksum == format!("{:08x}", crc32c::crc32c(body.as_bytes())), "it is damaged");
-        Ok(serde_json::from_str(body)?)
+        match ENVELOPE.open(bytes) {
+            Ok(content) => Ok(serde_json::from_slice(content)?),
+            Err(Flaw::TooNew(format)) => bail!("its format is {format}, and this release reads {}", ENVELOPE.format),
+            Err(_) => bail!("it is damaged"),
+        }
     }
 }
 
@@ -182,7 +179,7 @@ mod tests {
         let journal = Journal::decode(SAMPLE).unwrap();
         assert_eq!((journal.swaps, journal.history[0].by), (1, Cause::Command));
         assert!(journal.check_not_refused(&journal.offered).is_err());
-        assert_eq!(journal.encode().unwrap().as_bytes(), SAMPLE);
+        assert_eq!(journal.encode().unwrap(), SAMPLE);
     }
 
     #[test]

@@ -9,6 +9,7 @@ use super::Cause;
 use super::journal::Refusal;
 use crate::chain::version::Version;
 use crate::chain::{Chain, Destinations, Lineup};
+use crate::escape::quoted;
 
 impl Chain {
     pub fn differs_from(&self, next: &Self) -> bool {
@@ -51,8 +52,8 @@ impl Chain {
                  help: correct them; or, if this is meant, use weir swap --force {} {}",
                 stage.name,
                 earlier.kept(),
-                stage.name,
-                stage.origin
+                quoted(&stage.name),
+                quoted(&stage.origin.to_string())
             );
             journal.go_live(earlier.kept(), Cause::Revert);
             journal.refuse(&version.kept(), reason);

@@ -48,7 +48,7 @@ impl Shelf {
     pub fn save(&self, interceptor: &str, journal: &Journal, module: Option<&ModuleFile>) -> Result<()> {
         let _writing = self.writing.lock();
         module.map(|module| write(&self.module_path(&module.digest), &module.bytes)).transpose()?;
-        write(&self.journal_path(interceptor), journal.encode()?.as_bytes())?;
+        write(&self.journal_path(interceptor), &journal.encode()?)?;
         self.tidy();
         Ok(())
     }

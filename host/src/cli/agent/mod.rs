@@ -1,7 +1,7 @@
 //! `weir agent`: `weir run` with the flags of `flume-ng agent`.
 
 mod flume_env;
-pub(super) mod words;
+mod words;
 
 use std::ffi::OsString;
 use std::io::{self, Write};

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
 use crate::cli::run;
+use crate::escape::quoted;
 
 const FOR_THE_JVM: [&str; 4] = ["-X", "-javaagent", "-agentlib", "-agentpath"];
 
@@ -57,9 +58,4 @@ pub fn without_secret(pair: &str) -> String {
         Some((key, _)) if crate::config::is_secret(key) => format!("{key}=…"),
         _ => pair.to_owned(),
     }
-}
-
-pub fn quoted(word: &str) -> String {
-    let is_plain = !word.is_empty() && word.chars().all(|it| it.is_alphanumeric() || "-_./=,:@".contains(it));
-    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

@@ -11,8 +11,8 @@ use clap::{Args, FromArgMatches};
 use wasm_encoder::{ComponentSection, CustomSection};
 
 use super::stream;
-use crate::cli::agent::words::quoted;
 use crate::cli::run;
+use crate::escape::quoted;
 use crate::sandbox::{BuiltIn, EVENT_TIME};
 
 const OVERRIDES: (&str, &str) = (

@@ -11,7 +11,8 @@ use super::judge::Judge;
 use super::requested::take_requests;
 use super::{baseline, is_judge, near_deadline, now, round, teller};
 use crate::flow::outlet::{Link, Message};
-use crate::flow::{Flow, Mode, TICK, retry_pause};
+use crate::flow::retry::retry_pause;
+use crate::flow::{Flow, Mode, TICK};
 use crate::ledger::{Follower, Health, Snapshot, Writer};
 
 const STEP_EVERY: Duration = Duration::from_millis(200);

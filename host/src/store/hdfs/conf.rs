@@ -137,8 +137,7 @@ impl HadoopConf {
                 Ok(Location::new(&site, if path.starts_with('/') { "" } else { &home }).join(path))
             }
             "webhdfs" | "swebhdfs" => {
-                let address = authority.rsplit('@').next().unwrap_or_default();
-                let host = address.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(address, |it| it.0);
+                let (host, _) = host_and_port(authority);
                 let host = if host.is_empty() { "namenode" } else { host };
                 Err(Invalid::new(
                     format!("Weir speaks only HDFS's RPC, and {scheme}: is its HTTP interface"),
@@ -155,19 +154,18 @@ impl HadoopConf {
     /// To the client, a host without a port is a name service.
     fn host(&self, scheme: &str, authority: &str) -> Result<String, Invalid> {
         // Hadoop ignores a user in a URL, and a port after a name service.
-        let authority = authority.rsplit('@').next().unwrap_or_default();
-        let with_port = authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']'));
-        let host = with_port.map_or(authority, |(host, _)| host);
-        match with_port {
+        let (host, port) = host_and_port(authority);
+        let authority = port.map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
+        match port {
             _ if authority.contains("${") => Err(Invalid::new(
                 format!("nothing gives a value to the ${{…}} in {authority}"),
                 "set it in Hadoop's XML files, or with -D",
             )),
-            Some((_, port)) if port.parse::<u16>().is_err() => {
+            Some(port) if port.parse::<u16>().is_err() => {
                 Err(Invalid::new(format!("{port:?} is not a port"), "write hdfs://namenode:8020/…"))
             }
             _ if scheme == "viewfs" || !self.namenodes(host).is_empty() => Ok(host.to_owned()),
-            Some(_) => Ok(authority.to_owned()),
+            Some(_) => Ok(authority),
             None => Ok(format!("{host}:{DEFAULT_PORT}")),
         }
     }
@@ -228,6 +226,13 @@ fn split_url(text: &str) -> (&str, &str, &str) {
 fn system_user() -> String {
     let named = whoami::username().ok().or_else(|| env::var("USER").ok()).filter(|name| !name.is_empty());
     named.unwrap_or_else(|| rustix::process::geteuid().as_raw().to_string())
+}
+
+/// Of `[user@]host[:port]`, where the host may be an IPv6 address in brackets.
+fn host_and_port(authority: &str) -> (&str, Option<&str>) {
+    let address = authority.rsplit('@').next().unwrap_or_default();
+    let with_port = address.rsplit_once(':').filter(|(_, port)| !port.ends_with(']'));
+    with_port.map_or((address, None), |(host, port)| (host, Some(port)))
 }
 
 #[cfg(test)]

@@ -1,0 +1,123 @@
+//! Keeps a flow going.
+//!
+//! Any error ends the flow's current attempt. The next starts from the last checkpoint, exactly as a new process would.
+
+use std::sync::Arc;
+use std::thread;
+
+use anyhow::{Result, bail};
+
+use super::home::Home;
+use super::outlet::LeftOut;
+use super::{Flow, TICK, attempt, completion};
+use crate::ledger::{Checkpoint, Enrolment, LedgerError, Writer};
+use crate::source::{Hopeless, Start};
+
+impl Flow {
+    /// Returns when the flow is stopped or drained, or cannot go on.
+    pub fn run(&self) -> Result<()> {
+        let (running, finished) = crossbeam_channel::bounded::<()>(0);
+        thread::scope(|scope| {
+            // Logs go on rotating while a sink is down.
+            scope.spawn(move || {
+                while finished.recv_timeout(TICK).is_err_and(|error| error.is_timeout()) {
+                    self.watch_sources();
+                }
+            });
+            let _running = running;
+            let outcome = self.supervise();
+            // After a failure, clients must not go on being told that their events are taken.
+            self.sources.iter().for_each(|source| _ = source.lock().wind_down());
+            outcome.map_err(|error| error.context(self.plan.name.clone()))
+        })
+    }
+
+    fn watch_sources(&self) {
+        for (source, instruments) in self.sources.iter().zip(&self.instruments.sources) {
+            if let Some(mut source) = source.try_lock() {
+                let _call = instruments.reading.begin();
+                source.watch();
+                instruments.ask(&**source);
+            }
+        }
+    }
+
+    fn supervise(&self) -> Result<()> {
+        let (mut latest, mut has_had_last_try): (Option<Arc<Writer>>, _) = (None, false);
+        loop {
+            let starting = self.instruments.starting.begin();
+            let attempt = self.home().and_then(|home| {
+                let writer = latest.insert(self.register(home)?);
+                self.recover(home, writer)?;
+                completion::enlist(self, writer)?;
+                drop(starting);
+                attempt::run(self, writer)
+            });
+            // The group is left last, so that whoever takes over finds the files published.
+            let outcome = attempt.map(|ending| ending.conclude(self));
+            self.sources.iter().for_each(|source| source.lock().halt());
+            let error = match outcome {
+                Ok(conclusion) => return conclusion,
+                Err(error) if error.is::<LeftOut>() => continue,
+                Err(error) if is_hopeless(&error) || self.give_up_on(&self.publishing_fault).is_err() => {
+                    return Err(error);
+                }
+                Err(error) => error,
+            };
+            // Its files are another agent's to publish now.
+            latest.take_if(|_| matches!(error.downcast_ref(), Some(LedgerError::Evicted)));
+            let mut needed = (0..self.seats.len()).filter(|&sink| !self.can_spare(sink));
+            if let Err(verdict) = needed.try_for_each(|sink| self.give_up_on(&self.seats[sink].fault)) {
+                bail!("{error:#}: {verdict}");
+            }
+            self.fault.raise(format!("{error:#}. Nothing is lost, and it will be tried again"));
+            if let Err(error) = self.back_off(&self.fault) {
+                // The sink may have come back during the pause.
+                if self.is_stopping() && self.events_at_risk() > 0 && !std::mem::replace(&mut has_had_last_try, true) {
+                    continue;
+                }
+                let unpublished = latest.map_or(0, |writer| writer.files_unpublished());
+                return if self.is_stopping() && unpublished == 0 { Ok(()) } else { Err(error) };
+            }
+        }
+    }
+
+    /// The ledger is made only here, once. One that vanishes under a running agent is never made again silently.
+    fn home(&self) -> Result<&Home> {
+        match self.home.get() {
+            Some(home) => Ok(home),
+            None => self.plan.settle(&self.stores).map(|home| self.home.get_or_init(|| home)),
+        }
+    }
+
+    fn register(&self, home: &Home) -> Result<Arc<Writer>> {
+        let patience = self.plan.kafka().map(|kafka| kafka.evict_after);
+        let enrolment = Enrolment { agent: &self.agent, patience, roots: &self.roots() };
+        Ok(Arc::new(Writer::register(&home.ledger, &enrolment)?))
+    }
+
+    fn recover(&self, home: &Home, writer: &Writer) -> Result<()> {
+        let (snapshot, mut checkpoint) = (writer.snapshot(), Checkpoint::default());
+        self.plan.sinks.iter().for_each(|sink| sink.plan.committed(&snapshot));
+        for (planned, source) in self.plan.sources.iter().zip(&self.sources) {
+            let (key, mut source) = (self.plan.ledger_key(planned), source.lock());
+            source.rewind(&Start {
+                recorded: snapshot.partitions(&key),
+                stamp: self.plan.kafka().map(|_| home.stamp(snapshot.ledger_id())),
+                is_before_disk: self.plan.is_before_disk(planned),
+            })?;
+            checkpoint.add_progress(&key, source.progress());
+        }
+        // What the sources have found is recorded first, whether or not the sinks can be reached.
+        if !checkpoint.is_empty() {
+            self.tell_of_commit(&*writer.commit(&checkpoint)?)?;
+        }
+        self.muster(writer)?;
+        Ok(writer.prepare_staging(&self.home_folder())?)
+    }
+}
+
+/// Whether only an operator can put it right.
+fn is_hopeless(error: &anyhow::Error) -> bool {
+    error.is::<Hopeless>() || matches!(error.downcast_ref(), Some(LedgerError::Damaged(..) | LedgerError::TooNew(..)))
+}
