@@ -24,6 +24,8 @@ const BUFFER_BUDGET: usize = 8 * 1024 * 1024;
 /// This many closed files ask for a checkpoint at once, which keeps snapshots small.
 const MANY_CLOSED: usize = 512;
 const MANY_CLOSED_IN_BACKFILL: usize = 8192;
+/// In bytes of a file's events.
+const SLOW_TO_CLOSE: u64 = 8 * 1024 * 1024;
 
 pub struct Files<'a> {
     sink: &'a Filing,
@@ -87,11 +89,15 @@ impl<'a> Files<'a> {
 
     fn append(&mut self, output: &mut Output, slot: &Slot, batch: &Batch, mut events: &[u32], now: i64) -> Result<()> {
         while !events.is_empty() {
-            if let Some(reason) = output.filled(&self.sink.rolling) {
-                let next = self.begin(slot, output.stamp);
-                self.roll(mem::replace(output, next), reason)?;
-            }
+            let reason = output.filled(&self.sink.rolling);
+            let filled = reason.map(|reason| (mem::replace(output, self.begin(slot, output.stamp)), reason));
             events = &events[output.append(batch, events, self.sink, now)?..];
+            let Some((filled, reason)) = filled else { continue };
+            // The sink waits while HDFS syncs a file's first bytes, so those get to the disk before a long close.
+            if filled.body_bytes >= SLOW_TO_CLOSE {
+                output.flush()?;
+            }
+            self.roll(filled, reason)?;
         }
         Ok(())
     }

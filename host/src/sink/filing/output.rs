@@ -20,7 +20,7 @@ pub struct Output {
     /// What is written from then on is late.
     period_end: Option<i64>,
     pub events: u64,
-    body_bytes: u64,
+    pub body_bytes: u64,
     /// As of the last write.
     room: Option<u64>,
     pub opened: Instant,
