@@ -198,3 +198,13 @@ fn an_in_use_file_that_was_moved_away_is_reported() {
     std::fs::rename(job.table.path(&job.table.in_use()[0]), job.path("archived")).unwrap();
     assert!(agent.stop().log.contains("is not published: something removed or moved it"));
 }
+
+#[test]
+fn check_finds_a_local_table_that_cannot_be_written() {
+    let mut job = Job::plain(Store::Local);
+    let folder = job.path("forbidden").display().to_string();
+    job.config.sink("path", format!("file://{folder}/table"));
+    job.run(&["check", "--connect"]).expect_code(0);
+    Store::Local.forbid(&folder);
+    assert_mentions(&job.run(&["check", "--connect"]).expect_code(1).output(), &["cannot write to", &folder]);
+}

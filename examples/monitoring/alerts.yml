@@ -16,7 +16,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "No events get through {{ $labels.flow }}. See why at http://{{ $labels.instance }}/readyz"
+          summary: "The flow {{ $labels.flow }} is stuck. See why at http://{{ $labels.instance }}/readyz"
 
       - alert: WeirKafkaRetentionNear
         expr: weir_kafka_retention_used_ratio >= 0.7
@@ -29,15 +29,23 @@ groups:
       # A series can begin above 0, which increase() does not see.
       - alert: WeirDataLost
         expr: |
-          increase(weir_own_total{kind=~"source|channel", name=~"lost-.+|dropped|droppedBySystem"}[1h]) > 0
+          increase(weir_own_total{kind=~"source|channel|sink", name=~"lost-.+|dropped|droppedBySystem"}[1h]) > 0
           or (
-            weir_own_total{kind=~"source|channel", name=~"lost-.+|dropped|droppedBySystem"} > 0
+            weir_own_total{kind=~"source|channel|sink", name=~"lost-.+|dropped|droppedBySystem"} > 0
             unless last_over_time(weir_own_total[10m] offset 1h)
           )
         labels:
           severity: critical
         annotations:
           summary: "{{ $labels.part }} has lost data ({{ $labels.name }}). Read the log on {{ $labels.instance }}"
+
+      - alert: WeirRejecting
+        expr: rate(weir_events_rejected_total[10m]) / rate(weir_events_in_total[10m]) > 0.05
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.part }} sends {{ $value | humanizePercentage }} of events to the dead letters"
 
       - alert: WeirBadTimes
         expr: rate(weir_guest_bad_times_total[10m]) / rate(weir_events_in_total{kind="interceptor"}[10m]) > 0.05

@@ -26,7 +26,7 @@ tests:
         eval_time: 10m
         exp_alerts:
           - exp_labels: { severity: critical, instance: "h:1", flow: stalled }
-            exp_annotations: { summary: "No events get through stalled. See why at http://h:1/readyz" }
+            exp_annotations: { summary: "The flow stalled is stuck. See why at http://h:1/readyz" }
       - { alertname: WeirFlowStuck, eval_time: 12m }
 
   - interval: 1m
@@ -45,6 +45,8 @@ tests:
     input_series:
       - { series: 'weir_events_in_total{kind="interceptor", part="broken"}', values: "0+1000x60" }
       - { series: 'weir_guest_bad_times_total{kind="interceptor", part="broken"}', values: "0+0x20 250+250x39" }
+      - { series: 'weir_events_rejected_total{kind="interceptor", part="broken"}', values: "0+0x20 500+500x39" }
+      - { series: 'weir_events_rejected_total{kind="interceptor", part="usual"}', values: "0+20x60" }
       - { series: 'weir_events_in_total{kind="interceptor", part="usual"}', values: "0+1000x60" }
       - { series: 'weir_guest_bad_times_total{kind="interceptor", part="usual"}', values: "0+20x60" }
       - { series: 'weir_events_in_total{kind="interceptor", part="idle"}', values: "100+0x60" }
@@ -56,6 +58,12 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, kind: interceptor, part: broken }
             exp_annotations: { summary: "broken finds no usable time in 25% of events" }
+      - { alertname: WeirRejecting, eval_time: 20m }
+      - alertname: WeirRejecting
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: { severity: warning, kind: interceptor, part: broken }
+            exp_annotations: { summary: "broken sends 50% of events to the dead letters" }
 
   - interval: 1m
     input_series:
@@ -82,6 +90,7 @@ tests:
       - { series: 'weir_own_total{instance="h:1", kind="source", part="r1", name="lost-offsets"}', values: "0+0x79 7+0x79" }
       - { series: 'weir_own_total{instance="h:1", kind="source", part="r2", name="dropped"}', values: "_x80 3+0x79" }
       - { series: 'weir_own_total{instance="h:1", kind="channel", part="c1", name="lost-events"}', values: "0+0x79 2+0x79" }
+      - { series: 'weir_own_total{instance="h:1", kind="sink", part="k1", name="lost-events"}', values: "_x80 2+0x79" }
       - { series: 'weir_own_total{instance="h:1", kind="source", part="r3", name="lost-bytes"}', values: "0+0x159" }
       - { series: 'weir_own_total{instance="h:1", kind="source", part="r3", name="split-records"}', values: "0+1x159" }
       - { series: 'weir_own_total{instance="h:1", kind="interceptor", part="r3.i1", name="dropped"}', values: "0+1x159" }
@@ -96,4 +105,6 @@ tests:
             exp_annotations: { summary: "r2 has lost data (dropped). Read the log on h:1" }
           - exp_labels: { severity: critical, instance: "h:1", kind: channel, part: c1, name: lost-events }
             exp_annotations: { summary: "c1 has lost data (lost-events). Read the log on h:1" }
+          - exp_labels: { severity: critical, instance: "h:1", kind: sink, part: k1, name: lost-events }
+            exp_annotations: { summary: "k1 has lost data (lost-events). Read the log on h:1" }
       - { alertname: WeirDataLost, eval_time: 150m }

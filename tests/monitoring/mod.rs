@@ -22,7 +22,14 @@ struct Watched {
 }
 
 impl Watched {
-    fn start(mut command: Command) -> Self {
+    fn start(command: Command) -> Self {
+        let watched = Self::spawn(command);
+        // The answer waits until the agent has started.
+        watched.vitals();
+        watched
+    }
+
+    fn spawn(mut command: Command) -> Self {
         let port = free_port();
         let mut agent = Process::spawn(command.args(["--http", &port.to_string()]));
         agent.wait_for_log(&format!("listening on 127.0.0.1:{port}"));

@@ -5,9 +5,11 @@ use std::net::{Ipv4Addr, TcpListener};
 use super::Watched;
 use crate::support::assert_mentions;
 use crate::support::job::Job;
+use crate::support::lines::numbered;
 use crate::support::pipes::{from_log, job_of, to_table};
 use crate::support::process::Process;
 use crate::support::store::Store;
+use crate::support::wait::wait_for;
 use crate::swaps::guests::{TRAP, version_that};
 
 #[test]
@@ -78,4 +80,48 @@ fn only_reading_is_served_and_a_bad_or_taken_address_is_refused() {
     let taken = other.run(&["run", "--http", &format!(":{}", watched.port)]).expect_code(1);
     assert_mentions(&taken.output(), &["--http", "127.0.0.1", "the port is in use"]);
     assert_mentions(&other.run(&["run", "--http", "localhost"]).expect_code(2).output(), &["HOST:PORT"]);
+}
+
+#[test]
+fn an_agent_that_compiles_its_guests_is_alive_and_not_ready() {
+    let job = Job::reference(Store::Local);
+    let mut command = job.command(&["run"]);
+    command.env("FAILPOINTS", "before-compiling=pause");
+    let watched = Watched::spawn(command);
+    assert_eq!(watched.ask("GET /healthz").0, 200);
+    let (status, reason) = watched.ask("GET /readyz");
+    assert!(status == 503 && reason.contains("starting"), "{status}: {reason}");
+}
+
+#[test]
+fn a_position_file_that_cannot_be_saved_is_a_problem_but_no_stall() {
+    let job = Job::reference(Store::Local);
+    let mut command = job.command(&["run"]);
+    command.env("FAILPOINTS", "save-position-file=return");
+    job.log("a.log").append(numbered(0..10));
+    let watched = Watched::start(command);
+    let problem = wait_for("a problem", || watched.vitals()["problems"].get(0).cloned());
+    assert_mentions(&problem.to_string(), &["cannot update", r#""part":"r1""#, r#""isStuck":false"#]);
+    assert_mentions(&Process::spawn(job.weir().arg("status")).wait().output(), &["cannot update"]);
+}
+
+#[test]
+fn a_source_that_cannot_read_counts_an_error() {
+    let mut job = Job::plain(Store::Local);
+    job.follow("missing/.*log");
+    Watched::start(job.command(&["run"])).wait_for("errors_total", "r1", 1.0);
+}
+
+#[test]
+fn events_whose_file_was_deleted_are_counted_as_lost_and_the_log_does_not_deny_it() {
+    let job = Job::plain(Store::Local);
+    job.log("a.log").append("one\ntwo\n");
+    let mut watched = Watched::start(job.command(&["run"]));
+    watched.wait_for("events_delivered_total", "k1", 2.0);
+    fs::remove_file(job.table.path(&wait_for("an in-use file", || job.table.in_use().pop()))).unwrap();
+    job.log("a.log").append("three\n");
+    watched.wait_for("own_total", "lost-events", 2.0);
+    watched.wait_for("events_delivered_total", "k1", 3.0);
+    let log = watched.agent.stop().log;
+    assert!(log.contains("the table lacks for this: 2") && !log.contains("Nothing is lost"), "{log}");
 }

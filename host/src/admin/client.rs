@@ -15,7 +15,7 @@ use super::socket;
 const TICK: Duration = Duration::from_millis(100);
 
 /// An agent that does not even say who it is in this time is frozen.
-const GREETING: Duration = Duration::from_secs(30);
+const GREETING: Duration = Duration::from_secs(10);
 
 pub struct Client {
     state: PathBuf,

@@ -28,7 +28,7 @@ pub use blueprint::{Blueprint, ComponentKeys};
 pub use monitoring::Monitor;
 pub use signals::{note_hangups, stop_on_signals};
 pub use watch::WatchedFiles;
-pub use web::WebAddress;
+pub use web::{Web, WebAddress};
 
 use crate::admin::Identity;
 use crate::fault::Fault;

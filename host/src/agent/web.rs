@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{fmt, future};
 
@@ -47,22 +47,33 @@ impl fmt::Display for WebAddress {
     }
 }
 
-impl Agent {
+/// It listens before there is an agent, or a probe would take one that compiles its guests for dead.
+pub struct Web {
+    pub address: SocketAddr,
+    agent: Arc<OnceLock<Arc<Agent>>>,
+}
+
+impl Web {
     /// It serves until the process ends.
-    pub fn serve_http(self: &Arc<Self>, at: &WebAddress) -> Result<SocketAddr> {
-        let (agent, listener) = (self.clone(), Listener::new("--http", vec![at.address.clone()], LIMITS, None));
-        let page = Page::default();
+    pub fn listen(at: &WebAddress) -> Result<Self> {
+        let (agent, listener) =
+            (Arc::new(OnceLock::new()), Listener::new("--http", vec![at.address.clone()], LIMITS, None));
+        let (shown, page) = (agent.clone(), Page::default());
         let answer =
-            move |request: Request, _| future::ready(tokio::task::block_in_place(|| answer(&agent, &page, &request)));
-        let bound = http::start(&listener, || false, answer).context("--http")?[0];
+            move |request: Request, _| future::ready(tokio::task::block_in_place(|| answer(&shown, &page, &request)));
+        let address = http::start(&listener, || false, answer).context("--http")?[0];
         if !at.has_host {
-            tracing::info!("--http: only this machine can reach it. For others too, write 0.0.0.0:{}", bound.port());
+            tracing::info!("--http: only this machine can reach it. For others too, write 0.0.0.0:{}", address.port());
         }
-        Ok(bound)
+        Ok(Self { address, agent })
+    }
+
+    pub fn show(&self, agent: &Arc<Agent>) {
+        self.agent.get_or_init(|| agent.clone());
     }
 }
 
-fn answer(agent: &Agent, page: &Page, request: &Request) -> Response {
+fn answer(agent: &OnceLock<Arc<Agent>>, page: &Page, request: &Request) -> Response {
     let mut response = match *request.method() {
         Method::GET | Method::HEAD => route(agent, page, request.uri().path())
             .unwrap_or_else(|error| http::response(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error:#}\n"))),
@@ -73,13 +84,19 @@ fn answer(agent: &Agent, page: &Page, request: &Request) -> Response {
     response
 }
 
-fn route(agent: &Agent, page: &Page, path: &str) -> Result<Response> {
+fn route(agent: &OnceLock<Arc<Agent>>, page: &Page, path: &str) -> Result<Response> {
+    let vitals = || agent.wait().vitals();
     Ok(match path.trim_end_matches('/') {
         "/healthz" => http::response(StatusCode::OK, TEXT, "ok\n"),
-        "/readyz" => readiness(&agent.vitals()),
-        "/metrics" => http::response(StatusCode::OK, prometheus::CONTENT_TYPE, prometheus::text(&agent.vitals())?),
-        "/vitals" => http::response(StatusCode::OK, "application/json", serde_json::to_vec(&agent.vitals())?),
-        other => (page.answer(other, || agent.vitals())?)
+        "/readyz" if agent.get().is_none() => http::response(
+            StatusCode::SERVICE_UNAVAILABLE,
+            TEXT,
+            "the agent is starting, and may be compiling guests\n",
+        ),
+        "/readyz" => readiness(&vitals()),
+        "/metrics" => http::response(StatusCode::OK, prometheus::CONTENT_TYPE, prometheus::text(&vitals())?),
+        "/vitals" => http::response(StatusCode::OK, "application/json", serde_json::to_vec(&vitals())?),
+        other => (page.answer(other, vitals)?)
             .unwrap_or_else(|| http::response(StatusCode::NOT_FOUND, TEXT, "Try /, /metrics, /healthz or /readyz\n")),
     })
 }

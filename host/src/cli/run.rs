@@ -12,10 +12,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::count;
-use super::load::{Configuration, Planned};
+use super::load::{Configuration, Loaded, Planned};
 use super::state::State;
 use crate::admin::{Identity, Server};
-use crate::agent::{Agent, Charter, Monitor, Replan, WatchedFiles, WebAddress, note_hangups, stop_on_signals};
+use crate::agent::{Agent, Charter, Monitor, Replan, WatchedFiles, Web, WebAddress, note_hangups, stop_on_signals};
 use crate::flow::{Flow, Mode, Stop, Tally};
 use crate::sink::Files;
 
@@ -75,7 +75,10 @@ pub fn run_and_tell(arguments: &Arguments, tell: &dyn Fn(SocketAddr)) -> Result<
     let hangup = (!arguments.drain).then(note_hangups).transpose()?;
     let files = arguments.configuration.files.iter().filter(|_| !arguments.no_reload_conf);
     let files = WatchedFiles::new(files.map(PathBuf::as_path));
-    let (planned, state) = prepare(&arguments.configuration)?;
+    let (loaded, state) = claim(&arguments.configuration)?;
+    let web = arguments.http.as_ref().map(Web::listen).transpose()?;
+    fail::fail_point!("before-compiling");
+    let planned = loaded.plan(state.as_ref().map(|state| state.folder.as_path()))?;
     planned.log_problems();
     planned.verdict(arguments.skip_broken)?;
     for sink in planned.flows.iter().flat_map(|flow| &flow.sinks) {
@@ -96,7 +99,7 @@ pub fn run_and_tell(arguments: &Arguments, tell: &dyn Fn(SocketAddr)) -> Result<
     let mode = if arguments.drain { Mode::Drain { give_up_after: *arguments.give_up_after } } else { Mode::Follow };
     let _registration = state.as_ref().and_then(State::register);
     let following = hangup.map(|hangup| Following { replan: planned.replan(&arguments.configuration), files, hangup });
-    let (summary, outcome) = run_agent(planned, state.as_ref(), mode, &stop, following, arguments.http.as_ref(), tell)?;
+    let (summary, outcome) = run_agent(planned, state.as_ref(), mode, &stop, following, web.as_ref(), tell)?;
     let mut out = io::stdout().lock();
     let printed = match (arguments.drain, arguments.json) {
         (false, _) => {
@@ -111,10 +114,15 @@ pub fn run_and_tell(arguments: &Arguments, tell: &dyn Fn(SocketAddr)) -> Result<
 
 /// There is no state if the files define no agent.
 pub fn prepare(configuration: &Configuration) -> Result<(Planned, Option<State>)> {
+    let (loaded, state) = claim(configuration)?;
+    Ok((loaded.plan(state.as_ref().map(|state| state.folder.as_path()))?, state))
+}
+
+fn claim(configuration: &Configuration) -> Result<(Loaded, Option<State>)> {
     let loaded = configuration.load()?;
     let state =
         loaded.agent.as_ref().map(|agent| State::take(&configuration.state_folder(&agent.name)?)).transpose()?;
-    Ok((loaded.plan(state.as_ref().map(|state| state.folder.as_path()))?, state))
+    Ok((loaded, state))
 }
 
 /// The summary counts what was committed, even if the outcome is an error.
@@ -128,7 +136,7 @@ fn run_agent(
     mode: Mode,
     stop: &Stop,
     following: Option<Following>,
-    http: Option<&WebAddress>,
+    web: Option<&Web>,
     tell: &dyn Fn(SocketAddr),
 ) -> Result<(Summary, Result<()>)> {
     let state = state.context("the configuration defines no agent")?;
@@ -138,15 +146,15 @@ fn run_agent(
     let monitor = Monitor::configure(&planned.context.system)?;
     let agent = Agent::open(charter, planned.into_blueprint())?;
     monitor.map(|monitor| monitor.serve(&agent)).transpose()?;
-    let served = http.map(|address| agent.serve_http(address)).transpose()?;
     let answering = agent.clone();
     let server = agent.start(|| Server::start(&state.folder, move |request, caller| answering.answer(request, caller)));
     if let Err(error) = &server {
         tracing::warn!("commands such as weir status will not reach this agent: {error:#}");
     }
+    web.inspect(|web| web.show(&agent));
     watched.map(|(files, hangup)| agent.watch(files, hangup)).transpose()?;
     agent.report_to_systemd()?;
-    served.into_iter().for_each(tell);
+    web.inspect(|web| tell(web.address));
 
     let bar = if matches!(mode, Mode::Drain { .. }) { super::logging::progress_bar() } else { ProgressBar::hidden() };
     bar.set_style(ProgressStyle::with_template("{wide_bar} {percent:>3}%  {eta} left").expect("the template is valid"));

@@ -64,6 +64,7 @@ pub struct Answer {
     pub lag: Lag,
     pub fill: Option<f64>,
     pub fault: Option<(String, Duration)>,
+    pub lesser_fault: Option<(String, Duration)>,
 }
 
 pub struct SinkInstruments {
@@ -177,7 +178,10 @@ impl SourceInstruments {
         let mut lag = source.lag();
         lag.catch_up_seconds = self.pace.lock().note(at, lag.amount);
         self.total.counters.follow(&source.counters());
-        let answer = Answer { at, lag, fill: source.fill(), fault: source.fault() };
-        *self.answer.lock() = Some(answer);
+        let answer =
+            Answer { at, lag, fill: source.fill(), fault: source.fault(), lesser_fault: source.lesser_fault() };
+        let is_failing = answer.fault.is_some();
+        let was_failing = self.answer.lock().replace(answer).is_some_and(|earlier| earlier.fault.is_some());
+        self.total.traffic.errors.add((is_failing && !was_failing).into());
     }
 }

@@ -37,6 +37,8 @@ pub struct SinkMeter {
     pub batches: Count,
     pub failures: Count,
     pub failed_probes: Count,
+    /// The events of files that were removed while in use.
+    pub lost: Count,
 }
 
 impl Meters {

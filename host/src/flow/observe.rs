@@ -23,7 +23,8 @@ impl Flow {
 
     /// Each fault that lasts, with how long it has.
     pub fn faults(&self) -> impl Iterator<Item = (String, Duration)> {
-        let of_sources = self.sources.iter().filter_map(|source| source.try_lock_for(10 * TICK)?.fault());
+        let free_sources = self.sources.iter().filter_map(|source| source.try_lock_for(10 * TICK));
+        let of_sources = free_sources.flat_map(|source| [source.fault(), source.lesser_fault()]).flatten();
         let sinks = self.plan.sinks.iter().zip(&self.seats).map(|(sink, seat)| (&sink.name, &seat.fault));
         let parts = self.plan.sources.iter().map(|source| &source.name).zip(&self.hold_ups).chain(sinks);
         let of_parts =
@@ -50,6 +51,9 @@ impl Flow {
         let selectors = selectors.map(|(source, meter)| (format!("{}.unrouted", source.name), meter.unrouted.get()));
         let channels = self.plan.channels.iter().zip(&self.meters.channels);
         let channels = channels.map(|(channel, meter)| (format!("{}.missed", channel.name), meter.missed.get()));
-        sources.chain(chains).chain(selectors).chain(channels).chain(sinks).filter(|(_, count)| *count > 0).collect()
+        let losses = self.plan.sinks.iter().zip(&self.meters.sinks);
+        let losses = losses.map(|(sink, meter)| (format!("{}.lost-events", sink.name), meter.lost.get()));
+        let all = sources.chain(chains).chain(selectors).chain(channels).chain(sinks).chain(losses);
+        all.filter(|(_, count)| *count > 0).collect()
     }
 }

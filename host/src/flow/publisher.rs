@@ -170,8 +170,19 @@ impl<'a> Publisher<'a> {
         in_parallel(files, failure).into_iter().flatten().collect()
     }
 
+    /// Sinks that share a table cannot be told apart by then, so the first has them all.
+    fn count_losses(&self) {
+        for (table, events) in self.writer.take_losses() {
+            if let Some(sink) = self.flow.plan.sinks.iter().position(|sink| sink.root.as_ref() == Some(&table)) {
+                self.flow.meters.sinks[sink].lost.add(events);
+                self.flow.instruments.sinks[sink].total.counters.add("lost-events", events);
+            }
+        }
+    }
+
     /// Returns when the job should next be tried.
     fn report(&self, job: Job, outcome: ledger::Result<()>) -> Instant {
+        self.count_losses();
         let (fault, mut failures) = (&self.flow.publishing_fault, self.failures.lock());
         failures[job as usize] = outcome.as_ref().err().map(ToString::to_string);
         match failures.iter().flatten().next() {

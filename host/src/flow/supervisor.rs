@@ -12,6 +12,7 @@ use super::outlet::LeftOut;
 use super::{Flow, TICK, attempt, completion};
 use crate::ledger::{Checkpoint, Enrolment, LedgerError, Writer};
 use crate::source::{Hopeless, Start};
+use crate::store::Kind;
 
 impl Flow {
     /// Returns when the flow is stopped or drained, or cannot go on.
@@ -70,7 +71,8 @@ impl Flow {
             if let Err(verdict) = needed.try_for_each(|sink| self.give_up_on(&self.seats[sink].fault)) {
                 bail!("{error:#}: {verdict}");
             }
-            self.fault.raise(format!("{error:#}. Nothing is lost, and it will be tried again"));
+            let outlook = if is_of_a_missing_file(&error) { "It" } else { "Nothing is lost, and it" };
+            self.fault.raise(format!("{error:#}. {outlook} will be tried again"));
             if let Err(error) = self.back_off(&self.fault) {
                 // The sink may have come back during the pause.
                 if self.is_stopping() && self.events_at_risk() > 0 && !std::mem::replace(&mut has_had_last_try, true) {
@@ -115,6 +117,11 @@ impl Flow {
         self.muster(writer)?;
         Ok(writer.prepare_staging(&self.home_folder())?)
     }
+}
+
+/// It may have held committed events, which the next writer finds out.
+fn is_of_a_missing_file(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(LedgerError::Store(error)) if error.kind == Kind::NotFound)
 }
 
 /// Whether only an operator can put it right.

@@ -129,7 +129,7 @@ impl Writer {
             let original = self.refuge(id, file);
             match path {
                 None if self.moves.lock().spent.remove(&file.published) => {}
-                None => file.warn_of_removal(),
+                None => self.note_removal(file),
                 Some(copy) if *copy != original => self.store(&original).remove(&original)?,
                 Some(_) => {}
             }

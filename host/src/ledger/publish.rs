@@ -35,7 +35,7 @@ impl Writer {
             let is_found = self.move_along(&file.trail[passed..], &file.published, file.access)?;
             // A file that is nowhere was published by an earlier owner, or taken by a later one.
             if !is_found && self.has_begun(id) && self.is_missing(file)? {
-                file.warn_of_removal();
+                self.note_removal(file);
             }
             crash_point("after-publish");
             self.moves.lock().published.insert(id.clone());
@@ -45,6 +45,18 @@ impl Writer {
             self.moves.lock().shown.insert(id.clone());
         }
         Ok(())
+    }
+
+    /// The table and the number of events of each file that has been found gone since the last call.
+    pub fn take_losses(&self) -> Vec<(Location, u64)> {
+        std::mem::take(&mut self.moves.lock().losses)
+    }
+
+    pub(super) fn note_removal(&self, file: &FileRecord) {
+        let what = format!("{} is not published: something removed or moved it while it was in use", file.published);
+        let Some((table, account)) = file.table().zip(file.account.as_ref()) else { return tracing::warn!("{what}") };
+        tracing::error!("{what}. Events that the table lacks for this: {}", account.events);
+        self.moves.lock().losses.push((table, account.events));
     }
 
     fn is_missing(&self, file: &FileRecord) -> Result<bool> {

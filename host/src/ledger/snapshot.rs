@@ -104,10 +104,6 @@ impl FileRecord {
         self.account.as_ref().map(|_| self.area().parent().parent())
     }
 
-    pub(super) fn warn_of_removal(&self) {
-        tracing::warn!("{} is not published: something removed or moved it while it was in use", self.published);
-    }
-
     /// It has been given its ending.
     pub(super) fn mark_closed(&mut self) {
         let ending = std::mem::take(&mut self.ending);

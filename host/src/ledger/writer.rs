@@ -59,6 +59,8 @@ pub(super) struct Moves {
     pub published: HashSet<FileId>,
     /// The final names of files that are not missed if they are gone.
     pub spent: HashSet<Location>,
+    /// For each file that is gone, its table and the number of its events.
+    pub losses: Vec<(Location, u64)>,
 }
 
 pub struct Writer {

@@ -3,18 +3,17 @@
 use bytesize::ByteSize;
 use serde::Serialize;
 
-use super::graph::Surveyor;
+use super::graph::{Surveyor, UP_TO_DATE};
 use super::words::{count, counters, file_name, short_digest, span};
-use super::{Chart, Health, Part, Rates};
+use super::{Chart, Health, Motion, Part, Rates, traffic};
 use crate::vitals::{FlowVitals, InterceptorVitals, Problem, SwapVitals};
 
 #[derive(Serialize)]
 pub struct Flow {
     pub name: String,
     pub health: Health,
-    /// Its health if it had no problem.
     #[serde(skip)]
-    pub(super) motion: Health,
+    pub(super) motion: Motion,
     /// Its health in a word or two.
     pub state: &'static str,
     pub notes: Vec<String>,
@@ -53,8 +52,8 @@ impl Flow {
         let mut flow = Self {
             name: vitals.name.clone(),
             health: Health::Unmeasured,
-            motion: Health::Unmeasured,
-            state: "running",
+            motion: Motion::Unmeasured,
+            state: Motion::Unmeasured.word(),
             notes: notes(vitals),
             inlets: vitals.sources.iter().map(|source| surveyor.inlet(source)).collect(),
             channels: vitals.channels.iter().map(|channel| surveyor.channel(channel)).collect(),
@@ -63,19 +62,27 @@ impl Flow {
             charts: vitals.sinks.iter().filter_map(|sink| Chart::of(&sink.name, sink.files.as_ref()?, rates)).collect(),
         };
         problems.iter().for_each(|problem| flow.blame(problem));
-        if flow.parts().any(|part| part.events.is_moving()) {
-            (flow.motion, flow.state) = (Health::Flowing, "flowing");
-        } else if flow.parts().any(|part| part.events.per_second.is_some()) {
-            // A slow call is no problem yet, but the flow is not idle. A lag would not tell: it may be half a line.
-            let is_held_up = vitals.channels.iter().any(|channel| channel.queued.is_some_and(|events| events > 0));
-            (flow.motion, flow.state) = if is_held_up { (Health::Troubled, "held up") } else { (Health::Idle, "idle") };
-        }
+        flow.motion = flow.measure(vitals, rates);
         (flow.health, flow.state) = match problems.is_empty() {
             _ if vitals.is_stuck => (Health::Stuck, "stuck"),
-            true => (flow.motion, flow.state),
-            false => (Health::Troubled, flow.state),
+            true => (flow.motion.health(), flow.motion.word()),
+            false => (Health::Troubled, flow.motion.word()),
         };
         flow
+    }
+
+    fn measure(&self, vitals: &FlowVitals, rates: &mut Rates) -> Motion {
+        let rejected = rates.pace(&[&self.name, "rejected"], traffic(vitals).map(|it| it.rejected).sum());
+        let ends = if self.sinks.is_empty() { &self.channels } else { &self.sinks };
+        // A lag would not tell: it may be half a line.
+        let has_queue = vitals.channels.iter().any(|channel| channel.queued.is_some_and(|events| events > 0));
+        match rejected.per_second {
+            None => Motion::Unmeasured,
+            _ if rejected.is_moving() && !ends.iter().any(|part| part.events.is_moving()) => Motion::Rejecting,
+            _ if self.parts().any(|part| part.events.is_moving()) => Motion::Flowing,
+            _ if has_queue => Motion::HeldUp,
+            _ => Motion::Idle,
+        }
     }
 
     /// Nothing if parts of several kinds have this name.
@@ -90,6 +97,8 @@ impl Flow {
         let parts = self.inlets.iter_mut().flatten().chain(&mut self.channels).chain(&mut self.sinks);
         for part in parts.filter(|part| part.name == name) {
             part.trouble = Some(part.trouble.map_or(trouble, |earlier| earlier.min(trouble)));
+            // It cannot count what it cannot read.
+            part.notes.retain(|note| note != UP_TO_DATE);
         }
     }
 

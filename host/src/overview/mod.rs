@@ -5,6 +5,7 @@
 
 mod flow;
 mod graph;
+mod motion;
 mod partitions;
 mod problem;
 mod rates;
@@ -14,9 +15,10 @@ mod words;
 
 use serde::Serialize;
 
-use crate::vitals::{FlowVitals, Traffic, Vitals};
+use crate::vitals::{self, FlowVitals, Traffic, Vitals};
 pub use flow::{Flow, Guest};
 pub use graph::Part;
+use motion::Motion;
 pub use partitions::Chart;
 pub use problem::Problem;
 pub use rates::{Pace, Rates};
@@ -60,7 +62,7 @@ impl Overview {
         let all = || vitals.flows.iter();
         let read = all().flat_map(|flow| &flow.sources).map(|source| source.traffic.events_in).sum();
         let written = all().flat_map(|flow| &flow.sinks).map(|sink| sink.traffic.events_out).sum();
-        let (health, headline) = verdict(&flows, vitals.problems.len());
+        let (health, headline) = verdict(&flows, &vitals.problems);
         Self {
             agent: vitals.agent.clone(),
             host: vitals.host.clone(),
@@ -84,22 +86,17 @@ fn traffic(flow: &FlowVitals) -> impl Iterator<Item = Traffic> {
     flow.sources.iter().map(|it| it.traffic).chain(guests).chain(rest)
 }
 
-fn verdict(flows: &[Flow], problems: usize) -> (Health, String) {
+fn verdict(flows: &[Flow], problems: &[vitals::Problem]) -> (Health, String) {
     let stuck = flows.iter().filter(|flow| flow.health == Health::Stuck).count();
-    let motion = flows.iter().map(|flow| flow.motion).min().unwrap_or(Health::Idle);
-    let headline = match motion {
-        _ if stuck > 0 && stuck == flows.len() => return (Health::Stuck, "Data is not flowing".to_owned()),
-        _ if stuck > 0 => {
-            let verb = if stuck == 1 { "is" } else { "are" };
-            return (Health::Stuck, format!("{stuck} of {} flows {verb} stuck", flows.len()));
+    let motion = flows.iter().map(|flow| flow.motion).min().unwrap_or(Motion::Idle);
+    match (stuck, problems.len() as u64) {
+        (0, 0) => (motion.health(), motion.headline().to_owned()),
+        (0, problems) => (Health::Troubled, format!("{}, with {}", motion.headline(), count(problems, "problem"))),
+        _ if problems.iter().all(|it| it.is_in_publishing || !it.is_stuck) => {
+            (Health::Stuck, "Files cannot be published".to_owned())
         }
-        Health::Troubled => "Events are held up",
-        Health::Flowing => "Data is flowing",
-        Health::Idle => "No events are arriving",
-        _ => "The agent is running",
-    };
-    match problems {
-        0 => (motion, headline.to_owned()),
-        _ => (Health::Troubled, format!("{headline}, with {}", count(problems as u64, "problem"))),
+        _ if stuck == flows.len() => (Health::Stuck, "Data is not flowing".to_owned()),
+        (1, _) => (Health::Stuck, format!("1 of {} flows is stuck", flows.len())),
+        _ => (Health::Stuck, format!("{stuck} of {} flows are stuck", flows.len())),
     }
 }

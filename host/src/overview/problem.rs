@@ -27,6 +27,7 @@ impl Problem {
         };
         let time = span(problem.seconds as f64);
         let lasting = match &problem.flow {
+            _ if problem.is_in_publishing => format!("For {time}. Readers miss the files that are not published."),
             Some(flow) if problem.is_stuck => format!("For {time}. Nothing gets through {flow}."),
             _ => format!("For {time}."),
         };

@@ -1,5 +1,7 @@
+use std::time::Duration;
+
 use super::*;
-use crate::vitals::{self, FileVitals, PartitionVitals, ProblemKind, SinkVitals, SourceVitals};
+use crate::vitals::{self, FileVitals, PartitionVitals, SinkVitals, SourceVitals};
 
 /// A flow for each count, through which so many events have passed.
 fn reading(uptime_seconds: f64, counts: &[u64]) -> Vitals {
@@ -54,15 +56,23 @@ fn the_headline_says_whether_data_flows_and_a_stuck_flow_comes_first() {
     vitals.flows[1].channels.push(vitals::ChannelVitals { queued: Some(3), ..Default::default() });
     assert_eq!(after(vitals).headline, "Events are held up");
 
+    for (written, headline) in [(5, "Events are rejected, and none is written"), (6, "Data is flowing")] {
+        let mut vitals = reading(2.0, &[9, 5]);
+        (vitals.flows[0].sinks[0].traffic.events_out, vitals.flows[0].sinks[0].traffic.rejected) = (written, 3);
+        assert_eq!(after(vitals).headline, headline);
+    }
+
     let mut vitals = reading(2.0, &[6, 5]);
-    let (flow, part, cause) = (Some("f1".to_owned()), Some("k1".to_owned()), "the disk is full".to_owned());
-    vitals.problems.push(vitals::Problem { kind: ProblemKind::Fault, flow, part, cause, seconds: 7, is_stuck: false });
+    let fault = vitals::Problem::fault(Some("k1"), ("the disk is full".to_owned(), Duration::from_secs(7)), false);
+    vitals.problems.push(vitals::Problem { flow: Some("f1".to_owned()), ..fault });
     assert_eq!(after(vitals.clone()).headline, "Data is flowing, with 1 problem");
     (vitals.flows[1].is_stuck, vitals.problems[0].is_stuck) = (true, true);
-    let overview = after(vitals);
+    let overview = after(vitals.clone());
     assert_eq!([&overview.headline, &overview.flows[0].name], ["1 of 2 flows is stuck", "f1"]);
     assert_eq!(overview.problems[0].title, "The sink k1 is failing");
     assert_eq!(overview.flows[0].sinks[0].trouble, Some(Health::Stuck));
+    vitals.problems[0].is_in_publishing = true;
+    assert_eq!(after(vitals).headline, "Files cannot be published");
 }
 
 #[test]

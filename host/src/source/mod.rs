@@ -187,6 +187,11 @@ pub trait Source: Send {
     /// What keeps it from reading, and for how long it has.
     fn fault(&self) -> Option<(String, Duration)>;
 
+    /// One that does not keep it from reading.
+    fn lesser_fault(&self) -> Option<(String, Duration)> {
+        None
+    }
+
     fn urgency(&self) -> Urgency;
 
     /// What a checkpoint must record for all that has been read so far, by partition.

@@ -62,6 +62,12 @@ impl Store for Local {
         .map_err(StoreError::io("make the folder", folder))
     }
 
+    fn check_writable(&self, folder: &Location) -> Result<()> {
+        let nearest = Path::new(folder.path()).ancestors().find(|path| path.exists()).unwrap_or(Path::new("/"));
+        let allowed = rustix::fs::access(nearest.join("."), rustix::fs::Access::WRITE_OK | rustix::fs::Access::EXEC_OK);
+        allowed.map_err(io::Error::from).map_err(StoreError::io("write to", folder))
+    }
+
     fn rename(&self, from: &Location, to: &Location) -> Result<()> {
         let renamed = match rustix::fs::renameat_with(CWD, from.path(), CWD, to.path(), RenameFlags::NOREPLACE) {
             // Old kernels and some file systems lack the flag. Names never recur, so looking first is enough.
@@ -146,7 +152,7 @@ impl OpenFile for LocalFile {
         let mut sync = || {
             self.file.sync_data()?;
             if self.file.metadata()?.nlink() == 0 {
-                return Err(io::Error::other("something deleted it while it was being written"));
+                return Err(io::Error::new(io::ErrorKind::NotFound, "something deleted it while it was being written"));
             }
             if std::mem::take(&mut self.is_new) { sync_parent(&self.location) } else { Ok(()) }
         };

@@ -74,6 +74,11 @@ pub trait Store: Send + Sync {
     /// Also makes its parents. It may exist already.
     fn make_folder(&self, folder: &Location, access: Access) -> Result<()>;
 
+    /// Fails if the folder could not be made or added to, as far as the store can tell without writing.
+    fn check_writable(&self, _folder: &Location) -> Result<()> {
+        Ok(())
+    }
+
     /// Atomic. Fails if the target exists. A missing source and a missing target folder are both `NotFound`.
     fn rename(&self, from: &Location, to: &Location) -> Result<()>;
 

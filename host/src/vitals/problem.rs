@@ -7,7 +7,15 @@ use super::{Calls, Problem, ProblemKind};
 
 impl Problem {
     pub fn new(kind: ProblemKind, part: Option<&str>, cause: String, lasted: Duration) -> Self {
-        Self { kind, flow: None, part: part.map(str::to_owned), cause, seconds: lasted.as_secs(), is_stuck: false }
+        Self {
+            kind,
+            flow: None,
+            part: part.map(str::to_owned),
+            cause,
+            seconds: lasted.as_secs(),
+            is_stuck: false,
+            is_in_publishing: false,
+        }
     }
 
     pub fn fault(part: Option<&str>, (message, lasted): (String, Duration), is_stuck: bool) -> Self {

@@ -34,6 +34,8 @@ pub struct Problem {
     pub seconds: u64,
     /// Whether it keeps the flow's events from getting through.
     pub is_stuck: bool,
+    /// Events are still written then, but stay out of their readers' sight.
+    pub is_in_publishing: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

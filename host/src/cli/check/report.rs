@@ -103,6 +103,7 @@ pub fn report(flow: &FlowPlan, all: &[FlowPlan], connect_with: Option<&Context>)
 fn connect(stores: &Stores, sink: &PlannedSink) -> Result<String> {
     sink.plan.probe()?;
     let Some(root) = &sink.root else { return Ok("it is ready".to_owned()) };
+    stores.of(root).check_writable(root)?;
     Ok(format!("{root} {}", if stores.of(root).exists(root)? { "exists" } else { "will be made" }))
 }
 

@@ -134,6 +134,10 @@ impl Source for KafkaSource {
         self.audit.fault.ongoing().or_else(|| self.fault.ongoing())
     }
 
+    fn lesser_fault(&self) -> Option<(String, Duration)> {
+        self.session.as_ref()?.commit_fault.ongoing()
+    }
+
     fn urgency(&self) -> Urgency {
         self.session.as_ref().map_or(Urgency::Never, Session::urgency)
     }

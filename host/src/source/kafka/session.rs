@@ -56,7 +56,7 @@ pub struct Session {
     urgency: Urgency,
     pub failed_commits: u64,
     failing_since: Option<Instant>,
-    commit_fault: Fault,
+    pub commit_fault: Fault,
     /// A lasting complaint of the client's.
     pub trouble: Option<String>,
 }

@@ -57,7 +57,7 @@ pub struct PositionFile {
     draft: PathBuf,
     /// Of what is on disk.
     pub checksum: Option<u32>,
-    fault: Fault,
+    pub fault: Fault,
 }
 
 impl PositionFile {

@@ -209,6 +209,10 @@ impl Source for Tail {
         self.watcher.unreadable.ongoing().or(self.turns.failure.ongoing())
     }
 
+    fn lesser_fault(&self) -> Option<(String, Duration)> {
+        self.position_file.fault.ongoing()
+    }
+
     fn urgency(&self) -> Urgency {
         self.watcher.urgency.max(self.position_file.urgency())
     }
