@@ -12,15 +12,18 @@ pub struct Complaints {
     client: Client,
     /// With whether it says more than that a connection is lost.
     best: Mutex<Option<(String, bool)>>,
+    /// Why `kinit` failed. That matters only if the login then fails too.
+    kinit: Mutex<Option<String>>,
 }
 
 impl Complaints {
     pub fn about(client: &Client) -> Self {
-        Self { client: client.clone(), best: Mutex::default() }
+        Self { client: client.clone(), best: Mutex::default(), kinit: Mutex::default() }
     }
 
     pub fn best(&self) -> Option<String> {
-        self.best.lock().as_ref().map(|(message, _)| message.clone())
+        let kinit = self.kinit.lock().as_ref().map(|failure| format!(". {failure}")).unwrap_or_default();
+        self.best.lock().as_ref().map(|(message, _)| format!("{message}{kinit}"))
     }
 
     pub fn cause_of(&self, error: &KafkaError) -> String {
@@ -30,6 +33,7 @@ impl Complaints {
     /// For when Kafka has answered.
     pub fn forget(&self) {
         *self.best.lock() = None;
+        *self.kinit.lock() = None;
     }
 }
 
@@ -39,6 +43,8 @@ impl ClientContext for Complaints {
         tracing::trace!("librdkafka: {facility} {message}");
         if facility == "FAIL" {
             self.error(KafkaError::Global(RDKafkaErrorCode::BrokerTransportFailure), message);
+        } else if let Some(start) = message.find("Kerberos ticket refresh failed") {
+            *self.kinit.lock() = Some(message[start..].to_owned());
         }
     }
 

@@ -6,6 +6,13 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::Client;
 
+const LOGIN_FAILURES: [&str; 4] = [
+    "mechanism handshake failed: Broker:",
+    "SASL authentication error",
+    "SASL authentication failure",
+    "Failed to initialize SASL authentication",
+];
+
 pub fn explain(client: &Client, code: Option<Code>, reason: &str) -> (String, bool) {
     let says = |words: &[&str]| words.iter().any(|word| reason.contains(word));
     let specific = match code {
@@ -13,7 +20,7 @@ pub fn explain(client: &Client, code: Option<Code>, reason: &str) -> (String, bo
             Some(login(client, reason))
         }
         // The client's log has the same reasons with no code, and they may come first.
-        _ if says(&["mechanism handshake failed: Broker:", "SASL authentication error"]) => Some(login(client, reason)),
+        _ if says(&LOGIN_FAILURES) => Some(login(client, reason)),
         Some(Code::SSL) => Some(tls(client, reason)),
         // Under TLS 1.3 a client learns only after the handshake that its certificate was refused.
         _ if says(&[" alert ", "certificate verify failed"]) => Some(tls(client, reason)),

@@ -255,6 +255,7 @@ fn a_reason_from_the_clients_log_is_explained_without_its_code() {
     let cases = [
         ("SSL handshake failed: error:0A000086:SSL routines::certificate verify failed", "ssl.truststore.location"),
         ("SASL authentication error: Authentication failed: Invalid username or password", "user name or the password"),
+        ("Failed to initialize SASL authentication: SASL handshake failed (start (-1))", "user name or the password"),
     ];
     for (reason, cause) in cases {
         let (message, is_specific) =
