@@ -99,6 +99,8 @@ pub struct Flow {
     seats: Vec<Seat>,
     fault: Fault,
     publishing_fault: Fault,
+    /// Why the last round of moves, and of adoptions, did not finish. A rewind mends neither.
+    publishing_failures: Mutex<[Option<String>; 2]>,
     booking_fault: Fault,
     /// For each source, a full channel that holds it back.
     hold_ups: Vec<Fault>,
@@ -123,6 +125,7 @@ impl Flow {
             stores: plan.stores(context),
             fault: Fault::new(&plan.name),
             publishing_fault: Fault::new(&plan.name),
+            publishing_failures: Mutex::default(),
             booking_fault: Fault::minor(&plan.name),
             hold_ups: plan.sources.iter().map(|source| Fault::new(&source.name)).collect(),
             seats: plan.sinks.iter().map(|sink| Seat::new(&sink.name)).collect(),

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
-use parking_lot::Mutex;
 
 use super::Flow;
 use super::retry::retry_pause;
@@ -24,8 +23,6 @@ pub struct Publisher<'a> {
     mover: Bell,
     adopter: Bell,
     bookkeeper: Bell,
-    /// Why the last round of moves, and of adoptions, did not finish.
-    failures: Mutex<[Option<String>; 2]>,
 }
 
 /// Wakes a thread. Rings that it has not heard yet count as one.
@@ -54,14 +51,7 @@ enum Job {
 
 impl<'a> Publisher<'a> {
     pub fn new(flow: &'a Flow, writer: &'a Writer) -> Self {
-        Self {
-            flow,
-            writer,
-            mover: Bell::new(),
-            adopter: Bell::new(),
-            bookkeeper: Bell::new(),
-            failures: Mutex::default(),
-        }
+        Self { flow, writer, mover: Bell::new(), adopter: Bell::new(), bookkeeper: Bell::new() }
     }
 
     pub fn wake(&self) {
@@ -183,7 +173,7 @@ impl<'a> Publisher<'a> {
     /// Returns when the job should next be tried.
     fn report(&self, job: Job, outcome: ledger::Result<()>) -> Instant {
         self.count_losses();
-        let (fault, mut failures) = (&self.flow.publishing_fault, self.failures.lock());
+        let (fault, mut failures) = (&self.flow.publishing_fault, self.flow.publishing_failures.lock());
         failures[job as usize] = outcome.as_ref().err().map(ToString::to_string);
         match failures.iter().flatten().next() {
             Some(failure) => fault.raise(format!("{failure}. The file is safe, and publishing it will be tried again")),
