@@ -18,6 +18,7 @@ mod event;
 mod fault;
 mod flow;
 mod format;
+mod heap;
 mod java_regex;
 mod kafka;
 mod ledger;
@@ -43,6 +44,7 @@ mod vitals;
 mod zone;
 
 fn main() -> std::process::ExitCode {
+    heap::limit_arenas();
     let _failpoints = fail::has_failpoints().then(fail::FailScenario::setup);
     cli::main()
 }

@@ -33,6 +33,7 @@ pub use web::{Web, WebAddress};
 use crate::admin::Identity;
 use crate::fault::Fault;
 use crate::flow::{Estate, Flow, Mode, Tally, Totals};
+use crate::heap::Trimmer;
 use hangs::Hangs;
 use member::Member;
 use reload::Current;
@@ -117,7 +118,7 @@ impl Agent {
 
     /// Returns when every flow has ended. `tick` is called several times a second until then.
     pub fn wait(&self, mut tick: impl FnMut()) -> Result<()> {
-        let mut hangs = Hangs::from_now();
+        let (mut hangs, mut heap) = (Hangs::from_now(), Trimmer::from_now());
         let (mut errors, mut has_said_stopping) = (Vec::new(), false);
         loop {
             if let Some(_no_restart) = self.restarting.try_lock() {
@@ -147,6 +148,7 @@ impl Agent {
                 }
             }
             hangs.look_at(self);
+            heap.tick();
             tick();
             self.bell.1.recv_timeout(TICK).ok();
         }
