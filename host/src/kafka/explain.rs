@@ -128,7 +128,9 @@ fn is_early_hang_up(client: &Client, reason: &str) -> bool {
     let may_want_login =
         client.native.get("sasl.mechanisms").is_none() && millis.parse().is_ok_and(|it: u64| it < 2000);
     let is_early = state.starts_with("SSL_HANDSHAKE") || state.starts_with("APIVERSION_QUERY");
-    reason.contains("Disconnected") && (is_early || (state.starts_with("UP") && may_want_login))
+    // The second if the client was writing at that moment.
+    let has_hung_up = reason.contains("Disconnected") || reason.contains("Broken pipe");
+    has_hung_up && (is_early || (state.starts_with("UP") && may_want_login))
 }
 
 fn check_protocol(client: &Client) -> String {

@@ -239,6 +239,7 @@ fn only_an_early_hang_up_is_blamed_on_the_protocol() {
     let cases = [
         ("Disconnected: SSL connection closed by peer (after 88ms in state SSL_HANDSHAKE)", "security.protocol"),
         ("Disconnected: SSL connection closed by peer (after 6ms in state UP)", "security.protocol"),
+        ("Send failed: error:80000020:system library::Broken pipe (after 1ms in state UP)", "security.protocol"),
         ("Disconnected: SSL connection closed by peer (after 90210ms in state UP)", "kafka.bootstrap.servers"),
         ("Connect to ipv4#127.0.0.1:9092 failed: Connection refused (after 0ms in state CONNECT)", "brokers run"),
     ];
