@@ -11,7 +11,7 @@ const TRIM_EVERY: Duration = Duration::from_secs(5);
 pub fn limit_arenas() {
     #[cfg(target_env = "gnu")]
     if std::env::var_os("MALLOC_ARENA_MAX").is_none() {
-        let arenas = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
+        let arenas = crate::machine::cores().min(8);
         // SAFETY: it takes no pointer, and no other thread is allocating.
         unsafe { libc::mallopt(libc::M_ARENA_MAX, arenas as libc::c_int) };
     }

@@ -1,4 +1,4 @@
-//! This machine's names. Each is looked up once, when first asked for.
+//! This machine's cores, and its names. Each name is looked up once, when first asked for.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::LazyLock;
@@ -13,6 +13,11 @@ static ADDRESS: LazyLock<IpAddr> = LazyLock::new(|| {
 
 static FQDN: LazyLock<String> =
     LazyLock::new(|| dns_lookup::lookup_addr(&ADDRESS).unwrap_or_else(|_| HOSTNAME.clone()));
+
+/// Those that this process may use.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
 
 pub fn hostname() -> &'static str {
     &HOSTNAME

@@ -16,6 +16,7 @@ use super::swap::Kept;
 use super::unfit::Unfit;
 use crate::accounts;
 use crate::config::Invalid;
+use crate::machine::cores;
 use crate::sandbox::{Guest, Instance, MASK, Setup, StartError};
 
 pub struct Version {
@@ -81,7 +82,6 @@ impl Version {
     }
 
     fn new(stage: &Arc<Stage>, guest: Arc<Guest>, module: String, is_stateless: bool, record: Arc<Record>) -> Self {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         Self {
             stage: stage.clone(),
             identity: Arc::new(accounts::Guest::new(&stage.name, guest.module.digest(), &guest.setup.settings)),

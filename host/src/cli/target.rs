@@ -26,8 +26,8 @@ impl Target {
     pub fn connect(&self) -> Result<Client> {
         self.find()?.context(
             "no such agent is running\n  \
-             help: start it with weir run, and let it compile its guests. If it is a service, use sudo; if it runs as another user, become that user; \
-             if it has another home folder, pass its --state-dir",
+             help: start it with weir run, and let it compile its guests. If it is a service, use sudo; \
+             if it runs as another user, become that user; if it has another home folder, pass its --state-dir",
         )
     }
 

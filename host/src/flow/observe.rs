@@ -46,14 +46,18 @@ impl Flow {
     pub fn counters(&self) -> Vec<(String, u64)> {
         let sources = self.sources.iter().flat_map(|source| source.lock().counters());
         let chains = self.plan.sources.iter().flat_map(|source| source.chain.counters());
-        let sinks = self.plan.sinks.iter().flat_map(|sink| sink.plan.counters());
+        let sinks = (0..self.plan.sinks.len()).flat_map(|sink| self.sink_counters(sink));
         let selectors = self.plan.sources.iter().zip(&self.meters.sources);
         let selectors = selectors.map(|(source, meter)| (format!("{}.unrouted", source.name), meter.unrouted.get()));
         let channels = self.plan.channels.iter().zip(&self.meters.channels);
         let channels = channels.map(|(channel, meter)| (format!("{}.missed", channel.name), meter.missed.get()));
-        let losses = self.plan.sinks.iter().zip(&self.meters.sinks);
-        let losses = losses.map(|(sink, meter)| (format!("{}.lost-events", sink.name), meter.lost.get()));
-        let all = sources.chain(chains).chain(selectors).chain(channels).chain(sinks).chain(losses);
-        all.filter(|(_, count)| *count > 0).collect()
+        sources.chain(chains).chain(selectors).chain(channels).chain(sinks).filter(|(_, count)| *count > 0).collect()
+    }
+
+    pub(super) fn sink_counters(&self, index: usize) -> Vec<(String, u64)> {
+        let (sink, lost) = (&self.plan.sinks[index], self.meters.sinks[index].lost.get());
+        let mut counters = sink.plan.counters();
+        counters.extend((lost > 0).then(|| (format!("{}.lost-events", sink.name), lost)));
+        counters
     }
 }

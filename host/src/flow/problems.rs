@@ -1,7 +1,5 @@
 //! What is wrong with a flow now, and whether it keeps events from getting through.
 
-use std::time::Instant;
-
 use super::Flow;
 use crate::vitals::{HUNG_AFTER, Problem};
 
@@ -49,14 +47,13 @@ impl Flow {
     fn of_source(&self, index: usize) -> [Option<Problem>; 5] {
         let (name, instruments) = (Some(self.plan.sources[index].name.as_str()), &self.instruments.sources[index]);
         let answer = instruments.answer.lock().clone();
-        let until_now = |at: Instant| move |(message, lasted)| (message, lasted + at.elapsed());
-        let faults = answer.map(|it| [it.fault, it.lesser_fault].map(|fault| fault.map(until_now(it.at))));
-        let [fault, lesser_fault] = faults.unwrap_or_default();
+        let (fault, lesser_fault, age) =
+            answer.map(|it| (it.fault, it.lesser_fault, it.at.elapsed())).unwrap_or_default();
         // It may fail on one file, and go on with others.
         let is_silent = instruments.last_read.lock().is_none_or(|read| read.elapsed() >= HUNG_AFTER);
         [
-            fault.map(|fault| Problem::fault(name, fault, is_silent)),
-            lesser_fault.map(|fault| Problem::fault(name, fault, !STUCK)),
+            fault.map(|(message, lasted)| Problem::fault(name, (message, lasted + age), is_silent)),
+            lesser_fault.map(|(message, lasted)| Problem::fault(name, (message, lasted + age), !STUCK)),
             self.hold_ups[index].ongoing().map(|fault| Problem::fault(name, fault, STUCK)),
             Problem::hang(name, &instruments.reading, "a call to read has no answer"),
             Problem::hang(name, &instruments.intercepting, "its interceptors have not finished a batch"),

@@ -165,7 +165,6 @@ impl<'a> Publisher<'a> {
         for (table, events) in self.writer.take_losses() {
             if let Some(sink) = self.flow.plan.sinks.iter().position(|sink| sink.root.as_ref() == Some(&table)) {
                 self.flow.meters.sinks[sink].lost.add(events);
-                self.flow.instruments.sinks[sink].total.counters.add("lost-events", events);
             }
         }
     }

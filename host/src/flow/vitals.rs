@@ -35,8 +35,8 @@ impl Flow {
     }
 
     fn follow_counters_of_sinks(&self) {
-        for (sink, instruments) in self.plan.sinks.iter().zip(&self.instruments.sinks) {
-            instruments.total.counters.follow(&sink.plan.counters());
+        for (sink, instruments) in self.instruments.sinks.iter().enumerate() {
+            instruments.total.counters.follow(&self.sink_counters(sink));
         }
     }
 

@@ -77,7 +77,7 @@ impl Listener {
     {
         let sockets = self.addresses.iter().map(Address::bind_tcp).collect::<Result<Vec<_>>>()?;
         let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(thread::available_parallelism().map_or(1, |cores| cores.get().min(4)))
+            .worker_threads(crate::machine::cores().min(4))
             .max_blocking_threads(self.limits.connections + 1)
             .thread_name("listener")
             .enable_all()

@@ -2,9 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::num::NonZero;
 use std::sync::LazyLock;
-use std::thread;
 
 use bytes::Bytes;
 use crossbeam_channel::Receiver;
@@ -15,8 +13,7 @@ use crate::format::Frame;
 /// More would outrun the one thread that a sink writes with.
 const MOST_THREADS: usize = 8;
 
-static THREADS: LazyLock<usize> =
-    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS));
+static THREADS: LazyLock<usize> = LazyLock::new(|| crate::machine::cores().min(MOST_THREADS));
 
 /// Not rayon's own pool, which compiles guests. A panic is noticed by the file that waits for the frame.
 static POOL: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> = LazyLock::new(|| {
