@@ -42,6 +42,7 @@ impl Writer {
             }
         })?;
 
+        self.outlast_terms(refuges.iter().map(|(_, refuge)| refuge));
         let ready = abandoned().into_iter().filter(|(id, file)| file.trail.last() == Some(&self.refuge(id, file)));
         let mut finished = Vec::new();
         for (id, result) in in_parallel(ready, |(id, file)| (id, self.finish(&file))) {

@@ -10,6 +10,7 @@ mod adopt;
 mod agenda;
 mod booking;
 mod clean_up;
+mod handover;
 mod head;
 mod health;
 #[cfg(test)]

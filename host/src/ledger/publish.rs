@@ -61,7 +61,7 @@ impl Writer {
 
     fn is_missing(&self, file: &FileRecord) -> Result<bool> {
         let is_published = self.store(&file.published).exists(&file.published)?;
-        Ok(!is_published && self.current_head()?.snapshot.writers.contains_key(&self.id))
+        Ok(!is_published && self.is_live()?)
     }
 
     fn count_own_files(&self, is_wanted: impl Fn(&FileId, &FileRecord) -> bool) -> usize {

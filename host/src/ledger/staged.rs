@@ -117,6 +117,7 @@ impl StagedFile {
 
     fn take_file(&mut self) -> Result<Box<dyn OpenFile>> {
         let staged = &self.record.trail[0];
+        self.writer.renew_term(staged)?;
         match self.file.take() {
             Some(file) => Ok(file),
             None => Ok(self.writer.store(staged).create(staged, self.record.access)?),

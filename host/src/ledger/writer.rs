@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::booking::Bookings;
+use super::handover::Term;
 use super::head::{Head, Ledger};
 use super::snapshot::{FileId, FileRecord, Member, Snapshot, Update, WriterId, random_name};
 use super::{LedgerError, News, Result};
@@ -74,6 +75,7 @@ pub struct Writer {
     pub(super) bookings: Mutex<Bookings>,
     files_begun: AtomicU64,
     patience: Duration,
+    pub(super) term: Option<Term>,
     /// Each writer's count of commits, and since when it has been seen to stand there.
     heartbeats: Mutex<HashMap<WriterId, (u64, Instant)>>,
 }
@@ -106,6 +108,7 @@ impl Writer {
                     bookings: Mutex::default(),
                     files_begun: AtomicU64::new(0),
                     patience: enrolment.patience.unwrap_or(Duration::MAX),
+                    term: enrolment.patience.map(|_| Term::default()),
                     heartbeats: Mutex::default(),
                 });
             }
@@ -222,6 +225,10 @@ impl Writer {
     pub(super) fn current_head(&self) -> Result<Head> {
         let known = self.head.lock().clone();
         self.ledger.read(Some(&known))
+    }
+
+    pub(super) fn is_live(&self) -> Result<bool> {
+        Ok(self.current_head()?.snapshot.writers.contains_key(&self.id))
     }
 
     pub(super) fn store(&self, location: &Location) -> &dyn Store {

@@ -159,7 +159,8 @@ impl Store for Hdfs {
         while !self.call("recover the lease of", file, async |client| client.recover_lease(file.path()).await)? {
             if started.elapsed() > self.call_timeout {
                 let cause = "the NameNode has not closed it yet, which needs a DataNode that holds its last block";
-                return Err(StoreError::new(Kind::Other, "recover the lease of", file, cause));
+                let help = "start such a DataNode, or restart one that logs \"Block length mismatch\"";
+                return Err(StoreError::new(Kind::Other, "recover the lease of", file, cause).with_help(help));
             }
             std::thread::sleep(pauses.next().unwrap_or_default());
         }

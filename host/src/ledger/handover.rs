@@ -1,0 +1,82 @@
+//! Keeps an evicted writer off its HDFS files while its heir recovers their leases.
+//!
+//! The ledger does not need this, but HDFS does. A recovery interrupts the DataNode's thread, and one that was in the
+//! middle of a packet leaves a replica that cannot be recovered until that DataNode restarts.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::{LedgerError, Result, Writer};
+use crate::store::Location;
+
+/// How long a writer goes on writing after it has seen itself live.
+const TERM: Duration = Duration::from_secs(1);
+
+/// Only the writers of a shared ledger have one, since no other is evicted while it runs.
+#[derive(Default)]
+pub(super) struct Term {
+    began: Mutex<Option<Instant>>,
+}
+
+impl Writer {
+    /// Fails if this writer was evicted a term ago or more.
+    pub(super) fn renew_term(&self, file: &Location) -> Result<()> {
+        let Some(term) = self.term_for(file) else { return Ok(()) };
+        let mut began = term.began.lock();
+        if began.is_none_or(|began| began.elapsed() >= TERM) {
+            let asked = Instant::now();
+            if !self.is_live()? {
+                return Err(LedgerError::Evicted);
+            }
+            *began = Some(asked);
+        }
+        Ok(())
+    }
+
+    /// Waits until the evicted writers of these files have stopped writing to them.
+    pub(super) fn outlast_terms<'a>(&self, mut files: impl Iterator<Item = &'a Location>) {
+        if files.any(|file| self.term_for(file).is_some()) {
+            std::thread::sleep(TERM);
+        }
+    }
+
+    fn term_for(&self, file: &Location) -> Option<&Term> {
+        self.term.as_ref().filter(|_| !file.is_local())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::ledger::{Checkpoint, Enrolment, Ledger, Names, StagedFile};
+    use crate::store::Access;
+
+    #[test]
+    fn an_evicted_writer_has_stopped_writing_when_its_heir_takes_the_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = Location::new("hdfs://namenode", folder.path().to_str().unwrap());
+        let ledger = Ledger::local(root.join("ledger"));
+        ledger.create_if_missing().unwrap();
+        let register = |agent| {
+            let enrolment = Enrolment { agent, patience: Some(Duration::MAX), roots: std::slice::from_ref(&root) };
+            Arc::new(Writer::register(&ledger, &enrolment).unwrap())
+        };
+        let first = register("first");
+        first.prepare_staging(&root).unwrap();
+        let names = Names { number: first.next_file_number(), in_use: root.join("a.tmp"), published: root.join("a") };
+        let mut file = StagedFile::new(&first, &root, names, Access::Everyone);
+        file.write("committed\n".into()).unwrap();
+        let mut checkpoint = Checkpoint::default();
+        checkpoint.files.extend(file.sync().unwrap());
+        first.commit(&checkpoint).unwrap();
+
+        let heir = register("heir");
+        heir.evict_peers().unwrap();
+        heir.adopt_abandoned_files().unwrap();
+        assert!(matches!(file.write("too late\n".into()), Err(LedgerError::Evicted)));
+        assert!(matches!(file.close(), Err(LedgerError::Evicted)));
+    }
+}
