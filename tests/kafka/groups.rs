@@ -114,6 +114,59 @@ fn an_agent_that_gets_no_partition_stands_by() {
     job.verify();
 }
 
+/// Starts a drain, and a member that reads nothing, as does one that dies while it joins. Returns when it has a share.
+fn drain_beside_an_idle_member(topic: &Topic, job: &Job) -> (Process, BaseConsumer) {
+    let member: BaseConsumer = Kafka::shared()
+        .client()
+        .set("group.id", &topic.group)
+        .set("enable.auto.commit", "false")
+        .set("heartbeat.interval.ms", "200")
+        .create()
+        .unwrap();
+    member.subscribe(&[&topic.name]).unwrap();
+    let share = || {
+        member.poll(Duration::ZERO);
+        member.assignment().unwrap().count()
+    };
+    wait_until("the member to join", || share() == 4);
+    let mut drain = Process::spawn(&mut job.command(&["run", "--drain"]));
+    drain.wait_until("the group to be shared", || share() == 2);
+    (drain, member)
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn a_drain_waits_for_the_partitions_of_a_member_that_turns_out_to_be_gone() {
+    let (topic, mut job) = topic_and_job(4, Store::Local);
+    job.consumer("session.timeout.ms", "300000");
+    let written = topic.add(400);
+    let (mut drain, member) = drain_beside_an_idle_member(&topic, &job);
+    drain.wait_for_log("waits up to 10m to see if the members that have");
+    drop(member);
+    assert_eq!(drain.wait().expect_code(0).logged_at("WARN"), [""; 0]);
+    job.assert_exact_and_accounted(written);
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn a_drain_names_the_partitions_that_it_leaves_to_a_live_member() {
+    let (topic, job) = topic_and_job(4, Store::Local);
+    let written = topic.add(400);
+    let (mut drain, member) = drain_beside_an_idle_member(&topic, &job);
+    // A consumer cannot be dropped while a list of its partitions lives.
+    let share = member.assignment().unwrap().to_topic_map();
+    let mut names = Vec::from_iter(share.keys().map(|(topic, number)| format!("{topic}-{number}")));
+    names.sort();
+    wait_until("the drain to end", || {
+        member.poll(Duration::ZERO);
+        drain.has_exited()
+    });
+    assert_mentions(&drain.wait().expect_code(0).log, &[&format!("this drain leaves {} to other", names.join(", "))]);
+    drop(member);
+    job.drain();
+    job.assert_exact_and_accounted(written);
+}
+
 #[test]
 #[ignore = "needs Java"]
 fn unrelated_flows_can_share_the_group_flume() {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::audit::Audit;
+use super::goal::Goal;
 use super::positions::Setting;
 use super::session::Session;
 use super::{Cluster, Ends, Kafka, Offsets, Stamp};
@@ -25,8 +26,8 @@ pub struct KafkaSource {
     audit: Audit,
     at_start: Option<Offsets>,
     inherited: Offsets,
-    /// Where a drain ends, once that is known.
-    goal: Option<Offsets>,
+    /// Of a drain, once it is known.
+    goal: Option<Goal>,
     session: Option<Session>,
     fault: Fault,
     lost_offsets: u64,
@@ -52,6 +53,14 @@ impl KafkaSource {
             failed_commits: 0,
         })
     }
+
+    fn end_of_drain(&mut self) -> Option<Reading> {
+        let (goal, session, name) = (self.goal.as_mut()?, self.session.as_ref()?, &self.plan.name);
+        let is_over =
+            session.has_reached(&goal.ends) && goal.is_met_by(name, &session.offsets(), session.has_had_share_for());
+        let failure = self.audit.findings.lock().missing_at_seal.as_ref().map(|missing| format!("{name}: {missing}"));
+        is_over.then_some(Reading::End { failure })
+    }
 }
 
 impl Source for KafkaSource {
@@ -74,8 +83,8 @@ impl Source for KafkaSource {
         let Some(at_start) = &self.at_start else { return Ok(Reading::Idle(PAUSE)) };
         if self.purpose == Purpose::Drain && self.goal.is_none() {
             // A channel is never full, so its exit can wait until all has entered.
-            let Some(goal) = &findings.at_seal else { return Ok(Reading::Idle(PAUSE)) };
-            self.goal = Some(goal.clone());
+            let Some(ends) = &findings.at_seal else { return Ok(Reading::Idle(PAUSE)) };
+            self.goal = Some(Goal::new(&self.plan, ends.clone())?);
         }
         let (topics, topic_ids) = (findings.topics.clone(), findings.topic_ids.clone());
         drop(findings);
@@ -90,7 +99,7 @@ impl Source for KafkaSource {
             at_start,
             inherited: &self.inherited,
             recorded: &self.recorded,
-            goal: self.goal.as_ref(),
+            goal: self.goal.as_ref().map(|goal| &goal.ends),
             lost_offsets: &mut self.lost_offsets,
         };
         session.note_topic_ids(&topic_ids);
@@ -101,13 +110,7 @@ impl Source for KafkaSource {
         }
         Ok(match reading {
             Ok(Some(reading)) => reading,
-            Ok(None) if self.goal.as_ref().is_some_and(|goal| session.has_reached(goal)) => {
-                match audit.findings.lock().missing_at_seal.clone() {
-                    None => Reading::End { failure: None },
-                    Some(missing) => Reading::End { failure: Some(format!("{}: {missing}", self.plan.name)) },
-                }
-            }
-            Ok(None) => Reading::Idle(PAUSE),
+            Ok(None) => self.end_of_drain().unwrap_or(Reading::Idle(PAUSE)),
             // What has been read so far is still checkpointed and published.
             Err(error) if error.is::<Hopeless>() => Reading::End { failure: Some(error.to_string()) },
             Err(error) => return Err(error).context(self.plan.name.clone()),
@@ -151,7 +154,10 @@ impl Source for KafkaSource {
     }
 
     fn drain_goal(&self) -> Option<Ends> {
-        Some(Ends { offsets: self.goal.clone()?, topic_ids: self.audit.findings.lock().topic_ids.clone() })
+        Some(Ends {
+            offsets: self.goal.as_ref()?.ends.clone(),
+            topic_ids: self.audit.findings.lock().topic_ids.clone(),
+        })
     }
 
     fn backlog(&self) -> u64 {

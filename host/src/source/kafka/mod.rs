@@ -10,6 +10,7 @@ mod cluster;
 mod committer;
 mod consumer;
 mod ends;
+mod goal;
 mod keys;
 mod member;
 mod positions;

@@ -46,7 +46,8 @@ pub struct Session {
     topics: Vec<String>,
     topic_ids: TopicIds,
     phase: Phase,
-    has_been_assigned: bool,
+    /// When it last got partitions, unless it has had to give some back since.
+    assigned: Option<Instant>,
     owned: Positions,
     /// The checkpoint under way has these offsets, and the flag says that it ends the phase.
     pending: Option<(Offsets, bool)>,
@@ -72,7 +73,7 @@ impl Session {
             topics: Vec::new(),
             topic_ids: TopicIds::new(),
             phase: Phase::Reading,
-            has_been_assigned: false,
+            assigned: None,
             owned: Positions::new(),
             pending: None,
             checkpointed: Offsets::new(),
@@ -112,8 +113,12 @@ impl Session {
         let is_done = |(partition, position): (&Partition, &Position)| {
             position.adopted.is_none() && ends.get(partition).is_none_or(|&end| position.next >= end)
         };
-        let is_settled = self.has_been_assigned && matches!(self.phase, Phase::Reading);
+        let is_settled = self.assigned.is_some() && matches!(self.phase, Phase::Reading);
         ends.is_empty() || (is_settled && self.owned.iter().all(is_done))
+    }
+
+    pub fn has_had_share_for(&self) -> Duration {
+        self.assigned.map(|assigned| assigned.elapsed()).unwrap_or_default()
     }
 
     /// `None` when there is nothing to read now.
@@ -125,8 +130,7 @@ impl Session {
             (Phase::Claimed(positions), _) => self.take_on(positions.clone(), setting),
             (_, Some(Rebalance::Assign(partitions))) => self.claim(&partitions, setting),
             (_, Some(Rebalance::Revoke(partitions))) => {
-                (self.phase, self.urgency, self.has_been_assigned) =
-                    (Phase::Releasing(partitions), Urgency::Now, false);
+                (self.phase, self.urgency, self.assigned) = (Phase::Releasing(partitions), Urgency::Now, None);
                 Ok(())
             }
             (Phase::Astray, None) => self.find_the_way_back(setting),
@@ -175,7 +179,7 @@ impl Session {
         self.owned.extend(positions);
         // The next checkpoint puts the ledger's name on these partitions in Kafka.
         self.urgency = self.urgency.max(Urgency::Soon);
-        (self.phase, self.has_been_assigned, self.trouble) = (Phase::Reading, true, None);
+        (self.phase, self.assigned, self.trouble) = (Phase::Reading, Some(Instant::now()), None);
         Ok(())
     }
 

@@ -1,0 +1,40 @@
+//! Where a drain ends, and what it does about the partitions that the group has given to others.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{Kafka, Offsets};
+
+pub struct Goal {
+    pub ends: Offsets,
+    /// An agent that dies while it joins is given partitions all the same. By this time Kafka has taken them back.
+    patience: Duration,
+    has_waited: bool,
+}
+
+impl Goal {
+    pub fn new(plan: &Kafka, ends: Offsets) -> Result<Self> {
+        let session_timeout = plan.client.config()?.create_native_config()?.get("session.timeout.ms")?.parse()?;
+        Ok(Self { ends, patience: Duration::from_millis(session_timeout) * 2, has_waited: false })
+    }
+
+    /// Whether a drain may end that has read its share, which it has had for this long.
+    pub fn is_met_by(&mut self, source: &str, share: &Offsets, had_for: Duration) -> bool {
+        let others = Vec::from_iter(self.ends.keys().filter(|partition| !share.contains_key(partition)));
+        if others.is_empty() {
+            return true;
+        }
+        let names = || Vec::from_iter(others.iter().map(ToString::to_string)).join(", ");
+        if had_for >= self.patience {
+            let help = "to drain every partition here, stop those first";
+            tracing::warn!("{source}: this drain leaves {} to other members of the group (help: {help})", names());
+            return true;
+        }
+        if !std::mem::replace(&mut self.has_waited, true) {
+            let wait = humantime::format_duration(self.patience);
+            tracing::info!("{source}: waits up to {wait} to see if the members that have {} are alive", names());
+        }
+        false
+    }
+}
