@@ -106,10 +106,14 @@ fn a_position_file_that_cannot_be_saved_is_a_problem_but_no_stall() {
 }
 
 #[test]
-fn a_source_that_cannot_read_counts_an_error() {
+fn a_source_that_cannot_read_counts_an_error_and_claims_no_lag() {
     let mut job = Job::plain(Store::Local);
     job.follow("missing/.*log");
-    Watched::start(job.command(&["run"])).wait_for("errors_total", "r1", 1.0);
+    let mut watched = Watched::start(job.command(&["run"]));
+    watched.wait_for("errors_total", "r1", 1.0);
+    assert!(!watched.scrape().contains("weir_lag_bytes"));
+    fs::create_dir(job.log("missing").path).unwrap();
+    watched.wait_for("lag_bytes", "r1", 0.0);
 }
 
 #[test]

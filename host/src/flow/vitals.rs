@@ -11,7 +11,7 @@ impl Flow {
         // The ends of a durable channel are shown as that channel.
         let sources = (0..self.plan.sources.len()).filter(|_| self.plan.exit().is_none());
         let sinks = (0..self.plan.sinks.len()).filter(|&sink| self.plan.channel_of(sink).role != Role::Entrance);
-        let vitals = FlowVitals {
+        let mut vitals = FlowVitals {
             name: self.plan.name.clone(),
             is_stuck: problems.iter().any(|problem| problem.is_stuck),
             rewinds: instruments.total.rewinds.get(),
@@ -23,6 +23,12 @@ impl Flow {
             channels: (0..self.plan.channels.len()).map(|channel| self.channel_vitals(channel)).collect(),
             sinks: sinks.map(|sink| self.sink_vitals(sink)).collect(),
         };
+        // A part in trouble cannot count what it cannot read, so its 0 says nothing.
+        let is_blamed = |name: &String| problems.iter().any(|it| it.is_stuck && it.part.as_ref() == Some(name));
+        let of_sources = vitals.sources.iter_mut().map(|source| (&source.name, &mut source.lag));
+        for (name, lag) in of_sources.chain(vitals.channels.iter_mut().map(|it| (&it.name, &mut it.lag))) {
+            lag.take_if(|lag| lag.amount == 0 && is_blamed(name));
+        }
         (vitals, problems)
     }
 

@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use serde::Serialize;
 
-use super::graph::{Surveyor, UP_TO_DATE};
+use super::graph::Surveyor;
 use super::words::{count, counters, file_name, short_digest, span};
 use super::{Chart, Health, Motion, Part, Rates, traffic};
 use crate::vitals::{FlowVitals, InterceptorVitals, Problem, SwapVitals};
@@ -97,8 +97,6 @@ impl Flow {
         let parts = self.inlets.iter_mut().flatten().chain(&mut self.channels).chain(&mut self.sinks);
         for part in parts.filter(|part| part.name == name) {
             part.trouble = Some(part.trouble.map_or(trouble, |earlier| earlier.min(trouble)));
-            // It cannot count what it cannot read.
-            part.notes.retain(|note| note != UP_TO_DATE);
         }
     }
 

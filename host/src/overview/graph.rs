@@ -7,7 +7,6 @@ use super::words::{count, counters, file_name, span, unless_none};
 use super::{Health, Pace, Rates};
 use crate::vitals::{ChannelRole, ChannelVitals, InterceptorVitals, Lag, LagUnit, SinkVitals, SourceVitals, Traffic};
 
-pub(super) const UP_TO_DATE: &str = "up to date";
 /// Below this share of Kafka's retention, a lag is no news.
 const NOTABLE_RETENTION: f64 = 0.5;
 
@@ -109,7 +108,7 @@ impl Surveyor<'_> {
 
 fn lag_notes(lag: &Lag) -> Vec<String> {
     let behind = match lag.unit {
-        _ if lag.amount == 0 => return vec![UP_TO_DATE.to_owned()],
+        _ if lag.amount == 0 => return vec!["up to date".to_owned()],
         LagUnit::Events => count(lag.amount, "event"),
         LagUnit::Bytes => ByteSize(lag.amount).to_string(),
     };
