@@ -75,10 +75,10 @@ pub fn run_and_tell(arguments: &Arguments, tell: &dyn Fn(SocketAddr)) -> Result<
     let hangup = (!arguments.drain).then(note_hangups).transpose()?;
     let files = arguments.configuration.files.iter().filter(|_| !arguments.no_reload_conf);
     let files = WatchedFiles::new(files.map(PathBuf::as_path));
-    let (loaded, state) = claim(&arguments.configuration)?;
+    let claim = Claim::on(&arguments.configuration)?;
     let web = arguments.http.as_ref().map(Web::listen).transpose()?;
     fail::fail_point!("before-compiling");
-    let planned = loaded.plan(state.as_ref().map(|state| state.folder.as_path()))?;
+    let (planned, state) = claim.plan()?;
     planned.log_problems();
     planned.verdict(arguments.skip_broken)?;
     for sink in planned.flows.iter().flat_map(|flow| &flow.sinks) {
@@ -112,17 +112,24 @@ pub fn run_and_tell(arguments: &Arguments, tell: &dyn Fn(SocketAddr)) -> Result<
     outcome.and(Ok(printed?))
 }
 
-/// There is no state if the files define no agent.
-pub fn prepare(configuration: &Configuration) -> Result<(Planned, Option<State>)> {
-    let (loaded, state) = claim(configuration)?;
-    Ok((loaded.plan(state.as_ref().map(|state| state.folder.as_path()))?, state))
+/// A configuration whose state folder is taken, and whose guests are not compiled yet.
+pub struct Claim {
+    loaded: Loaded,
+    /// There is none if the files define no agent.
+    state: Option<State>,
 }
 
-fn claim(configuration: &Configuration) -> Result<(Loaded, Option<State>)> {
-    let loaded = configuration.load()?;
-    let state =
-        loaded.agent.as_ref().map(|agent| State::take(&configuration.state_folder(&agent.name)?)).transpose()?;
-    Ok((loaded, state))
+impl Claim {
+    pub fn on(configuration: &Configuration) -> Result<Self> {
+        let loaded = configuration.load()?;
+        let state =
+            loaded.agent.as_ref().map(|agent| State::take(&configuration.state_folder(&agent.name)?)).transpose()?;
+        Ok(Self { loaded, state })
+    }
+
+    pub fn plan(self) -> Result<(Planned, Option<State>)> {
+        Ok((self.loaded.plan(self.state.as_ref().map(|state| state.folder.as_path()))?, self.state))
+    }
 }
 
 /// The summary counts what was committed, even if the outcome is an error.

@@ -35,7 +35,7 @@ impl Flow {
     pub(super) fn give_up_on(&self, fault: &Fault) -> Result<()> {
         match (self.mode, fault.ongoing()) {
             (Mode::Drain { give_up_after }, Some((_, lasted))) if lasted >= give_up_after => bail!(
-                "gave up after {} (--give-up-after). Nothing is lost: the next run goes on from the last checkpoint",
+                "gave up after {} (--give-up-after). The next run goes on from the last checkpoint",
                 humantime::format_duration(give_up_after)
             ),
             _ => Ok(()),

@@ -15,7 +15,7 @@ use indicatif::HumanCount;
 use serde_json::json;
 
 use super::load::Configuration;
-use super::run::{Summary, prepare, run_flows};
+use super::run::{Claim, Summary, run_flows};
 use crate::agent::stop_on_signals;
 use crate::flow::Mode;
 
@@ -51,7 +51,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let stop = stop_on_signals()?;
     let file = set_up(arguments.events)?;
     let state_dir = Some(folder.join("state"));
-    let (planned, state) = prepare(&Configuration { state_dir, ..Configuration::of_file(file.clone()) })?;
+    let (planned, state) = Claim::on(&Configuration { state_dir, ..Configuration::of_file(file.clone()) })?.plan()?;
     planned.log_problems();
     planned.verdict(false)?;
     let (summary, outcome) =

@@ -155,7 +155,7 @@ impl HadoopConf {
     fn host(&self, scheme: &str, authority: &str) -> Result<String, Invalid> {
         // Hadoop ignores a user in a URL, and a port after a name service.
         let (host, port) = host_and_port(authority);
-        let authority = port.map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
+        let authority = without_user(authority);
         match port {
             _ if authority.contains("${") => Err(Invalid::new(
                 format!("nothing gives a value to the ${{…}} in {authority}"),
@@ -165,7 +165,7 @@ impl HadoopConf {
                 Err(Invalid::new(format!("{port:?} is not a port"), "write hdfs://namenode:8020/…"))
             }
             _ if scheme == "viewfs" || !self.namenodes(host).is_empty() => Ok(host.to_owned()),
-            Some(_) => Ok(authority),
+            Some(_) => Ok(authority.to_owned()),
             None => Ok(format!("{host}:{DEFAULT_PORT}")),
         }
     }
@@ -228,9 +228,13 @@ fn system_user() -> String {
     named.unwrap_or_else(|| rustix::process::geteuid().as_raw().to_string())
 }
 
+fn without_user(authority: &str) -> &str {
+    authority.rsplit('@').next().unwrap_or_default()
+}
+
 /// Of `[user@]host[:port]`, where the host may be an IPv6 address in brackets.
 fn host_and_port(authority: &str) -> (&str, Option<&str>) {
-    let address = authority.rsplit('@').next().unwrap_or_default();
+    let address = without_user(authority);
     let with_port = address.rsplit_once(':').filter(|(_, port)| !port.ends_with(']'));
     with_port.map_or((address, None), |(host, port)| (host, Some(port)))
 }
