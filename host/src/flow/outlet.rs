@@ -17,7 +17,7 @@ use super::{Flow, TICK, Tally};
 use crate::accounts::Lineage;
 use crate::dead_letters::DeadLetters;
 use crate::event::{Batch, DeadLetter};
-use crate::ledger::{FileId, FileRecord, Writer};
+use crate::ledger::{FileId, FileRecord, LedgerError, Writer};
 use crate::sink::Sink;
 use crate::store::Location;
 use crate::turnstile::Cancelled;
@@ -153,6 +153,10 @@ impl<'a> Outlet<'a> {
 
     fn call<T>(&mut self, call: impl FnOnce(&mut dyn Sink) -> Result<T>) -> Result<T> {
         call(&mut *self.sink).or_else(|error| {
+            // That is not the sink's fault.
+            if matches!(error.downcast_ref(), Some(LedgerError::Evicted)) {
+                return Err(error);
+            }
             self.meter.failures.add(1);
             self.instruments.total.traffic.errors.add(1);
             // One that gave up because the attempt was over has not failed for good.

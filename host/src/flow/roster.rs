@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::schedule::Schedule;
 use super::{Flow, PlannedChannel, TICK};
 use crate::fault::Fault;
-use crate::ledger::{LedgerError, Urgency, Writer};
+use crate::ledger::{Urgency, Writer};
 use crate::sink::Patience;
 use crate::store::in_parallel;
 use crate::turnstile::Cancelled;
@@ -110,8 +110,7 @@ impl Flow {
 
     /// Returns false if the flow cannot do without it.
     pub(super) fn leave_out(&self, sink: usize, error: &anyhow::Error) -> bool {
-        // An eviction is not the sink's fault.
-        if !self.can_spare(sink) || matches!(error.downcast_ref(), Some(LedgerError::Evicted)) {
+        if !self.can_spare(sink) {
             return false;
         }
         let channel = &self.plan.channel_of(sink).name;

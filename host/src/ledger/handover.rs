@@ -20,24 +20,23 @@ pub(super) struct Term {
 }
 
 impl Writer {
-    /// Fails if this writer was evicted a term ago or more.
+    /// Fails if this writer was evicted a term ago or more. A ledger that cannot be read is left to the next commit.
     pub(super) fn renew_term(&self, file: &Location) -> Result<()> {
         let Some(term) = self.term_for(file) else { return Ok(()) };
         let mut began = term.began.lock();
         if began.is_none_or(|began| began.elapsed() >= TERM) {
-            let asked = Instant::now();
-            if !self.is_live()? {
+            if self.is_live().is_ok_and(|is_live| !is_live) {
                 return Err(LedgerError::Evicted);
             }
-            *began = Some(asked);
+            *began = Some(Instant::now());
         }
         Ok(())
     }
 
-    /// Waits until the evicted writers of these files have stopped writing to them.
+    /// Waits out the terms of these files' evicted writers, and as long again for their last writes to end.
     pub(super) fn outlast_terms<'a>(&self, mut files: impl Iterator<Item = &'a Location>) {
         if files.any(|file| self.term_for(file).is_some()) {
-            std::thread::sleep(TERM);
+            std::thread::sleep(TERM * 2);
         }
     }
 
