@@ -41,7 +41,7 @@ fn a_crash_at_any_step_of_a_commit_loses_and_repeats_nothing() {
 #[ignore = "needs Java"]
 fn a_crash_while_finishing_a_dead_agents_gzip_files_leaves_each_whole() {
     let (topic, mut job) = topic_and_job(4, Store::hdfs());
-    job.config.sink("fileType", "CompressedStream").sink("codeC", "gzip").source("ledger.evictAfter", "8s");
+    job.config.sink("fileType", "CompressedStream").sink("codeC", "gzip");
     let flood = topic.keep_adding();
     for step in ["adopt-after-move", "adopt-after-copy"] {
         // This leaves open files that are longer than the ledger says.
@@ -115,8 +115,8 @@ fn freeze_and_wake(store: Store) {
         topic.wait_until_read(&mut frozen);
         thread::sleep(Duration::from_millis(random.u64(..400)));
         frozen.signal(Signal::STOP);
-        // Twice, so that it passes what was added after the freeze.
-        topic.wait_until_read(&mut other);
+        // Only the other can read these, and there is one in each partition.
+        topic.add(4);
         topic.wait_until_read(&mut other);
 
         let assignments = frozen.assignments();
