@@ -19,6 +19,7 @@ mod zookeeper;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
@@ -49,6 +50,10 @@ impl Native {
 
     fn number(&self, name: &str, default: i64) -> i64 {
         self.get(name).and_then(|value| value.parse().ok()).unwrap_or(default)
+    }
+
+    fn session_timeout_ms(&self) -> i64 {
+        self.number("session.timeout.ms", 45_000).min(self.number("max.poll.interval.ms", 300_000))
     }
 }
 
@@ -118,6 +123,10 @@ impl Client {
     /// Other names for the same brokers go unnoticed.
     pub fn shares_a_broker_with(&self, other: &Self) -> bool {
         self.servers.split(',').any(|ours| other.servers.split(',').any(|theirs| ours.eq_ignore_ascii_case(theirs)))
+    }
+
+    pub fn session_timeout(&self) -> Duration {
+        Duration::from_millis(self.native.session_timeout_ms().unsigned_abs())
     }
 
     /// The settings with the brokers, which may take a question to ZooKeeper. They hold secrets: never log them.

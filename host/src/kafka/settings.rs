@@ -201,7 +201,7 @@ fn validate(name: &str, value: &str) -> Result<(), Invalid> {
 /// librdkafka refuses some pairs of values that Java takes.
 fn reconcile(native: &mut Native) {
     let number = |name, default| native.number(name, default);
-    let session = number("session.timeout.ms", 45_000).min(number("max.poll.interval.ms", 300_000));
+    let session = native.session_timeout_ms();
     let largest = number("fetch.max.bytes", 0).min(1_000_000);
     let longest_wait = number("fetch.wait.max.ms", 0).min(number("socket.timeout.ms", 60_000) / 2);
     native.set("fetch.wait.max.ms", longest_wait.to_string());

@@ -84,7 +84,7 @@ impl Source for KafkaSource {
         if self.purpose == Purpose::Drain && self.goal.is_none() {
             // A channel is never full, so its exit can wait until all has entered.
             let Some(ends) = &findings.at_seal else { return Ok(Reading::Idle(PAUSE)) };
-            self.goal = Some(Goal::new(&self.plan, ends.clone())?);
+            self.goal = Some(Goal::new(&self.plan, ends.clone()));
         }
         let (topics, topic_ids) = (findings.topics.clone(), findings.topic_ids.clone());
         drop(findings);

@@ -1,22 +1,22 @@
 //! Where a drain ends, and what it does about the partitions that the group has given to others.
 
-use std::time::Duration;
-
-use anyhow::Result;
+use std::time::{Duration, Instant};
 
 use super::{Kafka, Offsets};
+
+/// Each rebalance begins the wait again, and some groups never settle.
+const MOST_WAITS: u32 = 3;
 
 pub struct Goal {
     pub ends: Offsets,
     /// An agent that dies while it joins is given partitions all the same. By this time Kafka has taken them back.
     patience: Duration,
-    has_waited: bool,
+    waiting_since: Option<Instant>,
 }
 
 impl Goal {
-    pub fn new(plan: &Kafka, ends: Offsets) -> Result<Self> {
-        let session_timeout = plan.client.config()?.create_native_config()?.get("session.timeout.ms")?.parse()?;
-        Ok(Self { ends, patience: Duration::from_millis(session_timeout) * 2, has_waited: false })
+    pub fn new(plan: &Kafka, ends: Offsets) -> Self {
+        Self { ends, patience: plan.client.session_timeout() * 2, waiting_since: None }
     }
 
     /// Whether a drain may end that has read its share, which it has had for this long.
@@ -26,12 +26,13 @@ impl Goal {
             return true;
         }
         let names = || Vec::from_iter(others.iter().map(ToString::to_string)).join(", ");
-        if had_for >= self.patience {
+        if had_for >= self.patience || self.waiting_since.is_some_and(|it| it.elapsed() >= self.patience * MOST_WAITS) {
             let help = "to drain every partition here, stop those first";
             tracing::warn!("{source}: this drain leaves {} to other members of the group (help: {help})", names());
             return true;
         }
-        if !std::mem::replace(&mut self.has_waited, true) {
+        if self.waiting_since.is_none() {
+            self.waiting_since = Some(Instant::now());
             let wait = humantime::format_duration(self.patience);
             tracing::info!("{source}: waits up to {wait} to see if the members that have {} are alive", names());
         }
