@@ -10,6 +10,7 @@ mod drops;
 mod entry;
 mod lineage;
 mod page;
+mod reads;
 mod running;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ pub use contents::Accounts;
 pub use drops::Drops;
 pub use entry::{Dropped, Entry, FileAccount, Retired, Rewrite};
 pub use lineage::{Guest, Lineage, Range, Stretch, inherit};
+pub use reads::{Reads, Stream, Unit};
 pub use running::Running;
 pub use totals::{Counts, Share, Totals, Turnover};
 

@@ -21,6 +21,7 @@ use serde::Serialize;
 pub use taildir::{Joined, Joining, trim as event_of_line};
 
 use self::listeners::{http, netcat, netcat_udp, syslog};
+use crate::accounts::Reads;
 use crate::component::Type;
 use crate::config::{Bytes, Invalid, Section};
 use crate::event::{Batch, DeadLetter};
@@ -196,6 +197,11 @@ pub trait Source: Send {
 
     /// What a checkpoint must record for all that has been read so far, by partition.
     fn progress(&mut self) -> Vec<(String, Update)>;
+
+    /// What it has read and lost since the last call or rewind. It comes right after each `progress`.
+    fn take_reads(&mut self) -> Reads {
+        Reads::default()
+    }
 
     /// The last `progress` is in the ledger.
     fn committed(&mut self, recorded: &Partitions) -> anyhow::Result<()>;
