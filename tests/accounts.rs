@@ -142,7 +142,7 @@ fn a_file_that_was_deleted_after_a_crash_has_an_account_that_shows_the_loss() {
     let mut agent = job.start();
     job.wait_for_events(&mut agent, 10);
     agent.kill();
-    fs::remove_file(job.table.path(&job.table.in_use()[0])).unwrap();
+    fs::remove_file(job.table.path(&job.table.open()[0])).unwrap();
     job.drain();
 
     let events: Vec<Value> = Accounts::of(&job.table).files.into_values().map(|file| file["events"].clone()).collect();

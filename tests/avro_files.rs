@@ -95,7 +95,7 @@ fn a_missing_schema_url_holds_events_back_and_refuses_none() {
     let mut agent = job.spawn();
     agent.wait_for_log("later.json");
     fs::write(schema, STRING).unwrap();
-    agent.wait_until("an open file", || !job.table.in_use().is_empty());
+    agent.wait_until("an open file", || !job.table.open().is_empty());
     agent.stop();
     assert_eq!((files(&job), reasons(&job)), (vec![vec![json!("log #0")]], String::new()));
 }

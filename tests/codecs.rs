@@ -38,9 +38,8 @@ fn crash_with_files_open(job: &Job, lines: &[String]) {
         log.append(joined(part));
         agent.wait_until("a checkpoint", || job.position(&log) == Some(log.size()));
     }
-    agent.wait_until("the files to be shown", || job.table.staged().is_empty());
     agent.kill();
-    for file in job.table.in_use().iter().filter(|_| matches!(job.table.store, Store::Local)) {
+    for file in job.table.open().iter().filter(|_| matches!(job.table.store, Store::Local)) {
         Log { path: job.table.path(file).into() }.append("a torn frame");
     }
     log.append(joined(&lines[600..]));

@@ -108,7 +108,6 @@ fn odd_settings_that_flume_runs_are_only_warned_of() {
     }
     job.config.set("sinks.k5.kafka.bootstrap.servers", "127.0.0.1:1").set("sinks.k5.kafka.producer.acks", "all");
     let cases = [
-        ("sinks.k1.hdfs.inUsePrefix", "tmp/", "_ is used"),
         ("sinks.k2.maxBytesToLog", "0", "16 is used"),
         ("sinks.k3.maxBytesToLog", "-1", "16 is used"),
         ("sinks.k4.maxBytesToLog", "all", "16 is used"),
@@ -149,14 +148,16 @@ fn an_unknown_key_is_a_warning_with_the_nearest_known_one() {
 }
 
 #[test]
-fn check_warns_that_hive_reads_in_use_files_until_they_are_hidden_and_timed() {
-    let mut job = Job::plain(Store::Local);
+fn check_says_when_events_become_visible_and_warns_if_nothing_bounds_that() {
+    let mut job = Job::unchanged(Store::Local);
     let output = |job: &Job| job.run(&["check"]).expect_code(0).output();
-    assert_mentions(&output(&job), &["Hive", "inUsePrefix"]);
-    job.config.sink("inUsePrefix", "_");
-    assert_mentions(&output(&job), &["idleTimeout"]);
-    job.config.sink("idleTimeout", 600);
-    assert!(!output(&job).contains("help:"), "{}", output(&job));
+    job.config.sink("inUsePrefix", "tmp/");
+    assert_mentions(&output(&job), &["within 1h (hdfs.publishWithin)", "after its period ends"]);
+    assert!(!output(&job).contains("hdfs.inUsePrefix"), "{}", output(&job));
+    job.config.sink("publishWithin", "OFF");
+    assert_mentions(&output(&job), &["warning", "no timer closes files"]);
+    job.config.sink("publishWithin", "60");
+    assert_mentions(&job.run(&["check"]).expect_code(1).output(), &["hdfs.publishWithin", "or off"]);
 }
 
 #[test]

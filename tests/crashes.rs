@@ -16,7 +16,7 @@ pub const CHECKPOINT_STEPS: [&str; 7] = [
     "commit-before-snapshot",
     "commit-before-head",
     "commit-after-head",
-    "before-show",
+    "commit-before-backup",
     "before-publish",
     "after-publish",
 ];
@@ -138,7 +138,7 @@ fn a_crash_while_recovering_from_a_crash_loses_and_repeats_nothing(store: Store)
         // A local file is copied, and not cut in place, only while its lock says that its writer may yet wake.
         let is_held = matches!(store, Store::Local) && step == "adopt-after-copy";
         let locks: Vec<_> =
-            job.table.in_use().iter().filter(|_| is_held).map(|file| lock(&job.table.path(file))).collect();
+            job.table.open().iter().filter(|_| is_held).map(|file| lock(&job.table.path(file))).collect();
         crash_at(&job, &mut feeder, step, 0);
         drop(locks);
         let written = feeder.pause();

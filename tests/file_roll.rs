@@ -20,16 +20,15 @@ fn rolling(keys: &[(&str, &str)]) -> Job {
 }
 
 #[test]
-fn a_file_is_seen_while_it_is_open_and_gets_its_name_when_it_closes() {
+fn a_file_appears_under_its_name_when_it_closes() {
     let job = rolling(&[("rollInterval", "0"), ("pathManager.prefix", "app-"), ("pathManager.extension", "log")]);
     job.log("a.log").append("one\ntwo\n");
     let mut agent = job.start();
     job.wait_for_events(&mut agent, 2);
-    let [open] = job.table.in_use().try_into().unwrap();
+    assert_eq!(job.table.seen_by_hive(), [""; 0]);
     agent.stop();
 
     let [file] = job.table.published().try_into().unwrap();
-    assert_eq!(open, format!("{file}.tmp"));
     assert!(fancy_regex::Regex::new(r"^app-\d{13}-\d+\.log$").unwrap().is_match(&file).unwrap(), "{file}");
     assert_eq!(job.table.bytes(&file), b"one\ntwo\n");
 }

@@ -11,9 +11,9 @@ use crate::support::log::Rotation;
 use crate::support::process::{Process, Signal};
 use crate::support::store::Store;
 
-on_each_store!(a_quiet_agent_shows_each_new_line_in_its_in_use_file, sigterm_and_ctrl_c_publish_everything_and_exit_0);
+on_each_store!(a_quiet_agent_commits_each_new_line_to_its_open_file, sigterm_and_ctrl_c_publish_everything_and_exit_0);
 
-fn a_quiet_agent_shows_each_new_line_in_its_in_use_file(store: Store) {
+fn a_quiet_agent_commits_each_new_line_to_its_open_file(store: Store) {
     let job = Job::plain(store);
     let mut agent = job.start();
     for (count, line) in (1..).zip(["one\n", "two\n", "three\n"]) {
@@ -21,7 +21,7 @@ fn a_quiet_agent_shows_each_new_line_in_its_in_use_file(store: Store) {
         job.wait_for_events(&mut agent, count);
     }
     assert_eq!(job.table.preview(), ["one", "two", "three"]);
-    assert_eq!((job.table.in_use().len(), job.table.published().len()), (1, 0));
+    assert_eq!((job.table.open().len(), job.table.published().len()), (1, 0));
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn sigterm_and_ctrl_c_publish_everything_and_exit_0(store: Store) {
 }
 
 #[test]
-fn stops_in_the_middle_of_a_stream_leave_no_gap_and_no_in_use_file() {
+fn stops_in_the_middle_of_a_stream_leave_no_gap_and_no_open_file() {
     let job = Job::reference(Store::Local);
     let mut feeder = Feeder::new([(job.log("a.log"), Rotation::Rename)]);
     job.drain();

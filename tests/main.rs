@@ -69,6 +69,7 @@ mod soak;
 mod spooldir;
 mod standard_guests;
 mod start_scripts;
+mod state;
 mod support;
 mod swaps;
 mod tables;

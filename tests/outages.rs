@@ -190,12 +190,12 @@ fn a_stop_fails_while_a_file_cannot_be_published() {
 }
 
 #[test]
-fn an_in_use_file_that_was_moved_away_is_reported() {
+fn an_open_file_that_was_moved_away_is_reported() {
     let job = Job::reference(Store::Local);
     job.log("a.log").append(numbered(0..1));
     let mut agent = job.start();
     job.wait_for_events(&mut agent, 1);
-    std::fs::rename(job.table.path(&job.table.in_use()[0]), job.path("archived")).unwrap();
+    std::fs::rename(job.table.path(&job.table.open()[0]), job.path("archived")).unwrap();
     assert!(agent.stop().log.contains("is not published: something removed or moved it"));
 }
 

@@ -1,4 +1,4 @@
-//! When files end, and what they are called meanwhile and afterwards.
+//! When files end and appear, and what they are called.
 
 use std::fs;
 
@@ -9,10 +9,7 @@ use crate::support::lines::numbered;
 use crate::support::process::Process;
 use crate::support::store::Store;
 
-on_each_store!(
-    a_file_that_fails_to_close_is_still_published_whole,
-    hive_never_meets_an_unfinished_file_behind_an_in_use_prefix
-);
+on_each_store!(a_file_that_fails_to_close_is_still_published_whole, hive_never_meets_an_unfinished_file);
 
 #[test]
 fn a_size_roll_counts_bodies_before_each_event_and_numbers_files_in_turn() {
@@ -68,39 +65,55 @@ fn each_roll_is_logged_with_its_reason() {
 }
 
 #[test]
-fn an_open_file_has_its_final_name_between_the_in_use_prefix_and_suffix() {
+fn flumes_in_use_keys_show_no_open_file() {
     let mut job = Job::plain(Store::Local);
-    job.config.sink("inUsePrefix", "_").sink("inUseSuffix", ".open.tmp").sink("fileSuffix", ".txt");
+    job.config.sink("inUsePrefix", "open-").sink("inUseSuffix", ".open").sink("fileSuffix", ".txt");
     job.log("a.log").append("foo\n");
     let mut agent = job.start();
     job.wait_for_events(&mut agent, 1);
-    let in_use = job.table.in_use();
+    assert_eq!(job.table.seen_by_hive(), [""; 0]);
     agent.stop();
 
     let [name] = job.table.published().try_into().unwrap();
-    assert_eq!(in_use, [format!("_{name}.open.tmp")]);
     let digits = name.strip_prefix("startlog.").and_then(|rest| rest.strip_suffix(".txt")).unwrap();
     assert!(digits.bytes().all(|byte| byte.is_ascii_digit()), "{name}");
 }
 
 #[test]
-fn with_no_in_use_name_a_file_appears_only_when_it_is_finished() {
-    let mut job = Job::plain(Store::Local);
-    job.config.sink("emptyInUseSuffix", true);
-    let log = job.log("a.log");
+fn publish_within_bounds_the_wait_of_a_job_with_no_timer() {
+    let mut job = Job::unchanged(Store::Local);
+    job.config.sink("publishWithin", "3s");
+    job.log("a.log").append(numbered(0..1000));
     let mut agent = job.start();
-    for line in ["one\n", "two\n"] {
-        log.append(line);
-        agent.wait_until("a checkpoint", || job.position(&log) == Some(log.size()));
-    }
-    assert_eq!(job.table.seen_by_hive(), [""; 0]);
-    agent.stop();
-    assert_eq!(job.table.events(), ["one", "two"]);
+    agent.wait_until("every event to be published", || job.table.events().len() == 1000);
+    assert_mentions(&agent.kill().log, &["k1: queries see an event when its file closes, within 3s"]);
+    job.table.assert_exactly_once(0..1000);
 }
 
-fn hive_never_meets_an_unfinished_file_behind_an_in_use_prefix(store: Store) {
+#[test]
+fn a_partitions_files_are_published_soon_after_its_period_ends() {
+    let mut job = Job::unchanged(Store::Local);
+    job.config.guest("headerFormat", "yyyyMMddHHmmss").sink("fileType", "DataStream");
+    let line = |time: i64| format!("{{\"app_active\":{{\"time\":{time}}}}}\n");
+    let (now, long_ago) = (chrono::Utc::now().timestamp_millis(), 1_595_312_507_640);
+    job.log("a.log").append(line(now) + &line(long_ago));
+    let mut agent = job.start();
+    agent.wait_until("the period's file", || !job.table.published().is_empty());
+    assert_eq!(job.table.events(), [line(now).trim_end()]);
+}
+
+#[test]
+fn an_event_that_lacks_a_header_of_its_path_goes_to_hives_default_partition() {
+    let mut job = Job::plain(Store::Local);
+    job.partition_by("app=%{app}");
+    job.log("a.log").append("foo\n");
+    job.drain();
+    assert_eq!(Vec::from_iter(job.table.partitions().into_keys()), ["app=__HIVE_DEFAULT_PARTITION__"]);
+}
+
+fn hive_never_meets_an_unfinished_file(store: Store) {
     let mut job = Job::plain(store);
-    job.config.sink("inUsePrefix", "_").sink("rollCount", 100).sink("idleTimeout", 600);
+    job.config.sink("rollCount", 100);
     let mut agent = job.start();
     for start in (0..1000).step_by(50) {
         job.log("a.log").append(numbered(start..start + 50));
@@ -113,7 +126,7 @@ fn hive_never_meets_an_unfinished_file_behind_an_in_use_prefix(store: Store) {
 }
 
 #[test]
-fn recovery_publishes_its_own_in_use_file_and_leaves_another_agents_alone() {
+fn recovery_publishes_its_own_open_file_and_leaves_flumes_alone() {
     let job = Job::plain(Store::Local);
     job.log("a.log").append("ours\n".repeat(50));
     let mut agent = job.start();

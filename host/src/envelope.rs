@@ -3,7 +3,7 @@
 
 pub struct Envelope {
     pub magic: &'static str,
-    /// The one that this release writes and reads.
+    /// The one that this release writes. It also reads every earlier one.
     pub format: u32,
 }
 
@@ -25,7 +25,7 @@ impl Envelope {
         let [format, checksum] = &words[..] else { return Err(Flaw::Foreign) };
         match format.parse::<u32>() {
             Ok(newer) if newer > self.format => Err(Flaw::TooNew(newer)),
-            Ok(format) if format == self.format => {
+            Ok(1..) => {
                 let is_true = u32::from_str_radix(checksum, 16) == Ok(crc32c::crc32c(content));
                 is_true.then_some(content).ok_or(Flaw::Checksum)
             }

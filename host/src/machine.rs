@@ -3,6 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::LazyLock;
 
+use sha2::{Digest, Sha256};
+
 static HOSTNAME: LazyLock<String> = LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into_owned());
 
 static ADDRESS: LazyLock<IpAddr> = LazyLock::new(|| {
@@ -14,6 +16,15 @@ static ADDRESS: LazyLock<IpAddr> = LazyLock::new(|| {
 static FQDN: LazyLock<String> =
     LazyLock::new(|| dns_lookup::lookup_addr(&ADDRESS).unwrap_or_else(|_| HOSTNAME.clone()));
 
+static FINGERPRINT: LazyLock<String> = LazyLock::new(|| {
+    // A container's virtual interfaces have no device, and get new addresses at each start.
+    let interfaces = std::fs::read_dir("/sys/class/net").into_iter().flatten().flatten().map(|entry| entry.path());
+    let addresses = interfaces.filter(|it| it.join("device").exists()).map(|it| it.join("address"));
+    let mut parts = Vec::from_iter(addresses.chain(["/etc/machine-id".into()]).flat_map(std::fs::read));
+    parts.sort();
+    format!("{:.16x}", Sha256::digest(parts.concat()))
+});
+
 /// Those that this process may use.
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
@@ -21,6 +32,11 @@ pub fn cores() -> usize {
 
 pub fn hostname() -> &'static str {
     &HOSTNAME
+}
+
+/// Differs between machines that were made from one image.
+pub fn fingerprint() -> &'static str {
+    &FINGERPRINT
 }
 
 /// The address that the host name resolves to.

@@ -128,8 +128,8 @@ fn what_is_pushed_waits_for_its_deadline_whatever_a_device_says() {
     let found = wait_for_marker(&job, &mut agent, &on_the_wall.format("dt=%y%m%d%%2F%H%%3A%M%%3A%S").to_string(), 1);
     assert!(completed_at(&found) >= (second + 2) * 1000, "{found}");
     assert_eq!(found["events"], 2);
-    let open = job.table.in_use();
-    assert!(open.len() == 1 && open[0].starts_with("dt=99"), "{open:?}");
+    let published = job.table.published();
+    assert!(job.table.open().len() == 1 && !published.iter().any(|file| file.starts_with("dt=99")), "{published:?}");
     agent.stop();
 }
 

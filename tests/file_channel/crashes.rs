@@ -78,7 +78,7 @@ fn with_no_source_it_delivers_what_was_committed_and_the_source_later_goes_on_fr
 
 #[test]
 fn with_no_source_it_finds_a_segment_that_a_crash_left_in_staging() {
-    for steps in [&["before-show"][..], &["before-show", "adopt-after-move"]] {
+    for steps in [&["files-after-commit"][..], &["files-after-commit", "adopt-after-move"]] {
         let mut job = with_channel(Job::reference(Store::Local));
         job.log("a.log").append(numbered(0..100));
         for step in steps {

@@ -38,8 +38,8 @@ fn join_and_leave(assignor: &str) {
     let mut agents: Vec<(Process, Vec<String>)> = Vec::new();
     for count in 1..=3 {
         let mut agent = job.join();
-        agent.wait_until("a file of each agent for each day", || job.table.in_use().len() >= count * DAYS);
-        let mut own = job.table.in_use();
+        agent.wait_until("a file of each agent for each day", || job.table.open().len() >= count * DAYS);
+        let mut own = job.table.open();
         own.retain(|file| agents.iter().all(|(_, theirs)| !theirs.contains(file)));
         assert_eq!((own.len(), job.table.published().len()), (DAYS, 0));
         agents.push((agent, own));
@@ -49,7 +49,7 @@ fn join_and_leave(assignor: &str) {
         topic.wait_until_read(&mut agents[0].0);
         let mut kept: Vec<_> = agents.iter().flat_map(|(_, files)| files.clone()).collect();
         kept.sort();
-        assert_eq!(job.table.in_use(), kept);
+        assert_eq!(job.table.open(), kept);
     }
 
     let written = flood.stop();

@@ -13,7 +13,7 @@ fn records_pass_the_disk_exactly_once_and_are_never_left_on_it() {
     let mut job = with_channel(job);
     job.config.set("channels.c1.spool", "always");
     topic.add(1000);
-    assert!(job.spawn_failing("before-show=return").wait().was_aborted());
+    assert!(job.spawn_failing("files-after-commit=return").wait().was_aborted());
     let written = topic.add(1000);
     without(&mut job, "sinks", Job::drain);
     assert_eq!(topic.observer().offsets(), topic.ends());

@@ -122,7 +122,7 @@ fn events_whose_file_was_deleted_are_counted_as_lost_and_the_log_does_not_deny_i
     job.log("a.log").append("one\ntwo\n");
     let mut watched = Watched::start(job.command(&["run"]));
     watched.wait_for("events_delivered_total", "k1", 2.0);
-    fs::remove_file(job.table.path(&wait_for("an in-use file", || job.table.in_use().pop()))).unwrap();
+    fs::remove_file(job.table.path(&wait_for("an open file", || job.table.open().pop()))).unwrap();
     job.log("a.log").append("three\n");
     watched.wait_for("own_total", "lost-events", 2.0);
     watched.wait_for("events_delivered_total", "k1", 3.0);

@@ -151,7 +151,7 @@ fn rewrites_run_beside_an_agent(store: Store) {
     for (round, args) in (1..).zip([COMPACT, REPARTITION, COMPACT]) {
         log.append(numbered(100 * round..100 * round + 50));
         job.wait_for_events(&mut agent, 100 * round as usize + 50);
-        assert!(!job.table.in_use().is_empty());
+        assert!(!job.table.open().is_empty());
         let rewrite = frozen_at(&job, args, "rewrite-after-leaving");
         log.append(numbered(100 * round + 50..100 * (round + 1)));
         agent.wait_until("a checkpoint", || job.position(&log) == Some(log.size()));

@@ -110,7 +110,7 @@ impl Job {
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = self.weir();
         command.args(args).arg("-f").arg(self.save());
-        if args[0] == "run" {
+        if ["run", "recover"].contains(&args[0]) {
             command.arg("--state-dir").arg(self.path("state"));
         }
         command
@@ -168,7 +168,7 @@ impl Job {
         tried.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
-    /// Waits until published and in-use files hold this many events.
+    /// Waits until this many events are committed, in published files or not.
     #[track_caller]
     pub fn wait_for_events(&self, agent: &mut Process, count: usize) {
         agent.wait_until(&format!("{count} events in the table"), || self.table.preview().len() >= count);

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::lines::{line, number_of};
-use super::records;
 use super::store::Store;
+use super::{backups, records};
 
 #[derive(Clone)]
 pub struct Table {
@@ -23,6 +23,15 @@ impl Table {
         self.files_but_staged().into_iter().filter(|file| !is_hidden(file) && !file.ends_with(".tmp")).collect()
     }
 
+    /// Where the files are that agents have committed and not closed.
+    pub fn open(&self) -> Vec<String> {
+        let mut open =
+            Vec::from_iter(backups::unpublished(self).into_iter().filter(|it| it.is_open).map(|it| it.staged));
+        open.sort();
+        open
+    }
+
+    /// The files that Flume has open.
     pub fn in_use(&self) -> Vec<String> {
         self.files_but_staged().into_iter().filter(|file| file.ends_with(".tmp")).collect()
     }
@@ -33,9 +42,9 @@ impl Table {
     }
 
     pub fn staged(&self) -> Vec<String> {
-        // The accounts, finished rewrites, and a group's ledger and dead letters, are there to stay.
+        // The accounts, the backups, finished rewrites, and a group's ledger and dead letters, are there to stay.
         let lasting = ["_weir/accounts/", "_weir/rewrites/done/", "_weir/rewrites/head/", "_weir/kafka-"];
-        let stays = |file: &String| lasting.iter().any(|folder| file.starts_with(folder));
+        let stays = |file: &String| file.contains("/backup/") || lasting.iter().any(|folder| file.starts_with(folder));
         self.files_below("_weir/").into_iter().filter(|file| !stays(file)).collect()
     }
 
@@ -63,10 +72,17 @@ impl Table {
         partitions
     }
 
-    /// The events in published and in-use files. It may miss a file that is being written or moved, so poll it.
+    /// The committed events, published or not. It may miss a file that is being moved, so poll it.
     pub fn preview(&self) -> Vec<String> {
-        let bodies = |file: &String| records::bodies(&self.store.read(&self.path(file))?);
-        self.files_but_staged().iter().filter_map(bodies).flatten().map(text).collect()
+        let (unpublished, published) = (backups::unpublished(self), self.published());
+        let staged = unpublished.iter().filter(|file| !published.contains(&file.final_name));
+        let files =
+            published.iter().map(|file| (file, None)).chain(staged.map(|file| (&file.staged, Some(file.length))));
+        let bodies = |(file, length): (&String, Option<usize>)| {
+            let bytes = self.store.read(&self.path(file))?;
+            records::bodies(bytes.get(..length.unwrap_or(bytes.len()))?)
+        };
+        files.filter_map(bodies).flatten().map(text).collect()
     }
 
     #[track_caller]

@@ -113,7 +113,7 @@ fn a_forced_guest_that_fails_on_everything_is_reverted_and_its_batches_go_throug
         let guest = guest_status(&job);
         assert_eq!([&guest["digest"], &guest["refused"]["digest"]], [&digest(&version("v1")), &digest(&bad)]);
         job.wait_for_events(&mut agent, 9999);
-        assert_eq!(job.table.in_use().len(), 1);
+        assert_eq!(job.table.open().len(), 1);
         let exit = agent.stop();
         let [error] =
             exit.logged_at("ERROR").into_iter().filter(|line| line.contains("revert")).collect::<Vec<_>>()[..]

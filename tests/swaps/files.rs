@@ -10,7 +10,7 @@ fn a_module_replaced_in_place_by_rename_or_by_a_link_takes_over_and_the_open_fil
     let mut agent = job.start();
     feed(&job, &mut agent, 0..20);
     job.wait_for_events(&mut agent, 20);
-    let open = job.table.in_use();
+    let open = job.table.open();
 
     fs::write(job.path("guest.wasm"), version("v2").component()).unwrap();
     wait_until_live(&job, &mut agent, &version("v2"));
@@ -24,7 +24,7 @@ fn a_module_replaced_in_place_by_rename_or_by_a_link_takes_over_and_the_open_fil
     wait_until_live(&job, &mut agent, &version("v1"));
     feed(&job, &mut agent, 60..80);
 
-    assert_eq!((&job.table.in_use()[..1], job.table.published().len()), (&open[..], 0));
+    assert_eq!((&job.table.open()[..1], job.table.published().len()), (&open[..], 0));
     let log = agent.stop().log;
     assert_mentions(
         &log,

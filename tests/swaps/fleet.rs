@@ -101,7 +101,7 @@ fn swaps_under_kafka_leave_the_assignment_and_the_open_files_alone() {
     topic.add(3000);
     let mut agent = job.join();
     job.wait_for_events(&mut agent, 3000);
-    let (open, flood) = (job.table.in_use(), topic.keep_adding());
+    let (open, flood) = (job.table.open(), topic.keep_adding());
 
     put(&job, "guest.wasm", &version("v2"));
     agent.wait_for_log("by a change of its file");
@@ -115,7 +115,7 @@ fn swaps_under_kafka_leave_the_assignment_and_the_open_files_alone() {
     let written = topic.add(100);
     topic.wait_until_read(&mut agent);
 
-    assert_eq!((agent.assignments(), job.table.in_use(), job.table.published().len()), (1, open, 0));
+    assert_eq!((agent.assignments(), job.table.open(), job.table.published().len()), (1, open, 0));
     agent.stop();
     job.table.assert_exactly_once(written);
 }

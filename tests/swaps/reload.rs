@@ -72,7 +72,7 @@ fn only_the_flows_that_changed_start_restart_or_stop() {
     let mut agent = job.start();
     feed(&job, &mut agent, 0..10);
     job.wait_for_events(&mut agent, 10);
-    let (open, alone) = (job.table.in_use(), job.config.clone());
+    let (open, alone) = (job.table.open(), job.config.clone());
 
     add_second_flow(&mut job);
     job.log("b.txt").append("one\n");
@@ -88,7 +88,7 @@ fn only_the_flows_that_changed_start_restart_or_stop() {
     job.save();
     agent.wait_for_log("reloaded: stopped r2 -> c2 -> k2\n");
 
-    assert_eq!(job.table.in_use(), open);
+    assert_eq!(job.table.open(), open);
     assert_eq!(job.table.events(), ["one", "two"]);
     assert_mentions(&agent.stop().log, &["12 events read"]);
 }

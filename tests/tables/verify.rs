@@ -70,23 +70,16 @@ fn a_live_agent_causes_no_alarm(store: Store) {
 }
 
 #[test]
-fn a_booked_file_is_on_its_way_from_staging_or_its_in_use_name_until_it_is_removed() {
-    for has_in_use_name in [false, true] {
-        let mut job = Job::plain(Store::Local);
-        job.config.sink("rollCount", 2).sink("emptyInUseSuffix", !has_in_use_name);
-        job.log("a.log").append("one\n");
-        let mut agent = job.spawn_failing("before-publish=return");
-        agent.wait_until("an open file", || {
-            [job.table.in_use(), job.table.staged()][usize::from(!has_in_use_name)].len() == 1
-        });
-        job.log("a.log").append("two\nthree\n");
-        assert!(agent.wait().was_aborted());
+fn a_booked_file_is_on_its_way_from_staging_until_it_is_removed() {
+    let mut job = Job::plain(Store::Local);
+    job.config.sink("rollCount", 2);
+    job.log("a.log").append("one\ntwo\nthree\n");
+    assert!(job.spawn_failing("before-publish=return").wait().was_aborted());
 
-        let [(file, state)] = findings(&job, &[], 0).try_into().unwrap();
-        assert_eq!(state, "onItsWay");
-        job.table.in_use().iter().chain(&job.table.staged()).for_each(|file| remove(&job, file));
-        assert_eq!(findings(&job, &[], 1), [(file, "missing".to_owned())]);
-    }
+    let [(file, state)] = findings(&job, &[], 0).try_into().unwrap();
+    assert_eq!(state, "onItsWay");
+    job.table.staged().iter().for_each(|file| remove(&job, file));
+    assert_eq!(findings(&job, &[], 1), [(file, "missing".to_owned())]);
 }
 
 #[test]

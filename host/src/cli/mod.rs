@@ -13,6 +13,7 @@ mod man;
 mod offsets;
 mod outcome;
 mod partitions;
+mod recover;
 mod reload;
 mod rewrite;
 mod run;
@@ -66,6 +67,8 @@ enum Command {
     Partitions(partitions::Arguments),
     /// Read a table back against its accounts
     Verify(verify::Arguments),
+    /// Resolve what keeps an agent from starting, and publish the files that a dead one has left
+    Recover(recover::Arguments),
     /// Show or move the offsets of a Kafka source or channel
     #[command(subcommand)]
     Offsets(offsets::Command),
@@ -133,6 +136,7 @@ pub fn main() -> ExitCode {
         Command::Try(arguments) => r#try::run(&arguments),
         Command::Partitions(arguments) => partitions::run(&arguments),
         Command::Verify(arguments) => verify::run(&arguments),
+        Command::Recover(arguments) => recover::run(&arguments),
         Command::Offsets(command) => offsets::run(&command),
         Command::DeadLetters(command) => dead_letters::run(&command),
         Command::Compact(arguments) => rewrite::compact::run(&arguments),

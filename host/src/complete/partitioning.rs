@@ -126,6 +126,10 @@ impl Partitioning {
         self.calendar.get()?.period(partition)
     }
 
+    pub fn has_periods(&self) -> bool {
+        self.calendar.get().is_some()
+    }
+
     /// From when on the partition can be complete, in milliseconds since the epoch.
     pub fn deadline(&self, partition: &str) -> Option<i64> {
         Some(self.period(partition)?.end + self.completeness?.after.as_millis() as i64)

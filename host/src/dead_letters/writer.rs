@@ -56,8 +56,7 @@ impl OpenLetters {
     fn new(writer: &Arc<Writer>, home: &Location) -> Self {
         let number = writer.next_file_number();
         let stem = format!("{}-{}-{number}", chrono::Utc::now().format("%Y%m%dT%H%M%S"), writer.id().digits());
-        let named = |suffix| folder(home).join(&format!("{stem}{EXTENSION}{suffix}"));
-        let names = Names { number, in_use: named(".tmp"), published: named("") };
+        let names = Names { number, published: folder(home).join(&format!("{stem}{EXTENSION}")) };
         // They may hold what no mask has seen.
         Self { file: StagedFile::new(writer, home, names, Access::Owner), stem, count: 0, since: Instant::now() }
     }

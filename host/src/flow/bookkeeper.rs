@@ -9,7 +9,7 @@ use crate::store::Location;
 
 impl PlannedSink {
     /// Its root, unless that is a file channel's folder.
-    fn table(&self) -> Option<&Location> {
+    pub(super) fn table(&self) -> Option<&Location> {
         self.root.as_ref().filter(|_| self.plan.state_folder().is_none())
     }
 }

@@ -118,6 +118,7 @@ impl FlowPlan {
                 let home = Home::at(self.home_folder(&cluster.id()?), stores);
                 // Read first: another agent makes the ledger before it commits.
                 let commits = cluster.commits(&cluster.partitions()?.partitions)?;
+                self.restore_if_missing(&home)?;
                 if let Some(reason) = kafka.other_ledger(&commits, &home.stamp(""))
                     && !home.ledger.exists()?
                 {
@@ -129,7 +130,10 @@ impl FlowPlan {
             None => self.find_home(stores)?,
         };
         self.retire_other_ledgers(&home, stores)?;
+        // A table that is out of reach is held against the new ledger when a writer opens it.
+        self.restore_if_missing(&home).ok();
         home.ledger.create_if_missing()?;
+        self.reconcile(&home)?;
         Ok(home)
     }
 

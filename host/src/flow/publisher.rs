@@ -14,6 +14,8 @@ use crate::store::{Location, in_parallel};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const CLEAN_UP_EVERY: Duration = Duration::from_secs(300);
+/// An idle flow commits this often, so that no clean-up by age takes its ledger or the backups for old.
+const SHOW_LIFE_EVERY: Duration = Duration::from_secs(3600);
 /// For a flow that publishes no file meanwhile. Each page of files has the totals too.
 const TOTALS_EVERY: Duration = Duration::from_secs(60);
 
@@ -78,7 +80,13 @@ impl<'a> Publisher<'a> {
     /// Apart from the mover, since recovering a lease and copying a file can take long.
     pub fn run_adopter(&self, is_over: &AtomicBool) {
         let (mut retry_at, mut clean_up_at, mut peers) = (Instant::now(), Instant::now(), Vec::new());
+        let mut shown_life = Instant::now();
         while !is_over.load(Ordering::Relaxed) {
+            if shown_life.elapsed() >= SHOW_LIFE_EVERY {
+                shown_life = Instant::now();
+                // A failure shows at the next checkpoint.
+                self.writer.show_life().ok();
+            }
             if Instant::now() >= retry_at {
                 retry_at = self.report(Job::Adopting, self.writer.adopt_abandoned_files());
                 self.mover.ring();

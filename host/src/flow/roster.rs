@@ -147,8 +147,9 @@ impl Flow {
 
     fn probe(&self, sink: usize, writer: &Writer) -> Result<()> {
         let (planned, meter) = (&self.plan.sinks[sink], &self.meters.sinks[sink]);
-        let staged = planned.root.iter().try_for_each(|root| Ok(writer.prepare_staging(root)?));
-        staged.and_then(|()| planned.plan.probe()).inspect_err(|_| {
+        let opened = planned.table().map_or(Ok(()), |table| writer.open_table(table));
+        let staged = opened.and_then(|()| planned.root.iter().try_for_each(|root| writer.prepare_staging(root)));
+        staged.map_err(Into::into).and_then(|()| planned.plan.probe()).inspect_err(|_| {
             meter.failed_probes.add(1);
             self.instruments.sinks[sink].total.traffic.errors.add(1);
         })

@@ -17,6 +17,9 @@ use crate::store::Kind;
 impl Flow {
     /// Returns when the flow is stopped or drained, or cannot go on.
     pub fn run(&self) -> Result<()> {
+        for sink in &self.plan.sinks {
+            sink.plan.visibility().inspect(|when| tracing::info!("{}: {when}", sink.name));
+        }
         let (running, finished) = crossbeam_channel::bounded::<()>(0);
         thread::scope(|scope| {
             // Logs go on rotating while a sink is down.
@@ -84,15 +87,20 @@ impl Flow {
         }
     }
 
-    /// The ledger is made only here, once. One that vanishes under a running agent is never made again silently.
+    /// A new ledger is made only here, once. One that vanishes under a running agent can only be restored.
     fn home(&self) -> Result<&Home> {
-        match self.home.get() {
-            Some(home) => Ok(home),
-            None => self.plan.settle(&self.stores).map(|home| self.home.get_or_init(|| home)),
+        if let Some(home) = self.home.get() {
+            return Ok(home);
         }
+        let home = self.plan.settle(&self.stores)?;
+        if let Err(error) = self.finish_former_ledgers(&home) {
+            tracing::debug!("{}: cannot look for the files of a former ledger: {error}", self.plan.name);
+        }
+        Ok(self.home.get_or_init(|| home))
     }
 
     fn register(&self, home: &Home) -> Result<Arc<Writer>> {
+        self.plan.restore_if_damaged(home)?;
         let patience = self.plan.kafka().map(|kafka| kafka.evict_after);
         let enrolment = Enrolment { agent: &self.agent, patience, roots: &self.roots() };
         Ok(Arc::new(Writer::register(&home.ledger, &enrolment)?))
@@ -115,6 +123,7 @@ impl Flow {
             self.tell_of_commit(&*writer.commit(&checkpoint)?)?;
         }
         self.muster(writer)?;
+        self.plan.open_former_tables(writer)?;
         Ok(writer.prepare_staging(&self.home_folder())?)
     }
 }
@@ -126,5 +135,6 @@ fn is_of_a_missing_file(error: &anyhow::Error) -> bool {
 
 /// Whether only an operator can put it right.
 fn is_hopeless(error: &anyhow::Error) -> bool {
-    error.is::<Hopeless>() || matches!(error.downcast_ref(), Some(LedgerError::Damaged(..) | LedgerError::TooNew(..)))
+    error.is::<Hopeless>()
+        || matches!(error.downcast_ref(), Some(LedgerError::MissingTable { .. } | LedgerError::TooNew(..)))
 }

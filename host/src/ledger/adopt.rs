@@ -24,9 +24,13 @@ impl Writer {
             // Before the trail grows, or it would grow with every retry of a long outage.
             let refuge = self.refuge(&id, &file);
             let is_made = refuges.iter().any(|(_, other): &(_, Location)| other.parent() == refuge.parent());
-            match if is_made { Ok(()) } else { self.store(&refuge).make_folder(&refuge.parent(), Access::Everyone) } {
+            let prepare = || {
+                file.table().map_or(Ok(()), |table| self.open_table(&table))?;
+                self.prepare_staging(&file.root())
+            };
+            match if is_made { Ok(()) } else { prepare() } {
                 Ok(()) => refuges.push((id, refuge)),
-                Err(error) => failure = Some(error.into()),
+                Err(error) => failure = Some(error),
             }
         }
         if refuges.is_empty() {
@@ -36,7 +40,7 @@ impl Writer {
             for (id, refuge) in &refuges {
                 let file = snapshot.files.get_mut(id).filter(|file| file.state == FileState::Abandoned);
                 if let Some(file) = file.filter(|file| file.trail.last() != Some(refuge)) {
-                    snapshot.littered.insert(file.area());
+                    snapshot.littered.extend([file.area(), refuge.parent().parent()]);
                     file.trail.push(refuge.clone());
                 }
             }
@@ -64,7 +68,7 @@ impl Writer {
 
     /// A path that no earlier owner knows, so that none can move the file again.
     fn refuge(&self, id: &FileId, file: &FileRecord) -> Location {
-        file.area().join(&self.id.0).join(&id.0)
+        self.staged_path(&file.root(), id)
     }
 
     fn finish(&self, file: &FileRecord) -> Result<Finished> {
@@ -86,7 +90,7 @@ impl Writer {
 
     fn copy_committed_part(&self, original: &Location, file: &FileRecord) -> Result<Location> {
         let store = self.store(original);
-        let path = original.parent().join(&self.file_id(self.next_file_number()).0);
+        let path = self.staged_path(&file.root(), &self.file_id(self.next_file_number()));
         let copy = || -> Result<()> {
             let mut reader = BufReader::with_capacity(COPY_CHUNK, store.read(original)?.take(file.length));
             let mut copy = store.create(&path, file.access)?;

@@ -123,6 +123,18 @@ impl Agenda {
         self.followers.iter_mut().find(|follower| follower.writer == *writer)
     }
 
+    pub(super) fn rename_table(&mut self, from: &Location, to: &Location) {
+        if let Some(items) = self.tables.remove(from) {
+            self.tables.entry(to.clone()).or_default().extend(items);
+        }
+        self.notices.iter_mut().filter(|notice| notice.root == *from).for_each(|notice| notice.root = to.clone());
+    }
+
+    pub(super) fn forget_table(&mut self, root: &Location) {
+        self.tables.remove(root);
+        self.notices.retain(|notice| notice.root != *root);
+    }
+
     pub fn has(&self, root: &Location, partition: &str) -> bool {
         self.tables.get(root).is_some_and(|items| items.contains_key(partition))
     }

@@ -41,6 +41,7 @@ impl Writer {
 
     /// Books one group of [`Self::by_book`] on one page. After an error it can be tried again.
     pub fn book(&self, table: &Location, files: &[(FileId, FileRecord)]) -> Result<()> {
+        self.open_table(table)?;
         let snapshot = self.snapshot();
         let accounts = files.iter().filter_map(|(_, file)| {
             let path = file.published.path().strip_prefix(table.path())?.trim_start_matches('/');
@@ -60,6 +61,7 @@ impl Writer {
 
     /// Books the totals and the dropped ranges, in those of the tables for which they are news.
     pub fn book_totals(&self, tables: &[Location]) -> Result<()> {
+        tables.iter().try_for_each(|table| self.open_table(table))?;
         let snapshot = self.snapshot();
         let mut dropped = snapshot.dropped.clone();
         self.bookings.lock().forget_booked(&mut dropped);
@@ -101,7 +103,7 @@ impl Writer {
         let mut here = Share { written: turnover.tables.get(table).copied().unwrap_or(0), ..Share::default() };
         let booked = self.moves.lock().booked.clone();
         for (id, file) in snapshot.files.iter().filter(|(_, file)| file.table().as_ref() == Some(table)) {
-            let events = file.account.as_ref().map_or(0, |account| account.events);
+            let events = file.events();
             if !file.is_closed() {
                 here.open += events;
             } else if !booked.contains(id) && !on_this_page.contains(id) {

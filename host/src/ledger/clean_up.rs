@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::snapshot::WriterId;
+use super::backup::{self, Backups};
+use super::snapshot::{Snapshot, WriterId};
 use super::{Result, Writer};
 use crate::store::Location;
 
@@ -24,7 +25,12 @@ impl Writer {
         let on_trails: BTreeSet<Location> =
             head.snapshot.files.values().flat_map(|file| &file.trail).map(Location::parent).collect();
         let mut cleared = BTreeSet::new();
-        for (area, names) in listings {
+        for (area, mut names) in listings {
+            if names.extract_if(.., |name| name == backup::FOLDER).count() > 0
+                && !self.may_clean(area, &head.snapshot)?
+            {
+                continue;
+            }
             let is_dead = |name: &&String| !head.snapshot.writers.contains_key(&WriterId((*name).clone()));
             let (needed, litter): (Vec<_>, Vec<_>) =
                 names.iter().filter(is_dead).map(|name| area.join(name)).partition(|path| on_trails.contains(path));
@@ -39,5 +45,16 @@ impl Writer {
             self.change(|snapshot| snapshot.littered.retain(|area| !cleared.contains(area)))?;
         }
         failure.map_or(Ok(()), Err)
+    }
+
+    /// In a table that another copy of the ledger has gone on with, the writers that this copy does not know are live.
+    fn may_clean(&self, area: &Location, ledger: &Snapshot) -> Result<bool> {
+        let root = area.parent().parent();
+        let (backups, known) = (Backups::of(&self.ledger.stores, &root, area.name()), ledger.backup_mark(&root).number);
+        let is_ours = area.name() == ledger.ledger && backups.own_series()?.iter().all(|name| name.number <= known);
+        if is_ours {
+            backups.remove_drafts_before(known)?;
+        }
+        Ok(is_ours)
     }
 }

@@ -65,7 +65,7 @@ mod tests {
         };
         let first = register("first");
         first.prepare_staging(&root).unwrap();
-        let names = Names { number: first.next_file_number(), in_use: root.join("a.tmp"), published: root.join("a") };
+        let names = Names { number: first.next_file_number(), published: root.join("a") };
         let mut file = StagedFile::new(&first, &root, names, Access::Everyone);
         file.write("committed\n".into()).unwrap();
         let mut checkpoint = Checkpoint::default();

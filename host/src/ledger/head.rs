@@ -17,13 +17,28 @@ const READ_ATTEMPTS: usize = 20;
 #[derive(Clone)]
 pub struct Head {
     name: String,
+    /// Its file is gone, and it is known only by its snapshot.
+    is_missing: bool,
     pub snapshot: Arc<Snapshot>,
 }
 
 impl Head {
     fn of(snapshot: Snapshot) -> Self {
-        Self { name: format!("{:020}-{}", snapshot.sequence, random_name()), snapshot: Arc::new(snapshot) }
+        // The dot hides a snapshot from Impala, when the ledger is kept in a table.
+        let name = format!(".{:020}-{}", snapshot.sequence, random_name());
+        Self { name, is_missing: false, snapshot: Arc::new(snapshot) }
     }
+}
+
+fn sequence_of(name: &str) -> Option<u64> {
+    name.trim_start_matches('.').split('-').next()?.parse().ok()
+}
+
+/// `None` if there is none, or if two commits were tried on one head, so that either may have won.
+fn latest(names: &[String]) -> Option<&String> {
+    let sequence = names.iter().filter_map(|name| sequence_of(name)).max()?;
+    let mut latest = names.iter().filter(|name| sequence_of(name) == Some(sequence));
+    latest.next().filter(|_| latest.next().is_none())
 }
 
 #[derive(Clone)]
@@ -50,17 +65,18 @@ impl Ledger {
         Ok(self.store().exists(&self.folder)?)
     }
 
-    /// Renames a prepared folder into place, so that of several agents exactly one creates the ledger.
     pub fn create_if_missing(&self) -> Result<()> {
-        if self.exists()? {
-            return Ok(());
-        }
+        if self.exists()? { Ok(()) } else { self.create(Snapshot { ledger: random_name(), ..Snapshot::default() }) }
+    }
+
+    /// Renames a prepared folder into place, so that of several agents exactly one creates the ledger.
+    pub(super) fn create(&self, snapshot: Snapshot) -> Result<()> {
         let (store, id) = (self.store(), random_name());
         let prepared = Self::at(
             self.stores.clone(),
             self.folder.parent().join(&format!("{}.{PREPARED}-{id}", self.folder.name())),
         );
-        let head = Head::of(Snapshot { ledger: id, ..Snapshot::default() });
+        let head = Head::of(snapshot);
         let create = || -> Result<()> {
             for folder in [HEAD, SNAPSHOTS] {
                 store.make_folder(&prepared.folder.join(folder), Access::Everyone)?;
@@ -75,6 +91,23 @@ impl Ledger {
         })
     }
 
+    /// Keeps a damaged ledger beside the place of the next.
+    pub fn set_aside(&self) -> Result<()> {
+        let kept = self.folder.parent().join(&format!(".{}.damaged-{}", self.folder.name(), random_name()));
+        Ok(self.store().rename(&self.folder, &kept)?)
+    }
+
+    /// Makes the head's file again if something has removed it.
+    fn mend(&self, head: &Head) -> Result<()> {
+        let folder = self.folder.join(HEAD);
+        if head.is_missing {
+            tracing::warn!("the head of the ledger {} is missing, and is made again from its snapshot", self.folder);
+            self.store().make_folder(&folder, Access::Everyone)?;
+            self.store().create(&folder.join(&head.name), Access::Everyone)?.close()?;
+        }
+        Ok(())
+    }
+
     pub fn snapshot(&self) -> Result<Arc<Snapshot>> {
         Ok(self.read(None)?.snapshot)
     }
@@ -82,17 +115,18 @@ impl Ledger {
     /// The current head. Its snapshot is fetched only if it is not the `known` one.
     pub(super) fn read(&self, known: Option<&Head>) -> Result<Head> {
         let damaged = |cause: &str| LedgerError::Damaged(self.folder.clone(), cause.to_owned());
+        let head = |name: &String, bytes: &[u8], is_missing| {
+            Ok(Head { name: name.clone(), is_missing, snapshot: Snapshot::decode(bytes, &self.folder)?.into() })
+        };
         let mut unreadable = None;
         for _ in 0..READ_ATTEMPTS {
             let names = self.store().list(&self.folder.join(HEAD))?;
-            let [name] = &names[..] else { continue };
-            if let Some(known) = known.filter(|known| known.name == *name) {
+            let Some(name) = latest(&names) else { continue };
+            if let Some(known) = known.filter(|known| known.name == *name && !known.is_missing) {
                 return Ok(known.clone());
             }
             match self.read_snapshot(name) {
-                Ok(bytes) => {
-                    return Ok(Head { name: name.clone(), snapshot: Snapshot::decode(&bytes, &self.folder)?.into() });
-                }
+                Ok(bytes) => return head(name, &bytes, false),
                 // Another writer may have moved the head on, and removed the snapshot under us.
                 Err(error) if unreadable.as_ref().is_none_or(|(before, _)| before != name) => {
                     unreadable = Some((name.clone(), error));
@@ -107,13 +141,18 @@ impl Ledger {
         Err(match unreadable {
             Some((_, error)) if error.kind == Kind::NotFound => LedgerError::Busy(self.folder.clone()),
             Some((_, error)) => error.into(),
-            None => damaged("it does not have exactly one head"),
+            // The latest snapshot is the head's, or that of a commit which was free to land.
+            None => match latest(&self.store().list(&self.folder.join(SNAPSHOTS))?) {
+                Some(name) => return head(name, &self.read_snapshot(name)?, true),
+                None => damaged("it has no head, and no snapshot to make one from"),
+            },
         })
     }
 
     /// Makes `next` current if `head` still is. After an error it may be current, or may yet become so.
     pub(super) fn replace(&self, head: &Head, mut next: Snapshot) -> Result<Option<Head>> {
-        next.sequence = head.snapshot.sequence + 1;
+        self.mend(head)?;
+        next.sequence = next.sequence.max(head.snapshot.sequence) + 1;
         let next = Head::of(next);
         crash_point("commit-before-snapshot");
         let written = self.write_snapshot(&next);
@@ -129,6 +168,8 @@ impl Ledger {
             Ok(()) => {
                 crash_point("commit-after-head");
                 self.store().remove(&self.path(SNAPSHOTS, &head.name)).ok();
+                // A rename keeps a file's time, so a clean-up by age would take the head for old.
+                self.store().touch(&self.path(HEAD, &next.name)).ok();
                 Ok(Some(next))
             }
             // Whoever won may also have cleared away our snapshot while we wrote it.
@@ -143,10 +184,12 @@ impl Ledger {
         for name in self.store().list(&home)?.iter().filter(|name| name.starts_with(&prepared)) {
             self.store().remove(&home.join(name))?;
         }
-        for name in self.store().list(&self.folder.join(SNAPSHOTS))? {
-            let sequence = name.split('-').next().and_then(|sequence| sequence.parse::<u64>().ok());
-            if name != head.name && sequence.is_some_and(|sequence| sequence <= head.snapshot.sequence) {
-                self.store().remove(&self.path(SNAPSHOTS, &name))?;
+        // Two agents may both have made a missing head again.
+        for folder in [SNAPSHOTS, HEAD] {
+            for name in self.store().list(&self.folder.join(folder))? {
+                if name != head.name && sequence_of(&name).is_some_and(|sequence| sequence <= head.snapshot.sequence) {
+                    self.store().remove(&self.path(folder, &name))?;
+                }
             }
         }
         Ok(())

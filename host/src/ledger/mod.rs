@@ -2,12 +2,14 @@
 //!
 //! - One atomic step records the length of every open file together with the position of every source.
 //! - Only a live writer can commit. Evicting a writer is always safe.
-//! - A file is seen outside staging only after a commit has recorded it, and it only moves forward along its trail.
+//! - A file leaves staging only after a commit has recorded it as closed, and it only moves forward along its trail.
 //! - A file of a table is booked before it is published, and its account is exact at every commit.
 //! - Committed bytes are never written again: after a crash a file is cut to its recorded length and published.
+//! - Each table holds a backup of the ledger, against which the ledger is held before the table is touched.
 
 mod adopt;
 mod agenda;
+mod backup;
 mod booking;
 mod clean_up;
 mod handover;
@@ -15,16 +17,22 @@ mod head;
 mod health;
 #[cfg(test)]
 mod model;
+mod place;
 mod publish;
+mod reconcile;
 mod snapshot;
 mod staged;
+mod stranded;
+mod tables;
 mod writer;
 
 use std::time::Duration;
 
 pub use agenda::{Baseline, Followed, Follower, Item, News, Notice, Occasion};
+pub use backup::{Backup, backups_in};
 pub use head::Ledger;
 pub use health::Health;
+pub use place::Place;
 pub use snapshot::{FileId, FileRecord, Partitions, Position, Snapshot, Update, random_name};
 pub use staged::{Names, StagedFile};
 pub use writer::{Checkpoint, Enrolment, Writer, area};
@@ -44,11 +52,16 @@ pub enum LedgerError {
     Evicted,
     #[error("other agents keep the ledger {0} too busy (help: lengthen checkpoint.interval)")]
     Busy(Location),
-    #[error(
-        "the ledger {0} is damaged: {1} (help: restore it, or move it away to start a new one \
-         from the position file or from Kafka's offsets, which may repeat events)"
-    )]
+    #[error("the ledger {0} is damaged: {1}")]
     Damaged(Location, String),
+    #[error("the table {0} has been moved away, or another copy of this agent's ledger has written it")]
+    TableChanged(Location),
+    #[error(
+        "the table {root} lacks the files that this agent keeps there, which hold {events} unpublished events\n  \
+         help: mount its storage or, if it has moved, point the sink at it. If it is gone for good, run \
+         `weir recover --apply` with this configuration"
+    )]
+    MissingTable { root: Location, events: u64 },
     #[error("the ledger {0} has format {1}, which this release does not know (help: run a newer Weir)")]
     TooNew(Location, u32),
     #[error("{file} has {found} of its {committed} committed bytes (help: restore it, or delete it to give it up)")]

@@ -1,4 +1,4 @@
-//! Moves committed files to where readers look: open ones to their in-use names, closed ones to their final names.
+//! Moves closed files to their final names. An open file stays in staging, and only its partition's folder is made.
 
 use super::snapshot::{FileId, FileRecord, FileState};
 use super::{Result, Writer, crash_point};
@@ -9,7 +9,7 @@ impl Writer {
     pub fn files_to_move(&self) -> Vec<(FileId, FileRecord)> {
         let moves = self.moves.lock();
         self.own_files(|id, file| match file.state {
-            FileState::Open => file.trail.len() > 1 && !moves.shown.contains(id),
+            FileState::Open => file.account.is_some() && !moves.foldered.contains(id),
             FileState::Closed => !moves.published.contains(id),
             FileState::Abandoned => false,
         })
@@ -31,8 +31,7 @@ impl Writer {
         if file.is_closed() {
             self.book_file(id, file)?;
             crash_point("before-publish");
-            let passed = usize::from(self.moves.lock().shown.contains(id));
-            let is_found = self.move_along(&file.trail[passed..], &file.published, file.access)?;
+            let is_found = self.move_along(&file.trail, &file.published, file.access)?;
             // A file that is nowhere was published by an earlier owner, or taken by a later one.
             if !is_found && self.has_begun(id) && self.is_missing(file)? {
                 self.note_removal(file);
@@ -40,9 +39,8 @@ impl Writer {
             crash_point("after-publish");
             self.moves.lock().published.insert(id.clone());
         } else {
-            crash_point("before-show");
-            self.move_along(&file.trail[..1], &file.trail[1], file.access)?;
-            self.moves.lock().shown.insert(id.clone());
+            self.store(&file.published).make_folder(&file.published.parent(), file.access)?;
+            self.moves.lock().foldered.insert(id.clone());
         }
         Ok(())
     }
@@ -53,7 +51,7 @@ impl Writer {
     }
 
     pub(super) fn note_removal(&self, file: &FileRecord) {
-        let what = format!("{} is not published: something removed or moved it while it was in use", file.published);
+        let what = format!("{} is not published: something removed or moved it before it was closed", file.published);
         let Some((table, account)) = file.table().zip(file.account.as_ref()) else { return tracing::warn!("{what}") };
         tracing::error!("{what}. Events that the table lacks for this: {}", account.events);
         self.moves.lock().losses.push((table, account.events));

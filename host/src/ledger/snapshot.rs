@@ -7,12 +7,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::agenda::Agenda;
-use super::{LedgerError, Result};
+use super::{LedgerError, Place, Result};
 use crate::accounts::{Dropped, Running, Turnover};
 use crate::envelope::{Envelope, Flaw};
 use crate::store::{Access, Location};
 
-const ENVELOPE: Envelope = Envelope { magic: "weir-ledger", format: 1 };
+const ENVELOPE: Envelope = Envelope { magic: "weir-ledger", format: 2 };
 
 /// Sixteen hex digits that never recur.
 pub fn random_name() -> String {
@@ -38,7 +38,7 @@ impl fmt::Display for WriterId {
     }
 }
 
-/// Unique in a ledger. It is also the file's name in staging.
+/// Unique in a ledger. The file's name in staging is made of it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FileId(pub(super) String);
 
@@ -49,6 +49,27 @@ pub type Position = Arc<serde_json::Value>;
 pub struct Partition {
     pub owner: Option<WriterId>,
     pub position: Position,
+    /// The position is from a backup, so what the source keeps for itself may be older. The next advance clears this.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_restored: bool,
+}
+
+impl Partition {
+    pub fn new(owner: Option<WriterId>, position: Position) -> Self {
+        Self { owner, position, is_restored: false }
+    }
+}
+
+/// The latest backup that a ledger has begun to make in a table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BackupMark {
+    /// It grows only while the ledger is known to match the table, so a backup with a higher one is newer.
+    pub number: u64,
+    /// In milliseconds since the epoch.
+    pub time: i64,
+    /// `None` if agents share the ledger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<Place>,
 }
 
 /// The separately owned parts of one source, by name.
@@ -101,7 +122,17 @@ impl FileRecord {
 
     /// The root of the table in whose accounts it belongs.
     pub(super) fn table(&self) -> Option<Location> {
-        self.account.as_ref().map(|_| self.area().parent().parent())
+        self.account.as_ref().map(|_| self.root())
+    }
+
+    /// The folder under which it is both staged and published.
+    pub(super) fn root(&self) -> Location {
+        self.area().parent().parent()
+    }
+
+    /// Only the files of tables are counted.
+    pub fn events(&self) -> u64 {
+        self.account.as_ref().map_or(0, |account| account.events)
     }
 
     /// It has been given its ending.
@@ -153,6 +184,15 @@ pub struct Snapshot {
     /// Those that are not booked yet, by id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) dropped: BTreeMap<String, Dropped>,
+    /// Where the ledger was at its last start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) folder: Option<Location>,
+    /// By the root of each table that the ledger has written.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) backups: BTreeMap<Location, BackupMark>,
+    /// In a backup only: the root of the table that it was made in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) backup_in: Option<Location>,
 }
 
 impl Snapshot {
@@ -191,7 +231,7 @@ impl Snapshot {
         let partitions = self.sources.entry(source.to_owned()).or_default();
         match update {
             Update::Claim(position) => {
-                let unclaimed = || Partition { owner: None, position: position.clone() };
+                let unclaimed = || Partition::new(None, position.clone());
                 let before = partitions.entry(name.to_owned()).or_insert_with(unclaimed).owner.replace(writer.clone());
                 if let Some(other) = before.filter(|owner| owner != writer) {
                     self.evict(&other);
@@ -199,8 +239,7 @@ impl Snapshot {
             }
             _ if partitions.get(name).is_none_or(|partition| partition.owner.as_ref() != Some(writer)) => {}
             Update::Advance(position) => {
-                partitions
-                    .insert(name.to_owned(), Partition { owner: Some(writer.clone()), position: position.clone() });
+                partitions.insert(name.to_owned(), Partition::new(Some(writer.clone()), position.clone()));
             }
             Update::Release => partitions.get_mut(name).into_iter().for_each(|partition| partition.owner = None),
             Update::Forget => drop(partitions.remove(name)),
@@ -219,6 +258,19 @@ impl Snapshot {
         for file in self.files.values_mut().filter(|file| file.owner == *writer && file.state == FileState::Open) {
             file.state = FileState::Abandoned;
         }
+    }
+
+    pub(super) fn evict_all(&mut self) {
+        Vec::from_iter(self.writers.keys().cloned()).iter().for_each(|writer| self.evict(writer));
+    }
+
+    pub(super) fn backup_mark(&self, root: &Location) -> BackupMark {
+        self.backups.get(root).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn count_backup(&mut self, root: &Location, place: Option<&Place>) {
+        let number = self.backup_mark(root).number + 1;
+        self.backups.insert(root.clone(), BackupMark { number, time: crate::accounts::now(), place: place.cloned() });
     }
 
     pub(super) fn inherit_files(&mut self, heir: &WriterId) {
@@ -267,7 +319,8 @@ mod tests {
         let files: Vec<_> = snapshot.files.values().map(|file| (file.state, file.length, file.trail.len())).collect();
         assert_eq!(files, [(FileState::Closed, 138, 2), (FileState::Open, 4096, 2), (FileState::Abandoned, 512, 2)]);
         assert_eq!(snapshot.owning_agent("r1", "logs-0"), Some("edge-1/0f1e2d3c4b5a6978"));
-        assert_eq!(snapshot.encode(), Snapshot::SAMPLE);
+        let content = |bytes: &[u8]| ENVELOPE.open(bytes).ok().unwrap().to_vec();
+        assert_eq!(content(&snapshot.encode()), content(Snapshot::SAMPLE));
     }
 
     #[test]
@@ -279,7 +332,7 @@ mod tests {
             bytes[place] ^= 1 << random.u8(..5);
             assert!(Snapshot::decode(&bytes, &folder).is_err());
         }
-        assert!(matches!(Snapshot::decode(b"weir-ledger 2 0\n", &folder), Err(LedgerError::TooNew(_, 2))));
+        assert!(matches!(Snapshot::decode(b"weir-ledger 3 0\n", &folder), Err(LedgerError::TooNew(_, 3))));
     }
 
     #[test]
@@ -294,7 +347,7 @@ mod tests {
             json.splice(start..(start + random.usize(..12)).min(sample.len()), random.choice(pieces).unwrap().bytes());
             let Ok(mut snapshot) = Snapshot::decode(&ENVELOPE.wrap(&json), &folder) else { continue };
             opened += 1;
-            snapshot.writers.clone().keys().for_each(|writer| snapshot.evict(writer));
+            snapshot.evict_all();
             assert!(snapshot.files.values().all(|file| file.area().path().starts_with('/')));
             assert_eq!(Snapshot::decode(&snapshot.encode(), &folder).unwrap(), snapshot);
         }

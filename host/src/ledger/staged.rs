@@ -13,12 +13,10 @@ use crate::store::{Access, Location, OpenFile};
 pub struct Names {
     /// From [`Writer::next_file_number`].
     pub number: u64,
-    /// Its name while it is open. If that is its final name, it stays in staging instead.
-    pub in_use: Location,
     pub published: Location,
 }
 
-/// It begins in the writer's staging folder, and is created by its first write.
+/// It is created by its first write, and stays in the writer's staging folder until it is published.
 pub struct StagedFile {
     writer: Arc<Writer>,
     id: FileId,
@@ -31,8 +29,7 @@ pub struct StagedFile {
 impl StagedFile {
     pub fn new(writer: &Arc<Writer>, root: &Location, names: Names, access: Access) -> Self {
         let id = writer.file_id(names.number);
-        let mut trail = vec![writer.staging(root).join(&id.0)];
-        trail.extend((names.in_use != names.published).then_some(names.in_use));
+        let trail = vec![writer.staged_path(root, &id)];
         let (owner, published) = (writer.id.clone(), names.published);
         let record = FileRecord {
             owner,

@@ -11,7 +11,7 @@ use super::booking::Bookings;
 use super::handover::Term;
 use super::head::{Head, Ledger};
 use super::snapshot::{FileId, FileRecord, Member, Snapshot, Update, WriterId, random_name};
-use super::{LedgerError, News, Result};
+use super::{LedgerError, News, Place, Result, crash_point};
 use crate::accounts::{Dropped, Turnover};
 use crate::store::{Access, Location, Store};
 
@@ -55,7 +55,8 @@ impl Checkpoint {
 /// What has been done to this writer's files since the commit that recorded them.
 #[derive(Default)]
 pub(super) struct Moves {
-    pub shown: HashSet<FileId>,
+    /// The open files whose partitions' folders have been made.
+    pub foldered: HashSet<FileId>,
     pub booked: HashSet<FileId>,
     pub published: HashSet<FileId>,
     /// The final names of files that are not missed if they are gone.
@@ -67,7 +68,10 @@ pub(super) struct Moves {
 pub struct Writer {
     pub(super) ledger: Ledger,
     pub(super) id: WriterId,
-    ledger_id: String,
+    pub(super) ledger_id: String,
+    /// `None` if agents share the ledger.
+    pub(super) place: Option<Place>,
+    pub(super) open_tables: Mutex<BTreeSet<Location>>,
     head: Mutex<Head>,
     /// Held for the whole of a commit, while `head` stays free to be read.
     committing: Mutex<()>,
@@ -93,6 +97,12 @@ impl Writer {
                     next.evict(earlier);
                 }
             }
+            let place = enrolment.patience.is_none().then(|| Place::here(&ledger.folder));
+            if let Some(former) = next.folder.replace(ledger.folder.clone()).filter(|_| place.is_some()) {
+                // The dead letters beside a ledger are moved or copied with it.
+                let letters = former.parent().join("_weir");
+                next.move_areas(&former.parent(), &ledger.folder.parent(), |area| area.below(&letters).is_some());
+            }
             let areas: BTreeSet<_> = enrolment.roots.iter().map(|root| area(root, &next.ledger)).collect();
             let (agent, turnover) = (enrolment.agent.to_owned(), Turnover::default());
             next.writers.insert(id.clone(), Member { agent, commits: 0, areas, turnover });
@@ -102,6 +112,8 @@ impl Writer {
                     ledger: ledger.clone(),
                     id,
                     ledger_id: head.snapshot.ledger.clone(),
+                    place,
+                    open_tables: Mutex::default(),
                     head: Mutex::new(head),
                     committing: Mutex::default(),
                     moves: Mutex::default(),
@@ -141,7 +153,7 @@ impl Writer {
     }
 
     pub fn commit(&self, checkpoint: &Checkpoint) -> Result<Arc<Snapshot>> {
-        self.change(|snapshot| {
+        let committed = self.change(|snapshot| {
             snapshot.note_news(&self.id, checkpoint);
             snapshot.files.extend(checkpoint.files.iter().cloned());
             snapshot.dropped.extend(checkpoint.dropped.iter().map(|dropped| (dropped.id.clone(), dropped.clone())));
@@ -152,7 +164,11 @@ impl Writer {
                 snapshot.update(&self.id, source, partition, update);
             }
             self.silent_writers(snapshot).iter().for_each(|writer| snapshot.evict(writer));
-        })
+        })?;
+        if !checkpoint.files.is_empty() {
+            crash_point("files-after-commit");
+        }
+        Ok(committed)
     }
 
     /// A commit that records nothing.
@@ -193,7 +209,17 @@ impl Writer {
 
     /// Commits a change, which must bear repeating: an attempt that seemed to fail may have landed.
     pub(super) fn change(&self, change: impl Fn(&mut Snapshot)) -> Result<Arc<Snapshot>> {
+        self.change_opening(None, change)
+    }
+
+    /// No other thread sees the change until it is backed up.
+    pub(super) fn change_opening(
+        &self,
+        table: Option<&Location>,
+        change: impl Fn(&mut Snapshot),
+    ) -> Result<Arc<Snapshot>> {
         let _committing = self.committing.lock();
+        let backups = self.list_backups(table)?;
         let published = self.moves.lock().published.clone();
         for attempt in 0..COMMIT_ATTEMPTS {
             let (started, head) = (Instant::now(), self.current_head()?);
@@ -204,15 +230,19 @@ impl Writer {
                 None if super::model::SKIPS_LIVENESS_TEST.get() => {}
                 None => return Err(LedgerError::Evicted),
             }
+            self.count_backups(&backups, &mut next)?;
             change(&mut next);
             next.files.retain(|file, _| !published.contains(file));
             self.bookings.lock().forget_booked(&mut next.dropped);
             next.inherit_files(&self.id);
             if let Some(head) = self.ledger.replace(&head, next)? {
+                crash_point("commit-before-backup");
+                self.back_up(&backups, &head.snapshot)?;
+                self.open_tables.lock().extend(table.cloned());
                 let mut moves = self.moves.lock();
                 moves.published.retain(|file| !published.contains(file));
                 moves.booked.retain(|file| !published.contains(file));
-                moves.shown.retain(|file| !published.contains(file));
+                moves.foldered.retain(|file| !published.contains(file));
                 *self.head.lock() = head.clone();
                 return Ok(head.snapshot);
             }
@@ -237,6 +267,11 @@ impl Writer {
 
     pub(super) fn staging(&self, root: &Location) -> Location {
         area(root, &self.ledger_id).join(&self.id.0)
+    }
+
+    /// The dot hides the file from Impala, which looks inside `_weir` in a table with no partitions.
+    pub(super) fn staged_path(&self, root: &Location, file: &FileId) -> Location {
+        self.staging(root).join(&format!(".{}", file.0))
     }
 
     /// A number that no other file of this writer has.

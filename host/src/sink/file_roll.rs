@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chrono::DateTime;
 
-use super::filing::{self, Filing, InUse, Layout, Rolling, Route};
+use super::filing::{self, Filing, InUse, Layout, PublishWithin, Rolling, Route};
 use super::{Description, Files, Patience, Sink, SinkPlan};
 use crate::component::Context;
 use crate::config::{Invalid, Section};
@@ -32,6 +32,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
     let folder: Option<PathBuf> =
         keys.required("sink.directory", "The local folder of the files. It takes no escapes.");
     let seconds: i64 = keys.or(INTERVAL_KEY, "30", "Close a file this many seconds after it opens. 0: never.");
+    let publish_within = PublishWithin::read(keys, "sink.publishWithin");
     let managers = [
         ("default", false),
         ("rolltime", true),
@@ -50,6 +51,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
         interval: (seconds > 0).then(|| Duration::from_secs(seconds.unsigned_abs())),
         interval_key: INTERVAL_KEY,
         idle: None,
+        publish_within,
         bytes: None,
         events: None,
         max_open_files: MAX_OPEN_FILES,
@@ -108,6 +110,10 @@ impl SinkPlan for FileRoll {
 
     fn shape(&self) -> Option<super::Shape> {
         Some(super::Shape::flat(&self.extension, self.filing.in_use.clone()))
+    }
+
+    fn visibility(&self) -> Option<String> {
+        Some(self.filing.rolling.visibility(false))
     }
 
     fn destinations(&self, batch: &Batch) -> Vec<Result<String, String>> {

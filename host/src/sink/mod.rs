@@ -47,6 +47,11 @@ pub trait SinkPlan: Send + Sync {
         None
     }
 
+    /// If it writes a table: when queries see its events, as a sentence.
+    fn visibility(&self) -> Option<String> {
+        None
+    }
+
     fn hdfs_options(&self) -> HdfsOptions {
         HdfsOptions::default()
     }

@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::num::NonZeroU64;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use rustix::fs::{Advice, CWD, RenameFlags};
@@ -80,6 +81,10 @@ impl Store for Local {
 
     fn replace(&self, from: &Location, to: &Location) -> Result<()> {
         fs::rename(from.path(), to.path()).and_then(|()| sync_parent(to)).map_err(StoreError::io("replace", to))
+    }
+
+    fn touch(&self, file: &Location) -> Result<()> {
+        File::open(file.path()).and_then(|it| it.set_modified(SystemTime::now())).map_err(StoreError::io("touch", file))
     }
 
     fn remove(&self, path: &Location) -> Result<()> {

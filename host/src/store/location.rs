@@ -56,6 +56,11 @@ impl Location {
     pub fn parent(&self) -> Self {
         self.join("..")
     }
+
+    /// Its path from this folder, if it is inside.
+    pub fn below(&self, folder: &Self) -> Option<&str> {
+        self.path.strip_prefix(&folder.path)?.strip_prefix('/').filter(|_| self.site == folder.site)
+    }
 }
 
 impl fmt::Display for Location {

@@ -85,6 +85,9 @@ pub trait Store: Send + Sync {
     /// Like a rename, but it takes the place of a file that is there.
     fn replace(&self, from: &Location, to: &Location) -> Result<()>;
 
+    /// Sets the time of a file's last change to now.
+    fn touch(&self, file: &Location) -> Result<()>;
+
     /// Removes a file, or a folder with all that it holds. It may be gone already.
     fn remove(&self, path: &Location) -> Result<()>;
 

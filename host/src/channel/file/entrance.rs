@@ -151,8 +151,7 @@ impl Appender<'_> {
 
     fn begin(&self, number: u64) -> OpenSegment {
         let folder = &self.entrance.settings.folder;
-        let (in_use, published) = (folder.open(number), folder.closed(number));
-        let names = Names { number: self.writer.next_file_number(), in_use, published };
+        let names = Names { number: self.writer.next_file_number(), published: folder.closed(number) };
         let file = StagedFile::new(&self.writer, &folder.0, names, Access::Owner);
         OpenSegment { file, number, length: 0, since: Instant::now() }
     }

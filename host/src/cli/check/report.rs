@@ -47,6 +47,8 @@ struct SinkReport {
     sink: sink::Description,
     /// Which clock and zone the path follows, and where bad times go.
     clocks: Vec<String>,
+    /// When queries see its events, if it writes a table.
+    visibility: Option<String>,
     /// With `--connect`.
     connection: Option<Connection>,
 }
@@ -79,7 +81,8 @@ pub fn report(flow: &FlowPlan, all: &[FlowPlan], connect_with: Option<&Context>)
             let after = humantime::format_duration(rules.after);
             format!("_SUCCESS follows {after} after a partition's end, once all that had arrived is published")
         }));
-        SinkReport { connection: stores.as_ref().map(|stores| connect(stores, planned).into()), sink, clocks }
+        let connection = stores.as_ref().map(|stores| connect(stores, planned).into());
+        SinkReport { sink, clocks, visibility: planned.plan.visibility(), connection }
     };
     let report_source = |it: &PlannedSource| SourceReport {
         source: it.plan.describe(),
@@ -131,12 +134,16 @@ pub fn write_flow(flow: &FlowReport, out: &mut dyn Write) -> io::Result<()> {
         selector.iter().try_for_each(|selector| row("", selector))?;
     }
     flow.channels.iter().try_for_each(|channel| row(&format!("channel {}", channel.name), &channel.plan))?;
-    for SinkReport { sink, clocks, connection } in &flow.sinks {
+    for SinkReport { sink, clocks, visibility, connection } in &flow.sinks {
         row(&format!("sink {}", sink.name), &sink.writes)?;
         if sink.files.as_ref().is_some_and(|files| files.is_local_by_default) {
             row("", "a local folder, since no core-site.xml gives fs.defaultFS (see -c)")?;
         }
-        clocks.iter().chain(connection.iter().map(|it| &it.message)).try_for_each(|line| row("", line))?;
+        clocks
+            .iter()
+            .chain(visibility)
+            .chain(connection.iter().map(|it| &it.message))
+            .try_for_each(|line| row("", line))?;
     }
     Ok(())
 }

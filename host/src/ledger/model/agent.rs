@@ -80,7 +80,7 @@ impl Agent {
         self.ledger.create_if_missing()?;
         let enrolment = Enrolment { agent: &self.name, patience: Some(patience), roots: &[table()] };
         let writer = Arc::new(Writer::register(&self.ledger, &enrolment)?);
-        writer.prepare_staging(&table())?;
+        writer.open_table(&table())?;
         let mut life =
             Life { writer, positions: BTreeMap::new(), files: BTreeMap::new(), turnover: Turnover::default() };
         life.claim(PARTITIONS[fastrand::usize(..2)])?;
@@ -122,8 +122,8 @@ impl Life {
         for offset in *position..RECORDS.min(*position + most) {
             let file = self.files.entry(offset % 2).or_insert_with_key(|bucket| {
                 let number = self.writer.next_file_number();
-                let named = |extension| table().join(&format!("{bucket}/{}-{number}.{extension}", self.writer.id()));
-                let names = Names { number, in_use: named("tmp"), published: named("done") };
+                let published = table().join(&format!("{bucket}/{}-{number}.done", self.writer.id()));
+                let names = Names { number, published };
                 StagedFile::new(&self.writer, &table(), names, Access::Everyone).with_account()
             });
             let batch = Batch::from_stream(partition.to_owned(), [""].into_iter().collect(), &[offset]);

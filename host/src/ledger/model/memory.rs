@@ -59,7 +59,7 @@ impl World {
         tree.take_published();
         let mut files: Vec<_> =
             tree.nodes.iter().filter(|(_, node)| node.is_some()).map(|(path, _)| path.clone()).collect();
-        files.retain(|path| !path.starts_with("/table/_weir/accounts/"));
+        files.retain(|path| !path.starts_with("/table/_weir/accounts/") && !path.contains("/backup/"));
         for kept in ["/home/ledger/head/", "/home/ledger/snapshots/"] {
             files.iter().position(|path| path.starts_with(kept)).map(|index| files.remove(index));
         }
@@ -191,6 +191,10 @@ impl Store for Disk {
             tree.under(to);
             tree.rename(from, to)
         })
+    }
+
+    fn touch(&self, _: &Location) -> Result<()> {
+        Ok(())
     }
 
     fn remove(&self, path: &Location) -> Result<()> {

@@ -103,15 +103,14 @@ impl<'a> Files<'a> {
     }
 
     fn begin(&self, slot: &Slot, stamp: i64) -> Output {
-        let Filing { root, in_use, format, .. } = self.sink;
+        let Filing { root, rolling, format, .. } = self.sink;
         let number = self.writer.next_file_number();
         let serial = format!("{}{number:04}", self.writer.id().digits());
         let published = root.join(&self.layout.final_name(&slot.bucket, stamp, &serial));
-        let in_use = published.parent().join(&[&in_use.prefix, published.name(), &in_use.suffix].concat());
-        let file = StagedFile::new(&self.writer, root, Names { number, in_use, published }, Access::Everyone);
+        let file = StagedFile::new(&self.writer, root, Names { number, published }, Access::Everyone);
         let (file, encoder) =
             (file.ending_with(format.ending()).with_account(), format.encoder(slot.schema.as_deref()));
-        Output::new(file, encoder, stamp, self.layout.period_end(&slot.bucket))
+        Output::new(file, encoder, stamp, self.layout.period_end(&slot.bucket), rolling)
     }
 
     fn make_room(&mut self) -> Result<()> {

@@ -5,13 +5,14 @@ mod compressors;
 mod files;
 mod output;
 mod overflow;
+mod rolling;
 mod schema_rules;
 mod schemas;
 mod serializer;
 
 use std::sync::Arc;
-use std::time::Duration;
 
+pub use self::rolling::{PublishWithin, Rolling};
 pub use self::schema_rules::SchemaKeys;
 use self::schema_rules::SchemaRules;
 use self::schemas::Schemas;
@@ -69,30 +70,11 @@ pub struct Refiling {
     pub folders: Option<Folders>,
 }
 
-/// What goes around a file's name while it is open.
+/// What Flume puts around the name of an open file. Weir's own open files are in staging.
 #[derive(Clone)]
 pub struct InUse {
     pub prefix: String,
     pub suffix: String,
-}
-
-/// `None` turns a rule off.
-pub struct Rolling {
-    pub interval: Option<Duration>,
-    pub interval_key: &'static str,
-    pub idle: Option<Duration>,
-    /// Counts bodies only, as in Flume.
-    pub bytes: Option<u64>,
-    pub events: Option<u64>,
-    pub max_open_files: usize,
-}
-
-impl Rolling {
-    /// The key of the rule that allows a file of this size no further event.
-    fn reached(&self, events: u64, body_bytes: u64) -> Option<&'static str> {
-        let by_count = self.events.is_some_and(|limit| events >= limit).then_some("hdfs.rollCount");
-        by_count.or(self.bytes.is_some_and(|limit| body_bytes >= limit).then_some("hdfs.rollSize"))
-    }
 }
 
 impl Filing {

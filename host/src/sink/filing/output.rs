@@ -1,6 +1,6 @@
 //! One open file of a sink: its events on their way to frames, and whether Flume's rules let it stay open.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -19,6 +19,8 @@ pub struct Output {
     pub stamp: i64,
     /// What is written from then on is late.
     period_end: Option<i64>,
+    /// How long it may stay open, and the rule that says so.
+    lifetime: Option<(Duration, &'static str)>,
     pub events: u64,
     pub body_bytes: u64,
     /// As of the last write.
@@ -28,9 +30,17 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn new(file: StagedFile, encoder: Box<dyn Encoder>, stamp: i64, period_end: Option<i64>) -> Self {
+    pub fn new(
+        file: StagedFile,
+        encoder: Box<dyn Encoder>,
+        stamp: i64,
+        period_end: Option<i64>,
+        rolling: &Rolling,
+    ) -> Self {
         let (frames, now) = (Frames::default(), Instant::now());
-        Self { file, encoder, frames, stamp, period_end, events: 0, body_bytes: 0, room: None, opened: now, used: now }
+        let lifetime = rolling.lifetime(chrono::Utc::now().timestamp_millis(), period_end);
+        let (events, body_bytes, room) = (0, 0, None);
+        Self { file, encoder, frames, stamp, period_end, lifetime, events, body_bytes, room, opened: now, used: now }
     }
 
     pub fn name(&self) -> &Location {
@@ -100,7 +110,7 @@ impl Output {
 
     /// The key of the timer that has run out.
     pub fn expired(&self, rolling: &Rolling, now: Instant) -> Option<&'static str> {
-        let by_age = rolling.interval.is_some_and(|limit| now - self.opened >= limit).then_some(rolling.interval_key);
+        let by_age = self.lifetime.filter(|(limit, _)| now - self.opened >= *limit).map(|(_, rule)| rule);
         by_age.or(rolling.idle.is_some_and(|limit| now - self.used >= limit).then_some("hdfs.idleTimeout"))
     }
 

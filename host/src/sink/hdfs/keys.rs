@@ -12,11 +12,12 @@ use crate::component::Context;
 use crate::config::{Invalid, Positive, Section, Value};
 use crate::format::{Codec, Format, ValueClass};
 use crate::sink::SinkPlan;
-use crate::sink::filing::{self, Filing, InUse, Rolling, SchemaKeys};
+use crate::sink::filing::{self, Filing, InUse, PublishWithin, Rolling, SchemaKeys};
 use crate::store::{HdfsOptions, Location, Login};
 
 /// A name's digits, with room for its counter to grow.
 const DIGITS: usize = 32;
+const PUBLISH_WITHIN: &str = "hdfs.publishWithin";
 const TEN_YEARS: u64 = 10 * 365 * 86_400;
 
 pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPlan>> {
@@ -46,8 +47,8 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
 
     let path = path?;
     let (root, template) = destination(keys, &path, &prefix, user.as_deref(), context)?;
-    advise(keys, &in_use, &rolling);
-    let name_overhead = DIGITS + extension.len() + in_use.prefix.len() + in_use.suffix.len();
+    advise(keys, &rolling);
+    let name_overhead = DIGITS + extension.len();
     let schema_rules = schemas.map(|schemas| schemas.rules(keys, context, &root));
     let (pieces, rounding) = (template.pieces(), clock.rounding.map(|it| (it.step, it.cycle)));
     let paths = PathPlan { pieces, zone, rounding, uses_arrival, escape: template::escape_within_name };
@@ -155,30 +156,19 @@ fn format(keys: &mut Section) -> (Format, Option<SchemaKeys>) {
 }
 
 fn naming(keys: &mut Section, format: Format) -> (String, InUse) {
-    const IN_USE_PREFIX: &str = "hdfs.inUsePrefix";
-    let mut part = |key: &str, default, meaning| {
-        let text: Option<String> = keys.optional(key, default, meaning);
-        if key == IN_USE_PREFIX && text.as_ref().is_some_and(|text| text.contains('/')) {
-            let cause = "open files stay in their partition's folder, so the prefix _ is used";
-            keys.warn(key, Invalid::new(cause, "write _, which hides them from Hive"));
-            return Some("_".to_owned());
-        }
-        if text.as_ref().is_some_and(|text| text.contains(['/', ':', '\0']) || text.len() > 64) {
-            keys.error(
-                key,
-                Invalid::new("this cannot be part of a file's name", "write up to 64 bytes, with no / or :"),
-            );
-        }
-        text
-    };
-    let suffix = part("hdfs.fileSuffix", "the codec's extension", "How final names end. No dot is added.");
-    let in_use_prefix = part(IN_USE_PREFIX, "", "Goes before the name of an open file. `_` hides it from Hive.");
-    let in_use_suffix = part("hdfs.inUseSuffix", "`.tmp`", "Goes after the name of an open file.");
-    let has_no_suffix = keys.flag(
-        "hdfs.emptyInUseSuffix",
-        false,
-        "Use no in-use suffix. With no in-use prefix either, a file is not seen until it is closed.",
-    );
+    const SUFFIX: &str = "hdfs.fileSuffix";
+    let suffix: Option<String> =
+        keys.optional(SUFFIX, "the codec's extension", "How final names end. No dot is added.");
+    if suffix.as_ref().is_some_and(|text| text.contains(['/', ':', '\0']) || text.len() > 64) {
+        keys.error(
+            SUFFIX,
+            Invalid::new("this cannot be part of a file's name", "write up to 64 bytes, with no / or :"),
+        );
+    }
+    const OF_FLUME: &str = "No effect on Weir's files. Commands know the files that Flume has open by it.";
+    let in_use_prefix: Option<String> = keys.optional("hdfs.inUsePrefix", "", OF_FLUME);
+    let in_use_suffix: Option<String> = keys.optional("hdfs.inUseSuffix", "`.tmp`", OF_FLUME);
+    let has_no_suffix = keys.flag("hdfs.emptyInUseSuffix", false, OF_FLUME);
     let in_use = InUse {
         prefix: in_use_prefix.unwrap_or_default(),
         suffix: if has_no_suffix { String::new() } else { in_use_suffix.unwrap_or_else(|| ".tmp".to_owned()) },
@@ -197,6 +187,7 @@ fn rolling(keys: &mut Section) -> Rolling {
             .map(Duration::from_secs),
         bytes: limit("hdfs.rollSize", "1024", "Roll once a file has this many bytes of bodies. 0: never."),
         events: limit("hdfs.rollCount", "10", "Roll once a file has this many events. 0: never."),
+        publish_within: PublishWithin::read(keys, PUBLISH_WITHIN),
         max_open_files: keys
             .or::<Positive>("hdfs.maxOpenFiles", "512", "Past this, the least recently used is closed.")
             .0 as usize,
@@ -267,20 +258,12 @@ fn proxy_user(keys: &mut Section) -> Option<String> {
 }
 
 /// Settings that work as they do in Flume, and that hurt a warehouse.
-fn advise(keys: &mut Section, in_use: &InUse, rolling: &Rolling) {
-    let is_shown = !(in_use.prefix.is_empty() && in_use.suffix.is_empty());
-    let is_hidden = !is_shown || in_use.prefix.starts_with(['_', '.']);
-    let has_timer = rolling.interval.is_some() || rolling.idle.is_some();
-    if !is_hidden {
-        let timer = if has_timer { "" } else { ", and hdfs.idleTimeout = 600 so that they get closed" };
-        let help = format!("to hide them, set hdfs.inUsePrefix = _{timer}");
-        keys.warn("hdfs.inUsePrefix", Invalid::new("Hive will read files that are still being written", help));
-    } else if !has_timer && !keys.has(Partitioning::AFTER) {
-        let cause =
-            "open files are hidden from Hive and no timer closes them, so each partition's last file stays hidden";
-        keys.warn("hdfs.idleTimeout", Invalid::new(cause, "set hdfs.idleTimeout = 600"));
+fn advise(keys: &mut Section, rolling: &Rolling) {
+    if !rolling.has_timer() && !keys.has(Partitioning::AFTER) {
+        let cause = "no timer closes files, so queries may not see a partition's last events until the agent stops";
+        keys.warn(PUBLISH_WITHIN, Invalid::new(cause, "remove this key, or set hdfs.idleTimeout = 600"));
     }
-    if !has_timer && rolling.bytes.is_none() && rolling.events.is_none() {
+    if !rolling.has_timer() && rolling.bytes.is_none() && rolling.events.is_none() {
         let cause = "nothing limits the size of a file, and after a crash an open file on HDFS is copied whole";
         keys.warn("hdfs.rollSize", Invalid::new(cause, "set hdfs.rollSize = 134217728"));
     }

@@ -37,9 +37,10 @@ impl HdfsSink {
         self.missing_headers.fetch_add(events as u64, Ordering::Relaxed);
         if self.missing_header_warning.is_due() {
             tracing::warn!(
-                "{}: events lack the header {header:?}, so %{{{header}}} expands to nothing in their path \
+                "{}: events lack the header {header:?}, so in their path %{{{header}}} is empty, or {} after `name=` \
                  (help: set it in an interceptor)",
-                self.filing.name
+                self.filing.name,
+                template::DEFAULT_PARTITION
             );
         }
     }
@@ -91,6 +92,10 @@ impl SinkPlan for HdfsSink {
 
     fn partitioning(&self) -> Option<&Partitioning> {
         Some(&self.partitioning)
+    }
+
+    fn visibility(&self) -> Option<String> {
+        Some(self.filing.rolling.visibility(self.partitioning.has_periods()))
     }
 
     fn hdfs_options(&self) -> HdfsOptions {

@@ -4,7 +4,7 @@ use chrono::format::{Parsed, StrftimeItems, parse};
 use chrono::{DateTime, TimeDelta};
 use fancy_regex::{Regex, RegexBuilder, escape};
 
-use super::template::{Part, Template};
+use super::template::{DEFAULT_PARTITION, Part, Template};
 use crate::sink::filing::InUse;
 use crate::zone::Zone;
 
@@ -126,7 +126,7 @@ impl Shape {
         for ((text, levels), decoder) in parts.into_iter().zip(&self.decoders) {
             let Ok(Some(groups)) = decoder.captures(text) else { continue };
             for (field, group) in levels.iter().flat_map(|level| &level.fields).zip(groups.iter().skip(1)) {
-                let text = group.map_or("", |group| group.as_str());
+                let text = group.map(|group| group.as_str()).filter(|text| *text != DEFAULT_PARTITION).unwrap_or("");
                 match field {
                     Field::Header(name) if headers.iter().all(|(known, _)| known != name) => {
                         headers.push((name.clone(), unescape(text)));

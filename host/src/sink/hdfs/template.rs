@@ -15,6 +15,9 @@ use crate::machine;
 /// The step of `%t`, which tells every millisecond apart.
 pub const EXACT: i64 = 0;
 
+/// What Hive calls a partition whose value is null or empty. Spark refuses a table that has a folder such as `app=`.
+pub const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+
 /// Each time escape: its letter, how many seconds its text lasts, and the same thing in chrono's notation.
 const TIME_ESCAPES: [(char, i64, &str); 22] = [
     ('Y', 86_400, ""),
@@ -232,6 +235,10 @@ impl Path {
         match character {
             '/' if is_first => self.is_guarded = false,
             '/' => {
+                // A value's own `=` is escaped, so this one is the template's.
+                if self.is_guarded && self.text.ends_with('=') {
+                    self.text += DEFAULT_PARTITION;
+                }
                 self.end_name();
                 self.text.push('/');
                 (self.name_start, self.is_guarded) = (self.text.len(), false);

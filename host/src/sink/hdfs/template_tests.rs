@@ -82,6 +82,8 @@ fn a_header_is_escaped_as_hive_would() {
         ("x/%{host}/y", "", "x/y"),
         ("%{a.b-c_d}", "$1\\%Y", "$1%5C%25Y"),
         ("dt=%{day}/f", "../a:b 中_", "dt=..%2Fa%3Ab 中_/f"),
+        ("app=%{app}/f=%{app}", "", "app=__HIVE_DEFAULT_PARTITION__/f="),
+        ("app=%{app}/f", "a=", "app=a%3D/f"),
         ("%{day}/f", "..", "%2E./f"),
         ("%{day}/f", "_weir", "%5Fweir/f"),
         (".%{day}/f", ".", "%2E./f"),

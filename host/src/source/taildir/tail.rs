@@ -75,14 +75,15 @@ impl Tail {
         })
     }
 
-    fn start(&mut self, saved: Option<Saved>) -> anyhow::Result<()> {
+    /// After a ledger `is_restored` from a backup, the position file may be as old as the ledger was.
+    fn start(&mut self, saved: Option<Saved>, is_restored: bool) -> anyhow::Result<()> {
         let Self { plan, watcher, .. } = self;
         let found = match self.purpose {
             Purpose::Sample => takeover::Found::default(),
             _ => takeover::inspect(plan, saved.as_ref().map(|saved| &saved.position_files[..]))?,
         };
         let occasion = match &saved {
-            Some(saved) if found.entries.is_none() => Occasion::Restart(saved.scanned_at),
+            Some(saved) if found.entries.is_none() || is_restored => Occasion::Restart(saved.scanned_at),
             _ => Occasion::First,
         };
         let Saved { files, next_number, .. } = saved.unwrap_or_default();
@@ -106,7 +107,7 @@ impl Tail {
             }
         }
         if let Some(entries) = &found.entries {
-            takeover::apply(plan, &mut watcher.files, entries, &were_matching)?;
+            takeover::apply(plan, &mut watcher.files, entries, &were_matching, is_restored)?;
             watcher.full_scan(Occasion::Running);
         }
         if self.purpose != Purpose::Follow {
@@ -127,7 +128,7 @@ impl Tail {
     }
 
     pub fn first_events(&mut self, most: usize) -> anyhow::Result<Vec<Reading>> {
-        self.start(None)?;
+        self.start(None, false)?;
         let mut readings = Vec::new();
         while readings.len() < most {
             match self.read()? {
@@ -177,8 +178,9 @@ impl Source for Tail {
             saved.with_context(|| format!("{}: the ledger's positions are not a taildir source's", self.plan.name))?;
         self.pending = None;
         self.turns.start_again();
-        if !self.is_started {
-            return self.start(saved);
+        let is_restored = recorded.get(PARTITION).is_some_and(|partition| partition.is_restored);
+        if !self.is_started || is_restored {
+            return self.start(saved, is_restored);
         }
         // What has been learnt about the files since still holds. Only the cursors go back.
         for (number, file) in &mut self.watcher.files.all {

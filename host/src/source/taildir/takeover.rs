@@ -29,8 +29,7 @@ pub fn inspect(plan: &Taildir, ours: Option<&[u32]>) -> anyhow::Result<Found> {
             if ours.is_some() {
                 tracing::warn!(
                     "{source}: {path:?} is gone, and the ledger's positions hold \
-                     (help: to read every file again, stop the agent and remove {:?} too)",
-                    plan.own_folder()
+                     (help: to read a file again, stop the agent and set its pos to 0 there)"
                 );
             }
             return Ok(Found::default());
@@ -62,7 +61,13 @@ pub fn inspect(plan: &Taildir, ours: Option<&[u32]>) -> anyhow::Result<Found> {
 }
 
 /// `were_matching` are the generations that had a matching name when Weir last ran.
-pub fn apply(plan: &Taildir, files: &mut Files, entries: &[Entry], were_matching: &[u64]) -> anyhow::Result<()> {
+pub fn apply(
+    plan: &Taildir,
+    files: &mut Files,
+    entries: &[Entry],
+    were_matching: &[u64],
+    only_forward: bool,
+) -> anyhow::Result<()> {
     let mut by_inode: HashMap<u64, Vec<&Entry>> = HashMap::new();
     entries.iter().for_each(|entry| by_inode.entry(entry.inode).or_default().push(entry));
     for (number, file) in files.all.iter_mut() {
@@ -72,6 +77,7 @@ pub fn apply(plan: &Taildir, files: &mut Files, entries: &[Entry], were_matching
             |entry: &&&Entry| path == Path::new(&entry.file) || rotation::is_form_of(&path, entry.file.as_ref());
         let listed = by_inode.get(&file.record.stat.inode).into_iter().flatten().find(is_it);
         match listed.filter(|_| file.presence == Presence::Listed) {
+            Some(entry) if only_forward && entry.pos <= file.record.cursor.offset => {}
             Some(entry) => {
                 if let Some(group) = plan.group_of(entry.file.as_ref()).filter(|_| file.group.is_none()) {
                     (file.record.name, file.group, file.is_suspect) = (entry.file.clone().into(), Some(group), true);
@@ -79,7 +85,8 @@ pub fn apply(plan: &Taildir, files: &mut Files, entries: &[Entry], were_matching
                 file.start_at(entry.pos).with_context(|| format!("{}: cannot read {path:?}", plan.name))?;
             }
             // Flume read it to its end, and forgot it when it was rotated away.
-            None if were_matching.binary_search(number).is_ok()
+            None if !only_forward
+                && were_matching.binary_search(number).is_ok()
                 && (file.presence == Presence::Gone || plan.group_of(&path).is_none()) =>
             {
                 (file.record.name, file.group) = (path, None);

@@ -148,6 +148,12 @@ impl Store for Hdfs {
         self.call("replace", to, async |client| client.rename(from.path(), to.path(), true).await)
     }
 
+    fn touch(&self, file: &Location) -> Result<()> {
+        let now = chrono::Utc::now().timestamp_millis().unsigned_abs();
+        // The NameNode takes -1 to mean that the time of access stays, which some clusters do not keep.
+        self.call("touch", file, async |client| client.set_times(file.path(), now, u64::MAX).await)
+    }
+
     fn remove(&self, path: &Location) -> Result<()> {
         self.call("remove", path, async |client| client.delete(path.path(), true).await).map(drop)
     }

@@ -1,0 +1,56 @@
+//! `weir recover`
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::load::Configuration;
+use super::run::Claim;
+use crate::escape::plain;
+use crate::flow::Repair;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    configuration: Configuration,
+    /// Do what is listed. Without this nothing changes
+    #[arg(long)]
+    apply: bool,
+    /// Also publish the files that this host's agents have left open. For a host that is gone
+    #[arg(long, value_name = "HOST")]
+    host: Vec<String>,
+    /// Print the list as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    // The lock keeps this agent from running meanwhile.
+    let (planned, _state) = Claim::on(&arguments.configuration)?.plan()?;
+    let planned = planned.or_fail()?;
+    let mut repairs: Vec<Repair> = Vec::new();
+    for flow in &planned.flows {
+        repairs.extend(flow.repairs(&planned.flows, &planned.context, &arguments.host)?);
+    }
+    // Flows that share a table find the same files there.
+    repairs.sort_by(|one, other| (&one.fault, &one.remedy).cmp(&(&other.fault, &other.remedy)));
+    repairs.dedup_by(|one, other| one.fault == other.fault);
+    if arguments.apply {
+        repairs.iter().try_for_each(Repair::apply)?;
+    }
+    let mut out = io::stdout().lock();
+    if arguments.json {
+        let repairs = Vec::from_iter(repairs.iter().map(|it| json!({"fault": it.fault, "remedy": it.remedy})));
+        return Ok(writeln!(out, "{}", json!({"applied": arguments.apply, "repairs": repairs}))?);
+    }
+    for Repair { fault, remedy, .. } in &repairs {
+        writeln!(out, "{}\n  {}: {remedy}", plain(fault), if arguments.apply { "done" } else { "to do" })?;
+    }
+    match repairs.len() {
+        0 => writeln!(out, "There is nothing to recover.")?,
+        _ if arguments.apply => {}
+        _ => writeln!(out, "Nothing has changed. To do this, run it again with --apply.")?,
+    }
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! Makes a flow's ledger match its tables before the sources are told where to go on.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+
+use super::home::Home;
+use super::{Flow, FlowPlan, ledger_in};
+use crate::ledger::{self, LedgerError, Place, Writer, backups_in};
+use crate::source::Hopeless;
+use crate::store::{Location, in_parallel};
+
+impl FlowPlan {
+    pub fn tables(&self) -> Vec<Location> {
+        Vec::from_iter(BTreeSet::from_iter(self.sinks.iter().filter_map(|sink| sink.table().cloned())))
+    }
+
+    pub(super) fn restore_if_missing(&self, home: &Home) -> ledger::Result<()> {
+        if home.ledger.exists()? { Ok(()) } else { home.ledger.restore(&self.tables()).map(drop) }
+    }
+
+    /// Restores a ledger that is damaged, or that has vanished under a running agent.
+    pub(super) fn restore_if_damaged(&self, home: &Home) -> Result<()> {
+        match home.ledger.snapshot() {
+            Err(LedgerError::Damaged(..)) if home.ledger.restore(&self.tables())? => Ok(()),
+            Err(damage @ LedgerError::Damaged(..)) => bail!(Hopeless(format!(
+                "{damage}, and no table has a backup of it\n  help: run `weir recover --apply` with this configuration. \
+                 The sources then go on from their position files or from Kafka's offsets, which may repeat events"
+            ))),
+            read => Ok(read.map(drop)?),
+        }
+    }
+
+    /// Refuses a missing table before anything is changed, unless the flow can do without its sink.
+    /// Any other failure is left to the sinks' probes, since the sources must start while a table is out of reach.
+    pub(super) fn reconcile(&self, home: &Home) -> Result<()> {
+        self.restore_if_damaged(home)?;
+        let is_needed = |root: &Location| {
+            let mut sinks = (0..self.sinks.len()).filter(|&sink| self.sinks[sink].table() == Some(root));
+            sinks.any(|sink| !self.channel_of(sink).is_optional && self.channel_of(sink).sinks().count() == 1)
+        };
+        let place = self.kafka().is_none().then(|| Place::here(&ledger_in(&home.folder)));
+        let outcomes = in_parallel(self.tables(), |root| (home.ledger.reconcile(&root, place.as_ref()), root));
+        outcomes.into_iter().filter(|(_, root)| is_needed(root)).try_for_each(|(outcome, _)| refuse_if_missing(outcome))
+    }
+
+    /// A table that no sink writes any more may still have files to be published.
+    pub(super) fn open_former_tables(&self, writer: &Writer) -> Result<()> {
+        let (tables, with_files) = (self.tables(), writer.snapshot().tables_with_files());
+        let mut former = with_files.iter().filter(|root| !tables.contains(root));
+        former.try_for_each(|root| refuse_if_missing(writer.open_table(root)))
+    }
+}
+
+impl Flow {
+    /// After a crash, a change of the configuration may have given this flow a new ledger. The old one's files are
+    /// published here. If that fails, `weir verify` finds them later.
+    pub(super) fn finish_former_ledgers(&self, home: &Home) -> ledger::Result<()> {
+        if home.ledger.snapshot()?.has_written_a_table() {
+            return Ok(());
+        }
+        for root in self.plan.tables() {
+            for backup in backups_in(&self.stores, &root)? {
+                let is_ours = self.plan.sources.iter().any(|it| backup.is_of(&self.agent, &self.plan.ledger_key(it)));
+                let is_former = is_ours && !backup.is_kept_at(&ledger_in(&home.folder)) && backup.is_unattended();
+                if is_former && backup.host().is_some() && backup.unpublished().next().is_some() {
+                    tracing::info!("{}: publishing the files of its former ledger {}", self.plan.name, backup.owner());
+                    backup.publish(&self.stores, &root)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn refuse_if_missing(outcome: ledger::Result<()>) -> Result<()> {
+    match outcome {
+        Err(error @ LedgerError::MissingTable { .. }) => Err(error.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,88 @@
+//! What `weir recover` does: the repairs that Weir does not make by itself, since they give something up or
+//! take another agent's work.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::FlowPlan;
+use super::home::Home;
+use crate::component::Context;
+use crate::ledger::{Backup, LedgerError, backups_in};
+use crate::overview::count;
+use crate::store::{Location, Stores};
+
+pub struct Repair {
+    pub fault: String,
+    pub remedy: &'static str,
+    work: Box<dyn Fn() -> Result<()>>,
+}
+
+impl Repair {
+    pub fn new(fault: String, remedy: &'static str, work: impl Fn() -> Result<()> + 'static) -> Self {
+        Self { fault, remedy, work: Box::new(work) }
+    }
+
+    pub fn apply(&self) -> Result<()> {
+        (self.work)().map_err(|error| error.context(self.fault.clone()))
+    }
+}
+
+impl FlowPlan {
+    /// It changes nothing. `all` are the agent's flows, and the agents of `gone_hosts` are taken to be down for good.
+    pub fn repairs(&self, all: &[Self], context: &Context, gone_hosts: &[String]) -> Result<Vec<Repair>> {
+        let stores = self.stores(context);
+        let mut repairs = self.ledger_repairs(&self.find_home(&stores)?, &stores)?;
+        // The next start publishes the files of these.
+        let own = all.iter().map(|flow| Ok(super::ledger_in(&flow.find_home(&stores)?.folder)));
+        let own = own.collect::<Result<BTreeSet<_>>>()?;
+        for root in self.tables() {
+            for backup in backups_in(&stores, &root)? {
+                let is_gone = backup.host().is_some_and(|host| gone_hosts.contains(&host));
+                if !own.iter().any(|ledger| backup.is_kept_at(ledger)) && (is_gone || backup.is_unattended()) {
+                    repairs.extend(publishing(backup, stores.clone(), root.clone()));
+                }
+            }
+        }
+        Ok(repairs)
+    }
+
+    fn ledger_repairs(&self, home: &Home, stores: &Stores) -> Result<Vec<Repair>> {
+        let (ledger, tables) = (home.ledger.clone(), self.tables());
+        let snapshot = match ledger.exists()?.then(|| ledger.snapshot()) {
+            Some(Err(damage @ LedgerError::Damaged(..))) if !ledger.has_backup(&tables)? => {
+                let remedy = "set it aside. The sources go on from their position files or from Kafka's offsets";
+                return Ok(vec![Repair::new(damage.to_string(), remedy, move || Ok(ledger.set_aside()?))]);
+            }
+            None | Some(Err(LedgerError::Damaged(..))) => return Ok(Vec::new()),
+            Some(snapshot) => snapshot?,
+        };
+        // A table that was renamed has its backups under the root that it had.
+        let found = tables.iter().map(|root| backups_in(stores, root)).collect::<Result<Vec<_>, _>>()?;
+        let is_renamed = |root: &Location| !tables.contains(root) && found.iter().flatten().any(|it| it.root == *root);
+        let former = snapshot.tables_with_files().into_iter().filter(|root| !is_renamed(root));
+        let mut repairs = Vec::new();
+        for root in BTreeSet::from_iter(former.chain(tables.clone())) {
+            match ledger.require_storage(&snapshot, &root) {
+                Err(LedgerError::MissingTable { root, events }) => {
+                    let fault = format!("the table {root} is gone, with {}", count(events, "unpublished event"));
+                    let (ledger, remedy) =
+                        (ledger.clone(), "give those up, and let the next start make the table anew");
+                    repairs.push(Repair::new(fault, remedy, move || Ok(ledger.give_up_table(&root)?)));
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(repairs)
+    }
+}
+
+fn publishing(backup: Backup, stores: Stores, root: Location) -> Option<Repair> {
+    let events: u64 = backup.unpublished().map(|(_, events)| events).reduce(u64::saturating_add)?;
+    let fault = format!(
+        "no agent runs the ledger {}, which has {} in {root}",
+        backup.owner(),
+        count(events, "unpublished event")
+    );
+    Some(Repair::new(fault, "publish them", move || Ok(backup.publish(&stores, &root)?)))
+}

@@ -1,0 +1,179 @@
+//! Holds a ledger against its backups in a table, before anything there is touched.
+//!
+//! - A ledger that is lost, damaged or older than a backup is restored from that backup.
+//! - Of several copies of one ledger, the first to reach the table goes on with it. Each other one takes a new id.
+//! - A table that lacks the ledger's folder is refused, since its storage may be missing.
+
+use super::backup::{Backup, Backups, backups_in};
+use super::head::Ledger;
+use super::place::Place;
+use super::snapshot::{BackupMark, Snapshot, random_name};
+use super::{LedgerError, Result, area};
+use crate::accounts::Turnover;
+use crate::store::{Kind, Location};
+
+const ATTEMPTS: usize = 20;
+
+/// What a ledger needs before it may write a table.
+enum Remedy {
+    Restore(Box<Backup>),
+    /// It has moved here, and no other copy has gone on with it so far.
+    Claim,
+    /// Another copy has gone on with it.
+    Fork(Option<Place>),
+}
+
+impl Ledger {
+    /// `place` is `None` if agents share the ledger. Any writer of a ledger that had to be restored or forked is evicted.
+    pub fn reconcile(&self, root: &Location, place: Option<&Place>) -> Result<()> {
+        for _ in 0..ATTEMPTS {
+            // The backups are read before the head, so that another agent's latest is never newer than the head.
+            let known = self.read(None)?;
+            let backups = Backups::of(&self.stores, root, &known.snapshot.ledger);
+            let (mut found, mut lost) = (backups.newest()?, None);
+            if found.is_empty() && known.snapshot.backups.is_empty() {
+                lost = self.find_lost(std::slice::from_ref(root))?;
+            }
+            let head = self.read(Some(&known))?;
+            let ledger = &head.snapshot;
+            let remedy = match lost.filter(|_| ledger.backups.is_empty()) {
+                _ if ledger.ledger != known.snapshot.ledger => continue,
+                Some(backup) => Some(Remedy::Restore(backup.into())),
+                None if found.is_empty() => return self.require_storage(ledger, root),
+                None => found.drain(..).find_map(|backup| ledger.remedy(backup, root, place)),
+            };
+            let next = match remedy {
+                None => return Ok(()),
+                Some(Remedy::Restore(backup)) => {
+                    self.report_restoring("is older than", &backup);
+                    ledger.restored_from(backup.snapshot)
+                }
+                Some(Remedy::Fork(other)) => {
+                    let other = other.map_or("another copy".to_owned(), |place| format!("its copy {place}"));
+                    tracing::warn!("the ledger {} takes a new id, since {other} writes {root} too", self.folder);
+                    ledger.forked(root, place)
+                }
+                Some(Remedy::Claim) => {
+                    let mut next = Snapshot::clone(ledger);
+                    next.count_backup(root, place);
+                    // The backup comes first here: of two copies that claim the same number, only one can add it.
+                    match backups.add(&next) {
+                        Err(LedgerError::Store(error)) if error.kind == Kind::Exists => continue,
+                        added => added.map(|()| next)?,
+                    }
+                }
+            };
+            self.replace(&head, next)?;
+        }
+        Err(LedgerError::Busy(self.folder.clone()))
+    }
+
+    /// Puts the newest backup in these tables in the place of a ledger that is missing or damaged. False if none is there.
+    pub fn restore(&self, roots: &[Location]) -> Result<bool> {
+        let Some(backup) = self.find_lost(roots)? else { return Ok(false) };
+        match self.exists()?.then(|| self.read(None)) {
+            None => self.report_restoring("is missing, and has", &backup),
+            Some(Err(LedgerError::Damaged(..))) => {
+                self.report_restoring("is damaged, and has", &backup);
+                self.set_aside()?;
+            }
+            // Another agent has restored it.
+            Some(read) => return read.map(|_| true),
+        }
+        self.create(Snapshot::default().restored_from(backup.snapshot)).map(|()| true)
+    }
+
+    /// Forgets a table that is gone, and the files that were to be published there. No writer may be running.
+    pub fn give_up_table(&self, root: &Location) -> Result<()> {
+        let head = self.read(None)?;
+        let mut next = Snapshot::clone(&head.snapshot);
+        next.evict_all();
+        next.files.retain(|_, file| file.table().as_ref() != Some(root));
+        next.past.tables.remove(root);
+        next.agenda.forget_table(root);
+        next.backups.insert(root.clone(), BackupMark::default());
+        self.replace(&head, next)?.map(drop).ok_or_else(|| LedgerError::Busy(self.folder.clone()))
+    }
+
+    pub fn has_backup(&self, roots: &[Location]) -> Result<bool> {
+        Ok(self.find_lost(roots)?.is_some())
+    }
+
+    fn find_lost(&self, roots: &[Location]) -> Result<Option<Backup>> {
+        let is_ours = |backup: &Backup| backup.is_kept_at(&self.folder);
+        let backups = roots.iter().map(|root| backups_in(&self.stores, root)).collect::<Result<Vec<_>>>()?;
+        Ok(backups.into_iter().flatten().filter(is_ours).max_by_key(|backup| backup.snapshot.sequence))
+    }
+
+    /// An unmounted disk looks like an empty folder, and what is written there is hidden once the disk is back.
+    pub fn require_storage(&self, ledger: &Snapshot, root: &Location) -> Result<()> {
+        let (store, own) = (self.stores.of(root), area(root, &ledger.ledger));
+        let files = Vec::from_iter(ledger.files.values().filter(|file| file.area() == own));
+        let has_written = ledger.backup_mark(root).number > 0;
+        if (files.is_empty() && !has_written) || store.exists(&own)? {
+            return Ok(());
+        }
+        if files.is_empty() && !store.list(root)?.is_empty() {
+            return Ok(());
+        }
+        Err(LedgerError::MissingTable { root: root.clone(), events: files.iter().map(|file| file.events()).sum() })
+    }
+
+    fn report_restoring(&self, state: &str, backup: &Backup) {
+        tracing::warn!("the ledger {} {state} its backup in {}, which takes its place", self.folder, backup.root);
+    }
+}
+
+impl Snapshot {
+    fn remedy(&self, backup: Backup, root: &Location, here: Option<&Place>) -> Option<Remedy> {
+        let (ours, theirs) = (self.backup_mark(&backup.root), backup.mark());
+        let is_newer = theirs.number > ours.number;
+        let Some((here, there)) = here.zip(theirs.place.as_ref()) else {
+            return is_newer.then(|| Remedy::Restore(backup.into()));
+        };
+        if there.is_same(here) {
+            // Two containers can have one name and one path. Then the other has overtaken this very process.
+            let is_twin = ours.place.is_some_and(|it| it.is_of_this_run()) && !there.is_of_this_run();
+            return is_newer.then(|| if is_twin { Remedy::Fork(None) } else { Remedy::Restore(backup.into()) });
+        }
+        let is_ancestor = !is_newer && ours.place.is_some_and(|it| it.is_same(there));
+        (backup.root == *root).then_some(if is_ancestor { Remedy::Claim } else { Remedy::Fork(theirs.place) })
+    }
+
+    fn restored_from(&self, mut backup: Self) -> Self {
+        // While the backup's table was out of reach, this ledger may have written another.
+        let is_ahead_in = |root: &Location| self.backup_mark(root).number > backup.backup_mark(root).number;
+        let ahead = Vec::from_iter(self.backups.iter().filter(|(root, _)| is_ahead_in(root)));
+        for (root, mark) in ahead {
+            let files = self.files.iter().filter(|(_, file)| file.table().as_ref() == Some(root));
+            backup.files.extend(files.map(|(id, file)| (id.clone(), file.clone())));
+            backup.backups.insert(root.clone(), mark.clone());
+            backup.writers.extend(self.writers.iter().map(|(id, member)| (id.clone(), member.clone())));
+        }
+        backup.evict_all();
+        backup.sources.values_mut().flat_map(|it| it.values_mut()).for_each(|partition| partition.is_restored = true);
+        backup
+    }
+
+    /// The positions stay. The files in a table that another copy has gone on with are that copy's to publish.
+    fn forked(&self, lost: &Location, here: Option<&Place>) -> Self {
+        let is_ours = |root: Location| match self.backup_mark(&root).place {
+            Some(place) => root != *lost && here.is_some_and(|here| here.is_same(&place)),
+            None => true,
+        };
+        let mut next = self.clone();
+        next.evict_all();
+        next.files.retain(|_, file| file.table().is_none_or(is_ours));
+        (next.ledger, next.past) = (random_name(), Turnover::default());
+        next.dropped.clear();
+        next.backups.values_mut().for_each(|mark| *mark = BackupMark::default());
+        next.backups.insert(lost.clone(), BackupMark::default());
+        // The files that stay will be booked under the new id, so its totals start with them.
+        for (root, events) in next.files.values().filter_map(|file| Some((file.table()?, file.events()))) {
+            next.past.counts.read += events;
+            next.past.counts.written += events;
+            *next.past.tables.entry(root).or_default() += events;
+        }
+        next
+    }
+}

@@ -1,0 +1,135 @@
+//! The tables that a writer has opened. Each of its commits is backed up in all of them.
+
+use std::collections::BTreeSet;
+
+use super::backup::{Backup, Backups, FOLDER, Name};
+use super::snapshot::Snapshot;
+use super::{LedgerError, Result, Writer, area};
+use crate::store::{Location, in_parallel};
+
+/// The backups that a table held just before a commit.
+pub(super) struct Listing {
+    root: Location,
+    names: Vec<Name>,
+}
+
+impl Writer {
+    /// Makes sure that the ledger matches the table. Nothing in a table is written, moved or removed before this.
+    pub fn open_table(&self, root: &Location) -> Result<()> {
+        if self.open_tables.lock().contains(root) {
+            return Ok(());
+        }
+        self.ledger.reconcile(root, self.place.as_ref())?;
+        if !self.is_live()? {
+            return Err(LedgerError::Evicted);
+        }
+        let backups = Backups::of(&self.ledger.stores, root, &self.ledger_id);
+        backups.make_folder()?;
+        self.prepare_staging(root)?;
+        let mut former = Vec::new();
+        for backup in backups.newest()?.into_iter().filter(|backup| backup.root != *root) {
+            former.extend(self.former_root(backup)?);
+        }
+        self.change_opening(Some(root), |snapshot| {
+            for FormerRoot { root: former, has_files_too } in &former {
+                snapshot.rename_table(former, root, *has_files_too);
+            }
+            snapshot.writers.entry(self.id.clone()).and_modify(|it| _ = it.areas.insert(area(root, &self.ledger_id)));
+        })?;
+        for FormerRoot { root: former, .. } in &former {
+            tracing::info!("the table {former} is now at {root}");
+            backups.remove_series_of(former)?;
+        }
+        Ok(())
+    }
+
+    /// A backup that was made under another root shows that its table has been renamed, unless that root is still in use.
+    fn former_root(&self, backup: Backup) -> Result<Option<FormerRoot>> {
+        let (ledger, old) = (self.look()?, area(&backup.root, &self.ledger_id));
+        let is_named_by = |own: bool| {
+            ledger.writers.iter().any(|(id, member)| (*id == self.id) == own && member.areas.contains(&old))
+        };
+        if is_named_by(true) {
+            return Ok(None);
+        }
+        let is_gone = !self.store(&old).exists(&old).unwrap_or(false);
+        // A crash can come between a commit and its backup. A copy that is any older lacks the files.
+        let is_current = backup.mark().number + 1 >= ledger.backup_mark(&backup.root).number;
+        let former = FormerRoot { root: backup.root, has_files_too: is_gone || is_current };
+        Ok((is_gone || !is_named_by(false)).then_some(former))
+    }
+
+    /// It must come before the head is read, so that another agent's latest backup is never newer than the head.
+    pub(super) fn list_backups(&self, opening: Option<&Location>) -> Result<Vec<Listing>> {
+        let roots: BTreeSet<_> = self.open_tables.lock().iter().chain(opening).cloned().collect();
+        let list = |root: Location| {
+            let names = Backups::of(&self.ledger.stores, &root, &self.ledger_id).own_series()?;
+            Ok(Listing { root, names })
+        };
+        in_parallel(roots, list).into_iter().collect()
+    }
+
+    /// Fails if a table has been moved away under this writer, or has a backup that the ledger knows nothing of.
+    pub(super) fn count_backups(&self, listings: &[Listing], next: &mut Snapshot) -> Result<()> {
+        for Listing { root, names } in listings {
+            let is_as_left = match names.last() {
+                Some(newest) => newest.number <= next.backup_mark(root).number,
+                None => self.store(root).exists(&self.staging(root).parent().join(FOLDER))?,
+            };
+            if !is_as_left {
+                return Err(LedgerError::TableChanged(root.clone()));
+            }
+            next.count_backup(root, self.place.as_ref());
+        }
+        Ok(())
+    }
+
+    pub(super) fn back_up(&self, listings: &[Listing], snapshot: &Snapshot) -> Result<()> {
+        let back_up = |Listing { root, names }: &Listing| {
+            let backups = Backups::of(&self.ledger.stores, root, &self.ledger_id);
+            backups.add(snapshot).inspect(|()| backups.remove(names))
+        };
+        in_parallel(listings, back_up).into_iter().collect()
+    }
+}
+
+struct FormerRoot {
+    root: Location,
+    /// The unpublished files have come along.
+    has_files_too: bool,
+}
+
+impl Snapshot {
+    pub fn tables_with_files(&self) -> BTreeSet<Location> {
+        self.files.values().filter_map(|file| file.table()).collect()
+    }
+
+    pub fn has_written_a_table(&self) -> bool {
+        !self.backups.is_empty()
+    }
+
+    fn rename_table(&mut self, from: &Location, to: &Location, has_files_too: bool) {
+        let old = area(from, &self.ledger);
+        let writers = self.writers.iter().filter(|(_, member)| member.areas.contains(&old));
+        Vec::from_iter(writers.map(|(id, _)| id.clone())).iter().for_each(|writer| self.evict(writer));
+        if let Some(written) = self.past.tables.remove(from) {
+            *self.past.tables.entry(to.clone()).or_default() += written;
+        }
+        self.agenda.rename_table(from, to);
+        if has_files_too {
+            // A ledger that is kept in the table has its dead letters there too.
+            let is_inside = |area: &Location| area.below(&from.join("_weir")).is_some();
+            self.move_areas(from, to, is_inside);
+        }
+    }
+
+    /// Follows the staging folders for which `has_moved` holds, with their files, from one folder to another.
+    pub(super) fn move_areas(&mut self, from: &Location, to: &Location, has_moved: impl Fn(&Location) -> bool) {
+        let moved = |path: &Location| path.below(from).map_or_else(|| path.clone(), |rest| to.join(rest));
+        for file in self.files.values_mut().filter(|file| has_moved(&file.area())) {
+            file.trail.iter_mut().chain([&mut file.published]).for_each(|path| *path = moved(path));
+        }
+        self.littered =
+            self.littered.iter().map(|area| if has_moved(area) { moved(area) } else { area.clone() }).collect();
+    }
+}

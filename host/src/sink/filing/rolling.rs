@@ -1,0 +1,106 @@
+//! When an open file is closed, which is when queries come to see its events.
+
+use std::time::Duration;
+
+use crate::config::{Invalid, Section, Value};
+
+/// How long after its period's end a file waits for the events that are still on their way.
+const STRAGGLERS: Duration = Duration::from_secs(15);
+/// A file that opens some time after its period's end stays open this many times as long.
+/// So late events show soon while a nightly job may be waiting, and make few files after that.
+const PATIENCE_WITH_LATE_EVENTS: u32 = 3;
+
+/// `None` turns a rule off.
+pub struct Rolling {
+    pub interval: Option<Duration>,
+    pub interval_key: &'static str,
+    pub idle: Option<Duration>,
+    pub publish_within: PublishWithin,
+    /// Counts bodies only, as in Flume.
+    pub bytes: Option<u64>,
+    pub events: Option<u64>,
+    pub max_open_files: usize,
+}
+
+/// The longest that a file stays open, whatever the other rules say.
+pub struct PublishWithin {
+    key: &'static str,
+    limit: Option<Duration>,
+}
+
+impl PublishWithin {
+    pub fn read(keys: &mut Section, key: &'static str) -> Self {
+        let meaning =
+            "The longest that a committed event waits in an open file, whatever the roll keys say. Also `off`.";
+        let Limit(limit) = keys.or(key, "1h", meaning);
+        Self { key, limit }
+    }
+}
+
+struct Limit(Option<Duration>);
+
+impl Value for Limit {
+    const KIND: &'static str = Duration::KIND;
+
+    fn parse(text: &str) -> Result<Self, Invalid> {
+        if text.eq_ignore_ascii_case("off") {
+            return Ok(Self(None));
+        }
+        let invalid =
+            |_| Invalid::new(format!("{text:?} is not a duration"), "write one such as 30s, 10m or 1h, or off");
+        Duration::parse(text).map(Some).map(Self).map_err(invalid)
+    }
+}
+
+impl Rolling {
+    /// The key of the rule that allows a file of this size no further event.
+    pub(super) fn reached(&self, events: u64, body_bytes: u64) -> Option<&'static str> {
+        let by_count = self.events.is_some_and(|limit| events >= limit).then_some("hdfs.rollCount");
+        by_count.or(self.bytes.is_some_and(|limit| body_bytes >= limit).then_some("hdfs.rollSize"))
+    }
+
+    /// How long a file may stay open, and the rule that says so. Both times are in milliseconds since the epoch.
+    pub(super) fn lifetime(&self, opened: i64, period_end: Option<i64>) -> Option<(Duration, &'static str)> {
+        let by_period = period_end.map(|end| match Duration::from_millis(end.abs_diff(opened)) {
+            until_end if opened < end => until_end.saturating_add(STRAGGLERS),
+            since_end => since_end.saturating_mul(PATIENCE_WITH_LATE_EVENTS).max(STRAGGLERS),
+        });
+        let PublishWithin { key, limit } = self.publish_within;
+        let rules = [(self.interval, self.interval_key), (limit, key), (by_period, "end-of-period")];
+        rules.into_iter().filter_map(|(limit, rule)| Some((limit?, rule))).min_by_key(|(limit, _)| *limit)
+    }
+
+    pub fn has_timer(&self) -> bool {
+        self.lifetime(0, None).is_some() || self.idle.is_some()
+    }
+
+    pub fn visibility(&self, has_periods: bool) -> String {
+        let mut text = "queries see an event when its file closes".to_owned();
+        text += &match self.lifetime(0, None) {
+            Some((limit, key)) => format!(", within {} ({key})", humantime::format_duration(limit)),
+            None => format!(", and no timer bounds that ({} is off)", self.publish_within.key),
+        };
+        if has_periods {
+            text += &format!(". A partition's files also close {} s after its period ends", STRAGGLERS.as_secs());
+        }
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_closes_soon_after_its_period_and_later_ones_ever_more_rarely() {
+        let publish_within = PublishWithin { key: "within", limit: Some(Duration::from_secs(3600)) };
+        let (interval, idle, bytes, events) = Default::default();
+        let rolling = Rolling { interval, interval_key: "", idle, publish_within, bytes, events, max_open_files: 1 };
+        let seconds_open = |after_end: i64| rolling.lifetime(after_end * 1000, Some(0)).unwrap().0.as_secs();
+        assert_eq!(
+            [-86_400, -600, 0, 15, 60, 240, 960, 3840].map(seconds_open),
+            [3600, 615, 15, 45, 180, 720, 2880, 3600]
+        );
+        assert_eq!(rolling.lifetime(i64::MAX, Some(i64::MIN)), rolling.lifetime(0, None));
+    }
+}

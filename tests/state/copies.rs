@@ -1,0 +1,89 @@
+//! Ledgers that were cloned with a host's image, or moved, or whose host is gone.
+
+use std::fs;
+
+use super::{copy, crash_after, feed, home};
+use crate::support::assert_mentions;
+use crate::support::job::Job;
+use crate::support::lines::numbered;
+use crate::support::store::Store;
+
+on_each_store!(clones_of_one_ledger_write_one_table_side_by_side);
+
+/// Another host, with logs of its own, that writes the same table.
+fn beside(job: &Job) -> Job {
+    let mut other = Job::unchanged(job.table.store);
+    other.table = job.table.clone();
+    other.partition_by("dt=%{eventDate}/");
+    other
+}
+
+fn clones_of_one_ledger_write_one_table_side_by_side(store: Store) {
+    let original = Job::unchanged(store);
+    original.drain();
+    let jobs = [beside(&original), beside(&original), original];
+    jobs[..2].iter().for_each(|clone| copy(home(&jobs[2]), home(clone)));
+
+    let mut agents = jobs.each_ref().map(Job::spawn);
+    for round in 0..2 {
+        for (first, job) in (3000 * round..).step_by(1000).zip(&jobs) {
+            job.log("a.log").append(numbered(first..first + 1000));
+        }
+        jobs[0].wait_for_events(&mut agents[0], 3000 * (round as usize + 1));
+    }
+    agents.into_iter().for_each(|agent| drop(agent.stop()));
+    jobs[0].assert_exact_and_accounted(0..6000);
+}
+
+#[test]
+fn the_open_files_of_a_ledger_that_was_cloned_in_mid_work_are_published_once() {
+    for original_goes_on_first in [false, true] {
+        let original = Job::unchanged(Store::Local);
+        let (clone, mut agent) = (beside(&original), original.start());
+        feed(&original, &mut agent, 0..1000);
+        copy(home(&original), home(&clone));
+        if original_goes_on_first {
+            feed(&original, &mut agent, 1000..2000);
+        }
+        clone.log("b.log").append(numbered(3000..4000));
+        clone.drain();
+        feed(&original, &mut agent, if original_goes_on_first { 2000..3000 } else { 1000..3000 });
+        agent.stop();
+        original.assert_exact_and_accounted(0..4000);
+    }
+}
+
+#[test]
+fn a_state_folder_that_was_moved_after_a_crash_keeps_its_files_and_its_dead_letters() {
+    let mut job = Job::unchanged(Store::Local);
+    job.config.guest("onError", "reject");
+    let (log, mut agent) = (job.log("a.log"), job.start());
+    log.append("no time here\n");
+    feed(&job, &mut agent, 0..10);
+    agent.kill();
+    fs::rename(job.path("conf"), job.path("elsewhere")).unwrap();
+    let moved = job.path("elsewhere/startlog_position.json");
+    job.config.source("positionFile", moved.display());
+    job.drain();
+
+    let letters = job.run(&["dead-letters", "list", "--json"]).expect_code(0).stdout;
+    assert!(letters.contains("no time here"), "{letters}");
+    assert_eq!(job.table.events().len() + letters.lines().count(), 11);
+    job.verify();
+}
+
+#[test]
+fn recover_publishes_what_a_dead_agent_left_and_that_agent_repeats_none_of_it() {
+    let dead = Job::unchanged(Store::Local);
+    let other = beside(&dead);
+    crash_after(&dead, 0..1000);
+    assert_mentions(&other.run(&["recover"]).expect_code(0).stdout, &["1000 unpublished events", "--apply"]);
+    assert_eq!(dead.table.published().len(), 0);
+    other.run(&["recover", "--apply"]).expect_code(0);
+    dead.assert_exact_and_accounted(0..1000);
+
+    dead.log("a.log").append(numbered(1000..2000));
+    dead.drain();
+    dead.assert_exact_and_accounted(0..2000);
+    assert_mentions(&other.run(&["recover"]).expect_code(0).stdout, &["nothing to recover"]);
+}

@@ -1,0 +1,36 @@
+//! State that is lost, old, copied or out of reach. Every job here has its default settings.
+
+mod copies;
+mod ledgers;
+mod tables;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::support::job::Job;
+use crate::support::lines::numbered;
+use crate::support::process::Process;
+
+/// The folder of the ledger and the dead letters.
+fn home(job: &Job) -> PathBuf {
+    job.position_file().with_added_extension("weir")
+}
+
+fn copy(from: impl AsRef<Path>, to: impl AsRef<Path>) {
+    assert!(Command::new("cp").arg("-aT").arg(from.as_ref()).arg(to.as_ref()).status().unwrap().success());
+}
+
+/// Returns once a checkpoint has covered the lines.
+fn feed(job: &Job, agent: &mut Process, lines: Range<u64>) {
+    let log = job.log("a.log");
+    log.append(numbered(lines));
+    agent.wait_until("a checkpoint", || job.position(&log) == Some(log.size()));
+}
+
+/// Leaves the lines committed, in open files.
+fn crash_after(job: &Job, lines: Range<u64>) {
+    let mut agent = job.start();
+    feed(job, &mut agent, lines);
+    agent.kill();
+}
