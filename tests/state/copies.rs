@@ -77,7 +77,7 @@ fn recover_publishes_what_a_dead_agent_left_and_that_agent_repeats_none_of_it() 
     let dead = Job::unchanged(Store::Local);
     let other = beside(&dead);
     crash_after(&dead, 0..1000);
-    assert_mentions(&other.run(&["recover"]).expect_code(0).stdout, &["1000 unpublished events", "--apply"]);
+    assert_mentions(&other.run(&["recover"]).expect_code(0).stdout, &["1,000 unpublished events", "--apply"]);
     assert_eq!(dead.table.published().len(), 0);
     other.run(&["recover", "--apply"]).expect_code(0);
     dead.assert_exact_and_accounted(0..1000);

@@ -87,7 +87,7 @@ fn a_table_that_is_gone_for_good_is_given_up_by_one_command() {
     crash_after(&job, 0..1000);
     fs::remove_dir_all(&job.table.root).unwrap();
     job.run(&["run"]).expect_code(1);
-    assert_mentions(&job.run(&["recover"]).expect_code(0).stdout, &["1000 unpublished events"]);
+    assert_mentions(&job.run(&["recover"]).expect_code(0).stdout, &["1,000 unpublished events"]);
     job.run(&["run"]).expect_code(1);
 
     job.run(&["recover", "--apply"]).expect_code(0);
