@@ -19,6 +19,25 @@ const FEWER_REPLICAS: &str = "cannot get 3 replicas";
 
 #[test]
 #[ignore = "needs Java"]
+fn every_block_of_a_file_is_forced_to_disk_and_not_only_the_one_that_a_checkpoint_meets() {
+    const BLOCKS: u64 = 24;
+    let hdfs = OwnHdfs::start(Layout::SMALLEST);
+    let mut job = Job::unchanged(hdfs.store());
+    job.hadoop.insert("dfs.blocksize", "1m".to_owned());
+    job.config.remove("sources.r1.interceptors").sink("fileType", "DataStream").sink("path", &job.table.root);
+    job.config.remove("sinks.k1.hdfs.codeC").sink("rollSize", 0);
+    // It ends with a block, which is the other place where a sync could be missed.
+    let lines: String = (0..BLOCKS * 1024).map(|number| format!("{number:1023}\n")).collect();
+    job.log("a.log").append(&lines);
+    job.drain();
+
+    let [file] = &job.table.published()[..] else { panic!("there is not one file") };
+    assert!(job.table.bytes(file) == lines.as_bytes());
+    wait_until("an fsync for each block", || hdfs.fsyncs() >= BLOCKS);
+}
+
+#[test]
+#[ignore = "needs Java"]
 fn intake_goes_on_within_a_minute_when_one_of_three_datanodes_dies_and_each_event_is_published_once() {
     let hdfs = OwnHdfs::start(Layout { datanodes: 3, ..Layout::SMALLEST });
     an_erasure_coded_table_is_named_and_the_fix_works(&hdfs);

@@ -67,6 +67,18 @@ fn each_sink_has_its_own_proxy_user_and_a_file_is_finished_as_its_owner_after_it
     }
 }
 
+#[test]
+#[ignore = "needs Java"]
+fn check_finds_that_the_agent_may_not_write_its_table_and_makes_nothing() {
+    let mut job = Job::reference(Store::hdfs());
+    job.partition_by("not/there/yet/dt=%{eventDate}");
+    job.table.store.forbid(&job.table.root);
+    assert_mentions(&job.run(&["check", "--connect"]).expect_code(1).output(), &["user=weir", &job.table.root]);
+    job.table.store.allow(&job.table.root);
+    job.run(&["check", "--connect"]).expect_code(0);
+    assert_eq!(job.table.store.list(&job.table.root), []);
+}
+
 /// A keytab with an empty key for `NAME@R`.
 fn keytab_for(job: &Job, name: u8) -> PathBuf {
     let path = job.path(&format!("{}.keytab", char::from(name)));
@@ -118,6 +130,7 @@ fn a_topic_reaches_a_kerberized_hdfs_across_the_expiry_of_a_ticket_and_a_failove
 
     a_ticket_cache_serves_as_a_login(&hdfs);
     failed_logins_are_explained(&hdfs, &keytab);
+    a_namenode_that_does_not_prove_who_it_is_is_refused(&hdfs, &keytab);
 
     thread::sleep(expiry.saturating_duration_since(Instant::now()));
     // Over the connection that the expired ticket opened, and then over one that needs a new ticket.
@@ -152,6 +165,18 @@ fn a_ticket_cache_serves_as_a_login(hdfs: &OwnHdfs) {
     assert_eq!(owners(hdfs, &job.table), ["carol"]);
 }
 
+fn a_namenode_that_does_not_prove_who_it_is_is_refused(hdfs: &OwnHdfs, keytab: &Path) {
+    let failure = |job: &Job| run_in_realm(hdfs, job, &["check", "--connect"]).expect_code(1).output();
+    let mut job = Job::reference(Store::hdfs());
+    log_in(&mut job, "weir", keytab);
+    assert_mentions(&failure(&job), &["offers no Kerberos"]);
+
+    let mut job = Job::reference(hdfs.store());
+    log_in(&mut job, "weir", keytab);
+    job.hadoop.insert("dfs.namenode.kerberos.principal", "other/localhost@WEIR.TEST".to_owned());
+    assert_mentions(&failure(&job), &["dfs.namenode.kerberos.principal"]);
+}
+
 fn failed_logins_are_explained(hdfs: &OwnHdfs, weirs_keytab: &Path) {
     let mut job = Job::reference(hdfs.store());
     let failure = |job: &Job| run_in_realm(hdfs, job, &["check", "--connect"]).expect_code(1).output();
@@ -175,5 +200,5 @@ fn failed_logins_are_explained(hdfs: &OwnHdfs, weirs_keytab: &Path) {
 
     job.config.remove("sinks.k1.hdfs.kerberos").remove("sinks.k1.hdfs.proxyUser");
     job.hadoop.remove("hadoop.security.authentication");
-    assert_mentions(&failure(&job), &["If it wants Kerberos"]);
+    assert_mentions(&failure(&job), &["wants Kerberos", "pass -c"]);
 }

@@ -1,14 +1,17 @@
 //! A cluster of one test's own, and the harm that the test can do to it. Nodes are counted from 1.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::atomic::Ordering;
 use std::{fs, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
 
 use super::hdfs::{Hdfs, Layout};
 use super::store::Store;
 use super::wait::wait_until;
+use super::web_hdfs::bean;
 
 /// Its servers stop when it is dropped.
 pub struct OwnHdfs(&'static Hdfs);
@@ -42,6 +45,16 @@ impl OwnHdfs {
 
     pub fn thaw_datanode(&self, number: usize) {
         self.signal(&format!("datanode{number}"), Signal::CONT);
+    }
+
+    /// How often the DataNodes have forced a block to disk.
+    pub fn fsyncs(&self) -> u64 {
+        let namenode = format!("127.0.0.1:{}", self.namenodes[self.active() - 1].1);
+        let live = bean(&namenode, "service=NameNode,name=NameNodeInfo")["LiveNodes"].take();
+        let nodes: BTreeMap<String, Value> = serde_json::from_str(live.as_str().unwrap()).unwrap();
+        let activity =
+            |node: &Value| bean(node["infoAddr"].as_str().unwrap(), "service=DataNode,name=DataNodeActivity*");
+        nodes.values().map(|node| activity(node)["FsyncCount"].as_u64().unwrap()).sum()
     }
 
     /// Kills the active NameNode, and starts it again. It may still be in safe mode afterwards.

@@ -4,6 +4,8 @@ use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::wait::wait_for;
 
 /// What a cluster says while it recovers from a fault.
@@ -17,6 +19,12 @@ pub fn call(port: impl Fn() -> u16, method: &str, path: &str, operation: &str) -
     wait_for(&format!("an answer to {target}"), || {
         request(method, &format!("http://127.0.0.1:{}/{target}", port())).ok()
     })
+}
+
+/// A server's first JMX bean of this name, which may end in `*`. Its figures can be ten seconds old.
+pub fn bean(address: &str, name: &str) -> Value {
+    let answer = request("GET", &format!("http://{address}/jmx?qry=Hadoop:{name}")).unwrap().unwrap();
+    serde_json::from_slice::<Value>(&answer).unwrap()["beans"][0].take()
 }
 
 fn encoded(path: &str) -> String {

@@ -20,8 +20,7 @@ pub struct Local;
 
 impl Store for Local {
     fn create(&self, location: &Location, access: Access) -> Result<Box<dyn OpenFile>> {
-        let mode = if access == Access::Owner { 0o600 } else { 0o666 };
-        let file = File::options().write(true).create_new(true).mode(mode).open(location.path());
+        let file = File::options().write(true).create_new(true).mode(access.file_mode()).open(location.path());
         let file = file.and_then(|file| file.lock().map(|()| file)).map_err(StoreError::io("create", location))?;
         Ok(Box::new(LocalFile { file, location: location.clone(), written: 0, written_back: 0, is_new: true }))
     }
@@ -56,7 +55,7 @@ impl Store for Local {
             return Ok(());
         }
         self.make_folder(&folder.parent(), Access::Everyone)?;
-        match DirBuilder::new().mode(if access == Access::Owner { 0o700 } else { 0o777 }).create(folder.path()) {
+        match DirBuilder::new().mode(access.folder_mode()).create(folder.path()) {
             Err(error) if !Path::new(folder.path()).is_dir() => Err(error),
             _ => sync_parent(folder),
         }

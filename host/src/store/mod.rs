@@ -33,6 +33,17 @@ pub enum Access {
     Owner,
 }
 
+impl Access {
+    /// The umask, or the folder's default ACL, narrows it.
+    fn folder_mode(self) -> u32 {
+        if self == Self::Owner { 0o700 } else { 0o777 }
+    }
+
+    fn file_mode(self) -> u32 {
+        self.folder_mode() & 0o666
+    }
+}
+
 /// A file after its writer has been stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sealed {

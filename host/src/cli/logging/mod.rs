@@ -62,12 +62,10 @@ pub fn start(properties: &[String]) {
     let level = env::var("WEIR_LOG").ok().and_then(|level| level.parse().ok());
     let level = level.or_else(|| flume_level(properties)).unwrap_or(Level::INFO);
     let libraries = if level == Level::TRACE { LevelFilter::DEBUG } else { LevelFilter::OFF };
-    let targets = Targets::new().with_target("weir", level).with_default(libraries);
-    tracing_subscriber::registry()
-        .with(Lines)
-        // The HDFS client's debug lines hold block tokens and encryption keys.
-        .with(targets.with_target("hdfs_native", libraries.min(LevelFilter::WARN)))
-        .init();
+    // The HDFS client's debug lines hold block tokens and encryption keys.
+    let hdfs = ["hdfs_native", "hadoop_native"].map(|target| (target, libraries.min(LevelFilter::WARN)));
+    let targets = Targets::new().with_target("weir", level).with_targets(hdfs).with_default(libraries);
+    tracing_subscriber::registry().with(Lines).with(targets).init();
 }
 
 /// A bar that is drawn on a terminal, unless that is to get only JSON.

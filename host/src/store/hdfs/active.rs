@@ -1,4 +1,4 @@
-//! Finds the active NameNode. The client tries them in turn, and would wait for ever on one that is silent.
+//! Finds the active NameNode. The client tries them in turn, and would spend a whole call on one that is silent.
 
 use std::time::Duration;
 

@@ -41,8 +41,7 @@ fn builder(settings: &Settings, mut values: BTreeMap<String, String>, retries: u
     if let Some(login) = settings.conf.login() {
         builder =
             builder.with_kerberos_principal(&login.principal).with_kerberos_keytab(login.keytab.to_string_lossy());
-        // A cache is never freed, so clients share one.
-        builder = builder.with_kerberos_cache(format!("MEMORY:weir-{}", login.principal));
+        builder = builder.with_kerberos_cache(login.cache());
     }
     match settings.proxy_user.as_deref().or(settings.conf.claimed_user()) {
         Some(user) => builder.with_user(user),
@@ -66,6 +65,10 @@ fn overruled(settings: &Settings) -> BTreeMap<String, String> {
     values.insert("dfs.client.block.write.replace-datanode-on-failure.best-effort".into(), "true".into());
     // A read must have time left for the next replica when the first is silent.
     let patience = (settings.call_timeout / 4).clamp(Duration::from_secs(5), Duration::from_secs(60));
-    values.insert("dfs.client.socket-timeout".into(), patience.as_millis().to_string());
+    for key in ["dfs.client.socket-timeout", "ipc.client.connect.timeout"] {
+        values.insert(key.into(), patience.as_millis().to_string());
+    }
+    // Our own deadline must come first, since it also leaves the silent NameNode. This one ends a stuck lease renewal.
+    values.insert("ipc.client.rpc-timeout.ms".into(), (settings.call_timeout.as_millis() * 2).to_string());
     values
 }

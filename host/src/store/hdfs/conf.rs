@@ -170,38 +170,10 @@ impl HadoopConf {
         }
     }
 
-    pub(super) fn replication(&self) -> Option<u32> {
-        self.get("dfs.replication")?.parse().ok()
-    }
-
-    pub(super) fn block_size(&self) -> Option<u64> {
-        // Hadoop's `128m` is binary.
-        let size = self.get("dfs.blocksize")?;
-        let size = if size.ends_with(char::is_alphabetic) { format!("{size}ib") } else { size.to_owned() };
-        Some(size.parse::<bytesize::ByteSize>().ok()?.as_u64())
-    }
-
     /// The NameNode decides it, from its own copy of this key.
     pub(super) fn packet_size(&self) -> u64 {
         self.get("dfs.client-write-packet-size").and_then(|size| size.parse().ok()).unwrap_or(0).max(64 * 1024)
     }
-
-    pub(super) fn umask(&self) -> u32 {
-        self.get("fs.permissions.umask-mode").and_then(parse_umask).unwrap_or(0o022)
-    }
-}
-
-/// In octal, or as what it allows: `u=rwx,g=rx,o=`.
-fn parse_umask(text: &str) -> Option<u32> {
-    let allow = |mask: u32, clause: &str| {
-        let (who, what) = clause.trim().split_once('=')?;
-        let bits = |text: &str, table: &[(char, u32)]| {
-            table.iter().filter(|(letter, _)| text.contains(*letter)).fold(0, |all, (_, bits)| all | bits)
-        };
-        let who = bits(who, &[('u', 0o700), ('g', 0o070), ('o', 0o007), ('a', 0o777)]);
-        Some(mask & !(who & bits(what, &[('r', 0o444), ('w', 0o222), ('x', 0o111)])))
-    };
-    u32::from_str_radix(text, 8).ok().or_else(|| text.split(',').try_fold(0o777, allow))
 }
 
 /// An empty path is the working folder.
@@ -244,17 +216,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_umask_is_octal_or_symbolic() {
-        assert_eq!(["027", "u=rwx,g=rx,o=", "none"].map(parse_umask), [Some(0o027), Some(0o027), None]);
-    }
-
-    #[test]
     fn paths_resolve_as_in_hadoop() {
-        let values = [("fs.defaultFS", "hdfs://ha"), ("dfs.ha.namenodes.ha", "a,b"), ("dfs.blocksize", "128m")];
+        let values = [("fs.defaultFS", "hdfs://ha"), ("dfs.ha.namenodes.ha", "a,b")];
         let values = values.map(|(key, value)| (key.into(), value.into())).into();
         let conf = HadoopConf { values, user: "weir".into(), ..HadoopConf::default() };
         assert_eq!(conf.locate_as(Some("alice"), "data").unwrap().to_string(), "hdfs://alice@ha/user/alice/data");
-        assert_eq!(conf.block_size(), Some(128 << 20));
         for (text, expected) in [
             ("/data/", "hdfs://ha/data"),
             ("hdfs:///data", "hdfs://ha/data"),

@@ -1,12 +1,12 @@
 //! One client on a runtime of its own, and the deadline of each call to it.
 //!
-//! The client never frees itself, nor the tasks and socket of a file that was not closed, and it never leaves a
-//! NameNode that has gone silent. So a connection that has met trouble is retired: new work gets another,
-//! and when its last file is gone its runtime ends, with all its tasks, its sockets and the renewal of its lease.
+//! The client never frees itself, nor the tasks and socket of a file that was not closed, and a change that a
+//! silent NameNode ignores does not make it try another. So a connection that has met trouble is retired: new work gets
+//! another, and when its last file is gone its runtime ends, with its tasks, its sockets and the renewal of its lease.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use hdfs_native::{Client, HdfsError};
@@ -24,6 +24,8 @@ pub struct Connection {
     pub client: Client,
     /// What its files have written, and no DataNode has acknowledged.
     pub bytes_in_flight: Arc<AtomicUsize>,
+    /// What its first file got, from the XML files or from the NameNode. Later files ask for the same.
+    pub block_size: OnceLock<u64>,
     settings: Settings,
     /// How the NameNodes failed when it was made, until a call succeeds. The client's retries may outlast a deadline.
     refusal: Mutex<Option<HdfsError>>,
@@ -50,8 +52,9 @@ impl Connection {
         let (namenodes, refusal) = runtime.0.block_on(active::first(settings));
         let client = client::build(settings, &namenodes, &runtime.0)
             .map_err(|error| explain(&error, settings).about("connect to", location))?;
-        let (bytes_in_flight, leaks) = Default::default();
-        Ok(Self { client, bytes_in_flight, settings: settings.clone(), refusal: refusal.into(), leaks, runtime })
+        let (bytes_in_flight, block_size, leaks) = Default::default();
+        let (settings, refusal) = (settings.clone(), refusal.into());
+        Ok(Self { client, bytes_in_flight, block_size, settings, refusal, leaks, runtime })
     }
 
     pub fn handle(&self) -> &Handle {
@@ -95,6 +98,14 @@ impl Connection {
         location: &Location,
         call: impl Future<Output = hdfs_native::Result<T>>,
     ) -> Result<Option<T>> {
+        // The client's futures are large, and each wrapper would put more copies of one on the stack.
+        let call = Box::pin(call);
+        let call = async {
+            match (call.await, self.settings.conf.login()) {
+                (Err(error @ HdfsError::NoSASLMechanism), Some(login)) => Err(login.failure().await.unwrap_or(error)),
+                (outcome, _) => outcome,
+            }
+        };
         let timed = async { tokio::time::timeout(deadline, call).await };
         // The client can panic when several DataNodes fail at once.
         match catch_unwind(AssertUnwindSafe(|| self.handle().block_on(timed))) {

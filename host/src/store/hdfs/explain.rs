@@ -40,11 +40,24 @@ pub fn explain(error: &HdfsError, settings: &Settings) -> Explanation {
     match error {
         HdfsError::FileNotFound(_) => plain(Kind::NotFound, "it does not exist"),
         HdfsError::AlreadyExists(message) => plain(Kind::Exists, message),
+        HdfsError::PermissionDenied(message) => forbidden(message, settings),
         HdfsError::IOError(error) => network(error, settings),
         HdfsError::RPCError(class, message) | HdfsError::FatalRPCError(class, message) => {
             refusal(class.rsplit('.').next().unwrap_or_default(), message, settings)
         }
         HdfsError::GSSAPIError(_, _, message) => kerberos(message, settings),
+        HdfsError::OperationFailed(message) | HdfsError::SASLError(message) if message.contains("libgssapi") => helped(
+            Kind::Other,
+            "Kerberos needs libgssapi_krb5.so.2, which cannot be loaded",
+            "install libgssapi-krb5-2 (Debian) or krb5-libs (Red Hat), and restart the agent",
+        ),
+        HdfsError::SASLError(message) if message.contains("SIMPLE authentication is disabled") => helped(
+            Kind::Other,
+            "the NameNode offers no Kerberos, and the configuration asks for it or for protected RPC",
+            "check the NameNode's address. For a cluster with no Kerberos, remove hdfs.kerberosPrincipal and \
+             hdfs.kerberosKeytab, and pass -c with that cluster's own XML files",
+        ),
+        HdfsError::NoSASLMechanism if settings.conf.uses_kerberos() => kerberos("it gave no ticket", settings),
         HdfsError::SASLError(_) | HdfsError::NoSASLMechanism => helped(Kind::Other, &error.to_string(), SECURITY_HELP),
         HdfsError::DataTransferError(message) => {
             // What follows the colon can be a page about each node.
@@ -52,11 +65,6 @@ pub fn explain(error: &HdfsError, settings: &Settings) -> Explanation {
         }
         HdfsError::UnsupportedErasureCodingPolicy(_) => erasure_coded(),
         HdfsError::OperationFailed(message) if message.contains("erasure-coded") => erasure_coded(),
-        HdfsError::OperationFailed(message) if message.contains("libgssapi") => helped(
-            Kind::Other,
-            "Kerberos needs libgssapi_krb5.so.2, which cannot be loaded",
-            "install libgssapi-krb5-2 (Debian) or krb5-libs (Red Hat), and restart the agent",
-        ),
         HdfsError::UnsupportedFeature(message) if message.contains("encryption zone") => {
             helped(Kind::Other, "it is in an encryption zone", "write to a folder outside the zone")
         }
@@ -65,6 +73,9 @@ pub fn explain(error: &HdfsError, settings: &Settings) -> Explanation {
             "the XML files give no address for this name service",
             "set dfs.ha.namenodes.<service> and dfs.namenode.rpc-address.<service>.<id> in hdfs-site.xml",
         ),
+        HdfsError::InvalidArgument(message) if message.contains("parse configuration") => {
+            helped(Kind::Other, message, "correct that key in core-site.xml or hdfs-site.xml")
+        }
         other => plain(Kind::Other, &other.to_string()),
     }
 }
@@ -78,7 +89,7 @@ fn network(error: &io::Error, settings: &Settings) -> Explanation {
     if ![BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof].contains(&error.kind()) {
         return plain(Kind::Unreachable, &error.to_string());
     }
-    // A NameNode gives its reason for turning a user away before it hangs up, but the client discards that.
+    // A NameNode that turns a user away may hang up before its reason has been read.
     let help = match (settings.conf.uses_kerberos(), &settings.proxy_user) {
         (false, _) => "check that HDFS is up. If it wants Kerberos, pass -c with the folder of its XML files",
         (true, None) => "check that HDFS is up, and that its security.client.protocol.acl admits this principal",
@@ -90,17 +101,8 @@ fn network(error: &io::Error, settings: &Settings) -> Explanation {
 fn refusal(class: &str, message: &str, settings: &Settings) -> Explanation {
     let first_line = message.lines().next().unwrap_or_default();
     match class {
-        "FileNotFoundException" => plain(Kind::NotFound, message),
         "ParentNotDirectoryException" => plain(Kind::Exists, message),
-        "AccessControlException" | "AuthorizationException" => helped(
-            Kind::Forbidden,
-            message,
-            if settings.conf.uses_kerberos() || settings.proxy_user.is_some() {
-                "let that user write there, or become another with hdfs.proxyUser"
-            } else {
-                "let the agent's user write there, or become another with HADOOP_USER_NAME"
-            },
-        ),
+        "AccessControlException" | "AuthorizationException" => forbidden(message, settings),
         "DSQuotaExceededException" | "NSQuotaExceededException" => plain(Kind::Full, message),
         "SafeModeException" | "RetriableException" if message.contains("safe mode") => helped(
             Kind::Unreachable,
@@ -120,7 +122,7 @@ fn refusal(class: &str, message: &str, settings: &Settings) -> Explanation {
         "SaslException" | "GSSException" => helped(
             Kind::Other,
             &format!("the NameNode refused the Kerberos ticket: {first_line}"),
-            "check this host's clock. The NameNode's log has the reason",
+            "check this host's clock, and dfs.namenode.kerberos.principal. The NameNode's log has the reason",
         ),
         _ if first_line.contains("required nodes for") => erasure_coded(),
         _ if first_line.contains("minReplication") => helped(
@@ -132,11 +134,25 @@ fn refusal(class: &str, message: &str, settings: &Settings) -> Explanation {
     }
 }
 
+fn forbidden(message: &str, settings: &Settings) -> Explanation {
+    let help = if message.contains("SIMPLE authentication is not enabled") {
+        "the cluster wants Kerberos: pass -c with the folder of its XML files"
+    } else if message.contains("impersonate") {
+        "have the cluster's hadoop.proxyuser.* keys allow this hdfs.proxyUser"
+    } else if settings.conf.uses_kerberos() || settings.proxy_user.is_some() {
+        "let that user write there, or become another with hdfs.proxyUser"
+    } else {
+        "let the agent's user write there, or become another with HADOOP_USER_NAME"
+    };
+    helped(Kind::Forbidden, message, help)
+}
+
 fn kerberos(message: &str, settings: &Settings) -> Explanation {
     let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
     let login = settings.conf.login();
     let help = if says(&["Server ", "Cannot determine realm"]) {
-        "the NameNode's own principal is unknown in this realm: check [domain_realm] and rdns in krb5.conf"
+        "the NameNode's own principal is unknown in this realm: check dfs.namenode.kerberos.principal in \
+         hdfs-site.xml, and [domain_realm] and rdns in krb5.conf"
     } else if says(&["not found in Kerberos database", "revoked"]) {
         "the KDC does not know or accept this principal: correct hdfs.kerberosPrincipal, or have it created"
     } else if says(&["Preauthentication failed", "Password incorrect", "integrity check failed", "no suitable keys"]) {

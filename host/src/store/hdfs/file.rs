@@ -33,6 +33,7 @@ pub struct HdfsFile {
     /// Where it was created. It may have moved since.
     location: Location,
     options: WriteOptions,
+    block_size: u64,
     flight: Flight,
     written: u64,
     synced: u64,
@@ -40,12 +41,27 @@ pub struct HdfsFile {
 }
 
 impl HdfsFile {
-    pub fn create(site: Arc<Site>, location: &Location, options: WriteOptions) -> Result<Self> {
+    pub fn create(site: Arc<Site>, location: &Location, mut options: WriteOptions) -> Result<Self> {
         let connection = site.connection(location)?;
-        let writer = Some(connection.run("create", location, connection.client.create(location.path(), &options))?);
+        let client = &connection.client;
+        options.block_size = connection.block_size.get().copied();
+        let writer = Some(connection.run("create", location, client.create(location.path(), &options))?);
+        let block_size = match options.block_size {
+            Some(size) => size,
+            None => connection.run("create", location, client.get_file_info(location.path()))?.blocksize.unwrap_or(0),
+        };
+        if block_size == 0 {
+            return Err(StoreError::new(Kind::Other, "create", location, "the NameNode gave it no block size"));
+        }
+        connection.block_size.set(block_size).ok();
         let flight = Flight::new(connection.bytes_in_flight.clone(), site.settings.conf.packet_size());
-        let location = location.clone();
-        Ok(Self { writer, site, connection, location, options, flight, written: 0, synced: 0, is_closed: false })
+        let (location, options) = (location.clone(), options.block_size(block_size));
+        let (written, synced) = (0, 0);
+        Ok(Self { writer, site, connection, location, options, block_size, flight, written, synced, is_closed: false })
+    }
+
+    fn left_in_block(&self) -> u64 {
+        self.block_size - self.written % self.block_size
     }
 
     fn take_writer(&mut self, action: &'static str) -> Result<FileWriter> {
@@ -69,12 +85,10 @@ impl HdfsFile {
         self.writer = Some(writer);
         Ok(())
     }
-}
 
-impl OpenFile for HdfsFile {
-    fn write(&mut self, mut bytes: Bytes) -> Result<()> {
+    fn write_within_block(&mut self, mut bytes: Bytes) -> Result<()> {
         let length = bytes.len() as u64;
-        if self.written == 0 && length > 0 {
+        if self.written == 0 {
             let (empty, first) = (self.take_writer("write")?, bytes.split_to(bytes.len().min(FIRST_BYTES)));
             self.synced = first.len() as u64;
             let start = Start::new(&self.site, &self.connection, &self.location, &self.options, first);
@@ -89,11 +103,25 @@ impl OpenFile for HdfsFile {
         // The client mends a pipeline only within a call, and a sync has a deadline.
         if self.flight.wait_for_room(TIME_TO_ACKNOWLEDGE) { Ok(()) } else { self.sync() }
     }
+}
+
+impl OpenFile for HdfsFile {
+    fn write(&mut self, mut bytes: Bytes) -> Result<()> {
+        while !bytes.is_empty() {
+            // A sync reaches only the current block, and the client finishes a full one without putting it on disk.
+            if self.written.is_multiple_of(self.block_size) {
+                self.sync()?;
+            }
+            let length = self.left_in_block().min(bytes.len() as u64);
+            self.write_within_block(bytes.split_to(length as usize))?;
+        }
+        Ok(())
+    }
 
     fn room(&self) -> Option<u64> {
-        let block = self.site.health.lock().risky_block_size()?;
         // The margin is for the event that fills the room, and for what a format adds.
-        Some((block - self.written % block).saturating_sub(block / 16))
+        let room = self.left_in_block().saturating_sub(self.block_size / 16);
+        self.site.health.lock().is_risky_to_start_blocks().then_some(room)
     }
 
     fn sync(&mut self) -> Result<()> {

@@ -10,8 +10,8 @@ const FIRST_STALL_LIMIT: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub struct Health {
-    /// When a block last failed to start, and the size of blocks.
-    failed_start: Option<(Instant, u64)>,
+    /// When a block last failed to start.
+    failed_start: Option<Instant>,
     fell_back: Option<Instant>,
     counted_replicas: Option<Instant>,
     /// When a write last stalled, and how long it was given.
@@ -19,13 +19,13 @@ pub struct Health {
 }
 
 impl Health {
-    pub fn note_failed_start(&mut self, block_size: u64) {
-        self.failed_start = Some((Instant::now(), block_size));
+    pub fn note_failed_start(&mut self) {
+        self.failed_start = Some(Instant::now());
     }
 
-    /// The size of blocks, while a file had better end than start another.
-    pub fn risky_block_size(&self) -> Option<u64> {
-        self.failed_start.filter(|&(at, size)| at.elapsed() < MEMORY && size > 0).map(|(_, size)| size)
+    /// Whether a file had better end than start another block.
+    pub fn is_risky_to_start_blocks(&self) -> bool {
+        self.failed_start.is_some_and(|at| at.elapsed() < MEMORY)
     }
 
     /// Notes that a file could start only with fewer replicas, and returns whether that is news.

@@ -6,6 +6,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use bytes::Buf;
+use hadoop_native::security::gssapi::SpnegoSession;
+use hadoop_native::security::{ClientAuth, KerberosCredentials};
+use hdfs_native::HdfsError;
 
 use crate::config::Invalid;
 
@@ -40,6 +43,21 @@ impl Login {
             return Err(Invalid::new(cause, "correct hdfs.kerberosPrincipal, or give that principal's keytab"));
         }
         Ok(Self { principal, keytab: keytab.to_owned() })
+    }
+
+    /// A cache is never freed, so clients share one.
+    pub(super) fn cache(&self) -> String {
+        format!("MEMORY:weir-{}", self.principal)
+    }
+
+    /// Asks the KDC for a ticket, to learn why the client could not get one: it says only that no mechanism is left.
+    pub(super) async fn failure(&self) -> Option<HdfsError> {
+        let keytab = self.keytab.to_string_lossy().into_owned();
+        let credentials = KerberosCredentials::new(Some(self.principal.clone()), Some(keytab), Some(self.cache()));
+        let auth = credentials.ok()?.map(ClientAuth::new);
+        // Making a session logs in, and sends nothing to the service that it names.
+        let log_in = || SpnegoSession::with_auth("hdfs", "localhost", auth).err();
+        tokio::task::spawn_blocking(log_in).await.ok()?.map(HdfsError::from)
     }
 
     /// What Hadoop's default rule makes of the principal.

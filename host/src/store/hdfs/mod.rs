@@ -19,6 +19,7 @@ use std::io::Read;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use hdfs_native::acl::FsAction;
 use hdfs_native::{Client, WriteOptions};
 use parking_lot::Mutex;
 
@@ -85,21 +86,11 @@ impl Hdfs {
     fn length(&self, path: &Location) -> Result<u64> {
         Ok(self.call("look for", path, async |client| client.get_file_info(path.path()).await)?.length as u64)
     }
-
-    fn mode(&self, access: Access, widest: u32) -> u32 {
-        widest & !if access == Access::Owner { 0o077 } else { self.conf.umask() }
-    }
 }
 
 impl Store for Hdfs {
     fn create(&self, file: &Location, access: Access) -> Result<Box<dyn OpenFile>> {
-        let options = WriteOptions {
-            block_size: self.conf.block_size(),
-            replication: self.conf.replication(),
-            permission: self.mode(access, 0o666),
-            overwrite: false,
-            create_parent: false,
-        };
+        let options = WriteOptions::default().permission(access.file_mode()).create_parent(false);
         Ok(Box::new(HdfsFile::create(self.site(file), file, options)?))
     }
 
@@ -127,12 +118,26 @@ impl Store for Hdfs {
     }
 
     fn make_folder(&self, folder: &Location, access: Access) -> Result<()> {
-        // The NameNode does not always give new parents a mode of their own.
-        if access == Access::Owner {
-            self.make_folder(&folder.parent(), Access::Everyone)?;
+        // Left to make the parents, the NameNode would give them this mode, or apply the umask in spite of a default ACL.
+        let mode = access.folder_mode();
+        let make =
+            || self.call("make the folder", folder, async |client| client.mkdirs(folder.path(), mode, false).await);
+        match make() {
+            Err(error) if error.kind == Kind::NotFound && folder.parent() != *folder => {
+                self.make_folder(&folder.parent(), Access::Everyone).and_then(|()| make())
+            }
+            made => made,
         }
-        let mode = self.mode(access, 0o777);
-        self.call("make the folder", folder, async |client| client.mkdirs(folder.path(), mode, true).await)
+    }
+
+    fn check_writable(&self, folder: &Location) -> Result<()> {
+        let check = async |client: &Client| client.check_access(folder.path(), FsAction::WriteExecute).await;
+        match self.call("write to", folder, check) {
+            Err(error) if error.kind == Kind::NotFound && folder.parent() != *folder => {
+                self.check_writable(&folder.parent())
+            }
+            checked => checked,
+        }
     }
 
     fn rename(&self, from: &Location, to: &Location) -> Result<()> {

@@ -124,7 +124,7 @@ impl<'a> Start<'a> {
         for number in (1..MAX_TRIES).take_while(|_| began.elapsed() < site.settings.call_timeout) {
             let wanted = (replicas > 1 && number >= full_tries).then_some(replicas);
             if failure.is_some() || wanted.is_some() {
-                site.health.lock().note_failed_start(status.blocksize.unwrap_or_default());
+                site.health.lock().note_failed_start();
             }
             if number > HASTY_TRIES {
                 std::thread::sleep(PAUSE);
