@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use super::{Dropped, Entry, FileAccount, Lineage, Retired, Totals};
+use super::{Acknowledged, Dropped, Entry, FileAccount, Gap, Lineage, Retired, SourceAccount, Totals};
 
 #[derive(Clone, Debug, Default)]
 pub struct Accounts {
@@ -14,6 +14,10 @@ pub struct Accounts {
     replaced: HashSet<String>,
     totals: BTreeMap<String, Totals>,
     dropped: BTreeMap<String, Dropped>,
+    /// By ledger and source.
+    sources: BTreeMap<(String, String), SourceAccount>,
+    gaps: BTreeMap<String, Gap>,
+    acknowledged: BTreeMap<String, Acknowledged>,
     /// Many files have the same, and share one copy.
     lineages: HashSet<Arc<Lineage>>,
     /// Those that it holds, and that were there at the last look.
@@ -54,6 +58,18 @@ impl Accounts {
         self.dropped.values()
     }
 
+    pub fn sources(&self) -> impl Iterator<Item = &SourceAccount> {
+        self.sources.values()
+    }
+
+    pub fn gaps(&self) -> impl Iterator<Item = &Gap> {
+        self.gaps.values()
+    }
+
+    pub fn is_acknowledged(&self, key: &str) -> bool {
+        self.acknowledged.contains_key(key)
+    }
+
     /// By ledger, the events in the files that its agents have booked, whether or not those have been retired since.
     pub fn events_booked_by(&self) -> BTreeMap<&str, u64> {
         let mut sums = BTreeMap::new();
@@ -82,6 +98,16 @@ impl Accounts {
                 let is_longer = |new: &Dropped, old: &Dropped| (new.range.events, new) > (old.range.events, old);
                 settle(&mut self.dropped, dropped.id.clone(), dropped, is_longer)
             }
+            Entry::Source(source) => {
+                let key = (source.ledger.clone(), source.source.clone());
+                settle(&mut self.sources, key, source, |new, old| (new.revision, new) > (old.revision, old))
+            }
+            Entry::Gap(gap) => {
+                settle(&mut self.gaps, gap.id.clone(), gap, |new, old| (new.revision, new) > (old.revision, old))
+            }
+            Entry::Acknowledged(known) => {
+                settle(&mut self.acknowledged, known.key.clone(), known, |new, old| new < old)
+            }
         }
     }
 
@@ -90,6 +116,9 @@ impl Accounts {
             .chain(self.retired.into_values().map(Entry::Retired))
             .chain(self.totals.into_values().map(Entry::Totals))
             .chain(self.dropped.into_values().map(Entry::Dropped))
+            .chain(self.sources.into_values().map(Entry::Source))
+            .chain(self.gaps.into_values().map(Entry::Gap))
+            .chain(self.acknowledged.into_values().map(Entry::Acknowledged))
     }
 
     fn share(&mut self, lineage: &mut Arc<Lineage>) {
@@ -100,7 +129,7 @@ impl Accounts {
     }
 }
 
-fn settle<T>(entries: &mut BTreeMap<String, T>, key: String, new: T, prevails: impl Fn(&T, &T) -> bool) -> bool {
+fn settle<K: Ord, T>(entries: &mut BTreeMap<K, T>, key: K, new: T, prevails: impl Fn(&T, &T) -> bool) -> bool {
     let is_news = entries.get(&key).is_none_or(|old| prevails(&new, old));
     if is_news {
         entries.insert(key, new);

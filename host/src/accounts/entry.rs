@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Guest, Lineage, Range, Stretch, Totals};
+use super::{Acknowledged, Gap, Guest, Lineage, Range, Spans, Stretch, Totals, Unit};
 use crate::store::folder_of;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,6 +14,9 @@ pub enum Entry {
     Retired(Retired),
     Totals(Totals),
     Dropped(Dropped),
+    Source(SourceAccount),
+    Gap(Gap),
+    Acknowledged(Acknowledged),
 }
 
 /// Its key is its path, which no other file may ever have. Of two, the one that was booked first counts.
@@ -67,6 +70,29 @@ pub struct Dropped {
     pub is_whole: bool,
 }
 
+/// What one ledger has read of one source. Of two, the later revision counts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SourceAccount {
+    pub ledger: String,
+    pub source: String,
+    pub revision: u64,
+    /// How many gaps and repeats the ledger has recorded for it.
+    pub gaps: u64,
+    pub streams: Vec<StreamAccount>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StreamAccount {
+    pub name: String,
+    /// The same in every ledger that reads the stream.
+    pub identity: String,
+    pub unit: Unit,
+    /// The ledger answers for the offsets from `start` up to `end`.
+    pub start: u64,
+    pub end: u64,
+    pub read: Spans,
+}
+
 impl FileAccount {
     /// The folder that holds it, below the root. Empty for the root itself.
     pub fn partition(&self) -> &str {
@@ -86,7 +112,7 @@ impl Entry {
         let (own, rewrite) = match self {
             Self::File(file) => (Some(&file.path), file.rewrite.as_ref()),
             Self::Retired(retired) => (Some(&retired.path), None),
-            Self::Totals(_) | Self::Dropped(_) => (None, None),
+            Self::Totals(_) | Self::Dropped(_) | Self::Source(_) | Self::Gap(_) | Self::Acknowledged(_) => (None, None),
         };
         own.into_iter().chain(rewrite.into_iter().flat_map(|rewrite| &rewrite.from))
     }

@@ -6,23 +6,33 @@
 
 mod book;
 mod contents;
+mod coverage;
+#[cfg(test)]
+mod coverage_tests;
 mod drops;
 mod entry;
+mod gap;
 mod lineage;
+mod outbox;
 mod page;
 mod reads;
 mod running;
+mod spans;
 #[cfg(test)]
 mod tests;
 mod totals;
 
 pub use book::Book;
 pub use contents::Accounts;
+pub use coverage::Coverage;
 pub use drops::Drops;
-pub use entry::{Dropped, Entry, FileAccount, Retired, Rewrite};
+pub use entry::{Dropped, Entry, FileAccount, Retired, Rewrite, SourceAccount, StreamAccount};
+pub use gap::{Acknowledged, Gap, GapKind, Stranded, StrandedKind};
 pub use lineage::{Guest, Lineage, Range, Stretch, inherit};
+pub use outbox::Outbox;
 pub use reads::{Reads, Stream, Unit};
 pub use running::Running;
+pub use spans::Spans;
 pub use totals::{Counts, Share, Totals, Turnover};
 
 use crate::store::{Location, StoreError};

@@ -48,6 +48,16 @@ pub(super) enum Step {
     Ended,
 }
 
+impl Step {
+    pub(super) fn start(&self) -> Option<u64> {
+        match *self {
+            Self::Read(Range { start, .. }) | Self::Lost { start, .. } => Some(start),
+            Self::Position(offset) | Self::Truncated(offset) => Some(offset),
+            Self::Ended => None,
+        }
+    }
+}
+
 impl Reads {
     /// Every event at these offsets has been given to the flow. Offsets that hold no event count too.
     pub fn read(&mut self, stream: &Stream, offsets: Range<u64>) {

@@ -12,7 +12,7 @@ use super::*;
 use crate::event::{Batch, Origin};
 use crate::store::{Local, Store, Stores};
 
-const SAMPLE: &[u8] = include_bytes!("../../../tests/samples/accounts-v1");
+const SAMPLE: &[u8] = include_bytes!("../../../tests/samples/accounts-v2");
 
 fn decode(bytes: &[u8]) -> Result<Vec<Entry>> {
     page::decode(bytes, &Location::new("", "/page"))
@@ -43,8 +43,8 @@ fn range(stream: &str, first: u64, last: u64, events: u64) -> Range {
 
 #[test]
 fn format_1_opens_whole() {
-    let entries = decode(SAMPLE).unwrap();
-    assert_eq!(page::encode(entries.clone()), SAMPLE);
+    let entries = decode(include_bytes!("../../../tests/samples/accounts-v1")).unwrap();
+    assert_eq!(entries, decode(SAMPLE).unwrap()[..5]);
     let accounts = union(entries);
     let original = accounts.file("dt=九江/log.1").unwrap();
     assert_eq!((original.events, original.length, original.checksum, original.late), (7, 140, 3_808_858_755, 2));
@@ -59,8 +59,18 @@ fn format_1_opens_whole() {
 }
 
 #[test]
+fn format_2_opens_whole() {
+    let entries = decode(SAMPLE).unwrap();
+    assert_eq!(page::encode(entries.clone()), SAMPLE);
+    let accounts = union(entries);
+    assert_eq!(Vec::from_iter(accounts.sources().next().unwrap().streams[0].read.ranges()), [10..100, 300..400]);
+    let gaps = accounts.gaps().map(|gap| (gap.kind, gap.start, accounts.is_acknowledged(&gap.key())));
+    assert_eq!(Vec::from_iter(gaps), [(GapKind::Gap, 100, true), (GapKind::Repeat, 350, false)]);
+}
+
+#[test]
 fn a_newer_format_and_a_path_that_leaves_the_table_are_refused() {
-    assert!(matches!(decode(b"weir-accounts 2 0\n"), Err(BookError::TooNew(_, 2))));
+    assert!(matches!(decode(b"weir-accounts 3 0\n"), Err(BookError::TooNew(_, 3))));
     for path in ["../other/a", "/etc/a", "dt=1/../../a", "dt=1/", ""] {
         assert!(matches!(decode(&page::encode([file(path)])), Err(BookError::Damaged(..))), "{path}");
     }
@@ -167,12 +177,15 @@ fn dropped_batches_in_a_row_make_one_range_and_countless_ranges_are_merged() {
 }
 
 fn entries() -> impl Strategy<Value = Vec<Entry>> {
-    let entry = (0..4, select(&["a", "b/\n九"][..]), 0..3_u64, 0..3_i64).prop_map(|(kind, key, count, at)| {
+    let entry = (0..7, select(&["a", "b/\n九"][..]), 0..3_u64, 0..3_i64).prop_map(|(kind, key, count, at)| {
         let key = key.to_owned();
         match kind {
             0 => Entry::File(FileAccount { path: key, booked: at, events: count, ..FileAccount::default() }),
             1 => Entry::Retired(Retired { path: key, at }),
             2 => Entry::Totals(Totals { ledger: key, sequence: count, booked: at, ..Totals::default() }),
+            3 => Entry::Source(SourceAccount { ledger: key, revision: count, gaps: at as u64, ..Default::default() }),
+            4 => Entry::Gap(Gap { id: key, revision: count, at, ..Gap::default() }),
+            5 => Entry::Acknowledged(Acknowledged { key, at }),
             _ => Entry::Dropped(Dropped {
                 id: key,
                 lineage: Arc::default(),

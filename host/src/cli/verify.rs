@@ -10,10 +10,10 @@ use serde::Serialize;
 
 use super::table_choice::TableChoice;
 use super::{count, plain};
-use crate::accounts::Counts;
+use crate::accounts::{Counts, GapKind};
 use crate::store::Location;
 use crate::table::Selection;
-use crate::table::verify::{Balance, Finding, Report, State, Verifier};
+use crate::table::verify::{Balance, Finding, GapFinding, Report, State, Verifier};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,6 +29,9 @@ pub struct Arguments {
     /// Record that the missing files of these partitions were removed on purpose
     #[arg(long, requires = "partitions")]
     forget: bool,
+    /// Record that you know of the present gaps, repeats and stranded events. Later ones fail again
+    #[arg(long)]
+    acknowledge: bool,
     /// How long to wait for a rewrite that is exchanging files, before it is a fault
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = humantime::parse_duration)]
     wait: Duration,
@@ -60,6 +63,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         selection: &selection,
         reads_files: !arguments.quick,
         patience: arguments.wait,
+        stranded: &[],
         progress: &progress,
     };
     let report = verifier.run();
@@ -68,12 +72,21 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if arguments.forget {
         verifier.forget(&mut report)?;
     }
-    let told = if arguments.forget { table.tell() } else { Ok(()) };
+    let is_open = |gap: &&GapFinding| !gap.is_acknowledged;
+    let mut has_retired = arguments.forget;
+    if arguments.acknowledge {
+        has_retired |= report.gaps.iter().filter(is_open).any(|gap| gap.kind == GapKind::RemovedFile);
+        let news = Vec::from_iter(report.gaps.iter().filter(is_open).map(|gap| plain(&gap.text)));
+        verifier.acknowledge(&mut report)?;
+        news.iter().for_each(|gap| tracing::info!("acknowledged: {gap}"));
+    }
+    let told = if has_retired { table.tell() } else { Ok(()) };
 
     let is_fault = |state| state > State::Unknown || (state == State::Unknown && !arguments.allow_unknown);
     let bad_files: Vec<_> = report.findings.iter().map(|finding| finding.state).filter(|&it| is_fault(it)).collect();
     let bad_flows = report.flows.iter().filter(|flow| flow.fault.is_some()).count();
-    let faults = (bad_files.len() + bad_flows + report.unfinished_rewrites.len()) as u64;
+    let gaps = report.gaps.iter().filter(is_open).count();
+    let faults = (bad_files.len() + bad_flows + gaps + report.unfinished_rewrites.len()) as u64;
     let mut out = BufWriter::new(io::stdout().lock());
     // A reader that leaves early, as `head` does, must not turn a fault into success.
     let printed = match arguments.json {
@@ -85,6 +98,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         told.unwrap_or_else(|error| tracing::error!("{error:#}"));
         let helps = BTreeSet::from_iter(bad_files).into_iter().map(help).chain((bad_flows > 0).then_some(TOTALS_HELP));
         let helps = helps.chain(report.unfinished_rewrites.first().map(|_| REWRITE_HELP));
+        let helps = helps.chain((gaps > 0).then_some(GAP_HELP));
         let helps: String = helps.map(|help| format!("\n  help: {help}")).collect();
         bail!("{} has {}{helps}", table.root, count(faults, "fault"));
     }
@@ -93,6 +107,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 }
 
 const REWRITE_HELP: &str = "wait for an unfinished rewrite if it is running, and otherwise run its command again";
+const GAP_HELP: &str =
+    "recover what you can of a gap, and then run `weir verify --acknowledge` to record that you know";
 const TOTALS_HELP: &str = "restore any page that was removed from _weir/accounts";
 
 fn help(state: State) -> &'static str {
@@ -107,7 +123,9 @@ fn help(state: State) -> &'static str {
 
 fn write(report: &Report, is_quick: bool, faults: u64, out: &mut dyn Write) -> io::Result<()> {
     report.findings.iter().try_for_each(|finding| write_finding(finding, out))?;
-    if !report.findings.is_empty() {
+    let (known, gaps): (Vec<_>, Vec<_>) = report.gaps.iter().partition(|gap| gap.is_acknowledged);
+    gaps.iter().try_for_each(|gap| write_gap(gap, out))?;
+    if !report.findings.is_empty() || !gaps.is_empty() {
         writeln!(out)?;
     }
     report.flows.iter().try_for_each(|flow| write_balance(flow, out))?;
@@ -123,6 +141,9 @@ fn write(report: &Report, is_quick: bool, faults: u64, out: &mut dyn Write) -> i
         if files > 0 {
             writeln!(out, "Not checked: {} {why}.", count(files, "file"))?;
         }
+    }
+    if !known.is_empty() {
+        writeln!(out, "Acknowledged: {}, which --json lists.", count(known.len() as u64, "finding"))?;
     }
     let (files, events) = (count(report.files, "file"), count(report.events, "event"));
     let how = if is_quick { "length" } else { "length and checksum" };
@@ -148,6 +169,17 @@ fn write_finding(Finding { state, file, events, detail }: &Finding, out: &mut dy
     let events = events.map(|events| format!(" ({})", count(events, "event"))).unwrap_or_default();
     let detail = detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
     writeln!(out, "{word:<10}  {}", plain(&format!("{file}{events}{detail}")))
+}
+
+fn write_gap(gap: &GapFinding, out: &mut dyn Write) -> io::Result<()> {
+    let word = match gap.kind {
+        GapKind::Gap | GapKind::RemovedFile => "gap",
+        GapKind::Repeat => "repeat",
+        GapKind::StrandedFile | GapKind::StrandedChannel => "stranded",
+    };
+    let time = chrono::DateTime::from_timestamp_millis(gap.found_at).unwrap_or_default().format("%F %R UTC");
+    let origin = if gap.source.is_empty() { String::new() } else { format!(" ({}, {time})", gap.source) };
+    writeln!(out, "{word:<10}  {}", plain(&format!("{}{origin}", gap.text)))
 }
 
 fn write_balance(flow: &Balance, out: &mut dyn Write) -> io::Result<()> {

@@ -27,6 +27,10 @@ impl Flow {
         self.plan.sinks.iter().any(|sink| sink.table().is_some())
     }
 
+    pub(super) fn has_unbooked_gaps(&self) -> bool {
+        self.plan.sinks.iter().filter_map(PlannedSink::table).any(|table| self.audit.outbox.has_gaps(table))
+    }
+
     /// The ledger keeps them, so a failure only puts them off.
     pub(super) fn book_totals(&self, writer: &Writer) {
         let working = self.plan.sinks.iter().zip(&self.seats).filter(|(_, seat)| seat.is_working());

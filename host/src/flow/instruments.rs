@@ -9,15 +9,20 @@ use parking_lot::Mutex;
 
 use super::outlet::Message;
 use super::{FlowPlan, Role, Tally};
+use crate::accounts::Outbox;
 use crate::source::Source;
 use crate::vitals::{Calls, Count, FileMeter, Lag, LatenessMeter, Oldest, OwnCounters, Pace, TrafficMeter};
 
 /// A source may have to go through all its files or partitions to answer.
 const ASK_SOURCES_EVERY: Duration = Duration::from_millis(500);
 
-/// The counts of an agent's flows and parts, by kind and name.
+/// What an agent's flows add to, through all its reloads.
 #[derive(Default)]
-pub struct Totals(Mutex<HashMap<(&'static str, String), Arc<Total>>>);
+pub struct Totals {
+    /// Of its flows and parts, by kind and name.
+    counts: Mutex<HashMap<(&'static str, String), Arc<Total>>>,
+    pub(super) outbox: Arc<Outbox>,
+}
 
 /// Each kind uses some of them.
 #[derive(Default)]
@@ -77,11 +82,11 @@ pub struct SinkInstruments {
 impl Totals {
     /// Of the parts that a reload has removed.
     pub fn forget_unused(&self) {
-        self.0.lock().retain(|_, total| Arc::strong_count(total) > 1);
+        self.counts.lock().retain(|_, total| Arc::strong_count(total) > 1);
     }
 
     fn of(&self, kind: &'static str, name: &str) -> Arc<Total> {
-        self.0.lock().entry((kind, name.to_owned())).or_default().clone()
+        self.counts.lock().entry((kind, name.to_owned())).or_default().clone()
     }
 }
 

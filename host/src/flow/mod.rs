@@ -2,6 +2,7 @@
 
 mod advice;
 mod attempt;
+mod audit;
 mod bookkeeper;
 mod completion;
 mod draft;
@@ -42,6 +43,7 @@ use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
+use self::audit::Audit;
 use self::completion::Completion;
 pub use self::draft::plan;
 pub use self::estate::{Estate, Sources};
@@ -109,6 +111,7 @@ pub struct Flow {
     hold_ups: Vec<Fault>,
     is_sealed: AtomicBool,
     completion: Completion,
+    audit: Audit,
     /// By the part that refused or dropped an event.
     warnings: Mutex<HashMap<String, Throttle>>,
 }
@@ -135,6 +138,7 @@ impl Flow {
             meters: Meters::new(&plan),
             instruments: Instruments::new(&plan, &sources, totals),
             completion: Completion::new(&plan),
+            audit: Audit::new(&plan, &totals.outbox),
             plan,
             mode,
             agent: agent.to_owned(),
@@ -174,6 +178,7 @@ impl Flow {
     }
 
     fn tell_of_commit(&self, snapshot: &Snapshot) -> Result<()> {
+        self.audit_sources(snapshot);
         self.completion.committed(snapshot);
         self.plan.sinks.iter().for_each(|sink| sink.plan.committed(snapshot));
         for (planned, source) in self.plan.sources.iter().zip(&self.sources) {

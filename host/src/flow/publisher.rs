@@ -18,6 +18,7 @@ const CLEAN_UP_EVERY: Duration = Duration::from_secs(300);
 const SHOW_LIFE_EVERY: Duration = Duration::from_secs(3600);
 /// For a flow that publishes no file meanwhile. Each page of files has the totals too.
 const TOTALS_EVERY: Duration = Duration::from_secs(60);
+const GAPS_EVERY: Duration = Duration::from_secs(2);
 
 pub struct Publisher<'a> {
     flow: &'a Flow,
@@ -105,7 +106,7 @@ impl<'a> Publisher<'a> {
     pub fn run_bookkeeper(&self, is_over: &AtomicBool) {
         let mut booked = Instant::now();
         while !is_over.load(Ordering::Relaxed) && self.flow.has_tables() {
-            if booked.elapsed() >= TOTALS_EVERY {
+            if booked.elapsed() >= if self.flow.has_unbooked_gaps() { GAPS_EVERY } else { TOTALS_EVERY } {
                 self.flow.book_totals(self.writer);
                 booked = Instant::now();
             }
@@ -170,10 +171,11 @@ impl<'a> Publisher<'a> {
 
     /// Sinks that share a table cannot be told apart by then, so the first has them all.
     fn count_losses(&self) {
-        for (table, events) in self.writer.take_losses() {
+        for (table, gap) in self.writer.take_losses() {
             if let Some(sink) = self.flow.plan.sinks.iter().position(|sink| sink.root.as_ref() == Some(&table)) {
-                self.flow.meters.sinks[sink].lost.add(events);
+                self.flow.meters.sinks[sink].lost.add(gap.end.unwrap_or(0));
             }
+            self.flow.audit.note_removed_file(&table, gap);
         }
     }
 

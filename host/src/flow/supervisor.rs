@@ -29,7 +29,7 @@ impl Flow {
                 }
             });
             let _running = running;
-            let outcome = self.supervise();
+            let outcome = self.supervise().and_then(|()| self.fail_drain_for_gaps());
             // After a failure, clients must not go on being told that their events are taken.
             self.sources.iter().for_each(|source| _ = source.lock().wind_down());
             outcome.map_err(|error| error.context(self.plan.name.clone()))
@@ -108,6 +108,8 @@ impl Flow {
 
     fn recover(&self, home: &Home, writer: &Writer) -> Result<()> {
         let (snapshot, mut checkpoint) = (writer.snapshot(), Checkpoint::default());
+        writer.book_from(&self.audit.outbox);
+        self.audit_sources(&snapshot);
         self.plan.sinks.iter().for_each(|sink| sink.plan.committed(&snapshot));
         for (planned, source) in self.plan.sources.iter().zip(&self.sources) {
             let (key, mut source) = (self.plan.ledger_key(planned), source.lock());

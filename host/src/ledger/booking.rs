@@ -4,10 +4,11 @@
 //! in a book cover all the files in it. Booking needs no liveness: an evicted writer only repeats what is committed.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use super::snapshot::{FileId, FileRecord, Snapshot};
 use super::{LedgerError, Result, Writer, crash_point};
-use crate::accounts::{Book, Counts, Dropped, Entry, Share, Totals, now};
+use crate::accounts::{Book, Counts, Dropped, Entry, Outbox, Share, Totals, now};
 use crate::store::{Location, in_parallel};
 
 type Files = Vec<(FileId, FileRecord)>;
@@ -21,6 +22,7 @@ pub(super) struct Bookings {
     dropped: BTreeMap<String, Dropped>,
     /// The tables with new pages.
     grown: HashSet<Location>,
+    outbox: Arc<Outbox>,
 }
 
 impl Bookings {
@@ -30,6 +32,11 @@ impl Bookings {
 }
 
 impl Writer {
+    /// What waits there for a table goes on the table's next page.
+    pub fn book_from(&self, outbox: &Arc<Outbox>) {
+        self.bookings.lock().outbox = outbox.clone();
+    }
+
     /// Groups files by the table in which they must be booked before they move.
     pub fn by_book(&self, files: Files) -> BTreeMap<Option<Location>, Files> {
         let mut groups = BTreeMap::<_, Files>::new();
@@ -68,7 +75,8 @@ impl Writer {
         let book = |table: &Location| {
             let totals = self.totals(&snapshot, table, &HashSet::new());
             let booked = self.bookings.lock().totals.get(table).copied().unwrap_or_default();
-            let is_news = booked != (totals.counts, totals.here) || !dropped.is_empty();
+            let has_post = !self.bookings.lock().outbox.entries(table).is_empty();
+            let is_news = booked != (totals.counts, totals.here) || !dropped.is_empty() || has_post;
             if is_news { self.add_page(table, totals, dropped.values().cloned().map(Entry::Dropped)) } else { Ok(()) }
         };
         in_parallel(tables, book).into_iter().collect::<Result<()>>()?;
@@ -89,9 +97,12 @@ impl Writer {
 
     fn add_page(&self, table: &Location, totals: Totals, entries: impl Iterator<Item = Entry>) -> Result<()> {
         let stated = (totals.counts, totals.here);
-        let added = Book::of(&self.ledger.stores, table).add(entries.chain([Entry::Totals(totals)]));
+        let posted = self.bookings.lock().outbox.entries(table);
+        let entries = entries.chain([Entry::Totals(totals)]).chain(posted.iter().cloned());
+        let added = Book::of(&self.ledger.stores, table).add(entries);
         added.map_err(|error| LedgerError::Unbooked(table.clone(), error.into()))?;
         let mut bookings = self.bookings.lock();
+        bookings.outbox.note_booked(table, &posted);
         bookings.totals.insert(table.clone(), stated);
         bookings.grown.insert(table.clone());
         Ok(())

@@ -2,6 +2,7 @@
 
 use super::snapshot::{FileId, FileRecord, FileState};
 use super::{Result, Writer, crash_point};
+use crate::accounts::Gap;
 use crate::store::{Access, Kind, Location};
 
 impl Writer {
@@ -45,8 +46,8 @@ impl Writer {
         Ok(())
     }
 
-    /// The table and the number of events of each file that has been found gone since the last call.
-    pub fn take_losses(&self) -> Vec<(Location, u64)> {
+    /// The table and the gap of each file that has been found gone since the last call.
+    pub fn take_losses(&self) -> Vec<(Location, Gap)> {
         std::mem::take(&mut self.moves.lock().losses)
     }
 
@@ -54,7 +55,8 @@ impl Writer {
         let what = format!("{} is not published: something removed or moved it before it was closed", file.published);
         let Some((table, account)) = file.table().zip(file.account.as_ref()) else { return tracing::warn!("{what}") };
         tracing::error!("{what}. Events that the table lacks for this: {}", account.events);
-        self.moves.lock().losses.push((table, account.events));
+        let gap = Gap::of_removed_file(file.published.below(&table).unwrap_or_default(), account.events);
+        self.moves.lock().losses.push((table, gap));
     }
 
     fn is_missing(&self, file: &FileRecord) -> Result<bool> {

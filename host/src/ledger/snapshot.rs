@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agenda::Agenda;
 use super::{LedgerError, Place, Result};
-use crate::accounts::{Dropped, Running, Turnover};
+use crate::accounts::{Coverage, Dropped, Reads, Running, Turnover};
 use crate::envelope::{Envelope, Flaw};
 use crate::store::{Access, Location};
 
@@ -165,6 +165,9 @@ pub(super) struct Member {
     /// Since it registered. A commit sets it, and does not add to it, so a commit bears repeating.
     #[serde(default, skip_serializing_if = "Turnover::is_empty")]
     pub turnover: Turnover,
+    /// The number of its last checkpoint with reads. They are added, so a commit that is repeated must skip them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reads: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -184,6 +187,9 @@ pub struct Snapshot {
     /// Those that are not booked yet, by id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) dropped: BTreeMap<String, Dropped>,
+    /// By source.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) coverage: BTreeMap<String, Arc<Coverage>>,
     /// Where the ledger was at its last start.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) folder: Option<Location>,
@@ -199,6 +205,22 @@ impl Snapshot {
     pub fn partitions(&self, source: &str) -> &Partitions {
         static NONE: Partitions = Partitions::new();
         self.sources.get(source).unwrap_or(&NONE)
+    }
+
+    pub fn coverage(&self, source: &str) -> Arc<Coverage> {
+        self.coverage.get(source).cloned().unwrap_or_default()
+    }
+
+    /// Adds the reads of a writer's checkpoint with this number, unless it has them.
+    pub(super) fn note_reads(&mut self, writer: &WriterId, number: u64, reads: &[(String, Reads)]) {
+        let member = self.writers.get_mut(writer).filter(|_| !reads.is_empty());
+        if member.is_none_or(|member| member.reads.replace(number) == Some(number)) {
+            return;
+        }
+        for (source, reads) in reads {
+            let changed = self.coverage(source).after(reads, &self.ledger, source);
+            self.coverage.extend(changed.map(|coverage| (source.clone(), Arc::new(coverage))));
+        }
     }
 
     pub fn ledger_id(&self) -> &str {

@@ -12,7 +12,7 @@ use super::handover::Term;
 use super::head::{Head, Ledger};
 use super::snapshot::{FileId, FileRecord, Member, Snapshot, Update, WriterId, random_name};
 use super::{LedgerError, News, Place, Result, crash_point};
-use crate::accounts::{Dropped, Turnover};
+use crate::accounts::{Dropped, Gap, Reads, Turnover};
 use crate::store::{Access, Location, Store};
 
 const COMMIT_ATTEMPTS: usize = 100;
@@ -40,11 +40,17 @@ pub struct Checkpoint {
     pub news: Option<News>,
     /// By source and partition, in order.
     updates: Vec<(String, String, Update)>,
+    /// By source.
+    reads: Vec<(String, Reads)>,
 }
 
 impl Checkpoint {
     pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.updates.is_empty()
+        self.files.is_empty() && self.updates.is_empty() && self.reads.is_empty()
+    }
+
+    pub fn add_reads(&mut self, source: &str, reads: Reads) {
+        self.reads.extend((!reads.is_empty()).then(|| (source.to_owned(), reads)));
     }
 
     pub fn add_progress(&mut self, source: &str, progress: Vec<(String, Update)>) {
@@ -61,8 +67,8 @@ pub(super) struct Moves {
     pub published: HashSet<FileId>,
     /// The final names of files that are not missed if they are gone.
     pub spent: HashSet<Location>,
-    /// For each file that is gone, its table and the number of its events.
-    pub losses: Vec<(Location, u64)>,
+    /// For each file that is gone, its table and the gap that it leaves.
+    pub losses: Vec<(Location, Gap)>,
 }
 
 pub struct Writer {
@@ -78,6 +84,7 @@ pub struct Writer {
     pub(super) moves: Mutex<Moves>,
     pub(super) bookings: Mutex<Bookings>,
     files_begun: AtomicU64,
+    checkpoints: AtomicU64,
     patience: Duration,
     pub(super) term: Option<Term>,
     /// Each writer's count of commits, and since when it has been seen to stand there.
@@ -105,7 +112,7 @@ impl Writer {
             }
             let areas: BTreeSet<_> = enrolment.roots.iter().map(|root| area(root, &next.ledger)).collect();
             let (agent, turnover) = (enrolment.agent.to_owned(), Turnover::default());
-            next.writers.insert(id.clone(), Member { agent, commits: 0, areas, turnover });
+            next.writers.insert(id.clone(), Member { agent, commits: 0, areas, turnover, reads: None });
             next.inherit_files(&id);
             if let Some(head) = ledger.replace(&head, next)? {
                 return Ok(Self {
@@ -119,6 +126,7 @@ impl Writer {
                     moves: Mutex::default(),
                     bookings: Mutex::default(),
                     files_begun: AtomicU64::new(0),
+                    checkpoints: AtomicU64::new(0),
                     patience: enrolment.patience.unwrap_or(Duration::MAX),
                     term: enrolment.patience.map(|_| Term::default()),
                     heartbeats: Mutex::default(),
@@ -153,8 +161,10 @@ impl Writer {
     }
 
     pub fn commit(&self, checkpoint: &Checkpoint) -> Result<Arc<Snapshot>> {
+        let number = self.checkpoints.fetch_add(1, Ordering::Relaxed);
         let committed = self.change(|snapshot| {
             snapshot.note_news(&self.id, checkpoint);
+            snapshot.note_reads(&self.id, number, &checkpoint.reads);
             snapshot.files.extend(checkpoint.files.iter().cloned());
             snapshot.dropped.extend(checkpoint.dropped.iter().map(|dropped| (dropped.id.clone(), dropped.clone())));
             if let Some((member, turnover)) = snapshot.writers.get_mut(&self.id).zip(checkpoint.turnover.as_ref()) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::mem;
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -15,8 +15,10 @@ use super::identity::Identity;
 use super::open_file::{Cursor, OpenFile, Outcome};
 use super::plan::Spooldir;
 use super::tracker::{self, Tracked};
+use crate::accounts::{Reads, Stream, Unit};
 use crate::fault::{Fault, Throttle};
-use crate::ledger::{Partitions, Update};
+use crate::ledger::{Partitions, Update, random_name};
+use crate::machine;
 
 /// All of a source's files are one partition: no other agent can take some of them.
 const PARTITION: &str = "spool";
@@ -26,6 +28,16 @@ pub struct Record {
     pub identity: Identity,
     pub cursor: Cursor,
     pub outcome: Option<Outcome>,
+    /// Tells it from earlier and later files of its name. In format 1 it has none until it is first rewound.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    key: String,
+}
+
+impl Record {
+    fn stream(&self, path: &Path) -> Stream {
+        let identity = Some(format!("{} {}", machine::hostname(), serde_json::json!(self.identity)));
+        Stream { key: self.key.clone(), name: path.display().to_string(), identity, unit: Unit::Byte }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,6 +70,7 @@ pub struct Books {
     tracker_warning: Throttle,
     pub stuck: Fault,
     pub damaged_files: u64,
+    pub reads: Reads,
 }
 
 impl Books {
@@ -76,6 +89,7 @@ impl Books {
             under_way: None,
             tracker_warning,
             damaged_files: 0,
+            reads: Reads::default(),
         }
     }
 
@@ -94,6 +108,8 @@ impl Books {
                 self.files.remove(path);
             }
         }
+        self.files.values_mut().filter(|record| record.key.is_empty()).for_each(|record| record.key = random_name());
+        self.reads = Reads::default();
         self.finished =
             self.files.iter().filter(|(_, it)| it.outcome.is_some()).map(|(path, _)| path.clone()).collect();
         (self.committing, self.committed, self.forgetting, self.under_way) = Default::default();
@@ -123,14 +139,35 @@ impl Books {
                 self.plan.name,
                 cursor.offset
             );
-            self.files.insert(path, Record { identity, cursor, outcome: None });
+            let known = self.files.get(&path).filter(|record| record.identity == identity);
+            let key = known.map_or_else(random_name, |record| record.key.clone());
+            self.files.insert(path, Record { identity, cursor, outcome: None, key });
         }
         Ok(())
     }
 
-    pub fn note(&mut self, path: PathBuf, record: Record) {
-        self.finished.extend(record.outcome.map(|_| path.clone()));
-        self.files.insert(path, record);
+    /// The file has been read from the offset `start` up to the cursor.
+    pub fn note(&mut self, file: &OpenFile, start: u64, cursor: Cursor, outcome: Option<Outcome>) {
+        let key = self.files.get(&file.path).map_or_else(random_name, |record| record.key.clone());
+        let record = Record { identity: file.identity.clone(), cursor, outcome, key };
+        self.reads.read(&record.stream(&file.path), start..cursor.offset);
+        self.finished.extend(outcome.map(|_| file.path.clone()));
+        self.files.insert(file.path.clone(), record);
+    }
+
+    /// Forgets a file that has been removed or replaced, and returns how many of its bytes were unread.
+    pub fn give_up(&mut self, path: &Path) -> u64 {
+        let Some(record) = self.files.remove(path) else { return 0 };
+        let unread = record.cursor.offset..record.identity.size();
+        self.reads.lose(&record.stream(path), unread.clone(), "the file was removed or replaced");
+        unread.end.saturating_sub(unread.start)
+    }
+
+    pub fn take_reads(&mut self) -> Reads {
+        let mut reads = mem::take(&mut self.reads);
+        self.files.iter().for_each(|(path, record)| reads.position(&record.stream(path), record.cursor.offset));
+        reads.end_all_others();
+        reads
     }
 
     /// How many files a checkpoint would let it put away, or forget.

@@ -129,9 +129,9 @@ impl Queue {
         self.has_trouble = false;
         trouble.into_iter().for_each(|trouble| self.note_trouble(trouble));
         let is_gone = |path: &Path| self.plan.folder.is_dir() && !path.try_exists().unwrap_or(true);
-        let gone: Vec<_> = books.files.extract_if(.., |path, it| it.outcome.is_none() && is_gone(path)).collect();
-        for (path, record) in gone {
-            self.note_loss(&path, record.identity.size().saturating_sub(record.cursor.offset));
+        let gone = books.files.iter().filter(|(path, it)| it.outcome.is_none() && is_gone(path));
+        for path in Vec::from_iter(gone.map(|(path, _)| path.clone())) {
+            self.note_loss(&path, books.give_up(&path));
         }
         files.retain(|file| books.files.get(&file.path).is_none_or(|record| record.outcome.is_none()));
         if !self.has_trouble && !self.noted.is_empty() {
@@ -152,8 +152,7 @@ impl Queue {
         if record.identity.fits(&file.file)? {
             return Ok(Some((file, record.cursor)));
         }
-        self.note_loss(path, record.identity.size().saturating_sub(record.cursor.offset));
-        books.files.remove(path);
+        self.note_loss(path, books.give_up(path));
         Ok(Some((file, Cursor::default())))
     }
 

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::books::{Books, Record};
+use super::books::Books;
 use super::open_file::{Cursor, OpenFile};
 use super::plan::Spooldir;
 use super::queue::{Next, Queue};
+use crate::accounts::Reads;
 use crate::ledger::{Partitions, Update, Urgency};
 use crate::lock;
 use crate::source::{Purpose, Reading, Source, Start};
@@ -44,8 +45,7 @@ impl Spool {
     fn read_from(&mut self, mut file: Box<OpenFile>, cursor: Cursor) -> Reading {
         match file.read(&self.plan, cursor) {
             Ok(read) => {
-                let record = Record { identity: file.identity.clone(), cursor: read.cursor, outcome: read.outcome };
-                self.books.note(file.path.clone(), record);
+                self.books.note(&file, cursor.offset, read.cursor, read.outcome);
                 if read.outcome.is_some() {
                     self.queue.noted.remove(&file.path);
                 }
@@ -106,7 +106,8 @@ impl Source for Spool {
 
     fn urgency(&self) -> Urgency {
         match self.books.awaiting_checkpoint() {
-            0 => Urgency::Never,
+            0 if self.books.reads.is_empty() => Urgency::Never,
+            0 => Urgency::Usual,
             1..MANY_FILES if !self.is_ending => Urgency::Soon,
             _ => Urgency::Now,
         }
@@ -114,6 +115,10 @@ impl Source for Spool {
 
     fn progress(&mut self) -> Vec<(String, Update)> {
         self.books.progress()
+    }
+
+    fn take_reads(&mut self) -> Reads {
+        self.books.take_reads()
     }
 
     fn committed(&mut self, _: &Partitions) -> Result<()> {

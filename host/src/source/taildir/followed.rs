@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::fingerprint::{Mark, SPAN};
 use super::joining::Unfinished;
 use super::listing::{self, Entry, Stat, Time};
+use crate::accounts::{Reads, Stream, Unit};
+use crate::machine;
 
 /// How long a deleted file stays open after its last write, for a writer that has not noticed.
 const DELETED_GRACE: Duration = Duration::from_secs(5);
@@ -71,6 +73,10 @@ pub struct Followed {
     pub changed: Instant,
     /// When it was first followed, or last seen empty.
     pub began: Instant,
+    /// Its size when it was truncated, if it goes on in a copy. The copy may be shorter.
+    size_of_original: u64,
+    /// It was being written to at the last stop, and has been replaced since with no copy.
+    pub has_unseen_end: bool,
     handle: Option<Handle>,
 }
 
@@ -88,6 +94,8 @@ impl Followed {
             is_suspect: true,
             changed: Instant::now(),
             began: Instant::now(),
+            size_of_original: 0,
+            has_unseen_end: false,
             handle: None,
         }
     }
@@ -169,6 +177,7 @@ impl Followed {
             |mark: Mark| Ok::<_, io::Error>(Mark::at(&copy, mark.offset.min(entry.stat.size))?.unwrap_or(mark));
         let (head, cursor, committed) =
             (within(self.record.head)?, within(self.record.cursor)?, within(self.committed)?);
+        self.size_of_original = self.record.stat.size;
         self.record =
             Record { path: entry.path.clone(), stat: entry.stat, rotates: true, head, cursor, ..self.record.clone() };
         (self.committed, self.presence, self.is_suspect) = (committed, Presence::Listed, false);
@@ -210,6 +219,29 @@ impl Followed {
     pub fn commit(&mut self, cursor: Mark) {
         if cursor.offset > self.committed.offset {
             self.committed = std::cmp::min_by_key(cursor, self.record.cursor, |mark| mark.offset);
+        }
+    }
+
+    pub fn stream(&self, number: u64) -> Stream {
+        let Record { path, stat, head, .. } = &self.record;
+        // Inodes are reused, and copytruncate keeps one for every generation.
+        let identity = || format!("{} {}", machine::hostname(), serde_json::json!([stat.inode, stat.born, head]));
+        let name = path.display().to_string();
+        Stream { key: number.to_string(), name, identity: (head.offset > 0).then(identity), unit: Unit::Byte }
+    }
+
+    /// Tells a checkpoint where it stands, and what of it can never be read.
+    pub fn account(&self, number: u64, reads: &mut Reads) {
+        let (stream, cursor, size) = (self.stream(number), self.record.cursor.offset, self.record.stat.size);
+        reads.position(&stream, cursor);
+        if self.presence == Presence::Gone {
+            reads.lose(&stream, cursor..size, "the log was truncated or deleted, and no copy was found");
+        }
+        if self.size_of_original > size {
+            reads.lose(&stream, size..self.size_of_original, "the log was truncated, and its copy lacks them");
+        }
+        if self.has_unseen_end {
+            reads.lose_rest(&stream, size, "the log was replaced while the agent was down, and no copy was found");
         }
     }
 

@@ -1,9 +1,9 @@
 //! The running source: how it starts, goes back, and what a checkpoint records of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,7 @@ use super::reconcile::{Files, Occasion};
 use super::takeover;
 use super::turns::Turns;
 use super::watcher::Watcher;
+use crate::accounts::Reads;
 use crate::ledger::{Partitions, Update, Urgency};
 use crate::lock;
 use crate::source::Start;
@@ -41,6 +42,7 @@ struct Saved {
 struct Pending {
     cursors: Vec<(u64, Mark)>,
     position_file: Vec<u8>,
+    at: Instant,
 }
 
 pub struct Tail {
@@ -110,6 +112,7 @@ impl Tail {
             takeover::apply(plan, &mut watcher.files, entries, &were_matching, is_restored)?;
             watcher.full_scan(Occasion::Running);
         }
+        note_unseen_ends(&mut watcher.files, next_number);
         if self.purpose != Purpose::Follow {
             watcher.freeze();
             for path in &outcome.waiting {
@@ -168,6 +171,14 @@ impl Tail {
             );
         }
         Reading::End { failure }
+    }
+}
+
+/// A log that has a new generation was in use while the agent was down. One that is only gone may just have been old.
+fn note_unseen_ends(files: &mut Files, first_new: u64) {
+    let renewed: HashSet<_> = files.all.range(first_new..).map(|(_, file)| file.record.name.clone()).collect();
+    for (_, file) in files.all.range_mut(..first_new).filter(|(_, file)| file.presence == Presence::Gone) {
+        file.has_unseen_end = file.record.path == file.record.name && renewed.contains(&file.record.name);
     }
 }
 
@@ -231,13 +242,23 @@ impl Source for Tail {
             position_files: self.position_file.checksum.into_iter().chain([crc32c::crc32c(&position_file)]).collect(),
         };
         let cursors = all.iter().map(|(&number, file)| (number, file.record.cursor)).collect();
-        (self.pending, self.watcher.urgency) = (Some(Pending { cursors, position_file }), Urgency::Never);
+        (self.pending, self.watcher.urgency) =
+            (Some(Pending { cursors, position_file, at: Instant::now() }), Urgency::Never);
         let position = Arc::new(serde_json::to_value(saved).expect("the records hold only numbers and text"));
         [Update::Claim(position.clone()), Update::Advance(position)].map(|update| (PARTITION.to_owned(), update)).into()
     }
 
+    fn take_reads(&mut self) -> Reads {
+        let mut reads = std::mem::take(&mut self.turns.reads);
+        let followed = self.watcher.files.all.iter().filter(|(_, file)| file.group.is_some());
+        followed.for_each(|(&number, file)| file.account(number, &mut reads));
+        reads.end_all_others();
+        reads
+    }
+
     fn committed(&mut self, _: &Partitions) -> anyhow::Result<()> {
-        let Some(Pending { cursors, position_file }) = self.pending.take() else { return Ok(()) };
+        let Some(Pending { cursors, position_file, at }) = self.pending.take() else { return Ok(()) };
+        self.watcher.recorded_at = at;
         for (number, cursor) in cursors {
             self.watcher.files.all.entry(number).and_modify(|file| file.commit(cursor));
         }

@@ -11,6 +11,7 @@ use super::lines::{Found, Window};
 use super::listing::Time;
 use super::reconcile::Files;
 use super::watcher::Watcher;
+use crate::accounts::Reads;
 use crate::event::Batch;
 use crate::fault::{Fault, Throttle};
 use crate::source::Reading;
@@ -26,6 +27,7 @@ pub struct Turns {
     superseded: HashSet<u64>,
     pub split_records: u64,
     split_warning: Throttle,
+    pub reads: Reads,
 }
 
 impl Turns {
@@ -39,11 +41,13 @@ impl Turns {
             superseded: HashSet::new(),
             split_records: 0,
             split_warning: Throttle::default(),
+            reads: Reads::default(),
         }
     }
 
     pub fn start_again(&mut self) {
         self.waiting.clear();
+        self.reads = Reads::default();
     }
 
     /// `None` when no file has a whole line to give.
@@ -132,6 +136,7 @@ impl Turns {
         if self.failing_file.take_if(|failing| *failing == number).is_some() {
             self.failure.clear();
         }
+        self.reads.read(&file.stream(number), offsets.first().map_or(start, |&first| first)..file.record.cursor.offset);
         let mut batch = Batch::from_stream(stream, bodies, &offsets);
         self.plan.set_headers(&mut batch, file.group?, &file.record.name.to_string_lossy());
         self.lines_left -= batch.len() as u64;

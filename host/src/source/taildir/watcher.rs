@@ -27,6 +27,8 @@ pub struct Watcher {
     pub urgency: Urgency,
     pub scanned_at: Time,
     pub lost_bytes: u64,
+    /// The ledger knows what had become of every file by this time.
+    pub recorded_at: Instant,
     pub unreadable: Fault,
     is_frozen: bool,
     next_scan: Instant,
@@ -43,6 +45,7 @@ impl Watcher {
             urgency: Urgency::Never,
             scanned_at: 0,
             lost_bytes: 0,
+            recorded_at: Instant::now(),
             is_frozen: false,
             next_scan: Instant::now(),
             next_full_scan: Instant::now(),
@@ -140,7 +143,9 @@ impl Watcher {
                     self.urgency = self.urgency.max(Urgency::Usual);
                 }
             }
-            file.presence != Presence::Gone || file.changed.elapsed() < GONE_IS_REMEMBERED
+            file.presence != Presence::Gone
+                || file.changed.elapsed() < GONE_IS_REMEMBERED
+                || file.changed >= self.recorded_at
         });
     }
 }

@@ -5,6 +5,7 @@
 
 mod report;
 mod search;
+mod sources;
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Read};
@@ -13,9 +14,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use indicatif::ProgressBar;
 
-pub use self::report::{Balance, Finding, Report, State};
+pub use self::report::{Balance, Finding, GapFinding, Report, State};
 use super::{Call, File, Selection, Table};
-use crate::accounts::{Accounts, Entry, FileAccount, Retired, now};
+use crate::accounts::{Accounts, Acknowledged, Entry, FileAccount, GapKind, Retired, Stranded, now};
 use crate::complete::{Folder, Marking};
 use crate::store::{Kind, Location, StoreError, folder_of, in_parallel, name_of};
 
@@ -31,6 +32,8 @@ pub struct Verifier<'a> {
     pub reads_files: bool,
     /// How long a rewrite is given to end.
     pub patience: Duration,
+    /// What has been found outside the table, such as this host's channels.
+    pub stranded: &'a [Stranded],
     /// It counts bytes.
     pub progress: &'a ProgressBar,
 }
@@ -75,17 +78,36 @@ impl Verifier<'_> {
         }
         suspects.extend(self.compare(present, &mut report)?);
         self.search(suspects, &mut accounts, &mut report)?;
+        sources::check(&accounts, &mut report);
+        self.stranded.iter().for_each(|stranded| report.note_stranded(stranded, &accounts));
+        report.gaps.sort_by_key(|gap| gap.found_at);
         report.findings.sort_by(|one, other| (one.state, &one.file).cmp(&(other.state, &other.file)));
         Ok(report)
     }
 
-    /// Retires the missing files, so that no one looks for them again, and takes them out of their markers.
     pub fn forget(&self, report: &mut Report) -> Result<()> {
-        let mut retired = Vec::new();
+        let mut missing = Vec::new();
         for finding in report.findings.iter_mut().filter(|finding| finding.state == State::Missing) {
-            retired.push(Retired { path: finding.file.clone(), at: now() });
+            missing.push(finding.file.clone());
             finding.state = State::Forgotten;
         }
+        self.retire(missing, Vec::new())
+    }
+
+    /// Records that the operator knows of these gaps, and of no later ones.
+    pub fn acknowledge(&self, report: &mut Report) -> Result<()> {
+        let (mut keys, mut removed) = (BTreeSet::new(), Vec::new());
+        for gap in report.gaps.iter_mut().filter(|gap| !gap.is_acknowledged) {
+            keys.insert(gap.key.clone());
+            removed.extend((gap.kind == GapKind::RemovedFile).then(|| gap.stream.clone()));
+            gap.is_acknowledged = true;
+        }
+        self.retire(removed, keys.into_iter().map(|key| Entry::Acknowledged(Acknowledged { key, at: now() })).collect())
+    }
+
+    /// No one looks for these files again, and their markers leave them out. The other entries go on the same page.
+    fn retire(&self, files: Vec<String>, mut entries: Vec<Entry>) -> Result<()> {
+        let retired = Vec::from_iter(files.into_iter().map(|path| Retired { path, at: now() }));
         // Markers count what is listed, so they can come first. If this dies, the files are still there to be forgotten.
         let partitions = BTreeSet::from_iter(retired.iter().map(|retired| folder_of(&retired.path)));
         let (table, mut accounts) = (self.table, Accounts::default());
@@ -100,8 +122,9 @@ impl Verifier<'_> {
             }
         }
         table.owe(partitions.into_iter().map(|it| Call { partition: it.to_owned(), is_new: false }).collect())?;
-        if !retired.is_empty() {
-            self.table.book().add(retired.into_iter().map(Entry::Retired))?;
+        entries.extend(retired.into_iter().map(Entry::Retired));
+        if !entries.is_empty() {
+            self.table.book().add(entries)?;
         }
         Ok(())
     }

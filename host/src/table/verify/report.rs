@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::accounts::{Counts, FileAccount, Totals};
+use crate::accounts::{Accounts, Counts, FileAccount, Gap, GapKind, Stranded, Totals, Unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +32,26 @@ pub struct Finding {
     pub detail: Option<String>,
 }
 
+/// Events of a source that the table lacks, or has twice.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GapFinding {
+    /// What an acknowledgement names.
+    #[serde(skip)]
+    pub key: String,
+    #[serde(skip)]
+    pub text: String,
+    pub kind: GapKind,
+    pub source: String,
+    pub stream: String,
+    pub unit: Unit,
+    pub start: u64,
+    pub end: Option<u64>,
+    pub cause: String,
+    pub found_at: i64,
+    pub is_acknowledged: bool,
+}
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Balance {
@@ -57,6 +77,8 @@ pub struct Report {
     /// Booked under the same root, in folders that this table's path does not make.
     pub files_elsewhere: u64,
     pub findings: Vec<Finding>,
+    /// In the order in which they were found.
+    pub gaps: Vec<GapFinding>,
     pub flows: Vec<Balance>,
     /// The command of each.
     pub unfinished_rewrites: Vec<String>,
@@ -75,6 +97,29 @@ impl Balance {
 }
 
 impl Report {
+    pub fn note_stranded(&mut self, stranded: &Stranded, accounts: &Accounts) {
+        let gap = stranded.to_gap();
+        self.note_gap(gap.key(), gap, accounts);
+    }
+
+    pub(super) fn note_gap(&mut self, key: String, gap: Gap, accounts: &Accounts) {
+        let (text, is_acknowledged) = (gap.to_string(), accounts.is_acknowledged(&key));
+        let Gap { kind, source, stream, unit, start, end, cause, at: found_at, .. } = gap;
+        self.gaps.push(GapFinding {
+            key,
+            text,
+            kind,
+            source,
+            stream,
+            unit,
+            start,
+            end,
+            cause,
+            found_at,
+            is_acknowledged,
+        });
+    }
+
     pub(super) fn note(&mut self, state: State, file: &str, account: Option<&FileAccount>, detail: Option<String>) {
         self.findings.push(Finding { state, file: file.to_owned(), events: account.map(|it| it.events), detail });
     }

@@ -1,0 +1,91 @@
+//! Holds the table against its sources: the gaps that each ledger has recorded, and those between ledgers.
+//!
+//! A ledger checks its own streams at every commit. Only here do the ledgers of a table meet.
+
+use std::collections::BTreeMap;
+
+use super::{Report, State};
+use crate::accounts::{Accounts, Gap, GapKind, SourceAccount, StreamAccount};
+
+/// One source's account of a stream.
+type Reader<'a> = (&'a SourceAccount, &'a StreamAccount);
+
+/// It must follow the search for files, since a removed file that is back is no gap.
+pub(super) fn check(accounts: &Accounts, report: &mut Report) {
+    for gap in accounts.gaps().filter(|gap| !gap.is_filled()) {
+        if gap.kind == GapKind::RemovedFile {
+            let missing = report.findings.extract_if(.., |it| it.state == State::Missing && it.file == gap.stream);
+            if missing.count() == 0 && !accounts.is_acknowledged(&gap.key()) {
+                continue;
+            }
+        }
+        report.note_gap(gap.key(), gap.clone(), accounts);
+    }
+    note_unnamed_gaps(accounts, report);
+
+    let mut readers = BTreeMap::<_, Vec<Reader>>::new();
+    for source in accounts.sources() {
+        source.streams.iter().for_each(|stream| readers.entry(&stream.identity).or_default().push((source, stream)));
+    }
+    for mut readers in readers.into_values() {
+        readers.sort_by_key(|(_, stream)| stream.start);
+        note_holes(&readers, accounts, report);
+        note_overlaps(&readers, accounts, report);
+    }
+}
+
+fn note_unnamed_gaps(accounts: &Accounts, report: &mut Report) {
+    let mut named = BTreeMap::<_, u64>::new();
+    accounts.gaps().for_each(|gap| *named.entry((&gap.ledger, &gap.source)).or_default() += 1);
+    for source in accounts.sources() {
+        let unnamed = source.gaps.saturating_sub(named.get(&(&source.ledger, &source.source)).copied().unwrap_or(0));
+        if unnamed > 0 {
+            let cause = format!("further gaps or repeats, which came too fast for the accounts to name: {unnamed}");
+            report.note_gap(format!("{}:{unnamed}", name(source)), Gap { cause, ..found_in(source) }, accounts);
+        }
+    }
+}
+
+/// `readers` are in the order of their starts.
+fn note_holes(readers: &[Reader], accounts: &Accounts, report: &mut Report) {
+    let mut furthest = readers[0];
+    for &(source, stream) in readers {
+        if stream.start > furthest.1.end {
+            let cause = format!("{} ended there, and {} began after them", name(furthest.0), name(source));
+            let gap = Gap { start: furthest.1.end, end: Some(stream.start), cause, ..found_between((source, stream)) };
+            report.note_gap(format!("{}:{}", stream.identity, stream.start), gap, accounts);
+        }
+        if stream.end > furthest.1.end {
+            furthest = (source, stream);
+        }
+    }
+}
+
+fn note_overlaps(readers: &[Reader], accounts: &Accounts, report: &mut Report) {
+    for (place, &(one, ours)) in readers.iter().enumerate() {
+        // A log that is truncated and begins alike has several generations of one identity.
+        for &(other, theirs) in readers[place + 1..].iter().filter(|(other, _)| name(other) != name(one)) {
+            let mut names = [name(one), name(other)];
+            names.sort();
+            for both in ours.read.ranges().flat_map(|offsets| theirs.read.within(offsets)) {
+                let cause = format!("both {} and {} read them", names[0], names[1]);
+                let gap = found_between((other, theirs));
+                let gap = Gap { kind: GapKind::Repeat, start: both.start, end: Some(both.end), cause, ..gap };
+                // Two sources may share streams on purpose, so one acknowledgement covers all that they share.
+                report.note_gap(names.join(" and "), gap, accounts);
+            }
+        }
+    }
+}
+
+fn name(source: &SourceAccount) -> String {
+    format!("{} of ledger {}", source.source, source.ledger)
+}
+
+fn found_in(SourceAccount { ledger, source, revision, .. }: &SourceAccount) -> Gap {
+    Gap { ledger: ledger.clone(), source: source.clone(), at: *revision as i64, ..Gap::default() }
+}
+
+fn found_between((source, stream): Reader) -> Gap {
+    Gap { stream: stream.name.clone(), unit: stream.unit, ..found_in(source) }
+}
