@@ -6,6 +6,7 @@
 mod built_in;
 mod cache;
 mod changes;
+mod compiler;
 mod core_module;
 mod counters;
 mod failure;
@@ -34,6 +35,7 @@ use wasmtime::{Config, Engine};
 
 pub use built_in::{BuiltIn, EVENT_TIME, MASK};
 pub use changes::{Changes, weight};
+pub use compiler::{CompileLimits, serve_compilation};
 pub use core_module::CONTRACT;
 pub use failure::{Cause, Failure};
 pub use guest::{Guest, Setup};
@@ -72,9 +74,7 @@ struct Shared {
 impl Sandbox {
     /// `cache` is a folder for compiled code. It is made if need be, and must be private.
     pub fn new(facts: Facts, cache: Option<PathBuf>) -> anyhow::Result<Self> {
-        let mut config = Config::new();
-        config.epoch_interruption(true).max_wasm_stack(limits::STACK_BYTES).concurrency_support(false);
-        let engine = Engine::new(&config).map_err(|error| anyhow::anyhow!("cannot set up the sandbox: {error:#}"))?;
+        let engine = engine()?;
         let mut linker = Linker::new(&engine);
         wasi::link(&mut linker)
             .and_then(|()| host::link(&mut linker))
@@ -104,17 +104,27 @@ impl Sandbox {
         self.0.stillness.get().copied()
     }
 
-    /// Compiles a component or a core module. None of its code runs yet.
+    /// Compiles a component or a core module, within the default limits. None of its code runs yet.
     pub fn load(&self, bytes: &[u8]) -> Result<Arc<Module>, Invalid> {
+        self.load_within(bytes, CompileLimits::default())
+    }
+
+    pub fn load_within(&self, bytes: &[u8], limits: CompileLimits) -> Result<Arc<Module>, Invalid> {
         let digest = digest(bytes);
         let known = self.0.loaded.lock().iter().filter_map(Weak::upgrade).find(|module| module.digest() == digest);
         if let Some(module) = known {
             return Ok(module);
         }
-        let module = Arc::new(Module::load(bytes, digest, &self.0.linker, self.0.cache.as_ref())?);
+        let module = Arc::new(Module::load(bytes, digest, &self.0.linker, self.0.cache.as_ref(), limits)?);
         let mut loaded = self.0.loaded.lock();
         loaded.retain(|other| other.strong_count() > 0);
         loaded.push(Arc::downgrade(&module));
         Ok(module)
     }
+}
+
+fn engine() -> anyhow::Result<Engine> {
+    let mut config = Config::new();
+    config.epoch_interruption(true).max_wasm_stack(limits::STACK_BYTES).concurrency_support(false);
+    Engine::new(&config).map_err(|error| anyhow::anyhow!("cannot set up the sandbox: {error:#}"))
 }

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use sha2::{Digest, Sha256};
-use wasmtime::Engine;
-use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
+use wasmtime::component::{ComponentExportIndex, InstancePre, Linker};
 
 use super::cache::Cache;
+use super::compiler::{CompileLimits, compile};
 use super::core_module;
 use super::host::State;
 use super::log::printable;
@@ -57,10 +57,11 @@ impl Module {
         digest: String,
         linker: &Linker<State>,
         cache: Option<&Cache>,
+        limits: CompileLimits,
     ) -> Result<Self, Invalid> {
         let cached = cache.and_then(|cache| cache.get(&digest, linker.engine()));
         let is_new = cached.is_none();
-        let component = cached.map_or_else(|| compile(bytes, linker.engine()), Ok)?;
+        let component = cached.map_or_else(|| compile(bytes, linker.engine(), limits), Ok)?;
         let linked = linker
             .instantiate_pre(&component)
             .map_err(|error| refusal("needs what the sandbox does not offer", error, IMPORT_HELP))?;
@@ -91,11 +92,6 @@ impl Module {
     }
 }
 
-fn compile(bytes: &[u8], engine: &Engine) -> Result<Component, Invalid> {
-    Component::from_binary(engine, &component(bytes)?)
-        .map_err(|error| refusal("is not valid", error, "if it was cut short, copy it again; otherwise rebuild it"))
-}
-
 /// A module as a component, which it may be already.
 pub fn component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, Invalid> {
     let Some(after_magic) = bytes.strip_prefix(MAGIC) else {
@@ -110,7 +106,7 @@ pub fn component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, Invalid> {
     })
 }
 
-fn refusal(what: &str, error: impl std::fmt::Display, help: &str) -> Invalid {
+pub(super) fn refusal(what: &str, error: impl std::fmt::Display, help: &str) -> Invalid {
     // The error quotes names from the module.
     Invalid::new(format!("the module {what}: {}", printable(&format!("{error:#}"))), help)
 }

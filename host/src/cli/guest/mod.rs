@@ -3,6 +3,7 @@
 mod bench;
 mod build;
 mod choice;
+mod compile;
 mod inspect;
 mod list;
 mod new;
@@ -27,6 +28,9 @@ pub enum Command {
     Inspect(inspect::Arguments),
     /// Check a module, and put it atomically where agents look for it
     Publish(publish::Arguments),
+    /// Compile the module on standard input, for the sandbox
+    #[command(hide = true)]
+    Compile(compile::Arguments),
 }
 
 pub fn run(command: &Command) -> Result<()> {
@@ -38,5 +42,6 @@ pub fn run(command: &Command) -> Result<()> {
         Command::Bench(arguments) => bench::run(arguments),
         Command::Inspect(arguments) => inspect::run(arguments),
         Command::Publish(arguments) => publish::run(arguments),
+        Command::Compile(arguments) => compile::run(arguments),
     }
 }
