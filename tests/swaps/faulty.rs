@@ -160,3 +160,30 @@ fn events_that_fail_again_in_a_replay_or_a_try_pause_nothing() {
     assert_mentions(&agent.stop().log, &["180 written to 1 file", "40 rejected"]);
     assert_eq!(job.try_lines("!\n".repeat(20)).len(), 20);
 }
+
+/// The compiler's work on it grows with the product of its variables and its branches.
+fn hard_to_compile() -> TestGuest {
+    let (variables, branches) = (30_000, 30_000);
+    let reads: String = (1..variables).map(|variable| format!(" local.get {variable} i32.add")).collect();
+    let (locals, blocks) = (" i32".repeat(variables), " block local.get 0 br_if 0 end".repeat(branches));
+    let items = format!("(func (param i32) (result i32) (local{locals}){blocks} local.get 0{reads})");
+    TestGuest { items, ..version("v2") }
+}
+
+#[test]
+fn compiling_a_module_ends_at_its_limit_on_time_or_memory_and_the_live_guest_goes_on() {
+    let module = hard_to_compile().component();
+    let limits = [("1s", "1TiB", "over 1s of processor time"), ("1h", "64MiB", "over 64.0 MiB of memory")];
+    for (time, memory, cause) in limits {
+        let mut job = job_that("", &[("wasm.compileTime", time), ("wasm.compileMemory", memory)]);
+        let mut agent = job.start();
+        fs::write(job.path("hard.wasm"), &module).unwrap();
+        assert_mentions(&ask(&job, &["swap", "i1", "hard.wasm"]).expect_code(1).log, &[cause]);
+        feed(&job, &mut agent, 0..10);
+        agent.stop();
+        assert_versions(&job, &[("v1", 0..10)]);
+
+        job.config.guest("type", "hard.wasm");
+        assert_mentions(&job.run(&["check"]).expect_code(1).output(), &["i1.type", cause, "wasm.compile"]);
+    }
+}

@@ -42,21 +42,21 @@ fn a_published_module_reaches_every_agent_and_previous_takes_it_back(store: Stor
             feed(job, agent, numbers.clone());
         }
     };
-    expect("v1", 0..10);
+    expect("v1", 0..100);
 
     fs::write(desk.path("cut.wasm"), &version("v2").component()[..500]).unwrap();
     assert_mentions(&ask(&desk, &["guest", "publish", "cut.wasm", &url]).expect_code(1).log, &["not published"]);
     assert_eq!(publish(&desk, &version("v2"), &url)["replaced"], digest(&version("v1")));
     // Publishing it again must not cost the way back.
     publish(&desk, &version("v2"), &url);
-    expect("v2", 10..20);
+    expect("v2", 100..200);
     ask(&desk, &["guest", "publish", "--previous", &url]).expect_code(0);
-    expect("v1", 20..30);
+    expect("v1", 200..300);
 
     assert_eq!(store.list(desk.path("library").to_str().unwrap()).len(), 2);
     for (agent, job) in fleet {
         agent.stop();
-        assert_versions(&job, &[("v1", 0..10), ("v2", 10..20), ("v1", 20..30)]);
+        assert_versions(&job, &[("v1", 0..100), ("v2", 100..200), ("v1", 200..300)]);
     }
 }
 
@@ -72,13 +72,13 @@ fn an_agent_starts_from_its_copy_while_hdfs_is_down_and_catches_up_afterwards() 
     publish(&desk, &version("v2"), &url(&desk));
     let mut agent = job.start();
     assert_mentions(&agent.log(), &["goes on with its copy"]);
-    feed(&job, &mut agent, 0..10);
+    feed(&job, &mut agent, 0..100);
     agent.wait_until("the status to tell", || guest_status(&job)["fault"].is_string());
     relay.mend();
     wait_until_live(&job, &mut agent, &version("v2"));
-    feed(&job, &mut agent, 10..20);
+    feed(&job, &mut agent, 100..200);
     agent.stop();
-    assert_versions(&job, &[("v1", 0..10), ("v2", 10..20)]);
+    assert_versions(&job, &[("v1", 0..100), ("v2", 100..200)]);
 }
 
 #[test]

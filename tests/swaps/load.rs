@@ -72,11 +72,10 @@ fn two_hundred_swaps_under_load_and_kills_lose_and_repeat_nothing_and_memory_sta
                 interrupted.map(Process::wait);
                 agent = job.start();
             }
-            if is_by_file {
-                wait_until_live(&job, &mut agent, &guest);
-            } else {
+            if !is_by_file {
                 command().wait().expect_code(0);
             }
+            wait_until_live(&job, &mut agent, &guest);
             if number == WARMED_UP {
                 level = (agent.peak_memory().unwrap(), mappings(&job));
             }

@@ -7,10 +7,12 @@ mod fleet;
 pub mod guests;
 mod lineage;
 mod load;
+mod masks;
 mod reload;
 mod shadow;
 mod status;
 mod tap;
+mod trials;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -34,8 +36,17 @@ fn use_module(job: &mut Job, guest: &TestGuest) {
     // So many modules would push the other tests' out of the cache that they share.
     fs::remove_file(job.path("state/compiled")).unwrap();
     job.config.source("interceptors", "i1").guest("type", "guest.wasm").guest("wasm.trial.time", "10m");
+    // Every swap moves every event, since each version has a folder of its own.
+    job.config.guest("wasm.trial.maxMoved", "100%");
     job.partition_by("%{version}");
     put(job, "guest.wasm", guest);
+}
+
+/// Copies lines into text files in the table's root, with no interceptor and no key that only a test would set.
+fn job_on_defaults() -> Job {
+    let mut job = Job::plain(Store::Local);
+    job.config.remove("sources.r1.checkpoint.interval");
+    job
 }
 
 /// Writes a module, as a deployment should: by rename.

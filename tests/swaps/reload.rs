@@ -98,11 +98,11 @@ fn a_change_to_interceptors_alone_is_a_swap_with_a_trial() {
     let mut job = job_with(&configurable());
     job.config.guest("name", "v1");
     let mut agent = job.start();
-    feed(&job, &mut agent, 0..10);
+    feed(&job, &mut agent, 0..100);
     job.config.guest("name", "v2");
     job.save();
     agent.wait_for_log("reloaded: swapped interceptors of r1\n");
-    feed(&job, &mut agent, 10..20);
+    feed(&job, &mut agent, 100..200);
 
     put(&job, "added.wasm", &version_that("v3", TRAP));
     job.config.source("interceptors", "i1 i2").source("interceptors.i2.type", "added.wasm").sink("rollCount", 1000);
@@ -110,16 +110,16 @@ fn a_change_to_interceptors_alone_is_a_swap_with_a_trial() {
     agent.wait_for_log("the reload is refused");
     assert_mentions(&ask(&job, &["reload"]).expect_code(1).log, &["interceptors of r1", "wasm.trial.maxFailed"]);
     ask(&job, &["rollback", "i1"]).expect_code(0);
-    feed(&job, &mut agent, 20..30);
+    feed(&job, &mut agent, 200..300);
 
     put(&job, "added.wasm", &TestGuest::plain(set("version", "v3")));
-    job.config.sink("rollCount", 0);
+    job.config.sink("rollCount", 0).source("interceptors.i2.wasm.trial.maxMoved", "100%");
     job.save();
     ask(&job, &["reload"]).expect_code(0);
-    feed(&job, &mut agent, 30..40);
+    feed(&job, &mut agent, 300..400);
     assert_eq!(job.table.published(), [""; 0]);
     agent.stop();
-    assert_versions(&job, &[("v1", 0..10), ("v2", 10..20), ("v1", 20..30), ("v3", 30..40)]);
+    assert_versions(&job, &[("v1", 0..100), ("v2", 100..200), ("v1", 200..300), ("v3", 300..400)]);
 }
 
 #[test]
@@ -133,16 +133,16 @@ fn sighup_reads_granted_files_again_and_keeps_a_swap_by_command() {
     job.config.guest("wasm.data.name", "name.txt");
     fs::write(job.path("name.txt"), "v1").unwrap();
     let mut agent = job.start();
-    swap(&job, &from_file("nop"), &[]).expect_code(0);
-    feed(&job, &mut agent, 0..10);
+    swap(&job, &from_file("nop"), &["--force"]).expect_code(0);
+    feed(&job, &mut agent, 0..100);
 
     fs::write(job.path("name.txt"), "v2").unwrap();
     agent.signal(Signal::HUP);
     agent.wait_for_log("reloaded: swapped");
-    feed(&job, &mut agent, 10..20);
+    feed(&job, &mut agent, 100..200);
     assert_eq!(guest_status(&job)["digest"], guests::digest(&from_file("nop")));
     agent.stop();
-    assert_versions(&job, &[("v1", 0..10), ("v2", 10..20)]);
+    assert_versions(&job, &[("v1", 0..100), ("v2", 100..200)]);
 }
 
 #[test]
@@ -193,34 +193,34 @@ fn a_reload_that_mends_the_sink_delivers_a_log_that_was_deleted_meanwhile() {
 fn keys_that_a_trial_refused_get_in_neither_with_a_key_of_the_source_nor_by_a_restart() {
     let mut job = job_with(&version("v1"));
     let mut agent = job.start();
-    feed(&job, &mut agent, 0..10);
+    feed(&job, &mut agent, 0..100);
     put(&job, "other.wasm", &version_that("v2", REJECT));
-    job.config.guest("type", "other.wasm").source("fileHeader", true);
+    job.config.guest("type", "other.wasm").source("batchSize", 50);
     job.save();
     agent.wait_for_log("the reload is refused");
     agent.stop();
 
-    for numbers in [10..20, 20..30] {
+    for numbers in [100..200, 200..300] {
         append(&job, numbers);
         assert_mentions(&job.run(&["run", "--drain"]).expect_code(0).log, &["goes on with", "wasm.trial.maxRejected"]);
     }
-    assert_versions(&job, &[("v1", 0..30)]);
+    assert_versions(&job, &[("v1", 0..300)]);
 }
 
 #[test]
 fn keys_that_were_refused_and_then_forced_outlast_a_restart() {
     let mut job = job_with(&configurable());
-    job.config.guest("name", "v1").guest("wasm.trial.maxMoved", "0%");
+    job.config.guest("name", "v1").remove("sources.r1.interceptors.i1.wasm.trial.maxMoved");
     let mut agent = job.start();
-    feed(&job, &mut agent, 0..10);
+    feed(&job, &mut agent, 0..100);
     job.config.guest("name", "v2");
     job.save();
     agent.wait_for_log("the reload is refused");
     ask(&job, &["reload", "--force"]).expect_code(0);
     agent.stop();
-    append(&job, 10..20);
+    append(&job, 100..200);
     job.drain();
-    assert_versions(&job, &[("v1", 0..10), ("v2", 10..20)]);
+    assert_versions(&job, &[("v1", 0..100), ("v2", 100..200)]);
 }
 
 #[test]

@@ -54,9 +54,9 @@ fn partitions_are_compared_after_the_later_interceptors() {
     job.config.source("interceptors", "i1 i2").source("interceptors.i2.type", "later.wasm");
     put(&job, "later.wasm", &TestGuest::plain(on('n', &set("version", "settled"))));
     let mut agent = job.start();
-    feed(&job, &mut agent, 0..50);
+    feed(&job, &mut agent, 0..100);
     let trial = &swap(&job, &version("v2"), &["--json"]).expect_code(0).json()["trial"];
-    assert_eq!([&trial["changed"], &trial["moved"]], [50, 5]);
+    assert_eq!([&trial["changed"], &trial["moved"]], [100, 10]);
 }
 
 #[test]

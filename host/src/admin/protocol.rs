@@ -74,10 +74,13 @@ pub struct Tapped {
 }
 
 /// What a reload changed.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Reloaded {
-    /// Sources whose interceptors were swapped. The other lists are of flows.
+    /// Sources whose interceptors were swapped.
     pub swapped: Vec<String>,
+    /// Sources whose new interceptors go live once they have passed on enough events. The other lists are of flows.
+    pub on_trial: Vec<String>,
     pub restarted: Vec<String>,
     pub started: Vec<String>,
     pub stopped: Vec<String>,
@@ -85,9 +88,10 @@ pub struct Reloaded {
 
 impl fmt::Display for Reloaded {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { swapped, restarted, started, stopped } = self;
+        let Self { swapped, on_trial, restarted, started, stopped } = self;
         let lists = [
             ("swapped interceptors of", swapped),
+            ("waiting for events to try the new interceptors of", on_trial),
             ("restarted", restarted),
             ("started", started),
             ("stopped", stopped),

@@ -35,6 +35,9 @@ pub struct FlowStatus {
     #[serde(default)]
     pub held: BTreeMap<String, String>,
     pub guests: Vec<GuestStatus>,
+    /// The changes that go live once they have passed on enough events.
+    #[serde(default)]
+    pub on_trial: Vec<String>,
     pub counters: BTreeMap<String, u64>,
 }
 

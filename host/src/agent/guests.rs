@@ -11,7 +11,7 @@ use crate::admin::{Caller, Shadow};
 use crate::chain::{Chain, Outcome, Reach};
 use crate::config::nearest;
 use crate::event::Batch;
-use crate::flow::{FlowPlan, PlannedSource};
+use crate::flow::{Flow, PlannedSource};
 
 const REPORT_EVERY: Duration = Duration::from_millis(250);
 
@@ -28,14 +28,12 @@ pub struct Source {
 impl Source {
     /// Once a reload has ended the flow, no event goes anywhere.
     pub fn destinations(&self, batch: &Batch) -> Vec<Result<Vec<String>, String>> {
-        self.member.with_flow(|flow| destinations(flow.plan(), &self.name, batch)).unwrap_or_default()
+        let of_flow = |flow: &Flow| {
+            let source = flow.plan().sources.iter().find(|it| it.name == self.name)?;
+            Some(flow.plan().trial_destinations(source, batch))
+        };
+        self.member.with_flow(of_flow).flatten().unwrap_or_default()
     }
-}
-
-fn destinations(flow: &FlowPlan, source: &str, batch: &Batch) -> Vec<Result<Vec<String>, String>> {
-    let source = flow.sources.iter().find(|it| it.name == source);
-    let all = source.into_iter().flat_map(|source| flow.destinations(source, batch));
-    all.map(|(paths, refusal)| refusal.map_or(Ok(paths), |(sink, reason)| Err(format!("{sink}: {reason}")))).collect()
 }
 
 impl Agent {
@@ -71,7 +69,11 @@ impl Agent {
         if !is_running() {
             bail!("the flow stopped during the shadow run\n  help: run it again");
         }
-        if request.promote && !is_interrupted { source.chain.promote(shadowed) } else { Ok(shadowed.outcome) }
+        if !request.promote || is_interrupted {
+            return Ok(shadowed.outcome);
+        }
+        // An operator who gives a number of events has said how many are enough.
+        source.chain.promote(shadowed, request.events.is_none().then_some(&|batch| source.destinations(batch)))
     }
 
     /// Swaps in the modules that have changed, if they pass.
@@ -85,6 +87,23 @@ impl Agent {
                 }
             }
             source.chain.end_probations();
+        }
+    }
+
+    /// Goes on with the changes that wait for events, and with protective guests that did not load.
+    pub(super) fn follow_unfinished_changes(&self) {
+        let is_due = |source: &Source| source.chain.has_candidates() || source.chain.keys_to_retry().is_some();
+        if !self.sources().iter().any(is_due) {
+            return;
+        }
+        let _changing = self.changing.lock();
+        for source in self.sources() {
+            if let Some(keys) = source.chain.keys_to_retry() {
+                source.chain.protect(&keys);
+            }
+            if let Err(error) = source.chain.advance_candidates(&|batch| source.destinations(batch)) {
+                self.note_refused_reload(&error);
+            }
         }
     }
 

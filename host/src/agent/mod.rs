@@ -31,6 +31,7 @@ pub use watch::WatchedFiles;
 pub use web::{Web, WebAddress};
 
 use crate::admin::Identity;
+use crate::config::Section;
 use crate::fault::Fault;
 use crate::flow::{Estate, Flow, Mode, Tally, Totals};
 use crate::heap::Trimmer;
@@ -52,8 +53,8 @@ pub struct Charter {
     pub replan: Option<Replan>,
 }
 
-/// Reads and checks the configuration again.
-pub type Replan = Box<dyn Fn() -> Result<Blueprint> + Send + Sync>;
+/// Reads and checks the configuration again. Before the check, it shows the sources' keys to the given function.
+pub type Replan = Box<dyn Fn(&mut dyn FnMut(&[Section])) -> Result<Blueprint> + Send + Sync>;
 
 pub struct Agent {
     charter: Charter,
@@ -85,12 +86,11 @@ impl Agent {
 
         let (started, Blueprint { flows, context, keys }) = (Instant::now(), blueprint);
         let (totals, secrets) = (Totals::default(), keys.secrets().to_vec());
+        let routes = reload::routes(&flows);
         let open = |plan| Member::open(plan, &mut Estate::default(), &context, &charter, &totals);
         let members = flows.into_iter().map(open).collect::<Result<Vec<_>>>()?;
-        members.iter().flat_map(|member| member.chains()).for_each(|(_, chain)| {
-            chain.uphold_refusals();
-            chain.remember();
-        });
+        let refusals: Vec<_> = routes.iter().filter_map(|(chain, route)| chain.resume(route)).collect();
+        routes.iter().for_each(|(chain, route)| chain.remember(route));
         let agent = Arc::new(Self {
             reload_fault: Fault::new(&charter.identity.agent),
             charter,
@@ -105,6 +105,7 @@ impl Agent {
             bell: crossbeam_channel::bounded(1),
         });
         agent.keep_secrets(&secrets);
+        refusals.into_iter().for_each(|refusal| agent.note_refused_reload(&anyhow!(refusal)));
         Ok(agent)
     }
 

@@ -1,22 +1,22 @@
 //! Moves a running agent to a changed configuration.
 //!
-//! All that can refuse it comes first: the check, the trials of changed interceptors, and the opening of changed
-//! flows. A flow whose own keys are the same never stops.
+//! Protective guests go live whatever becomes of the rest. Then comes all that can refuse it: the check, the trials
+//! of changed interceptors, and the opening of changed flows. A flow whose own keys are the same never stops.
 
 use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Error, Result, ensure};
 
 use super::guests::Source;
 use super::member::Member;
 use super::systemd::Reloading;
 use super::{Agent, Blueprint, ComponentKeys, TICK};
 use crate::admin::Reloaded;
-use crate::chain::Chain;
+use crate::chain::{Chain, Successor};
 use crate::component::Context;
-use crate::config::hidden;
+use crate::config::{Section, hidden};
 use crate::dead_letters;
 use crate::flow::{Estate, Flow, FlowPlan, PlannedSource, Tally};
 
@@ -29,9 +29,7 @@ pub struct Current {
 /// A chain that is to take over another's interceptors.
 struct Succession {
     source: Source,
-    next: Chain,
-    /// What its trial found.
-    remark: String,
+    next: Successor,
 }
 
 impl Agent {
@@ -39,7 +37,15 @@ impl Agent {
         let replan = self.charter.replan.as_ref().context("a drain does not reload its configuration")?;
         let mut current = self.changing.lock();
         let _reloading = Reloading::begin(self);
-        let reloaded = replan().and_then(|blueprint| self.change_to(blueprint, &mut current, is_forced));
+        let (sources, mut new_keys, mut protected) = (self.sources(), Vec::new(), Vec::new());
+        sources.iter().for_each(|source| source.chain.withdraw_reload());
+        let blueprint = replan(&mut |keys| {
+            let is_changed =
+                |source: &&Source| keys.iter().any(|it| it.name() == source.name && source.chain.protect(it));
+            protected = sources.iter().filter(is_changed).map(|source| source.name.clone()).collect();
+            new_keys = keys.to_vec();
+        });
+        let reloaded = blueprint.and_then(|blueprint| self.change_to(blueprint, &mut current, protected, is_forced));
         match &reloaded {
             Ok(reloaded) => {
                 *self.reload_refusal.lock() = None;
@@ -47,22 +53,30 @@ impl Agent {
                 tracing::info!("reloaded: {reloaded}");
             }
             Err(error) => {
-                *self.reload_refusal.lock() = Some((hidden(format!("{error:#}")), Instant::now()));
-                self.reload_fault
-                    .raise_anew(format!("the reload is refused, and the agent goes on as it was: {error:#}"));
+                hold_renamed_sources(&sources, &new_keys);
+                self.note_refused_reload(error);
             }
         }
         reloaded
     }
 
-    fn change_to(&self, blueprint: Blueprint, current: &mut Current, is_forced: bool) -> Result<Reloaded> {
+    pub(super) fn note_refused_reload(&self, error: &Error) {
+        *self.reload_refusal.lock() = Some((hidden(format!("{error:#}")), Instant::now()));
+        self.reload_fault.raise_anew(format!("the reload is refused, and the agent goes on as it was: {error:#}"));
+    }
+
+    /// `swapped` has the sources whose protective guests have changed already.
+    fn change_to(
+        &self,
+        blueprint: Blueprint,
+        current: &mut Current,
+        mut swapped: Vec<String>,
+        is_forced: bool,
+    ) -> Result<Reloaded> {
         let Blueprint { mut flows, context, keys } = blueprint;
         self.keep_secrets(keys.secrets());
-        let mut successions = self.keep_chains(&mut flows);
-        for Succession { source, next, remark } in successions.iter_mut().filter(|_| !is_forced) {
-            let tried = source.chain.try_reloaded(next, &|batch| source.destinations(batch));
-            *remark = format!(": {}", tried.with_context(|| format!("the new interceptors of {}", source.name))?);
-        }
+        let successions = self.keep_chains(&mut flows, is_forced)?;
+        let routes = routes(&flows);
 
         let members = self.members();
         let stays = |plan: &FlowPlan| {
@@ -101,35 +115,45 @@ impl Agent {
             .iter()
             .filter(|home| home.is_local() && !homes.contains(home))
             .for_each(dead_letters::warn_if_left_in);
-        for Succession { source, next, remark } in &successions {
-            source.chain.take_over(next);
-            tracing::info!("{}: swapped to the interceptors of the configuration{remark}", source.name);
+        let mut on_trial = Vec::new();
+        for Succession { source, next } in successions {
+            swapped.retain(|name| *name != source.name);
+            if source.chain.take_over(next) { &mut swapped } else { &mut on_trial }.push(source.name);
         }
-        opened.iter().flat_map(|member| member.chains()).for_each(|(_, chain)| chain.remember());
+        for (chain, route) in &routes {
+            if is_forced || !chain.is_on_route(route) {
+                chain.accept();
+            }
+            chain.remember(route);
+            chain.stop_waiting_for_protection();
+        }
         self.launch(&staying, &opened, estate);
         *current = Current { context, keys };
 
         let names = |members: &[Arc<Member>]| members.iter().map(|member| member.name.clone()).collect::<Vec<_>>();
         let (restarted, started) = names(&opened).into_iter().partition(|name| names(&ending).contains(name));
         let stopped = names(&ending).into_iter().filter(|name| !names(&opened).contains(name)).collect();
-        let swapped = successions.into_iter().map(|succession| succession.source.name).collect();
-        Ok(Reloaded { swapped, restarted, started, stopped })
+        Ok(Reloaded { swapped, on_trial, restarted, started, stopped })
     }
 
     /// A source that reads what it did keeps its chain, and so its recent batches, even if its flow restarts.
-    fn keep_chains(&self, flows: &mut [FlowPlan]) -> Vec<Succession> {
+    /// Changed interceptors get their trial here, unless their events now go somewhere else.
+    fn keep_chains(&self, flows: &mut [FlowPlan], is_forced: bool) -> Result<Vec<Succession>> {
         let mut successions = Vec::new();
         for source in self.sources() {
-            let is_same = |planned: &&mut PlannedSource| {
-                planned.name == source.name && planned.plan.describe().reads == source.reads
-            };
-            let Some(planned) = flows.iter_mut().flat_map(|it| &mut it.sources).find(is_same) else { continue };
-            let next = std::mem::replace(&mut planned.chain, source.chain.clone());
+            let is_same =
+                |planned: &PlannedSource| planned.name == source.name && planned.plan.describe().reads == source.reads;
+            let found = flows.iter_mut().find_map(|flow| Some((flow.sources.iter().position(is_same)?, flow)));
+            let Some((index, flow)) = found else { continue };
+            let has_trial = !is_forced && source.chain.is_on_route(&flow.route_of(&flow.sources[index]));
+            let next = std::mem::replace(&mut flow.sources[index].chain, source.chain.clone());
             if source.chain.differs_from(&next) {
-                successions.push(Succession { source, next, remark: String::new() });
+                let next =
+                    source.chain.try_reloaded(&next, has_trial.then_some(&|batch| source.destinations(batch)))?;
+                successions.push(Succession { source, next });
             }
         }
-        successions
+        Ok(successions)
     }
 
     /// A flow that is told to stop retries nothing, so a failing sink holds this up for one attempt at most.
@@ -170,6 +194,22 @@ impl Agent {
         self.totals.forget_unused();
         opened.iter().filter(|member| !member.has_ended()).for_each(|member| member.start(&self.bell.0));
     }
+}
+
+/// Each source's chain, with its route.
+pub(super) fn routes(flows: &[FlowPlan]) -> Vec<(Chain, String)> {
+    flows
+        .iter()
+        .flat_map(|flow| flow.sources.iter().map(|source| (source.chain.clone(), flow.route_of(source))))
+        .collect()
+}
+
+/// A refused configuration may have given a source a new name along with a mask. Under its old name it has none.
+fn hold_renamed_sources(running: &[Source], configured: &[Section]) {
+    let is_new = |keys: &&Section| running.iter().all(|source| source.name != keys.name());
+    let Some(successor) = configured.iter().filter(is_new).find(|keys| Chain::is_protected_by(keys)) else { return };
+    let is_gone = |source: &&Source| !source.is_relay && configured.iter().all(|keys| keys.name() != source.name);
+    running.iter().filter(is_gone).for_each(|source| source.chain.wait_for_successor(successor.name()));
 }
 
 /// A warning, if the flow reads a file channel whose events none of the next flows would take.

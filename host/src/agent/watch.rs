@@ -40,6 +40,7 @@ impl Agent {
                 agent.reload(false).ok();
             }
             agent.follow_modules(Reach::Local);
+            agent.follow_unfinished_changes();
         })?;
         self.repeat("watch-hdfs", |agent| agent.follow_modules(Reach::Remote))
     }

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use super::keys::Keys;
 use super::origin::ModuleOrigin;
 use super::stage::Stage;
-use super::swap::{Cause, Journal, Kept, Watch};
+use super::swap::{Cause, Journal, Kept};
 use super::unfit::Unfit;
 use super::version::Version;
 use super::{Description, Loader};
 use crate::config::{Invalid, Section};
-use crate::sandbox::{BuiltIn, digest};
+use crate::sandbox::BuiltIn;
 
 pub enum Configured {
     Ready(Arc<Version>),
@@ -37,18 +37,7 @@ pub fn interceptor(name: String, keys: &mut Section, listed: &[String], loader: 
         let (module, digest, settings) = (origin.to_string(), String::new(), read.settings);
         return Some(Configured::Unfetched(Description { name, module, digest, stateless: false, settings }));
     }
-    let entries: String = keys.entries().map(|(key, value)| format!("{key}\0{value}\0")).collect();
-    let stage = Arc::new(Stage {
-        prefix: keys.full_key(""),
-        fingerprint: digest(format!("{entries}{origin}").as_bytes()),
-        journal: loader.shelf.as_ref().map(|shelf| shelf.journal(&name)).unwrap_or_default().into(),
-        watch: Watch::new(&name),
-        record: loader.record_of(&name),
-        name,
-        origin,
-        keys: read,
-        loader: loader.clone(),
-    });
+    let stage = Arc::new(Stage::new(name, keys, origin, read, loader));
     let version = first_version(&stage, keys).map_err(|Unfit { key, what }| keys.error(&key, what)).ok()?;
     if !version.is_stateless && stage.keys.workers.is_some_and(|workers| workers > 1) {
         let what = Invalid::new("the guest keeps state between events, so it has one worker", "remove the key");
@@ -71,28 +60,43 @@ fn warn_of_what_flume_overlooks(guest: &BuiltIn, settings: &BTreeMap<String, Str
 
 fn first_version(stage: &Arc<Stage>, keys: &mut Section) -> Result<Arc<Version>, Unfit> {
     let mut journal = stage.journal.lock();
-    let is_restart = journal.keys == stage.fingerprint;
+    // A guest that ran under other keys may hide less, so a protective interceptor never goes back to one.
+    let may_run = |kept: &Kept| !stage.keys.is_protective || stage.has_settings_of(kept);
+    let is_restart = journal.keys == stage.fingerprint && journal.live.as_ref().is_none_or(may_run);
+    let version = choose_version(stage, &mut journal, is_restart, keys)?;
+    if stage.keys.is_protective && !(is_restart && journal.earlier.as_ref().is_none_or(may_run)) {
+        (journal.earlier, journal.is_on_probation) = (None, false);
+    }
+    Ok(version)
+}
+
+fn choose_version(
+    stage: &Arc<Stage>,
+    journal: &mut Journal,
+    is_restart: bool,
+    keys: &mut Section,
+) -> Result<Arc<Version>, Unfit> {
     let swapped_in = journal.live.clone().filter(|live| !is_restart && live.digest != journal.offered);
     if !is_restart {
         journal.reconfigure(&stage.fingerprint);
     }
     let resumable = journal.live.clone().filter(|_| is_restart);
+    let copy = journal.live.iter().chain(&journal.earlier).find(|kept| kept.module == stage.origin.to_string());
+    let copy = copy.map(|kept| Kept { settings: stage.settings_for(&kept.module), ..kept.clone() });
     let file = match stage.read(&stage.origin) {
         Ok(file) => file,
         Err(what) => {
-            let is_copy = |kept: &&Kept| stage.origin.is_remote() && kept.module == stage.origin.to_string();
-            let copy = journal.live.iter().chain(&journal.earlier).find(is_copy);
-            let copy = copy.map(|kept| Kept { settings: stage.keys.settings.clone(), ..kept.clone() });
+            let copy = copy.filter(|_| stage.origin.is_remote() || stage.keys.is_protective);
             let version = stand_in(stage, resumable.or(copy), Unfit::of_type(what), keys)?;
             journal.go_live(version.kept(), Cause::Configuration);
             return Ok(version);
         }
     };
     let is_unchanged = std::mem::replace(&mut journal.offered, file.digest.clone()) == file.digest;
-    let is_overruled = |live: &&Kept| is_unchanged && !live.is(&file.digest, &stage.settings_for(&file));
+    let is_overruled = |live: &&Kept| is_unchanged && !live.is(&file.digest, &stage.settings_for(&file.name));
     if let Some(live) = resumable.as_ref().filter(is_overruled) {
         match Version::of_kept(stage, live) {
-            Ok(version) => return Ok(resumed(version, &journal)),
+            Ok(version) => return Ok(resumed(version, journal)),
             Err(unfit) => tracing::warn!("{}: cannot go on with {live}: {}", stage.name, unfit.what.cause),
         }
     }
@@ -107,8 +111,11 @@ fn first_version(stage: &Arc<Stage>, keys: &mut Section) -> Result<Arc<Version>,
             Ok(version)
         }
         Err(unfit) => {
-            journal.complain(&module, &digest, unfit.what.cause.clone());
-            stand_in(stage, resumable, unfit, keys)
+            let cause = unfit.what.cause.clone();
+            let version = stand_in(stage, resumable.or(copy.filter(|_| stage.keys.is_protective)), unfit, keys)?;
+            journal.go_live(version.kept(), Cause::Configuration);
+            journal.complain(&module, &digest, cause);
+            Ok(version)
         }
     }
 }

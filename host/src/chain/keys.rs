@@ -11,7 +11,9 @@ use bytesize::ByteSize;
 
 use super::trial;
 use crate::config::{Bytes, Invalid, Positive, Section, Value, nearest};
-use crate::sandbox::Limits;
+use crate::sandbox::{BuiltIn, CompileLimits, Limits, MASK};
+
+const PROTECTIVE: &str = "wasm.protective";
 
 const MAX_WORKERS: u64 = 256;
 
@@ -36,7 +38,9 @@ pub struct Policy {
 
 pub struct Keys {
     pub kind: Option<String>,
+    pub is_protective: bool,
     pub limits: Limits,
+    pub compiling: CompileLimits,
     pub policy: Policy,
     pub trial: trial::Limits,
     pub probation: Duration,
@@ -58,6 +62,11 @@ impl Keys {
         let kind = keys.required(
             "type",
             "A built-in guest's name, a module's path from the file that names it, or its hdfs:// URL.",
+        );
+        keys.optional::<Switch>(
+            PROTECTIVE,
+            "`true` for `mask`, else `false`",
+            "The flow never runs without this guest, and what it has not passed is never stored under a table.",
         );
         let Bytes(memory) = keys.or("wasm.memory", "64MiB", "The most memory that one instance of the guest may have.");
         let timeout = keys.or("wasm.timeout", "5s", "The longest that the guest may take over one batch.");
@@ -89,6 +98,8 @@ impl Keys {
         );
         Self {
             kind,
+            is_protective: is_meant_to_protect(keys),
+            compiling: read_compile_limits(keys),
             trial: trial::Limits::read(keys),
             probation: keys.or("wasm.probation", "1h", "How long after its first event a new guest can be reverted."),
             poll: keys.or("wasm.poll", "10s", "How often a module on HDFS is looked at."),
@@ -101,6 +112,26 @@ impl Keys {
             settings: read_settings(keys),
         }
     }
+}
+
+/// It reads no key, and errs towards yes: a slip in a mask's keys must not leave the flow running without the mask.
+pub fn is_meant_to_protect(keys: &Section) -> bool {
+    let value = |wanted| keys.entries().find(|(key, _)| *key == wanted).map(|(_, value)| value);
+    let is_mask = |kind: &str| {
+        let is_file = kind.contains(['.', '/']) || beside(keys, "type", kind).is_file();
+        let first_word = kind.split_whitespace().next().unwrap_or_default();
+        let built_in = BuiltIn::named(kind).map(|guest| guest.name);
+        let meant = || nearest(first_word, BuiltIn::ALL.iter().map(|guest| guest.name)).filter(|_| !is_file);
+        built_in.or_else(meant) == Some(MASK)
+    };
+    value(PROTECTIVE).map_or_else(|| value("type").is_some_and(is_mask), |flag| !flag.eq_ignore_ascii_case("false"))
+}
+
+fn read_compile_limits(keys: &mut Section) -> CompileLimits {
+    let time = keys.optional("wasm.compileTime", "`1m`", "The most processor time that compiling the module may take.");
+    let memory = keys.optional("wasm.compileMemory", "`1GiB`", "The most memory that compiling the module may take.");
+    let usual = CompileLimits::default();
+    CompileLimits { time: time.unwrap_or(usual.time), memory: memory.map_or(usual.memory, |Bytes(memory)| memory) }
 }
 
 fn at_most(keys: &mut Section, key: &str, value: u64, most: u64) -> usize {
@@ -156,6 +187,20 @@ pub fn read_file(path: &Path, limit: u64, limit_key: &str) -> Result<Vec<u8>, In
         return Err(Invalid::new(format!("{path:?} is over {}", ByteSize(limit)), format!("raise {limit_key}")));
     }
     Ok(contents)
+}
+
+/// Unlike Flume's flags, it takes no other word for `false`.
+struct Switch;
+
+impl Value for Switch {
+    const KIND: &'static str = "boolean";
+
+    fn parse(text: &str) -> Result<Self, Invalid> {
+        let is_known = ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(text));
+        is_known
+            .then_some(Self)
+            .ok_or_else(|| Invalid::new(format!("{text:?} is not a choice here"), "write true or false"))
+    }
 }
 
 /// In lower case.

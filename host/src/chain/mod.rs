@@ -16,6 +16,7 @@ mod portion;
 mod post;
 mod run;
 mod stage;
+mod start_check;
 mod streak;
 mod swap;
 mod tap;
@@ -36,7 +37,8 @@ pub use keys::{Keys, declare_keys};
 pub use loader::Loader;
 pub use origin::module_argument;
 pub use run::Run;
-pub use swap::{GuestStatus, Outcome, Reach};
+pub use start_check::StartRefusal;
+pub use swap::{GuestStatus, Outcome, Reach, Successor, forget_saved_chains};
 pub use tap::{Catch, Fate, Point, Sighting, Tap};
 pub use trial::{Destinations, Report};
 
@@ -47,6 +49,7 @@ use crate::zone::Zone;
 use configure::Configured;
 #[cfg(doc)]
 use stage::Stage;
+use swap::{Baseline, Candidate, RefusedChain, Unprotected};
 use tap::Taps;
 use trial::Samples;
 use version::Version;
@@ -57,11 +60,22 @@ type Lineup = Arc<[Arc<Version>]>;
 #[derive(Clone)]
 pub struct Chain(Arc<Shared>);
 
+#[derive(Default)]
 struct Shared {
+    /// The source's name.
+    source: String,
+    /// Only a configured chain has one.
+    loader: Option<Loader>,
     /// Every batch takes this lock, so it is never held for longer than a clone.
     lineup: Mutex<Lineup>,
     /// Held while the lineup and its journals change together.
     installing: Mutex<()>,
+    /// Stands for what the source reads and where its events go, since chains are only compared on the same route.
+    route: Mutex<String>,
+    candidates: Mutex<Vec<Arc<Candidate>>>,
+    refused: Mutex<Option<RefusedChain>>,
+    baseline: Mutex<Option<Baseline>>,
+    unprotected: Mutex<Option<Unprotected>>,
     samples: Samples,
     taps: Taps,
     /// Interceptors whose modules are on a network that was not to be touched. Such a chain is only described.
@@ -128,23 +142,20 @@ impl Chain {
                 Configured::Unfetched(description) => unfetched.push(description),
             }
         }
-        Some(Self::new(lineup, unfetched))
+        let (lineup, loader) = (Mutex::new(lineup.into()), Some(loader.clone()));
+        Some(Self(Arc::new(Shared { source, loader, lineup, unfetched, ..Shared::default() })))
     }
 
     pub fn empty() -> Self {
-        Self::new(Vec::new(), Vec::new())
+        Self(Arc::default())
     }
 
     /// The interceptors of these full names, in this order, from whichever chains have them.
     pub fn picked_from(chains: &[&Self], names: &[String]) -> Self {
         let all: Vec<_> = chains.iter().flat_map(|chain| chain.lineup().to_vec()).collect();
         let named = |name: &String| all.iter().find(|version| version.stage.name == *name).cloned();
-        Self::new(names.iter().filter_map(named).collect(), Vec::new())
-    }
-
-    fn new(lineup: Vec<Arc<Version>>, unfetched: Vec<Description>) -> Self {
-        let (lineup, samples) = (Mutex::new(lineup.into()), Samples::default());
-        Self(Arc::new(Shared { lineup, installing: Mutex::default(), samples, taps: Taps::default(), unfetched }))
+        let lineup = Mutex::new(names.iter().filter_map(named).collect());
+        Self(Arc::new(Shared { lineup, ..Shared::default() }))
     }
 
     /// How many threads can usefully call [`Run::pass`] at once.

@@ -8,13 +8,14 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::post::{Passage, Post};
+use super::start_check::StartCheck;
 use super::tap::Onlookers;
-use super::{Chain, Lineup, Passed};
+use super::{Chain, Destinations, Lineup, Passed};
 use crate::event::Batch;
 use crate::turnstile::{Cancelled, Ticket};
 
@@ -23,6 +24,7 @@ pub struct Run<'a> {
     chain: &'a Chain,
     stop: Option<&'a AtomicBool>,
     eras: Mutex<Eras>,
+    start_check: Mutex<StartCheck>,
 }
 
 /// What a swap cost the flow.
@@ -36,7 +38,6 @@ pub struct Handover {
 }
 
 struct Eras {
-    lineup: Lineup,
     current: Era,
     /// Those with tickets yet to come, each with the number of them.
     ending: Vec<(Era, u64)>,
@@ -50,20 +51,29 @@ struct Eras {
 /// The tickets that pass through one lineup.
 struct Era {
     first: Ticket,
+    lineup: Lineup,
     posts: Posts,
     arrivals: u64,
 }
 
 type Posts = Arc<[Arc<Post>]>;
 
+/// What one ticket passes through.
+struct Entry {
+    lineup: Lineup,
+    posts: Posts,
+    /// If the ticket is the one to find a new lineup: when that was, and how long the change took.
+    swap: Option<(Instant, Duration)>,
+}
+
 impl<'a> Run<'a> {
     pub(super) fn new(chain: &'a Chain) -> Self {
         let (lineup, first) = (chain.lineup(), Ticket::default());
         let posts: Posts = lineup.iter().map(|version| Arc::new(Post::new(version.clone(), first))).collect();
         let manned = posts.iter().map(Arc::downgrade).collect();
-        let current = Era { first, posts, arrivals: 0 };
-        let eras = Eras { lineup, current, ending: Vec::new(), frontier: first, manned, is_cancelled: false };
-        Self { chain, stop: None, eras: Mutex::new(eras) }
+        let current = Era { first, lineup, posts, arrivals: 0 };
+        let eras = Eras { current, ending: Vec::new(), frontier: first, manned, is_cancelled: false };
+        Self { chain, stop: None, eras: Mutex::new(eras), start_check: Mutex::default() }
     }
 
     /// Once this is set, a guest that keeps running out of time is not waited for.
@@ -81,11 +91,23 @@ impl<'a> Run<'a> {
     /// For events that an operator has picked, and that have been through the interceptors before `first_stage`.
     /// However many of them fail, that neither pauses the flow nor reverts a guest.
     pub fn pass_from(&self, first_stage: usize, ticket: Ticket, batch: Batch) -> Result<Passed> {
+        if let Some(reason) = self.chain.missing_protection() {
+            bail!(reason);
+        }
         self.take_through(first_stage, Passage { chain: self.chain, stop: self.stop, ticket, is_live: false }, batch)
     }
 
+    /// Call it before each checkpoint, once every batch that the checkpoint covers has passed. After an error, which may
+    /// be a `StartRefusal`, the checkpoint must not be taken.
+    pub fn check_start(&self, destinations: Destinations, is_drained: bool) -> Result<()> {
+        self.start_check.lock().judge(self.chain, destinations, is_drained)
+    }
+
     fn take_through(&self, first_stage: usize, passage: Passage, batch: Batch) -> Result<Passed> {
-        let (posts, swap) = self.enter(passage.ticket)?;
+        let Entry { lineup, posts, swap } = self.enter(passage.ticket)?;
+        if passage.is_live && self.chain.0.baseline.lock().is_some() {
+            self.start_check.lock().copy(passage.ticket, &lineup, &batch);
+        }
         let (earlier, rest) = posts.split_at(first_stage.min(posts.len()));
         earlier.iter().try_for_each(|post| post.pass(passage, &mut Passed::default()))?;
         let mut passed = Passed::of(batch);
@@ -115,19 +137,19 @@ impl<'a> Run<'a> {
         eras.manned.iter().filter_map(Weak::upgrade).for_each(|post| post.cancel());
     }
 
-    /// The ticket's posts. If it is the one to find a new lineup, also when that was and how long the change took.
-    fn enter(&self, ticket: Ticket) -> Result<(Posts, Option<(Instant, Duration)>), Cancelled> {
+    fn enter(&self, ticket: Ticket) -> Result<Entry, Cancelled> {
         let mut eras = self.eras.lock();
         if eras.is_cancelled {
             return Err(Cancelled);
         }
         let lineup = self.chain.lineup();
-        let swap = (!Arc::ptr_eq(&lineup, &eras.lineup)).then(|| {
+        let swap = (!Arc::ptr_eq(&lineup, &eras.current.lineup)).then(|| {
             let started = Instant::now();
             eras.begin(lineup);
             (started, started.elapsed())
         });
-        Ok((eras.admit(ticket), swap))
+        let (lineup, posts) = eras.admit(ticket);
+        Ok(Entry { lineup, posts, swap })
     }
 }
 
@@ -139,8 +161,7 @@ impl Eras {
             None => Arc::new(Post::new(version.clone(), first)),
         };
         let posts: Posts = lineup.iter().map(post_of).collect();
-        self.lineup = lineup;
-        let old = std::mem::replace(&mut self.current, Era { first, posts, arrivals: 0 });
+        let old = std::mem::replace(&mut self.current, Era { first, lineup, posts, arrivals: 0 });
 
         let is_among = |post: &Arc<Post>, posts: &Posts| posts.iter().any(|other| Arc::ptr_eq(post, other));
         self.manned.retain(|post| post.strong_count() > 0);
@@ -150,17 +171,17 @@ impl Eras {
         self.ending.extend((due > 0).then_some((old, due)));
     }
 
-    fn admit(&mut self, ticket: Ticket) -> Posts {
+    fn admit(&mut self, ticket: Ticket) -> (Lineup, Posts) {
         self.frontier = self.frontier.max(Ticket(ticket.0 + 1));
         let is_late = ticket < self.current.first;
         let Some((era, due)) = self.ending.iter_mut().rfind(|(era, _)| is_late && era.first <= ticket) else {
             self.current.arrivals += 1;
-            return self.current.posts.clone();
+            return (self.current.lineup.clone(), self.current.posts.clone());
         };
         *due -= 1;
-        let posts = era.posts.clone();
+        let admitted = (era.lineup.clone(), era.posts.clone());
         self.ending.retain(|(_, due)| *due > 0);
-        posts
+        admitted
     }
 }
 

@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 
-use super::keys::Keys;
+use super::keys::{Keys, beside};
 use super::origin::{ModuleFile, ModuleOrigin};
-use super::swap::{Journal, Watch};
+use super::swap::{Journal, Kept, Watch};
 use super::{EventTime, Loader};
-use crate::config::Invalid;
+use crate::config::{Invalid, Section};
 use crate::event::TIMESTAMP;
 use crate::fault::Throttle;
-use crate::sandbox::BuiltIn;
+use crate::sandbox::{BuiltIn, digest};
 use crate::vitals::GuestMeter;
 use crate::zone::Zone;
 
@@ -26,6 +26,10 @@ pub struct Stage {
     pub keys: Keys,
     /// A digest of its keys, which tells whether the configuration has changed.
     pub fingerprint: String,
+    /// See [`digest_of_guest_keys`].
+    pub guest_keys: String,
+    /// Keys that give the same interceptor from any folder.
+    pub absolute_keys: BTreeMap<String, String>,
     pub loader: Loader,
     pub record: Arc<Record>,
     pub journal: Mutex<Journal>,
@@ -46,19 +50,56 @@ pub struct Record {
     pub timeout_warning: Throttle,
 }
 
+/// A digest of the keys that the guest gets to know of: its settings, and the files that it is granted.
+pub fn digest_of_guest_keys(section: &Section) -> String {
+    let is_for_guest = |key: &str| key != "type" && (!key.starts_with("wasm.") || key.starts_with("wasm.data."));
+    digest(joined(section.entries().filter(|(key, _)| is_for_guest(key))).as_bytes())
+}
+
+fn joined<'a>(entries: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    entries.map(|(key, value)| format!("{key}\0{value}\0")).collect()
+}
+
 impl Stage {
+    /// `keys` have been read from `section`.
+    pub fn new(name: String, section: &Section, origin: ModuleOrigin, keys: Keys, loader: &Loader) -> Self {
+        let absolute = |(key, value): (&str, &str)| match key {
+            "type" => (key.to_owned(), origin.to_string()),
+            _ if key.starts_with("wasm.data.") => (key.to_owned(), beside(section, key, value).display().to_string()),
+            _ => (key.to_owned(), value.to_owned()),
+        };
+        Self {
+            prefix: section.full_key(""),
+            fingerprint: digest(format!("{}{origin}", joined(section.entries())).as_bytes()),
+            guest_keys: digest_of_guest_keys(section),
+            absolute_keys: section.entries().map(absolute).chain(keys.settings.clone()).collect(),
+            journal: loader.shelf.as_ref().map(|shelf| shelf.journal(&name)).unwrap_or_default().into(),
+            watch: Watch::new(&name),
+            record: loader.record_of(&name),
+            name,
+            origin,
+            keys,
+            loader: loader.clone(),
+        }
+    }
+
     /// Reads a module within this interceptor's limit.
     pub fn read(&self, origin: &ModuleOrigin) -> Result<ModuleFile, Invalid> {
         origin.read(&self.loader, self.keys.max_module_size, &format!("{}wasm.maxModuleSize", self.prefix))
     }
 
     /// What the guest in this module is told. Two built-in guests may differ in nothing else.
-    pub fn settings_for(&self, file: &ModuleFile) -> BTreeMap<String, String> {
+    pub fn settings_for(&self, module: &str) -> BTreeMap<String, String> {
         let mut settings = self.keys.settings.clone();
-        if let Some(guest) = BuiltIn::named(&file.name) {
+        if let Some(guest) = BuiltIn::named(module) {
             guest.select(&mut settings);
         }
         settings
+    }
+
+    /// Whether that guest ran with the settings that are configured now.
+    pub fn has_settings_of(&self, kept: &Kept) -> bool {
+        kept.settings == self.settings_for(&kept.module)
     }
 
     /// Whether a reload can leave it as it is.

@@ -17,7 +17,7 @@ use super::unfit::Unfit;
 use crate::accounts;
 use crate::config::Invalid;
 use crate::machine::cores;
-use crate::sandbox::{Guest, Instance, MASK, Setup, StartError};
+use crate::sandbox::{BuiltIn, Guest, Instance, MASK, Setup, StartError};
 
 pub struct Version {
     pub stage: Arc<Stage>,
@@ -43,7 +43,7 @@ pub struct Version {
 impl Version {
     /// With the settings of the configuration.
     pub fn of_file(stage: &Arc<Stage>, file: ModuleFile) -> Result<Arc<Self>, Unfit> {
-        let settings = stage.settings_for(&file);
+        let settings = stage.settings_for(&file.name);
         Self::load(stage, file, settings)
     }
 
@@ -63,12 +63,19 @@ impl Version {
             return Err(Unfit { key: "wasm.sha256".to_owned(), what });
         }
         // A guest cannot see the keys under `wasm.`, so it cannot refuse this one itself.
-        if origin == MASK && keys.policy.on_failure == OnFailure::Pass {
-            let what =
-                Invalid::new("pass would let an event that mask fails on through unmasked", "write reject or stop");
+        if (origin == MASK || keys.is_protective) && keys.policy.on_failure == OnFailure::Pass {
+            let cause = "pass would let an event that this guest fails on through unmasked";
+            let what = Invalid::new(cause, "write reject or stop");
             return Err(Unfit { key: "wasm.onFailure".to_owned(), what });
         }
-        let module = (sandbox.load(&file.bytes))
+        // Flume's guests ignore settings that they do not know, so one of them would start in a mask's place.
+        let is_other_built_in =
+            BuiltIn::named(origin).is_some() && origin != MASK && *origin != stage.origin.to_string();
+        if keys.is_protective && is_other_built_in {
+            let cause = format!("{} is protective, and {origin} would take its protection away", stage.name);
+            return Err(Unfit::of_type(Invalid::new(cause, "if this is meant, change the configuration")));
+        }
+        let module = (sandbox.load_within(&file.bytes, keys.compiling))
             .map_err(|what| Unfit::of_type(Invalid::new(format!("{origin}: {}", what.cause), what.help)))?;
         let setup = Setup { name: stage.name.clone(), settings, data: keys.data.clone(), limits: keys.limits };
         let guest = Guest::new(sandbox, module, setup, stage.record.meter.clone());

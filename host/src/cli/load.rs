@@ -85,15 +85,7 @@ impl Configuration {
 
     /// Offline, no config filter's command is run and no module on HDFS is fetched. The plan is fit only to be described.
     pub fn load_as(&self, is_offline: bool) -> Result<Loaded> {
-        let pairs = self.properties.iter().map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-        let request = Request {
-            files: self.files.clone(),
-            agent: self.agent.clone(),
-            system: pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
-            max_file_bytes: self.max_config_size.as_u64(),
-            conf_folder: self.hadoop.clone(),
-            runs_commands: !is_offline,
-        };
+        let request = self.request(is_offline);
         let zone = match request.system.get("user.timezone") {
             Some(name) => Zone::named(name).ok_or_else(|| format!("-Duser.timezone={name:?}")),
             None => Zone::of_process().map_err(|name| format!("TZ={name:?}")),
@@ -108,6 +100,18 @@ impl Configuration {
         // Only `run` needs it to exist.
         let state_folder = agent.as_ref().and_then(|agent| self.state_folder(&agent.name).ok()).unwrap_or_default();
         Ok(Loaded { agent, context, problems, files: request.files, state_folder, is_offline })
+    }
+
+    fn request(&self, is_offline: bool) -> Request {
+        let pairs = self.properties.iter().map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+        Request {
+            files: self.files.clone(),
+            agent: self.agent.clone(),
+            system: pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+            max_file_bytes: self.max_config_size.as_u64(),
+            conf_folder: self.hadoop.clone(),
+            runs_commands: !is_offline,
+        }
     }
 
     pub fn state_folder(&self, agent: &str) -> Result<PathBuf> {
@@ -154,9 +158,18 @@ impl Planned {
     /// Plans the same agent again. Errors that it started with, under `--skip-broken`, are the only ones let by.
     pub fn replan(&self, configuration: &Configuration) -> Replan {
         let configuration = Configuration { agent: Some(self.agent.clone()), ..configuration.clone() };
+        let zone = self.context.zone;
         let (loader, skipped) = (self.loader.clone(), Vec::from_iter(self.errors().map(|error| error.key.clone())));
-        Box::new(move || {
-            let planned = configuration.load()?.plan_with(loader.clone());
+        Box::new(move |see_sources| {
+            let loaded = configuration.load();
+            match &loaded {
+                Ok(Loaded { agent, .. }) => agent.iter().for_each(|agent| see_sources(&agent.sources)),
+                // What is wrong is outside the properties, such as in Hadoop's XML files.
+                Err(_) => Agent::read(&configuration.request(false), zone, &mut Problems::default())
+                    .iter()
+                    .for_each(|agent| see_sources(&agent.sources)),
+            }
+            let planned = loaded?.plan_with(loader.clone());
             let errors: String = planned.errors().map(|error| format!("\n  {error}")).collect();
             let has_no_new_error = planned.errors().all(|error| skipped.contains(&error.key));
             planned.verdict(has_no_new_error).map_err(|verdict| anyhow!("{verdict}{errors}"))?;

@@ -13,8 +13,15 @@ use crate::escape::quoted;
 pub fn or_refusal(answer: Result<Outcome>, interceptor: &str, module: &str, as_json: bool) -> Result<Outcome> {
     if let (Err(error), true) = (&answer, as_json) {
         let [interceptor, module, digest] = [interceptor, module, ""].map(str::to_owned);
-        let outcome =
-            Outcome { interceptor, module, digest, live: false, refusal: Some(format!("{error:#}")), trial: None };
+        let outcome = Outcome {
+            interceptor,
+            module,
+            digest,
+            live: false,
+            on_trial: false,
+            refusal: Some(format!("{error:#}")),
+            trial: None,
+        };
         writeln!(io::stdout(), "{}", serde_json::to_string(&outcome)?).ok();
     }
     answer
@@ -31,10 +38,16 @@ pub fn show(outcome: &Outcome, as_json: bool) -> Result<()> {
 }
 
 fn write(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
-    let Outcome { interceptor, module, digest, live, refusal, trial } = outcome;
+    let Outcome { interceptor, module, digest, live, on_trial, refusal, trial } = outcome;
     trial.iter().try_for_each(|report| write_report(report, out))?;
     if *live {
         writeln!(out, "{interceptor} now runs {module} ({digest:.12})")
+    } else if *on_trial {
+        writeln!(
+            out,
+            "{module} ({digest:.12}) is not live yet. {interceptor} takes it once it has passed on copies of enough live \
+             events, which weir status follows. weir swap --force does not wait"
+        )
     } else if refusal.is_none() && trial.as_ref().is_some_and(|report| report.events > 0) {
         writeln!(out, "It passes. To go live: weir swap {} {}", quoted(interceptor), quoted(module))
     } else {

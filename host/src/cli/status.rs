@@ -51,6 +51,7 @@ fn write_flow(flow: &FlowStatus, out: &mut dyn Write) -> io::Result<()> {
         .iter()
         .try_for_each(|(folder, why)| writeln!(out, "  held      {}: {}", indented(folder), indented(why)))?;
     flow.guests.iter().try_for_each(|guest| write_guest(guest, out))?;
+    flow.on_trial.iter().try_for_each(|change| writeln!(out, "  on trial  {}", indented(change)))?;
     flow.counters.iter().try_for_each(|(name, count)| writeln!(out, "  counter   {name}: {}", HumanCount(*count)))
 }
 

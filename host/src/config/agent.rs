@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::filter::{self, Filters};
 use super::properties::{self, Properties, Property};
 use super::substitution::{Expanded, Substitution};
-use super::{Invalid, Place, Problems, Section, Words, nearest};
+use super::{Invalid, Place, Problems, Section, Severity, Words, nearest};
 use crate::zone::Zone;
 
 const KINDS: [&str; 4] = ["sources", "channels", "sinks", "sinkgroups"];
@@ -41,7 +41,8 @@ impl Agent {
             properties::read(file, request.max_file_bytes, &mut all, problems);
         }
         let whole_file = Place { file: request.files.first()?.as_path().into(), line: 0 };
-        if problems.errors() > 0 {
+        // One bad line must not hide the others, such as those of a new mask, but a missing file would mislead.
+        if problems.with(Severity::Error).any(|problem| problem.place.line == 0) {
             return None;
         }
         let name = choose(&all, request.agent.as_deref()).map_err(|what| problems.error(&whole_file, "", what)).ok()?;

@@ -1,4 +1,4 @@
-//! One component's keys in a file of their own, as beside a guest's sample.
+//! One component's keys apart from any agent: in a file beside a guest's sample, or as an earlier run saved them.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,6 +13,13 @@ use crate::zone::Zone;
 const MAX_FILE_BYTES: u64 = 8 << 20;
 
 impl Section {
+    /// The values are taken as they are.
+    pub fn of_pairs(prefix: &str, pairs: &BTreeMap<String, String>) -> Self {
+        let place = Place { file: Path::new("").into(), line: 0 };
+        let properties = pairs.iter().map(|(key, value)| (key.clone(), Property::new(value.clone(), place.clone())));
+        Self::new(prefix.to_owned(), place.clone(), properties.collect())
+    }
+
     /// The file need not exist. Values are read as an agent's are, except that they see no environment.
     pub fn of_file(path: &Path, overrides: &[(String, String)], zone: Zone, problems: &mut Problems) -> Self {
         let mut all = Properties::new();

@@ -17,7 +17,7 @@ pub struct Declared {
     pub meaning: &'static str,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Section {
     /// Such as `a1.sinks.k1`.
     prefix: String,
@@ -161,7 +161,8 @@ impl Section {
         value
     }
 
-    pub(super) fn split_off(&mut self, name: &str, list_key: &str) -> Section {
+    /// Takes the keys under `name.` out, as a section of their own.
+    pub fn split_off(&mut self, name: &str, list_key: &str) -> Section {
         // '/' follows '.', so the range is exactly the keys under the name.
         let under = self.properties.extract_if(format!("{name}.")..format!("{name}/"), |_, _| true);
         let properties = under.map(|(key, property)| (key[name.len() + 1..].to_owned(), property)).collect();

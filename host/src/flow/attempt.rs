@@ -214,6 +214,7 @@ impl<'a> Attempt<'a> {
         let (mut turnover, mut dropped) = (Turnover::default(), Vec::new());
         for (intake, planned) in self.intakes.iter().zip(&self.flow.plan.sources) {
             let tally = intake.wait_for_line()?;
+            intake.check_start(is_last)?;
             tallies.add(tally, planned.is_relay);
             of_parts.push(tally);
             let (counts, ranges) = intake.accounts();

@@ -17,10 +17,10 @@ use super::register::{Arrival, Register};
 use super::schedule::Schedule;
 use super::{Flow, Mode, PlannedSource, TICK, Tally};
 use crate::accounts::{Counts, Dropped, Lineage};
-use crate::chain::{Passed, Run};
+use crate::chain::{Passed, Run, StartRefusal};
 use crate::event::{Batch, DeadLetter};
 use crate::ledger::{Update, Urgency};
-use crate::source::{Reading, Source};
+use crate::source::{Hopeless, Reading, Source};
 use crate::turnstile::{Cancelled, Ticket, Turnstile};
 use crate::vitals::Volume;
 
@@ -153,6 +153,11 @@ impl<'a> Intake<'a> {
         // What is only in memory must get out before the process ends.
         let must_empty = self.flow.is_stopping() && !self.planned.plan.replays();
         let reading = match self.channels.iter().find_map(|channel| channel.pressure()).filter(|_| !must_empty) {
+            _ if let Some(obstacle) = self.planned.chain.obstacle() => {
+                source.hold_back();
+                hold_up.raise(obstacle);
+                Reading::Idle(TICK)
+            }
             Some(pressure) => {
                 source.hold_back();
                 if held_back_since.get_or_insert_with(Instant::now).elapsed() >= TOLERATED_PRESSURE {
@@ -243,6 +248,18 @@ impl<'a> Intake<'a> {
     pub fn wait_for_line(&self) -> Result<Tally, Cancelled> {
         self.delivery.wait_for_bar()?;
         Ok(mem::take(&mut self.tally.lock()))
+    }
+
+    /// Fails if interceptors that changed while the agent was down have lost too many of the events before the line.
+    pub fn check_start(&self, is_last: bool) -> Result<()> {
+        let is_drain = matches!(self.flow.mode, Mode::Drain { .. });
+        let destinations = |batch: &Batch| self.flow.plan.trial_destinations(self.planned, batch);
+        let checked = self.guests.check_start(&destinations, is_drain && is_last && !self.flow.is_stopping());
+        checked.map_err(|error| match error.downcast_ref() {
+            // Nothing can change a drain's interceptors.
+            Some(StartRefusal { is_final: true, .. }) if is_drain => Hopeless(error.to_string()).into(),
+            _ => error,
+        })
     }
 
     /// At the line: its counts since the attempt began, and the dropped ranges that have changed since the last line.

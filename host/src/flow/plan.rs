@@ -8,8 +8,9 @@ use super::selector::Selector;
 use crate::chain::Chain;
 use crate::component::Context;
 use crate::event::Batch;
+use crate::sandbox::digest;
 use crate::sink::SinkPlan;
-use crate::source::SourcePlan;
+use crate::source::{self, SourcePlan};
 use crate::store::{Hdfs, HdfsOptions, Location, Stores};
 
 pub struct FlowPlan {
@@ -113,6 +114,22 @@ impl FlowPlan {
             }
         }
         all
+    }
+
+    /// The same, as a trial of the source's interceptors wants it.
+    pub fn trial_destinations(&self, source: &PlannedSource, batch: &Batch) -> Vec<Result<Vec<String>, String>> {
+        let all = self.destinations(source, batch).into_iter();
+        all.map(|(paths, refusal)| refusal.map_or(Ok(paths), |(sink, why)| Err(format!("{sink}: {why}")))).collect()
+    }
+
+    /// A digest of what a source reads, and of the ways that its events can go. Two chains are only compared if it
+    /// is the same for both.
+    pub fn route_of(&self, source: &PlannedSource) -> String {
+        let source::Description { reads, headers, .. } = source.plan.describe();
+        let channels = Vec::from_iter(source.channels.iter().map(|&channel| self.channels[channel].name.as_str()));
+        let paths = self.sinks_of(source).map(SinkPlan::describe).map(|it| (it.writes, it.files.map(|it| it.template)));
+        let route = serde_json::json!([reads, headers, source.selector.describe(&channels), Vec::from_iter(paths)]);
+        digest(route.to_string().as_bytes())
     }
 
     /// The durable channel that this flow reads, if it reads one.

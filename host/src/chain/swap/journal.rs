@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use chrono::{SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::shelf::{decode, encode};
 use crate::chain::unfit::Unfit;
 use crate::config::Invalid;
-use crate::envelope::{Envelope, Flaw};
+use crate::envelope::Envelope;
 
 const ENVELOPE: Envelope = Envelope { magic: "weir-swaps", format: 1 };
 
@@ -34,7 +35,7 @@ pub struct Journal {
     pub complaint: Option<Refusal>,
     /// Modules that failed a trial or were reverted. Those that do not even load need no remembering.
     refused: Vec<Refusal>,
-    /// The keys of the last reload, if its trial refused them. Its `digest` is their fingerprint.
+    /// Keys that a reload's trial refused, with their fingerprint as `digest`. Such refusals are now saved with the chain.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refused_keys: Option<Refusal>,
 }
@@ -117,15 +118,11 @@ impl Journal {
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
-        Ok(ENVELOPE.wrap((serde_json::to_string_pretty(self)? + "\n").as_bytes()))
+        encode(&ENVELOPE, self)
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        match ENVELOPE.open(bytes) {
-            Ok(content) => Ok(serde_json::from_slice(content)?),
-            Err(Flaw::TooNew(format)) => bail!("its format is {format}, and this release reads {}", ENVELOPE.format),
-            Err(_) => bail!("it is damaged"),
-        }
+        decode(&ENVELOPE, bytes)
     }
 }
 

@@ -8,10 +8,16 @@ use crate::chain::stage::Stage;
 use crate::chain::version::Version;
 
 impl Chain {
-    /// Records the guests that the chain starts with.
-    pub fn remember(&self) {
+    /// Records the guests that the chain starts with, on this `route`.
+    pub fn remember(&self, route: &str) {
         let _installing = self.0.installing.lock();
         self.lineup().iter().for_each(|version| version.remember());
+        route.clone_into(&mut self.0.route.lock());
+        self.save();
+    }
+
+    pub fn is_on_route(&self, route: &str) -> bool {
+        *self.0.route.lock() == route
     }
 
     pub(super) fn amend(&self, stage: &Stage, change: impl FnOnce(&mut Journal)) {

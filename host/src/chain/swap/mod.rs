@@ -3,10 +3,14 @@
 //! A swap is in the journal before it is in the lineup. The caller runs one change at a time; only a revert, which
 //! comes from the flow, can happen meanwhile.
 
+mod candidates;
 mod journal;
 mod keeping;
 mod probation;
+mod protection;
 mod reload;
+mod restart;
+mod saved;
 mod shadow;
 mod shelf;
 mod status;
@@ -15,32 +19,40 @@ mod watch;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 
+pub use candidates::Candidate;
 pub use journal::{Cause, Journal, Kept};
-pub use shelf::Shelf;
+pub use protection::Unprotected;
+pub use reload::Successor;
+pub use restart::Baseline;
+pub use saved::RefusedChain;
+pub use shelf::{Shelf, forget_saved_chains};
 pub use status::GuestStatus;
 pub use watch::{Reach, Watch};
 
 use super::origin::{ModuleFile, ModuleOrigin};
 use super::stage::Stage;
-use super::trial::Trial;
+use super::trial::{Finding, LiveTrial};
 use super::version::Version;
 use super::{Chain, Destinations, Lineup, Report};
+use candidates::Change;
 
 const TRIAL_HELP: &str = "see examples with weir shadow. If this is meant, raise that key, or use weir swap --force";
 
 /// What came of offering a module to an interceptor.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Outcome {
     pub interceptor: String,
     pub module: String,
     pub digest: String,
     /// Whether the module is now the one that runs.
     pub live: bool,
+    /// Too few events have come by. The module goes live by itself once it has passed on enough.
+    pub on_trial: bool,
     /// Why it is not fit to, with the way out.
     pub refusal: Option<String>,
     pub trial: Option<Report>,
@@ -56,30 +68,51 @@ impl Chain {
     /// It has no trial: the guest has run before, and the operator may be in a hurry.
     pub fn rollback(&self, interceptor: &str) -> Result<Outcome> {
         let stage = self.stage(interceptor)?;
-        let earlier = stage.journal.lock().earlier.clone();
-        let earlier = earlier.with_context(|| {
-            format!("{interceptor} has no earlier guest to go back to\n  help: name a module with weir swap")
+        let Journal { live, earlier, .. } = stage.journal.lock().clone();
+        let running = |kept: &Kept| Outcome { live: true, ..Outcome::of(&stage, &kept.module, &kept.digest) };
+        // The last swap has not happened yet, so the guest before it is the live one.
+        if let Some(((candidate, by), live)) = self.withdraw_module(&stage).zip(live) {
+            self.note_offer(&stage, &candidate.kept(), by, None);
+            tracing::info!("{interceptor}: a rollback has called off the trial of {}", candidate.kept());
+            return Ok(running(&live));
+        }
+        let earlier = earlier.with_context(|| match stage.keys.is_protective {
+            true => format!(
+                "{interceptor} is protective, and has no earlier guest that ran under its present keys\n  \
+                 help: to hide less, change the configuration"
+            ),
+            false => format!("{interceptor} has no earlier guest to go back to\n  help: name a module with weir swap"),
         })?;
         let version = Version::of_kept(&stage, &earlier).map_err(|unfit| anyhow!(unfit.explain()))?;
-        self.install(&version, Cause::Rollback, "")?;
-        Ok(Outcome { live: true, ..Outcome::of(&stage, &earlier.module, &earlier.digest) })
+        self.install_untried(&version, Cause::Rollback, "")?;
+        Ok(running(&earlier))
     }
 
     fn offer(&self, stage: &Arc<Stage>, file: ModuleFile, by: Cause, trial: Option<Destinations>) -> Outcome {
         let mut outcome = Outcome::of(stage, &file.name, &file.digest);
-        let digest = file.digest.clone();
-        let swapped = self.load_try_and_install(stage, file, by, trial, &mut outcome);
-        // Only now, or a crash during the trial would pass for a refusal.
+        let offered =
+            Kept { module: file.name.clone(), digest: file.digest.clone(), settings: stage.settings_for(&file.name) };
+        if let Some((overtaken, by)) = self.withdraw_module(stage) {
+            self.note_offer(stage, &overtaken.kept(), by, None);
+        }
+        outcome.refusal = self.load_try_and_install(stage, file, by, trial, &mut outcome).err();
+        // Only once the trial is over, or a crash during it would pass for a refusal.
+        if !outcome.on_trial {
+            self.note_offer(stage, &offered, by, outcome.refusal.as_ref());
+        }
+        outcome
+    }
+
+    /// Saves the journal, which then knows that this module has been dealt with.
+    fn note_offer(&self, stage: &Stage, offered: &Kept, by: Cause, refusal: Option<&String>) {
         self.amend(stage, |journal| {
             if by == Cause::File {
-                journal.offered.clone_from(&digest);
+                journal.offered.clone_from(&offered.digest);
             }
         });
-        if let Err(reason) = &swapped {
-            let (name, module) = (&stage.name, &outcome.module);
-            tracing::warn!("{name}: refused {module} ({digest:.12}), and the live guest goes on: {reason}");
+        if let Some(reason) = refusal {
+            tracing::warn!("{}: refused {offered}, and the live guest goes on: {reason}", stage.name);
         }
-        Outcome { live: swapped.is_ok(), refusal: swapped.err(), ..outcome }
     }
 
     /// The error is the reason for the refusal, which the journal in memory then has too.
@@ -91,48 +124,73 @@ impl Chain {
         trial: Option<Destinations>,
         outcome: &mut Outcome,
     ) -> Result<(), String> {
-        let complain = |reason: String| {
-            stage.journal.lock().complain(&outcome.module, &outcome.digest, reason.clone());
-            reason
-        };
-        let (past, settings) = (stage.journal.lock().clone(), stage.settings_for(&file));
+        let (past, settings) = (stage.journal.lock().clone(), stage.settings_for(&file.name));
         let is_it = |kept: &Kept| kept.is(&outcome.digest, &settings);
         if let Some(live) = past.live.clone().filter(is_it) {
             let mut journal = stage.journal.lock();
             journal.go_live(Kept { module: file.name, ..live }, by);
-            journal.complaint = None;
+            (journal.complaint, outcome.live) = (None, true);
             return Ok(());
         }
         let is_allowed = if by == Cause::File { past.check_not_refused(&file.digest) } else { Ok(()) };
-        let version = is_allowed.and_then(|()| Version::of_file(stage, file)).map_err(|it| complain(it.explain()))?;
-        let Some(destinations) = trial else {
-            return self.install(&version, by, ", with no trial").map_err(|error| complain(format!("{error:#}")));
-        };
-        let tried = self.try_out(&self.lineup_with(&version), destinations);
-        let (report, breach) = tried.map_err(|error| complain(format!("{error:#}")))?;
-        let summary = report.summary();
-        outcome.trial = Some(report);
+        let version = is_allowed.and_then(|()| Version::of_file(stage, file)).map_err(|unfit| unfit.explain());
+        let version =
+            version.inspect_err(|it| stage.journal.lock().complain(&outcome.module, &outcome.digest, it.clone()))?;
         // Putting the earlier file back is how a fleet rolls back, which the guest that it flees must not prevent.
         let came_by_file = past.history.last().is_some_and(|swap| swap.by == Cause::File);
         let is_rollback = by == Cause::File && came_by_file && past.earlier.as_ref().is_some_and(is_it);
-        if let Some(breach) = breach.filter(|_| !is_rollback) {
-            stage.journal.lock().refuse(&version.kept(), breach.clone());
-            return Err(format!("{breach} ({summary})\n  help: {TRIAL_HELP}"));
+        if let Some(destinations) = trial.filter(|_| !is_rollback) {
+            return self.try_and_install(&version, by, destinations, outcome);
         }
-        self.install(&version, by, &format!(": {summary}")).map_err(|error| complain(format!("{error:#}")))
+        self.install_untried(&version, by, ", with no trial").map_err(|error| complain(&version, &error))?;
+        outcome.live = true;
+        Ok(())
     }
 
-    /// Tries a lineup on the recent batches. Returns the report, and the limit that it breaks.
-    fn try_out(&self, candidate: &[Arc<Version>], destinations: Destinations) -> Result<(Report, Option<String>)> {
-        let (samples, mut trial) = (self.0.samples.recent(), Trial::new(&self.lineup(), candidate, destinations));
-        let (started, limits, all) = (Instant::now(), trial.limits, samples.iter().map(|it| it.len() as u64).sum());
-        // Failures are slow, and once there are too many for all the events, more of them say nothing.
-        let is_lost = |report: &Report| report.failed > 0 && limits.breach(report, all).is_some();
-        for batch in samples {
-            trial.take(&batch, |report| !is_lost(report) && (report.events == 0 || started.elapsed() < limits.time))?;
+    fn try_and_install(
+        &self,
+        version: &Arc<Version>,
+        by: Cause,
+        destinations: Destinations,
+        outcome: &mut Outcome,
+    ) -> Result<(), String> {
+        let mut trial = LiveTrial::new(self, &self.lineup_with(version));
+        let finding = trial.advance(destinations).map_err(|error| complain(version, &error))?;
+        outcome.trial = Some(trial.report().clone());
+        let breach = match finding {
+            Finding::Undecided => {
+                self.keep_on_trial(Change::Module(version.clone(), by), trial);
+                outcome.on_trial = true;
+                return Ok(());
+            }
+            Finding::Passed => None,
+            Finding::Refused(breach) => Some(breach),
+        };
+        self.conclude(version, by, breach, trial.report())?;
+        outcome.live = true;
+        Ok(())
+    }
+
+    /// Installs or refuses a version whose trial is over.
+    fn conclude(
+        &self,
+        version: &Arc<Version>,
+        by: Cause,
+        breach: Option<String>,
+        report: &Report,
+    ) -> Result<(), String> {
+        if let Some(breach) = breach {
+            version.stage.journal.lock().refuse(&version.kept(), breach.clone());
+            return Err(format!("{breach} ({})\n  help: {TRIAL_HELP}", report.summary()));
         }
-        let breach = limits.breach(&trial.report, trial.report.events);
-        Ok((trial.report, breach))
+        self.install(version, by, &format!(": {}", report.summary())).map_err(|error| complain(version, &error))
+    }
+
+    /// What needs no trial needs no start check either.
+    fn install_untried(&self, version: &Arc<Version>, by: Cause, remark: &str) -> Result<()> {
+        let order = self.interceptors();
+        self.amend_baseline(|baseline| protection::inserted(baseline.to_vec(), &order, version.clone()));
+        self.install(version, by, remark)
     }
 
     /// `remark` ends the line in the log.
@@ -166,18 +224,27 @@ impl Chain {
         self.lineup().iter().map(pick).collect()
     }
 
+    /// The caller holds `installing`.
     fn set_lineup(&self, lineup: Lineup) {
         let old = std::mem::replace(&mut *self.0.lineup.lock(), lineup);
         // Outside the lock, since it may close instances.
         drop(old);
+        self.save();
     }
 }
 
 impl Outcome {
     fn of(stage: &Stage, module: &str, digest: &str) -> Self {
         let [interceptor, module, digest] = [&stage.name, module, digest].map(str::to_owned);
-        Self { interceptor, module, digest, live: false, refusal: None, trial: None }
+        Self { interceptor, module, digest, live: false, on_trial: false, refusal: None, trial: None }
     }
+}
+
+/// Notes the error in the journal in memory, and returns its text.
+fn complain(version: &Version, error: &anyhow::Error) -> String {
+    let (Kept { module, digest, .. }, reason) = (version.kept(), format!("{error:#}"));
+    version.stage.journal.lock().complain(&module, &digest, reason.clone());
+    reason
 }
 
 fn read_argument(stage: &Stage, module: &str) -> Result<ModuleFile> {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, ensure};
 
 use super::{Cause, Outcome, read_argument};
-use crate::chain::trial::Trial;
+use crate::chain::trial::{ENOUGH_EVENTS, Trial};
 use crate::chain::version::Version;
 use crate::chain::{Chain, Destinations, Lineup};
 
@@ -41,12 +41,12 @@ impl Chain {
         let mut outcome = Outcome::of(&stage, &file.name, &file.digest);
         let candidate = Version::of_file(&stage, file).map_err(|unfit| anyhow!(unfit.explain()))?;
         let lineup = self.lineup();
-        let mut trial = Trial::new(&lineup, &self.lineup_with(&candidate), destinations);
+        let mut trial = Trial::new(&lineup, &self.lineup_with(&candidate));
         let limits = trial.limits;
-        let (feed, mut left, mut rested_at) = (self.0.samples.feed(), 0, Instant::now());
+        let (feed, mut left, mut rested_at) = (self.0.samples.recent_and_feed().1, 0, Instant::now());
         loop {
             trial.report.skipped = feed.skipped() + left;
-            outcome.refusal = limits.breach(&trial.report, trial.report.events);
+            outcome.refusal = limits.breach(&trial.report);
             outcome.trial = Some(trial.report.clone());
             if !goes_on(&outcome) {
                 return Ok(Shadowed { outcome, candidate, lineup });
@@ -56,14 +56,19 @@ impl Chain {
                 thread::sleep(debt.min(TICK));
             } else if let Some(batch) = feed.next(TICK) {
                 let started = Instant::now();
-                left += trial.take(&batch, |_| started.elapsed() < limits.time)? as u64;
+                left += trial.take(&batch, destinations, |_| started.elapsed() < limits.time)? as u64;
                 rested_at = rested_at.max(started) + started.elapsed() * (REST + 1);
             }
         }
     }
 
-    /// Swaps in the very module that was shadowed, if it passed.
-    pub fn promote(&self, Shadowed { outcome, candidate, lineup }: Shadowed) -> Result<Outcome> {
+    /// Swaps in the very module that was shadowed, if it passed. With `trial`, a run that saw too few events
+    /// is followed by the trial of any other swap.
+    pub fn promote(
+        &self,
+        Shadowed { outcome, candidate, lineup }: Shadowed,
+        trial: Option<Destinations>,
+    ) -> Result<Outcome> {
         let report = outcome.trial.clone().unwrap_or_default();
         if let Some(breach) = &outcome.refusal {
             return Ok(self.refuse_promotion(&candidate, breach.clone(), outcome));
@@ -76,6 +81,13 @@ impl Chain {
             Arc::ptr_eq(&lineup, &self.lineup()),
             "the interceptors changed during the shadow run, so its result no longer holds\n  help: run it again"
         );
+        self.withdraw_module(&candidate.stage);
+        if let Some(destinations) = trial.filter(|_| report.events < ENOUGH_EVENTS) {
+            let mut outcome = outcome;
+            outcome.refusal = self.try_and_install(&candidate, Cause::Command, destinations, &mut outcome).err();
+            self.note_offer(&candidate.stage, &candidate.kept(), Cause::Command, outcome.refusal.as_ref());
+            return Ok(outcome);
+        }
         self.install(&candidate, Cause::Command, &format!(", after a shadow run: {}", report.summary()))?;
         Ok(Outcome { live: true, ..outcome })
     }

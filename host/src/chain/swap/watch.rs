@@ -52,7 +52,9 @@ impl Chain {
             }?;
             let file = read.map_err(|why| stage.watch.fault.raise(format!("{why}. The live guest goes on"))).ok()?;
             stage.watch.fault.clear();
-            (file.digest != stage.journal.lock().offered).then(|| Offer { stage: stage.clone(), file })
+            let on_trial = self.module_on_trial(stage).filter(|(_, by)| *by == Cause::File);
+            let known = on_trial.map_or_else(|| stage.journal.lock().offered.clone(), |(it, _)| it.kept().digest);
+            (file.digest != known).then(|| Offer { stage: stage.clone(), file })
         };
         self.lineup().iter().filter_map(|version| look(&version.stage)).collect()
     }

@@ -18,9 +18,12 @@ pub struct Limits {
 const JUDGED: [(&str, &str, &str, &str); 4] = [
     ("wasm.trial.maxFailed", "0%", "The share of events that only a candidate may fail on.", "fails on"),
     ("wasm.trial.maxRejected", "5%", "The share of events that only a candidate may reject.", "rejects"),
-    ("wasm.trial.maxDropped", "100%", "The share of events that only a candidate may drop.", "drops"),
-    ("wasm.trial.maxMoved", "100%", "The share of events that a candidate may send to another partition.", "moves"),
+    ("wasm.trial.maxDropped", "5%", "The share of events that only a candidate may drop.", "drops"),
+    ("wasm.trial.maxMoved", "5%", "The share of events that a candidate may send to another partition.", "moves"),
 ];
+
+const FAILED: usize = 0;
+const MOVED: usize = 3;
 
 impl Limits {
     pub const NONE: Self = Self { shares: [100.0; 4], time: Duration::MAX };
@@ -37,18 +40,31 @@ impl Limits {
         Self { shares, time: self.time.min(other.time) }
     }
 
-    /// Why the candidate must be refused, if its counts are out of this many events.
-    pub fn breach(&self, report: &Report, events: u64) -> Option<String> {
-        let counts = [report.failed, report.rejected, report.dropped, report.moved];
-        let broken = (0..counts.len()).find(|&it| counts[it] as f64 * 100.0 > self.shares[it] * events as f64)?;
-        let ((key, _, _, does), limit) = (JUDGED[broken], self.shares[broken]);
-        let failure = report.examples.iter().find(|example| example.kind == "failed");
+    /// Why the candidate must be refused.
+    pub fn breach(&self, report: &Report) -> Option<String> {
+        let broken = (0..JUDGED.len()).find(|&limit| self.is_broken(limit, report, report.events))?;
+        let ((key, _, _, does), (kind, count)) = (JUDGED[broken], report.judged()[broken]);
         Some(format!(
-            "unlike the live guest, it {does} {} of {} events, and {key} is {limit}%{}",
-            HumanCount(counts[broken]),
+            "unlike the live guest, it {does} {} of {} events, and {key} is {}%; {}",
+            HumanCount(count),
             HumanCount(report.events),
-            failure.map(|example| format!(": {}", example.candidate)).unwrap_or_default()
+            self.shares[broken],
+            report.commonest_cause(&[kind])
         ))
+    }
+
+    /// Whether the failures so far break their limit even as a share of this many events.
+    pub fn has_too_many_failures(&self, report: &Report, events: u64) -> bool {
+        self.is_broken(FAILED, report, events)
+    }
+
+    /// Whether the events that the candidate does not deliver are within the limits.
+    pub fn allow_losses(&self, report: &Report) -> bool {
+        (FAILED..MOVED).all(|limit| !self.is_broken(limit, report, report.events))
+    }
+
+    fn is_broken(&self, limit: usize, report: &Report, events: u64) -> bool {
+        report.judged()[limit].1 as f64 * 100.0 > self.shares[limit] * events as f64
     }
 }
 

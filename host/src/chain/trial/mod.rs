@@ -3,11 +3,15 @@
 //! Both start afresh, so a guest with state is compared with its like. Interceptors before the first that differs
 //! run once, for both, so that they cannot make a difference by chance.
 
+mod bad_times;
+mod causes;
 mod fate;
 mod limits;
+mod live;
 mod report;
 mod samples;
 
+use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,6 +19,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 pub use limits::Limits;
+pub use live::{ENOUGH_EVENTS, Finding, LiveTrial, have_same_guests};
 pub use report::Report;
 pub use samples::Samples;
 
@@ -23,6 +28,7 @@ use super::crew::Crew;
 use super::version::Version;
 use crate::event::Batch;
 use crate::turnstile::Ticket;
+use bad_times::BadTimes;
 use fate::Fate;
 
 /// For each event of a batch, the partitions that it would go to, or why a sink would refuse it.
@@ -32,11 +38,11 @@ pub type Destinations<'a> = &'a dyn Fn(&Batch) -> Vec<Result<Vec<String>, String
 const BRISK: Duration = Duration::from_millis(250);
 const GROWTH: usize = 8;
 
-pub struct Trial<'a> {
+pub struct Trial {
     before: Vec<Crew>,
     old: Side,
     new: Side,
-    destinations: Destinations<'a>,
+    bad_times: BadTimes,
     /// How many events to take next.
     slice: usize,
     pub limits: Limits,
@@ -58,8 +64,8 @@ struct Round {
     horizon: usize,
 }
 
-impl<'a> Trial<'a> {
-    pub fn new(old: &[Arc<Version>], new: &[Arc<Version>], destinations: Destinations<'a>) -> Self {
+impl Trial {
+    pub fn new(old: &[Arc<Version>], new: &[Arc<Version>]) -> Self {
         let is_same = |(one, other): &(&Arc<Version>, &Arc<Version>)| Arc::ptr_eq(one, other);
         let head = old.iter().zip(new).take_while(is_same).count();
         let tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(is_same).count();
@@ -68,19 +74,23 @@ impl<'a> Trial<'a> {
             let (own, after) = lineup[head..].split_at(lineup.len() - head - tail);
             Side { own: crews(own), after: crews(after), cost: Default::default() }
         };
+        let (limits, bad_times) = (limits_of_change(old, new), BadTimes::of(old.iter().chain(new)));
         let (before, old, new) = (crews(&old[..head]), side(old), side(new));
-        let judged = if new.own.is_empty() { &old.own } else { &new.own };
-        let limits = judged.iter().map(|crew| crew.version.stage.keys.trial).fold(Limits::NONE, Limits::stricter);
-        Self { before, old, new, destinations, slice: 1, limits, report: Report::default() }
+        Self { before, old, new, bad_times, slice: 1, limits, report: Report::default() }
     }
 
     /// Adds a batch to the report, for as long as `goes_on` says. Returns how many of its events were left.
     /// An error means that a guest does not start.
-    pub fn take(&mut self, batch: &Batch, mut goes_on: impl FnMut(&Report) -> bool) -> Result<usize> {
+    pub fn take(
+        &mut self,
+        batch: &Batch,
+        destinations: Destinations,
+        mut goes_on: impl FnMut(&Report) -> bool,
+    ) -> Result<usize> {
         let mut next = 0;
         while next < batch.len() && goes_on(&self.report) {
             let started = Instant::now();
-            let taken = self.compare(batch, next..batch.len().min(next + self.slice))?;
+            let taken = self.compare(batch, next..batch.len().min(next + self.slice), destinations)?;
             let is_brisk = started.elapsed() < BRISK;
             let slice = if is_brisk { self.slice.max(taken * GROWTH) } else { taken / 2 };
             self.slice = slice.clamp(1, Batch::MAX_EVENTS);
@@ -90,57 +100,92 @@ impl<'a> Trial<'a> {
     }
 
     /// Returns how many of the events it got through: at least one.
-    fn compare(&mut self, batch: &Batch, events: Range<usize>) -> Result<usize> {
+    fn compare(&mut self, batch: &Batch, events: Range<usize>, destinations: Destinations) -> Result<usize> {
         let mut round = Round { started: Instant::now(), horizon: events.len() };
         let mut common = Passed::of(renumbered(batch, events.clone()));
-        round.run(&self.before, &mut common, |_, _| {})?;
+        for crew in &self.before {
+            round.run(crew, &mut common, |_, _| {})?;
+        }
         let mut reached: Vec<_> = common.batches.iter().flat_map(fate::numbers).collect();
         reached.dedup();
 
-        let new = self.new.fates(&common.batches, &mut round, self.destinations)?;
-        let old = self.old.fates(&common.batches, &mut round, self.destinations)?;
+        let new = self.new.fates(&common.batches, &mut round, destinations, &self.bad_times)?;
+        let old = self.old.fates(&common.batches, &mut round, destinations, &self.bad_times)?;
         for number in reached.into_iter().filter(|&number| number < round.horizon) {
             self.report.add(&old[number], &new[number], || batch.refuse(events.start + number, "", String::new()));
         }
         let nanos = |(time, events): (Duration, u64)| time.as_nanos() as u64 / events.max(1);
         (self.report.live_nanos_per_event, self.report.nanos_per_event) = (nanos(self.old.cost), nanos(self.new.cost));
+        let live_counters: BTreeMap<_, _> = self.old.counters().collect();
+        let rise = |(name, count): (String, u64)| {
+            let rise = count.saturating_sub(live_counters.get(&name).copied().unwrap_or(0));
+            (name, rise)
+        };
+        self.report.top_counter = self.new.counters().map(rise).max_by_key(|(_, rise)| *rise);
         Ok(round.horizon)
     }
 }
 
 impl Side {
-    fn fates(&mut self, input: &[Batch], round: &mut Round, destinations: Destinations) -> Result<Vec<Fate>> {
+    fn fates(
+        &mut self,
+        input: &[Batch],
+        round: &mut Round,
+        destinations: Destinations,
+        bad_times: &BadTimes,
+    ) -> Result<Vec<Fate>> {
         let size = input.iter().flat_map(fate::numbers).max().map_or(0, |last| last + 1);
         let (mut fates, mut passed) =
             (vec![Fate::default(); size], Passed { batches: input.to_vec(), ..Passed::default() });
         let started = Instant::now();
-        round.run(&self.own, &mut passed, |number, failure| fates[number].failure = Some(failure))?;
+        for crew in &self.own {
+            fate::note_arrivals(&mut fates, &passed, &crew.version.stage.name);
+            round.run(crew, &mut passed, |number, failure| fates[number].failure = Some(failure))?;
+        }
         self.cost.0 += started.elapsed();
         self.cost.1 += input.iter().map(Batch::len).sum::<usize>() as u64;
 
         fate::note_outputs(&mut fates, &passed);
-        round.run(&self.after, &mut passed, |_, _| {})?;
-        fate::note_ends(&mut fates, passed, destinations);
+        for crew in &self.after {
+            fate::note_arrivals(&mut fates, &passed, &crew.version.stage.name);
+            round.run(crew, &mut passed, |_, _| {})?;
+        }
+        fate::note_ends(&mut fates, passed, destinations, bad_times);
         Ok(fates)
+    }
+
+    /// The guests' own, under names such as `r1.i1.time_missing`.
+    fn counters(&self) -> impl Iterator<Item = (String, u64)> {
+        self.own.iter().chain(&self.after).flat_map(|crew| {
+            let name = &crew.version.stage.name;
+            crew.version.guest.counters().into_iter().map(move |(counter, count)| (format!("{name}.{counter}"), count))
+        })
     }
 }
 
 impl Round {
-    fn run(&mut self, crews: &[Crew], passed: &mut Passed, mut failed: impl FnMut(usize, String)) -> Result<()> {
-        for crew in crews {
-            let work = crew.work(Ticket::default(), &passed.batches, |poison| {
-                let number = fate::numbers(poison.event).next().unwrap_or_default();
-                failed(number, poison.failure.to_string());
-                if self.started.elapsed() < BRISK {
-                    return ControlFlow::Continue(());
-                }
-                self.horizon = self.horizon.min(number + 1);
-                ControlFlow::Break(())
-            })?;
-            crew.apply(work, passed);
-        }
+    fn run(&mut self, crew: &Crew, passed: &mut Passed, mut failed: impl FnMut(usize, String)) -> Result<()> {
+        let work = crew.work(Ticket::default(), &passed.batches, |poison| {
+            let number = fate::numbers(poison.event).next().unwrap_or_default();
+            failed(number, poison.failure.to_string());
+            if self.started.elapsed() < BRISK {
+                return ControlFlow::Continue(());
+            }
+            self.horizon = self.horizon.min(number + 1);
+            ControlFlow::Break(())
+        })?;
+        crew.apply(work, passed);
         Ok(())
     }
+}
+
+/// The strictest limits of the interceptors that are new or changed, or else of those that are gone, or else of all.
+fn limits_of_change(old: &[Arc<Version>], new: &[Arc<Version>]) -> Limits {
+    let strictest = |lineup: &[Arc<Version>], except: &[Arc<Version>]| {
+        let judged = lineup.iter().filter(|version| !except.iter().any(|it| Arc::ptr_eq(it, version)));
+        judged.map(|version| version.stage.keys.trial).reduce(Limits::stricter)
+    };
+    strictest(new, old).or_else(|| strictest(old, new)).or_else(|| strictest(new, &[])).unwrap_or(Limits::NONE)
 }
 
 /// A source's own offsets need not differ: two streams may share one.

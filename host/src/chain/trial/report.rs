@@ -1,10 +1,11 @@
 //! How a candidate differs from the live guest.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indicatif::HumanCount;
 use serde::{Deserialize, Serialize};
 
+use super::causes::Causes;
 use super::fate::{End, Fate};
 use crate::event::{DeadLetter, Event};
 use crate::sandbox::printable;
@@ -27,7 +28,7 @@ pub struct Report {
     pub failed: u64,
     pub rejected: u64,
     pub dropped: u64,
-    /// Delivered, where the live guest drops, rejects or fails on them.
+    /// Delivered, where the live guest drops, rejects or fails on them, or sends them to the partition for bad times.
     pub recovered: u64,
     /// Delivered to another partition.
     pub moved: u64,
@@ -36,6 +37,12 @@ pub struct Report {
     pub nanos_per_event: u64,
     pub live_nanos_per_event: u64,
     pub examples: Vec<Example>,
+    /// By the name of the count.
+    #[serde(skip)]
+    causes: BTreeMap<&'static str, Causes>,
+    /// The counter that the candidate's guests have raised furthest above the live ones', and by how much.
+    #[serde(skip)]
+    pub(super) top_counter: Option<(String, u64)>,
 }
 
 /// Its text is safe to print, but quotes an event, so it is never logged.
@@ -55,8 +62,13 @@ impl Report {
     /// `input` names the event.
     pub(super) fn add(&mut self, old: &Fate, new: &Fate, input: impl Fn() -> DeadLetter) {
         self.events += 1;
-        let mut note = |count: &mut u64, kind: &str, sides: &dyn Fn() -> [String; 2]| {
+        let mut note = |count: &mut u64, kind: &'static str, sides: &dyn Fn() -> [String; 2]| {
             *count += 1;
+            match kind {
+                "failed" | "rejected" | "dropped" => self.causes.entry(kind).or_default().add(&new.describe()),
+                "moved" => self.causes.entry(kind).or_default().add(&format!("sent to {}", new.describe())),
+                _ => {}
+            }
             if *count <= EXAMPLES_OF_EACH {
                 let (input, [live, candidate]) = (input(), sides().map(|side| printable(&side)));
                 let (stream, body) = (printable(&input.stream), printable(&excerpt(&input.event.body, 0)));
@@ -73,7 +85,9 @@ impl Report {
         let ends = || [old.describe(), new.describe()];
         match (old.end(), new.end()) {
             (End::Delivered, End::Delivered) => {
-                if old.partitions != new.partitions {
+                if old.partitions != new.partitions && old.bad_times > new.bad_times {
+                    note(&mut self.recovered, "recovered", &ends);
+                } else if old.partitions != new.partitions {
                     note(&mut self.moved, "moved", &ends);
                 }
                 if old.outputs != new.outputs {
@@ -99,6 +113,26 @@ impl Report {
             ("moved", moved),
             ("changed", changed),
         ]
+    }
+
+    /// The counts that have limits, in the order of those.
+    pub(super) fn judged(&self) -> [(&'static str, u64); 4] {
+        [("failed", self.failed), ("rejected", self.rejected), ("dropped", self.dropped), ("moved", self.moved)]
+    }
+
+    /// How many events the candidate newly keeps out of the table.
+    pub fn lost(&self) -> u64 {
+        self.failed + self.rejected + self.dropped
+    }
+
+    /// Among the events in the counts of these names. It may quote what a guest has said of an event.
+    pub fn commonest_cause(&self, kinds: &[&str]) -> String {
+        let of_kind = |kind: &&str| self.causes.get(*kind)?.commonest();
+        let (events, cause) = kinds.iter().filter_map(of_kind).max().unwrap_or((0, "unknown"));
+        // A guest gives no reason for a drop or a move, but it often counts one.
+        let counter = self.top_counter.as_ref().filter(|(_, count)| *count >= events);
+        let counter = counter.map(|(name, count)| format!(", with {name} up by {}", HumanCount(*count)));
+        format!("the commonest cause, for {}: {}{}", HumanCount(events), printable(cause), counter.unwrap_or_default())
     }
 
     /// One line, with no event's text in it.

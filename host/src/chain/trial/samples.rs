@@ -67,21 +67,23 @@ impl Samples {
         }
     }
 
-    /// Oldest first.
-    pub fn recent(&self) -> Vec<Arc<Batch>> {
-        self.0.lock().recent.iter().cloned().collect()
-    }
-
-    pub fn feed(&self) -> Arc<Feed> {
+    /// The recent batches, oldest first, and those that follow them.
+    pub fn recent_and_feed(&self) -> (Vec<Arc<Batch>>, Arc<Feed>) {
         let feed = Arc::new(Feed { queue: crossbeam_channel::bounded(FEED_LENGTH), skipped: 0.into() });
-        self.0.lock().feeds.push(Arc::downgrade(&feed));
-        feed
+        let mut state = self.0.lock();
+        state.feeds.push(Arc::downgrade(&feed));
+        (state.recent.iter().cloned().collect(), feed)
     }
 }
 
 impl Feed {
     pub fn next(&self, patience: Duration) -> Option<Batch> {
         self.queue.1.recv_timeout(patience).ok()
+    }
+
+    /// Those that have come, with no wait for more.
+    pub fn waiting(&self) -> impl Iterator<Item = Batch> {
+        self.queue.1.try_iter().take(FEED_LENGTH)
     }
 
     /// How many events the reader has missed.
@@ -109,16 +111,16 @@ mod tests {
     fn a_flood_is_neither_kept_nor_copied_and_a_reader_learns_what_it_missed() {
         let batch = Batch::from_stream("a.log".into(), vec![[b'x'; 1000]; 100].iter().collect(), &[0; 100]);
         let (samples, started) = (Samples::default(), Instant::now());
-        let feed = samples.feed();
+        let (_, feed) = samples.recent_and_feed();
         let mut copies = Vec::new();
         for _ in 0..1000 {
             samples.offer(&batch);
-            copies.extend(samples.recent().pop());
+            copies.extend(samples.recent_and_feed().0.pop());
             copies.dedup_by(|one, other| Arc::ptr_eq(one, other));
         }
         let ration = KEPT_BYTES as f64 + started.elapsed().as_secs_f64() * COPIED_BYTES_PER_SECOND;
         assert!((copies.len() * size(&batch)) as f64 <= ration);
-        assert_eq!(samples.recent().len(), KEPT_BYTES / size(&batch));
+        assert_eq!(samples.recent_and_feed().0.len(), KEPT_BYTES / size(&batch));
         assert_eq!(feed.skipped(), 100 * (1000 - FEED_LENGTH as u64));
     }
 }

@@ -1,0 +1,27 @@
+//! Tells whether an event goes to the partition for bad times, such as `dt=unknown`.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::chain::version::Version;
+
+/// The fallback of `event-time`, and the values that a missing header leaves in a path.
+const USUAL: [&str; 3] = ["unknown", "__HIVE_DEFAULT_PARTITION__", ""];
+
+/// The values that stand for a bad time. A guest of the user's own is taken to follow `event-time`'s habits.
+pub struct BadTimes(BTreeSet<String>);
+
+impl BadTimes {
+    pub fn of<'a>(versions: impl Iterator<Item = &'a Arc<Version>>) -> Self {
+        let configured = versions.filter_map(|version| version.guest.setup.settings.get("fallback").cloned());
+        Self(configured.chain(USUAL.map(str::to_owned)).collect())
+    }
+
+    /// How many of these header values and folder names are such a value. Another column may be `unknown` for
+    /// reasons of its own, so the count means something only beside the same event's count in another chain.
+    pub fn count<'a>(&self, headers: impl Iterator<Item = &'a String>, paths: &'a [String]) -> usize {
+        let folders = paths.iter().flat_map(|path| path.split('/')).filter(|folder| !folder.is_empty());
+        let values = folders.filter_map(|folder| folder.rsplit('=').next());
+        headers.map(String::as_str).filter(|it| !it.is_empty()).chain(values).filter(|it| self.0.contains(*it)).count()
+    }
+}
