@@ -56,7 +56,7 @@ fn a_position_that_flume_moved_meanwhile_outranks_the_ledger() {
     log.append("flume\n");
     fs::write(job.position_file(), as_flume_writes_it(&log, log.size())).unwrap();
     log.append("weir again\n");
-    job.drain();
+    assert_mentions(&job.run(&["run", "--drain"]).expect_code(1).log, &["6 bytes not read", "Flume"]);
     assert_eq!(job.table.events(), ["weir", "weir again"]);
 }
 

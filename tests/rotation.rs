@@ -178,7 +178,8 @@ fn a_new_log_in_a_deleted_ones_place_is_read_from_its_start() {
     // Many file systems give the new file the old one's inode.
     fs::remove_file(&log.path).unwrap();
     log.append(numbered(10..50));
-    job.drain();
+    // Nothing shows that the old one had not grown.
+    assert!(job.run(&["run", "--drain"]).expect_code(1).log.contains("replaced while the agent was down"));
     job.table.assert_exactly_once(0..50);
 }
 

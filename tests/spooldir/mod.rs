@@ -11,7 +11,7 @@ use crate::support::job::Job;
 use crate::support::spool::Spool;
 
 /// Has the job read a spool folder in place of its logs.
-fn spooling(mut job: Job, keys: &[(&str, &str)]) -> (Job, Spool) {
+pub fn spooling(mut job: Job, keys: &[(&str, &str)]) -> (Job, Spool) {
     let spool = Spool::at(job.path("spool"));
     job.config.remove("sources.r1.filegroups").remove("sources.r1.positionFile").source("type", "spooldir");
     job.config.source("spoolDir", spool.folder.display()).source("pollDelay", 10).source("settleTime", "1ms");

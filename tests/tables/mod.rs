@@ -1,5 +1,6 @@
 //! Looking at a table: `weir partitions`, `weir verify`, and Spark SQL.
 
+mod gaps;
 mod partitions;
 mod spark;
 mod verify;

@@ -209,7 +209,9 @@ impl<'a> Attempt<'a> {
         let (instruments, began, mut of_parts) = (&self.flow.instruments, Instant::now(), Vec::new());
         checkpoint.add_progress(dead_letters::LEDGER_KEY, replayed);
         for (intake, planned) in self.intakes.iter().zip(&self.flow.plan.sources) {
-            checkpoint.add_progress(&self.flow.plan.ledger_key(planned), intake.draw_line(is_last));
+            let (key, (progress, reads)) = (self.flow.plan.ledger_key(planned), intake.draw_line(is_last));
+            checkpoint.add_progress(&key, progress);
+            checkpoint.add_reads(&key, reads);
         }
         let (mut turnover, mut dropped) = (Turnover::default(), Vec::new());
         for (intake, planned) in self.intakes.iter().zip(&self.flow.plan.sources) {

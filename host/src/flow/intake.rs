@@ -16,7 +16,7 @@ use super::queue::Queue;
 use super::register::{Arrival, Register};
 use super::schedule::Schedule;
 use super::{Flow, Mode, PlannedSource, TICK, Tally};
-use crate::accounts::{Counts, Dropped, Lineage};
+use crate::accounts::{Counts, Dropped, Lineage, Reads};
 use crate::chain::{Passed, Run, StartRefusal};
 use crate::event::{Batch, DeadLetter};
 use crate::ledger::{Update, Urgency};
@@ -234,14 +234,17 @@ impl<'a> Intake<'a> {
         self.gate.lock().ending.clone()
     }
 
-    /// Draws a line after the batches read so far, and returns the source's progress up to it.
+    /// Draws a line after the batches read so far, and returns the source's progress and reads up to it.
     /// Lanes go on reading, unless this is the last line, but deliver nothing past it until [`Self::resume`].
-    pub fn draw_line(&self, is_last: bool) -> Vec<(String, Update)> {
+    pub fn draw_line(&self, is_last: bool) -> (Vec<(String, Update)>, Reads) {
         let mut gate = self.gate.lock();
         gate.is_closed |= is_last;
         self.delivery.bar(gate.next);
         self.instruments.uncommitted.begin_round();
-        self.instruments.reading.during(|| self.source.lock().progress())
+        self.instruments.reading.during(|| {
+            let mut source = self.source.lock();
+            (source.progress(), source.take_reads())
+        })
     }
 
     /// Waits until all that is before the line is in the channels, and returns its tally.

@@ -119,6 +119,7 @@ impl Flow {
                 is_before_disk: self.plan.is_before_disk(planned),
             })?;
             checkpoint.add_progress(&key, source.progress());
+            checkpoint.add_reads(&key, source.take_reads());
         }
         // What the sources have found is recorded first, whether or not the sinks can be reached.
         if !checkpoint.is_empty() {
