@@ -143,7 +143,7 @@ fn a_file_that_was_deleted_after_a_crash_has_an_account_that_shows_the_loss() {
     job.wait_for_events(&mut agent, 10);
     agent.kill();
     fs::remove_file(job.table.path(&job.table.open()[0])).unwrap();
-    job.drain();
+    job.run(&["run", "--drain"]).expect_code(1);
 
     let events: Vec<Value> = Accounts::of(&job.table).files.into_values().map(|file| file["events"].clone()).collect();
     assert_eq!((events, job.table.published().len()), (vec![json!(10)], 0));
