@@ -1,6 +1,7 @@
 //! Ledgers that were cloned with a host's image, or moved, or whose host is gone.
 
 use std::fs;
+use std::path::Path;
 
 use super::{copy, crash_after, feed, home};
 use crate::support::assert_mentions;
@@ -86,4 +87,35 @@ fn recover_publishes_what_a_dead_agent_left_and_that_agent_repeats_none_of_it() 
     dead.drain();
     dead.assert_exact_and_accounted(0..2000);
     assert_mentions(&other.run(&["recover"]).expect_code(0).stdout, &["nothing to recover"]);
+}
+
+#[test]
+fn the_files_of_a_ledger_that_is_gone_fail_verify_and_a_drain_until_they_are_published() {
+    let dead = Job::unchanged(Store::Local);
+    let other = beside(&dead);
+    crash_after(&dead, 0..1000);
+    // Its agent may only be restarting.
+    other.run(&["verify"]).expect_code(0);
+    fs::remove_dir_all(home(&dead)).unwrap();
+
+    assert_mentions(&other.run(&["verify"]).expect_code(1).output(), &["no ledger will publish", "weir recover"]);
+    assert_mentions(&other.run(&["run", "--drain"]).expect_code(1).log, &["stranded"]);
+    other.run(&["recover", "--apply"]).expect_code(0);
+    other.drain();
+    dead.assert_exact_and_accounted(0..1000);
+}
+
+#[test]
+fn files_that_have_lost_their_ledger_and_its_backup_fail_verify_until_they_are_acknowledged() {
+    let job = Job::unchanged(Store::Local);
+    crash_after(&job, 0..1000);
+    let staged = job.table.path(&job.table.open()[0]);
+    fs::remove_dir_all(Path::new(&staged).ancestors().nth(2).unwrap().join("backup")).unwrap();
+    fs::remove_dir_all(home(&job)).unwrap();
+    job.drain();
+
+    assert_mentions(&job.run(&["verify"]).expect_code(1).output(), &["no ledger will publish"]);
+    assert!(Path::new(&staged).exists());
+    job.run(&["verify", "--acknowledge"]).expect_code(0);
+    job.run(&["verify"]).expect_code(0);
 }

@@ -130,7 +130,7 @@ fn statements_keep_values_and_names_as_text() {
         printed.stdout,
         format!("ALTER TABLE `ods`.`order` ADD IF NOT EXISTS PARTITION {values} LOCATION {location};\n")
     );
-    assert_mentions(&printed.log, &["\"k=\" is left out"]);
+    assert_mentions(&printed.log, &["\"k=__HIVE_DEFAULT_PARTITION__\" is left out"]);
     assert_mentions(&job.run(&["partitions", "--sql", "t; DROP TABLE t"]).expect_code(1).log, &["cannot name a table"]);
 }
 

@@ -87,8 +87,8 @@ fn write_sql(mut statements: Statements, partitions: &[Partition], out: &mut dyn
         match statements.add(path)? {
             Some(statement) => script.extend([&statement, "\n"]),
             None => tracing::warn!(
-                "{path:?} is left out, since Hive takes no partition with an empty value \
-                 (help: set the header in an interceptor, and run `weir repartition`)"
+                "{path:?} is left out, since Hive takes no statement for a partition with no value \
+                 (help: run MSCK REPAIR TABLE, or set the header in an interceptor and run `weir repartition`)"
             ),
         }
     }

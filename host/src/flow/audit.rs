@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::{Flow, FlowPlan, Mode, PlannedSource};
 use crate::accounts::{Book, Coverage, Gap, GapKind, Outbox, Stranded};
-use crate::ledger::Snapshot;
+use crate::ledger::{Snapshot, backups_in, stranded_files};
 use crate::store::Location;
 
 pub struct Audit {
@@ -100,6 +100,11 @@ impl Flow {
     pub(super) fn fail_drain_for_gaps(&self) -> Result<()> {
         if matches!(self.mode, Mode::Follow) || !self.reads_sources {
             return Ok(());
+        }
+        for root in self.plan.tables() {
+            // The table of a sink that is left out may be out of reach.
+            let found = backups_in(&self.stores, &root).and_then(|all| stranded_files(&self.stores, &root, &all));
+            found.into_iter().flatten().for_each(|file| self.report_stranded(file));
         }
         let Audit { sources, removed_files, stranded, .. } = &self.audit;
         let tables = BTreeSet::from_iter(sources.iter().flat_map(|source| &source.tables));

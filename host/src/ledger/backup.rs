@@ -66,6 +66,10 @@ impl<'a> Backups<'a> {
         Self { store: stores.of(root), root, folder: area(root, ledger_id).join(FOLDER) }
     }
 
+    pub fn is_empty(&self) -> Result<bool> {
+        Ok(self.names()?.is_empty())
+    }
+
     /// Those that were made under the table's present root, oldest first.
     pub fn own_series(&self) -> Result<Vec<Name>> {
         Ok(self.names()?.into_iter().filter(|name| name.series == series_of(self.root)).collect())
@@ -142,10 +146,15 @@ impl<'a> Backups<'a> {
     }
 }
 
+/// The ids of the ledgers that have written the table.
+pub(super) fn ledgers_in(stores: &Stores, root: &Location) -> Result<Vec<String>> {
+    let is_id = |name: &String| name.len() == 16 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    Ok(stores.of(root).list(&root.join("_weir"))?.into_iter().filter(is_id).collect())
+}
+
 /// The newest backups of every ledger that has written the table, but for those that this user may not read.
 pub fn backups_in(stores: &Stores, root: &Location) -> Result<Vec<Backup>> {
-    let is_id = |name: &String| name.len() == 16 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let ids = stores.of(root).list(&root.join("_weir"))?.into_iter().filter(is_id);
+    let ids = ledgers_in(stores, root)?;
     let found = in_parallel(ids, |id| match Backups::of(stores, root, &id).newest() {
         Err(LedgerError::Store(error)) if error.kind == Kind::Forbidden => Ok(Vec::new()),
         found => found,

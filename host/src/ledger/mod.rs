@@ -35,6 +35,7 @@ pub use health::Health;
 pub use place::Place;
 pub use snapshot::{FileId, FileRecord, Partitions, Position, Snapshot, Update, random_name};
 pub use staged::{Names, StagedFile};
+pub use stranded::{is_long_ago, staging_without_backup, stranded_files};
 pub use writer::{Checkpoint, Enrolment, Writer, area};
 
 use crate::accounts::BookError;

@@ -1,16 +1,72 @@
-//! Publishes the files of a ledger that no agent runs any more, from its backup in a table.
+//! Finds the files of ledgers that no agent runs any more, and publishes them from a backup in their table.
 //!
-//! This is safe even if that agent comes back: it finds that another copy has gone on with its ledger.
+//! That is safe even if that agent comes back: it finds that another copy has gone on with its ledger.
 
 use std::time::Duration;
 
-use super::backup::Backup;
-use super::{Enrolment, Ledger, Result, Snapshot, Writer};
-use crate::accounts::now;
-use crate::store::{Location, StoreError, Stores};
+use super::backup::{Backup, Backups, FOLDER, ledgers_in};
+use super::snapshot::WriterId;
+use super::{Enrolment, Ledger, Result, Snapshot, Writer, area};
+use crate::accounts::{Stranded, StrandedKind, now};
+use crate::store::{Kind, Location, StoreError, Stores};
 
 /// A running agent commits at least once an hour.
 const SILENCE: Duration = Duration::from_secs(3 * 3600);
+
+/// Whether an agent that did something at this time, in milliseconds since the epoch, would have done more since.
+pub fn is_long_ago(time: i64) -> bool {
+    now().saturating_sub(time) > SILENCE.as_millis() as i64
+}
+
+/// The files that these backups of a table list, and that no agent can be expected to publish.
+pub fn stranded_files(stores: &Stores, root: &Location, backups: &[Backup]) -> Result<Vec<Stranded>> {
+    let mut stranded = Vec::new();
+    for backup in backups.iter().filter(|backup| backup.is_stranded()) {
+        for (place, events) in backup.unpublished() {
+            // A backup still lists the files that were published just before its agent died.
+            if !stores.of(root).exists(&root.join(place))? {
+                let help = format!("start the agent of {}, or run `weir recover --apply`", backup.owner());
+                stranded.push(Stranded {
+                    kind: StrandedKind::File,
+                    place: place.to_owned(),
+                    events: Some(events),
+                    help,
+                });
+            }
+        }
+    }
+    Ok(stranded)
+}
+
+/// The folder of a writer that has not left its ledger.
+pub struct Staging {
+    pub ledger: String,
+    /// Those that the writer puts in the names of its files.
+    pub digits: String,
+    /// Below the table's root.
+    pub files: Vec<String>,
+}
+
+/// Those of the ledgers that have no backup in the table.
+pub fn staging_without_backup(stores: &Stores, root: &Location) -> Result<Vec<Staging>> {
+    let (store, mut found) = (stores.of(root), Vec::new());
+    let items = |folder: &Location| match store.items(folder) {
+        Err(error) if error.kind == Kind::Forbidden => Ok(Vec::new()),
+        items => items,
+    };
+    for ledger in ledgers_in(stores, root)? {
+        let (area, writers) = (area(root, &ledger), items(&area(root, &ledger))?);
+        if writers.iter().any(|it| it.name == FOLDER) && !Backups::of(stores, root, &ledger).is_empty()? {
+            continue;
+        }
+        for writer in writers.into_iter().filter(|it| it.name != FOLDER && it.length.is_none()) {
+            let files = items(&area.join(&writer.name))?.into_iter().filter(|file| file.length.is_some());
+            let files = files.map(|file| format!("_weir/{ledger}/{}/{}", writer.name, file.name)).collect();
+            found.push(Staging { ledger: ledger.clone(), digits: WriterId(writer.name).digits(), files });
+        }
+    }
+    Ok(found)
+}
 
 impl Backup {
     /// The final name and the number of events of each file that it has committed in its table, and not published.
@@ -25,14 +81,14 @@ impl Backup {
     }
 
     /// Whether no agent can be expected to come back to it: it is silent, or its ledger is known to be gone.
-    pub fn is_stranded(&self) -> bool {
+    fn is_stranded(&self) -> bool {
         let is_gone =
             |folder: Location| !Ledger::local(folder).snapshot().is_ok_and(|it| it.ledger == self.snapshot.ledger);
         self.is_silent() || self.mark().place.is_some_and(|place| place.has_ended() && is_gone(place.folder))
     }
 
     fn is_silent(&self) -> bool {
-        now().saturating_sub(self.mark().time) > SILENCE.as_millis() as i64
+        is_long_ago(self.mark().time)
     }
 
     /// Whether this agent ran it, with this source.

@@ -18,6 +18,7 @@ use serde::Serialize;
 pub use self::filing::Refiling;
 pub use self::hdfs::Folders;
 pub use self::hdfs::shape::{PathValues, Shape, unescape};
+pub use self::hdfs::template::DEFAULT_PARTITION;
 #[cfg(test)]
 pub use self::hdfs::{clock::Clock, clock::Rounding, template::Template, template::escape_within_name};
 use crate::complete::Partitioning;

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use anyhow::{Result, bail};
 
 use super::Table;
-use crate::sink::unescape;
+use crate::sink::{DEFAULT_PARTITION, unescape};
 
 pub struct Statements {
     table: String,
@@ -60,12 +60,13 @@ impl Statements {
         Ok(Self { table: parts?.join("."), root: url(table), columns, added: HashMap::new() })
     }
 
-    /// `None` if a column has no value, which Hive does not accept.
+    /// `None` if a column has no value, or the one that stands for none. Hive accepts neither in a statement.
     pub fn add(&mut self, partition: &str) -> Result<Option<String>> {
         let names: Vec<_> = partition.split('/').collect();
         let pair = |(column, name): (&Column, &&str)| {
             let value = if column.is_in_path { name.split_once('=')?.1 } else { name };
-            (!value.is_empty()).then(|| format!("{}={}", column.quoted, literal(&unescape(value))))
+            (!["", DEFAULT_PARTITION].contains(&value))
+                .then(|| format!("{}={}", column.quoted, literal(&unescape(value))))
         };
         let named = self.columns.iter().zip(&names).filter_map(|(column, name)| Some((column.as_ref()?, name)));
         let pairs = named.map(pair).collect::<Option<Vec<_>>>().filter(|_| names.len() == self.columns.len());

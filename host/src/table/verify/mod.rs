@@ -6,6 +6,7 @@
 mod report;
 mod search;
 mod sources;
+mod stranded;
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Read};
@@ -79,7 +80,8 @@ impl Verifier<'_> {
         suspects.extend(self.compare(present, &mut report)?);
         self.search(suspects, &mut accounts, &mut report)?;
         sources::check(&accounts, &mut report);
-        self.stranded.iter().for_each(|stranded| report.note_stranded(stranded, &accounts));
+        let files = self.stranded_files(&partitions, &accounts)?;
+        files.iter().chain(self.stranded).for_each(|stranded| report.note_stranded(stranded, &accounts));
         report.gaps.sort_by_key(|gap| gap.found_at);
         report.findings.sort_by(|one, other| (one.state, &one.file).cmp(&(other.state, &other.file)));
         Ok(report)

@@ -1,7 +1,7 @@
 //! Looks for the booked files that a listing did not show.
 //!
-//! An agent's file moves only forward: from staging, to its in-use name, to its final name. So a search in that order
-//! cannot miss it.
+//! An agent's file moves only forward, from staging to its final name, so a search in that order cannot miss it.
+//! A ledger of format 1 may have left it under an in-use name in between.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::thread;
