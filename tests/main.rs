@@ -54,6 +54,7 @@ mod manual;
 mod monitoring;
 mod multiline;
 mod outages;
+mod permissions;
 mod porting;
 mod positions;
 mod reference_job;

@@ -24,7 +24,7 @@ impl Accounts {
     /// It may miss a page that is being folded, so poll it while an agent runs.
     pub fn of(table: &Table) -> Self {
         let (mut accounts, folder) = (Self::default(), table.path("_weir/accounts"));
-        let names = table.store.list(&folder).into_iter().filter(|(name, _)| !name.starts_with("draft"));
+        let names = table.store.list(&folder).into_iter().filter(|(name, _)| !name.contains("draft"));
         for page in names.filter_map(|(name, _)| table.store.read(&format!("{folder}/{name}"))) {
             accounts.pages += 1;
             for line in String::from_utf8(page).unwrap().lines().skip(1) {

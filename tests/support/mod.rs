@@ -8,6 +8,7 @@ mod backups;
 pub mod clients;
 mod cluster;
 pub mod config;
+mod exposure;
 pub mod feeder;
 pub mod flume;
 pub mod hdfs;

@@ -1,4 +1,4 @@
-//! The pages under a table's `_weir/accounts`, each named `<tier>-<random>`.
+//! The pages under a table's `_weir/accounts`, each named `.<tier>-<random>`, or so without the dot.
 //!
 //! A page's tier says how large it is. Enough pages of one tier are folded into one: their union is written, and only
 //! then are they removed. So every entry is in some page at every moment, whoever folds at the same time.
@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::{Accounts, BookError, Entry, Result, now, page};
 use crate::ledger::{crash_point, random_name};
-use crate::store::{Access, Kind, Location, Store, Stores, folder_of, in_parallel};
+use crate::store::{Access, Kind, Location, Store, Stores, folder_of, in_parallel, unhidden};
 
 /// The size in bytes below which a page is of each tier. A larger one is never folded, which bounds a fold's memory.
 const TIERS: [usize; 4] = [8 << 10, 64 << 10, 512 << 10, 4 << 20];
@@ -40,7 +40,7 @@ impl Book {
         let (store, bytes) = (self.store(), page::encode(entries));
         let tier = TIERS.iter().take_while(|&&limit| bytes.len() >= limit).count();
         let id = random_name();
-        let draft = self.folder.join(&format!("{DRAFT}-{}-{id}", now().max(0)));
+        let draft = self.folder.join(&format!(".{DRAFT}-{}-{id}", now().max(0)));
         let mut file = match store.create(&draft, Access::Everyone) {
             Err(error) if error.kind == Kind::NotFound => {
                 store.make_folder(&self.folder, Access::Everyone)?;
@@ -50,7 +50,7 @@ impl Book {
         };
         let added = file.write(bytes.into()).and_then(|()| file.close()).and_then(|()| {
             crash_point("book-before-page");
-            store.rename(&draft, &self.folder.join(&format!("{tier}-{id}")))
+            store.rename(&draft, &self.folder.join(&format!(".{tier}-{id}")))
         });
         Ok(added.inspect_err(|_| drop(store.remove(&draft)))?)
     }
@@ -152,10 +152,10 @@ impl Book {
 
 /// `None` for what is not a page.
 fn tier(name: &str) -> Option<usize> {
-    name.split_once('-')?.0.parse().ok()
+    unhidden(name).split_once('-')?.0.parse().ok()
 }
 
 fn is_old_draft(name: &str) -> bool {
-    let begun = name.strip_prefix(DRAFT).and_then(|rest| rest.split('-').nth(1)?.parse::<i64>().ok());
+    let begun = unhidden(name).strip_prefix(DRAFT).and_then(|rest| rest.split('-').nth(1)?.parse::<i64>().ok());
     begun.is_some_and(|begun| now().saturating_sub(begun) > DRAFT_MILLIS)
 }

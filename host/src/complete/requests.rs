@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::random_name;
-use crate::store::{Access, Kind, Location, Store, Stores};
+use crate::store::{Access, Kind, Location, Store, Stores, unhidden};
 
 /// It has the format's version, so a release passes over what it cannot read.
 const PREFIX: &str = "markers-1-";
@@ -25,13 +25,17 @@ impl<'a> Requests<'a> {
         Self { store: stores.of(root), folder: root.join("_weir/requests") }
     }
 
+    pub fn folder(&self) -> &Location {
+        &self.folder
+    }
+
     /// Repeating one is harmless.
     pub fn leave(&self, partitions: Vec<String>) -> Result<()> {
         if partitions.is_empty() {
             return Ok(());
         }
         let (id, bytes) = (random_name(), serde_json::to_vec(&Request { partitions })?);
-        let [draft, file] = ["draft-", PREFIX].map(|prefix| self.folder.join(&format!("{prefix}{id}")));
+        let [draft, file] = ["draft-", PREFIX].map(|prefix| self.folder.join(&format!(".{prefix}{id}")));
         self.store.make_folder(&self.folder, Access::Everyone)?;
         Ok(self.store.write_draft(&draft, bytes, || self.store.rename(&draft, &file))?)
     }
@@ -39,7 +43,7 @@ impl<'a> Requests<'a> {
     /// Removes each once `record` has taken its partitions. One that fails holds up no other.
     pub fn take(&self, record: impl Fn(Vec<String>) -> Result<()>) -> Result<()> {
         let mut outcome = Ok(());
-        for name in self.store.list(&self.folder)?.iter().filter(|name| name.starts_with(PREFIX)) {
+        for name in self.store.list(&self.folder)?.iter().filter(|name| unhidden(name).starts_with(PREFIX)) {
             outcome = outcome.and(self.take_one(&self.folder.join(name), &record));
         }
         outcome

@@ -17,6 +17,7 @@ use crate::fault::Fault;
 use crate::ledger::{Urgency, Writer};
 use crate::sink::Patience;
 use crate::store::in_parallel;
+use crate::table::conceal;
 use crate::turnstile::Cancelled;
 
 /// How long a stop waits for a slow sink to send events that can be read again.
@@ -149,6 +150,11 @@ impl Flow {
         let (planned, meter) = (&self.plan.sinks[sink], &self.meters.sinks[sink]);
         let opened = planned.table().map_or(Ok(()), |table| writer.open_table(table));
         let staged = opened.and_then(|()| planned.root.iter().try_for_each(|root| writer.prepare_staging(root)));
+        if let (Ok(()), Some(table), Some(shape)) = (&staged, planned.table(), planned.plan.shape())
+            && let Err(error) = conceal(&self.stores, table, &shape)
+        {
+            tracing::warn!("{}: {error:#}", self.plan.name);
+        }
         staged.map_err(Into::into).and_then(|()| planned.plan.probe()).inspect_err(|_| {
             meter.failed_probes.add(1);
             self.instruments.sinks[sink].total.traffic.errors.add(1);

@@ -1,5 +1,5 @@
 //! Finishes the files that an evicted writer left open: each is cut to its committed length, given its
-//! format's ending, and recorded as closed.
+//! format's ending, and recorded as closed. A writer also abandons a file of its own that has the wrong group or ACL.
 
 use std::io::{BufRead, BufReader, Read};
 
@@ -7,9 +7,11 @@ use bytes::Bytes;
 
 use super::snapshot::{FileId, FileRecord, FileState};
 use super::{LedgerError, Result, Writer, crash_point};
-use crate::store::{Access, Location, Sealed, StoreError, in_parallel};
+use crate::store::{Access, Kind, Location, Sealed, StoreError, in_parallel};
 
 const COPY_CHUNK: usize = 1024 * 1024;
+const ONE_USER: &str = "only the user who wrote a file can finish it. Run all of a ledger's agents as that user, or give \
+                        them one hdfs.proxyUser";
 
 /// Where the file is, with exactly its committed bytes and its ending. `None` if something deleted it.
 type Finished = Option<Location>;
@@ -73,7 +75,10 @@ impl Writer {
 
     fn finish(&self, file: &FileRecord) -> Result<Finished> {
         let Some((refuge, earlier)) = file.trail.split_last() else { return Ok(None) };
-        self.move_along(earlier, refuge, Access::Everyone)?;
+        self.move_along(earlier, refuge, Access::Owner).map_err(|error| match error {
+            LedgerError::Store(error) if error.kind == Kind::Forbidden => error.with_help(ONE_USER).into(),
+            error => error,
+        })?;
         crash_point("adopt-after-move");
         let store = self.store(refuge);
         if !store.exists(refuge)? {
@@ -83,7 +88,9 @@ impl Writer {
             Sealed::Final(found) | Sealed::Held(found) if found < file.length => {
                 Err(LedgerError::Short { file: refuge.clone(), found, committed: file.length })
             }
-            Sealed::Final(found) if found == file.length && file.ending.is_empty() => Ok(Some(refuge.clone())),
+            Sealed::Final(found) if found == file.length && file.ending.is_empty() && self.has_inherited(file) => {
+                Ok(Some(refuge.clone()))
+            }
             _ => self.copy_committed_part(refuge, file).map(Some),
         }
     }
@@ -92,8 +99,11 @@ impl Writer {
         let store = self.store(original);
         let path = self.staged_path(&file.root(), &self.file_id(self.next_file_number()));
         let copy = || -> Result<()> {
+            let mut copy = match file.account {
+                Some(_) => store.origin(&path.parent(), &file.published.parent())?.create(store, &path)?,
+                None => store.create(&path, file.access)?,
+            };
             let mut reader = BufReader::with_capacity(COPY_CHUNK, store.read(original)?.take(file.length));
-            let mut copy = store.create(&path, file.access)?;
             let mut copied = 0;
             while copied < file.length {
                 let chunk = Bytes::copy_from_slice(reader.fill_buf().map_err(StoreError::io("copy", original))?);

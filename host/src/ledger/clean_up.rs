@@ -34,7 +34,13 @@ impl Writer {
             let is_dead = |name: &&String| !head.snapshot.writers.contains_key(&WriterId((*name).clone()));
             let (needed, litter): (Vec<_>, Vec<_>) =
                 names.iter().filter(is_dead).map(|name| area.join(name)).partition(|path| on_trails.contains(path));
-            litter.iter().try_for_each(|folder| self.store(folder).remove(folder))?;
+            // Release 0.1.0 left these open to all. Another user's can be neither closed nor removed.
+            let closed = needed.iter().map(|folder| self.store(folder).make_private(folder));
+            let removed = litter.iter().map(|folder| self.store(folder).remove(folder));
+            if let Some(error) = closed.chain(removed).filter_map(|outcome| outcome.err()).last() {
+                failure = Some(error.into());
+                continue;
+            }
             // An area that is in use is looked at anyway. Only one that no sink has any more is worth a commit.
             if needed.is_empty() && litter.len() == names.len() && own_areas.is_some_and(|own| !own.contains(area)) {
                 cleared.insert(area);

@@ -10,7 +10,7 @@ use super::agenda::Agenda;
 use super::{LedgerError, Place, Result};
 use crate::accounts::{Coverage, Dropped, Reads, Running, Turnover};
 use crate::envelope::{Envelope, Flaw};
-use crate::store::{Access, Location};
+use crate::store::{Access, Inheritance, Location};
 
 const ENVELOPE: Envelope = Envelope { magic: "weir-ledger", format: 2 };
 
@@ -112,6 +112,9 @@ pub struct FileRecord {
     /// Of its committed bytes. Only the files of tables have one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) account: Option<Arc<Running>>,
+    /// The group and ACL that a file of a table was created with, if they are known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) inherited: Option<Inheritance>,
 }
 
 impl FileRecord {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::snapshot::{FileId, FileRecord, FileState};
 use super::{Result, Writer};
 use crate::event::Batch;
-use crate::store::{Access, Location, OpenFile};
+use crate::store::{Access, Kind, Location, OpenFile};
 
 /// Where a file will appear.
 pub struct Names {
@@ -40,6 +40,7 @@ impl StagedFile {
             published,
             ending: Vec::new(),
             account: None,
+            inherited: None,
         };
         Self { writer: writer.clone(), id, record, file: None, is_synced: true }
     }
@@ -104,6 +105,11 @@ impl StagedFile {
                 .into())
         });
         let mut file = self.take_file()?;
+        if !self.writer.has_inherited(&self.record) {
+            // Adoption copies it, with the group and the ACL that its partition gives now.
+            file.close()?;
+            return Ok((self.id, FileRecord { state: FileState::Abandoned, ..self.record }));
+        }
         if !self.record.ending.is_empty() {
             file.write(self.record.ending.clone().into())?;
         }
@@ -113,11 +119,29 @@ impl StagedFile {
     }
 
     fn take_file(&mut self) -> Result<Box<dyn OpenFile>> {
-        let staged = &self.record.trail[0];
-        self.writer.renew_term(staged)?;
-        match self.file.take() {
-            Some(file) => Ok(file),
-            None => Ok(self.writer.store(staged).create(staged, self.record.access)?),
+        self.writer.renew_term(&self.record.trail[0])?;
+        self.file.take().map_or_else(|| self.create(), Ok)
+    }
+
+    fn create(&mut self) -> Result<Box<dyn OpenFile>> {
+        let FileRecord { trail, published, access, account, inherited, .. } = &mut self.record;
+        let (staged, store) = (&trail[0], self.writer.store(published));
+        match account.is_some().then(|| store.origin(&staged.parent(), &published.parent())) {
+            Some(Ok(origin)) => {
+                *inherited = Some(origin.inheritance.clone());
+                Ok(origin.create(store, staged)?)
+            }
+            Some(Err(error)) if error.kind == Kind::Unreachable => Err(error.into()),
+            // A partition that refuses the agent must hold up no other.
+            Some(Err(_)) | None => Ok(store.create(staged, *access)?),
         }
+    }
+}
+
+impl Writer {
+    /// False for a file of a table that may lack the group or the ACL that its partition gives to new files.
+    pub(super) fn has_inherited(&self, file: &FileRecord) -> bool {
+        let given = || self.store(&file.published).nearest_folder(&file.published.parent());
+        file.account.is_none() || given().is_ok_and(|(_, given)| file.inherited == Some(given))
     }
 }

@@ -155,9 +155,10 @@ impl Writer {
     }
 
     /// Makes the folder in which files for this root begin. It shows that the store can be written to.
+    /// It is private, since its files may be for partitions that fewer users can read than the root.
     pub fn prepare_staging(&self, root: &Location) -> Result<()> {
         let folder = self.staging(root);
-        Ok(self.store(&folder).make_folder(&folder, Access::Everyone)?)
+        Ok(self.store(&folder).make_folder(&folder, Access::Owner)?)
     }
 
     pub fn commit(&self, checkpoint: &Checkpoint) -> Result<Arc<Snapshot>> {

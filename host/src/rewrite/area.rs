@@ -3,13 +3,18 @@
 //! A rewrite changes phase by a rename of its folder, and only forward. Every path that a step uses has the phase in
 //! it, so a process that wakes up late can move nothing. The head is one empty file, named for the only rewrite that
 //! may leave staging. Names never recur, so renaming it is a compare-and-swap.
+//!
+//! That name is the rewrite's id, after a dot where a query could otherwise read it. It may gain the dot at any time.
+//! Anyone who can read the table can read a plan, but the events are in two folders that are private.
 
 use anyhow::{Result, bail};
 
 use super::plan::Plan;
-use crate::store::{Access, Kind, Location, Store, Stores};
+use crate::store::{Access, Kind, Location, Store, StoreError, Stores, hidden, unhidden};
 
 const HEAD: &str = "head";
+pub(super) const NEW: &str = "new";
+pub(super) const OLD: &str = "old";
 const HEAD_ATTEMPTS: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +33,9 @@ pub enum Phase {
 }
 
 impl Phase {
+    /// In the order in which a rewrite passes them, so that a search cannot miss one.
+    const ALL: [Self; 6] = [Self::Staging, Self::Leaving, Self::Returning, Self::Entering, Self::Done, Self::Trash];
+
     fn name(self) -> &'static str {
         match self {
             Self::Staging => "staging",
@@ -66,19 +74,43 @@ impl Area {
 
     /// Those whose originals are kept, oldest first.
     pub fn done(&self) -> Result<Vec<Recorded>> {
-        self.recorded(&[Phase::Done])
+        let mut done = self.recorded(&[Phase::Done])?;
+        done.sort_by(|one, other| one.id.cmp(&other.id));
+        Ok(done)
     }
 
     pub fn delete_originals(&self, id: &str) -> Result<()> {
-        self.discard(id, Phase::Done)
+        let store = self.store();
+        for name in [unhidden(id), &hidden(id)] {
+            // In the trash, what cannot be removed would be out of sight.
+            store.check_writable(&self.folder(Phase::Done, name).join(OLD)).map_err(of_another_user)?;
+            self.discard(name, Phase::Done)?;
+        }
+        Ok(())
+    }
+
+    pub fn make_private(&self) -> Result<(), StoreError> {
+        let (store, mut outcome) = (self.store(), Ok(()));
+        for folder in Phase::ALL.map(|phase| self.path(phase.name())) {
+            for rewrite in store.list(&folder)?.iter().map(|name| folder.join(name)) {
+                outcome =
+                    outcome.and(store.make_private(&rewrite.join(OLD))).and(store.make_private(&rewrite.join(NEW)));
+            }
+        }
+        outcome
+    }
+
+    pub fn hide(&self) -> Result<(), StoreError> {
+        let mut folders = Phase::ALL.map(Phase::name).into_iter().chain([HEAD]);
+        folders.try_for_each(|folder| self.store().hide_contents(&self.path(folder)))
     }
 
     fn recorded(&self, phases: &[Phase]) -> Result<Vec<Recorded>> {
         let mut found = Vec::new();
         for &phase in phases {
-            for id in self.ids(phase)? {
-                let folder = self.folder(phase, &id);
-                found.extend(self.plan(phase, &id)?.map(|plan| Recorded { id, folder, plan }));
+            for name in self.ids(phase)? {
+                let (id, folder) = (unhidden(&name).to_owned(), self.folder(phase, &name));
+                found.extend(self.plan(phase, &name)?.map(|plan| Recorded { id, folder, plan }));
             }
         }
         Ok(found)
@@ -161,7 +193,7 @@ impl Area {
     pub(super) fn make_head(&self, staging: &Location) -> Result<()> {
         let (store, prepared) = (self.store(), staging.join(HEAD));
         let made = (store.make_folder(&prepared, Access::Everyone))
-            .and_then(|()| store.create(&prepared.join("none"), Access::Everyone)?.close())
+            .and_then(|()| store.create(&prepared.join(".none"), Access::Everyone)?.close())
             .and_then(|()| store.rename(&prepared, &self.path(HEAD)));
         match made {
             Err(error) if self.head()?.is_none() => Err(error.into()),
@@ -172,5 +204,12 @@ impl Area {
     /// It does nothing if the head is no longer `seen`.
     pub(super) fn move_head(&self, seen: &str, id: &str) -> Result<()> {
         self.carry(&self.path(HEAD).join(seen), &self.path(HEAD).join(id)).map(drop)
+    }
+}
+
+pub(super) fn of_another_user(error: StoreError) -> StoreError {
+    match error.kind {
+        Kind::Forbidden => error.with_help("run this as the user who began that rewrite, or as a superuser"),
+        _ => error,
     }
 }

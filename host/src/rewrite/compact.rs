@@ -79,7 +79,8 @@ impl Compaction {
         let mut by_name: HashMap<_, Vec<usize>> = HashMap::default();
         for original in originals {
             let Pattern { prefix, extension } = &original.pattern;
-            let key = (folder_of(&original.file.path), (!self.mixes_prefixes).then_some(prefix), extension);
+            let prefix = (!self.mixes_prefixes).then_some(prefix);
+            let key = (folder_of(&original.file.path), prefix, extension, &original.restriction);
             let named_alike = by_name.entry(key).or_default();
             match named_alike.iter().find(|&&group| groups[group][0].kind == original.kind) {
                 Some(&group) => groups[group].push(original),
@@ -130,7 +131,7 @@ impl Compaction {
         let (mut closed, mut open) = (Vec::new(), None::<Output>);
         for &original in group.iter().filter(|original| original.records > 0) {
             if let Some(full) = open.take_if(|output| output.length() + original.file.length > self.size) {
-                closed.push(full.close(COMMAND, &[])?);
+                closed.push(full.close(draft, COMMAND, &[])?);
             }
             let output = match &mut open {
                 Some(output) => output,
@@ -143,7 +144,7 @@ impl Compaction {
             output.account.events += original.file.events;
             output.account.late += original.account.map_or(0, |account| account.late);
         }
-        closed.extend(open.map(|output| output.close(COMMAND, &[])).transpose()?);
+        closed.extend(open.map(|output| output.close(draft, COMMAND, &[])).transpose()?);
         Ok(closed)
     }
 }

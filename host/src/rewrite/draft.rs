@@ -5,15 +5,20 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{NaiveDateTime, TimeDelta, Utc};
+use parking_lot::Mutex;
 use rustix::process::{Pid, test_kill_process};
 
 use super::Subject;
-use super::area::Phase;
+use super::area::{NEW, OLD, Phase};
+use super::original::Original;
 use super::plan::{OldFile, Plan};
 use crate::accounts::{FileAccount, now};
 use crate::ledger::{crash_point, random_name};
 use crate::machine::hostname;
-use crate::store::{Access, Location, in_parallel, name_of};
+use crate::store::{
+    Access, Kind, Location, OpenFile, Permissions, folder_of, hidden, in_parallel, name_of, path_in, unhidden,
+};
+use crate::table::conceal;
 
 const ID_TIME: &str = "%Y%m%dT%H%M%SZ";
 /// Whether another host's rewrite is alive cannot be known. Discarding a live one costs only its work.
@@ -27,16 +32,19 @@ pub struct Draft<'a> {
     /// What the digits of its files' names start with.
     digits: String,
     files: AtomicU64,
+    /// What a new file's restriction would be, in each partition that has been looked at.
+    usual: Mutex<HashMap<String, Option<Permissions>>>,
 }
 
 impl<'a> Draft<'a> {
     pub fn begin(subject: &'a Subject<'a>) -> Result<Self> {
         let id = format!("{}-{}", Utc::now().format(ID_TIME), random_name());
         let digits = format!("{}{:08}", now(), crc32c::crc32c(id.as_bytes()) % 100_000_000);
+        let id = if subject.table.sinks.iter().all(|sink| sink.shape.has_hive_partitions()) { id } else { hidden(&id) };
         let folder = subject.area.folder(Phase::Staging, &id);
-        let draft = Self { subject, id, folder, digits, files: AtomicU64::new(0) };
-        for name in [&format!("{}@{}", std::process::id(), hostname()), "new"] {
-            subject.area.store().make_folder(&draft.folder.join(name), Access::Everyone)?;
+        let draft = Self { subject, id, folder, digits, files: AtomicU64::new(0), usual: Mutex::default() };
+        for name in [&format!("{}@{}", std::process::id(), hostname()), NEW, OLD] {
+            subject.area.store().make_folder(&draft.folder.join(name), Access::Owner)?;
         }
         Ok(draft)
     }
@@ -45,8 +53,38 @@ impl<'a> Draft<'a> {
         format!("{}{:04}", self.digits, self.files.fetch_add(1, Ordering::Relaxed))
     }
 
-    pub fn staged(&self, name: &str) -> Location {
-        self.folder.join("new").join(name)
+    fn staged(&self, path: &str) -> Location {
+        self.folder.join(NEW).join(name_of(path))
+    }
+
+    /// Creates a file with what its partition gives to new files. `path` is where it will be in the table.
+    pub fn create(&self, path: &str) -> Result<Box<dyn OpenFile>> {
+        let area = &self.subject.area;
+        let origin = area.store().origin(&self.folder.join(NEW), &area.root.join(folder_of(path)))?;
+        Ok(origin.create(area.store(), &self.staged(path))?)
+    }
+
+    /// Gives a new file the permissions of an original that has been restricted by itself, and not by its partition.
+    pub fn restrict_like(&self, path: &str, original: &Original) -> Result<()> {
+        let (area, Some(restriction)) = (&self.subject.area, &original.restriction) else { return Ok(()) };
+        let usual = self.usual_restriction(folder_of(&original.file.path))?;
+        if usual.is_some_and(|usual| Permissions { owner: restriction.owner.clone(), ..usual } == *restriction) {
+            return Ok(());
+        }
+        let copied = area.store().copy_permissions(&area.root.join(&original.file.path), &self.staged(path));
+        let help = "run this as a member of that file's group, or give the file the group of its folder";
+        Ok(copied.map_err(|error| if error.kind == Kind::Forbidden { error.with_help(help) } else { error })?)
+    }
+
+    fn usual_restriction(&self, partition: &str) -> Result<Option<Permissions>> {
+        let (store, mut known) = (self.subject.area.store(), self.usual.lock());
+        if !known.contains_key(partition) {
+            let probe = path_in(partition, ".probe");
+            self.create(&probe)?.close()?;
+            known.insert(partition.to_owned(), store.permissions(&self.staged(&probe))?.restriction());
+            store.remove(&self.staged(&probe))?;
+        }
+        Ok(known[partition].clone())
     }
 
     /// Puts the new files in the place of the old.
@@ -60,7 +98,7 @@ impl<'a> Draft<'a> {
                 continue;
             };
             let obstacle = subject.exchange(&head)?;
-            if head == self.id {
+            if unhidden(&head) == unhidden(&self.id) {
                 break obstacle;
             }
             // Another has had the turn after ours, and has finished ours first.
@@ -83,7 +121,7 @@ impl<'a> Draft<'a> {
 
     fn record(&self, plan: &Plan) -> Result<()> {
         let (store, root, losing) = (self.subject.area.store(), &self.subject.area.root, plan.losing());
-        let old = self.folder.join("old");
+        let old = self.folder.join(OLD);
         let made = in_parallel(&losing, |folder| store.make_folder(&old.join(folder), Access::Everyone));
         made.into_iter().collect::<Result<(), _>>()?;
         // Once the originals are out there is no way back, so a partition that would refuse its files is found now.
@@ -102,7 +140,7 @@ impl<'a> Draft<'a> {
 
     fn check(&self, plan: &Plan) -> Result<()> {
         let (store, root) = (self.subject.area.store(), &self.subject.area.root);
-        let staged = BTreeSet::from_iter(store.list(&self.folder.join("new"))?);
+        let staged = BTreeSet::from_iter(store.list(&self.folder.join(NEW))?);
         let has_plan = store.exists(&self.folder.join("plan"))?;
         if !has_plan || !plan.new.iter().all(|file| staged.contains(name_of(&file.path))) {
             bail!("something has removed the new files from {}\n  help: run it again", self.folder);
@@ -129,6 +167,11 @@ impl Drop for Draft<'_> {
 impl Subject<'_> {
     /// Finishes what an earlier command has committed, and clears away what dead ones have not.
     pub fn recover(&self) -> Result<()> {
+        for sink in &self.table.sinks {
+            if let Err(error) = conceal(&self.table.stores, &self.table.root, &sink.shape) {
+                tracing::warn!("{error:#}");
+            }
+        }
         if let Some(rewrite) = self.area.unfinished()?.first() {
             tracing::info!("finishing the {} {}", rewrite.plan.command, rewrite.id);
         }
@@ -139,10 +182,10 @@ impl Subject<'_> {
         }
         for id in self.area.ids(Phase::Staging)? {
             if is_abandoned(&id, &self.area.store().list(&self.area.folder(Phase::Staging, &id))?) {
-                self.area.discard(&id, Phase::Staging)?;
+                self.area.advance(&id, Phase::Staging, Phase::Trash)?;
             }
         }
-        // Someone else may be emptying it too.
+        // Someone else may be emptying it too, and only its owner can remove what is private.
         for id in self.area.ids(Phase::Trash)? {
             self.area.store().remove(&self.area.folder(Phase::Trash, &id)).ok();
         }
@@ -154,7 +197,7 @@ impl Subject<'_> {
 fn is_abandoned(id: &str, names: &[String]) -> bool {
     let own_host = names.iter().filter_map(|name| name.split_once('@')).find(|(_, host)| *host == hostname());
     let process = own_host.and_then(|(process, _)| Pid::from_raw(process.parse().ok().filter(|&id| id > 0)?));
-    let begun = NaiveDateTime::parse_and_remainder(id, ID_TIME);
+    let begun = NaiveDateTime::parse_and_remainder(unhidden(id), ID_TIME);
     process.is_some_and(|process| test_kill_process(process) == Err(rustix::io::Errno::SRCH))
         || begun.is_ok_and(|(begun, _)| Utc::now() - begun.and_utc() > LONGEST_STAGING)
 }

@@ -6,12 +6,12 @@ use std::collections::HashSet;
 use anyhow::{Context, Error, Result, bail};
 
 use super::Subject;
-use super::area::Phase;
+use super::area::{NEW, OLD, Phase, of_another_user};
 use super::plan::{OldFile, Plan};
 use crate::accounts::{Accounts, Entry, Retired};
 use crate::complete::{Folder, Requests};
 use crate::ledger::crash_point;
-use crate::store::{Location, in_parallel, name_of};
+use crate::store::{Location, hidden, in_parallel, name_of, unhidden};
 use crate::table::Call;
 
 const UNFINISHED: &str = "a rewrite could not be finished, so queries may miss some events until this is run again";
@@ -19,14 +19,23 @@ const UNFINISHED: &str = "a rewrite could not be finished, so queries may miss s
 impl Subject<'_> {
     /// Takes the rewrite that the head names to its end. If this call had to undo it, the reason comes back.
     pub(super) fn exchange(&self, id: &str) -> Result<Option<Error>> {
-        self.follow_phases(id).context(UNFINISHED)
+        // In this order, since its folder may be hidden meanwhile.
+        let obstacle = self.follow_phases(unhidden(id)).context(UNFINISHED)?;
+        Ok(obstacle.or(self.follow_phases(&hidden(id)).context(UNFINISHED)?))
     }
 
     fn follow_phases(&self, id: &str) -> Result<Option<Error>> {
         let (area, mut obstacle) = (&self.area, None);
+        // A user who could not move its files must not take it for hindered, and undo it.
+        for folder in [Phase::Staging, Phase::Leaving, Phase::Returning, Phase::Entering].map(|it| area.folder(it, id))
+        {
+            if area.store().exists(&folder)? {
+                area.store().check_writable(&folder.join(OLD)).map_err(of_another_user)?;
+            }
+        }
         area.advance(id, Phase::Staging, Phase::Leaving)?;
         if let Some(plan) = area.plan(Phase::Leaving, id)? {
-            let old = area.folder(Phase::Leaving, id).join("old");
+            let old = area.folder(Phase::Leaving, id).join(OLD);
             obstacle = self.each("moving the originals out", &plan.old, |file| self.take_out(file, &old)).err();
             crash_point("rewrite-after-leaving");
             let next = if obstacle.is_some() { Phase::Returning } else { Phase::Entering };
@@ -36,12 +45,12 @@ impl Subject<'_> {
             }
         }
         if let Some(plan) = area.plan(Phase::Returning, id)? {
-            let old = area.folder(Phase::Returning, id).join("old");
+            let old = area.folder(Phase::Returning, id).join(OLD);
             self.each("moving the originals back", &plan.old, |file| self.put_back(file, &old))?;
             area.discard(id, Phase::Returning)?;
         }
         if let Some(plan) = area.plan(Phase::Entering, id)? {
-            self.enter(&plan, &area.folder(Phase::Entering, id).join("new"))?;
+            self.enter(&plan, &area.folder(Phase::Entering, id).join(NEW))?;
             area.advance(id, Phase::Entering, Phase::Done)?;
         }
         Ok(obstacle)

@@ -12,7 +12,7 @@ use super::plan::OldFile;
 use crate::accounts::{Accounts, FileAccount};
 use crate::format::read::{Kind, Reader, Records};
 use crate::store::Kind as Failure;
-use crate::store::name_of;
+use crate::store::{Permissions, name_of};
 use crate::table::File;
 
 /// Each read from HDFS is a request.
@@ -25,6 +25,8 @@ pub struct Original<'a> {
     pub records: u64,
     pub kind: Kind,
     pub pattern: Pattern,
+    /// Who may read it, unless that is everyone who can reach it.
+    pub restriction: Option<Permissions>,
     pub account: Option<&'a FileAccount>,
 }
 
@@ -43,8 +45,8 @@ impl Subject<'_> {
         visit: impl FnMut(&Kind, Records) -> Result<()>,
     ) -> Result<Result<Original<'a>, LeftAlone>> {
         let left_alone = |reason: String| Ok(Err(LeftAlone { file: listed.path.clone(), reason }));
+        let place = self.area.root.join(&listed.path);
         if accounts.is_replaced(&listed.path) {
-            let place = self.area.root.join(&listed.path);
             if !self.area.store().exists(&place)? {
                 return Err(super::overtaken(&place));
             }
@@ -64,7 +66,11 @@ impl Subject<'_> {
             }
             file.events = account.events;
         }
-        Ok(Ok(Original { file, records, kind, pattern: Pattern::of(name_of(&listed.path)), account }))
+        let restriction = match self.area.store().permissions(&place) {
+            Err(error) if error.kind == Failure::NotFound => return Err(super::overtaken(&place)),
+            found => found?.restriction(),
+        };
+        Ok(Ok(Original { file, records, kind, pattern: Pattern::of(name_of(&listed.path)), restriction, account }))
     }
 
     /// Fails unless the file is as the survey found it.

@@ -13,7 +13,7 @@ use crate::event::{Batch, Packed};
 use crate::format::read::{Kind, Records};
 use crate::format::{Encoder, FRAME_BYTES};
 use crate::ledger::crash_point;
-use crate::store::{Access, OpenFile, path_in};
+use crate::store::{OpenFile, path_in};
 
 /// Records as an encoder takes them.
 pub struct Load {
@@ -48,9 +48,8 @@ pub struct Output<'a> {
 
 impl<'a> Output<'a> {
     pub fn create(draft: &Draft, partition: &str, pattern: &Pattern, kind: &Kind) -> Result<Self> {
-        let name = pattern.with(&draft.next_digits());
-        let file = draft.subject.area.store().create(&draft.staged(&name), Access::Everyone)?;
-        let path = path_in(partition, &name);
+        let path = path_in(partition, &pattern.with(&draft.next_digits()));
+        let file = draft.create(&path)?;
         let account = FileAccount { path, ..FileAccount::default() };
         Ok(Self { file, encoder: kind.encoder(), ending: kind.format.ending(), account, originals: Vec::new() })
     }
@@ -71,11 +70,13 @@ impl<'a> Output<'a> {
         self.account.length + self.encoder.buffered() as u64
     }
 
-    pub fn close(mut self, command: &str, through: &[Guest]) -> Result<FileAccount> {
+    pub fn close(mut self, draft: &Draft, command: &str, through: &[Guest]) -> Result<FileAccount> {
         self.flush()?;
         crash_point("rewrite-before-close");
         self.write(Bytes::from_static(self.ending))?;
         self.file.close()?;
+        // Files are merged only with others that are restricted alike.
+        self.originals.first().map_or(Ok(()), |original| draft.restrict_like(&self.account.path, original))?;
         let accounts = self.originals.iter().filter_map(|original| original.account);
         let earlier = accounts.clone().flat_map(|account| &account.rewrite).flat_map(|rewrite| &rewrite.through);
         let rewrite = Rewrite {

@@ -207,7 +207,7 @@ impl<'a> Outputs<'a, '_> {
             if output.length() < self.size {
                 self.open.insert(target, output);
             } else {
-                self.closed.push(output.close(COMMAND, &self.through)?);
+                self.closed.push(output.close(self.draft, COMMAND, &self.through)?);
             }
         }
         Ok(())
@@ -215,7 +215,7 @@ impl<'a> Outputs<'a, '_> {
 
     fn close_all(&mut self) -> Result<()> {
         while let Some((_, output)) = self.open.pop_first() {
-            self.closed.push(output.close(COMMAND, &self.through)?);
+            self.closed.push(output.close(self.draft, COMMAND, &self.through)?);
         }
         Ok(())
     }

@@ -13,6 +13,7 @@ use foldhash::HashMap;
 use super::name::Pattern;
 use super::original::Original;
 use crate::format::read::Kind;
+use crate::store::Permissions;
 
 /// Each holds a frame in memory.
 const MAX_OPEN_FILES: u32 = 256;
@@ -34,7 +35,7 @@ pub struct Trail<'a> {
 #[derive(Default)]
 pub struct Routes<'a> {
     kinds: Vec<&'a Kind>,
-    targets: HashMap<(String, &'a Pattern, usize), Target>,
+    targets: HashMap<(String, &'a Pattern, usize, &'a Option<Permissions>), Target>,
     partitions: Vec<String>,
     pub trails: Vec<Trail<'a>>,
     scratch: Option<File>,
@@ -47,7 +48,8 @@ impl<'a> Routes<'a> {
             self.kinds.push(&original.kind);
             self.kinds.len() - 1
         });
-        *self.targets.entry((partition, &original.pattern, kind)).or_insert_with_key(|(partition, ..)| {
+        let key = (partition, &original.pattern, kind, &original.restriction);
+        *self.targets.entry(key).or_insert_with_key(|(partition, ..)| {
             self.partitions.push(partition.clone());
             self.partitions.len() as Target - 1
         })

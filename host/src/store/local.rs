@@ -3,15 +3,17 @@
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::num::NonZeroU64;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, chown};
 use std::path::Path;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use rustix::fs::{Advice, CWD, RenameFlags};
+use rustix::fs::{Advice, CWD, Mode, RenameFlags};
 use rustix::io::Errno;
 
-use super::{Access, Item, Kind, Location, OpenFile, Result, Sealed, Store, StoreError};
+use super::{
+    Access, Inheritance, Item, Kind, Location, OpenFile, Permissions, Result, Sealed, Store, StoreError, local_acl,
+};
 
 /// The disk starts on this much while more is written, so that a sync has little left to wait for.
 const WRITE_BACK_EVERY: u64 = 2 * 1024 * 1024;
@@ -66,6 +68,42 @@ impl Store for Local {
         let nearest = Path::new(folder.path()).ancestors().find(|path| path.exists()).unwrap_or(Path::new("/"));
         let allowed = rustix::fs::access(nearest.join("."), rustix::fs::Access::WRITE_OK | rustix::fs::Access::EXEC_OK);
         allowed.map_err(io::Error::from).map_err(StoreError::io("write to", folder))
+    }
+
+    fn inheritance(&self, folder: &Location) -> Result<Inheritance> {
+        let read = || {
+            // With the dot, a file fails as no folder.
+            let found = fs::metadata(Path::new(folder.path()).join("."))?;
+            let group = if found.mode() & Mode::SGID.bits() == 0 { String::new() } else { found.gid().to_string() };
+            Ok(Inheritance::of(&group, &local_acl::get(folder.path(), local_acl::DEFAULT)?))
+        };
+        read().map_err(StoreError::io("look into", folder))
+    }
+
+    fn permissions(&self, path: &Location) -> Result<Permissions> {
+        let read = || {
+            let (found, acl) = (fs::metadata(path.path())?, local_acl::get(path.path(), local_acl::ACCESS)?);
+            let [owner, group] = [found.uid(), found.gid()].map(|id| id.to_string());
+            Ok(Permissions { owner, group, mode: found.mode() & 0o7777, acl: local_acl::readers(&acl) })
+        };
+        read().map_err(StoreError::io("look for", path))
+    }
+
+    fn set_mode(&self, path: &Location, mode: u32) -> Result<()> {
+        fs::set_permissions(path.path(), fs::Permissions::from_mode(mode)).map_err(StoreError::io("restrict", path))
+    }
+
+    fn copy_permissions(&self, from: &Location, to: &Location) -> Result<()> {
+        let copy = || {
+            let model = fs::metadata(from.path())?;
+            chown(to.path(), None, Some(model.gid()))?;
+            local_acl::set(to.path(), local_acl::ACCESS, &local_acl::get(from.path(), local_acl::ACCESS)?)?;
+            fs::set_permissions(to.path(), fs::Permissions::from_mode(model.mode() & 0o777))?;
+            // Only root can give a file away.
+            chown(to.path(), Some(model.uid()), None).ok();
+            Ok(())
+        };
+        copy().map_err(StoreError::io("copy the permissions of", from))
     }
 
     fn rename(&self, from: &Location, to: &Location) -> Result<()> {

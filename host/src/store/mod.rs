@@ -5,9 +5,13 @@
 
 mod error;
 mod hdfs;
+mod hidden;
+mod inheritance;
 mod local;
+mod local_acl;
 mod location;
 mod parallel;
+mod permissions;
 mod relative;
 mod whole;
 
@@ -18,11 +22,14 @@ use bytes::Bytes;
 
 pub use error::{Kind, Result, StoreError};
 pub use hdfs::{HadoopConf, Hdfs, HdfsOptions, Login};
+pub use hidden::{hidden, unhidden};
+pub use inheritance::Inheritance;
 pub use local::Local;
 pub use location::Location;
 pub use parallel::in_parallel;
 #[cfg(test)]
 pub use parallel::work_serially;
+pub use permissions::Permissions;
 pub use relative::{folder_of, name_of, path_in};
 
 /// Who may read a new file or folder.
@@ -72,6 +79,13 @@ pub trait Store: Send + Sync {
     /// Fails if the file exists, or its folder does not.
     fn create(&self, file: &Location, access: Access) -> Result<Box<dyn OpenFile>>;
 
+    /// Creates a file that inherits its group and ACL from `template`, which is a folder beside it.
+    fn create_through(&self, template: &Location, file: &Location) -> Result<Box<dyn OpenFile>> {
+        let first = template.join(file.name());
+        let created = self.create(&first, Access::Everyone)?;
+        self.rename(&first, file).map(|()| created)
+    }
+
     fn read(&self, file: &Location) -> Result<Box<dyn Read>>;
 
     fn exists(&self, path: &Location) -> Result<bool>;
@@ -89,6 +103,16 @@ pub trait Store: Send + Sync {
     fn check_writable(&self, _folder: &Location) -> Result<()> {
         Ok(())
     }
+
+    /// `NotFound` unless it is a folder.
+    fn inheritance(&self, folder: &Location) -> Result<Inheritance>;
+
+    fn permissions(&self, path: &Location) -> Result<Permissions>;
+
+    fn set_mode(&self, path: &Location, mode: u32) -> Result<()>;
+
+    /// Gives a file the group, the mode and the ACL of another, and its owner if this user may.
+    fn copy_permissions(&self, from: &Location, to: &Location) -> Result<()>;
 
     /// Atomic. Fails if the target exists. A missing source and a missing target folder are both `NotFound`.
     fn rename(&self, from: &Location, to: &Location) -> Result<()>;

@@ -2,6 +2,7 @@
 //!
 //! A table is the folders under one root that its sinks' paths could make. Whatever else the root holds is passed by.
 
+mod conceal;
 mod listing;
 mod selection;
 mod sql;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
+pub use self::conceal::conceal;
 pub use self::listing::{File, Partition};
 pub use self::selection::Selection;
 pub use self::sql::Statements;

@@ -10,9 +10,9 @@ use super::Table;
 use crate::accounts::now;
 use crate::complete::{Folder, Partitioning};
 use crate::ledger::{Occasion, crash_point, random_name};
-use crate::store::{Access, Location};
+use crate::store::{Access, Location, unhidden};
 
-const OWED: &str = "_weir/owed";
+pub(super) const OWED: &str = "_weir/owed";
 const FORMAT: &str = ".v1";
 /// Each may take the command's whole timeout. The calls that were not tried come first the next time.
 const MAX_FAILURES: usize = 3;
@@ -36,7 +36,7 @@ impl Table {
     pub fn tell(&self) -> Result<()> {
         let (store, folder, mut failures) = (self.store(), self.root.join(OWED), Vec::<Error>::new());
         let mut names = store.list(&folder)?;
-        names.sort();
+        names.sort_by(|one, other| unhidden(one).cmp(unhidden(other)));
         for file in names.iter().filter(|name| name.ends_with(FORMAT)).map(|name| folder.join(name)) {
             let calls = self.calls_in(&file)?;
             let (all, mut untried, mut failed) = (calls.len(), Vec::new(), Vec::new());
@@ -83,7 +83,7 @@ impl Table {
         if calls.is_empty() {
             return Ok(());
         }
-        let (store, folder, name) = (self.store(), self.root.join(OWED), format!("{}-{}", now(), random_name()));
+        let (store, folder, name) = (self.store(), self.root.join(OWED), format!(".{}-{}", now(), random_name()));
         store.make_folder(&folder, Access::Everyone)?;
         let (draft, file) = (folder.join(&name), folder.join(&format!("{name}{FORMAT}")));
         Ok(store.write_draft(&draft, serde_json::to_vec(calls)?, || store.rename(&draft, &file))?)

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::turns::Turns;
-use crate::store::{Access, Kind, Location, OpenFile, Result, Sealed, Store, StoreError};
+use crate::store::{Access, Inheritance, Kind, Location, OpenFile, Permissions, Result, Sealed, Store, StoreError};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fencing {
@@ -165,6 +165,22 @@ impl Store for Disk {
 
     fn items(&self, _: &Location) -> Result<Vec<crate::store::Item>> {
         unreachable!("a ledger needs only names")
+    }
+
+    fn inheritance(&self, _: &Location) -> Result<Inheritance> {
+        Ok(Inheritance::default())
+    }
+
+    fn permissions(&self, _: &Location) -> Result<Permissions> {
+        Ok(Permissions::default())
+    }
+
+    fn set_mode(&self, _: &Location, _: u32) -> Result<()> {
+        Ok(())
+    }
+
+    fn copy_permissions(&self, _: &Location, _: &Location) -> Result<()> {
+        Ok(())
     }
 
     fn make_folder(&self, folder: &Location, _: Access) -> Result<()> {

@@ -139,6 +139,11 @@ impl Shape {
         PathValues { headers, time: earliest_time(&shown, self.zone) }
     }
 
+    /// If so, a query reads only the partitions' folders, and never looks into `_weir`.
+    pub fn has_hive_partitions(&self) -> bool {
+        matches!(self.columns().first(), Some((Some(_), _)))
+    }
+
     /// For each folder below the root: Hive's column, if it is written `name=…`, and whether it has any escape.
     pub fn columns(&self) -> Vec<(Option<&str>, bool)> {
         let named = self.levels.iter().map(|level| (level.start.split_once('='), !level.fields.is_empty()));

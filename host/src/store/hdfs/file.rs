@@ -16,7 +16,7 @@ use super::connection::Connection;
 use super::flight::Flight;
 use super::site::Site;
 use super::start::Start;
-use crate::store::{Kind, Location, OpenFile, Result, StoreError};
+use crate::store::{Access, Kind, Location, OpenFile, Result, StoreError};
 
 /// The most that is sent again with each try at starting a file.
 const FIRST_BYTES: usize = 1024 * 1024;
@@ -32,6 +32,8 @@ pub struct HdfsFile {
     connection: Arc<Connection>,
     /// Where it was created. It may have moved since.
     location: Location,
+    /// The folder that it has inherited its group and ACL from.
+    folder: Location,
     options: WriteOptions,
     block_size: u64,
     flight: Flight,
@@ -41,11 +43,16 @@ pub struct HdfsFile {
 }
 
 impl HdfsFile {
-    pub fn create(site: Arc<Site>, location: &Location, mut options: WriteOptions) -> Result<Self> {
+    /// The file is made in `folder`, and then moved to its location if that is elsewhere.
+    pub fn create(site: Arc<Site>, folder: &Location, location: &Location, access: Access) -> Result<Self> {
         let connection = site.connection(location)?;
-        let client = &connection.client;
+        let (client, first) = (&connection.client, folder.join(location.name()));
+        let mut options = WriteOptions::default().permission(access.file_mode()).create_parent(false);
         options.block_size = connection.block_size.get().copied();
-        let writer = Some(connection.run("create", location, client.create(location.path(), &options))?);
+        let writer = Some(connection.run("create", location, client.create(first.path(), &options))?);
+        if first != *location {
+            connection.run("create", location, client.rename(first.path(), location.path(), false))?;
+        }
         let block_size = match options.block_size {
             Some(size) => size,
             None => connection.run("create", location, client.get_file_info(location.path()))?.blocksize.unwrap_or(0),
@@ -55,9 +62,21 @@ impl HdfsFile {
         }
         connection.block_size.set(block_size).ok();
         let flight = Flight::new(connection.bytes_in_flight.clone(), site.settings.conf.packet_size());
-        let (location, options) = (location.clone(), options.block_size(block_size));
+        let (location, folder, options) = (location.clone(), folder.clone(), options.block_size(block_size));
         let (written, synced) = (0, 0);
-        Ok(Self { writer, site, connection, location, options, block_size, flight, written, synced, is_closed: false })
+        Ok(Self {
+            writer,
+            site,
+            connection,
+            location,
+            folder,
+            options,
+            block_size,
+            flight,
+            written,
+            synced,
+            is_closed: false,
+        })
     }
 
     fn left_in_block(&self) -> u64 {
@@ -91,7 +110,7 @@ impl HdfsFile {
         if self.written == 0 {
             let (empty, first) = (self.take_writer("write")?, bytes.split_to(bytes.len().min(FIRST_BYTES)));
             self.synced = first.len() as u64;
-            let start = Start::new(&self.site, &self.connection, &self.location, &self.options, first);
+            let start = Start::new(&self.site, &self.connection, &self.location, &self.folder, &self.options, first);
             self.writer = Some(start.run(empty)?);
         }
         self.written += length;

@@ -1,5 +1,6 @@
 //! HDFS, through hdfs-native. That client can wait for ever, so every call runs under a deadline of ours.
 
+mod acl;
 mod active;
 mod client;
 mod conf;
@@ -19,15 +20,17 @@ use std::io::Read;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use hdfs_native::Client;
 use hdfs_native::acl::FsAction;
-use hdfs_native::{Client, WriteOptions};
 use parking_lot::Mutex;
 
 pub use self::conf::HadoopConf;
 use self::file::{HdfsFile, HdfsReader};
 pub use self::login::Login;
 use self::site::{Settings, Site};
-use super::{Access, Item, Kind, Location, OpenFile, Result, Revision, Sealed, Store, StoreError};
+use super::{
+    Access, Inheritance, Item, Kind, Location, OpenFile, Permissions, Result, Revision, Sealed, Store, StoreError,
+};
 
 /// Asking again too soon can restart the recovery.
 const LEASE_POLL: [Duration; 3] = [Duration::from_millis(1500), Duration::from_secs(3), Duration::from_secs(4)];
@@ -90,8 +93,11 @@ impl Hdfs {
 
 impl Store for Hdfs {
     fn create(&self, file: &Location, access: Access) -> Result<Box<dyn OpenFile>> {
-        let options = WriteOptions::default().permission(access.file_mode()).create_parent(false);
-        Ok(Box::new(HdfsFile::create(self.site(file), file, options)?))
+        Ok(Box::new(HdfsFile::create(self.site(file), &file.parent(), file, access)?))
+    }
+
+    fn create_through(&self, template: &Location, file: &Location) -> Result<Box<dyn OpenFile>> {
+        Ok(Box::new(HdfsFile::create(self.site(file), template, file, Access::Everyone)?))
     }
 
     fn read(&self, file: &Location) -> Result<Box<dyn Read>> {
@@ -138,6 +144,22 @@ impl Store for Hdfs {
             }
             checked => checked,
         }
+    }
+
+    fn inheritance(&self, folder: &Location) -> Result<Inheritance> {
+        self.call("look into", folder, async |client| acl::inheritance(client, folder.path()).await)
+    }
+
+    fn permissions(&self, path: &Location) -> Result<Permissions> {
+        self.call("look for", path, async |client| acl::permissions(client, path.path()).await)
+    }
+
+    fn set_mode(&self, path: &Location, mode: u32) -> Result<()> {
+        self.call("restrict", path, async |client| client.set_permission(path.path(), mode).await)
+    }
+
+    fn copy_permissions(&self, from: &Location, to: &Location) -> Result<()> {
+        self.call("copy the permissions of", from, async |client| acl::copy(client, from.path(), to.path()).await)
     }
 
     fn rename(&self, from: &Location, to: &Location) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Gets a new file's first bytes onto DataNodes, although the NameNode may offer dead ones.
 //!
 //! The client cannot exclude a node or try a block again, and notices a bad one only when it syncs. So the first bytes
-//! are synced at once, and each further try is a new file beside the first, which it replaces if it succeeds.
+//! are synced at once, and each further try is a new file, which replaces the first if it succeeds.
 //! A try that is slow runs on while the next begins, since a silent node cannot be told from a busy one.
 
 use std::time::{Duration, Instant};
@@ -32,6 +32,8 @@ pub struct Start<'a> {
     site: &'a Site,
     connection: &'a Connection,
     location: &'a Location,
+    /// Where further tries are made, so that they inherit what the first did.
+    folder: &'a Location,
     options: &'a WriteOptions,
     bytes: Bytes,
     running: JoinSet<hdfs_native::Result<Try>>,
@@ -51,10 +53,11 @@ impl<'a> Start<'a> {
         site: &'a Site,
         connection: &'a Connection,
         location: &'a Location,
+        folder: &'a Location,
         options: &'a WriteOptions,
         bytes: Bytes,
     ) -> Self {
-        Self { site, connection, location, options, bytes, running: JoinSet::new(), spares: Vec::new() }
+        Self { site, connection, location, folder, options, bytes, running: JoinSet::new(), spares: Vec::new() }
     }
 
     /// Returns the writer of a file that is at the location, and has the bytes on disk.
@@ -129,7 +132,7 @@ impl<'a> Start<'a> {
             if number > HASTY_TRIES {
                 std::thread::sleep(PAUSE);
             }
-            let path = location.parent().join(&format!("{}.{number}", location.name()));
+            let path = self.folder.join(&format!("{}.{number}", location.name()));
             let options = self.options.clone().replication(replicas - u32::from(wanted.is_some()));
             let writer = connection.run("create", location, connection.client.create(path.path(), options))?;
             self.spares.push(path.clone());

@@ -1,0 +1,28 @@
+//! Hides and closes what earlier releases have left in sight under a table's `_weir`.
+
+use anyhow::{Context, Result};
+
+use super::telling::OWED;
+use crate::accounts::Book;
+use crate::complete::Requests;
+use crate::rewrite::Area;
+use crate::sink::Shape;
+use crate::store::{Location, Stores};
+
+/// Anyone may, at any time. A part that fails holds up no other.
+pub fn conceal(stores: &Stores, root: &Location, shape: &Shape) -> Result<()> {
+    let (store, rewrites) = (stores.of(root), Area::of(stores, root));
+    let mut outcome = rewrites.make_private();
+    if !shape.has_hive_partitions() {
+        outcome = outcome.and(rewrites.hide());
+        for folder in [Book::of(stores, root).folder(), Requests::of(stores, root).folder(), &root.join(OWED)] {
+            outcome = outcome.and(store.hide_contents(folder));
+        }
+    }
+    outcome.with_context(|| {
+        format!(
+            "others may be able to read what is under {} (help: run `weir compact` as its owner)",
+            root.join("_weir")
+        )
+    })
+}
