@@ -98,15 +98,16 @@ fn refusal(port: u16, keys: &str) -> Option<String> {
 }
 
 #[test]
-fn the_sink_trusts_what_flumes_would() {
+fn the_sink_checks_the_servers_certificate_and_its_name() {
     let (port, own, other) = (free_port(), KeyStore::expired("127.0.0.2"), KeyStore::new("127.0.0.1"));
     let receiver = receiver(port, &format!("{}; compression-type = deflate", own.keys("key")));
     let _receiving = receiver.start();
     let refusal = |keys: &str| refusal(port, &format!("{keys}; compression-type = deflate"));
 
-    assert_eq!(refusal(&own.keys("trust")), None);
+    assert_mentions(&refusal(&own.keys("trust")).unwrap(), &["does not name 127.0.0.1", "verify-hostname"]);
+    assert_eq!(refusal(&format!("{}; verify-hostname = false", own.keys("trust"))), None);
     assert_eq!(refusal("ssl = true; trust-all-certs = true"), None);
-    for keys in [&other.keys("trust"), "ssl = true", &format!("{}; verify-hostname = true", own.keys("trust"))] {
+    for keys in [&other.keys("trust"), "ssl = true"] {
         assert_mentions(&refusal(keys).unwrap(), &["its certificate is not trusted", "truststore"]);
     }
 }
@@ -142,7 +143,9 @@ fn ends_that_disagree_say_so() {
 
 #[test]
 fn the_ip_filter_turns_clients_away() {
-    for (rules, is_denied) in [("allow:name:localhost, deny:ip:*", false), ("deny:ip:127.0.0.?, allow:ip:*", true)] {
+    for (rules, is_denied) in
+        [("allow:name:localhost", false), ("allow:ip:10.*", true), ("deny:ip:127.0.0.?, allow:ip:*", true)]
+    {
         let port = free_port();
         let receiver = receiver(port, &format!("ipFilter = true; ipFilterRules = {rules}"));
         let mut receiving = receiver.start();

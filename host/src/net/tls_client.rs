@@ -26,6 +26,11 @@ pub enum TlsFailure {
         "its certificate is not trusted: {0} (help: put it, or its issuer's, in the store that `truststore` names)"
     )]
     Untrusted(&'static str),
+    #[error(
+        "its certificate does not name {0} (help: set `hostname` to a name that it has. If `truststore` holds only \
+         this server's own certificate, `verify-hostname = false` is safe too)"
+    )]
+    OtherName(String),
     #[error("the TLS handshake failed: {0} (help: it must have TLS on, and share a protocol and a cipher suite)")]
     Handshake(String),
 }
@@ -37,11 +42,8 @@ impl ClientTls {
         let trusts_all =
             keys.flag("trust-all-certs", false, "Takes any certificate, so anyone can pose as the server.");
         let truststore = StoreKeys::read(keys, context, "trust", "JKS, PKCS#12 or PEM. Without one, the system's.");
-        let wants_name = keys.flag(
-            "verify-hostname",
-            false,
-            "The certificate must name the host. Without a trust store, it always must.",
-        );
+        let meaning = "The certificate must name the host. Without a trust store, it always must.";
+        let wants_name = keys.flag("verify-hostname", true, meaning);
         let policy = Policy::read(keys, context);
         if !is_on {
             if keys.has("truststore") && !keys.has("ssl") {
@@ -85,15 +87,20 @@ impl ClientTls {
         let reason = error.ssl_error().and_then(|stack| stack.errors().iter().find_map(|it| it.reason()));
         let verdict = stream.ssl().verify_result();
         if verdict != X509VerifyResult::OK && reason == Some("certificate verify failed") {
-            return Err(TlsFailure::Untrusted(verdict.error_string()));
+            return Err(match verdict.as_raw() {
+                HOSTNAME_MISMATCH | IP_ADDRESS_MISMATCH => TlsFailure::OtherName(host.to_owned()),
+                _ => TlsFailure::Untrusted(verdict.error_string()),
+            });
         }
         let reason = reason.map(str::to_owned).or_else(|| error.io_error().map(io::Error::to_string));
         Err(TlsFailure::Handshake(reason.unwrap_or_else(|| "it hung up".to_owned())))
     }
 }
 
-/// OpenSSL's `X509_V_ERR_CERT_HAS_EXPIRED`.
+/// Three of OpenSSL's `X509_V_ERR_` codes.
 const HAS_EXPIRED: i32 = 10;
+const HOSTNAME_MISMATCH: i32 = 62;
+const IP_ADDRESS_MISMATCH: i32 = 64;
 
 /// With no certificates, the system's authorities.
 fn store_of(trusted: &[X509]) -> Result<X509Store, ErrorStack> {

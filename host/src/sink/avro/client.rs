@@ -41,7 +41,9 @@ impl Server {
     /// Returns once the server has answered the handshake.
     pub async fn connect(&self) -> Result<Client> {
         let compresses_last = self.compresses_last.load(Ordering::Relaxed);
-        let is_untrusted = |error: &anyhow::Error| matches!(error.downcast_ref(), Some(TlsFailure::Untrusted(_)));
+        let is_untrusted = |error: &anyhow::Error| {
+            matches!(error.downcast_ref(), Some(TlsFailure::Untrusted(_) | TlsFailure::OtherName(_)))
+        };
         match self.greet(self.dial().await?, compresses_last).await {
             Err(first) if self.tls.is_some() && self.level.is_some() && !is_untrusted(&first) => {
                 let second = self.greet(self.dial().await?, !compresses_last).await;

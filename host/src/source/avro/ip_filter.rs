@@ -1,4 +1,6 @@
-//! Flume's `ipFilterRules`. The first rule that matches a client decides, and one that none matches is let in.
+//! Flume's `ipFilterRules`. The first rule that matches a client decides.
+//!
+//! A client that no rule matches is let in, as in Flume, unless every rule allows: such a list names who may come.
 
 use std::cell::LazyCell;
 use std::net::IpAddr;
@@ -28,7 +30,8 @@ enum Pattern {
 impl IpFilter {
     pub fn read(keys: &mut Section) -> Self {
         let is_on = keys.flag("ipFilter", false, "Lets clients in by `ipFilterRules`.");
-        const MEANING: &str = "Such as `allow:ip:10.1.*,allow:name:localhost,deny:ip:*`. The first match decides.";
+        const MEANING: &str = "Such as `allow:ip:10.1.*,allow:name:localhost`. The first match decides. \
+                               If all rules allow, other clients are denied.";
         if is_on {
             return keys.required(RULES, MEANING).unwrap_or_default();
         }
@@ -51,7 +54,8 @@ impl IpFilter {
             Pattern::Name(pattern) => is_match(pattern, &name),
             Pattern::Local => peer.is_loopback() || peer == local.to_canonical(),
         });
-        decisive.is_none_or(|rule| rule.allows)
+        let is_allow_list = !self.0.is_empty() && self.0.iter().all(|rule| rule.allows);
+        decisive.map_or(!is_allow_list, |rule| rule.allows)
     }
 }
 
@@ -98,6 +102,9 @@ mod tests {
         for (rules, peer, is_admitted) in [
             ("allow:ip:10.1.*, deny:ip:*", "10.1.2.3", true),
             ("allow:ip:10.1.*, deny:ip:*", "10.11.2.3", false),
+            ("allow:ip:10.1.*", "10.1.2.3", true),
+            ("allow:ip:10.1.*, allow:name:localhost", "10.2.2.3", false),
+            ("allow:ip:10.1.2.3, deny:ip:10.1.*", "10.2.2.3", true),
             ("deny:ip:*,allow:ip:10.1.*", "10.1.2.3", false),
             ("DENY:IP:10.1.2.?,", "10.1.2.3", false),
             ("deny:ip:10.1.2.?", "10.1.2.34", true),
