@@ -6,12 +6,15 @@ mod crashes;
 mod faults;
 mod flume;
 mod groups;
+mod new_partitions;
 mod offsets;
 mod records;
+mod replaced_logs;
 mod security;
 mod sink;
 mod spooling;
 mod stalls;
+mod transactions;
 mod zookeeper;
 
 use crate::crashes::CHECKPOINT_STEPS;
@@ -35,6 +38,20 @@ fn plain_job(topic: &Topic) -> Job {
     let mut job = Job::reading(topic, Store::Local);
     job.config.remove("sources.r1.interceptors").sink("fileType", "DataStream").sink("path", &job.table.root);
     job
+}
+
+/// Expects `weir verify` to fail for just these gaps and repeats, each with its stream, start and end, and acknowledges them.
+#[track_caller]
+fn assert_gaps(job: &Job, expected: &[(&str, &str, u64, Option<u64>)]) {
+    let report = job.run(&["verify", "--json"]).expect_code(1).json();
+    let gaps = report["gaps"].as_array().unwrap().iter().filter(|gap| gap["isAcknowledged"] == false);
+    let mut found = Vec::from_iter(gaps.map(|gap| {
+        let text = |field: &str| gap[field].as_str().unwrap();
+        (text("kind"), text("stream"), gap["start"].as_u64().unwrap(), gap["end"].as_u64())
+    }));
+    found.sort();
+    assert_eq!(found, expected, "{report}");
+    job.run(&["verify", "--acknowledge"]).expect_code(0);
 }
 
 /// Small files, so that some are always being closed and published, and little patience with silent agents.

@@ -1,13 +1,16 @@
 //! Where reading starts, `weir offsets`, and records that are gone before they are read.
 
+use std::fs;
+use std::process::Command;
+
 use serde_json::{Value, json};
 
-use super::{plain_job, topic_and_job};
-use crate::support::assert_mentions;
+use super::{assert_gaps, plain_job, topic_and_job};
 use crate::support::job::Job;
 use crate::support::kafka::Kafka;
 use crate::support::network::ClosedPort;
 use crate::support::store::Store;
+use crate::support::{assert_mentions, files_below};
 
 /// One field of what `weir offsets show` says, for each partition.
 #[track_caller]
@@ -80,10 +83,15 @@ fn a_reset_moves_the_group_to_either_end_a_time_or_a_number() {
         assert_eq!(shown(&job, "position"), json!(positions), "{arguments:?}");
         assert_eq!(job.drain()["written"], 20 - positions.iter().sum::<i32>(), "{arguments:?}");
     }
+    job.run(&["verify", "--acknowledge"]).expect_code(0);
 
+    // What a reset passes over or reads again is on record, however much it was meant.
+    let streams = [0, 1].map(|partition| format!("{}-{partition}", topic.name));
     topic.add(10);
     job.run(&["offsets", "reset", "--to", "latest"]).expect_code(0);
-    assert_eq!(job.drain()["written"], 0);
+    job.run(&["offsets", "reset", "--to", "8", "--partition", "1"]).expect_code(0);
+    assert_eq!(job.run(&["run", "--drain", "--json"]).expect_code(1).json()["written"], 7);
+    assert_gaps(&job, &[("gap", &streams[0], 10, Some(15)), ("repeat", &streams[1], 8, Some(10))]);
     assert_mentions(&job.run(&["offsets", "reset", "--to", "99"]).expect_code(1).log, &["0 to 15"]);
     job.run(&["offsets", "reset", "--to", "yesterday"]).expect_code(2);
 }
@@ -124,10 +132,11 @@ fn records_that_retention_removed_are_reported_and_counted() {
     let written = topic.add(1000);
     topic.delete_before(0, 300);
 
-    let exit = job.run(&["run", "--drain", "--json"]).expect_code(0);
+    let exit = job.run(&["run", "--drain", "--json"]).expect_code(1);
     assert_mentions(&exit.logged_at("ERROR").concat(), &["retention", "300", &format!("{}-0", topic.name)]);
     assert_eq!(exit.json()["counters"]["r1.lost-offsets"], 300);
     job.table.assert_exactly_once(300..written.end);
+    assert_gaps(&job, &[("gap", &format!("{}-0", topic.name), 0, Some(300))]);
     assert_eq!(job.run(&["run", "--drain"]).expect_code(0).logged_at("ERROR"), [""; 0]);
 }
 
@@ -168,24 +177,6 @@ fn a_drain_does_not_take_a_position_past_the_end_for_finished() {
 
 #[test]
 #[ignore = "needs Java"]
-fn a_topic_that_is_made_again_is_read_from_its_start_whether_or_not_the_agent_runs() {
-    let (mut topic, job) = topic_and_job(2, Store::Local);
-    topic.add(100);
-    job.drain();
-    for records in [150, 40] {
-        topic = topic.made_again();
-        topic.add(records);
-        assert_mentions(&job.run(&["run", "--drain"]).expect_code(0).log, &["was made again"]);
-    }
-    let mut agent = job.join();
-    let written = topic.made_again().add(10);
-    job.wait_for_events(&mut agent, written.end as usize);
-    agent.stop();
-    job.table.assert_exactly_once(written);
-}
-
-#[test]
-#[ignore = "needs Java"]
 fn a_reset_to_committed_does_not_go_back_behind_the_ledger() {
     let (topic, job) = topic_and_job(1, Store::Local);
     let mut agent = job.spawn_failing("before-kafka-commit=1*off->return");
@@ -197,6 +188,34 @@ fn a_reset_to_committed_does_not_go_back_behind_the_ledger() {
     crate::support::wait::wait_until("Kafka to miss the agent", reset);
     job.drain();
     job.table.assert_exactly_once(written);
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn a_ledger_that_is_put_back_with_its_backups_is_refused_until_a_reset_says_what_the_table_holds() {
+    for (put_back, target) in [("_weir", "committed"), ("", "ledger")] {
+        let topic = Kafka::shared().topic(2);
+        let job = Job::on_defaults(&topic, Store::Local);
+        let (folder, copy) = (job.table.path(put_back), job.path("copy"));
+        job.drain();
+        topic.add(200);
+        job.drain();
+        assert!(Command::new("cp").arg("-a").arg(&folder).arg(&copy).status().unwrap().success());
+        topic.add(200);
+        job.drain();
+        fs::remove_dir_all(&folder).unwrap();
+        fs::rename(&copy, &folder).unwrap();
+        let written = topic.add(200);
+
+        let state = || (files_below(job.table.root.as_ref()), topic.observer().commits());
+        let before = state();
+        assert_mentions(&job.spawn().wait().expect_code(1).log, &["an older copy", &format!("--to {target}")]);
+        assert_eq!(state(), before);
+        job.run(&["offsets", "reset", "--to", target]).expect_code(0);
+        // The older accounts know nothing of what was delivered since.
+        job.run(&["run", "--drain"]).expect_code((target == "committed").into());
+        job.table.assert_exactly_once(written);
+    }
 }
 
 #[test]

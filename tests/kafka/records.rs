@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::{Header, Message, OwnedHeaders};
-use rdkafka::producer::Producer;
 use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
@@ -16,7 +15,7 @@ use crate::support::kafka::{Kafka, Topic};
 use crate::support::lines::line;
 use crate::support::network::ClosedPort;
 use crate::support::store::Store;
-use crate::support::wait::{deadline, wait_for, wait_until};
+use crate::support::wait::{wait_for, wait_until};
 
 const TIME: i64 = 1_595_312_507_640;
 
@@ -77,20 +76,6 @@ fn a_pattern_matches_whole_names_and_finds_new_topics() {
     let written = later.add(500);
     first.wait_until_read(&mut agent);
     later.wait_until_read(&mut agent);
-    agent.stop();
-    job.table.assert_exactly_once(written);
-}
-
-#[test]
-#[ignore = "needs Java"]
-fn partitions_that_are_added_to_a_topic_are_read_from_their_start() {
-    let (topic, mut job) = topic_and_job(1, Store::Local);
-    job.consumer("auto.offset.reset", "latest").consumer("metadata.max.age.ms", "1000");
-    let mut agent = job.join();
-    topic.add(300);
-    let topic = topic.grown_to(3);
-    let written = topic.add(300);
-    topic.wait_until_read(&mut agent);
     agent.stop();
     job.table.assert_exactly_once(written);
 }
@@ -212,7 +197,7 @@ fn the_gaps_that_compaction_leaves_are_no_loss() {
 
     let exit = job.run(&["run", "--drain"]).expect_code(0);
     assert_eq!(exit.logged_at("ERROR"), [""; 0]);
-    job.table.assert_exactly_once(0..201);
+    job.assert_exact_and_accounted(0..201);
 }
 
 fn first_offset(topic: &Topic) -> i64 {
@@ -221,40 +206,4 @@ fn first_offset(topic: &Topic) -> i64 {
     start.add_partition_offset(&topic.name, 0, Offset::Beginning).unwrap();
     reader.assign(&start).unwrap();
     wait_for("a record", || Some(reader.poll(Duration::from_millis(100))?.ok()?.offset()))
-}
-
-#[test]
-#[ignore = "needs Java"]
-fn transactions_are_read_as_the_isolation_level_says_and_their_markers_leave_no_lag() {
-    let (topic, mut job) = topic_and_job(2, Store::Local);
-    job.consumer("isolation.level", "read_committed");
-    let topic = topic.through(&[("transactional.id", &topic.name), ("transaction.timeout.ms", "600000")]);
-    let producer = topic.producer();
-    producer.init_transactions(deadline()).unwrap();
-    let begin_doomed = || {
-        producer.begin_transaction().unwrap();
-        (0..2).for_each(|partition| topic.enqueue(topic.record(partition).payload(b"aborted")));
-        topic.flush();
-    };
-    for _ in 0..2 {
-        begin_doomed();
-        producer.abort_transaction(deadline()).unwrap();
-        producer.begin_transaction().unwrap();
-        topic.add(300);
-        producer.commit_transaction(deadline()).unwrap();
-    }
-    // One that is still open must not hold a drain up.
-    begin_doomed();
-    job.drain();
-    job.table.assert_exactly_once(0..600);
-
-    producer.abort_transaction(deadline()).unwrap();
-    let mut agent = job.join();
-    topic.wait_until_read(&mut agent);
-    assert_eq!(agent.stop().logged_at("ERROR"), [""; 0]);
-    job.table.assert_exactly_once(0..600);
-
-    let mut as_flume_does = plain_job(&topic);
-    as_flume_does.consumer("group.id", &format!("{}-uncommitted", topic.group));
-    assert_eq!(as_flume_does.drain()["written"], 606);
 }

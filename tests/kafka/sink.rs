@@ -2,10 +2,15 @@
 
 use std::fs;
 
+use rdkafka::ClientConfig;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::mocking::MockCluster;
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use serde_json::Value;
 
 use super::plain_job;
+use crate::file_channel::without;
 use crate::support::assert_mentions;
 use crate::support::job::Job;
 use crate::support::kafka::contents::Stored;
@@ -14,6 +19,7 @@ use crate::support::lines::{joined, number_of, numbered};
 use crate::support::network::ClosedPort;
 use crate::support::process::Process;
 use crate::support::store::Store;
+use crate::support::wait::deadline;
 
 fn tail_into(topic: &Topic) -> Job {
     let mut job = Job::plain(Store::Local);
@@ -56,13 +62,8 @@ fn a_record_that_is_too_large_is_a_dead_letter_and_its_neighbours_are_delivered_
 #[ignore = "needs Java"]
 fn headers_choose_the_topic_and_partition_and_an_impossible_choice_is_a_dead_letter() {
     let ((from, to, mut job), other) = (topic_to_topic(), Kafka::shared().topic(2));
-    job.config.source("header.to", "to").source("header.part", "part");
-    for (key, value) in [
-        ("allowTopicOverride", "true"),
-        ("topicHeader", "to"),
-        ("partitionIdHeader", "part"),
-        ("defaultPartitionId", "1"),
-    ] {
+    job.config.source("header.to", "to").source("header.part", "part").remove("sinks.k1.allowTopicOverride");
+    for (key, value) in [("topicHeader", "to"), ("partitionIdHeader", "part"), ("defaultPartitionId", "1")] {
         job.config.set(&format!("sinks.k1.{key}"), value);
     }
     let choices = [
@@ -155,6 +156,63 @@ fn hosts_that_share_no_ledger_go_by_the_groups_offsets_alone() {
 }
 
 #[test]
+#[ignore = "needs Java"]
+fn a_sources_topic_header_never_sends_events_back_whatever_lies_between() {
+    let kafka = Kafka::shared();
+    for channel in ["memory", "file", "kafka"] {
+        let (from, to) = (kafka.topic(2), kafka.topic(2));
+        let mut job = Job::on_defaults(&from, Store::Local);
+        // The sink knows the same broker by another name.
+        let alias = kafka.address().replace("127.0.0.1", "localhost");
+        job.config
+            .kafka_sink("k1", "c1", &to)
+            .set("sinks.k1.kafka.bootstrap.servers", alias)
+            .remove("sinks.k1.allowTopicOverride");
+        let data = job.path("channel");
+        match channel {
+            "file" => job
+                .config
+                .set("channels.c1.type", "file")
+                .set("channels.c1.dataDirs", data.display())
+                .set("channels.c1.spool", "always"),
+            "kafka" => job.config.kafka_channel("c1", &kafka.topic(2)),
+            _ => &mut job.config,
+        };
+        job.drain();
+        let written = from.add(200);
+        if channel == "kafka" {
+            // Each end of the channel is an agent that knows nothing of the other.
+            without(&mut job, "sinks", Job::drain);
+            job.config.remove("sources");
+        }
+        job.drain();
+        assert_eq!((from.size(), to.size()), (200, 200), "{channel}");
+        to.assert_at_least_once(written);
+    }
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn a_topics_name_carries_over_to_another_cluster_which_need_not_offer_idempotence() {
+    let (from, other) = (Kafka::shared().topic(1), MockCluster::new(1).unwrap());
+    other.create_topic(&from.name, 1, 1).unwrap();
+    let refusal = RDKafkaRespErr::RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED;
+    other.request_errors(RDKafkaApiKey::InitProducerId, &[refusal; 100]);
+    let mut job = Job::on_defaults(&from, Store::Local);
+    job.config.kafka_sink("k1", "c1", &from).remove("sinks.k1.kafka.topic").remove("sinks.k1.allowTopicOverride");
+    job.config.set("sinks.k1.kafka.bootstrap.servers", other.bootstrap_servers());
+    job.drain();
+    from.add(200);
+
+    let exit = job.run(&["run", "--drain"]).expect_code(0);
+    assert_mentions(&exit.log, &["offers no idempotence"]);
+    assert_eq!(exit.logged_at("ERROR"), [""; 0]);
+    let onlooker: BaseConsumer =
+        ClientConfig::new().set("bootstrap.servers", other.bootstrap_servers()).create().unwrap();
+    assert_eq!(onlooker.fetch_watermarks(&from.name, 0, deadline()).unwrap(), (0, 200));
+}
+
+#[test]
 fn check_warns_of_events_that_would_go_back_to_their_topic() {
     let (job, broker) = (Job::plain(Store::Local), ClosedPort::new());
     let check = |more: &str| {
@@ -169,9 +227,7 @@ fn check_warns_of_events_that_would_go_back_to_their_topic() {
         fs::write(job.path("loop.conf"), text).unwrap();
         Process::spawn(job.weir().args(["check", "-f", "loop.conf"])).wait().expect_code(0).stdout
     };
-    assert_mentions(&check(""), &["without end", "allowTopicOverride = false", "at least once"]);
-    assert_mentions(&check("a1.sinks.k1.allowTopicOverride = false\na1.sinks.k1.topic = raw"), &["r1 reads raw"]);
-    for fix in ["a1.sinks.k1.allowTopicOverride = false", "a1.sources.r1.setTopicHeader = false"] {
-        assert!(!check(fix).contains("warning"), "{}", check(fix));
-    }
+    assert!(!check("").contains("warning"), "{}", check(""));
+    assert_mentions(&check("a1.sinks.k1.topic = raw"), &["r1 reads raw", "without end", "at least once"]);
+    assert_mentions(&check("a1.sinks.k1.brokerList = 127.0.0.1:9"), &["another cluster", "allowTopicOverride = false"]);
 }

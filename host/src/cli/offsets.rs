@@ -4,14 +4,14 @@ use std::io::{self, Write};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use serde_json::json;
 
 use super::count;
 use super::load::{Configuration, Planned};
 use crate::ledger::Snapshot;
-use crate::source::kafka::{Cluster, Kafka, Offsets, Partition, Position};
+use crate::source::kafka::{Cluster, Commit, Kafka, Offsets, Partition, Position};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -21,7 +21,7 @@ pub enum Command {
     Reset {
         #[command(flatten)]
         selection: Selection,
-        /// earliest, latest, an offset, a time such as 2024-03-09T16:00:00+08:00, or committed to let a new ledger start where the group is
+        /// earliest, latest, an offset, a time such as 2024-03-09T16:00:00+08:00, committed to go on after all that was delivered, or ledger to go on from a ledger that is older than that
         #[arg(long, value_name = "WHERE")]
         to: Target,
         /// Only show what would change
@@ -53,6 +53,7 @@ pub enum Target {
     Earliest,
     Latest,
     Committed,
+    Ledger,
     Offset(i64),
     /// In milliseconds since the epoch.
     Time(i64),
@@ -66,9 +67,10 @@ impl FromStr for Target {
             "earliest" => Ok(Self::Earliest),
             "latest" => Ok(Self::Latest),
             "committed" => Ok(Self::Committed),
+            "ledger" => Ok(Self::Ledger),
             _ => (text.parse().map(Self::Offset).ok())
                 .or_else(|| Some(Self::Time(text.parse::<chrono::DateTime<chrono::FixedOffset>>().ok()?.timestamp_millis())))
-                .ok_or("write earliest, latest, committed, an offset, or a time with its zone, such as 2024-03-09T16:00:00Z"),
+                .ok_or("write earliest, latest, committed, ledger, an offset, or a time with its zone, such as 2024-03-09T16:00:00Z"),
         }
     }
 }
@@ -137,13 +139,18 @@ fn select<'a>(planned: &'a Planned, selection: &Selection) -> Result<Vec<Selecte
 }
 
 impl Selected<'_> {
-    /// Where the next agent to own each partition goes on. After a crash the ledger is ahead of Kafka.
+    fn recorded(&self, partition: &Partition) -> Option<Position> {
+        Position::recorded(self.snapshot.partitions(&self.kafka.name), partition)
+    }
+
+    /// How far each partition has been delivered. After a crash the ledger is ahead of Kafka.
     fn positions(&self) -> Result<Offsets> {
         let commits = self.cluster.commits(&self.partitions)?;
         let position = |partition: &Partition| {
             let commit = commits.get(partition);
-            let recorded = Position::recorded(self.snapshot.partitions(&self.kafka.name), partition);
-            let recorded = recorded.filter(|position| !commit.is_some_and(|commit| commit.overrides(position)));
+            let is_outdated =
+                |it: &Position| commit.is_some_and(|commit| commit.overrides(it) || commit.is_newer_than(it));
+            let recorded = self.recorded(partition).filter(|position| !is_outdated(position));
             Some((partition.clone(), recorded.map(|it| it.next).or(commit.map(|commit| commit.offset))?))
         };
         Ok(self.partitions.iter().filter_map(position).collect())
@@ -197,7 +204,9 @@ fn reset(selected: &[Selected], to: Target, is_dry_run: bool, as_json: bool, out
     for (one @ Selected { kafka, cluster, .. }, targets) in selected.iter().zip(planned) {
         let before = one.positions()?;
         if !is_dry_run && !targets.is_empty() {
-            cluster.commit(&targets, &format!("reset:{:016x}", fastrand::u64(..)))?;
+            let metadata = format!("reset:{:016x}", fastrand::u64(..));
+            let commit = |(it, &offset): (&Partition, _)| (it.clone(), Commit { offset, metadata: metadata.clone() });
+            cluster.commit(&targets.iter().map(commit).collect())?;
         }
         moves.extend(targets.into_iter().map(|(it, to)| (&kafka.name, before.get(&it).copied(), it, to)));
     }
@@ -230,9 +239,18 @@ fn targets(selected: &Selected, to: Target, is_dry_run: bool) -> Result<Offsets>
     }
     match to {
         Target::Earliest => cluster.earliest(partitions),
-        Target::Latest => cluster.latest(partitions),
+        Target::Latest => cluster.stable_ends(partitions),
         Target::Time(millis) => cluster.at_time(partitions, millis),
         Target::Committed => selected.positions(),
+        Target::Ledger => {
+            ensure!(
+                !selected.snapshot.ledger_id().is_empty(),
+                "the flow has no shared ledger that can be read\n  help: `weir check` says where it is looked for"
+            );
+            let mut targets = cluster.earliest(partitions)?;
+            targets.extend(partitions.iter().filter_map(|it| Some((it.clone(), selected.recorded(it)?.next))));
+            Ok(targets)
+        }
         Target::Offset(offset) => {
             let (starts, ends) = (cluster.earliest(partitions)?, cluster.latest(partitions)?);
             if let Some(outside) = partitions.iter().find(|it| !(starts[it]..=ends[it]).contains(&offset)) {

@@ -11,7 +11,7 @@ use super::{FlowPlan, PlannedSource};
 use crate::ledger::Ledger;
 use crate::machine;
 use crate::source::Hopeless;
-use crate::source::kafka::{Cluster, Kafka, Stamp};
+use crate::source::kafka::{Cluster, Commits, Kafka, Stamp};
 use crate::store::{Location, Stores};
 
 #[derive(Clone)]
@@ -112,14 +112,17 @@ impl FlowPlan {
 
     /// Finds the home, and makes its ledger if this is the flow's first start.
     pub(super) fn settle(&self, stores: &Stores) -> Result<Home> {
+        let mut commits = Vec::new();
         let home = match self.kafka() {
             Some(kafka) => {
-                let cluster = Cluster::of(kafka);
-                let home = Home::at(self.home_folder(&cluster.id()?), stores);
-                // Read first: another agent makes the ledger before it commits.
-                let commits = cluster.commits(&cluster.partitions()?.partitions)?;
+                let home = Home::at(self.home_folder(&Cluster::of(kafka).id()?), stores);
+                // Read first: another agent changes the ledger before it commits.
+                for source in self.sources.iter().filter_map(|source| source.plan.as_kafka()) {
+                    let cluster = Cluster::of(source);
+                    commits.push((source, cluster.commits(&cluster.partitions()?.partitions)?));
+                }
                 self.restore_if_missing(&home)?;
-                if let Some(reason) = kafka.other_ledger(&commits, &home.stamp(""))
+                if let Some(reason) = commits.iter().find_map(|(source, its)| source.other_ledger(its, &home.stamp("")))
                     && !home.ledger.exists()?
                 {
                     let for_hosts = ". For a file channel on each of several hosts, set ledger.shared = false on all";
@@ -134,7 +137,23 @@ impl FlowPlan {
         self.restore_if_missing(&home).ok();
         home.ledger.create_if_missing()?;
         self.reconcile(&home)?;
+        self.refuse_older_ledger(&home, &commits)?;
         Ok(home)
+    }
+
+    /// Kafka's offsets show a ledger that was put back together with its backups. No writer may cut a file on its word.
+    fn refuse_older_ledger(&self, home: &Home, commits: &[(&Kafka, Commits)]) -> Result<()> {
+        let reason = || -> Result<_> {
+            let ledger = home.ledger.snapshot()?;
+            let stamp = home.stamp(ledger.ledger_id());
+            Ok(commits.iter().find_map(|(it, commits)| it.older_ledger(commits, &stamp, ledger.partitions(&it.name))))
+        };
+        if commits.is_empty() || reason()?.is_none() {
+            return Ok(());
+        }
+        // A table that is out of reach may have a newer backup, so it is waited for.
+        self.tables().iter().try_for_each(|root| home.ledger.reconcile(root, None))?;
+        reason()?.map_or(Ok(()), |reason| bail!(Hopeless(reason)))
     }
 
     /// When flows have been joined, one ledger stays. The other sources go on from their position files.

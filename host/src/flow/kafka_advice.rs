@@ -50,8 +50,14 @@ pub fn refuse_shared_topics(
     }
 }
 
-/// Warns of events that go back to where they came from, as a source's topic header makes them do.
+/// Warns of events that go back to where they came from, and lets the sinks keep a topic header from sending them there.
 pub fn on_loops(sources: &[Draft<SourceParts>], channels: &mut [Draft<ChannelPlan>], sinks: &mut [Draft<SinkParts>]) {
+    let durables = || channels.iter().filter_map(kafka_channel);
+    let exits = durables().filter_map(|durable| durable.exit.as_kafka());
+    let readers = Vec::from_iter(sources.iter().filter_map(of_source).chain(exits).cloned());
+    let writers = sinks.iter().filter_map(|sink| sink.part.as_ref()?.plan.as_kafka());
+    writers.chain(durables().filter_map(|durable| durable.entrance.as_kafka())).for_each(|it| it.learn_of(&readers));
+
     for (source, kafka) in sources.iter().filter_map(|source| Some((source, of_source(source)?))) {
         // What an interceptor does is not known, but one that names the header is there to change it.
         let mut settings = source.keys.entries().filter(|(key, _)| key.starts_with("interceptors."));

@@ -125,6 +125,11 @@ impl Client {
         self.servers.split(',').any(|ours| other.servers.split(',').any(|theirs| ours.eq_ignore_ascii_case(theirs)))
     }
 
+    /// Whether a producer is to be idempotent where the brokers let it, since no key decides.
+    pub fn prefers_idempotence(&self) -> bool {
+        self.native.get("acks") == Some("all") && self.native.get("enable.idempotence").is_none()
+    }
+
     pub fn session_timeout(&self) -> Duration {
         Duration::from_millis(self.native.session_timeout_ms().unsigned_abs())
     }

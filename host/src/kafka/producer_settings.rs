@@ -18,7 +18,7 @@ pub const RULES: &[(&str, Rule)] = &[
     ("compression.type", Same),
     ("compression.zstd.level", Lost(USUAL_LEVEL)),
     ("delivery.timeout.ms", Renamed("message.timeout.ms", 1000, INT)),
-    ("enable.idempotence", Switch("enable.idempotence", "true")),
+    ("enable.idempotence", Converted("enable.idempotence", flag)),
     ("key.serializer", Codec),
     ("linger.ms", Needless),
     ("max.block.ms", Needless),
@@ -54,12 +54,21 @@ pub fn defaults(acks: &'static str) -> [(&'static str, &'static str); 8] {
 }
 
 pub fn reconcile(native: &mut Native, keys: &mut Keys) {
-    if native.get("enable.idempotence").is_some() {
+    if native.get("enable.idempotence") == Some("true") {
         native.set("acks", "all");
+    }
+    if native.get("acks") == Some("all") && native.get("enable.idempotence") != Some("false") {
         native.set("max.in.flight", native.number("max.in.flight", 5).min(5).to_string());
     }
     if native.get("acks") == Some("0") {
         keys.warn("acks", Invalid::new("with no acknowledgements, events can be lost unnoticed", "set it to all"));
+    }
+}
+
+fn flag(text: &str) -> Result<String, Invalid> {
+    match text.to_ascii_lowercase() {
+        word if word == "true" || word == "false" => Ok(word),
+        _ => Err(Invalid::new(format!("{text:?} is not a choice here"), "write true or false")),
     }
 }
 

@@ -100,9 +100,10 @@ const DEFAULTS: &[(&str, &str)] = &[
 ];
 
 const DEFAULTS_OF_CONSUMER: &[(&str, &str)] = &[
-    // Java's defaults, where librdkafka's differ.
+    // Java's default.
     ("check.crcs", "true"),
-    ("isolation.level", "read_uncommitted"),
+    // Java's would deliver the records of aborted transactions.
+    ("isolation.level", "read_committed"),
     // librdkafka has announced another default.
     ("group.protocol", "classic"),
     ("allow.auto.create.topics", "false"),

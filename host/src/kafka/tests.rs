@@ -18,7 +18,7 @@ fn configure_source(text: &str, system: &[(&str, &str)]) -> (Option<Client>, Str
     let system = system.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
     let context = Context { zone: Zone::named("UTC").unwrap(), hadoop: Arc::default(), system };
     let mut keys = Section::of_text("a1.sources.r1", text);
-    let role = if text.contains("kafka.producer.") { Role::Producer("1") } else { Role::Consumer };
+    let role = if text.contains("kafka.producer.") { Role::Producer("all") } else { Role::Consumer };
     let brokers = Brokers::configure(&mut keys);
     let client = Client::configure(&mut keys, brokers, role, &context);
     (client, keys.finish().sorted().iter().map(|problem| format!("{problem}\n")).collect())
@@ -75,7 +75,7 @@ fn java_names_and_values_become_those_of_librdkafka() {
         ("fetch.max.bytes = 2147483647", "fetch.max.bytes", "2000000000"),
         ("metadata.max.age.ms = 1000", "topic.metadata.refresh.interval.ms", "1000"),
         (assignors, "partition.assignment.strategy", "range"),
-        ("enable.auto.commit = true", "isolation.level", "read_uncommitted"),
+        ("enable.auto.commit = true", "isolation.level", "read_committed"),
     ];
     for (setting, name, value) in cases {
         assert_eq!(accepted(&[setting], &[]).settings().get(name), Some(value), "{setting}");
@@ -124,7 +124,7 @@ fn producer(settings: &[&str]) -> (Option<Client>, String) {
 fn a_producers_settings_are_translated_too() {
     for (setting, name, value) in [
         ("linger.ms = 5000", "partitioner", "murmur2_random"),
-        ("retries = 0", "acks", "1"),
+        ("retries = 0", "acks", "all"),
         ("acks = ALL", "acks", "all"),
         ("enable.idempotence = TRUE", "acks", "all"),
         ("max.request.size = 2147483647", "message.max.bytes", "1000000000"),
@@ -145,9 +145,13 @@ fn any_values_are_refused_or_make_a_working_producer() {
     let mut random = fastrand::Rng::with_seed(6);
     for _ in 0..300 {
         let setting = format!("{} = {}", names[random.usize(..names.len())], values[random.usize(..values.len())]);
-        let settings = [setting.as_str(), if random.bool() { "enable.idempotence = true" } else { "acks = 1" }];
+        let settings = [setting.as_str(), ["enable.idempotence = true", "acks = 1", "retries = 1"][random.usize(..3)]];
         if let (Some(client), _) = producer(&settings) {
-            let made = client.settings().create::<BaseProducer>();
+            let mut config = client.settings();
+            if client.prefers_idempotence() {
+                config.set("enable.idempotence", "true");
+            }
+            let made = config.create::<BaseProducer>();
             assert!(made.is_ok(), "{settings:?}: {:?}", made.err());
         }
     }

@@ -11,14 +11,21 @@ use crate::support::store::Store;
 use crate::support::wait::wait_until;
 
 impl Job {
-    /// The reference job with a topic in place of its logs. It starts at the topic's beginning.
-    pub fn reading(topic: &Topic, store: Store) -> Self {
-        let mut job = Self::reference(store);
+    /// The reference job with a topic in place of its logs, and no key that it can do without.
+    pub fn on_defaults(topic: &Topic, store: Store) -> Self {
+        let mut job = Self::unchanged(store);
         job.config.remove("sources.r1.positionFile").remove("sources.r1.filegroups");
         job.config.source("type", "org.apache.flume.source.kafka.KafkaSource");
         job.config.source("kafka.bootstrap.servers", topic.client.get("bootstrap.servers").unwrap());
-        job.config.source("kafka.topics", &topic.name).source("checkpoint.interval", "200ms");
-        job.consumer("group.id", &topic.group).consumer("auto.offset.reset", "earliest");
+        job.config.source("kafka.topics", &topic.name);
+        job.consumer("group.id", &topic.group);
+        job
+    }
+
+    /// The same with short timers, so that tests wait less. It starts at the topic's beginning.
+    pub fn reading(topic: &Topic, store: Store) -> Self {
+        let mut job = Self::on_defaults(topic, store);
+        job.consumer("auto.offset.reset", "earliest").config.source("checkpoint.interval", "200ms");
         // A dead agent's partitions wait this long, and the others learn of a rebalance by a heartbeat.
         job.consumer("session.timeout.ms", "3000").consumer("heartbeat.interval.ms", "200");
         job.consumer("reconnect.backoff.max.ms", "500");

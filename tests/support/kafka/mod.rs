@@ -4,7 +4,9 @@ pub mod contents;
 mod jobs;
 mod topic;
 
+use std::fs;
 use std::net::{Ipv4Addr, TcpStream};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -70,6 +72,36 @@ impl Kafka {
         start.args(&self.settings).env("KAFKA_PORT", self.port.to_string());
         // No deadline here: the script has one, which leaves out the time of its downloads.
         run(start.env("KAFKA_CONTROLLER_PORT", self.controller_port.to_string()));
+    }
+
+    /// In bytes. A test's log never fills its first segment.
+    pub fn log_length(&self, topic: &Topic, partition: i32) -> u64 {
+        fs::metadata(self.segment(topic, partition)).unwrap().len()
+    }
+
+    /// While the broker is down, makes it lose all after an earlier length of a log, as a power cut can.
+    pub fn cut_log(&self, topic: &Topic, partition: i32, length: u64) {
+        fs::File::options().write(true).open(self.segment(topic, partition)).unwrap().set_len(length).unwrap();
+    }
+
+    fn segment(&self, topic: &Topic, partition: i32) -> PathBuf {
+        self.data().join(format!("{}-{partition}/{:020}.log", topic.name, 0))
+    }
+
+    /// Copies all that the broker stores, while it is down.
+    pub fn back_up(&self) -> PathBuf {
+        let backup = self.data().with_extension("backup");
+        run(Command::new("cp").arg("-a").arg(self.data()).arg(&backup));
+        backup
+    }
+
+    pub fn restore(&self, backup: PathBuf) {
+        fs::remove_dir_all(self.data()).unwrap();
+        fs::rename(backup, self.data()).unwrap();
+    }
+
+    fn data(&self) -> PathBuf {
+        self.cluster.dir.join("kafka-data")
     }
 
     pub fn address(&self) -> String {

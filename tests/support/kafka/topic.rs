@@ -41,7 +41,13 @@ impl Kafka {
     }
 
     pub fn topic_with(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) -> Topic {
-        let mut client = self.client();
+        Topic::create(self.client(), name, partitions, settings)
+    }
+}
+
+impl Topic {
+    fn create(mut client: ClientConfig, name: &str, partitions: i32, settings: &[(&str, &str)]) -> Self {
+        client.remove("isolation.level");
         let new = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
         let new = settings.iter().fold(new, |new, (key, value)| new.set(key, value));
         let admin: AdminClient<DefaultClientContext> = client.create().unwrap();
@@ -54,9 +60,7 @@ impl Kafka {
         topic.ends();
         topic
     }
-}
 
-impl Topic {
     /// The same topic and numbering, through a producer with these settings.
     pub fn through(&self, settings: &[(&str, &str)]) -> Self {
         let mut client = self.client.clone();
@@ -85,7 +89,20 @@ impl Topic {
     pub fn made_again(self) -> Self {
         let admin: AdminClient<DefaultClientContext> = self.client.create().unwrap();
         block_on(admin.delete_topics(&[&self.name], &patiently())).unwrap().remove(0).unwrap();
-        Kafka::shared().topic_with(&self.name, self.partitions, &[]).numbered_with(&self)
+        Self::create(self.client.clone(), &self.name, self.partitions, &[]).numbered_with(&self)
+    }
+
+    /// The same topic and numbering, through a producer that is ready to begin a transaction.
+    pub fn in_transactions(&self) -> Self {
+        let topic = self.through(&[("transactional.id", &self.name), ("transaction.timeout.ms", "600000")]);
+        topic.producer.init_transactions(deadline()).unwrap();
+        topic
+    }
+
+    /// Removes the group's offsets, as the broker does a week after its last member has left.
+    pub fn forget_group(&self) {
+        let admin: AdminClient<DefaultClientContext> = self.client.create().unwrap();
+        block_on(admin.delete_groups(&[&self.group], &patiently())).unwrap().remove(0).unwrap();
     }
 
     /// The same topic, as read by another group.

@@ -11,15 +11,13 @@ use foldhash::HashSet;
 use parking_lot::Mutex;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::producer::{Failure, Producer};
+use super::producer::{Failure, Producer, Slot};
 use super::record::{Address, Records};
-use crate::kafka::Client;
 
 /// The topics that have taken a record of this sink's.
 pub type Proven = Mutex<HashSet<String>>;
 
 pub struct Delivery<'a> {
-    client: &'a Client,
     proven: &'a Proven,
     records: Records<'a>,
     /// Events to send together. The last group is next.
@@ -40,18 +38,15 @@ enum Verdict {
 }
 
 impl<'a> Delivery<'a> {
-    pub fn new(client: &'a Client, proven: &'a Proven, records: Records<'a>) -> Self {
+    pub fn new(proven: &'a Proven, records: Records<'a>) -> Self {
         let groups = vec![(0..records.batch.len()).collect()];
-        Self { client, proven, records, groups, under_way: None, looked_up: BTreeSet::new(), refused: Vec::new() }
+        Self { proven, records, groups, under_way: None, looked_up: BTreeSet::new(), refused: Vec::new() }
     }
 
     /// After an error it goes on from where it was.
-    pub fn go_on(&mut self, slot: &mut Option<Producer>) -> Result<()> {
+    pub fn go_on(&mut self, slot: &mut Slot) -> Result<()> {
         loop {
-            let producer = match slot {
-                Some(producer) => producer,
-                None => slot.insert(Producer::new(self.client)?),
-            };
+            let producer = slot.get()?;
             if self.under_way.is_none() {
                 let Some(group) = self.groups.pop() else { return Ok(()) };
                 self.send(group, producer);
@@ -60,8 +55,12 @@ impl<'a> Delivery<'a> {
             failures.sort_by_key(|&(event, _)| event);
             let group = self.under_way.take().unwrap_or_default();
             self.note_proven(&group, &failures);
+            if slot.gives_up_idempotence(&failures) {
+                self.groups.push(failures.into_iter().map(|(event, _)| event).collect());
+                continue;
+            }
             // A new client is rid of a fatal error, and of all that the old one believed of topics.
-            self.judge(failures, group.len() == 1, producer).inspect_err(|_| *slot = None)?;
+            self.judge(failures, group.len() == 1, slot.get()?).inspect_err(|_| slot.producer = None)?;
         }
     }
 

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicU64;
 
 use super::Kafka;
 use super::delivery::Proven;
+use super::origin::Origins;
 use super::record::Layout;
 use super::topic::Topics;
 use crate::component::Context;
@@ -15,7 +16,11 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
     let brokers = Brokers::configure(keys);
     let meaning = "The topic. It may have the escapes of `hdfs.path` while `allowTopicOverride` is true.";
     let (key, topic) = topic_key(keys, "default-flume-topic", meaning);
-    let allows_override = keys.flag("allowTopicOverride", true, "A header may name an event's topic.");
+    let allows_override = keys.flag(
+        "allowTopicOverride",
+        true,
+        "A header may name an event's topic, other than the one that it was read from.",
+    );
     let header: String = keys.or("topicHeader", "topic", "That header's name.");
     let topics = match allows_override {
         true => Topics::chosen_by(header, &topic, context.zone),
@@ -44,9 +49,9 @@ fn old_acks(keys: &mut Section) -> &'static str {
     if keys.has(KEY) && keys.has("kafka.producer.acks") {
         keys.ignore(&[KEY], MEANING);
         keys.warn(KEY, Invalid::new("kafka.producer.acks overrides it, so it has no effect", "remove it"));
-        return "1";
+        return "all";
     }
-    keys.choice(KEY, &["1", "all", "-1", "0"].map(|word| (word, word)), MEANING)
+    keys.choice(KEY, &[("all", "all"), ("-1", "all"), ("1", "1"), ("0", "0")], MEANING)
 }
 
 /// The writing half of a Kafka channel.
@@ -94,6 +99,7 @@ fn producer(
         name: keys.name().to_owned(),
         client: client?,
         layout: layout?,
+        origins: Origins::default(),
         proven: Proven::default(),
         send_micros: AtomicU64::default(),
         failures: AtomicU64::default(),

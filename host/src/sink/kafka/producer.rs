@@ -56,12 +56,48 @@ fn code_of(error: &KafkaError) -> Code {
 
 pub struct Producer(BaseProducer<Inbox>);
 
-impl Producer {
-    /// The client connects in the background.
-    pub fn new(client: &Client) -> Result<Self> {
-        Self::with(client, &client.config()?)
+/// A sink's producer, which is made when it is needed, and anew after a failure.
+pub struct Slot<'a> {
+    client: &'a Client,
+    pub producer: Option<Producer>,
+    tries_idempotence: bool,
+}
+
+impl<'a> Slot<'a> {
+    pub fn new(client: &'a Client) -> Self {
+        Self { client, producer: None, tries_idempotence: client.prefers_idempotence() }
     }
 
+    /// The client connects in the background.
+    pub fn get(&mut self) -> Result<&Producer> {
+        let producer = match self.producer.take() {
+            Some(producer) => producer,
+            None if self.tries_idempotence => {
+                Producer::with(self.client, self.client.config()?.set("enable.idempotence", "true"))?
+            }
+            None => Producer::with(self.client, &self.client.config()?)?,
+        };
+        Ok(self.producer.insert(producer))
+    }
+
+    /// Whether these failures are for want of idempotence, which the next producer then does without.
+    /// It takes Kafka 0.11 and its format of records, and before Kafka 2.8 a right of its own.
+    pub fn gives_up_idempotence(&mut self, failures: &[Failure]) -> bool {
+        let fatal = self.producer.as_ref().and_then(|producer| producer.0.client().fatal_error()).map(|(code, _)| code);
+        let refusal = fatal.into_iter().chain(failures.iter().map(|&(_, code)| code)).find(|code| {
+            matches!(
+                code,
+                Code::UnsupportedFeature | Code::UnsupportedForMessageFormat | Code::ClusterAuthorizationFailed
+            )
+        });
+        let Some(code) = refusal.filter(|_| self.tries_idempotence) else { return false };
+        tracing::info!("Kafka at {} offers no idempotence, so records go without it: {code}", self.client.servers());
+        (self.producer, self.tries_idempotence) = (None, false);
+        true
+    }
+}
+
+impl Producer {
     fn with(client: &Client, config: &ClientConfig) -> Result<Self> {
         let inbox = Inbox { complaints: Complaints::about(client), reports: Mutex::default() };
         config.create_with_context(inbox).map(Self).context("cannot set up the Kafka client")
@@ -124,6 +160,13 @@ impl Producer {
         })?;
         Ok(topic.and(metadata.topics().first()).and_then(|topic| topic.error()).map(Code::from))
     }
+}
+
+/// Empty before Kafka 0.10.1.
+pub fn cluster_id(client: &Client) -> Result<String> {
+    let producer = Producer::with(client, &client.config()?)?;
+    producer.look_up(None)?;
+    Ok(producer.0.client().fetch_cluster_id(DEADLINE).unwrap_or_default())
 }
 
 /// Creates no topic, and lets one be missing: the brokers may create it for its first record.

@@ -56,13 +56,14 @@ pub struct Records<'a> {
 }
 
 impl Layout {
-    pub fn records_of<'a>(&'a self, batch: &'a Batch) -> Records<'a> {
+    /// `returning` marks the events whose topic header names where they came from.
+    pub fn records_of<'a>(&'a self, batch: &'a Batch, returning: Vec<bool>) -> Records<'a> {
         let column = |name: &Option<String>| batch.header(name.as_ref()?);
         let mapped = self.mapped_headers.iter().filter_map(|(ours, theirs)| Some((batch.header(ours)?, &**theirs)));
         Records {
             layout: self,
             batch,
-            chooser: self.topics.of(batch),
+            chooser: self.topics.of(batch, returning),
             keys: batch.header("key"),
             partitions: column(&self.partition_header),
             timestamps: column(&self.timestamp_header),

@@ -58,10 +58,11 @@ impl Topics {
         self.template.warnings()
     }
 
-    pub fn of<'a>(&'a self, batch: &'a Batch) -> Chooser<'a> {
+    pub fn of<'a>(&'a self, batch: &'a Batch, returning: Vec<bool>) -> Chooser<'a> {
         Chooser {
             topics: self,
             overrides: self.header.as_ref().and_then(|name| batch.header(name)),
+            returning,
             columns: self.template.headers().iter().map(|name| batch.header(name)).collect(),
             timestamps: batch.header(TIMESTAMP),
             expanded: HashMap::default(),
@@ -81,6 +82,8 @@ fn require_name(name: &str, written: &str) -> Result<(), Invalid> {
 pub struct Chooser<'a> {
     topics: &'a Topics,
     overrides: Option<&'a Column>,
+    /// For each event, or for none: its override names the topic that it was read from, and does not count.
+    returning: Vec<bool>,
     columns: Vec<Option<&'a Column>>,
     timestamps: Option<&'a Column>,
     expanded: HashMap<Vec<i64>, String>,
@@ -94,6 +97,7 @@ impl Chooser<'_> {
     pub fn choose(&mut self, event: usize) -> Result<(&str, bool), String> {
         let Topics { fixed, template, .. } = self.topics;
         let named = self.overrides.and_then(|column| column.get(event));
+        let (named, origin) = if self.returning.get(event) == Some(&true) { (None, named) } else { (named, None) };
         let is_configured = named.is_none()
             && template.time_step().is_some()
             && self.columns.is_empty()
@@ -107,6 +111,12 @@ impl Chooser<'_> {
             let shown: String = topic.chars().take(300).collect();
             return Err(format!(
                 "its headers make the topic {shown:?} in place of {} (help: {TOPIC_NAMES})",
+                template.text()
+            ));
+        }
+        if origin == Some(topic.as_bytes()) && !template.headers().is_empty() {
+            return Err(format!(
+                "{} sends it back to the topic {topic}, which it was read from (help: make kafka.topic another name)",
                 template.text()
             ));
         }
@@ -162,7 +172,7 @@ mod tests {
         for (event, (headers, _)) in cases.iter().enumerate() {
             headers.iter().for_each(|(name, value)| batch.header_mut(name).set(event, value));
         }
-        let mut chooser = topics.of(&batch);
+        let mut chooser = topics.of(&batch, Vec::new());
         for (event, (_, expected)) in cases.into_iter().enumerate() {
             match expected {
                 Ok(topic) => assert_eq!(chooser.choose(event), Ok((topic, true))),
@@ -186,7 +196,7 @@ mod tests {
             let mut batch = Batch::from_stream(String::new(), [""].into_iter().collect(), &[0]);
             batch.header_mut(TIMESTAMP).set(0, &(chrono::Utc::now().timestamp_millis() - age).to_string());
             batch.header_mut(header).set(0, "web");
-            topics.of(&batch).choose(0).unwrap().1
+            topics.of(&batch, Vec::new()).choose(0).unwrap().1
         };
         let ages = [-48 * HOUR, -HOUR / 2, 0, 20 * HOUR, 48 * HOUR];
         assert_eq!(ages.map(|age| is_own("logs-%Y%m%d", age, "app")), [true, false, false, false, true]);

@@ -1,6 +1,6 @@
 //! Keeps an eye on the cluster from a thread of its own, also while the flow is down.
 //!
-//! It finds new topics, notices anyone else committing for the group, and warns before retention takes unread records.
+//! It finds new topics and partitions, notices anyone else committing for the group, and warns before retention takes unread records.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,27 +11,29 @@ use anyhow::Result;
 use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 
-use super::topic_ids::TopicIds;
-use super::{Cluster, Commit, Kafka, Offsets, Partition, topics_of};
+use super::beginning::Beginning;
+use super::{Cluster, Commit, Ends, Kafka, Offsets, Partition, topics_of};
 use crate::fault::{Fault, Throttle};
 use crate::vitals::Lag;
 
 const AUDIT_EVERY: Duration = Duration::from_secs(5);
 /// How long a start waits for a partition to get a leader, before it goes on with the others.
 const ELECTION: Duration = Duration::from_secs(5);
+/// How long a drain waits for the transactions that are open at its start.
+const TRANSACTION: Duration = Duration::from_secs(5);
 const RETENTION_IS_READ_EVERY: Duration = Duration::from_secs(600);
 const CLOSE_TO_RETENTION: f64 = 0.8;
 
+/// The number of partitions and the id of each topic.
+pub type Shapes = BTreeMap<String, (usize, Option<String>)>;
+
 #[derive(Default)]
 pub struct Findings {
-    /// The end of every partition at the first audit.
-    pub at_start: Option<Offsets>,
-    /// What ZooKeeper then had for those with no commit.
-    pub inherited: Offsets,
+    pub beginning: Option<Arc<Beginning>>,
     /// Nothing more will be written that a drain must read.
     is_sealed: bool,
-    /// The end of every partition at the first audit after that.
-    pub at_seal: Option<Offsets>,
+    /// At the first audit after that: how far each partition could be read, and where it ended.
+    pub at_seal: Option<(Offsets, Ends)>,
     pub ends: Offsets,
     /// Of the whole group, by its commits.
     pub lag: Lag,
@@ -39,8 +41,7 @@ pub struct Findings {
     pub intruder: Option<String>,
     /// Why `at_seal` lacks a listed topic, or a partition.
     pub missing_at_seal: Option<String>,
-    pub topics: Vec<String>,
-    pub topic_ids: TopicIds,
+    pub shapes: Arc<Shapes>,
     /// Until the flow has reached its ledger, it reports an unreachable cluster itself.
     pub reports_faults: bool,
 }
@@ -65,9 +66,9 @@ struct Auditor {
 }
 
 impl Audit {
-    pub fn start(plan: Arc<Kafka>, cluster: Arc<Cluster>) -> Result<Self> {
+    pub fn start(plan: Arc<Kafka>, cluster: Arc<Cluster>, is_sealed: bool) -> Result<Self> {
         let (bell, rung) = crossbeam_channel::bounded(1);
-        let findings = Arc::new(Mutex::new(Findings { is_sealed: !plan.is_channel, ..Findings::default() }));
+        let findings = Arc::new(Mutex::new(Findings { is_sealed, ..Findings::default() }));
         let audit = Self { findings, fault: Arc::new(Fault::new(&plan.name)), bell };
         let (findings, fault) = (audit.findings.clone(), audit.fault.clone());
         let mut auditor = Auditor {
@@ -93,7 +94,7 @@ impl Audit {
                     }
                     Err(_) => failures += 1,
                 }
-                let is_waiting = auditor.plan.is_channel && auditor.findings.lock().topics.is_empty();
+                let is_waiting = auditor.plan.is_channel && auditor.findings.lock().shapes.is_empty();
                 let pause = if failures > 0 || is_waiting { AUDIT_EVERY / 5 } else { AUDIT_EVERY };
                 if rung.recv_timeout(pause).is_err_and(|error| error.is_disconnected()) {
                     break;
@@ -111,7 +112,10 @@ impl Audit {
 
 impl Auditor {
     fn audit(&mut self) -> Result<()> {
-        let was_sealed = self.findings.lock().is_sealed;
+        let findings = self.findings.lock();
+        let (is_first, has_just_sealed) =
+            (findings.beginning.is_none(), findings.is_sealed && findings.at_seal.is_none());
+        drop(findings);
         let layout = self.cluster.partitions()?;
         let is_early = self.reached.get_or_insert_with(Instant::now).elapsed() < ELECTION;
         if is_early && !layout.leaderless.is_empty() {
@@ -121,22 +125,20 @@ impl Auditor {
         let (topic_ids, ends) = (self.cluster.topic_ids(&topics)?, self.cluster.latest(&layout.readable())?);
         let commits = self.cluster.commits(&layout.partitions)?;
         let intruder = layout.partitions.iter().find_map(|partition| self.intruder(partition, commits.get(partition)));
-        if self.findings.lock().at_start.is_none() {
-            let unread = layout.partitions.iter().filter(|partition| !commits.contains_key(partition));
-            let inherited = self.cluster.inherited(&Vec::from_iter(unread.cloned()))?;
-            self.findings.lock().inherited = inherited;
+        let find_beginning = || Beginning::find(&self.plan, &self.cluster, &layout, &commits, &topic_ids).map(Arc::new);
+        let beginning = is_first.then(find_beginning).transpose()?;
+        let readable = has_just_sealed.then(|| self.outwait_transactions(&ends)).transpose()?;
+        if is_first && topics.is_empty() && layout.trouble.is_none() {
+            tracing::warn!("{}: {}", self.plan.name, self.plan.no_topic_matches());
         }
+        let shape = |all: &[Partition]| (all[0].topic.clone(), (all.len(), topic_ids.get(&all[0].topic).cloned()));
+        let shapes = layout.partitions.chunk_by(|one, next| one.topic == next.topic).map(shape).collect();
         let mut findings = self.findings.lock();
-        if was_sealed && findings.at_seal.is_none() {
-            (findings.at_seal, findings.missing_at_seal) = (Some(ends.clone()), layout.trouble.clone());
+        if let Some(readable) = readable {
+            findings.at_seal = Some((readable, Ends { offsets: ends.clone(), topic_ids }));
+            findings.missing_at_seal.clone_from(&layout.trouble);
         }
-        if findings.at_start.is_none() {
-            findings.at_start = Some(ends.clone());
-            if topics.is_empty() && layout.trouble.is_none() {
-                tracing::warn!("{}: {}", self.plan.name, self.plan.no_topic_matches());
-            }
-        }
-        (findings.topics, findings.topic_ids) = (topics.into_iter().map(str::to_owned).collect(), topic_ids);
+        (findings.beginning, findings.shapes) = (findings.beginning.take().or(beginning), Arc::new(shapes));
         findings.ends.clone_from(&ends);
         findings.intruder = findings.intruder.take().or(intruder);
         drop(findings);
@@ -146,6 +148,19 @@ impl Auditor {
             .filter(|(partition, commit)| ends.get(partition).is_some_and(|&end| commit.offset < end));
         self.watch_retention(&behind.map(|(partition, commit)| (partition, commit.offset)).collect(), &ends)?;
         layout.require_all().map(drop)
+    }
+
+    /// How far these partitions can be read, up to these ends.
+    fn outwait_transactions(&self, ends: &Offsets) -> Result<Offsets> {
+        let (reader, started) = (Cluster::as_reader(&self.plan), Instant::now());
+        loop {
+            let mut readable = reader.latest(&Vec::from_iter(ends.keys().cloned()))?;
+            readable.iter_mut().for_each(|(partition, end)| *end = ends[partition].min(*end));
+            if readable == *ends || started.elapsed() >= TRANSACTION {
+                return Ok(readable);
+            }
+            thread::sleep(TRANSACTION / 25);
+        }
     }
 
     fn intruder(&mut self, partition: &Partition, commit: Option<&Commit>) -> Option<String> {

@@ -14,10 +14,10 @@ use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::topic_ids::{self, TopicIds};
-use super::{Commit, Kafka, Partition, Topics, committer, topics_of};
+use super::{Commit, Commits, Kafka, Partition, Topics, committer, topics_of};
 use crate::kafka::Complaints;
 
-const DEADLINE: Duration = Duration::from_secs(8);
+pub(super) const DEADLINE: Duration = Duration::from_secs(8);
 const CLOSE_DEADLINE: Duration = Duration::from_secs(4);
 const INTERNAL_TOPICS: [&str; 3] = ["__consumer_offsets", "__transaction_state", "__share_group_state"];
 
@@ -45,6 +45,8 @@ impl Layout {
 
 pub struct Cluster {
     plan: Kafka,
+    /// It sees as much of a log as the source may read. Otherwise it also sees open transactions.
+    is_reader: bool,
     consumer: OnceLock<Closing<Complaints>>,
 }
 
@@ -55,20 +57,33 @@ impl Kafka {
         config.set("enable.auto.commit", "false").set("enable.auto.offset.store", "false");
         Ok(config)
     }
+
+    /// For a client that never joins the group.
+    pub(super) fn onlooker_config(&self) -> Result<ClientConfig> {
+        let mut config = self.consumer_config()?;
+        config.remove("group.instance.id");
+        Ok(config)
+    }
 }
 
 impl Cluster {
     /// Returns at once: the client is made for the first question.
     pub fn of(plan: &Kafka) -> Self {
-        Self { plan: plan.clone(), consumer: OnceLock::new() }
+        Self { plan: plan.clone(), is_reader: false, consumer: OnceLock::new() }
+    }
+
+    pub(super) fn as_reader(plan: &Kafka) -> Self {
+        Self { is_reader: true, ..Self::of(plan) }
     }
 
     pub(super) fn consumer(&self) -> Result<&BaseConsumer<Complaints>> {
         if let Some(consumer) = self.consumer.get() {
             return Ok(consumer);
         }
-        let mut config = self.plan.consumer_config()?;
-        config.remove("group.instance.id");
+        let mut config = self.plan.onlooker_config()?;
+        if !self.is_reader {
+            config.set("isolation.level", "read_uncommitted");
+        }
         let consumer = config.create_with_context(Complaints::about(&self.plan.client));
         let consumer = Closing::new(consumer.context("cannot set up the Kafka client")?);
         Ok(self.consumer.get_or_init(|| consumer))
@@ -85,11 +100,12 @@ impl Cluster {
     }
 
     pub fn id(&self) -> Result<String> {
+        self.id_if_any()?.context("the brokers give no cluster id (help: Kafka 0.10.1 added it)")
+    }
+
+    pub fn id_if_any(&self) -> Result<Option<String>> {
         self.partitions()?;
-        self.consumer()?
-            .client()
-            .fetch_cluster_id(DEADLINE)
-            .context("the brokers give no cluster id (help: Kafka 0.10.1 added it)")
+        Ok(self.consumer()?.client().fetch_cluster_id(DEADLINE))
     }
 
     pub fn partitions(&self) -> Result<Layout> {
@@ -131,7 +147,17 @@ impl Cluster {
     }
 
     /// Of those partitions that the group has an offset for.
-    pub fn commits(&self, partitions: &[Partition]) -> Result<BTreeMap<Partition, Commit>> {
+    pub fn commits(&self, partitions: &[Partition]) -> Result<Commits> {
+        Ok(self.stored(partitions)?.into_iter().filter(|(_, commit)| !commit.is_first_end()).collect())
+    }
+
+    /// Where those partitions ended at the group's first start that it has not read since.
+    pub(super) fn first_ends(&self, partitions: &[Partition]) -> Result<Offsets> {
+        let notes = self.stored(partitions)?.into_iter().filter(|(_, commit)| commit.is_first_end());
+        Ok(notes.map(|(partition, commit)| (partition, commit.offset)).collect())
+    }
+
+    fn stored(&self, partitions: &[Partition]) -> Result<Commits> {
         let consumer = self.consumer()?;
         let ask = |list| consumer.committed_offsets(list, DEADLINE);
         let answer = self.ask_each("the group's offsets", partitions, Offset::Invalid, ask)?;
@@ -170,6 +196,11 @@ impl Cluster {
 
     pub fn latest(&self, partitions: &[Partition]) -> Result<Offsets> {
         self.find(partitions, Offset::End)
+    }
+
+    /// As far as the source can read now, which is up to the first open transaction.
+    pub fn stable_ends(&self, partitions: &[Partition]) -> Result<Offsets> {
+        Self::as_reader(&self.plan).latest(partitions)
     }
 
     /// The first record at or after a time, in milliseconds since the epoch, or else the end.
@@ -215,8 +246,8 @@ impl Cluster {
     }
 
     /// Kafka takes it only while the group has no members.
-    pub fn commit(&self, offsets: &Offsets, metadata: &str) -> Result<()> {
-        self.ask("a commit", committer::commit(self.consumer()?, offsets, metadata))
+    pub fn commit(&self, commits: &Commits) -> Result<()> {
+        self.ask("a commit", committer::commit(self.consumer()?, commits))
     }
 
     /// `retention.ms` of the topics that have one and let us see it.
@@ -243,7 +274,7 @@ pub(super) fn list(offsets: &Offsets) -> KafkaResult<TopicPartitionList> {
     Ok(list)
 }
 
-pub(super) fn offsets_in(list: &TopicPartitionList) -> Offsets {
+fn offsets_in(list: &TopicPartitionList) -> Offsets {
     let offsets = list.elements().into_iter().filter_map(|element| match element.offset() {
         Offset::Offset(offset) => {
             Some((Partition { topic: element.topic().to_owned(), number: element.partition() }, offset))

@@ -1,64 +1,99 @@
-//! Commits offsets to Kafka from a thread of its own.
+//! Keeps Kafka's offsets up with the checkpoints.
 //!
-//! The client's asynchronous commit reports no outcome, and its synchronous one has no deadline.
+//! The client's asynchronous commit reports no outcome, and its synchronous one has no deadline, so a thread makes it.
 
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use crossbeam_channel::{Receiver, Sender};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::KafkaResult;
+use rdkafka::{Offset, TopicPartitionList};
 
-use super::Offsets;
-use super::cluster::list;
-use super::timers::Timers;
+use super::worker::Worker;
+use super::{Commits, Kafka, Partition};
+use crate::fault::Fault;
 
-pub fn commit<C: ConsumerContext>(consumer: &BaseConsumer<C>, offsets: &Offsets, metadata: &str) -> KafkaResult<()> {
-    let list = list(offsets)?;
-    list.elements().iter_mut().for_each(|element| element.set_metadata(metadata));
-    consumer.commit(&list, CommitMode::Sync)
+/// Commits fail in every rebalance, which is no fault.
+const TOLERATED_FAILURES: Duration = Duration::from_secs(60);
+
+pub fn commit<C: ConsumerContext>(consumer: &BaseConsumer<C>, commits: &Commits) -> KafkaResult<()> {
+    let mut list = TopicPartitionList::new();
+    for (partition, commit) in commits {
+        let mut element = list.add_partition(&partition.topic, partition.number);
+        element.set_metadata(&commit.metadata);
+        element.set_offset(Offset::Offset(commit.offset))?;
+    }
+    if commits.is_empty() { Ok(()) } else { consumer.commit(&list, CommitMode::Sync) }
 }
 
-/// One commit is under way at a time. Of those asked for meanwhile, only the last is made.
 pub struct Committer {
-    requests: Sender<Offsets>,
-    outcomes: Receiver<KafkaResult<Offsets>>,
-    is_busy: bool,
-    waiting: Option<Offsets>,
+    worker: Worker<Commits, KafkaResult<Commits>>,
+    /// What Kafka should have, and what it has confirmed.
+    wanted: Commits,
+    confirmed: Commits,
+    pub failures: u64,
+    failing_since: Option<Instant>,
+    pub fault: Fault,
 }
 
 impl Committer {
-    pub fn start<C: ConsumerContext + 'static>(
-        consumer: Arc<BaseConsumer<C>>,
-        metadata: String,
-        timers: Arc<Timers>,
-    ) -> Result<Self> {
-        let (requests, requested) = crossbeam_channel::unbounded::<Offsets>();
-        let (report, outcomes) = crossbeam_channel::unbounded();
-        let make = move |offsets| {
+    pub fn start<C: ConsumerContext + 'static>(plan: &Kafka, consumer: Arc<BaseConsumer<C>>) -> Result<Self> {
+        let timers = plan.timers.clone();
+        let make = move |commits| {
             let started = Instant::now();
-            let outcome = commit(&consumer, &offsets, &metadata);
+            let outcome = commit(&consumer, &commits);
             timers.note_commit(started.elapsed());
-            report.send(outcome.map(|()| offsets))
+            outcome.map(|()| commits)
         };
-        thread::Builder::new().name("committer".to_owned()).spawn(move || requested.iter().try_for_each(make).ok())?;
-        Ok(Self { requests, outcomes, is_busy: false, waiting: None })
+        Ok(Self {
+            worker: Worker::start("committer", make)?,
+            wanted: Commits::new(),
+            confirmed: Commits::new(),
+            failures: 0,
+            failing_since: None,
+            fault: Fault::minor(&plan.name),
+        })
     }
 
-    pub fn commit(&mut self, offsets: Offsets) {
-        if self.is_busy {
-            self.waiting = Some(offsets);
-        } else {
-            self.is_busy = self.requests.send(offsets).is_ok();
+    pub fn lacks(&self, commits: &Commits) -> bool {
+        commits.iter().any(|(partition, commit)| self.confirmed.get(partition) != Some(commit))
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.lacks(&self.wanted)
+    }
+
+    pub fn commit(&mut self, commits: Commits) {
+        if self.lacks(&commits) {
+            self.worker.request(commits.clone());
+        }
+        self.wanted = commits;
+    }
+
+    pub fn forget(&mut self, partitions: &[Partition]) {
+        for commits in [&mut self.wanted, &mut self.confirmed] {
+            commits.retain(|partition, _| !partitions.contains(partition));
         }
     }
 
-    /// The outcome of the commit under way, if it comes within this long.
-    pub fn outcome(&mut self, patience: Duration) -> Option<KafkaResult<Offsets>> {
-        let outcome = self.is_busy.then(|| self.outcomes.recv_timeout(patience).ok())??;
-        self.is_busy = self.waiting.take().is_some_and(|offsets| self.requests.send(offsets).is_ok());
-        Some(outcome)
+    /// If a commit ends within this long: the partitions that it was for, or `Err` if it failed.
+    pub fn outcome(&mut self, patience: Duration) -> Option<KafkaResult<Vec<Partition>>> {
+        let outcome = self.worker.outcome(patience)?;
+        match &outcome {
+            Ok(commits) => {
+                self.confirmed.extend(commits.clone());
+                self.failing_since = None;
+                self.fault.clear();
+            }
+            Err(error) => {
+                tracing::debug!("a commit to Kafka failed: {error}");
+                self.failures += 1;
+                if self.failing_since.get_or_insert_with(Instant::now).elapsed() >= TOLERATED_FAILURES {
+                    self.fault.raise(format!("Kafka's offsets fall behind, since its commits fail: {error}"));
+                }
+            }
+        }
+        Some(outcome.map(|commits| commits.into_keys().collect()))
     }
 }

@@ -1,57 +1,109 @@
 //! The running source. It joins the group anew for each writer, and only once the sinks have passed their probe.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
 use super::audit::Audit;
+use super::cluster::DEADLINE;
 use super::goal::Goal;
-use super::positions::Setting;
+use super::positions::{Recorded, Starts};
 use super::session::Session;
-use super::{Cluster, Ends, Kafka, Offsets, Stamp};
+use super::{Cluster, Ends, Kafka, Stamp};
+use crate::accounts::Reads;
 use crate::fault::Fault;
 use crate::ledger::{Partitions, Update, Urgency};
 use crate::source::{Hopeless, Purpose, Reading, Source, Start};
 use crate::vitals::Lag;
 
 const PAUSE: Duration = Duration::from_millis(10);
+const COUNTERS: [&str; 2] = ["lost-offsets", "failed-kafka-commits"];
 
 pub struct KafkaSource {
     plan: Arc<Kafka>,
     purpose: Purpose,
     stamp: Option<Stamp>,
-    recorded: Partitions,
+    recorded: Recorded,
+    /// What the next checkpoint is to record, while the ledger has none.
+    starts: Option<Starts>,
     cluster: Arc<Cluster>,
     audit: Audit,
-    at_start: Option<Offsets>,
-    inherited: Offsets,
     /// Of a drain, once it is known.
     goal: Option<Goal>,
     session: Option<Session>,
     fault: Fault,
-    lost_offsets: u64,
-    failed_commits: u64,
+    /// Of the sessions that have ended.
+    counts: [u64; 2],
 }
 
 impl KafkaSource {
     pub fn new(plan: Arc<Kafka>, purpose: Purpose) -> Result<Self> {
         let cluster = Arc::new(Cluster::of(&plan));
         Ok(Self {
-            audit: Audit::start(plan.clone(), cluster.clone())?,
+            audit: Audit::start(plan.clone(), cluster.clone(), purpose == Purpose::Drain && !plan.is_channel)?,
             fault: Fault::new(&plan.name),
             plan,
             purpose,
             stamp: None,
-            recorded: Partitions::new(),
+            recorded: Recorded::default(),
+            starts: None,
             cluster,
-            at_start: None,
-            inherited: Offsets::new(),
             goal: None,
             session: None,
-            lost_offsets: 0,
-            failed_commits: 0,
+            counts: [0; 2],
         })
+    }
+
+    /// Does nothing until the cluster has answered.
+    fn choose_starts(&mut self) -> Result<()> {
+        let beginning = self.audit.findings.lock().beginning.clone();
+        if let Some(beginning) = beginning.filter(|_| self.starts.is_none()) {
+            self.starts = Some(beginning.starts(&self.plan, &self.recorded)?);
+        }
+        Ok(())
+    }
+
+    fn step(&mut self) -> Result<Option<Reading>> {
+        if !self.recorded.has_starts() {
+            return self.choose_starts().map(|()| None);
+        }
+        let findings = self.audit.findings.lock();
+        if self.purpose == Purpose::Drain {
+            // A channel is never full, so its exit can wait until all has entered.
+            let Some((ends, arrived)) = &findings.at_seal else { return Ok(None) };
+            let goal = self.goal.get_or_insert_with(|| Goal::new(&self.plan, ends.clone(), arrived.clone()));
+            goal.lower_to(&findings.ends);
+        }
+        let Some(shapes) = findings.beginning.as_ref().map(|_| findings.shapes.clone()) else { return Ok(None) };
+        drop(findings);
+
+        if self.session.as_ref().is_some_and(Session::is_over) {
+            self.leave();
+        }
+        let session = match &mut self.session {
+            Some(session) => session,
+            none => none.insert(Session::new(&self.plan, &self.cluster, self.stamp.clone())?),
+        };
+        let goal = self.goal.as_ref().map(|goal| &goal.ends);
+        let reading = session.subscribe(&shapes).and_then(|()| session.step(&self.recorded, goal));
+        match &session.trouble {
+            Some(trouble) => self.fault.raise(trouble.clone()),
+            None => self.fault.clear(),
+        }
+        reading
+    }
+
+    /// False if Kafka may lack the offsets of the last checkpoint.
+    fn leave(&mut self) -> bool {
+        self.counts = self.counts();
+        self.session.take().is_none_or(Session::leave)
+    }
+
+    fn counts(&self) -> [u64; 2] {
+        let of_session = self.session.as_ref().map(Session::counts).unwrap_or_default();
+        std::array::from_fn(|index| self.counts[index] + of_session[index])
     }
 
     fn end_of_drain(&mut self) -> Option<Reading> {
@@ -66,49 +118,27 @@ impl KafkaSource {
 impl Source for KafkaSource {
     fn rewind(&mut self, start: &Start) -> Result<()> {
         self.stamp = start.stamp.as_ref().map(|stamp| stamp.of_source(&self.plan.name));
-        self.recorded = if self.stamp.is_some() { start.recorded.clone() } else { Partitions::new() };
+        self.recorded = Recorded::new(start.recorded.clone(), self.stamp.is_none().then_some(&self.plan.group));
+        self.starts = None;
         self.audit.findings.lock().reports_faults = true;
+        // The starts are recorded even if no sink can be reached. A shared ledger was found through the cluster,
+        // which is therefore about to answer. A refusal comes again in `read`.
+        let until = Instant::now() + if self.stamp.is_some() { DEADLINE } else { Duration::ZERO };
+        while !self.recorded.has_starts()
+            && self.choose_starts().is_ok()
+            && self.starts.is_none()
+            && Instant::now() < until
+        {
+            thread::sleep(PAUSE);
+        }
         Ok(())
     }
 
     fn read(&mut self) -> Result<Reading> {
-        let (cluster, audit) = (&self.cluster, &self.audit);
-        let findings = audit.findings.lock();
-        if let Some(reason) = findings.intruder.as_ref().filter(|_| self.stamp.is_some()) {
+        if let Some(reason) = self.audit.findings.lock().intruder.as_ref().filter(|_| self.stamp.is_some()) {
             return Ok(Reading::End { failure: Some(reason.clone()) });
         }
-        if self.at_start.is_none() {
-            (self.at_start, self.inherited) = (findings.at_start.clone(), findings.inherited.clone());
-        }
-        let Some(at_start) = &self.at_start else { return Ok(Reading::Idle(PAUSE)) };
-        if self.purpose == Purpose::Drain && self.goal.is_none() {
-            // A channel is never full, so its exit can wait until all has entered.
-            let Some(ends) = &findings.at_seal else { return Ok(Reading::Idle(PAUSE)) };
-            self.goal = Some(Goal::new(&self.plan, ends.clone()));
-        }
-        let (topics, topic_ids) = (findings.topics.clone(), findings.topic_ids.clone());
-        drop(findings);
-
-        let session = match &mut self.session {
-            Some(session) => session,
-            none => none.insert(Session::new(&self.plan, self.stamp.clone())?),
-        };
-        let mut setting = Setting {
-            plan: &self.plan,
-            cluster,
-            at_start,
-            inherited: &self.inherited,
-            recorded: &self.recorded,
-            goal: self.goal.as_ref().map(|goal| &goal.ends),
-            lost_offsets: &mut self.lost_offsets,
-        };
-        session.note_topic_ids(&topic_ids);
-        let reading = session.subscribe(topics).and_then(|()| session.step(&mut setting));
-        match &session.trouble {
-            Some(trouble) => self.fault.raise(trouble.clone()),
-            None => self.fault.clear(),
-        }
-        Ok(match reading {
+        Ok(match self.step() {
             Ok(Some(reading)) => reading,
             Ok(None) => self.end_of_drain().unwrap_or(Reading::Idle(PAUSE)),
             // What has been read so far is still checkpointed and published.
@@ -122,9 +152,7 @@ impl Source for KafkaSource {
     }
 
     fn halt(&mut self) {
-        let Some(session) = self.session.take() else { return };
-        self.failed_commits += session.failed_commits;
-        if !session.leave() {
+        if !self.leave() {
             let outcome = match self.stamp {
                 Some(_) => "That does Weir no harm, but Flume would repeat events if it took over now",
                 None => "The events since will be delivered again",
@@ -138,26 +166,35 @@ impl Source for KafkaSource {
     }
 
     fn lesser_fault(&self) -> Option<(String, Duration)> {
-        self.session.as_ref()?.commit_fault.ongoing()
+        self.session.as_ref()?.commit_fault().ongoing()
     }
 
     fn urgency(&self) -> Urgency {
-        self.session.as_ref().map_or(Urgency::Never, Session::urgency)
+        if self.starts.is_some() {
+            Urgency::Now
+        } else {
+            self.session.as_ref().map_or(Urgency::Never, Session::urgency)
+        }
     }
 
     fn progress(&mut self) -> Vec<(String, Update)> {
-        self.session.as_mut().map(Session::progress).unwrap_or_default()
+        let mut updates = self.session.as_mut().map(|session| session.progress(&self.recorded)).unwrap_or_default();
+        updates.extend(self.starts.iter().flat_map(|starts| self.recorded.propose(starts)));
+        updates
+    }
+
+    fn take_reads(&mut self) -> Reads {
+        self.session.as_mut().map(Session::take_reads).unwrap_or_default()
     }
 
     fn committed(&mut self, recorded: &Partitions) -> Result<()> {
-        self.session.as_mut().map_or(Ok(()), |session| session.committed(recorded))
+        self.recorded.partitions.clone_from(recorded);
+        self.starts.take_if(|_| self.recorded.has_starts());
+        self.session.as_mut().map_or(Ok(()), |session| session.committed(&self.recorded))
     }
 
     fn drain_goal(&self) -> Option<Ends> {
-        Some(Ends {
-            offsets: self.goal.as_ref()?.ends.clone(),
-            topic_ids: self.audit.findings.lock().topic_ids.clone(),
-        })
+        Some(self.goal.as_ref()?.arrived.clone())
     }
 
     fn backlog(&self) -> u64 {
@@ -177,8 +214,6 @@ impl Source for KafkaSource {
     }
 
     fn counters(&self) -> Vec<(String, u64)> {
-        let failed_commits = self.failed_commits + self.session.as_ref().map_or(0, |session| session.failed_commits);
-        let counters = [("lost-offsets", self.lost_offsets), ("failed-kafka-commits", failed_commits)];
-        counters.map(|(name, count)| (format!("{}.{name}", self.plan.name), count)).into()
+        COUNTERS.iter().map(|name| format!("{}.{name}", self.plan.name)).zip(self.counts()).collect()
     }
 }

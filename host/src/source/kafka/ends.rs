@@ -6,13 +6,14 @@ use super::topic_ids::TopicIds;
 use super::{Cluster, Offsets, Position, topics_of};
 use crate::ledger::Partitions;
 
+#[derive(Clone)]
 pub struct Ends {
     pub(super) offsets: Offsets,
     pub(super) topic_ids: TopicIds,
 }
 
 impl Ends {
-    /// Fails while any partition cannot be asked.
+    /// Fails while any partition cannot be asked. Records behind an open transaction have arrived too, so they count.
     pub fn now(cluster: &Cluster) -> Result<Self> {
         let partitions = cluster.partitions()?.require_all()?;
         Ok(Self { topic_ids: cluster.topic_ids(&topics_of(&partitions))?, offsets: cluster.latest(&partitions)? })
@@ -31,7 +32,7 @@ impl Ends {
         self.offsets.iter().find_map(|(partition, &end)| {
             let position = Position::recorded(recorded, partition);
             let position = position.filter(|it| !it.is_in_other_topic_than(self.topic_ids.get(&partition.topic)));
-            let next = position.map_or(0, |position| position.next);
+            let next = position.filter(|it| it.divergence.is_none()).map_or(0, |position| position.next);
             (next < end).then(|| format!("{partition} is committed up to offset {next}, and had reached {end}"))
         })
     }

@@ -75,6 +75,10 @@ impl Member {
         self.0.context()
     }
 
+    pub fn is_rebalancing(&self) -> bool {
+        self.inbox().rebalance.lock().is_some()
+    }
+
     /// Answers the waiting assignment: these are where its partitions start.
     pub fn accept(&self, starts: &Offsets) -> KafkaResult<()> {
         self.inbox().rebalance.lock().take();
@@ -86,14 +90,6 @@ impl Member {
         let rebalance = self.inbox().rebalance.lock().take();
         let Some(Rebalance::Revoke(partitions)) = rebalance else { return Ok(()) };
         unassign(&self.0, &partitions)
-    }
-
-    /// Fetches all its partitions again from these offsets. A seek does not wake one that an error has stopped.
-    pub fn restart(&self, starts: &Offsets) -> KafkaResult<()> {
-        if is_cooperative(&self.0) {
-            unassign(&self.0, &starts.keys().cloned().collect::<Vec<_>>())?;
-        }
-        assign(&self.0, &list(starts)?)
     }
 }
 

@@ -6,19 +6,25 @@
 //! A flow that writes no files shares no ledger. There those offsets are the only positions, and events may repeat.
 
 mod audit;
+mod beginning;
 mod cluster;
 mod committer;
 mod consumer;
 mod ends;
+mod epochs;
+mod fetcher;
 mod goal;
+mod history;
 mod keys;
 mod member;
 mod positions;
+mod reconcile;
 mod records;
 mod session;
 mod stamp;
 mod timers;
 mod topic_ids;
+mod worker;
 
 use std::fmt;
 use std::sync::Arc;
@@ -33,8 +39,7 @@ pub use self::ends::Ends;
 pub use self::keys::{configure, configure_exit};
 pub use self::positions::Position;
 use self::records::{Batcher, Decoding};
-use self::stamp::Commit;
-pub use self::stamp::Stamp;
+pub use self::stamp::{Commit, Commits, Stamp};
 use self::timers::Timers;
 use super::{Description, Purpose, Reading, Source, SourcePlan};
 use crate::event::{Batch, Column, TIMESTAMP};
@@ -190,7 +195,7 @@ impl SourcePlan for Kafka {
     /// The newest records. The group is not joined.
     fn sample(&self, most: usize) -> Result<Vec<Reading>> {
         const PATIENCE: Duration = Duration::from_secs(3);
-        let cluster = Cluster::of(self);
+        let cluster = Cluster::as_reader(self);
         let partitions = cluster.partitions()?.require_all()?;
         let (mut starts, ends) = (cluster.earliest(&partitions)?, cluster.latest(&partitions)?);
         let mut available = 0;

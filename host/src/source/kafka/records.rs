@@ -49,8 +49,8 @@ impl<'a> Batcher<'a> {
         Self { decoding, batch, refused, bytes: 0, partitions, times }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.batch.is_empty() && self.refused.is_empty()
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     pub fn is_full(&self) -> bool {

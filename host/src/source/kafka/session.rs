@@ -1,107 +1,113 @@
 //! One membership of the group, under one writer: taking partitions on, reading them, and giving them back.
+//!
+//! The client's idea of a topic or a position is never put right in place. The session ends, and the next has a new client.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use rdkafka::Message;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::BorrowedMessage;
 
-use super::cluster::offsets_in;
+use super::audit::Shapes;
+use super::beginning::first_positions;
 use super::committer::Committer;
+use super::fetcher::{Doubt, Fetched, Fetcher, Run};
 use super::member::{Member, Rebalance};
-use super::positions::{Position, Positions, Setting, partitions_of};
-use super::records::Batcher;
-use super::stamp::metadata_without_ledger;
-use super::topic_ids::TopicIds;
-use super::{Kafka, Offsets, Partition, Stamp};
+use super::positions::{Divergence, Position, Positions, Recorded, partitions_of};
+use super::reconcile::{Reconciled, Tally, reconcile};
+use super::stamp::Signature;
+use super::{Cluster, Commits, Kafka, Offsets, Partition, Stamp};
+use crate::accounts::Reads;
 use crate::fault::Fault;
-use crate::ledger::{self, Partitions, Update, Urgency};
+use crate::ledger::{self, Update, Urgency};
 use crate::source::{Hopeless, Reading};
 
-const POLL_WAIT: Duration = Duration::from_millis(50);
 const COMMIT_WAIT: Duration = Duration::from_secs(4);
-/// Commits fail in every rebalance, which is no fault.
-const TOLERATED_FAILURES: Duration = Duration::from_secs(60);
+/// Questions fail while leaders are elected, which is no fault.
+const TOLERATED_SILENCE: Duration = Duration::from_secs(30);
 
 enum Phase {
     Reading,
-    /// A partition's position may not be in its log.
-    Astray,
     /// Waits for a checkpoint that claims these. Their positions count only where the ledger has none.
     Claiming(Positions),
     /// They are ours in the ledger, at these positions.
     Claimed(Positions),
     /// Waits for a checkpoint that gives these up.
     Releasing(Vec<Partition>),
+    /// It has given up all, and another session is to take its place.
+    Over,
 }
 
 pub struct Session {
+    plan: Arc<Kafka>,
+    cluster: Arc<Cluster>,
     /// Dropped before the member, which waits for it to let go of the client.
     committer: Committer,
     member: Member,
-    /// `None` if Kafka's offsets rule alone. Checkpoints then record nothing, and only say when to commit.
-    stamp: Option<Stamp>,
+    fetcher: Fetcher,
+    signature: Signature,
     topics: Vec<String>,
-    topic_ids: TopicIds,
+    /// Of every topic that it has subscribed to.
+    shapes: Shapes,
     phase: Phase,
     /// When it last got partitions, unless it has had to give some back since.
     assigned: Option<Instant>,
     owned: Positions,
-    /// The checkpoint under way has these offsets, and the flag says that it ends the phase.
-    pending: Option<(Offsets, bool)>,
-    /// What the ledger has, and what Kafka has confirmed.
-    checkpointed: Offsets,
-    confirmed: Offsets,
+    /// Those of them whose positions could not be held against their logs.
+    unreachable: BTreeSet<Partition>,
+    /// The checkpoint under way has these, and the flag says that it ends the phase.
+    pending: Option<(Commits, bool)>,
     urgency: Urgency,
-    pub failed_commits: u64,
-    failing_since: Option<Instant>,
-    pub commit_fault: Fault,
+    tally: Tally,
+    unanswered_since: Option<Instant>,
     /// A lasting complaint of the client's.
     pub trouble: Option<String>,
 }
 
 impl Session {
-    pub fn new(plan: &Kafka, stamp: Option<Stamp>) -> Result<Self> {
+    /// With no stamp, Kafka's offsets rule alone. Checkpoints then claim nothing, and mainly say when to commit.
+    pub fn new(plan: &Arc<Kafka>, cluster: &Arc<Cluster>, stamp: Option<Stamp>) -> Result<Self> {
         let member = Member::new(plan)?;
-        let metadata = stamp.as_ref().map_or_else(metadata_without_ledger, Stamp::to_string);
         Ok(Self {
-            committer: Committer::start(member.consumer().clone(), metadata, plan.timers.clone())?,
+            plan: plan.clone(),
+            cluster: cluster.clone(),
+            committer: Committer::start(plan, member.consumer().clone())?,
             member,
-            stamp,
+            fetcher: Fetcher::new(cluster.clone())?,
+            signature: Signature::new(stamp),
             topics: Vec::new(),
-            topic_ids: TopicIds::new(),
+            shapes: Shapes::new(),
             phase: Phase::Reading,
             assigned: None,
             owned: Positions::new(),
+            unreachable: BTreeSet::new(),
             pending: None,
-            checkpointed: Offsets::new(),
-            confirmed: Offsets::new(),
             urgency: Urgency::Never,
-            failed_commits: 0,
-            failing_since: None,
-            commit_fault: Fault::minor(&plan.name),
+            tally: Tally::default(),
+            unanswered_since: None,
             trouble: None,
         })
     }
 
-    pub fn subscribe(&mut self, topics: Vec<String>) -> Result<()> {
-        if topics != self.topics && !topics.is_empty() && matches!(self.phase, Phase::Reading) {
-            self.member.consumer().subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
-            self.topics = topics;
-        }
-        Ok(())
+    fn is_shared(&self) -> bool {
+        self.signature.stamp().is_some()
     }
 
-    /// The client would go on at the same offsets in a topic that has been made again.
-    pub fn note_topic_ids(&mut self, ids: &TopicIds) {
-        if *ids != self.topic_ids && matches!(self.phase, Phase::Reading) {
-            self.topic_ids.clone_from(ids);
-            if self.owned.iter().any(|(it, position)| position.is_in_other_topic_than(ids.get(&it.topic))) {
-                self.phase = Phase::Astray;
-            }
+    /// The client would take minutes to notice new partitions, and keeps the leader epochs of a deleted topic.
+    pub fn subscribe(&mut self, shapes: &Shapes) -> Result<()> {
+        if !matches!(self.phase, Phase::Reading) || shapes.is_empty() {
+            return Ok(());
         }
+        if shapes.iter().any(|(topic, shape)| self.shapes.get(topic).is_some_and(|known| known != shape)) {
+            self.fetcher.doubt.get_or_insert(Doubt::Layout);
+        } else if !shapes.keys().eq(&self.topics) {
+            self.member.consumer().subscribe(&Vec::from_iter(shapes.keys().map(String::as_str)))?;
+            self.topics = shapes.keys().cloned().collect();
+            self.shapes.extend(shapes.clone());
+        }
+        Ok(())
     }
 
     pub fn offsets(&self) -> Offsets {
@@ -111,137 +117,130 @@ impl Session {
     /// Whether it has read its share of the partitions up to these ends.
     pub fn has_reached(&self, ends: &Offsets) -> bool {
         let is_done = |(partition, position): (&Partition, &Position)| {
-            position.adopted.is_none() && ends.get(partition).is_none_or(|&end| position.next >= end)
+            ends.get(partition).is_none_or(|&end| position.adopted.is_none() && position.next >= end)
         };
         let is_settled = self.assigned.is_some() && matches!(self.phase, Phase::Reading);
-        ends.is_empty() || (is_settled && self.owned.iter().all(is_done))
+        ends.is_empty() || (is_settled && self.owned.iter().all(is_done) && self.fetcher.has_compared(ends))
     }
 
     pub fn has_had_share_for(&self) -> Duration {
         self.assigned.map(|assigned| assigned.elapsed()).unwrap_or_default()
     }
 
-    /// `None` when there is nothing to read now.
-    pub fn step(&mut self, setting: &mut Setting) -> Result<Option<Reading>> {
+    pub fn is_over(&self) -> bool {
+        matches!(self.phase, Phase::Over)
+    }
+
+    /// `None` when there is nothing to read now. A drain reads nothing past its `goal`.
+    pub fn step(&mut self, recorded: &Recorded, goal: Option<&Offsets>) -> Result<Option<Reading>> {
         let rebalance = self.member.inbox().rebalance.lock().clone();
-        // A question to the cluster that fails is asked again. The audit reports why.
         let asked = match (&self.phase, rebalance) {
-            (Phase::Claiming(_) | Phase::Releasing(_), _) => Ok(()),
-            (Phase::Claimed(positions), _) => self.take_on(positions.clone(), setting),
-            (_, Some(Rebalance::Assign(partitions))) => self.claim(&partitions, setting),
-            (_, Some(Rebalance::Revoke(partitions))) => {
-                (self.phase, self.urgency, self.assigned) = (Phase::Releasing(partitions), Urgency::Now, None);
+            (Phase::Claiming(_) | Phase::Releasing(_) | Phase::Over, _) => Ok(()),
+            (Phase::Claimed(positions), _) => self.take_on(positions.clone()),
+            _ if self.fetcher.holds_any() => return self.read(goal),
+            _ if self.fetcher.doubt.is_some() => {
+                self.record_doubt();
+                self.release(partitions_of(&self.owned));
                 Ok(())
             }
-            (Phase::Astray, None) => self.find_the_way_back(setting),
-            (Phase::Reading, None) => return self.poll(setting),
+            (_, Some(Rebalance::Assign(partitions))) => self.claim(&partitions, recorded),
+            (_, Some(Rebalance::Revoke(partitions))) => {
+                self.release(partitions);
+                Ok(())
+            }
+            (_, None) => return self.read(goal),
         };
         match asked {
             Err(error) if error.is::<Hopeless>() || error.is::<KafkaError>() => return Err(error),
-            Err(error) => tracing::debug!("{}: {error:#}", setting.plan.name),
-            Ok(()) => {}
+            // A question to the cluster that fails is asked again.
+            Err(error) if self.unanswered_since.get_or_insert_with(Instant::now).elapsed() >= TOLERATED_SILENCE => {
+                self.trouble = Some(format!("{error:#}"));
+            }
+            Err(error) => tracing::debug!("{}: {error:#}", self.plan.name),
+            Ok(()) => self.unanswered_since = None,
         }
         Ok(None)
     }
 
-    fn claim(&mut self, partitions: &[Partition], setting: &Setting) -> Result<()> {
-        let positions = setting.first_positions(partitions, self.stamp.as_ref())?;
-        if self.stamp.is_none() {
-            return self.take_on(positions, setting);
+    fn claim(&mut self, partitions: &[Partition], recorded: &Recorded) -> Result<()> {
+        let commits = self.cluster.commits(partitions)?;
+        let mut positions = first_positions(partitions, &commits, recorded);
+        let Some(stamp) = self.signature.stamp() else {
+            positions.values_mut().for_each(|position| position.adopted = None);
+            return self.take_on(positions);
+        };
+        if let Some(reason) = self.plan.other_ledger(&commits, stamp) {
+            bail!(Hopeless(reason));
         }
         (self.phase, self.urgency) = (Phase::Claiming(positions), Urgency::Now);
         Ok(())
     }
 
-    fn take_on(&mut self, mut positions: Positions, setting: &Setting) -> Result<()> {
-        let has_adopted = self.stamp.is_some() && setting.adopt_foreign_commits(&mut positions)?;
-        if setting.follow_new_topics(&mut positions)? || has_adopted {
-            self.urgency = Urgency::Now;
+    fn take_on(&mut self, claimed: Positions) -> Result<()> {
+        let Reconciled { positions, unreachable, refusal, tally } =
+            reconcile(&self.plan, &self.cluster, claimed.clone(), self.is_shared(), self.tally.clone())?;
+        let has_moved = |(partition, position): (&Partition, &Position)| position.resets != claimed[partition].resets;
+        // In any case the next checkpoint puts the ledger's name on these partitions in Kafka.
+        self.urgency = self.urgency.max(if positions.iter().any(has_moved) { Urgency::Now } else { Urgency::Soon });
+        self.owned.extend(positions.clone());
+        self.unreachable.extend(unreachable);
+        (self.phase, self.tally) = (Phase::Reading, tally);
+        // The last checkpoint records the refusal with the position.
+        if let Some(reason) = refusal {
+            bail!(Hopeless(reason));
         }
-        // A drain would take these for finished, before the client has said anything of them.
-        let mut ahead = partitions_of(&positions);
-        ahead.retain(|it| setting.goal.and_then(|goal| goal.get(it)).is_some_and(|&end| positions[it].next > end));
-        setting.refuse_positions_past_the_end(&positions, &ahead)?;
-        let starts: Offsets =
-            positions.iter().map(|(partition, position)| (partition.clone(), position.next)).collect();
-        self.member.accept(&starts)?;
-        if self.stamp.is_none() && !starts.is_empty() {
-            // Else a new group that crashed before its first checkpoint would start at a later end.
-            self.committer.commit(starts);
+        let start = |(it, position): (&Partition, _)| {
+            (it.clone(), self.fetcher.add(it, position, !self.unreachable.contains(it)))
+        };
+        self.member.accept(&positions.iter().map(start).collect())?;
+        if !self.is_shared() {
+            // Else another host would not know where these start, if this one crashed before its first checkpoint.
+            self.committer.commit(self.commits());
             self.note_commits(COMMIT_WAIT);
         }
-        let names: Vec<_> = positions.keys().map(Partition::to_string).collect();
-        tracing::info!(
-            "{}: assigned {}",
-            setting.plan.name,
-            if names.is_empty() { "no partition".to_owned() } else { names.join(", ") }
-        );
-        self.owned.extend(positions);
-        // The next checkpoint puts the ledger's name on these partitions in Kafka.
-        self.urgency = self.urgency.max(Urgency::Soon);
-        (self.phase, self.assigned, self.trouble) = (Phase::Reading, Some(Instant::now()), None);
+        let names = Vec::from_iter(positions.keys().map(Partition::to_string)).join(", ");
+        tracing::info!("{}: assigned {}", self.plan.name, if names.is_empty() { "no partition" } else { &names });
+        (self.assigned, self.trouble) = (Some(Instant::now()), None);
         Ok(())
     }
 
-    fn find_the_way_back(&mut self, setting: &mut Setting) -> Result<()> {
-        self.urgency = self.urgency.max(Urgency::Usual);
-        let is_new = setting.follow_new_topics(&mut self.owned)?;
-        setting.refuse_positions_past_the_end(&self.owned, &partitions_of(&self.owned))?;
-        if !setting.skip_what_is_gone(&mut self.owned)? && !is_new {
-            tracing::warn!(
-                "{}: Kafka says that a log was cut short, and it has grown past our position again. Records that \
-                 took the lost ones' offsets are not read (help: look for an unclean leader election)",
-                setting.plan.name
-            );
-        }
-        self.phase = Phase::Reading;
-        Ok(self.member.restart(&self.offsets())?)
+    fn release(&mut self, partitions: Vec<Partition>) {
+        (self.phase, self.urgency, self.assigned) = (Phase::Releasing(partitions), Urgency::Now, None);
     }
 
-    fn poll(&mut self, setting: &Setting) -> Result<Option<Reading>> {
-        let mut batcher = Batcher::new(&setting.plan.decoding);
-        let end_of =
-            |partition: &Partition| setting.goal.map_or(i64::MAX, |goal| goal.get(partition).copied().unwrap_or(0));
-        let started = Instant::now();
-        let is_drained = setting.goal.is_some_and(|goal| self.has_reached(goal));
-        let (consumer, mut polls) = (self.member.consumer(), 1..crate::event::Batch::MAX_EVENTS);
-        let mut next = consumer.poll(if is_drained { Duration::ZERO } else { POLL_WAIT });
-        // Records come in runs of one partition, which is looked up once for each.
-        while let Some(Ok(first)) = next {
-            let partition = Partition::of(&first);
-            let (mut position, end) = (self.owned.get_mut(&partition), end_of(&partition));
-            batcher.turn_to(partition);
-            let mut take = |record: &BorrowedMessage| {
-                if let Some(position) = position.as_mut().filter(|it| (it.next..end).contains(&record.offset())) {
-                    position.next = record.offset() + 1;
-                    batcher.add(record);
-                }
-                polls.next().filter(|_| !batcher.is_full()).and_then(|_| consumer.poll(Duration::ZERO))
-            };
-            next = take(&first);
-            while let Some(Ok(record)) = &next
-                && (record.topic_ptr(), record.partition()) == (first.topic_ptr(), first.partition())
-            {
-                next = take(record);
+    /// Whoever takes the partition on next then asks the broker where its log diverges.
+    fn record_doubt(&mut self) {
+        match &self.fetcher.doubt {
+            Some(Doubt::RecordDiffers(partition)) if let Some(position) = self.owned.get_mut(partition) => {
+                position.divergence = Some(Divergence::Found);
             }
+            Some(Doubt::RecordIsMissing(partition)) if let Some(position) = self.owned.get_mut(partition) => {
+                position.history.last = None;
+            }
+            _ => {}
         }
-        let error = next.and_then(Result::err);
-        setting.plan.timers.note_poll((!batcher.is_empty()).then(|| started.elapsed()));
+    }
+
+    fn read(&mut self, goal: Option<&Offsets>) -> Result<Option<Reading>> {
+        let fetched = self.fetcher.next(&self.plan, &self.member, goal)?;
         self.note_commits(Duration::ZERO);
-        match error {
+        match self.fetcher.error.take() {
             Some(error) => self.note_error(&error)?,
-            None if batcher.is_empty() && self.member.inbox().rebalance.lock().is_none() => {
-                // The markers of transactions take offsets, and are never handed to us.
-                for (partition, reached) in offsets_in(&self.member.consumer().position()?) {
-                    let reached = reached.min(end_of(&partition));
-                    if let Some(position) = self.owned.get_mut(&partition).filter(|position| position.next < reached) {
-                        (position.next, self.urgency) = (reached, self.urgency.max(Urgency::Usual));
-                    }
-                }
-            }
-            None => self.trouble = None,
+            None if fetched.is_some() => self.trouble = None,
+            None => {}
         }
-        Ok((!batcher.is_empty()).then(|| batcher.finish()))
+        let Some(Fetched { reading, runs, .. }) = fetched else { return Ok(None) };
+        let is_shared = self.is_shared();
+        for Run { partition, offsets, history } in runs {
+            let Some(position) = self.owned.get_mut(&partition) else { continue };
+            (position.next, position.history) = (offsets.end, history);
+            if is_shared {
+                let offsets = offsets.start.unsigned_abs()..offsets.end.unsigned_abs();
+                self.tally.reads.read(&position.stream(&partition, true), offsets);
+            }
+        }
+        self.urgency = self.urgency.max(Urgency::Usual);
+        Ok(reading)
     }
 
     fn note_error(&mut self, error: &KafkaError) -> Result<()> {
@@ -250,7 +249,9 @@ impl Session {
         let complaint = if complaint.is_empty() { error.to_string() } else { complaint };
         match error.rdkafka_error_code() {
             _ if matches!(error, KafkaError::MessageConsumptionFatal(_)) => bail!(complaint),
-            Some(Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation) => self.phase = Phase::Astray,
+            Some(Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation) => {
+                self.fetcher.doubt.get_or_insert(Doubt::Layout);
+            }
             // The client would go on after records that it could not decode.
             Some(Code::BadMessage | Code::BadCompression | Code::NotImplemented | Code::InvalidMessage) => {
                 bail!(complaint)
@@ -268,31 +269,20 @@ impl Session {
     /// Leaves the group. False if Kafka may lack the offsets of the last checkpoint.
     pub fn leave(mut self) -> bool {
         self.note_commits(COMMIT_WAIT);
-        self.checkpointed.iter().all(|(partition, offset)| self.confirmed.get(partition) == Some(offset))
+        !self.committer.is_behind()
     }
 
     fn note_commits(&mut self, patience: Duration) {
         while let Some(outcome) = self.committer.outcome(patience) {
-            let Ok(offsets) = outcome.inspect_err(|error| self.note_failed_commit(error)) else {
+            let Ok(partitions) = outcome else {
                 self.urgency = self.urgency.max(Urgency::Usual);
                 continue;
             };
-            for partition in offsets.keys() {
+            for partition in &partitions {
                 if self.owned.get_mut(partition).is_some_and(|position| position.adopted.take().is_some()) {
                     self.urgency = self.urgency.max(Urgency::Soon);
                 }
             }
-            self.confirmed.extend(offsets);
-            self.failing_since = None;
-            self.commit_fault.clear();
-        }
-    }
-
-    fn note_failed_commit(&mut self, error: &impl std::fmt::Display) {
-        tracing::debug!("a commit to Kafka failed: {error}");
-        self.failed_commits += 1;
-        if self.failing_since.get_or_insert_with(Instant::now).elapsed() >= TOLERATED_FAILURES {
-            self.commit_fault.raise(format!("Kafka's offsets fall behind, since its commits fail: {error}"));
         }
     }
 
@@ -300,30 +290,56 @@ impl Session {
         self.urgency
     }
 
-    pub fn progress(&mut self) -> Vec<(String, Update)> {
+    pub fn commit_fault(&self) -> &Fault {
+        &self.committer.fault
+    }
+
+    /// The offsets that were lost, and the commits to Kafka that have failed.
+    pub fn counts(&self) -> [u64; 2] {
+        [self.tally.lost_offsets, self.committer.failures]
+    }
+
+    pub fn progress(&mut self, recorded: &Recorded) -> Vec<(String, Update)> {
         let update = |make: fn(_) -> Update| {
-            move |(it, position): (&Partition, &Position)| (it.to_string(), make(position.to_record()))
+            move |(it, position): (&Partition, &Position)| (recorded.key(it), make(position.to_record()))
         };
-        let mut updates: Vec<_> = self.owned.iter().map(update(Update::Advance)).collect();
+        // In a ledger of the flow's own there is nobody to wait for, so a claim is made in passing.
+        let mut updates = Vec::from_iter(self.owned.iter().filter(|_| !self.is_shared()).map(update(Update::Claim)));
+        updates.extend(self.owned.iter().map(update(Update::Advance)));
         match &self.phase {
             Phase::Claiming(positions) => updates.extend(positions.iter().map(update(Update::Claim))),
             Phase::Releasing(partitions) => {
-                updates.extend(partitions.iter().map(|it| (it.to_string(), Update::Release)))
+                updates.extend(partitions.iter().map(|it| (recorded.key(it), Update::Release)));
             }
             _ => {}
         }
-        self.pending = Some((self.offsets(), matches!(self.phase, Phase::Claiming(_) | Phase::Releasing(_))));
+        self.pending = Some((self.commits(), matches!(self.phase, Phase::Claiming(_) | Phase::Releasing(_))));
         self.urgency = Urgency::Never;
-        if self.stamp.is_some() { updates } else { Vec::new() }
+        updates
     }
 
-    pub fn committed(&mut self, recorded: &Partitions) -> Result<()> {
-        let Some((offsets, ends_phase)) = self.pending.take() else { return Ok(()) };
-        if offsets.iter().any(|(partition, offset)| self.confirmed.get(partition) != Some(offset)) {
-            ledger::crash_point("before-kafka-commit");
-            self.committer.commit(offsets.clone());
+    /// Kafka may have a foreign commit for a partition that is unreachable, which has yet to be adopted.
+    fn commits(&self) -> Commits {
+        let reachable = self.owned.iter().filter(|(partition, _)| !self.unreachable.contains(partition));
+        reachable.map(|(partition, position)| (partition.clone(), self.signature.sign(position))).collect()
+    }
+
+    pub fn take_reads(&mut self) -> Reads {
+        let mut reads = std::mem::take(&mut self.tally.reads);
+        for (partition, position) in self.owned.iter().filter(|_| self.is_shared()) {
+            if !self.unreachable.contains(partition) && position.divergence.is_none() {
+                reads.position(&position.stream(partition, true), position.next.unsigned_abs());
+            }
         }
-        self.checkpointed = offsets;
+        reads
+    }
+
+    pub fn committed(&mut self, recorded: &Recorded) -> Result<()> {
+        let Some((commits, ends_phase)) = self.pending.take() else { return Ok(()) };
+        if self.committer.lacks(&commits) {
+            ledger::crash_point("before-kafka-commit");
+        }
+        self.committer.commit(commits);
         if ends_phase && matches!(self.phase, Phase::Releasing(_)) {
             // Kafka takes the commit only until the rebalance goes on.
             self.note_commits(COMMIT_WAIT);
@@ -331,7 +347,7 @@ impl Session {
         match &mut self.phase {
             Phase::Claiming(positions) if ends_phase => {
                 for (partition, position) in positions.iter_mut() {
-                    let Some(kept) = Position::recorded(recorded, partition) else {
+                    let Some(kept) = recorded.position(partition) else {
                         bail!(Hopeless(format!("the ledger's position for {partition} is not an offset")));
                     };
                     *position = kept;
@@ -340,9 +356,10 @@ impl Session {
             }
             Phase::Releasing(partitions) if ends_phase => {
                 self.owned.retain(|partition, _| !partitions.contains(partition));
-                self.confirmed.retain(|partition, _| self.owned.contains_key(partition));
-                self.checkpointed.retain(|partition, _| self.owned.contains_key(partition));
-                self.phase = Phase::Reading;
+                self.unreachable.retain(|partition| !partitions.contains(partition));
+                self.fetcher.remove(partitions);
+                self.committer.forget(partitions);
+                self.phase = if self.fetcher.doubt.is_some() { Phase::Over } else { Phase::Reading };
                 self.member.give_back()?;
             }
             _ => {}

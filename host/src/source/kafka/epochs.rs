@@ -1,0 +1,84 @@
+//! Leader epochs in librdkafka, for which rdkafka has no calls.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
+use rdkafka::bindings as native;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
+
+use super::cluster::{Closing, DEADLINE};
+use super::{Kafka, Partition};
+
+const PAUSE: Duration = Duration::from_millis(10);
+
+/// The last error's text.
+#[derive(Default)]
+struct Reason(Mutex<String>);
+
+impl ClientContext for Reason {
+    fn error(&self, _: KafkaError, reason: &str) {
+        reason.clone_into(&mut self.0.lock());
+    }
+}
+
+impl ConsumerContext for Reason {}
+
+/// The broker's latest epoch that is no later than this one, and the offset at which it ends. `None` if the broker is
+/// older than Kafka 2.1, or has not got so far.
+///
+/// librdkafka sends `OffsetForLeaderEpoch` only to check a seek, and gives the answer only in the text of an error.
+/// So this seeks to an offset that no log has.
+pub fn end_of(plan: &Kafka, partition: &Partition, epoch: i32) -> Result<Option<(i32, i64)>> {
+    let consumer = plan.onlooker_config()?.create_with_context(Reason::default());
+    let consumer: Closing<Reason> = Closing::new(consumer.context("cannot set up the Kafka client")?);
+    let (started, mut list) = (Instant::now(), TopicPartitionList::new());
+    list.add_partition_offset(&partition.topic, partition.number, Offset::End)?;
+    consumer.assign(&list)?;
+    let is_in_time = || {
+        ensure!(started.elapsed() < DEADLINE, "cannot get the leader epochs of {partition} from Kafka in time");
+        Ok(())
+    };
+    // A seek fails until the assignment has taken effect.
+    while !seek_past_the_end(&consumer, partition, epoch)? {
+        is_in_time()?;
+        thread::sleep(PAUSE);
+    }
+    loop {
+        let error = consumer.poll(PAUSE).and_then(Result::err);
+        if error.and_then(|error| error.rdkafka_error_code()) == Some(RDKafkaErrorCode::AutoOffsetReset) {
+            return Ok(answer_in(&consumer.context().0.lock()));
+        }
+        is_in_time()?;
+    }
+}
+
+fn seek_past_the_end(consumer: &BaseConsumer<Reason>, partition: &Partition, epoch: i32) -> Result<bool> {
+    let mut list = TopicPartitionList::new();
+    list.add_partition_offset(&partition.topic, partition.number, Offset::Offset(i64::MAX / 2))?;
+    // SAFETY: the list is ours alone, and has this one element.
+    unsafe { native::rd_kafka_topic_partition_set_leader_epoch((*list.ptr()).elems, epoch) };
+    let outcome = consumer.seek_partitions(list, DEADLINE);
+    Ok(outcome.is_ok_and(|list| list.elements().iter().all(|element| element.error().is_ok())))
+}
+
+fn answer_in(reason: &str) -> Option<(i32, i64)> {
+    let (end, rest) = reason.split_once("broker end offset is ")?.1.split_once(" (offset leader epoch ")?;
+    let (epoch, end) = (rest.split_once(')')?.0.parse().ok()?, end.parse().ok()?);
+    (epoch >= 0 && end >= 0).then_some((epoch, end))
+}
+
+/// The partitions of the list that have an offset, each with that and its epoch.
+pub fn positions_in(list: &TopicPartitionList) -> Vec<(Partition, i64, Option<i32>)> {
+    let positions = list.elements().into_iter().enumerate().filter_map(|(index, element)| {
+        let Offset::Offset(offset) = element.offset() else { return None };
+        // SAFETY: the list is borrowed, and has an element at this index.
+        let epoch = unsafe { native::rd_kafka_topic_partition_get_leader_epoch((*list.ptr()).elems.add(index)) };
+        let partition = Partition { topic: element.topic().to_owned(), number: element.partition() };
+        Some((partition, offset, (epoch >= 0).then_some(epoch)))
+    });
+    positions.collect()
+}

@@ -1,0 +1,128 @@
+//! Logs whose offsets come to hold other records: topics that are made again, and logs that are cut short.
+
+use super::assert_gaps;
+use crate::support::assert_mentions;
+use crate::support::job::Job;
+use crate::support::kafka::{Kafka, Topic};
+use crate::support::process::Signal;
+use crate::support::store::Store;
+
+fn from_the_start(topic: &Topic) -> Job {
+    let mut job = Job::on_defaults(topic, Store::Local);
+    job.consumer("auto.offset.reset", "earliest");
+    job
+}
+
+/// A flow that shares no ledger, and the topic that it writes.
+fn relay_of(topic: &Topic) -> (Job, Topic) {
+    let copy = Kafka::shared().topic(1);
+    let mut job = from_the_start(&topic.clone().read_by(&copy.group));
+    job.config.kafka_sink("k1", "c1", &copy);
+    (job, copy)
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn a_topic_that_is_made_again_is_read_once_from_its_start_whether_or_not_the_agent_runs() {
+    let mut topic = Kafka::shared().topic(1);
+    let (job, (relay, copy), stream) = (from_the_start(&topic), relay_of(&topic), format!("{}-0", topic.name));
+    topic.add(100);
+    [&job, &relay].map(Job::drain);
+    topic = topic.made_again();
+    topic.add(150);
+    assert_mentions(&job.run(&["run", "--drain"]).expect_code(1).log, &["was made again"]);
+    assert_gaps(&job, &[("gap", &stream, 100, None)]);
+
+    let mut agents = [job.join(), relay.join()];
+    // The new log is shorter than the position, and then longer. The agents see it only once it is.
+    for records in [10, 2000] {
+        topic.wait_until_read(&mut agents[0]);
+        agents[1].wait_until("the copy", || copy.size() >= topic.flush().count());
+        agents.iter_mut().for_each(|agent| agent.signal(Signal::STOP));
+        topic = topic.made_again();
+        let written = topic.add(records);
+        agents.iter_mut().for_each(|agent| agent.signal(Signal::CONT));
+        job.wait_for_events(&mut agents[0], written.count());
+    }
+    agents[1].wait_until("the copy", || copy.size() >= 2260);
+    agents.map(|agent| agent.stop());
+    job.table.assert_exactly_once(0..2260);
+    assert_eq!(copy.assert_at_least_once(0..2260), 0);
+    assert_gaps(&job, &[("gap", &stream, 10, None), ("gap", &stream, 150, None)]);
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn a_log_that_was_cut_short_is_read_on_from_where_it_diverges() {
+    let kafka = Kafka::start();
+    // The first is read throughout. The others regrow to less than the position, to just that, and to more.
+    let topics = [1000, 200, 500, 1000].map(|regrowth| (kafka.topic(1), regrowth));
+    let jobs = topics.each_ref().map(|(topic, _)| from_the_start(topic));
+    let (relay, copy) = relay_of(&topics[3].0);
+    let lengths = topics.each_ref().map(|(topic, _)| {
+        topic.add(500);
+        let length = kafka.log_length(topic, 0);
+        topic.add(500);
+        length
+    });
+    jobs[1..].iter().chain([&relay]).for_each(|job| drop(job.drain()));
+    let mut agent = jobs[0].join();
+    topics[0].0.wait_until_read(&mut agent);
+
+    agent.signal(Signal::STOP);
+    kafka.kill();
+    topics.iter().zip(lengths).for_each(|((topic, _), length)| kafka.cut_log(topic, 0, length));
+    kafka.revive();
+    topics.iter().for_each(|(topic, regrowth)| drop(topic.through(&[]).add(*regrowth)));
+    agent.signal(Signal::CONT);
+    jobs[0].wait_for_events(&mut agent, 2000);
+    assert_mentions(&agent.stop().log, &["has lost 500 records"]);
+
+    for job in jobs[1..].iter().chain([&relay]) {
+        let exit = job.run(&["run", "--drain"]).expect_code(1);
+        assert_mentions(&exit.logged_at("ERROR").concat(), &["has lost 500 records", "offsets 500 to 999"]);
+    }
+    for ((topic, regrowth), job) in topics.iter().zip(&jobs) {
+        assert_gaps(job, &[("gap", &format!("{}-0", topic.name), 1000, None)]);
+        assert_eq!(job.drain()["read"], 0);
+        job.assert_exact_and_accounted(0..1000 + regrowth);
+    }
+    assert_eq!(copy.assert_at_least_once(0..2000), 0);
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn a_loss_that_the_broker_cannot_place_is_refused_until_a_reset() {
+    let kafka = Kafka::start();
+    let topics = [kafka.topic(1), kafka.topic(1)];
+    let (jobs, (relay, copy)) = (topics.each_ref().map(from_the_start), relay_of(&topics[0]));
+    let all = || jobs.iter().chain([&relay]);
+    let add = |topic: &Topic, count| topic.through(&[]).add(count);
+    topics.iter().for_each(|topic| drop(add(topic, 500)));
+    // A broker that is put back whole gives out the same leader epoch again.
+    kafka.kill();
+    let backup = kafka.back_up();
+    kafka.revive();
+    topics.iter().for_each(|topic| drop(add(topic, 500)));
+    all().for_each(|job| drop(job.drain()));
+    kafka.kill();
+    kafka.restore(backup);
+    kafka.revive();
+
+    let refuses = |job: &Job| assert_mentions(&job.spawn().wait().expect_code(1).log, &["weir offsets reset"]);
+    add(&topics[0], 200);
+    [&jobs[0], &relay].map(refuses);
+    add(&topics[0], 800);
+    // This one is never seen while it is short.
+    add(&topics[1], 1000);
+    all().for_each(refuses);
+
+    all().for_each(|job| drop(job.run(&["offsets", "reset", "--to", "500"]).expect_code(0)));
+    for (topic, job) in topics.iter().zip(&jobs) {
+        job.run(&["run", "--drain"]).expect_code(1);
+        assert_gaps(job, &[("gap", &format!("{}-0", topic.name), 1000, None)]);
+        job.assert_exact_and_accounted(0..2000);
+    }
+    relay.drain();
+    assert_eq!(copy.assert_at_least_once(0..2000), 0);
+}
