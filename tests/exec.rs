@@ -19,7 +19,7 @@ fn job_running(script: &str) -> Job {
 }
 
 #[test]
-fn a_command_that_outruns_its_buffer_waits_and_loses_nothing() {
+fn a_command_that_outruns_its_log_waits_and_loses_nothing() {
     let job = job_from("type = exec; command = seq 100000; bufferSize = 64KiB");
     job.drain();
     assert_eq!(job.table.events(), Vec::from_iter((1..=100_000).map(|number| number.to_string())));

@@ -12,6 +12,7 @@ mod complete;
 mod component;
 mod config;
 mod dead_letters;
+mod descriptors;
 mod envelope;
 mod escape;
 mod event;

@@ -106,7 +106,7 @@ fn a_client_that_stalls_in_a_request_is_cut_off() {
 fn a_full_source_refuses_requests_and_keeps_those_that_it_took() {
     let (port, onward) = (free_port(), free_port());
     let (relay, last) =
-        (job_of([("r1", avro_source(port, "bufferSize = 20KiB"), avro_sink(onward, ""))]), receiver(onward, ""));
+        (job_of([("r1", avro_source(port, "bufferSize = 15KiB"), avro_sink(onward, ""))]), receiver(onward, ""));
     let (mut relaying, body) = (relay.spawn(), |number| format!("{number:8000}"));
     relaying.wait_for_log("cannot send to");
     let mut client = Client::greeted(port);

@@ -15,7 +15,7 @@ use crate::support::store::Store;
 use crate::support::wait::deadline;
 
 /// The part of the events that is timed. Before it the JVM warms up, and after it the source may have finished.
-const TIMED: (f64, f64) = (0.35, 0.85);
+pub const TIMED: (f64, f64) = (0.35, 0.85);
 const BATCH: u32 = 2000;
 /// It counts an event when a sink has flushed it.
 const DELIVERED: &[u8] = b"CHANNEL.c1.EventTakeSuccessCount";
@@ -59,7 +59,7 @@ pub fn flume(mut job: Job, lines: Lines, windows: u64) -> Vec<Run> {
     (0..windows).map(window).collect()
 }
 
-fn tune(job: &mut Job) {
+pub fn tune(job: &mut Job) {
     match job.table.store {
         Store::Local => job.config.sink("useRawLocalFileSystem", true),
         Store::Hdfs(hdfs) => {

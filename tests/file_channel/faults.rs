@@ -126,7 +126,7 @@ fn a_client_is_not_answered_while_the_disk_is_full() {
 
     fs::write(&sign, "").unwrap();
     client.write_all(b"waits\n").unwrap();
-    agent.wait_for_log("entrance/ledger/snapshots");
+    agent.wait_for_log("Clients wait");
     client.set_nonblocking(true).unwrap();
     assert_eq!(client.peek(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
 

@@ -1,5 +1,6 @@
 //! The file channel, between a tailed log and a table.
 
+mod changes;
 mod crashes;
 mod faults;
 mod running;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{assert_empty, folder, segments, with_channel, without};
+use super::{assert_empty, segments, with_channel, without};
 use crate::support::assert_mentions;
 use crate::support::job::Job;
 use crate::support::lines::numbered;
@@ -111,17 +111,6 @@ fn a_second_agent_is_refused_the_folder() {
     let agent = job.start();
     assert_mentions(&second.run(&["run"]).expect_code(1).log, &["another agent", "dataDirs"]);
     assert_eq!(agent.stop().logged_at("ERROR"), [""; 0]);
-}
-
-#[test]
-fn events_that_a_renamed_channel_left_are_reported() {
-    let mut job = with_channel(Job::plain(Store::Local));
-    job.log("a.log").append("waits\n");
-    without(&mut job, "sinks", Job::drain);
-    job.config.set("channels", "c2").copy("channels.c1", "channels.c2").remove("channels.c1");
-    job.config.source("channels", "c2").set("sinks.k1.channel", "c2");
-    let log = job.run(&["run", "--drain"]).expect_code(0).log;
-    assert_mentions(&log, &["events wait in", folder(&job).to_str().unwrap()]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::listener;
-use crate::support::clients::{connect, json_request, send, status_of};
+use crate::support::clients::{connect, json_request, status_of};
 use crate::support::job::Job;
 use crate::support::process::{Process, Signal};
 use crate::support::wait::wait_until;
@@ -96,7 +96,6 @@ fn assert_delivered_once(job: &Job, acknowledged: &[String]) {
 fn reloads_and_a_stop_lose_nothing_that_was_acknowledged() {
     for r#type in ["netcat", "http"] {
         let (mut job, port) = listener(r#type, "");
-        job.config.source("checkpoint.interval", "1h");
         let (mut agent, crowd) = (job.start(), Crowd::new(r#type, port));
         // The first keeps the source, and the second replaces it.
         for (earlier, key) in ["sinks.r1.hdfs.rollInterval", "sources.r1.maxConnections"].into_iter().enumerate() {
@@ -113,12 +112,11 @@ fn reloads_and_a_stop_lose_nothing_that_was_acknowledged() {
 }
 
 #[test]
-fn behind_a_file_channel_a_kill_loses_nothing_that_was_acknowledged() {
-    for r#type in ["netcat", "http"] {
+fn a_kill_loses_nothing_that_was_acknowledged_whatever_the_channel() {
+    for (r#type, channel) in [("netcat", "memory"), ("http", "memory"), ("http", "file")] {
         let (mut job, port) = listener(r#type, "");
-        let (data, checkpoints) = (job.path("data"), job.path("checkpoints"));
-        job.config.source("checkpoint.interval", "1h").set("channels.r1.type", "file");
-        job.config.set("channels.r1.dataDirs", data.display()).set("channels.r1.checkpointDir", checkpoints.display());
+        let data = job.path("data");
+        job.config.set("channels.r1.type", channel).set("channels.r1.dataDirs", data.display());
         let crowd = Crowd::new(r#type, port);
         for _ in 0..4 {
             let mut agent = job.spawn();
@@ -126,11 +124,11 @@ fn behind_a_file_channel_a_kill_loses_nothing_that_was_acknowledged() {
             agent.kill();
         }
         let acknowledged = crowd.finish();
-        job.config.source("checkpoint.interval", "100ms");
-        let mut agent = job.spawn();
-        send(port, if r#type == "http" { json_request(["last"]) } else { b"last\n".to_vec() });
-        agent.wait_until("the channel to empty", || job.table.preview().iter().any(|body| body == "last"));
-        agent.stop();
+        if channel == "file" {
+            // The source's log is on the channel's disk, so this loses nothing.
+            std::fs::remove_dir_all(job.path("state")).unwrap();
+        }
+        job.drain();
         assert_delivered_once(&job, &acknowledged);
     }
 }

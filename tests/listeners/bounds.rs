@@ -2,12 +2,15 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::Shutdown;
+use std::os::unix::process::CommandExt;
 use std::thread;
 use std::time::Duration;
 
+use rustix::process::{Resource, Rlimit, setrlimit};
+
 use super::listener;
 use crate::support::assert_mentions;
-use crate::support::clients::{connect, json_request, read_to_end, send, status_of, udp_client};
+use crate::support::clients::{connect, json_request, read_to_end, request, send, status_of, udp_client};
 use crate::support::job::Job;
 use crate::support::process::{Process, Signal};
 
@@ -54,6 +57,26 @@ fn a_client_beyond_the_limit_waits_for_its_turn() {
     second.read_exact(&mut [0; 3]).unwrap();
     agent.stop();
     assert_eq!(job.table.events(), ["first", "second"]);
+}
+
+#[test]
+fn clients_and_open_files_leave_descriptors_for_commits_under_a_low_limit() {
+    let (mut job, port) = listener("http", "");
+    job.config.set("sinks.r1.hdfs.path", job.table.path("%{part}"));
+    let mut command = job.command(&["run"]);
+    let limit = || Ok(setrlimit(Resource::Nofile, Rlimit { current: Some(128), maximum: Some(128) })?);
+    // SAFETY: the function only makes a system call, which is allowed between fork and exec.
+    let mut agent = Process::spawn(unsafe { command.pre_exec(limit) });
+    agent.wait_for_log(": running");
+    let mut clients = Vec::from_iter((0..200).map(|_| connect(port)));
+    agent.wait_for_log("file descriptors are scarce");
+
+    let events = (0..200).map(|part| serde_json::json!({"headers": {"part": part.to_string()}, "body": "text"}));
+    let request = request("POST /", "application/json", serde_json::Value::from_iter(events).to_string());
+    assert_eq!(status_of(clients.remove(0), &request), 200);
+    job.wait_for_events(&mut agent, 200);
+    assert_eq!(agent.stop().logged_at("ERROR"), [""; 0]);
+    assert_eq!(job.table.partitions().len(), 200);
 }
 
 #[test]
@@ -113,6 +136,7 @@ fn syslog_over_tcp_is_held_back_while_the_sink_fails_and_loses_nothing() {
     client.shutdown(Shutdown::Write).unwrap();
     read_to_end(client);
     agent.stop();
+    job.drain();
     assert!(job.table.events().into_iter().eq((0..lines).map(body)));
 }
 

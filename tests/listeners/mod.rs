@@ -2,6 +2,7 @@
 
 mod acknowledgements;
 mod bounds;
+mod memory;
 mod messages;
 mod outages;
 mod tls;
@@ -10,11 +11,13 @@ use crate::support::job::Job;
 use crate::support::network::free_port;
 use crate::support::pipes::{job_of, to_table};
 
-/// One flow `r1`, from a source with these keys on loopback into the table. Returns its port too.
+/// One flow `r1`, from a source with these keys on loopback into the table, on default timers. Returns its port too.
 fn listener(r#type: &str, keys: &str) -> (Job, u16) {
     let port = free_port();
     let host = if r#type.contains("syslog") { "host" } else { "bind" };
     let port_key = if r#type.contains("multiport") { "ports" } else { "port" };
     let source = format!("type = {type}; {host} = 127.0.0.1; {port_key} = {port}; {keys}");
-    (job_of([("r1", source.trim_end_matches("; ").to_owned(), to_table("all"))]), port)
+    let mut job = job_of([("r1", source.trim_end_matches("; ").to_owned(), to_table("all"))]);
+    job.config.remove("sources.r1.checkpoint.");
+    (job, port)
 }

@@ -1,14 +1,16 @@
 //! What becomes of acknowledged events, and of clients' retries, while a sink is down.
 
+use std::fs;
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 
 use super::listener;
-use crate::support::assert_mentions;
-use crate::support::clients::{json_request, send};
+use crate::support::clients::send;
 use crate::support::job::Job;
 use crate::support::network::free_port;
-use crate::support::process::{Process, Signal};
+use crate::support::process::{Exit, Process};
 use crate::support::store::Store;
+use crate::support::{assert_mentions, files_below};
 
 /// An agent whose netcat source has acknowledged `one` and `two`, and whose table cannot be written.
 fn agent_with_a_backlog() -> (Job, Process, u16) {
@@ -27,10 +29,9 @@ fn add_flow(job: &mut Job, port: u16) {
 }
 
 #[test]
-fn acknowledged_events_outlast_reloads_of_every_kind_and_get_a_last_try_at_a_stop() {
+fn acknowledged_events_outlast_reloads_of_every_kind() {
     let (mut job, agent, port) = agent_with_a_backlog();
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
-    let reload = |job: &Job| Process::spawn(job.command(&["reload"]).arg("--state-dir").arg(job.path("state"))).wait();
     let original = job.config.clone();
 
     for (clashing_port, cause) in
@@ -49,37 +50,64 @@ fn acknowledged_events_outlast_reloads_of_every_kind_and_get_a_last_try_at_a_sto
 
     Store::Local.allow(&job.table.root);
     agent.stop();
+    job.drain();
     let mut events = job.table.events();
     events.sort();
     assert_eq!(events, ["one", "three", "two"]);
 }
 
-#[test]
-fn a_stop_that_cannot_deliver_says_how_many_events_are_lost() {
-    let (_job, agent, _) = agent_with_a_backlog();
-    let exit = agent.end_with(Signal::TERM).expect_code(1);
-    assert_mentions(&exit.log, &["loses the events that are only in memory: 2", "no sink could take them: 2"]);
+fn reload(job: &Job) -> Exit {
+    job.run(&["reload", "--state-dir", "state"])
 }
 
 #[test]
-fn requests_that_a_full_file_channel_refuses_are_not_delivered_and_a_reload_that_strands_it_warns() {
-    let (mut job, port) = listener("http", "");
+fn a_stop_that_cannot_deliver_leaves_the_events_in_a_private_log() {
+    let (job, agent, _) = agent_with_a_backlog();
+    assert_mentions(&agent.stop().log, &["for the next start: 2"]);
+    let log = job.path("state/flow-r1/log");
+    let is_private = |path: &std::path::PathBuf| fs::metadata(path).unwrap().permissions().mode() & 0o077 == 0;
+    let segments =
+        || Vec::from_iter(files_below(&log).into_iter().filter(|file| file.extension() == Some("log".as_ref())));
+    assert!(is_private(&log) && !segments().is_empty() && segments().iter().all(is_private));
+
+    Store::Local.allow(&job.table.root);
+    job.drain();
+    assert_eq!(job.table.events(), ["one", "two"]);
+    assert!(segments().is_empty());
+}
+
+#[test]
+fn a_listener_that_is_renamed_or_given_a_file_channel_goes_on_with_its_log() {
+    let (mut job, mut agent, port) = agent_with_a_backlog();
+    job.config.set("sources", "r2").copy("sources.r1", "sources.r2").remove("sources.r1");
+    reload(&job).expect_code(0);
+    assert_eq!(send(port, b"three\n"), "OK\n");
+    Store::Local.allow(&job.table.root);
+    job.wait_for_events(&mut agent, 3);
+    agent.kill();
+
     let data = job.path("data");
     job.config.set("channels.r1.type", "file").set("channels.r1.dataDirs", data.display());
-    job.config.set("channels.r1.capacity", 1);
-    Store::Local.forbid(&job.table.root);
-    let mut agent = job.start();
-    assert_mentions(&send(port, json_request(["taken"])), &[" 200 "]);
-    agent.wait_for_log("the channel r1 is full");
-
-    assert_mentions(&send(port, json_request(["refused"])), &[" 503 "]);
-
-    job.config.set("channels.r1.dataDirs", job.path("elsewhere").display());
-    job.save();
-    agent.wait_for_log(&format!("events wait in {}", data.display()));
+    let agent = job.start();
+    assert_eq!(send(port, b"four\n"), "OK\n");
     agent.stop();
-    Store::Local.allow(&job.table.root);
-    job.config.set("channels.r1.dataDirs", data.display()).set("sources", "").remove("sources.");
     job.drain();
-    assert_eq!(job.table.events(), ["taken"]);
+    let mut events = job.table.events();
+    events.sort();
+    assert_eq!(events, ["four", "one", "three", "two"]);
+}
+
+#[test]
+fn a_listener_cannot_be_removed_from_its_events_until_they_are_recovered() {
+    let (mut job, agent, port) = agent_with_a_backlog();
+    job.config.remove("sources.r1.").source("channels", "r1").source("type", "seq").source("totalEvents", 0);
+    assert_mentions(&reload(&job).expect_code(1).log, &["events of the source r1 wait", "weir recover"]);
+    assert_eq!(send(port, b"three\n"), "OK\n");
+    agent.kill();
+
+    Store::Local.allow(&job.table.root);
+    assert_mentions(&job.run(&["run"]).expect_code(1).log, &["events of the source r1 wait", ": 3", "weir recover"]);
+    job.run(&["recover", "--apply"]).expect_code(0);
+    assert_eq!(job.table.events(), ["one", "two", "three"]);
+    job.drain();
 }

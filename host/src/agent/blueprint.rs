@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use crate::component::Context;
 use crate::config;
-use crate::flow::FlowPlan;
+use crate::flow::{FlowPlan, Logs};
 
 pub struct Blueprint {
     pub flows: Vec<FlowPlan>,
     pub context: Context,
     pub keys: ComponentKeys,
+    pub logs: Logs,
 }
 
 /// The keys of each component, by its kind and name. Interceptors are left out, since they change without a restart.

@@ -22,7 +22,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 pub use blueprint::{Blueprint, ComponentKeys};
 pub use monitoring::Monitor;
@@ -80,23 +79,23 @@ pub struct Agent {
 impl Agent {
     /// Locks the sources' state, and reads nothing yet.
     pub fn open(charter: Charter, blueprint: Blueprint) -> Result<Arc<Self>> {
-        // Each tailed file and each open output file takes a descriptor. If this fails, fewer stay open.
-        let most = getrlimit(Resource::Nofile).maximum;
-        setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
-
-        let (started, Blueprint { flows, context, keys }) = (Instant::now(), blueprint);
+        crate::descriptors::raise_limit();
+        let (started, Blueprint { flows, context, keys, logs }) = (Instant::now(), blueprint);
+        logs.check()?;
+        logs.catch_up()?;
         let (totals, secrets) = (Totals::default(), keys.secrets().to_vec());
         let routes = reload::routes(&flows);
         let open = |plan| Member::open(plan, &mut Estate::default(), &context, &charter, &totals);
         let members = flows.into_iter().map(open).collect::<Result<Vec<_>>>()?;
         let refusals: Vec<_> = routes.iter().filter_map(|(chain, route)| chain.resume(route)).collect();
         routes.iter().for_each(|(chain, route)| chain.remember(route));
+        logs.note_start();
         let agent = Arc::new(Self {
             reload_fault: Fault::new(&charter.identity.agent),
             charter,
             started,
             members: Mutex::new(members),
-            changing: Mutex::new(Current { context, keys }),
+            changing: Mutex::new(Current { context, keys, logs }),
             restarting: Mutex::default(),
             reload_refusal: Mutex::default(),
             past: Mutex::default(),
@@ -141,11 +140,7 @@ impl Agent {
                 self.members().iter().for_each(|member| member.ask_to_stop());
                 if !std::mem::replace(&mut has_said_stopping, true) {
                     systemd::say_stopping();
-                    let cost = match self.each_flow(Flow::events_at_risk).iter().sum::<u64>() {
-                        0 => String::new(),
-                        events => format!(", and loses the events that are only in memory: {events}"),
-                    };
-                    tracing::info!("stopping: publishing what has been read. Another signal exits at once{cost}");
+                    tracing::info!("stopping: publishing what has been read. Another signal exits at once");
                 }
             }
             hangs.look_at(self);
@@ -155,7 +150,7 @@ impl Agent {
         }
         // So that no reload starts a flow while the process exits.
         self.charter.stop.store(true, Ordering::Relaxed);
-        errors.extend(loss(self.each_flow(Flow::events_at_risk).iter().sum()));
+        self.changing.lock().logs.note_stop();
         errors.iter().skip(1).for_each(|error| tracing::error!("{error:#}"));
         errors.into_iter().next().map_or(Ok(()), Err)
     }
@@ -197,14 +192,4 @@ impl Agent {
     fn is_stopping(&self) -> bool {
         self.charter.stop.load(Ordering::Relaxed)
     }
-}
-
-/// Of events that a source which cannot replay had taken, and that no checkpoint covers.
-fn loss(events: u64) -> Option<anyhow::Error> {
-    (events > 0).then(|| {
-        anyhow!(
-            "events that were only in memory are lost, since no sink could take them: {events}\n  \
-             help: a file channel keeps them on disk"
-        )
-    })
 }

@@ -18,12 +18,13 @@ use crate::chain::{Chain, Successor};
 use crate::component::Context;
 use crate::config::{Section, hidden};
 use crate::dead_letters;
-use crate::flow::{Estate, Flow, FlowPlan, PlannedSource, Tally};
+use crate::flow::{Estate, Flow, FlowPlan, Logs, PlannedSource};
 
 /// What an agent needs of the configuration that it runs.
 pub struct Current {
     pub context: Context,
     pub keys: ComponentKeys,
+    pub logs: Logs,
 }
 
 /// A chain that is to take over another's interceptors.
@@ -73,14 +74,15 @@ impl Agent {
         mut swapped: Vec<String>,
         is_forced: bool,
     ) -> Result<Reloaded> {
-        let Blueprint { mut flows, context, keys } = blueprint;
+        let Blueprint { mut flows, context, keys, logs } = blueprint;
         self.keep_secrets(keys.secrets());
         let successions = self.keep_chains(&mut flows, is_forced)?;
         let routes = routes(&flows);
 
         let members = self.members();
         let stays = |plan: &FlowPlan| {
-            members.iter().any(|it| it.name == plan.name && it.with_flow(|flow| flow.judges_like(plan)) != Some(false))
+            let is_alike = |flow: &Flow| flow.judges_like(plan) && flow.plan().has_folders_of(plan);
+            members.iter().any(|it| it.name == plan.name && it.with_flow(is_alike) != Some(false))
                 && keys.have_same_flow(&current.keys, plan)
         };
         let (same, changed): (Vec<_>, Vec<_>) = flows.into_iter().partition(stays);
@@ -89,26 +91,26 @@ impl Agent {
 
         let _restarting = self.restarting.lock();
         ensure!(!self.is_stopping(), "the agent is stopping");
-        let are_unchanged = |names: &[String]| names.iter().all(|name| keys.have_same_source(&current.keys, name));
+        let is_unchanged = |source: &str| keys.have_same_source(&current.keys, source);
         let (mut estate, mut old_plans) = (Estate::default(), Vec::new());
         self.end(&ending);
-        let stranded: Vec<_> =
-            ending.iter().filter_map(|member| member.with_flow(|flow| stranded_events(flow, &changed))?).collect();
         for (plan, sources) in ending.iter().filter_map(|member| member.close()) {
-            estate.receive(&plan, sources, are_unchanged);
+            estate.receive(&plan, sources, is_unchanged);
             old_plans.push(plan);
         }
         estate.keep_for(&changed);
         let old_homes: Vec<_> = old_plans.iter().map(FlowPlan::home_pattern).collect();
         let mut opened = Vec::new();
         let open = |plan| self.open_flow(plan, &mut estate, &context).map(|member| opened.push(member));
-        if let Err(error) = changed.into_iter().try_for_each(open) {
+        // Only now is it known what the ended flows have left in their logs.
+        let open_all = |()| changed.into_iter().try_for_each(open).context("a flow cannot start");
+        if let Err(error) = logs.check().and_then(open_all) {
             let closed = opened.iter().filter_map(|member| member.close());
-            closed.for_each(|(plan, sources)| estate.receive(&plan, sources, are_unchanged));
+            closed.for_each(|(plan, sources)| estate.receive(&plan, sources, is_unchanged));
             self.go_back(&staying, old_plans, estate, current);
-            return Err(error.context("a flow cannot start"));
+            return Err(error);
         }
-        stranded.iter().for_each(|warning| tracing::warn!("{warning}"));
+        logs.note_start();
         let homes: Vec<_> =
             opened.iter().filter_map(|member| member.with_flow(|it| it.plan().home_pattern())).collect();
         old_homes
@@ -127,8 +129,8 @@ impl Agent {
             chain.remember(route);
             chain.stop_waiting_for_protection();
         }
-        self.launch(&staying, &opened, estate);
-        *current = Current { context, keys };
+        self.launch(&staying, &opened);
+        *current = Current { context, keys, logs };
 
         let names = |members: &[Arc<Member>]| members.iter().map(|member| member.name.clone()).collect::<Vec<_>>();
         let (restarted, started) = names(&opened).into_iter().partition(|name| names(&ending).contains(name));
@@ -176,18 +178,14 @@ impl Agent {
             self.open_flow(plan, &mut estate, &current.context).unwrap_or_else(|error| Member::failed(name, error))
         };
         let reopened: Vec<_> = plans.into_iter().map(reopen).collect();
-        self.launch(staying, &reopened, estate);
+        self.launch(staying, &reopened);
     }
 
     fn open_flow(&self, plan: FlowPlan, estate: &mut Estate, context: &Context) -> Result<Arc<Member>> {
         Member::open(plan, estate, context, &self.charter, &self.totals)
     }
 
-    fn launch(&self, staying: &[Arc<Member>], opened: &[Arc<Member>], mut estate: Estate) {
-        opened.iter().for_each(|member| _ = member.with_flow(|flow| estate.bequeath(flow)));
-        let lost = estate.settle();
-        *self.past.lock() += Tally { read: lost, dropped: lost, ..Tally::default() };
-        super::loss(lost).iter().for_each(|loss| tracing::error!("{loss}"));
+    fn launch(&self, staying: &[Arc<Member>], opened: &[Arc<Member>]) {
         let mut members = [staying, opened].concat();
         members.sort_by(|one, other| one.name.cmp(&other.name));
         *self.members.lock() = members;
@@ -210,18 +208,4 @@ fn hold_renamed_sources(running: &[Source], configured: &[Section]) {
     let Some(successor) = configured.iter().filter(is_new).find(|keys| Chain::is_protected_by(keys)) else { return };
     let is_gone = |source: &&Source| !source.is_relay && configured.iter().all(|keys| keys.name() != source.name);
     running.iter().filter(is_gone).for_each(|source| source.chain.wait_for_successor(successor.name()));
-}
-
-/// A warning, if the flow reads a file channel whose events none of the next flows would take.
-fn stranded_events(flow: &Flow, next: &[FlowPlan]) -> Option<String> {
-    let (channel, folder) = (flow.plan().exit()?, flow.plan().sources[0].plan.state_folder()?);
-    let mut sources = next.iter().flat_map(|plan| &plan.sources);
-    let is_stranded = !sources.any(|source| source.plan.state_folder().as_ref() == Some(&folder)) && flow.backlog() > 0;
-    is_stranded.then(|| {
-        format!(
-            "{channel}: events wait in {}, which no sink reads any more \
-             (help: put that file channel back, with a sink, until it is empty)",
-            folder.parent().unwrap_or(&folder).display()
-        )
-    })
 }

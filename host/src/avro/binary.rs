@@ -21,16 +21,21 @@ pub fn bytes<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
 /// Calls `item` for each item of an array or a map. It must consume a byte or fail, which bounds the work.
 pub fn items<'a>(rest: &mut &'a [u8], mut item: impl FnMut(&mut &'a [u8]) -> Option<()>) -> Option<()> {
     loop {
-        let count = long(rest)?;
-        if count == 0 {
-            return Some(());
+        match items_in_block(rest)? {
+            0 => return Some(()),
+            count => (0..count).try_for_each(|_| item(rest))?,
         }
-        // A negative count is followed by the size of its block.
-        if count < 0 {
-            long(rest)?;
-        }
-        (0..count.unsigned_abs()).try_for_each(|_| item(rest))?;
     }
+}
+
+/// The start of a block of an array or a map. The last block has no items.
+pub fn items_in_block(rest: &mut &[u8]) -> Option<u64> {
+    let count = long(rest)?;
+    // A negative count is followed by the size of its block.
+    if count < 0 {
+        long(rest)?;
+    }
+    Some(count.unsigned_abs())
 }
 
 /// A union of null and one other type.

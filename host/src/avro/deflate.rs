@@ -11,6 +11,16 @@ use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, BufReader, ReadBuf};
 use super::MISMATCH;
 use crate::config::{Invalid, Section};
 
+const ZLIB_HEADER: [u8; 2] = [0x78, 0x01];
+
+/// A block that is not compressed, and is not the last (RFC 1951, section 3.2.4).
+fn put_stored_block(out: &mut Vec<u8>, bytes: &[u8]) {
+    let length = bytes.len() as u16;
+    out.push(0);
+    out.extend([length, !length].into_iter().flat_map(u16::to_le_bytes));
+    out.extend_from_slice(bytes);
+}
+
 pub fn is_wanted(keys: &mut Section) -> bool {
     const KEY: &str = "compression-type";
     let kind: String = keys.or(KEY, "none", "`none` or `deflate`. Both ends must say the same.");
@@ -23,15 +33,17 @@ pub fn is_wanted(keys: &mut Section) -> bool {
 pub struct Deflated<S> {
     stream: BufReader<S>,
     inflater: Decompress,
-    /// It holds what has yet to be sent, after the first `sent` bytes.
-    deflater: ZlibEncoder<Vec<u8>>,
+    /// At level 0 there is none, which saves a server a third of a megabyte for each client.
+    deflater: Option<ZlibEncoder<Vec<u8>>>,
+    unsent: Vec<u8>,
     sent: usize,
 }
 
 impl<S: AsyncRead> Deflated<S> {
     pub fn new(stream: S, level: u32) -> Self {
-        let deflater = ZlibEncoder::new(Vec::new(), Compression::new(level));
-        Self { stream: BufReader::new(stream), inflater: Decompress::new(true), deflater, sent: 0 }
+        let deflater = (level > 0).then(|| ZlibEncoder::new(Vec::new(), Compression::new(level)));
+        let unsent = if deflater.is_some() { Vec::new() } else { ZLIB_HEADER.to_vec() };
+        Self { stream: BufReader::new(stream), inflater: Decompress::new(true), deflater, unsent, sent: 0 }
     }
 
     pub fn get_mut(&mut self) -> &mut S {
@@ -41,13 +53,13 @@ impl<S: AsyncRead> Deflated<S> {
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Deflated<S> {
     fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while let unsent @ [_, ..] = &self.deflater.get_ref()[self.sent..] {
+        while let unsent @ [_, ..] = &self.unsent[self.sent..] {
             match ready!(Pin::new(&mut self.stream).poll_write(context, unsent))? {
                 0 => return Poll::Ready(Err(ErrorKind::WriteZero.into())),
                 count => self.sent += count,
             }
         }
-        self.deflater.get_mut().clear();
+        self.unsent.clear();
         self.sent = 0;
         Poll::Ready(Ok(()))
     }
@@ -76,8 +88,15 @@ impl<S: AsyncRead + Unpin> AsyncRead for Deflated<S> {
 impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Deflated<S> {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         ready!(self.poll_send(context))?;
-        self.deflater.write_all(bytes)?;
-        self.deflater.flush()?;
+        let Self { deflater, unsent, .. } = &mut *self;
+        match deflater {
+            Some(deflater) => {
+                deflater.write_all(bytes)?;
+                deflater.flush()?;
+                std::mem::swap(unsent, deflater.get_mut());
+            }
+            None => bytes.chunks(u16::MAX.into()).for_each(|chunk| put_stored_block(unsent, chunk)),
+        }
         // What cannot go now goes with the next write or flush.
         let _ = self.poll_send(context)?;
         Poll::Ready(Ok(bytes.len()))

@@ -10,8 +10,9 @@ use super::MISMATCH;
 const HEAD: usize = 12;
 /// Java's chunks hold 8 KiB, so this is far more than any real frame has, and less than four letters of text.
 const MAX_CHUNKS: u32 = 1 << 20;
-const LARGE: usize = 1 << 20;
-const LARGE_AT_ONCE: usize = 16;
+/// Frames take memory in steps of this size. The first is free, so a small frame never waits.
+const STEP: usize = 16 << 10;
+const SHARED_STEPS: usize = (64 << 20) / STEP;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unframed {
@@ -36,19 +37,22 @@ impl From<io::Error> for Unframed {
 /// Bounds the memory of frames that are being read or worked on, however many connections share it.
 pub struct Room {
     limit: usize,
-    for_large_frames: Semaphore,
+    /// A permit for each step.
+    shared: Semaphore,
+    /// One frame at a time may grow without those. Otherwise frames that are half read could wait for each other.
+    overdraft: Semaphore,
 }
 
 pub struct Frame<'a> {
     pub serial: u32,
     /// The chunks, joined.
     pub payload: Vec<u8>,
-    _turn: Option<SemaphorePermit<'a>>,
+    _memory: Vec<SemaphorePermit<'a>>,
 }
 
 impl Room {
     pub fn new(limit: usize) -> Self {
-        Self { limit, for_large_frames: Semaphore::new(LARGE_AT_ONCE) }
+        Self { limit, shared: Semaphore::new(SHARED_STEPS), overdraft: Semaphore::new(1) }
     }
 
     /// Memory grows only as bytes arrive, whatever lengths they claim.
@@ -57,20 +61,30 @@ impl Room {
         if !(1..=MAX_CHUNKS).contains(&chunks) {
             return Err(Unframed::Foreign);
         }
-        let (mut payload, mut turn) = (Vec::new(), None);
+        let (mut payload, mut memory, mut allowed) = (Vec::new(), Vec::new(), STEP);
         for _ in 0..chunks {
             let length = stream.read_u32().await? as usize;
             if length > self.limit - payload.len() {
                 return Err(Unframed::TooLarge { serial, limit: self.limit });
             }
-            if payload.len() + length > LARGE && turn.is_none() {
-                turn = self.for_large_frames.acquire().await.ok();
-            }
-            if (&mut *stream).take(length as u64).read_to_end(&mut payload).await? < length {
-                return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+            let end = payload.len() + length;
+            while payload.len() < end {
+                if payload.len() == allowed {
+                    let (permit, more) = tokio::select! {
+                        biased;
+                        permit = self.shared.acquire() => (permit, STEP),
+                        permit = self.overdraft.acquire() => (permit, self.limit),
+                    };
+                    memory.extend(permit);
+                    allowed = allowed.saturating_add(more);
+                }
+                let wanted = end.min(allowed) - payload.len();
+                if (&mut *stream).take(wanted as u64).read_to_end(&mut payload).await? < wanted {
+                    return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+                }
             }
         }
-        Ok(Frame { serial, payload, _turn: turn })
+        Ok(Frame { serial, payload, _memory: memory })
     }
 }
 

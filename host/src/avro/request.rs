@@ -1,6 +1,6 @@
 //! What a client sends in a frame: a handshake until one has succeeded, and then a call.
 
-use super::binary::{bytes, items, metadata, optional, put_bytes, put_count};
+use super::binary::{bytes, items_in_block, metadata, optional, put_bytes, put_count};
 use super::event::FlumeEvent;
 use super::protocol::{HASH, Hash, TEXT};
 
@@ -48,9 +48,12 @@ pub enum Call<'a> {
 }
 
 /// Events that are known to be well formed, so that a bad request delivers none.
+#[derive(Clone)]
 pub struct Events<'a> {
     pub is_batch: bool,
-    encoded: &'a [u8],
+    rest: &'a [u8],
+    /// How many more there are in the current block of the array.
+    left_in_block: u64,
 }
 
 impl<'a> Call<'a> {
@@ -62,17 +65,26 @@ impl<'a> Call<'a> {
             APPEND_BATCH => true,
             _ => return Err("the request is neither append nor appendBatch"),
         };
-        let events = Events { is_batch, encoded: rest };
-        events.try_for_each(|_| Some(())).ok_or(MALFORMED)?;
-        Ok(Self::Append(events))
+        let events = Events { is_batch, rest, left_in_block: u64::from(!is_batch) };
+        let (mut checked, mut event) = (events.clone(), FlumeEvent::default());
+        while checked.step(&mut event).ok_or(MALFORMED)? {}
+        checked.rest.is_empty().then_some(Self::Append(events)).ok_or(MALFORMED)
     }
 }
 
 impl<'a> Events<'a> {
-    /// Passes each event, until `take` returns `None`.
-    pub fn try_for_each(&self, mut take: impl FnMut(&FlumeEvent<'a>) -> Option<()>) -> Option<()> {
-        let (mut rest, mut event) = (self.encoded, FlumeEvent::default());
-        let mut read = |rest: &mut &'a [u8]| event.read(rest).and_then(|()| take(&event));
-        if self.is_batch { items(&mut rest, read) } else { read(&mut rest) }.filter(|()| rest.is_empty())
+    /// Makes `event` the next one. False if there is no more.
+    pub fn read(&mut self, event: &mut FlumeEvent<'a>) -> bool {
+        self.step(event) == Some(true)
+    }
+
+    /// `None` if the request is malformed.
+    fn step(&mut self, event: &mut FlumeEvent<'a>) -> Option<bool> {
+        if self.is_batch && self.left_in_block == 0 {
+            self.left_in_block = items_in_block(&mut self.rest)?;
+        }
+        let Some(left) = self.left_in_block.checked_sub(1) else { return Some(false) };
+        self.left_in_block = left;
+        event.read(&mut self.rest).map(|()| true)
     }
 }

@@ -30,13 +30,8 @@ fn read_every_way(payload: &[u8]) -> usize {
     let (mut after_hello, mut found) = (payload, 0);
     Hello::read(&mut after_hello);
     for call in [payload, after_hello] {
-        if let Ok(Call::Append(events)) = Call::read(call) {
-            let mut count = 0;
-            let is_whole = events.try_for_each(|_| {
-                count += 1;
-                Some(())
-            });
-            assert!(is_whole.is_some());
+        if let Ok(Call::Append(mut events)) = Call::read(call) {
+            let count = (0..).take_while(|_| events.read(&mut Default::default())).count();
             found = found.max(count);
         }
     }
@@ -77,14 +72,13 @@ proptest! {
         let (read_serial, payload) = read_frame(&wire[..], LIMIT).unwrap();
         assert_eq!(read_serial, serial);
 
-        let Ok(Call::Append(events)) = Call::read(&payload) else { panic!("not an append") };
-        let mut read = Vec::new();
-        events.try_for_each(|event| {
+        let Ok(Call::Append(mut events)) = Call::read(&payload) else { panic!("not an append") };
+        let (mut read, mut event) = (Vec::new(), event::FlumeEvent::default());
+        while events.read(&mut event) {
             let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
             let headers = event.headers.iter().map(|(name, value)| (text(name), text(value))).collect();
             read.push(crate::event::Event { headers, body: event.body.to_vec() });
-            Some(())
-        });
+        }
         assert_eq!(read, Vec::from_iter((0..batch.len()).map(|index| batch.event(index))));
     }
 
@@ -137,13 +131,21 @@ fn the_limit_holds_for_what_a_frame_inflates_to() {
 }
 
 #[test]
-fn large_frames_take_turns_and_small_ones_do_not_wait() {
-    let (room, large) = (Room::new(usize::MAX), frame_of((1 << 20) + 1));
+fn large_frames_share_a_budget_and_small_ones_do_not_wait() {
+    let (room, large) = (Room::new(usize::MAX), frame_of(10 << 20));
     let mut held: Vec<_> = (0..100).map_while(|_| at_once(room.read(&mut &large[..]))).collect();
-    assert_eq!(held.len(), 16);
+    assert_eq!(held.len(), 64 / 10 + 1);
     assert!(at_once(room.read(&mut &frame_of(100)[..])).is_some());
     held.pop();
     assert!(at_once(room.read(&mut &large[..])).is_some());
+}
+
+#[test]
+fn what_is_written_at_level_0_inflates() {
+    let (mut stream, wire) = (Deflated::new(std::io::Cursor::new(Vec::new()), 0), frame_of(100_000));
+    wire.chunks(70_000).for_each(|part| at_once(stream.write_all(part)).unwrap().unwrap());
+    let read = read_frame(Deflated::new(&stream.get_mut().get_ref()[..], 0), usize::MAX);
+    assert_eq!(read.unwrap(), (7, vec![0; 100_000]));
 }
 
 #[test]

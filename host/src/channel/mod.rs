@@ -1,6 +1,6 @@
 //! Channels. One is either a bounded queue inside a flow, or a durable log that cuts the graph into two flows.
 
-mod file;
+pub mod file;
 mod kafka;
 
 use crate::component::{Context, Type};

@@ -13,7 +13,7 @@ use crate::agent::{Blueprint, ComponentKeys, Replan};
 use crate::chain::Loader;
 use crate::component::Context;
 use crate::config::{Agent, Problem, Problems, Request, Severity};
-use crate::flow::{self, FlowPlan};
+use crate::flow::{self, FlowPlan, Logs, SavedConfiguration};
 use crate::sandbox::{Facts, Sandbox};
 use crate::store::HadoopConf;
 use crate::zone::Zone;
@@ -55,6 +55,7 @@ pub struct Planned {
     pub agent: String,
     pub files: Vec<PathBuf>,
     pub flows: Vec<FlowPlan>,
+    pub logs: Logs,
     pub context: Context,
     pub problems: Problems,
     keys: ComponentKeys,
@@ -139,8 +140,9 @@ impl Loaded {
         let (keys, is_sound) = (agent.as_ref().map(ComponentKeys::of).unwrap_or_default(), problems.errors() == 0);
         let plan = |(agent, loader)| flow::plan(agent, &context, loader, &state_folder, &mut problems);
         // An error that belongs to no component cannot be skipped with one.
-        let flows = agent.zip(loader.as_ref()).map(plan).filter(|_| is_sound).unwrap_or_default();
-        Planned { agent: name, files, flows, context, problems, keys, loader }
+        let (flows, mut logs) = agent.zip(loader.as_ref()).map(plan).filter(|_| is_sound).unwrap_or_default();
+        logs.configuration = SavedConfiguration::of(&name, &files);
+        Planned { agent: name, files, flows, logs, context, problems, keys, loader }
     }
 }
 
@@ -152,7 +154,7 @@ impl Planned {
     }
 
     pub fn into_blueprint(self) -> Blueprint {
-        Blueprint { flows: self.flows, context: self.context, keys: self.keys }
+        Blueprint { flows: self.flows, context: self.context, keys: self.keys, logs: self.logs }
     }
 
     /// Plans the same agent again. Errors that it started with, under `--skip-broken`, are the only ones let by.

@@ -9,6 +9,7 @@ mod guest;
 mod keys;
 mod load;
 mod logging;
+mod logs_repair;
 mod man;
 mod offsets;
 mod outcome;

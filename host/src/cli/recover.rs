@@ -1,11 +1,13 @@
 //! `weir recover`
 
 use std::io::{self, Write};
+use std::rc::Rc;
 
 use anyhow::Result;
 use serde_json::json;
 
 use super::load::Configuration;
+use super::logs_repair;
 use super::run::Claim;
 use crate::escape::plain;
 use crate::flow::Repair;
@@ -27,9 +29,12 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     // The lock keeps this agent from running meanwhile.
-    let (planned, _state) = Claim::on(&arguments.configuration)?.plan()?;
-    let planned = planned.or_fail()?;
-    let mut repairs: Vec<Repair> = Vec::new();
+    let (mut planned, state) = Claim::on(&arguments.configuration)?.plan()?;
+    let (logs, state) = (std::mem::take(&mut planned.logs), state.map(Rc::new));
+    let of_logs = state.clone().map(|state| logs_repair::repairs(logs, &arguments.configuration, state));
+    let mut repairs = of_logs.transpose()?.unwrap_or_default();
+    // A stranded log can be the very cause of an error, and its repair does not need this configuration.
+    let planned = if repairs.is_empty() { planned.or_fail()? } else { planned };
     for flow in &planned.flows {
         repairs.extend(flow.repairs(&planned.flows, &planned.context, &arguments.host)?);
     }

@@ -11,9 +11,9 @@ use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::count;
 use super::load::{Configuration, Loaded, Planned};
 use super::state::State;
+use super::{count, logs_repair};
 use crate::admin::{Identity, Server};
 use crate::agent::{Agent, Charter, Monitor, Replan, WatchedFiles, Web, WebAddress, note_hangups, stop_on_signals};
 use crate::flow::{Flow, Mode, Stop, Tally};
@@ -97,6 +97,9 @@ pub fn run_and_tell(arguments: &Arguments, tell: &dyn Fn(SocketAddr)) -> Result<
         );
     }
     let mode = if arguments.drain { Mode::Drain { give_up_after: *arguments.give_up_after } } else { Mode::Follow };
+    if let Some(state) = &state {
+        logs_repair::empty_logs_into_channels(&planned.logs, &arguments.configuration, state)?;
+    }
     let _registration = state.as_ref().and_then(State::register);
     let following = hangup.map(|hangup| Following { replan: planned.replan(&arguments.configuration), files, hangup });
     let (summary, outcome) = run_agent(planned, state.as_ref(), mode, &stop, following, web.as_ref(), tell)?;

@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::table_choice::TableChoice;
 use super::{count, plain};
 use crate::accounts::{Counts, GapKind};
+use crate::flow::Trouble;
 use crate::store::Location;
 use crate::table::Selection;
 use crate::table::verify::{Balance, Finding, GapFinding, Report, State, Verifier};
@@ -58,12 +59,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}  {eta} left");
     let progress = super::logging::progress_bar().with_style(style.expect("the template is valid"));
     let selection = Selection::new(&table.root, &arguments.partitions);
+    let logs = super::logs_repair::logs_of(&arguments.table.configuration)?;
+    let troubles = logs.findings()?;
     let verifier = Verifier {
         table: &table,
         selection: &selection,
         reads_files: !arguments.quick,
         patience: arguments.wait,
-        stranded: &[],
+        stranded: &Vec::from_iter(troubles.iter().map(Trouble::to_finding)),
         progress: &progress,
     };
     let report = verifier.run();
@@ -78,6 +81,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         has_retired |= report.gaps.iter().filter(is_open).any(|gap| gap.kind == GapKind::RemovedFile);
         let news = Vec::from_iter(report.gaps.iter().filter(is_open).map(|gap| plain(&gap.text)));
         verifier.acknowledge(&mut report)?;
+        troubles.iter().try_for_each(|it| logs.acknowledge(it))?;
         news.iter().for_each(|gap| tracing::info!("acknowledged: {gap}"));
     }
     let told = if has_retired { table.tell() } else { Ok(()) };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::group::{self, Membership};
 use super::selector::Selector;
-use super::{FlowPlan, advice, completion, kafka_advice, wiring};
+use super::{FlowPlan, Logs, advice, completion, kafka_advice, wiring};
 use crate::chain::{Chain, Loader};
 use crate::channel::{self, ChannelPlan};
 use crate::component::{self, Context};
@@ -34,8 +34,14 @@ pub(super) struct SinkParts {
     pub membership: Option<Membership>,
 }
 
-/// The flows that can run. What is left out has an error among the problems, or hangs on something that has.
-pub fn plan(agent: Agent, context: &Context, loader: &Loader, state: &Path, problems: &mut Problems) -> Vec<FlowPlan> {
+/// The flows that can run, and their logs. What is left out has an error among the problems, or hangs on something that has.
+pub fn plan(
+    agent: Agent,
+    context: &Context,
+    loader: &Loader,
+    state: &Path,
+    problems: &mut Problems,
+) -> (Vec<FlowPlan>, Logs) {
     let Agent { sources, channels, sinks, mut sink_groups, .. } = agent;
     let names: Vec<String> = channels.iter().map(|keys| keys.name().to_owned()).collect();
     // Sinks come first, since their Kerberos login also serves to fetch modules.
@@ -53,13 +59,15 @@ pub fn plan(agent: Agent, context: &Context, loader: &Loader, state: &Path, prob
         sinks.iter_mut().for_each(|sink| advice::on_path(source, sink));
         sinks.iter_mut().for_each(|sink| advice::on_watched_folder(source, sink));
     }
+    let mut logs = Logs::assign(&mut sources, &mut channels, &sinks, state);
     completion::settle_tables(&sources, &channels, &mut sinks);
     let flows = wiring::connect(&mut sources, &mut channels, &mut sinks, state);
     flows.iter().for_each(|flow| kafka_advice::on_ledger(flow, &mut sources, &mut channels));
     let sources = sources.into_iter().map(|draft| draft.keys);
     let others = channels.into_iter().map(|draft| draft.keys).chain(sinks.into_iter().map(|draft| draft.keys));
     sources.chain(others).chain(sink_groups).for_each(|keys| problems.append(keys.finish()));
-    flows
+    logs.keep_to(&flows, problems.errors() > 0);
+    (flows, logs)
 }
 
 /// The channels, the selector and the checkpoint interval, which every source has.

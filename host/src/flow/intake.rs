@@ -150,9 +150,10 @@ impl<'a> Intake<'a> {
     fn ask_source(&self, held_back_since: &mut Option<Instant>) -> Result<Reading> {
         let (mut source, hold_up) = (self.source.lock(), &self.flow.hold_ups[self.index]);
         let _call = self.instruments.reading.begin();
-        // What is only in memory must get out before the process ends.
-        let must_empty = self.flow.is_stopping() && !self.planned.plan.replays();
-        let reading = match self.channels.iter().find_map(|channel| channel.pressure()).filter(|_| !must_empty) {
+        if self.flow.plan.reads_only_logs && self.planned.plan.log().is_none() {
+            return Ok(Reading::End { failure: None });
+        }
+        let reading = match self.channels.iter().find_map(|channel| channel.pressure()) {
             _ if let Some(obstacle) = self.planned.chain.obstacle() => {
                 source.hold_back();
                 hold_up.raise(obstacle);

@@ -15,12 +15,6 @@ impl Flow {
         self.tallies.lock().outer
     }
 
-    /// How many events exist only in the memory of its sources.
-    pub fn events_at_risk(&self) -> u64 {
-        let fleeting = self.plan.sources.iter().zip(&self.sources).filter(|(planned, _)| !planned.plan.replays());
-        fleeting.map(|(_, source)| source.lock().events_at_risk()).sum()
-    }
-
     /// Each fault that lasts, with how long it has.
     pub fn faults(&self) -> impl Iterator<Item = (String, Duration)> {
         let free_sources = self.sources.iter().filter_map(|source| source.try_lock_for(10 * TICK));

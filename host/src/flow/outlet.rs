@@ -111,8 +111,6 @@ impl<'a> Outlet<'a> {
 
     pub fn run(&mut self, schedule: &Schedule) -> Result<()> {
         let (mut next_tick, mut last_batch) = (Instant::now() + TICK, Instant::now());
-        // What is only in memory is at risk until a checkpoint.
-        let may_put_off = self.flow.plan.sources.iter().all(|source| source.plan.replays());
         while !self.is_over.load(Ordering::Relaxed) {
             let message = self.queue.recv_deadline(next_tick);
             let _call = self.instruments.writing.begin();
@@ -145,7 +143,7 @@ impl<'a> Outlet<'a> {
                 next_tick = Instant::now() + TICK;
             }
             let is_busy = last_batch.elapsed() < LULL || !self.queue.is_empty();
-            schedule.put_off(self.index, may_put_off && is_busy && self.sink.is_gathering());
+            schedule.put_off(self.index, is_busy && self.sink.is_gathering());
             schedule.ask(self.sink.urgency().max(self.dead_letters.urgency()));
         }
         Ok(())

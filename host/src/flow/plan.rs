@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::selector::Selector;
 use crate::chain::Chain;
+use crate::channel::file::Folder;
 use crate::component::Context;
 use crate::event::Batch;
 use crate::sandbox::digest;
@@ -25,10 +26,14 @@ pub struct FlowPlan {
     pub(super) chosen_interval: Option<Duration>,
     /// The agent's own folder.
     pub(super) state_folder: PathBuf,
+    /// It runs only to deliver what waits in logs on this host's disk, and takes in nothing new.
+    pub reads_only_logs: bool,
 }
 
 pub struct PlannedSource {
     pub name: String,
+    /// Its name in the ledger, which outlasts a change of `name`.
+    pub ledger_name: String,
     pub plan: Box<dyn SourcePlan>,
     pub chain: Chain,
     pub selector: Selector,
@@ -141,9 +146,14 @@ impl FlowPlan {
         self.channels.iter().any(|channel| channel.role == Role::Entrance && channel.name == durable_channel)
     }
 
-    /// Whether the source feeds a durable channel.
-    pub fn is_before_disk(&self, source: &PlannedSource) -> bool {
-        source.channels.iter().any(|&channel| self.channels[channel].role == Role::Entrance)
+    /// With the same keys, a flow may still have other folders: a channel moves only once it is empty.
+    pub fn has_folders_of(&self, other: &Self) -> bool {
+        self.logs() == other.logs() && self.sinks.iter().map(|it| &it.root).eq(other.sinks.iter().map(|it| &it.root))
+    }
+
+    /// The folders of the logs that its sources read.
+    pub fn logs(&self) -> Vec<&Folder> {
+        self.sources.iter().filter_map(|source| Some(&source.plan.log()?.folder)).collect()
     }
 
     pub(super) fn channel_of(&self, sink: usize) -> &PlannedChannel {

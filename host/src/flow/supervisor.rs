@@ -30,7 +30,7 @@ impl Flow {
             });
             let _running = running;
             let outcome = self.supervise().and_then(|()| self.fail_drain_for_gaps());
-            // After a failure, clients must not go on being told that their events are taken.
+            // After a failure too, listeners give up their ports.
             self.sources.iter().for_each(|source| _ = source.lock().wind_down());
             outcome.map_err(|error| error.context(self.plan.name.clone()))
         })
@@ -47,7 +47,7 @@ impl Flow {
     }
 
     fn supervise(&self) -> Result<()> {
-        let (mut latest, mut has_had_last_try): (Option<Arc<Writer>>, _) = (None, false);
+        let mut latest: Option<Arc<Writer>> = None;
         loop {
             let starting = self.instruments.starting.begin();
             let attempt = self.home().and_then(|home| {
@@ -77,10 +77,6 @@ impl Flow {
             let outlook = if is_of_a_missing_file(&error) { "It" } else { "Nothing is lost, and it" };
             self.fault.raise(format!("{error:#}. {outlook} will be tried again"));
             if let Err(error) = self.back_off(&self.fault) {
-                // The sink may have come back during the pause.
-                if self.is_stopping() && self.events_at_risk() > 0 && !std::mem::replace(&mut has_had_last_try, true) {
-                    continue;
-                }
                 let unpublished = latest.map_or(0, |writer| writer.files_unpublished());
                 return if self.is_stopping() && unpublished == 0 { Ok(()) } else { Err(error) };
             }
@@ -116,7 +112,6 @@ impl Flow {
             source.rewind(&Start {
                 recorded: snapshot.partitions(&key),
                 stamp: self.plan.kafka().map(|_| home.stamp(snapshot.ledger_id())),
-                is_before_disk: self.plan.is_before_disk(planned),
             })?;
             checkpoint.add_progress(&key, source.progress());
             checkpoint.add_reads(&key, source.take_reads());

@@ -120,17 +120,21 @@ fn yields_to_kafka(
     sinks: &[Draft<SinkParts>],
 ) -> bool {
     let Some(ChannelPlan::Durable(durable)) = &channel.part else { return false };
-    let name = channel.keys.name().to_owned();
-    let feeders: Vec<_> = sources.iter().filter(|source| source.channels.contains(&name)).collect();
-    let is_kafka = |source: &&Draft<SourceParts>| source.part.as_ref().is_none_or(|it| it.plan.as_kafka().is_some());
-    let is_taken = sinks.iter().any(|sink| sink.channels.contains(&name));
-    let yields = durable.yields_to_kafka && is_taken && !feeders.is_empty() && feeders.iter().all(is_kafka);
+    let yields = durable.yields_to_kafka && has_only_kafka_before_it(channel.keys.name(), sources, sinks);
     if yields && durable.has_leftovers {
         let cause = "events wait on the channel's disk, which is not read while only Kafka feeds it";
-        channel.keys.error("spool", Invalid::new(cause, "set it to always, or first drain the channel with no source"));
+        channel.keys.error("spool", Invalid::new(cause, "set it to always, or run `weir recover --apply`"));
         channel.part = None;
     }
     yields
+}
+
+/// And a sink after it.
+pub fn has_only_kafka_before_it(channel: &str, sources: &[Draft<SourceParts>], sinks: &[Draft<SinkParts>]) -> bool {
+    let has_channel = |names: &[String]| names.iter().any(|name| name == channel);
+    let feeders: Vec<_> = sources.iter().filter(|source| has_channel(&source.channels)).collect();
+    let is_kafka = |source: &&Draft<SourceParts>| source.part.as_ref().is_none_or(|it| it.plan.as_kafka().is_some());
+    sinks.iter().any(|sink| has_channel(&sink.channels)) && !feeders.is_empty() && feeders.iter().all(is_kafka)
 }
 
 fn connected_channels(start: &[String], feeders: &[Feeder]) -> BTreeSet<String> {
@@ -160,9 +164,10 @@ fn flow(feeders: Vec<Feeder>, branches: Vec<(String, Branch)>, state: &Path) -> 
     let chosen_interval = feeders.iter().filter_map(|feeder| feeder.parts.checkpoint_interval).min();
     let source = |Feeder { name, parts: SourceParts { plan, chain, selector, .. }, channels: own, is_relay }| {
         let channels = own.iter().filter_map(|name| channels.iter().position(|it| it.name == *name)).collect();
-        PlannedSource { name, plan, chain, selector, channels, is_relay }
+        PlannedSource { name, ledger_name: String::new(), plan, chain, selector, channels, is_relay }
     };
-    let sources: Vec<_> = feeders.into_iter().map(source).collect();
+    let mut sources: Vec<_> = feeders.into_iter().map(source).collect();
+    super::ledger_names::assign(&mut sources);
     let is_local = sinks.iter().flat_map(|sink| &sink.root).all(Location::is_local);
     FlowPlan {
         name: name(&sources, &channels, &sinks),
@@ -172,6 +177,7 @@ fn flow(feeders: Vec<Feeder>, branches: Vec<(String, Branch)>, state: &Path) -> 
         chosen_interval,
         checkpoint_interval: chosen_interval.unwrap_or(Duration::from_secs(if is_local { 1 } else { 10 })),
         state_folder: state.to_owned(),
+        reads_only_logs: false,
     }
 }
 

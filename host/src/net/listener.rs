@@ -4,7 +4,6 @@ use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Poll;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -19,6 +18,7 @@ use tokio::time::{sleep, timeout};
 use super::address::BACKLOG;
 use super::connection::{Signals, Stream};
 use super::{Address, Binding, Connection, Limits, ServerTls};
+use crate::descriptors::{Descriptor, Share};
 use crate::fault::{Fault, Throttle};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -34,13 +34,13 @@ pub struct Listener {
     addresses: Vec<Address>,
     limits: Limits,
     tls: Option<ServerTls>,
-    open: Arc<AtomicU64>,
+    connections: Share,
 }
 
 impl Listener {
     /// `name` starts its lines in the log.
     pub fn new(name: &str, addresses: Vec<Address>, limits: Limits, tls: Option<ServerTls>) -> Self {
-        Self { name: name.to_owned(), addresses, limits, tls, open: Arc::default() }
+        Self { name: name.to_owned(), addresses, limits, tls, connections: Share::join() }
     }
 
     pub fn describe(&self) -> Vec<String> {
@@ -59,7 +59,7 @@ impl Listener {
     }
 
     pub fn open_connections(&self) -> u64 {
-        self.open.load(Ordering::Relaxed)
+        self.connections.in_use() as u64
     }
 
     /// Takes the ports, and serves clients in the background. `serve` may call [`tokio::task::block_in_place`].
@@ -123,7 +123,7 @@ where
             match accepted {
                 Ok(Ok((stream, peer))) => {
                     self.make_room(&mut tasks, is_closing).await;
-                    tasks.spawn(self.clone().attend(stream, peer));
+                    tasks.spawn(self.clone().attend(stream, peer, self.listener.connections.take()));
                     // So that a busy port starves no other.
                     sockets.rotate_left(1);
                 }
@@ -136,31 +136,46 @@ where
         }
         self.signals.closing_since.send_replace(Some(Instant::now()));
         // Clients in the system's queue believe that they are connected, and may have sent all they have.
+        let (connections, closed_at) = (&self.listener.connections, Instant::now());
         for _ in 0..BACKLOG {
+            while !connections.has_room() && closed_at.elapsed() < GRACE / 2 {
+                sleep(TICK).await;
+            }
+            if closed_at.elapsed() >= GRACE / 2 {
+                break;
+            }
             let Ok(Ok((stream, peer))) = timeout(Duration::from_millis(1), accept(&sockets)).await else { break };
-            tasks.spawn(self.clone().attend(stream, peer));
+            tasks.spawn(self.clone().attend(stream, peer, connections.take()));
         }
         drop(sockets);
-        timeout(GRACE, async { while tasks.join_next().await.is_some() {} }).await.ok();
+        timeout(GRACE.saturating_sub(closed_at.elapsed()), async { while tasks.join_next().await.is_some() {} })
+            .await
+            .ok();
     }
 
     async fn make_room(&self, tasks: &mut JoinSet<()>, is_closing: &impl Fn() -> bool) {
         let most = self.listener.limits.connections;
-        if tasks.len() < most {
+        let has_room = |tasks: &JoinSet<()>| tasks.len() < most && self.listener.connections.has_room();
+        if has_room(tasks) {
             return;
         }
-        let message = format!("clients wait, since {most} are connected\n  help: raise maxConnections");
+        let message = match tasks.len() < most {
+            true => {
+                "clients wait, since file descriptors are scarce\n  help: raise `ulimit -n`, or LimitNOFILE".to_owned()
+            }
+            false => format!("clients wait, since {most} are connected\n  help: raise maxConnections"),
+        };
         self.crowding.raise(message.clone());
         self.signals.evictions.add_permits(1);
-        while !is_closing() && timeout(TICK, tasks.join_next()).await.is_err() {}
+        // A client that leaves makes room for this one, even if the budget has shrunk since it came.
+        while !is_closing() && !has_room(tasks) && timeout(TICK, tasks.join_next()).await.is_err() {}
         self.signals.evictions.forget_permits(1);
         // The calm starts only now.
         self.crowding.raise(message);
     }
 
-    async fn attend(self: Arc<Self>, stream: TcpStream, peer: SocketAddr) {
+    async fn attend(self: Arc<Self>, stream: TcpStream, peer: SocketAddr, _counted: Descriptor) {
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
-        let _counted = Counted::new(&self.listener.open);
         let served = async { (self.serve)(self.open(stream, peer).await?).await };
         match served.await {
             Ok(()) => {}
@@ -194,20 +209,4 @@ async fn accept(sockets: &[TcpListener]) -> io::Result<(TcpStream, SocketAddr)> 
 fn is_a_goodbye(error: &io::Error) -> bool {
     use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, NotConnected, UnexpectedEof};
     matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | NotConnected | UnexpectedEof)
-}
-
-/// Counts a connection for as long as its task lives.
-struct Counted<'a>(&'a AtomicU64);
-
-impl<'a> Counted<'a> {
-    fn new(open: &'a AtomicU64) -> Self {
-        open.fetch_add(1, Ordering::Relaxed);
-        Self(open)
-    }
-}
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
-    }
 }

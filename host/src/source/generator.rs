@@ -1,6 +1,6 @@
 //! The `seq` and stress sources, which make events up.
 //!
-//! An event follows from its number, so they need no buffer to repeat what a rewind undid. Each start counts from 0.
+//! An event follows from its number, so they need no log to repeat what a rewind undid. Each start counts from 0.
 
 use std::time::{Duration, Instant};
 
@@ -195,7 +195,7 @@ mod tests {
         source.read().unwrap();
         source.committed(&recorded).unwrap();
         source.progress();
-        source.rewind(&Start { recorded: &recorded, stamp: None, is_before_disk: false }).unwrap();
+        source.rewind(&Start { recorded: &recorded, stamp: None }).unwrap();
         let Reading::Events(batch, _) = source.read().unwrap() else { panic!("no events") };
         assert_eq!(batch.bodies().get(0), Batch::MAX_EVENTS.to_string().as_bytes());
     }

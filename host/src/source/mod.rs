@@ -1,6 +1,6 @@
 //! Sources: logs with positions, which can be read again from any position that the ledger holds.
 //!
-//! One that cannot replay, such as a listener, is put in front of a buffer that can: see [`push`].
+//! One that cannot replay, such as a listener, writes a log on disk that can: see [`push`].
 
 mod avro;
 mod charset;
@@ -22,6 +22,7 @@ pub use taildir::{Joined, Joining, trim as event_of_line};
 
 use self::listeners::{http, netcat, netcat_udp, syslog};
 use crate::accounts::Reads;
+use crate::channel::file::Settings;
 use crate::component::Type;
 use crate::config::{Bytes, Invalid, Section};
 use crate::event::{Batch, DeadLetter};
@@ -73,7 +74,17 @@ pub trait SourcePlan: Send + Sync {
         None
     }
 
-    /// Whether its events outlast this process.
+    /// The log on local disk that it reads: that of a file channel, or its own.
+    fn log(&self) -> Option<&Settings> {
+        None
+    }
+
+    /// Its own log, whose folder the planner chooses.
+    fn log_mut(&mut self) -> Option<&mut Settings> {
+        None
+    }
+
+    /// Whether its events can be found again by their offsets, once they have been delivered.
     fn replays(&self) -> bool {
         true
     }
@@ -121,6 +132,8 @@ pub enum Purpose {
     Follow,
     /// Read what is there now, and no more.
     Drain,
+    /// Like `Drain`, without running a command. Only a source that has a log is opened for it.
+    EmptyLog,
     /// Like `Drain`, without locking or writing anything.
     Sample,
 }
@@ -130,8 +143,6 @@ pub struct Start<'a> {
     pub recorded: &'a Partitions,
     /// Names the ledger in commits to Kafka. `None` if the flow writes no files, and Kafka's offsets rule alone.
     pub stamp: Option<kafka::Stamp>,
-    /// It feeds a durable channel, so its clients must not be answered before a checkpoint.
-    pub is_before_disk: bool,
 }
 
 /// A source outlives its flow's rewinds, so that it keeps hold of what it has not delivered.
@@ -163,21 +174,6 @@ pub trait Source: Send {
 
     /// A full channel keeps the flow from reading it, until the next `read`.
     fn hold_back(&mut self) {}
-
-    /// Closes it, and takes out the events that exist only in its memory.
-    fn take_leftovers(&mut self) -> push::Leftovers {
-        push::Leftovers::default()
-    }
-
-    /// Takes on what an earlier source of its name left, if it can.
-    fn inherit(&mut self, leftovers: push::Leftovers) -> Result<(), push::Leftovers> {
-        Err(leftovers)
-    }
-
-    /// How many events exist only in its memory, and would die with the process.
-    fn events_at_risk(&self) -> u64 {
-        0
-    }
 
     /// Called several times a second, also while the flow is stalled or down.
     fn watch(&mut self) {}

@@ -3,6 +3,7 @@
 mod commits;
 mod growth;
 mod guests;
+mod http;
 mod jobs;
 mod memory;
 mod swaps;
@@ -24,6 +25,7 @@ const fn case(name: &'static str, title: &'static str, run: fn(&Bench, &mut Sect
 /// In the order in which they run: those that need no server come first, and have the machine to themselves.
 pub const CASES: &[Case] = &[
     case("tail-local", "Tail to a local folder", jobs::tail_to_local),
+    case("http", "Batching HTTP clients", http::http),
     case("guests", "What a guest adds to each event", guests::boundary),
     case("workers", "Two workers against one", guests::workers),
     case("start", "A warm start", guests::warm_start),

@@ -1,6 +1,10 @@
 //! Which segments a channel has, where they are, and how much of each is committed. Nothing here writes.
 //!
-//! A published segment is whole. For any other only its ledger knows, which the folder has a link to.
+//! A published segment is whole. For any other only its ledger knows, which the folder has a link to. A source's log
+//! has no ledger: its appender says how much of the last segment is synced.
+//!
+//! Segments are named by the clock. So a new one comes after every position that was ever given out, even if the
+//! folder has been emptied or restored from an older copy since.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -29,6 +33,10 @@ pub struct Contents {
     pub published: BTreeSet<u64>,
     /// By the id of their ledger.
     pub unpublished: BTreeMap<String, BTreeMap<u64, Whereabouts>>,
+    /// The unpublished segments whose ledger is gone.
+    pub orphans: BTreeSet<u64>,
+    /// The segment that a source is appending to, and how much of it is synced.
+    appending: Option<(u64, u64)>,
     /// The last segment that was there at the start. Nothing adds to it.
     inherited: Option<u64>,
     /// The highest segment that a reader has come to, which may since have been found missing.
@@ -53,6 +61,8 @@ impl Contents {
             taken: Position { segment: 0, offset: 0, event: 0 },
             published: BTreeSet::new(),
             unpublished: BTreeMap::new(),
+            orphans: BTreeSet::new(),
+            appending: None,
             inherited: None,
             visited: None,
             end: None,
@@ -61,17 +71,35 @@ impl Contents {
         contents.read_ledgers()?;
         contents.inherited = contents.last();
         let listing = folder.list()?;
-        // Counting starts from the clock, so that no position from before the folder was emptied is ahead of it.
-        let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-        let first = contents.first_from(0).into_iter().chain(listing.open).min().unwrap_or_else(now);
-        contents.taken = listing.taken.unwrap_or(Position { segment: first, offset: 0, event: first });
+        contents.taken = match listing.taken {
+            Some(taken) => taken,
+            None => {
+                let segment = contents.first_from(0).into_iter().chain(listing.open).min().unwrap_or_else(now);
+                Position { segment, offset: 0, event: contents.first_event_from(0)?.unwrap_or(segment) }
+            }
+        };
         Ok(contents)
+    }
+
+    /// How many events wait in a folder.
+    pub fn size_of(folder: &Folder) -> Result<u64> {
+        let mut contents = Self::read(folder)?;
+        Ok(contents.end()? - contents.taken.event)
     }
 
     /// A folder that cannot be read may well have some.
     pub fn has_events(folder: &Folder) -> bool {
-        let size = || Self::read(folder).and_then(|mut contents| Ok(contents.end()? - contents.taken.event));
-        folder.path().exists() && !matches!(size(), Ok(0))
+        folder.path().exists() && !matches!(Self::size_of(folder), Ok(0))
+    }
+
+    /// Takes in what a source's appender has just synced. `end` is the number of its next event.
+    pub fn note_appended(&mut self, segment: u64, length: u64, end: u64) {
+        self.published.insert(segment);
+        (self.appending, self.end) = (Some((segment, length)), Some(end));
+    }
+
+    pub fn note_end_of_appending(&mut self) {
+        (self.appending, self.end, self.is_listed) = (None, None, false);
     }
 
     /// Takes in what an upstream ledger has just committed.
@@ -88,17 +116,31 @@ impl Contents {
     pub fn read_ledgers(&mut self) -> Result<()> {
         for id in self.folder.list()?.ledgers {
             let ledger = Ledger::local(self.folder.linked_ledger(&id)?);
-            match ledger.exists()?.then(|| ledger.snapshot()).transpose()?.filter(|it| it.ledger_id() == id) {
-                Some(snapshot) => self.note(&snapshot),
-                None => drop(self.unpublished.insert(id, BTreeMap::new())),
+            let snapshot = ledger.exists()?.then(|| ledger.snapshot()).transpose()?;
+            snapshot.iter().for_each(|snapshot| self.note(snapshot));
+            if snapshot.is_none_or(|snapshot| snapshot.ledger_id() != id) {
+                self.note_orphans(id)?;
             }
         }
         self.list()
     }
 
+    /// A ledger that is gone cannot say how much of its segments it had committed, so they count whole.
+    fn note_orphans(&mut self, ledger_id: String) -> Result<()> {
+        self.unpublished.remove(&ledger_id);
+        let mut staged = self.folder.staged_segments(&ledger_id)?;
+        staged.retain(|segment, _| !self.unpublished.values().any(|known| known.contains_key(segment)));
+        self.orphans.extend(staged.keys());
+        let whole = |(segment, place)| (segment, Whereabouts { places: vec![place], committed: None });
+        self.unpublished.insert(ledger_id, staged.into_iter().map(whole).collect());
+        Ok(())
+    }
+
     /// It must follow the reading of a ledger: a segment leaves that only after it is published.
     pub fn list(&mut self) -> Result<()> {
-        let published = self.folder.list()?.closed;
+        let mut published = self.folder.list()?.closed;
+        // An appender makes its next segment ahead of time.
+        published.retain(|&segment| self.appending.is_none_or(|(current, _)| segment <= current));
         self.end = self.end.filter(|_| published.last() == self.published.last());
         (self.published, self.is_listed) = (published, true);
         Ok(())
@@ -116,7 +158,8 @@ impl Contents {
 
     pub fn whereabouts(&self, segment: u64) -> Whereabouts {
         let unpublished = self.unpublished.values().find_map(|segments| segments.get(&segment)).cloned();
-        unpublished.unwrap_or_else(|| Whereabouts { places: vec![self.folder.closed(segment)], committed: None })
+        let committed = self.appending.filter(|(current, _)| *current == segment).map(|(_, length)| length);
+        unpublished.unwrap_or_else(|| Whereabouts { places: vec![self.folder.closed(segment)], committed })
     }
 
     /// The first segment with this number or a higher one.
@@ -147,23 +190,67 @@ impl Contents {
             self.list()?;
         }
         if self.end.is_none() {
-            let last = self.last().filter(|&last| last >= self.taken.segment);
-            self.end = Some(match last.map(|last| self.next(last)).transpose()?.flatten() {
-                Some(Next { segment: Some(mut segment), number, .. }) => {
-                    segment.end().with_context(|| format!("cannot read {}", self.folder.closed(number)))?
+            let mut end = None;
+            for number in self.segments_from(self.taken.segment).into_iter().rev() {
+                end = self.look_into(number, Segment::end)?;
+                if end.is_some() {
+                    break;
                 }
-                _ => last.unwrap_or(0),
-            });
+            }
+            self.end = Some(end.unwrap_or(0));
         }
         Ok(self.end.unwrap_or(0).max(self.taken.event))
     }
 
-    /// The number for a new segment. That is the end, unless damage has hidden events.
+    /// The name for a new segment.
     pub fn unused_number(&mut self) -> Result<u64> {
-        let (end, begun) = (self.end()?, (self.taken.offset > 0).then_some(self.taken.segment));
+        self.list()?;
+        let begun = (self.taken.offset > 0).then_some(self.taken.segment);
         let after_used = self.last().max(self.visited).max(begun).map_or(0, |used| used + 1);
-        Ok(end.max(after_used).max(self.taken.segment))
+        Ok(now().max(after_used).max(self.taken.segment))
     }
+
+    /// Where to read on from, given the position in the downstream flow's ledger.
+    ///
+    /// That ledger may be newer than this folder, and name a place that is not here. Then only what is known to be
+    /// older than the place is skipped.
+    pub fn resume_from(&mut self, saved: Position) -> Result<Position> {
+        // The folder's own is ahead if it is new, or if another ledger has had it since.
+        if saved <= self.taken {
+            return Ok(self.taken);
+        }
+        let length = self.look_into(saved.segment, |segment| Ok(Some(segment.length)))?;
+        let follows_one = saved.offset == 0 && self.first_from(saved.segment - 1) == Some(saved.segment - 1);
+        if length.is_some_and(|length| saved.offset <= length) || follows_one {
+            return Ok(saved);
+        }
+        // If the clock has gone back, the names of segments say nothing about which are newer.
+        let Some(inherited) = self.inherited.filter(|_| saved.segment <= now()) else { return Ok(self.taken) };
+        let segment = (saved.segment + u64::from(saved.offset > 0)).min(inherited + 1);
+        let event = self.first_event_from(segment)?.map_or_else(|| self.end(), Ok)?.min(saved.event);
+        Ok(Position { segment, offset: 0, event }.max(self.taken))
+    }
+
+    fn first_event_from(&mut self, segment: u64) -> Result<Option<u64>> {
+        let segments = self.segments_from(segment);
+        segments.into_iter().find_map(|number| self.look_into(number, Segment::start).transpose()).transpose()
+    }
+
+    fn segments_from(&self, number: u64) -> Vec<u64> {
+        std::iter::successors(self.first_from(number), |last| self.first_from(last + 1)).collect()
+    }
+
+    /// `None` if there is no such segment.
+    fn look_into(&mut self, number: u64, look: fn(&mut Segment) -> io::Result<Option<u64>>) -> Result<Option<u64>> {
+        let found = self.next(number)?.filter(|next| next.number == number).and_then(|next| next.segment);
+        let Some(mut segment) = found else { return Ok(None) };
+        look(&mut segment).with_context(|| format!("cannot read {}", self.folder.closed(number)))
+    }
+}
+
+/// In nanoseconds.
+pub fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
 }
 
 fn open(Whereabouts { places, committed }: &Whereabouts, number: u64) -> Result<Option<Segment>> {

@@ -5,23 +5,20 @@
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, bail};
 
-use super::Settings;
 use super::folder::closed_segment;
 use super::lineages::Lineages;
 use super::log::{Hold, Log};
-use super::record;
+use super::{SPENT_AFTER, Settings, record};
 use crate::event::{Batch, DeadLetter};
 use crate::ledger::{FileId, FileRecord, Names, Snapshot, StagedFile, Urgency, Writer};
 use crate::sink::{Description, Files, Patience, Sink, SinkPlan};
 use crate::source::Hopeless;
 use crate::store::Access;
 
-/// A segment whose events are all taken ends at this age, so that it can be deleted.
-const SPENT_AFTER: Duration = Duration::from_secs(10);
 /// Where a segment ends while space is short.
 const SMALL_SEGMENT: u64 = 256 * 1024;
 /// Room for the batches that have been read and not written. Only an empty channel tries with less.
@@ -67,7 +64,7 @@ impl SinkPlan for Entrance {
     }
 
     fn state_folder(&self) -> Option<PathBuf> {
-        Some(self.settings.folder.path().join("entrance"))
+        Some(self.settings.folder.entrance().path().into())
     }
 
     fn open(&self) -> Result<()> {
@@ -134,7 +131,7 @@ struct OpenSegment {
 }
 
 impl Appender<'_> {
-    /// Leaves word of this ledger for an exit that runs without it, and returns the number to go on from.
+    /// Leaves word of this ledger for an exit that runs without it, and returns the number of the next event.
     fn join(&self) -> Result<u64> {
         let ledger = self.writer.ledger_folder();
         if !ledger.is_local() {
@@ -146,12 +143,13 @@ impl Appender<'_> {
         let mut contents = self.entrance.log()?.contents.lock();
         contents.folder.link_to(self.writer.snapshot().ledger_id(), ledger)?;
         contents.read_ledgers()?;
-        contents.unused_number()
+        contents.end()
     }
 
     fn begin(&self, number: u64) -> OpenSegment {
         let folder = &self.entrance.settings.folder;
-        let names = Names { number: self.writer.next_file_number(), published: folder.closed(number) };
+        // With this in its name in staging, the segment can be read even if the ledger is lost.
+        let names = Names { number, published: folder.closed(number) };
         let file = StagedFile::new(&self.writer, &folder.0, names, Access::Owner);
         OpenSegment { file, number, length: 0, since: Instant::now() }
     }
@@ -171,7 +169,10 @@ impl Appender<'_> {
 impl Sink for Appender<'_> {
     fn write(&mut self, batch: &Batch) -> Result<Vec<DeadLetter>> {
         let first = self.next_event.map_or_else(|| self.join(), Ok)?;
-        let segment = self.open.as_ref().map_or(first, |open| open.number);
+        let segment = match &self.open {
+            Some(open) => open.number,
+            None => self.entrance.log()?.contents.lock().unused_number()?,
+        };
         let mut bytes = Vec::with_capacity(batch.bodies().bytes().len() + USUAL_OVERHEAD * batch.len());
         if self.open.is_none() {
             bytes.extend(record::first_line(record::FORMAT).bytes());

@@ -33,35 +33,23 @@ impl SourcePlan for Exit {
     }
 
     fn state_folder(&self) -> Option<PathBuf> {
-        Some(self.0.folder.path().join("exit"))
+        Some(self.0.folder.exit().path().into())
     }
 
     fn flume_metrics(&self) -> Vec<(&'static str, u64)> {
         self.0.flume_metrics()
     }
 
+    fn log(&self) -> Option<&Settings> {
+        Some(&self.0)
+    }
+
     fn open(&self, _: Purpose) -> Result<Box<dyn Source>> {
-        let log = Log::hold(&self.0.folder)?;
-        let taken = log.contents.lock().taken;
-        Ok(Box::new(Taker {
-            settings: self.0.clone(),
-            log,
-            reader: Reader::new(&self.0.folder, taken),
-            drawn: taken,
-            noted_end: None,
-            is_started: false,
-            is_sealed: false,
-            opened: Instant::now(),
-            swept: Instant::now(),
-            sweeping: Fault::new(&self.0.name),
-            lost_events: 0,
-            damaged_bytes: 0,
-        }))
+        Ok(Box::new(Taker::open(&self.0)?))
     }
 
     fn connect(&self) -> Result<String> {
-        let mut contents = Contents::read(&self.0.folder)?;
-        Ok(format!("events that wait: {}", contents.end()? - contents.taken.event))
+        Ok(format!("events that wait: {}", Contents::size_of(&self.0.folder)?))
     }
 
     fn sample(&self, most: usize) -> Result<Vec<Reading>> {
@@ -83,7 +71,7 @@ impl SourcePlan for Exit {
     fn label(&self, _: &mut Batch) {}
 }
 
-struct Taker {
+pub struct Taker {
     settings: Settings,
     log: Hold,
     reader: Reader,
@@ -91,7 +79,6 @@ struct Taker {
     drawn: Position,
     /// The number after that of the last event, until the reader has got there or found that there is no more.
     noted_end: Option<u64>,
-    is_started: bool,
     is_sealed: bool,
     opened: Instant,
     swept: Instant,
@@ -101,23 +88,46 @@ struct Taker {
 }
 
 impl Taker {
+    pub fn open(settings: &Settings) -> Result<Self> {
+        let log = Log::hold(&settings.folder)?;
+        let taken = log.contents.lock().taken;
+        Ok(Self {
+            settings: settings.clone(),
+            log,
+            reader: Reader::new(&settings.folder, taken),
+            drawn: taken,
+            noted_end: None,
+            is_sealed: false,
+            opened: Instant::now(),
+            swept: Instant::now(),
+            sweeping: Fault::new(&settings.name),
+            lost_events: 0,
+            damaged_bytes: 0,
+        })
+    }
+
+    /// How far it has read.
+    pub fn position(&self) -> Position {
+        self.reader.position
+    }
+
+    /// How far the latest checkpoint goes, or is about to.
+    pub fn drawn(&self) -> Position {
+        self.drawn
+    }
+
+    fn take_drawn(&self) -> Result<()> {
+        let taken = self.log.take(self.drawn)?;
+        self.settings.witness.iter().for_each(|witness| witness.note(taken));
+        Ok(())
+    }
+
     fn sweep(&mut self) {
         self.swept = Instant::now();
         let is_late = self.is_sealed || self.opened.elapsed() >= UNTENDED_AFTER;
         match self.log.sweep().and_then(|()| if is_late { self.log.sweep_untended() } else { Ok(()) }) {
             Ok(()) => self.sweeping.clear(),
             Err(error) => self.sweeping.raise(format!("{error:#}. Its events are delivered, and it only takes space")),
-        }
-    }
-
-    fn warn_of_neighbours(&self) {
-        let Settings { name, folder, .. } = &self.settings;
-        for other in folder.neighbours().iter().filter(|it| Log::if_open(it).is_none() && Contents::has_events(it)) {
-            tracing::warn!(
-                "{name}: events wait in {}, which is no channel of this agent \
-                 (help: if that channel was renamed or removed, put it back with a sink until it is empty)",
-                other.0
-            );
         }
     }
 }
@@ -127,13 +137,16 @@ impl Source for Taker {
         let saved = recorded.get(PARTITION).map(|partition| Position::deserialize(&*partition.position)).transpose();
         let saved =
             saved.with_context(|| format!("{}: the ledger's position is not a channel's", self.settings.name))?;
-        // The folder's own is ahead only if another ledger has had the channel since.
-        let taken = self.log.contents.lock().taken;
-        self.drawn = self.log.take(saved.unwrap_or(taken))?;
-        self.reader = Reader::new(&self.settings.folder, self.drawn);
-        if !std::mem::replace(&mut self.is_started, true) {
-            self.warn_of_neighbours();
+        let mut contents = self.log.contents.lock();
+        let saved = saved.unwrap_or(contents.taken);
+        self.drawn = contents.resume_from(saved)?;
+        drop(contents);
+        if self.drawn.event < saved.event {
+            let Settings { name, folder, .. } = &self.settings;
+            tracing::warn!("{name}: {} is older than what was delivered from it. All that is new is read", folder.0);
         }
+        self.reader = Reader::new(&self.settings.folder, self.drawn);
+        self.take_drawn()?;
         Ok(())
     }
 
@@ -208,7 +221,7 @@ impl Source for Taker {
     }
 
     fn committed(&mut self, _: &Partitions) -> Result<()> {
-        self.log.take(self.drawn)?;
+        self.take_drawn()?;
         self.sweep();
         Ok(())
     }

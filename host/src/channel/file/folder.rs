@@ -1,12 +1,13 @@
 //! The names in a channel's folder.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::ledger;
 use crate::store::{Local, Location, Store};
 
 const CLOSED: &str = ".log";
@@ -23,7 +24,7 @@ pub struct Position {
     pub event: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Folder(pub Location);
 
 #[derive(Default)]
@@ -38,8 +39,22 @@ pub struct Listing {
 impl Folder {
     /// Flume reads no subfolder of its own, and channels that share its default folder get one each.
     pub fn of(data: &Path, agent: &str, channel: &str) -> Self {
-        let escaped = |name: &str| form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>();
         Self(Location::local(data).join(&format!("weir.{}.{}", escaped(agent), escaped(channel))))
+    }
+
+    /// The log of a listener or a command that feeds this channel.
+    pub fn of_source(&self, source: &str) -> Self {
+        Self(self.0.join("sources").join(&format!("log-{}", escaped(source))))
+    }
+
+    /// The home of the flow that fills this channel.
+    pub fn entrance(&self) -> Location {
+        self.0.join("entrance")
+    }
+
+    /// The home of the flow that empties it.
+    pub fn exit(&self) -> Location {
+        self.0.join("exit")
     }
 
     pub fn path(&self) -> &Path {
@@ -75,6 +90,7 @@ impl Folder {
         self.0.join(&format!("{segment:020}{CLOSED}"))
     }
 
+    /// Where an earlier release kept the segment that it was writing.
     pub fn open(&self, segment: u64) -> Location {
         self.0.join(&format!("{segment:020}{OPEN}"))
     }
@@ -112,6 +128,19 @@ impl Folder {
         Ok(Local.replace(&draft, &link)?)
     }
 
+    /// The segments in the staging folders of a ledger. Their names end with their numbers, which are clock values.
+    pub fn staged_segments(&self, ledger_id: &str) -> Result<BTreeMap<u64, Location>> {
+        let (area, mut found) = (ledger::area(&self.0, ledger_id), BTreeMap::new());
+        for staging in Local.list(&area)?.iter().map(|writer| area.join(writer)) {
+            for name in Local.list(&staging)? {
+                let number = name.rsplit_once('-').and_then(|(_, digits)| digits.parse::<i64>().ok());
+                let number = number.filter(|&number| number > u32::MAX.into());
+                found.extend(number.map(|number| (number.unsigned_abs(), staging.join(&name))));
+            }
+        }
+        Ok(found)
+    }
+
     pub fn list(&self) -> Result<Listing> {
         let mut listing = Listing::default();
         for name in Local.list(&self.0)? {
@@ -124,6 +153,11 @@ impl Folder {
     }
 }
 
+/// A component's name, as part of a file's.
+pub fn escaped(name: &str) -> String {
+    form_urlencoded::byte_serialize(name.as_bytes()).collect()
+}
+
 pub fn closed_segment(name: &str) -> Option<u64> {
     number_before(name, CLOSED)
 }
@@ -133,7 +167,7 @@ fn number_before(name: &str, suffix: &str) -> Option<u64> {
     name.strip_suffix(suffix).filter(|digits| digits.len() == 20)?.parse::<i64>().ok()?.try_into().ok()
 }
 
-fn position(text: &str) -> Option<Position> {
+pub fn position(text: &str) -> Option<Position> {
     let numbers: Vec<u64> = text.split('-').map(|number| number.parse().ok()).collect::<Option<_>>()?;
     let [segment, offset, event] = numbers[..] else { return None };
     Some(Position { segment, offset, event })

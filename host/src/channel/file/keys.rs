@@ -3,19 +3,16 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::contents::Contents;
-use super::entrance::Entrance;
-use super::exit::Exit;
-use super::log::Log;
-use super::{Folder, LARGEST_SEGMENT, Settings};
-use crate::channel::{ChannelPlan, Durable};
+use super::{Folder, LARGEST_SEGMENT, Settings, USUAL_CAPACITY};
+use crate::channel::ChannelPlan;
 use crate::component::Context;
 use crate::config::{Invalid, Section, Value};
 
 const SMALLEST_RESERVE: i64 = 1 << 20;
 
 pub fn configure(keys: &mut Section, _: &Context) -> Option<ChannelPlan> {
-    let capacity = positive(keys, "capacity", 1_000_000, "With this many events in the channel, its sources wait.");
+    let capacity =
+        positive(keys, "capacity", USUAL_CAPACITY, "With this many events in the channel, its sources wait.");
     durable(keys, capacity, "capacity")
 }
 
@@ -70,17 +67,13 @@ fn durable(keys: &mut Section, capacity: u64, capacity_key: &'static str) -> Opt
         "The log has no index to save or to rebuild.",
     );
     let settings = Settings {
-        name: keys.name().to_owned(),
-        folder: folder?,
         capacity,
         capacity_key,
         segment_bytes: segment_bytes.min(LARGEST_SEGMENT),
         reserve: reserve.max(SMALLEST_RESERVE).unsigned_abs(),
+        ..Settings::plain(keys.name(), folder?)
     };
-    // One that is running may take events until the moment at which a reload stops it.
-    let has_leftovers = Log::if_open(&settings.folder).is_some() || Contents::has_events(&settings.folder);
-    let (entrance, exit) = (Box::new(Entrance::new(settings.clone())), Box::new(Exit(settings)));
-    Some(ChannelPlan::Durable(Durable { entrance, exit, yields_to_kafka, has_leftovers }))
+    Some(ChannelPlan::Durable(settings.into_channel(yields_to_kafka)))
 }
 
 /// As in Flume, the default stands in for a number that is not above 0.

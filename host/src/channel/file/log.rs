@@ -144,10 +144,12 @@ fn mend(contents: &mut Contents) -> Result<()> {
     let folder = contents.folder.clone();
     for segment in folder.list()?.open {
         if contents.whereabouts(segment).places.len() == 1 {
-            let (open, closed) = (folder.open(segment), folder.closed(segment));
-            tracing::warn!("the ledger of {open} is gone, so all of it is delivered, which may repeat its last events");
-            Local.rename(&open, &closed)?;
+            Local.rename(&folder.open(segment), &folder.closed(segment))?;
+            contents.orphans.insert(segment);
         }
+    }
+    for segment in contents.orphans.range(contents.taken.segment..).map(|&segment| folder.closed(segment)) {
+        tracing::warn!("the ledger of {segment} is gone, so all of it is delivered, which may repeat its last events");
     }
     for Whereabouts { places, committed } in contents.unpublished.values().flat_map(BTreeMap::values) {
         let file = places.iter().find_map(|place| Some((place, File::options().write(true).open(place.path()).ok()?)));

@@ -3,7 +3,10 @@
 //! - Its segments are files of the upstream flow's ledger, so events enter in the step that moves their source on.
 //! - The exit reads no further than that ledger has committed, and its position is in the downstream flow's ledger.
 //! - A segment is deleted once that position has passed it.
+//!
+//! A listener or a command has a log of the same kind to itself, which an [`Appender`] writes.
 
+mod appender;
 mod contents;
 mod entrance;
 mod exit;
@@ -13,22 +16,41 @@ mod keys;
 mod lineages;
 mod log;
 mod reader;
-mod record;
+pub mod record;
 mod segment;
 #[cfg(test)]
 mod tests;
+mod witness;
 
-use self::folder::Folder;
+use std::time::Duration;
+
+pub use self::appender::Appender;
+pub use self::contents::Contents;
+pub use self::exit::Taker;
+pub use self::folder::{Folder, Position, escaped};
 pub use self::keys::{configure, configure_spillable};
+pub use self::log::Log;
+#[cfg(test)]
+pub use self::reader::{Reader, Step};
+pub use self::witness::Witness;
+use super::Durable;
 
 /// Space comes back a segment at a time.
 const LARGEST_SEGMENT: u64 = 32 << 20;
+/// A segment that is being delivered ends at this age, so that it can be deleted.
+const SPENT_AFTER: Duration = Duration::from_secs(10);
+/// For a log that has no `minimumRequiredSpace`. Its ledgers need room to commit.
+const SMALL_RESERVE: u64 = 8 << 20;
+const USUAL_CAPACITY: u64 = 1_000_000;
 
 /// What both halves are configured with.
 #[derive(Clone)]
-struct Settings {
-    name: String,
-    folder: Folder,
+pub struct Settings {
+    pub name: String,
+    pub folder: Folder,
+    /// The name under which a ledger has its position. It is the one that it had when its folder was made.
+    pub ledger_name: String,
+    pub witness: Option<Witness>,
     /// In events.
     capacity: u64,
     /// The key that sets it.
@@ -39,6 +61,27 @@ struct Settings {
 }
 
 impl Settings {
+    /// For a log that no keys describe.
+    pub fn plain(name: &str, folder: Folder) -> Self {
+        Self {
+            name: name.to_owned(),
+            folder,
+            ledger_name: name.to_owned(),
+            witness: None,
+            capacity: USUAL_CAPACITY,
+            capacity_key: "capacity",
+            segment_bytes: LARGEST_SEGMENT,
+            reserve: SMALL_RESERVE,
+        }
+    }
+
+    pub fn into_channel(self, yields_to_kafka: bool) -> Durable {
+        // One that is running may take events until the moment at which a reload stops it.
+        let has_leftovers = Log::if_open(&self.folder).is_some() || Contents::has_events(&self.folder);
+        let (entrance, exit) = (Box::new(entrance::Entrance::new(self.clone())), Box::new(exit::Exit(self)));
+        Durable { entrance, exit, yields_to_kafka, has_leftovers }
+    }
+
     /// Room comes back only with checkpoints, so each half asks for one after this many events.
     fn half_capacity(&self) -> u64 {
         self.capacity.div_ceil(2)
@@ -51,7 +94,7 @@ impl Settings {
     }
 
     fn flume_metrics(&self) -> Vec<(&'static str, u64)> {
-        let size = log::Log::if_open(&self.folder).and_then(|log| log.size().ok());
+        let size = Log::if_open(&self.folder).and_then(|log| log.size().ok());
         vec![("ChannelSize", size.unwrap_or(0)), ("ChannelCapacity", self.capacity)]
     }
 }

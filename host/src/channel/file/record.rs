@@ -45,14 +45,12 @@ impl Head {
         (is_intact && length <= LARGEST_PAYLOAD).then_some(Self { number, length, checksum })
     }
 
-    fn encode(number: u64, payload: &[u8], segment: u64) -> [u8; HEAD_BYTES] {
+    /// A head that lacks only what [`number`] adds.
+    fn unnumbered(payload: &[u8]) -> [u8; HEAD_BYTES] {
         let mut bytes = [0; HEAD_BYTES];
         bytes[..4].copy_from_slice(&MAGIC);
         bytes[4..8].copy_from_slice(&(payload.len() as u32).to_le_bytes());
-        bytes[8..16].copy_from_slice(&number.to_le_bytes());
         bytes[16..20].copy_from_slice(&crc32c::crc32c(payload).to_le_bytes());
-        let checksum = head_checksum(&bytes[..20], segment);
-        bytes[20..].copy_from_slice(&checksum.to_le_bytes());
         bytes
     }
 
@@ -66,38 +64,66 @@ fn head_checksum(covered: &[u8], segment: u64) -> u32 {
     crc32c::crc32c_append(segment as u32, covered)
 }
 
-/// What a checkpoint ends with. It shows how many events there are, even if the last of them are damaged.
+/// What a checkpoint or a sync ends with. It shows how many events there are, even if the last of them are damaged.
 pub fn mark(segment: u64, next_event: u64) -> [u8; HEAD_BYTES] {
-    Head::encode(next_event, &[], segment)
+    let mut bytes = Head::unnumbered(&[]);
+    number(&mut bytes, segment, next_event);
+    bytes
 }
 
 /// Appends the record of a batch's event. False, with nothing appended, if it is too large for one.
 /// `tag` names the batch's lineage, and is empty if it has none. It is stored after the stream's name and a NUL.
-pub fn append(out: &mut Vec<u8>, segment: u64, number: u64, (batch, tag): (&Batch, &str), event: usize) -> bool {
+pub fn append(out: &mut Vec<u8>, segment: u64, event_number: u64, (batch, tag): (&Batch, &str), event: usize) -> bool {
     let (start, origin) = (out.len(), batch.origins()[event]);
-    out.extend([0; HEAD_BYTES]);
-    out.extend(origin.offset.to_le_bytes());
     let stream = [batch.stream(origin), if tag.is_empty() { "" } else { "\0" }, tag];
+    let headers = batch.headers().iter().filter_map(|column| Some((column.name(), column.get(event)?)));
+    let fits = append_unnumbered(out, &stream, origin.offset, batch.bodies().get(event), headers);
+    number(&mut out[start..], segment, event_number);
+    fits
+}
+
+/// Appends a record whose place in the log is not known yet. False, with nothing appended, if it is too large.
+/// `stream` holds the pieces of the stream's name.
+pub fn append_unnumbered(
+    out: &mut Vec<u8>,
+    stream: &[&str],
+    offset: u64,
+    body: &[u8],
+    headers: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
+) -> bool {
+    let start = out.len();
+    out.extend([0; HEAD_BYTES]);
+    out.extend(offset.to_le_bytes());
     out.extend((stream.iter().map(|part| part.len()).sum::<usize>() as u32).to_le_bytes());
     stream.iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
     let mut counted = |bytes: &[u8]| {
         out.extend((bytes.len() as u32).to_le_bytes());
         out.extend_from_slice(bytes);
     };
-    counted(batch.bodies().get(event));
-    for column in batch.headers() {
-        if let Some(value) = column.get(event) {
-            counted(column.name().as_bytes());
-            counted(value);
-        }
+    counted(body);
+    for (name, value) in headers {
+        counted(name.as_ref().as_bytes());
+        counted(value.as_ref());
     }
     let (head, payload) = out[start..].split_at_mut(HEAD_BYTES);
     if payload.len() > LARGEST_PAYLOAD {
         out.truncate(start);
         return false;
     }
-    head.copy_from_slice(&Head::encode(number, payload, segment));
+    head.copy_from_slice(&Head::unnumbered(payload));
     true
+}
+
+/// Gives these records their place in the log, and returns the number after the last. It may be done again.
+pub fn number(mut records: &mut [u8], segment: u64, mut next: u64) -> u64 {
+    while let Some((head, rest)) = records.split_first_chunk_mut::<HEAD_BYTES>() {
+        head[8..16].copy_from_slice(&next.to_le_bytes());
+        let checksum = head_checksum(&head[..20], segment);
+        head[20..].copy_from_slice(&checksum.to_le_bytes());
+        let length = u32::from_le_bytes([head[4], head[5], head[6], head[7]]);
+        (records, next) = (&mut rest[length as usize..], next.wrapping_add(1));
+    }
+    next
 }
 
 /// The event in a payload. Its stream and headers are UTF-8.

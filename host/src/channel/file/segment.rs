@@ -12,7 +12,7 @@ use crate::event::Batch;
 const CHUNK: usize = Batch::TARGET_BYTES;
 
 pub struct Segment {
-    /// That of its first event.
+    /// Its name, which is higher than that of every earlier segment.
     pub number: u64,
     pub length: u64,
     file: File,
@@ -64,20 +64,47 @@ impl Segment {
         })
     }
 
-    /// The number after its last event's.
-    pub fn end(&mut self) -> io::Result<u64> {
-        if let Some((mark, _)) = self.record_at(self.length.saturating_sub(HEAD_BYTES as u64))? {
-            return Ok(mark.number);
+    /// The number of its first event. `None` if it has no intact record.
+    pub fn start(&mut self) -> io::Result<Option<u64>> {
+        let offset = self.end_of_damage(0)?;
+        Ok(self.record_at(offset)?.map(|(head, _)| head.number))
+    }
+
+    /// The number after its last event's. `None` if it has no intact record.
+    pub fn end(&mut self) -> io::Result<Option<u64>> {
+        if let Some(mark) = self.last_mark()? {
+            return Ok(Some(mark));
         }
-        let (mut end, mut offset) = (self.number, 0);
+        let (mut end, mut offset) = (None, 0);
         while offset < self.length {
             let (piece, next) = self.read(offset)?;
             if let Piece::Events { first, batch, .. } = piece {
-                end = first.saturating_add(batch.len() as u64);
+                end = Some(first.saturating_add(batch.len() as u64));
             }
             offset = next;
         }
         Ok(end)
+    }
+
+    /// Its length without a last write that stopped short of its mark. Damage is left for the reader to report.
+    pub fn length_of_whole_writes(&mut self) -> io::Result<u64> {
+        let first_line = record::first_line(record::FORMAT);
+        let is_of_this_format = first_line.as_bytes().starts_with(self.bytes(0, first_line.len())?);
+        if !is_of_this_format || self.last_mark()?.is_some() {
+            return Ok(self.length);
+        }
+        let (number, mut whole, mut offset) = (self.number, 0, first_line.len() as u64);
+        while offset + HEAD_BYTES as u64 <= self.length {
+            let Some(head) = Head::decode(self.bytes(offset, HEAD_BYTES)?, number) else { return Ok(self.length) };
+            offset += (HEAD_BYTES + head.length) as u64;
+            whole = if head.length == 0 { offset } else { whole };
+        }
+        Ok(whole)
+    }
+
+    /// The number in the mark that it ends with, if it does.
+    fn last_mark(&mut self) -> io::Result<Option<u64>> {
+        Ok(self.record_at(self.length.saturating_sub(HEAD_BYTES as u64))?.map(|(mark, _)| mark.number))
     }
 
     pub fn copy(&mut self, range: Range<u64>, out: &mut impl Write) -> io::Result<()> {

@@ -74,7 +74,7 @@ fn format_1_opens_whole() {
     let expected =
         [(0, (first, "/var/log/app/a.log".to_owned(), 4096)), (1, plain(b"")), (2, plain(b"\xf5\x00two\nlines"))];
     assert_eq!(decode(SAMPLE), (expected.to_vec(), 0));
-    assert_eq!(segment(SAMPLE).end().unwrap(), NUMBER + 3);
+    assert_eq!(segment(SAMPLE).end().unwrap(), Some(NUMBER + 3));
 }
 
 #[test]
@@ -122,7 +122,15 @@ proptest! {
         let bytes = &bytes[..cut.index(bytes.len() + 1)];
         let whole = places.iter().filter(|place| place.end <= bytes.len()).count();
         prop_assert_eq!(decode(bytes).0, (0..).zip(events).take(whole).collect::<Vec<_>>());
-        prop_assert_eq!(segment(bytes).end().unwrap(), NUMBER + whole as u64);
+        prop_assert_eq!(segment(bytes).end().unwrap().unwrap_or(NUMBER), NUMBER + whole as u64);
+    }
+
+    #[test]
+    fn a_write_that_is_cut_anywhere_is_left_out_whole(events in events(), cut in any::<Index>()) {
+        let (first, _) = encode(&[plain(b"synced")], NUMBER);
+        let second = &encode(&events, NUMBER).0[record::first_line(FORMAT).len()..];
+        let bytes = [&first, &second[..cut.index(second.len())]].concat();
+        prop_assert_eq!(segment(&bytes).length_of_whole_writes().unwrap(), first.len() as u64);
     }
 
     #[test]

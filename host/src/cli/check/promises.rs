@@ -16,20 +16,14 @@ pub fn delivery(flow: &FlowPlan) -> String {
     if flow.kafka().is_some() && (flow.home_pattern().is_local() || flow.local_root().is_some()) {
         promise += ", for agents on this host";
     }
-    let fleeting = Vec::from_iter(flow.sources.iter().filter(|source| !source.plan.replays()));
-    if !fleeting.is_empty() {
-        let names = Vec::from_iter(fleeting.iter().map(|source| source.name.as_str())).join(" ");
-        promise += &format!(", but a crash loses what {names} took in after the last checkpoint");
-        if fleeting.iter().all(|source| flow.is_before_disk(source)) {
-            promise += " (none of it acknowledged)";
-        }
+    for log in flow.sources.iter().filter(|_| flow.exit().is_none()).filter_map(|source| source.plan.log()) {
+        promise += &format!("; {} first syncs its events to {}", log.name, log.folder.0);
     }
     promise
 }
 
 pub fn channel_plan(flow: &FlowPlan, channel: &PlannedChannel) -> String {
     let mut plan = match channel.role {
-        Role::Queue if flow.sources.iter().any(|source| !source.plan.replays()) => "a queue in memory",
         Role::Queue => "a queue in memory: positions move only after the sink",
         Role::QueueForDisk => "a queue in memory, not on disk: Kafka already holds the events",
         Role::Entrance => "durable: this flow's sink",

@@ -98,7 +98,7 @@ impl Flow {
     }
 
     pub(super) fn follows_agenda(&self) -> bool {
-        self.reads_sources && self.followed_tables().next().is_some()
+        self.reads_sources && !self.plan.reads_only_logs && self.followed_tables().next().is_some()
     }
 
     fn followed_tables(&self) -> impl Iterator<Item = &Partitioning> {

@@ -13,6 +13,7 @@ use super::output::Output;
 use super::overflow::{Overflow, Waiting};
 use super::schemas::Schemas;
 use super::{Filing, Layout, Route, Slot};
+use crate::descriptors::OUTPUT_FILES;
 use crate::event::{Batch, DeadLetter};
 use crate::ledger::{FileId, FileRecord, Names, StagedFile, Urgency, Writer};
 use crate::sink::Sink;
@@ -61,8 +62,7 @@ impl<'a> Files<'a> {
     /// Without closing a file that is likely to be needed again at once.
     fn can_open_one(&self) -> bool {
         let [before_last, _] = self.checkpoints;
-        self.open.len() < self.sink.rolling.max_open_files
-            || (self.overflow.is_empty() && self.open.values().any(|output| output.used < before_last))
+        self.has_room() || (self.overflow.is_empty() && self.open.values().any(|output| output.used < before_last))
     }
 
     fn write_overflow(&mut self) -> Result<()> {
@@ -113,8 +113,13 @@ impl<'a> Files<'a> {
         Output::new(file, encoder, stamp, self.layout.period_end(&slot.bucket), rolling)
     }
 
+    /// Each sink may have one file, however scarce descriptors are.
+    fn has_room(&self) -> bool {
+        self.open.is_empty() || (self.open.len() < self.sink.rolling.max_open_files && OUTPUT_FILES.has_room())
+    }
+
     fn make_room(&mut self) -> Result<()> {
-        if self.open.len() < self.sink.rolling.max_open_files {
+        if self.has_room() {
             return Ok(());
         }
         let least_recent = self.open.iter().min_by_key(|(_, output)| output.used).map(|(slot, _)| slot.clone());

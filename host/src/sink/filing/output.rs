@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::compressors::Frames;
 use super::{Filing, Rolling};
+use crate::descriptors::{Descriptor, OUTPUT_FILES};
 use crate::event::{Batch, TIMESTAMP, parse_timestamp};
 use crate::format::{Encoder, FRAME_BYTES};
 use crate::ledger::{FileId, FileRecord, StagedFile};
@@ -27,6 +28,7 @@ pub struct Output {
     room: Option<u64>,
     pub opened: Instant,
     pub used: Instant,
+    _descriptor: Descriptor,
 }
 
 impl Output {
@@ -40,7 +42,20 @@ impl Output {
         let (frames, now) = (Frames::default(), Instant::now());
         let lifetime = rolling.lifetime(chrono::Utc::now().timestamp_millis(), period_end);
         let (events, body_bytes, room) = (0, 0, None);
-        Self { file, encoder, frames, stamp, period_end, lifetime, events, body_bytes, room, opened: now, used: now }
+        Self {
+            file,
+            encoder,
+            frames,
+            stamp,
+            period_end,
+            lifetime,
+            events,
+            body_bytes,
+            room,
+            opened: now,
+            used: now,
+            _descriptor: OUTPUT_FILES.take(),
+        }
     }
 
     pub fn name(&self) -> &Location {

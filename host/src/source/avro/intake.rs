@@ -1,7 +1,9 @@
-//! Takes a request's events into the buffer. It blocks.
+//! Takes a request's events into the source's log.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
+
+use tokio::time::timeout;
 
 use super::Server;
 use crate::avro::event::{FlumeEvent, TOO_MANY_HEADERS};
@@ -11,34 +13,27 @@ use crate::source::push::{Inbox, Parcel};
 
 /// Like the `keep-alive` of Flume's channels. It is well within a client's timeout, so the client hears the refusal.
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(3);
-/// By then the events are in the buffer, and a refusal only makes the client repeat them.
+/// By then the events have been put, and a refusal only makes the client repeat them.
 const WAIT_FOR_DISK: Duration = Duration::from_secs(60);
 
-pub fn take(server: &Server, inbox: &Inbox, parcel: &mut Parcel, events: &Events) -> Outcome {
+pub async fn take(server: &Server, inbox: &Inbox, parcel: &mut Parcel, mut events: Events<'_>) -> Outcome {
     let calls = if events.is_batch { &server.batches } else { &server.appends };
     calls.received.fetch_add(1, Ordering::Relaxed);
-
-    // Tiny events take many times their size in a batch, so a request goes in parts. Only the first can be refused.
-    let mut has_begun = false;
-    let mut put = |parcel: &mut Parcel| {
-        if std::mem::replace(&mut has_begun, true) {
-            Some(inbox.put(parcel))
-        } else {
-            inbox.put_within(parcel, WAIT_FOR_ROOM)
+    if timeout(WAIT_FOR_ROOM, inbox.room()).await.is_ok() {
+        let mut event = FlumeEvent::default();
+        while events.read(&mut event) {
+            // Tiny events take many times their size as records, so a request goes in parts.
+            if parcel.is_full() {
+                inbox.put(parcel);
+                inbox.room().await;
+            }
+            add(parcel, &event, server.max_event_bytes);
         }
-    };
-    let all_but_the_last_part = events.try_for_each(|event| {
-        if parcel.is_full() {
-            put(parcel)?;
+        if timeout(WAIT_FOR_DISK, inbox.put(parcel).synced()).await == Ok(true) {
+            calls.accepted.fetch_add(1, Ordering::Relaxed);
+            return Outcome::Taken;
         }
-        add(parcel, event, server.max_event_bytes);
-        Some(())
-    });
-    if all_but_the_last_part.and_then(|()| put(parcel)).is_some_and(|receipt| receipt.wait(WAIT_FOR_DISK)) {
-        calls.accepted.fetch_add(1, Ordering::Relaxed);
-        return Outcome::Taken;
     }
-    parcel.clear();
     inbox.count("requests_deferred", 1);
     Outcome::NotTaken
 }

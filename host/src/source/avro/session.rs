@@ -18,8 +18,8 @@ use crate::avro::request::{Call, Hello};
 use crate::net::Connection;
 use crate::source::push::{Inbox, Parcel};
 
-/// Replies are a few bytes long, so the level hardly matters.
-const LEVEL: u32 = 1;
+/// Replies are a few bytes long, so compressing them would gain nothing.
+const LEVEL: u32 = 0;
 const START_OF_TLS: u8 = 0x16;
 const START_OF_ZLIB: u8 = 0x78;
 
@@ -51,7 +51,7 @@ pub async fn serve(server: Arc<Server>, inbox: Inbox, connection: Connection) ->
         inbox.count("clients_denied", 1);
         return Err(io::Error::other("ipFilterRules denies it"));
     }
-    let parcel = Parcel::new(&server.name, peer.to_string());
+    let parcel = Parcel::new(peer.to_string());
     let session = Session { server: &server, inbox: &inbox, parcel, has_shaken_hands: false };
     let mut stream = BufReader::new(connection);
     let Some(&first) = stream.fill_buf().await?.first() else { return Ok(()) };
@@ -96,7 +96,7 @@ impl Session<'_> {
         let mut reply = Vec::new();
         loop {
             let (serial, answer) = match self.server.room.read(&mut stream).await {
-                Ok(frame) => (frame.serial, self.answer(&frame.payload).map_err(str::to_owned)),
+                Ok(frame) => (frame.serial, self.answer(&frame.payload).await.map_err(str::to_owned)),
                 Err(Unframed::TooLarge { serial, limit }) => {
                     let help = "lower the sender's batch-size, or raise the source's maxRequestSize";
                     (serial, Err(format!("{TOO_LARGE}: the limit is {limit} bytes (help: {help})")))
@@ -124,7 +124,7 @@ impl Session<'_> {
     }
 
     /// The two parts of the reply, or why the connection must end.
-    fn answer(&mut self, mut request: &[u8]) -> Result<(Option<Match>, Option<Outcome>), &'static str> {
+    async fn answer(&mut self, mut request: &[u8]) -> Result<(Option<Match>, Option<Outcome>), &'static str> {
         let mut matched = None;
         if !self.has_shaken_hands {
             let hello = Hello::read(&mut request).ok_or("the handshake is malformed")?;
@@ -135,9 +135,7 @@ impl Session<'_> {
         }
         let outcome = match Call::read(request)? {
             Call::HandshakeOnly => None,
-            Call::Append(events) => {
-                Some(block_in_place(|| intake::take(self.server, self.inbox, &mut self.parcel, &events)))
-            }
+            Call::Append(events) => Some(intake::take(self.server, self.inbox, &mut self.parcel, events).await),
         };
         self.has_shaken_hands = true;
         Ok((matched, outcome))

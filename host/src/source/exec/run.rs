@@ -1,4 +1,4 @@
-//! One run of a command. While the buffer is full nothing is read, so the command waits and no line is lost.
+//! One run of a command. While the source's log is full nothing is read, so the command waits and no line is lost.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -33,7 +33,7 @@ impl<'a> Run<'a> {
     pub fn new(settings: &'a Settings, inbox: &'a Inbox, mut group: ProcessGroup) -> Self {
         let output = Pipe::new(group.command.stdout.take(), settings.max_event_bytes);
         let complaints = Pipe::new(group.command.stderr.take(), MAX_COMPLAINT);
-        let parcel = Parcel::new(&settings.name, settings.shown());
+        let parcel = Parcel::new(settings.shown());
         Self { settings, inbox, group, output, complaints, parcel, last_complaint: String::new() }
     }
 
@@ -66,6 +66,7 @@ impl<'a> Run<'a> {
         let Self { settings, parcel, last_complaint, .. } = self;
         let [has_output, has_complaints] = wait_for_any([&self.output, &self.complaints])?;
         if has_output {
+            self.inbox.block_for_room(Duration::MAX);
             self.output.read(space, |line| match line {
                 Line::Whole(line) => parcel.push_body(line),
                 Line::TooLong { start, length } => {

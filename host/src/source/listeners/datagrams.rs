@@ -19,7 +19,7 @@ pub const LARGEST: usize = 1 << 16;
 /// Asked of the system, which may grant less.
 const QUEUE_BYTES: usize = 8 << 20;
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
-/// How long the system's queue is left to fill while the buffer is full.
+/// How long the system's queue is left to fill while the log is full.
 const PATIENCE: Duration = Duration::from_millis(200);
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -43,7 +43,7 @@ pub fn start(
     SockRef::from(&socket).set_recv_buffer_size(QUEUE_BYTES).ok();
     let bound = socket.local_addr()?;
     let receiver = Receiver { socket, inbox, loss: Fault::minor(name), system_loss: Fault::minor(name) };
-    let parcel = Parcel::new(name, describe(address));
+    let parcel = Parcel::new(describe(address));
     thread::Builder::new().name("datagrams".to_owned()).spawn(move || receiver.run(parcel, take))?;
     tracing::info!("{name}: listening on {bound}");
     Ok(())
@@ -78,14 +78,16 @@ impl Receiver {
                 closing_since.get_or_insert_with(Instant::now);
             }
             let is_drained = self.fill(&mut buffer, &mut parcel, &mut take, &mut has_received);
-            let is_put = self.inbox.put_within(&mut parcel, patience).is_some();
+            let is_put = parcel.events() == 0 || self.inbox.block_for_room(patience);
             patience = if is_put { PATIENCE } else { Duration::ZERO };
-            if !is_put {
+            if is_put {
+                self.inbox.put(&mut parcel);
+            } else {
                 self.count_drops(
                     &self.loss,
                     "dropped",
                     parcel.events(),
-                    "the buffer is full",
+                    "the source's log is full",
                     "see why the flow is behind",
                 );
                 parcel.clear();

@@ -2,7 +2,6 @@
 
 mod datagrams;
 mod decoder;
-mod door;
 pub mod http;
 mod lines;
 pub mod netcat;

@@ -7,7 +7,6 @@ use anyhow::Result;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::decoder::Decoder;
-use super::door::Door;
 use super::lines::{Ending, Lines, READ_BYTES};
 use super::size_limit;
 use crate::component::Context;
@@ -57,7 +56,7 @@ impl Producer for Netcat {
     }
 
     fn start(&self, inbox: Inbox) -> Result<()> {
-        let shared = Arc::new((self.clone(), Door::new(inbox.clone())));
+        let shared = Arc::new((self.clone(), inbox.clone()));
         let serve = move |connection| {
             let shared = shared.clone();
             async move { shared.0.serve(connection, &shared.1).await }
@@ -75,13 +74,13 @@ impl Producer for Netcat {
 }
 
 impl Netcat {
-    async fn serve(&self, mut connection: Connection, door: &Door) -> io::Result<()> {
-        let mut parcel = Parcel::new(&self.name, connection.peer.to_string());
+    async fn serve(&self, mut connection: Connection, inbox: &Inbox) -> io::Result<()> {
+        let mut parcel = Parcel::new(connection.peer.to_string());
         let mut reader = Reader::new(self.longest);
-        let end = self.converse(&mut connection, door, &mut reader, &mut parcel).await;
+        let end = self.converse(&mut connection, inbox, &mut reader, &mut parcel).await;
         if !reader.has_refused {
             reader.lines.finish(&end, &mut parcel);
-            door.put(&mut parcel).await;
+            inbox.put(&mut parcel);
         }
         connection.close().await;
         end
@@ -90,7 +89,7 @@ impl Netcat {
     async fn converse(
         &self,
         connection: &mut Connection,
-        door: &Door,
+        inbox: &Inbox,
         reader: &mut Reader,
         parcel: &mut Parcel,
     ) -> io::Result<()> {
@@ -99,15 +98,16 @@ impl Netcat {
         let mut deafness = None;
         let mut charset = self.charset;
         while connection.read_buf(&mut input).await? > 0 {
+            inbox.room().await;
             let taken = reader.feed(decoder.decode(&input), parcel);
             input.clear();
             if taken > 0 {
                 connection.rest();
             }
-            let receipt = door.put(parcel).await;
+            let receipt = inbox.put(parcel);
             let mut answers = String::new();
             if self.acknowledges && deafness.is_none() {
-                let is_safe = door.is_safe(receipt, None).await;
+                let is_safe = receipt.synced().await;
                 answers = if is_safe { "OK\n" } else { "FAILED: the agent is stopping\n" }.repeat(taken);
             }
             if reader.has_refused {
@@ -191,7 +191,7 @@ mod tests {
             piece in 1usize..20,
         ) {
             let fits = |line: &&str| line.encode_utf16().count() < longest;
-            let (mut reader, mut parcel, mut taken) = (Reader::new(longest), Parcel::new("r1", "client"), 0);
+            let (mut reader, mut parcel, mut taken) = (Reader::new(longest), Parcel::new("client"), 0);
             for piece in text.as_bytes().chunks(piece) {
                 if !reader.has_refused {
                     taken += reader.feed(piece, &mut parcel);

@@ -1,11 +1,11 @@
-//! Sources that cannot replay: listeners, commands and generators.
+//! Sources that cannot be asked for their events again: listeners and commands.
 //!
-//! Each puts its events in a buffer, which the flow reads like any other log. The buffer is bounded in bytes, is
-//! trimmed at checkpoints and outlasts rewinds. It dies with the process.
+//! Each puts its events in a log of its own on local disk, and acknowledges them once they are synced there. The flow
+//! reads that log as it reads a file channel, whenever it is able to.
 
-mod buffer;
 mod inbox;
 mod parcel;
+mod queue;
 mod reader;
 
 use std::sync::Arc;
@@ -13,13 +13,14 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-pub use self::buffer::Leftovers;
-pub use self::inbox::{Inbox, Receipt};
+pub use self::inbox::Inbox;
 pub use self::parcel::Parcel;
 use super::{Description, Purpose, Reading, Source, SourcePlan};
+use crate::channel::file::{Folder, Settings};
 use crate::config::{Bytes, Section};
 use crate::event::Batch;
 use crate::net::Binding;
+use crate::store::Location;
 
 pub trait Producer: Send + Sync + 'static {
     fn describe(&self) -> Description;
@@ -32,7 +33,7 @@ pub trait Producer: Send + Sync + 'static {
     /// of those is dropped, which must be soon after [`Inbox::is_closing`]. It may then be started again.
     fn start(&self, inbox: Inbox) -> Result<()>;
 
-    /// Whether it ends by itself, so that it can be drained.
+    /// Whether it ends by itself. If not, a drain does not start it.
     fn has_end(&self) -> bool {
         false
     }
@@ -59,14 +60,18 @@ pub fn plan(keys: &mut Section, producer: Option<impl Producer>) -> Option<Box<d
     let Bytes(capacity) = keys.or(
         "bufferSize",
         "64MiB",
-        "The memory for events that wait for a checkpoint. When it is full, clients wait.",
+        "The most that its log on disk holds of events that wait for a checkpoint. When it is full, clients wait.",
     );
-    Some(Box::new(Push { producer: Arc::new(producer?), capacity: capacity as usize }))
+    // The planner chooses the folder, since that depends on the source's channels.
+    let log = Settings::plain(keys.name(), Folder(Location::new("", "/")));
+    Some(Box::new(Push { producer: Arc::new(producer?), capacity, log }))
 }
 
+#[derive(Clone)]
 struct Push {
     producer: Arc<dyn Producer>,
-    capacity: usize,
+    capacity: u64,
+    log: Settings,
 }
 
 impl SourcePlan for Push {
@@ -82,8 +87,12 @@ impl SourcePlan for Push {
         false
     }
 
-    fn has_end(&self) -> bool {
-        self.producer.has_end()
+    fn log(&self) -> Option<&Settings> {
+        Some(&self.log)
+    }
+
+    fn log_mut(&mut self) -> Option<&mut Settings> {
+        Some(&mut self.log)
     }
 
     fn flume_metrics(&self) -> Vec<(&'static str, u64)> {
@@ -91,7 +100,7 @@ impl SourcePlan for Push {
     }
 
     fn open(&self, purpose: Purpose) -> Result<Box<dyn Source>> {
-        Ok(Box::new(reader::Reader::open(self.producer.clone(), self.capacity, purpose)?))
+        Ok(Box::new(reader::Reader::open(self, purpose)?))
     }
 
     fn connect(&self) -> Result<String> {

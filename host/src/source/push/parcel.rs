@@ -1,49 +1,35 @@
-//! Events that enter a buffer together.
+//! Events that enter a source's log together, as the records that they are there.
+//!
+//! Input that makes no event is a record too. Its offset has the highest bit set, and its only header is the reason.
 
 use std::mem;
 
-use crate::event::{Batch, DeadLetter, Event, Origin};
+use crate::channel::file::record;
+use crate::event::{Batch, DeadLetter};
 use crate::source::KEPT_OF_LONG_EVENT;
 
-/// What a batch or a letter takes besides its text.
-const OVERHEAD: usize = 512;
+const REJECTED: u64 = 1 << 63;
+const REASON: &str = "reason";
 
 /// It is empty again once it has been put, and goes on numbering its stream's events.
 pub struct Parcel {
-    source: String,
     stream: String,
     next_offset: u64,
-    contents: Contents,
-}
-
-#[derive(Default)]
-pub(super) struct Contents {
-    pub batches: Vec<Batch>,
-    pub letters: Vec<DeadLetter>,
-    pub events: u64,
-    pub bytes: usize,
+    records: Vec<u8>,
+    events: u64,
 }
 
 impl Parcel {
     /// `stream` is what dead letters name as the events' origin, such as the client's address.
-    pub fn new(source: &str, stream: impl Into<String>) -> Self {
-        Self { source: source.to_owned(), stream: stream.into(), next_offset: 0, contents: Contents::default() }
+    pub fn new(stream: impl Into<String>) -> Self {
+        Self { stream: stream.into(), next_offset: 0, records: Vec::new(), events: 0 }
     }
 
+    /// Of two headers with one name, the last counts.
     pub fn push<N: AsRef<str>, V: AsRef<str>>(&mut self, body: &[u8], headers: impl IntoIterator<Item = (N, V)>) {
-        let offset = self.count(body.len() + size_of::<Origin>());
-        let Contents { batches, bytes, .. } = &mut self.contents;
-        let mut batch = batches.pop_if(|batch| !batch.is_full()).unwrap_or_else(|| {
-            *bytes += OVERHEAD;
-            Batch::from_stream(self.stream.clone(), Default::default(), &[])
-        });
-        let event = batch.push(body, Origin { stream: 0, offset });
-        for (name, value) in headers {
-            batch.header_mut(name.as_ref()).set(event, value.as_ref());
-            *bytes += name.as_ref().len() + value.as_ref().len();
+        if !self.add(0, body, headers) {
+            self.reject(body, "with its headers the event is over 1 GiB".to_owned());
         }
-        *bytes += batch.headers().len() * size_of::<u32>();
-        batches.push(batch);
     }
 
     /// Adds an event with no headers.
@@ -53,39 +39,96 @@ impl Parcel {
 
     /// Sends input that makes no event to the dead letters. Only the start of a huge one is kept.
     pub fn reject(&mut self, input: &[u8], reason: String) {
-        let body = input[..input.len().min(KEPT_OF_LONG_EVENT)].to_vec();
-        let offset = self.count(body.len() + reason.len() + OVERHEAD);
-        let (refused_by, stream, event) =
-            (self.source.clone(), self.stream.clone(), Event { body, ..Event::default() });
-        self.contents.letters.push(DeadLetter { refused_by, passed: Vec::new(), reason, event, stream, offset });
+        self.add(REJECTED, &input[..input.len().min(KEPT_OF_LONG_EVENT)], [(REASON, reason)]);
     }
 
     /// Rejected events included.
     pub fn events(&self) -> u64 {
-        self.contents.events
+        self.events
     }
 
     /// A stream's parcel should be put once this is true, or sooner if no more input is at hand.
     pub fn is_full(&self) -> bool {
-        self.contents.bytes >= Batch::TARGET_BYTES
+        self.records.len() >= Batch::TARGET_BYTES
     }
 
     pub fn clear(&mut self) {
         self.take();
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        self.contents.bytes
+    /// Its records, which have no numbers yet.
+    pub(super) fn take(&mut self) -> Vec<u8> {
+        self.events = 0;
+        mem::take(&mut self.records)
     }
 
-    pub(super) fn take(&mut self) -> Contents {
-        mem::take(&mut self.contents)
+    fn add<N: AsRef<str>, V: AsRef<str>>(
+        &mut self,
+        flag: u64,
+        body: &[u8],
+        headers: impl IntoIterator<Item = (N, V)>,
+    ) -> bool {
+        let headers = headers.into_iter().map(|(name, value)| (name, Utf8(value)));
+        let fits =
+            record::append_unnumbered(&mut self.records, &[&self.stream], self.next_offset | flag, body, headers);
+        self.events += u64::from(fits);
+        self.next_offset += u64::from(fits);
+        fits
     }
+}
 
-    fn count(&mut self, bytes: usize) -> u64 {
-        self.contents.events += 1;
-        self.contents.bytes += bytes;
-        self.next_offset += 1;
-        self.next_offset - 1
+/// Text, given as bytes.
+struct Utf8<T>(T);
+
+impl<T: AsRef<str>> AsRef<[u8]> for Utf8<T> {
+    fn as_ref(&self) -> &[u8] {
+        self.0.as_ref().as_bytes()
+    }
+}
+
+/// Splits what has been read from the log of this source into its events and its dead letters.
+pub(super) fn unpack(batch: Batch, source: &str) -> (Batch, Vec<DeadLetter>) {
+    if batch.origins().iter().all(|origin| origin.offset < REJECTED) {
+        return (batch, Vec::new());
+    }
+    let (events, rejected): (Vec<_>, Vec<_>) =
+        (0..batch.len() as u32).partition(|&index| batch.origins()[index as usize].offset < REJECTED);
+    let letter = |index: u32| {
+        let mut letter = batch.refuse(index as usize, source, String::new());
+        letter.reason = letter.event.headers.remove(REASON).unwrap_or_default();
+        letter.offset -= REJECTED;
+        letter
+    };
+    (batch.select(&events), rejected.into_iter().map(letter).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use parking_lot::Mutex;
+
+    use super::*;
+    use crate::channel::file::{Contents, Folder, Reader, Step};
+    use crate::store::Location;
+
+    #[test]
+    fn format_1_opens_whole() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (folder, sample) =
+            (Folder(Location::local(scratch.path())), include_bytes!("../../../../tests/samples/source-log-v1"));
+        std::fs::write(folder.closed(1_700_000_000_000_000_000).path(), sample).unwrap();
+        let contents = Contents::read(&folder).unwrap();
+        let step = Reader::new(&folder, contents.taken).step(&Mutex::new(contents)).unwrap();
+        let Step::Events(batch) = step else { panic!("no events") };
+        let (events, letters) = unpack(batch, "r1");
+        assert_eq!(
+            (events.len(), &events.event(0).body[..], &events.event(0).headers["app"][..]),
+            (1, &b"hello"[..], "shop")
+        );
+        let [letter] = &letters[..] else { panic!("not one letter") };
+        assert_eq!(
+            (&letter.event.body[..], &letter.reason[..], letter.offset),
+            (&b"half a li"[..], "the client hung up", 1)
+        );
+        assert!(letter.event.headers.is_empty());
     }
 }

@@ -4,17 +4,15 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::fingerprint::{Mark, SPAN};
 use super::joining::Unfinished;
 use super::listing::{self, Entry, Stat, Time};
 use crate::accounts::{Reads, Stream, Unit};
+use crate::descriptors::{Descriptor, TAILED_FILES};
 use crate::machine;
 
 /// How long a deleted file stays open after its last write, for a writer that has not noticed.
@@ -128,7 +126,7 @@ impl Followed {
 
     /// An open file can still be read after it is deleted, but the sinks need descriptors too.
     pub fn close_if_scarce(&mut self) {
-        if self.presence == Presence::Listed && Handle::are_scarce() {
+        if self.presence == Presence::Listed && !TAILED_FILES.has_room() {
             self.close();
         }
     }
@@ -274,24 +272,10 @@ pub fn open(entry: &Entry) -> io::Result<File> {
     if is_listed_file { Ok(file) } else { Err(io::ErrorKind::NotFound.into()) }
 }
 
-static OPEN_FILES: AtomicU64 = AtomicU64::new(0);
-
-struct Handle(File);
+struct Handle(File, #[expect(dead_code, reason = "it counts for as long as the file is open")] Descriptor);
 
 impl Handle {
     fn new(file: File) -> Self {
-        OPEN_FILES.fetch_add(1, Ordering::Relaxed);
-        Self(file)
-    }
-
-    fn are_scarce() -> bool {
-        static SHARE: LazyLock<u64> = LazyLock::new(|| getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4);
-        OPEN_FILES.load(Ordering::Relaxed) > *SHARE
-    }
-}
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        OPEN_FILES.fetch_sub(1, Ordering::Relaxed);
+        Self(file, TAILED_FILES.take())
     }
 }

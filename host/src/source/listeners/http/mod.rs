@@ -20,11 +20,11 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::{Method, StatusCode};
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 
 use self::handler::Handler;
 pub use self::keys::configure;
 use self::refusal::Refusal;
-use super::door::Door;
 use crate::fault::Throttle;
 use crate::net::http::{self, Request, Response};
 use crate::net::{Binding, Listener};
@@ -66,8 +66,9 @@ impl Producer for Http {
     }
 
     fn start(&self, inbox: Inbox) -> Result<()> {
-        let (door, memory) = (Door::new(inbox.clone()), Semaphore::new(MEMORY.max(2 * self.largest)));
-        let server = Arc::new(Server { source: self.clone(), door, memory, warnings: Throttle::default() });
+        let memory = Semaphore::new(MEMORY.max(2 * self.largest));
+        let server =
+            Arc::new(Server { source: self.clone(), inbox: inbox.clone(), memory, warnings: Throttle::default() });
         let answer = move |request, client| server.clone().answer(request, client);
         http::start(&self.listener, move || inbox.is_closing(), answer).map(drop)
     }
@@ -89,7 +90,7 @@ impl Producer for Http {
 
 struct Server {
     source: Http,
-    door: Door,
+    inbox: Inbox,
     /// A permit for each byte.
     memory: Semaphore,
     warnings: Throttle,
@@ -107,7 +108,7 @@ impl Server {
             _ => (&counts.unreadable, "badRequests"),
         };
         count.fetch_add(1, Relaxed);
-        self.door.inbox.count(counter, 1);
+        self.inbox.count(counter, 1);
         if self.warnings.is_due() {
             tracing::warn!("{}: client {client} got {}: {}", self.source.name, refusal.status.as_u16(), refusal.reason);
         }
@@ -121,16 +122,17 @@ impl Server {
             Method::TRACE | Method::OPTIONS => return Err(Refusal::new(StatusCode::FORBIDDEN, "use POST")),
             _ => return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "use POST")),
         }
-        let mut parcel = Parcel::new(&self.source.name, client.to_string());
         let (body, memory) = self.collect(body).await?;
+        let room = timeout(WAIT_FOR_ROOM, self.inbox.room()).await;
+        room.map_err(|_| Refusal::for_now("the source's log is full, or cannot be written"))?;
+        let mut parcel = Parcel::new(client.to_string());
         self.source.handler.read(&head, &body, &mut parcel)?;
-        drop(body);
+        drop((body, memory));
         self.source.counts.received.fetch_add(1, Relaxed);
-        let receipt = self.door.put_within(&mut parcel, WAIT_FOR_ROOM).await;
-        drop(memory);
-        let receipt = receipt.ok_or_else(|| Refusal::for_now("the agent's buffer is full"))?;
-        let is_safe = self.door.is_safe(receipt, Some(WAIT_FOR_DISK)).await;
-        is_safe.then_some(()).ok_or_else(|| Refusal::for_now("the events are not on disk, though they may yet be"))
+        match timeout(WAIT_FOR_DISK, self.inbox.put(&mut parcel).synced()).await {
+            Ok(true) => Ok(()),
+            _ => Err(Refusal::for_now("the events are not on disk, though they may yet be")),
+        }
     }
 
     /// Memory is taken as bytes arrive, so that a length that is only claimed costs none.

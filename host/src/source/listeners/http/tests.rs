@@ -63,7 +63,7 @@ proptest! {
         let request = hyper::Request::post(format!("/?{query}")).header("Content-Type", content_type);
         let (head, ()) = request.body(()).unwrap().into_parts();
         for handler in [Handler::Json, Handler::Blob { mandatory: vec!["a".to_owned()] }, Handler::TypedBlob] {
-            let mut parcel = Parcel::new("r1", "client");
+            let mut parcel = Parcel::new("client");
             match handler.read(&head, &body, &mut parcel) {
                 Ok(()) => prop_assert!(parcel.events() <= 2),
                 Err(refusal) => prop_assert!([400, 500].contains(&refusal.status.as_u16()), "{refusal:?}"),

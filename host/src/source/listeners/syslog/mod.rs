@@ -24,7 +24,6 @@ use tokio::task::block_in_place;
 pub use self::keys::{multiport, tcp, udp};
 use self::parser::{Dialect, Parser};
 use super::datagrams;
-use super::door::Door;
 use super::lines::{Ending, Lines, READ_BYTES};
 use crate::event::{Batch, Packed};
 use crate::net::{Address, Binding, Connection, Listener, peer};
@@ -95,7 +94,7 @@ impl Producer for Syslog {
             Transport::Stream { listener, event_size } => (listener, *event_size),
             Transport::Datagrams(address) => return self.receive(address, inbox),
         };
-        let shared = Arc::new((self.clone(), Door::new(inbox.clone())));
+        let shared = Arc::new((self.clone(), inbox.clone()));
         let serve = move |connection| {
             let shared = shared.clone();
             async move { shared.0.serve(connection, &shared.1, Lines::new(event_size)).await }
@@ -134,13 +133,13 @@ impl Producer for Syslog {
 }
 
 impl Syslog {
-    async fn serve(&self, mut connection: Connection, door: &Door, mut lines: Lines) -> io::Result<()> {
+    async fn serve(&self, mut connection: Connection, inbox: &Inbox, mut lines: Lines) -> io::Result<()> {
         let (ip, port) = (connection.peer.ip(), connection.local.port());
         let client = self.format.client_headers(ip, port, || block_in_place(|| peer::hostname(ip)));
         let for_port = |&charset| Parser { dialect: Dialect::Multiport { charset }, keep: self.format.parser.keep };
         let own_parser = self.format.charsets.get(&port).map(for_port);
         let parser = own_parser.as_ref().unwrap_or(&self.format.parser);
-        let mut parcel = Parcel::new(&self.name, connection.peer.to_string());
+        let mut parcel = Parcel::new(connection.peer.to_string());
         let (mut input, mut scratch) = (Vec::with_capacity(READ_BYTES), Vec::new());
         let end = loop {
             match connection.read_buf(&mut input).await {
@@ -148,15 +147,16 @@ impl Syslog {
                 end => break end.map(drop),
             }
             let now = Utc::now();
+            inbox.room().await;
             lines.feed(&input, |line, ending| {
                 connection.rest();
                 parser.parse((line, ending), now, &client, &mut scratch, |body, headers| parcel.push(body, headers));
             });
             input.clear();
-            door.put(&mut parcel).await;
+            inbox.put(&mut parcel);
         };
         lines.finish(&end, &mut parcel);
-        door.put(&mut parcel).await;
+        inbox.put(&mut parcel);
         connection.close().await;
         end
     }

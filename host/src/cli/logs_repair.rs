@@ -1,0 +1,98 @@
+//! What the commands do about a channel's or a source's log that is stranded, lost or restored.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::load::{Configuration, Planned};
+use super::run::run_flows;
+use super::state::State;
+use crate::flow::{Cause, FlowPlan, Logs, Mode, Repair, Role, Stop, Trouble};
+
+const GIVE_UP_AFTER: Duration = Duration::from_secs(30);
+
+pub fn repairs(logs: Logs, configuration: &Configuration, state: Rc<State>) -> Result<Vec<Repair>> {
+    let (troubles, shared) = (logs.troubles()?, Rc::new((logs, configuration.clone(), state)));
+    let repair = |trouble: Trouble| {
+        let (fault, shared) = (trouble.to_string(), shared.clone());
+        if !matches!(trouble.cause, Cause::Stranded { .. }) {
+            let remedy = "go on with what is there. If its disk is only unmounted, mount it instead";
+            return Repair::new(fault, remedy, move || shared.0.give_up(&trouble));
+        }
+        let remedy = "deliver what waits through the interceptors and the sinks of the earlier configuration";
+        Repair::new(fault, remedy, move || {
+            let (_, configuration, state) = &*shared;
+            let help = "if those sinks are gone for good, move that folder away and run this again";
+            deliver(&trouble, configuration, state, false)
+                .with_context(|| format!("it is not delivered (help: {help})"))
+        })
+    };
+    Ok(troubles.into_iter().map(repair).collect())
+}
+
+/// Before a start: moves what a removed source has left into the file channel that it fed, which is still in use.
+/// That needs no operator, since it sends nothing off this host. What fails here then refuses the start.
+pub fn empty_logs_into_channels(logs: &Logs, configuration: &Configuration, state: &State) -> Result<()> {
+    for trouble in logs.troubles()?.iter().filter(|trouble| logs.is_stranded_before_a_channel(trouble)) {
+        tracing::info!("{trouble}. They are moved into its channel");
+        deliver(trouble, configuration, state, true).unwrap_or_else(|error| tracing::warn!("{error:#}"));
+    }
+    Ok(())
+}
+
+/// Only the agent's own host knows of any, and only there are its sources and modules planned.
+pub fn logs_of(configuration: &Configuration) -> Result<Logs> {
+    let loaded = configuration.load()?;
+    let state = loaded.agent.as_ref().and_then(|agent| configuration.state_folder(&agent.name).ok());
+    Ok(if state.is_some_and(|state| Logs::are_recorded_in(&state)) { loaded.plan(None)?.logs } else { Logs::default() })
+}
+
+/// Runs the flows that last used a log until it is empty. They read no other source.
+fn deliver(trouble: &Trouble, present: &Configuration, state: &State, ends_at_channels: bool) -> Result<()> {
+    let (saved, scratch) = (trouble.configuration(), tempfile::tempdir_in(&state.folder)?);
+    let write = |(index, text): (usize, &String)| {
+        let file = scratch.path().join(format!("earlier-{}.conf", index + 1));
+        std::fs::write(&file, text).map(|()| file)
+    };
+    let earlier = Configuration {
+        files: saved.files.iter().enumerate().map(write).collect::<Result<_, _>>()?,
+        agent: Some(saved.agent.clone()),
+        state_dir: Some(state.folder.clone()),
+        hadoop: present.hadoop.as_deref().map(std::path::absolute).transpose()?,
+        ..present.clone()
+    };
+    let mut planned = plan_in(&earlier, saved.working_folder.clone().into())?;
+    let is_own = |flow: &FlowPlan| {
+        let fills_it = flow.sinks.iter().any(|sink| sink.root.as_ref() == Some(&trouble.folder().0));
+        fills_it || flow.logs().contains(&trouble.folder())
+    };
+    let (mut flows, others): (Vec<_>, Vec<_>) = std::mem::take(&mut planned.flows).into_iter().partition(is_own);
+    if ends_at_channels {
+        flows.retain(|flow| flow.channels.iter().all(|channel| channel.role == Role::Entrance));
+    } else {
+        let is_next = |flow: &FlowPlan| {
+            !flow.logs().is_empty() && flow.exit().is_some_and(|it| flows.iter().any(|own| own.fills(it)))
+        };
+        let next = Vec::from_iter(others.into_iter().filter(is_next));
+        flows.extend(next);
+    }
+    if flows.is_empty() {
+        planned.log_problems();
+    }
+    flows.iter_mut().for_each(|flow| flow.reads_only_logs = true);
+    (planned.flows, planned.logs) = (flows, Logs::default());
+    run_flows(planned, Some(state), Mode::Drain { give_up_after: GIVE_UP_AFTER }, &Stop::default())?.1?;
+    anyhow::ensure!(!trouble.has_work(&state.folder), "the earlier configuration has no flow that empties it");
+    Ok(())
+}
+
+/// Relative paths mean what they meant to the agent that ran the configuration.
+fn plan_in(configuration: &Configuration, working_folder: PathBuf) -> Result<Planned> {
+    let present = std::env::current_dir()?;
+    std::env::set_current_dir(working_folder).ok();
+    let planned = configuration.load().and_then(|loaded| loaded.plan(None));
+    std::env::set_current_dir(present)?;
+    planned
+}

@@ -1,0 +1,36 @@
+//! The names under which a ledger has its sources' positions. A source that is renamed keeps the one that it had.
+
+use std::fs;
+use std::path::PathBuf;
+
+use super::PlannedSource;
+
+/// Gives each of a flow's sources a name that none of the others has.
+pub fn assign(sources: &mut [PlannedSource]) {
+    let earlier = Vec::from_iter(sources.iter().map(earlier_name));
+    for (index, source) in sources.iter_mut().enumerate() {
+        let name = earlier[index].clone().unwrap_or_else(|| source.name.clone());
+        let rivals = if earlier[index].is_some() { &earlier[..index] } else { &earlier[..] };
+        // Kafka's offsets carry their source's name, so that one cannot give way.
+        let is_taken = source.plan.as_kafka().is_none() && rivals.contains(&Some(name.clone()));
+        source.ledger_name = if is_taken { format!("{name}~{}", source.name) } else { name };
+    }
+}
+
+/// Once the source has made its folder. If this fails, a source that is renamed goes on from its own files.
+pub fn note(source: &PlannedSource) {
+    if let Some(file) = file_of(source).filter(|_| earlier_name(source).as_ref() != Some(&source.ledger_name)) {
+        fs::write(file, &source.ledger_name).ok();
+    }
+}
+
+fn earlier_name(source: &PlannedSource) -> Option<String> {
+    match source.plan.log() {
+        Some(log) => Some(log.ledger_name.clone()),
+        None => fs::read_to_string(file_of(source)?).ok().filter(|name| !name.is_empty()),
+    }
+}
+
+fn file_of(source: &PlannedSource) -> Option<PathBuf> {
+    source.plan.state_folder().filter(|_| source.plan.log().is_none()).map(|folder| folder.join("source-name"))
+}
