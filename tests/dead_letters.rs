@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::support::assert_mentions;
 use crate::support::job::Job;
+use crate::support::kafka::Kafka;
 use crate::support::lines::{joined, numbered};
 use crate::support::process::Process;
 use crate::support::store::Store;
@@ -167,4 +168,139 @@ fn a_replay_does_not_get_round_an_interceptor_that_has_been_put_in_front() {
     assert!(refusal.contains("that they have not passed"), "{refusal}");
     assert_eq!(replay(&job, &["--at", "hide"])["replayed"], 10);
     job.table.assert_exactly_once(0..10);
+}
+
+/// Its ledger is under its table, as a Kafka group's is, and its guest rejects every line of `NUMBERS`.
+fn job_with_its_ledger_in_the_table() -> Job {
+    let mut job = Job::unchanged(Store::Local);
+    fs::create_dir_all(job.table.path("_weir")).unwrap();
+    job.config.source("positionFile", job.table.path("_weir/positions.json")).guest("onError", "reject");
+    job.config.sink("fileType", "DataStream");
+    job
+}
+
+const NUMBERS: &str = "{\"phone\":\"13800138000\"}\n{\"fax\":\"13800138001\"}\n";
+
+fn put_a_mask_first(job: &mut Job) {
+    job.config.source("interceptors", "hide i1").source("interceptors.hide.type", "mask");
+    job.config.source("interceptors.hide.field", "phone");
+}
+
+/// The files at any depth under a folder that hold an unmasked number.
+fn files_with_numbers(store: Store, folder: &str) -> Vec<String> {
+    let search = |(name, is_folder): (String, bool)| {
+        let path = format!("{folder}/{name}");
+        if is_folder {
+            return files_with_numbers(store, &path);
+        }
+        let has_number = store.read(&path).is_some_and(|bytes| String::from_utf8_lossy(&bytes).contains("1380013800"));
+        Vec::from_iter(has_number.then_some(path))
+    };
+    store.list(folder).into_iter().flat_map(search).collect()
+}
+
+#[test]
+fn a_mask_that_a_reload_adds_takes_the_letters_out_of_the_table_and_none_is_lost_or_replayed_twice() {
+    let mut job = job_with_its_ledger_in_the_table();
+    let in_table = |job: &Job| files_with_numbers(Store::Local, &job.table.root);
+    job.log("a.log").append(NUMBERS);
+    job.drain();
+    let [file] = in_table(&job).try_into().unwrap();
+    assert_mentions(&file, &["/.dead-letters/"]);
+    // The first release had no dot in the folder's name.
+    let folder = std::path::Path::new(&file).parent().unwrap();
+    fs::rename(folder, folder.with_file_name("dead-letters")).unwrap();
+    let first = waiting(&job)[0]["id"].clone();
+
+    let mut agent = job.start();
+    agent.wait_until("the letters to be hidden", || in_table(&job) == [file.clone()]);
+    assert_eq!(replay(&job, &[first.as_str().unwrap()])["replayed"], 1);
+    put_a_mask_first(&mut job);
+    job.run(&["reload"]).expect_code(0);
+    agent.wait_until("the letters to leave the table", || in_table(&job).is_empty());
+    job.log("a.log").append(NUMBERS);
+    agent.wait_until("the new letters", || waiting(&job).len() == 4);
+    assert_eq!(in_table(&job), [""; 0]);
+    agent.kill();
+
+    job.config.source("deadLetters.dir", job.path("letters").display());
+    job.drain();
+    assert!(waiting(&job).len() == 4 && waiting(&job).iter().all(|letter| letter["id"] != first));
+    let count_in = |folder| files_with_numbers(Store::Local, job.path(folder).to_str().unwrap()).len();
+    assert_eq!([".weir", "letters"].map(count_in), [0, 3]);
+}
+
+#[test]
+fn a_masked_flow_with_no_place_for_letters_outside_its_table_does_not_start() {
+    let mut job = job_with_its_ledger_in_the_table();
+    put_a_mask_first(&mut job);
+    job.log("a.log").append(NUMBERS);
+    for home in [job.path("agent.conf"), job.table.root.clone().into()] {
+        let refusal = Process::spawn(job.command(&["run"]).env("HOME", home)).wait().expect_code(1);
+        assert_mentions(&refusal.log, &["set deadLetters.dir of the source r1"]);
+    }
+    job.config.source("deadLetters.dir", job.table.path("letters"));
+    assert_mentions(&job.run(&["check"]).expect_code(1).output(), &["deadLetters.dir: this is under the table"]);
+    assert_eq!(files_with_numbers(Store::Local, &job.table.root), [""; 0]);
+}
+
+#[test]
+fn unmasked_letters_stay_out_of_a_former_table_and_of_another_flows() {
+    let mut job = job_with_its_ledger_in_the_table();
+    put_a_mask_first(&mut job);
+    let (new, others) = (job.path("new").display().to_string(), job.path("others").display().to_string());
+    job.config.sink("path", &new);
+    job.log("a.log").append(NUMBERS);
+    assert_eq!(job.drain()["rejected"], 2);
+    assert_eq!(files_with_numbers(Store::Local, &job.table.root), [""; 0]);
+
+    job.config.set("sources", "r1 r2").set("channels", "c1 c2").set("sinks", "k1 k2");
+    job.config.set("sources.r2.type", "seq").set("sources.r2.channels", "c2").set("channels.c2.type", "memory");
+    job.config.set("sinks.k2.type", "hdfs").set("sinks.k2.channel", "c2").set("sinks.k2.hdfs.path", &others);
+    job.config.source("deadLetters.dir", format!("{others}/letters"));
+    assert_mentions(&job.run(&["check"]).expect_code(1).output(), &["deadLetters.dir: this is under the table"]);
+}
+
+#[test]
+fn no_entrance_takes_a_letter_round_a_mask() {
+    let mut job = Job::plain(Store::Local);
+    put_a_mask_first(&mut job);
+    job.config.guest("type", "static");
+    job.partition_by("%Y");
+    job.log("a.log").append(NUMBERS);
+    job.drain();
+
+    job.config.sink("useLocalTimeStamp", true);
+    for entrance in ["i1", "k1"] {
+        let mut command = dead_letters(&job, &["replay", "--refused-by", "hide", "--at", entrance]);
+        assert_mentions(&Process::spawn(&mut command).wait().expect_code(1).log, &["that they have not passed"]);
+    }
+    assert_eq!(replay(&job, &["--refused-by", "k1"])["replayed"], 1);
+    assert_eq!(job.table.events(), [r#"{"phone":"***"}"#]);
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn on_hdfs_each_committed_letter_is_listed_and_a_mask_moves_them_to_the_users_home() {
+    let (topic, store) = (Kafka::shared().topic(1), Store::hdfs());
+    let mut job = Job::reading(&topic, store);
+    job.hadoop.insert("dfs.user.home.dir.prefix", job.path("homes").display().to_string());
+    job.config.guest("onError", "reject");
+    let mut agent = job.join();
+    let add_letter = |job: &Job, agent: &mut Process, letters: usize| {
+        topic.enqueue(topic.record(0).payload(br#"{"fax":"13800138001"}"#));
+        topic.flush();
+        topic.wait_until_read(agent);
+        assert_eq!(waiting(job).len(), letters);
+    };
+    (1..=3).for_each(|letters| add_letter(&job, &mut agent, letters));
+
+    put_a_mask_first(&mut job);
+    job.run(&["reload"]).expect_code(0);
+    add_letter(&job, &mut agent, 4);
+    agent.stop();
+    assert_eq!(files_with_numbers(store, &job.table.root), [""; 0]);
+    assert_eq!(files_with_numbers(store, job.path("homes/weir/.weir").to_str().unwrap()).len(), 4);
+    job.hadoop.remove("dfs.user.home.dir.prefix");
+    assert_eq!(waiting(&job).len(), 4);
 }

@@ -141,7 +141,7 @@ fn a_trickle_into_more_partitions_than_open_files_puts_no_checkpoint_off() {
         agent.wait_until("a checkpoint", || {
             job.log("a.log").append(events_at([1_600_000_000_000_usize + lines % 3 * 86_400_000]));
             lines += 1;
-            job.table.preview().len() >= wanted
+            job.table.committed().len() >= wanted
         });
     }
     agent.stop();

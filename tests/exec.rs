@@ -70,7 +70,7 @@ fn all_that_a_command_started_ends_with_the_agent() {
         let job = job_running("(trap '' TERM; exec sleep 1000) & trap 'echo bye; exit' TERM; echo $!; wait");
         let mut agent = job.start();
         job.wait_for_events(&mut agent, 1);
-        let stat = format!("/proc/{}/stat", job.table.preview()[0]);
+        let stat = format!("/proc/{}/stat", job.table.committed()[0]);
         let is_running = || fs::read_to_string(&stat).is_ok_and(|stat| !stat.contains(") Z "));
         assert!(is_running());
         let ended = agent.end_with(signal);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::support::assert_mentions;
 use crate::support::flume::run_flume_until_published;
 use crate::support::job::Job;
 use crate::support::lines::{UNKNOWN, joined, number_of, numbered, with_time};
@@ -61,7 +62,7 @@ fn partition_of_each_line(job: &Job) -> Vec<String> {
 
 #[test]
 #[ignore = "needs Java"]
-fn a_team_can_move_from_weir_to_flume_and_back_without_a_gap_or_a_repeat() {
+fn a_team_can_move_from_weir_to_flume_and_back_without_a_loss_or_a_repeat() {
     let mut job = Job::unchanged(Store::Local);
     let log = job.log("startup.log");
     log.append(numbered(0..1000));
@@ -72,6 +73,9 @@ fn a_team_can_move_from_weir_to_flume_and_back_without_a_gap_or_a_repeat() {
     job.table.assert_exactly_once(0..2000);
 
     log.append(numbered(2000..3000));
-    job.drain();
+    // Weir cannot know what became of the lines that Flume read.
+    assert_mentions(&job.run(&["run", "--drain"]).expect_code(1).log, &["a gap is recorded", "Flume"]);
     job.table.assert_exactly_once(0..3000);
+    job.run(&["verify", "--acknowledge"]).expect_code(0);
+    job.drain();
 }

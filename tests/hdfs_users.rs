@@ -55,7 +55,7 @@ fn each_sink_has_its_own_proxy_user_and_a_file_is_finished_as_its_owner_after_it
     job.log("a.log").append(numbered(0..100));
     let mut agent = job.start();
     job.wait_for_events(&mut agent, 100);
-    agent.wait_until("the second table", || second.preview().len() == 100);
+    agent.wait_until("the second table", || second.committed().len() == 100);
     agent.kill();
 
     job.config = one_sink;

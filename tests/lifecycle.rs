@@ -20,7 +20,7 @@ fn a_quiet_agent_commits_each_new_line_to_its_open_file(store: Store) {
         job.log("a.log").append(line);
         job.wait_for_events(&mut agent, count);
     }
-    assert_eq!(job.table.preview(), ["one", "two", "three"]);
+    assert_eq!(job.table.committed(), ["one", "two", "three"]);
     assert_eq!((job.table.open().len(), job.table.published().len()), (1, 0));
 }
 

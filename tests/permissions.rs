@@ -46,7 +46,7 @@ fn make_shared_folder(store: Store, path: &str, id: u32) {
     };
     hdfs.make_folder(path, 0o750);
     hdfs.call("PUT", path, &format!("SETOWNER&owner=weir&group=g{id}")).unwrap();
-    let acl = format!("user::rwx,user:u{id}:rwx,group::r-x,other::---");
+    let acl = format!("user::rwx,user:weir:rwx,user:u{id}:rwx,group::r-x,other::---");
     let default = Vec::from_iter(acl.split(',').map(|entry| format!("default:{entry}"))).join(",");
     hdfs.call("PUT", path, &format!("SETACL&aclspec={acl},{default}")).unwrap();
 }

@@ -67,7 +67,7 @@ fn a_log_renamed_out_of_the_pattern_is_read_to_its_end() {
     log.append("3\npart");
     job.wait_for_events(&mut agent, 4);
 
-    assert_eq!(sorted(job.table.preview()), ["1", "2", "3", "part"]);
+    assert_eq!(sorted(job.table.committed()), ["1", "2", "3", "part"]);
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn an_application_may_keep_writing_to_a_log_renamed_out_of_the_pattern() {
 
     old_handle.write_all(b"3\n").unwrap();
     job.wait_for_events(&mut agent, 3);
-    assert_eq!(job.table.preview(), ["1", "2", "3"]);
+    assert_eq!(job.table.committed(), ["1", "2", "3"]);
 }
 
 #[test]

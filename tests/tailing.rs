@@ -37,7 +37,7 @@ fn an_unfinished_line_is_sent_once_its_file_is_idle() {
     job.wait_for_events(&mut agent, 2);
     job.log("a.log").append("more\n");
     job.wait_for_events(&mut agent, 3);
-    assert_eq!(job.table.preview(), ["whole", "part", "more"]);
+    assert_eq!(job.table.committed(), ["whole", "part", "more"]);
 }
 
 #[test]

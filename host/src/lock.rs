@@ -8,6 +8,11 @@ use anyhow::{Context, bail};
 
 use crate::store::{Access, Local, Location, Store};
 
+/// Whether a running agent has it.
+pub fn is_taken(folder: &Path) -> bool {
+    File::open(folder.join("lock")).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
 /// Makes the folder, for this user alone, and locks it until the file is dropped or the process dies.
 pub fn take(folder: &Path, what: &str, help: &str) -> anyhow::Result<File> {
     Local.make_folder(&Location::local(folder), Access::Owner)?;

@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "the tests use the rest")]
 
+#[path = "../support/backups.rs"]
+mod backups;
 #[path = "../support/cluster.rs"]
 mod cluster;
 #[path = "../support/config.rs"]

@@ -137,8 +137,10 @@ fn exercise(job: &Job, mut agent: Process, cases: &[(Case, u16, UdpSocket)]) -> 
 
 fn events(job: &Job, name: &str) -> Vec<String> {
     let files = fs::read_dir(job.path(name)).unwrap().flatten();
-    let files = files.filter(|file| !file.file_name().to_string_lossy().starts_with(['.', '_']));
-    let bytes: Vec<u8> = files.flat_map(|file| fs::read(file.path()).unwrap_or_default()).collect();
+    let mut files = Vec::from_iter(files.filter(|file| !file.file_name().to_string_lossy().starts_with(['.', '_'])));
+    // Flume's counter has no leading zeros.
+    files.sort_by_key(|file| (file.file_name().len(), file.file_name()));
+    let bytes: Vec<u8> = files.iter().flat_map(|file| fs::read(file.path()).unwrap_or_default()).collect();
     let in_order = |line: &[u8]| {
         let line = line.strip_suffix(b"\n")?.escape_ascii().to_string();
         let (headers, body) = line.strip_prefix('{').unwrap().split_once("} ").unwrap();
@@ -160,7 +162,7 @@ fn listeners_give_the_same_answers_events_and_headers_as_flumes() {
             let host = if case.keys.contains("syslog") { "host" } else { "bind" };
             let port_key = if case.keys.contains("multiport") { "ports" } else { "port" };
             let source = format!("{}; {host} = 127.0.0.1; {port_key} = PORT", case.keys);
-            let sink = "type = file_roll; sink.directory = HOME/NAME; sink.rollInterval = 0; sink.serializer = header_and_text";
+            let sink = "type = file_roll; sink.directory = HOME/NAME; sink.rollInterval = 1; sink.serializer = header_and_text";
             (case.name, source.replace("PORT", &port.to_string()), sink.to_owned())
         }));
         cases.iter().for_each(|(case, ..)| fs::create_dir(job.path(case.name)).unwrap());

@@ -74,6 +74,19 @@ fn after_a_crash_a_channel_with_a_new_type_name_or_folder_first_empties_its_old_
 }
 
 #[test]
+fn a_channel_that_changes_as_the_state_folder_is_lost_is_found_by_its_source() {
+    for change in [make_it_memory, rename_it] {
+        let mut job = job();
+        deliver_and_kill(&job, 0..100);
+        queue(&mut job, 100..200);
+        fs::remove_dir_all(job.path("state/logs")).unwrap();
+        change(&mut job);
+        job.drain();
+        job.table.assert_exactly_once(0..200);
+    }
+}
+
+#[test]
 fn after_a_crash_a_renamed_source_goes_on_from_what_the_channel_had_committed() {
     let mut job = job();
     deliver_and_kill(&job, 0..100);
@@ -83,6 +96,47 @@ fn after_a_crash_a_renamed_source_goes_on_from_what_the_channel_had_committed() 
     job.log("a.log").append(numbered(100..200));
     job.drain();
     job.table.assert_exactly_once(0..200);
+}
+
+#[test]
+fn an_older_or_lost_ledger_of_the_flow_that_fills_it_cuts_and_repeats_nothing() {
+    const LEDGER: &str = "data/weir.a1.c1/entrance/ledger";
+    for is_lost in [false, true] {
+        let mut job = job();
+        let log = job.log("a.log");
+        without(&mut job, "sinks", |job| {
+            for lines in [0..100, 100..200] {
+                if lines.start > 0 {
+                    copy(job, LEDGER, "older");
+                }
+                let mut agent = job.start();
+                log.append(numbered(lines));
+                agent.wait_until("a checkpoint", || job.position(&log) == Some(log.size()));
+                agent.kill();
+            }
+        });
+        if is_lost {
+            fs::remove_dir_all(job.path(LEDGER)).unwrap();
+        } else {
+            copy(&job, "older", LEDGER);
+        }
+        log.append(numbered(200..300));
+        job.drain();
+        job.assert_exact_and_accounted(0..300);
+    }
+}
+
+#[test]
+fn a_ledger_from_before_the_channel_is_restored_where_it_was() {
+    let mut job = Job::unchanged(Store::Local);
+    job.drain();
+    job = with_channel(job);
+    deliver_and_kill(&job, 0..100);
+    fs::remove_file(job.position_file()).ok();
+    fs::remove_dir_all(job.position_file().with_added_extension("weir")).unwrap();
+    job.log("a.log").append(numbered(100..200));
+    job.drain();
+    job.assert_exact_and_accounted(0..200);
 }
 
 #[test]

@@ -54,8 +54,7 @@ fn job_killed_with_an_open_segment() -> Job {
     log.append(numbered(0..100));
     without(&mut job, "sinks", |job| {
         let mut agent = job.spawn_failing("checkpoint-after-sync=1*off->return");
-        agent
-            .wait_until("the segment to be shown", || segments(job).iter().any(|it| it.parent() == Some(&folder(job))));
+        agent.wait_until("a checkpoint", || job.position(&log) == Some(log.size()));
         log.append(numbered(100..200));
         assert!(agent.wait().was_aborted());
     });
@@ -97,11 +96,11 @@ fn with_no_source_it_finds_a_segment_that_a_crash_left_in_staging() {
 }
 
 #[test]
-fn an_open_segment_whose_ledger_is_gone_is_delivered_whole() {
+fn an_open_segment_whose_ledger_is_gone_is_delivered_as_far_as_it_was_committed() {
     let mut job = job_killed_with_an_open_segment();
     fs::remove_dir_all(folder(&job).join("entrance")).unwrap();
-    let log = without(&mut job, "sources", |job| job.run(&["run", "--drain"]).expect_code(0).log);
-    assert_mentions(&log, &["ledger", "is gone", "may repeat"]);
+    without(&mut job, "sources", Job::drain);
+    job.drain();
     job.table.assert_exactly_once(0..200);
     job.verify();
     assert_empty(&job);
@@ -114,7 +113,7 @@ fn an_open_segment_that_lost_committed_bytes_holds_nothing_up() {
     let bytes = fs::read(segment).unwrap();
     fs::write(segment, &bytes[..place_of_line(&bytes, 99)]).unwrap();
 
-    assert_mentions(&job.run(&["run", "--drain"]).expect_code(0).log, &["torn or damaged"]);
+    assert_mentions(&job.run(&["run", "--drain"]).expect_code(1).log, &["torn or damaged", "a gap is recorded"]);
     assert_eq!(numbers(&job), (0..200).filter(|&number| number != 99).collect::<Vec<_>>());
     assert_empty(&job);
 }

@@ -67,7 +67,8 @@ fn the_events_of_a_deleted_segment_and_of_an_emptied_one_are_counted() {
     fs::remove_file(&segments[1]).unwrap();
     fs::write(&segments[2], "").unwrap();
 
-    assert_mentions(&job.run(&["run", "--drain"]).expect_code(0).log, &["events lost", ": 60 "]);
+    assert_mentions(&job.run(&["run", "--drain"]).expect_code(1).log, &["events lost", ": 60 "]);
+    assert_mentions(&job.run(&["verify"]).expect_code(1).stdout, &["60 events not read", "damaged or deleted"]);
     assert_eq!(numbers(&job), (0..10).chain(70..80).collect::<Vec<_>>());
 }
 
@@ -147,7 +148,7 @@ fn below_the_required_space_sources_wait_and_sinks_go_on() {
     let mut agent = job.start();
     agent.wait_for_log("minimumRequiredSpace");
     job.wait_for_events(&mut agent, 100);
-    assert_eq!(job.table.preview().len(), 100);
+    assert_eq!(job.table.committed().len(), 100);
 
     job.config.set("channels.c1.minimumRequiredSpace", 0);
     job.run(&["reload", "--state-dir", "state"]).expect_code(0);

@@ -42,10 +42,8 @@ pub fn segments(job: &Job) -> Vec<PathBuf> {
 #[track_caller]
 pub fn assert_empty(job: &Job) {
     assert_eq!(segments(job), Vec::<PathBuf>::new());
-    assert_eq!(
-        files_below(&folder(job).join("_weir")).iter().find(|it| !it.to_str().unwrap().contains("/kafka-")),
-        None
-    );
+    let is_staged = |file: &&PathBuf| !["/kafka-", "/backup/"].iter().any(|it| file.to_str().unwrap().contains(it));
+    assert_eq!(files_below(&folder(job).join("_weir")).iter().find(is_staged), None);
 }
 
 /// Where a numbered line's text starts in a segment.

@@ -19,18 +19,20 @@ fn run_flume_until_published(job: &Job, topic: &Topic, events: u64) {
 
 #[test]
 #[ignore = "needs Java"]
-fn a_group_moves_from_flume_to_weir_and_back_and_forth_without_a_gap_or_a_repeat() {
+fn a_group_moves_from_flume_to_weir_and_back_and_forth_without_a_loss_or_a_repeat() {
     let (topic, mut job) = topic_and_job(4, Store::Local);
     job.config.sink("idleTimeout", 1).set("channels.c1.keep-alive", 0);
     // Flume repeats a batch if the group drops it before its commit.
     job.consumer("session.timeout.ms", "60000");
-    for _ in 0..2 {
+    for has_weir_run in [false, true] {
         let written = topic.add(2000);
         run_flume_until_published(&job, &topic, written.end);
         job.table.assert_exactly_once(written);
 
         let written = topic.add(2000);
-        assert_eq!(job.drain()["read"], 2000);
+        // What Flume has read since is a gap in Weir's own reading.
+        let drain = job.run(&["run", "--drain", "--json"]).expect_code(has_weir_run.into());
+        assert_eq!(drain.json()["read"], 2000);
         job.table.assert_exactly_once(written);
     }
 }

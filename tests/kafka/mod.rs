@@ -22,7 +22,7 @@ use crate::support::job::Job;
 use crate::support::kafka::{Kafka, Topic};
 use crate::support::store::Store;
 
-fn checkpoint_steps() -> Vec<&'static str> {
+pub fn checkpoint_steps() -> Vec<&'static str> {
     [&CHECKPOINT_STEPS[..], &["before-kafka-commit"]].concat()
 }
 

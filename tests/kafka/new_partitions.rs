@@ -70,7 +70,7 @@ fn a_group_that_kafka_has_forgotten_goes_on_where_it_was() {
     topic.add(100);
     drain();
 
-    [&topic, &relayed].map(Topic::forget_group);
+    [&topic, &relayed].into_iter().for_each(Topic::forget_group);
     relayed = relayed.grown_to(3);
     let written = relayed.add(300);
     drain();

@@ -140,7 +140,7 @@ fn flume_events_bring_their_headers_and_other_bytes_become_dead_letters() {
     assert_eq!(job.drain()["rejected"], 1);
     assert_eq!(job.table.events(), ["hi", "after"]);
 
-    let home = fs::read_dir(job.table.path("_weir")).unwrap().map(|entry| entry.unwrap().path().join("dead-letters"));
+    let home = fs::read_dir(job.table.path("_weir")).unwrap().map(|entry| entry.unwrap().path().join(".dead-letters"));
     let files = home.flat_map(|folder| fs::read_dir(folder).into_iter().flatten()).map(|entry| entry.unwrap().path());
     let letters: String = files.filter(|path| path.is_file()).map(|path| fs::read_to_string(path).unwrap()).collect();
     assert_eq!(letters.lines().count(), 1);

@@ -1,11 +1,14 @@
 //! Logs whose offsets come to hold other records: topics that are made again, and logs that are cut short.
 
+use rdkafka::producer::Producer;
+
 use super::assert_gaps;
 use crate::support::assert_mentions;
 use crate::support::job::Job;
 use crate::support::kafka::{Kafka, Topic};
 use crate::support::process::Signal;
 use crate::support::store::Store;
+use crate::support::wait::{deadline, wait_until};
 
 fn from_the_start(topic: &Topic) -> Job {
     let mut job = Job::on_defaults(topic, Store::Local);
@@ -27,7 +30,8 @@ fn a_topic_that_is_made_again_is_read_once_from_its_start_whether_or_not_the_age
     let mut topic = Kafka::shared().topic(1);
     let (job, (relay, copy), stream) = (from_the_start(&topic), relay_of(&topic), format!("{}-0", topic.name));
     topic.add(100);
-    [&job, &relay].map(Job::drain);
+    job.drain();
+    relay.drain();
     topic = topic.made_again();
     topic.add(150);
     assert_mentions(&job.run(&["run", "--drain"]).expect_code(1).log, &["was made again"]);
@@ -45,7 +49,7 @@ fn a_topic_that_is_made_again_is_read_once_from_its_start_whether_or_not_the_age
         job.wait_for_events(&mut agents[0], written.count());
     }
     agents[1].wait_until("the copy", || copy.size() >= 2260);
-    agents.map(|agent| agent.stop());
+    agents.into_iter().for_each(|agent| drop(agent.stop()));
     job.table.assert_exactly_once(0..2260);
     assert_eq!(copy.assert_at_least_once(0..2260), 0);
     assert_gaps(&job, &[("gap", &stream, 10, None), ("gap", &stream, 150, None)]);
@@ -73,7 +77,7 @@ fn a_log_that_was_cut_short_is_read_on_from_where_it_diverges() {
     kafka.kill();
     topics.iter().zip(lengths).for_each(|((topic, _), length)| kafka.cut_log(topic, 0, length));
     kafka.revive();
-    topics.iter().for_each(|(topic, regrowth)| drop(topic.through(&[]).add(*regrowth)));
+    topics.iter().for_each(|(topic, regrowth)| _ = topic.through(&[]).add(*regrowth));
     agent.signal(Signal::CONT);
     jobs[0].wait_for_events(&mut agent, 2000);
     assert_mentions(&agent.stop().log, &["has lost 500 records"]);
@@ -92,18 +96,71 @@ fn a_log_that_was_cut_short_is_read_on_from_where_it_diverges() {
 
 #[test]
 #[ignore = "needs Java"]
+fn a_position_that_was_not_reached_by_reading_still_finds_out_that_its_log_was_cut() {
+    let kafka = Kafka::start();
+    let topics = [kafka.topic(1), kafka.topic(1), kafka.topic(1)];
+    let lengths = topics.each_ref().map(|topic| {
+        topic.add(100);
+        kafka.log_length(topic, 0)
+    });
+    // A new group at the end, one that Flume has brought there, and one whose log ends in a transaction's marker.
+    topics[..2].iter().for_each(|topic| _ = topic.add(100));
+    topics[1].observer().commit(&[200]);
+    let in_transactions = topics[2].in_transactions();
+    in_transactions.producer().begin_transaction().unwrap();
+    in_transactions.add(100);
+    in_transactions.producer().commit_transaction(deadline()).unwrap();
+    wait_until("the marker", || topics[2].size() == 201);
+    let jobs = topics.each_ref().map(|topic| Job::on_defaults(topic, Store::Local));
+    jobs.iter().for_each(|job| assert_eq!(job.drain()["read"], 0));
+
+    kafka.kill();
+    topics.iter().zip(lengths).for_each(|(topic, length)| kafka.cut_log(topic, 0, length));
+    kafka.revive();
+    for (topic, job) in topics.iter().zip(&jobs) {
+        topic.through(&[]).add(300);
+        assert_mentions(&job.run(&["run", "--drain"]).expect_code(1).log, &["Kafka has lost"]);
+        job.table.assert_exactly_once(200..500);
+    }
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn a_topic_that_is_deleted_is_one_gap_whether_or_not_the_agent_runs() {
+    let kafka = Kafka::shared();
+    let topics = ["passing-a", "passing-b", "passing-c"].map(|name| kafka.topic_with(name, 1, &[]));
+    let mut job = Job::on_defaults(&topics[0], Store::Local);
+    job.config.remove("sources.r1.kafka.topics").source("kafka.topics.regex", "passing-.*");
+    job.drain();
+    topics.iter().for_each(|topic| _ = topic.add(100));
+    job.drain();
+    topics[0].add(100);
+    topics[0].delete();
+    job.run(&["run", "--drain"]).expect_code(1);
+    assert_gaps(&job, &[("gap", "passing-a-0", 100, None)]);
+
+    let mut agent = job.join();
+    topics[1].delete();
+    agent.wait_for_log("a gap is recorded in passing-b-0");
+    agent.stop();
+    assert_gaps(&job, &[("gap", "passing-b-0", 100, None)]);
+    job.drain();
+}
+
+#[test]
+#[ignore = "needs Java"]
 fn a_loss_that_the_broker_cannot_place_is_refused_until_a_reset() {
     let kafka = Kafka::start();
     let topics = [kafka.topic(1), kafka.topic(1)];
     let (jobs, (relay, copy)) = (topics.each_ref().map(from_the_start), relay_of(&topics[0]));
     let all = || jobs.iter().chain([&relay]);
     let add = |topic: &Topic, count| topic.through(&[]).add(count);
-    topics.iter().for_each(|topic| drop(add(topic, 500)));
+    topics.iter().for_each(|topic| _ = add(topic, 500));
     // A broker that is put back whole gives out the same leader epoch again.
     kafka.kill();
     let backup = kafka.back_up();
     kafka.revive();
-    topics.iter().for_each(|topic| drop(add(topic, 500)));
+    topics.iter().for_each(|topic| _ = add(topic, 500));
     all().for_each(|job| drop(job.drain()));
     kafka.kill();
     kafka.restore(backup);
@@ -111,7 +168,7 @@ fn a_loss_that_the_broker_cannot_place_is_refused_until_a_reset() {
 
     let refuses = |job: &Job| assert_mentions(&job.spawn().wait().expect_code(1).log, &["weir offsets reset"]);
     add(&topics[0], 200);
-    [&jobs[0], &relay].map(refuses);
+    [&jobs[0], &relay].into_iter().for_each(refuses);
     add(&topics[0], 800);
     // This one is never seen while it is short.
     add(&topics[1], 1000);

@@ -17,6 +17,7 @@ use crate::support::kafka::contents::Stored;
 use crate::support::kafka::{Kafka, Topic};
 use crate::support::lines::{joined, number_of, numbered};
 use crate::support::network::ClosedPort;
+use crate::support::network::free_port;
 use crate::support::process::Process;
 use crate::support::store::Store;
 use crate::support::wait::deadline;
@@ -189,6 +190,25 @@ fn a_sources_topic_header_never_sends_events_back_whatever_lies_between() {
         assert_eq!((from.size(), to.size()), (200, 200), "{channel}");
         to.assert_at_least_once(written);
     }
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn a_sources_topic_header_sends_no_event_back_from_the_far_end_of_an_avro_hop() {
+    let (from, to, port) = (Kafka::shared().topic(1), Kafka::shared().topic(1), free_port());
+    let (mut near, mut far) = (Job::on_defaults(&from, Store::Local), Job::unchanged(Store::Local));
+    near.config.remove("sinks.k1.hdfs.").set("sinks.k1.type", "avro");
+    near.config.set("sinks.k1.hostname", "127.0.0.1").set("sinks.k1.port", port);
+    far.config.remove("sources.r1.").source("channels", "c1").source("type", "avro");
+    far.config.source("bind", "127.0.0.1").source("port", port);
+    far.config.kafka_sink("k1", "c1", &to).remove("sinks.k1.allowTopicOverride");
+    let agent = far.start();
+    near.drain();
+    from.add(200);
+    near.drain();
+    agent.stop();
+    far.drain();
+    assert_eq!((from.size(), to.size()), (200, 200));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::plain_job;
 use crate::support::assert_mentions;
 use crate::support::job::Job;
 use crate::support::kafka::{Kafka, Topic};
-use crate::support::lines::line;
+use crate::support::lines::{line, with_time};
 use crate::support::store::Store;
 use crate::support::wait::deadline;
 
@@ -69,7 +69,7 @@ fn a_partition_is_not_complete_while_its_events_wait_behind_an_open_transaction(
     doomed.producer().abort_transaction(deadline()).unwrap();
     // The log ends in the transaction's marker, which must be passed although other records keep the agent busy.
     agent.wait_until("the marker", || {
-        busy.enqueue(busy.record(0).payload(b"of no day"));
+        busy.enqueue(busy.record(0).payload(&with_time(0, "1500000000000")));
         marker().is_some()
     });
     let marker: serde_json::Value = serde_json::from_slice(&marker().unwrap()).unwrap();

@@ -166,7 +166,7 @@ fn every_datagram_is_delivered_or_counted_as_dropped() {
     std::fs::remove_file(obstacle).unwrap();
     agent.wait_until("every datagram to be accounted for", || {
         let dropped = counter(&job, "r1.dropped") + counter(&job, "r1.droppedBySystem");
-        job.table.preview().len() as u64 + dropped == SENT
+        job.table.committed().len() as u64 + dropped == SENT
     });
     assert!(counter(&job, "r1.droppedBySystem") > 0);
     agent.stop();

@@ -8,7 +8,7 @@ use super::listener;
 use crate::support::clients::send;
 use crate::support::job::Job;
 use crate::support::network::free_port;
-use crate::support::process::{Exit, Process};
+use crate::support::process::{Exit, Process, Signal};
 use crate::support::store::Store;
 use crate::support::{assert_mentions, files_below};
 
@@ -95,6 +95,59 @@ fn a_listener_that_is_renamed_or_given_a_file_channel_goes_on_with_its_log() {
     let mut events = job.table.events();
     events.sort();
     assert_eq!(events, ["four", "one", "three", "two"]);
+}
+
+#[test]
+fn a_listener_that_crashed_goes_on_with_its_ledger_behind_a_file_channel_that_it_had_before() {
+    let (mut job, port) = listener("netcat", "");
+    let data = job.path("data");
+    for (channel, signal) in [("file", Signal::TERM), ("memory", Signal::KILL), ("file", Signal::TERM)] {
+        job.config.set("channels.r1.type", channel).set("channels.r1.dataDirs", data.display());
+        let (before, mut agent) = (job.table.committed().len(), job.start());
+        assert_eq!(send(port, format!("{channel}\n")), "OK\n");
+        job.wait_for_events(&mut agent, before + 1);
+        agent.end_with(signal);
+    }
+    job.drain();
+    let mut events = job.table.events();
+    events.sort();
+    assert_eq!(events, ["file", "file", "memory"]);
+}
+
+#[test]
+fn a_new_state_folder_is_refused_until_the_old_ones_events_are_recovered_through_the_new_mask() {
+    for channel in ["memory", "file"] {
+        let (mut job, port) = listener("netcat", "");
+        let data = job.path("data");
+        job.config.set("channels.r1.type", channel).set("channels.r1.dataDirs", data.display());
+        // Without --state-dir, the folder depends on the file's name and the agent's.
+        let weir = |job: &Job, file: &str, agent: &str, args: &[&str]| {
+            fs::write(job.path(file), job.config.to_string().replace("a1.", &format!("{agent}."))).unwrap();
+            Process::spawn(job.weir().args(args).args(["-f", file]))
+        };
+        // The log is left unread by a mask that does not load.
+        let mut agent = weir(&job, "old.conf", "a1", &["run"]);
+        agent.wait_for_log(": running");
+        job.config.source("interceptors", "hide").source("interceptors.hide.type", "mask");
+        weir(&job, "old.conf", "a1", &["reload"]).wait().expect_code(1);
+        assert_eq!(send(port, b"call 13800138000\n"), "OK\n");
+        agent.kill();
+
+        job.config.source("interceptors.hide.regex", "[0-9]+");
+        assert_mentions(&weir(&job, "new.conf", "a2", &["run"]).wait().expect_code(1).log, &["weir recover"]);
+        weir(&job, "new.conf", "a2", &["recover", "--apply"]).wait().expect_code(0);
+        weir(&job, "new.conf", "a2", &["run", "--drain"]).wait().expect_code(0);
+        assert_eq!(job.table.events(), ["call ***"]);
+    }
+}
+
+#[test]
+fn a_masked_listener_keeps_no_log_under_its_table() {
+    let (mut job, _) = listener("netcat", "");
+    job.config.source("interceptors", "hide").source("interceptors.hide.type", "mask");
+    job.config.source("interceptors.hide.field", "phone").set("channels.r1.type", "file");
+    job.config.set("channels.r1.dataDirs", job.table.path("all/_channel"));
+    assert_mentions(&job.run(&["check"]).expect_code(1).output(), &["is under the table"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! A ledger that is lost, damaged or older than its table.
 
 use std::fs;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use super::{copy, crash_after, feed, home};
@@ -107,6 +108,17 @@ fn a_clean_up_by_age_finds_the_head_young_and_a_removed_head_is_made_again() {
     fs::remove_file(job.position_file()).unwrap();
     job.log("a.log").append(numbered(1000..1010));
     assert_eq!(job.drain()["read"], 10);
+}
+
+#[test]
+fn a_clean_up_spares_the_backup_that_another_agent_may_still_be_writing() {
+    let job = Job::unchanged(Store::Local);
+    crash_after(&job, 0..10);
+    let staged = job.table.path(&job.table.open()[0]);
+    let draft = Path::new(&staged).ancestors().nth(2).unwrap().join("backup/.draft-1-0123456789abcdef");
+    fs::write(&draft, "").unwrap();
+    job.drain();
+    assert!(draft.exists());
 }
 
 #[test]

@@ -117,9 +117,18 @@ impl Hdfs {
         self.call("GET", path, "OPEN")
     }
 
+    /// Makes a file and its folders, as the agents' user.
+    pub fn write(&self, path: &str, bytes: &[u8]) {
+        web_hdfs::call(|| self.web_port(), "PUT", path, "CREATE&overwrite=true&user.name=weir", bytes).unwrap();
+    }
+
     /// An operation of WebHDFS, on the active NameNode.
     pub fn call(&self, method: &str, path: &str, operation: &str) -> Option<Vec<u8>> {
-        web_hdfs::call(|| self.namenodes[self.active.load(Ordering::SeqCst)].1, method, path, operation)
+        web_hdfs::call(|| self.web_port(), method, path, operation, b"")
+    }
+
+    fn web_port(&self) -> u16 {
+        self.namenodes[self.active.load(Ordering::SeqCst)].1
     }
 
     #[track_caller]

@@ -171,7 +171,7 @@ impl Job {
     /// Waits until this many events are committed, in published files or not.
     #[track_caller]
     pub fn wait_for_events(&self, agent: &mut Process, count: usize) {
-        agent.wait_until(&format!("{count} events in the table"), || self.table.preview().len() >= count);
+        agent.wait_until(&format!("{count} events in the table"), || self.table.committed().len() >= count);
     }
 
     pub fn position_file(&self) -> PathBuf {

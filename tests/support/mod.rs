@@ -41,7 +41,7 @@ pub fn checkout(path: &str) -> PathBuf {
 }
 
 /// The `weir` that jobs run.
-fn binary() -> PathBuf {
+pub fn binary() -> PathBuf {
     env!("CARGO_BIN_EXE_weir").into()
 }
 

@@ -56,6 +56,12 @@ impl Process {
         text_of(&self.stderr)
     }
 
+    /// For reading the log while the process is borrowed.
+    pub fn log_reader(&self) -> impl Fn() -> String + use<> {
+        let path = self.stderr.path().to_owned();
+        move || String::from_utf8_lossy(&fs::read(&path).unwrap()).into_owned()
+    }
+
     pub fn stdout(&self) -> String {
         text_of(&self.stdout)
     }
@@ -77,10 +83,8 @@ impl Process {
 
     #[track_caller]
     pub fn wait_for_log(&mut self, text: &str) {
-        let path = self.stderr.path().to_owned();
-        self.wait_until(&format!("{text:?} in the log"), || {
-            String::from_utf8_lossy(&fs::read(&path).unwrap()).contains(text)
-        });
+        let log = self.log_reader();
+        self.wait_until(&format!("{text:?} in the log"), || log().contains(text));
     }
 
     #[track_caller]

@@ -34,6 +34,45 @@ impl Store {
         }
     }
 
+    #[track_caller]
+    pub fn rename(self, from: &str, to: &str) {
+        match self {
+            Self::Local => fs::rename(from, to).unwrap(),
+            Self::Hdfs(hdfs) => {
+                let answer = hdfs.call("PUT", from, &format!("RENAME&destination={to}")).unwrap();
+                assert_eq!(answer, br#"{"boolean":true}"#, "{from} was not moved to {to}");
+            }
+        }
+    }
+
+    /// As the agents' user.
+    pub fn make_folder(self, path: &str) {
+        match self {
+            Self::Local => fs::create_dir_all(path).unwrap(),
+            Self::Hdfs(hdfs) => drop(hdfs.call("PUT", path, "MKDIRS&user.name=weir")),
+        }
+    }
+
+    /// With all that is below it. It need not exist.
+    pub fn remove(self, folder: &str) {
+        match self {
+            Self::Local => drop(fs::remove_dir_all(folder)),
+            Self::Hdfs(hdfs) => drop(hdfs.call("DELETE", folder, "DELETE&recursive=true")),
+        }
+    }
+
+    /// Copies the files below a folder that nothing is changing.
+    pub fn copy(self, from: &str, to: &str) {
+        for (name, is_folder) in self.list(from) {
+            let (original, copy) = (format!("{from}/{name}"), format!("{to}/{name}"));
+            match self {
+                _ if is_folder => self.copy(&original, &copy),
+                Self::Local => drop(fs::create_dir_all(to).and_then(|()| fs::copy(original, copy)).unwrap()),
+                Self::Hdfs(hdfs) => hdfs.write(&copy, &hdfs.read(&original).unwrap()),
+            }
+        }
+    }
+
     /// Keeps agents from writing in a folder that does not exist yet.
     pub fn forbid(self, path: &str) {
         match self {

@@ -73,7 +73,7 @@ impl Table {
     }
 
     /// The committed events, published or not. It may miss a file that is being moved, so poll it.
-    pub fn preview(&self) -> Vec<String> {
+    pub fn committed(&self) -> Vec<String> {
         let (unpublished, published) = (backups::unpublished(self), self.published());
         let staged = unpublished.iter().filter(|file| !published.contains(&file.final_name));
         let files =

@@ -6,24 +6,29 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::hdfs::SUPERUSER;
 use super::wait::wait_for;
+
+/// A DataNode sends this before its answer to a write.
+const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
 
 /// What a cluster says while it recovers from a fault.
 const PASSING: [&str; 5] =
     ["StandbyException", "RetriableException", "SafeModeException", "Cannot obtain block length", "in startup mode"];
 
-/// Calls an operation such as `MKDIRS&permission=777`. The answer is nothing if the path does not exist.
-pub fn call(port: impl Fn() -> u16, method: &str, path: &str, operation: &str) -> Option<Vec<u8>> {
-    let target = format!("webhdfs/v1{}?op={operation}&user.name={}", encoded(path), super::hdfs::SUPERUSER);
+/// Calls an operation such as `MKDIRS&permission=777`, as the superuser unless it names another. The answer is nothing if the path does not exist.
+pub fn call(port: impl Fn() -> u16, method: &str, path: &str, operation: &str, body: &[u8]) -> Option<Vec<u8>> {
+    let user = if operation.contains("&user.name=") { String::new() } else { format!("&user.name={SUPERUSER}") };
+    let target = format!("webhdfs/v1{}?op={operation}{user}", encoded(path));
     // A read may be sent on to a dead DataNode.
     wait_for(&format!("an answer to {target}"), || {
-        request(method, &format!("http://127.0.0.1:{}/{target}", port())).ok()
+        request(method, &format!("http://127.0.0.1:{}/{target}", port()), body).ok()
     })
 }
 
 /// A server's first JMX bean of this name, which may end in `*`. Its figures can be ten seconds old.
 pub fn bean(address: &str, name: &str) -> Value {
-    let answer = request("GET", &format!("http://{address}/jmx?qry=Hadoop:{name}")).unwrap().unwrap();
+    let answer = request("GET", &format!("http://{address}/jmx?qry=Hadoop:{name}"), b"").unwrap().unwrap();
     serde_json::from_slice::<Value>(&answer).unwrap()["beans"][0].take()
 }
 
@@ -32,22 +37,25 @@ fn encoded(path: &str) -> String {
     path.bytes().map(|byte| if is_plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
 }
 
-fn request(method: &str, url: &str) -> io::Result<Option<Vec<u8>>> {
+fn request(method: &str, url: &str, content: &[u8]) -> io::Result<Option<Vec<u8>>> {
     let (address, target) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
     let port: u16 = address.rsplit_once(':').unwrap().1.parse().unwrap();
     let mut connection = TcpStream::connect(("127.0.0.1", port))?;
     connection.set_read_timeout(Some(Duration::from_secs(60)))?;
     // Version 1.0 has no chunks, and the answer ends with the connection.
-    let head = format!("{method} /{target} HTTP/1.0\r\nHost: {address}\r\nContent-Length: 0\r\n\r\n");
-    connection.write_all(head.as_bytes())?;
+    let head = format!("{method} /{target} HTTP/1.0\r\nHost: {address}\r\nContent-Length: {}\r\n\r\n", content.len());
+    connection.write_all(&[head.as_bytes(), content].concat())?;
     let mut answer = Vec::new();
     connection.read_to_end(&mut answer)?;
 
+    if answer.starts_with(CONTINUE) {
+        answer.drain(..CONTINUE.len());
+    }
     let body = answer.split_off(memchr::memmem::find(&answer, b"\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)? + 4);
     let head = String::from_utf8(answer).unwrap();
     match head.split(' ').nth(1).unwrap() {
-        "200" => Ok(Some(body)),
-        "307" => request(method, head.lines().find_map(|line| line.strip_prefix("Location: ")).unwrap()),
+        "200" | "201" => Ok(Some(body)),
+        "307" => request(method, head.lines().find_map(|line| line.strip_prefix("Location: ")).unwrap(), content),
         "404" => Ok(None),
         _ if PASSING.iter().any(|text| String::from_utf8_lossy(&body).contains(text)) => {
             Err(io::ErrorKind::ResourceBusy.into())

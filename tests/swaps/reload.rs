@@ -7,6 +7,7 @@ use super::*;
 use crate::support::assert_mentions;
 use crate::support::network::ClosedPort;
 use crate::support::process::Signal;
+use crate::support::table::Table;
 use crate::support::wait::wait_for;
 
 /// A flow from `b.txt` to the folder `second` of the table.
@@ -78,12 +79,13 @@ fn only_the_flows_that_changed_start_restart_or_stop() {
     job.log("b.txt").append("one\n");
     job.save();
     agent.wait_for_log("reloaded: started r2 -> c2 -> k2\n");
-    job.wait_for_events(&mut agent, 11);
+    let table_at = |job: &Job, folder| Table { root: job.table.path(folder), ..job.table.clone() };
+    agent.wait_until("the first line", || table_at(&job, "second").committed() == ["one"]);
     job.config.set("sinks.k2.hdfs.path", job.table.path("third"));
     job.save();
     agent.wait_for_log("reloaded: restarted r2 -> c2 -> k2\n");
     job.log("b.txt").append("two\n");
-    job.wait_for_events(&mut agent, 12);
+    agent.wait_until("the second line", || table_at(&job, "third").committed() == ["two"]);
     job.config = alone;
     job.save();
     agent.wait_for_log("reloaded: stopped r2 -> c2 -> k2\n");

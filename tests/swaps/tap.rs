@@ -66,7 +66,7 @@ fn a_tap_outlasts_swaps_and_restarts_and_says_when_a_reload_takes_its_place_away
     let [after, source] = ["i1 --json", "r1"].map(|args| start_tap(&job, args));
     let reload = |job: &Job| job.run(&["reload", "--force"]).expect_code(0);
     feed(&job, &mut agent, 0..1);
-    swap(&job, &version("v2"), &[]).expect_code(0);
+    swap(&job, &version("v2"), &["--force"]).expect_code(0);
     feed(&job, &mut agent, 1..2);
     job.config.sink("filePrefix", "other");
     reload(&job);

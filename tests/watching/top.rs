@@ -35,7 +35,7 @@ fn top_follows_an_agent_and_the_terminals_size_and_keeps_text_as_text() {
         job.log("a.log").append(joined([PARTITION]));
         terminal.screen().contains("Data is flowing")
     });
-    job.run(&["swap", "i1", MODULE]).expect_code(0);
+    job.run(&["swap", "--force", "i1", MODULE]).expect_code(0);
     terminal.wait_for_text("by a command");
     let screen = terminal.wait_for_text("<b>bold\u{fffd}2J");
     assert_mentions(&screen, &["a1 on", "<img src=x>\u{fffd}[2J.wasm", "in all"]);

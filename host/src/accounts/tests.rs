@@ -131,14 +131,14 @@ fn a_refresh_reads_only_new_pages_and_tells_only_of_new_entries() {
 fn folding_passes_over_a_damaged_page_and_clears_old_drafts() {
     let (book, _root) = new_book();
     (0..9).for_each(|number| book.add([file(number)]).unwrap());
-    let kept = ["0-0".to_owned(), format!("draft-{}-0", now()), "notes.txt".to_owned()];
+    let kept = [".0-0".to_owned(), format!("draft-{}-0", now()), "notes.txt".to_owned()];
     for name in kept.iter().chain([&"draft-1-0".to_owned()]) {
         fs::write(book.folder().join(name).path(), "torn").unwrap();
     }
-    assert!(book.fold().unwrap_err().to_string().contains("/0-0 of the table's accounts is damaged"));
+    assert!(book.fold().unwrap_err().to_string().contains("/.0-0 of the table's accounts is damaged"));
     assert!(pages(&book).len() == 5 && kept.iter().all(|name| pages(&book).contains(name)));
     assert!(matches!(book.read(), Err(BookError::Damaged(..))));
-    Local.remove(&book.folder().join("0-0")).unwrap();
+    Local.remove(&book.folder().join(".0-0")).unwrap();
     assert_eq!(book.read().unwrap().files().count(), 9);
 }
 

@@ -13,7 +13,7 @@ use super::target::Target;
 use super::{count, plain};
 use crate::admin::{Client, Request};
 use crate::agent::stop_on_signals;
-use crate::dead_letters::{Letter, Selection, Shelf};
+use crate::dead_letters::{Letter, Selection};
 use crate::flow::{Estate, Flow, FlowPlan, Mode, Replay, Report};
 
 const SHOWN: u64 = 20;
@@ -109,9 +109,7 @@ fn list(arguments: &Arguments) -> Result<()> {
         Access::Stopped(configuration) => {
             let planned = configuration.plan_or_fail()?;
             for flow in &planned.flows {
-                let stores = flow.stores(&planned.context);
-                let home = flow.find_home(&stores)?;
-                Shelf::open(&stores, &home.folder, &home.ledger)?.each_waiting(&arguments.selection(), &mut show)?;
+                flow.shelf(&flow.stores(&planned.context))?.each_waiting(&arguments.selection(), &mut show)?;
             }
         }
     }
@@ -176,7 +174,7 @@ fn replay(arguments: &Arguments, replay: &Replay) -> Result<()> {
     Ok(())
 }
 
-const AT_HELP: &str = "--at names where they enter. What a source refused for its size is cut short";
+const AT_HELP: &str = "--at names where they enter, which cannot be after a mask that they have not passed. What a source refused for its size is cut short";
 
 fn replay_alone(configuration: &Configuration, replay: &Replay) -> Result<Vec<Report>> {
     let stop = stop_on_signals()?;

@@ -9,6 +9,8 @@ use anyhow::{Context, Result};
 use super::load::{Configuration, Planned};
 use super::run::run_flows;
 use super::state::State;
+use crate::chain::Chain;
+use crate::config::Section;
 use crate::flow::{Cause, FlowPlan, Logs, Mode, Repair, Role, Stop, Trouble};
 
 const GIVE_UP_AFTER: Duration = Duration::from_secs(30);
@@ -21,7 +23,7 @@ pub fn repairs(logs: Logs, configuration: &Configuration, state: Rc<State>) -> R
             let remedy = "go on with what is there. If its disk is only unmounted, mount it instead";
             return Repair::new(fault, remedy, move || shared.0.give_up(&trouble));
         }
-        let remedy = "deliver what waits through the interceptors and the sinks of the earlier configuration";
+        let remedy = "deliver what waits with the earlier configuration, and the masks of this one";
         Repair::new(fault, remedy, move || {
             let (_, configuration, state) = &*shared;
             let help = "if those sinks are gone for good, move that folder away and run this again";
@@ -51,6 +53,12 @@ pub fn logs_of(configuration: &Configuration) -> Result<Logs> {
 
 /// Runs the flows that last used a log until it is empty. They read no other source.
 fn deliver(trouble: &Trouble, present: &Configuration, state: &State, ends_at_channels: bool) -> Result<()> {
+    // Another log's repair may have emptied this one too.
+    if !trouble.has_work() {
+        return Ok(());
+    }
+    let former_state = (trouble.state != state.folder).then(|| State::take(&trouble.state)).transpose()?;
+    let state = former_state.as_ref().unwrap_or(state);
     let (saved, scratch) = (trouble.configuration(), tempfile::tempdir_in(&state.folder)?);
     let write = |(index, text): (usize, &String)| {
         let file = scratch.path().join(format!("earlier-{}.conf", index + 1));
@@ -63,7 +71,7 @@ fn deliver(trouble: &Trouble, present: &Configuration, state: &State, ends_at_ch
         hadoop: present.hadoop.as_deref().map(std::path::absolute).transpose()?,
         ..present.clone()
     };
-    let mut planned = plan_in(&earlier, saved.working_folder.clone().into())?;
+    let mut planned = plan_in(&earlier, saved.working_folder.clone().into(), present)?;
     let is_own = |flow: &FlowPlan| {
         let fills_it = flow.sinks.iter().any(|sink| sink.root.as_ref() == Some(&trouble.folder().0));
         fills_it || flow.logs().contains(&trouble.folder())
@@ -84,15 +92,28 @@ fn deliver(trouble: &Trouble, present: &Configuration, state: &State, ends_at_ch
     flows.iter_mut().for_each(|flow| flow.reads_only_logs = true);
     (planned.flows, planned.logs) = (flows, Logs::default());
     run_flows(planned, Some(state), Mode::Drain { give_up_after: GIVE_UP_AFTER }, &Stop::default())?.1?;
-    anyhow::ensure!(!trouble.has_work(&state.folder), "the earlier configuration has no flow that empties it");
+    anyhow::ensure!(!trouble.has_work(), "the earlier configuration has no flow that empties it");
     Ok(())
 }
 
 /// Relative paths mean what they meant to the agent that ran the configuration.
-fn plan_in(configuration: &Configuration, working_folder: PathBuf) -> Result<Planned> {
-    let present = std::env::current_dir()?;
+fn plan_in(earlier: &Configuration, working_folder: PathBuf, present: &Configuration) -> Result<Planned> {
+    let (here, present) = (std::env::current_dir()?, present.load()?.agent.map(|agent| agent.sources));
     std::env::set_current_dir(working_folder).ok();
-    let planned = configuration.load().and_then(|loaded| loaded.plan(None));
-    std::env::set_current_dir(present)?;
+    let planned = earlier.load().and_then(|mut loaded| {
+        loaded.agent.iter_mut().for_each(|agent| protect(&mut agent.sources, &present.clone().unwrap_or_default()));
+        loaded.plan(None)
+    });
+    std::env::set_current_dir(here)?;
     planned
+}
+
+/// A log holds events as they came, so the masks of their source, or of those that have taken its place, apply to them.
+fn protect(earlier: &mut [Section], present: &[Section]) {
+    let names = Vec::from_iter(earlier.iter().map(|source| source.name().to_owned()));
+    for source in earlier {
+        let name = source.name().to_owned();
+        let is_successor = |it: &&Section| it.name() == name || names.iter().all(|name| name != it.name());
+        present.iter().filter(is_successor).for_each(|successor| Chain::add_protection(source, successor));
+    }
 }

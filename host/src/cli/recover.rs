@@ -35,15 +35,18 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let mut repairs = of_logs.transpose()?.unwrap_or_default();
     // A stranded log can be the very cause of an error, and its repair does not need this configuration.
     let planned = if repairs.is_empty() { planned.or_fail()? } else { planned };
+    let apply = |repairs: &[Repair]| repairs.iter().filter(|_| arguments.apply).try_for_each(Repair::apply);
+    // These come first, since delivering a log also publishes the files of its ledgers.
+    apply(&repairs)?;
+    let mut of_flows = Vec::new();
     for flow in &planned.flows {
-        repairs.extend(flow.repairs(&planned.flows, &planned.context, &arguments.host)?);
+        of_flows.extend(flow.repairs(&planned.flows, &planned.context, &arguments.host)?);
     }
     // Flows that share a table find the same files there.
-    repairs.sort_by(|one, other| (&one.fault, &one.remedy).cmp(&(&other.fault, &other.remedy)));
-    repairs.dedup_by(|one, other| one.fault == other.fault);
-    if arguments.apply {
-        repairs.iter().try_for_each(Repair::apply)?;
-    }
+    of_flows.sort_by(|one, other| one.fault.cmp(&other.fault));
+    of_flows.dedup_by(|one, other| one.fault == other.fault);
+    apply(&of_flows)?;
+    repairs.extend(of_flows);
     let mut out = io::stdout().lock();
     if arguments.json {
         let repairs = Vec::from_iter(repairs.iter().map(|it| json!({"fault": it.fault, "remedy": it.remedy})));

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::properties::{Properties, slip_in};
+use super::properties::{Properties, Property, slip_in};
 use super::{Invalid, Place, Problems, Value, nearest};
 
 /// A key, as the reference shows it.
@@ -167,6 +167,18 @@ impl Section {
         let under = self.properties.extract_if(format!("{name}.")..format!("{name}/"), |_, _| true);
         let properties = under.map(|(key, property)| (key[name.len() + 1..].to_owned(), property)).collect();
         Section::new(self.full_key(name), self.place(list_key), properties)
+    }
+
+    /// Undoes [`Self::split_off`] for a part of any section. It replaces its namesake, or else goes first in the list.
+    pub fn graft(&mut self, list_key: &str, part: Section) {
+        let name = part.name().to_owned();
+        self.split_off(&format!("{list_key}.{name}"), list_key);
+        let listed = self.properties.get(list_key).map_or("", |list| &list.value);
+        if !listed.split_whitespace().any(|it| it == name) {
+            let list = Property::new(format!("{name} {listed}").trim_end().to_owned(), part.listed_at);
+            self.properties.insert(list_key.to_owned(), list);
+        }
+        self.properties.extend(part.properties.into_iter().map(|(key, it)| (format!("{list_key}.{name}.{key}"), it)));
     }
 
     pub fn error(&mut self, key: &str, what: Invalid) {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{EXTENSION, Letter, folder};
-use crate::ledger::{Ledger, Position, Snapshot};
+use super::{EXTENSION, Folders, Letter};
+use crate::ledger::{Position, Snapshot};
 use crate::store::{Kind, Location, Stores};
 
 /// In the ledger the letters are a source, with a partition for each file. No real source has a space in its name.
@@ -51,34 +51,33 @@ impl Replayed {
 /// The files of letters as they were at one moment.
 pub struct Shelf {
     stores: Stores,
-    folder: Location,
+    folders: Folders,
     pub snapshot: Arc<Snapshot>,
     /// Oldest first.
     pub stems: BTreeSet<String>,
 }
 
 impl Shelf {
-    pub fn open(stores: &Stores, home: &Location, ledger: &Ledger) -> Result<Self> {
-        // In this order, a file that is published meanwhile is in one or both.
-        let snapshot = if ledger.exists()? { ledger.snapshot()? } else { Arc::default() };
-        let folder = folder(home);
-        let mut names = stores.of(&folder).list(&folder)?;
-        names.extend(snapshot.unpublished_in(&folder).map(str::to_owned));
+    /// The snapshot has been read first, so a file that is published meanwhile is in it or in its folder.
+    pub fn open(stores: &Stores, folders: Folders, snapshot: Arc<Snapshot>) -> Result<Self> {
+        let mut names = Vec::new();
+        for folder in folders.all() {
+            names.extend(stores.of(folder).list(folder)?);
+            names.extend(snapshot.unpublished_in(folder).map(str::to_owned));
+        }
         let stems = names.iter().filter_map(|name| name.strip_suffix(EXTENSION)).map(str::to_owned).collect();
-        Ok(Self { stores: stores.clone(), folder, snapshot, stems })
-    }
-
-    fn path(&self, stem: &str) -> Location {
-        self.folder.join(&format!("{stem}{EXTENSION}"))
+        Ok(Self { stores: stores.clone(), folders, snapshot, stems })
     }
 
     /// Calls `visit` with each letter and its line's number. A damaged one is reported and passed over.
     /// Returns how many lines the file has, if no more can come.
     pub fn read(&self, stem: &str, mut visit: impl FnMut(u64, Letter) -> Result<()>) -> Result<Option<u64>> {
-        let path = self.path(stem);
-        let (places, committed) = self.snapshot.whereabouts(&path);
-        let mut opened = places.iter().map(|place| self.stores.of(place).read(place));
-        let Some(file) = opened.find(|file| !file.as_ref().is_err_and(|error| error.kind == Kind::NotFound)) else {
+        let (places, lengths): (Vec<_>, Vec<_>) =
+            self.folders.all().map(|folder| self.snapshot.whereabouts(&path(folder, stem))).unzip();
+        let committed = lengths.into_iter().flatten().next();
+        let mut opened = places.iter().flatten().map(|place| (place, self.stores.of(place).read(place)));
+        let Some((path, file)) = opened.find(|(_, file)| !file.as_ref().is_err_and(|it| it.kind == Kind::NotFound))
+        else {
             return Ok(None);
         };
         let mut number = 0;
@@ -91,7 +90,7 @@ impl Shelf {
                 }
             }
         }
-        Ok((committed.is_none() && self.stores.of(&path).exists(&path)?).then_some(number))
+        Ok((committed.is_none() && self.is_settled(stem)?).then_some(number))
     }
 
     /// Calls `visit` with each selected letter that has not been replayed.
@@ -105,6 +104,21 @@ impl Shelf {
     }
 
     pub fn remove(&self, stem: &str) -> Result<()> {
-        Ok(self.stores.of(&self.folder).remove(&self.path(stem))?)
+        let path = path(&self.folders.current, stem);
+        Ok(self.stores.of(&path).remove(&path)?)
     }
+
+    /// Whether the file is in the current folder, and no copy that is still to be moved could bring it back.
+    fn is_settled(&self, stem: &str) -> Result<bool> {
+        for folder in self.folders.all() {
+            if self.stores.of(folder).exists(&path(folder, stem))? != (*folder == self.folders.current) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn path(folder: &Location, stem: &str) -> Location {
+    folder.join(&format!("{stem}{EXTENSION}"))
 }

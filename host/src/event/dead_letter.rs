@@ -5,7 +5,7 @@ use super::Event;
 pub struct DeadLetter {
     /// A source (`r1`), an interceptor (`r1.i1`) or a sink (`k1`).
     pub refused_by: String,
-    /// The interceptors that came before the one that refused it.
+    /// The interceptors that it had been through when it was refused.
     pub passed: Vec<String>,
     pub reason: String,
     pub event: Event,

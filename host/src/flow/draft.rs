@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use super::group::{self, Membership};
 use super::selector::Selector;
-use super::{FlowPlan, Logs, advice, completion, kafka_advice, wiring};
+use super::{FlowPlan, Logs, advice, completion, dead_letters, kafka_advice, wiring};
 use crate::chain::{Chain, Loader};
 use crate::channel::{self, ChannelPlan};
 use crate::component::{self, Context};
 use crate::config::{Agent, Invalid, Problems, Section, Words, nearest};
 use crate::sink::{self, SinkPlan};
 use crate::source::{self, SourcePlan};
+use crate::store::Location;
 
 /// A component before it is wired. Its `part` is `None` if it is broken.
 pub(super) struct Draft<T> {
@@ -27,6 +28,7 @@ pub(super) struct SourceParts {
     pub chain: Chain,
     pub selector: Selector,
     pub checkpoint_interval: Option<Duration>,
+    pub dead_letter_folder: Option<Location>,
 }
 
 pub(super) struct SinkParts {
@@ -63,6 +65,7 @@ pub fn plan(
     completion::settle_tables(&sources, &channels, &mut sinks);
     let flows = wiring::connect(&mut sources, &mut channels, &mut sinks, state);
     flows.iter().for_each(|flow| kafka_advice::on_ledger(flow, &mut sources, &mut channels));
+    flows.iter().for_each(|flow| dead_letters::advise(flow, &mut sources));
     let sources = sources.into_iter().map(|draft| draft.keys);
     let others = channels.into_iter().map(|draft| draft.keys).chain(sinks.into_iter().map(|draft| draft.keys));
     sources.chain(others).chain(sink_groups).for_each(|keys| problems.append(keys.finish()));
@@ -90,9 +93,11 @@ pub(super) fn read_source_keys(
 
 fn read_source(mut keys: Section, known: &[String], context: &Context, loader: &Loader) -> Draft<SourceParts> {
     let (channels, selector, checkpoint_interval) = read_source_keys(&mut keys, known);
+    let dead_letter_folder = dead_letters::read_key(&mut keys, &context.hadoop);
     let chain = Chain::configure(&mut keys, loader);
     let plan = component::configure("source", source::TYPES, &mut keys, context);
-    let parts = |((plan, chain), selector)| SourceParts { plan, chain, selector, checkpoint_interval };
+    let parts =
+        |((plan, chain), selector)| SourceParts { plan, chain, selector, checkpoint_interval, dead_letter_folder };
     Draft { part: plan.zip(chain).zip(selector).map(parts), keys, channels }
 }
 

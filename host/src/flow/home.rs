@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
+use super::logs::flow_folder;
 use super::{FlowPlan, PlannedSource};
 use crate::ledger::Ledger;
 use crate::machine;
@@ -52,8 +53,8 @@ impl FlowPlan {
     /// A source's name in the ledger. In a shared one, every host has tailed files of its own.
     pub fn ledger_key(&self, source: &PlannedSource) -> String {
         match self.kafka() {
-            Some(_) if source.plan.as_kafka().is_none() => format!("{}@{}", source.name, machine::hostname()),
-            _ => source.name.clone(),
+            Some(_) if source.plan.as_kafka().is_none() => format!("{}@{}", source.ledger_name, machine::hostname()),
+            _ => source.ledger_name.clone(),
         }
     }
 
@@ -90,23 +91,35 @@ impl FlowPlan {
 
     fn local_home(&self) -> Location {
         let [of_sources, of_channels, of_agent] = self.local_homes();
-        // The agent's folder is the last resort, since nothing that is kept there is meant to matter.
-        let has_no_other = of_sources.is_empty() && of_channels.is_empty();
-        let mut candidates = of_sources.iter().chain(&of_channels).chain(of_agent.iter().filter(|_| has_no_other));
-        let in_use = candidates.find(|home| has_ledger(home));
-        in_use.or(of_channels.first()).or(of_sources.first()).unwrap_or(&of_agent[0]).clone()
+        let homes = || of_sources.iter().chain(&of_channels);
+        let has_work = |home: &&Location| Ledger::local(ledger_in(home)).snapshot().is_ok_and(|it| !it.is_at_rest());
+        // The agent's folder is the last resort. A ledger there gives way to another once it has nothing left to do.
+        let has_no_other = homes().next().is_none();
+        let in_use = homes().chain(&of_agent).find(has_work);
+        let in_use =
+            in_use.or_else(|| homes().chain(of_agent.iter().filter(|_| has_no_other)).find(|it| has_ledger(it)));
+        in_use.or(of_channels.first()).or(of_sources.first()).unwrap_or_else(|| &of_agent[0]).clone()
     }
 
-    /// Those of its sources, of its file channels, and of the agent. The last are one for each source.
+    /// A flow that fills a file channel has several places for its ledger. The channel's backups show where it was.
+    fn restore_in_former_home(&self, stores: &Stores) -> Result<()> {
+        let homes = self.local_homes().concat();
+        if homes.iter().any(has_ledger) {
+            return Ok(());
+        }
+        let roots = Vec::from_iter(self.roots().filter(|root| root.is_local()).cloned());
+        let ledgers = homes.into_iter().map(|home| Home::at(home, stores).ledger);
+        let backed_up = ledgers.filter_map(|ledger| Some((ledger.last_backed_up(&roots).ok()??, ledger)));
+        Ok(backed_up.max_by_key(|(time, _)| *time).map_or(Ok(false), |(_, ledger)| ledger.restore(&roots)).map(drop)?)
+    }
+
+    /// Those of its sources, of its file channels, and of the agent. The last are for the sources that have none.
     fn local_homes(&self) -> [Vec<Location>; 3] {
-        let of_agent = |source: &PlannedSource| {
-            let name: String = form_urlencoded::byte_serialize(source.name.as_bytes()).collect();
-            Location::local(&self.state_folder.join(format!("flow-{name}")))
-        };
+        let of_agent = |source: &PlannedSource| Location::local(&flow_folder(&self.state_folder, &source.ledger_name));
         [
             self.sources.iter().filter_map(|source| Some(Location::local(&source.plan.state_folder()?))).collect(),
             self.sinks.iter().filter_map(|sink| Some(Location::local(&sink.plan.state_folder()?))).collect(),
-            self.sources.iter().map(of_agent).collect(),
+            self.sources.iter().filter(|source| source.plan.state_folder().is_none()).map(of_agent).collect(),
         ]
     }
 
@@ -130,7 +143,7 @@ impl FlowPlan {
                 }
                 home
             }
-            None => self.find_home(stores)?,
+            None => self.restore_in_former_home(stores).and_then(|()| self.find_home(stores))?,
         };
         self.retire_other_ledgers(&home, stores)?;
         // A table that is out of reach is held against the new ledger when a writer opens it.
@@ -152,7 +165,7 @@ impl FlowPlan {
             return Ok(());
         }
         // A table that is out of reach may have a newer backup, so it is waited for.
-        self.tables().iter().try_for_each(|root| home.ledger.reconcile(root, None))?;
+        self.backup_roots().iter().try_for_each(|root| home.ledger.reconcile(root, None))?;
         reason()?.map_or(Ok(()), |reason| bail!(Hopeless(reason)))
     }
 

@@ -55,8 +55,8 @@ pub fn on_loops(sources: &[Draft<SourceParts>], channels: &mut [Draft<ChannelPla
     let durables = || channels.iter().filter_map(kafka_channel);
     let exits = durables().filter_map(|durable| durable.exit.as_kafka());
     let readers = Vec::from_iter(sources.iter().filter_map(of_source).chain(exits).cloned());
-    let writers = sinks.iter().filter_map(|sink| sink.part.as_ref()?.plan.as_kafka());
-    writers.chain(durables().filter_map(|durable| durable.entrance.as_kafka())).for_each(|it| it.learn_of(&readers));
+    let writers = sinks.iter().filter_map(|sink| sink.part.as_ref()?.plan.origins());
+    writers.chain(durables().filter_map(|durable| durable.entrance.origins())).for_each(|it| it.learn(&readers));
 
     for (source, kafka) in sources.iter().filter_map(|source| Some((source, of_source(source)?))) {
         // What an interceptor does is not known, but one that names the header is there to change it.

@@ -5,6 +5,7 @@ mod attempt;
 mod audit;
 mod bookkeeper;
 mod completion;
+mod dead_letters;
 mod draft;
 mod estate;
 mod flume_metrics;
@@ -47,6 +48,7 @@ use parking_lot::Mutex;
 
 use self::audit::Audit;
 use self::completion::Completion;
+use self::dead_letters::Whereabouts;
 pub use self::draft::plan;
 pub use self::estate::{Estate, Sources};
 pub use self::flume_metrics::FlumeMetrics;
@@ -115,6 +117,7 @@ pub struct Flow {
     is_sealed: AtomicBool,
     completion: Completion,
     audit: Audit,
+    letters: Whereabouts,
     /// By the part that refused or dropped an event.
     warnings: Mutex<HashMap<String, Throttle>>,
 }
@@ -142,6 +145,7 @@ impl Flow {
             instruments: Instruments::new(&plan, &sources, totals),
             completion: Completion::new(&plan),
             audit: Audit::new(&plan, &totals.outbox),
+            letters: Whereabouts::new(&plan, context),
             plan,
             mode,
             agent: agent.to_owned(),
@@ -170,10 +174,6 @@ impl Flow {
         if !self.is_sealed.swap(true, Ordering::Relaxed) {
             self.sources.iter().for_each(|source| source.lock().seal());
         }
-    }
-
-    pub fn dead_letter_folder(&self) -> Location {
-        crate::dead_letters::folder(&self.home_folder())
     }
 
     fn home_folder(&self) -> Location {

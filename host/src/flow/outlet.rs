@@ -60,6 +60,7 @@ pub struct LeftOut;
 
 pub struct Outlet<'a> {
     flow: &'a Flow,
+    writer: Arc<Writer>,
     /// Of the sink, in the flow's plan.
     index: usize,
     meter: &'a SinkMeter,
@@ -86,10 +87,11 @@ impl<'a> Outlet<'a> {
         let channel = &flow.instruments.channels[flow.plan.channel_index_of(index)].traffic;
         sink.report_to(&instruments.total.files);
         *instruments.feed.lock() = Some(feed.clone());
-        let (meter, dead_letters) = (&flow.meters.sinks[index], DeadLetters::new(writer, &flow.home_folder()));
+        let (meter, dead_letters) = (&flow.meters.sinks[index], DeadLetters::new(writer));
         (
             Self {
                 flow,
+                writer: writer.clone(),
                 index,
                 meter,
                 instruments,
@@ -140,6 +142,9 @@ impl<'a> Outlet<'a> {
             }
             if Instant::now() >= next_tick {
                 self.call(|sink| sink.tick())?;
+                if self.dead_letters.has_open_file() {
+                    self.dead_letters.move_to(&*self.flow.letter_folders(&self.writer)?)?;
+                }
                 next_tick = Instant::now() + TICK;
             }
             let is_busy = last_batch.elapsed() < LULL || !self.queue.is_empty();
@@ -167,7 +172,9 @@ impl<'a> Outlet<'a> {
         let (total, volume) = (&self.instruments.total, Volume::of(batch));
         total.traffic.came_in(volume);
         total.lateness.note(batch);
-        let refused = self.call(|sink| sink.write(batch))?;
+        let mut refused = self.call(|sink| sink.write(batch))?;
+        let guests = || batch.lineage().into_iter().flat_map(|lineage| &lineage.guests);
+        refused.iter_mut().for_each(|letter| letter.passed = guests().map(|guest| guest.name.clone()).collect());
         total.traffic.went_out(volume.without(Volume::of_letters(&refused)));
         total.traffic.rejected.add(refused.len() as u64);
         self.tally.written += (batch.len() - refused.len()) as u64;
@@ -183,19 +190,23 @@ impl<'a> Outlet<'a> {
     }
 
     fn bury(&mut self, letters: &[DeadLetter]) -> Result<()> {
+        if letters.is_empty() {
+            return Ok(());
+        }
+        let folders = self.flow.letter_folders(&self.writer)?;
         for DeadLetter { refused_by, reason, stream, offset, .. } in
             letters.chunk_by(|one, other| one.refused_by == other.refused_by).map(|run| &run[0])
         {
             if self.flow.is_warning_due(refused_by) {
                 let reason: String =
                     reason.lines().next().unwrap_or_default().chars().filter(|it| !it.is_control()).collect();
-                let folder = self.flow.dead_letter_folder();
+                let folder = &folders.current;
                 tracing::warn!(
                     "{refused_by}: the event at offset {offset} of {stream:?} goes to the dead letters in {folder}: {reason}"
                 );
             }
         }
         self.tally.rejected += letters.len() as u64;
-        Ok(self.dead_letters.write(letters)?)
+        Ok(self.dead_letters.write(letters, &folders)?)
     }
 }

@@ -26,6 +26,8 @@ pub struct FlowPlan {
     pub(super) chosen_interval: Option<Duration>,
     /// The agent's own folder.
     pub(super) state_folder: PathBuf,
+    /// The roots of the tables of all the agent's flows.
+    pub(super) agents_tables: Vec<Location>,
     /// It runs only to deliver what waits in logs on this host's disk, and takes in nothing new.
     pub reads_only_logs: bool,
 }
@@ -41,6 +43,8 @@ pub struct PlannedSource {
     pub channels: Vec<usize>,
     /// It is the exit of a durable channel that this agent also fills, so its events have been counted as read.
     pub is_relay: bool,
+    /// As its `deadLetters.dir` has it.
+    pub dead_letter_folder: Option<Location>,
 }
 
 pub struct PlannedChannel {

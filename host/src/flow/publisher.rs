@@ -81,7 +81,7 @@ impl<'a> Publisher<'a> {
     /// Apart from the mover, since recovering a lease and copying a file can take long.
     pub fn run_adopter(&self, is_over: &AtomicBool) {
         let (mut retry_at, mut clean_up_at, mut peers) = (Instant::now(), Instant::now(), Vec::new());
-        let mut shown_life = Instant::now();
+        let (mut shown_life, mut may_have_strays) = (Instant::now(), true);
         while !is_over.load(Ordering::Relaxed) {
             if shown_life.elapsed() >= SHOW_LIFE_EVERY {
                 shown_life = Instant::now();
@@ -91,6 +91,11 @@ impl<'a> Publisher<'a> {
             if Instant::now() >= retry_at {
                 retry_at = self.report(Job::Adopting, self.writer.adopt_abandoned_files());
                 self.mover.ring();
+            }
+            // Once more after the last file is published in a former folder.
+            let had_strays = std::mem::replace(&mut may_have_strays, self.flow.has_letters_to_gather(self.writer));
+            if had_strays || may_have_strays || Instant::now() >= clean_up_at {
+                self.flow.gather_letters(self.writer);
             }
             if Instant::now() >= clean_up_at || peers != self.writer.peers() {
                 (clean_up_at, peers) = (Instant::now() + CLEAN_UP_EVERY, self.writer.peers());
@@ -127,6 +132,7 @@ impl<'a> Publisher<'a> {
             self.report(Job::Adopting, adopted);
             self.report(Job::Moving, self.move_files(&mut HashSet::new()));
             if self.writer.files_unpublished() == 0 {
+                self.flow.gather_letters(self.writer);
                 self.flow.book_totals(self.writer);
                 self.flow.fold_books(self.writer);
                 return Ok(());

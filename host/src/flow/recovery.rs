@@ -15,14 +15,19 @@ impl FlowPlan {
         Vec::from_iter(BTreeSet::from_iter(self.sinks.iter().filter_map(|sink| sink.table().cloned())))
     }
 
+    /// Where the ledger is backed up: in the flow's tables, and in the folders of the file channels that it fills.
+    pub(super) fn backup_roots(&self) -> Vec<Location> {
+        Vec::from_iter(BTreeSet::from_iter(self.sinks.iter().filter_map(|sink| sink.root.clone())))
+    }
+
     pub(super) fn restore_if_missing(&self, home: &Home) -> ledger::Result<()> {
-        if home.ledger.exists()? { Ok(()) } else { home.ledger.restore(&self.tables()).map(drop) }
+        if home.ledger.exists()? { Ok(()) } else { home.ledger.restore(&self.backup_roots()).map(drop) }
     }
 
     /// Restores a ledger that is damaged, or that has vanished under a running agent.
     pub(super) fn restore_if_damaged(&self, home: &Home) -> Result<()> {
         match home.ledger.snapshot() {
-            Err(LedgerError::Damaged(..)) if home.ledger.restore(&self.tables())? => Ok(()),
+            Err(LedgerError::Damaged(..)) if home.ledger.restore(&self.backup_roots())? => Ok(()),
             Err(damage @ LedgerError::Damaged(..)) => bail!(Hopeless(format!(
                 "{damage}, and no table has a backup of it\n  help: run `weir recover --apply` with this configuration. \
                  The sources then go on from their position files or from Kafka's offsets, which may repeat events"
@@ -40,7 +45,7 @@ impl FlowPlan {
             sinks.any(|sink| !self.channel_of(sink).is_optional && self.channel_of(sink).sinks().count() == 1)
         };
         let place = self.kafka().is_none().then(|| Place::here(&ledger_in(&home.folder)));
-        let outcomes = in_parallel(self.tables(), |root| (home.ledger.reconcile(&root, place.as_ref()), root));
+        let outcomes = in_parallel(self.backup_roots(), |root| (home.ledger.reconcile(&root, place.as_ref()), root));
         outcomes.into_iter().filter(|(_, root)| is_needed(root)).try_for_each(|(outcome, _)| refuse_if_missing(outcome))
     }
 

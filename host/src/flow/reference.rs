@@ -8,6 +8,7 @@ use crate::{chain, channel, config, sink, source};
 pub fn reference() -> Vec<(String, Vec<Declared>)> {
     let mut parts = vec![declared("Every source", |keys| {
         super::draft::read_source_keys(keys, &[]);
+        super::dead_letters::read_key(keys, &Default::default());
     })];
     parts.extend(of_types("source", source::TYPES));
     parts.push(declared("Every interceptor, under `interceptors.<name>.`", chain::declare_keys));

@@ -50,7 +50,7 @@ impl FlowPlan {
     fn ledger_repairs(&self, home: &Home, stores: &Stores) -> Result<Vec<Repair>> {
         let (ledger, tables) = (home.ledger.clone(), self.tables());
         let snapshot = match ledger.exists()?.then(|| ledger.snapshot()) {
-            Some(Err(damage @ LedgerError::Damaged(..))) if !ledger.has_backup(&tables)? => {
+            Some(Err(damage @ LedgerError::Damaged(..))) if ledger.last_backed_up(&self.backup_roots())?.is_none() => {
                 let remedy = "set it aside. The sources go on from their position files or from Kafka's offsets";
                 return Ok(vec![Repair::new(damage.to_string(), remedy, move || Ok(ledger.set_aside()?))]);
             }

@@ -85,7 +85,7 @@ impl Flow {
 
     pub fn shelf(&self) -> Result<Shelf> {
         let home = self.home.get().cloned().map_or_else(|| self.plan.find_home(&self.stores), Ok)?;
-        Shelf::open(&self.stores, &home.folder, &home.ledger)
+        self.plan.shelf_at(&home, &self.stores)
     }
 }
 
@@ -106,6 +106,33 @@ fn entrances(plan: &FlowPlan, guests: &[Vec<String>], with_sources: bool) -> BTr
     }
     entrances.extend(plan.sinks.iter().enumerate().map(|(index, sink)| (sink.name.clone(), Entrance::Sink(index))));
     entrances
+}
+
+/// Keeps a replay from taking an event round a protective guest, wherever the operator says it should enter.
+struct Protection<'a> {
+    plan: &'a FlowPlan,
+    /// The interceptors of each source.
+    guests: &'a [Vec<String>],
+    /// The protective ones among them.
+    all: Vec<String>,
+}
+
+impl Protection<'_> {
+    /// Whether the letter has passed each protective guest of its source, or will from this entrance.
+    fn covers(&self, letter: &Letter, entrance: Entrance, is_named: bool) -> bool {
+        let is_of =
+            |part: &str, source: &str| part.strip_prefix(source).is_some_and(|it| it.is_empty() || it.starts_with('.'));
+        let parts = || letter.passed.iter().chain([&letter.refused_by]);
+        let own = self.plan.sources.iter().position(|source| parts().any(|part| is_of(part, &source.name)));
+        let (source, ahead) = match entrance {
+            Entrance::Chain(source, stage) => (own.or(Some(source)), &self.guests[source][stage..]),
+            Entrance::Sink(_) => (own, &[][..]),
+        };
+        // Such a letter does not say which guests it has passed, so only the operator can know.
+        let is_of_sink = letter.passed.is_empty() && self.plan.sinks.iter().any(|sink| sink.name == letter.refused_by);
+        let mut needed = self.all.iter().filter(|guest| source.is_none_or(|it| self.guests[it].contains(guest)));
+        (is_named && is_of_sink) || needed.all(|guest| letter.passed.contains(guest) || ahead.contains(guest))
+    }
 }
 
 /// Letters that enter at one place, and are not in the flow yet.
@@ -153,6 +180,7 @@ impl Attempt<'_> {
         let (shelf, mut report) = (self.flow.shelf()?, Report::default());
         let guests: Vec<_> = self.flow.plan.sources.iter().map(|source| source.chain.interceptors()).collect();
         let entrances = entrances(&self.flow.plan, &guests, at.is_some());
+        let protection = Protection { plan: &self.flow.plan, guests: &guests, all: self.flow.plan.protective_guests() };
         let for_each_file = |update: Update| shelf.stems.iter().map(move |stem| (stem.clone(), update.clone()));
         // A claim evicts another agent that is replaying the same file.
         self.commit_to_letters(for_each_file(Update::Claim(Replayed::default().to_record())).collect())?;
@@ -172,8 +200,9 @@ impl Attempt<'_> {
                     }
                     Entrance::Sink(_) => true,
                 };
+                let is_safe = |entrance: &&Entrance| protection.covers(&letter, **entrance, at.is_some());
                 let own = || entrances.get(&letter.refused_by).filter(skips_none);
-                let Some(&entrance) = at.as_ref().map_or_else(own, |at| entrances.get(at)) else {
+                let Some(&entrance) = at.as_ref().map_or_else(own, |at| entrances.get(at)).filter(is_safe) else {
                     *report.left.entry(letter.refused_by).or_default() += 1;
                     return Ok(());
                 };

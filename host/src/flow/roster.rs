@@ -148,8 +148,8 @@ impl Flow {
 
     fn probe(&self, sink: usize, writer: &Writer) -> Result<()> {
         let (planned, meter) = (&self.plan.sinks[sink], &self.meters.sinks[sink]);
-        let opened = planned.table().map_or(Ok(()), |table| writer.open_table(table));
-        let staged = opened.and_then(|()| planned.root.iter().try_for_each(|root| writer.prepare_staging(root)));
+        let open = |root| writer.open_table(root).and_then(|()| writer.prepare_staging(root));
+        let staged = planned.root.iter().try_for_each(open);
         if let (Ok(()), Some(table), Some(shape)) = (&staged, planned.table(), planned.plan.shape())
             && let Err(error) = conceal(&self.stores, table, &shape)
         {

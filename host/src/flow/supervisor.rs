@@ -122,7 +122,7 @@ impl Flow {
         }
         self.muster(writer)?;
         self.plan.open_former_tables(writer)?;
-        Ok(writer.prepare_staging(&self.home_folder())?)
+        self.prepare_letter_folders(writer).map(drop)
     }
 }
 

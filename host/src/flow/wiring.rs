@@ -81,8 +81,13 @@ pub fn connect(
         // Unless it has an interval of its own, the exit follows a source that has set one.
         let of_source = flows.iter().find(|flow| flow.fills(&name)).and_then(|flow| flow.chosen_interval);
         let checkpoint_interval = plan.as_kafka().and_then(|kafka| kafka.checkpoint_interval).or(of_source);
-        let parts =
-            SourceParts { plan, chain: Chain::empty(), selector: Selector::replicating(1), checkpoint_interval };
+        let parts = SourceParts {
+            plan,
+            chain: Chain::empty(),
+            selector: Selector::replicating(1),
+            checkpoint_interval,
+            dead_letter_folder: None,
+        };
         let feeder = Feeder { name: name.clone(), parts, channels: vec![name.clone()], is_relay };
         flows.push(flow(
             vec![feeder],
@@ -90,6 +95,8 @@ pub fn connect(
             state,
         ));
     }
+    let tables = Vec::from_iter(flows.iter().flat_map(FlowPlan::tables));
+    flows.iter_mut().for_each(|flow| flow.agents_tables.clone_from(&tables));
     flows
 }
 
@@ -162,9 +169,19 @@ fn flow(feeders: Vec<Feeder>, branches: Vec<(String, Branch)>, state: &Path) -> 
         channels.push(plan_channel(name, branch, is_optional, &mut sinks));
     }
     let chosen_interval = feeders.iter().filter_map(|feeder| feeder.parts.checkpoint_interval).min();
-    let source = |Feeder { name, parts: SourceParts { plan, chain, selector, .. }, channels: own, is_relay }| {
+    let source = |Feeder { name, parts, channels: own, is_relay }| {
+        let SourceParts { plan, chain, selector, dead_letter_folder, .. } = parts;
         let channels = own.iter().filter_map(|name| channels.iter().position(|it| it.name == *name)).collect();
-        PlannedSource { name, ledger_name: String::new(), plan, chain, selector, channels, is_relay }
+        PlannedSource {
+            name,
+            ledger_name: String::new(),
+            plan,
+            chain,
+            selector,
+            channels,
+            is_relay,
+            dead_letter_folder,
+        }
     };
     let mut sources: Vec<_> = feeders.into_iter().map(source).collect();
     super::ledger_names::assign(&mut sources);
@@ -177,6 +194,7 @@ fn flow(feeders: Vec<Feeder>, branches: Vec<(String, Branch)>, state: &Path) -> 
         chosen_interval,
         checkpoint_interval: chosen_interval.unwrap_or(Duration::from_secs(if is_local { 1 } else { 10 })),
         state_folder: state.to_owned(),
+        agents_tables: Vec::new(),
         reads_only_logs: false,
     }
 }

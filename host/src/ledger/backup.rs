@@ -9,6 +9,8 @@ use crate::store::{Access, Kind, Location, Store, Stores, in_parallel};
 
 pub(super) const FOLDER: &str = "backup";
 const READ_ATTEMPTS: usize = 20;
+/// Another agent may still be writing the backup of a commit that this many have followed.
+const DRAFTS_IN_FLIGHT: u64 = 1000;
 
 /// A ledger as one commit left it.
 pub struct Backup {
@@ -110,11 +112,12 @@ impl<'a> Backups<'a> {
         names.iter().for_each(|&name| drop(self.store.remove(&self.path(name))));
     }
 
-    /// Removes the drafts that crashes have left before the backup with this number.
+    /// Removes the drafts that crashes have left long before the backup with this number.
     pub fn remove_drafts_before(&self, number: u64) -> Result<()> {
         let number_of = |name: &str| name.strip_prefix(".draft-")?.split_once('-')?.0.parse::<u64>().ok();
         let names = self.store.list(&self.folder)?;
-        let mut drafts = names.iter().filter(|name| number_of(name).is_some_and(|draft| draft < number));
+        let oldest_kept = number.saturating_sub(DRAFTS_IN_FLIGHT);
+        let mut drafts = names.iter().filter(|name| number_of(name).is_some_and(|draft| draft < oldest_kept));
         Ok(drafts.try_for_each(|name| self.store.remove(&self.folder.join(name)))?)
     }
 

@@ -4,6 +4,8 @@
 //! - Of several copies of one ledger, the first to reach the table goes on with it. Each other one takes a new id.
 //! - A table that lacks the ledger's folder is refused, since its storage may be missing.
 
+use std::sync::Arc;
+
 use super::backup::{Backup, Backups, backups_in};
 use super::head::Ledger;
 use super::place::Place;
@@ -95,20 +97,39 @@ impl Ledger {
         self.replace(&head, next)?.map(drop).ok_or_else(|| LedgerError::Busy(self.folder.clone()))
     }
 
-    pub fn has_backup(&self, roots: &[Location]) -> Result<bool> {
-        Ok(self.find_lost(roots)?.is_some())
+    /// For a reader that cannot wait for a start to restore it: the ledger, or its backup under `root` if that is newer.
+    pub fn or_its_backup(&self, root: &Location, id: &str) -> Result<Option<Arc<Snapshot>>> {
+        // The backup is read first, so that only a restored ledger is older.
+        let backup = Backups::of(&self.stores, root, id).newest()?.into_iter().find(|backup| backup.root == *root);
+        let ledger = match self.exists()?.then(|| self.snapshot()) {
+            Some(Err(LedgerError::Damaged(..))) if backup.is_some() => None,
+            read => read.transpose()?,
+        };
+        let is_newer = |backup: &Backup| {
+            ledger.as_ref().is_none_or(|it| it.ledger == id && it.backup_mark(root).number < backup.mark().number)
+        };
+        Ok(backup.filter(is_newer).map(|backup| Arc::new(backup.snapshot)).or(ledger))
+    }
+
+    /// In milliseconds since the epoch. `None` if these tables have no backup of a ledger that was kept here.
+    pub fn last_backed_up(&self, roots: &[Location]) -> Result<Option<i64>> {
+        Ok(self.find_lost(roots)?.map(|backup| backup.mark().time))
     }
 
     fn find_lost(&self, roots: &[Location]) -> Result<Option<Backup>> {
         let is_ours = |backup: &Backup| backup.is_kept_at(&self.folder);
         let backups = roots.iter().map(|root| backups_in(&self.stores, root)).collect::<Result<Vec<_>>>()?;
-        Ok(backups.into_iter().flatten().filter(is_ours).max_by_key(|backup| backup.snapshot.sequence))
+        Ok(backups
+            .into_iter()
+            .flatten()
+            .filter(is_ours)
+            .max_by_key(|backup| (backup.mark().time, backup.snapshot.sequence)))
     }
 
     /// An unmounted disk looks like an empty folder, and what is written there is hidden once the disk is back.
     pub fn require_storage(&self, ledger: &Snapshot, root: &Location) -> Result<()> {
         let (store, own) = (self.stores.of(root), area(root, &ledger.ledger));
-        let files = Vec::from_iter(ledger.files.values().filter(|file| file.area() == own));
+        let files = Vec::from_iter(ledger.files.values().filter(|file| file.table().as_ref() == Some(root)));
         let has_written = ledger.backup_mark(root).number > 0;
         if (files.is_empty() && !has_written) || store.exists(&own)? {
             return Ok(());

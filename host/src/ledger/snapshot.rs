@@ -46,6 +46,7 @@ pub struct FileId(pub(super) String);
 pub type Position = Arc<serde_json::Value>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Partition {
     pub owner: Option<WriterId>,
     pub position: Position,
@@ -174,6 +175,7 @@ pub(super) struct Member {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Snapshot {
     pub(super) ledger: String,
     pub(super) sequence: u64,
@@ -199,6 +201,9 @@ pub struct Snapshot {
     /// By the root of each table that the ledger has written.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) backups: BTreeMap<Location, BackupMark>,
+    /// The folders that hold the flow's dead letters, the current one first. Empty while they are beside the ledger.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) letter_roots: Vec<Location>,
     /// In a backup only: the root of the table that it was made in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) backup_in: Option<Location>,
@@ -224,6 +229,10 @@ impl Snapshot {
             let changed = self.coverage(source).after(reads, &self.ledger, source);
             self.coverage.extend(changed.map(|coverage| (source.clone(), Arc::new(coverage))));
         }
+    }
+
+    pub fn letter_roots(&self) -> &[Location] {
+        &self.letter_roots
     }
 
     pub fn ledger_id(&self) -> &str {
@@ -346,6 +355,18 @@ mod tests {
         assert_eq!(snapshot.owning_agent("r1", "logs-0"), Some("edge-1/0f1e2d3c4b5a6978"));
         let content = |bytes: &[u8]| ENVELOPE.open(bytes).ok().unwrap().to_vec();
         assert_eq!(content(&snapshot.encode()), content(Snapshot::SAMPLE));
+    }
+
+    /// The sample is a backup, which has one field more than a ledger.
+    #[test]
+    fn format_2_opens_whole() {
+        let sample = include_bytes!("../../../tests/samples/ledger-v2");
+        let snapshot = Snapshot::decode(sample, &Location::new("", "/")).unwrap();
+        assert_eq!(snapshot.backup_mark(snapshot.backup_in.as_ref().unwrap()).number, 3);
+        assert_eq!(String::from_utf8(snapshot.encode()).unwrap(), str::from_utf8(sample).unwrap());
+        let partition = crate::source::kafka::Partition { topic: "logs".to_owned(), number: 0 };
+        let position = crate::source::kafka::Position::recorded(snapshot.partitions("r2"), &partition).unwrap();
+        assert_eq!(serde_json::to_value(position).unwrap(), *snapshot.partitions("r2")["logs-0"].position);
     }
 
     #[test]

@@ -182,6 +182,16 @@ impl Writer {
         Ok(committed)
     }
 
+    /// Records where the dead letters are. This writer will have a staging folder under the first root.
+    pub fn record_letter_roots(&self, roots: &[Location]) -> Result<()> {
+        let record = |snapshot: &mut Snapshot| {
+            snapshot.letter_roots = roots.to_vec();
+            let areas = roots.first().map(|root| area(root, &self.ledger_id));
+            snapshot.writers.entry(self.id.clone()).and_modify(|member| member.areas.extend(areas));
+        };
+        self.change(record).map(drop)
+    }
+
     /// A commit that records nothing.
     pub fn show_life(&self) -> Result<()> {
         self.change(|_| ()).map(drop)

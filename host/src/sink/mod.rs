@@ -61,6 +61,11 @@ pub trait SinkPlan: Send + Sync {
         None
     }
 
+    /// Present if it obeys a topic header or passes one on, and so must know of the agent's Kafka sources.
+    fn origins(&self) -> Option<&kafka::Origins> {
+        None
+    }
+
     /// Present if it writes a table whose partitions may have periods and markers.
     fn partitioning(&self) -> Option<&Partitioning> {
         None

@@ -147,6 +147,11 @@ impl Client {
             let lines = self.0.by_ref().lines().map(|line| line.unwrap().to_lowercase());
             let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
             if head[0].contains(" 200") {
+                // Flume's empty body is a last chunk.
+                if head.iter().any(|line| line == "transfer-encoding: chunked") {
+                    let end = Vec::from_iter(self.0.by_ref().lines().take(2).map(Result::unwrap));
+                    return assert_eq!(end, ["0", ""]);
+                }
                 return assert!(head.iter().any(|line| line == "content-length: 0"), "an answer has a body: {head:?}");
             }
             assert!(head[0].contains(" 503") && start.elapsed() < deadline(), "a request got {head:?}");

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
 use rdkafka::message::Headers;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
@@ -51,6 +52,29 @@ impl Topic {
             all.len() >= count
         });
         all
+    }
+
+    /// The values that a reader of committed data gets, with no transaction open.
+    pub fn committed_values(&self) -> Vec<Vec<u8>> {
+        let mut config = self.client.clone();
+        config.set("group.id", "onlookers").set("enable.auto.commit", "false");
+        config.set("isolation.level", "read_committed").set("enable.partition.eof", "true");
+        let (consumer, mut list): (BaseConsumer, _) = (config.create().unwrap(), TopicPartitionList::new());
+        list.add_partition_range(&self.name, 0, self.partitions - 1);
+        list.set_all_offsets(Offset::Beginning).unwrap();
+        consumer.assign(&list).unwrap();
+        let (mut values, mut ended) = (Vec::new(), BTreeSet::new());
+        wait_until("the topic's records", || {
+            while let Some(polled) = consumer.poll(Duration::from_millis(20)) {
+                match polled {
+                    Ok(record) => values.push(record.payload().unwrap().to_vec()),
+                    Err(KafkaError::PartitionEOF(partition)) => _ = ended.insert(partition),
+                    Err(_) => {}
+                }
+            }
+            ended.len() == self.partitions as usize
+        });
+        values
     }
 
     /// In records.

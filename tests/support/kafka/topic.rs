@@ -85,10 +85,14 @@ impl Topic {
         Self { partitions, ..self.through(&[]) }
     }
 
-    /// Deletes it, and makes an empty one of the same name, which continues its numbers.
-    pub fn made_again(self) -> Self {
+    pub fn delete(&self) {
         let admin: AdminClient<DefaultClientContext> = self.client.create().unwrap();
         block_on(admin.delete_topics(&[&self.name], &patiently())).unwrap().remove(0).unwrap();
+    }
+
+    /// Deletes it, and makes an empty one of the same name, which continues its numbers.
+    pub fn made_again(self) -> Self {
+        self.delete();
         Self::create(self.client.clone(), &self.name, self.partitions, &[]).numbered_with(&self)
     }
 

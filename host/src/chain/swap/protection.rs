@@ -42,6 +42,13 @@ impl Chain {
         !protective_keys(source).1.is_empty()
     }
 
+    /// Gives a source's keys the protective guests of another's. Those that it lacks go first.
+    pub fn add_protection(source: &mut Section, from: &Section) {
+        for (_, guest) in protective_keys(from).1.into_iter().rev() {
+            source.graft("interceptors", guest);
+        }
+    }
+
     /// Puts the protective guests of the source's new keys in place. Returns whether that changed the chain.
     pub fn protect(&self, source: &Section) -> bool {
         let Some(loader) = &self.0.loader else { return false };

@@ -1,7 +1,7 @@
 //! Which segments a channel has, where they are, and how much of each is committed. Nothing here writes.
 //!
-//! A published segment is whole. For any other only its ledger knows, which the folder has a link to. A source's log
-//! has no ledger: its appender says how much of the last segment is synced.
+//! A published segment is whole. For any other only its ledger knows, which the folder has a link to and a backup of.
+//! A source's log has no ledger: its appender says how much of the last segment is synced.
 //!
 //! Segments are named by the clock. So a new one comes after every position that was ever given out, even if the
 //! folder has been emptied or restored from an older copy since.
@@ -33,8 +33,6 @@ pub struct Contents {
     pub published: BTreeSet<u64>,
     /// By the id of their ledger.
     pub unpublished: BTreeMap<String, BTreeMap<u64, Whereabouts>>,
-    /// The unpublished segments whose ledger is gone.
-    pub orphans: BTreeSet<u64>,
     /// The segment that a source is appending to, and how much of it is synced.
     appending: Option<(u64, u64)>,
     /// The last segment that was there at the start. Nothing adds to it.
@@ -61,7 +59,6 @@ impl Contents {
             taken: Position { segment: 0, offset: 0, event: 0 },
             published: BTreeSet::new(),
             unpublished: BTreeMap::new(),
-            orphans: BTreeSet::new(),
             appending: None,
             inherited: None,
             visited: None,
@@ -116,24 +113,9 @@ impl Contents {
     pub fn read_ledgers(&mut self) -> Result<()> {
         for id in self.folder.list()?.ledgers {
             let ledger = Ledger::local(self.folder.linked_ledger(&id)?);
-            let snapshot = ledger.exists()?.then(|| ledger.snapshot()).transpose()?;
-            snapshot.iter().for_each(|snapshot| self.note(snapshot));
-            if snapshot.is_none_or(|snapshot| snapshot.ledger_id() != id) {
-                self.note_orphans(id)?;
-            }
+            ledger.or_its_backup(&self.folder.0, &id)?.inspect(|snapshot| self.note(snapshot));
         }
         self.list()
-    }
-
-    /// A ledger that is gone cannot say how much of its segments it had committed, so they count whole.
-    fn note_orphans(&mut self, ledger_id: String) -> Result<()> {
-        self.unpublished.remove(&ledger_id);
-        let mut staged = self.folder.staged_segments(&ledger_id)?;
-        staged.retain(|segment, _| !self.unpublished.values().any(|known| known.contains_key(segment)));
-        self.orphans.extend(staged.keys());
-        let whole = |(segment, place)| (segment, Whereabouts { places: vec![place], committed: None });
-        self.unpublished.insert(ledger_id, staged.into_iter().map(whole).collect());
-        Ok(())
     }
 
     /// It must follow the reading of a ledger: a segment leaves that only after it is published.

@@ -148,8 +148,7 @@ impl Appender<'_> {
 
     fn begin(&self, number: u64) -> OpenSegment {
         let folder = &self.entrance.settings.folder;
-        // With this in its name in staging, the segment can be read even if the ledger is lost.
-        let names = Names { number, published: folder.closed(number) };
+        let names = Names { number: self.writer.next_file_number(), published: folder.closed(number) };
         let file = StagedFile::new(&self.writer, &folder.0, names, Access::Owner);
         OpenSegment { file, number, length: 0, since: Instant::now() }
     }

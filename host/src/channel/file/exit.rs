@@ -14,6 +14,7 @@ use super::contents::Contents;
 use super::folder::Position;
 use super::log::{Hold, Log};
 use super::reader::{Reader, Step};
+use crate::accounts::{Reads, Stream, Unit};
 use crate::event::Batch;
 use crate::fault::Fault;
 use crate::ledger::{Partitions, Update, Urgency};
@@ -85,6 +86,10 @@ pub struct Taker {
     sweeping: Fault,
     lost_events: u64,
     damaged_bytes: u64,
+    /// Only losses, since the events' own sources account for what is read.
+    reads: Reads,
+    /// The first event that a deleted or short segment lacks, until a later one shows how many are lost.
+    missing_from: Option<u64>,
 }
 
 impl Taker {
@@ -103,6 +108,8 @@ impl Taker {
             sweeping: Fault::new(&settings.name),
             lost_events: 0,
             damaged_bytes: 0,
+            reads: Reads::default(),
+            missing_from: None,
         })
     }
 
@@ -114,6 +121,11 @@ impl Taker {
     /// How far the latest checkpoint goes, or is about to.
     pub fn drawn(&self) -> Position {
         self.drawn
+    }
+
+    fn stream(&self) -> Stream {
+        let name = self.settings.folder.0.to_string();
+        Stream { key: name.clone(), name, identity: None, unit: Unit::Event }
     }
 
     fn take_drawn(&self) -> Result<()> {
@@ -141,9 +153,11 @@ impl Source for Taker {
         let saved = saved.unwrap_or(contents.taken);
         self.drawn = contents.resume_from(saved)?;
         drop(contents);
+        (self.reads, self.missing_from) = (Reads::default(), None);
         if self.drawn.event < saved.event {
-            let Settings { name, folder, .. } = &self.settings;
-            tracing::warn!("{name}: {} is older than what was delivered from it. All that is new is read", folder.0);
+            let cause = "it was put back from an older copy. Events that waited in the newer one are lost, and sources \
+                         that were put back with it repeat what had been delivered since";
+            self.reads.lose_rest(&self.stream(), saved.event, cause);
         }
         self.reader = Reader::new(&self.settings.folder, self.drawn);
         self.take_drawn()?;
@@ -165,20 +179,28 @@ impl Source for Taker {
                     let segment = self.settings.folder.closed(self.reader.position.segment);
                     let kept = self.reader.set_aside(range).with_context(|| name.clone())?;
                     self.damaged_bytes += bytes;
+                    if self.log.cut_short.contains(&self.reader.position.segment) {
+                        self.missing_from.get_or_insert(self.reader.position.event);
+                    }
                     tracing::warn!(
                         "{name}: {bytes} bytes at offset {offset} of {segment} are torn or damaged. \
                          They are skipped, and kept in {kept}"
                     );
                 }
                 Step::Gap(events) => {
-                    self.lost_events = self.lost_events.saturating_add(events);
+                    let end = self.reader.position.event;
+                    self.reads.lose(&self.stream(), end - events..end, "a segment was damaged or deleted");
+                    (self.lost_events, self.missing_from) = (self.lost_events.saturating_add(events), None);
                     tracing::error!(
                         "{name}: events lost to a damaged or deleted segment: {events} \
                          (help: check the disk of {}, and that nothing else writes there)",
                         self.settings.folder.0
                     );
                 }
-                Step::Missing(segment) => tracing::error!("{name}: {segment} was deleted before it was delivered"),
+                Step::Missing(segment) => {
+                    self.missing_from.get_or_insert(self.reader.position.event);
+                    tracing::error!("{name}: {segment} was deleted before it was delivered");
+                }
             }
         }
     }
@@ -218,6 +240,13 @@ impl Source for Taker {
         self.drawn = self.reader.position;
         let position = Arc::new(serde_json::to_value(self.drawn).expect("a position holds only numbers"));
         [Update::Claim(position.clone()), Update::Advance(position)].map(|update| (PARTITION.to_owned(), update)).into()
+    }
+
+    fn take_reads(&mut self) -> Reads {
+        if let Some(first) = self.missing_from.take() {
+            self.reads.lose_rest(&self.stream(), first, "a segment was deleted or cut short");
+        }
+        std::mem::take(&mut self.reads)
     }
 
     fn committed(&mut self, _: &Partitions) -> Result<()> {

@@ -1,13 +1,12 @@
 //! The names in a channel's folder.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::ledger;
 use crate::store::{Local, Location, Store};
 
 const CLOSED: &str = ".log";
@@ -126,19 +125,6 @@ impl Folder {
         Local.remove(&draft)?;
         std::os::unix::fs::symlink(ledger.path(), draft.path()).with_context(|| format!("cannot make {link}"))?;
         Ok(Local.replace(&draft, &link)?)
-    }
-
-    /// The segments in the staging folders of a ledger. Their names end with their numbers, which are clock values.
-    pub fn staged_segments(&self, ledger_id: &str) -> Result<BTreeMap<u64, Location>> {
-        let (area, mut found) = (ledger::area(&self.0, ledger_id), BTreeMap::new());
-        for staging in Local.list(&area)?.iter().map(|writer| area.join(writer)) {
-            for name in Local.list(&staging)? {
-                let number = name.rsplit_once('-').and_then(|(_, digits)| digits.parse::<i64>().ok());
-                let number = number.filter(|&number| number > u32::MAX.into());
-                found.extend(number.map(|number| (number.unsigned_abs(), staging.join(&name))));
-            }
-        }
-        Ok(found)
     }
 
     pub fn list(&self) -> Result<Listing> {

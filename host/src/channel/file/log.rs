@@ -49,6 +49,8 @@ pub struct Log {
     /// The number after that of the last event that the entrance has written, committed or not.
     pub written: AtomicU64,
     pub doorbell: (Sender<()>, Receiver<()>),
+    /// The segments that were found shorter than their committed length.
+    pub cut_short: BTreeSet<u64>,
     /// The ledgers that have had a writer in this process, and so publish their own segments.
     tended: Mutex<BTreeSet<String>>,
 }
@@ -74,11 +76,12 @@ impl Log {
         if folder.list()?.taken.is_none() {
             Local.create(&folder.taken(contents.taken), Access::Owner)?.close()?;
         }
-        mend(&mut contents)?;
+        let cut_short = mend(&mut contents)?;
         let log = Self {
             contents: Mutex::new(contents),
             written: AtomicU64::new(0),
             doorbell: crossbeam_channel::bounded(1),
+            cut_short,
             tended: Mutex::default(),
         };
         Ok(Lease { log: Arc::new(log), holders: 0, _lock: lock })
@@ -139,25 +142,24 @@ impl Log {
     }
 }
 
-/// Turns what would stop recovery into damage, which the exit reads past and reports.
-fn mend(contents: &mut Contents) -> Result<()> {
-    let folder = contents.folder.clone();
+/// Turns what would stop recovery into damage, which the exit reads past and reports. Returns the segments that were short.
+fn mend(contents: &mut Contents) -> Result<BTreeSet<u64>> {
+    let (folder, mut cut_short) = (contents.folder.clone(), BTreeSet::new());
     for segment in folder.list()?.open {
         if contents.whereabouts(segment).places.len() == 1 {
-            Local.rename(&folder.open(segment), &folder.closed(segment))?;
-            contents.orphans.insert(segment);
+            let path = folder.closed(segment);
+            tracing::warn!("the ledger of {path} is gone, so all of it is delivered, which may repeat its last events");
+            Local.rename(&folder.open(segment), &path)?;
         }
     }
-    for segment in contents.orphans.range(contents.taken.segment..).map(|&segment| folder.closed(segment)) {
-        tracing::warn!("the ledger of {segment} is gone, so all of it is delivered, which may repeat its last events");
-    }
-    for Whereabouts { places, committed } in contents.unpublished.values().flat_map(BTreeMap::values) {
+    for (&segment, Whereabouts { places, committed }) in contents.unpublished.values().flatten() {
         let file = places.iter().find_map(|place| Some((place, File::options().write(true).open(place.path()).ok()?)));
         if let (Some((place, file)), Some(committed)) = (file, *committed)
             && file.metadata().is_ok_and(|metadata| metadata.len() < committed)
         {
             file.set_len(committed).with_context(|| format!("cannot bring {place} to its committed length"))?;
+            cut_short.insert(segment);
         }
     }
-    contents.list()
+    contents.list().map(|()| cut_short)
 }

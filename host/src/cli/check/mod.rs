@@ -28,11 +28,8 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let loaded = arguments.configuration.load_as(!arguments.connect)?;
     let planned = loaded.plan(None)?;
-    let flows: Vec<_> = planned
-        .flows
-        .iter()
-        .map(|flow| report(flow, &planned.flows, arguments.connect.then_some(&planned.context)))
-        .collect();
+    let flows: Vec<_> =
+        planned.flows.iter().map(|flow| report(flow, &planned.flows, &planned.context, arguments.connect)).collect();
     let verdict =
         planned.verdict(false).and_then(|()| match flows.iter().map(FlowReport::failed_connections).sum::<usize>() {
             0 => Ok(()),

@@ -67,7 +67,8 @@ impl FlowReport {
 }
 
 /// `all` are the agent's flows.
-pub fn report(flow: &FlowPlan, all: &[FlowPlan], connect_with: Option<&Context>) -> FlowReport {
+pub fn report(flow: &FlowPlan, all: &[FlowPlan], context: &Context, connects: bool) -> FlowReport {
+    let connect_with = connects.then_some(context);
     let stores = connect_with.map(|context| flow.stores(context));
     let report_sink = |planned: &PlannedSink| {
         let sink = planned.plan.describe();
@@ -95,7 +96,7 @@ pub fn report(flow: &FlowPlan, all: &[FlowPlan], connect_with: Option<&Context>)
         name: flow.name.clone(),
         delivery: delivery(flow),
         ledger: ledger_in(&flow.home_pattern()),
-        dead_letters: crate::dead_letters::folder(&flow.home_pattern()),
+        dead_letters: flow.letter_folder_pattern(&context.hadoop),
         checkpoint_interval: humantime::format_duration(flow.checkpoint_interval).to_string(),
         sources: flow.sources.iter().map(report_source).collect(),
         channels: flow.channels.iter().map(report_channel).collect(),

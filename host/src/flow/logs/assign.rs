@@ -1,6 +1,6 @@
 //! Gives each file channel, listener and command its folder: the one that its keys name, or an earlier one with work.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::record::{Kind, Record, Records, SavedConfiguration};
 use super::{Logs, source_folder};
@@ -15,6 +15,7 @@ struct Candidate {
     name: String,
     inputs: Vec<String>,
     sinks: Vec<String>,
+    copies: Vec<PathBuf>,
 }
 
 impl Logs {
@@ -25,7 +26,7 @@ impl Logs {
         sinks: &[Draft<SinkParts>],
         state: &Path,
     ) -> Self {
-        let records = Records { state: state.to_owned() };
+        let records = Records { state: state.to_owned(), of_sources: own_folders(sources.iter()) };
         // Records that cannot be read refuse the start, and no other command.
         let earlier = records.read().unwrap_or_default();
         let mut logs = Self { records: Some(records), ..Self::default() };
@@ -55,7 +56,8 @@ impl Logs {
     ) {
         let candidate = |channel: &Draft<ChannelPlan>| {
             let name = channel.keys.name().to_owned();
-            Candidate { inputs: names_on(&name, sources), sinks: names_on(&name, sinks), name }
+            let copies = own_folders(sources.iter().filter(|source| source.channels.contains(&name)));
+            Candidate { inputs: names_on(&name, sources), sinks: names_on(&name, sinks), name, copies }
         };
         let candidates = Vec::from_iter(channels.iter().map(candidate));
         for (channel, candidate) in channels.iter_mut().zip(&candidates) {
@@ -93,7 +95,7 @@ impl Logs {
     ) {
         let candidate = |source: &Draft<SourceParts>| {
             let inputs = source.part.as_ref().map(|part| part.plan.describe().reads).unwrap_or_default();
-            Candidate { name: source.keys.name().to_owned(), inputs, sinks: Vec::new() }
+            Candidate { name: source.keys.name().to_owned(), inputs, sinks: Vec::new(), copies: Vec::new() }
         };
         let candidates = Vec::from_iter(sources.iter().map(candidate));
         for (source, candidate) in sources.iter_mut().zip(&candidates) {
@@ -122,7 +124,7 @@ impl Logs {
         kept: Option<&Record>,
         is_queue: bool,
     ) {
-        let Candidate { name, inputs, sinks } = candidate;
+        let Candidate { name, inputs, sinks, copies } = candidate;
         if let Some(record) = kept.filter(|record| is_queue || record.folder != log.folder) {
             self.deferrals.push(format!(
                 "{name}: it goes on with the log in {}, which it had before its name, type or folder changed. \
@@ -139,6 +141,7 @@ impl Logs {
             ledger_name: log.ledger_name.clone(),
             inputs: inputs.clone(),
             sinks: sinks.clone(),
+            copies: copies.clone(),
             was_left_empty: false,
             configuration: SavedConfiguration::default(),
         });
@@ -166,6 +169,10 @@ fn predecessor<'a>(
     };
     let own = earlier().filter(|record| record.name == candidate.name);
     own.chain(earlier().filter(is_renamed)).find(|record| record.is_likely_to_have_work(state))
+}
+
+fn own_folders<'a>(sources: impl Iterator<Item = &'a Draft<SourceParts>>) -> Vec<PathBuf> {
+    sources.filter_map(|source| source.part.as_ref()?.plan.state_folder()).collect()
 }
 
 /// Of the sources or the sinks that are on this channel.

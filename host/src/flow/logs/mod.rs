@@ -44,9 +44,28 @@ impl Logs {
         let Some(records) = &self.records else { return Ok(Vec::new()) };
         let trouble = |record: Record| {
             let is_used = self.uses(&record) || self.is_broken(&record);
-            Cause::of(&record, records, is_used).map(|cause| Trouble { record, cause })
+            Trouble::of(record, records, is_used)
         };
-        Ok(records.read()?.into_iter().filter_map(trouble).collect())
+        let of_neighbours = if records.exist() { Vec::new() } else { self.left_by_predecessors(records) };
+        Ok(records.read()?.into_iter().filter_map(trouble).chain(of_neighbours).collect())
+    }
+
+    /// An agent gets a new state folder when it or its file is renamed. Its listeners still have the same ports.
+    fn left_by_predecessors(&self, own: &Records) -> Vec<Trouble> {
+        let is_succeeded = |record: &Record| {
+            let is_successor = |it: &Record| it.kind == Kind::Source && it.inputs == record.inputs;
+            record.kind == Kind::Source && self.used.iter().any(is_successor) && !self.uses(record)
+        };
+        let (mut troubles, has_sources) = (Vec::new(), self.used.iter().any(|record| record.kind == Kind::Source));
+        for records in has_sources.then(|| own.of_stopped_neighbours()).into_iter().flatten() {
+            let all = records.read().unwrap_or_default();
+            let succeeded = Vec::from_iter(all.iter().filter(|it| is_succeeded(it)).map(|it| it.name.clone()));
+            let is_left = |it: &Record| is_succeeded(it) || it.inputs.iter().any(|source| succeeded.contains(source));
+            let left = all.into_iter().filter(|it| is_left(it) && !self.uses(it));
+            troubles.extend(left.filter_map(|record| Trouble::of(record, &records, false)));
+        }
+        troubles.retain(|trouble| matches!(trouble.cause, Cause::Stranded { .. }));
+        troubles
     }
 
     /// Refuses a start or a reload that would strand events, or pass over their loss.
@@ -122,7 +141,7 @@ impl Logs {
 
     /// Whether an agent with this state folder has used a log.
     pub fn are_recorded_in(state: &Path) -> bool {
-        Records { state: state.to_owned() }.exist()
+        Records::in_folder(state).exist()
     }
 
     /// Lets the agent go on without what a log has lost. It stays among the [`Self::findings`].
@@ -132,13 +151,13 @@ impl Logs {
 
     /// What fails `weir verify`.
     pub fn findings(&self) -> Result<Vec<Trouble>> {
-        let given_up = self.records.iter().map(Records::read_given_up).collect::<Result<Vec<_>>>()?;
-        let given_up = given_up.into_iter().flatten().map(|record| Trouble { record, cause: Cause::GivenUp });
-        Ok(self.troubles()?.into_iter().chain(given_up).collect())
+        let Some(records) = &self.records else { return Ok(Vec::new()) };
+        let given_up = |record| Trouble { record, cause: Cause::GivenUp, state: records.state.clone() };
+        Ok(self.troubles()?.into_iter().chain(records.read_given_up()?.into_iter().map(given_up)).collect())
     }
 
     /// The operator knows of this finding. A folder that is there stays as it is.
-    pub fn acknowledge(&self, Trouble { record, cause }: &Trouble) -> Result<()> {
+    pub fn acknowledge(&self, Trouble { record, cause, .. }: &Trouble) -> Result<()> {
         let Some(records) = &self.records else { return Ok(()) };
         if *cause == Cause::GivenUp { records.remove_given_up(record) } else { records.remove(record) }
     }

@@ -1,5 +1,6 @@
 //! What the state folder keeps about each log, in `logs/`.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -11,6 +12,7 @@ use crate::channel::file::{Contents, Folder, Log, Position, Witness};
 use crate::envelope::{Envelope, Flaw};
 use crate::flow::ledger_in;
 use crate::ledger::Ledger;
+use crate::lock;
 use crate::store::{Access, Local, Location, Store};
 
 const ENVELOPE: Envelope = Envelope { magic: "weir-log-record", format: 1 };
@@ -36,6 +38,9 @@ pub struct Record {
     /// A channel's sources, or what a source reads. With `sinks`, they show which component it is under a new name.
     pub inputs: Vec<String>,
     pub sinks: Vec<String>,
+    /// The own folders of a channel's sources. Each has a copy of the record, in case the state folder is lost.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub copies: Vec<PathBuf>,
     /// At the agent's last stop, with its ledgers at rest.
     pub was_left_empty: bool,
     /// The last that used it.
@@ -99,7 +104,11 @@ impl Record {
 
     pub fn remove_entrance_ledger(&self) -> Result<()> {
         match self.kind {
-            Kind::Channel => Ok(Local.remove(&ledger_in(&self.folder.entrance()))?),
+            Kind::Channel => {
+                // Its backups would bring it back.
+                Local.remove(&self.folder.0.join("_weir"))?;
+                Ok(Local.remove(&ledger_in(&self.folder.entrance()))?)
+            }
             Kind::Source => Ok(()),
         }
     }
@@ -115,15 +124,46 @@ impl Record {
 
 pub struct Records {
     pub state: PathBuf,
+    /// The own folders of the agent's sources.
+    pub of_sources: Vec<PathBuf>,
 }
 
 impl Records {
+    pub fn in_folder(state: &Path) -> Self {
+        Self { state: state.to_owned(), of_sources: Vec::new() }
+    }
+
+    /// A state folder that is new, or has been lost, goes by the copies that the sources have.
     pub fn read(&self) -> Result<Vec<Record>> {
-        self.read_all(IN_USE)
+        if self.exist() {
+            return self.read_all(IN_USE);
+        }
+        let mut records = Vec::new();
+        for folder in self.of_sources.iter().filter(|folder| Self::in_folder(folder).are_this_users()) {
+            // A folder that was cloned under another path is not the source that filled the channel.
+            let copies = Self::in_folder(folder).read_all(IN_USE)?;
+            records.extend(copies.into_iter().filter(|record| record.copies.contains(folder)));
+        }
+        records.sort_by(|one, other| one.folder.cmp(&other.folder));
+        records.dedup_by(|one, other| one.folder == other.folder);
+        Ok(records)
+    }
+
+    /// Those of the agents that keep their state beside this one's, and are not running.
+    pub fn of_stopped_neighbours(&self) -> Vec<Self> {
+        let entries = self.state.parent().and_then(|parent| std::fs::read_dir(parent).ok()).into_iter().flatten();
+        let others = entries.flatten().map(|entry| Self::in_folder(&entry.path()));
+        others.filter(|it| it.state != self.state && it.are_this_users() && !lock::is_taken(&it.state)).collect()
     }
 
     pub fn exist(&self) -> bool {
         Local.list(&self.folder()).is_ok_and(|names| !names.is_empty())
+    }
+
+    /// A record's configuration may be run, so one that somebody else could have written is not believed.
+    fn are_this_users(&self) -> bool {
+        let folder = std::fs::symlink_metadata(self.folder().path());
+        folder.is_ok_and(|it| it.is_dir() && it.uid() == rustix::process::geteuid().as_raw())
     }
 
     pub fn read_given_up(&self) -> Result<Vec<Record>> {
@@ -141,8 +181,13 @@ impl Records {
         Ok(records)
     }
 
-    /// For the agent's user alone, since a configuration may hold passwords.
     pub fn write(&self, record: &Record) -> Result<()> {
+        self.write_here(record)?;
+        record.copies.iter().try_for_each(|folder| Self::in_folder(folder).write_here(record))
+    }
+
+    /// For the agent's user alone, since a configuration may hold passwords.
+    fn write_here(&self, record: &Record) -> Result<()> {
         let draft = self.folder().join("draft");
         Local.make_folder(&self.folder(), Access::Owner)?;
         Local.remove(&draft)?;
@@ -153,10 +198,12 @@ impl Records {
     }
 
     pub fn remove(&self, record: &Record) -> Result<()> {
+        record.copies.iter().try_for_each(|it| Local.remove(&Self::in_folder(it).file(&record.folder, IN_USE)))?;
         Ok([WITNESS, IN_USE].iter().try_for_each(|extension| Local.remove(&self.file(&record.folder, extension)))?)
     }
 
     pub fn give_up(&self, record: &Record) -> Result<()> {
+        self.write_here(record)?;
         Local.replace(&self.file(&record.folder, IN_USE), &self.file(&record.folder, GIVEN_UP))?;
         self.remove(record)
     }

@@ -1,7 +1,7 @@
 //! What can be wrong with a log that an agent used before.
 
 use std::fmt;
-use std::path::Path;
+use std::path::PathBuf;
 
 use super::record::{Kind, Record, Records, SavedConfiguration};
 use crate::accounts::{Stranded, StrandedKind};
@@ -10,6 +10,8 @@ use crate::channel::file::{Contents, Folder};
 pub struct Trouble {
     pub(super) record: Record,
     pub cause: Cause,
+    /// The state folder of the agent that used the log.
+    pub state: PathBuf,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,7 +27,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    pub(super) fn of(record: &Record, records: &Records, is_used: bool) -> Option<Self> {
+    fn of(record: &Record, records: &Records, is_used: bool) -> Option<Self> {
         let is_older = records.further_than_folder(record).is_some();
         if record.is_gone() || is_older {
             return (!record.was_left_empty).then_some(if is_older { Self::OlderCopy } else { Self::Lost });
@@ -36,12 +38,16 @@ impl Cause {
 }
 
 impl Trouble {
+    pub(super) fn of(record: Record, records: &Records, is_used: bool) -> Option<Self> {
+        Some(Self { cause: Cause::of(&record, records, is_used)?, record, state: records.state.clone() })
+    }
+
     pub fn folder(&self) -> &Folder {
         &self.record.folder
     }
 
-    pub fn has_work(&self, state: &Path) -> bool {
-        self.record.has_work(state)
+    pub fn has_work(&self) -> bool {
+        self.record.has_work(&self.state)
     }
 
     /// With the time, since a folder can be lost more than once and an acknowledgement must cover only one loss.

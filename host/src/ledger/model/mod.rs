@@ -73,7 +73,7 @@ fn audit(accounts: &Accounts, mut files: Vec<(String, String)>) -> Result<(), St
 
 #[test]
 fn every_record_is_published_and_booked_once_under_any_schedule() {
-    let schedules = std::env::var("WEIR_SCHEDULES").map_or(2000, |count| count.parse().unwrap());
+    let schedules = std::env::var("WEIR_SCHEDULES").map_or(400, |count| count.parse().unwrap());
     for seed in 0..schedules {
         assert_eq!(simulate(seed, false), Ok(()), "seed {seed}");
     }

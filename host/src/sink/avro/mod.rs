@@ -11,6 +11,7 @@ use anyhow::{Context as _, Result};
 
 use self::client::Server;
 use self::sender::{Link, Sender};
+use super::kafka::Origins;
 use super::{Description, Patience, Sink, SinkPlan};
 use crate::avro::deflate;
 use crate::component::Context;
@@ -57,6 +58,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
         batch_size: batch_size as usize,
         reset_after: (reset_after > 0).then_some(Duration::from_secs(reset_after)),
         connections: Connections::default(),
+        origins: Origins::default(),
     }))
 }
 
@@ -89,6 +91,7 @@ struct Avro {
     batch_size: usize,
     reset_after: Option<Duration>,
     connections: Connections,
+    origins: Origins,
 }
 
 #[derive(Default)]
@@ -113,6 +116,10 @@ impl SinkPlan for Avro {
             self.server.level.map_or("", |_| ", deflated")
         );
         Description { name: self.name.clone(), r#type: "avro", writes, files: None }
+    }
+
+    fn origins(&self) -> Option<&Origins> {
+        Some(&self.origins)
     }
 
     fn probe(&self) -> Result<()> {

@@ -31,12 +31,14 @@ impl<'a> Sender<'a> {
 impl Sink for Sender<'_> {
     fn write(&mut self, batch: &Batch) -> Result<Vec<DeadLetter>> {
         let plan = self.link.plan;
+        let mark = || plan.origins.mark(batch);
+        let marked = mark().or_else(|_| self.patience.retry(mark))?;
         let (mut next, mut most, mut letters) = (0, plan.batch_size, Vec::new());
         while next < batch.len() {
             self.encoded.clear();
             let mut count = 0;
             while count < most.min(batch.len() - next) && self.encoded.len() < REQUEST_BYTES {
-                event::encode(batch, next + count, &mut self.encoded);
+                event::encode(&marked, next + count, &mut self.encoded);
                 count += 1;
             }
             let send = || self.link.send(count, &self.encoded).with_context(|| plan.failure());

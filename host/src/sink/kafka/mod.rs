@@ -19,7 +19,7 @@ use anyhow::Result;
 
 use self::delivery::{Delivery, Proven};
 pub use self::keys::{configure, configure_entrance};
-use self::origin::Origins;
+pub use self::origin::Origins;
 use self::producer::{Producer, Slot};
 use self::record::Layout;
 use super::{Description, Patience, Sink, SinkPlan};
@@ -46,11 +46,6 @@ impl Kafka {
 
     fn overrides<'a>(&self, batch: &'a Batch) -> Option<&'a Column> {
         batch.header(self.topic_header()?)
-    }
-
-    /// Tells it of the agent's Kafka sources and channels, to whose topics no header may send events back.
-    pub fn learn_of(&self, sources: &[source::kafka::Kafka]) {
-        self.origins.learn(sources);
     }
 
     /// What goes wrong if this source's events come here, with their topic in this header.
@@ -91,6 +86,10 @@ impl SinkPlan for Kafka {
 
     fn as_kafka(&self) -> Option<&Kafka> {
         Some(self)
+    }
+
+    fn origins(&self) -> Option<&Origins> {
+        Some(&self.origins)
     }
 
     fn destinations(&self, batch: &Batch) -> Vec<Result<String, String>> {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 
 use super::audit::Audit;
 use super::cluster::DEADLINE;
+use super::deleted::Deleted;
 use super::goal::Goal;
 use super::positions::{Recorded, Starts};
 use super::session::Session;
@@ -28,6 +29,7 @@ pub struct KafkaSource {
     recorded: Recorded,
     /// What the next checkpoint is to record, while the ledger has none.
     starts: Option<Starts>,
+    deleted: Deleted,
     cluster: Arc<Cluster>,
     audit: Audit,
     /// Of a drain, once it is known.
@@ -49,6 +51,7 @@ impl KafkaSource {
             stamp: None,
             recorded: Recorded::default(),
             starts: None,
+            deleted: Deleted::default(),
             cluster,
             goal: None,
             session: None,
@@ -78,6 +81,9 @@ impl KafkaSource {
         }
         let Some(shapes) = findings.beginning.as_ref().map(|_| findings.shapes.clone()) else { return Ok(None) };
         drop(findings);
+        if self.stamp.is_some() {
+            self.deleted.look(&self.plan, &self.cluster, &shapes, &self.recorded);
+        }
 
         if self.session.as_ref().is_some_and(Session::is_over) {
             self.leave();
@@ -119,7 +125,7 @@ impl Source for KafkaSource {
     fn rewind(&mut self, start: &Start) -> Result<()> {
         self.stamp = start.stamp.as_ref().map(|stamp| stamp.of_source(&self.plan.name));
         self.recorded = Recorded::new(start.recorded.clone(), self.stamp.is_none().then_some(&self.plan.group));
-        self.starts = None;
+        (self.starts, self.deleted) = (None, Deleted::default());
         self.audit.findings.lock().reports_faults = true;
         // The starts are recorded even if no sink can be reached. A shared ledger was found through the cluster,
         // which is therefore about to answer. A refusal comes again in `read`.
@@ -170,7 +176,7 @@ impl Source for KafkaSource {
     }
 
     fn urgency(&self) -> Urgency {
-        if self.starts.is_some() {
+        if self.starts.is_some() || !self.deleted.is_empty() {
             Urgency::Now
         } else {
             self.session.as_ref().map_or(Urgency::Never, Session::urgency)
@@ -180,11 +186,14 @@ impl Source for KafkaSource {
     fn progress(&mut self) -> Vec<(String, Update)> {
         let mut updates = self.session.as_mut().map(|session| session.progress(&self.recorded)).unwrap_or_default();
         updates.extend(self.starts.iter().flat_map(|starts| self.recorded.propose(starts)));
+        updates.extend(self.deleted.progress());
         updates
     }
 
     fn take_reads(&mut self) -> Reads {
-        self.session.as_mut().map(Session::take_reads).unwrap_or_default()
+        let mut reads = self.session.as_mut().map(Session::take_reads).unwrap_or_default();
+        self.deleted.take_reads(&mut reads);
+        reads
     }
 
     fn committed(&mut self, recorded: &Partitions) -> Result<()> {

@@ -3,7 +3,7 @@
 //! The client goes on at the same offsets in a topic that has been made again, and does not say so. So batches are
 //! held until the brokers, asked after the batches were read, still give the topic's id. The client does not notice
 //! either that a log was cut and has regrown before it started. So a partition is fetched from the last record that was
-//! read of it, which must be the same.
+//! read of it, which must be the same. A position that was not reached by reading first learns the record before it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
@@ -30,6 +30,8 @@ const WAIT: Duration = Duration::from_millis(50);
 const ASK_EVERY: Duration = Duration::from_millis(100);
 const MOST_BYTES: usize = 16 * Batch::TARGET_BYTES;
 const MOST_BATCHES: usize = 64;
+/// How long a drain waits for the record before a position, which compaction may have removed.
+const ANCHOR_WAIT: Duration = Duration::from_secs(5);
 
 /// A batch, and the offsets that it covers. With no reading, they were all markers of transactions, or aborted.
 pub struct Fetched {
@@ -63,6 +65,8 @@ struct Cursor {
     is_reconciled: bool,
     /// The last record that was read has yet to come again.
     awaits_last: bool,
+    /// Since when it has waited for the record before the position, which nothing has read for this ledger.
+    awaits_anchor: Option<Instant>,
 }
 
 pub struct Fetcher {
@@ -96,12 +100,12 @@ impl Fetcher {
     }
 
     /// Returns the offset from which the client must fetch it.
-    pub fn add(&mut self, partition: &Partition, position: &Position, is_reconciled: bool) -> i64 {
+    pub fn add(&mut self, partition: &Partition, position: &Position, is_reconciled: bool, is_unanchored: bool) -> i64 {
         let Position { next, history, topic_id, .. } = position.clone();
-        let last = history.last.map(|(offset, _)| offset);
-        let cursor = Cursor { next, history, topic_id, is_reconciled, awaits_last: last.is_some() };
+        let (last, awaits_anchor) = (history.last.map(|(offset, _)| offset), is_unanchored.then(Instant::now));
+        let cursor = Cursor { next, history, topic_id, is_reconciled, awaits_last: last.is_some(), awaits_anchor };
         self.cursors.insert(partition.clone(), cursor);
-        last.unwrap_or(next)
+        last.unwrap_or(next - i64::from(is_unanchored))
     }
 
     /// Only while nothing is held.
@@ -113,12 +117,14 @@ impl Fetcher {
         !self.held.is_empty()
     }
 
-    /// Whether each last record before these ends has been found again.
+    /// Whether the record before each position has been found, in so far as it is before these ends.
     pub fn has_compared(&self, ends: &Offsets) -> bool {
         let is_awaited = |(partition, cursor): (&Partition, &Cursor)| {
-            cursor.awaits_last && cursor.history.last.zip(ends.get(partition)).is_some_and(|(last, &end)| last.0 < end)
+            let anchor = cursor.awaits_anchor.filter(|since| since.elapsed() < ANCHOR_WAIT).map(|_| cursor.next - 1);
+            let last = cursor.history.last.filter(|_| cursor.awaits_last).map(|(offset, _)| offset);
+            anchor.or(last).zip(ends.get(partition)).is_some_and(|(offset, &end)| offset < end)
         };
-        self.doubt.is_none() && !self.cursors.iter().any(is_awaited)
+        self.doubt.is_none() && self.held.is_empty() && !self.cursors.iter().any(is_awaited)
     }
 
     /// Waits briefly for a confirmed batch. A drain reads nothing past its `goal`.
@@ -165,9 +171,10 @@ impl Fetcher {
             batcher.turn_to(partition.clone());
             let is_in_run = |it: &BorrowedMessage| (it.topic_ptr(), it.partition()) == run;
             while let Some(Ok(record)) = next.take_if(|it| it.as_ref().is_ok_and(is_in_run)) {
-                match cursor.as_mut().map_or(Ok(false), |cursor| cursor.take(&record, end)) {
-                    Ok(true) => batcher.add(last.insert(record)),
-                    Ok(false) => {}
+                match cursor.as_mut().map_or(Ok(Role::None), |cursor| cursor.take(&record, end)) {
+                    Ok(Role::Next) => batcher.add(last.insert(record)),
+                    Ok(Role::Anchor) => last = Some(record),
+                    Ok(Role::None) => {}
                     Err(doubt) => self.doubt = Some(doubt(partition.clone())),
                 }
                 if self.doubt.is_none() && !batcher.is_full() {
@@ -182,7 +189,8 @@ impl Fetcher {
         self.error = next.and_then(Result::err);
         if !runs.is_empty() {
             plan.timers.note_poll(Some(started.elapsed()));
-            self.held.push_back(Fetched { bytes: batcher.bytes(), reading: Some(batcher.finish()), runs });
+            let (bytes, has_records) = (batcher.bytes(), runs.iter().any(|run| !run.offsets.is_empty()));
+            self.held.push_back(Fetched { bytes, reading: has_records.then(|| batcher.finish()), runs });
         } else if self.held.is_empty() {
             plan.timers.note_poll(None);
         }
@@ -202,10 +210,11 @@ impl Fetcher {
                 break;
             }
             let offsets = cursor.next..reached.min(end_in(goal, &partition));
-            if !offsets.is_empty() {
-                cursor.history.note_epoch(epoch, cursor.next);
-                cursor.next = offsets.end;
-                runs.push(Run { partition, offsets, history: cursor.history.clone() });
+            let is_anchor = reached >= cursor.next && cursor.awaits_anchor.take().is_some();
+            if is_anchor || !offsets.is_empty() {
+                cursor.history.note_epoch(epoch, cursor.next - i64::from(is_anchor));
+                cursor.next = cursor.next.max(offsets.end);
+                runs.push(Run { partition, offsets: offsets.start..cursor.next, history: cursor.history.clone() });
             }
         }
         self.held.extend((!runs.is_empty()).then_some(Fetched { reading: None, runs, bytes: 0 }));
@@ -250,14 +259,26 @@ fn end_in(goal: Option<&Offsets>, partition: &Partition) -> i64 {
 
 type Checked<T> = Result<T, fn(Partition) -> Doubt>;
 
+/// What a record is to its partition's cursor.
+enum Role {
+    /// It is to be delivered, and the cursor has passed it.
+    Next,
+    /// It is the one before the position, and only shows which log that is in.
+    Anchor,
+    None,
+}
+
 impl Cursor {
-    /// Whether the record is the next to deliver. If so, the cursor passes it.
-    fn take(&mut self, record: &BorrowedMessage, end: i64) -> Checked<bool> {
+    fn take(&mut self, record: &BorrowedMessage, end: i64) -> Checked<Role> {
         let (offset, epoch) = (record.offset(), epoch_of(record));
+        if self.awaits_anchor.take().is_some() && offset < self.next {
+            self.history.note_epoch(epoch, offset);
+            return Ok(Role::Anchor);
+        }
         if let Some((last, checksum)) = self.history.last.filter(|_| self.is_reconciled) {
             if self.awaits_last && offset == last {
                 self.awaits_last = false;
-                return if checksum_of(record) == checksum { Ok(false) } else { Err(Doubt::RecordDiffers) };
+                return if checksum_of(record) == checksum { Ok(Role::None) } else { Err(Doubt::RecordDiffers) };
             }
             // Only markers were between the last record and the position, and epochs never go back.
             let is_misplaced = offset < self.next || epoch.is_some_and(|epoch| Some(epoch) < self.history.epoch());
@@ -266,12 +287,12 @@ impl Cursor {
             }
         }
         self.come_to(offset, epoch)?;
-        let is_next = (self.next..end).contains(&offset);
-        if is_next {
-            self.history.note_epoch(epoch, self.next);
-            self.next = offset + 1;
+        if !(self.next..end).contains(&offset) {
+            return Ok(Role::None);
         }
-        Ok(is_next)
+        self.history.note_epoch(epoch, self.next);
+        self.next = offset + 1;
+        Ok(Role::Next)
     }
 
     /// The client has got to this offset, with no record before it that the cursor has not seen.

@@ -10,6 +10,7 @@ mod beginning;
 mod cluster;
 mod committer;
 mod consumer;
+mod deleted;
 mod ends;
 mod epochs;
 mod fetcher;

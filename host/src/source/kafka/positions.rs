@@ -111,7 +111,9 @@ impl Recorded {
 
     /// The names of the partitions that have a position.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.partitions.keys().filter_map(|key| key.strip_prefix(&self.prefix)).filter(|name| *name != STARTS)
+        // No topic has a space in its name.
+        let is_partition = |name: &&str| *name != STARTS && !name.contains(' ');
+        self.partitions.keys().filter_map(|key| key.strip_prefix(&self.prefix)).filter(is_partition)
     }
 
     pub fn has_starts(&self) -> bool {

@@ -24,6 +24,8 @@ pub struct Reconciled {
     pub positions: Positions,
     /// These have no leader or no topic, so their positions are as they were.
     pub unreachable: BTreeSet<Partition>,
+    /// These positions know nothing of the record before them, which the log has.
+    pub unanchored: BTreeSet<Partition>,
     /// Why the agent must not go on.
     pub refusal: Option<String>,
     pub tally: Tally,
@@ -45,7 +47,7 @@ pub fn reconcile(
     // a foreign commit that we saw earlier, adopting it would repeat events.
     let commits = if is_shared { cluster.commits(&reachable)? } else { Default::default() };
     let (starts, ends) = (cluster.earliest(&reachable)?, cluster.latest(&reachable)?);
-    let (mut unreachable, mut refusal) = (BTreeSet::new(), None);
+    let (mut unreachable, mut unanchored, mut refusal) = (BTreeSet::new(), BTreeSet::new(), None);
     ensure!(cluster.topic_ids(&topics)? == ids, "a topic has just been made again");
     for (partition, position) in &mut positions {
         let Some((&start, &end)) = starts.get(partition).zip(ends.get(partition)) else {
@@ -66,8 +68,11 @@ pub fn reconcile(
         } else {
             log.skip_what_is_gone(start);
         }
+        if position.history.is_empty() && position.next > start {
+            unanchored.insert(partition.clone());
+        }
     }
-    Ok(Reconciled { positions, unreachable, refusal, tally })
+    Ok(Reconciled { positions, unreachable, unanchored, refusal, tally })
 }
 
 struct Log<'a> {
@@ -140,7 +145,7 @@ impl Log<'_> {
         let lost = (next - offset).unsigned_abs();
         tracing::error!(
             "{source}: Kafka has lost {lost} records of {partition}, offsets {offset} to {}, and any that followed. \
-             Those {lost} had been read. Reading goes on from offset {offset}, where the log now has other records \
+             The group was past those {lost}. Reading goes on from offset {offset}, where the log now has other records \
              (help: look for an unclean leader election, or a broker that has lost data)",
             next - 1
         );

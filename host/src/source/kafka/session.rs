@@ -177,7 +177,7 @@ impl Session {
     }
 
     fn take_on(&mut self, claimed: Positions) -> Result<()> {
-        let Reconciled { positions, unreachable, refusal, tally } =
+        let Reconciled { positions, unreachable, unanchored, refusal, tally } =
             reconcile(&self.plan, &self.cluster, claimed.clone(), self.is_shared(), self.tally.clone())?;
         let has_moved = |(partition, position): (&Partition, &Position)| position.resets != claimed[partition].resets;
         // In any case the next checkpoint puts the ledger's name on these partitions in Kafka.
@@ -190,7 +190,7 @@ impl Session {
             bail!(Hopeless(reason));
         }
         let start = |(it, position): (&Partition, _)| {
-            (it.clone(), self.fetcher.add(it, position, !self.unreachable.contains(it)))
+            (it.clone(), self.fetcher.add(it, position, !self.unreachable.contains(it), unanchored.contains(it)))
         };
         self.member.accept(&positions.iter().map(start).collect())?;
         if !self.is_shared() {
@@ -234,7 +234,7 @@ impl Session {
         for Run { partition, offsets, history } in runs {
             let Some(position) = self.owned.get_mut(&partition) else { continue };
             (position.next, position.history) = (offsets.end, history);
-            if is_shared {
+            if is_shared && !offsets.is_empty() {
                 let offsets = offsets.start.unsigned_abs()..offsets.end.unsigned_abs();
                 self.tally.reads.read(&position.stream(&partition, true), offsets);
             }

@@ -10,6 +10,7 @@ use crossbeam_channel::Receiver;
 
 use super::queue::Queue;
 use super::{Inbox, Push, parcel};
+use crate::accounts::Reads;
 use crate::channel::file::{Appender, Taker};
 use crate::ledger::{Partitions, Update, Urgency};
 use crate::source::{Purpose, Reading, Source, Start};
@@ -161,6 +162,10 @@ impl Source for Reader {
 
     fn progress(&mut self) -> Vec<(String, Update)> {
         self.taker.progress()
+    }
+
+    fn take_reads(&mut self) -> Reads {
+        self.taker.take_reads()
     }
 
     fn committed(&mut self, recorded: &Partitions) -> Result<()> {

@@ -129,9 +129,7 @@ impl HadoopConf {
                 "write hdfs://namenode:8020/…, or pass -c with the folder of Hadoop's XML files",
             )),
             "hdfs" | "viewfs" => {
-                let user = proxy_user.or(self.claimed_user()).or(self.login().map(Login::short_name));
-                let homes = self.get("dfs.user.home.dir.prefix").unwrap_or("/user");
-                let home = format!("{homes}/{}", user.unwrap_or(&self.user));
+                let home = self.home_of(proxy_user);
                 let user = proxy_user.map(|user| format!("{user}@")).unwrap_or_default();
                 let site = format!("{scheme}://{user}{}", self.host(&scheme, authority)?);
                 Ok(Location::new(&site, if path.starts_with('/') { "" } else { &home }).join(path))
@@ -149,6 +147,17 @@ impl HadoopConf {
                 "write to hdfs:// or file://, and copy finished files from there with distcp or rclone",
             )),
         }
+    }
+
+    /// The home folder of the user that acts on this location, in its cluster.
+    pub fn home_on(&self, location: &Location) -> Location {
+        let authority = location.site().split_once("://").map_or("", |(_, authority)| authority);
+        Location::new(location.site(), &self.home_of(authority.split_once('@').map(|(user, _)| user)))
+    }
+
+    fn home_of(&self, proxy_user: Option<&str>) -> String {
+        let user = proxy_user.or(self.claimed_user()).or(self.login().map(Login::short_name));
+        format!("{}/{}", self.get("dfs.user.home.dir.prefix").unwrap_or("/user"), user.unwrap_or(&self.user))
     }
 
     /// To the client, a host without a port is a name service.
