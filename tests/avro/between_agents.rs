@@ -32,7 +32,7 @@ fn nothing_is_lost_when_a_receiver_with_a_file_channel_is_killed() {
         // In turn: in the middle of the traffic, and as soon as the sender has let go of everything.
         if round % 2 == 0 {
             let first = (round * ROUND).to_string();
-            receiving.wait_until("the round's first event", || receiver.table.preview().contains(&first));
+            receiving.wait_until("the round's first event", || receiver.table.committed().contains(&first));
         } else {
             sending.wait_until("all to be acknowledged", || sender.position(&log) == Some(log.size()));
         }
@@ -41,7 +41,7 @@ fn nothing_is_lost_when_a_receiver_with_a_file_channel_is_killed() {
     sending.stop();
 
     let (mut receiving, all) = (receiver.start(), BTreeSet::from_iter(numbers(0..4 * ROUND)));
-    receiving.wait_until("every event", || BTreeSet::from_iter(receiver.table.preview()) == all);
+    receiving.wait_until("every event", || BTreeSet::from_iter(receiver.table.committed()) == all);
     receiving.stop();
     assert_eq!(BTreeSet::from_iter(receiver.table.events()), all);
 }

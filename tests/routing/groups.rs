@@ -39,7 +39,7 @@ fn a_failover_group_keeps_delivering_while_hdfs_is_down_and_repeats_nothing() {
 
     relay.cut();
     log.append(numbered(1000..2000));
-    agent.wait_until("the standby to deliver", || standby.preview().len() == 1000);
+    agent.wait_until("the standby to deliver", || standby.committed().len() == 1000);
     relay.mend();
     agent.wait_for_log("k1: working again");
     log.append(numbered(2000..3000));
@@ -78,7 +78,7 @@ fn a_group_whose_sinks_were_all_down_goes_on_with_the_first_that_returns() {
     agent.wait_for_log("Nothing is lost");
 
     Store::Local.allow(&standby.root);
-    agent.wait_until("the standby to deliver", || standby.preview().len() == 1000);
+    agent.wait_until("the standby to deliver", || standby.committed().len() == 1000);
     Store::Local.allow(&job.table.root);
     agent.wait_for_log("k1: working again");
     job.log("a.log").append(numbered(1000..2000));
@@ -96,7 +96,7 @@ fn a_sink_that_fails_at_a_checkpoint_is_stood_in_for_exactly_once() {
     job.log("a.log").append(numbered(0..5000));
     let mut agent = job.spawn_failing("close-file=3*off->1*return");
     agent.wait_for_log("Another sink of c1");
-    agent.wait_until("all events", || job.table.preview().len() + standby.preview().len() >= 5000);
+    agent.wait_until("all events", || job.table.committed().len() + standby.committed().len() >= 5000);
 
     agent.stop();
     assert_exactly_once_between([&job.table, &standby], 0..5000);
@@ -107,13 +107,13 @@ fn a_load_balancing_group_shares_events_and_a_reload_makes_it_fail_over() {
     let (mut job, second) = group(Store::Local, "load_balance");
     job.log("a.log").append(numbered(0..5000));
     let mut agent = job.start();
-    agent.wait_until("all events", || job.table.preview().len() + second.preview().len() == 5000);
+    agent.wait_until("all events", || job.table.committed().len() + second.committed().len() == 5000);
 
     job.config.set("sinkgroups.g1.processor.type", "failover").set("sinkgroups.g1.processor.priority.k1", 1);
     job.save();
     agent.wait_for_log("reloaded");
     job.log("a.log").append(numbered(5000..10_000));
-    agent.wait_until("all events", || job.table.preview().len() + second.preview().len() == 10_000);
+    agent.wait_until("all events", || job.table.committed().len() + second.committed().len() == 10_000);
 
     agent.stop();
     assert_exactly_once_between([&job.table, &second], 0..10_000);

@@ -1,0 +1,185 @@
+//! A seeded mix of every fault, in many jobs at once, on default settings. `scripts/test-faults` runs a long one.
+//!
+//! The jobs share a broker and a cluster, which fail under them. At the end each table is held against what a reader
+//! of the job's source has seen.
+
+mod agents;
+mod inputs;
+mod servers;
+mod state;
+mod topics;
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::thread;
+use std::time::Duration;
+
+use self::inputs::Input;
+use self::servers::Servers;
+use crate::support::job::Job;
+use crate::support::lines::{line, number_of};
+use crate::support::process::Process;
+use crate::support::store::Store;
+use crate::support::{binary, seeded};
+
+/// A fault's name, and how to inflict it. That returns false if the fault did not come about.
+type Fault = (&'static str, fn(&mut Subject) -> bool);
+
+/// How often each fault has come about.
+#[derive(Default)]
+struct Tally(Mutex<BTreeMap<&'static str, usize>>);
+
+impl Tally {
+    fn count(&self, fault: &'static str) {
+        *self.0.lock().unwrap().entry(fault).or_default() += 1;
+    }
+
+    fn total(&self) -> usize {
+        self.0.lock().unwrap().values().sum()
+    }
+}
+
+/// One job, with its agents and its source. Agents come first, so that they end before their folders go.
+struct Subject<'a> {
+    agents: Vec<Process>,
+    /// How many agents it has while none is down.
+    hosts: usize,
+    job: Job,
+    input: Input,
+    servers: &'a Servers,
+    random: fastrand::Rng,
+    /// The faults that it has yet to meet before any comes again.
+    coming: Vec<Fault>,
+    faults: usize,
+}
+
+/// The jobs meet this many faults each, on average, between two losses of the broker's logs.
+const ROUND: usize = 16;
+
+#[test]
+#[ignore = "needs Java"]
+fn a_random_mix_of_every_fault_loses_and_repeats_nothing() {
+    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let (wanted, topics) = (number("WEIR_TEST_FAULTS", 1), number("WEIR_TEST_TOPICS", 2));
+    let (servers, tally, mut random) = (Servers::start(), Tally::default(), seeded());
+    let mut kinds = vec![Input::topic as fn(&_, _) -> _; topics];
+    kinds.extend([Input::log, Input::listener].iter().cycle().take(2 + topics / 4));
+    let mut subjects = Vec::from_iter(kinds.into_iter().enumerate().map(|(index, kind)| {
+        let store = if index >= topics && random.bool() { Store::Local } else { servers.hdfs.store() };
+        Subject::new(kind(&servers, store), &servers, random.fork())
+    }));
+    in_parallel(&mut subjects, Subject::begin, |_| ());
+    while tally.total() < wanted {
+        let enough = tally.total() + ROUND * subjects.len();
+        let meet_faults = |subject: &mut Subject| {
+            while tally.total() < enough {
+                subject.meet_fault(&tally);
+            }
+        };
+        in_parallel(&mut subjects, meet_faults, |is_over| servers.fail_until(is_over, &mut random, &tally));
+        topics::cut_logs(&mut subjects, &servers, &tally);
+        println!("{} {} faults so far", chrono::Utc::now().format("%T"), tally.total());
+    }
+    in_parallel(&mut subjects, Subject::finish, |_| ());
+    tally.0.lock().unwrap().iter().for_each(|(fault, count)| println!("{count:6} {fault}"));
+    let events: usize = subjects.iter().map(|subject| subject.input.seen.len()).sum();
+    let of_others: usize = subjects[topics..].iter().map(|subject| subject.faults).sum();
+    println!("{:6} faults in {} jobs with {events} events", tally.total(), subjects.len());
+    println!("{of_others:6} of them in the jobs of logs and listeners");
+}
+
+/// `meanwhile` is given a way to ask whether all the work has ended.
+fn in_parallel<'a>(
+    subjects: &mut [Subject<'a>],
+    work: impl Fn(&mut Subject<'a>) + Sync,
+    meanwhile: impl FnOnce(&dyn Fn() -> bool),
+) {
+    thread::scope(|scope| {
+        let threads = Vec::from_iter(subjects.iter_mut().map(|subject| scope.spawn(|| work(subject))));
+        meanwhile(&|| threads.iter().all(|thread| thread.is_finished()));
+    });
+}
+
+impl<'a> Subject<'a> {
+    fn new((mut job, input): (Job, Input), servers: &'a Servers, mut random: fastrand::Rng) -> Self {
+        job.binary = std::env::var_os("WEIR_BINARY").map_or_else(binary, Into::into);
+        let hosts = if input.as_topic().is_some() { random.usize(1..=2) } else { 1 };
+        Self { agents: Vec::new(), hosts, job, input, servers, random, coming: Vec::new(), faults: 0 }
+    }
+
+    fn begin(&mut self) {
+        // A new group starts at the end of its topic, so events come only after that.
+        self.job.run(&["run", "--drain", "--give-up-after", "3m"]).expect_code(0);
+        self.start_agents();
+    }
+
+    fn meet_fault(&mut self, tally: &Tally) {
+        if self.coming.is_empty() {
+            let of_input = if self.input.as_topic().is_some() { topics::FAULTS } else { state::LOCAL_FAULTS };
+            self.coming = [agents::FAULTS, state::FAULTS, of_input].concat();
+            self.random.shuffle(&mut self.coming);
+        }
+        let (name, inflict) = self.coming.pop().unwrap();
+        // The others recover far sooner than a group does, and would meet most of the faults.
+        for _ in 0..if self.input.as_topic().is_some() { 1 } else { 6 } {
+            self.feed();
+            self.pause();
+        }
+        println!("{} {}: {name}", chrono::Utc::now().format("%T"), self.job.path("").display());
+        if inflict(self) {
+            tally.count(name);
+            self.faults += 1;
+        }
+        // Otherwise the next fault comes during the recovery from this one.
+        if self.random.u8(..3) == 0 {
+            self.catch_up();
+        }
+    }
+
+    fn feed(&mut self) {
+        self.input.feed(&self.job, self.random.u64(1..200));
+    }
+
+    fn pause(&mut self) {
+        thread::sleep(Duration::from_millis(self.random.u64(..3000)));
+    }
+
+    /// Adds events, and waits until the agents have taken them all. No fault is a reason for an agent to exit.
+    #[track_caller]
+    fn catch_up(&mut self) {
+        self.feed();
+        let mut is_taken = self.input.watch(&self.job);
+        self.agents[0].wait_until(&format!("{} to catch up", self.job.path("").display()), &mut is_taken);
+        assert!(!self.agents.iter_mut().any(Process::has_exited));
+    }
+
+    fn finish(&mut self) {
+        self.catch_up();
+        self.wait_until_running();
+        self.agents.drain(..).for_each(|agent| drop(agent.stop()));
+        self.job.run(&["run", "--drain", "--give-up-after", "3m"]).expect_code(0);
+
+        self.input.read_source(&self.job);
+        let (table, place) = (&self.job.table, self.job.path(""));
+        let mut missing = self.input.seen.clone();
+        let mut unanswered = self.input.unanswered.clone();
+        for file in table.published() {
+            for body in table.bodies(&file) {
+                let is_due = missing.remove(&body) || unanswered.remove(&body);
+                assert!(is_due, "{place:?}: {file} has a repeat or a stray: {}", String::from_utf8_lossy(&body));
+                assert!(file.starts_with(line(number_of(&body).unwrap()).partition), "{place:?}: {file}");
+            }
+        }
+        let missing = Vec::from_iter(missing.iter().map(|body| number_of(body).unwrap()));
+        assert!(missing.is_empty(), "{place:?} has lost {missing:?}");
+        table.assert_nothing_is_left_over();
+
+        // Weir cannot know that a log had no more than it has read, when that log was cut or deleted.
+        let report = self.job.run(&["verify", "--json", "--state-dir", "state"]).json();
+        let gaps = report["gaps"].as_array().unwrap();
+        assert!(gaps.iter().all(|gap| gap["kind"] == "gap" && gap["end"].is_null()), "{place:?}: {report}");
+        assert_eq!(gaps.is_empty(), !self.input.was_replaced, "{place:?}: {report}");
+        self.job.run(&["verify", "--acknowledge", "--state-dir", "state"]).expect_code(0);
+        self.job.verify();
+    }
+}
