@@ -10,6 +10,8 @@ mod state;
 mod topics;
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
@@ -51,10 +53,11 @@ struct Subject<'a> {
     /// The faults that it has yet to meet before any comes again.
     coming: Vec<Fault>,
     faults: usize,
+    has_failed: bool,
 }
 
 /// The jobs meet this many faults each, on average, between two losses of the broker's logs.
-const ROUND: usize = 16;
+const ROUND: RangeInclusive<usize> = 16..=50;
 
 #[test]
 #[ignore = "needs Java"]
@@ -69,8 +72,9 @@ fn a_random_mix_of_every_fault_loses_and_repeats_nothing() {
         Subject::new(kind(&servers, store), &servers, random.fork())
     }));
     in_parallel(&mut subjects, Subject::begin, |_| ());
-    while tally.total() < wanted {
-        let enough = tally.total() + ROUND * subjects.len();
+    while tally.total() < wanted && !subjects.iter().any(|subject| subject.has_failed) {
+        let enough =
+            tally.total() + wanted.div_ceil(subjects.len()).clamp(*ROUND.start(), *ROUND.end()) * subjects.len();
         let meet_faults = |subject: &mut Subject| {
             while tally.total() < enough {
                 subject.meet_fault(&tally);
@@ -86,16 +90,22 @@ fn a_random_mix_of_every_fault_loses_and_repeats_nothing() {
     let of_others: usize = subjects[topics..].iter().map(|subject| subject.faults).sum();
     println!("{:6} faults in {} jobs with {events} events", tally.total(), subjects.len());
     println!("{of_others:6} of them in the jobs of logs and listeners");
+    let failed = Vec::from_iter(subjects.iter().filter(|subject| subject.has_failed).map(|it| it.job.path("")));
+    assert!(failed.is_empty(), "these jobs failed: {failed:?}");
 }
 
+/// A job that fails is left out from then on, and the others are still judged.
 /// `meanwhile` is given a way to ask whether all the work has ended.
 fn in_parallel<'a>(
     subjects: &mut [Subject<'a>],
     work: impl Fn(&mut Subject<'a>) + Sync,
     meanwhile: impl FnOnce(&dyn Fn() -> bool),
 ) {
+    let attempt = |subject: &mut Subject<'a>| {
+        subject.has_failed = subject.has_failed || catch_unwind(AssertUnwindSafe(|| work(subject))).is_err();
+    };
     thread::scope(|scope| {
-        let threads = Vec::from_iter(subjects.iter_mut().map(|subject| scope.spawn(|| work(subject))));
+        let threads = Vec::from_iter(subjects.iter_mut().map(|subject| scope.spawn(|| attempt(subject))));
         meanwhile(&|| threads.iter().all(|thread| thread.is_finished()));
     });
 }
@@ -104,7 +114,17 @@ impl<'a> Subject<'a> {
     fn new((mut job, input): (Job, Input), servers: &'a Servers, mut random: fastrand::Rng) -> Self {
         job.binary = std::env::var_os("WEIR_BINARY").map_or_else(binary, Into::into);
         let hosts = if input.as_topic().is_some() { random.usize(1..=2) } else { 1 };
-        Self { agents: Vec::new(), hosts, job, input, servers, random, coming: Vec::new(), faults: 0 }
+        Self {
+            agents: Vec::new(),
+            hosts,
+            job,
+            input,
+            servers,
+            random,
+            coming: Vec::new(),
+            faults: 0,
+            has_failed: false,
+        }
     }
 
     fn begin(&mut self) {
@@ -120,8 +140,8 @@ impl<'a> Subject<'a> {
             self.random.shuffle(&mut self.coming);
         }
         let (name, inflict) = self.coming.pop().unwrap();
-        // The others recover far sooner than a group does, and would meet most of the faults.
-        for _ in 0..if self.input.as_topic().is_some() { 1 } else { 6 } {
+        // The others recover far sooner than a group does, and would meet nearly all of the faults.
+        for _ in 0..if self.input.as_topic().is_some() { 1 } else { 2 } {
             self.feed();
             self.pause();
         }

@@ -218,6 +218,7 @@ fn share_compiled_guests(state: &Path) {
 /// An agent that is starting must not find the file half written.
 fn write_if_changed(path: &Path, text: &str) {
     if fs::read_to_string(path).ok().as_deref() != Some(text) {
-        fs::write(path, text).unwrap();
+        let draft = path.with_added_extension("draft");
+        fs::write(&draft, text).and_then(|()| fs::rename(&draft, path)).unwrap();
     }
 }
