@@ -55,6 +55,24 @@ fn the_open_files_of_a_ledger_that_was_cloned_in_mid_work_are_published_once() {
 }
 
 #[test]
+fn a_clone_is_found_out_after_its_table_has_been_renamed() {
+    let mut original = Job::unchanged(Store::Local);
+    crash_after(&original, 0..1000);
+    let clone = beside(&original);
+    copy(home(&original), home(&clone));
+    clone.log("b.log").append(numbered(1000..1100));
+    clone.drain();
+
+    let renamed = original.path("renamed").display().to_string();
+    fs::rename(&original.table.root, &renamed).unwrap();
+    original.table.root = renamed;
+    original.partition_by("dt=%{eventDate}/");
+    original.log("a.log").append(numbered(1100..2000));
+    original.drain();
+    original.assert_exact_and_accounted(0..2000);
+}
+
+#[test]
 fn a_state_folder_that_was_moved_after_a_crash_keeps_its_files_and_its_dead_letters() {
     let mut job = Job::unchanged(Store::Local);
     job.config.guest("onError", "reject");

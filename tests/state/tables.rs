@@ -3,6 +3,7 @@
 use std::fs;
 
 use super::{copy, crash_after, feed};
+use crate::file_channel::with_channel;
 use crate::support::job::Job;
 use crate::support::lines::{line, numbered};
 use crate::support::process::Signal;
@@ -79,6 +80,20 @@ fn a_renamed_or_copied_table_goes_on_with_its_open_files_and_its_totals() {
         job.drain();
         job.assert_exact_and_accounted(0..3000);
     }
+}
+
+#[test]
+fn a_renamed_table_is_found_by_the_ledger_that_now_fills_a_file_channel() {
+    let mut job = Job::unchanged(Store::Local);
+    crash_after(&job, 0..1000);
+    let renamed = job.path("renamed").display().to_string();
+    fs::rename(&job.table.root, &renamed).unwrap();
+    job.table.root = renamed;
+    job.partition_by("dt=%{eventDate}/");
+    let job = with_channel(job);
+    job.log("a.log").append(numbered(1000..2000));
+    job.drain();
+    job.assert_exact_and_accounted(0..2000);
 }
 
 #[test]

@@ -89,7 +89,7 @@ impl Flow {
     }
 
     /// It fails a drain until it is acknowledged in a table. `weir verify` looks for such things itself.
-    pub fn report_stranded(&self, stranded: Stranded) {
+    fn report_stranded(&self, stranded: Stranded) {
         let gap = stranded.to_gap();
         if self.audit.stranded.lock().insert(stranded) {
             tracing::error!("{}: {gap}", self.plan.name);

@@ -8,7 +8,7 @@ use super::home::Home;
 use super::{Flow, FlowPlan, ledger_in};
 use crate::ledger::{self, LedgerError, Place, Writer, backups_in};
 use crate::source::Hopeless;
-use crate::store::{Location, in_parallel};
+use crate::store::{Location, Stores, in_parallel};
 
 impl FlowPlan {
     pub fn tables(&self) -> Vec<Location> {
@@ -50,10 +50,28 @@ impl FlowPlan {
     }
 
     /// A table that no sink writes any more may still have files to be published.
-    pub(super) fn open_former_tables(&self, writer: &Writer) -> Result<()> {
+    pub(super) fn open_former_tables(&self, writer: &Writer, stores: &Stores) -> Result<()> {
         let (tables, with_files) = (self.tables(), writer.snapshot().tables_with_files());
-        let mut former = with_files.iter().filter(|root| !tables.contains(root));
-        former.try_for_each(|root| refuse_if_missing(writer.open_table(root)))
+        for former in with_files.iter().filter(|root| !tables.contains(root)) {
+            let opened = writer.open_table(former);
+            // It may have been renamed since, with a flow behind a new file channel to write it.
+            let is_missing = matches!(opened, Err(LedgerError::MissingTable { .. }));
+            match is_missing.then(|| self.new_root_of(former, stores)).transpose()?.flatten() {
+                Some(root) => writer.open_table(&root)?,
+                None => refuse_if_missing(opened)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// A table that was renamed has its backups under the root that it had.
+    pub(super) fn new_root_of(&self, former: &Location, stores: &Stores) -> Result<Option<Location>> {
+        for root in self.agents_tables.iter().filter(|root| *root != former) {
+            if backups_in(stores, root)?.iter().any(|backup| backup.root == *former) {
+                return Ok(Some(root.clone()));
+            }
+        }
+        Ok(None)
     }
 }
 

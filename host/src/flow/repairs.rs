@@ -57,12 +57,11 @@ impl FlowPlan {
             None | Some(Err(LedgerError::Damaged(..))) => return Ok(Vec::new()),
             Some(snapshot) => snapshot?,
         };
-        // A table that was renamed has its backups under the root that it had.
-        let found = tables.iter().map(|root| backups_in(stores, root)).collect::<Result<Vec<_>, _>>()?;
-        let is_renamed = |root: &Location| !tables.contains(root) && found.iter().flatten().any(|it| it.root == *root);
-        let former = snapshot.tables_with_files().into_iter().filter(|root| !is_renamed(root));
         let mut repairs = Vec::new();
-        for root in BTreeSet::from_iter(former.chain(tables.clone())) {
+        for root in BTreeSet::from_iter(snapshot.tables_with_files().into_iter().chain(tables.clone())) {
+            if !tables.contains(&root) && self.new_root_of(&root, stores)?.is_some() {
+                continue;
+            }
             match ledger.require_storage(&snapshot, &root) {
                 Err(LedgerError::MissingTable { root, events }) => {
                     let fault = format!("the table {root} is gone, with {}", count(events, "unpublished event"));

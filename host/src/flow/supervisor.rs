@@ -121,7 +121,7 @@ impl Flow {
             self.tell_of_commit(&*writer.commit(&checkpoint)?)?;
         }
         self.muster(writer)?;
-        self.plan.open_former_tables(writer)?;
+        self.plan.open_former_tables(writer, &self.stores)?;
         self.prepare_letter_folders(writer).map(drop)
     }
 }

@@ -21,8 +21,8 @@ enum Remedy {
     Restore(Box<Backup>),
     /// It has moved here, and no other copy has gone on with it so far.
     Claim,
-    /// Another copy has gone on with it.
-    Fork(Option<Place>),
+    /// Another copy has gone on with it, in the table that had this root.
+    Fork(Option<Place>, Location),
 }
 
 impl Ledger {
@@ -50,10 +50,10 @@ impl Ledger {
                     self.report_restoring("is older than", &backup);
                     ledger.restored_from(backup.snapshot)
                 }
-                Some(Remedy::Fork(other)) => {
+                Some(Remedy::Fork(other, lost)) => {
                     let other = other.map_or("another copy".to_owned(), |place| format!("its copy {place}"));
                     tracing::warn!("the ledger {} takes a new id, since {other} writes {root} too", self.folder);
-                    ledger.forked(root, place)
+                    ledger.forked(&lost, place)
                 }
                 Some(Remedy::Claim) => {
                     let mut next = Snapshot::clone(ledger);
@@ -155,10 +155,13 @@ impl Snapshot {
         if there.is_same(here) {
             // Two containers can have one name and one path. Then the other has overtaken this very process.
             let is_twin = ours.place.is_some_and(|it| it.is_of_this_run()) && !there.is_of_this_run();
-            return is_newer.then(|| if is_twin { Remedy::Fork(None) } else { Remedy::Restore(backup.into()) });
+            return is_newer
+                .then(|| if is_twin { Remedy::Fork(None, backup.root) } else { Remedy::Restore(backup.into()) });
         }
         let is_ancestor = !is_newer && ours.place.is_some_and(|it| it.is_same(there));
-        (backup.root == *root).then_some(if is_ancestor { Remedy::Claim } else { Remedy::Fork(theirs.place) })
+        // The table may have been renamed since the other copy wrote it.
+        let matters = backup.root == *root || is_newer;
+        matters.then_some(if is_ancestor { Remedy::Claim } else { Remedy::Fork(theirs.place, backup.root) })
     }
 
     fn restored_from(&self, mut backup: Self) -> Self {
