@@ -159,8 +159,8 @@ impl Snapshot {
                 .then(|| if is_twin { Remedy::Fork(None, backup.root) } else { Remedy::Restore(backup.into()) });
         }
         let is_ancestor = !is_newer && ours.place.is_some_and(|it| it.is_same(there));
-        // The table may have been renamed since the other copy wrote it.
-        let matters = backup.root == *root || is_newer;
+        // The table may have been renamed since the other copy wrote it, or took a number that this one had counted.
+        let matters = backup.root == *root || (theirs.number >= ours.number && !is_ancestor);
         matters.then_some(if is_ancestor { Remedy::Claim } else { Remedy::Fork(theirs.place, backup.root) })
     }
 
