@@ -183,9 +183,8 @@ fn a_close_that_times_out_ends_in_a_closed_file_of_the_right_length(hdfs: &OwnHd
 
     hdfs.freeze_datanode(1);
     job.log("a.log").append(joined(&lines[20..]));
-    agent.wait_for_log("cannot recover the lease");
-    let vitals = || Process::spawn(job.weir().args(["top", "--json"])).quietly().wait().json();
-    agent.wait_until("more rewinds", || vitals()["flows"][0]["rewinds"].as_u64() >= Some(3));
+    // The next writer must read the backup of its ledger before it recovers the lease.
+    agent.wait_for_log("/backup/");
     assert!(!agent.log().contains("working again"), "a rewind passed for the end of the fault");
     assert_eq!(job.table.published(), [""; 0], "a file that is still open was published");
     hdfs.thaw_datanode(1);
