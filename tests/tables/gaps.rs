@@ -107,7 +107,9 @@ fn bytes_that_were_seen_and_then_truncated_are_a_gap_whether_a_copy_has_some_of_
             fs::copy(job.path("copy"), log.generation(1)).unwrap();
         }
         drain_with_gap(&job);
-        assert_eq!(gaps(&job)[0], json!(["gap", if has_copy { copied.end } else { 0 }, last.end]));
+        // Gaps that are found in the same millisecond are listed in either order.
+        let first = gaps(&job).as_array().unwrap().iter().min_by_key(|gap| gap[1].as_u64()).cloned().unwrap();
+        assert_eq!(first, json!(["gap", if has_copy { copied.end } else { 0 }, last.end]));
     }
 }
 
