@@ -16,7 +16,6 @@ pub struct Audit {
     pub outbox: Arc<Outbox>,
     sources: Vec<SourceAudit>,
     removed_files: AtomicU64,
-    stranded: Mutex<BTreeSet<Stranded>>,
 }
 
 struct SourceAudit {
@@ -36,7 +35,7 @@ impl Audit {
             SourceAudit { tables, coverage: Mutex::default(), gaps: AtomicU64::new(0) }
         };
         let sources = plan.sources.iter().map(of_source).collect();
-        Self { outbox: outbox.clone(), sources, removed_files: AtomicU64::new(0), stranded: Mutex::default() }
+        Self { outbox: outbox.clone(), sources, removed_files: AtomicU64::new(0) }
     }
 
     pub fn note_removed_file(&self, table: &Location, gap: Gap) {
@@ -88,27 +87,21 @@ impl Flow {
         }
     }
 
-    /// It fails a drain until it is acknowledged in a table. `weir verify` looks for such things itself.
-    fn report_stranded(&self, stranded: Stranded) {
-        let gap = stranded.to_gap();
-        if self.audit.stranded.lock().insert(stranded) {
-            tracing::error!("{}: {gap}", self.plan.name);
-        }
-    }
-
     /// For a flow that has delivered all that it could.
     pub(super) fn fail_drain_for_gaps(&self) -> Result<()> {
         if matches!(self.mode, Mode::Follow) || !self.reads_sources {
             return Ok(());
         }
+        let mut files = BTreeSet::new();
         for root in self.plan.tables() {
             // The table of a sink that is left out may be out of reach.
             let found = backups_in(&self.stores, &root).and_then(|all| stranded_files(&self.stores, &root, &all));
-            found.into_iter().flatten().for_each(|file| self.report_stranded(file));
+            files.extend(found.into_iter().flatten());
         }
-        let Audit { sources, removed_files, stranded, .. } = &self.audit;
+        let Audit { sources, removed_files, .. } = &self.audit;
         let tables = BTreeSet::from_iter(sources.iter().flat_map(|source| &source.tables));
-        let mut stranded = Vec::from_iter(stranded.lock().iter().map(Stranded::to_gap));
+        let mut stranded = Vec::from_iter(files.iter().map(Stranded::to_gap));
+        stranded.iter().for_each(|gap| tracing::error!("{}: {gap}", self.plan.name));
         for table in &tables {
             if !stranded.is_empty() {
                 let accounts = Book::of(&self.stores, table).read()?;

@@ -85,7 +85,7 @@ impl FlowPlan {
         self.roots().find(|root| root.is_local()).cloned()
     }
 
-    fn roots(&self) -> impl Iterator<Item = &Location> {
+    pub(super) fn roots(&self) -> impl Iterator<Item = &Location> {
         self.sinks.iter().flat_map(|sink| &sink.root)
     }
 

@@ -17,7 +17,7 @@ impl FlowPlan {
 
     /// Where the ledger is backed up: in the flow's tables, and in the folders of the file channels that it fills.
     pub(super) fn backup_roots(&self) -> Vec<Location> {
-        Vec::from_iter(BTreeSet::from_iter(self.sinks.iter().filter_map(|sink| sink.root.clone())))
+        Vec::from_iter(BTreeSet::from_iter(self.roots().cloned()))
     }
 
     pub(super) fn restore_if_missing(&self, home: &Home) -> ledger::Result<()> {
