@@ -1,7 +1,7 @@
 //! From a field's text to an instant that a working clock could have given.
 
 use weir_parse::time::{
-    CALENDAR, DAY, EARLIEST_UNDER_AUTO, Pattern, Unit, read_auto, read_epoch, read_iso, read_usual_epoch,
+    CALENDAR, DAY, NoTime, Pattern, Unit, check_auto_number, read_auto, read_epoch, read_iso, read_usual_epoch,
 };
 use weir_sdk::{SettingError, Zone};
 
@@ -31,15 +31,30 @@ impl Format {
                 if !Pattern::new(text).map_err(|error| error.at("format").help(HELP))?.has_date() {
                     return Err(SettingError::new("format", format_args!("\"{text}\" reads no date")).help(HELP));
                 }
-                Self::Pattern(Pattern::without_slips(text.trim()).map_err(|error| error.at("format"))?)
+                Self::Pattern(Pattern::for_reading(text.trim()).map_err(|error| error.at("format"))?)
             }
         })
+    }
+
+    /// For the agent's zone, which the user has not chosen.
+    pub fn check_zone(&self, zone: &mut Zone) -> Result<(), SettingError> {
+        // One instant in each half of a year.
+        let is_utc = [1_704_067_200, 1_719_792_000].into_iter().all(|second| zone.offset_at(second) == 0);
+        match self {
+            Self::Pattern(pattern) if pattern.has_literal_z() && !is_utc => {
+                let problem =
+                    format_args!("a quoted Z is only a letter, so these times would be read in {}", zone.name());
+                Err(SettingError::new("format", problem)
+                    .help("write X for it if they are in UTC, or else set timeZone"))
+            }
+            _ => Ok(()),
+        }
     }
 
     #[inline(always)]
     pub fn read(&self, text: &[u8], zone: &mut Zone, now: i64) -> Result<i64, Cause> {
         let usual = match self {
-            Self::Auto => read_usual_epoch(text, None),
+            Self::Auto => read_usual_epoch(text, None).and_then(|instant| check_auto_number(instant, now).ok()),
             Self::Epoch(unit) => read_usual_epoch(text, Some(*unit)),
             Self::Iso | Self::Pattern(_) => None,
         };
@@ -57,9 +72,12 @@ impl Format {
             return Err(Cause::Missing);
         }
         let instant = match self {
-            Self::Auto => read_auto(text, zone),
+            Self::Auto => match read_auto(text, zone, now) {
+                Err(NoTime::Implausible) => return Err(Cause::Implausible),
+                instant => instant.ok(),
+            },
             Self::Epoch(unit) => read_epoch(text, Some(*unit)),
-            Self::Iso => read_iso(text).map(|time| time.instant(zone)),
+            Self::Iso => read_iso(text).and_then(|time| time.instant(zone)),
             Self::Pattern(pattern) => pattern.read_instant(text, zone, now),
         };
         instant.ok_or(Cause::Unreadable)
@@ -69,10 +87,9 @@ impl Format {
     fn is_plausible(&self, instant: i64) -> bool {
         CALENDAR.contains(&instant)
             && match self {
-                Self::Auto => instant >= EARLIEST_UNDER_AUTO,
                 // A number in a coarser unit lands here, and so do 0 and -1 for "not set".
                 Self::Epoch(_) => instant.abs() >= 365 * DAY,
-                Self::Iso | Self::Pattern(_) => true,
+                Self::Auto | Self::Iso | Self::Pattern(_) => true,
             }
     }
 }

@@ -47,10 +47,14 @@ impl Interceptor for EventTime {
     fn configure(settings: Settings) -> Result<Self, SettingError> {
         settings.check_header()?;
         let field = settings.field()?;
+        let (format, mut zone) = (Format::new(&settings.format)?, settings.zone()?);
+        if settings.time_zone.is_none() {
+            format.check_zone(&mut zone)?;
+        }
         Ok(Self {
-            format: Format::new(&settings.format)?,
+            format,
             window: Window::new(&settings.max_past, &settings.max_future)?,
-            zone: settings.zone()?,
+            zone,
             writer: settings.writer()?,
             explanations: Explanations::new(&settings, &field),
             digits: Digits::default(),

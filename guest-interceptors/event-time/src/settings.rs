@@ -13,7 +13,7 @@ pub struct Settings {
     #[serde(rename = "*")]
     pub place: FieldSettings,
     pub format: String,
-    time_zone: Option<String>,
+    pub time_zone: Option<String>,
     pub header: String,
     header_format: String,
     pub max_past: String,
@@ -55,7 +55,7 @@ impl Settings {
         if place.key().is_none() {
             place.field = Some("app_active.time".into());
         }
-        Field::new(&place).map(Field::of_last_record)
+        Field::new(&place).map(Field::lenient)
     }
 
     pub fn zone(&self) -> Result<Zone, SettingError> {
@@ -67,7 +67,7 @@ impl Settings {
     }
 
     pub fn writer(&self) -> Result<Writer, SettingError> {
-        Pattern::without_slips(&self.header_format).map(Writer::new).map_err(|error| error.at("headerFormat"))
+        Pattern::for_writing(&self.header_format).map(Writer::new).map_err(|error| error.at("headerFormat"))
     }
 
     pub fn check_header(&self) -> Result<(), SettingError> {

@@ -3,12 +3,12 @@
 use std::ops::RangeInclusive;
 
 use weir_parse::Flaw;
-use weir_parse::time::{EARLIEST_UNDER_AUTO, read_auto, read_length};
+use weir_parse::time::{read_auto, read_length};
 use weir_sdk::{SettingError, Zone, host};
 
 const UNREADABLE: Flaw = Flaw::Other {
     counter: "time_unreadable",
-    reason: "the time is neither an epoch number nor ISO 8601, or is before 1990",
+    reason: "the time is neither an epoch number nor a date, or no working clock would have given it",
 };
 
 pub struct Age {
@@ -28,8 +28,7 @@ impl Age {
     }
 
     pub fn admits(&mut self, time: &[u8]) -> Result<bool, Flaw> {
-        let instant =
-            read_auto(time.trim_ascii(), &mut self.zone).filter(|&it| it >= EARLIEST_UNDER_AUTO).ok_or(UNREADABLE)?;
+        let instant = read_auto(time.trim_ascii(), &mut self.zone, host::now()).map_err(|_| UNREADABLE)?;
         Ok(self.ages.contains(&host::now().saturating_sub(instant)))
     }
 }

@@ -70,6 +70,9 @@ fn year_first_dates_are_read_in_their_common_spellings() {
         ("2020-07-21 08:21:47+02", SECOND),
         ("2020-07-21 06:21:47 UTC", SECOND),
         ("2020-07-21 07:21:47 GMT+1", SECOND),
+        ("2020-07-21 14:21:47 CST", SECOND),
+        ("2020-07-21 01:21:47.64 -0500 CDT m=+0.001", INSTANT),
+        ("2020年7月21日 14:21:47", SECOND),
         ("20200721T062147Z", SECOND),
         ("2020/7/21 14:21:47", SECOND),
         ("2020.07.21 14:21", MINUTE),
@@ -77,7 +80,7 @@ fn year_first_dates_are_read_in_their_common_spellings() {
         ("2020-07-21", MIDNIGHT_IN_SHANGHAI),
         ("2020-07-20T24:00:00", MIDNIGHT_IN_SHANGHAI),
     ] {
-        assert_eq!(read_iso(text.as_bytes()).map(|time| time.instant(&mut shanghai)), Some(expected), "{text}");
+        assert_eq!(read_iso(text.as_bytes()).and_then(|time| time.instant(&mut shanghai)), Some(expected), "{text}");
     }
     for text in [
         "07/08/2020",
@@ -91,7 +94,6 @@ fn year_first_dates_are_read_in_their_common_spellings() {
         "2020-07-21T10:60",
         "2020-07-21T10:00:00.",
         "2020-07-21T10:00+25:00",
-        "2020-07-21 10:00:00 CST",
         "2020-07-21 02:00:00 PM",
     ] {
         assert_eq!(read_iso(text.as_bytes()), None, "{text}");
@@ -111,6 +113,13 @@ fn patterns_read_what_java_writes() {
         ("M/d/yyyy h:mm a", "7/21/2020 2:21 pm", MINUTE),
         ("M/d/yyyy h:mm a", "7/21/2020 12:00 AM", MIDNIGHT_IN_SHANGHAI),
         ("yyyy年MM月dd日 H 'o''clock' m", "2020年07月21日 14 o'clock 21", MINUTE),
+        ("EEE MMM dd HH:mm:ss zzz yyyy", "Tue Jul 21 14:21:47 CST 2020", SECOND),
+        ("EEE MMM dd HH:mm:ss zzz yyyy", "Mon Jul 20 23:21:47 PDT 2020", SECOND),
+        ("MMM d, yyyy, h:mm a", "Jul. 21, 2020, 2:21\u{202f}p.m.", MINUTE),
+        ("MMM d, yyyy, h:mm\u{202f}a", "Jul 21, 2020, 2:21 PM", MINUTE),
+        ("d MMM yyyy", "21 Sept 2020", MIDNIGHT_IN_SHANGHAI + 62 * 86_400_000),
+        ("yyyy/M/d ah:mm", "2020/7/21 下午2:21", MINUTE),
+        ("EEE MMM d yyyy ah", "周二 7月 21 2020 上午12", MIDNIGHT_IN_SHANGHAI),
         ("yyyy.DDD", "2020.203", MIDNIGHT_IN_SHANGHAI),
         ("MMM d", "Jul 21", MIDNIGHT_IN_SHANGHAI),
     ] {
@@ -121,6 +130,8 @@ fn patterns_read_what_java_writes() {
         ("yyyy-MM-dd", "2020-02-30"),
         ("yyyy-MM-dd", "20-07-21"),
         ("yyyyMMdd", "202007"),
+        ("yyyy-MM-dd HH z", "2020-07-21 14 IST"),
+        ("yyyy-MM-dd HH z", "2020-07-21 14 XYZ"),
         ("yyyy-MM-dd hh", "2020-07-21 14"),
         ("yyyy-MM-dd HH", "2020-07-21 24"),
     ] {
@@ -162,7 +173,8 @@ fn a_writer_never_gives_a_stale_text() {
         for _ in 0..20_000 {
             // Near or far from the hour that was repeated on 2024-10-27.
             let instant = 1_729_990_800_000 + (random.i64(..) >> random.u32(25..50));
-            let read_back = read_iso(writer.write(instant, &mut berlin).as_bytes()).unwrap().instant(&mut berlin);
+            let read_back =
+                read_iso(writer.write(instant, &mut berlin).as_bytes()).unwrap().instant(&mut berlin).unwrap();
             assert_eq!(read_back, instant - instant % step);
         }
     }

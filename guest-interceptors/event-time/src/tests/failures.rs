@@ -16,7 +16,7 @@ fn each_cause_has_its_own_counter() {
         ("\tat com.AppStart.main(AppStart.java:17)".into(), "no_json"),
         (PAYLOAD[..PAYLOAD.len() - 1].into(), "malformed_json"),
         (format!("{PAYLOAD} and more"), "malformed_json"),
-        (PAYLOAD.replace("\"uid\"", "uid"), "malformed_json"),
+        (PAYLOAD.replace("\"uid\":", "uid="), "malformed_json"),
         (nested(513), "json_too_deep"),
         ("{}".into(), "time_missing"),
         (format!("[{PAYLOAD}]"), "time_missing"),
@@ -29,7 +29,7 @@ fn each_cause_has_its_own_counter() {
         (line_at(0), "time_implausible"),
         (line_at("9".repeat(400)), "time_implausible"),
         (line_at(1_000_000_000), "time_too_old"),
-        (line_at(4_000_000_000_i64), "time_too_new"),
+        (line_at(1_740_000_000), "time_too_new"),
     ] {
         let (host, mut guest) = start(&[("maxPast", "10y")]);
         let expected = TestEvent::new(&line).with_header("eventDate", "unknown");

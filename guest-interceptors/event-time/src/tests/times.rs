@@ -73,9 +73,80 @@ fn auto_never_guesses_between_day_and_month() {
 }
 
 #[test]
-fn times_before_1990_are_bad_only_under_auto() {
-    assert_eq!(day(&[], line_at(631_152_000)), "1990-01-01");
-    assert_eq!(day(&[], line_at(631_151_999)), "unknown");
+fn auto_makes_no_date_of_a_number_in_another_unit_or_from_another_epoch() {
+    let unix = 1_709_996_645_i64;
+    let (apple, dot_net, windows) = (unix - 978_307_200, unix + 62_135_596_800, unix + 11_644_473_600);
+    let of_other_epochs = [apple, apple * 1000, unix - 946_684_800, unix + 2_208_988_800, windows * 1_000_000];
+    let in_other_units =
+        [dot_net * 10_000_000, windows * 10_000_000, unix * 10, unix * 100, unix * 10_000_000, unix / 60];
+    let spelt = [2_024_030_915, 2_403_091_504, 240_309_150_405, 202_403_091_504, 45_360];
+    for number in of_other_epochs.into_iter().chain(in_other_units).chain(spelt) {
+        assert_eq!(day(&[("maxFuture", "off")], line_at(number)), "unknown", "{number}");
+    }
+}
+
+#[test]
+fn auto_reads_the_spellings_that_are_not_ambiguous() {
+    let settings = [("timeZone", "Asia/Shanghai"), ("headerFormat", "yyyy-MM-dd HH:mm:ss")];
+    for text in [
+        "09/Mar/2024:15:04:05 +0000",
+        "[09/Mar/2024:10:04:05 -0500]",
+        "2024-03-09 23:04:05.999999999 +0800 CST m=+0.000012",
+        "2024-03-09 12:04:05 -0300 -03",
+        "Sat, 09 Mar 2024 15:04:05 GMT",
+        "Sat Mar  9 23:04:05 2024",
+        "Sat Mar 09 23:04:05 CST 2024",
+        "Sat Mar 09 15:04:05 +0000 2024",
+        "Sat Mar 09 2024 23:04:05 GMT+0800 (China Standard Time)",
+        "Mar 9, 2024, 11:04:05\u{202f}PM",
+        "March 9, 2024 at 7:04:05 AM PST",
+        "09-Mar-2024 23:04:05.123",
+        "20240309230405",
+        "20240309230405123",
+        "/Date(1709996645000+0100)/",
+    ] {
+        assert_eq!(
+            day(&settings, line_at(format!("{text:?}").replace("\\u{202f}", "\u{202f}"))),
+            "2024-03-09 23:04:05",
+            "{text}"
+        );
+    }
+    for text in
+        ["Mar 9 23:04:05", "09 Mar 24", "9 10 Mar 2024", "Mar 2024", "Sat Mar 09 23:04:05 IST 2024", "Marx 9 2024"]
+    {
+        assert_eq!(day(&settings, line_at(format!("{text:?}"))), "unknown", "{text}");
+    }
+}
+
+#[test]
+fn a_pattern_that_cannot_mean_what_it_says_is_refused() {
+    let host = TestHost::new();
+    let refuses = |key, pattern| host.configure::<EventTime>(&[(key, pattern)]).is_err();
+    for pattern in [
+        "yyyy-MM-dd HH:MM:ss",
+        "yyyy-mm-dd HH:MM",
+        "yyyyMMddHHMM",
+        "yyyy-MM-dd hh:mm",
+        "yyyy-MM-dd HH:mm:SS",
+        "yyyy-mm",
+    ] {
+        assert!(refuses("format", pattern) && refuses("headerFormat", pattern), "{pattern}");
+    }
+    for pattern in ["yyyy-MM-dd HH:mm:ss.sss", "yyyy/yyyy-MM-dd", "yyyy dd"] {
+        assert!(refuses("format", pattern) && !refuses("headerFormat", pattern), "{pattern}");
+    }
+    for pattern in ["HH:mm MM/dd/yyyy", "yyyy/M/d ah:mm:ss", "yyyy-MM-dd'T'HH:mm:ss'Z'"] {
+        assert!(!refuses("format", pattern), "{pattern}");
+    }
+    host.set_time_zone("Asia/Shanghai");
+    assert!(refuses("format", "yyyy-MM-dd'T'HH:mm:ss'Z'"));
+}
+
+#[test]
+fn early_times_are_bad_only_under_auto() {
+    assert_eq!(day(&[], line_at(1_000_000_000)), "2001-09-09");
+    assert_eq!(day(&[], line_at(999_999_999)), "unknown");
+    assert_eq!(day(&[], line_at("\"1990-01-01\"")), "1990-01-01");
     assert_eq!(day(&[], line_at("\"1989-12-31\"")), "unknown");
     assert_eq!(day(&[], line_at(20_200_721)), "unknown");
     assert_eq!(day(&[("format", "epoch-s")], line_at(631_151_999)), "1989-12-31");

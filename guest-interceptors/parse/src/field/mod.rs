@@ -11,7 +11,7 @@ use weir_sdk::{Event, SettingError};
 pub use self::column::Delimiter;
 pub use self::settings::{DEFAULT_MAX_DEPTH, FieldSettings, Place, max_depth};
 use crate::Flaw;
-use crate::json::{self, Finder};
+use crate::json::{self, Finder, JsonError};
 
 /// A place to look in each event. It displays as the setting that chose it: `field = a.b`.
 pub struct Field {
@@ -19,8 +19,10 @@ pub struct Field {
     finder: Finder,
     setting: String,
     missing: Flaw,
-    takes_last_record: bool,
+    is_lenient: bool,
     buffer: Vec<u8>,
+    /// What a line of loose JSON has become.
+    strict: Vec<u8>,
 }
 
 impl Field {
@@ -34,14 +36,15 @@ impl Field {
             finder,
             missing: Flaw::missing(&setting),
             setting,
-            takes_last_record: false,
+            is_lenient: false,
             buffer: Vec::new(),
+            strict: Vec::new(),
         })
     }
 
-    /// Of records that have run together on a line, it reads the last, and finds no flaw in that.
-    pub fn of_last_record(self) -> Self {
-        Self { takes_last_record: true, ..self }
+    /// It also reads the loose JSON that fastjson does, and the last of records that have run together on a line.
+    pub fn lenient(self) -> Self {
+        Self { is_lenient: true, ..self }
     }
 
     /// How many paths, columns or headers are named.
@@ -66,11 +69,18 @@ impl Field {
         event: &Event,
         mut visit: impl FnMut(&[u8]) -> ControlFlow<T>,
     ) -> Result<Option<T>, Flaw> {
-        let Self { place, finder, buffer, takes_last_record, .. } = self;
-        let body = event.body();
+        let Self { place, finder, buffer, strict, is_lenient, .. } = self;
+        let mut body = event.body();
         if let Place::Paths(paths) = place {
-            match takes_last_record {
-                true => finder.scan(body)?,
+            match is_lenient {
+                true => match finder.scan(body) {
+                    Err(JsonError::Malformed) => {
+                        let json = finder.scan_loose(body, strict)?;
+                        body = strict;
+                        json
+                    }
+                    scanned => scanned?,
+                },
                 false => finder.scan_record(body)?,
             };
             for path in 0..paths.len() {

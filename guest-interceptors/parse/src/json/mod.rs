@@ -15,6 +15,7 @@
 
 mod edit;
 mod layout;
+mod loose;
 mod members;
 mod path;
 mod syntax;
@@ -110,6 +111,16 @@ impl Finder {
     pub fn scan_record(&mut self, line: &[u8]) -> Result<Range<usize>, Flaw> {
         let json = self.scan(line)?;
         if holds_more(&line[..json.start]) { Err(Flaw::SeveralRecords) } else { Ok(json) }
+    }
+
+    /// For a line that [`Self::scan`] finds malformed: scans what fastjson would make of it, which is put in `strict`.
+    #[cold]
+    pub fn scan_loose(&mut self, line: &[u8], strict: &mut Vec<u8>) -> Result<Range<usize>, JsonError> {
+        if loose::tighten(line, self.expects_array, strict) {
+            self.scan_whole(strict)
+        } else {
+            Err(JsonError::Malformed)
+        }
     }
 
     /// Like [`Self::scan`], for text in which only white space may come before the JSON.

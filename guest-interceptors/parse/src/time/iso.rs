@@ -5,12 +5,13 @@ use chrono::NaiveDate;
 use super::LocalTime;
 use super::cursor::Cursor;
 use super::local::Clock;
+use super::zone_names::Offset;
 
 /// Reads an ISO 8601 calendar date, extended or basic, with a time and an offset if they follow.
 ///
 /// It also takes what loggers make of that: a space for the `T`, slashes or dots in the date,
-/// numbers without their leading zero, a space before the offset, `UTC` or `GMT`, and Java's
-/// `[Europe/Paris]` after an offset.
+/// numbers without their leading zero, a space before the offset, a zone's abbreviation, Java's
+/// `[Europe/Paris]` and Go's ` CST m=+0.5` after an offset, and `2024年3月9日`.
 pub fn read_iso(text: &[u8]) -> Option<LocalTime> {
     let mut cursor = Cursor(text);
     let date = date(&mut cursor)?;
@@ -18,17 +19,31 @@ pub fn read_iso(text: &[u8]) -> Option<LocalTime> {
         return LocalTime::new(date, Clock::default(), None);
     }
     cursor.take(b"Tt ")?;
-    let clock = clock(&mut cursor)?;
+    let clock = cursor.clock()?;
     if cursor.is_done() {
         return LocalTime::new(date, clock, None);
     }
     cursor.take(b" ");
-    let offset = cursor.offset()?;
-    matches!(cursor.0, [] | [b'[', .., b']']).then(|| LocalTime::new(date, clock, Some(offset)))?
+    let offset = Offset::read(&mut cursor)?;
+    let is_from_go = |rest: &[u8]| {
+        let mut words = rest.split(|&byte| byte == b' ');
+        let is_name = |name: &[u8]| matches!(name, [b'A'..=b'Z' | b'+' | b'-', _, _, ..]) && name.len() <= 5;
+        words.next().is_some_and(is_name) && words.all(|word| word.starts_with(b"m="))
+    };
+    match (cursor.0, offset) {
+        ([] | [b'[', .., b']'], _) => {}
+        ([b' ', rest @ ..], Offset::Fixed(_)) if is_from_go(rest) => {}
+        _ => return None,
+    }
+    LocalTime::new(date, clock, Some(offset))
 }
 
 fn date(cursor: &mut Cursor) -> Option<NaiveDate> {
     let year = cursor.number(4, 4)? as i32;
+    if cursor.word("年") {
+        let (month, day) = (cursor.month()?, cursor.number(1, 2)?);
+        return cursor.word("日").then(|| NaiveDate::from_ymd_opt(year, month, day))?;
+    }
     let Some(separator) = cursor.take(b"-/.") else {
         return NaiveDate::from_ymd_opt(year, cursor.number(2, 2)?, cursor.number(2, 2)?);
     };
@@ -37,16 +52,19 @@ fn date(cursor: &mut Cursor) -> Option<NaiveDate> {
     NaiveDate::from_ymd_opt(year, month, cursor.number(1, 2)?)
 }
 
-fn clock(cursor: &mut Cursor) -> Option<Clock> {
-    let hour = cursor.number(1, 2)?;
-    let extended = cursor.0.starts_with(b":");
-    let mut sixtieths = [0; 2];
-    let mut given = 0;
-    while given < 2 && if extended { cursor.take(b":").is_some() } else { cursor.at_digit() } {
-        sixtieths[given] = cursor.number(if extended { 1 } else { 2 }, 2)?;
-        given += 1;
+impl Cursor<'_> {
+    /// A time of day, from its hour down to as fine as it goes.
+    pub fn clock(&mut self) -> Option<Clock> {
+        let hour = self.number(1, 2)?;
+        let extended = self.0.starts_with(b":");
+        let mut sixtieths = [0; 2];
+        let mut given = 0;
+        while given < 2 && if extended { self.take(b":").is_some() } else { self.at_digit() } {
+            sixtieths[given] = self.number(if extended { 1 } else { 2 }, 2)?;
+            given += 1;
+        }
+        let [minute, second] = sixtieths;
+        let milli = if given == 2 && self.take(b".,").is_some() { self.fraction(usize::MAX)? } else { 0 };
+        Some(Clock { hour, minute, second, milli })
     }
-    let [minute, second] = sixtieths;
-    let milli = if given == 2 && cursor.take(b".,").is_some() { cursor.fraction(usize::MAX)? } else { 0 };
-    Some(Clock { hour, minute, second, milli })
 }

@@ -4,13 +4,14 @@ use chrono::NaiveDate;
 use weir_sdk::Zone;
 
 use super::DAY;
+use super::zone_names::Offset;
 
 /// A date and time as it was written, with its offset if it had one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LocalTime {
     /// The instant that it would be in UTC.
     wall: i64,
-    offset: Option<i32>,
+    offset: Option<Offset>,
 }
 
 /// A time of day, not yet checked.
@@ -22,9 +23,21 @@ pub(super) struct Clock {
     pub milli: u32,
 }
 
+impl Clock {
+    /// With what `AM` or `PM` says, if either is there.
+    pub fn in_half(self, is_afternoon: Option<bool>) -> Self {
+        match is_afternoon {
+            Some(is_afternoon) if self.hour <= 12 => {
+                Self { hour: self.hour % 12 + 12 * u32::from(is_afternoon), ..self }
+            }
+            _ => self,
+        }
+    }
+}
+
 impl LocalTime {
     /// A leap second reads as the second before it, and 24:00 as the start of the next day.
-    pub(super) fn new(date: NaiveDate, clock: Clock, offset: Option<i32>) -> Option<Self> {
+    pub(super) fn new(date: NaiveDate, clock: Clock, offset: Option<Offset>) -> Option<Self> {
         let Clock { hour, minute, second, milli } = clock;
         if hour > 24 || minute > 59 || second > 60 || (hour == 24 && minute + second + milli > 0) {
             return None;
@@ -38,14 +51,19 @@ impl LocalTime {
     /// Where clocks change, the offset from before the change applies, as in `java.time`. So a
     /// time that occurs twice is the first of the two, and a time that is skipped moves forward by
     /// the length of the gap: 02:30 becomes 03:30.
-    pub fn instant(self, zone: &mut Zone) -> i64 {
-        let offset = self.offset.unwrap_or_else(|| {
-            let wall = self.wall.div_euclid(1000);
-            // No offset reaches a day, so these two lie on either side of any change that matters.
-            let (before, after) = (zone.offset_at(wall - DAY / 1000), zone.offset_at(wall + DAY / 1000));
-            let mut holds = |offset: i32| zone.offset_at(wall - i64::from(offset)) == offset;
-            if before != after && !holds(before) && holds(after) { after } else { before }
-        });
-        self.wall - i64::from(offset) * 1000
+    ///
+    /// `None` if it names its zone in a way that is unknown, or ambiguous in `zone`.
+    pub fn instant(self, zone: &mut Zone) -> Option<i64> {
+        let wall = self.wall.div_euclid(1000);
+        let offset = match self.offset {
+            Some(offset) => offset.at(wall, zone)?,
+            None => {
+                // No offset reaches a day, so these two lie on either side of any change that matters.
+                let (before, after) = (zone.offset_at(wall - DAY / 1000), zone.offset_at(wall + DAY / 1000));
+                let mut holds = |offset: i32| zone.offset_at(wall - i64::from(offset)) == offset;
+                if before != after && !holds(before) && holds(after) { after } else { before }
+            }
+        };
+        Some(self.wall - i64::from(offset) * 1000)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::SyntaxError;
 
-const HELP: &str = "write a Java pattern such as yyyy-MM-dd HH:mm:ss, with other letters in single quotes";
+pub(super) const HELP: &str = "write a Java pattern such as yyyy-MM-dd HH:mm:ss, with other letters in single quotes";
 
 pub(super) const MONTHS: [&str; 12] = [
     "January",
@@ -80,25 +80,6 @@ impl Pattern {
             return Err(SyntaxError::new(format!("a quote in \"{text}\" is never closed"), "write '' for a quote"));
         }
         Ok(pattern)
-    }
-
-    /// Refuses what is legal in Java but is nearly always a slip, and would file events wrongly.
-    pub fn without_slips(text: &str) -> Result<Self, SyntaxError> {
-        let slip = |problem, help| Err(SyntaxError::new(format!("\"{text}\" {problem}"), help));
-        if text.contains("%Y") || text.contains("%y") {
-            return slip("is a strftime pattern", HELP);
-        }
-        let pattern = Self::new(text)?;
-        let has = |part| pattern.parts().any(|known| known == part);
-        if pattern.parts().next().is_none() {
-            slip("has no part of a time", HELP)
-        } else if has(Part::Minute) && has(Part::Day) && !has(Part::Month) && !has(Part::MonthName) {
-            slip("has minutes and a day, but no month", "write MM for the month: mm is minutes")
-        } else if has(Part::DayOfYear) && has(Part::Month) {
-            slip("has both a month and a day of the year", "write dd for the day of the month")
-        } else {
-            Ok(pattern)
-        }
     }
 
     /// Whether the text that it reads says anything about the date.

@@ -5,7 +5,8 @@ use weir_sdk::Zone;
 
 use super::cursor::Cursor;
 use super::local::Clock;
-use super::pattern::{Item, MONTHS, Part, WEEKDAYS};
+use super::pattern::{Item, Part};
+use super::zone_names::Offset;
 use super::{DAY, LocalTime, Pattern};
 
 #[derive(Default)]
@@ -15,8 +16,8 @@ struct Parts {
     day: Option<u32>,
     day_of_year: Option<u32>,
     clock: Clock,
-    afternoon: bool,
-    offset: Option<i32>,
+    is_afternoon: Option<bool>,
+    offset: Option<Offset>,
 }
 
 impl Pattern {
@@ -28,12 +29,12 @@ impl Pattern {
     pub fn read_instant(&self, text: &[u8], zone: &mut Zone, now: i64) -> Option<i64> {
         let parts = self.read_parts(text)?;
         if let Some(year) = parts.year {
-            return Some(parts.local_time(year)?.instant(zone));
+            return parts.local_time(year)?.instant(zone);
         }
         let this_year = DateTime::from_timestamp_millis(now)?.year();
         // The 29th of February may be eight years back.
         let years = (this_year - 8..=this_year + 1).rev();
-        years.filter_map(|year| Some(parts.local_time(year)?.instant(zone))).find(|&instant| instant <= now + DAY)
+        years.filter_map(|year| parts.local_time(year)?.instant(zone)).find(|&instant| instant <= now + DAY)
     }
 
     fn read_parts(&self, text: &[u8]) -> Option<Parts> {
@@ -42,13 +43,18 @@ impl Pattern {
         for (at, item) in self.0.iter().enumerate() {
             match item {
                 Item::Literal(literal) => {
-                    cursor.word(literal).then_some(())?;
+                    for (index, word) in literal.split([' ', '\u{a0}', '\u{202f}']).enumerate() {
+                        ((index == 0 || cursor.space()) && cursor.word(word)).then_some(())?;
+                    }
                     // Syslog pads the day with a space.
                     while literal.ends_with(' ') && cursor.take(b" ").is_some() {}
                 }
                 Item::Part(part, width) => {
                     let abuts = matches!(self.0.get(at + 1), Some(Item::Part(next, _)) if next.is_number());
                     parts.read(&mut cursor, *part, *width, abuts)?;
+                    // Some locales put a dot after a short name.
+                    let has_dot = matches!(self.0.get(at + 1), Some(Item::Literal(next)) if next.starts_with('.'));
+                    _ = matches!(part, Part::MonthName | Part::Weekday) && !has_dot && cursor.word(".");
                 }
             }
         }
@@ -70,18 +76,18 @@ impl Parts {
             // Fewer digits would put 20-07-21 in the first century.
             Part::Year => self.year = Some(cursor.number(4, 4)? as i32),
             Part::Month => self.month = Some(number(2)?),
-            Part::MonthName => self.month = Some(name(cursor, &MONTHS)? + 1),
+            Part::MonthName => self.month = Some(cursor.month()?),
             Part::Day => self.day = Some(number(2)?),
             Part::DayOfYear => self.day_of_year = Some(number(3)?),
-            Part::Weekday => _ = name(cursor, &WEEKDAYS)?,
-            Part::HalfDay => self.afternoon = name(cursor, &["AM", "PM"])? == 1,
+            Part::Weekday => cursor.weekday().then_some(())?,
+            Part::HalfDay => self.is_afternoon = Some(cursor.half_day()?),
             Part::Hour { first, cycle } => {
                 self.clock.hour = number(2).filter(|hour| (first..first + cycle).contains(hour))? % cycle;
             }
             Part::Minute => self.clock.minute = number(2)?,
             Part::Second => self.clock.second = number(2)?,
             Part::Fraction => self.clock.milli = cursor.fraction(if abuts { width } else { usize::MAX })?,
-            Part::Offset(_) => self.offset = Some(cursor.offset()?),
+            Part::Offset(_) => self.offset = Some(Offset::read(cursor)?),
         }
         Some(())
     }
@@ -92,14 +98,6 @@ impl Parts {
             Some(day) => NaiveDate::from_yo_opt(year, day)?,
             None => NaiveDate::from_ymd_opt(year, self.month.unwrap_or(1), self.day.unwrap_or(1))?,
         };
-        let hour = if self.afternoon { self.clock.hour % 12 + 12 } else { self.clock.hour };
-        LocalTime::new(date, Clock { hour, ..self.clock }, self.offset)
+        LocalTime::new(date, self.clock.in_half(self.is_afternoon), self.offset)
     }
-}
-
-/// The index of the name that comes next, in full or as its first three letters.
-fn name(cursor: &mut Cursor, names: &[&str]) -> Option<u32> {
-    let index =
-        names.iter().position(|name| cursor.word(name) || name.get(..3).is_some_and(|short| cursor.word(short)));
-    index.map(|index| index as u32)
 }

@@ -21,7 +21,7 @@ static SHARED: LazyLock<(Sandbox, Chain)> = LazyLock::new(|| {
 pub fn built_in(sandbox: &Sandbox, keys: &str) -> Chain {
     let keys: String = keys.lines().map(|line| format!("interceptors.i1.{line}\n")).collect();
     let mut section = Section::of_text("a1.sources.r1", &format!("interceptors = i1\n{keys}"));
-    Chain::configure(&mut section, &Loader::new(sandbox.clone(), Default::default()))
+    Chain::configure(&mut section, &Loader::new(sandbox.clone(), Default::default()), &[])
         .unwrap_or_else(|| panic!("{:?}", section.finish()))
 }
 

@@ -1,0 +1,90 @@
+//! Reads a time whose format is not given. It reads only what cannot be taken for another day.
+
+use chrono::NaiveDate;
+use weir_sdk::Zone;
+
+use super::cursor::Cursor;
+use super::local::Clock;
+use super::zone_names::Offset;
+use super::{DAY, LocalTime, read_epoch, read_iso};
+
+/// 1990-01-01T00:00:00Z. A date before it is more likely that of a broken clock.
+const EARLIEST_DATE: i64 = 631_152_000_000;
+/// 2001-09-09T01:46:40Z, when seconds got ten digits. Before it land the counts from Apple's and .NET's epochs.
+const EARLIEST_NUMBER: i64 = 1_000_000_000_000;
+/// Beyond this land NTP's and WebKit's counts, other units, and dates such as `2024030915`.
+const FURTHEST_NUMBER: i64 = 366 * DAY;
+
+/// Why a text gives no time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoTime {
+    /// It is in no spelling that is known.
+    Unreadable,
+    /// No working clock would have given it.
+    Implausible,
+}
+
+/// Reads an epoch number, whose size gives its unit, or a date, which is in `zone` unless it says otherwise.
+pub fn read_auto(text: &[u8], zone: &mut Zone, now: i64) -> Result<i64, NoTime> {
+    let date = read_compact(text).or_else(|| read_iso(text).filter(|_| !text.iter().all(u8::is_ascii_digit)));
+    let of_dot_net = || text.strip_prefix(b"/Date(")?.strip_suffix(b")/")?.split(|byte| b"+-".contains(byte)).next();
+    if let Some(instant) = read_epoch(of_dot_net().unwrap_or(text), None).filter(|_| date.is_none()) {
+        return check_auto_number(instant, now);
+    }
+    let instant = date.or_else(|| read_with_month_name(text)).and_then(|date| date.instant(zone));
+    Some(instant.ok_or(NoTime::Unreadable)?).filter(|&it| it >= EARLIEST_DATE).ok_or(NoTime::Implausible)
+}
+
+/// Refuses the instant of a number that more likely counts in another unit, or from another epoch.
+#[inline(always)]
+pub fn check_auto_number(instant: i64, now: i64) -> Result<i64, NoTime> {
+    if instant >= EARLIEST_NUMBER && instant <= now + FURTHEST_NUMBER { Ok(instant) } else { Err(NoTime::Implausible) }
+}
+
+/// `yyyyMMddHHmmss`, with or without milliseconds. No epoch number of our time has so many digits.
+fn read_compact(text: &[u8]) -> Option<LocalTime> {
+    let cursor = &mut Cursor(text);
+    let year = cursor.number(4, 4).filter(|year| (1900..2100).contains(year) && matches!(text.len(), 14 | 17))?;
+    let [month, day, hour, minute, second] = [(); 5].map(|()| cursor.number(2, 2));
+    let milli = if cursor.is_done() { 0 } else { cursor.number(3, 3)? };
+    let clock = Clock { hour: hour?, minute: minute?, second: second?, milli };
+    LocalTime::new(NaiveDate::from_ymd_opt(year as i32, month?, day?)?, clock, None)
+}
+
+/// A date with its month in words and its year in four digits, in any order, as nginx, mail, C, Go, Java and
+/// JavaScript print it: `09/Mar/2024:15:04:05 +0000`, `Sat Mar  9 15:04:05 CST 2024`, `Mar 9, 2024, 3:04:05 PM`.
+fn read_with_month_name(text: &[u8]) -> Option<LocalTime> {
+    fn set<T>(slot: &mut Option<T>, value: T) -> Option<()> {
+        slot.replace(value).is_none().then_some(())
+    }
+    // JavaScript names the zone once more.
+    let text = text.split(|&byte| byte == b'(').next()?;
+    let cursor = &mut Cursor(text);
+    let (mut year, mut month, mut day, mut clock, mut half_day, mut offset) = (None, None, None, None, None, None);
+    while !cursor.is_done() {
+        let digits = cursor.0.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let letters = cursor.0.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
+        let mut word = |read: fn(&mut Cursor) -> Option<u32>| {
+            let mut word = Cursor(&cursor.0[..letters]);
+            read(&mut word).filter(|_| word.is_done()).inspect(|_| cursor.0 = &cursor.0[letters..])
+        };
+        if digits > 0 {
+            match (digits, cursor.0.get(digits)) {
+                (4, _) => set(&mut year, cursor.number(4, 4)?)?,
+                (_, Some(b':')) => set(&mut clock, cursor.clock()?)?,
+                _ => set(&mut day, cursor.number(1, 2)?)?,
+            }
+        } else if let Some(number) = word(|word| word.month()) {
+            set(&mut month, number)?;
+        } else if word(|word| (word.weekday() || word.word("at")).then_some(0)).is_some() {
+        } else if let Some(is_afternoon) = word(|word| word.half_day().map(u32::from)) {
+            set(&mut half_day, is_afternoon == 1)?;
+        } else if clock.is_some() && (letters > 0 || matches!(cursor.0, [b'+' | b'-', ..])) {
+            set(&mut offset, Offset::read(cursor)?)?;
+        } else if !cursor.space() {
+            cursor.take(b",./:-[]")?;
+        }
+    }
+    let date = NaiveDate::from_ymd_opt(year? as i32, month?, day?)?;
+    LocalTime::new(date, clock.unwrap_or_default().in_half(half_day), offset)
+}

@@ -1,0 +1,86 @@
+//! Refuses patterns that are legal in Java, but cannot mean what they say, and would file events wrongly.
+
+use super::Pattern;
+use super::pattern::{HELP, Item, Part};
+use crate::SyntaxError;
+
+impl Pattern {
+    /// A pattern to write times in. A part may come twice, as in `yyyy/yyyy-MM-dd`.
+    pub fn for_writing(text: &str) -> Result<Self, SyntaxError> {
+        if text.contains("%Y") || text.contains("%y") {
+            return Err(slip(text, ("is a strftime pattern", HELP)));
+        }
+        let pattern = Self::new(text)?;
+        pattern.slip().map_or(Ok(pattern), |found| Err(slip(text, found)))
+    }
+
+    /// A pattern to read times by.
+    pub fn for_reading(text: &str) -> Result<Self, SyntaxError> {
+        let pattern = Self::for_writing(text)?;
+        let count = |fits: fn(Part) -> bool| pattern.parts().filter(|&part| fits(part)).count();
+        let found = if count(is_month) > 1 {
+            ("has the month twice", "write mm for minutes: MM is the month")
+        } else if count(|part| part == Part::Minute) > 1 {
+            ("has minutes twice", "write MM for the month: mm is minutes")
+        } else if count(|part| part == Part::Second) > 1 {
+            ("has seconds twice", "write SSS for a fraction of a second: ss is seconds")
+        } else if count(|part| part == Part::Year) > 1 || count(|part| part == Part::Day) > 1 || count(is_hour) > 1 {
+            ("has a part twice", HELP)
+        } else if count(|part| part == Part::Day) > count(is_month) {
+            ("has a day of the month, but no month", "add MM, or write DDD for the day of the year")
+        } else {
+            return Ok(pattern);
+        };
+        Err(slip(text, found))
+    }
+
+    /// Whether it ends with a literal `Z`, which says UTC to a reader, and nothing to Java.
+    pub fn has_literal_z(&self) -> bool {
+        matches!(&self.0[..], [.., Item::Part(..), Item::Literal(last)] if last == "Z")
+    }
+
+    fn slip(&self) -> Option<(&'static str, &'static str)> {
+        let has = |fits: fn(Part) -> bool| self.parts().any(fits);
+        let has_minute = has(|part| part == Part::Minute);
+        Some(if self.parts().next().is_none() {
+            ("has no part of a time", HELP)
+        } else if has_minute && has(|part| part == Part::Day) && !has(is_month) {
+            ("has minutes and a day, but no month", "write MM for the month: mm is minutes")
+        } else if self.has_in_a_row(is_hour, |part| part == Part::Month)
+            || self.has_in_a_row(is_month, |it| it == Part::Second)
+        {
+            ("has the month where minutes belong", "write mm for minutes: MM is the month")
+        } else if has_minute && !has(is_hour) && self.has_date() {
+            ("has minutes and a date, but no hour", "write MM for the month: mm is minutes")
+        } else if has(|part| part == Part::DayOfYear) && has(is_month) {
+            ("has both a month and a day of the year", "write dd for the day of the month")
+        } else if has(|part| matches!(part, Part::Hour { cycle: 12, .. })) && !has(|part| part == Part::HalfDay) {
+            ("counts hours to 12, and has no AM or PM", "write HH for the hour of the day, or add a")
+        } else if has(|part| part == Part::Fraction) && has_minute && !has(|part| part == Part::Second) {
+            ("has a fraction of a second, but no seconds", "write ss for seconds: SS is a fraction")
+        } else {
+            return None;
+        })
+    }
+
+    /// Whether two such parts follow each other as those of a clock do: at once, or after a colon or a dot.
+    fn has_in_a_row(&self, first: fn(Part) -> bool, second: fn(Part) -> bool) -> bool {
+        let is_colon = |item: &&Item| matches!(item, Item::Literal(text) if text == ":" || text == ".");
+        let items = Vec::from_iter(self.0.iter().filter(|item| !is_colon(item)));
+        items
+            .windows(2)
+            .any(|pair| matches!(pair, [Item::Part(one, _), Item::Part(other, _)] if first(*one) && second(*other)))
+    }
+}
+
+fn is_month(part: Part) -> bool {
+    matches!(part, Part::Month | Part::MonthName)
+}
+
+fn is_hour(part: Part) -> bool {
+    matches!(part, Part::Hour { .. })
+}
+
+fn slip(text: &str, (problem, help): (&str, &'static str)) -> SyntaxError {
+    SyntaxError::new(format!("\"{text}\" {problem}"), help)
+}
