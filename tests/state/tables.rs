@@ -47,6 +47,30 @@ fn a_table_whose_storage_is_not_there_is_refused_and_nothing_changes() {
 }
 
 #[test]
+fn a_table_whose_storage_is_not_there_is_refused_after_a_change_of_channel_too() {
+    for kinds in [["memory", "file"], ["file", "memory"]] {
+        let mut job = Job::unchanged(Store::Local);
+        let choose = |job: &mut Job, kind: &str| {
+            let data = job.path("data");
+            job.config.set("channels.c1.type", kind).remove("channels.c1.dataDirs");
+            (kind == "file").then(|| job.config.set("channels.c1.dataDirs", data.display())).is_some()
+        };
+        choose(&mut job, kinds[0]);
+        job.log("a.log").append(numbered(0..100));
+        job.drain();
+        choose(&mut job, kinds[1]);
+        fs::rename(&job.table.root, job.path("unmounted")).unwrap();
+        assert_mentions(&job.run(&["run", "--drain"]).expect_code(1).log, &[&job.table.root, "weir recover --apply"]);
+        assert!(!fs::exists(&job.table.root).unwrap());
+
+        job.run(&["recover", "--apply"]).expect_code(0);
+        job.log("a.log").append(numbered(100..200));
+        job.drain();
+        job.table.assert_exactly_once(100..200);
+    }
+}
+
+#[test]
 fn a_table_that_is_moved_under_a_running_agent_swallows_nothing() {
     let job = Job::unchanged(Store::Local);
     let mut agent = job.start();

@@ -19,6 +19,8 @@ use crate::ledger::random_name;
 const KEPT_GAPS: usize = 64;
 /// A ledger takes over from another in the first streams that it meets, so it keeps these after they have ended.
 const FIRST_STREAMS: u64 = 32;
+/// Of a source that lets idle streams go, a ledger keeps this many more: those that were read last.
+const RECENT_STREAMS: usize = 64;
 const BOOKED_STREAMS: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,7 +55,7 @@ struct Covered {
     read: Spans,
     #[serde(default, skip_serializing_if = "Spans::is_empty")]
     lost: Spans,
-    /// What was read under an earlier id of the ledger, which has its own account.
+    /// What was read under an earlier id of the ledger, which has its own account, or before the stream was let go.
     #[serde(default, skip_serializing_if = "Spans::is_empty")]
     inherited: Spans,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -87,6 +89,9 @@ impl Coverage {
             stream.has_ended |= reads.names_every_stream && !reads.streams.contains_key(key);
             !stream.has_ended || (stream.number < FIRST_STREAMS && stream.identity.is_some())
         });
+        if reads.resumes_streams {
+            next.forget_idle_streams();
+        }
         let is_same =
             (&next.streams, &next.gaps, next.gaps_inherited) == (&self.streams, &self.gaps, self.gaps_inherited);
         (!is_same).then_some(next)
@@ -96,10 +101,21 @@ impl Coverage {
         let known = self.streams.remove(key).filter(|stream| !stream.has_ended).unwrap_or_else(|| {
             let first = steps.iter().find_map(Step::start).unwrap_or(0);
             self.streams_met = self.streams_met.saturating_add(1);
-            Covered { number: self.streams_met - 1, revision: self.revision, first, ..Covered::default() }
+            let read = if let Some(Step::Resumed(offset)) = steps.first() { 0..*offset } else { 0..0 };
+            let (number, revision, read) = (self.streams_met - 1, self.revision, Spans::from(read));
+            Covered { number, revision, first, inherited: read.clone(), read, ..Covered::default() }
         });
         let identity = identity.as_ref().map(|identity| format!("{:.16x}", Sha256::digest(identity)));
         Covered { name: name.clone(), identity, unit: *unit, ..known }
+    }
+
+    /// One with a gap stays, since the gap may yet be filled.
+    fn forget_idle_streams(&mut self) {
+        let has_gap = |key: &String| self.gaps.iter().any(|(of, _)| of == key);
+        let others = self.streams.iter().filter(|(key, stream)| stream.number >= FIRST_STREAMS && !has_gap(key));
+        let mut others = Vec::from_iter(others.map(|(key, it)| (Reverse((it.revision, it.number)), key.clone())));
+        others.sort_unstable();
+        others.iter().skip(RECENT_STREAMS).for_each(|(_, key)| drop(self.streams.remove(key)));
     }
 
     pub fn revision(&self) -> u64 {
@@ -143,6 +159,7 @@ impl Coverage {
 impl Recording<'_> {
     fn apply(&mut self, step: &Step) {
         match step {
+            Step::Resumed(_) => {}
             Step::Read(offsets) => self.read(offsets),
             Step::Position(offset) => self.reach(*offset),
             Step::Lost { start, end: Some(end), cause } => self.lose(*start..*end, cause),

@@ -37,10 +37,12 @@ pub struct Reads {
     /// By key, each with its steps in order.
     pub(super) streams: BTreeMap<String, (Stream, Vec<Step>)>,
     pub(super) names_every_stream: bool,
+    pub(super) resumes_streams: bool,
 }
 
 #[derive(Clone, Debug)]
 pub(super) enum Step {
+    Resumed(u64),
     Read(Range<u64>),
     Position(u64),
     Lost { start: u64, end: Option<u64>, cause: String },
@@ -53,6 +55,7 @@ impl Step {
         match *self {
             Self::Read(Range { start, .. }) | Self::Lost { start, .. } => Some(start),
             Self::Position(offset) | Self::Truncated(offset) => Some(offset),
+            Self::Resumed(_) => Some(0),
             Self::Ended => None,
         }
     }
@@ -96,6 +99,20 @@ impl Reads {
     /// Ends every stream that this does not name.
     pub fn end_all_others(&mut self) {
         self.names_every_stream = true;
+    }
+
+    /// For a source with any number of idle streams. The ledger may forget those that this does not name.
+    pub fn let_idle_streams_go(&mut self) {
+        self.resumes_streams = true;
+    }
+
+    /// Where the last checkpoint left a stream, in case the ledger has let it go.
+    pub fn resume(&mut self, stream: &Stream, offset: u64) {
+        self.steps(stream).insert(0, Step::Resumed(offset));
+    }
+
+    pub fn streams(&self) -> usize {
+        self.streams.len()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -31,6 +31,9 @@ pub struct FlowStatus {
     /// What is left to read, in the sources' own units. Absent while a source is too busy to say.
     pub backlog: Option<u64>,
     pub faults: Vec<FaultStatus>,
+    /// The lines that wait in their files for a newline.
+    #[serde(default)]
+    pub unfinished_lines: Vec<String>,
     /// The partitions that are due and have no marker, with why not.
     #[serde(default)]
     pub held: BTreeMap<String, String>,

@@ -25,6 +25,7 @@ fn flow_status(member: &Member, flow: &Flow) -> FlowStatus {
         tally: flow.tally(),
         backlog: is_free.then(|| flow.backlog()),
         faults: flow.faults().map(|(message, lasted)| FaultStatus { message, seconds: lasted.as_secs() }).collect(),
+        unfinished_lines: if is_free { flow.unfinished_lines() } else { Vec::new() },
         held: flow.held_partitions(),
         guests: flow.plan().sources.iter().flat_map(|source| source.chain.status()).collect(),
         on_trial: flow.plan().sources.iter().flat_map(|source| source.chain.describe_candidates()).collect(),

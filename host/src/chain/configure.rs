@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::java_class::Surroundings;
 use super::keys::Keys;
 use super::origin::ModuleOrigin;
 use super::stage::Stage;
@@ -21,9 +22,9 @@ pub enum Configured {
     Unfetched(Description),
 }
 
-pub fn interceptor(name: String, keys: &mut Section, listed: &[String], loader: &Loader) -> Option<Configured> {
+pub fn interceptor(name: String, keys: &mut Section, around: &Surroundings, loader: &Loader) -> Option<Configured> {
     let mut read = Keys::read(keys);
-    let origin = ModuleOrigin::of_type(read.kind.as_ref()?, keys, listed, loader, &mut read.settings);
+    let origin = ModuleOrigin::of_type(read.kind.as_ref()?, keys, around, loader, &mut read.settings);
     let origin = origin.map_err(|what| keys.error("type", what)).ok()?;
     if let ModuleOrigin::BuiltIn(guest @ BuiltIn { flume_class: Some(_), .. }) = origin {
         warn_of_what_flume_overlooks(guest, &read.settings, keys);

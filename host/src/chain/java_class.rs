@@ -1,8 +1,12 @@
 //! What to do about a Java class that Weir does not know.
 //!
 //! A name does not say what a class does, so a guess is only ever shown, as lines for the operator to check and paste.
-//! Its keys are those of the published classes that are copied most.
+//! Its keys are those of the published classes that are copied most. There is no guess where the class's own keys
+//! speak against it, or where it would leave a header unset that a path uses.
 
+use std::collections::BTreeMap;
+
+use super::headers;
 use crate::config::{Invalid, Section};
 
 type Keys = &'static [(&'static str, &'static str)];
@@ -19,7 +23,23 @@ struct Guess {
 
 const TIME: &str = "time- date datetime ts";
 const DATE_BY_TS: Keys = &[("type", "event-time"), ("field", "ts"), ("onError", "reject")];
-const DATING: Guess = Guess::new(&[TIME], "dates events by the time in their JSON field ts", DATE_BY_TS);
+
+/// For each guest, the key that takes over a class's key which has one of these words. The first that fits counts.
+const TAKEN_OVER: [(&str, Keys); 4] = [
+    ("event-time", &[("timeZone", "zone timezone tz"), ("header", "header"), ("field", "field attr- path column")]),
+    ("set-header", &[("header", "header"), ("field", "field attr- path")]),
+    ("mask", &[("field", "field-")]),
+    ("split", &[("field", "field array")]),
+];
+
+/// Where an interceptor stands.
+pub struct Surroundings<'a> {
+    pub source: &'a Section,
+    /// The source's interceptors, in order.
+    pub listed: &'a [String],
+    /// The headers that its sinks' paths use, and that the source does not set.
+    pub needed: &'a [String],
+}
 
 /// The first that fits counts.
 const GUESSES: [Guess; 14] = [
@@ -37,7 +57,7 @@ const GUESSES: [Guess; 14] = [
         "drops events whose timestamp header is over a week old",
         &[("type", "filter"), ("maxAge", "7d")],
     ),
-    DATING,
+    Guess::new(&[TIME], "dates events by the time in their JSON field ts", DATE_BY_TS),
     Guess::new(
         &["log", "etl"],
         "drops lines that are not in braces, alone or behind 13 digits and a bar",
@@ -96,13 +116,35 @@ const GUESSES: [Guess; 14] = [
     ),
 ];
 
-/// `listed` is the source's interceptors, in order.
-pub fn refusal(class: &str, keys: &Section, listed: &[String]) -> Invalid {
-    let words = words(class);
-    let advice = match GUESSES.iter().find(|guess| guess.clues.iter().all(|clue| has_any(&words, clue))) {
-        Some(guess) => format!("By its name, it {}. If its source agrees:\n{}", guess.job, guess.lines(keys, listed)),
-        None => format!("Its name gives no clue. If, like many, it {}:\n{}", DATING.job, DATING.lines(keys, listed)),
+pub fn refusal(class: &str, keys: &Section, around: &Surroundings) -> Invalid {
+    let words = words(class.split('$').next().and_then(|outer| outer.rsplit('.').next()).unwrap_or(class));
+    let guess = GUESSES.iter().find(|guess| guess.clues.iter().all(|clue| has_any(&words, clue)));
+    let own = Vec::from_iter(keys.entries().filter(|(key, _)| *key != "type" && !key.starts_with("wasm.")));
+    let guess = guess.and_then(|guess| Some((guess, guess.settings(&own)?)));
+    let mut advice = match &guess {
+        Some((guess, settings)) => {
+            format!(
+                "By its name, it {}. If its source agrees:\n{}",
+                guess.job,
+                guess.lines(settings, keys, around.listed)
+            )
+        }
+        None if own.is_empty() => "Its name does not say what it does.\n".to_owned(),
+        None => {
+            let names = Vec::from_iter(own.iter().map(|(key, _)| *key)).join(", ");
+            format!("Its name and its keys ({names}) do not say what it does.\n")
+        }
     };
+    let suggested = guess.iter().flat_map(|(guess, settings)| {
+        let second =
+            guess.second.map(|(_, keys)| keys.iter().map(|&(key, it)| (key.to_owned(), it.to_owned())).collect());
+        [settings.clone()].into_iter().chain(second).flat_map(|it: BTreeMap<_, _>| headers::set_by(&it["type"], &it))
+    });
+    let set = Vec::from_iter(suggested.flatten().chain(set_by_others(keys.name(), around)));
+    for header in around.needed.iter().filter(|header| !set.contains(header)) {
+        let lack = if guess.is_some() { "which these lines do not set" } else { "so a replacement may have to set it" };
+        advice += &format!("A sink's path uses the header {header:?}, {lack}.\n");
+    }
     let help = format!(
         "name a replacement in a second file, and add that file with another -f, so that this one stays as it is.\n\
          {advice}docs/porting.md says which guest does what, and how to write one."
@@ -110,16 +152,45 @@ pub fn refusal(class: &str, keys: &Section, listed: &[String]) -> Invalid {
     Invalid::new(format!("{class:?} is a Java class, which Weir cannot run"), help)
 }
 
+/// The headers that the source's other interceptors are known to set.
+fn set_by_others(name: &str, around: &Surroundings) -> Vec<String> {
+    let settings_of = |other: &String| {
+        let prefix = format!("interceptors.{other}.");
+        let own = around
+            .source
+            .entries()
+            .filter_map(|(key, it)| Some((key.strip_prefix(&prefix)?.to_owned(), it.to_owned())));
+        own.collect::<BTreeMap<_, _>>()
+    };
+    let others = around.listed.iter().filter(|other| *other != name).map(settings_of);
+    others.filter_map(|settings| headers::set_by(settings.get("type")?, &settings)).flatten().collect()
+}
+
 impl Guess {
     const fn new(clues: &'static [&'static str], job: &'static str, keys: Keys) -> Self {
         Self { clues, job, keys, second: None }
     }
 
-    fn lines(&self, keys: &Section, listed: &[String]) -> String {
+    /// Its keys, with the values that the class's `own` give them. `None` if one of those has no place in it.
+    fn settings(&self, own: &[(&str, &str)]) -> Option<BTreeMap<String, String>> {
+        let mut settings: BTreeMap<_, _> = self.keys.iter().map(|&(key, it)| (key.to_owned(), it.to_owned())).collect();
+        let heirs = TAKEN_OVER.iter().find(|(guest, _)| *guest == settings["type"]).map_or(&[][..], |(_, keys)| keys);
+        let mut taken = Vec::new();
+        for (key, value) in own {
+            let (heir, _) = heirs.iter().find(|(_, clues)| has_any(&words(key), clues))?;
+            (!taken.contains(heir)).then(|| taken.push(heir))?;
+            settings.insert((*heir).to_owned(), value.replace('\\', "\\\\"));
+        }
+        Some(settings)
+    }
+
+    fn lines(&self, settings: &BTreeMap<String, String>, keys: &Section, listed: &[String]) -> String {
         let line = |key: String, value: &str| format!("  {key} = {value}").trim_end().to_owned() + "\n";
-        let mut lines: String = self.keys.iter().map(|(key, value)| line(keys.full_key(key), value)).collect();
-        // The class's own keys would be errors to the guest, and an empty value unsets them.
-        let is_left = |key: &&str| !key.starts_with("wasm.") && self.keys.iter().all(|(set, _)| set != key);
+        let mut in_order = Vec::from_iter(settings);
+        in_order.sort_by_key(|(key, _)| *key != "type");
+        let mut lines: String = in_order.into_iter().map(|(key, value)| line(keys.full_key(key), value)).collect();
+        // The keys whose values have been taken over would be errors to the guest, and an empty value unsets them.
+        let is_left = |key: &&str| !key.starts_with("wasm.") && !settings.contains_key(*key);
         lines.extend(keys.entries().map(|(key, _)| key).filter(is_left).map(|key| line(keys.full_key(key), "")));
 
         let Some((suffix, second_keys)) = self.second else { return lines };
@@ -132,9 +203,8 @@ impl Guess {
     }
 }
 
-/// The words of the outer class's own name, in lower case: `log`, `etl` and `interceptor` for `a.LogETLInterceptor$B`.
-fn words(class: &str) -> Vec<String> {
-    let name = class.split('$').next().and_then(|outer| outer.rsplit('.').next()).unwrap_or(class);
+/// In lower case: `log`, `etl` and `interceptor` for `LogETLInterceptor`.
+fn words(name: &str) -> Vec<String> {
     let (mut spaced, mut letters, mut is_in_capitals) = (String::new(), name.chars().peekable(), false);
     while let Some(letter) = letters.next() {
         if letter.is_uppercase() && (!is_in_capitals || letters.peek().is_some_and(|next| next.is_lowercase())) {
@@ -143,7 +213,7 @@ fn words(class: &str) -> Vec<String> {
         is_in_capitals = letter.is_uppercase();
         spaced.push(letter.to_ascii_lowercase());
     }
-    spaced.split([' ', '_']).map(str::to_owned).collect()
+    spaced.split([' ', '_', '.', '-']).map(str::to_owned).collect()
 }
 
 fn has_any(words: &[String], clues: &str) -> bool {

@@ -8,6 +8,7 @@
 
 mod configure;
 mod crew;
+mod headers;
 mod java_class;
 mod keys;
 mod loader;
@@ -124,12 +125,14 @@ pub struct EventTime {
 
 impl Chain {
     /// Reads a source's `interceptors`, and loads and configures each guest once. Problems are reported in `keys`.
-    pub fn configure(keys: &mut Section, loader: &Loader) -> Option<Self> {
+    /// `needed` are the headers that its sinks' paths use, and that its source does not set.
+    pub fn configure(keys: &mut Section, loader: &Loader, needed: &[String]) -> Option<Self> {
         let names = keys.optional::<Words>("interceptors", "none", "The interceptors' names, in the order they run.");
         let names = names.or_else(|| (!keys.has("interceptors")).then(Words::default))?;
-        let source = keys.name().to_owned();
+        let (source, before) = (keys.name().to_owned(), keys.clone());
+        let around = java_class::Surroundings { source: &before, listed: &names.0, needed };
         let configure = |name: &String| {
-            let stage = |keys: &mut Section| configure::interceptor(format!("{source}.{name}"), keys, &names.0, loader);
+            let stage = |keys: &mut Section| configure::interceptor(format!("{source}.{name}"), keys, &around, loader);
             keys.within(&format!("interceptors.{name}"), "interceptors", stage)
         };
         // Collected first, so that one broken interceptor does not hide the problems of the next.
@@ -192,6 +195,12 @@ impl Chain {
         let lineup = self.lineup();
         let mut last = lineup.iter().rev().map(|version| &version.stage).take_while(|it| !it.origin.is_event_time());
         last.find(|stage| stage.stamps_arrival()).map(|stage| stage.name.clone())
+    }
+
+    /// The headers that it can set. `None` if it may set any.
+    pub fn headers(&self) -> Option<Vec<String>> {
+        let sets = self.describe().into_iter().map(|guest| headers::set_by(&guest.module, &guest.settings));
+        Some(sets.collect::<Option<Vec<_>>>()?.concat())
     }
 
     /// The counters above 0, under names such as `r1.i1.traps`.

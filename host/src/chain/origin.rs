@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 
+use super::java_class::Surroundings;
 use super::keys::{beside, read_file};
 use super::{Loader, java_class};
 use crate::config::{Invalid, Section, nearest};
@@ -45,17 +46,17 @@ pub fn module_argument(text: &str) -> anyhow::Result<String> {
 }
 
 impl ModuleOrigin {
-    /// Adds to `settings` the defaults that the type implies. `listed` is the source's interceptors.
+    /// Adds to `settings` the defaults that the type implies.
     pub fn of_type(
         kind: &str,
         keys: &Section,
-        listed: &[String],
+        around: &Surroundings,
         loader: &Loader,
         settings: &mut BTreeMap<String, String>,
     ) -> Result<Self, Invalid> {
         if kind == EIGHTS_CLASS {
             settings.entry("fallback".to_owned()).or_insert_with(|| "unknow".to_owned());
-            return Self::of_type(EVENT_TIME, keys, listed, loader, settings);
+            return Self::of_type(EVENT_TIME, keys, around, loader, settings);
         }
         if Self::built_in(kind).is_some() || kind.contains("://") {
             return Self::of_argument(kind, loader);
@@ -64,7 +65,7 @@ impl ModuleOrigin {
         if kind.contains('/') || kind.to_ascii_lowercase().ends_with(".wasm") || path.is_file() {
             return Ok(Self::File(path));
         }
-        Err(unknown_type(kind, keys, listed))
+        Err(unknown_type(kind, keys, around))
     }
 
     /// Of what [`module_argument`] returns.
@@ -119,13 +120,13 @@ fn fetch(url: &Location, loader: &Loader, limit: u64, limit_key: &str) -> Result
     Ok(bytes)
 }
 
-fn unknown_type(kind: &str, keys: &Section, listed: &[String]) -> Invalid {
+fn unknown_type(kind: &str, keys: &Section, around: &Surroundings) -> Invalid {
     let outer = |class: &str| class.split('$').next().unwrap_or_default().to_ascii_lowercase();
     if let Some(class) = BuiltIn::ALL.iter().filter_map(|guest| guest.flume_class).find(|it| outer(it) == outer(kind)) {
         return Invalid::new(format!("{kind:?} is not how Flume names this class"), format!("write {class}"));
     }
     if kind.contains(['.', '$']) {
-        return java_class::refusal(kind, keys, listed);
+        return java_class::refusal(kind, keys, around);
     }
     let names = || BuiltIn::ALL.iter().map(|guest| guest.name);
     let help = match nearest(kind, names()) {

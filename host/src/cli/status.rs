@@ -47,6 +47,7 @@ fn write_flow(flow: &FlowStatus, out: &mut dyn Write) -> io::Result<()> {
     )?;
     let backlog = flow.backlog.map_or("unknown: a source is busy".to_owned(), |it| HumanCount(it).to_string());
     writeln!(out, "  backlog   {backlog}")?;
+    flow.unfinished_lines.iter().try_for_each(|line| writeln!(out, "  waiting   {}", indented(line)))?;
     flow.held
         .iter()
         .try_for_each(|(folder, why)| writeln!(out, "  held      {}: {}", indented(folder), indented(why)))?;

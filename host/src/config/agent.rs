@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::filter::{self, Filters};
 use super::properties::{self, Properties, Property};
 use super::substitution::{Expanded, Substitution};
-use super::{Invalid, Place, Problems, Section, Severity, Words, nearest};
+use super::{Invalid, Place, Problems, Section, Severity, Words, nearest, slips};
 use crate::zone::Zone;
 
 const KINDS: [&str; 4] = ["sources", "channels", "sinks", "sinkgroups"];
@@ -45,6 +45,7 @@ impl Agent {
         if problems.with(Severity::Error).any(|problem| problem.place.line == 0) {
             return None;
         }
+        slips::warn_of_keys(&all, problems);
         let name = choose(&all, request.agent.as_deref()).map_err(|what| problems.error(&whole_file, "", what)).ok()?;
         let environment = |name: &str| std::env::var(name).ok();
         let (prefix, mut filters) = (format!("{name}."), Filters::default());
@@ -117,7 +118,7 @@ pub(super) fn own_properties(
     let mut own = Properties::new();
     for (key, Property { value, place, .. }) in substitution.properties {
         let Some(short_key) = key.strip_prefix(prefix).filter(|key| is_wanted(key)) else { continue };
-        if let Some(slip) = properties::slip_in(value) {
+        if let Some(slip) = slips::in_value(key, value) {
             problems.warn(place, key, slip);
         }
         if value.contains(char::REPLACEMENT_CHARACTER) {
@@ -184,6 +185,10 @@ fn warn_of_strays(agent: &mut Section, kinds: &[&str]) {
         let mut words = key.split('.');
         let (Some(kind), Some(name)) = (words.next(), words.next()) else { continue };
         let what = match nearest(kind, kinds.iter().copied()) {
+            Some(known) if words.next().is_none() => Invalid::new(
+                "this key names no component, and has no effect",
+                format!("put a name from {0} in it, as in {0}.NAME.{name}", agent.full_key(known)),
+            ),
             Some(known) if known == kind => Invalid::new(
                 format!("{name:?} is not listed, so its keys have no effect"),
                 format!("add it to {}, or remove its keys", agent.full_key(kind)),

@@ -10,6 +10,7 @@ mod problem;
 mod properties;
 mod secret;
 mod section;
+mod slips;
 mod substitution;
 mod value;
 
@@ -31,7 +32,10 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let scored = candidates.into_iter().filter_map(|candidate| {
         let lower = candidate.to_lowercase();
         let distance = strsim::damerau_levenshtein(&name, &lower);
-        let is_close = distance <= (name.len() / 4).max(2);
+        // What two keys share before a dot makes them no more alike.
+        let shared = name.split_inclusive('.').zip(lower.split_inclusive('.')).take_while(|(one, other)| one == other);
+        let own = name.len() - shared.map(|(word, _)| word.len()).sum::<usize>();
+        let is_close = distance <= if own < 4 { 1 } else { (own / 4).max(2) };
         let is_misplaced = last_word(&name) == last_word(&lower);
         (is_close || is_misplaced).then_some((if is_misplaced { 0 } else { distance }, distance, candidate))
     });

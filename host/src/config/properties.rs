@@ -91,20 +91,6 @@ fn loses_a_backslash(value: &str) -> bool {
     escaped.any(|rest| rest.starts_with(|it| "dDwWsSbBpPx0|([".contains(it)))
 }
 
-/// What a person may have meant by a value, and the format does not have.
-pub fn slip_in(value: &str) -> Option<Invalid> {
-    let is_quoted =
-        |mark| value.strip_prefix(mark).and_then(|rest| rest.strip_suffix(mark)).is_some_and(|it| !it.contains(mark));
-    if value.contains(" #") || value.contains("\t#") {
-        let help = "a # after a value is part of the value: move the comment to a line of its own";
-        Some(Invalid::new("this looks like a comment after the value", help))
-    } else if is_quoted('"') || is_quoted('\'') {
-        Some(Invalid::new("the value is in quotes", "quotes are part of the value: remove them, unless that is meant"))
-    } else {
-        None
-    }
-}
-
 fn split(line: &str) -> (&str, &str) {
     let mut escaped = false;
     let end = line.find(|character| {
@@ -178,12 +164,6 @@ pub(super) mod tests {
     fn a_backslash_that_a_pattern_needed_is_noticed() {
         let values = [r"\d{11}", r"a\|b", r"\\\d", r"\001", r"\\d", r"a\tb\:c", r".*\.log"];
         assert_eq!(values.map(loses_a_backslash), [true, true, true, true, false, false, false]);
-    }
-
-    #[test]
-    fn quotes_and_trailing_comments_are_noticed() {
-        let values = ["\"/data\"", "'a'", "10 # seconds", "\"a\":\"b\"", "\"", "a#b"];
-        assert_eq!(values.map(|value| slip_in(value).is_some()), [true, true, true, false, false, false]);
     }
 
     #[test]

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use super::properties::{Properties, Property, slip_in};
-use super::{Invalid, Place, Problems, Value, nearest};
+use super::properties::{Properties, Property};
+use super::{Invalid, Place, Problems, Value, nearest, slips};
 
 /// A key, as the reference shows it.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -195,7 +195,7 @@ impl Section {
     fn reword(&self, key: &str, what: Invalid) -> Invalid {
         let Some(property) = self.properties.get(key) else { return what };
         let hide = |text| super::hide(text, &property.secrets);
-        Invalid::new(hide(what.cause), hide(slip_in(&property.value).map_or(what.help, |slip| slip.help)))
+        Invalid::new(hide(what.cause), hide(slips::in_value(key, &property.value).map_or(what.help, |slip| slip.help)))
     }
 
     pub fn is_broken(&self) -> bool {

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use super::draft::{Draft, SinkParts, SourceParts};
+use crate::chain::Chain;
 use crate::config::{Invalid, Section};
 use crate::sink::{Files, SinkPlan};
-use crate::source::Watched;
+use crate::source::{SourcePlan, Watched};
 use crate::store::Location;
 
 pub fn refuse_shared_state(sources: &mut [Draft<SourceParts>]) {
@@ -82,9 +83,25 @@ pub fn on_path(source: &Draft<SourceParts>, sink: &mut Draft<SinkParts>) {
             format!("time escapes use {}, while {} dates events in {}", time.zone, guest.interceptor, guest.zone);
         sink.keys.warn("hdfs.timeZone", Invalid::new(cause, format!("set it to {}", guest.zone)));
     }
-    // Only then is it known which headers events have.
-    let Some(given) = plan.describe().headers.filter(|_| chain.describe().is_empty()) else { return };
+    let Some(given) = headers_after(&**plan, chain) else { return };
     on_headers(name, &given, &path, "add an event-time interceptor", "add an interceptor that sets it", &mut sink.keys);
+}
+
+/// All the headers that events can have, if that is known.
+fn headers_after(source: &dyn SourcePlan, chain: &Chain) -> Option<Vec<String>> {
+    Some([source.describe().headers?, chain.headers()?].concat())
+}
+
+/// The headers that the paths of these channels' sinks use, and that the source is not known to set.
+pub fn needed_headers(source: Option<&dyn SourcePlan>, channels: &[String], sinks: &[Draft<SinkParts>]) -> Vec<String> {
+    let fed = sinks.iter().filter(|sink| sink.channels.iter().any(|channel| channels.contains(channel)));
+    let paths = fed.filter_map(|sink| sink.part.as_ref()?.plan.describe().files);
+    let given = source.and_then(|source| source.describe().headers).unwrap_or_default();
+    // Kafka sets these, among any others that its records bring.
+    let of_kafka = |header: &String| {
+        source.is_some_and(|it| it.as_kafka().is_some()) && ["topic", "partition", "key"].contains(&&**header)
+    };
+    paths.flat_map(|path| path.headers).filter(|header| !given.contains(header) && !of_kafka(header)).collect()
 }
 
 /// `given` are all the headers that events of `name` have. The last two texts say how they could get more.
@@ -96,14 +113,15 @@ pub fn on_headers(name: &str, given: &[String], path: &Files, for_time: &str, fo
         keys.warn("hdfs.path", Invalid::new(cause, format!("{for_time}, or set hdfs.useLocalTimeStamp = true")));
     }
     for header in path.headers.iter().filter(|header| !given.contains(header)) {
-        let cause = format!("events of {name} have no header {header:?}, so %{{{header}}} expands to nothing");
+        let cause =
+            format!("events of {name} have no header {header:?}, and nothing sets it, so %{{{header}}} has no value");
         keys.warn("hdfs.path", Invalid::new(cause, for_others));
     }
 }
 
 pub fn on_selector(source: &mut Draft<SourceParts>) {
     let Some(SourceParts { plan, chain, selector, .. }) = &source.part else { return };
-    let Some(given) = plan.describe().headers.filter(|_| chain.describe().is_empty()) else { return };
+    let Some(given) = headers_after(&**plan, chain) else { return };
     if let Some(header) = selector.header().filter(|header| !given.iter().any(|it| it == header)) {
         let cause = format!("its events have no header {header:?}, so no mapping applies");
         source.keys.warn("selector.header", Invalid::new(cause, "add an interceptor that sets it"));

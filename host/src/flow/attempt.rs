@@ -208,8 +208,10 @@ impl<'a> Attempt<'a> {
         let (mut checkpoint, mut tallies) = (Checkpoint::default(), Tallies::default());
         let (instruments, began, mut of_parts) = (&self.flow.instruments, Instant::now(), Vec::new());
         checkpoint.add_progress(dead_letters::LEDGER_KEY, replayed);
+        let mut inputs = Vec::new();
         for (intake, planned) in self.intakes.iter().zip(&self.flow.plan.sources) {
-            let (key, (progress, reads)) = (self.flow.plan.ledger_key(planned), intake.draw_line(is_last));
+            let (key, (progress, reads, unsynced)) = (self.flow.plan.ledger_key(planned), intake.draw_line(is_last));
+            inputs.push((&planned.name, unsynced));
             checkpoint.add_progress(&key, progress);
             checkpoint.add_reads(&key, reads);
         }
@@ -245,8 +247,9 @@ impl<'a> Attempt<'a> {
             (checkpoint.turnover, checkpoint.dropped) = (Some(turnover), dropped);
         }
         checkpoint.news = self.gauge.lock().news(self.flow, &checkpoint, tallies.own);
-        ledger::crash_point("checkpoint-after-sync");
         let synced = Instant::now();
+        instruments.committing.during(|| inputs.into_iter().for_each(|(source, files)| files.sync(source)));
+        ledger::crash_point("checkpoint-after-sync");
         let snapshot = instruments.committing.during(|| self.writer.commit(&checkpoint))?;
         instruments.note_checkpoint(began, &of_parts);
         instruments.committing.during(|| self.flow.tell_of_commit(&snapshot))?;

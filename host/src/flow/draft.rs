@@ -48,7 +48,8 @@ pub fn plan(
     let names: Vec<String> = channels.iter().map(|keys| keys.name().to_owned()).collect();
     // Sinks come first, since their Kerberos login also serves to fetch modules.
     let mut sinks: Vec<_> = sinks.into_iter().map(|keys| read_sink(keys, &names, context)).collect();
-    let mut sources: Vec<_> = sources.into_iter().map(|keys| read_source(keys, &names, context, loader)).collect();
+    let mut sources: Vec<_> =
+        sources.into_iter().map(|keys| read_source(keys, &names, &sinks, context, loader)).collect();
     let mut channels: Vec<_> = channels.into_iter().map(|keys| read_channel(keys, context)).collect();
     sink_groups.iter_mut().for_each(|keys| group::enrol(keys, &mut sinks));
     advice::refuse_shared_state(&mut sources);
@@ -91,11 +92,17 @@ pub(super) fn read_source_keys(
     (channels, selector, checkpoint_interval)
 }
 
-fn read_source(mut keys: Section, known: &[String], context: &Context, loader: &Loader) -> Draft<SourceParts> {
+fn read_source(
+    mut keys: Section,
+    known: &[String],
+    sinks: &[Draft<SinkParts>],
+    context: &Context,
+    loader: &Loader,
+) -> Draft<SourceParts> {
     let (channels, selector, checkpoint_interval) = read_source_keys(&mut keys, known);
     let dead_letter_folder = dead_letters::read_key(&mut keys, &context.hadoop);
-    let chain = Chain::configure(&mut keys, loader);
     let plan = component::configure("source", source::TYPES, &mut keys, context);
+    let chain = Chain::configure(&mut keys, loader, &advice::needed_headers(plan.as_deref(), &channels, sinks));
     let parts =
         |((plan, chain), selector)| SourceParts { plan, chain, selector, checkpoint_interval, dead_letter_folder };
     Draft { part: plan.zip(chain).zip(selector).map(parts), keys, channels }

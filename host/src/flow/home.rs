@@ -149,7 +149,7 @@ impl FlowPlan {
         // A table that is out of reach is held against the new ledger when a writer opens it.
         self.restore_if_missing(&home).ok();
         home.ledger.create_if_missing()?;
-        self.reconcile(&home)?;
+        self.reconcile(&home, stores)?;
         self.refuse_older_ledger(&home, &commits)?;
         Ok(home)
     }

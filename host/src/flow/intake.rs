@@ -20,7 +20,7 @@ use crate::accounts::{Counts, Dropped, Lineage, Reads};
 use crate::chain::{Passed, Run, StartRefusal};
 use crate::event::{Batch, DeadLetter};
 use crate::ledger::{Update, Urgency};
-use crate::source::{Hopeless, Reading, Source};
+use crate::source::{Hopeless, Reading, Source, Unsynced};
 use crate::turnstile::{Cancelled, Ticket, Turnstile};
 use crate::vitals::Volume;
 
@@ -235,16 +235,16 @@ impl<'a> Intake<'a> {
         self.gate.lock().ending.clone()
     }
 
-    /// Draws a line after the batches read so far, and returns the source's progress and reads up to it.
+    /// Draws a line after the batches read so far, and returns the source's progress, reads and files up to it.
     /// Lanes go on reading, unless this is the last line, but deliver nothing past it until [`Self::resume`].
-    pub fn draw_line(&self, is_last: bool) -> (Vec<(String, Update)>, Reads) {
+    pub fn draw_line(&self, is_last: bool) -> (Vec<(String, Update)>, Reads, Unsynced) {
         let mut gate = self.gate.lock();
         gate.is_closed |= is_last;
         self.delivery.bar(gate.next);
         self.instruments.uncommitted.begin_round();
         self.instruments.reading.during(|| {
             let mut source = self.source.lock();
-            (source.progress(), source.take_reads())
+            (source.progress(), source.take_reads(), source.take_unsynced())
         })
     }
 

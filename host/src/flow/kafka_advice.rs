@@ -101,6 +101,15 @@ pub fn on_ledger(flow: &FlowPlan, sources: &mut [Draft<SourceParts>], channels: 
             let cause = "this has no effect, since another source or a sink of the flow needs the group's ledger";
             keys.warn("ledger.shared", Invalid::new(cause, "put a file channel with spool = always before each sink"));
         }
+        let home = flow.home_pattern();
+        if flow.kafka().is_some() && kafka.ledger_folder.is_none() && home.path().starts_with("/_weir/") {
+            let cause = format!("the sink's path has no fixed folder, so the ledger would land in {}", home.parent());
+            let help = format!(
+                "start hdfs.path with a folder that the agent may write, or set {}",
+                keys.full_key("ledger.dir")
+            );
+            keys.warn("ledger.dir", Invalid::new(cause, help));
+        }
         let (Some(own), Some(chosen)) = (&kafka.ledger_folder, flow.chosen_ledger_folder()) else { continue };
         let what = match flow.local_root() {
             _ if flow.kafka().is_none() => {

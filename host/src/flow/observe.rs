@@ -36,6 +36,10 @@ impl Flow {
         self.sources.iter().map(|source| source.lock().backlog()).sum()
     }
 
+    pub fn unfinished_lines(&self) -> Vec<String> {
+        self.sources.iter().flat_map(|source| source.lock().unfinished_lines()).collect()
+    }
+
     /// The counters of the flow's parts that are above 0. They count work that a rewind repeats again.
     pub fn counters(&self) -> Vec<(String, u64)> {
         let sources = self.sources.iter().flat_map(|source| source.lock().counters());

@@ -1,12 +1,14 @@
 //! Makes a flow's ledger match its tables before the sources are told where to go on.
 
 use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
 use super::home::Home;
 use super::{Flow, FlowPlan, ledger_in};
-use crate::ledger::{self, LedgerError, Place, Writer, backups_in};
+use crate::ledger::{self, Ledger, LedgerError, Place, Writer, backups_in};
 use crate::source::Hopeless;
 use crate::store::{Location, Stores, in_parallel};
 
@@ -38,15 +40,44 @@ impl FlowPlan {
 
     /// Refuses a missing table before anything is changed, unless the flow can do without its sink.
     /// Any other failure is left to the sinks' probes, since the sources must start while a table is out of reach.
-    pub(super) fn reconcile(&self, home: &Home) -> Result<()> {
+    pub(super) fn reconcile(&self, home: &Home, stores: &Stores) -> Result<()> {
         self.restore_if_damaged(home)?;
         let is_needed = |root: &Location| {
             let mut sinks = (0..self.sinks.len()).filter(|&sink| self.sinks[sink].table() == Some(root));
             sinks.any(|sink| !self.channel_of(sink).is_optional && self.channel_of(sink).sinks().count() == 1)
         };
         let place = self.kafka().is_none().then(|| Place::here(&ledger_in(&home.folder)));
-        let outcomes = in_parallel(self.backup_roots(), |root| (home.ledger.reconcile(&root, place.as_ref()), root));
+        if let Err(error) = home.ledger.reconcile_with_former(&self.backup_roots(), place.as_ref()) {
+            tracing::debug!("{}: cannot look at the backups in its former folders: {error}", self.name);
+        }
+        let reconcile = |root: &Location| {
+            if let Some(former) = self.former_ledger(root, home, stores)
+                && let Ok(snapshot) = former.snapshot()
+            {
+                former.require_storage(&snapshot, root)?;
+            }
+            home.ledger.reconcile(root, place.as_ref())
+        };
+        let outcomes = in_parallel(self.backup_roots(), |root| (reconcile(&root), root));
         outcomes.into_iter().filter(|(_, root)| is_needed(root)).try_for_each(|(outcome, _)| refuse_if_missing(outcome))
+    }
+
+    /// A change of channel gives a table another ledger. Only the one before it knows that the table must be there.
+    pub(super) fn former_ledger(&self, root: &Location, home: &Home, stores: &Stores) -> Option<Ledger> {
+        let folder = Location::local(Path::new(&fs::read_to_string(self.note_of_ledger(root)).ok()?));
+        (folder != ledger_in(&home.folder)).then(|| Ledger::at(stores.clone(), folder))
+    }
+
+    /// Once the ledger has opened its tables. Without the note, only that one check is missed.
+    pub(super) fn note_ledger(&self, home: &Home) {
+        for note in self.tables().iter().filter(|_| self.kafka().is_none()).map(|root| self.note_of_ledger(root)) {
+            let folder = note.parent().map_or(Ok(()), fs::create_dir_all);
+            folder.and_then(|()| fs::write(&note, ledger_in(&home.folder).path())).ok();
+        }
+    }
+
+    fn note_of_ledger(&self, root: &Location) -> PathBuf {
+        self.state_folder.join("tables").join(format!("{:08x}", crc32c::crc32c(root.to_string().as_bytes())))
     }
 
     /// A table that no sink writes any more may still have files to be published.

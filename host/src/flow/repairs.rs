@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::FlowPlan;
 use super::home::Home;
 use crate::component::Context;
-use crate::ledger::{Backup, LedgerError, backups_in};
+use crate::ledger::{Backup, Ledger, LedgerError, Snapshot, backups_in};
 use crate::overview::count;
 use crate::store::{Location, Stores};
 
@@ -32,7 +32,15 @@ impl FlowPlan {
     /// It changes nothing. `all` are the agent's flows, and the agents of `gone_hosts` are taken to be down for good.
     pub fn repairs(&self, all: &[Self], context: &Context, gone_hosts: &[String]) -> Result<Vec<Repair>> {
         let stores = self.stores(context);
-        let mut repairs = self.ledger_repairs(&self.find_home(&stores)?, &stores)?;
+        let home = self.find_home(&stores)?;
+        let mut repairs = self.ledger_repairs(&home, &stores)?;
+        for root in self.tables() {
+            if let Some(former) = self.former_ledger(&root, &home, &stores)
+                && let Ok(snapshot) = former.snapshot()
+            {
+                repairs.extend(giving_up(&former, &snapshot, &root)?);
+            }
+        }
         // The next start publishes the files of these.
         let own = all.iter().map(|flow| Ok(super::ledger_in(&flow.find_home(&stores)?.folder)));
         let own = own.collect::<Result<BTreeSet<_>>>()?;
@@ -62,17 +70,20 @@ impl FlowPlan {
             if !tables.contains(&root) && self.new_root_of(&root, stores)?.is_some() {
                 continue;
             }
-            match ledger.require_storage(&snapshot, &root) {
-                Err(LedgerError::MissingTable { root, events }) => {
-                    let fault = format!("the table {root} is gone, with {}", count(events, "unpublished event"));
-                    let (ledger, remedy) =
-                        (ledger.clone(), "give those up, and let the next start make the table anew");
-                    repairs.push(Repair::new(fault, remedy, move || Ok(ledger.give_up_table(&root)?)));
-                }
-                outcome => outcome?,
-            }
+            repairs.extend(giving_up(&ledger, &snapshot, &root)?);
         }
         Ok(repairs)
+    }
+}
+
+fn giving_up(ledger: &Ledger, snapshot: &Snapshot, root: &Location) -> Result<Option<Repair>> {
+    match ledger.require_storage(snapshot, root) {
+        Err(LedgerError::MissingTable { root, events }) => {
+            let fault = format!("the table {root} is gone, with {}", count(events, "unpublished event"));
+            let (ledger, remedy) = (ledger.clone(), "give those up, and let the next start make the table anew");
+            Ok(Some(Repair::new(fault, remedy, move || Ok(ledger.give_up_table(&root)?))))
+        }
+        outcome => Ok(outcome.map(|()| None)?),
     }
 }
 

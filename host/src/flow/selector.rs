@@ -97,6 +97,12 @@ impl Selector {
         self.required.contains(&channel)
     }
 
+    /// Whether any event can get to the channel.
+    pub fn reaches(&self, channel: usize) -> bool {
+        let Rule::Multiplexing { by_value, default, .. } = &self.rule else { return true };
+        by_value.values().chain([default]).any(|channels| channels.contains(&channel))
+    }
+
     pub fn header(&self) -> Option<&str> {
         if let Rule::Multiplexing { header, .. } = &self.rule { Some(header) } else { None }
     }

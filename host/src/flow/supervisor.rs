@@ -115,12 +115,14 @@ impl Flow {
             })?;
             checkpoint.add_progress(&key, source.progress());
             checkpoint.add_reads(&key, source.take_reads());
+            source.take_unsynced().sync(&planned.name);
         }
         // What the sources have found is recorded first, whether or not the sinks can be reached.
         if !checkpoint.is_empty() {
             self.tell_of_commit(&*writer.commit(&checkpoint)?)?;
         }
         self.muster(writer)?;
+        self.plan.note_ledger(home);
         self.plan.open_former_tables(writer, &self.stores)?;
         self.prepare_letter_folders(writer).map(drop)
     }

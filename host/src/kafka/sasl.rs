@@ -45,7 +45,7 @@ impl Sasl {
             }
         };
         let blamed = if self.inline.is_some() { INLINE } else { "security.protocol" };
-        let (login, origin) = self.login(keys, context).map_err(|what| keys.error(blamed, what)).ok()?;
+        let (login, origin) = self.login(module, keys, context).map_err(|what| keys.error(blamed, what)).ok()?;
         // Java lets the two modules that hold a password stand in for each other.
         let is_fit = match module {
             "Krb5LoginModule" => login.module.ends_with(module),
@@ -64,18 +64,25 @@ impl Sasl {
         Some(origin)
     }
 
-    fn login(&self, keys: &Keys, context: &Context) -> Result<(Login, String), Invalid> {
-        const FORM: &str =
-            "org.apache.kafka.common.security.plain.PlainLoginModule required username=\"…\" password=\"…\";";
+    /// `module` is the one that the mechanism needs.
+    fn login(&self, module: &str, keys: &Keys, context: &Context) -> Result<(Login, String), Invalid> {
+        let password = "required username=\"…\" password=\"…\";";
+        let form = match module {
+            "PlainLoginModule" => format!("org.apache.kafka.common.security.plain.{module} {password}"),
+            "ScramLoginModule" => format!("org.apache.kafka.common.security.scram.{module} {password}"),
+            _ => format!("com.sun.security.auth.module.{module} required useKeyTab=true keyTab=\"…\" principal=\"…\";"),
+        };
         if let Some(inline) = &self.inline {
             let login = jaas::parse_inline(inline.expose()).map_err(|Malformed { expected, .. }| {
-                let help = format!("write it as {FORM}\nend each line but the last with \\");
+                let help = format!("write it as {form}\nend each line but the last with \\");
                 Invalid::new(format!("the login is malformed: expected {expected}"), help)
             })?;
             return Ok((login, keys.full(INLINE)));
         }
         let Some(path) = context.system.get(FILE_PROPERTY) else {
-            let help = format!("add the line {} = {FORM}\nor pass -D{FILE_PROPERTY}=FILE", keys.full(INLINE));
+            let help = format!("add the line {} = {form}\nor pass -D{FILE_PROPERTY}=FILE", keys.full(INLINE));
+            let other = format!("\nWith a password in place of Kerberos, set {} too", keys.full(MECHANISM));
+            let help = if self.mechanism.is_none() { help + &other } else { help };
             return Err(Invalid::new("SASL needs a login, and none is given", help));
         };
         // Java takes a URL too, and a second `=` to mean "this file alone".
@@ -83,10 +90,10 @@ impl Sasl {
         let path = path.strip_prefix("file:").unwrap_or(path);
         let text = String::from_utf8_lossy(&file::read(Path::new(path))?).into_owned();
         let login = jaas::parse_file(&text, SECTION).map_err(|Malformed { line, expected }| {
-            Invalid::new(format!("{path}:{line}: expected {expected}"), format!("write it as {SECTION} {{ {FORM} }};"))
+            Invalid::new(format!("{path}:{line}: expected {expected}"), format!("write it as {SECTION} {{ {form} }};"))
         })?;
         let mut login = login.ok_or_else(|| {
-            Invalid::new(format!("{path} has no login in a section {SECTION}"), format!("add {SECTION} {{ {FORM} }};"))
+            Invalid::new(format!("{path} has no login in a section {SECTION}"), format!("add {SECTION} {{ {form} }};"))
         })?;
         // In a file, though not inline, Java fills in system properties.
         for value in login.options.values_mut() {

@@ -4,7 +4,7 @@
 //! hears of it. So going on from the newest backup loses and repeats nothing, even if the ledger had one commit more.
 
 use super::snapshot::{BackupMark, Snapshot, random_name};
-use super::{LedgerError, Place, Result, area};
+use super::{Attachment, LedgerError, Place, Result, area};
 use crate::store::{Access, Kind, Location, Store, Stores, in_parallel};
 
 pub(super) const FOLDER: &str = "backup";
@@ -56,6 +56,17 @@ fn series_of(root: &Location) -> u32 {
     crc32c::crc32c(root.to_string().as_bytes())
 }
 
+/// The backups of one series, oldest first, and the files of their attachments.
+#[derive(Default)]
+pub(super) struct Series {
+    pub names: Vec<Name>,
+    attachments: Vec<String>,
+}
+
+fn attachment_name(series: u32, digest: &str) -> String {
+    format!(".attachment-{series:08x}-{digest}")
+}
+
 /// The backups of one ledger in one table.
 pub(super) struct Backups<'a> {
     store: &'a dyn Store,
@@ -72,9 +83,14 @@ impl<'a> Backups<'a> {
         Ok(self.names()?.is_empty())
     }
 
-    /// Those that were made under the table's present root, oldest first.
-    pub fn own_series(&self) -> Result<Vec<Name>> {
-        Ok(self.names()?.into_iter().filter(|name| name.series == series_of(self.root)).collect())
+    /// What has been made under the table's present root.
+    pub fn own_series(&self) -> Result<Series> {
+        let mut files = self.store.list(&self.folder)?;
+        let own = files.iter().filter_map(|name| Name::parse(name)).filter(|name| name.series == series_of(self.root));
+        let mut names = Vec::from_iter(own);
+        names.sort_unstable();
+        files.retain(|name| name.starts_with(&attachment_name(series_of(self.root), "")));
+        Ok(Series { names, attachments: files })
     }
 
     /// The newest of each series. One that is damaged is passed over, and the next commit replaces it.
@@ -96,11 +112,24 @@ impl<'a> Backups<'a> {
     }
 
     /// Fails with [`Kind::Exists`] if another ledger with this id has taken the snapshot's number.
-    pub fn add(&self, snapshot: &Snapshot) -> Result<()> {
+    /// It takes the place of those that were `listed` before its commit.
+    pub fn add(&self, snapshot: &Snapshot, listed: &Series) -> Result<()> {
         let name = Name { series: series_of(self.root), number: snapshot.backup_mark(self.root).number };
         let backup = Snapshot { backup_in: Some(self.root.clone()), ..snapshot.clone() };
-        let draft = self.folder.join(&format!(".draft-{}-{}", name.number, random_name()));
-        Ok(self.store.write_draft(&draft, backup.encode(), || self.store.rename(&draft, &self.path(name)))?)
+        let draft = || self.folder.join(&format!(".draft-{}-{}", name.number, random_name()));
+        let mut unused = listed.attachments.clone();
+        for attachment in snapshot.attachments() {
+            let file = attachment_name(name.series, &attachment.digest);
+            unused.retain(|other| *other != file);
+            if !listed.attachments.contains(&file) {
+                let (draft, path) = (draft(), self.folder.join(&file));
+                self.store.write_draft(&draft, attachment.bytes().to_vec(), || self.store.replace(&draft, &path))?;
+            }
+        }
+        let draft = draft();
+        self.store.write_draft(&draft, backup.encode(), || self.store.rename(&draft, &self.path(name)))?;
+        self.remove(&Series { names: listed.names.clone(), attachments: unused });
+        Ok(())
     }
 
     pub fn make_folder(&self) -> Result<()> {
@@ -108,8 +137,9 @@ impl<'a> Backups<'a> {
     }
 
     /// What a failure leaves is removed after a later backup.
-    pub fn remove(&self, names: &[Name]) {
-        names.iter().for_each(|&name| drop(self.store.remove(&self.path(name))));
+    fn remove(&self, Series { names, attachments }: &Series) {
+        let paths = names.iter().map(|&name| self.path(name)).chain(attachments.iter().map(|it| self.folder.join(it)));
+        paths.for_each(|path| drop(self.store.remove(&path)));
     }
 
     /// Removes the drafts that crashes have left long before the backup with this number.
@@ -122,7 +152,7 @@ impl<'a> Backups<'a> {
     }
 
     pub fn remove_series_of(&self, former_root: &Location) -> Result<()> {
-        self.remove(&Vec::from_iter(self.names()?.into_iter().filter(|it| it.series == series_of(former_root))));
+        self.remove(&Backups { store: self.store, root: former_root, folder: self.folder.clone() }.own_series()?);
         Ok(())
     }
 
@@ -138,7 +168,15 @@ impl<'a> Backups<'a> {
 
     fn read(&self, name: Name) -> Result<Option<Backup>> {
         let path = self.path(name);
-        match Snapshot::decode(&self.store.read_whole(&path)?, &path) {
+        let read_attachment = |attachment: &Attachment| {
+            match self.store.read_whole(&self.folder.join(&attachment_name(name.series, &attachment.digest))) {
+                // Attachments are removed after their backups, so this backup was not just replaced.
+                Err(error) if error.kind == Kind::NotFound && self.store.exists(&path)? => Ok(Vec::new()),
+                bytes => Ok(bytes?),
+            }
+        };
+        let load = |mut snapshot: Snapshot| snapshot.load_attachments(None, &path, read_attachment).map(|()| snapshot);
+        match Snapshot::decode(&self.store.read_whole(&path)?, &path).and_then(load) {
             Ok(mut snapshot) => Ok(snapshot.backup_in.take().map(|root| Backup { root, snapshot })),
             Err(LedgerError::Damaged(..)) => {
                 tracing::warn!("{path} is damaged, so it cannot stand in for its ledger");

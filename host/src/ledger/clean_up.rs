@@ -57,7 +57,8 @@ impl Writer {
     fn may_clean(&self, area: &Location, ledger: &Snapshot) -> Result<bool> {
         let root = area.parent().parent();
         let (backups, known) = (Backups::of(&self.ledger.stores, &root, area.name()), ledger.backup_mark(&root).number);
-        let is_ours = area.name() == ledger.ledger && backups.own_series()?.iter().all(|name| name.number <= known);
+        let is_ours =
+            area.name() == ledger.ledger && backups.own_series()?.names.iter().all(|name| name.number <= known);
         if is_ours {
             backups.remove_drafts_before(known)?;
         }

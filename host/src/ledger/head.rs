@@ -6,11 +6,12 @@
 use std::sync::Arc;
 
 use super::snapshot::{Snapshot, random_name};
-use super::{LedgerError, Result, crash_point};
+use super::{Attachment, LedgerError, Result, crash_point};
 use crate::store::{Access, Kind, Local, Location, Store, StoreError, Stores};
 
 const HEAD: &str = "head";
 const SNAPSHOTS: &str = "snapshots";
+const ATTACHMENTS: &str = "attachments";
 const PREPARED: &str = "prepared";
 const READ_ATTEMPTS: usize = 20;
 
@@ -24,10 +25,13 @@ pub struct Head {
 
 impl Head {
     fn of(snapshot: Snapshot) -> Self {
-        // The dot hides a snapshot from Impala, when the ledger is kept in a table.
-        let name = format!(".{:020}-{}", snapshot.sequence, random_name());
-        Self { name, is_missing: false, snapshot: Arc::new(snapshot) }
+        Self { name: file_name(snapshot.sequence), is_missing: false, snapshot: Arc::new(snapshot) }
     }
+}
+
+/// The dot hides the file from Impala, when the ledger is kept in a table.
+fn file_name(sequence: u64) -> String {
+    format!(".{sequence:020}-{}", random_name())
 }
 
 fn sequence_of(name: &str) -> Option<u64> {
@@ -76,11 +80,11 @@ impl Ledger {
             self.stores.clone(),
             self.folder.parent().join(&format!("{}.{PREPARED}-{id}", self.folder.name())),
         );
-        let head = Head::of(snapshot);
         let create = || -> Result<()> {
             for folder in [HEAD, SNAPSHOTS] {
                 store.make_folder(&prepared.folder.join(folder), Access::Everyone)?;
             }
+            let head = prepared.attach(snapshot, None)?;
             prepared.write_snapshot(&head)?;
             store.create(&prepared.path(HEAD, &head.name), Access::Everyone)?.close()?;
             Ok(store.rename(&prepared.folder, &self.folder)?)
@@ -115,8 +119,8 @@ impl Ledger {
     /// The current head. Its snapshot is fetched only if it is not the `known` one.
     pub(super) fn read(&self, known: Option<&Head>) -> Result<Head> {
         let damaged = |cause: &str| LedgerError::Damaged(self.folder.clone(), cause.to_owned());
-        let head = |name: &String, bytes: &[u8], is_missing| {
-            Ok(Head { name: name.clone(), is_missing, snapshot: Snapshot::decode(bytes, &self.folder)?.into() })
+        let head = |name: &String, is_missing| {
+            Ok(Head { name: name.clone(), is_missing, snapshot: self.read_snapshot(name, known)?.into() })
         };
         let mut unreadable = None;
         for _ in 0..READ_ATTEMPTS {
@@ -125,16 +129,18 @@ impl Ledger {
             if let Some(known) = known.filter(|known| known.name == *name && !known.is_missing) {
                 return Ok(known.clone());
             }
-            match self.read_snapshot(name) {
-                Ok(bytes) => return head(name, &bytes, false),
-                // Another writer may have moved the head on, and removed the snapshot under us.
-                Err(error) if unreadable.as_ref().is_none_or(|(before, _)| before != name) => {
-                    unreadable = Some((name.clone(), error));
-                }
-                Err(error) if error.kind != Kind::NotFound => return Err(error.into()),
-                // It may have moved only after this second listing, if the first failure was of another kind.
-                Err(_) if self.store().list(&self.folder.join(HEAD))? != names => {}
-                Err(_) => return Err(damaged("the snapshot that its head names is missing")),
+            let error = match head(name, false) {
+                Err(LedgerError::Store(error)) => error,
+                outcome => return outcome,
+            };
+            // Another writer may have moved the head on, and removed the snapshot under us.
+            if unreadable.as_ref().is_none_or(|(before, _)| before != name) {
+                unreadable = Some((name.clone(), error));
+            } else if error.kind != Kind::NotFound {
+                return Err(error.into());
+            // It may have moved only after this second listing, if the first failure was of another kind.
+            } else if self.store().list(&self.folder.join(HEAD))? == names {
+                return Err(damaged("the snapshot that its head names is missing"));
             }
         }
         // A head that keeps moving is in use, however slowly this agent reads.
@@ -143,7 +149,7 @@ impl Ledger {
             Some((_, error)) => error.into(),
             // The latest snapshot is the head's, or that of a commit which was free to land.
             None => match latest(&self.store().list(&self.folder.join(SNAPSHOTS))?) {
-                Some(name) => return head(name, &self.read_snapshot(name)?, true),
+                Some(name) => return head(name, true),
                 None => damaged("it has no head, and no snapshot to make one from"),
             },
         })
@@ -153,12 +159,12 @@ impl Ledger {
     pub(super) fn replace(&self, head: &Head, mut next: Snapshot) -> Result<Option<Head>> {
         self.mend(head)?;
         next.sequence = next.sequence.max(head.snapshot.sequence) + 1;
-        let next = Head::of(next);
+        let next = self.attach(next, Some(&head.snapshot))?;
         crash_point("commit-before-snapshot");
         let written = self.write_snapshot(&next);
         // Clean-up needs a commit, so each retry would leave another on the full disk.
         if written.as_ref().is_err_and(|error| error.kind == Kind::Full) {
-            self.store().remove(&self.path(SNAPSHOTS, &next.name)).ok();
+            self.remove_snapshot(&next, head);
         }
         let swapped = written.and_then(|()| {
             crash_point("commit-before-head");
@@ -167,7 +173,7 @@ impl Ledger {
         match swapped {
             Ok(()) => {
                 crash_point("commit-after-head");
-                self.store().remove(&self.path(SNAPSHOTS, &head.name)).ok();
+                self.remove_snapshot(head, &next);
                 // A rename keeps a file's time, so a clean-up by age would take the head for old.
                 self.store().touch(&self.path(HEAD, &next.name)).ok();
                 Ok(Some(next))
@@ -185,9 +191,10 @@ impl Ledger {
             self.store().remove(&home.join(name))?;
         }
         // Two agents may both have made a missing head again.
-        for folder in [SNAPSHOTS, HEAD] {
+        for folder in [SNAPSHOTS, HEAD, ATTACHMENTS] {
             for name in self.store().list(&self.folder.join(folder))? {
-                if name != head.name && sequence_of(&name).is_some_and(|sequence| sequence <= head.snapshot.sequence) {
+                let is_in_use = name == head.name || head.snapshot.attachments().any(|it| it.file == name);
+                if !is_in_use && sequence_of(&name).is_some_and(|sequence| sequence <= head.snapshot.sequence) {
                     self.store().remove(&self.path(folder, &name))?;
                 }
             }
@@ -205,7 +212,40 @@ impl Ledger {
         file.close()
     }
 
-    fn read_snapshot(&self, name: &str) -> std::result::Result<Vec<u8>, StoreError> {
-        self.store().read_whole(&self.path(SNAPSHOTS, name))
+    fn read_snapshot(&self, name: &str, known: Option<&Head>) -> Result<Snapshot> {
+        let mut snapshot = Snapshot::decode(&self.store().read_whole(&self.path(SNAPSHOTS, name))?, &self.folder)?;
+        let read = |attachment: &Attachment| Ok(self.store().read_whole(&self.path(ATTACHMENTS, &attachment.file))?);
+        snapshot.load_attachments(known.map(|known| &*known.snapshot), &self.folder, read)?;
+        Ok(snapshot)
+    }
+
+    /// Writes the attachments that the `current` snapshot lacks. It touches the others, for a clean-up by age.
+    fn attach(&self, mut next: Snapshot, current: Option<&Snapshot>) -> Result<Head> {
+        let sequence = next.sequence;
+        for attachment in next.attachments_mut() {
+            let stored = current.and_then(|current| current.attachments().find(|it| *it == attachment));
+            let is_there = |stored: &&Attachment| {
+                !self.store().touch(&self.path(ATTACHMENTS, &stored.file)).is_err_and(|it| it.kind == Kind::NotFound)
+            };
+            if let Some(stored) = stored.filter(is_there) {
+                attachment.file.clone_from(&stored.file);
+                continue;
+            }
+            attachment.file = file_name(sequence);
+            self.store().make_folder(&self.folder.join(ATTACHMENTS), Access::Everyone)?;
+            self.store()
+                .write_draft(&self.path(ATTACHMENTS, &attachment.file), attachment.bytes().to_vec(), || Ok(()))?;
+        }
+        Ok(Head::of(next))
+    }
+
+    /// Removes its attachments too, but for those of the head that is `kept`. Clean-up gets what a failure leaves.
+    fn remove_snapshot(&self, head: &Head, kept: &Head) {
+        self.store().remove(&self.path(SNAPSHOTS, &head.name)).ok();
+        for attachment in head.snapshot.attachments() {
+            if kept.snapshot.attachments().all(|it| it.file != attachment.file) {
+                self.store().remove(&self.path(ATTACHMENTS, &attachment.file)).ok();
+            }
+        }
     }
 }

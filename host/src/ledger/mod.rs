@@ -9,6 +9,7 @@
 
 mod adopt;
 mod agenda;
+mod attachment;
 mod backup;
 mod booking;
 mod clean_up;
@@ -29,6 +30,7 @@ mod writer;
 use std::time::Duration;
 
 pub use agenda::{Baseline, Followed, Follower, Item, News, Notice, Occasion};
+pub use attachment::Attachment;
 pub use backup::{Backup, backups_in};
 pub use head::Ledger;
 pub use health::Health;

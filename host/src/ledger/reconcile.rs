@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::backup::{Backup, Backups, backups_in};
+use super::backup::{Backup, Backups, Series, backups_in};
 use super::head::Ledger;
 use super::place::Place;
 use super::snapshot::{BackupMark, Snapshot, random_name};
@@ -19,6 +19,8 @@ const ATTEMPTS: usize = 20;
 /// What a ledger needs before it may write a table.
 enum Remedy {
     Restore(Box<Backup>),
+    /// It has gone on without a file channel's folder, whose backup has this higher number and nothing else to say.
+    Overtake(BackupMark),
     /// It has moved here, and no other copy has gone on with it so far.
     Claim,
     /// Another copy has gone on with it, in the table that had this root.
@@ -50,6 +52,11 @@ impl Ledger {
                     self.report_restoring("is older than", &backup);
                     ledger.restored_from(backup.snapshot)
                 }
+                Some(Remedy::Overtake(mark)) => {
+                    let mut next = Snapshot::clone(ledger);
+                    next.backups.insert(root.clone(), mark);
+                    next
+                }
                 Some(Remedy::Fork(other, lost)) => {
                     let other = other.map_or("another copy".to_owned(), |place| format!("its copy {place}"));
                     tracing::warn!("the ledger {} takes a new id, since {other} writes {root} too", self.folder);
@@ -59,7 +66,7 @@ impl Ledger {
                     let mut next = Snapshot::clone(ledger);
                     next.count_backup(root, place);
                     // The backup comes first here: of two copies that claim the same number, only one can add it.
-                    match backups.add(&next) {
+                    match backups.add(&next, &Series::default()) {
                         Err(LedgerError::Store(error)) if error.kind == Kind::Exists => continue,
                         added => added.map(|()| next)?,
                     }
@@ -68,6 +75,19 @@ impl Ledger {
             self.replace(&head, next)?;
         }
         Err(LedgerError::Busy(self.folder.clone()))
+    }
+
+    /// Restores it if a file channel that it no longer fills has a newer backup. `roots` are those that it writes now.
+    pub fn reconcile_with_former(&self, roots: &[Location], place: Option<&Place>) -> Result<()> {
+        let ledger = self.snapshot()?;
+        for root in ledger.backups.keys().filter(|root| root.is_local() && !roots.contains(root)) {
+            let backups = Backups::of(&self.stores, root, &ledger.ledger).newest()?;
+            if backups.into_iter().any(|backup| matches!(ledger.remedy(backup, root, place), Some(Remedy::Restore(_))))
+            {
+                self.reconcile(root, place)?;
+            }
+        }
+        Ok(())
     }
 
     /// Puts the newest backup in these tables in the place of a ledger that is missing or damaged. False if none is there.
@@ -154,6 +174,9 @@ impl Snapshot {
         };
         if there.is_same(here) {
             // Two containers can have one name and one path. Then the other has overtaken this very process.
+            if is_newer && backup.root == *root && self.has_gone_on_since(&backup) {
+                return Some(Remedy::Overtake(theirs));
+            }
             let is_twin = ours.place.is_some_and(|it| it.is_of_this_run()) && !there.is_of_this_run();
             return is_newer
                 .then(|| if is_twin { Remedy::Fork(None, backup.root) } else { Remedy::Restore(backup.into()) });
@@ -162,6 +185,15 @@ impl Snapshot {
         // The table may have been renamed since the other copy wrote it, or took a number that this one had counted.
         let matters = backup.root == *root || (theirs.number >= ours.number && !is_ancestor);
         matters.then_some(if is_ancestor { Remedy::Claim } else { Remedy::Fork(theirs.place, backup.root) })
+    }
+
+    /// A ledger can come back from a table's backup, and so forget its later commits to a file channel.
+    fn has_gone_on_since(&self, backup: &Backup) -> bool {
+        let Snapshot { past, writers, files, .. } = &backup.snapshot;
+        let mut turnovers = writers.values().map(|member| &member.turnover).chain([past]);
+        let has_nothing_there = files.values().all(|file| file.root() != backup.root)
+            && turnovers.all(|turnover| !turnover.tables.contains_key(&backup.root));
+        has_nothing_there && self.backups.values().any(|mark| mark.time > backup.mark().time)
     }
 
     fn restored_from(&self, mut backup: Self) -> Self {

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::agenda::Agenda;
-use super::{LedgerError, Place, Result};
+use super::{Attachment, LedgerError, Place, Result};
 use crate::accounts::{Coverage, Dropped, Reads, Running, Turnover};
 use crate::envelope::{Envelope, Flaw};
 use crate::store::{Access, Inheritance, Location};
 
-const ENVELOPE: Envelope = Envelope { magic: "weir-ledger", format: 2 };
+const ENVELOPE: Envelope = Envelope { magic: "weir-ledger", format: 3 };
 
 /// Sixteen hex digits that never recur.
 pub fn random_name() -> String {
@@ -53,11 +53,13 @@ pub struct Partition {
     /// The position is from a backup, so what the source keeps for itself may be older. The next advance clears this.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_restored: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attachment: Option<Attachment>,
 }
 
 impl Partition {
     pub fn new(owner: Option<WriterId>, position: Position) -> Self {
-        Self { owner, position, is_restored: false }
+        Self { owner, position, is_restored: false, attachment: None }
     }
 }
 
@@ -83,6 +85,8 @@ pub enum Update {
     Claim(Position),
     /// This and the rest count only while the partition is the writer's.
     Advance(Position),
+    /// Completes the position of the advance before it.
+    Attach(Attachment),
     Release,
     Forget,
 }
@@ -275,6 +279,9 @@ impl Snapshot {
             Update::Advance(position) => {
                 partitions.insert(name.to_owned(), Partition::new(Some(writer.clone()), position.clone()));
             }
+            Update::Attach(attachment) => {
+                partitions.get_mut(name).into_iter().for_each(|it| it.attachment = Some(attachment.clone()));
+            }
             Update::Release => partitions.get_mut(name).into_iter().for_each(|partition| partition.owner = None),
             Update::Forget => drop(partitions.remove(name)),
         }
@@ -329,6 +336,9 @@ impl Snapshot {
         if snapshot.files.values().any(|file| file.trail.is_empty()) {
             return Err(damaged("it lists a file with no path"));
         }
+        if snapshot.attachments().any(|it| it.file.contains('/') || it.digest.contains('/')) {
+            return Err(damaged("it lists an attachment in another folder"));
+        }
         Ok(snapshot)
     }
 }
@@ -347,13 +357,16 @@ impl Snapshot {
 mod tests {
     use super::*;
 
+    fn content(bytes: &[u8]) -> &str {
+        str::from_utf8(ENVELOPE.open(bytes).ok().unwrap()).unwrap()
+    }
+
     #[test]
     fn format_1_opens_whole() {
         let snapshot = Snapshot::sample();
         let files: Vec<_> = snapshot.files.values().map(|file| (file.state, file.length, file.trail.len())).collect();
         assert_eq!(files, [(FileState::Closed, 138, 2), (FileState::Open, 4096, 2), (FileState::Abandoned, 512, 2)]);
         assert_eq!(snapshot.owning_agent("r1", "logs-0"), Some("edge-1/0f1e2d3c4b5a6978"));
-        let content = |bytes: &[u8]| ENVELOPE.open(bytes).ok().unwrap().to_vec();
         assert_eq!(content(&snapshot.encode()), content(Snapshot::SAMPLE));
     }
 
@@ -363,7 +376,7 @@ mod tests {
         let sample = include_bytes!("../../../tests/samples/ledger-v2");
         let snapshot = Snapshot::decode(sample, &Location::new("", "/")).unwrap();
         assert_eq!(snapshot.backup_mark(snapshot.backup_in.as_ref().unwrap()).number, 3);
-        assert_eq!(String::from_utf8(snapshot.encode()).unwrap(), str::from_utf8(sample).unwrap());
+        assert_eq!(content(&snapshot.encode()), content(sample));
         let partition = crate::source::kafka::Partition { topic: "logs".to_owned(), number: 0 };
         let position = crate::source::kafka::Position::recorded(snapshot.partitions("r2"), &partition).unwrap();
         assert_eq!(serde_json::to_value(position).unwrap(), *snapshot.partitions("r2")["logs-0"].position);
@@ -378,7 +391,7 @@ mod tests {
             bytes[place] ^= 1 << random.u8(..5);
             assert!(Snapshot::decode(&bytes, &folder).is_err());
         }
-        assert!(matches!(Snapshot::decode(b"weir-ledger 3 0\n", &folder), Err(LedgerError::TooNew(_, 3))));
+        assert!(matches!(Snapshot::decode(b"weir-ledger 4 0\n", &folder), Err(LedgerError::TooNew(_, 4))));
     }
 
     #[test]

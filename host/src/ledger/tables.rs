@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::backup::{Backup, Backups, FOLDER, Name};
+use super::backup::{Backup, Backups, FOLDER, Series};
 use super::snapshot::Snapshot;
 use super::{LedgerError, Result, Writer, area};
 use crate::store::{Location, in_parallel};
@@ -10,7 +10,7 @@ use crate::store::{Location, in_parallel};
 /// The backups that a table held just before a commit.
 pub(super) struct Listing {
     root: Location,
-    names: Vec<Name>,
+    series: Series,
 }
 
 impl Writer {
@@ -63,16 +63,16 @@ impl Writer {
     pub(super) fn list_backups(&self, opening: Option<&Location>) -> Result<Vec<Listing>> {
         let roots: BTreeSet<_> = self.open_tables.lock().iter().chain(opening).cloned().collect();
         let list = |root: Location| {
-            let names = Backups::of(&self.ledger.stores, &root, &self.ledger_id).own_series()?;
-            Ok(Listing { root, names })
+            let series = Backups::of(&self.ledger.stores, &root, &self.ledger_id).own_series()?;
+            Ok(Listing { root, series })
         };
         in_parallel(roots, list).into_iter().collect()
     }
 
     /// Fails if a table has been moved away under this writer, or has a backup that the ledger knows nothing of.
     pub(super) fn count_backups(&self, listings: &[Listing], next: &mut Snapshot) -> Result<()> {
-        for Listing { root, names } in listings {
-            let is_as_left = match names.last() {
+        for Listing { root, series } in listings {
+            let is_as_left = match series.names.last() {
                 Some(newest) => newest.number <= next.backup_mark(root).number,
                 None => self.store(root).exists(&self.staging(root).parent().join(FOLDER))?,
             };
@@ -85,9 +85,8 @@ impl Writer {
     }
 
     pub(super) fn back_up(&self, listings: &[Listing], snapshot: &Snapshot) -> Result<()> {
-        let back_up = |Listing { root, names }: &Listing| {
-            let backups = Backups::of(&self.ledger.stores, root, &self.ledger_id);
-            backups.add(snapshot).inspect(|()| backups.remove(names))
+        let back_up = |Listing { root, series }: &Listing| {
+            Backups::of(&self.ledger.stores, root, &self.ledger_id).add(snapshot, series)
         };
         in_parallel(listings, back_up).into_iter().collect()
     }

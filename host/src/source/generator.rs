@@ -104,8 +104,6 @@ impl SourcePlan for Generator {
         let batches = (0..most as u64).map(|number| self.batch(number, 1)).take_while(|batch| !batch.is_empty());
         Ok(batches.map(|batch| Reading::Events(batch, Vec::new())).collect())
     }
-
-    fn label(&self, _: &mut Batch) {}
 }
 
 struct Counting {

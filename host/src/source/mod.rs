@@ -5,10 +5,12 @@
 mod avro;
 mod charset;
 mod exec;
+mod file;
 mod generator;
 pub mod kafka;
 mod listeners;
 pub mod push;
+mod sample;
 mod spooldir;
 mod taildir;
 
@@ -18,7 +20,9 @@ use std::time::Duration;
 use crossbeam_channel::Receiver;
 use serde::Serialize;
 
-pub use taildir::{Joined, Joining, trim as event_of_line};
+pub use file::Unsynced;
+pub use sample::{Readings, Sample};
+pub use taildir::trim as event_of_line;
 
 use self::listeners::{http, netcat, netcat_udp, syslog};
 use crate::accounts::Reads;
@@ -32,6 +36,7 @@ use crate::vitals::Lag;
 
 /// How much of an event that is too long its dead letter keeps.
 const KEPT_OF_LONG_EVENT: usize = 1024 * 1024;
+const REST_OF_A_LINE: &str = "this is the rest of a line whose start was sent or lost without it";
 
 pub const TYPES: &[Type<Box<dyn SourcePlan>>] = &[
     Type { name: "avro", class: "org.apache.flume.source.AvroSource", configure: avro::configure },
@@ -107,13 +112,10 @@ pub trait SourcePlan: Send + Sync {
     /// Up to this many of its events, one in each reading. No position moves.
     fn sample(&self, most: usize) -> anyhow::Result<Vec<Reading>>;
 
-    /// How it makes one event of several lines, if it does.
-    fn joining(&self) -> Option<&Joining> {
-        None
+    /// What it would make of a sample, one event in each reading.
+    fn read_sample(&self, sample: Sample) -> anyhow::Result<Readings<'_>> {
+        Ok(sample.lines(self.describe(), |_| ()))
     }
-
-    /// Gives sample lines the headers that this source would give them.
-    fn label(&self, samples: &mut Batch);
 }
 
 /// A local folder whose files a source reads.
@@ -199,6 +201,11 @@ pub trait Source: Send {
         Reads::default()
     }
 
+    /// The files that must be on disk before the last `progress` is. It comes right after that.
+    fn take_unsynced(&mut self) -> Unsynced {
+        Unsynced::default()
+    }
+
     /// The last `progress` is in the ledger.
     fn committed(&mut self, recorded: &Partitions) -> anyhow::Result<()>;
 
@@ -223,6 +230,11 @@ pub trait Source: Send {
     /// The backlog, with its unit.
     fn lag(&self) -> Lag {
         Lag { amount: self.backlog(), ..Lag::default() }
+    }
+
+    /// In words, the lines that it holds back because they have no end yet.
+    fn unfinished_lines(&self) -> Vec<String> {
+        Vec::new()
     }
 
     /// For the exit of a durable channel that has a capacity, the share of it that is used.
@@ -251,6 +263,10 @@ pub struct Description {
     /// The headers that it sets. `None` if its events may bring any.
     pub headers: Option<Vec<String>>,
     pub max_event_bytes: usize,
+}
+
+fn too_long(length: u64, limit: usize) -> String {
+    format!("a line of {length} bytes, cut here, is over the limit of {limit} (help: raise maxEventSize)")
 }
 
 fn max_event_bytes(keys: &mut Section) -> usize {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::reload::unchanged_in;
 use crate::chain::configure::{self, Configured};
+use crate::chain::java_class::Surroundings;
 use crate::chain::keys::is_meant_to_protect;
 use crate::chain::stage::digest_of_guest_keys;
 use crate::chain::version::Version;
@@ -111,7 +112,8 @@ impl Chain {
 
     fn protective_guest(&self, name: &str, mut keys: Section, loader: &Loader) -> Result<Arc<Version>, String> {
         let (live, guest_keys) = (self.lineup(), digest_of_guest_keys(&keys));
-        let configured = configure::interceptor(name.to_owned(), &mut keys, &[], loader);
+        let alone = Surroundings { source: &Section::empty(), listed: &[], needed: &[] };
+        let configured = configure::interceptor(name.to_owned(), &mut keys, &alone, loader);
         let problems = keys.finish();
         if let Some(Configured::Ready(new)) = configured {
             let version = unchanged_in(&live, &new);

@@ -138,6 +138,6 @@ fn a_path_starts_at_the_folder_of_the_file_that_names_it() {
         runs_commands: false,
     };
     let mut agent = Agent::read(&request, Zone::UTC, &mut Problems::default()).unwrap();
-    let chain = Chain::configure(&mut agent.sources[0], &loader()).unwrap();
+    let chain = Chain::configure(&mut agent.sources[0], &loader(), &[]).unwrap();
     assert_eq!(chain.describe()[0].module, ours.path().join("guest.wasm").display().to_string());
 }

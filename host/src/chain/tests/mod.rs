@@ -27,7 +27,7 @@ fn loader() -> Loader {
 /// The chain of these keys of a source, and the problems with them.
 fn configure(text: &str) -> (Option<Chain>, String) {
     let mut keys = Section::of_text("a1.sources.r1", text);
-    let chain = Chain::configure(&mut keys, &loader());
+    let chain = Chain::configure(&mut keys, &loader(), &[]);
     (chain, keys.finish().sorted().iter().map(|problem| format!("{problem}\n")).collect())
 }
 

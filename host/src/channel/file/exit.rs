@@ -15,7 +15,6 @@ use super::folder::Position;
 use super::log::{Hold, Log};
 use super::reader::{Reader, Step};
 use crate::accounts::{Reads, Stream, Unit};
-use crate::event::Batch;
 use crate::fault::Fault;
 use crate::ledger::{Partitions, Update, Urgency};
 use crate::source::{Description, Purpose, Reading, Source, SourcePlan, Start};
@@ -68,8 +67,6 @@ impl SourcePlan for Exit {
         }
         Ok(readings)
     }
-
-    fn label(&self, _: &mut Batch) {}
 }
 
 pub struct Taker {

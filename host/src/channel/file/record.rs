@@ -126,6 +126,14 @@ pub fn number(mut records: &mut [u8], segment: u64, mut next: u64) -> u64 {
     next
 }
 
+/// The payloads of records that this process has made, and not stored.
+pub fn payloads(mut records: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let [_, _, _, _, a, b, c, d, ..] = take::<HEAD_BYTES>(&mut records)?;
+        records.split_off(..u32::from_le_bytes([a, b, c, d]) as usize)
+    })
+}
+
 /// The event in a payload. Its stream and headers are UTF-8.
 pub struct Stored<'a> {
     /// See [`stream_and_tag`].

@@ -36,7 +36,13 @@ pub fn channel_plan(flow: &FlowPlan, channel: &PlannedChannel) -> String {
         let takers = Vec::from_iter(channel.takers.iter().map(order));
         plan += &format!("; events go {}to {}", if takers.len() > 1 { "in turn " } else { "" }, takers.join(" and "));
     }
-    if channel.is_optional {
+    let is_fed_by = |source: &PlannedSource| {
+        let place = source.channels.iter().position(|&it| flow.channels[it].name == channel.name);
+        place.is_some_and(|place| source.selector.reaches(place))
+    };
+    if !flow.sources.iter().any(is_fed_by) {
+        plan += "; it gets no events, since no selector names it";
+    } else if channel.is_optional {
         plan += "; optional: it misses events while it cannot take them";
     }
     plan

@@ -1,5 +1,7 @@
 //! Cuts a command's output into lines, which end at LF, CR or CRLF.
 
+use crate::source::push::Parcel;
+
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub struct Lines {
@@ -15,6 +17,15 @@ pub struct Lines {
 pub enum Line<'a> {
     Whole(&'a [u8]),
     TooLong { start: &'a [u8], length: usize },
+}
+
+impl Line<'_> {
+    pub fn add_to(self, parcel: &mut Parcel, limit: usize) {
+        match self {
+            Self::Whole(line) => parcel.push_body(line),
+            Self::TooLong { start, length } => parcel.reject(start, crate::source::too_long(length as u64, limit)),
+        }
+    }
 }
 
 impl Lines {

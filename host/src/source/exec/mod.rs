@@ -114,6 +114,11 @@ impl Producer for Exec {
         Ok(())
     }
 
+    fn sampler(&self) -> Option<push::Sampler<'_>> {
+        let (limit, mut lines) = (self.0.max_event_bytes, lines::Lines::new(self.0.max_event_bytes));
+        Some(Box::new(move |output, parcel| lines.feed(output, |line| line.add_to(parcel, limit))))
+    }
+
     fn has_end(&self) -> bool {
         self.0.restart_after.is_none()
     }

@@ -67,14 +67,7 @@ impl<'a> Run<'a> {
         let [has_output, has_complaints] = wait_for_any([&self.output, &self.complaints])?;
         if has_output {
             self.inbox.block_for_room(Duration::MAX);
-            self.output.read(space, |line| match line {
-                Line::Whole(line) => parcel.push_body(line),
-                Line::TooLong { start, length } => {
-                    let limit = settings.max_event_bytes;
-                    let reason = format!("a line of {length} bytes, cut here, is over the limit of {limit}");
-                    parcel.reject(start, format!("{reason} (help: raise maxEventSize)"));
-                }
-            })?;
+            self.output.read(space, |line| line.add_to(parcel, settings.max_event_bytes))?;
             self.inbox.put(parcel);
         }
         if has_complaints {

@@ -42,7 +42,7 @@ pub use self::positions::Position;
 use self::records::{Batcher, Decoding};
 pub use self::stamp::{Commit, Commits, Stamp};
 use self::timers::Timers;
-use super::{Description, Purpose, Reading, Source, SourcePlan};
+use super::{Description, Purpose, Reading, Readings, Sample, Source, SourcePlan};
 use crate::event::{Batch, Column, TIMESTAMP};
 use crate::java_regex::JavaRegex;
 use crate::kafka::Client;
@@ -218,6 +218,13 @@ impl SourcePlan for Kafka {
         Ok(readings)
     }
 
+    fn read_sample(&self, sample: Sample) -> Result<Readings<'_>> {
+        Ok(sample.lines(self.describe(), |event| self.label(event)))
+    }
+}
+
+impl Kafka {
+    /// Gives sample lines the headers that it would give records.
     fn label(&self, samples: &mut Batch) {
         if !self.decoding.tells_origin {
             return;

@@ -13,7 +13,7 @@ use socket2::SockRef;
 
 use crate::fault::Fault;
 use crate::net::Address;
-use crate::source::push::{Inbox, Parcel};
+use crate::source::push::{Inbox, Parcel, Sampler};
 
 pub const LARGEST: usize = 1 << 16;
 /// Asked of the system, which may grant less.
@@ -47,6 +47,19 @@ pub fn start(
     thread::Builder::new().name("datagrams".to_owned()).spawn(move || receiver.run(parcel, take))?;
     tracing::info!("{name}: listening on {bound}");
     Ok(())
+}
+
+/// Sends each line of a sample as a datagram, if it fits in one.
+pub fn sampler<'a>(mut take: impl FnMut(&[u8], &mut Parcel) + 'a) -> Sampler<'a> {
+    let mut is_inside_line = false;
+    Box::new(move |piece, parcel| {
+        match piece.len() {
+            _ if is_inside_line => {}
+            LARGEST.. => parcel.reject(piece, "no datagram can be this long".to_owned()),
+            _ => take(piece, parcel),
+        }
+        is_inside_line = !piece.ends_with(b"\n");
+    })
 }
 
 /// As in Flume, a datagram's event ends at its first LF. More text becomes a dead letter.

@@ -51,13 +51,13 @@ impl Lines {
     pub fn unfinished(&self) -> &[u8] {
         &self.unfinished
     }
+}
 
-    /// The stream is over. What has no LF may be half a line, so it becomes a dead letter.
-    pub fn finish(self, end: &io::Result<()>, parcel: &mut Parcel) {
-        if !self.unfinished.trim_ascii().is_empty() {
-            let why = end.as_ref().err().map_or_else(|| "the client hung up".to_owned(), io::Error::to_string);
-            parcel.reject(&self.unfinished, format!("the connection ended before this line's newline: {why}"));
-        }
+/// The stream is over. What has no end may be half a line, so it becomes a dead letter.
+pub fn reject_unfinished(unfinished: &[u8], end: &io::Result<()>, parcel: &mut Parcel) {
+    if !unfinished.trim_ascii().is_empty() {
+        let why = end.as_ref().err().map_or_else(|| "the client hung up".to_owned(), io::Error::to_string);
+        parcel.reject(unfinished, format!("the connection ended before this line's newline: {why}"));
     }
 }
 

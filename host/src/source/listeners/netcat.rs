@@ -7,7 +7,7 @@ use anyhow::Result;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::decoder::Decoder;
-use super::lines::{Ending, Lines, READ_BYTES};
+use super::lines::{Ending, Lines, READ_BYTES, reject_unfinished};
 use super::size_limit;
 use crate::component::Context;
 use crate::config::Section;
@@ -68,6 +68,19 @@ impl Producer for Netcat {
         self.listener.probe()
     }
 
+    /// After a line that is too long, the client connects again for the next.
+    fn sampler(&self) -> Option<push::Sampler<'_>> {
+        let (mut reader, mut decoder) = (Reader::new(self.longest), Decoder::new(self.charset));
+        Some(Box::new(move |piece, parcel| {
+            if !reader.has_refused {
+                reader.feed(decoder.decode(piece), parcel);
+            }
+            if reader.has_refused && piece.ends_with(b"\n") {
+                reader = Reader::new(self.longest);
+            }
+        }))
+    }
+
     fn flume_metrics(&self) -> Vec<(&'static str, u64)> {
         vec![("OpenConnectionCount", self.listener.open_connections())]
     }
@@ -79,7 +92,7 @@ impl Netcat {
         let mut reader = Reader::new(self.longest);
         let end = self.converse(&mut connection, inbox, &mut reader, &mut parcel).await;
         if !reader.has_refused {
-            reader.lines.finish(&end, &mut parcel);
+            reject_unfinished(reader.lines.unfinished(), &end, &mut parcel);
             inbox.put(&mut parcel);
         }
         connection.close().await;

@@ -7,7 +7,6 @@ use anyhow::Result;
 use super::datagrams;
 use crate::component::Context;
 use crate::config::Section;
-use crate::event::{Batch, Column};
 use crate::net::{Address, Binding, peer};
 use crate::source::push::{self, Inbox, Producer};
 use crate::source::{Description, SourcePlan};
@@ -58,9 +57,11 @@ impl Producer for NetcatUdp {
         datagrams::probe(&self.address)
     }
 
-    fn label(&self, samples: &mut Batch) {
-        if let Some(header) = &self.sender_header {
-            samples.set_header(Column::constant(header, "/127.0.0.1:0", samples.len()));
-        }
+    fn sampler(&self) -> Option<push::Sampler<'_>> {
+        let headers = self.sender_header.as_ref().map(|header| (header, "/127.0.0.1:0"));
+        Some(datagrams::sampler(move |datagram, parcel| {
+            let body = datagrams::first_line(datagram, parcel);
+            parcel.push(body, headers);
+        }))
     }
 }

@@ -15,12 +15,15 @@ use anyhow::{Result, bail};
 
 pub use self::inbox::Inbox;
 pub use self::parcel::Parcel;
-use super::{Description, Purpose, Reading, Source, SourcePlan};
+use super::sample::one_by_one;
+use super::{Description, Purpose, Reading, Readings, Sample, Source, SourcePlan};
 use crate::channel::file::{Folder, Settings};
 use crate::config::{Bytes, Section};
-use crate::event::Batch;
 use crate::net::Binding;
 use crate::store::Location;
+
+/// Takes a line of a sample with its newline, or a piece of a long one.
+pub type Sampler<'a> = Box<dyn FnMut(&[u8], &mut Parcel) + 'a>;
 
 pub trait Producer: Send + Sync + 'static {
     fn describe(&self) -> Description;
@@ -46,8 +49,10 @@ pub trait Producer: Send + Sync + 'static {
     /// For `check --connect`: whether it could start.
     fn connect(&self) -> Result<String>;
 
-    /// Gives sample lines the headers that it would give them.
-    fn label(&self, _samples: &mut Batch) {}
+    /// What it would make of a sample that one client sends. `None` if its events are not lines.
+    fn sampler(&self) -> Option<Sampler<'_>> {
+        None
+    }
 
     /// Those of Flume's metrics that the flow cannot know, under Flume's names.
     fn flume_metrics(&self) -> Vec<(&'static str, u64)> {
@@ -112,7 +117,17 @@ impl SourcePlan for Push {
         bail!("{name}: events taken from a {type} source cannot be put back\n  help: pass a file of sample lines")
     }
 
-    fn label(&self, samples: &mut Batch) {
-        self.producer.label(samples);
+    fn read_sample(&self, mut sample: Sample) -> Result<Readings<'_>> {
+        let Some(mut take) = self.producer.sampler() else { return Ok(sample.lines(self.describe(), |_| ())) };
+        let (name, mut parcel, mut is_inside_line) = (self.describe().name, Parcel::new(&sample.name), false);
+        Ok(one_by_one(move || {
+            // A client would have ended the last line.
+            let Some(piece) = sample.next_piece()?.or_else(|| is_inside_line.then(|| b"\n".to_vec())) else {
+                return Ok(None);
+            };
+            is_inside_line = !piece.ends_with(b"\n");
+            take(&piece, &mut parcel);
+            Ok(Some(parcel::unpack(parcel.take_batch(), &name)))
+        }))
     }
 }

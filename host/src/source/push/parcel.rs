@@ -5,7 +5,7 @@
 use std::mem;
 
 use crate::channel::file::record;
-use crate::event::{Batch, DeadLetter};
+use crate::event::{Batch, DeadLetter, Origin};
 use crate::source::KEPT_OF_LONG_EVENT;
 
 const REJECTED: u64 = 1 << 63;
@@ -60,6 +60,18 @@ impl Parcel {
     pub(super) fn take(&mut self) -> Vec<u8> {
         self.events = 0;
         mem::take(&mut self.records)
+    }
+
+    /// Its events, as they would be read back from the log.
+    pub(super) fn take_batch(&mut self) -> Batch {
+        let (records, mut batch) = (self.take(), Batch::default());
+        let stream = batch.add_stream(self.stream.clone());
+        for stored in record::payloads(&records).filter_map(record::Stored::decode) {
+            let event = batch.push(stored.body, Origin { stream, offset: stored.offset });
+            let texts = stored.headers().map(|header| <[_; 2]>::from(header).map(String::from_utf8_lossy));
+            texts.for_each(|[name, value]| batch.header_mut(&name).set(event, &value));
+        }
+        batch
     }
 
     fn add<N: AsRef<str>, V: AsRef<str>>(

@@ -13,12 +13,13 @@ use serde::{Deserialize, Serialize};
 use super::disposal::{Changes, Fate};
 use super::identity::Identity;
 use super::open_file::{Cursor, OpenFile, Outcome};
-use super::plan::Spooldir;
+use super::plan::{Deserializer, Spooldir};
 use super::tracker::{self, Tracked};
 use crate::accounts::{Reads, Stream, Unit};
 use crate::fault::{Fault, Throttle};
 use crate::ledger::{Partitions, Update, random_name};
 use crate::machine;
+use crate::source::Unsynced;
 
 /// All of a source's files are one partition: no other agent can take some of them.
 const PARTITION: &str = "spool";
@@ -71,6 +72,7 @@ pub struct Books {
     pub stuck: Fault,
     pub damaged_files: u64,
     pub reads: Reads,
+    pub unsynced: Unsynced,
 }
 
 impl Books {
@@ -90,6 +92,7 @@ impl Books {
             tracker_warning,
             damaged_files: 0,
             reads: Reads::default(),
+            unsynced: Unsynced::default(),
         }
     }
 
@@ -127,13 +130,17 @@ impl Books {
         Ok(())
     }
 
-    fn take_over(&mut self, Tracked { path, cursor, checksum }: Tracked) -> anyhow::Result<()> {
+    fn take_over(&mut self, Tracked { path, mut cursor, checksum }: Tracked) -> anyhow::Result<()> {
         self.taken_tracker = checksum;
         if !path.starts_with(&self.plan.folder) || !path.is_file() || self.finished.contains(&path) {
             return Ok(());
         }
-        let identity = OpenFile::open(&path).with_context(|| format!("cannot read {path:?}"))?.identity;
-        if (1..=identity.size()).contains(&cursor.offset) {
+        let file = OpenFile::open(&path).with_context(|| format!("cannot read {path:?}"))?;
+        // Only Weir's own tracker counts decompressed bytes.
+        cursor.is_in_compressed =
+            file.is_compressed() && checksum.is_none() && matches!(self.plan.deserializer, Deserializer::Lines(_));
+        let identity = file.identity;
+        if cursor.offset > 0 && (cursor.offset <= identity.size() || cursor.is_in_compressed) {
             tracing::info!(
                 "{}: going on from byte {} of {path:?}, as Flume's tracker says",
                 self.plan.name,
@@ -151,6 +158,7 @@ impl Books {
         let key = self.files.get(&file.path).map_or_else(random_name, |record| record.key.clone());
         let record = Record { identity: file.identity.clone(), cursor, outcome, key };
         self.reads.read(&record.stream(&file.path), start..cursor.offset);
+        self.unsynced.add(&file.path, file.identity.inode());
         self.finished.extend(outcome.map(|_| file.path.clone()));
         self.files.insert(file.path.clone(), record);
     }
@@ -158,8 +166,11 @@ impl Books {
     /// Forgets a file that has been removed or replaced, and returns how many of its bytes were unread.
     pub fn give_up(&mut self, path: &Path) -> u64 {
         let Some(record) = self.files.remove(path) else { return 0 };
-        let unread = record.cursor.offset..record.identity.size();
-        self.reads.lose(&record.stream(path), unread.clone(), "the file was removed or replaced");
+        let (unread, cause) = (record.cursor.offset..record.identity.size(), "the file was removed or replaced");
+        match record.cursor.is_in_compressed {
+            true => self.reads.lose_rest(&record.stream(path), unread.start, cause),
+            false => self.reads.lose(&record.stream(path), unread.clone(), cause),
+        }
         unread.end.saturating_sub(unread.start)
     }
 
@@ -209,6 +220,7 @@ impl Books {
             let Some(record) = self.files.get_mut(&path) else { continue };
             match changes.dispose(&self.plan, &path, record) {
                 Ok(Fate::PutAway) => done.push(path),
+                Ok(Fate::InUse) => self.committed.push(path),
                 Ok(Fate::Grown) => {
                     let help = "move files in when they are whole, or raise settleTime";
                     tracing::warn!(

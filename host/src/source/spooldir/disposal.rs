@@ -9,6 +9,7 @@ use super::books::Record;
 use super::open_file::Outcome;
 use super::plan::{Disposal, Spooldir, with_suffix};
 use crate::ledger::crash_point;
+use crate::source::file::is_open_for_writing;
 
 pub const FAILED_SUFFIX: &str = ".WEIR-FAILED";
 
@@ -17,6 +18,8 @@ pub enum Fate {
     PutAway,
     /// It has more to read, and stays.
     Grown,
+    /// A writer still has it open, and what that adds to a file that is put away would never be read.
+    InUse,
 }
 
 /// The folders whose changes must be on disk before the ledger may forget the files.
@@ -36,15 +39,20 @@ impl Changes {
         if !identity.fits(&file)? {
             return Ok(Fate::PutAway);
         }
+        crash_point("spool-before-disposal");
+        fail::fail_point!("spool-dispose", |_| Err(io::Error::other("failpoint")));
+        // In this order, no write can fall between the two looks.
+        let is_in_use = is_open_for_writing(&file) == Some(true);
         if file.metadata()?.len() > identity.size() {
             return Ok(Fate::Grown);
         }
-        crash_point("spool-before-disposal");
-        fail::fail_point!("spool-dispose", |_| Err(io::Error::other("failpoint")));
+        if is_in_use {
+            return Ok(Fate::InUse);
+        }
         let now_at = match plan.disposal {
             Disposal::Mark => self.mark(plan, path).map(|()| path.to_owned()),
             _ if is_damaged => rename(path, FAILED_SUFFIX),
-            Disposal::Delete if !record.cursor.has_cut_event => fs::remove_file(path).map(|()| path.to_owned()),
+            Disposal::Delete if !record.cursor.has_dead_letter => fs::remove_file(path).map(|()| path.to_owned()),
             Disposal::Delete | Disposal::Rename => rename(path, &plan.suffix),
         }?;
         crash_point("spool-after-disposal");

@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 
-use crate::source::taildir::fingerprint::{Mark, SPAN};
+use crate::source::file::{Mark, SPAN};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
@@ -25,6 +25,10 @@ impl Identity {
         let mark = |offset| Mark::at(file, offset)?.ok_or_else(|| io::Error::other("it shrank while it was opened"));
         let (start, end) = (mark(found.len().min(SPAN))?, mark(found.len())?);
         Ok(Self { inode: found.ino(), created: created(&found), modified: modified(&found), start, end })
+    }
+
+    pub fn inode(&self) -> u64 {
+        self.inode
     }
 
     pub fn size(&self) -> u64 {

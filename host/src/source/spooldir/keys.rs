@@ -107,8 +107,10 @@ fn deserializer(keys: &mut Section) -> Deserializer {
         "For bytes that are not of that character set. With `fail` their line is a dead letter.",
     );
     let output = keys.or("deserializer.outputCharset", "UTF-8", "What the bodies of lines are written in.");
-    let max = keys.or("deserializer.maxLineLength", "2048", "A line of more characters becomes several events.");
-    let Positive(max) = keys.optional("bufferMaxLineLength", "", "Its old name, which overrides it.").unwrap_or(max);
+    let max =
+        keys.optional("deserializer.maxLineLength", "no cutting", "A line of more characters becomes several events.");
+    let max = keys.optional("bufferMaxLineLength", "", "Its old name, which overrides it.").or(max);
+    let max_characters = max.map_or(usize::MAX, |Positive(max)| max as usize);
     let trims_return = keys.flag("deserializer.trimCarriageReturn", false, "Remove a CR from the end of each line.");
     let is_literal = keys.choice(
         "deserializer.schemaType",
@@ -117,7 +119,7 @@ fn deserializer(keys: &mut Section) -> Deserializer {
     );
     let Positive(max_blob) =
         keys.or("deserializer.maxBlobLength", "100000000", "A file of more bytes becomes several `blob` events.");
-    let lines = LineRules { input, on_error, output, max_characters: max as usize, trims_return };
+    let lines = LineRules { input, on_error, output, max_characters, trims_return };
     let known = [
         ("line", "org.apache.flume.serialization.LineDeserializer$Builder", Deserializer::Lines(lines)),
         ("avro", "org.apache.flume.serialization.AvroEventDeserializer$Builder", Deserializer::Avro { is_literal }),

@@ -1,12 +1,12 @@
 //! Flume's `LINE` deserializer. Lines are cut in the file's own bytes, so that every event has an exact offset.
 
-use std::fs::File;
 use std::io;
 
-use super::open_file::Harvest;
+use super::open_file::{Harvest, Midline};
 use crate::event::Batch;
+use crate::source::REST_OF_A_LINE;
 use crate::source::charset::{Charset, MAX_CHARACTER_BYTES, OnError};
-use crate::source::taildir::fingerprint::read_at;
+use crate::source::file::{Contents, Ending, Text, is_all_nul};
 
 const WINDOW: u64 = Batch::TARGET_BYTES as u64;
 const MALFORMED: &str = "the line is not in the file's character set \
@@ -29,36 +29,63 @@ struct Scratch {
 }
 
 impl LineRules {
-    pub fn read(mut self, file: &File, size: u64, harvest: &mut Harvest) -> io::Result<()> {
+    /// `size` is that of the file. One call does a bounded amount of work, and may find no event.
+    pub fn read(mut self, text: &Contents, size: u64, harvest: &mut Harvest) -> io::Result<()> {
         let mark;
-        (self.input, mark) = self.input.of_file(&read_at(file, 0, 3)?);
+        (self.input, mark) = self.input.of_file(&text.bytes_at(0, 3)?);
         let start = harvest.cursor.offset.max(mark as u64);
         harvest.cursor.offset = start;
-        // As in Flume, an empty file leaves a trace.
-        if size == mark as u64 {
-            harvest.keep(b"");
-        }
         let mut length = WINDOW;
-        while harvest.cursor.offset == start && start < size {
-            let window = read_exactly(file, start, length.min(size - start))?;
-            self.harvest(&window, length >= size - start, harvest);
-            if harvest.cursor.offset == start && window.len() > 2 * harvest.max_event_bytes() {
-                harvest.refuse_as_too_long(&window);
-                harvest.cursor.offset = self.end_of_line(file, start, size)?;
+        loop {
+            let Some((window, ending)) = window_at(text, size, start, length)? else { return Ok(()) };
+            // As in Flume, an empty file leaves a trace.
+            if window.is_empty() && start == mark as u64 && ending == Some(Ending::Whole) {
+                harvest.keep(b"");
             }
-            length *= 2;
+            self.harvest(&window, ending == Some(Ending::Whole), harvest);
+            let (offset, end) = (harvest.cursor.offset, start + window.len() as u64);
+            match ending {
+                _ if harvest.cursor.midline == Midline::Refused && is_all_nul(&window) && ending.is_none() => {
+                    harvest.cursor.offset = text.skip_hole(end).min(size.max(end));
+                }
+                Some(Ending::Whole) if offset >= end => harvest.finish(),
+                _ if offset > start => {}
+                Some(Ending::Cut) => harvest.give_up(&window, "it is cut short"),
+                Some(Ending::Damaged(cause)) => harvest.give_up(&window, &cause),
+                _ if window.len() > 2 * harvest.max_event_bytes() => {
+                    harvest.refuse_as_too_long(&window);
+                    (harvest.cursor.offset, harvest.cursor.midline) = (end, Midline::Refused);
+                }
+                _ => {
+                    length *= 2;
+                    continue;
+                }
+            }
+            return Ok(());
         }
-        Ok(())
     }
 
     fn harvest(self, mut window: &[u8], is_last: bool, harvest: &mut Harvest) {
+        if harvest.cursor.midline == Midline::Refused {
+            let feed = self.input.find_line_feed(window);
+            let next = feed.map_or(window.len(), |(_, next)| next);
+            harvest.cursor.midline = if feed.is_some() { Midline::No } else { Midline::Refused };
+            (harvest.cursor.offset, window) = (harvest.cursor.offset + next as u64, &window[next..]);
+        }
         let mut scratch = Scratch::default();
         while let Some((end, next)) = self.first_event(window, is_last).filter(|_| !harvest.is_full()) {
-            let ends_line = next > end || next == window.len();
-            match self.body(&window[..end], ends_line, &mut scratch) {
+            let (has_feed, is_at_end) = (next > end, is_last && next == window.len());
+            match self.body(&window[..end], has_feed || is_at_end, &mut scratch) {
+                Some(b"" | b"\r") if harvest.cursor.midline == Midline::Sent => {}
+                _ if harvest.cursor.midline == Midline::Sent => {
+                    harvest.refuse(&window[..end], REST_OF_A_LINE.to_owned())
+                }
                 Some(body) => harvest.keep(body),
                 None if end > harvest.max_event_bytes() => harvest.refuse_as_too_long(&window[..end]),
                 None => harvest.refuse(&window[..end], MALFORMED.to_owned()),
+            }
+            if has_feed || is_at_end {
+                harvest.cursor.midline = if has_feed { Midline::No } else { Midline::Sent };
             }
             harvest.cursor.offset += next as u64;
             window = &window[next..];
@@ -91,20 +118,27 @@ impl LineRules {
         self.output.encode(text, body);
         Some(body)
     }
-
-    fn end_of_line(self, file: &File, from: u64, size: u64) -> io::Result<u64> {
-        for start in (from..size).step_by(WINDOW as usize) {
-            if let Some((_, next)) = self.input.find_line_feed(&read_exactly(file, start, WINDOW.min(size - start))?) {
-                return Ok(start + next as u64);
-            }
-        }
-        Ok(size)
-    }
 }
 
-fn read_exactly(file: &File, start: u64, length: u64) -> io::Result<Vec<u8>> {
-    let bytes = read_at(file, start, length)?;
-    if bytes.len() as u64 == length { Ok(bytes) } else { Err(io::Error::other("it shrank while it was being read")) }
+/// Up to `length` bytes, and how the text ends if they are its last. `None` while a compressed file is still being
+/// decompressed up to `start`.
+fn window_at(text: &Contents, size: u64, start: u64, length: u64) -> io::Result<Option<(Vec<u8>, Option<Ending>)>> {
+    let Some(compressed) = text.compressed() else {
+        let wanted = length.min(size.saturating_sub(start));
+        let bytes = text.bytes_at(start, wanted)?;
+        return match bytes.len() as u64 == wanted {
+            true => Ok(Some((bytes, (start + wanted >= size).then_some(Ending::Whole)))),
+            false => Err(io::Error::other("it shrank while it was being read")),
+        };
+    };
+    compressed.advance(start, start + length, length)?;
+    if matches!(compressed.extent(), (reached, None) if reached < start) {
+        return Ok(None);
+    }
+    let bytes = text.bytes_at(start, length)?;
+    let (reached, ending) = compressed.extent();
+    let ending = ending.filter(|_| start + bytes.len() as u64 >= reached);
+    Ok(Some((bytes, ending)))
 }
 
 #[cfg(test)]

@@ -15,7 +15,9 @@ use super::plan::{Deserializer, Spooldir};
 use crate::event::{Batch, DeadLetter, Event, Origin};
 use crate::format::avro::Trouble;
 use crate::source::KEPT_OF_LONG_EVENT;
-use crate::source::taildir::fingerprint::read_at;
+use crate::source::file::{Contents, Text, is_open_for_writing};
+
+const PATIENCE_WITH_WRITER: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,8 +26,32 @@ pub struct Cursor {
     pub offset: u64,
     /// How many datums of that block have been read.
     pub datums: u64,
-    /// An event so far was too long for its dead letter to hold, so only the file has all of it.
-    pub has_cut_event: bool,
+    /// Something so far has made no event, so the file is kept.
+    #[serde(rename = "hasCutEvent")]
+    pub has_dead_letter: bool,
+    #[serde(default, skip_serializing_if = "Midline::is_no")]
+    pub midline: Midline,
+    /// The offset is in the decompressed text.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_in_compressed: bool,
+}
+
+/// Whether a cursor is inside a line, and what has become of that line's start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Midline {
+    #[default]
+    No,
+    /// It was the end of the file, so anything that follows is a dead letter.
+    Sent,
+    /// It was too long, and its rest is passed over.
+    Refused,
+}
+
+impl Midline {
+    fn is_no(&self) -> bool {
+        *self == Self::No
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,7 +64,7 @@ pub enum Outcome {
 
 pub struct OpenFile {
     pub path: PathBuf,
-    pub file: File,
+    text: Contents,
     pub identity: Identity,
     datums: Option<Datums>,
 }
@@ -57,13 +83,30 @@ pub struct Harvest<'a> {
 
 impl OpenFile {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
-        Ok(Self { path: path.to_owned(), identity: Identity::of(&file)?, file, datums: None })
+        Self::of(File::open(path)?, path)
+    }
+
+    pub fn of(file: File, path: &Path) -> io::Result<Self> {
+        Ok(Self { path: path.to_owned(), identity: Identity::of(&file)?, text: Contents::of(file)?, datums: None })
+    }
+
+    pub fn file(&self) -> &File {
+        self.text.file()
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        self.text.compressed().is_some()
+    }
+
+    /// Whether its writer seems to have finished. One that never closes it does not hold it up for good.
+    pub fn has_settled(&self, settle_time: Duration) -> io::Result<bool> {
+        let is_open = is_open_for_writing(self.file()) == Some(true);
+        self.has_been_still_for(if is_open { settle_time.max(PATIENCE_WITH_WRITER) } else { settle_time })
     }
 
     /// A time far ahead counts too, since a file server's clock may be.
-    pub fn has_been_still_for(&self, time: Duration) -> io::Result<bool> {
-        let found = self.file.metadata()?;
+    fn has_been_still_for(&self, time: Duration) -> io::Result<bool> {
+        let found = self.file().metadata()?;
         let changed = DateTime::from_timestamp(found.ctime(), found.ctime_nsec() as u32).unwrap_or_default();
         Ok((Utc::now() - changed).abs().to_std().is_ok_and(|age| age >= time))
     }
@@ -72,17 +115,25 @@ impl OpenFile {
         let (stream, size) = (self.path.to_string_lossy().into_owned(), self.identity.size());
         let mut harvest = Harvest::new(plan, stream, cursor);
         match plan.deserializer {
-            Deserializer::Lines(rules) => rules.read(&self.file, size, &mut harvest)?,
-            Deserializer::Blob { max_bytes } => read_blob(&self.file, size, max_bytes, &mut harvest)?,
+            Deserializer::Lines(rules) => {
+                // Flume and earlier releases have counted the compressed bytes.
+                if self.is_compressed() && !cursor.is_in_compressed {
+                    harvest.cursor = Cursor { is_in_compressed: true, ..Cursor::default() };
+                }
+                rules.read(&self.text, size, &mut harvest)?;
+            }
+            Deserializer::Blob { max_bytes } => read_blob(self.file(), size, max_bytes, &mut harvest)?,
             Deserializer::Avro { is_literal } => {
-                match Datums::read(&mut self.datums, &self.file, size, is_literal, &mut harvest) {
+                match Datums::read(&mut self.datums, self.text.file(), size, is_literal, &mut harvest) {
                     Ok(()) => {}
                     Err(Trouble::Io(error)) => return Err(error),
-                    Err(Trouble::Damage(cause)) => harvest.give_up(&cause),
+                    Err(Trouble::Damage(cause)) => harvest.give_up(b"", &cause),
                 }
             }
         }
-        harvest.outcome = harvest.outcome.or((harvest.cursor.offset >= size).then_some(Outcome::Whole));
+        if harvest.cursor.offset >= size && !harvest.cursor.is_in_compressed {
+            harvest.finish();
+        }
         plan.set_headers(&mut harvest.batch, &self.path);
         if !harvest.refused.is_empty() {
             let mut one = Batch::from_stream(String::new(), [b""].into_iter().collect(), &[0]);
@@ -97,7 +148,7 @@ fn read_blob(file: &File, size: u64, max_bytes: u64, harvest: &mut Harvest) -> i
     let start = harvest.cursor.offset;
     let length = max_bytes.min(size.saturating_sub(start));
     if length > 0 || size == 0 {
-        harvest.keep(&read_at(file, start, length.min(harvest.max_event_bytes() as u64 + 1))?);
+        harvest.keep(&file.bytes_at(start, length.min(harvest.max_event_bytes() as u64 + 1))?);
     }
     harvest.cursor.offset += length;
     Ok(())
@@ -128,13 +179,13 @@ impl<'a> Harvest<'a> {
 
     pub fn refuse_as_too_long(&mut self, start: &[u8]) {
         let limit = self.plan.max_event_bytes;
-        self.cursor.has_cut_event = true;
         let reason = format!("the event, cut here, is over the limit of {limit} bytes (help: raise maxEventSize)");
         self.refuse(&start[..start.len().min(limit).min(KEPT_OF_LONG_EVENT)], reason);
     }
 
     pub fn refuse(&mut self, body: &[u8], reason: String) {
         self.refused_bytes += body.len();
+        self.cursor.has_dead_letter = true;
         self.refused.push(DeadLetter {
             refused_by: self.plan.name.clone(),
             passed: Vec::new(),
@@ -145,9 +196,14 @@ impl<'a> Harvest<'a> {
         });
     }
 
-    fn give_up(&mut self, cause: &str) {
-        let offset = self.cursor.offset;
-        self.refuse(b"", format!("the file cannot be read past byte {offset}, and is set aside: {cause}"));
+    pub fn finish(&mut self) {
+        self.outcome.get_or_insert(Outcome::Whole);
+    }
+
+    /// `rest` is what could still be read after the last event.
+    pub fn give_up(&mut self, rest: &[u8], cause: &str) {
+        let (offset, rest) = (self.cursor.offset, &rest[..rest.len().min(KEPT_OF_LONG_EVENT)]);
+        self.refuse(rest, format!("the file cannot be read past byte {offset}, and is set aside: {cause}"));
         self.outcome = Some(Outcome::Damaged);
     }
 }

@@ -16,7 +16,8 @@ use super::open_file::{Cursor, OpenFile};
 use super::spool::Spool;
 use crate::event::{Batch, Column};
 use crate::format::avro::{HASH_HEADER, LITERAL_HEADER};
-use crate::source::{Description, Purpose, Reading, Source, SourcePlan, Watched};
+use crate::source::sample::one_by_one;
+use crate::source::{Description, Purpose, Reading, Readings, Sample, Source, SourcePlan, Watched};
 
 #[derive(Clone)]
 pub struct Spooldir {
@@ -83,6 +84,17 @@ impl Spooldir {
         }
     }
 
+    /// All of a file's events, one by one.
+    fn readings(&self, mut file: OpenFile) -> Readings<'_> {
+        let mut cursor = Some(Cursor::default());
+        one_by_one(move || {
+            let Some(from) = cursor else { return Ok(None) };
+            let read = file.read(self, from)?;
+            cursor = read.outcome.is_none().then_some(read.cursor);
+            Ok(Some((read.batch, read.refused)))
+        })
+    }
+
     /// A mistyped folder must not be made, and then watched in silence.
     fn require_folder(&self) -> Result<()> {
         let failed = || format!("cannot read {:?} (help: make this folder, or correct spoolDir)", self.folder);
@@ -137,24 +149,20 @@ impl SourcePlan for Spooldir {
         let mut readings = Vec::new();
         for waiting in Listing::of(self).files {
             let failed = || format!("cannot read {:?}", waiting.path);
-            let mut file = OpenFile::open(&waiting.path).with_context(failed)?;
-            let mut cursor = Some(Cursor::default());
-            while let Some(from) = cursor.filter(|_| readings.len() < most) {
-                let read = file.read(self, from).with_context(failed)?;
-                let events = (0..read.batch.len() as u32).map(|event| (read.batch.select(&[event]), Vec::new()));
-                let letters = read.refused.into_iter().map(|letter| (Batch::default(), vec![letter]));
-                readings.extend(events.chain(letters).map(|(batch, refused)| Reading::Events(batch, refused)));
-                cursor = read.outcome.is_none().then_some(read.cursor);
+            let file = OpenFile::open(&waiting.path).with_context(failed)?;
+            for reading in self.readings(file).take(most - readings.len()) {
+                readings.push(reading.with_context(failed)?);
             }
             if readings.len() >= most {
                 break;
             }
         }
-        readings.truncate(most);
         Ok(readings)
     }
 
-    fn label(&self, samples: &mut Batch) {
-        self.set_headers(samples, &self.folder.join("sample"));
+    fn read_sample(&self, mut sample: Sample) -> Result<Readings<'_>> {
+        let file = sample.as_file()?;
+        while sample.copy_more(&file).with_context(|| format!("cannot read {}", sample.name))? {}
+        Ok(self.readings(OpenFile::of(file, &self.folder.join("sample"))?))
     }
 }

@@ -142,14 +142,14 @@ impl Queue {
         *self.listed.insert(Instant::now())
     }
 
-    /// `None` if it has changed too lately.
+    /// `None` if it is still being written.
     fn open(&mut self, path: &Path, books: &mut Books) -> io::Result<Option<(Box<OpenFile>, Cursor)>> {
         let file = Box::new(OpenFile::open(path)?);
-        if !file.has_been_still_for(self.plan.settle_time)? {
+        if !file.has_settled(self.plan.settle_time)? {
             return Ok(None);
         }
         let Some(record) = books.files.get(path) else { return Ok(Some((file, Cursor::default()))) };
-        if record.identity.fits(&file.file)? {
+        if record.identity.fits(file.file())? {
             return Ok(Some((file, record.cursor)));
         }
         self.note_loss(path, books.give_up(path));

@@ -13,7 +13,7 @@ use super::queue::{Next, Queue};
 use crate::accounts::Reads;
 use crate::ledger::{Partitions, Update, Urgency};
 use crate::lock;
-use crate::source::{Purpose, Reading, Source, Start};
+use crate::source::{Purpose, Reading, Source, Start, Unsynced};
 use crate::vitals::{Lag, LagUnit};
 
 /// So many finished files ask for a checkpoint at once, and reading pauses at the most, which keeps snapshots small.
@@ -119,6 +119,10 @@ impl Source for Spool {
 
     fn take_reads(&mut self) -> Reads {
         self.books.take_reads()
+    }
+
+    fn take_unsynced(&mut self) -> Unsynced {
+        std::mem::take(&mut self.books.unsynced)
     }
 
     fn committed(&mut self, _: &Partitions) -> Result<()> {

@@ -5,11 +5,12 @@
 use std::io;
 use std::time::Duration;
 
-use super::fingerprint::{SPAN, read_at};
-use super::lines::{Found, Window};
+use super::container::Stamp;
+use super::lines::{Events, Found, Search, Window};
 use crate::config::{Invalid, Positive, Section};
-use crate::event::{Batch, Packed};
+use crate::event::Batch;
 use crate::java_regex::JavaRegex;
+use crate::source::file::SPAN;
 
 #[derive(Clone)]
 pub struct Joining {
@@ -21,58 +22,37 @@ pub struct Joining {
     max_bytes: usize,
 }
 
-/// The lines of a record so far.
+/// The records of one read.
 #[derive(Default)]
-pub struct Joined {
-    pub body: Vec<u8>,
-    pub offset: u64,
+struct Records {
+    whole: Events,
+    /// The lines of the next so far, and the offset and stamp of the first of them.
+    body: Vec<u8>,
     lines: u64,
+    offset: u64,
+    stamp: Option<Stamp>,
 }
 
-impl Joined {
-    pub fn add(&mut self, line: &[u8], offset: u64) {
+impl Records {
+    fn add(&mut self, line: &[u8], offset: u64, stamp: Option<&Stamp>) {
         match self.lines {
-            0 => self.offset = offset,
+            0 => (self.offset, self.stamp) = (offset, stamp.cloned()),
             _ => self.body.push(b'\n'),
         }
         self.body.extend_from_slice(line);
         self.lines += 1;
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.lines == 0
-    }
-}
-
-/// What a read that found no whole record has learnt.
-#[derive(Clone, Copy, Default)]
-pub struct Unfinished {
-    /// Where the last whole line ends.
-    lines_end: u64,
-    /// There is a record that a timeout would end. One that stops inside a line waits for that line.
-    pub can_time_out: bool,
-}
-
-/// The records of one read.
-#[derive(Default)]
-struct Records {
-    bodies: Packed,
-    offsets: Vec<u64>,
-    last: Joined,
-}
-
-impl Records {
     fn end_last(&mut self) {
-        if !self.last.is_empty() {
-            self.bodies.push(&self.last.body);
-            self.offsets.push(self.last.offset);
-            self.last.body.clear();
-            self.last.lines = 0;
+        if std::mem::take(&mut self.lines) > 0 {
+            self.whole.push(&self.body, self.offset);
+            self.whole.stamps.extend(self.stamp.take());
+            self.body.clear();
         }
     }
 
-    fn found(self, next: u64) -> io::Result<(Found, u64)> {
-        Ok((Found::Lines { bodies: self.bodies, offsets: self.offsets }, next))
+    fn found(self, window: &Window, next: u64) -> io::Result<Found> {
+        Ok(Found::Events(Events { next, cut: window.cut, ..self.whole }))
     }
 }
 
@@ -103,13 +83,8 @@ impl Joining {
         Some(Self { pattern, matches_rest: key == REST, timeout, max_lines, max_bytes })
     }
 
-    /// Whether the line goes in the same event as these.
-    pub fn joins(&self, joined: &Joined, line: &[u8]) -> bool {
-        self.has_room(joined, line) && self.continues(line)
-    }
-
-    fn has_room(&self, joined: &Joined, line: &[u8]) -> bool {
-        joined.lines < self.max_lines && joined.body.len() + 1 + line.len() <= self.max_bytes
+    fn has_room(&self, records: &Records, line: &[u8]) -> bool {
+        records.lines < self.max_lines && records.body.len() + 1 + line.len() <= self.max_bytes
     }
 
     /// A line on which the pattern gives up stands alone.
@@ -117,52 +92,63 @@ impl Joining {
         self.pattern.is_match(&*String::from_utf8_lossy(line)).is_ok_and(|matches| matches == self.matches_rest)
     }
 
-    /// Like [`Window::read`], with records for lines. With `is_over`, the window's end also ends a record.
-    /// `splits` counts the times that a limit ended one.
+    /// Makes records of what `lines` finds. `splits` counts the times that a limit ended one.
     pub(super) fn read(
         &self,
         window: &Window,
-        is_over: bool,
-        unfinished: &mut Unfinished,
+        lines: fn(&Window) -> io::Result<Found>,
         splits: &mut u64,
-    ) -> io::Result<(Found, u64)> {
+    ) -> io::Result<Found> {
         let (mut records, mut start) = (Records::default(), window.start);
+        let mut search = Search::up_to(window.end, window.end);
         while start < window.end {
-            let searched = if start >= unfinished.lines_end { window.searched } else { 0 };
-            let (bodies, offsets, next) =
-                match (Window { start, searched, max_lines: Batch::MAX_EVENTS, ..*window }).read()? {
-                    (Found::Lines { bodies, offsets }, next) => (bodies, offsets, next),
-                    (Found::Nothing, _) => break,
-                    refused if records.last.is_empty() => return Ok(refused),
-                    _ => {
-                        records.end_last();
-                        return records.found(start);
-                    }
-                };
-            for (line, &offset) in bodies.iter().zip(&offsets) {
-                if !records.last.is_empty() && !self.joins(&records.last, line) {
-                    *splits += u64::from(!self.has_room(&records.last, line) && self.continues(line));
+            let found = match lines(&Window { start, max_lines: Batch::MAX_EVENTS, ..*window })? {
+                Found::Events(found) => found,
+                Found::Nothing(stopped) => {
+                    search = stopped;
+                    break;
+                }
+            };
+            if records.lines == 0 && found.is_indivisible {
+                return Ok(Found::Events(found));
+            }
+            for (index, (line, &offset)) in found.bodies.iter().zip(&found.offsets).enumerate() {
+                let stamp = found.stamps.get(index);
+                if records.lines == 0 && found.refusals.contains_key(&index) {
+                    return lines(&Window { start, max_lines: 1, ..*window });
+                }
+                if found.is_indivisible || found.refusals.contains_key(&index) {
                     records.end_last();
-                    if records.offsets.len() == window.max_lines {
-                        return records.found(offset);
+                    return records.found(window, if found.is_indivisible { start } else { offset });
+                }
+                let is_of_same_stream = records.stamp.as_ref().map(|it| it.stream) == stamp.map(|it| it.stream);
+                let continues = records.lines > 0 && is_of_same_stream && self.continues(line);
+                if !continues || !self.has_room(&records, line) {
+                    *splits += u64::from(continues);
+                    records.end_last();
+                    if records.whole.offsets.len() == window.max_lines {
+                        return records.found(window, offset);
                     }
                 }
-                records.last.add(line, offset);
+                records.add(line, offset, stamp);
             }
-            if !records.offsets.is_empty() {
-                let next = records.last.offset;
-                return records.found(next);
+            if !records.whole.offsets.is_empty() {
+                let next = records.offset;
+                return records.found(window, next);
             }
-            start = next;
+            start = found.next;
         }
-        let can_time_out = !records.last.is_empty()
-            && (start == window.end || !self.continues(&read_at(window.file, start, SPAN.min(window.end - start))?));
-        if is_over && can_time_out {
+        let could_go_on = || {
+            let begun = window.text.bytes_at(start, SPAN.min(window.end - start))?;
+            Ok::<_, io::Error>(records.stamp.is_some() || self.continues(window.charset.text(&begun).as_bytes()))
+        };
+        let is_all_searched = search.to >= window.end && !search.is_unsettled;
+        search.can_time_out = records.lines > 0 && is_all_searched && (start == window.end || !could_go_on()?);
+        if window.is_over && search.can_time_out {
             records.end_last();
-            return records.found(start);
+            return records.found(window, start);
         }
-        *unfinished = Unfinished { lines_end: start, can_time_out };
-        Ok((Found::Nothing, window.start))
+        Ok(Found::Nothing(search))
     }
 }
 
@@ -175,24 +161,24 @@ mod tests {
     /// Writes the text in pieces, and reads all that is whole after each.
     fn events(joining: &Joining, text: &[u8], random: &mut fastrand::Rng) -> Vec<(u64, Vec<u8>)> {
         let (mut file, mut events) = (tempfile::tempfile().unwrap(), Vec::new());
-        let (mut start, mut searched, mut end, mut unfinished) = (0, 0, 0, Unfinished::default());
+        let (mut start, mut search, mut end) = (0, Search::default(), 0);
         while start < text.len() as u64 {
-            let is_over = searched == text.len() as u64;
-            if searched == end && !is_over {
+            let is_over = search.to == text.len() as u64;
+            if search.to.max(start) == end && !is_over {
                 let piece = &text[end as usize..random.usize(end as usize..text.len()) + 1];
                 file.write_all(piece).unwrap();
                 end += piece.len() as u64;
             }
-            let (max_lines, max_line_bytes) = (random.usize(1..5), joining.max_bytes);
-            let window = Window { file: &file, start, searched, end, is_final: is_over, max_lines, max_line_bytes };
-            match joining.read(&window, is_over, &mut unfinished, &mut 0).unwrap() {
-                (Found::Nothing, _) => searched = end,
-                (found, next) => {
-                    if let Found::Lines { bodies, offsets } = found {
-                        assert!(offsets.len() <= max_lines);
-                        events.extend(offsets.into_iter().zip(bodies.iter().map(<[u8]>::to_vec)));
+            let whole = Window::of(&file, end, joining.max_bytes).unwrap();
+            let window = Window { start, search, is_over, is_final: is_over, max_lines: random.usize(1..5), ..whole };
+            match joining.read(&window, |window| window.lines(), &mut 0).unwrap() {
+                Found::Nothing(stopped) => search = stopped,
+                Found::Events(found) => {
+                    assert!(found.offsets.len() <= window.max_lines);
+                    if found.refusals.is_empty() {
+                        events.extend(found.offsets.into_iter().zip(found.bodies.iter().map(<[u8]>::to_vec)));
                     }
-                    (start, searched, unfinished) = (next, if next == end { end } else { 0 }, Unfinished::default());
+                    (start, search) = (found.next, Search::default());
                 }
             }
         }
@@ -210,7 +196,7 @@ mod tests {
             let mut lines_left = 0;
             for _ in 0..random.usize(1..30) {
                 let line =
-                    random.choice([&b"Record"[..], b"  at a.b", b"", b"\xff\xfe", &[b'R'; 24], &[b' '; 40]]).unwrap();
+                    random.choice([&b"Record"[..], b"  at a.b", b"", b"\xff\xfd", &[b'R'; 24], &[b' '; 40]]).unwrap();
                 match expected.last_mut() {
                     _ if line.len() > 24 => lines_left = 0,
                     Some((_, body)) if lines_left > 0 && !line.starts_with(b"R") && body.len() + line.len() < 24 => {

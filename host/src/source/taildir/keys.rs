@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 
-use super::joining::Joining;
-use super::listing;
+use super::format::Format;
+use super::group::FileGroup;
+use super::lines::Events;
+use super::listing::Listing;
 use super::tail::Tail;
+use super::{container, sample};
 use crate::component::Context;
-use crate::config::{Invalid, Positive, Section, Value, Words};
-use crate::event::{Batch, Column};
-use crate::java_regex::JavaRegex;
-use crate::source::{self, Description, Purpose, Reading, Source, SourcePlan, Watched};
+use crate::config::{Invalid, Positive, Section, Words};
+use crate::event::{Batch, Column, DeadLetter};
+use crate::source::{self, Description, Purpose, Reading, Readings, Sample, Source, SourcePlan, Watched};
 
 const OFFSET_HEADER: &str = "byteoffset";
 
@@ -27,20 +29,16 @@ pub struct Taildir {
     pub idle_timeout: Duration,
     pub reads_missed_rotations: bool,
     pub max_event_bytes: usize,
-    pub joining: Option<Joining>,
+    pub format: Format,
     offset_header: bool,
     file_header: Option<String>,
 }
 
-#[derive(Clone)]
-pub struct FileGroup {
-    pub folder: PathBuf,
-    text: String,
-    names: JavaRegex,
-    headers: Vec<(String, String)>,
+pub fn configure(keys: &mut Section, _: &Context) -> Option<Box<dyn SourcePlan>> {
+    Some(Box::new(read(keys)?))
 }
 
-pub fn configure(keys: &mut Section, _: &Context) -> Option<Box<dyn SourcePlan>> {
+pub fn read(keys: &mut Section) -> Option<Taildir> {
     let groups = groups(keys);
     let position_file: Option<PathBuf> = keys.optional(
         "positionFile",
@@ -59,8 +57,11 @@ pub fn configure(keys: &mut Section, _: &Context) -> Option<Box<dyn SourcePlan>>
     );
     let batch_count = batch_count.filter(|&count| count > 0).map(i64::unsigned_abs);
     let skip_to_end = keys.flag("skipToEnd", false, "At a start, skip what files with no position already hold.");
-    let idle_millis: i64 =
-        keys.or("idleTimeout", "120000", "Milliseconds of quiet after which a last line with no newline is sent.");
+    let idle_millis: i64 = keys.or(
+        "idleTimeout",
+        "120000",
+        "Milliseconds of quiet after which a file is closed, and a drain sends its last line without a newline.",
+    );
     let reads_missed_rotations = keys.flag(
         "readMissedRotations",
         true,
@@ -71,10 +72,10 @@ pub fn configure(keys: &mut Section, _: &Context) -> Option<Box<dyn SourcePlan>>
         keys.flag("fileHeader", false, "Set a header to the path under which the file was first followed.");
     let file_header: String = keys.or("fileHeaderKey", "file", "That header's name.");
     let max_event_bytes = source::max_event_bytes(keys);
-    let joining = Joining::configure(keys, max_event_bytes);
+    let format = Format::configure(keys, max_event_bytes);
     keys.ignore(&["writePosInterval"], "Positions are saved at each checkpoint.");
     keys.ignore(&["cachePatternMatching", "backoffSleepIncrement", "maxBackoffSleep"], "Weir paces its own polling.");
-    Some(Box::new(Taildir {
+    Some(Taildir {
         name: keys.name().to_owned(),
         groups,
         position_file: position_file?,
@@ -83,16 +84,18 @@ pub fn configure(keys: &mut Section, _: &Context) -> Option<Box<dyn SourcePlan>>
         idle_timeout: Duration::from_millis(idle_millis.max(0).unsigned_abs()),
         reads_missed_rotations,
         max_event_bytes,
-        joining,
+        format,
         offset_header,
         file_header: has_file_header.then_some(file_header),
-    }))
+    })
 }
 
 fn groups(keys: &mut Section) -> Vec<FileGroup> {
     let Words(names) = keys.required("filegroups", "The names of the file groups.").unwrap_or_default();
-    let paths =
-        keys.family("filegroups.<group>", "A folder, `/`, and a regular expression for the whole of a file's name.");
+    let paths = keys.family(
+        "filegroups.<group>",
+        "A folder, which may have `*` and `**`, then `/` and a regular expression for the whole of a file's name.",
+    );
     let headers = keys.family("headers.<group>.<name>", "A header for every event of the group.");
     let stray_paths = paths.iter().map(|(group, _)| (format!("filegroups.{group}"), group.as_str()));
     let stray_headers =
@@ -127,30 +130,6 @@ fn groups(keys: &mut Section) -> Vec<FileGroup> {
     groups
 }
 
-impl FileGroup {
-    fn parse(text: &str, headers: Vec<(String, String)>) -> Result<Self, Invalid> {
-        const HELP: &str = "after the last / comes a regular expression, not a glob: write .*log for *.log";
-        let (folder, pattern) = text.rsplit_once('/').unwrap_or((".", text));
-        if pattern.is_empty() {
-            return Err(Invalid::new("it names a folder, and no files in it", HELP));
-        }
-        if folder.contains('*') {
-            return Err(Invalid::new(
-                "the folder has a * in it, and is taken literally",
-                "give each folder a group of its own",
-            ));
-        }
-        let names = JavaRegex::whole(pattern)?;
-        let folder = <PathBuf as Value>::parse(if folder.is_empty() { "/" } else { folder })?;
-        Ok(Self { text: format!("{}/{pattern}", folder.display()), folder, names, headers })
-    }
-
-    fn matches(&self, path: &Path) -> bool {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        path.parent() == Some(&self.folder) && self.names.is_match(&*name).unwrap_or(false)
-    }
-}
-
 impl Taildir {
     pub fn own_folder(&self) -> PathBuf {
         self.position_file.with_added_extension("weir")
@@ -161,8 +140,21 @@ impl Taildir {
         self.groups.iter().position(|group| group.matches(path))
     }
 
+    /// Gives events their headers, and parts them from the dead letters. They are from `path`, of the log `name`.
+    pub fn finish(&self, events: Events, path: &Path, name: &Path, group: usize) -> (Batch, Vec<DeadLetter>) {
+        let mut batch = Batch::from_stream(path.to_string_lossy().into_owned(), events.bodies, &events.offsets);
+        container::set_headers(&mut batch, &events.stamps);
+        self.set_headers(&mut batch, group, &name.to_string_lossy());
+        if events.refusals.is_empty() {
+            return (batch, Vec::new());
+        }
+        let kept = Vec::from_iter((0..batch.len() as u32).filter(|&it| !events.refusals.contains_key(&(it as usize))));
+        let letters = events.refusals.into_iter().map(|(index, reason)| batch.refuse(index, &self.name, reason));
+        (batch.select(&kept), letters.collect())
+    }
+
     /// Later headers override earlier ones, as in Flume.
-    pub fn set_headers(&self, batch: &mut Batch, group: usize, file: &str) {
+    fn set_headers(&self, batch: &mut Batch, group: usize, file: &str) {
         if self.offset_header {
             let mut column = Column::absent(OFFSET_HEADER, batch.len());
             for (event, origin) in batch.origins().iter().enumerate() {
@@ -181,11 +173,12 @@ impl SourcePlan for Taildir {
     fn describe(&self) -> Description {
         let fixed = self.groups.iter().flat_map(|group| &group.headers).map(|(name, _)| name.clone());
         let offset = self.offset_header.then(|| OFFSET_HEADER.to_owned());
+        let of_format = container::HEADERS.iter().filter(|_| self.format.is_container).map(|&name| name.to_owned());
         Description {
             name: self.name.clone(),
             r#type: "taildir",
             reads: self.groups.iter().map(|group| group.text.clone()).collect(),
-            headers: Some(fixed.chain(offset).chain(self.file_header.clone()).collect()),
+            headers: Some(fixed.chain(of_format).chain(offset).chain(self.file_header.clone()).collect()),
             max_event_bytes: self.max_event_bytes,
         }
     }
@@ -195,7 +188,7 @@ impl SourcePlan for Taildir {
     }
 
     fn folders(&self) -> Vec<Watched<'_>> {
-        self.groups.iter().map(|group| Watched { folder: &group.folder, is_recursive: false }).collect()
+        self.groups.iter().map(|group| Watched { folder: &group.base, is_recursive: group.has_wildcards() }).collect()
     }
 
     fn open(&self, purpose: Purpose) -> anyhow::Result<Box<dyn Source>> {
@@ -203,11 +196,11 @@ impl SourcePlan for Taildir {
     }
 
     fn connect(&self) -> anyhow::Result<String> {
-        let mut matching = 0;
-        for group in &self.groups {
-            let entries = listing::list(&group.folder).with_context(|| format!("cannot read {:?}", group.folder))?;
-            matching += entries.iter().filter(|entry| group.matches(&entry.path)).count();
+        let mut listing = Listing::of(&self.groups, Default::default());
+        if let Some((folder, error)) = listing.failures.pop() {
+            return Err(error).context(format!("cannot read {folder:?}"));
         }
+        let matching = listing.entries.iter().filter(|entry| self.group_of(entry.name()).is_some()).count();
         Ok(format!("files that match: {matching}"))
     }
 
@@ -215,11 +208,7 @@ impl SourcePlan for Taildir {
         Tail::open(self.clone(), Purpose::Sample)?.first_events(most)
     }
 
-    fn joining(&self) -> Option<&Joining> {
-        self.joining.as_ref()
-    }
-
-    fn label(&self, samples: &mut Batch) {
-        self.set_headers(samples, 0, &self.groups[0].folder.join("sample").to_string_lossy());
+    fn read_sample(&self, sample: Sample) -> anyhow::Result<Readings<'_>> {
+        sample::read(self, sample)
     }
 }

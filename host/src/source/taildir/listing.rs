@@ -1,21 +1,23 @@
 //! What the watched folders hold.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// Nanoseconds since the epoch.
-pub type Time = u64;
+use super::clock::{self, Time};
+use super::group::FileGroup;
 
-pub fn time(time: SystemTime) -> Time {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos().try_into().unwrap_or(Time::MAX))
-}
+/// A folder's time is coarse: one as recent as this can change again without moving.
+const RECENT: Duration = Duration::from_secs(2);
+/// As many as Linux follows.
+const MOST_LINKS: usize = 40;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stat {
     pub device: u64,
     pub inode: u64,
@@ -30,14 +32,22 @@ impl From<Metadata> for Stat {
         Self {
             device: metadata.dev(),
             inode: metadata.ino(),
-            born: metadata.created().ok().map(time),
-            modified: metadata.modified().map_or(0, time),
+            born: metadata.created().ok().map(clock::time),
+            modified: metadata.modified().map_or(0, clock::time),
             size: metadata.len(),
         }
     }
 }
 
 impl Stat {
+    pub fn of(path: &Path) -> Option<Self> {
+        fs::metadata(path).ok().map(Self::from)
+    }
+
+    pub fn id(&self) -> (u64, u64) {
+        (self.device, self.inode)
+    }
+
     pub fn is_same_file(&self, other: &Self) -> bool {
         self.device == other.device && self.has_inode_of(other)
     }
@@ -46,42 +56,116 @@ impl Stat {
     pub fn has_inode_of(&self, other: &Self) -> bool {
         self.inode == other.inode && self.born.zip(other.born).is_none_or(|(one, other)| one == other)
     }
+
+    pub fn is_recent(&self) -> bool {
+        Duration::from_nanos(self.modified.abs_diff(clock::wall())) < RECENT
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Entry {
+    /// Where the file itself is.
     pub path: PathBuf,
+    /// The symbolic link that leads there.
+    pub link: Option<PathBuf>,
     pub stat: Stat,
 }
 
-/// The files of a folder by name, with symbolic links followed.
-///
-/// A rename during a listing can hide a file, so a listing counts once the next one agrees with it.
-pub fn list(folder: &Path) -> io::Result<Vec<Entry>> {
-    let mut entries = list_once(folder)?;
-    for _ in 0..5 {
-        let again = list_once(folder)?;
-        let is_same = |(one, other): (&Entry, &Entry)| one.path == other.path && one.stat.is_same_file(&other.stat);
-        let agrees = entries.len() == again.len() && entries.iter().zip(&again).all(is_same);
-        entries = again;
-        if agrees {
-            break;
-        }
+impl Entry {
+    /// What a file group is held against.
+    pub fn name(&self) -> &Path {
+        self.link.as_ref().unwrap_or(&self.path)
     }
-    Ok(entries)
 }
 
-fn list_once(folder: &Path) -> io::Result<Vec<Entry>> {
-    let mut entries = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        match fs::metadata(&path) {
-            Ok(metadata) if metadata.is_file() => entries.push(Entry { path, stat: metadata.into() }),
+#[derive(Default)]
+pub struct Listing {
+    pub entries: Vec<Entry>,
+    /// Each folder that was looked at, as it was just before. A change in any may change the listing.
+    pub folders: BTreeMap<PathBuf, Option<Stat>>,
+    /// The folders of the file groups that could not be read.
+    pub failures: Vec<(PathBuf, io::Error)>,
+}
+
+impl Listing {
+    /// Lists the groups' folders, those that their links lead into, and the `others`.
+    pub fn of(groups: &[FileGroup], mut others: BTreeSet<PathBuf>) -> Self {
+        let (mut listing, mut own) = (Self::default(), BTreeSet::new());
+        for group in groups {
+            let visit = |folder: &Path| _ = listing.folders.insert(folder.to_owned(), Stat::of(folder));
+            own.extend(group.folders(visit, &mut listing.failures));
+        }
+        let is_wanted = |link: &Path| groups.iter().any(|group| group.matches(link));
+        for folder in &own {
+            match listing.add(folder, is_wanted) {
+                Ok(targets) => others.extend(targets.iter().filter_map(|target| target.parent()).map(Path::to_owned)),
+                Err(error) => listing.failures.push((folder.clone(), error)),
+            }
+        }
+        // A link's target can be read without the right to list its folder.
+        others.difference(&own).for_each(|folder| drop(listing.add(folder, |_| false)));
+        let is_named = |folder: &Path| groups.iter().any(|group| group.base == folder);
+        listing.failures.retain(|(folder, error)| error.kind() != io::ErrorKind::NotFound || is_named(folder));
+        listing
+    }
+
+    /// Returns the targets of the links that are wanted, also of those that dangle.
+    ///
+    /// A rename during a listing can hide a file, so in a folder that changes, a listing counts once the next agrees.
+    fn add(&mut self, folder: &Path, is_wanted: impl Fn(&Path) -> bool + Copy) -> io::Result<Vec<PathBuf>> {
+        let before = Stat::of(folder);
+        self.folders.entry(folder.to_owned()).or_insert(before);
+        let (mut entries, mut targets) = list(folder, is_wanted)?;
+        for _ in (0..5).filter(|_| before.is_none_or(|it| it.is_recent()) || Stat::of(folder) != before) {
+            let earlier = Vec::from_iter(std::mem::take(&mut entries).iter().map(identity));
+            (entries, targets) = list(folder, is_wanted)?;
+            if entries.iter().map(identity).eq(earlier) {
+                break;
+            }
+        }
+        self.entries.append(&mut entries);
+        Ok(targets)
+    }
+
+    pub fn has_folder(&self, folder: &Path) -> bool {
+        self.folders.get(folder).is_some_and(Option::is_some)
+    }
+}
+
+fn identity(entry: &Entry) -> (u32, u64, Option<Time>) {
+    (crc32c::crc32c(entry.name().as_os_str().as_encoded_bytes()), entry.stat.inode, entry.stat.born)
+}
+
+fn list(folder: &Path, is_wanted: impl Fn(&Path) -> bool) -> io::Result<(Vec<Entry>, Vec<PathBuf>)> {
+    let (mut entries, mut targets) = (Vec::new(), Vec::new());
+    for found in fs::read_dir(folder)? {
+        let (path, is_link) = found.map(|it| (it.path(), it.file_type().is_ok_and(|kind| kind.is_symlink())))?;
+        let (path, link) = match is_link {
+            true if is_wanted(&path) => (target_of(&path), Some(path)),
+            true => continue,
+            false => (path, None),
+        };
+        targets.extend(link.is_some().then(|| path.clone()));
+        match fs::metadata(link.as_ref().unwrap_or(&path)) {
+            Ok(metadata) if metadata.is_file() => entries.push(Entry { path, link, stat: metadata.into() }),
             // A folder that can be listed and not entered must not pass for an empty one.
-            Err(error) if error.kind() != io::ErrorKind::NotFound && !path.is_symlink() => return Err(error),
+            Err(error) if error.kind() != io::ErrorKind::NotFound && !is_link => return Err(error),
             _ => {}
         }
     }
-    entries.sort_unstable_by(|one, other| one.path.as_os_str().cmp(other.path.as_os_str()));
-    Ok(entries)
+    entries.sort_unstable_by(|one, other| one.name().as_os_str().cmp(other.name().as_os_str()));
+    Ok((entries, targets))
+}
+
+/// The end of a chain of links, whether or not a file is there. The links in `/proc` may lead to a file with no path.
+pub fn target_of(link: &Path) -> PathBuf {
+    let step = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));
+    let target = std::iter::successors(Some(link.to_owned()), step).take(MOST_LINKS).last();
+    target.filter(|target| target.exists() || !link.exists()).unwrap_or_else(|| link.to_owned())
+}
+
+/// Where logrotate's `olddir` and Log4j put old logs.
+pub fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
 }

@@ -1,24 +1,41 @@
-//! Follows log files through rotation.
+//! Follows log files through rotation. `docs/tailing.md` has the rules.
 //!
-//! A position never passes an unfinished line or record, and belongs to a file's identity, not its name.
-//! `docs/tailing.md` has the rules.
+//! A log is a name, and a row of generations. A generation is a text that only grows, and it is known by that text:
+//! by its first KiB, and by the KiB before the position. Whichever file has those holds the generation, under any name,
+//! on any disk, compressed or not. Inodes and names only say where to look first.
+//!
+//! - A scan finds the file of each generation ([`reconcile`], [`unclaimed`]), and then asks which of the other files
+//!   begin new ones ([`newcomers`], [`replacement`]).
+//! - A position never passes an unfinished line or record, and is never more durable than the bytes before it.
+//! - Between scans, and at a checkpoint, the work goes with the generations that are active ([`files`], [`saved`]).
 
-pub(super) mod fingerprint;
-mod followed;
+mod clock;
+mod container;
+mod files;
+mod format;
+mod generation;
+mod group;
 mod joining;
 mod keys;
 mod lines;
 mod listing;
+#[cfg(test)]
+mod model;
 mod newcomers;
+mod padding;
 mod position_file;
+mod readiness;
 mod reconcile;
+mod record;
+mod replacement;
 mod rotation;
+mod sample;
+mod saved;
 mod tail;
 mod takeover;
 mod turns;
 mod unclaimed;
 mod watcher;
 
-pub use joining::{Joined, Joining};
 pub use keys::configure;
 pub use lines::trim;

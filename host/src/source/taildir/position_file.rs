@@ -1,15 +1,22 @@
-//! Flume's position file. Weir rewrites it after each checkpoint, so that a team can go back to Flume.
+//! Flume's position file. Weir rewrites it after a checkpoint, so that a team can go back to Flume.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::followed::{Followed, Presence};
+use super::clock;
+use super::files::Files;
+use super::generation::Generation;
 use super::keys::Taildir;
+use super::record::Form;
 use crate::fault::Fault;
 use crate::ledger::Urgency;
+
+/// The file lists every log, so a large one is rewritten at no more than this many bytes a second.
+const PACE: usize = 128 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -19,18 +26,19 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn of(file: &Followed) -> Option<Self> {
-        let record = &file.record;
-        let is_listed = file.group.is_some() && file.presence == Presence::Listed;
+    fn of(generation: &Generation) -> Option<Self> {
+        let record = &generation.record;
+        let is_listed = generation.group.is_some() && record.absence.is_none() && !generation.record.is_held;
         is_listed.then(|| Self {
             inode: record.stat.inode,
-            pos: record.cursor.offset,
-            file: record.path.display().to_string(),
+            // Flume would take the rest of a compressed file or a copy for new lines.
+            pos: if record.form == Form::Plain && !record.is_skipped { record.offset() } else { record.stat.size },
+            file: if record.is_at_home() { &record.name } else { &record.path }.display().to_string(),
         })
     }
 }
 
-pub fn encode(entries: Vec<Entry>) -> Vec<u8> {
+fn encode(entries: Vec<Entry>) -> Vec<u8> {
     serde_json::to_vec(&entries).expect("entries hold only numbers and text")
 }
 
@@ -58,22 +66,36 @@ pub struct PositionFile {
     /// Of what is on disk.
     pub checksum: Option<u32>,
     pub fault: Fault,
+    /// What is on disk may lack positions that the ledger has.
+    is_stale: bool,
+    next_save: Instant,
 }
 
 impl PositionFile {
     pub fn new(plan: &Taildir) -> Self {
         let (path, draft) = (plan.position_file.clone(), plan.own_folder().join("position-file.new"));
-        Self { path, draft, checksum: None, fault: Fault::new(&plan.name) }
+        Self { path, draft, checksum: None, fault: Fault::new(&plan.name), is_stale: true, next_save: clock::now() }
     }
 
-    /// A save that failed is tried again at the next checkpoint.
+    /// A save that failed or was put off needs a later checkpoint.
     pub fn urgency(&self) -> Urgency {
-        if self.fault.ongoing().is_some() { Urgency::Usual } else { Urgency::Never }
+        if self.is_stale && clock::now() >= self.next_save { Urgency::Usual } else { Urgency::Never }
+    }
+
+    /// What to save once the checkpoint under way is committed, unless it is too soon for that.
+    pub fn prepare(&mut self, files: &Files, have_changed: bool, is_last: bool) -> Option<Vec<u8>> {
+        self.is_stale |= have_changed;
+        let is_due = self.is_stale && (is_last || clock::now() >= self.next_save);
+        is_due.then(|| encode(files.iter().filter_map(|(_, generation)| Entry::of(generation)).collect()))
     }
 
     pub fn save(&mut self, bytes: &[u8]) {
+        self.next_save = clock::now() + Duration::from_secs((bytes.len() / PACE) as u64);
         match self.replace(bytes) {
-            Ok(()) => self.fault.clear(),
+            Ok(()) => {
+                self.is_stale = false;
+                self.fault.clear();
+            }
             Err(error) => self.fault.raise(format!(
                 "cannot update {:?}: {error}. The ledger has the positions, but Flume would repeat lines if it took over",
                 self.path

@@ -1,25 +1,26 @@
-//! Brings the followed files into line with what the folders hold.
+//! One scan: brings the generations into line with what the folders hold.
 //!
-//! In order: find each known generation by its inode; find a copy of each that was truncated or deleted;
-//! follow new files that match; follow generations that came and were rotated away unseen.
-//! A step that meets a file changing under it leaves that file to the next scan.
+//! In order: find each generation by its inode; find the file that has the text of each that is missing; judge the
+//! files that are left. A step that meets a file changing under it leaves that file to the next scan.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use super::followed::{self, Followed, Presence};
+use super::clock::{self, Time};
+use super::files::Files;
+use super::generation::{Generation, Look};
 use super::keys::Taildir;
-use super::listing::{self, Entry, Time};
+use super::listing::{self, Entry, Listing, Stat};
 use super::newcomers::{Judge, Verdict};
-use super::unclaimed::Unclaimed;
+use super::record::{Absence, Form};
+use super::rotation;
+use super::unclaimed::{Candidate, Claim, Unclaimed};
 
-/// The generations that a source knows. A number is never used twice.
-#[derive(Default)]
-pub struct Files {
-    pub all: BTreeMap<u64, Followed>,
-    pub next_number: u64,
-}
+/// A file that has grown by less than a MiB for this long is not a copy that is being made.
+const COPY_PATIENCE: Duration = Duration::from_secs(5);
+const COPY_PACE: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Occasion {
@@ -27,7 +28,7 @@ pub enum Occasion {
     First,
     /// The first after a restart. The last scan that the ledger knows of was at this time.
     Restart(Time),
-    Running,
+    Running(Time),
 }
 
 #[derive(Default)]
@@ -38,199 +39,335 @@ pub struct Outcome {
     pub is_unsettled: bool,
     /// Files that are new, and are not the next generation of a log that was followed.
     pub strangers: Vec<u64>,
-    /// Files that match, and are not read yet because they may be copies.
-    pub waiting: Vec<PathBuf>,
+    /// Files that are not read yet, because they may be copies.
+    pub waiting: HashSet<PathBuf>,
     pub examined: usize,
+    pub folders: BTreeMap<PathBuf, Option<Stat>>,
     /// What could not be read.
     pub trouble: Option<String>,
 }
+
+/// The files that may be copies in the making, each with a size that it had, and since when.
+#[derive(Default)]
+pub struct Growth(HashMap<(u64, u64), (u64, Instant)>);
 
 struct Scan<'a> {
     plan: &'a Taildir,
     files: &'a mut Files,
     occasion: Occasion,
-    /// Each with whether it is empty.
-    listed_folders: HashMap<&'a Path, bool>,
-    entries: Vec<Entry>,
+    listing: Listing,
+    /// The generations whose files must be judged again.
+    unjudged: HashSet<u64>,
+    /// The logs that have a generation whose fate an error has left open.
+    undecided: HashSet<PathBuf>,
+    /// The files that were emptied inside a line which no copy finishes.
+    cut: HashSet<(u64, u64)>,
+    earlier: Growth,
+    growth: &'a mut Growth,
     outcome: Outcome,
 }
 
-pub fn reconcile(plan: &Taildir, files: &mut Files, occasion: Occasion) -> Outcome {
-    let mut scan = Scan {
-        plan,
-        files,
-        occasion,
-        listed_folders: HashMap::new(),
-        entries: Vec::new(),
-        outcome: Outcome::default(),
-    };
-    scan.list();
+pub fn reconcile(plan: &Taildir, files: &mut Files, growth: &mut Growth, occasion: Occasion) -> Outcome {
+    let (listing, unjudged, undecided, cut, outcome) = Default::default();
+    let earlier = std::mem::take(growth);
+    let mut scan = Scan { plan, files, occasion, listing, unjudged, undecided, cut, earlier, growth, outcome };
+    scan.list(&[]);
     let mut missing = scan.find_by_inode();
-    if !missing.is_empty() {
+    if missing.iter().filter_map(|&number| scan.files.get(number)).any(|it| it.is_followed() && !it.record.is_held) {
         // The copy is made before the truncation, so only a listing made after it is sure to have the copy.
-        scan.list();
+        scan.list(&missing);
         missing = scan.find_by_inode();
     }
-    scan.keep_unclaimed(&missing);
-    let are_all_placed = scan.find_copies(&missing);
-    // Until then, an unclaimed file could be the copy of one that has been read.
-    if are_all_placed {
-        scan.follow_new();
+    let mut unclaimed = scan.unclaimed(&missing);
+    scan.place(missing, &mut unclaimed);
+    scan.judge(unclaimed.into_fresh());
+    scan.files.link_generations();
+    scan.files.find_active();
+    Outcome { folders: scan.listing.folders, ..scan.outcome }
+}
+
+impl Growth {
+    fn is_still(&mut self, earlier: &Self, entry: &Entry) -> bool {
+        let before = earlier.0.get(&entry.stat.id()).filter(|(size, _)| entry.stat.size < size + COPY_PACE);
+        let (size, since) = before.copied().unwrap_or((entry.stat.size, clock::now()));
+        self.0.insert(entry.stat.id(), (size, since));
+        clock::since(since) >= COPY_PATIENCE
     }
-    scan.outcome
 }
 
 impl Scan<'_> {
-    fn list(&mut self) {
-        (self.entries, self.listed_folders) = Default::default();
-        for folder in self.plan.groups.iter().map(|group| group.folder.as_path()).collect::<HashSet<_>>() {
-            match listing::list(folder) {
-                Ok(entries) => {
-                    self.listed_folders.insert(folder, entries.is_empty());
-                    self.entries.extend(entries);
-                }
-                Err(error) => self.note(folder, &error),
-            }
+    /// Wherever a generation is, its folder is watched. One that is `missing` is looked for a level further down too.
+    fn list(&mut self, missing: &[u64]) {
+        let is_followed = |it: &&Generation| it.is_followed() && !it.is_absent() && !it.record.is_held;
+        let followed = self.files.iter().map(|(_, generation)| generation).filter(is_followed);
+        let folders: BTreeSet<&Path> = followed.filter_map(|generation| generation.record.path.parent()).collect();
+        let missing = missing.iter().filter_map(|&number| self.files.get(number)).filter(is_followed);
+        let left =
+            missing.filter(|it| it.record.is_at_home() || it.unread() > 0).filter_map(|it| it.record.path.parent());
+        let below = BTreeSet::from_iter(left).into_iter().flat_map(listing::subfolders);
+        let others = folders.into_iter().map(Path::to_owned).chain(below).collect();
+        self.listing = Listing::default();
+        self.listing = Listing::of(&self.plan.groups, others);
+        if let Some((folder, error)) = self.listing.failures.last() {
+            self.outcome.trouble =
+                Some(format!("cannot read {folder:?}: {error} (help: check the file group's folder)"));
+            self.outcome.is_unsettled = true;
         }
-        self.outcome.examined = self.entries.len();
+        self.outcome.examined = self.listing.entries.len();
     }
 
     fn note(&mut self, path: &Path, error: &io::Error) {
         self.outcome.is_unsettled = true;
-        let is_folder = self.plan.groups.iter().any(|group| group.folder == path);
-        if is_folder || error.kind() != io::ErrorKind::NotFound {
-            let help = if is_folder { "check the file group's folder" } else { "let the agent's user read it" };
-            self.outcome.trouble = Some(format!("cannot read {path:?}: {error} (help: {help})"));
+        if error.kind() != io::ErrorKind::NotFound {
+            self.outcome.trouble = Some(format!("cannot read {path:?}: {error} (help: let the agent's user read it)"));
         }
+    }
+
+    fn last_look(&self) -> Time {
+        if let Occasion::Restart(time) | Occasion::Running(time) = self.occasion { time } else { 0 }
     }
 
     /// Returns the generations that are not where they were: truncated, deleted or moved out of sight.
     fn find_by_inode(&mut self) -> Vec<u64> {
-        let mut by_inode: HashMap<u64, Vec<&Entry>> = HashMap::new();
-        self.entries.iter().for_each(|entry| by_inode.entry(entry.stat.inode).or_default().push(entry));
-        let (mut missing, mut errors) = (Vec::new(), Vec::new());
-        for (&number, file) in self.files.all.iter_mut().filter(|(_, file)| file.presence != Presence::Gone) {
-            let (known, folder) = (file.record.stat, file.record.path.parent());
+        let mut by_inode = Vec::from_iter(&self.listing.entries);
+        by_inode.sort_unstable_by_key(|entry| entry.stat.inode);
+        let unreadable = self.listing.failures.iter().filter(|(_, error)| error.kind() != io::ErrorKind::NotFound);
+        let unreadable = Vec::from_iter(unreadable.map(|(folder, _)| folder));
+        let (mut missing, mut errors, last_look) = (Vec::new(), Vec::new(), self.last_look());
+        self.unjudged.clear();
+        for (number, generation) in self.files.iter_mut().filter(|(_, generation)| !generation.is_absent()) {
+            let (record, is_open) = (&generation.record, generation.open_text().is_some());
+            let first = by_inode.partition_point(|entry| entry.stat.inode < record.stat.inode);
+            let links = by_inode[first..].iter().take_while(|entry| entry.stat.inode == record.stat.inode);
             let is_it = |entry: &&&Entry| {
-                let after_boot = !file.is_open() && entry.path.parent() == folder;
-                entry.stat.is_same_file(&known) || (after_boot && entry.stat.has_inode_of(&known))
+                let after_boot =
+                    !is_open && (entry.path.parent() == record.path.parent() || entry.name() == record.name);
+                entry.stat.is_same_file(&record.stat) || (after_boot && entry.stat.has_inode_of(&record.stat))
             };
-            let links = by_inode.get(&known.inode).into_iter().flatten().filter(is_it);
-            let Some(entry) = links.min_by_key(|entry| entry.path != file.record.path) else {
-                // A volume that is not mounted yet looks like an empty folder.
-                let may_come_back = file.is_suspect && file.unread() == 0;
-                let is_empty = folder.and_then(|folder| self.listed_folders.get(folder));
-                if is_empty.is_some_and(|&is_empty| !(is_empty && may_come_back)) || file.is_open() {
+            let found = links
+                .filter(is_it)
+                .min_by_key(|it| (it.name() != record.name, it.path != record.path, it.link.is_none()));
+            let Some(entry) = found else {
+                if is_open || !unreadable.iter().any(|folder| record.path.starts_with(folder)) {
                     missing.push(number);
                 }
                 continue;
             };
-            if entry.path != file.record.path {
-                (file.record.path, file.record.rotates) = (entry.path.clone(), true);
+            if entry.path != record.path {
+                generation.record.path.clone_from(&entry.path);
+                generation.record.rotates |= entry.name() != generation.record.name;
                 self.outcome.is_changed = true;
             }
-            if file.group.is_none()
-                && let Some(group) = self.plan.group_of(&entry.path)
-            {
-                (file.record.name, file.group, file.is_suspect) = (entry.path.clone(), Some(group), true);
-            }
-            file.presence = Presence::Listed;
-            match file.update(entry.stat) {
-                Ok(true) => {}
-                Ok(false) => missing.push(number),
+            name_after(self.plan, generation, entry);
+            generation.record.is_held = false;
+            match generation.look(entry.stat, last_look) {
+                Ok(Look::Intact) => {}
+                Ok(Look::Unjudged) => _ = self.unjudged.insert(number),
+                Ok(Look::Replaced) => missing.push(number),
                 Err(error) => errors.push((entry.path.clone(), error)),
             }
-            file.close_if_scarce();
+            generation.release();
         }
         errors.iter().for_each(|(path, error)| self.note(path, error));
         missing
     }
 
-    /// Leaves the entries that hold no known generation, oldest first.
-    fn keep_unclaimed(&mut self, missing: &[u64]) {
-        let missing: HashSet<_> = missing.iter().collect();
-        let placed =
-            self.files.all.iter().filter(|(number, file)| file.presence != Presence::Gone && !missing.contains(number));
-        let placed: Vec<_> = placed.map(|(_, file)| &file.record).collect();
-        let inodes: HashSet<_> = placed.iter().map(|record| (record.stat.device, record.stat.inode)).collect();
-        let paths: HashSet<_> = placed.iter().map(|record| (&record.path, record.stat.inode)).collect();
-        self.entries.retain(|Entry { path, stat }| {
-            !inodes.contains(&(stat.device, stat.inode)) && !paths.contains(&(path, stat.inode))
-        });
-        self.entries.sort_by_key(|entry| entry.stat.modified);
-    }
-
-    /// False if an error left the fate of some generation open.
-    fn find_copies(&mut self, missing: &[u64]) -> bool {
-        if missing.is_empty() {
-            return true;
-        }
-        let (mut are_all_placed, mut unclaimed) = (true, Unclaimed::new(std::mem::take(&mut self.entries)));
-        for &number in missing {
-            let Some(mut file) = self.files.all.remove(&number) else { continue };
-            if let Err(error) = self.place(&mut file, &mut unclaimed) {
-                self.note(&file.record.path, &error);
-                (file.is_suspect, are_all_placed) = (true, false);
+    /// The files that hold no generation which is read.
+    fn unclaimed(&mut self, missing: &[u64]) -> Unclaimed {
+        let placed = self.files.iter().filter(|(number, it)| !it.is_absent() && missing.binary_search(number).is_err());
+        let holders: HashMap<_, _> = placed.map(|(number, it)| (it.record.stat.id(), (number, it))).collect();
+        let candidate = |entry: Entry| {
+            let holder = holders.get(&entry.stat.id());
+            let is_fresh = holder.is_none_or(|(number, _)| self.unjudged.contains(number));
+            if holder.is_some_and(|(_, it)| it.is_followed()) && !is_fresh {
+                return None;
             }
-            self.files.all.insert(number, file);
-        }
-        self.entries = unclaimed.into_rest();
-        are_all_placed
+            let is_copy = holder.is_some_and(|(_, it)| it.record.is_skipped || it.record.is_blank());
+            let (holder, matches) = (holder.map(|(number, _)| *number), self.plan.group_of(entry.name()).is_some());
+            Some(Candidate { entry, holder, is_fresh, is_copy, matches, is_awaited: false })
+        };
+        Unclaimed::new(std::mem::take(&mut self.listing.entries).into_iter().filter_map(candidate).collect())
     }
 
-    fn place(&mut self, file: &mut Followed, unclaimed: &mut Unclaimed) -> io::Result<()> {
-        let held = match file.held() {
-            Some((stat, is_deleted)) if file.update(stat)? => Some(is_deleted),
-            _ => None,
-        };
-        let was = file.presence;
-        if held != Some(false)
-            && file.group.is_some()
-            && let Some(entry) = unclaimed.take_copy_of(&file.record)?
-        {
-            file.move_to_copy(&entry, followed::open(&entry)?)?;
-            tracing::debug!("{}: {:?} goes on in its copy {:?}", self.plan.name, file.record.name, entry.path);
-            self.outcome.is_changed = true;
-            return Ok(());
+    /// Of two generations that begin alike, the later is likelier to have a copy. Those that are absent come last.
+    fn place(&mut self, mut missing: Vec<u64>, unclaimed: &mut Unclaimed) {
+        missing.reverse();
+        missing.sort_by_key(|&number| {
+            self.files.get(number).map(|it| (!it.is_followed(), std::cmp::Reverse(it.record.since)))
+        });
+        if !unclaimed.is_empty() {
+            missing.extend(self.files.iter().rev().filter(|(_, it)| it.is_absent()).map(|(number, _)| number));
         }
-        file.set_presence(if held.is_some() { Presence::Held } else { Presence::Gone });
-        file.record.rotates = true;
-        if held.is_none() {
-            file.close();
+        let now = clock::wall();
+        for number in missing {
+            let Err(error) = self.place_one(number, unclaimed, now) else { continue };
+            let Some(generation) = self.files.get_mut(number) else { continue };
+            generation.is_suspect = true;
+            let (path, home) = (generation.record.path.clone(), generation.record.home().to_owned());
+            self.undecided.insert(home);
+            self.note(&path, &error);
         }
-        self.outcome.is_changed |= file.presence != was;
+    }
+
+    fn place_one(&mut self, number: u64, unclaimed: &mut Unclaimed, now: Time) -> io::Result<()> {
+        let last_look = self.last_look();
+        let Some(generation) = self.files.get_mut(number) else { return Ok(()) };
+        let (was_held, old_file) = (generation.record.is_held, generation.record.stat.id());
+        if !generation.is_absent() {
+            let open = generation.held();
+            generation.record.is_held = open.is_some();
+            let look = open.map(|(stat, _)| generation.look(stat, last_look)).transpose()?;
+            (generation.record.is_held, generation.is_current) = (look == Some(Look::Intact), false);
+        }
+        let was_there = generation.record.absence.is_none_or(|absence| absence.with_folder);
+        let mut is_truncated = was_there
+            && !generation.record.is_held
+            && generation.record.form == Form::Plain
+            && unclaimed.has_file_of(&generation.record);
+        let was_truncated = generation.record.was_truncated;
+        generation.record.was_truncated |= is_truncated;
+        let (ended_inside_line, length) = (generation.ends_inside_line, generation.record.length());
+        let claim = unclaimed.claim(generation, is_truncated, |entry| self.growth.is_still(&self.earlier, entry))?;
+        let mut remnant = None;
+        match claim {
+            Claim::Found(Candidate { entry, holder, .. }) => {
+                let (left, is_held) = (generation.record.clone(), generation.record.is_held);
+                let old = generation.move_to(Generation::open(&entry)?)?.filter(|_| is_held);
+                remnant = old.map(|old| Generation::remnant(left, generation.group, old)).transpose()?;
+                name_after(self.plan, generation, &entry);
+                if entry.stat.id() == old_file || generation.is_current {
+                    (generation.record.was_truncated, is_truncated) = (was_truncated && !generation.is_current, false);
+                }
+                tracing::debug!("{}: {:?} goes on in {:?}", self.plan.name, generation.record.name, entry.path);
+                generation.release();
+                self.outcome.is_changed = true;
+                holder.into_iter().for_each(|holder| self.files.forget(holder));
+            }
+            _ if generation.is_absent() => return Ok(()),
+            _ if generation.record.is_held => {
+                if !was_held {
+                    (generation.record.rotates, generation.changed) = (true, clock::now());
+                    self.outcome.is_changed = true;
+                }
+            }
+            Claim::Awaited => generation.is_suspect = true,
+            Claim::None => {
+                let with_folder = generation.record.path.parent().is_some_and(|it| !self.listing.has_folder(it));
+                generation.set_absent(Absence { since: now, with_folder });
+                self.outcome.is_changed = true;
+            }
+        }
+        let is_finished_by_copy = |it: &Generation| it.unread() > 0 && it.record.length() >= length;
+        if is_truncated && ended_inside_line && !self.files.get(number).is_some_and(is_finished_by_copy) {
+            self.cut.insert(old_file);
+        }
+        remnant.into_iter().for_each(|remnant| _ = self.files.add(remnant));
         Ok(())
     }
 
-    fn follow_new(&mut self) {
-        let mut judge = Judge::new(self.plan, self.files, self.occasion);
-        let mut entries = std::mem::take(&mut self.entries);
-        // Originals first, as a rotated name is judged against its original.
-        entries.sort_by_key(|entry| (entry.path.as_os_str().len(), entry.stat.modified));
-        let mut taken = HashSet::new();
-        for entry in entries {
-            if taken.contains(&(entry.stat.device, entry.stat.inode)) {
+    fn judge(&mut self, mut candidates: Vec<Candidate>) {
+        candidates.retain(|it| it.matches || it.holder.is_some() || !rotation::originals(&it.entry.path).is_empty());
+        if candidates.is_empty() {
+            return;
+        }
+        let mut judge = Judge::new(self.plan, self.files, &candidates, self.occasion);
+        // Originals come first, since a rotated name is judged against its original.
+        candidates.sort_by_cached_key(|it| {
+            (
+                it.entry.link.is_none(),
+                it.holder.is_none() && !rotation::originals(&it.entry.path).is_empty(),
+                it.entry.path.as_os_str().len(),
+                it.entry.stat.modified,
+            )
+        });
+        let first_new = self.files.next_number;
+        for candidate in candidates {
+            let Candidate { entry, holder, .. } = &candidate;
+            // Until then, it could be the copy of a generation that has been read.
+            let is_undecided = |path: &PathBuf| self.undecided.contains(path);
+            if !self.undecided.is_empty() && rotation::originals(&entry.path).iter().any(is_undecided) {
                 continue;
             }
-            match judge.judge(&entry, self.files) {
-                Ok(Verdict::Leave) => {}
+            match judge.judge(&candidate, self.files, || self.growth.is_still(&self.earlier, entry)) {
+                Ok(Verdict::Leave) => holder.iter().for_each(|&holder| self.files.forget(holder)),
                 Ok(Verdict::Wait) => {
                     self.outcome.is_unsettled = true;
-                    let is_held_back = entry.stat.size > 0 && self.plan.group_of(&entry.path).is_some();
-                    self.outcome.waiting.extend(is_held_back.then_some(entry.path));
+                    self.outcome.waiting.insert(entry.path.clone());
                 }
-                Ok(Verdict::Follow(mut file, is_stranger)) => {
-                    let number = self.files.next_number;
-                    judge.note(number, &file);
-                    file.close_if_scarce();
-                    taken.insert((entry.stat.device, entry.stat.inode));
+                Ok(Verdict::Record(mut new, is_stranger)) => {
+                    let blank = holder.and_then(|holder| self.files.get(holder));
+                    let cut =
+                        blank.map_or(0, |it| it.record.cursor.cut) | u8::from(self.cut.contains(&entry.stat.id()));
+                    if new.record.offset() == 0 {
+                        (new.record.cursor.cut, new.committed.cut) = (cut, cut);
+                    }
+                    holder.iter().for_each(|&holder| self.files.forget(holder));
+                    judge.note(self.files.next_number, &new);
+                    new.release();
+                    let number = self.files.add(*new);
                     self.outcome.strangers.extend(is_stranger.then_some(number));
                     self.outcome.is_changed = true;
-                    self.files.all.insert(number, *file);
-                    self.files.next_number += 1;
                 }
                 Err(error) => self.note(&entry.path, &error),
             }
         }
+        self.note_unseen_ends(first_new);
+    }
+
+    /// A log that has a new generation was in use while the agent was down. One that is only gone may just have been old.
+    fn note_unseen_ends(&mut self, first_new: u64) {
+        let folders = &self.listing.folders;
+        // A folder that is younger than a file which was in it is a copy, and a blank log has no text to be found by.
+        let is_blank_in_copy = |Generation { record, .. }: &Generation| {
+            let folder = record.path.parent().and_then(|folder| *folders.get(folder)?);
+            let is_copied = folder.is_some_and(|it| it.device != record.stat.device || it.born > record.stat.born);
+            record.is_blank() && (is_copied || record.absence.is_some_and(|absence| absence.with_folder))
+        };
+        let is_unseen = |it: &Generation| {
+            it.loss.is_unseen
+                && it.is_absent()
+                && it.record.is_at_home()
+                && it.record.form == Form::Plain
+                && clock::since(it.changed) < 2 * COPY_PATIENCE
+        };
+        self.files.iter_mut().for_each(|(_, it)| it.loss.is_unseen &= !(it.is_absent() && is_blank_in_copy(it)));
+        let unseen = self.files.iter().filter(|(_, it)| is_unseen(it) && it.is_followed());
+        let unseen: HashMap<_, _> = unseen.map(|(number, it)| (&it.record.name, (number, it))).collect();
+        // Each of those whose log has gone on, with whether its end has been found after all.
+        let mut renewed = BTreeMap::<_, bool>::new();
+        for (_, new) in self.files.iter().rev().take_while(|(number, _)| *number >= first_new && !unseen.is_empty()) {
+            for log in rotation::originals(&new.record.name).iter().chain([&new.record.name]) {
+                let Some((number, old)) = unseen.get(log) else { continue };
+                let is_rotated = !new.is_current || *log != new.record.name;
+                // An edited log has been found again, and so has a blank one that was rotated.
+                if new.record.offset() > 0 || (old.record.is_blank() && is_rotated) {
+                    renewed.insert(*number, true);
+                } else if *log == new.record.name {
+                    renewed.entry(*number).or_default();
+                }
+            }
+        }
+        for (number, is_found) in renewed {
+            let Some(Generation { loss, .. }) = self.files.get_mut(number) else { continue };
+            let cause = "the log was replaced while the agent was down, and no copy was found";
+            (loss.is_unseen, loss.unseen_end) = (false, (!is_found).then(|| cause.to_owned()));
+        }
+    }
+}
+
+/// For a generation that has been found in this file. One that was not read is, once it has a name that matches.
+fn name_after(plan: &Taildir, generation: &mut Generation, entry: &Entry) {
+    if generation.group.is_none()
+        && let Some(group) = plan.group_of(entry.name())
+    {
+        generation.rename(entry.name(), Some(group));
+    }
+    let is_current = generation.group.is_some() && entry.name() == generation.record.name;
+    // Its writer's time to notice the rotation starts now.
+    if std::mem::replace(&mut generation.is_current, is_current) && !is_current {
+        generation.changed = clock::now();
+    }
+    if generation.is_current && !generation.record.is_at_home() {
+        generation.record.target = entry.link.as_ref().map(|_| entry.path.clone()).unwrap_or_default();
     }
 }

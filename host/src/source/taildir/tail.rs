@@ -1,48 +1,39 @@
 //! The running source: how it starts, goes back, and what a checkpoint records of it.
 
-use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Context;
-use serde::{Deserialize, Serialize};
 
-use super::fingerprint::Mark;
-use super::followed::{Followed, Presence, Record};
+use super::files::Files;
+use super::generation::{Generation, Recorded};
 use super::keys::Taildir;
-use super::listing::Time;
-use super::position_file::{self, PositionFile};
-use super::reconcile::{Files, Occasion};
-use super::takeover;
+use super::position_file::PositionFile;
+use super::readiness::{DELETED_GRACE, Readiness};
+use super::reconcile::Occasion;
+use super::record::Form;
+use super::replacement::start_of_line;
+use super::saved::{PARTITION, Saved, Saver};
 use super::turns::Turns;
 use super::watcher::Watcher;
+use super::{clock, takeover};
 use crate::accounts::Reads;
 use crate::ledger::{Partitions, Update, Urgency};
 use crate::lock;
-use crate::source::Start;
-use crate::source::{Purpose, Reading, Source, SourcePlan};
+use crate::source::{Purpose, Reading, Source, SourcePlan, Start, Unsynced, sample};
 use crate::vitals::{Lag, LagUnit};
 
-/// All of a source's files are one partition: no other agent can take some of them.
-const PARTITION: &str = "files";
-
-/// The source's position in the ledger.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Saved {
-    files: BTreeMap<u64, Record>,
-    next_number: u64,
-    scanned_at: Time,
-    /// The checksums of the position file before and after this checkpoint. Any other was not written by us.
-    position_files: Vec<u32>,
-}
+/// The accounts learn of this many new logs at once. The others are told of when they are first read.
+const MOST_INTRODUCED: usize = 1024;
+/// A line is shown as waiting once its file has been quiet for this long. Every buffered writer pauses for less.
+const NOTABLE_WAIT: Duration = Duration::from_secs(1);
+const MOST_SHOWN: usize = 10;
 
 /// What the checkpoint under way records.
 struct Pending {
-    cursors: Vec<(u64, Mark)>,
-    position_file: Vec<u8>,
-    at: Instant,
+    changed: Vec<(u64, Recorded)>,
+    position_file: Option<Vec<u8>>,
 }
 
 pub struct Tail {
@@ -50,11 +41,13 @@ pub struct Tail {
     purpose: Purpose,
     _lock: Option<File>,
     is_started: bool,
+    is_ending: bool,
     watcher: Watcher,
     turns: Turns,
+    saver: Saver,
     position_file: PositionFile,
     pending: Option<Pending>,
-    /// The size of each generation that had something to read.
+    /// The end of each generation that had something to read.
     noted_ends: Vec<(u64, u64)>,
 }
 
@@ -65,13 +58,15 @@ impl Tail {
         let lock = (purpose != Purpose::Sample).then(|| lock::take(&plan.own_folder(), &what, help)).transpose()?;
         let plan = Arc::new(plan);
         Ok(Self {
-            watcher: Watcher::new(plan.clone(), Files::default()),
-            turns: Turns::new(plan.clone()),
+            watcher: Watcher::new(plan.clone()),
+            turns: Turns::new(plan.clone(), purpose != Purpose::Follow),
+            saver: Saver::default(),
             position_file: PositionFile::new(&plan),
             plan,
             purpose,
             _lock: lock,
             is_started: false,
+            is_ending: false,
             pending: None,
             noted_ends: Vec::new(),
         })
@@ -89,41 +84,35 @@ impl Tail {
             _ => Occasion::First,
         };
         let Saved { files, next_number, .. } = saved.unwrap_or_default();
-        let matching = files.iter().filter(|(_, record)| plan.group_of(&record.path).is_some());
-        let were_matching: Vec<u64> = matching.map(|(&number, _)| number).collect();
-        let follow = |(number, record): (u64, Record)| {
-            let group = plan.group_of(&record.name);
-            (number, Followed::recorded(record, group))
-        };
-        watcher.files = Files { all: files.into_iter().map(follow).collect(), next_number };
+        let generations = files.into_iter().filter_map(|(number, record)| {
+            let group = plan.group_of(&record.as_ref()?.name);
+            Some((number, Generation::from_ledger(record?, group)))
+        });
+        (watcher.files, watcher.awaited) = (Files::new(generations, next_number), None);
+        let is_matching = |it: &Generation| it.is_followed() && !it.is_absent() && it.has_matching_path(plan);
+        let matching = watcher.files.iter().filter(|(_, it)| found.entries.is_some() && is_matching(it));
+        let were_matching = Vec::from_iter(matching.map(|(number, _)| number));
 
-        let mut outcome = watcher.full_scan(occasion);
+        let mut outcome = watcher.scan(occasion);
         // A rotation under the first scan leaves files unjudged, and later scans judge by other rules.
         if outcome.is_unsettled {
-            outcome.strangers.extend(watcher.full_scan(occasion).strangers);
+            outcome.strangers.extend(watcher.scan(occasion).strangers);
         }
         if plan.skip_to_end && !found.is_damaged && self.purpose != Purpose::Sample {
-            for (_, file) in watcher.files.all.iter_mut().filter(|(it, _)| outcome.strangers.binary_search(it).is_ok())
-            {
-                file.start_at(file.record.stat.size).with_context(|| format!("cannot read {:?}", file.record.path))?;
+            for &number in &outcome.strangers {
+                let Some(generation) = watcher.files.get_mut(number) else { continue };
+                skip_to_end(generation).with_context(|| format!("cannot read {:?}", generation.record.path))?;
             }
         }
         if let Some(entries) = &found.entries {
             takeover::apply(plan, &mut watcher.files, entries, &were_matching, is_restored)?;
-            watcher.full_scan(Occasion::Running);
+            watcher.scan(Occasion::Running(watcher.scanned_at));
         }
-        note_unseen_ends(&mut watcher.files, next_number);
         if self.purpose != Purpose::Follow {
-            watcher.freeze();
-            for path in &outcome.waiting {
-                tracing::warn!(
-                    "{}: {path:?} is not read, since it is the start of another log, and may be a copy that is being \
-                     made (help: run again in a minute)",
-                    plan.name
-                );
-            }
+            watcher.freeze(outcome.waiting);
         }
-        if watcher.files.all.values().all(|file| file.group.is_none() || file.is_suspect) && outcome.trouble.is_none() {
+        let is_there = |(_, it): (u64, &Generation)| it.group.is_some() && !it.is_absent();
+        if !watcher.files.iter().any(is_there) && outcome.trouble.is_none() {
             tracing::warn!("{}: no file matches {} yet", plan.name, plan.describe().reads.join(" or "));
         }
         (self.position_file.checksum, self.is_started) = (found.checksum, true);
@@ -135,33 +124,40 @@ impl Tail {
         let mut readings = Vec::new();
         while readings.len() < most {
             match self.read()? {
-                Reading::Events(batch, refused) if refused.is_empty() => {
-                    let wanted = 0..batch.len().min(most - readings.len()) as u32;
-                    readings.extend(wanted.map(|event| Reading::Events(batch.select(&[event]), Vec::new())));
-                }
-                refused @ Reading::Events(..) => readings.push(refused),
+                Reading::Events(batch, refused) => readings.extend(sample::singly(&batch, refused)),
                 Reading::Idle(pause) => std::thread::sleep(pause),
                 Reading::End { failure: Some(failure) } if readings.is_empty() => anyhow::bail!(failure),
                 Reading::End { .. } => break,
             }
         }
+        readings.truncate(most);
         Ok(readings)
+    }
+
+    /// The generations that are read, and that the checkpoint under way records anew.
+    fn changed(&self) -> impl Iterator<Item = (u64, &Generation)> {
+        let numbers = self.pending.iter().flat_map(|pending| &pending.changed).map(|(number, _)| *number);
+        numbers.filter_map(|number| Some((number, self.watcher.files.get(number).filter(|it| it.is_followed())?)))
     }
 
     fn end_of_drain(&self) -> Reading {
         let failure =
             self.fault().map(|(trouble, _)| format!("{}: not everything was read: {trouble}", self.plan.name));
-        let unfinished = self.watcher.files.all.values().filter(|it| it.unread() > 0 && it.presence != Presence::Gone);
-        let (suspect, unterminated): (Vec<_>, Vec<_>) = unfinished.partition(|file| file.is_suspect);
-        let will_time_out = |file: &&Followed| file.unfinished.can_time_out && file.end() == file.record.stat.size;
-        if failure.is_none() && (!suspect.is_empty() || unterminated.iter().any(will_time_out)) {
-            return Reading::Idle(self.watcher.until_next_scan());
+        let unfinished = Vec::from_iter(self.watcher.files.active().map(|(_, it)| it).filter(|it| it.unread() > 0));
+        let soon = Readiness { ahead: DELETED_GRACE, ..self.turns.readiness(&self.watcher.files) };
+        let will_be_ready = |it: &&Generation| {
+            let will_time_out = it.search.can_time_out && it.end() == it.record.length();
+            it.is_suspect || it.search.is_unsettled || will_time_out || (!it.is_current && soon.of(it).is_some())
+        };
+        let is_awaiting = self.watcher.awaited.as_ref().is_some_and(|paths| !paths.is_empty());
+        if failure.is_none() && (is_awaiting || unfinished.iter().any(will_be_ready)) {
+            return Reading::Idle(self.watcher.until_next_look());
         }
-        let (cause, help) = match self.plan.joining {
+        let (cause, help) = match self.plan.format.joining {
             Some(_) => ("are a record that may go on", "run again once it has ended, or"),
             None => ("have no newline yet", "end the line, or run again"),
         };
-        for file in unterminated {
+        for file in unfinished.into_iter().filter(|it| !it.is_suspect) {
             tracing::warn!(
                 "{}: the last {} bytes of {:?} {cause}, and are not sent \
                  (help: {help} once the file has been quiet for idleTimeout)",
@@ -174,47 +170,63 @@ impl Tail {
     }
 }
 
-/// A log that has a new generation was in use while the agent was down. One that is only gone may just have been old.
-fn note_unseen_ends(files: &mut Files, first_new: u64) {
-    let renewed: HashSet<_> = files.all.range(first_new..).map(|(_, file)| file.record.name.clone()).collect();
-    for (_, file) in files.all.range_mut(..first_new).filter(|(_, file)| file.presence == Presence::Gone) {
-        file.has_unseen_end = file.record.path == file.record.name && renewed.contains(&file.record.name);
+/// The last line is read whole if it has no end yet.
+fn skip_to_end(generation: &mut Generation) -> std::io::Result<()> {
+    if generation.record.form != Form::Plain {
+        generation.record.is_skipped = true;
+        return Ok(());
     }
+    let end = generation.record.length();
+    let start = if generation.ends_inside_line { start_of_line(generation.text()?, end)? } else { end };
+    generation.start_at(start)
 }
 
 impl Source for Tail {
     fn rewind(&mut self, Start { recorded, .. }: &Start) -> anyhow::Result<()> {
-        let saved = recorded.get(PARTITION).map(|partition| Saved::deserialize(&*partition.position)).transpose();
-        let saved =
-            saved.with_context(|| format!("{}: the ledger's positions are not a taildir source's", self.plan.name))?;
-        self.pending = None;
+        let loaded = Saver::load(recorded);
+        let loaded =
+            loaded.with_context(|| format!("{}: the ledger's positions are not a taildir source's", self.plan.name))?;
+        let (saver, saved) = loaded.unzip();
+        (self.pending, self.is_ending) = (None, false);
         self.turns.start_again();
         let is_restored = recorded.get(PARTITION).is_some_and(|partition| partition.is_restored);
         if !self.is_started || is_restored {
+            self.saver = saver.unwrap_or_default();
             return self.start(saved, is_restored);
         }
         // What has been learnt about the files since still holds. Only the cursors go back.
-        for (number, file) in &mut self.watcher.files.all {
+        let active = Vec::from_iter(self.watcher.files.active().map(|(number, _)| number));
+        self.saver.list(active.iter().copied());
+        for number in active {
+            let Some(generation) = self.watcher.files.get_mut(number) else { continue };
             // A checkpoint that seemed to fail may have landed.
-            if let Some(record) = saved.as_ref().and_then(|saved| saved.files.get(number)) {
-                file.commit(record.cursor);
+            let record = saved.as_ref().and_then(|saved| saved.files.get(&number)?.as_ref());
+            if let Some(record) = record.filter(|it| generation.recorded.is_none_or(|known| known.cursor != it.cursor))
+            {
+                generation.commit(record.cursor);
+                generation.recorded = Some(Recorded::unknown(record.cursor));
             }
-            file.seek(file.committed);
+            generation.seek(generation.committed);
         }
         Ok(())
     }
 
     fn read(&mut self) -> anyhow::Result<Reading> {
-        self.watcher.scan_if_due();
+        self.watcher.look_if_due();
         Ok(self.turns.read(&mut self.watcher).unwrap_or_else(|| match self.purpose {
-            Purpose::Follow => Reading::Idle(self.watcher.until_next_scan()),
+            Purpose::Follow => Reading::Idle(self.watcher.until_next_look()),
             _ => self.end_of_drain(),
         }))
     }
 
+    fn wind_down(&mut self) -> bool {
+        self.is_ending = true;
+        true
+    }
+
     fn watch(&mut self) {
         if self.is_started {
-            self.watcher.scan_if_due();
+            self.watcher.look_if_due();
         }
     }
 
@@ -231,61 +243,95 @@ impl Source for Tail {
     }
 
     fn progress(&mut self) -> Vec<(String, Update)> {
-        let Files { all, next_number } = &self.watcher.files;
-        let position_file = position_file::encode(all.values().filter_map(position_file::Entry::of).collect());
-        // What is gone with nothing left to read is not worth a report after a restart.
-        let kept = all.iter().filter(|(_, file)| file.presence != Presence::Gone || file.unread() > 0);
-        let saved = Saved {
-            files: kept.map(|(&number, file)| (number, file.record.clone())).collect(),
-            next_number: *next_number,
-            scanned_at: self.watcher.scanned_at,
-            position_files: self.position_file.checksum.into_iter().chain([crc32c::crc32c(&position_file)]).collect(),
-        };
-        let cursors = all.iter().map(|(&number, file)| (number, file.record.cursor)).collect();
-        (self.pending, self.watcher.urgency) =
-            (Some(Pending { cursors, position_file, at: Instant::now() }), Urgency::Never);
-        let position = Arc::new(serde_json::to_value(saved).expect("the records hold only numbers and text"));
-        [Update::Claim(position.clone()), Update::Advance(position)].map(|update| (PARTITION.to_owned(), update)).into()
+        let files = &mut self.watcher.files;
+        let changed =
+            Vec::from_iter(files.active().filter(|(_, it)| it.has_changed()).map(|(n, it)| (n, it.as_recorded())));
+        let position_file = self.position_file.prepare(files, !changed.is_empty(), self.is_ending);
+        let position_files =
+            self.position_file.checksum.into_iter().chain(position_file.as_deref().map(crc32c::crc32c));
+        let (next_number, scanned_at) = (files.next_number, self.watcher.scanned_at);
+        let saved = Saved { next_number, scanned_at, position_files: position_files.collect(), ..Saved::default() };
+        let updates = self.saver.save(files, &Vec::from_iter(changed.iter().map(|(number, _)| *number)), saved);
+        (self.pending, self.watcher.urgency) = (Some(Pending { changed, position_file }), Urgency::Never);
+        updates
     }
 
     fn take_reads(&mut self) -> Reads {
         let mut reads = std::mem::take(&mut self.turns.reads);
-        let followed = self.watcher.files.all.iter().filter(|(_, file)| file.group.is_some());
-        followed.for_each(|(&number, file)| file.account(number, &mut reads));
-        reads.end_all_others();
+        for (number, generation) in self.changed() {
+            let is_only_new = generation.is_new() && generation.is_committed() && !generation.is_absent();
+            if !is_only_new || reads.streams() < MOST_INTRODUCED {
+                generation.account(number, &mut reads);
+            }
+        }
+        reads.let_idle_streams_go();
         reads
     }
 
-    fn committed(&mut self, _: &Partitions) -> anyhow::Result<()> {
-        let Some(Pending { cursors, position_file, at }) = self.pending.take() else { return Ok(()) };
-        self.watcher.recorded_at = at;
-        for (number, cursor) in cursors {
-            self.watcher.files.all.entry(number).and_modify(|file| file.commit(cursor));
+    fn take_unsynced(&mut self) -> Unsynced {
+        let mut unsynced = Unsynced::default();
+        for (_, generation) in self.changed().filter(|(_, it)| !it.is_absent() && !it.record.is_blank()) {
+            if !generation.held().is_some_and(|(_, is_deleted)| is_deleted) {
+                unsynced.add(&generation.record.path, generation.record.stat.inode);
+            }
         }
-        self.watcher.let_go();
-        self.position_file.save(&position_file);
+        unsynced
+    }
+
+    fn committed(&mut self, _: &Partitions) -> anyhow::Result<()> {
+        let Some(Pending { changed, position_file }) = self.pending.take() else { return Ok(()) };
+        for (number, recorded) in changed {
+            let Some(generation) = self.watcher.files.get_mut(number) else { continue };
+            generation.commit(recorded.cursor);
+            generation.recorded = Some(recorded);
+        }
+        self.watcher.report_losses();
+        position_file.inspect(|bytes| self.position_file.save(bytes));
         Ok(())
     }
 
     fn note_end(&mut self) -> anyhow::Result<()> {
-        let outcome = self.watcher.full_scan(Occasion::Running);
+        let outcome = self.watcher.scan(Occasion::Running(self.watcher.scanned_at));
         if let Some(trouble) = outcome.trouble {
             anyhow::bail!(trouble);
         }
-        anyhow::ensure!(!outcome.is_unsettled || !outcome.waiting.is_empty(), "its logs are being rotated");
-        let unread = self.watcher.files.all.iter().filter(|(_, file)| file.unread() > 0);
-        self.noted_ends = unread.map(|(&number, file)| (number, file.end())).collect();
+        anyhow::ensure!(!outcome.is_unsettled, "its logs are being rotated");
+        let end = |it: &Generation| if it.record.form == Form::Compressed { u64::MAX } else { it.end() };
+        let unread = self.watcher.files.active().filter(|(_, generation)| generation.unread() > 0);
+        self.noted_ends = unread.map(|(number, generation)| (number, end(generation))).collect();
         Ok(())
     }
 
+    /// A line with no end yet has not arrived. A record that only waits for its timeout has.
     fn has_read_to_noted_end(&self) -> bool {
-        self.noted_ends
-            .iter()
-            .all(|(number, end)| self.watcher.files.all.get(number).is_none_or(|it| it.is_read_to(*end)))
+        let is_read_to = |it: &Generation, end: u64| {
+            let is_searched = it.search.to >= end && !it.search.can_time_out;
+            it.unread() == 0 || it.record.offset() >= end || is_searched
+        };
+        self.noted_ends.iter().all(|&(number, end)| self.watcher.files.get(number).is_none_or(|it| is_read_to(it, end)))
     }
 
     fn backlog(&self) -> u64 {
-        self.watcher.files.all.values().map(Followed::unread).sum()
+        self.watcher.files.active().filter(|(_, it)| !it.waits_inside_line()).map(|(_, it)| it.unread()).sum()
+    }
+
+    fn unfinished_lines(&self) -> Vec<String> {
+        let is_notable = |it: &&Generation| it.waits_inside_line() && it.quiet_for() >= NOTABLE_WAIT;
+        let mut waiting = self.watcher.files.active().map(|(_, generation)| generation).filter(is_notable);
+        let describe = |it: &Generation| {
+            let quiet = humantime::format_duration(Duration::from_secs(clock::since(it.changed).as_secs()));
+            format!(
+                "{}: the last {} bytes of {:?} have had no newline for {quiet}",
+                self.plan.name,
+                it.unread(),
+                it.record.path
+            )
+        };
+        let mut lines = Vec::from_iter(waiting.by_ref().take(MOST_SHOWN).map(describe));
+        lines.extend(
+            Some(waiting.count()).filter(|&more| more > 0).map(|more| format!("{}: and {more} more", self.plan.name)),
+        );
+        lines
     }
 
     fn lag(&self) -> Lag {
@@ -295,18 +341,5 @@ impl Source for Tail {
     fn counters(&self) -> Vec<(String, u64)> {
         let counts = [("lost-bytes", self.watcher.lost_bytes), ("split-records", self.turns.split_records)];
         counts.map(|(what, count)| (format!("{}.{what}", self.plan.name), count)).into()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn positions_of_format_1_open_whole() {
-        let position = crate::ledger::Snapshot::sample().partitions("r2@edge-1")[PARTITION].position.clone();
-        let saved = Saved::deserialize(&*position).unwrap();
-        assert_eq!(saved.files[&0].cursor.offset, saved.files[&0].stat.size);
-        assert_eq!(serde_json::to_value(saved).unwrap(), *position);
     }
 }

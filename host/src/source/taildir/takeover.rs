@@ -6,11 +6,11 @@ use std::{fs, io};
 
 use anyhow::Context;
 
-use super::followed::Presence;
+use super::files::Files;
 use super::keys::Taildir;
 use super::position_file::{self, Entry};
-use super::reconcile::Files;
-use super::rotation;
+use super::record::Form;
+use super::{listing, rotation};
 
 #[derive(Default)]
 pub struct Found {
@@ -70,26 +70,33 @@ pub fn apply(
 ) -> anyhow::Result<()> {
     let mut by_inode: HashMap<u64, Vec<&Entry>> = HashMap::new();
     entries.iter().for_each(|entry| by_inode.entry(entry.inode).or_default().push(entry));
-    for (number, file) in files.all.iter_mut() {
-        let path = file.record.path.clone();
-        // An inode alone could have been reused by any file.
-        let is_it =
-            |entry: &&&Entry| path == Path::new(&entry.file) || rotation::is_form_of(&path, entry.file.as_ref());
-        let listed = by_inode.get(&file.record.stat.inode).into_iter().flatten().find(is_it);
-        match listed.filter(|_| file.presence == Presence::Listed) {
-            Some(entry) if only_forward && entry.pos <= file.record.cursor.offset => {}
+    for (number, generation) in files.iter_mut() {
+        let (path, is_listed) = (generation.record.path.clone(), generation.record.absence.is_none());
+        // An inode alone could have been reused by any file. Behind a link, the log is rotated under another name.
+        let is_it = |entry: &&&Entry| {
+            let file = Path::new(&entry.file);
+            file == path || file == generation.record.name || rotation::is_form_of(&path, &listing::target_of(file))
+        };
+        let listed = by_inode.get(&generation.record.stat.inode).into_iter().flatten().find(is_it);
+        match listed.filter(|_| is_listed) {
+            // Flume counts the compressed bytes, and has had the text from the plain file.
+            Some(entry) if generation.record.form != Form::Plain && entry.pos > 0 => {
+                generation.record.is_skipped |= generation.is_new();
+            }
+            Some(_) if generation.record.is_skipped => {}
+            Some(entry) if only_forward && entry.pos <= generation.record.offset() => {}
             Some(entry) => {
-                if let Some(group) = plan.group_of(entry.file.as_ref()).filter(|_| file.group.is_none()) {
-                    (file.record.name, file.group, file.is_suspect) = (entry.file.clone().into(), Some(group), true);
+                if let Some(group) = plan.group_of(entry.file.as_ref()).filter(|_| generation.group.is_none()) {
+                    generation.rename(entry.file.as_ref(), Some(group));
                 }
-                file.start_at(entry.pos).with_context(|| format!("{}: cannot read {path:?}", plan.name))?;
+                generation.start_at(entry.pos).with_context(|| format!("{}: cannot read {path:?}", plan.name))?;
             }
             // Flume read it to its end, and forgot it when it was rotated away.
             None if !only_forward
-                && were_matching.binary_search(number).is_ok()
-                && (file.presence == Presence::Gone || plan.group_of(&path).is_none()) =>
+                && were_matching.binary_search(&number).is_ok()
+                && (!is_listed || generation.record.form != Form::Plain || !generation.has_matching_path(plan)) =>
             {
-                (file.record.name, file.group) = (path, None);
+                generation.record.is_skipped = true;
             }
             None => {}
         }

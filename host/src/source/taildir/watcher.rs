@@ -1,24 +1,30 @@
-//! Decides when the folders are looked at, and when a file is let go.
+//! Decides when the files are looked at, and when one is let go.
 
-use std::fs;
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use super::followed::Presence;
+use super::clock::{self, Time};
+use super::files::Files;
+use super::generation::{Generation, Look};
 use super::keys::Taildir;
-use super::listing::{self, Stat, Time};
-use super::reconcile::{Files, Occasion, Outcome, reconcile};
+use super::listing::Stat;
+use super::readiness::DELETED_GRACE;
+use super::reconcile::{Growth, Occasion, Outcome, reconcile};
+use super::record::Form;
 use crate::fault::Fault;
 use crate::ledger::Urgency;
 
-const SCAN_EVERY: Duration = Duration::from_millis(100);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// Added for each file, so that watching many costs a small share of a core.
 const PAUSE_PER_FILE: Duration = Duration::from_micros(200);
-const FULL_SCAN_EVERY: Duration = Duration::from_secs(10);
-/// A folder's time is coarse: one as recent as this can change again without moving.
-const RECENT: Duration = Duration::from_secs(2);
-/// A generation that is gone still tells which of its successors were missed.
-const GONE_IS_REMEMBERED: Duration = Duration::from_secs(10);
+const SCAN_EVERY: Duration = Duration::from_secs(10);
+/// An absent generation is remembered for this long, unless so many have gone after it.
+const REMEMBERED_FOR: Duration = Duration::from_secs(30 * 86_400);
+const REMEMBERED: usize = 10_000;
+/// One of which nothing was read is only of use in telling what its successors are.
+const BRIEFLY: Duration = Duration::from_secs(10);
 
 pub struct Watcher {
     plan: Arc<Taildir>,
@@ -27,64 +33,101 @@ pub struct Watcher {
     pub urgency: Urgency,
     pub scanned_at: Time,
     pub lost_bytes: u64,
-    /// The ledger knows what had become of every file by this time.
-    pub recorded_at: Instant,
     pub unreadable: Fault,
-    is_frozen: bool,
+    /// For a drain: the files that were there at its start, and may yet turn out to be logs of their own.
+    pub awaited: Option<HashSet<PathBuf>>,
+    growth: Growth,
+    folders: BTreeMap<PathBuf, Option<Stat>>,
+    /// When all the files were last looked at.
+    looked_at: Time,
+    /// Of the active files, of all of them, and of the folders.
+    next_poll: Instant,
+    next_sweep: Instant,
     next_scan: Instant,
-    next_full_scan: Instant,
-    folder_times: Vec<Option<Time>>,
 }
 
 impl Watcher {
-    pub fn new(plan: Arc<Taildir>, files: Files) -> Self {
+    pub fn new(plan: Arc<Taildir>) -> Self {
         Self {
             unreadable: Fault::new(&plan.name),
             plan,
-            files,
+            files: Files::default(),
             urgency: Urgency::Never,
             scanned_at: 0,
             lost_bytes: 0,
-            recorded_at: Instant::now(),
-            is_frozen: false,
-            next_scan: Instant::now(),
-            next_full_scan: Instant::now(),
-            folder_times: Vec::new(),
+            awaited: None,
+            growth: Growth::default(),
+            folders: BTreeMap::new(),
+            looked_at: 0,
+            next_poll: clock::now(),
+            next_sweep: clock::now(),
+            next_scan: clock::now(),
         }
     }
 
     /// For a drain: what is written from now on is tracked, and not read.
-    pub fn freeze(&mut self) {
-        self.is_frozen = true;
-        self.files.all.values_mut().for_each(|file| file.limit = Some(file.record.stat.size));
+    pub fn freeze(&mut self, awaited: HashSet<PathBuf>) {
+        self.awaited = Some(awaited);
+        // One that has not been found yet may turn out to be longer.
+        self.files.iter_mut().filter(|(_, it)| !it.is_suspect).for_each(|(_, it)| it.limit = limit_of(it));
     }
 
-    pub fn until_next_scan(&self) -> Duration {
-        self.next_scan.saturating_duration_since(Instant::now())
+    pub fn until_next_look(&self) -> Duration {
+        self.next_poll.min(self.next_sweep).saturating_duration_since(clock::now())
     }
 
     pub fn make_next_scan_full(&mut self) {
-        self.next_full_scan = Instant::now();
+        self.next_scan = clock::now();
     }
 
-    pub fn scan_if_due(&mut self) {
-        if Instant::now() < self.next_scan {
+    pub fn ask_for_checkpoint(&mut self) {
+        self.urgency = self.urgency.max(Urgency::Usual);
+    }
+
+    pub fn look_if_due(&mut self) {
+        if !self.until_next_look().is_zero() {
             return;
         }
-        let mut examined = self.files.all.len();
-        if Instant::now() >= self.next_full_scan || self.folder_times != self.read_folder_times() || !self.refresh() {
-            examined = examined.max(self.full_scan(Occasion::Running).examined);
+        let pause = |files: usize| clock::now() + LOOK_EVERY + PAUSE_PER_FILE * files.min(50_000) as u32;
+        let (plan, last_look) = (self.plan.clone(), self.looked_at);
+        if clock::now() >= self.next_sweep {
+            let (started, mut examined) = (clock::wall(), self.folders.len());
+            let is_as_it_was = clock::now() < self.next_scan
+                && self.folders.iter().all(|(folder, stat)| Stat::of(folder) == *stat)
+                && self.files.iter_mut().filter(|(_, it)| is_watched(it)).all(|(_, it)| {
+                    examined += 1;
+                    refresh(it, last_look)
+                });
+            if !is_as_it_was {
+                examined = self.scan(Occasion::Running(self.scanned_at)).examined + self.folders.len();
+            }
+            self.let_go(&plan);
+            self.files.find_active();
+            (self.looked_at, self.next_sweep) = (started, pause(examined));
+        } else {
+            for number in Vec::from_iter(self.files.active().filter(|(_, it)| is_watched(it)).map(|(number, _)| number))
+            {
+                if !self.files.get_mut(number).is_some_and(|generation| refresh(generation, last_look)) {
+                    self.make_next_scan_full();
+                }
+            }
         }
-        self.let_go();
-        self.next_scan = Instant::now() + SCAN_EVERY + PAUSE_PER_FILE * examined.min(50_000) as u32;
+        self.next_poll = pause(self.files.active().count());
+        // With few files, a sweep is due about as soon.
+        if self.next_sweep < self.next_poll + LOOK_EVERY {
+            self.next_poll = self.next_sweep;
+        }
     }
 
-    pub fn full_scan(&mut self, occasion: Occasion) -> Outcome {
-        (self.scanned_at, self.folder_times) = (listing::time(SystemTime::now()), self.read_folder_times());
+    pub fn scan(&mut self, occasion: Occasion) -> Outcome {
         let first_new = self.files.next_number;
-        let outcome = reconcile(&self.plan, &mut self.files, occasion);
-        if self.is_frozen {
-            self.files.all.range_mut(first_new..).for_each(|(_, file)| file.limit = Some(0));
+        (self.scanned_at, self.looked_at) = (clock::wall(), clock::wall());
+        let mut outcome = reconcile(&self.plan, &mut self.files, &mut self.growth, occasion);
+        if let Some(awaited) = &mut self.awaited {
+            for (_, new) in self.files.iter_mut().filter(|(number, _)| *number >= first_new) {
+                new.limit = if awaited.contains(&new.record.path) { limit_of(new) } else { Some(0) };
+            }
+            awaited.retain(|path| outcome.waiting.contains(path));
         }
         match &outcome.trouble {
             Some(trouble) => self.unreadable.raise(trouble.clone()),
@@ -93,59 +136,92 @@ impl Watcher {
         if outcome.is_changed {
             self.urgency = Urgency::Soon;
         }
-        let is_recent = |time: &Time| Duration::from_nanos(time.abs_diff(self.scanned_at)) < RECENT;
-        let is_settled = !outcome.is_unsettled && !self.folder_times.iter().flatten().any(is_recent);
-        self.next_full_scan = Instant::now() + if is_settled { FULL_SCAN_EVERY } else { Duration::ZERO };
+        self.folders = std::mem::take(&mut outcome.folders);
+        let is_settled = !outcome.is_unsettled && !self.folders.values().flatten().any(Stat::is_recent);
+        self.next_scan = clock::now() + if is_settled { SCAN_EVERY } else { Duration::ZERO };
         outcome
     }
 
-    fn read_folder_times(&self) -> Vec<Option<Time>> {
-        let time = |folder| fs::metadata(folder).ok().map(|metadata| Stat::from(metadata).modified);
-        self.plan.groups.iter().map(|group| time(&group.folder)).collect()
-    }
-
-    /// Enough while no folder has changed. False if a file turns out not to be what it was.
-    fn refresh(&mut self) -> bool {
-        self.files.all.values_mut().filter(|file| file.group.is_some() && file.presence != Presence::Gone).all(|file| {
-            let stat = match file.presence {
-                Presence::Held => file.held().map(|(stat, _)| stat),
-                _ => fs::metadata(&file.record.path).ok().map(Stat::from),
-            };
-            let stat = stat.filter(|stat| stat.is_same_file(&file.record.stat));
-            let is_intact = stat.is_some_and(|stat| file.update(stat).unwrap_or(false));
-            file.close_if_scarce();
-            is_intact
-        })
-    }
-
-    /// Closes idle files and forgets those that are gone, once no rewind could need them.
-    pub fn let_go(&mut self) {
-        self.files.all.retain(|_, file| {
-            if !file.is_committed() {
-                return true;
-            }
-            if file.presence == Presence::Gone && file.unread() > 0 {
-                tracing::error!(
-                    "{}: {} bytes of {:?} were truncated or deleted before they were delivered, and no copy was found \
-                     (help: rotate by renaming, and keep old logs uncompressed for a while)",
-                    self.plan.name,
-                    file.unread(),
-                    file.record.path
-                );
-                self.lost_bytes += file.unread();
-                file.limit = Some(0);
-                self.urgency = self.urgency.max(Urgency::Usual);
-            }
-            if file.is_open() && file.unread() == 0 && file.is_quiet(self.plan.idle_timeout) {
-                file.close();
-                if file.presence == Presence::Held {
-                    file.set_presence(Presence::Gone);
-                    self.urgency = self.urgency.max(Urgency::Usual);
+    /// Closes idle files and forgets generations that are long gone, once no rewind could need them.
+    fn let_go(&mut self, plan: &Taildir) {
+        let (now, mut absent, mut has_news) = (clock::wall(), Vec::new(), false);
+        for (number, generation) in self.files.iter_mut().filter(|(_, it)| it.is_committed()) {
+            if generation.open_text().is_some() && generation.unread() == 0 && is_idle(plan, generation) {
+                if generation.record.is_held {
+                    let with_folder = generation.record.path.parent().is_some_and(|folder| !folder.is_dir());
+                    generation.set_absent(super::record::Absence { since: now, with_folder });
+                    has_news = true;
                 }
+                generation.close();
             }
-            file.presence != Presence::Gone
-                || file.changed.elapsed() < GONE_IS_REMEMBERED
-                || file.changed >= self.recorded_at
-        });
+            absent.extend(generation.record.absence.map(|absence| (absence.since, number)));
+        }
+        self.report_losses();
+        absent.sort_unstable();
+        // All that went at once, as with a volume, are kept or forgotten together.
+        let oldest_kept = absent.len().checked_sub(REMEMBERED).map_or(0, |index| absent[index].0);
+        for (since, number) in absent {
+            let is_forgotten = |it: &Generation| {
+                let may_come_back = it.record.head.offset > 0 || it.record.absence.is_some_and(|it| it.with_folder);
+                let is_telling = may_come_back && (it.group.is_some() || it.record.offset() > 0);
+                (since < oldest_kept || clock::age(since) > if is_telling { REMEMBERED_FOR } else { BRIEFLY })
+                    && !it.has_changed()
+            };
+            if self.files.get(number).is_some_and(is_forgotten) {
+                self.files.forget(number);
+            }
+        }
+        if has_news {
+            self.ask_for_checkpoint();
+        }
     }
+
+    /// What a rewind can take back is not counted yet.
+    pub fn report_losses(&mut self) {
+        let is_due = |it: &Generation| it.lost() > 0 && it.is_committed() && !it.loss.is_reported;
+        for number in Vec::from_iter(self.files.active().filter(|(_, it)| is_due(it)).map(|(number, _)| number)) {
+            let Some(generation) = self.files.get_mut(number) else { continue };
+            tracing::error!(
+                "{}: {} bytes of {:?} were truncated or deleted before they were delivered, and no copy was found \
+                 (help: rotate by renaming, and keep old logs in the log's folder for a while)",
+                self.plan.name,
+                generation.lost(),
+                generation.record.path
+            );
+            self.lost_bytes += generation.lost();
+            generation.loss.is_reported = true;
+        }
+    }
+}
+
+/// A compressed file is read to its end, since it does not grow.
+fn limit_of(generation: &Generation) -> Option<u64> {
+    (generation.record.form == Form::Plain).then(|| generation.record.length())
+}
+
+fn is_watched(generation: &Generation) -> bool {
+    generation.is_followed() && !generation.is_absent()
+}
+
+/// Enough while no folder has changed. False if the file turns out not to be what it was.
+fn refresh(generation: &mut Generation, last_look: Time) -> bool {
+    let stat = if generation.record.is_held {
+        generation.held().map(|(stat, _)| stat)
+    } else {
+        Stat::of(&generation.record.path)
+    };
+    let stat = stat.filter(|stat| stat.is_same_file(&generation.record.stat));
+    let is_intact = stat.is_some_and(|stat| matches!(generation.look(stat, last_look), Ok(Look::Intact)));
+    generation.release();
+    is_intact
+}
+
+/// Once a file that is held is closed, nothing that its writer adds can be read.
+fn is_idle(plan: &Taildir, generation: &Generation) -> bool {
+    if !generation.record.is_held {
+        return generation.quiet_for() >= plan.idle_timeout;
+    }
+    let is_deleted = generation.held().is_some_and(|(_, is_deleted)| is_deleted);
+    let grace = if is_deleted { DELETED_GRACE.min(plan.idle_timeout) } else { plan.idle_timeout };
+    clock::since(generation.changed) >= grace && generation.has_writer() != Some(true)
 }

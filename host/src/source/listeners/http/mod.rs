@@ -1,5 +1,6 @@
 //! `http`: a request's events enter together or not at all, and 200 says that they have.
 
+mod encoding;
 mod handler;
 mod json;
 mod keys;
@@ -9,7 +10,7 @@ mod scanner;
 mod tests;
 
 use std::error::Error;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -18,6 +19,7 @@ use std::time::Duration;
 use anyhow::Result;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
+use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
@@ -122,12 +124,13 @@ impl Server {
             Method::TRACE | Method::OPTIONS => return Err(Refusal::new(StatusCode::FORBIDDEN, "use POST")),
             _ => return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "use POST")),
         }
-        let (body, memory) = self.collect(body).await?;
+        let body = self.collect(body).await?;
         let room = timeout(WAIT_FOR_ROOM, self.inbox.room()).await;
         room.map_err(|_| Refusal::for_now("the source's log is full, or cannot be written"))?;
         let mut parcel = Parcel::new(client.to_string());
-        self.source.handler.read(&head, &body, &mut parcel)?;
-        drop((body, memory));
+        let body = self.inflate(&head, &body.bytes)?.unwrap_or(body);
+        self.source.handler.read(&head, &body.bytes, &mut parcel)?;
+        drop(body);
         self.source.counts.received.fetch_add(1, Relaxed);
         match timeout(WAIT_FOR_DISK, self.inbox.put(&mut parcel).synced()).await {
             Ok(true) => Ok(()),
@@ -136,25 +139,55 @@ impl Server {
     }
 
     /// Memory is taken as bytes arrive, so that a length that is only claimed costs none.
-    async fn collect(&self, mut body: Incoming) -> Result<(Vec<u8>, Option<SemaphorePermit<'_>>), Refusal> {
-        let (mut bytes, mut memory) = (Vec::new(), None::<SemaphorePermit>);
+    async fn collect(&self, mut body: Incoming) -> Result<Held<'_>, Refusal> {
+        let mut held = Held::default();
         loop {
-            if body.size_hint().lower().saturating_add(bytes.len() as u64) > self.source.largest as u64 {
-                return Err(Refusal::too_large(format!(
-                    "by maxRequestSize, a request may have {} bytes",
-                    self.source.largest
-                )));
-            }
-            let Some(frame) = body.frame().await else { return Ok((bytes, memory)) };
-            let data = frame.map_err(|error| broken_off(&error))?.into_data().unwrap_or_default();
-            let more = self.memory.try_acquire_many(data.len() as u32);
-            let more = more.map_err(|_| Refusal::for_now("too many large requests are in progress"))?;
-            match &mut memory {
-                Some(memory) => memory.merge(more),
-                None => memory = Some(more),
-            }
-            bytes.extend_from_slice(&data);
+            self.check_size(body.size_hint().lower().saturating_add(held.bytes.len() as u64))?;
+            let Some(frame) = body.frame().await else { return Ok(held) };
+            held.add(&frame.map_err(|error| broken_off(&error))?.into_data().unwrap_or_default(), &self.memory)?;
         }
+    }
+
+    /// The limits are on what a body becomes.
+    fn inflate(&self, head: &Parts, body: &[u8]) -> Result<Option<Held<'_>>, Refusal> {
+        let Some((name, mut decoder)) = encoding::decoder(head, body)? else { return Ok(None) };
+        let (mut held, mut piece) = (Held::default(), vec![0; 64 << 10]);
+        loop {
+            let damaged = |error| Refusal::new(StatusCode::BAD_REQUEST, format!("the body is not {name}: {error}"));
+            match decoder.read(&mut piece).map_err(damaged)? {
+                0 => return Ok(Some(held)),
+                count => {
+                    self.check_size((held.bytes.len() + count) as u64)?;
+                    held.add(&piece[..count], &self.memory)?;
+                }
+            }
+        }
+    }
+
+    fn check_size(&self, bytes: u64) -> Result<(), Refusal> {
+        let refusal =
+            || Refusal::too_large(format!("by maxRequestSize, a request may have {} bytes", self.source.largest));
+        if bytes > self.source.largest as u64 { Err(refusal()) } else { Ok(()) }
+    }
+}
+
+/// A body, with a permit for each of its bytes.
+#[derive(Default)]
+struct Held<'a> {
+    bytes: Vec<u8>,
+    permits: Option<SemaphorePermit<'a>>,
+}
+
+impl<'a> Held<'a> {
+    fn add(&mut self, bytes: &[u8], memory: &'a Semaphore) -> Result<(), Refusal> {
+        let more = memory.try_acquire_many(bytes.len() as u32);
+        let more = more.map_err(|_| Refusal::for_now("too many large requests are in progress"))?;
+        match &mut self.permits {
+            Some(permits) => permits.merge(more),
+            None => self.permits = Some(more),
+        }
+        self.bytes.extend_from_slice(bytes);
+        Ok(())
     }
 }
 

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use super::custom::Custom;
+use super::frames::Limit;
 use super::parser::{Dialect, Parser};
 use super::{Format, Syslog, Transport};
 use crate::component::Context;
-use crate::config::{Invalid, Section, Value, Words};
+use crate::config::{Invalid, Positive, Section, Value, Words};
 use crate::net::{Address, Limits, Listener, Port, ServerTls};
 use crate::source::charset::Charset;
-use crate::source::listeners::size_limit;
-use crate::source::{SourcePlan, push};
+use crate::source::listeners::at_most_largest;
+use crate::source::{self, SourcePlan, push};
 
 pub fn tcp(keys: &mut Section, context: &Context) -> Option<Box<dyn SourcePlan>> {
     let (address, format) = single_port(keys, context);
@@ -79,9 +80,13 @@ fn format(keys: &mut Section, dialect: Dialect) -> Format {
 
 fn stream(keys: &mut Section, context: &Context, addresses: Option<Vec<Address>>) -> Option<Transport> {
     let meaning = "In bytes. A longer message is cut and marked `Incomplete`, and its rest is the next message.";
-    let event_size = size_limit(keys, "eventSize", "2500", meaning);
+    let cut = keys
+        .optional("eventSize", "no cutting", meaning)
+        .map(|Positive(size)| at_most_largest(keys, "eventSize", size));
+    let longest = source::max_event_bytes(keys);
+    let limit = cut.map_or(Limit::Refuse(longest), Limit::Cut);
     let (tls, limits) = (ServerTls::read(keys, context), Limits::read(keys));
-    Some(Transport::Stream { listener: Listener::new(keys.name(), addresses?, limits, tls), event_size })
+    Some(Transport::Stream { listener: Listener::new(keys.name(), addresses?, limits, tls), limit })
 }
 
 fn charsets_by_port(keys: &mut Section) -> BTreeMap<u16, Charset> {

@@ -3,6 +3,7 @@
 mod custom;
 mod date_format;
 mod fields;
+mod frames;
 mod keys;
 mod parser;
 mod scan;
@@ -19,21 +20,24 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use chrono::Utc;
 use tokio::io::AsyncReadExt;
+use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 
+use self::frames::{Frame, Frames, Limit};
 pub use self::keys::{multiport, tcp, udp};
 use self::parser::{Dialect, Parser};
 use super::datagrams;
-use super::lines::{Ending, Lines, READ_BYTES};
-use crate::event::{Batch, Packed};
+use super::lines::{self, READ_BYTES};
 use crate::net::{Address, Binding, Connection, Listener, peer};
-use crate::source::Description;
 use crate::source::charset::Charset;
-use crate::source::push::{Inbox, Parcel, Producer};
+use crate::source::push::{Inbox, Parcel, Producer, Sampler};
+use crate::source::{Description, too_long};
 
 /// The headers of so many UDP senders are kept, for so long.
 const KNOWN_SENDERS: usize = 16_384;
 const KNOWN_FOR: Duration = Duration::from_secs(3600);
+/// The connections that are inside a long message may take this much together, or else twice the longest allowed.
+const MEMORY: usize = 128 << 20;
 
 #[derive(Clone)]
 struct Syslog {
@@ -45,7 +49,7 @@ struct Syslog {
 
 #[derive(Clone)]
 enum Transport {
-    Stream { listener: Listener, event_size: usize },
+    Stream { listener: Listener, limit: Limit },
     Datagrams(Address),
 }
 
@@ -73,7 +77,7 @@ impl Format {
 impl Producer for Syslog {
     fn describe(&self) -> Description {
         let (reads, max_event_bytes) = match &self.transport {
-            Transport::Stream { listener, event_size } => (listener.describe(), *event_size),
+            Transport::Stream { listener, limit } => (listener.describe(), limit.bytes()),
             Transport::Datagrams(address) => (vec![datagrams::describe(address)], datagrams::LARGEST),
         };
         let Format { parser, port_header, ip_header, hostname_header, .. } = &self.format;
@@ -90,14 +94,14 @@ impl Producer for Syslog {
     }
 
     fn start(&self, inbox: Inbox) -> Result<()> {
-        let (listener, event_size) = match &self.transport {
-            Transport::Stream { listener, event_size } => (listener, *event_size),
+        let (listener, limit) = match &self.transport {
+            Transport::Stream { listener, limit } => (listener, *limit),
             Transport::Datagrams(address) => return self.receive(address, inbox),
         };
-        let shared = Arc::new((self.clone(), inbox.clone()));
+        let shared = Arc::new((self.clone(), inbox.clone(), Semaphore::new((MEMORY / limit.bytes()).max(2))));
         let serve = move |connection| {
             let shared = shared.clone();
-            async move { shared.0.serve(connection, &shared.1, Lines::new(event_size)).await }
+            async move { shared.0.serve(connection, &shared.1, limit, &shared.2).await }
         };
         listener.start(move || inbox.is_closing(), serve).map(drop)
     }
@@ -109,19 +113,19 @@ impl Producer for Syslog {
         }
     }
 
-    fn label(&self, samples: &mut Batch) {
+    fn sampler(&self) -> Option<Sampler<'_>> {
         let client = self.format.client_headers(Ipv4Addr::LOCALHOST.into(), 0, || "localhost".to_owned());
-        let (lines, mut bodies) = (samples.bodies().clone(), Packed::default());
-        for index in 0..lines.len() {
-            let mut parsed = Vec::new();
-            let line = (lines.get(index), Ending::Newline);
-            self.format.parser.parse(line, Utc::now(), &client, &mut Vec::new(), |body, headers| {
-                parsed = body.to_vec();
-                headers.for_each(|(name, value)| samples.header_mut(name).set(index, value));
-            });
-            bodies.push(&parsed);
-        }
-        samples.set_bodies(bodies);
+        let (parser, mut scratch) = (&self.format.parser, Vec::new());
+        let Transport::Stream { limit, .. } = self.transport else {
+            return Some(datagrams::sampler(move |line, parcel| {
+                parser.add_datagram(line, &client, &mut scratch, parcel)
+            }));
+        };
+        let mut frames = Frames::new(limit);
+        Some(Box::new(move |piece, parcel| {
+            frames
+                .feed(piece, &mut |message, frame| parser.add((message, frame), limit, &client, &mut scratch, parcel));
+        }))
     }
 
     fn flume_metrics(&self) -> Vec<(&'static str, u64)> {
@@ -132,8 +136,38 @@ impl Producer for Syslog {
     }
 }
 
+impl Parser {
+    fn add(
+        &self,
+        (message, frame): (&[u8], Frame),
+        limit: Limit,
+        client: &Headers,
+        scratch: &mut Vec<u8>,
+        parcel: &mut Parcel,
+    ) {
+        match frame {
+            Frame::TooLong(length) => parcel.reject(message, too_long(length, limit.bytes())),
+            _ => self.parse((message, frame), Utc::now(), client, scratch, |body, headers| parcel.push(body, headers)),
+        }
+    }
+
+    fn add_datagram(&self, datagram: &[u8], client: &Headers, scratch: &mut Vec<u8>, parcel: &mut Parcel) {
+        let blank_lines = datagram.iter().take_while(|byte| **byte == b'\n').count();
+        let message =
+            frames::without_count(datagram).unwrap_or_else(|| datagrams::first_line(&datagram[blank_lines..], parcel));
+        self.parse((message, Frame::Whole), Utc::now(), client, scratch, |body, headers| parcel.push(body, headers));
+    }
+}
+
 impl Syslog {
-    async fn serve(&self, mut connection: Connection, inbox: &Inbox, mut lines: Lines) -> io::Result<()> {
+    /// A connection takes one of the `places` while it is inside a long message.
+    async fn serve(
+        &self,
+        mut connection: Connection,
+        inbox: &Inbox,
+        limit: Limit,
+        places: &Semaphore,
+    ) -> io::Result<()> {
         let (ip, port) = (connection.peer.ip(), connection.local.port());
         let client = self.format.client_headers(ip, port, || block_in_place(|| peer::hostname(ip)));
         let for_port = |&charset| Parser { dialect: Dialect::Multiport { charset }, keep: self.format.parser.keep };
@@ -141,21 +175,28 @@ impl Syslog {
         let parser = own_parser.as_ref().unwrap_or(&self.format.parser);
         let mut parcel = Parcel::new(connection.peer.to_string());
         let (mut input, mut scratch) = (Vec::with_capacity(READ_BYTES), Vec::new());
+        let (mut frames, mut place) = (Frames::new(limit), None);
         let end = loop {
             match connection.read_buf(&mut input).await {
                 Ok(1..) => {}
                 end => break end.map(drop),
             }
-            let now = Utc::now();
             inbox.room().await;
-            lines.feed(&input, |line, ending| {
+            frames.feed(&input, &mut |message, frame| {
                 connection.rest();
-                parser.parse((line, ending), now, &client, &mut scratch, |body, headers| parcel.push(body, headers));
+                parser.add((message, frame), limit, &client, &mut scratch, &mut parcel);
             });
             input.clear();
             inbox.put(&mut parcel);
+            match frames.held() {
+                ..READ_BYTES => place = None,
+                _ if place.is_none() => place = places.acquire().await.ok(),
+                _ => {}
+            }
         };
-        lines.finish(&end, &mut parcel);
+        let unfinished = frames
+            .finish(&mut |message, frame| parser.add((message, frame), limit, &client, &mut scratch, &mut parcel));
+        lines::reject_unfinished(&unfinished, &end, &mut parcel);
         inbox.put(&mut parcel);
         connection.close().await;
         end
@@ -170,10 +211,7 @@ impl Syslog {
             }
             let ip = sender.ip();
             let client = known.entry(ip).or_insert_with(|| format.client_headers(ip, 0, || peer::hostname(ip)));
-            let blank_lines = datagram.iter().take_while(|byte| **byte == b'\n').count();
-            let line = datagrams::first_line(&datagram[blank_lines..], parcel);
-            let line = (line, Ending::Newline);
-            format.parser.parse(line, Utc::now(), client, &mut scratch, |body, headers| parcel.push(body, headers));
+            format.parser.add_datagram(datagram, client, &mut scratch, parcel);
         })
     }
 }

@@ -4,10 +4,10 @@ use chrono::{DateTime, Utc};
 
 use super::custom::Custom;
 use super::fields::{self, Fields};
+use super::frames::Frame;
 use super::time::Clock;
 use crate::config::{Invalid, Value};
 use crate::source::charset::Charset;
-use crate::source::listeners::lines::Ending;
 use crate::zone::Zone;
 
 const STATUS: &str = "flume.syslog.status";
@@ -59,14 +59,14 @@ impl Parser {
     /// `scratch` saves an allocation.
     pub fn parse(
         &self,
-        (line, ending): (&[u8], Ending),
+        (line, frame): (&[u8], Frame),
         now: DateTime<Utc>,
         client: &[(String, String)],
         scratch: &mut Vec<u8>,
         take: impl FnOnce(&[u8], &mut dyn Iterator<Item = (&str, &str)>),
     ) {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        let line = &line[..line.iter().rposition(|byte| !b"\r\n\0".contains(byte)).map_or(0, |last| last + 1)];
         if line.is_empty() {
             return;
         }
@@ -95,10 +95,10 @@ impl Parser {
             &version,
             fields.instant.map_or("", |instant| timestamp.format(instant)),
             &host,
-            match (is_valid, ending) {
+            match (is_valid, frame) {
                 (false, _) => "Invalid",
-                (true, Ending::Cut) => "Incomplete",
-                (true, Ending::Newline) => "",
+                (true, Frame::Cut) => "Incomplete",
+                (true, _) => "",
             },
         ];
         let own = self.header_names().into_iter().zip(values).filter(|(_, value)| !value.is_empty());

@@ -6,11 +6,11 @@ use proptest::prelude::*;
 
 use super::custom::Custom;
 use super::date_format::DateFormat;
+use super::frames::Frame;
 use super::parser::{Dialect, Keep, Parser};
 use super::time::Clock;
 use crate::config::{Section, Value};
 use crate::source::charset::Charset;
-use crate::source::listeners::lines::Ending;
 use crate::zone::Zone;
 
 const NOW: &str = "2021-01-10T12:00:00Z";
@@ -37,7 +37,7 @@ fn parsers(keep: &str) -> [Parser; 2] {
 
 fn parse(parser: &Parser, line: impl AsRef<[u8]>) -> Option<Event> {
     let mut event = None;
-    parser.parse((line.as_ref(), Ending::Newline), time(NOW), &[], &mut Vec::new(), |body, headers| {
+    parser.parse((line.as_ref(), Frame::Whole), time(NOW), &[], &mut Vec::new(), |body, headers| {
         event = Some((body.to_vec(), headers.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()));
     });
     event
@@ -114,7 +114,7 @@ proptest! {
         instant in 0i64..4_000_000_000_000,
         quarters in -48i32..57,
         host in "[a-z0-9][a-z0-9.-]{0,20}",
-        body in "[^\n\r]{1,40}",
+        body in "[^\n\r]{0,40}[^\n\r\\x00]",
     ) {
         let offset = FixedOffset::east_opt(quarters * 900).unwrap();
         let stamp = DateTime::from_timestamp_millis(instant).unwrap().with_timezone(&offset);

@@ -1,7 +1,5 @@
 //! `weir try`
 
-mod samples;
-
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -13,7 +11,7 @@ use super::plain;
 use crate::chain::Run;
 use crate::event::{Batch, Shown};
 use crate::flow::{FlowPlan, PlannedSource};
-use crate::source::Reading;
+use crate::source::{Reading, Sample};
 use crate::turnstile::Ticket;
 
 #[derive(clap::Args)]
@@ -28,6 +26,9 @@ pub struct Arguments {
     /// The source whose interceptors to use, if the agent has several [default: the first]
     #[arg(long, value_name = "NAME")]
     source: Option<String>,
+    /// Print whole bodies, not only their first 100 characters
+    #[arg(long)]
+    full: bool,
     /// Print a line of JSON for each input
     #[arg(long)]
     json: bool,
@@ -64,7 +65,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
     let inputs = match arguments.live {
         Some(most) => Box::new(source.plan.sample(most)?.into_iter().map(Ok)),
-        None => samples::lines(&*source.plan, arguments.sample.as_deref())?,
+        None => source.plan.read_sample(Sample::open(arguments.sample.as_deref())?)?,
     };
     let (guests, mut out, mut tickets) = (source.chain.start(), io::stdout().lock(), (0..).map(Ticket));
     for (input, number) in inputs.zip(1..) {
@@ -76,7 +77,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         if arguments.json {
             writeln!(out, "{}", serde_json::to_string(&fate)?)?;
         } else {
-            write_fate(number, &fate, &mut out)?;
+            write_fate(number, &fate, arguments.full, &mut out)?;
         }
     }
     Ok(())
@@ -109,16 +110,19 @@ fn fate(flow: &FlowPlan, source: &PlannedSource, guests: &Run, ticket: Ticket, b
     })
 }
 
-fn write_fate(number: usize, fate: &Fate, out: &mut dyn Write) -> io::Result<()> {
-    const SHOWN: usize = 100;
+fn write_fate(number: usize, fate: &Fate, is_full: bool, out: &mut dyn Write) -> io::Result<()> {
+    let shown = if is_full { usize::MAX } else { 100 };
     writeln!(out, "{number}: {}", fate.outcome)?;
     fate.reason
         .iter()
         .flat_map(|reason| reason.lines())
         .try_for_each(|line| writeln!(out, "  reason   {}", plain(line)))?;
     for Routed { event, paths } in &fate.events {
-        let start: String = event.body.chars().take(SHOWN).collect();
-        writeln!(out, "  body     {}{}", plain(&start), if start.len() < event.body.len() { "…" } else { "" })?;
+        let start: String = event.body.chars().take(shown).collect();
+        match event.body.len() - start.len() {
+            0 => writeln!(out, "  body     {}", plain(&start))?,
+            more => writeln!(out, "  body     {}… (cut: {more} more bytes, which --full shows)", plain(&start))?,
+        }
         event
             .headers
             .iter()

@@ -1,0 +1,93 @@
+//! The formats in which rotation tools and exporters compress files.
+
+use std::io::{self, BufRead, Read};
+
+/// xz's largest preset needs 65 MiB.
+const XZ_MEMORY_KIB: u32 = 256 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    Gzip,
+    Zstd,
+    Bzip2,
+    Xz,
+    Zip,
+    /// One that is recognised by this name, so that it is not taken for text.
+    Unsupported(&'static str),
+}
+
+impl Compression {
+    pub const MAGIC_BYTES: u64 = 10;
+    /// What the tools add to a file's name.
+    pub const EXTENSIONS: [&str; 9] = ["gz", "zst", "zstd", "bz2", "xz", "zip", "lz4", "lzo", "Z"];
+
+    /// That of a file which starts with these bytes.
+    pub fn of(start: &[u8]) -> Option<Self> {
+        Some(match start {
+            [0x1f, 0x8b, ..] => Self::Gzip,
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Self::Zstd,
+            // The first four bytes could be text, so a block or the end of the stream must follow.
+            [b'B', b'Z', b'h', b'1'..=b'9', rest @ ..]
+                if b"1AY&SY".starts_with(rest) || b"\x17rE8P\x90".starts_with(rest) =>
+            {
+                Self::Bzip2
+            }
+            [0xfd, b'7', b'z', b'X', ..] => Self::Xz,
+            [b'P', b'K', 3, 4, ..] => Self::Zip,
+            [0x04, 0x22, 0x4d, 0x18, ..] => Self::Unsupported("lz4"),
+            [0x89, b'L', b'Z', b'O', ..] => Self::Unsupported("lzop"),
+            [0x1f, 0x9d, ..] => Self::Unsupported("compress"),
+            [b'7', b'z', 0xbc, 0xaf, ..] => Self::Unsupported("7-Zip"),
+            [0xff, 6, 0, 0, b's', b'N', ..] | [0x82, b'S', b'N', b'A', ..] => Self::Unsupported("Snappy"),
+            _ => return None,
+        })
+    }
+
+    pub(super) fn decoder(self, input: impl BufRead + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
+        Ok(match self {
+            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
+            Self::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
+            Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
+            Self::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(input, true, XZ_MEMORY_KIB)),
+            Self::Zip => Box::new(OnlyEntry::of(input)?),
+            Self::Unsupported(name) => {
+                return Err(io::Error::other(format!("Weir does not read files that are compressed with {name}")));
+            }
+        })
+    }
+}
+
+/// The one file in a zip archive, as Logback and Log4j write it. Zip libraries need the archive's end to read those.
+struct OnlyEntry<R>(flate2::bufread::DeflateDecoder<R>);
+
+impl<R: BufRead> OnlyEntry<R> {
+    fn of(mut input: R) -> io::Result<Self> {
+        const DEFLATE: u64 = 8;
+        let mut header = [0; 30];
+        input.read_exact(&mut header)?;
+        let field = |at: usize| u64::from(u16::from_le_bytes([header[at], header[at + 1]]));
+        let (is_encrypted, method, name_and_extras) = (field(6) & 1 == 1, field(8), field(26) + field(28));
+        if is_encrypted || method != DEFLATE {
+            return Err(io::Error::other("the zip archive is encrypted, or is not deflated"));
+        }
+        io::copy(&mut input.by_ref().take(name_and_extras), &mut io::sink())?;
+        Ok(Self(flate2::bufread::DeflateDecoder::new(input)))
+    }
+}
+
+impl<R: BufRead> Read for OnlyEntry<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        if count > 0 {
+            return Ok(count);
+        }
+        // After a descriptor of up to 24 bytes comes the next entry, or else the archive's directory.
+        let mut next = Vec::new();
+        self.0.get_mut().take(28).read_to_end(&mut next)?;
+        match next.windows(4).find(|it| matches!(it, [b'P', b'K', 1, 2] | [b'P', b'K', 3, 4])) {
+            Some([.., 2]) => Ok(0),
+            Some(_) => Err(io::Error::other("the zip archive holds more than one file")),
+            None => Err(io::ErrorKind::UnexpectedEof.into()),
+        }
+    }
+}

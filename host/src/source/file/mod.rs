@@ -1,0 +1,17 @@
+//! What the sources that read files share.
+//!
+//! A file's text is what it holds once it is decompressed. Every offset and checksum is of the text.
+
+mod compression;
+mod decompressed;
+mod mark;
+mod text;
+mod unsynced;
+mod writers;
+
+pub use compression::Compression;
+pub use decompressed::{Decompressed, Ending};
+pub use mark::{Mark, SPAN};
+pub use text::{Contents, Text, is_all_nul};
+pub use unsynced::Unsynced;
+pub use writers::is_open_for_writing;

@@ -1,0 +1,34 @@
+//! How a log's text becomes events.
+
+use std::io;
+
+use super::container;
+use super::joining::Joining;
+use super::lines::{Found, Window};
+use crate::config::Section;
+
+#[derive(Clone)]
+pub struct Format {
+    pub is_container: bool,
+    pub joining: Option<Joining>,
+}
+
+impl Format {
+    pub fn configure(keys: &mut Section, max_event_bytes: usize) -> Self {
+        let is_container = keys.choice(
+            "format",
+            &[("lines", false), ("container", true)],
+            "`container` unwraps the log files of CRI and Docker, and sets `stream`, `time` and `timestamp`.",
+        );
+        Self { is_container, joining: Joining::configure(keys, max_event_bytes) }
+    }
+
+    /// `splits` counts the records that a limit has ended.
+    pub fn read(&self, window: &Window, splits: &mut u64) -> io::Result<Found> {
+        let lines: fn(&Window) -> _ = if self.is_container { container::read } else { |window| window.whole_lines() };
+        match &self.joining {
+            Some(joining) => joining.read(window, lines, splits),
+            None => lines(window),
+        }
+    }
+}
