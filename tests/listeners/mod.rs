@@ -2,6 +2,8 @@
 
 mod acknowledgements;
 mod bounds;
+mod compression;
+mod framing;
 mod memory;
 mod messages;
 mod outages;

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 
-use super::{dead_letters, spooling};
+use super::{dead_letters, on_defaults, spooling};
 use crate::support::job::Job;
 use crate::support::spool::Spool;
 use crate::support::store::Store;
@@ -95,9 +95,7 @@ fn a_file_that_has_not_settled_is_left_alone() {
 
 #[test]
 fn an_event_past_the_limit_is_a_dead_letter_and_its_file_is_kept() {
-    let keys =
-        [("deserializer.maxLineLength", "2147483647"), ("maxEventSize", "300000"), ("deletePolicy", "immediate")];
-    let (job, spool) = plain(&keys);
+    let (job, spool) = plain(&[("maxEventSize", "300000"), ("deletePolicy", "immediate")]);
     let lines = [300_000, 300_001, 2_000_000, 1].map(|length| "x".repeat(length));
     spool.put("a.log", lines.join("\n"));
     job.drain();
@@ -124,15 +122,54 @@ fn a_byte_order_mark_is_enough_for_utf_16() {
 }
 
 #[test]
-fn what_is_written_after_a_file_is_put_away_stays_in_it_unread() {
-    let (job, spool) = plain(&[]);
+#[cfg(target_os = "linux")]
+fn a_file_waits_while_its_writer_has_it_open() {
+    let (job, spool) = on_defaults(&[("deletePolicy", "immediate")]);
     let mut writer = fs::File::create(spool.folder.join("a.log")).unwrap();
-    for line in ["one\n", "two\n"] {
-        writer.write_all(line.as_bytes()).unwrap();
+    writer.write_all(b"one\ntw").unwrap();
+    spool.put("b.log", "other\n");
+    assert_mentions(&job.run(&["run", "--drain"]).expect_code(0).log, &["a.log", "still being written"]);
+    writer.write_all(b"o\n").unwrap();
+    drop(writer);
+    job.drain();
+    assert_eq!(job.table.events(), ["other", "one", "two"]);
+    assert_eq!(spool.names(), [""; 0]);
+}
+
+#[test]
+fn the_rest_of_a_line_that_was_sent_is_a_dead_letter_and_its_file_is_kept() {
+    let (job, spool) = plain(&[("deletePolicy", "immediate")]);
+    spool.put("a.log", "one\ntw");
+    assert!(job.drain_failing("spool-before-disposal=return").was_aborted());
+    fs::write(spool.folder.join("a.log"), "one\ntwo\nthree\n").unwrap();
+    job.drain();
+    assert_eq!(job.table.events(), ["one", "tw", "three"]);
+    let [letter] = dead_letters(&spool).try_into().unwrap();
+    assert_eq!((letter["body"].as_str(), spool.names()), (Some("o"), vec!["a.log.COMPLETED".to_owned()]));
+}
+
+#[test]
+fn a_long_line_is_cut_only_when_asked_and_try_shows_the_same() {
+    let text = format!("{}\nshort\r\n", "x".repeat(700_000));
+    let cut = [("deserializer.maxLineLength", "400000")];
+    for (keys, lengths) in [(&[][..], &[700_000, 6][..]), (&cut, &[400_000, 300_000, 6])] {
+        let (job, spool) = on_defaults(keys);
+        spool.put("a.log", &text);
         job.drain();
+        let (events, tried) = (job.table.events(), job.try_lines(&text));
+        assert_eq!(Vec::from_iter(events.iter().map(String::len)), lengths);
+        assert!(tried.iter().map(|fate| &fate["events"][0]["body"]).eq(&events));
     }
-    assert_eq!(job.table.events(), ["one"]);
-    assert_eq!(fs::read_to_string(spool.folder.join("a.log.COMPLETED")).unwrap(), "one\ntwo\n");
+}
+
+#[test]
+fn try_says_when_it_cuts_a_body_and_shows_it_whole_when_asked() {
+    let (job, _spool) = on_defaults(&[]);
+    let (fits, long) = ("a".repeat(100), "九".repeat(101));
+    fs::write(job.path("sample"), format!("{fits}\n{long}\n")).unwrap();
+    let cut = format!(" {}… (cut: 3 more bytes, which --full shows)\n", "九".repeat(100));
+    assert_mentions(&job.run(&["try", "sample"]).expect_code(0).stdout, &[&format!(" {fits}\n"), &cut]);
+    assert_mentions(&job.run(&["try", "--full", "sample"]).expect_code(0).stdout, &[&format!(" {long}\n")]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The `spooldir` source.
 
+mod compressed;
 mod crashes;
 mod files;
 
@@ -9,6 +10,7 @@ use serde_json::Value;
 
 use crate::support::job::Job;
 use crate::support::spool::Spool;
+use crate::support::store::Store;
 
 /// Has the job read a spool folder in place of its logs.
 pub fn spooling(mut job: Job, keys: &[(&str, &str)]) -> (Job, Spool) {
@@ -16,6 +18,13 @@ pub fn spooling(mut job: Job, keys: &[(&str, &str)]) -> (Job, Spool) {
     job.config.remove("sources.r1.filegroups").remove("sources.r1.positionFile").source("type", "spooldir");
     job.config.source("spoolDir", spool.folder.display()).source("pollDelay", 10).source("settleTime", "1ms");
     keys.iter().for_each(|(key, value)| _ = job.config.source(key, value));
+    (job, spool)
+}
+
+/// A job whose source has only `spoolDir` and these keys.
+fn on_defaults(keys: &[(&str, &str)]) -> (Job, Spool) {
+    let (mut job, spool) = spooling(Job::plain(Store::Local), keys);
+    job.config.remove("sources.r1.pollDelay").remove("sources.r1.settleTime").remove("sources.r1.checkpoint.");
     (job, spool)
 }
 

@@ -2,6 +2,9 @@
 
 use std::io::{self, BufRead, Read};
 
+use flate2::CrcReader;
+use flate2::bufread::{DeflateDecoder, GzDecoder};
+
 /// xz's largest preset needs 65 MiB.
 const XZ_MEMORY_KIB: u32 = 256 << 10;
 
@@ -23,7 +26,7 @@ impl Compression {
 
     /// That of a file which starts with these bytes.
     pub fn of(start: &[u8]) -> Option<Self> {
-        Some(match start {
+        Some(match start.get(..Self::MAGIC_BYTES as usize).unwrap_or(start) {
             [0x1f, 0x8b, ..] => Self::Gzip,
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Self::Zstd,
             // The first four bytes could be text, so a block or the end of the stream must follow.
@@ -45,7 +48,7 @@ impl Compression {
 
     pub(super) fn decoder(self, input: impl BufRead + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
         Ok(match self {
-            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
+            Self::Gzip => Box::new(Members(Some(GzDecoder::new(input)))),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
             Self::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(input, true, XZ_MEMORY_KIB)),
@@ -57,8 +60,41 @@ impl Compression {
     }
 }
 
+/// Why a text that starts with these bytes has no lines, if it is another archive.
+pub fn archive_within(start: &[u8]) -> Option<&'static str> {
+    match start.get(257..265) {
+        Some(b"ustar\x0000" | b"ustar  \0") => Some("it is a tar archive"),
+        _ => Compression::of(start).map(|_| "it is compressed twice"),
+    }
+}
+
+/// Like `gzip`, it passes over the NULs that pad a file to a whole block.
+struct Members<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for Members<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let count = member.read(buffer)?;
+            if count > 0 || buffer.is_empty() {
+                return Ok(count);
+            }
+            let rest = member.get_mut().fill_buf()?;
+            match rest.iter().take_while(|byte| **byte == 0).count() {
+                _ if rest.is_empty() => self.0 = None,
+                0 => self.0 = self.0.take().map(|member| GzDecoder::new(member.into_inner())),
+                padding => member.get_mut().consume(padding),
+            }
+        }
+        Ok(0)
+    }
+}
+
 /// The one file in a zip archive, as Logback and Log4j write it. Zip libraries need the archive's end to read those.
-struct OnlyEntry<R>(flate2::bufread::DeflateDecoder<R>);
+struct OnlyEntry<R> {
+    text: CrcReader<DeflateDecoder<R>>,
+    /// `None` if it follows the entry.
+    checksum: Option<[u8; 4]>,
+}
 
 impl<R: BufRead> OnlyEntry<R> {
     fn of(mut input: R) -> io::Result<Self> {
@@ -71,22 +107,27 @@ impl<R: BufRead> OnlyEntry<R> {
             return Err(io::Error::other("the zip archive is encrypted, or is not deflated"));
         }
         io::copy(&mut input.by_ref().take(name_and_extras), &mut io::sink())?;
-        Ok(Self(flate2::bufread::DeflateDecoder::new(input)))
+        let checksum = (field(6) & 8 == 0).then_some([header[14], header[15], header[16], header[17]]);
+        Ok(Self { text: CrcReader::new(DeflateDecoder::new(input)), checksum })
     }
 }
 
 impl<R: BufRead> Read for OnlyEntry<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.read(buffer)?;
+        let count = self.text.read(buffer)?;
         if count > 0 {
             return Ok(count);
         }
         // After a descriptor of up to 24 bytes comes the next entry, or else the archive's directory.
         let mut next = Vec::new();
-        self.0.get_mut().take(28).read_to_end(&mut next)?;
+        self.text.get_mut().get_mut().take(28).read_to_end(&mut next)?;
+        let checksum = self.checksum.as_ref().or(next.strip_prefix(b"PK\x07\x08").unwrap_or(&next).first_chunk());
+        let is_intact = checksum == Some(&self.text.crc().sum().to_le_bytes());
         match next.windows(4).find(|it| matches!(it, [b'P', b'K', 1, 2] | [b'P', b'K', 3, 4])) {
-            Some([.., 2]) => Ok(0),
+            Some([.., 2]) if is_intact => Ok(0),
+            Some([.., 2]) => Err(io::Error::other("the zip archive's checksum does not match")),
             Some(_) => Err(io::Error::other("the zip archive holds more than one file")),
+            None if next.len() == 28 => Err(io::Error::other("the zip archive has no directory")),
             None => Err(io::ErrorKind::UnexpectedEof.into()),
         }
     }

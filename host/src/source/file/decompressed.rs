@@ -9,7 +9,7 @@ use std::io::{self, BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use super::{Compression, SPAN, Text};
+use super::{Compression, SPAN, Text, archive_within};
 
 /// How much one call of `advance` decompresses at most.
 const STEP: u64 = 4 << 20;
@@ -121,8 +121,8 @@ impl Decompressed {
             };
             if state.head.bytes.is_empty() {
                 state.head.bytes = state.recent.bytes.iter().take(SPAN as usize).copied().collect();
-                if matches!(state.head.get(257, 6), Some(b"ustar\0" | b"ustar ")) {
-                    *state = State { ending: Some(Ending::Damaged("it is a tar archive".into())), ..State::default() };
+                if let Some(cause) = archive_within(&state.head.bytes) {
+                    *state = State { ending: Some(Ending::Damaged(cause.into())), ..State::default() };
                 }
             }
             state.recent.drop_before(floor);

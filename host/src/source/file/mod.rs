@@ -9,7 +9,7 @@ mod text;
 mod unsynced;
 mod writers;
 
-pub use compression::Compression;
+pub use compression::{Compression, archive_within};
 pub use decompressed::{Decompressed, Ending};
 pub use mark::{Mark, SPAN};
 pub use text::{Contents, Text, is_all_nul};

@@ -57,7 +57,7 @@ impl Changes {
         }?;
         crash_point("spool-after-disposal");
         if is_damaged {
-            tracing::error!("{}: {now_at:?} is damaged, and set aside (help: its dead letter says where)", plan.name);
+            tracing::error!("{}: {now_at:?} is damaged, and set aside (help: its dead letter says why)", plan.name);
         }
         self.0.extend(path.parent().filter(|_| plan.disposal != Disposal::Mark).map(Path::to_owned));
         Ok(Fate::PutAway)

@@ -15,7 +15,7 @@ use super::plan::{Deserializer, Spooldir};
 use crate::event::{Batch, DeadLetter, Event, Origin};
 use crate::format::avro::Trouble;
 use crate::source::KEPT_OF_LONG_EVENT;
-use crate::source::file::{Contents, Text, is_open_for_writing};
+use crate::source::file::{Contents, Ending, SPAN, Text, archive_within, is_open_for_writing};
 
 const PATIENCE_WITH_WRITER: Duration = Duration::from_secs(60);
 
@@ -67,6 +67,17 @@ pub struct OpenFile {
     text: Contents,
     pub identity: Identity,
     datums: Option<Datums>,
+    /// Nothing was found that would make its lines wrong.
+    is_checked: bool,
+}
+
+/// Whether a file's writer has finished.
+#[derive(PartialEq)]
+pub enum Writing {
+    Over,
+    GoesOn,
+    /// It has long been silent, but keeps the file open, and may be in the middle of an event.
+    Stalled,
 }
 
 /// What one read gives.
@@ -87,7 +98,8 @@ impl OpenFile {
     }
 
     pub fn of(file: File, path: &Path) -> io::Result<Self> {
-        Ok(Self { path: path.to_owned(), identity: Identity::of(&file)?, text: Contents::of(file)?, datums: None })
+        let (identity, text) = (Identity::of(&file)?, Contents::of(file)?);
+        Ok(Self { path: path.to_owned(), identity, text, datums: None, is_checked: false })
     }
 
     pub fn file(&self) -> &File {
@@ -98,10 +110,21 @@ impl OpenFile {
         self.text.compressed().is_some()
     }
 
-    /// Whether its writer seems to have finished. One that never closes it does not hold it up for good.
-    pub fn has_settled(&self, settle_time: Duration) -> io::Result<bool> {
+    /// A writer that never closes the file does not hold up its lines for good, if the last of them is whole.
+    pub fn writing(&self, plan: &Spooldir) -> io::Result<Writing> {
         let is_open = is_open_for_writing(self.file()) == Some(true);
-        self.has_been_still_for(if is_open { settle_time.max(PATIENCE_WITH_WRITER) } else { settle_time })
+        let patience = if is_open { plan.settle_time.max(PATIENCE_WITH_WRITER) } else { plan.settle_time };
+        if !self.has_been_still_for(patience)? {
+            return Ok(Writing::GoesOn);
+        }
+        Ok(if is_open && !self.ends_with_whole_line(plan)? { Writing::Stalled } else { Writing::Over })
+    }
+
+    fn ends_with_whole_line(&self, plan: &Spooldir) -> io::Result<bool> {
+        let has_lines = matches!(plan.deserializer, Deserializer::Lines(_)) && !self.is_compressed();
+        let end = self.file().bytes_at(self.identity.size().saturating_sub(2), 2)?;
+        // UTF-16 may put a NUL after the LF.
+        Ok(has_lines && matches!(end[..], [.., b'\n'] | [b'\n', 0]))
     }
 
     /// A time far ahead counts too, since a file server's clock may be.
@@ -120,7 +143,9 @@ impl OpenFile {
                 if self.is_compressed() && !cursor.is_in_compressed {
                     harvest.cursor = Cursor { is_in_compressed: true, ..Cursor::default() };
                 }
-                rules.read(&self.text, size, &mut harvest)?;
+                if harvest.cursor.offset > 0 || self.check(&mut harvest)? {
+                    rules.read(&self.text, size, &mut harvest)?;
+                }
             }
             Deserializer::Blob { max_bytes } => read_blob(self.file(), size, max_bytes, &mut harvest)?,
             Deserializer::Avro { is_literal } => {
@@ -141,6 +166,29 @@ impl OpenFile {
             harvest.refused.iter_mut().for_each(|letter| letter.event.headers = one.event(0).headers);
         }
         Ok(harvest)
+    }
+
+    /// Whether its lines may be read. One call does a bounded amount of work, and may not settle that.
+    ///
+    /// Damage turns a compressed file's text into nonsense that only the checksum at its end reveals.
+    fn check(&mut self, harvest: &mut Harvest) -> io::Result<bool> {
+        if self.is_checked {
+            return Ok(true);
+        }
+        let damage = match self.text.compressed() {
+            None => archive_within(&self.text.bytes_at(0, SPAN)?).map(str::to_owned),
+            Some(text) => {
+                text.advance(0, u64::MAX, 0)?;
+                match text.extent() {
+                    (_, None) => return Ok(false),
+                    (_, Some(Ending::Damaged(cause))) => Some(cause),
+                    (_, Some(Ending::Whole | Ending::Cut)) => None,
+                }
+            }
+        };
+        self.is_checked = damage.is_none();
+        damage.iter().for_each(|cause| harvest.give_up(b"", cause));
+        Ok(self.is_checked)
     }
 }
 
@@ -203,7 +251,8 @@ impl<'a> Harvest<'a> {
     /// `rest` is what could still be read after the last event.
     pub fn give_up(&mut self, rest: &[u8], cause: &str) {
         let (offset, rest) = (self.cursor.offset, &rest[..rest.len().min(KEPT_OF_LONG_EVENT)]);
-        self.refuse(rest, format!("the file cannot be read past byte {offset}, and is set aside: {cause}"));
+        let place = if offset > 0 { format!(" past byte {offset}") } else { String::new() };
+        self.refuse(rest, format!("the file cannot be read{place}, and is set aside: {cause}"));
         self.outcome = Some(Outcome::Damaged);
     }
 }

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use super::books::Books;
 use super::listing::{Listing, Waiting};
-use super::open_file::{Cursor, OpenFile};
+use super::open_file::{Cursor, OpenFile, Writing};
 use super::plan::{Order, Spooldir};
-use crate::fault::Fault;
+use crate::fault::{Fault, Throttle};
 
 pub enum Next {
     File(Box<OpenFile>, Cursor),
@@ -26,6 +26,7 @@ pub struct Queue {
     listed: Option<Instant>,
     has_trouble: bool,
     pub unreadable: Fault,
+    stalled_warning: Throttle,
     /// The bytes of the files that wait.
     pub bytes: u64,
     pub lost_bytes: u64,
@@ -47,6 +48,7 @@ impl Queue {
             listed: None,
             has_trouble: false,
             unreadable,
+            stalled_warning: Throttle::default(),
             bytes: 0,
             lost_bytes: 0,
         }
@@ -145,7 +147,12 @@ impl Queue {
     /// `None` if it is still being written.
     fn open(&mut self, path: &Path, books: &mut Books) -> io::Result<Option<(Box<OpenFile>, Cursor)>> {
         let file = Box::new(OpenFile::open(path)?);
-        if !file.has_settled(self.plan.settle_time)? {
+        let writing = file.writing(&self.plan)?;
+        if writing == Writing::Stalled && self.stalled_warning.is_due() {
+            let help = "have the program close it, or follow it with taildir";
+            tracing::warn!("{}: {path:?} waits, since it is still open for writing (help: {help})", self.plan.name);
+        }
+        if writing != Writing::Over {
             return Ok(None);
         }
         let Some(record) = books.files.get(path) else { return Ok(Some((file, Cursor::default()))) };

@@ -8,6 +8,8 @@ use hyper::http::request::Parts;
 
 use super::refusal::Refusal;
 
+const UNREAD: [&str; 9] = ["br", "bzip2", "compress", "lz4", "snappy", "x-bzip2", "x-compress", "xz", "zstd"];
+
 /// With the name of its encoding.
 pub type Decoder<'a> = (String, Box<dyn Read + 'a>);
 
@@ -18,7 +20,7 @@ pub fn decoder<'a>(head: &Parts, body: &'a [u8]) -> Result<Option<Decoder<'a>>, 
     let decoder: Box<dyn Read> = match &*name {
         "gzip" | "x-gzip" => Box::new(flate2::bufread::MultiGzDecoder::new(body)),
         "deflate" => Box::new(flate2::bufread::ZlibDecoder::new(body)),
-        _ if name.contains(',') || ["br", "zstd", "compress", "snappy", "lz4"].contains(&&*name) => {
+        _ if name.contains(',') || UNREAD.contains(&&*name) => {
             let reason = format!("the Content-Encoding {name:?} is not read. Send gzip or deflate");
             return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, reason));
         }
