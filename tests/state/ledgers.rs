@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::{copy, crash_after, feed, home};
+use super::{choose_channel, copy, crash_after, feed, home};
 use crate::support::job::Job;
 use crate::support::lines::numbered;
 use crate::support::store::Store;
@@ -143,4 +143,39 @@ fn the_open_files_of_a_source_that_was_given_another_position_file_are_published
     job.log("a.log").append(numbered(1000..2000));
     job.drain();
     job.assert_exact_and_accounted(0..2000);
+}
+
+#[test]
+fn a_ledger_that_is_lost_or_older_comes_back_whole_across_changes_of_channel() {
+    // Lines are delivered after each choice of a channel.
+    for steps in [
+        "file copy file restore memory",
+        "memory copy file restore memory file",
+        "memory file memory lose memory file",
+        "memory file file lose memory memory file memory",
+        "file memory copy memory restore file memory",
+    ] {
+        println!("{steps}");
+        let (mut job, mut lines) = (Job::unchanged(Store::Local), 0);
+        for step in steps.split(' ') {
+            let mut heads = files_below(&job.path("")).into_iter().filter(|it| !it.starts_with(job.path("copy")));
+            let is_sources = |it: &str| it.ends_with("entrance") || it.ends_with(".weir");
+            let home = heads.find_map(|it| {
+                Some(it.to_str()?.split_once("/ledger/head/").filter(|it| is_sources(it.0))?.0.to_owned())
+            });
+            let ledger = Path::new(&home.unwrap_or_default()).join("ledger");
+            match step {
+                "copy" => copy(&ledger, job.path("copy")),
+                "lose" => fs::remove_dir_all(&ledger).unwrap(),
+                "restore" => fs::remove_dir_all(&ledger).map(|()| copy(job.path("copy"), &ledger)).unwrap(),
+                kind => {
+                    choose_channel(&mut job, kind);
+                    job.log("a.log").append(numbered(lines..lines + 100));
+                    lines += 100;
+                    job.drain();
+                }
+            }
+        }
+        job.assert_exact_and_accounted(0..lines);
+    }
 }

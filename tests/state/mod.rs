@@ -34,3 +34,11 @@ fn crash_after(job: &Job, lines: Range<u64>) {
     feed(job, &mut agent, lines);
     agent.kill();
 }
+
+fn choose_channel(job: &mut Job, kind: &str) {
+    let data = job.path("data");
+    job.config.set("channels.c1.type", kind).remove("channels.c1.dataDirs");
+    if kind == "file" {
+        job.config.set("channels.c1.dataDirs", data.display());
+    }
+}

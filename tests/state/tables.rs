@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{copy, crash_after, feed};
+use super::{choose_channel, copy, crash_after, feed};
 use crate::file_channel::with_channel;
 use crate::support::job::Job;
 use crate::support::lines::{line, numbered};
@@ -50,15 +50,10 @@ fn a_table_whose_storage_is_not_there_is_refused_and_nothing_changes() {
 fn a_table_whose_storage_is_not_there_is_refused_after_a_change_of_channel_too() {
     for kinds in [["memory", "file"], ["file", "memory"]] {
         let mut job = Job::unchanged(Store::Local);
-        let choose = |job: &mut Job, kind: &str| {
-            let data = job.path("data");
-            job.config.set("channels.c1.type", kind).remove("channels.c1.dataDirs");
-            (kind == "file").then(|| job.config.set("channels.c1.dataDirs", data.display())).is_some()
-        };
-        choose(&mut job, kinds[0]);
+        choose_channel(&mut job, kinds[0]);
         job.log("a.log").append(numbered(0..100));
         job.drain();
-        choose(&mut job, kinds[1]);
+        choose_channel(&mut job, kinds[1]);
         fs::rename(&job.table.root, job.path("unmounted")).unwrap();
         assert_mentions(&job.run(&["run", "--drain"]).expect_code(1).log, &[&job.table.root, "weir recover --apply"]);
         assert!(!fs::exists(&job.table.root).unwrap());

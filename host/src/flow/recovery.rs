@@ -2,15 +2,24 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
 
 use super::home::Home;
 use super::{Flow, FlowPlan, ledger_in};
 use crate::ledger::{self, Ledger, LedgerError, Place, Writer, backups_in};
 use crate::source::Hopeless;
 use crate::store::{Location, Stores, in_parallel};
+
+const USES: &str = "tables";
+
+/// Which ledger last wrote a table or a file channel. It is kept in the agent's state folder.
+#[derive(Serialize, Deserialize)]
+struct Use {
+    root: Location,
+    ledger: Location,
+}
 
 impl FlowPlan {
     pub fn tables(&self) -> Vec<Location> {
@@ -47,7 +56,8 @@ impl FlowPlan {
             sinks.any(|sink| !self.channel_of(sink).is_optional && self.channel_of(sink).sinks().count() == 1)
         };
         let place = self.kafka().is_none().then(|| Place::here(&ledger_in(&home.folder)));
-        if let Err(error) = home.ledger.reconcile_with_former(&self.backup_roots(), place.as_ref()) {
+        let used = self.noted_uses().filter(|it| it.ledger == ledger_in(&home.folder)).map(|it| it.root);
+        if let Err(error) = home.ledger.reconcile_with_former(used, &self.backup_roots(), place.as_ref()) {
             tracing::debug!("{}: cannot look at the backups in its former folders: {error}", self.name);
         }
         let reconcile = |root: &Location| {
@@ -64,20 +74,24 @@ impl FlowPlan {
 
     /// A change of channel gives a table another ledger. Only the one before it knows that the table must be there.
     pub(super) fn former_ledger(&self, root: &Location, home: &Home, stores: &Stores) -> Option<Ledger> {
-        let folder = Location::local(Path::new(&fs::read_to_string(self.note_of_ledger(root)).ok()?));
-        (folder != ledger_in(&home.folder)).then(|| Ledger::at(stores.clone(), folder))
+        let is_former = |it: &Use| it.root == *root && it.ledger != ledger_in(&home.folder);
+        let former = self.noted_uses().find(is_former).filter(|_| self.tables().contains(root))?;
+        Some(Ledger::at(stores.clone(), former.ledger))
     }
 
-    /// Once the ledger has opened its tables. Without the note, only that one check is missed.
+    /// Once the ledger has opened its tables and channels. Without the notes, only the checks that read them are missed.
     pub(super) fn note_ledger(&self, home: &Home) {
-        for note in self.tables().iter().filter(|_| self.kafka().is_none()).map(|root| self.note_of_ledger(root)) {
-            let folder = note.parent().map_or(Ok(()), fs::create_dir_all);
-            folder.and_then(|()| fs::write(&note, ledger_in(&home.folder).path())).ok();
+        let folder = self.state_folder.join(USES);
+        for root in self.backup_roots().into_iter().filter(|_| self.kafka().is_none()) {
+            let path = folder.join(format!("{:08x}", crc32c::crc32c(root.to_string().as_bytes())));
+            let note = serde_json::to_vec(&Use { root, ledger: ledger_in(&home.folder) }).expect("it is only text");
+            fs::create_dir_all(&folder).and_then(|()| fs::write(path, note)).ok();
         }
     }
 
-    fn note_of_ledger(&self, root: &Location) -> PathBuf {
-        self.state_folder.join("tables").join(format!("{:08x}", crc32c::crc32c(root.to_string().as_bytes())))
+    fn noted_uses(&self) -> impl Iterator<Item = Use> {
+        let notes = fs::read_dir(self.state_folder.join(USES)).into_iter().flatten().flatten();
+        notes.filter_map(|note| serde_json::from_slice(&fs::read(note.path()).ok()?).ok())
     }
 
     /// A table that no sink writes any more may still have files to be published.

@@ -4,6 +4,7 @@
 //! - Of several copies of one ledger, the first to reach the table goes on with it. Each other one takes a new id.
 //! - A table that lacks the ledger's folder is refused, since its storage may be missing.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::backup::{Backup, Backups, Series, backups_in};
@@ -77,10 +78,17 @@ impl Ledger {
         Err(LedgerError::Busy(self.folder.clone()))
     }
 
-    /// Restores it if a file channel that it no longer fills has a newer backup. `roots` are those that it writes now.
-    pub fn reconcile_with_former(&self, roots: &[Location], place: Option<&Place>) -> Result<()> {
+    /// Restores it if a file channel that it no longer fills has a newer backup. `roots` are those that it writes now,
+    /// and `used` some that it has written, which an older copy would not know.
+    pub fn reconcile_with_former(
+        &self,
+        used: impl Iterator<Item = Location>,
+        roots: &[Location],
+        place: Option<&Place>,
+    ) -> Result<()> {
         let ledger = self.snapshot()?;
-        for root in ledger.backups.keys().filter(|root| root.is_local() && !roots.contains(root)) {
+        let known = BTreeSet::from_iter(used.chain(ledger.backups.keys().cloned()));
+        for root in known.iter().filter(|root| root.is_local() && !roots.contains(root)) {
             let backups = Backups::of(&self.stores, root, &ledger.ledger).newest()?;
             if backups.into_iter().any(|backup| matches!(ledger.remedy(backup, root, place), Some(Remedy::Restore(_))))
             {
