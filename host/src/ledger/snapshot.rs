@@ -351,6 +351,15 @@ impl Snapshot {
     pub fn sample() -> Self {
         Self::decode(Self::SAMPLE, &Location::new("", "/")).unwrap()
     }
+
+    /// That of format 3, which has an attachment.
+    pub fn sample_3() -> Self {
+        let (place, attachment) =
+            (Location::new("", "/"), include_bytes!("../../../tests/samples/ledger-attachment-v1"));
+        let mut snapshot = Self::decode(include_bytes!("../../../tests/samples/ledger-v3"), &place).unwrap();
+        snapshot.load_attachments(None, &place, |_| Ok(attachment.to_vec())).unwrap();
+        snapshot
+    }
 }
 
 #[cfg(test)]

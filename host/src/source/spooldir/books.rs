@@ -266,4 +266,13 @@ mod tests {
         assert_eq!(files, [(4096, 512, None), (4, 4, Some(Outcome::Whole))]);
         assert_eq!(serde_json::to_value(saved).unwrap(), position);
     }
+
+    #[test]
+    fn positions_of_format_2_open_whole() {
+        let position: serde_json::Value =
+            serde_json::from_str(include_str!("../../../../tests/samples/spool-position-v2")).unwrap();
+        let saved = Saved::deserialize(&position).unwrap();
+        assert!(saved.files[0].1.cursor.is_in_compressed);
+        assert_eq!(serde_json::to_value(saved).unwrap(), position);
+    }
 }

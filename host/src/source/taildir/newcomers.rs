@@ -137,7 +137,7 @@ impl<'a> Judge<'a> {
         let blank =
             candidate.holder.and_then(|it| files.get(it)).filter(|it| it.is_followed()).map(|it| it.record.clone());
         let name = blank.as_ref().map_or(entry.name(), |blank| &blank.name);
-        let (group, originals) = (self.plan.group_of(name), rotation::originals(&entry.path));
+        let (group, originals) = (self.plan.group_of(name), self.originals_of(&entry.path));
         // A blank generation that has been renamed is its log's, whatever its name is now.
         let is_its_own = blank.as_ref().is_some_and(|blank| !blank.is_at_home()) || entry.link.is_some();
         let originals = if is_its_own { &[] } else { &originals[..] };
@@ -218,6 +218,17 @@ impl<'a> Judge<'a> {
         recorded(new, group.is_some() && own_log.is_none() && !is_missed)
     }
 
+    /// logrotate's `olddir` is often a folder below the log's. One that has a log of that name is not it.
+    fn originals_of(&self, path: &Path) -> Vec<PathBuf> {
+        let mut originals = rotation::originals(path);
+        let above = originals.iter().filter_map(|it| {
+            rotation::above(it)
+                .filter(|above| self.names.contains_key(above) && !it.exists() && self.plan.group_of(it).is_none())
+        });
+        originals.extend(Vec::from_iter(above));
+        originals
+    }
+
     /// The log that a file with this original would be a generation of. One that has no file now counts too.
     fn log_of(&self, entry: &Entry, original: &Path) -> Option<PathBuf> {
         let is_in_group =
@@ -240,7 +251,8 @@ impl<'a> Judge<'a> {
     /// Whether it is a copy that copytruncate or a compressor is making, or somebody's backup.
     fn is_copy(&self, new: &mut Generation, originals: &[PathBuf], files: &mut Files) -> io::Result<bool> {
         let (stat, plain_name) = (new.record.stat, rotation::without_compression(&new.record.path));
-        for &number in originals.iter().filter_map(|original| self.generations.get(original)).flatten() {
+        let paths = originals.iter().flat_map(|it| [Some(it), self.names.get(it).filter(|log| *log != it)]).flatten();
+        for &number in paths.filter_map(|path| self.generations.get(path)).flatten() {
             let is_there = |known: &Generation| !known.is_absent() && !known.record.stat.is_same_file(&stat);
             let Some(known) = files.get(number).is_some_and(is_there).then(|| files.get_mut(number)).flatten() else {
                 continue;

@@ -46,6 +46,11 @@ fn without_number(name: &str) -> impl Iterator<Item = &str> {
     cuts.filter(|&at| at > 0 && name[at + 1..].starts_with(|it: char| it.is_ascii_digit())).map(|at| &name[..at])
 }
 
+/// The same name in the folder above.
+pub fn above(path: &Path) -> Option<PathBuf> {
+    Some(path.parent()?.parent()?.join(path.file_name()?))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

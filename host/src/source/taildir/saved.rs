@@ -99,4 +99,14 @@ mod tests {
         assert_eq!(record.offset(), record.length());
         assert_eq!(serde_json::to_value(saved).unwrap(), *snapshot.partitions("r2@edge-1")[PARTITION].position);
     }
+
+    #[test]
+    fn positions_of_format_3_open_whole_with_those_of_their_attachment() {
+        let snapshot = Snapshot::sample_3();
+        let (_, mut saved) = Saver::load(snapshot.partitions("r1@edge-1")).unwrap().unwrap();
+        let offsets = Vec::from_iter(saved.files.values().map(|record| record.as_ref().map(Record::offset)));
+        assert_eq!(offsets, [Some(4096), Some(2000), None, Some(5000), Some(0)]);
+        saved.files.remove(&1);
+        assert_eq!(serde_json::to_value(saved).unwrap(), *snapshot.partitions("r1@edge-1")[PARTITION].position);
+    }
 }

@@ -86,7 +86,7 @@ impl Unclaimed {
             self.by_inode.insert(stat.inode, index);
             self.by_file_name.entry(path.file_name().unwrap_or_default().to_owned()).or_default().push(index);
             let originals = rotation::originals(path);
-            let above = originals.iter().filter_map(|it| Some(it.parent()?.parent()?.join(it.file_name()?)));
+            let above = originals.iter().filter_map(|it| rotation::above(it));
             for path in Vec::from_iter(above).into_iter().chain(originals).chain(link.clone()).chain([path.clone()]) {
                 self.by_path.entry(path).or_default().push(index);
             }

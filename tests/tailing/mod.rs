@@ -1,5 +1,10 @@
 //! Which files the TAILDIR source reads, and what it takes for a line.
 
+mod identity;
+mod lines;
+mod logrotate;
+mod many;
+
 use std::fs;
 use std::time::{Duration, SystemTime};
 
@@ -26,32 +31,6 @@ fn a_line_ends_at_a_line_feed_and_waits_for_it() {
     let lines = [(0, "a"), (2, ""), (3, "b"), (6, "c\rd"), (10, "ef")];
     assert_eq!(job.table.events(), lines.map(|(offset, body)| format!("{{byteoffset={offset}}} {body}")));
     assert_eq!(job.position(&log), Some(13));
-}
-
-#[test]
-fn an_unfinished_line_is_sent_once_its_file_is_idle() {
-    let mut job = Job::plain(Store::Local);
-    job.config.source("idleTimeout", 300);
-    job.log("a.log").append("whole\npart");
-    let mut agent = job.start();
-    job.wait_for_events(&mut agent, 2);
-    job.log("a.log").append("more\n");
-    job.wait_for_events(&mut agent, 3);
-    assert_eq!(job.table.committed(), ["whole", "part", "more"]);
-}
-
-#[test]
-fn drain_reports_an_unfinished_line_and_sends_it_only_from_an_idle_file() {
-    let mut job = Job::plain(Store::Local);
-    job.config.source("idleTimeout", 3_600_000);
-    let log = job.log("a.log");
-    log.append("whole\npart");
-    assert_mentions(&job.run(&["run", "--drain"]).expect_code(0).output(), &["a.log"]);
-    assert_eq!(job.table.events(), ["whole"]);
-
-    log.open().set_modified(SystemTime::now() - Duration::from_secs(7200)).unwrap();
-    job.drain();
-    assert_eq!(job.table.events(), ["whole", "part"]);
 }
 
 #[test]
