@@ -1,6 +1,8 @@
 //! An event's own time decides its partition, in any zone and unit, and however wrong it is.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::process::Command;
 
 use chrono::{DateTime, Utc};
 
@@ -9,6 +11,7 @@ use crate::support::lines::{joined, numbered};
 use crate::support::process::Process;
 use crate::support::store::Store;
 use crate::support::wait::wait_until;
+use crate::support::{assert_mentions, checkout};
 
 fn job_reading_ts() -> Job {
     let mut job = Job::reference(Store::Local);
@@ -190,4 +193,105 @@ fn a_mistyped_field_is_reported_with_its_cause() {
     let exit = job.run(&["run", "--drain"]).expect_code(0);
     assert!(exit.logged_at("WARN").iter().any(|line| line.contains("field")), "{}", exit.log);
     assert_counts(&job, &[("dt=unknown", 5000)]);
+}
+
+/// What a program in `tests/flume` prints. It has no deadline, because the first call fetches Flume.
+fn printed_by_java(program: &str, args: &[&str]) -> String {
+    let mut java = Command::new(checkout("scripts/cluster"));
+    let output = java.arg("flume-java").arg(checkout(&format!("tests/flume/{program}"))).args(args).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The `timestamp` header that each line gets, or a dash.
+fn timestamps(job: &Job, lines: &[String]) -> Vec<String> {
+    let fates = job.try_lines(joined(lines));
+    assert_eq!(fates.len(), lines.len());
+    fates.iter().map(|fate| fate["events"][0]["headers"]["timestamp"].as_str().unwrap_or("-").to_owned()).collect()
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn json_that_fastjson_reads_gets_the_same_time_and_a_line_that_is_cut_short_gets_none() {
+    const TIME: &str = "1595312507640";
+    let values = r#"NaN undefined NULL 'a' 'a\'b"' "\'" "\x22}\xE4\xB8\xAD" "\0\7\v\F" 01 -01 1. 1.e3 +1 1L 1.5F 1D 1S
+        [1,,2] [,1] [1,] [NaN,'a'] {,} {"a":1,} {a:1,,$b:2} {中:1} {1:2} {-1.5:2} {null:1} {{"a":1}:2} {[1]:2}
+        /*}*/1 1/*c*/ Set[1] TreeSet[1] {time:1495312507640} {"app_active":{"time":1495312507640}}
+        Infinity None abc .5 0x1F "\d" "\xZZ" {a-b:1} {"a"=1}"#;
+    let values = values.split_whitespace().chain(["\"a\tb\u{1}\"", "\u{c}1", "[1 2]", "new Date(5)", ""]);
+    let beside = |value| {
+        let time = format!(r#""app_active":{{"time":{TIME}}}"#);
+        [format!(r#"{{"v":{value},{time}}}"#), format!(r#"{{{time},"w":NaN,"v":{value}}}"#)]
+    };
+    let mut lines = Vec::from_iter(values.flat_map(beside));
+    for shape in ["{app_active:{time:@L}}", "{'app_active':{'time':'@'},}", "{app_active:{time:+@}}//c"] {
+        lines.push(shape.replace('@', TIME));
+    }
+    let cuts = |line: &String| {
+        let ends = line.char_indices().map(|(at, _)| at).filter(|&at| at > 0 && line[at..].contains('}'));
+        Vec::from_iter(ends.map(|at| line[..at].to_owned()))
+    };
+    let cut = Vec::from_iter(lines.iter().flat_map(cuts));
+    let job = Job::unchanged(Store::Local);
+    fs::write(job.path("lines"), joined(&lines)).unwrap();
+    let in_java = printed_by_java("Fastjson.java", &[job.path("lines").to_str().unwrap()]);
+
+    let logged = Vec::from_iter(lines.iter().chain(&cut).map(|line| format!("11:56:02 [main] INFO App - {line}")));
+    let in_weir = timestamps(&job, &logged);
+
+    assert!(in_java.matches(TIME).count() > 75 && in_java.contains('-'), "{in_java}");
+    for ((line, in_java), in_weir) in lines.iter().zip(in_java.lines()).zip(&in_weir) {
+        assert!(in_weir == in_java || (in_java, in_weir.as_str()) == ("-", TIME), "{line}: {in_weir}, not {in_java}");
+    }
+    for (line, in_weir) in cut.iter().zip(&in_weir[lines.len()..]) {
+        assert_eq!(in_weir, "-", "{line}");
+    }
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn times_that_java_prints_are_read_back() {
+    // Most of these share an abbreviation with another.
+    let zones = "Asia/Shanghai America/Chicago America/Havana Asia/Kolkata Europe/Dublin Asia/Jerusalem Europe/London \
+        Asia/Dhaka Asia/Manila America/Los_Angeles Asia/Riyadh America/Halifax Europe/Berlin Australia/Lord_Howe \
+        America/Sao_Paulo Asia/Kathmandu Etc/GMT+5 UTC";
+    let printed = printed_by_java("Times.java", &Vec::from_iter(zones.split_whitespace()));
+    let rows = Vec::from_iter(printed.lines().map(|row| Vec::from_iter(row.split('\t'))));
+    assert_mentions(&printed, &["CEST", "\u{202f}PM", "Sept", "下午"]);
+
+    // Each zone and pattern has an interceptor, which reads a field of its own.
+    let (mut job, mut names, mut lines) = (Job::plain(Store::Local), Vec::new(), Vec::new());
+    for (number, alike) in rows.chunk_by(|one, other| one[..2] == other[..2]).enumerate() {
+        let name = format!("i{number}");
+        let keys = [("type", "event-time"), ("field", &name), ("timeZone", alike[0][0]), ("format", alike[0][1])];
+        keys.iter().for_each(|(key, value)| _ = job.config.source(&format!("interceptors.{name}.{key}"), value));
+        lines.extend(alike.iter().map(|row| format!(r#"{{"{name}":"{}"}}"#, row[2])));
+        names.push(name);
+    }
+    job.config.source("interceptors", names.join(" "));
+
+    let misread = Vec::from_iter(rows.iter().zip(timestamps(&job, &lines)).filter(|(row, read)| row[3] != read));
+    assert!(misread.is_empty(), "{misread:?}");
+}
+
+#[test]
+fn auto_gives_a_day_to_common_spellings_and_none_to_numbers_from_other_epochs() {
+    let job = job_reading_ts();
+    let spelt =
+        ["09/Mar/2024:15:04:05 +0000", "2024-03-09 23:04:05.5 +0800 CST m=+0.1", "Sat, 09 Mar 2024 15:04:05 GMT"];
+    // The same moment for Apple, NTP, .NET and Excel, and as yyyyMMddHH.
+    let numbers = [731_689_445_i64, 3_918_985_445, 638_455_934_450_000_000, 45_360, 2_024_030_915];
+    job.log("a.log").append(events_at(spelt.map(|time| format!("{time:?}"))));
+    job.log("a.log").append(events_at(numbers));
+    job.drain();
+    assert_counts(&job, &[("dt=2024-03-09", 3), ("dt=unknown", 5)]);
+}
+
+#[test]
+fn a_pattern_that_would_file_events_wrongly_keeps_the_agent_from_starting() {
+    let mut job = job_reading_ts();
+    for (pattern, fix) in [("yyyy-MM-dd HH:MM:ss", "write mm"), ("yyyy-MM-dd hh:mm:ss", "write HH")] {
+        job.config.guest("format", pattern);
+        assert_mentions(&job.run(&["run", "--drain"]).expect_code(1).output(), &["i1.format: ", fix]);
+    }
 }

@@ -38,17 +38,14 @@ impl Format {
 
     /// For the agent's zone, which the user has not chosen.
     pub fn check_zone(&self, zone: &mut Zone) -> Result<(), SettingError> {
+        let Self::Pattern(pattern) = self else { return Ok(()) };
+        let Some((text, offset)) = pattern.literal_zone() else { return Ok(()) };
         // One instant in each half of a year.
-        let is_utc = [1_704_067_200, 1_719_792_000].into_iter().all(|second| zone.offset_at(second) == 0);
-        match self {
-            Self::Pattern(pattern) if pattern.has_literal_z() && !is_utc => {
-                let problem =
-                    format_args!("a quoted Z is only a letter, so these times would be read in {}", zone.name());
-                Err(SettingError::new("format", problem)
-                    .help("write X for it if they are in UTC, or else set timeZone"))
-            }
-            _ => Ok(()),
+        if [1_704_067_200, 1_719_792_000].into_iter().all(|second| zone.offset_at(second) == offset) {
+            return Ok(());
         }
+        let problem = format_args!("{text} is only text here, so these times would be read in {}", zone.name());
+        Err(SettingError::new("format", problem).help("write X in its place to read the zone, or else set timeZone"))
     }
 
     #[inline(always)]

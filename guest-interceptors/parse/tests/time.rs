@@ -73,6 +73,12 @@ fn year_first_dates_are_read_in_their_common_spellings() {
         ("2020-07-21 14:21:47 CST", SECOND),
         ("2020-07-21 01:21:47.64 -0500 CDT m=+0.001", INSTANT),
         ("2020年7月21日 14:21:47", SECOND),
+        ("2020年07月21日14时21分47秒", SECOND),
+        ("2020/7/21 下午2:21:47", SECOND),
+        ("2020-07-21 02:21:47 PM", SECOND),
+        ("2020-07-21 6:21:47\u{202f}AM UTC", SECOND),
+        ("2020-07-21 04:21:47 PMDT", SECOND),
+        ("2020-07-21_14:21:47", SECOND),
         ("20200721T062147Z", SECOND),
         ("2020/7/21 14:21:47", SECOND),
         ("2020.07.21 14:21", MINUTE),
@@ -94,7 +100,7 @@ fn year_first_dates_are_read_in_their_common_spellings() {
         "2020-07-21T10:60",
         "2020-07-21T10:00:00.",
         "2020-07-21T10:00+25:00",
-        "2020-07-21 02:00:00 PM",
+        "2020-07-21 02:00:00 PM PM",
     ] {
         assert_eq!(read_iso(text.as_bytes()), None, "{text}");
     }

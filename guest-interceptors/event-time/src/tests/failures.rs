@@ -17,6 +17,8 @@ fn each_cause_has_its_own_counter() {
         (PAYLOAD[..PAYLOAD.len() - 1].into(), "malformed_json"),
         (format!("{PAYLOAD} and more"), "malformed_json"),
         (PAYLOAD.replace("\"uid\":", "uid="), "malformed_json"),
+        (format!(r#"{{"v":NaN,"earlier":{PAYLOAD}"#), "malformed_json"),
+        (format!("{{'v':None,'earlier':{}", PAYLOAD.replace('"', "'")), "malformed_json"),
         (nested(513), "json_too_deep"),
         ("{}".into(), "time_missing"),
         (format!("[{PAYLOAD}]"), "time_missing"),

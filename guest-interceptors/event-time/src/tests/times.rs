@@ -103,6 +103,8 @@ fn auto_reads_the_spellings_that_are_not_ambiguous() {
         "09-Mar-2024 23:04:05.123",
         "20240309230405",
         "20240309230405123",
+        "20240309150405.123Z",
+        "[2024-03-09 23:04:05]",
         "/Date(1709996645000+0100)/",
     ] {
         assert_eq!(
@@ -111,9 +113,17 @@ fn auto_reads_the_spellings_that_are_not_ambiguous() {
             "{text}"
         );
     }
-    for text in
-        ["Mar 9 23:04:05", "09 Mar 24", "9 10 Mar 2024", "Mar 2024", "Sat Mar 09 23:04:05 IST 2024", "Marx 9 2024"]
-    {
+    for text in [
+        "Mar 9 23:04:05",
+        "09 Mar 24",
+        "9 10 Mar 2024",
+        "Mar 2024",
+        "Mar 2024 3 PM",
+        "Sat Mar 09 23:04:05 IST 2024",
+        "9 Mar 2024 23:04:05 (PST)",
+        "Marx 9 2024",
+        "[1709996645]",
+    ] {
         assert_eq!(day(&settings, line_at(format!("{text:?}"))), "unknown", "{text}");
     }
 }
@@ -129,17 +139,24 @@ fn a_pattern_that_cannot_mean_what_it_says_is_refused() {
         "yyyy-MM-dd hh:mm",
         "yyyy-MM-dd HH:mm:SS",
         "yyyy-mm",
+        "yyyy/MM/dd/HH/MM",
+        "yyyy-MM-dd HH:ss",
+        "ddd MMM yyyy",
     ] {
         assert!(refuses("format", pattern) && refuses("headerFormat", pattern), "{pattern}");
     }
-    for pattern in ["yyyy-MM-dd HH:mm:ss.sss", "yyyy/yyyy-MM-dd", "yyyy dd"] {
+    for pattern in ["yyyy-MM-dd HH:mm:ss.sss", "yyyy/yyyy-MM-dd", "yyyy dd", "yyyy-MM HH:mm"] {
         assert!(refuses("format", pattern) && !refuses("headerFormat", pattern), "{pattern}");
     }
     for pattern in ["HH:mm MM/dd/yyyy", "yyyy/M/d ah:mm:ss", "yyyy-MM-dd'T'HH:mm:ss'Z'"] {
         assert!(!refuses("format", pattern), "{pattern}");
     }
     host.set_time_zone("Asia/Shanghai");
-    assert!(refuses("format", "yyyy-MM-dd'T'HH:mm:ss'Z'"));
+    for (zone, is_refused) in [("'Z'", true), (" 'GMT'", true), ("+00:00", true), ("+08:00", false), (" 'GMT'Z", false)]
+    {
+        let pattern = format!("yyyy-MM-dd HH:mm:ss{zone}");
+        assert_eq!(host.configure::<EventTime>(&[("format", &pattern)]).is_err(), is_refused, "{pattern}");
+    }
 }
 
 #[test]

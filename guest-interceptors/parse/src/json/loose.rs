@@ -2,17 +2,18 @@
 //!
 //! It only mends tokens. Whether the result is well formed is for a scan to say.
 
-use super::syntax;
+use super::{ends_with_key, syntax};
 
 /// Fills `out` with the loose JSON that ends the line, in strict form. False if there is none, or if it is cut short.
 pub fn tighten(line: &[u8], or_array: bool, out: &mut Vec<u8>) -> bool {
-    let mut next = syntax::opener(line, 0, or_array);
+    let first = syntax::opener(line, 0, or_array);
+    let mut next = first;
     // Each attempt goes on from where the last one stopped, which keeps the search linear.
     while let Some(start) = next {
         out.clear();
         let mut tokens = Tokens { rest: &line[start..], out, open: Vec::new(), has_comma: false };
         if tokens.value().is_some() && tokens.skip_blanks().is_some() && tokens.rest.is_empty() {
-            return true;
+            return next == first || !ends_with_key(&line[..start]);
         }
         next = syntax::opener(line, (line.len() - tokens.rest.len()).max(start + 1), or_array);
     }

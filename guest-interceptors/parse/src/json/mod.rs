@@ -88,6 +88,8 @@ impl Finder {
                 Ok(end) if end == line.len() => {
                     if next == first {
                         self.layouts.note_misfit(&self.tree, line, start, self.max_depth);
+                    } else if ends_with_key(&line[..start]) {
+                        return Err(error);
                     }
                     return Ok(start..end);
                 }
@@ -98,7 +100,7 @@ impl Finder {
             next = syntax::opener(line, stop, self.expects_array);
         }
         // An attempt may have swallowed the true start, by taking a stray quote for a string.
-        let start = start_of_last_value(line).ok_or(error)?;
+        let start = start_of_last_value(line).filter(|&start| !ends_with_key(&line[..start])).ok_or(error)?;
         match self.tree.scan(line, start, self.max_depth, &mut self.spans) {
             Ok(end) if end == line.len() => Ok(start..end),
             Err(Stop::TooDeep) => Err(JsonError::TooDeep),
@@ -147,6 +149,13 @@ fn holds_more(prefix: &[u8]) -> bool {
         b'"' => prefix[..at].ends_with(b"[") || prefix[at + 1..].trim_ascii_start().starts_with(b":"),
         _ => prefix[..at].ends_with(b"{"),
     })
+}
+
+/// Whether what follows is a member's value. If that ends the line, the object around it has been cut short.
+fn ends_with_key(prefix: &[u8]) -> bool {
+    let key = prefix.trim_ascii_end().strip_suffix(b":").map(<[u8]>::trim_ascii_end);
+    let Some([rest @ .., quote @ (b'"' | b'\'')]) = key else { return false };
+    memchr::memrchr(*quote, rest).is_some_and(|at| matches!(rest[..at].trim_ascii_end(), [.., b'{' | b',']))
 }
 
 /// Matches brackets backwards. If the line ends with well-formed JSON, this is where it starts.

@@ -26,6 +26,11 @@ pub enum NoTime {
 
 /// Reads an epoch number, whose size gives its unit, or a date, which is in `zone` unless it says otherwise.
 pub fn read_auto(text: &[u8], zone: &mut Zone, now: i64) -> Result<i64, NoTime> {
+    // Brackets around a number make it an array, and so no time.
+    let text = match text {
+        [b'[', inner @ .., b']'] if inner.contains(&b':') => inner,
+        _ => text,
+    };
     let date = read_compact(text).or_else(|| read_iso(text).filter(|_| !text.iter().all(u8::is_ascii_digit)));
     let of_dot_net = || text.strip_prefix(b"/Date(")?.strip_suffix(b")/")?.split(|byte| b"+-".contains(byte)).next();
     if let Some(instant) = read_epoch(of_dot_net().unwrap_or(text), None).filter(|_| date.is_none()) {
@@ -41,14 +46,16 @@ pub fn check_auto_number(instant: i64, now: i64) -> Result<i64, NoTime> {
     if instant >= EARLIEST_NUMBER && instant <= now + FURTHEST_NUMBER { Ok(instant) } else { Err(NoTime::Implausible) }
 }
 
-/// `yyyyMMddHHmmss`, with or without milliseconds. No epoch number of our time has so many digits.
+/// `yyyyMMddHHmmss`, with or without milliseconds and an offset. No epoch number of our time has so many digits.
 fn read_compact(text: &[u8]) -> Option<LocalTime> {
     let cursor = &mut Cursor(text);
-    let year = cursor.number(4, 4).filter(|year| (1900..2100).contains(year) && matches!(text.len(), 14 | 17))?;
+    let digits = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let year = cursor.number(4, 4).filter(|year| (1900..2100).contains(year) && matches!(digits, 14 | 17))?;
     let [month, day, hour, minute, second] = [(); 5].map(|()| cursor.number(2, 2));
-    let milli = if cursor.is_done() { 0 } else { cursor.number(3, 3)? };
+    let milli = if cursor.at_digit() || cursor.word(".") { cursor.fraction(usize::MAX)? } else { 0 };
+    let offset = if cursor.is_done() { None } else { Some(cursor.offset().filter(|_| cursor.is_done())?) };
     let clock = Clock { hour: hour?, minute: minute?, second: second?, milli };
-    LocalTime::new(NaiveDate::from_ymd_opt(year as i32, month?, day?)?, clock, None)
+    LocalTime::new(NaiveDate::from_ymd_opt(year as i32, month?, day?)?, clock, offset.map(Offset::Fixed))
 }
 
 /// A date with its month in words and its year in four digits, in any order, as nginx, mail, C, Go, Java and
@@ -57,9 +64,8 @@ fn read_with_month_name(text: &[u8]) -> Option<LocalTime> {
     fn set<T>(slot: &mut Option<T>, value: T) -> Option<()> {
         slot.replace(value).is_none().then_some(())
     }
-    // JavaScript names the zone once more.
-    let text = text.split(|&byte| byte == b'(').next()?;
-    let cursor = &mut Cursor(text);
+    // JavaScript and mail name the zone once more, in parentheses.
+    let cursor = &mut Cursor(text.split(|&byte| byte == b'(').next()?);
     let (mut year, mut month, mut day, mut clock, mut half_day, mut offset) = (None, None, None, None, None, None);
     while !cursor.is_done() {
         let digits = cursor.0.iter().take_while(|byte| byte.is_ascii_digit()).count();
@@ -82,8 +88,12 @@ fn read_with_month_name(text: &[u8]) -> Option<LocalTime> {
         } else if clock.is_some() && (letters > 0 || matches!(cursor.0, [b'+' | b'-', ..])) {
             set(&mut offset, Offset::read(cursor)?)?;
         } else if !cursor.space() {
-            cursor.take(b",./:-[]")?;
+            cursor.take(b",./:-")?;
         }
+    }
+    // The day would be a misread hour, and the parentheses may hold all that is said of the zone.
+    if (half_day.is_some() && clock.is_none()) || (text.contains(&b'(') && offset.is_none()) {
+        return None;
     }
     let date = NaiveDate::from_ymd_opt(year? as i32, month?, day?)?;
     LocalTime::new(date, clock.unwrap_or_default().in_half(half_day), offset)

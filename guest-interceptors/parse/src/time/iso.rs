@@ -10,7 +10,7 @@ use super::zone_names::Offset;
 /// Reads an ISO 8601 calendar date, extended or basic, with a time and an offset if they follow.
 ///
 /// It also takes what loggers make of that: a space for the `T`, slashes or dots in the date,
-/// numbers without their leading zero, a space before the offset, a zone's abbreviation, Java's
+/// numbers without their leading zero, `AM` and `PM`, a space before the offset, a zone's abbreviation, Java's
 /// `[Europe/Paris]` and Go's ` CST m=+0.5` after an offset, and `2024年3月9日`.
 pub fn read_iso(text: &[u8]) -> Option<LocalTime> {
     let mut cursor = Cursor(text);
@@ -18,12 +18,23 @@ pub fn read_iso(text: &[u8]) -> Option<LocalTime> {
     if cursor.is_done() {
         return LocalTime::new(date, Clock::default(), None);
     }
-    cursor.take(b"Tt ")?;
+    (cursor.take(b"Tt_").is_some() || cursor.space() || text.get(4..7) == Some("年".as_bytes())).then_some(())?;
+    while cursor.space() {}
+    // Chinese, Japanese and Korean put the half of the day first.
+    let half_day = if cursor.at_digit() { None } else { cursor.half_day() };
+    cursor.space();
     let clock = cursor.clock()?;
+    if cursor.is_done() {
+        return LocalTime::new(date, clock.in_half(half_day), None);
+    }
+    cursor.space();
+    // AMT and PMST are zones.
+    let is_name = cursor.0.iter().take_while(|byte| byte.is_ascii_alphabetic()).count() > 2;
+    let clock = clock.in_half(half_day.or_else(|| if is_name { None } else { cursor.half_day() }));
     if cursor.is_done() {
         return LocalTime::new(date, clock, None);
     }
-    cursor.take(b" ");
+    cursor.space();
     let offset = Offset::read(&mut cursor)?;
     let is_from_go = |rest: &[u8]| {
         let mut words = rest.split(|&byte| byte == b' ');
@@ -56,6 +67,10 @@ impl Cursor<'_> {
     /// A time of day, from its hour down to as fine as it goes.
     pub fn clock(&mut self) -> Option<Clock> {
         let hour = self.number(1, 2)?;
+        if self.word("时") || self.word("時") {
+            let mut part = |unit| if self.at_digit() { self.number(1, 2).filter(|_| self.word(unit)) } else { Some(0) };
+            return Some(Clock { hour, minute: part("分")?, second: part("秒")?, milli: 0 });
+        }
         let extended = self.0.starts_with(b":");
         let mut sixtieths = [0; 2];
         let mut given = 0;

@@ -1,6 +1,7 @@
 //! Refuses patterns that are legal in Java, but cannot mean what they say, and would file events wrongly.
 
 use super::Pattern;
+use super::cursor::Cursor;
 use super::pattern::{HELP, Item, Part};
 use crate::SyntaxError;
 
@@ -28,30 +29,51 @@ impl Pattern {
             ("has a part twice", HELP)
         } else if count(|part| part == Part::Day) > count(is_month) {
             ("has a day of the month, but no month", "add MM, or write DDD for the day of the year")
+        } else if count(is_hour) > count(|part| matches!(part, Part::Day | Part::DayOfYear)) && pattern.has_date() {
+            ("has an hour, but no day", "add dd for the day of the month")
         } else {
             return Ok(pattern);
         };
         Err(slip(text, found))
     }
 
-    /// Whether it ends with a literal `Z`, which says UTC to a reader, and nothing to Java.
-    pub fn has_literal_z(&self) -> bool {
-        matches!(&self.0[..], [.., Item::Part(..), Item::Literal(last)] if last == "Z")
+    /// Literal text after the time of day, such as `Z`, `GMT` or `+08:00`, that names a zone to a reader and nothing
+    /// to Java. With its offset in seconds.
+    pub fn literal_zone(&self) -> Option<(&str, i32)> {
+        if self.parts().any(|part| matches!(part, Part::Offset(_))) {
+            return None;
+        }
+        self.0.windows(2).find_map(|pair| {
+            let [Item::Part(Part::Minute | Part::Second | Part::Fraction, _), Item::Literal(text)] = pair else {
+                return None;
+            };
+            let mut cursor = Cursor(text.trim().as_bytes());
+            Some((text.trim(), cursor.offset().filter(|_| cursor.is_done())?))
+        })
     }
 
     fn slip(&self) -> Option<(&'static str, &'static str)> {
         let has = |fits: fn(Part) -> bool| self.parts().any(fits);
         let has_minute = has(|part| part == Part::Minute);
+        let parts = Vec::from_iter(self.parts());
+        // As in `yyyy/MM/dd/HH/MM`, where no colon gives it away.
+        let repeats_month_after_hour = (1..parts.len())
+            .any(|at| is_hour(parts[at - 1]) && parts[at] == Part::Month && parts[..at].contains(&Part::Month));
         Some(if self.parts().next().is_none() {
             ("has no part of a time", HELP)
         } else if has_minute && has(|part| part == Part::Day) && !has(is_month) {
             ("has minutes and a day, but no month", "write MM for the month: mm is minutes")
         } else if self.has_in_a_row(is_hour, |part| part == Part::Month)
             || self.has_in_a_row(is_month, |it| it == Part::Second)
+            || (repeats_month_after_hour && !has_minute)
         {
             ("has the month where minutes belong", "write mm for minutes: MM is the month")
         } else if has_minute && !has(is_hour) && self.has_date() {
             ("has minutes and a date, but no hour", "write MM for the month: mm is minutes")
+        } else if self.has_in_a_row(is_hour, |part| part == Part::Second) {
+            ("has seconds where minutes belong", "write mm for minutes: ss is seconds")
+        } else if self.0.iter().any(|item| matches!(item, Item::Part(Part::Day, 3..))) {
+            ("has a day of the month with more than two digits", "write dd for that day, or EEE for the weekday")
         } else if has(|part| part == Part::DayOfYear) && has(is_month) {
             ("has both a month and a day of the year", "write dd for the day of the month")
         } else if has(|part| matches!(part, Part::Hour { cycle: 12, .. })) && !has(|part| part == Part::HalfDay) {

@@ -20,7 +20,7 @@ impl Cursor<'_> {
 
     pub fn weekday(&mut self) -> bool {
         self.english(&WEEKDAYS).is_some()
-            || ((self.word("星期") || self.word("周"))
+            || ((self.word("星期") || self.word("周") || self.word("週"))
                 && CHINESE_NUMBERS[..6].iter().chain(&["日"]).any(|it| self.word(it)))
     }
 

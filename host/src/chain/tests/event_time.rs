@@ -69,12 +69,14 @@ fn events_of_16_mib_pass_under_the_default_limits() {
 }
 
 /// The scanner's own tests run natively, where its vectors are other instructions than in the sandbox.
+/// `set-header` gives the scanner's verdicts as they are. `event-time` also takes loose JSON, but none that is cut short.
 #[test]
 fn the_compiled_guest_has_serde_jsons_verdicts_and_values() {
     let paths = PATHS.strip_prefix("a, ").unwrap();
     let chain =
         built_in(&SHARED.0, &format!("type = event-time\nfield = {paths}\nformat = epoch-ms\nonError = reject"));
-    let (mut random, mut times, mut refusals) = (fastrand::Rng::with_seed(9), 0, 0);
+    let strict = built_in(&SHARED.0, &format!("type = set-header\nfield = {paths}\nheader = found"));
+    let (mut random, mut times, mut refusals, mut cuts) = (fastrand::Rng::with_seed(9), 0, 0, 0);
     for _ in 0..200 {
         let layouts = [(); 3].map(|()| random.u64(..));
         let mut generate = |_| {
@@ -87,7 +89,11 @@ fn the_compiled_guest_has_serde_jsons_verdicts_and_values() {
         };
         let cases: Vec<_> = (0..140).map(&mut generate).collect();
         let indented = cases.iter().enumerate().map(|(at, (text, _))| [&b"x".repeat(at % 70), &text[..]].concat());
-        let passed = pass(&chain, batch(&Vec::from_iter(indented)));
+        let lines = Vec::from_iter(indented);
+        let (passed, mut is_malformed) = (pass(&chain, batch(&lines)), vec![false; cases.len()]);
+        for letter in pass(&strict, batch(&lines)).dead_letters {
+            is_malformed[letter.offset as usize] = letter.reason.contains("JSON");
+        }
 
         let mut answers = vec![Ok(String::new()); cases.len()];
         for batch in &passed.batches {
@@ -96,10 +102,14 @@ fn the_compiled_guest_has_serde_jsons_verdicts_and_values() {
             }
         }
         passed.dead_letters.iter().for_each(|letter| answers[letter.offset as usize] = Err(&letter.reason));
-        for ((text, sound), answer) in cases.iter().zip(answers) {
+        for (((text, sound), answer), is_malformed) in cases.iter().zip(answers).zip(is_malformed) {
             let (is_refused, shown) = (answer.as_ref().is_err_and(|why| why.contains("JSON")), text.escape_ascii());
-            assert_ne!(is_well_formed(text), Some(is_refused), "{shown}: {answer:?}");
-            refusals += u32::from(is_refused);
+            assert_ne!(is_well_formed(text), Some(is_malformed), "{shown}");
+            assert!(is_malformed || !is_refused, "{shown}: {answer:?}");
+            let is_cut = serde_json::from_slice::<serde_json::Value>(text).is_err_and(|error| error.is_eof());
+            assert!(is_refused || !is_cut, "{shown}: {answer:?}");
+            refusals += u32::from(is_malformed);
+            cuts += u32::from(is_cut);
             let Some(sound) = sound else { continue };
             let mut numbers = POINTERS[1..].iter().filter_map(|pointer| sound.pointer(pointer)?.as_u64());
             let time = numbers.find(|number| number.checked_ilog10() == Some(12));
@@ -107,5 +117,8 @@ fn the_compiled_guest_has_serde_jsons_verdicts_and_values() {
             assert_eq!(answer.ok(), time.map(|time| time.to_string()), "{shown}");
         }
     }
-    assert!(times > 500 && refusals > 5000, "{times} times and {refusals} refusals test too little");
+    assert!(
+        times > 500 && refusals > 5000 && cuts > 1000,
+        "{times} times, {refusals} refusals and {cuts} cuts test too little"
+    );
 }
