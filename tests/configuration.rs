@@ -148,6 +148,81 @@ fn an_unknown_key_is_a_warning_with_the_nearest_known_one() {
 }
 
 #[test]
+fn an_unknown_key_is_not_corrected_to_one_that_means_something_else() {
+    let mut job = Job::plain(Store::Local);
+    job.config.sink("failcount", 10).sink("type", "DataStream").set("channel.type", "memory").set("sinks.k1", "hdfs");
+    let output = job.run(&["check"]).expect_code(0).output();
+    assert!(!output.contains("did you mean"), "{output}");
+    assert_mentions(&problem_with(&job, "channel.type", &output), &["a1.channels.NAME.type"]);
+    assert_mentions(&problem_with(&job, "sinks.k1", &output), &["a1.sinks.k1.type"]);
+}
+
+#[test]
+fn what_is_invisible_or_a_habit_from_another_tool_is_named_at_its_line() {
+    let cases = [
+        ("a1.sinks.k1.hdfs.rollCount\u{a0}= 5", "no-break space (U+00A0)"),
+        ("a1.sinks.k1.hdfs.rollSize＝5", "full-width"),
+        ("a1.sinks.k1.hdfs.fileSuffix = .log\u{200b}", "zero width (U+200B)"),
+        ("a1.sinks.k1.hdfs.filePrefix = “events”", "quotes"),
+        ("a1.sinks.k1.hdfs.path = /data/%{+YYYY.MM.dd}", "%Y-%m-%d"),
+        ("a1.sources.r1.positionFile = ~/position.json", "${env:HOME}"),
+        ("export a1.channels.c1.capacity=5", "remove the word export"),
+        ("agent.sinks.k1.hdfs.batchSize = 5", "start them with a1"),
+        ("[sinks]", "no sections"),
+    ];
+    let job = Job::plain(Store::Local);
+    fs::write(job.path("site.conf"), cases.map(|(line, _)| line).join("\n")).unwrap();
+
+    let output = Process::spawn(job.command(&["check"]).args(["-f", "site.conf"])).wait().output();
+
+    for ((line, advice), number) in cases.iter().zip(1..) {
+        let mut problems = output.split("site.conf:").filter(|it| it.starts_with(&format!("{number}: ")));
+        assert!(problems.any(|problem| problem.contains(advice)), "{line}: {output}");
+    }
+}
+
+#[test]
+fn a_channel_that_no_mapping_names_is_not_called_optional() {
+    let mut job = Job::plain(Store::Local);
+    job.config.source("selector.type", "multiplexing");
+    let output = job.run(&["check"]).expect_code(0).output();
+    assert!(output.contains("it gets no events") && !output.contains("optional"), "{output}");
+}
+
+fn job_reading_kafka() -> Job {
+    let mut job = Job::plain(Store::Local);
+    job.config.remove("sources.r1.filegroups").remove("sources.r1.positionFile");
+    job.config.source("type", "org.apache.flume.source.kafka.KafkaSource");
+    job.config.source("kafka.bootstrap.servers", "127.0.0.1:1").source("kafka.topics", "t");
+    job
+}
+
+#[test]
+fn a_missing_login_is_shown_in_the_form_that_its_mechanism_needs() {
+    let mut job = job_reading_kafka();
+    job.config.source("kafka.consumer.security.protocol", "SASL_PLAINTEXT");
+    job.config.source("kafka.consumer.sasl.kerberos.service.name", "kafka");
+    for (mechanism, module) in [("", "Krb5"), ("PLAIN", "Plain"), ("SCRAM-SHA-256", "Scram")] {
+        job.config.source("kafka.consumer.sasl.mechanism", mechanism);
+        let output = job.run(&["check"]).expect_code(1).output();
+        assert_mentions(&output, &[&format!("{module}LoginModule")]);
+        assert_eq!(output.matches("LoginModule").count(), 1, "{output}");
+    }
+}
+
+#[test]
+fn a_ledger_that_would_land_at_the_root_of_hdfs_is_warned_of() {
+    let mut job = job_reading_kafka();
+    let is_warned = |job: &mut Job, path: &str| {
+        job.config.sink("path", format!("hdfs://127.0.0.1:1/{path}"));
+        job.run(&["check"]).expect_code(0).output().contains("the ledger would land in")
+    };
+    assert_eq!(["%{topic}/%Y", "logs-%Y", "logs/%{topic}"].map(|path| is_warned(&mut job, path)), [true, true, false]);
+    job.config.source("ledger.dir", "hdfs://127.0.0.1:1/ledgers");
+    assert!(!is_warned(&mut job, "%{topic}/%Y"));
+}
+
+#[test]
 fn check_says_when_events_become_visible_and_warns_if_nothing_bounds_that() {
     let mut job = Job::unchanged(Store::Local);
     let output = |job: &Job| job.run(&["check"]).expect_code(0).output();

@@ -33,7 +33,7 @@ fn run_with_both_files(job: &Job, args: &[&str]) -> Exit {
 }
 
 #[test]
-fn every_suggestion_passes_check_although_the_class_had_keys_of_its_own() {
+fn every_suggestion_passes_check() {
     let expected = [
         ("TimestampAndTableNameInterceptor$Builder", "type = event-time"),
         ("TimestampFilter$Builder", "maxAge = 7d"),
@@ -48,10 +48,9 @@ fn every_suggestion_passes_check_although_the_class_had_keys_of_its_own() {
         ("JSONEventToCSVInterceptor$Builder", "row = *"),
         ("AppendInterceptor$Builder", "template = "),
         ("JSONStringAttrExtractorInterceptor$Builder", "header = key"),
-        ("UpdateInterceptor$Builder", "type = event-time"),
     ];
     let mut job = job_with(&expected.map(|(class, _)| class));
-    job.config.guest("jsonAttr", "marker.name").guest("field", "x").guest("wasm.timeout", "2s");
+    job.config.guest("wasm.timeout", "2s");
 
     let lines = paste_suggestions(&job);
 
@@ -60,6 +59,53 @@ fn every_suggestion_passes_check_although_the_class_had_keys_of_its_own() {
     }
     let checked = run_with_both_files(&job, &["check"]).output();
     assert!(!checked.contains(".interceptors.") && checked.contains("r1.i1-table: set-header"), "{checked}");
+}
+
+#[test]
+fn a_suggestion_takes_over_the_values_of_the_keys_of_the_class() {
+    let mut job = job_with(&["TimestampInterceptor$Builder"]);
+    job.config.guest("timeField", "meta.sent").guest("zoneId", "Asia/Tokyo").guest("headerName", "timestamp");
+    assert_mentions(&job.run(&["check"]).output(), &["their JSON field meta.sent"]);
+
+    let lines = paste_suggestions(&job);
+
+    assert_mentions(&lines, &["i1.field = meta.sent", "i1.timeZone = Asia/Tokyo"]);
+    run_with_both_files(&job, &["check"]);
+}
+
+#[test]
+fn there_is_no_guess_from_a_name_that_says_nothing_or_against_the_keys() {
+    let cases = [
+        ("UpdateInterceptor", "wasm.timeout", "2s"),
+        ("TimestampInterceptor", "regex", "^(.{19})"),
+        ("TimestampInterceptor", "field", "3"),
+        ("TimestampInterceptor", "sourceHeader", "sent"),
+        ("FieldExtractor", "fieldSeparator", "tab"),
+        ("JsonInterceptor", "path", "/etc/rules.json"),
+    ];
+    let mut job = job_with(&cases.map(|(class, ..)| class));
+    for ((_, key, value), number) in cases.iter().zip(1..) {
+        job.config.source(&format!("interceptors.i{number}.{key}"), value);
+    }
+    assert_eq!(paste_suggestions(&job), "");
+}
+
+#[test]
+fn a_header_that_a_suggestion_would_leave_unset_is_named_before_and_after_it_is_pasted() {
+    let mut job = job_with(&["TimestampInterceptor$Builder"]);
+    job.partition_by("%{station}/%{eventDate}/%H");
+    job.config
+        .source("selector.type", "multiplexing")
+        .source("selector.header", "kind")
+        .source("selector.default", "c1");
+
+    let before = job.run(&["check"]).expect_code(1).output();
+    paste_suggestions(&job);
+    let after = run_with_both_files(&job, &["check"]).output();
+
+    assert_mentions(&before, &["path uses the header \"station\"", "selector uses the header \"kind\""]);
+    assert_mentions(&after, &["no header \"station\"", "no header \"kind\""]);
+    assert_eq!([before.matches("uses the header").count(), after.matches("no header").count()], [2, 2]);
 }
 
 #[test]

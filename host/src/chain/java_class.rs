@@ -2,19 +2,23 @@
 //!
 //! A name does not say what a class does, so a guess is only ever shown, as lines for the operator to check and paste.
 //! Its keys are those of the published classes that are copied most. There is no guess where the class's own keys
-//! speak against it, or where it would leave a header unset that a path uses.
+//! speak against it. With a guess or without, the advice names each header that a path or a selector uses, and that
+//! nothing would set.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::slice::from_ref;
 
 use super::headers;
 use crate::config::{Invalid, Section};
+use crate::event::TIMESTAMP;
+use crate::sandbox::EVENT_TIME;
 
 type Keys = &'static [(&'static str, &'static str)];
 
 struct Guess {
     /// It fits a name that has a word from each of these lists. A word that ends in `-` is the start of one.
     clues: &'static [&'static str],
-    /// What the class would do.
+    /// What the class would do. `{field}` and `{header}` stand for those keys' values.
     job: &'static str,
     keys: Keys,
     /// The name and keys of a second interceptor, where it takes two.
@@ -26,11 +30,15 @@ const DATE_BY_TS: Keys = &[("type", "event-time"), ("field", "ts"), ("onError", 
 
 /// For each guest, the key that takes over a class's key which has one of these words. The first that fits counts.
 const TAKEN_OVER: [(&str, Keys); 4] = [
-    ("event-time", &[("timeZone", "zone timezone tz"), ("header", "header"), ("field", "field attr- path column")]),
-    ("set-header", &[("header", "header"), ("field", "field attr- path")]),
-    ("mask", &[("field", "field-")]),
+    ("event-time", &[("timeZone", "zone timezone tz"), ("header", "header"), ("field", "field attr- path jsonpath")]),
+    ("set-header", &[("header", "header"), ("field", "field attr- path jsonpath")]),
+    ("mask", &[("field", "field fields")]),
     ("split", &[("field", "field array")]),
 ];
+
+/// The other words that such a key may have. With any more, as in `fieldSeparator` or `sourceHeader`, it means
+/// something else.
+const FILLERS: &str = "name names id key json event time timestamp ts date mask split";
 
 /// Where an interceptor stands.
 pub struct Surroundings<'a> {
@@ -50,14 +58,18 @@ const GUESSES: [Guess; 14] = [
     ),
     Guess {
         second: Some(("table", &[("type", "set-header"), ("header", "tableName"), ("field", "table")])),
-        ..Guess::new(&[TIME, "table-"], "dates events by their JSON field ts, and copies table to a header", DATE_BY_TS)
+        ..Guess::new(
+            &[TIME, "table-"],
+            "dates events by their JSON field {field}, and copies table to a header",
+            DATE_BY_TS,
+        )
     },
     Guess::new(
         &["time- date age", "filter-"],
         "drops events whose timestamp header is over a week old",
         &[("type", "filter"), ("maxAge", "7d")],
     ),
-    Guess::new(&[TIME], "dates events by the time in their JSON field ts", DATE_BY_TS),
+    Guess::new(&[TIME], "dates events by the time in their JSON field {field}", DATE_BY_TS),
     Guess::new(
         &["log", "etl"],
         "drops lines that are not in braces, alone or behind 13 digits and a bar",
@@ -70,7 +82,7 @@ const GUESSES: [Guess; 14] = [
     ),
     Guess::new(
         &["mask- redact- anonym- desensiti- sensitive encrypt- hash- md5 sha sha1 sha256"],
-        "hides the JSON field phone (mask can also hash or remove it)",
+        "hides the JSON field {field} (mask can also hash or remove it)",
         &[("type", "mask"), ("field", "phone"), ("method", "redact")],
     ),
     Guess::new(
@@ -80,7 +92,7 @@ const GUESSES: [Guess; 14] = [
     ),
     Guess::new(
         &["type topic rout- multiplex-"],
-        "sets the header topic by whether a line holds the word start",
+        "sets the header {header} by whether a line holds the word start",
         &[
             ("type", "set-header"),
             ("header", "topic"),
@@ -91,7 +103,7 @@ const GUESSES: [Guess; 14] = [
     ),
     Guess::new(
         &["split- explod-"],
-        "makes an event of each item in the JSON array data",
+        "makes an event of each item in the JSON array {field}",
         &[("type", "split"), ("field", "data")],
     ),
     Guess::new(
@@ -111,7 +123,7 @@ const GUESSES: [Guess; 14] = [
     ),
     Guess::new(
         &["header- extract- attr- field- key json"],
-        "copies the JSON field id to the header key",
+        "copies the JSON field {field} to the header {header}",
         &[("type", "set-header"), ("header", "key"), ("field", "id")],
     ),
 ];
@@ -123,11 +135,9 @@ pub fn refusal(class: &str, keys: &Section, around: &Surroundings) -> Invalid {
     let guess = guess.and_then(|guess| Some((guess, guess.settings(&own)?)));
     let mut advice = match &guess {
         Some((guess, settings)) => {
-            format!(
-                "By its name, it {}. If its source agrees:\n{}",
-                guess.job,
-                guess.lines(settings, keys, around.listed)
-            )
+            let fill = |job: String, (key, value): (&String, &String)| job.replace(&format!("{{{key}}}"), value);
+            let job = settings.iter().fold(guess.job.to_owned(), fill);
+            format!("By its name, it {job}. If its source agrees:\n{}", guess.lines(settings, keys, around.listed))
         }
         None if own.is_empty() => "Its name does not say what it does.\n".to_owned(),
         None => {
@@ -140,10 +150,15 @@ pub fn refusal(class: &str, keys: &Section, around: &Surroundings) -> Invalid {
             guess.second.map(|(_, keys)| keys.iter().map(|&(key, it)| (key.to_owned(), it.to_owned())).collect());
         [settings.clone()].into_iter().chain(second).flat_map(|it: BTreeMap<_, _>| headers::set_by(&it["type"], &it))
     });
-    let set = Vec::from_iter(suggested.flatten().chain(set_by_others(keys.name(), around)));
-    for header in around.needed.iter().filter(|header| !set.contains(header)) {
+    if let Some(others) = set_by_others(keys.name(), around) {
+        let set = Vec::from_iter(suggested.flatten().chain(others));
+        let of_selector = around.source.entries().filter(|(key, _)| *key == "selector.header");
+        let of_paths = around.needed.iter().map(|header| ("A sink's path", header.as_str()));
+        let used = BTreeSet::from_iter(of_paths.chain(of_selector.map(|(_, header)| ("The selector", header))));
         let lack = if guess.is_some() { "which these lines do not set" } else { "so a replacement may have to set it" };
-        advice += &format!("A sink's path uses the header {header:?}, {lack}.\n");
+        for (user, header) in used.into_iter().filter(|(_, header)| !set.iter().any(|it| it == header)) {
+            advice += &format!("{user} uses the header {header:?}, {lack}.\n");
+        }
     }
     let help = format!(
         "name a replacement in a second file, and add that file with another -f, so that this one stays as it is.\n\
@@ -152,8 +167,8 @@ pub fn refusal(class: &str, keys: &Section, around: &Surroundings) -> Invalid {
     Invalid::new(format!("{class:?} is a Java class, which Weir cannot run"), help)
 }
 
-/// The headers that the source's other interceptors are known to set.
-fn set_by_others(name: &str, around: &Surroundings) -> Vec<String> {
+/// The headers that the source's other interceptors set. `None` if one of them may set any.
+fn set_by_others(name: &str, around: &Surroundings) -> Option<Vec<String>> {
     let settings_of = |other: &String| {
         let prefix = format!("interceptors.{other}.");
         let own = around
@@ -163,7 +178,8 @@ fn set_by_others(name: &str, around: &Surroundings) -> Vec<String> {
         own.collect::<BTreeMap<_, _>>()
     };
     let others = around.listed.iter().filter(|other| *other != name).map(settings_of);
-    others.filter_map(|settings| headers::set_by(settings.get("type")?, &settings)).flatten().collect()
+    let sets = others.map(|settings| headers::set_by(settings.get("type")?, &settings));
+    Some(sets.collect::<Option<Vec<_>>>()?.concat())
 }
 
 impl Guess {
@@ -177,9 +193,14 @@ impl Guess {
         let heirs = TAKEN_OVER.iter().find(|(guest, _)| *guest == settings["type"]).map_or(&[][..], |(_, keys)| keys);
         let mut taken = Vec::new();
         for (key, value) in own {
-            let (heir, _) = heirs.iter().find(|(_, clues)| has_any(&words(key), clues))?;
-            (!taken.contains(heir)).then(|| taken.push(heir))?;
-            settings.insert((*heir).to_owned(), value.replace('\\', "\\\\"));
+            let telling = Vec::from_iter(words(key).into_iter().filter(|word| !has_any(from_ref(word), FILLERS)));
+            let fits = |clues: &str| !telling.is_empty() && telling.iter().all(|word| has_any(from_ref(word), clues));
+            let (heir, _) = heirs.iter().find(|(_, clues)| fits(clues))?;
+            (!taken.contains(heir) && is_value_of(heir, value)).then(|| taken.push(heir))?;
+            // `event-time` sets that header in any case, and refuses to be told to.
+            if (settings["type"].as_str(), *heir, *value) != (EVENT_TIME, "header", TIMESTAMP) {
+                settings.insert((*heir).to_owned(), (*value).to_owned());
+            }
         }
         Some(settings)
     }
@@ -201,6 +222,14 @@ impl Guess {
         let names = listed.iter().map(|name| if name == first { format!("{name} {second}") } else { name.clone() });
         lines + &line(list_key.to_owned(), &names.collect::<Vec<_>>().join(" "))
     }
+}
+
+/// Whether it can be a value of a guest's `key`. A column's number or a file's path is no `field`.
+fn is_value_of(key: &str, value: &str) -> bool {
+    let signs = if key == "timeZone" { "_-+:/" } else { "_-.$[]," };
+    !value.starts_with(|it: char| it.is_ascii_digit() || it == ',')
+        && value.replace(", ", ",").chars().all(|it| it.is_alphanumeric() || signs.contains(it))
+        && !["true", "false"].contains(&value)
 }
 
 /// In lower case: `log`, `etl` and `interceptor` for `LogETLInterceptor`.

@@ -47,6 +47,7 @@ impl Agent {
         }
         slips::warn_of_keys(&all, problems);
         let name = choose(&all, request.agent.as_deref()).map_err(|what| problems.error(&whole_file, "", what)).ok()?;
+        warn_of_other_names(&all, &name, problems);
         let environment = |name: &str| std::env::var(name).ok();
         let (prefix, mut filters) = (format!("{name}."), Filters::default());
         let unfiltered = Substitution {
@@ -86,13 +87,28 @@ impl Agent {
     }
 }
 
+fn agents(all: &Properties) -> BTreeSet<&str> {
+    let keys = all.keys().filter_map(|key| key.split_once('.'));
+    keys.filter(|(agent, key)| KINDS.contains(key) && !agent.starts_with("//")).map(|(agent, _)| agent).collect()
+}
+
+/// One warning for each name that starts keys of components and is no agent's, as when lines come from another file.
+fn warn_of_other_names(all: &Properties, chosen: &str, problems: &mut Problems) {
+    let mut names = agents(all);
+    for (key, property) in all {
+        let [name, kind, _] = key.splitn(3, '.').collect::<Vec<_>>()[..] else { continue };
+        // Any other sign is a way to comment the line out.
+        let is_meant = name.starts_with(|it: char| it.is_ascii_alphanumeric() || it == '"') && name.is_ascii();
+        if is_meant && KINDS.contains(&kind) && names.insert(name) {
+            let cause = format!("no agent is called {name:?}, so its keys have no effect");
+            let help = format!("start them with {}, or remove them", chosen.escape_debug());
+            problems.warn(&property.place, key, Invalid::new(cause, help));
+        }
+    }
+}
+
 fn choose(all: &Properties, wanted: Option<&str>) -> Result<String, Invalid> {
-    let agents: BTreeSet<&str> = all
-        .keys()
-        .filter_map(|key| key.split_once('.'))
-        .filter(|(agent, key)| KINDS.contains(key) && !agent.starts_with("//"))
-        .map(|(agent, _)| agent)
-        .collect();
+    let agents = agents(all);
     let listed = agents.iter().map(|agent| agent.escape_debug().to_string()).collect::<Vec<_>>().join(", ");
     match (wanted, agents.first()) {
         (_, None) => Err(Invalid::new(
@@ -185,10 +201,16 @@ fn warn_of_strays(agent: &mut Section, kinds: &[&str]) {
         let mut words = key.split('.');
         let (Some(kind), Some(name)) = (words.next(), words.next()) else { continue };
         let what = match nearest(kind, kinds.iter().copied()) {
-            Some(known) if words.next().is_none() => Invalid::new(
-                "this key names no component, and has no effect",
-                format!("put a name from {0} in it, as in {0}.NAME.{name}", agent.full_key(known)),
-            ),
+            Some(known) if words.next().is_none() => {
+                let mut lists = agent.entries().filter(|(key, _)| *key == known);
+                let is_listed = lists.any(|(_, names)| names.split_ascii_whitespace().any(|it| it == name));
+                let list = agent.full_key(known);
+                let help = match is_listed {
+                    true => format!("put the name of a setting after it, as in {list}.{name}.type"),
+                    false => format!("name a component and then its setting, as in {list}.NAME.type"),
+                };
+                Invalid::new("this key is incomplete, and has no effect", help)
+            }
             Some(known) if known == kind => Invalid::new(
                 format!("{name:?} is not listed, so its keys have no effect"),
                 format!("add it to {}, or remove its keys", agent.full_key(kind)),

@@ -227,7 +227,10 @@ impl Section {
 
     /// `look_up` says how to list the known keys, for when none is near.
     pub fn warn_of_unknown<'a>(&mut self, key: &str, known: impl IntoIterator<Item = &'a str>, look_up: &str) {
-        let help = match nearest(key, known) {
+        // A key that is set already is hardly meant by one of another family: `hdfs.type` is no slip for `type`.
+        let first_word = |key: &str| key.split_once('.').map(|(word, _)| word.to_lowercase());
+        let is_taken = |known: &str| self.has(known) && first_word(known) != first_word(key);
+        let help = match nearest(key, known.into_iter().filter(|known| !is_taken(known))) {
             Some(known) => format!("did you mean {}?", self.full_key(known)),
             None => format!("remove it, or {look_up} to see those that exist"),
         };

@@ -1,5 +1,6 @@
 //! What cannot be seen in an editor, and habits from other formats, which a properties file takes for text.
 
+use super::agent::is_secret;
 use super::properties::Properties;
 use super::{Invalid, Problems};
 
@@ -14,14 +15,16 @@ pub fn in_value(key: &str, value: &str) -> Option<Invalid> {
         || key.contains("filegroups.");
     let is_word =
         |text: &str| !text.is_empty() && text.chars().all(|it| it.is_ascii_alphanumeric() || " ._-$".contains(it));
+    let is_file_name = is_path || ["filePrefix", "fileSuffix"].contains(&last_word);
+    // Patterns, templates and the like may hold any sign.
+    let is_free_text = (key.contains(".interceptors.") && last_word != "type")
+        || key.contains(".headers.")
+        || last_word == "command"
+        || is_secret(key);
     let (cause, help) = match value {
         _ if value.contains(" #") || value.contains("\t#") => (
             "this looks like a comment after the value",
             "a # after a value is part of the value: move the comment to a line of its own",
-        ),
-        _ if value.split_once(" //").is_some_and(|(before, _)| is_word(before)) => (
-            "this looks like a comment after the value",
-            "a // after a value is part of the value: put the comment on a line of its own, behind a #",
         ),
         _ if [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')]
             .into_iter()
@@ -32,10 +35,34 @@ pub fn in_value(key: &str, value: &str) -> Option<Invalid> {
         _ if let Some(what) = value.chars().find_map(invisible) => {
             return Some(Invalid::new(format!("the value has {what}"), format!("remove {what}, unless that is meant")));
         }
-        _ if value.strip_suffix([';', ',', '；', '，']).is_some_and(|it| is_word(it) || is_path)
-            && !key.ends_with("jaas.config") =>
-        {
+        _ if is_free_text => return None,
+        _ if value.split_once(" //").is_some_and(|(before, _)| is_word(before)) => (
+            "this looks like a comment after the value",
+            "a // after a value is part of the value: put the comment on a line of its own, behind a #",
+        ),
+        _ if value.split_once(" ;").is_some_and(|(before, after)| is_word(before) && !after.is_empty()) => (
+            "this looks like a comment after the value",
+            "a ; after a value is part of the value: put the comment on a line of its own, behind a #",
+        ),
+        _ if value.strip_suffix([';', ',', '；', '，']).is_some_and(|it| is_word(it) || is_path) => {
             ("the value ends with a separator", "a ; or a comma at the end of a line is part of the value: remove it")
+        }
+        _ if value.starts_with("= ") || value.starts_with("> ") => {
+            ("the value starts with the rest of a ==, := or =>", "write a single = between the key and its value")
+        }
+        _ if has_key(value) => (
+            "another key has become a part of this value",
+            "give each key a line of its own, with no \\ at the end of the line before",
+        ),
+        _ if value.split_once("{{").is_some_and(|(_, rest)| rest.contains("}}")) => (
+            "a template's {{ }} has not been filled in",
+            "use the file that the template makes, or write ${env:NAME} for a variable",
+        ),
+        _ if is_file_name && (value.contains("%{+") || value.contains("%{[")) => {
+            ("Logstash's references are not expanded", "write a date as %Y-%m-%d, and a header as %{name}")
+        }
+        _ if is_file_name && value.contains("$(") => {
+            ("a command in $( ) is not run", "write a date as %Y-%m-%d, and a variable as ${env:NAME}")
         }
         _ if is_list && is_between('[', ']') => {
             ("the names are in brackets", "write them with spaces between, and no brackets")
@@ -43,12 +70,17 @@ pub fn in_value(key: &str, value: &str) -> Option<Invalid> {
         _ if is_path && value.starts_with("~/") => {
             ("a ~ is not expanded", "write the whole path, or start it with ${env:HOME}")
         }
-        _ if is_path && value.split('/').any(|part| part.strip_prefix('$').is_some_and(is_variable)) => {
+        _ if is_file_name && value.split('/').any(|part| part.strip_prefix('$').is_some_and(is_variable)) => {
             ("a $ without braces is not expanded", "write ${env:NAME} for a variable")
         }
         _ => return None,
     };
     Some(Invalid::new(cause, help))
+}
+
+fn has_key(value: &str) -> bool {
+    let before = value.rsplit_once('=').map_or("", |(before, _)| before);
+    [".sources.", ".channels.", ".sinks."].iter().any(|kind| before.contains(kind))
 }
 
 fn is_variable(name: &str) -> bool {
@@ -62,6 +94,9 @@ pub fn warn_of_keys(all: &Properties, problems: &mut Problems) {
             Some(what) => Invalid::new(format!("the key has {what}"), "type the line again, in plain ASCII"),
             None if ["export", "set"].contains(&key.as_str()) && property.value.contains('=') => {
                 Invalid::new("this line starts like a shell's, and sets nothing", format!("remove the word {key}"))
+            }
+            None if key == "-" && has_key(&property.value.replace(':', "=")) => {
+                Invalid::new("this line starts like an item of YAML, and sets nothing", "remove the -")
             }
             None if key.starts_with('[') && key.ends_with(']') => {
                 Invalid::new("a properties file has no sections", "write each key in full, as in a1.sources.r1.type")
@@ -108,6 +143,12 @@ mod tests {
             ("rollInterval", "10 // seconds", "comment"),
             ("type", "hdfs\u{a0}", "no-break space (U+00A0)"),
             ("type", "memory;", "separator"),
+            ("rollInterval", "10 ; seconds", "comment"),
+            ("hdfs.filePrefix", "> events", "=>"),
+            ("hdfs.filePrefix", "events a1.sinks.k1.hdfs.rollCount = 0", "another key"),
+            ("hdfs.filePrefix", "{{ prefix }}", "template"),
+            ("hdfs.filePrefix", "$(hostname)", "not run"),
+            ("hdfs.path", "/data/%{+YYYY.MM.dd}", "Logstash"),
             ("a1.channels", "[c1]", "brackets"),
             ("positionFile", "~/p.json", "~"),
             ("hdfs.path", "/data/$USER/x", "braces"),
@@ -119,6 +160,9 @@ mod tests {
             ("delimiter", ";"),
             ("delimiter", "\""),
             ("value", "a#b"),
+            ("a1.sources.r1.interceptors.i1.replaceString", "$1,"),
+            ("a1.sources.r1.interceptors.i1.template", "{{%{body}}}"),
+            ("a1.sinks.k1.keystore-password", "secret;"),
             ("regex", "[a-z]"),
             ("filegroups.f1", "/var/log/.*log$"),
             ("kafka.consumer.sasl.jaas.config", "a.Module required;"),

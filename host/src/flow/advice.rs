@@ -99,9 +99,14 @@ pub fn needed_headers(source: Option<&dyn SourcePlan>, channels: &[String], sink
     let given = source.and_then(|source| source.describe().headers).unwrap_or_default();
     // Kafka sets these, among any others that its records bring.
     let of_kafka = |header: &String| {
-        source.is_some_and(|it| it.as_kafka().is_some()) && ["topic", "partition", "key"].contains(&&**header)
+        source.is_some_and(|it| it.as_kafka().is_some())
+            && ["topic", "partition", "key", "timestamp"].contains(&&**header)
     };
-    paths.flat_map(|path| path.headers).filter(|header| !given.contains(header) && !of_kafka(header)).collect()
+    let used = |path: Files| {
+        let of_time = path.time.filter(|time| !time.uses_arrival).map(|_| crate::event::TIMESTAMP.to_owned());
+        path.headers.into_iter().chain(of_time)
+    };
+    paths.flat_map(used).filter(|header| !given.contains(header) && !of_kafka(header)).collect()
 }
 
 /// `given` are all the headers that events of `name` have. The last two texts say how they could get more.
