@@ -93,7 +93,7 @@ fn partition(time: i64) -> String {
 #[test]
 fn a_backfill_over_thousands_of_days_lands_correctly_with_few_open_files() {
     let mut job = job_reading_ts();
-    job.config.guest("maxFuture", "off").sink("maxOpenFiles", 50);
+    job.config.guest("format", "epoch-ms").guest("maxFuture", "off").sink("maxOpenFiles", 50);
     let times = write_broken_clocks(&job);
 
     let mut agent = Process::spawn(&mut job.command(&["run", "--drain"]));
