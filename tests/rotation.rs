@@ -55,16 +55,15 @@ fn a_log_renamed_while_the_agent_is_down_is_delivered_once() {
 
 #[test]
 fn a_log_renamed_out_of_the_pattern_is_read_to_its_end() {
-    let mut job = Job::plain(Store::Local);
-    job.config.source("idleTimeout", 500);
+    let job = Job::plain(Store::Local);
     let log = job.log("a.log");
     log.append("1\n");
     let mut agent = job.start();
     job.wait_for_events(&mut agent, 1);
 
-    log.append("2\n");
+    log.append("2\npart");
     log.rotate(Rotation::Rename);
-    log.append("3\npart");
+    log.append("3\n");
     job.wait_for_events(&mut agent, 4);
 
     assert_eq!(sorted(job.table.committed()), ["1", "2", "3", "part"]);
@@ -270,12 +269,12 @@ fn a_start_before_the_logs_volume_is_mounted_forgets_no_position() {
 }
 
 #[test]
-fn a_drain_names_a_log_that_it_takes_for_an_unfinished_copy() {
+fn a_drain_waits_to_tell_a_log_that_begins_like_another_from_an_unfinished_copy() {
     let job = Job::plain(Store::Local);
     job.log("app.log").append("starting\nready\n");
     job.drain();
     job.log("app-2.log").append("starting\n");
-    assert!(job.run(&["run", "--drain"]).expect_code(0).log.contains("app-2.log\" is not read"));
+    assert_eq!(job.drain()["read"], 1);
     job.log("app-2.log").append("failed\n");
     job.drain();
     assert_eq!(sorted(job.table.events()), ["failed", "ready", "starting", "starting"]);

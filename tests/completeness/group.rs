@@ -73,7 +73,7 @@ fn kills_an_idle_partition_and_a_device_in_2099_make_no_marker_early_or_wrong() 
     let mut job = Job::reading(&topic, Store::hdfs());
     job.partition_by("t=%s");
     job.config.sink("round", true).sink("roundValue", PERIOD / 1000).sink("complete.after", format!("{DELAY}ms"));
-    job.config.guest("maxFuture", "off").source("ledger.evictAfter", "8s");
+    job.config.guest("format", "epoch-ms").guest("maxFuture", "off").source("ledger.evictAfter", "8s");
     let mut devices = Devices { topic: &topic, job: &job, sent: 0, periods: [].into(), first_markers: [].into() };
     let (mut judge, mut other) = (job.join(), job.join());
     devices.send(IN_2099);

@@ -121,6 +121,7 @@ fn what_is_pushed_waits_for_its_deadline_whatever_a_device_says() {
     fs::write(&lines, joined(times.iter().zip(0..).map(|(time, number)| with_time(number, time)))).unwrap();
     job.config.remove("sources.r1.positionFile").remove("sources.r1.filegroups");
     job.config.source("type", "exec").source("command", format!("cat {}", lines.display())).guest("maxFuture", "off");
+    job.config.guest("format", "epoch-ms");
     job.config.guest("headerFormat", "yyMMdd/HH:mm:ss").guest("timeZone", "GMT+8").sink("complete.after", "1s");
     let mut agent = job.start();
 
