@@ -6,6 +6,11 @@ use super::{ends_with_key, syntax};
 
 /// Fills `out` with the loose JSON that ends the line, in strict form. False if there is none, or if it is cut short.
 pub fn tighten(line: &[u8], or_array: bool, out: &mut Vec<u8>) -> bool {
+    // Most bad lines are cut short. Only blanks and comments can follow the last bracket, so those are soon told.
+    let ends_early = line.trim_ascii_end().last().is_some_and(|last| last.is_ascii_graphic() && !b"}]".contains(last));
+    if ends_early && memchr::memchr(b'/', line).is_none() {
+        return false;
+    }
     let first = syntax::opener(line, 0, or_array);
     let mut next = first;
     // Each attempt goes on from where the last one stopped, which keeps the search linear.
