@@ -9,7 +9,9 @@ use crate::support::job::Job;
 use crate::support::lines::joined;
 use crate::support::spool::Spool;
 
-const FORMATS: [fn(&[u8]) -> Vec<u8>; 3] = [gzip, zstd, bzip2];
+type Compress = fn(&[u8]) -> Vec<u8>;
+
+const FORMATS: [Compress; 3] = [gzip, zstd, bzip2];
 
 fn gzip(text: &[u8]) -> Vec<u8> {
     all_of(flate2::read::GzEncoder::new(text, flate2::Compression::fast()))

@@ -88,6 +88,34 @@ fn rotation_is_followed_behind_a_link_whether_the_agent_runs_or_not() {
 }
 
 #[test]
+fn the_dated_files_that_a_link_has_passed_are_read() {
+    for name in ["app-2024-01-0N.log", "access.2024010N"] {
+        let job = Job::unchanged(Store::Local);
+        fs::create_dir(job.path("dated")).unwrap();
+        for day in 0..5 {
+            let target = job.path("dated").join(name.replace('N', &(day + 1).to_string()));
+            fs::write(&target, numbered(day * 50..day * 50 + 50)).unwrap();
+            shell(&job, &format!("ln -sf {} middlelog/current.log", target.display()));
+            _ = [0, 3, 4].contains(&day).then(|| job.drain());
+        }
+        job.assert_exact_and_accounted(0..250);
+    }
+}
+
+#[test]
+fn a_deleted_generation_of_only_a_banner_does_not_claim_the_next_that_has_it() {
+    let job = Job::plain(Store::Local);
+    let log = job.log("a.log");
+    log.append(numbered(0..10));
+    job.drain();
+    for start in [100, 200] {
+        shell(&job, "mv middlelog/a.log middlelog/a.log.1");
+        log.append([numbered(0..10), numbered(start..start + 10)].concat());
+        assert_eq!(job.drain()["read"], 20);
+    }
+}
+
+#[test]
 fn a_log_that_is_sized_first_and_filled_later_is_read_once() {
     let job = Job::unchanged(Store::Local);
     let (file, mut end) = (File::create(job.log("a.log").path).unwrap(), 0);

@@ -273,6 +273,8 @@ impl ProducerContext for Deliveries {
 fn producer(client: &ClientConfig, settings: &[(&str, &str)]) -> Arc<ThreadedProducer<Deliveries>> {
     let mut config = client.clone();
     config.set("enable.idempotence", "true").set("message.timeout.ms", "0");
+    // Otherwise it may make a topic again that a test has just deleted.
+    config.set("allow.auto.create.topics", "false");
     config.extend(settings.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())));
     Arc::new(config.create_with_context(Deliveries::default()).unwrap())
 }

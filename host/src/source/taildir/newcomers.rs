@@ -103,7 +103,8 @@ impl<'a> Judge<'a> {
 
     fn wants(&self, record: &Record) -> bool {
         [&record.name, &record.target, &record.path]
-            .iter()
+            .into_iter()
+            .chain(&rotation::originals(&record.target))
             .filter_map(|it| it.file_name())
             .any(|it| self.wanted.contains(it))
     }
@@ -116,7 +117,8 @@ impl<'a> Judge<'a> {
         }
         let beside = record.path.with_file_name(record.home().file_name().unwrap_or_default());
         let homes = if generation.is_followed() {
-            vec![record.name.clone(), record.home().to_owned(), beside]
+            // cronolog writes each generation under a dated name, and points the link at it.
+            [vec![record.name.clone(), record.home().to_owned(), beside], rotation::originals(&record.target)].concat()
         } else {
             Vec::new()
         };

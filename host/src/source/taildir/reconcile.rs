@@ -367,6 +367,7 @@ fn name_after(plan: &Taildir, generation: &mut Generation, entry: &Entry) {
     if std::mem::replace(&mut generation.is_current, is_current) && !is_current {
         generation.changed = clock::now();
     }
+    generation.record.rotates |= generation.group.is_some() && !is_current;
     if generation.is_current && !generation.record.is_at_home() {
         generation.record.target = entry.link.as_ref().map(|_| entry.path.clone()).unwrap_or_default();
     }

@@ -155,6 +155,7 @@ impl Tail {
         }
         let (cause, help) = match self.plan.format.joining {
             Some(_) => ("are a record that may go on", "run again once it has ended, or"),
+            None if self.plan.format.is_container => ("wait for the last piece of a line", "run again then, or"),
             None => ("have no newline yet", "end the line, or run again"),
         };
         for file in unfinished.into_iter().filter(|it| !it.is_suspect) {
@@ -321,7 +322,7 @@ impl Source for Tail {
         let describe = |it: &Generation| {
             let quiet = humantime::format_duration(Duration::from_secs(clock::since(it.changed).as_secs()));
             format!(
-                "{}: the last {} bytes of {:?} have had no newline for {quiet}",
+                "{}: the last {} bytes of {:?} have waited for the end of a line for {quiet}",
                 self.plan.name,
                 it.unread(),
                 it.record.path

@@ -260,6 +260,10 @@ fn may_hold(missing: &Generation, Candidate { entry, holder, is_fresh, is_copy, 
     if missing.ruled_out.contains(&stat.id()) || (stat.modified + slack < record.since && !is_namesake) {
         return false;
     }
+    // Once it has been rotated, its log's name is a later generation's, which may begin with the same banner.
+    if !record.is_at_home() && entry.name() == record.name && !is_untouched {
+        return false;
+    }
     // Nothing is gained by leaving a file that is still open for a copy that is known to have no more.
     if record.is_held {
         return *is_fresh;
