@@ -66,7 +66,7 @@ fn a_random_mix_of_every_fault_loses_and_repeats_nothing() {
     let (wanted, topics) = (number("WEIR_TEST_FAULTS", 1), number("WEIR_TEST_TOPICS", 2));
     let (servers, tally, mut random) = (Servers::start(), Tally::default(), seeded());
     let mut kinds = vec![Input::topic as fn(&_, _) -> _; topics];
-    kinds.extend([Input::log, Input::listener].iter().cycle().take(2 + topics / 4));
+    kinds.extend([Input::log, Input::listener].iter().cycle().take(number("WEIR_TEST_OTHERS", 2 + topics / 4)));
     let mut subjects = Vec::from_iter(kinds.into_iter().enumerate().map(|(index, kind)| {
         let store = if index >= topics && random.bool() { Store::Local } else { servers.hdfs.store() };
         Subject::new(kind(&servers, store), &servers, random.fork())
@@ -87,7 +87,7 @@ fn a_random_mix_of_every_fault_loses_and_repeats_nothing() {
     in_parallel(&mut subjects, Subject::finish, |_| ());
     tally.0.lock().unwrap().iter().for_each(|(fault, count)| println!("{count:6} {fault}"));
     let events: usize = subjects.iter().map(|subject| subject.input.seen.len()).sum();
-    let of_others: usize = subjects[topics..].iter().map(|subject| subject.faults).sum();
+    let of_others: usize = subjects.iter().filter(|it| it.input.as_topic().is_none()).map(|it| it.faults).sum();
     println!("{:6} faults in {} jobs with {events} events", tally.total(), subjects.len());
     println!("{of_others:6} of them in the jobs of logs and listeners");
     let failed = Vec::from_iter(subjects.iter().filter(|subject| subject.has_failed).map(|it| it.job.path("")));

@@ -68,7 +68,9 @@ fn abort(subject: &mut Subject) -> bool {
 
 /// The broker loses power, and with it the last records of each topic's first partition.
 pub fn cut_logs(subjects: &mut [Subject], servers: &Servers, tally: &Tally) {
-    let count = subjects.iter().take_while(|subject| subject.input.as_topic().is_some()).count();
+    let is_left_out = |subject: &Subject| subject.input.as_topic().is_none() || subject.has_failed;
+    subjects.sort_by_key(is_left_out);
+    let count = subjects.partition_point(|subject| !is_left_out(subject));
     let subjects = &mut subjects[..count];
     let topics = Vec::from_iter(subjects.iter().map(|subject| subject.input.as_topic().unwrap().clone()));
     let lengths = Vec::from_iter(topics.iter().map(|topic| servers.kafka.log_length(topic, 0)));
