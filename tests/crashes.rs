@@ -3,12 +3,14 @@
 use std::fs::File;
 use std::time::Duration;
 
+use crate::support::backups::unpublished;
 use crate::support::feeder::Feeder;
 use crate::support::job::Job;
 use crate::support::lines::{UNKNOWN, line};
 use crate::support::log::Rotation;
 use crate::support::process::Process;
 use crate::support::store::Store;
+use crate::support::wait::wait_until;
 
 const KILLS: usize = 20;
 pub const CHECKPOINT_STEPS: [&str; 7] = [
@@ -133,8 +135,11 @@ fn a_crash_while_recovering_from_a_crash_loses_and_repeats_nothing(store: Store)
         let job = Job::reference(store);
         let mut feeder = Feeder::new([(job.log("a.log"), Rotation::Rename)]);
         job.drain();
-        // This leaves open files that are longer than the ledger says.
-        crash_at(&job, &mut feeder, "checkpoint-after-sync", 6);
+        // This leaves open files that are longer than the ledger says, unless that checkpoint had no new events.
+        wait_until("a file that is longer than the ledger says", || {
+            crash_at(&job, &mut feeder, "checkpoint-after-sync", 6);
+            unpublished(&job.table).iter().any(|file| job.table.bytes(&file.staged).len() > file.length)
+        });
         // A local file is copied, and not cut in place, only while its lock says that its writer may yet wake.
         let is_held = matches!(store, Store::Local) && step == "adopt-after-copy";
         let locks: Vec<_> =

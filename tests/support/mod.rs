@@ -4,7 +4,7 @@
 
 pub mod accounts;
 pub mod avro;
-mod backups;
+pub mod backups;
 pub mod clients;
 mod cluster;
 pub mod config;
