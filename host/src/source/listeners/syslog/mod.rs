@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 use tokio::io::AsyncReadExt;
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
@@ -123,8 +123,9 @@ impl Producer for Syslog {
         };
         let mut frames = Frames::new(limit);
         Some(Box::new(move |piece, parcel| {
-            frames
-                .feed(piece, &mut |message, frame| parser.add((message, frame), limit, &client, &mut scratch, parcel));
+            frames.feed(piece, &mut |message, frame| {
+                parser.add((message, frame), limit, Utc::now(), &client, &mut scratch, parcel)
+            });
         }))
     }
 
@@ -141,13 +142,14 @@ impl Parser {
         &self,
         (message, frame): (&[u8], Frame),
         limit: Limit,
+        now: DateTime<Utc>,
         client: &Headers,
         scratch: &mut Vec<u8>,
         parcel: &mut Parcel,
     ) {
         match frame {
             Frame::TooLong(length) => parcel.reject(message, too_long(length, limit.bytes())),
-            _ => self.parse((message, frame), Utc::now(), client, scratch, |body, headers| parcel.push(body, headers)),
+            _ => self.parse((message, frame), now, client, scratch, |body, headers| parcel.push(body, headers)),
         }
     }
 
@@ -182,9 +184,10 @@ impl Syslog {
                 end => break end.map(drop),
             }
             inbox.room().await;
+            let now = Utc::now();
             frames.feed(&input, &mut |message, frame| {
                 connection.rest();
-                parser.add((message, frame), limit, &client, &mut scratch, &mut parcel);
+                parser.add((message, frame), limit, now, &client, &mut scratch, &mut parcel);
             });
             input.clear();
             inbox.put(&mut parcel);
@@ -194,8 +197,9 @@ impl Syslog {
                 _ => {}
             }
         };
-        let unfinished = frames
-            .finish(&mut |message, frame| parser.add((message, frame), limit, &client, &mut scratch, &mut parcel));
+        let unfinished = frames.finish(&mut |message, frame| {
+            parser.add((message, frame), limit, Utc::now(), &client, &mut scratch, &mut parcel)
+        });
         lines::reject_unfinished(&unfinished, &end, &mut parcel);
         inbox.put(&mut parcel);
         connection.close().await;
