@@ -134,7 +134,7 @@ fn the_judge_waits_for_the_logs_that_another_agent_puts_into_their_channel() {
     other.wait_for_log("assigned ");
 
     first.log("a.log").append(super::at_noon(0..10));
-    let status = || super::holding::status(&first);
+    let status = || first.status();
     judge.wait_until("the wait to be explained", || status().contains("had arrived at its own sources"));
     assert_eq!(marker(&first.table, super::DAY), None);
 

@@ -9,16 +9,12 @@ use crate::support::lines::{joined, with_time};
 use crate::support::process::{Process, Signal};
 use crate::support::store::Store;
 
-pub fn status(job: &Job) -> String {
-    Process::spawn(job.weir().arg("status").arg("--state-dir").arg(job.path("state"))).wait().stdout
-}
-
 /// A fifth of its lines have no time.
 fn start_held(job: &Job, reason: &str) -> Process {
     job.log("a.log").append([at_noon(0..80), b"no time\n".repeat(20)].concat());
     let mut agent = job.start();
     agent.wait_for_log("is held back");
-    agent.wait_until("the status to say why", || status(job).contains(reason));
+    agent.wait_until("the status to say why", || job.status().contains(reason));
     assert_mentions(&fs::read_to_string(job.table.path(&format!("{DAY}/_HELD"))).unwrap(), &[reason, "maxBadShare"]);
     assert_eq!(marker(&job.table, DAY), None);
     agent
@@ -29,7 +25,7 @@ fn fallbacks_hold_it_across_a_restart_until_the_share_is_raised() {
     let mut job = judged(Job::reference(Store::Local));
     start_held(&job, "20.0% fell back").kill();
     let mut agent = job.start();
-    agent.wait_until("the status to say why", || status(&job).contains("20.0% fell back"));
+    agent.wait_until("the status to say why", || job.status().contains("20.0% fell back"));
 
     job.config.sink("complete.maxBadShare", "25%");
     job.save();

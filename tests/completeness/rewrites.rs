@@ -67,7 +67,7 @@ fn a_running_agent_marks_it_once_the_repair_is_finished_and_tells_the_command() 
     job.config.sink("notify.command", tell);
     let mut agent = job.start();
     assert!(run(&job, REPARTITION, Some("rewrite-before-done=return")).was_aborted());
-    agent.wait_until("the status to say why", || super::holding::status(&job).contains("has not finished"));
+    agent.wait_until("the status to say why", || job.status().contains("has not finished"));
     assert_eq!(marker(&job.table, DAY), None);
 
     run(&job, REPARTITION, None).expect_code(0);

@@ -160,6 +160,11 @@ impl Job {
         report
     }
 
+    /// What `weir status` prints.
+    pub fn status(&self) -> String {
+        Process::spawn(self.weir().arg("status").arg("--state-dir").arg(self.path("state"))).wait().stdout
+    }
+
     /// What `weir try --json` says of each line.
     #[track_caller]
     pub fn try_lines(&self, lines: impl AsRef<[u8]>) -> Vec<Value> {

@@ -8,12 +8,7 @@ use serde_json::json;
 use crate::support::assert_mentions;
 use crate::support::job::Job;
 use crate::support::log::Rotation;
-use crate::support::process::Process;
 use crate::support::store::Store;
-
-fn status(job: &Job) -> String {
-    Process::spawn(job.weir().arg("status").arg("--state-dir").arg(job.path("state"))).wait().stdout
-}
 
 fn make_old(job: &Job, name: &str) {
     job.log(name).open().set_modified(SystemTime::now() - Duration::from_secs(7200)).unwrap();
@@ -25,7 +20,7 @@ fn a_running_agent_shows_an_unfinished_line_and_keeps_it_however_old_it_is() {
     job.log("a.log").append("whole\ncard 4111 1111");
     make_old(&job, "a.log");
     let mut agent = job.start();
-    agent.wait_until("the line in the status", || status(&job).contains("the last 14 bytes of"));
+    agent.wait_until("the line in the status", || job.status().contains("the last 14 bytes of"));
     job.log("a.log").append(" 1111 1111\n");
     job.wait_for_events(&mut agent, 2);
     assert_eq!(job.table.committed(), ["whole", "card 4111 1111 1111 1111"]);
