@@ -1,4 +1,4 @@
-//! Weir moves events from sources to sinks through WebAssembly interceptors. `docs/architecture.md` is the map.
+//! Weir moves events from sources to sinks through WebAssembly interceptors. See `docs/internals/architecture.md`.
 
 mod accounts;
 mod admin;

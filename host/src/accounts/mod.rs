@@ -1,4 +1,4 @@
-//! A table's accounts: what each of its files holds, and where that came from. `docs/accounts.md` has the format.
+//! What each file of a table holds, and where that came from. `docs/internals/stored-formats.md` has the format.
 //!
 //! - A file is booked before it is published. So a published file has an account, and a booked one may be on its way.
 //! - The book only grows. Entries have keys, and two with one key settle alike in any order, so repeats do no harm.
