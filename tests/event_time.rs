@@ -227,6 +227,9 @@ fn json_that_fastjson_reads_gets_the_same_time_and_a_line_that_is_cut_short_gets
     for shape in ["{app_active:{time:@L}}", "{'app_active':{'time':'@'},}", "{app_active:{time:+@}}//c"] {
         lines.push(shape.replace('@', TIME));
     }
+    for held in [r#""{\"time\":@}""#, r#"'{time:"@",}'"#, r#"" {\"time\":@} ""#, r#""{\"time\":@""#, r#""@""#] {
+        lines.push(format!(r#"{{"app_active":{held}}}"#).replace('@', TIME));
+    }
     let cuts = |line: &String| {
         let ends = line.char_indices().map(|(at, _)| at).filter(|&at| at > 0 && line[at..].contains('}'));
         Vec::from_iter(ends.map(|at| line[..at].to_owned()))

@@ -55,7 +55,7 @@ impl Settings {
         if place.key().is_none() {
             place.field = Some("app_active.time".into());
         }
-        Field::new(&place).map(Field::lenient)
+        Field::lenient(&place)
     }
 
     pub fn zone(&self) -> Result<Zone, SettingError> {

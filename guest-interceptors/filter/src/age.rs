@@ -28,7 +28,8 @@ impl Age {
     }
 
     pub fn admits(&mut self, time: &[u8]) -> Result<bool, Flaw> {
-        let instant = read_auto(time.trim_ascii(), &mut self.zone, host::now()).map_err(|_| UNREADABLE)?;
-        Ok(self.ages.contains(&host::now().saturating_sub(instant)))
+        let now = host::now();
+        let instant = read_auto(time.trim_ascii(), &mut self.zone, now).map_err(|_| UNREADABLE)?;
+        Ok(self.ages.contains(&now.saturating_sub(instant)))
     }
 }

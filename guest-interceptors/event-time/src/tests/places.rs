@@ -48,6 +48,48 @@ fn several_paths_are_tried_in_turn_until_one_has_a_good_time() {
     assert_eq!(day(&settings, r#"{"ts":null,"meta":{"time":0},"@timestamp":"2020-07-21T06:21:47Z"}"#), DAY);
 }
 
+/// The text as a JSON string.
+fn quoted(json: &str) -> String {
+    format!("{json:?}")
+}
+
+#[test]
+fn a_path_goes_on_into_json_that_is_held_in_a_string() {
+    let (time, twice) = (quoted(r#"{"c":1595312507640}"#), quoted(&format!(r#"{{"b":{}}}"#, quoted("{c:1595312507}"))));
+    for (field, json) in [
+        ("a.c", format!(r#"{{"a":{time}}}"#)),
+        ("a.b.c", format!(r#"{{"a":{{"b":{time}}}}}"#)),
+        ("a.b.c", format!(r#"{{"a":{twice}}}"#)),
+        ("a.b.c", r#"{"a":" {\"b\":{\"c\":\"2020\\/07\\/21\"}}\n"}"#.into()),
+        ("a[1].c", r#"{"a":"[{},{\"c\":1595312507}]"}"#.into()),
+        ("a.c", r#"{a:'{"c":1595312507L,}',v:NaN}"#.into()),
+        ("a.c, d", format!(r#"{{"d":1700000000,"a":{time}}}"#)),
+        ("a.x, a.c", format!(r#"{{"a":{time}}}"#)),
+        ("a.c", format!(r#"{{"a":{{"c":1700000000}},"a":{time}}}"#)),
+    ] {
+        // Several times over, since a line that resembles earlier ones may be scanned in another way.
+        let fates = start(&[("field", field)]).1.intercept(vec![format!("{PREFIX}{json}"); 3]);
+        assert!(fates.iter().all(|fate| fate.header("eventDate") == Some(DAY)), "{field} in {json}: {fates:?}");
+    }
+}
+
+#[test]
+fn a_string_that_holds_no_whole_json_has_no_time() {
+    let (host, mut guest) = start(&[("maxDepth", "3")]);
+    let whole = r#"{"time":1595312507640,"x":{"time":1595312507640}}"#;
+    let others = ["1595312507640", "at {\"time\":1595312507640}", "{\"time\":1595312507640,\"x\":[[[]]]}"];
+    let texts = Vec::from_iter((0..whole.len()).map(|cut| &whole[..cut]).chain(others));
+    for text in &texts {
+        let fates = guest.intercept([whole, text].map(|it| format!(r#"{PREFIX}{{"app_active":{}}}"#, quoted(it))));
+        assert_eq!(
+            [fates[0].header("eventDate"), fates[1].header("eventDate")],
+            [Some(DAY), Some("unknown")],
+            "{text}"
+        );
+    }
+    assert_eq!(host.counter("time_missing"), texts.len() as u64);
+}
+
 #[test]
 fn escapes_in_a_quoted_time_are_undone() {
     assert_eq!(day(&[], line_at(r#""2020\/07\/21 08:00:00\u002b08:00""#)), DAY);

@@ -11,7 +11,7 @@ use weir_sdk::{Event, SettingError};
 pub use self::column::Delimiter;
 pub use self::settings::{DEFAULT_MAX_DEPTH, FieldSettings, Place, max_depth};
 use crate::Flaw;
-use crate::json::{self, Finder, JsonError};
+use crate::json::{self, Embedded, Finder, JsonError};
 
 /// A place to look in each event. It displays as the setting that chose it: `field = a.b`.
 pub struct Field {
@@ -19,7 +19,8 @@ pub struct Field {
     finder: Finder,
     setting: String,
     missing: Flaw,
-    is_lenient: bool,
+    /// Only a lenient field has this.
+    embedded: Option<Embedded>,
     buffer: Vec<u8>,
     /// What a line of loose JSON has become.
     strict: Vec<u8>,
@@ -28,23 +29,28 @@ pub struct Field {
 impl Field {
     /// If the settings name no place, the field is the whole line.
     pub fn new(settings: &FieldSettings) -> Result<Self, SettingError> {
+        Self::with_leniency(settings, false)
+    }
+
+    /// Like [`Self::new`], but the field also reads what fastjson does: loose JSON, and JSON that is held in a string.
+    /// When records have run together on a line, the field is read from the last record.
+    pub fn lenient(settings: &FieldSettings) -> Result<Self, SettingError> {
+        Self::with_leniency(settings, true)
+    }
+
+    fn with_leniency(settings: &FieldSettings, is_lenient: bool) -> Result<Self, SettingError> {
         let (place, setting) = (settings.place()?, settings.describe());
         let paths = if let Place::Paths(paths) = &place { &paths[..] } else { &[] };
-        let finder = Finder::new(paths, max_depth(settings.max_depth)?);
+        let max_depth = max_depth(settings.max_depth)?;
         Ok(Self {
+            finder: Finder::new(paths, max_depth),
+            embedded: is_lenient.then(|| Embedded::new(paths, max_depth)),
             place,
-            finder,
             missing: Flaw::missing(&setting),
             setting,
-            is_lenient: false,
             buffer: Vec::new(),
             strict: Vec::new(),
         })
-    }
-
-    /// It also reads the loose JSON that fastjson does, and the last of records that have run together on a line.
-    pub fn lenient(self) -> Self {
-        Self { is_lenient: true, ..self }
     }
 
     /// How many paths, columns or headers are named.
@@ -69,10 +75,10 @@ impl Field {
         event: &Event,
         mut visit: impl FnMut(&[u8]) -> ControlFlow<T>,
     ) -> Result<Option<T>, Flaw> {
-        let Self { place, finder, buffer, strict, is_lenient, .. } = self;
+        let Self { place, finder, buffer, strict, embedded, .. } = self;
         let mut body = event.body();
         if let Place::Paths(paths) = place {
-            match is_lenient {
+            match embedded.is_some() {
                 true => match finder.scan(body) {
                     Err(JsonError::Malformed) => {
                         let json = finder.scan_loose(body, strict)?;
@@ -84,8 +90,12 @@ impl Field {
                 false => finder.scan_record(body)?,
             };
             for path in 0..paths.len() {
-                if let Some(span) = finder.get(path)
-                    && let Some(text) = json::text(&body[span], buffer)
+                let value = match finder.get(path) {
+                    Some(span) => Some(&body[span]),
+                    None => embedded.as_mut().and_then(|embedded| embedded.find(finder, body, path)),
+                };
+                if let Some(value) = value
+                    && let Some(text) = json::text(value, buffer)
                     && let ControlFlow::Break(found) = visit(text)
                 {
                     return Ok(Some(found));

@@ -14,6 +14,7 @@
 //! ```
 
 mod edit;
+mod embedded;
 mod layout;
 mod loose;
 mod members;
@@ -25,6 +26,7 @@ mod tree;
 use std::ops::Range;
 
 pub use self::edit::{Edit, Editor};
+pub(crate) use self::embedded::Embedded;
 use self::layout::Layouts;
 pub use self::members::{Member, members};
 pub use self::path::Path;
@@ -140,6 +142,15 @@ impl Finder {
     #[inline]
     pub fn get(&self, path: usize) -> Option<Range<usize>> {
         self.tree.span(path, &self.spans)
+    }
+
+    /// After a successful scan of `line`, finds a string that the path meets before its last step.
+    /// Returns the number of steps that lead to the string, and the text between its quotes.
+    fn string_on_path<'a>(&self, path: usize, line: &'a [u8]) -> Option<(usize, &'a [u8])> {
+        (1..).zip(self.tree.spans_on_path(path, &self.spans)).find_map(|(steps, span)| match &line[span?] {
+            [b'"', contents @ .., b'"'] => Some((steps, contents)),
+            _ => None,
+        })
     }
 }
 

@@ -19,7 +19,7 @@ pub(super) fn unescape<'a>(contents: &'a [u8], buffer: &'a mut Vec<u8>) -> &'a [
     if memchr::memchr(b'\\', contents).is_some() { copy_unescaped(contents, buffer) } else { contents }
 }
 
-fn copy_unescaped<'a>(mut rest: &[u8], buffer: &'a mut Vec<u8>) -> &'a [u8] {
+pub(super) fn copy_unescaped<'a>(mut rest: &[u8], buffer: &'a mut Vec<u8>) -> &'a [u8] {
     buffer.clear();
     loop {
         let units = std::iter::from_fn(|| {

@@ -14,6 +14,8 @@ pub(super) struct Tree {
     children: Vec<Vec<(Step, usize)>>,
     /// For each path, the node at its end.
     targets: Vec<usize>,
+    /// For each path, the nodes between the root and the path's end.
+    ancestors: Vec<Vec<usize>>,
 }
 
 /// What a scan leaves behind, and its buffers.
@@ -48,10 +50,14 @@ impl Spans {
 
 impl Tree {
     pub fn new(paths: &[Path]) -> (Self, Spans) {
-        let mut tree = Self { children: vec![Vec::new()], targets: Vec::new() };
+        let mut tree = Self { children: vec![Vec::new()], targets: Vec::new(), ancestors: Vec::new() };
         for path in paths {
-            let target = path.0.iter().fold(ROOT, |node, step| tree.child(node, step));
-            tree.targets.push(target);
+            let mut nodes = Vec::new();
+            for step in &path.0 {
+                nodes.push(tree.child(nodes.last().copied().unwrap_or(ROOT), step));
+            }
+            tree.targets.push(nodes.pop().unwrap_or(ROOT));
+            tree.ancestors.push(nodes);
         }
         let spans =
             Spans { of_node: vec![(0, 0..0); tree.children.len()], scan: 1, brackets: Vec::new(), key: Vec::new() };
@@ -92,6 +98,12 @@ impl Tree {
     #[inline]
     pub fn span(&self, path: usize, spans: &Spans) -> Option<Range<usize>> {
         spans.get(self.targets[path])
+    }
+
+    /// The span of the value that each step of the path leads to, except the last step.
+    /// A scan by layout records no span for an object or an array on the way.
+    pub fn spans_on_path(&self, path: usize, spans: &Spans) -> impl Iterator<Item = Option<Range<usize>>> {
+        self.ancestors[path].iter().map(|&node| spans.get(node))
     }
 
     #[inline]

@@ -52,7 +52,8 @@ impl Outline<'_> {
             }
             _ => Gap::Scalar,
         };
-        self.cut(at, gap, target)?;
+        // A scalar in the middle of a path is recorded too, since it may be a string that holds the rest of the path.
+        self.cut(at, gap, if gap == Gap::Scalar { node } else { target })?;
         self.from = value_end(self.text, at);
         Some(self.from)
     }
