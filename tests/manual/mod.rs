@@ -1,6 +1,7 @@
 //! The README, `docs/` and `examples/` say what is so.
 
 mod configurations;
+pub mod generated;
 mod links;
 
 use std::fs;

@@ -5,6 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::Watched;
+use crate::manual::generated::assert_the_page_of_metrics_describes;
 use crate::support::job::Job;
 use crate::support::kafka::Kafka;
 use crate::support::lines::numbered;
@@ -37,7 +38,7 @@ fn words_starting(start: &str, text: &str) -> BTreeSet<String> {
 fn each_alert_fires_and_stays_quiet_and_the_dashboards_queries_are_valid() {
     Process::spawn(&mut promtool(&["check", "rules", ALERTS])).wait().expect_code(0);
     Process::spawn(&mut promtool(&["test", "rules", ALERT_TESTS])).wait().expect_code(0);
-    for file in [ALERT_TESTS, "docs/monitoring.md"] {
+    for file in [ALERT_TESTS, "docs/reference/metrics.md"] {
         assert_eq!(words_starting("Weir", &read(file)), words_starting("Weir", &read(ALERTS)), "{file}");
     }
 
@@ -88,11 +89,12 @@ fn promtool_accepts_the_metrics_which_are_those_that_the_manual_the_rules_and_th
     fs::write(job.path("metrics"), &metrics).unwrap();
     let scraped = File::open(job.path("metrics")).unwrap();
     Process::spawn_reading(&mut promtool(&["check", "metrics"]), scraped).wait().expect_code(0);
+    assert_the_page_of_metrics_describes(&metrics);
     let served = words_starting(
         "weir_",
         &String::from_iter(metrics.lines().filter(|it| it.starts_with("# TYPE")).map(|it| format!("{it}\n"))),
     );
-    assert_eq!(words_starting("weir_", &read("docs/monitoring.md")), served);
+    assert_eq!(words_starting("weir_", &read("docs/reference/metrics.md")), served);
     let named = words_starting("weir_", &(read(ALERTS) + &read(DASHBOARD)));
     assert!(named.len() > 20 && named.is_subset(&served), "{:?}", named.difference(&served));
 }
