@@ -117,8 +117,8 @@ fn complaints(job: &Job, files: &[&Path]) -> Option<String> {
 fn every_configuration_in_the_manual_passes_check() {
     let (job, mut checked, mut failures) = (furnished_host(), 0, Vec::new());
     let (first, second) = (job.path("surroundings.conf"), job.path("excerpt.conf"));
-    // The tutorial's names the module that its own test builds, and is run there.
-    for page in pages().into_iter().filter(|page| !page.ends_with("tutorial.md")) {
+    // A guide's configurations need the files that the guide makes, and its own test runs them.
+    for page in pages().into_iter().filter(|page| !page.starts_with(checkout("docs/guides"))) {
         for excerpt in excerpts(&fs::read_to_string(&page).unwrap()) {
             fs::write(&first, surroundings(&excerpt)).unwrap();
             let filled_in = excerpt.replace("/_HOST@", "/host@");

@@ -2,12 +2,13 @@
 
 mod configurations;
 pub mod generated;
+mod guides;
 mod links;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::support::{checkout, walkthrough};
+use crate::support::checkout;
 
 /// Every file under these paths of the checkout that has the extension.
 fn files(paths: &[&str], extension: &str) -> Vec<PathBuf> {
@@ -25,11 +26,4 @@ fn files(paths: &[&str], extension: &str) -> Vec<PathBuf> {
 
 fn pages() -> Vec<PathBuf> {
     files(&["README.md", "docs", "examples"], "md")
-}
-
-#[test]
-fn the_quick_start_prints_what_it_says() {
-    let own = Path::new(env!("CARGO_BIN_EXE_weir")).parent().unwrap();
-    let path = format!("{}:{}", own.display(), std::env::var("PATH").unwrap());
-    walkthrough::follow(include_str!("../../README.md"), |shell| _ = shell.env("PATH", &path).env("TZ", "UTC"));
 }

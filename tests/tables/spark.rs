@@ -7,7 +7,6 @@ use crate::support::checkout;
 use crate::support::kafka::Kafka;
 use crate::support::process::Process;
 
-const MANUAL: &str = include_str!("../../docs/hive.md");
 const VALUES: [&str; 12] = [
     "a/b",
     "100%",
@@ -35,10 +34,11 @@ fn spark_counts_each_day_and_gets_every_value_back() {
     days.drain();
     let keys = filed_by_key(Store::hdfs(), "k=%{key}", &VALUES);
     let sql = |job: &Job, table| job.run(&["partitions", "--sql", table]).expect_code(0).stdout;
-    let blocks = MANUAL.split("```sql\n").skip(1).map(|block| block.split_once("```").unwrap().0);
-    let [declaration, query] = Vec::from_iter(blocks).try_into().unwrap();
+    let declaration = "CREATE EXTERNAL TABLE start_log (line STRING) PARTITIONED BY (dt STRING) STORED AS SEQUENCEFILE";
+    let query = "SELECT dt, count(*), count(CASE WHEN line LIKE '%九江%' THEN 1 END) FROM start_log \
+                 GROUP BY dt ORDER BY dt;\n";
     let script = [
-        &declaration.replace("/ext-data/start-log", &days.table.root),
+        &format!("{declaration} LOCATION '{}';\n", days.table.root),
         &sql(&days, "start_log"),
         &sql(&days, "start_log"),
         query,

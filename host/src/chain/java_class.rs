@@ -162,7 +162,7 @@ pub fn refusal(class: &str, keys: &Section, around: &Surroundings) -> Invalid {
     }
     let help = format!(
         "name a replacement in a second file, and add that file with another -f, so that this one stays as it is.\n\
-         {advice}docs/porting.md says which guest does what, and how to write one."
+         {advice}docs/guides/moving-from-flume.md says which guest does what."
     );
     Invalid::new(format!("{class:?} is a Java class, which Weir cannot run"), help)
 }
