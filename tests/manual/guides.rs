@@ -1,4 +1,4 @@
-//! Each guide is followed to the letter. `bin/` has the programs of Flume, Kafka, Hadoop and Spark that the guides name.
+//! Each guide is followed to the letter. `bin/` starts the real programs of Flume, Kafka and Spark that guides name.
 //!
 //! `languages/tutorial.rs` follows the two guides that need a compiler.
 
