@@ -1,7 +1,5 @@
 //! The flags that name a table, for the commands that look after one.
 
-use std::sync::Arc;
-
 use anyhow::{Result, bail};
 
 use super::count;
@@ -25,13 +23,15 @@ impl TableChoice {
         let Loaded { agent, context, mut problems, .. } = self.configuration.load()?;
         let mut sinks = Vec::new();
         for mut keys in agent.into_iter().flat_map(|agent| agent.sinks) {
-            sinks.extend(component::configure("sink", sink::TYPES, &mut keys, &context).map(Arc::from));
+            sinks.extend(
+                component::configure("sink", sink::TYPES, &mut keys, &context).and_then(|sink| sink.table().cloned()),
+            );
             problems.append(keys.finish());
         }
         let errors: String = problems.with(Severity::Error).map(|error| format!("\n  {error}")).collect();
         if !errors.is_empty() {
             bail!("the configuration has {}{errors}", count(problems.errors() as u64, "error"));
         }
-        Table::find(sinks, &context, self.sink.as_deref())
+        Table::find(sinks, &context.hadoop, self.sink.as_deref())
     }
 }

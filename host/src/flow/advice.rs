@@ -60,8 +60,8 @@ fn writes_in(sink: &dyn SinkPlan, watched: &Watched) -> bool {
     let folder = Location::local(watched.folder);
     let (root, folder) = (Path::new(root.path()), Path::new(folder.path()));
     match folder.strip_prefix(root).map(Path::to_string_lossy) {
-        Ok(below) if watched.is_recursive => sink.shape().is_some_and(|shape| shape.leads_to_partitions(&below)),
-        Ok(below) => sink.shape().is_some_and(|shape| shape.is_partition(&below)),
+        Ok(below) if watched.is_recursive => sink.table().is_some_and(|table| table.shape.leads_to_partitions(&below)),
+        Ok(below) => sink.table().is_some_and(|table| table.shape.is_partition(&below)),
         Err(_) => watched.is_recursive && root.starts_with(folder),
     }
 }

@@ -98,7 +98,7 @@ impl FlowPlan {
     }
 
     pub fn stores(&self, context: &Context) -> Stores {
-        let options = self.sinks.iter().filter(|sink| sink.root.is_some()).map(|sink| sink.plan.hdfs_options());
+        let options = self.sinks.iter().filter_map(|sink| Some(sink.plan.table()?.hdfs_options.clone()));
         Stores::new(Hdfs::new(context.hadoop.clone(), &options.reduce(HdfsOptions::merge).unwrap_or_default()))
     }
 

@@ -150,8 +150,8 @@ impl Flow {
         let (planned, meter) = (&self.plan.sinks[sink], &self.meters.sinks[sink]);
         let open = |root| writer.open_table(root).and_then(|()| writer.prepare_staging(root));
         let staged = planned.root.iter().try_for_each(open);
-        if let (Ok(()), Some(table), Some(shape)) = (&staged, planned.table(), planned.plan.shape())
-            && let Err(error) = conceal(&self.stores, table, &shape)
+        if let (Ok(()), Some(table)) = (&staged, planned.plan.table())
+            && let Err(error) = conceal(&self.stores, &table.root, &table.shape)
         {
             tracing::warn!("{}: {error:#}", self.plan.name);
         }

@@ -105,7 +105,7 @@ impl Subject<'_> {
     /// It also asks the agents to mark new partitions. The sink's command is owed a call even for a marker that is
     /// right already, since a run that has died may have changed it.
     fn refresh_markers(&self, plan: &Plan) -> Result<()> {
-        let Some(partitioning) = self.table.sinks.iter().find_map(|sink| sink.plan.partitioning()) else {
+        let Some(partitioning) = self.table.sinks.iter().find_map(|sink| sink.partitioning.as_ref()) else {
             return Ok(());
         };
         let (losing, mut accounts, mut calls) = (plan.losing(), Accounts::default(), Vec::new());

@@ -6,14 +6,17 @@ use std::time::Duration;
 
 use chrono::DateTime;
 
-use super::filing::{self, Filing, InUse, Layout, PublishWithin, Rolling, Route};
+use super::filing::{self, Filing, Layout, PublishWithin, Rolling};
 use super::{Description, Files, Patience, Sink, SinkPlan};
 use crate::component::Context;
 use crate::config::{Invalid, Section};
 use crate::event::Batch;
 use crate::format::Format;
 use crate::ledger::Writer;
-use crate::store::Location;
+use crate::sink::hdfs::route::Route;
+use crate::sink::hdfs::shape::{InUse, Shape};
+use crate::store::{HdfsOptions, Location};
+use crate::table::TableSink;
 use crate::zone::Zone;
 
 const INTERVAL_KEY: &str = "sink.rollInterval";
@@ -22,6 +25,7 @@ const MAX_OPEN_FILES: usize = 64;
 
 struct FileRoll {
     filing: Filing,
+    table: Arc<TableSink>,
     prefix: String,
     extension: String,
     /// Present if names show the date and time, and not milliseconds.
@@ -59,10 +63,26 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
     let in_use = InUse { prefix: String::new(), suffix: ".tmp".to_owned() };
     let schema_rules = schemas.map(|schemas| schemas.rules(keys, context, &root));
     let format = Format::Stream { serializer, codec: None };
+    let (name, extension) =
+        (keys.name().to_owned(), if extension.is_empty() { extension } else { format!(".{extension}") });
+    let table = TableSink {
+        name: name.clone(),
+        root: root.clone(),
+        path: root.join(&prefix).to_string(),
+        shape: Shape::flat(&extension, in_use),
+        folders: None,
+        format,
+        partitioning: None,
+        visibility: rolling.visibility(false),
+        flume_marks_open_files: false,
+        hdfs_options: HdfsOptions::default(),
+    };
+    let filing = Filing { name, root, rolling, format, schema_rules };
     Some(Box::new(FileRoll {
-        filing: Filing { name: keys.name().to_owned(), root, in_use, rolling, format, schema_rules },
+        filing,
+        table: Arc::new(table),
         prefix,
-        extension: if extension.is_empty() { extension } else { format!(".{extension}") },
+        extension,
         zone: shows_date.then_some(context.zone),
     }))
 }
@@ -100,28 +120,15 @@ impl SinkPlan for FileRoll {
             time: None,
             is_local_by_default: false,
         };
-        Description {
-            name: name.clone(),
-            r#type: "file_roll",
-            writes: root.join(&self.prefix).to_string(),
-            files: Some(files),
-        }
+        Description { name: name.clone(), r#type: "file_roll", writes: self.table.path.clone(), files: Some(files) }
     }
 
-    fn shape(&self) -> Option<super::Shape> {
-        Some(super::Shape::flat(&self.extension, self.filing.in_use.clone()))
-    }
-
-    fn visibility(&self) -> Option<String> {
-        Some(self.filing.rolling.visibility(false))
+    fn table(&self) -> Option<&Arc<TableSink>> {
+        Some(&self.table)
     }
 
     fn destinations(&self, batch: &Batch) -> Vec<Result<String, String>> {
         self.filing.destinations(batch, self.route(batch, 0))
-    }
-
-    fn refiling(&self) -> Option<super::Refiling> {
-        Some(super::Refiling { flume_marks_open_files: false, ..self.filing.refiling() })
     }
 
     fn probe(&self) -> anyhow::Result<()> {

@@ -15,7 +15,6 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-pub use self::filing::Refiling;
 pub use self::hdfs::Folders;
 pub use self::hdfs::shape::{PathValues, Shape, unescape};
 pub use self::hdfs::template::DEFAULT_PARTITION;
@@ -25,7 +24,8 @@ use crate::complete::Partitioning;
 use crate::component::Type;
 use crate::event::{Batch, DeadLetter};
 use crate::ledger::{FileId, FileRecord, Snapshot, Urgency, Writer};
-use crate::store::{HdfsOptions, Location};
+use crate::store::Location;
+use crate::table::TableSink;
 use crate::vitals::FileMeter;
 use crate::zone::Zone;
 
@@ -43,18 +43,9 @@ pub const TYPES: &[Type<Box<dyn SinkPlan>>] = &[
 pub trait SinkPlan: Send + Sync {
     fn describe(&self) -> Description;
 
-    /// Present if it writes a table.
-    fn shape(&self) -> Option<Shape> {
+    /// Present if the sink writes a table.
+    fn table(&self) -> Option<&Arc<TableSink>> {
         None
-    }
-
-    /// If it writes a table: when queries see its events, as a sentence.
-    fn visibility(&self) -> Option<String> {
-        None
-    }
-
-    fn hdfs_options(&self) -> HdfsOptions {
-        HdfsOptions::default()
     }
 
     fn as_kafka(&self) -> Option<&kafka::Kafka> {
@@ -63,16 +54,6 @@ pub trait SinkPlan: Send + Sync {
 
     /// Present if it obeys a topic header or passes one on, and so must know of the agent's Kafka sources.
     fn origins(&self) -> Option<&kafka::Origins> {
-        None
-    }
-
-    /// Present if it writes a table whose partitions may have periods and markers.
-    fn partitioning(&self) -> Option<&Partitioning> {
-        None
-    }
-
-    /// Present if it writes files.
-    fn refiling(&self) -> Option<Refiling> {
         None
     }
 
@@ -116,6 +97,13 @@ pub trait SinkPlan: Send + Sync {
 
     /// A sink lives as long as its writer, and touches nothing before its first event.
     fn start<'a>(&'a self, writer: &Arc<Writer>, patience: Box<dyn Patience + 'a>) -> Box<dyn Sink + 'a>;
+}
+
+impl dyn SinkPlan + '_ {
+    /// Present if the sink writes a table whose partitions can have periods and markers.
+    pub fn partitioning(&self) -> Option<&Partitioning> {
+        self.table()?.partitioning.as_ref()
+    }
 }
 
 /// Lets a network sink try again where it is, which repeats fewer events than a rewind does.

@@ -5,6 +5,7 @@
 mod conceal;
 mod listing;
 mod selection;
+mod sink;
 mod sql;
 mod standing;
 pub mod summary;
@@ -18,55 +19,41 @@ use anyhow::{Result, bail};
 pub use self::conceal::conceal;
 pub use self::listing::{File, Partition};
 pub use self::selection::Selection;
+pub use self::sink::TableSink;
 pub use self::sql::Statements;
 pub use self::standing::Standing;
 pub use self::telling::Call;
 use crate::accounts::Book;
-use crate::component::Context;
-use crate::sink::{Description, PathValues, Shape, SinkPlan};
-use crate::store::{Hdfs, HdfsOptions, Location, Store, Stores};
+use crate::sink::PathValues;
+use crate::store::{HadoopConf, Hdfs, HdfsOptions, Location, Store, Stores};
 
 pub struct Table {
     pub root: Location,
     pub stores: Stores,
     /// At least one.
-    pub sinks: Vec<TableSink>,
-}
-
-pub struct TableSink {
-    pub name: String,
-    pub plan: Arc<dyn SinkPlan>,
-    pub shape: Shape,
+    pub sinks: Vec<Arc<TableSink>>,
 }
 
 impl Table {
-    /// The one that `sink` writes, with any other sinks that have its folders. With no name there must be only one root.
-    pub fn find(sinks: Vec<Arc<dyn SinkPlan>>, context: &Context, sink: Option<&str>) -> Result<Self> {
-        let (mut found, mut choices) = (Vec::new(), String::new());
-        for plan in sinks {
-            if let (Description { name, writes, files: Some(files), .. }, Some(shape)) = (plan.describe(), plan.shape())
-            {
-                choices += &format!("\n    --sink {name}  ({writes})");
-                found.push((files.root, TableSink { name, plan, shape }));
-            }
-        }
-        let chosen = found.iter().find(|(_, it)| sink.is_none_or(|name| it.name == name));
-        let (root, folders) = match (chosen, sink) {
-            (Some((root, it)), _) => (root.clone(), it.shape.folders.clone()),
-            (None, Some(name)) if !found.is_empty() => {
+    /// The table that `name` writes, with any other sinks that make the same folders. Without a name, all the sinks must
+    /// have one root.
+    pub fn find(mut sinks: Vec<Arc<TableSink>>, hadoop: &Arc<HadoopConf>, name: Option<&str>) -> Result<Self> {
+        let choices: String = sinks.iter().map(|sink| format!("\n    --sink {}  ({})", sink.name, sink.path)).collect();
+        let chosen = match (sinks.iter().find(|sink| name.is_none_or(|name| sink.name == name)), name) {
+            (Some(chosen), _) => chosen.clone(),
+            (None, Some(name)) if !sinks.is_empty() => {
                 bail!("no sink named {name:?} writes a table\n  help: choose one of these{choices}")
             }
             (None, _) => {
                 bail!("the agent writes no table\n  help: name a configuration with an hdfs or file_roll sink")
             }
         };
-        if sink.is_none() && found.iter().any(|(other, _)| *other != root) {
+        if name.is_none() && sinks.iter().any(|sink| sink.root != chosen.root) {
             bail!("the agent writes several tables\n  help: choose one{choices}");
         }
-        found.retain(|(other, it)| *other == root && (sink.is_none() || it.shape.folders == folders));
-        let sinks: Vec<_> = found.into_iter().map(|(_, sink)| sink).collect();
-        let options = sinks.iter().map(|sink| sink.plan.hdfs_options()).reduce(HdfsOptions::merge).unwrap_or_default();
-        Ok(Self { root, stores: Stores::new(Hdfs::new(context.hadoop.clone(), &options)), sinks })
+        sinks.retain(|sink| sink.root == chosen.root && (name.is_none() || sink.shape.folders == chosen.shape.folders));
+        let options = sinks.iter().map(|sink| sink.hdfs_options.clone()).reduce(HdfsOptions::merge).unwrap_or_default();
+        Ok(Self { root: chosen.root.clone(), stores: Stores::new(Hdfs::new(hadoop.clone(), &options)), sinks })
     }
 
     pub fn store(&self) -> &dyn Store {
@@ -79,7 +66,7 @@ impl Table {
 
     /// The first that could write in this folder below the root. `None` if the folder is no partition of this table.
     pub fn sink_of(&self, partition: &str) -> Option<&TableSink> {
-        self.sinks.iter().find(|sink| sink.shape.is_partition(partition))
+        self.sinks.iter().map(Arc::as_ref).find(|sink| sink.shape.is_partition(partition))
     }
 
     /// For work that needs one path. It fails if the sinks make different folders.

@@ -29,7 +29,7 @@ impl Standing {
     pub fn of(table: &Table, partition: &Partition, summary: &Summary) -> Result<Self> {
         // A folder with no hidden file has no marker, and needs no further call.
         let sink = table.sink_of(&partition.path).filter(|_| !partition.hidden.is_empty());
-        let Some(partitioning) = sink.and_then(|sink| sink.plan.partitioning()) else { return Ok(Self::Open) };
+        let Some(partitioning) = sink.and_then(|sink| sink.partitioning.as_ref()) else { return Ok(Self::Open) };
         let folder = Folder::new(&table.stores, partitioning, &partition.path);
         if let Some(marker) = folder.marker()? {
             let marked = (marker.counts.events, marker.counts.unknown_files, 0);

@@ -67,7 +67,7 @@ impl Table {
     /// `None` if no sink that has a command makes this partition.
     fn listener(&self, call: &Call) -> Option<&Partitioning> {
         let sinks = self.sinks.iter().filter(|sink| sink.shape.is_partition(&call.partition));
-        sinks.filter_map(|sink| sink.plan.partitioning()).find(|partitioning| partitioning.command.is_some())
+        sinks.filter_map(|sink| sink.partitioning.as_ref()).find(|partitioning| partitioning.command.is_some())
     }
 
     fn make(&self, call: &Call, partitioning: &Partitioning) -> Result<()> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 
-use super::{Common, Outcome, refiling, shown, tell_after};
+use super::{Common, Outcome, shown, tell_after};
 use crate::cli::{count, table};
 use crate::rewrite::{Compacted, Compaction};
 
@@ -25,7 +25,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (common, applies) = (&arguments.common, !arguments.dry_run);
     let table = common.table.open_alone()?;
-    let subject = common.subject(&table, &refiling(&table)?);
+    let subject = common.subject(&table, table.only_sink()?);
     let (files, accounts) = common.files(&subject, applies)?;
     let compaction = Compaction { size: common.size, mixes_prefixes: arguments.mix_prefixes, applies };
     let mut report = Compacted::default();

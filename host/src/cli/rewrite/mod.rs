@@ -6,7 +6,7 @@ pub mod repartition;
 
 use std::io::{self, Write};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use indicatif::{ProgressFinish, ProgressStyle};
 use serde::Serialize;
@@ -16,8 +16,7 @@ use super::{count, plain};
 use crate::accounts::Accounts;
 use crate::ledger::crash_point;
 use crate::rewrite::{Area, LeftAlone, Subject};
-use crate::sink::Refiling;
-use crate::table::{File, Selection, Table};
+use crate::table::{File, Selection, Table, TableSink};
 
 const SMALLEST_SIZE: ByteSize = ByteSize::kib(1);
 
@@ -55,10 +54,6 @@ fn size(text: &str) -> Result<u64, String> {
     size.map(|size: ByteSize| size.as_u64()).ok_or_else(|| "write 1KiB or more, with its unit, as in 256MiB".to_owned())
 }
 
-fn refiling(table: &Table) -> Result<Refiling> {
-    table.only_sink()?.plan.refiling().context("the sink writes no files")
-}
-
 /// Makes the calls that are owed, however the work has `ended`. Neither failure hides the other.
 fn tell_after(ended: Result<()>, table: &Table, applies: bool) -> Result<()> {
     let told = if applies { table.tell() } else { Ok(()) };
@@ -69,14 +64,14 @@ fn tell_after(ended: Result<()>, table: &Table, applies: bool) -> Result<()> {
 }
 
 impl Common {
-    fn subject<'a>(&self, table: &'a Table, refiling: &Refiling) -> Subject<'a> {
+    fn subject<'a>(&self, table: &'a Table, sink: &TableSink) -> Subject<'a> {
         let style = ProgressStyle::with_template("{prefix}{msg} {wide_bar} {percent:>3}%  {eta} left");
         let progress = super::logging::progress_bar().with_finish(ProgressFinish::AndClear);
         Subject {
             table,
             area: Area::of(&table.stores, &table.root),
-            format: refiling.format,
-            flume_may_be_writing: !(refiling.flume_marks_open_files || self.flume_stopped),
+            format: sink.format,
+            flume_may_be_writing: !(sink.flume_marks_open_files || self.flume_stopped),
             deletes_originals: self.delete_originals,
             progress: progress.with_style(style.expect("the template is valid")),
         }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::{Context, Result, bail};
 use indicatif::HumanCount;
 
-use super::{Common, Outcome, refiling, shown, tell_after};
+use super::{Common, Outcome, shown, tell_after};
 use crate::chain::Chain;
 use crate::cli::load::{Configuration, Planned};
 use crate::cli::{count, table};
@@ -27,16 +27,16 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let common = &arguments.common;
     let planned = plan_as_the_agent_would(&common.table.configuration)?;
-    let sinks = planned.flows.iter().flat_map(|flow| &flow.sinks).map(|sink| sink.plan.clone());
-    let table = Table::find(sinks.collect(), &planned.context, common.table.sink.as_deref())?;
-    let (chain, refiling) = (chain(&planned, &arguments.through)?, refiling(&table)?);
-    let folders = refiling.folders.as_ref().with_context(|| {
+    let sinks = planned.flows.iter().flat_map(|flow| &flow.sinks).filter_map(|sink| sink.plan.table().cloned());
+    let table = Table::find(sinks.collect(), &planned.context.hadoop, common.table.sink.as_deref())?;
+    let (chain, sink) = (chain(&planned, &arguments.through)?, table.only_sink()?);
+    let folders = sink.folders.as_ref().with_context(|| {
         format!(
             "the sink puts all events in {}\n  help: give hdfs.path an escape, such as dt=%{{eventDate}}",
             table.root
         )
     })?;
-    let subject = common.subject(&table, &refiling);
+    let subject = common.subject(&table, sink);
     let (files, accounts) = common.files(&subject, arguments.apply)?;
     let repartition = Repartition { chain: &chain, folders, size: common.size, applies: arguments.apply };
     let report = repartition.run(&subject, &files, &accounts);

@@ -17,11 +17,12 @@ pub use self::schema_rules::SchemaKeys;
 use self::schema_rules::SchemaRules;
 use self::schemas::Schemas;
 pub use self::serializer::serializer;
-use super::{Folders, Sink};
+use super::Sink;
 use crate::event::Batch;
 use crate::format::Format;
 use crate::format::avro::Schema;
 use crate::ledger::Writer;
+use crate::sink::hdfs::route::Route;
 use crate::store::Location;
 
 /// What sets one such sink apart from another: where its events go.
@@ -38,12 +39,6 @@ pub trait Layout: Sync {
     }
 }
 
-pub struct Route {
-    /// The folder and the file prefix, under the root. The error is why these events have no path.
-    pub bucket: Result<String, String>,
-    pub events: Vec<u32>,
-}
-
 /// What the events of one file have in common.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Slot {
@@ -54,27 +49,10 @@ struct Slot {
 pub struct Filing {
     pub name: String,
     pub root: Location,
-    pub in_use: InUse,
     pub rolling: Rolling,
     pub format: Format,
     /// Present if bodies are written as Avro datums.
     pub schema_rules: Option<SchemaRules>,
-}
-
-/// What it takes to write a sink's published files again.
-pub struct Refiling {
-    pub format: Format,
-    /// Whether Flume, given these keys, would name an open file otherwise than a closed one.
-    pub flume_marks_open_files: bool,
-    /// `None` if all events go to one folder.
-    pub folders: Option<Folders>,
-}
-
-/// What Flume puts around the name of an open file. Weir's own open files are in staging.
-#[derive(Clone)]
-pub struct InUse {
-    pub prefix: String,
-    pub suffix: String,
 }
 
 impl Filing {
@@ -93,11 +71,6 @@ impl Filing {
             }
         }
         destinations
-    }
-
-    pub fn refiling(&self) -> Refiling {
-        let flume_marks_open_files = !(self.in_use.prefix.is_empty() && self.in_use.suffix.is_empty());
-        Refiling { format: self.format, flume_marks_open_files, folders: None }
     }
 
     pub fn probe(&self) -> anyhow::Result<()> {

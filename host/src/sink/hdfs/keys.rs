@@ -1,19 +1,22 @@
 //! The sink's keys.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::HdfsSink;
 use super::clock::{Clock, Rounding};
 use super::route::Router;
+use super::shape::{InUse, Shape};
 use super::template::{self, Template};
+use super::{Folders, HdfsSink};
 use crate::complete::{Partitioning, PathPlan};
 use crate::component::Context;
 use crate::config::{Invalid, Positive, Section, Value};
 use crate::format::{Codec, Format, ValueClass};
 use crate::sink::SinkPlan;
-use crate::sink::filing::{self, Filing, InUse, PublishWithin, Rolling, SchemaKeys};
+use crate::sink::filing::{self, Filing, PublishWithin, Rolling, SchemaKeys};
 use crate::store::{HdfsOptions, Location, Login};
+use crate::table::TableSink;
 
 /// A name's digits, with room for its counter to grow.
 const DIGITS: usize = 32;
@@ -52,13 +55,27 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
     let schema_rules = schemas.map(|schemas| schemas.rules(keys, context, &root));
     let (pieces, rounding) = (template.pieces(), clock.rounding.map(|it| (it.step, it.cycle)));
     let paths = PathPlan { pieces, zone, rounding, uses_arrival, escape: template::escape_within_name };
+    let partitioning =
+        partitioning.for_table(keys.name(), &root, paths, (in_use.prefix.clone(), in_use.suffix.clone()));
+    let router = Router { template, clock, uses_arrival, root_length: root.path().len(), name_overhead };
+    let table = TableSink {
+        name: keys.name().to_owned(),
+        root: root.clone(),
+        path: root.join(router.template.text()).to_string(),
+        flume_marks_open_files: !(in_use.prefix.is_empty() && in_use.suffix.is_empty()),
+        shape: Shape::new(&router.template, zone, &extension, in_use),
+        folders: Folders::of(&router),
+        format,
+        visibility: rolling.visibility(partitioning.has_periods()),
+        partitioning: Some(partitioning),
+        hdfs_options: options,
+    };
     Some(Box::new(HdfsSink {
-        partitioning: partitioning.for_table(keys.name(), &root, paths, (in_use.prefix.clone(), in_use.suffix.clone())),
+        table: Arc::new(table),
         is_local_by_default: root.is_local() && !path.to_ascii_lowercase().starts_with("file:"),
-        router: Router { template, clock, uses_arrival, root_length: root.path().len(), name_overhead },
-        filing: Filing { name: keys.name().to_owned(), root, in_use, rolling, format, schema_rules },
+        router,
+        filing: Filing { name: keys.name().to_owned(), root, rolling, format, schema_rules },
         extension,
-        options,
         missing_headers: Default::default(),
         missing_header_warning: Default::default(),
     }))

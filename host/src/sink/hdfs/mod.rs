@@ -12,22 +12,21 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use self::folders::Folders;
 pub use self::keys::configure;
-use self::route::Router;
-use super::filing::{Filing, Layout, Route};
+use self::route::{Route, Router};
+use super::filing::{Filing, Layout};
 use super::{Description, Files, PathTime, Patience, Sink, SinkPlan};
-use crate::complete::Partitioning;
 use crate::event::Batch;
 use crate::fault::Throttle;
 use crate::ledger::Writer;
-use crate::store::{HdfsOptions, folder_of};
+use crate::store::folder_of;
+use crate::table::TableSink;
 
 struct HdfsSink {
     filing: Filing,
     is_local_by_default: bool,
     router: Router,
-    partitioning: Partitioning,
+    table: Arc<TableSink>,
     extension: String,
-    options: HdfsOptions,
     missing_headers: AtomicU64,
     missing_header_warning: Throttle,
 }
@@ -56,14 +55,16 @@ impl Layout for HdfsSink {
             }
         }
         let routes = self.router.route(batch, now);
-        for (bucket, route) in routes.iter().filter_map(|route| Some((route.bucket.as_ref().ok()?, route))) {
-            self.partitioning.note_events(folder_of(bucket), route.events.len());
+        for route in &routes {
+            if let (Some(partitioning), Ok(bucket)) = (&self.table.partitioning, &route.bucket) {
+                partitioning.note_events(folder_of(bucket), route.events.len());
+            }
         }
         routes
     }
 
     fn period_end(&self, bucket: &str) -> Option<i64> {
-        Some(self.partitioning.period(folder_of(bucket))?.end)
+        Some(self.table.partitioning.as_ref()?.period(folder_of(bucket))?.end)
     }
 
     fn final_name(&self, bucket: &str, stamp: i64, serial: &str) -> String {
@@ -81,33 +82,16 @@ impl SinkPlan for HdfsSink {
             time: template.time_step().map(|_| PathTime { uses_arrival: *uses_arrival, zone: clock.zone }),
             is_local_by_default: self.is_local_by_default,
         };
-        let writes = self.filing.root.join(template.text()).to_string();
+        let writes = self.table.path.clone();
         Description { name: self.filing.name.clone(), r#type: "hdfs", writes, files: Some(files) }
     }
 
-    fn shape(&self) -> Option<shape::Shape> {
-        let Router { template, clock, .. } = &self.router;
-        Some(shape::Shape::new(template, clock.zone, &self.extension, self.filing.in_use.clone()))
-    }
-
-    fn partitioning(&self) -> Option<&Partitioning> {
-        Some(&self.partitioning)
-    }
-
-    fn visibility(&self) -> Option<String> {
-        Some(self.filing.rolling.visibility(self.partitioning.has_periods()))
-    }
-
-    fn hdfs_options(&self) -> HdfsOptions {
-        self.options.clone()
+    fn table(&self) -> Option<&Arc<TableSink>> {
+        Some(&self.table)
     }
 
     fn destinations(&self, batch: &Batch) -> Vec<Result<String, String>> {
         self.filing.destinations(batch, self.router.route(batch, chrono::Utc::now().timestamp_millis()))
-    }
-
-    fn refiling(&self) -> Option<super::Refiling> {
-        Some(super::Refiling { folders: Folders::of(&self.router), ..self.filing.refiling() })
     }
 
     fn probe(&self) -> anyhow::Result<()> {

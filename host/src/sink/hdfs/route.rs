@@ -7,12 +7,17 @@ use foldhash::HashMap;
 use super::clock::{Clock, Moment};
 use super::template::{EXACT, Template};
 use crate::event::{Batch, Column, TIMESTAMP, parse_timestamp};
-use crate::sink::filing::Route;
 
 const MAX_NAME_BYTES: usize = 255;
 const MAX_PATH_BYTES: usize = 4000;
 /// For a file prefix that expands to nothing. A name must not start with its dot.
 const DEFAULT_PREFIX: &str = "FlumeData";
+
+pub struct Route {
+    /// The folder and the file prefix, under the root. The error is why these events have no path.
+    pub bucket: Result<String, String>,
+    pub events: Vec<u32>,
+}
 
 pub struct Router {
     pub template: Template,

@@ -5,11 +5,17 @@ use chrono::{DateTime, TimeDelta};
 use fancy_regex::{Regex, RegexBuilder, escape};
 
 use super::template::{DEFAULT_PARTITION, Part, Template};
-use crate::sink::filing::InUse;
 use crate::zone::Zone;
 
 /// Flume's default, which files from before a change of the key have, and that of `hdfs dfs -put`.
 const OTHER_IN_USE_SUFFIXES: [&str; 2] = [".tmp", "._COPYING_"];
+
+/// What Flume puts around the name of an open file. Weir's own open files are in staging.
+#[derive(Clone)]
+pub struct InUse {
+    pub prefix: String,
+    pub suffix: String,
+}
 
 /// What a file's path says of its events.
 #[derive(Debug, Default, PartialEq)]

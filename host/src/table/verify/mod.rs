@@ -114,7 +114,7 @@ impl Verifier<'_> {
         let partitions = BTreeSet::from_iter(retired.iter().map(|retired| folder_of(&retired.path)));
         let (table, mut accounts) = (self.table, Accounts::default());
         for &partition in &partitions {
-            if let Some(partitioning) = table.sink_of(partition).and_then(|sink| sink.plan.partitioning()) {
+            if let Some(partitioning) = table.sink_of(partition).and_then(|sink| sink.partitioning.as_ref()) {
                 let folder = Folder::new(&table.stores, partitioning, partition);
                 if folder.marker()?.is_some()
                     && let Marking::Waits(reason) = folder.mark(&mut accounts)?

@@ -1,0 +1,27 @@
+//! What a sink says about the table that it writes.
+//!
+//! This is all that listing, verifying and rewriting a table need, so those jobs do not depend on any sink's code.
+
+use crate::complete::Partitioning;
+use crate::format::Format;
+use crate::sink::{Folders, Shape};
+use crate::store::{HdfsOptions, Location};
+
+pub struct TableSink {
+    pub name: String,
+    /// The fixed part of the sink's path.
+    pub root: Location,
+    /// The sink's whole path, with its escapes.
+    pub path: String,
+    pub shape: Shape,
+    /// Sorts events into the table's folders. `None` if all events go to one folder.
+    pub folders: Option<Folders>,
+    pub format: Format,
+    /// Present if the table's partitions can have periods and markers.
+    pub partitioning: Option<Partitioning>,
+    /// When queries see the sink's events, as a sentence.
+    pub visibility: String,
+    /// Whether Flume, given the sink's keys, would name an open file differently from a closed one.
+    pub flume_marks_open_files: bool,
+    pub hdfs_options: HdfsOptions,
+}
