@@ -162,3 +162,8 @@ impl Throttle {
         is_due
     }
 }
+
+/// An error that only an operator can put right, so that trying again is no use.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Hopeless(pub String);

@@ -1,51 +1,37 @@
 //! Weir moves events from sources to sinks through WebAssembly interceptors. See `docs/internals/architecture.md`.
 
-mod accounts;
-mod admin;
 mod agent;
-mod author;
-mod avro;
 mod chain;
-mod channel;
+mod channel_log;
 mod cli;
-mod complete;
-mod component;
 mod config;
+mod connector;
 mod dead_letters;
-mod descriptors;
 mod envelope;
-mod escape;
 mod event;
+mod failpoint;
 mod fault;
 mod flow;
 mod format;
-mod heap;
-mod java_regex;
-mod kafka;
+mod guest_project;
+mod ids;
 mod ledger;
-mod left_out;
-mod lock;
-mod machine;
-mod net;
-mod overview;
-mod page;
-mod process_group;
-mod rewrite;
+mod manifest;
+mod metrics;
+mod os;
+mod repair;
 mod sandbox;
 #[cfg(test)]
 mod seeded;
 mod settling;
-mod sink;
-mod source;
 mod store;
 mod table;
-mod tls;
+mod text;
+mod topology;
 mod turnstile;
-mod vitals;
-mod zone;
 
 fn main() -> std::process::ExitCode {
-    heap::limit_arenas();
+    os::heap::limit_arenas();
     let _failpoints = fail::has_failpoints().then(fail::FailScenario::setup);
     cli::main()
 }

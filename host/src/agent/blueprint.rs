@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::component::Context;
 use crate::config;
-use crate::flow::{FlowPlan, Logs};
+use crate::connector::component::Context;
+use crate::topology::{FlowPlan, Logs};
 
 pub struct Blueprint {
     pub flows: Vec<FlowPlan>,

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use super::Agent;
+use super::control::{Caller, Shadow};
 use super::member::Member;
-use crate::admin::{Caller, Shadow};
 use crate::chain::{Chain, Outcome, Reach};
 use crate::config::nearest;
 use crate::event::Batch;
-use crate::flow::{Flow, PlannedSource};
+use crate::flow::Flow;
+use crate::topology::PlannedSource;
 
 const REPORT_EVERY: Duration = Duration::from_millis(250);
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Agent;
 use crate::fault::Fault;
-use crate::vitals::ProblemKind;
+use crate::metrics::ProblemKind;
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 

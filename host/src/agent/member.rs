@@ -12,8 +12,9 @@ use parking_lot::{Mutex, RwLock};
 
 use super::Charter;
 use crate::chain::Chain;
-use crate::component::Context;
-use crate::flow::{Estate, Flow, FlowPlan, Sources, Stop, Totals};
+use crate::connector::component::Context;
+use crate::flow::{Estate, Flow, Sources, Stop, Totals};
+use crate::topology::FlowPlan;
 
 pub struct Member {
     pub name: String,

@@ -1,10 +1,14 @@
 //! A running agent: its flows, and the commands and signals that change them.
 
 mod blueprint;
+pub mod control;
 mod guests;
 mod hangs;
 mod member;
 mod monitoring;
+pub mod overview;
+mod page;
+mod prometheus;
 mod reload;
 mod requests;
 mod signals;
@@ -21,22 +25,21 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use crossbeam_channel::{Receiver, Sender};
+use hangs::Hangs;
+use member::Member;
 use parking_lot::Mutex;
+use reload::Current;
 
+use self::control::Identity;
+use crate::config::Section;
+use crate::fault::Fault;
+use crate::flow::{Estate, Flow, Mode, Tally, Totals};
+use crate::os::heap::Trimmer;
 pub use blueprint::{Blueprint, ComponentKeys};
 pub use monitoring::Monitor;
 pub use signals::{note_hangups, stop_on_signals};
 pub use watch::WatchedFiles;
 pub use web::{Web, WebAddress};
-
-use crate::admin::Identity;
-use crate::config::Section;
-use crate::fault::Fault;
-use crate::flow::{Estate, Flow, Mode, Tally, Totals};
-use crate::heap::Trimmer;
-use hangs::Hangs;
-use member::Member;
-use reload::Current;
 
 /// How often signals and files are looked at.
 const TICK: Duration = Duration::from_millis(100);
@@ -79,7 +82,7 @@ pub struct Agent {
 impl Agent {
     /// Locks the sources' state, and reads nothing yet.
     pub fn open(charter: Charter, blueprint: Blueprint) -> Result<Arc<Self>> {
-        crate::descriptors::raise_limit();
+        crate::os::descriptors::raise_limit();
         let (started, Blueprint { flows, context, keys, logs }) = (Instant::now(), blueprint);
         logs.check()?;
         logs.catch_up()?;

@@ -9,9 +9,9 @@ use hyper::{Method, StatusCode};
 
 use super::Agent;
 use crate::config::Value;
+use crate::connector::protocol::net::http::{self, Request, Response};
+use crate::connector::protocol::net::{Address, Limits, Listener, Port};
 use crate::flow::FlumeMetrics;
-use crate::net::http::{self, Request, Response};
-use crate::net::{Address, Limits, Listener, Port};
 
 const LIMITS: Limits = Limits { connections: 64, idle: Duration::from_secs(1), stall: Duration::from_secs(10) };
 const FRONT_PAGE: &str = "<p>The agent's counters are at <a href=\"./metrics\">metrics</a>.</p>\n";

@@ -9,16 +9,17 @@ use std::time::Instant;
 
 use anyhow::{Context as _, Error, Result, ensure};
 
+use super::control::Reloaded;
 use super::guests::Source;
 use super::member::Member;
 use super::systemd::Reloading;
 use super::{Agent, Blueprint, ComponentKeys, TICK};
-use crate::admin::Reloaded;
 use crate::chain::{Chain, Successor};
-use crate::component::Context;
 use crate::config::{Section, hidden};
+use crate::connector::component::Context;
 use crate::dead_letters;
-use crate::flow::{Estate, Flow, FlowPlan, Logs, PlannedSource};
+use crate::flow::{Estate, Flow};
+use crate::topology::{FlowPlan, Logs, PlannedSource};
 
 /// What an agent needs of the configuration that it runs.
 pub struct Current {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, to_value};
 
 use super::Agent;
-use crate::admin::{Caller, Request};
+use super::control::{Caller, Request};
 use crate::flow::Flow;
 
 impl Agent {

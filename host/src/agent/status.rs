@@ -1,8 +1,8 @@
 //! Gathers an agent's status. It waits for no server, so it answers when it is needed most.
 
 use super::Agent;
+use super::control::{FaultStatus, FlowStatus, Status};
 use super::member::Member;
-use crate::admin::{FaultStatus, FlowStatus, Status};
 use crate::flow::Flow;
 
 impl Agent {

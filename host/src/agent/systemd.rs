@@ -8,7 +8,7 @@ use anyhow::Result;
 use sd_notify::NotifyState;
 
 use super::Agent;
-use crate::vitals::{Problem, ProblemKind};
+use crate::metrics::{Problem, ProblemKind};
 
 /// `systemctl status` shows one line, and systemd drops a message of more than 4 KiB.
 const MAX_STATUS_CHARS: usize = 300;

@@ -4,9 +4,9 @@ use std::thread;
 
 use anyhow::{Result, bail, ensure};
 
+use super::control::{Caller, TapRequest, Tapped};
 use super::guests::Source;
 use super::{Agent, TICK};
-use crate::admin::{Caller, TapRequest, Tapped};
 use crate::chain::{Fate, Point, Tap};
 
 impl Agent {

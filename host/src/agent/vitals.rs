@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::Agent;
 use crate::flow::Flow;
-use crate::machine;
-use crate::vitals::{Problem, ProblemKind, Vitals};
+use crate::metrics::{Problem, ProblemKind, Vitals};
+use crate::os::machine;
 
 /// Its reason may quote any value of the configuration.
 const REFUSED_RELOAD: &str =

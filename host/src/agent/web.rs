@@ -10,11 +10,11 @@ use anyhow::{Context, Result};
 use hyper::header::{ALLOW, CACHE_CONTROL, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 use hyper::{Method, StatusCode};
 
-use super::Agent;
-use crate::net::http::{self, Request, Response};
-use crate::net::{Address, Limits, Listener, Port};
-use crate::page::Page;
-use crate::vitals::{Vitals, prometheus};
+use super::page::Page;
+use super::{Agent, prometheus};
+use crate::connector::protocol::net::http::{self, Request, Response};
+use crate::connector::protocol::net::{Address, Limits, Listener, Port};
+use crate::metrics::Vitals;
 
 const LIMITS: Limits = Limits { connections: 64, idle: Duration::from_secs(1), stall: Duration::from_secs(10) };
 const TEXT: &str = "text/plain; charset=utf-8";

@@ -31,29 +31,26 @@ mod worker;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use configure::Configured;
 use parking_lot::Mutex;
 use serde::Serialize;
-
-pub use keys::{Keys, declare_keys};
-pub use loader::Loader;
-pub use origin::module_argument;
-pub use run::Run;
-pub use start_check::StartRefusal;
-pub use swap::{GuestStatus, Outcome, Reach, Successor, forget_saved_chains};
-pub use tap::{Catch, Fate, Point, Sighting, Tap};
-pub use trial::{Destinations, Report};
-
-use crate::accounts;
-use crate::config::{Invalid, Section, Words};
-use crate::event::{Batch, DeadLetter};
-use crate::zone::Zone;
-use configure::Configured;
-#[cfg(doc)]
-use stage::Stage;
 use swap::{Baseline, Candidate, RefusedChain, Unprotected};
 use tap::Taps;
 use trial::Samples;
 use version::Version;
+
+use crate::config::{Invalid, Section, Words, Zone};
+use crate::event::{self, Batch, DeadLetter};
+pub use keys::{Keys, declare_keys};
+pub use loader::Loader;
+pub use origin::module_argument;
+pub use run::Run;
+#[cfg(doc)]
+use stage::Stage;
+pub use start_check::StartRefusal;
+pub use swap::{GuestStatus, Outcome, Reach, Successor, forget_saved_chains};
+pub use tap::{Catch, Fate, Point, Sighting, Tap};
+pub use trial::{Destinations, Report};
 
 type Lineup = Arc<[Arc<Version>]>;
 
@@ -96,7 +93,7 @@ pub struct Passed {
     /// How many they added, by making several of one.
     pub split: u64,
     /// Those that did the work, which after a revert are not all in the batch's lineup.
-    pub guests: Vec<Arc<accounts::Guest>>,
+    pub guests: Vec<Arc<event::Guest>>,
 }
 
 #[derive(Clone, Debug, Serialize)]

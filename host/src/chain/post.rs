@@ -15,9 +15,9 @@ use super::streak::Streak;
 use super::version::Version;
 use super::{Chain, Passed};
 use crate::event::Batch;
+use crate::metrics::Volume;
 use crate::sandbox::{Cause, Failure};
 use crate::turnstile::{Ticket, Turnstile};
-use crate::vitals::Volume;
 
 /// Finding an event that a guest loops on takes two whole timeouts, so far fewer of those are borne.
 const FAILURES_PER_TIMEOUT: u64 = 50;

@@ -10,12 +10,11 @@ use super::keys::{Keys, beside};
 use super::origin::{ModuleFile, ModuleOrigin};
 use super::swap::{Journal, Kept, Watch};
 use super::{EventTime, Loader};
-use crate::config::{Invalid, Section};
+use crate::config::{Invalid, Section, Zone};
 use crate::event::TIMESTAMP;
 use crate::fault::Throttle;
+use crate::metrics::GuestMeter;
 use crate::sandbox::{BuiltIn, digest};
-use crate::vitals::GuestMeter;
-use crate::zone::Zone;
 
 pub struct Stage {
     /// Such as `r1.i1`.

@@ -14,16 +14,16 @@ use super::run::Handover;
 use super::stage::{Record, Stage};
 use super::swap::Kept;
 use super::unfit::Unfit;
-use crate::accounts;
 use crate::config::Invalid;
-use crate::machine::cores;
+use crate::event;
+use crate::os::machine::cores;
 use crate::sandbox::{BuiltIn, Guest, Instance, MASK, Setup, StartError};
 
 pub struct Version {
     pub stage: Arc<Stage>,
     pub guest: Arc<Guest>,
     /// How the accounts name it.
-    pub identity: Arc<accounts::Guest>,
+    pub identity: Arc<event::Guest>,
     /// Where the module came from.
     module: String,
     pub is_stateless: bool,
@@ -91,7 +91,7 @@ impl Version {
     fn new(stage: &Arc<Stage>, guest: Arc<Guest>, module: String, is_stateless: bool, record: Arc<Record>) -> Self {
         Self {
             stage: stage.clone(),
-            identity: Arc::new(accounts::Guest::new(&stage.name, guest.module.digest(), &guest.setup.settings)),
+            identity: Arc::new(event::Guest::new(&stage.name, guest.module.digest(), &guest.setup.settings)),
             guest,
             module,
             is_stateless,

@@ -11,10 +11,11 @@ use anyhow::{Result, bail};
 use super::load::Configuration;
 use super::target::Target;
 use super::{count, plain};
-use crate::admin::{Client, Request};
+use crate::agent::control::{Client, Request};
 use crate::agent::stop_on_signals;
 use crate::dead_letters::{Letter, Selection};
-use crate::flow::{Estate, Flow, FlowPlan, Mode, Replay, Report};
+use crate::flow::{Estate, Flow, Mode, Replay, Report};
+use crate::topology::FlowPlan;
 
 const SHOWN: u64 = 20;
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::config::Declared;
-use crate::flow;
+use crate::topology;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,7 +16,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let (reference, mut out) = (flow::reference(), io::stdout().lock());
+    let (reference, mut out) = (topology::reference(), io::stdout().lock());
     if arguments.json {
         let parts: Vec<_> = reference.iter().map(|(part, keys)| json!({ "part": part, "keys": keys })).collect();
         return Ok(writeln!(out, "{}", json!(parts))?);

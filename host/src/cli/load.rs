@@ -11,12 +11,11 @@ use super::state::State;
 use super::{count, logging};
 use crate::agent::{Blueprint, ComponentKeys, Replan};
 use crate::chain::Loader;
-use crate::component::Context;
-use crate::config::{Agent, Problem, Problems, Request, Severity};
-use crate::flow::{self, FlowPlan, Logs, SavedConfiguration};
+use crate::config::{Agent, Problem, Problems, Request, Severity, Zone};
+use crate::connector::component::Context;
 use crate::sandbox::{Facts, Sandbox};
 use crate::store::HadoopConf;
-use crate::zone::Zone;
+use crate::topology::{self, FlowPlan, Logs, SavedConfiguration};
 
 #[derive(clap::Args, Clone)]
 pub struct Configuration {
@@ -138,7 +137,7 @@ impl Loaded {
         let loader = loader.map(|it| if is_offline { it } else { it.online(context.hadoop.clone()) });
         let name = agent.as_ref().map(|agent| agent.name.clone()).unwrap_or_default();
         let (keys, is_sound) = (agent.as_ref().map(ComponentKeys::of).unwrap_or_default(), problems.errors() == 0);
-        let plan = |(agent, loader)| flow::plan(agent, &context, loader, &state_folder, &mut problems);
+        let plan = |(agent, loader)| topology::plan(agent, &context, loader, &state_folder, &mut problems);
         // An error that belongs to no component cannot be skipped with one.
         let (flows, mut logs) = agent.zip(loader.as_ref()).map(plan).filter(|_| is_sound).unwrap_or_default();
         logs.configuration = SavedConfiguration::of(&name, &files);

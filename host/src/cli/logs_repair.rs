@@ -11,7 +11,8 @@ use super::run::run_flows;
 use super::state::State;
 use crate::chain::Chain;
 use crate::config::Section;
-use crate::flow::{Cause, FlowPlan, Logs, Mode, Repair, Role, Stop, Trouble};
+use crate::flow::{Mode, Repair, Stop};
+use crate::topology::{Cause, FlowPlan, Logs, Role, Trouble};
 
 const GIVE_UP_AFTER: Duration = Duration::from_secs(30);
 

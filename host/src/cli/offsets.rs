@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::count;
 use super::load::{Configuration, Planned};
+use crate::connector::source::kafka::{Cluster, Commit, Kafka, Offsets, Partition, Position};
 use crate::ledger::Snapshot;
-use crate::source::kafka::{Cluster, Commit, Kafka, Offsets, Partition, Position};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

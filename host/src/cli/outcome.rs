@@ -7,7 +7,7 @@ use indicatif::HumanCount;
 
 use super::count;
 use crate::chain::{Outcome, Report};
-use crate::escape::quoted;
+use crate::text::escape::quoted;
 
 /// Passes an answer on. Where JSON is wanted, a request that came to nothing is printed as a refusal.
 pub fn or_refusal(answer: Result<Outcome>, interceptor: &str, module: &str, as_json: bool) -> Result<Outcome> {

@@ -8,11 +8,10 @@ use serde::Serialize;
 
 use super::table_choice::TableChoice;
 use super::{count, plain};
-use crate::accounts::Dropped;
+use crate::manifest::Dropped;
 use crate::store::{Location, in_parallel};
-use crate::table::Standing;
 use crate::table::summary::{Summary, Touched, whole_digest};
-use crate::table::{Partition, Selection, Statements, Table};
+use crate::table::{Partition, Selection, Standing, Statements, Table};
 
 const BAR: u64 = 20;
 

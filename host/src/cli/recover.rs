@@ -9,8 +9,8 @@ use serde_json::json;
 use super::load::Configuration;
 use super::logs_repair;
 use super::run::Claim;
-use crate::escape::plain;
 use crate::flow::Repair;
+use crate::text::escape::plain;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::load::Configuration;
 use super::state::State;
 use super::target::Target;
-use crate::admin::{Reloaded, Request};
+use crate::agent::control::{Reloaded, Request};
 use crate::chain::forget_saved_chains;
 
 #[derive(clap::Args)]

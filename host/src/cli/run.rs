@@ -14,10 +14,10 @@ use serde::Serialize;
 use super::load::{Configuration, Loaded, Planned};
 use super::state::State;
 use super::{count, logs_repair};
-use crate::admin::{Identity, Server};
+use crate::agent::control::{Identity, Server};
 use crate::agent::{Agent, Charter, Monitor, Replan, WatchedFiles, Web, WebAddress, note_hangups, stop_on_signals};
+use crate::connector::sink::Files;
 use crate::flow::{Flow, Mode, Stop, Tally};
-use crate::sink::Files;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::outcome;
 use super::target::Target;
-use crate::admin::{Request, Shadow};
+use crate::agent::control::{Request, Shadow};
 use crate::agent::stop_on_signals;
 use crate::chain::{Outcome, module_argument};
 

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::service;
-use crate::admin::Registration;
-use crate::{lock, machine};
+use crate::agent::control::Registration;
+use crate::os::machine;
+use crate::store::lock;
 
 pub struct State {
     pub folder: PathBuf,

@@ -8,7 +8,7 @@ use indicatif::HumanCount;
 
 use super::count;
 use super::target::Target;
-use crate::admin::{FaultStatus, FlowStatus, Request, Status};
+use crate::agent::control::{FaultStatus, FlowStatus, Request, Status};
 use crate::chain::GuestStatus;
 use crate::flow::Tally;
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::outcome;
 use super::target::Target;
-use crate::admin::Request;
+use crate::agent::control::Request;
 use crate::chain::module_argument;
 
 #[derive(clap::Args)]

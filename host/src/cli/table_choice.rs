@@ -5,8 +5,8 @@ use anyhow::{Result, bail};
 use super::count;
 use super::load::{Configuration, Loaded};
 use crate::config::Severity;
+use crate::connector::{component, sink};
 use crate::table::Table;
-use crate::{component, sink};
 
 #[derive(clap::Args)]
 pub struct TableChoice {

@@ -10,10 +10,10 @@ use indicatif::HumanCount;
 
 use super::count;
 use super::target::Target;
-use crate::admin::{Request, TapRequest, Tapped};
+use crate::agent::control::{Request, TapRequest, Tapped};
 use crate::agent::stop_on_signals;
 use crate::chain::{Catch, Fate, Sighting};
-use crate::escape::{self, plain};
+use crate::text::escape::{self, plain};
 
 /// Of a body, outside JSON.
 const SHOWN_CHARACTERS: usize = 1000;

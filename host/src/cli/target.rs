@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use super::service;
 use super::state::State;
-use crate::admin::{self, Client, Identity};
+use crate::agent::control::{self, Client, Identity};
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Which agent, if several are running")]
@@ -45,7 +45,7 @@ impl Target {
 
     fn find_under(&self, base: &Path) -> Result<Option<Client>> {
         let (mut found, mut trouble) = (Vec::new(), None);
-        for folder in admin::registered(base) {
+        for folder in control::registered(base) {
             match Client::reach(&folder) {
                 Ok(client) => found.extend(client.filter(|client| self.matches(&client.identity))),
                 Err(error) => trouble = Some(error),

@@ -9,9 +9,9 @@ use serde::Serialize;
 use super::load::Configuration;
 use super::plain;
 use crate::chain::Run;
+use crate::connector::source::{Reading, Sample};
 use crate::event::{Batch, Shown};
-use crate::flow::{FlowPlan, PlannedSource};
-use crate::source::{Reading, Sample};
+use crate::topology::{FlowPlan, PlannedSource};
 use crate::turnstile::Ticket;
 
 #[derive(clap::Args)]

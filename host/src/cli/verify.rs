@@ -10,11 +10,11 @@ use serde::Serialize;
 
 use super::table_choice::TableChoice;
 use super::{count, plain};
-use crate::accounts::{Counts, GapKind};
-use crate::flow::Trouble;
+use crate::manifest::{Counts, GapKind};
 use crate::store::Location;
 use crate::table::Selection;
 use crate::table::verify::{Balance, Finding, GapFinding, Report, State, Verifier};
+use crate::topology::Trouble;
 
 #[derive(clap::Args)]
 pub struct Arguments {

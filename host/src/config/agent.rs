@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use super::filter::{self, Filters};
 use super::properties::{self, Properties, Property};
 use super::substitution::{Expanded, Substitution};
-use super::{Invalid, Place, Problems, Section, Severity, Words, nearest, slips};
-use crate::zone::Zone;
+use super::{Invalid, Place, Problems, Section, Severity, Words, Zone, nearest, slips};
 
 const KINDS: [&str; 4] = ["sources", "channels", "sinks", "sinkgroups"];
 

@@ -7,8 +7,7 @@ use super::agent::own_properties;
 use super::filter::Filters;
 use super::properties::{self, Properties, Property};
 use super::substitution::Substitution;
-use super::{Place, Problems, Section};
-use crate::zone::Zone;
+use super::{Place, Problems, Section, Zone};
 
 const MAX_FILE_BYTES: u64 = 8 << 20;
 

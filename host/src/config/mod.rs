@@ -13,6 +13,7 @@ mod section;
 mod slips;
 mod substitution;
 mod value;
+mod zone;
 
 pub use agent::{Agent, Request, is_secret};
 pub use filter::{declare_keys as declare_filter_keys, hidden, hide};
@@ -20,6 +21,7 @@ pub use problem::{Invalid, Place, Problem, Problems, Severity};
 pub use secret::Secret;
 pub use section::{Declared, Section};
 pub use value::{Bytes, Positive, Value, Words};
+pub use zone::Zone;
 
 /// The candidate that `name` is most likely a misspelling of.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Invalid;
 use super::filter::{Answer, Filters};
 use super::properties::Properties;
-use crate::zone::Zone;
+use super::{Invalid, Zone};
 
 /// Flume resolves a bare `${NAME}` from the environment only when this system property asks for it.
 const RESOLVER_PROPERTY: &str = "propertiesImplementation";

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Invalid;
-use crate::zone::Zone;
+use super::{Invalid, Zone};
 
 pub trait Value: Sized {
     /// How the reference names the type.

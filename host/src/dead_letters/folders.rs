@@ -8,7 +8,8 @@ use std::io::{BufRead, BufReader};
 use bytes::Bytes;
 
 use super::EXTENSION;
-use crate::ledger::{Snapshot, random_name};
+use crate::ids::random_name;
+use crate::ledger::Snapshot;
 use crate::store::{Access, Kind, Location, Result, StoreError, Stores};
 
 const NAME: &str = "dead-letters";

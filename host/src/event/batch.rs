@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
-use super::{Column, DeadLetter, Event, Packed};
-use crate::accounts::Lineage;
+use super::{Column, DeadLetter, Event, Lineage, Packed};
 
 /// Where a source read an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

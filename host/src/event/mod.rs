@@ -5,6 +5,7 @@
 mod batch;
 mod column;
 mod dead_letter;
+mod lineage;
 mod packed;
 mod shown;
 
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 pub use batch::{Batch, Origin};
 pub use column::Column;
 pub use dead_letter::DeadLetter;
+pub use lineage::{Guest, Lineage};
 pub use packed::Packed;
 pub use shown::Shown;
 

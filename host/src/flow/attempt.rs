@@ -11,7 +11,7 @@ use crossbeam_channel::RecvTimeoutError;
 use parking_lot::Mutex;
 
 use super::bookkeeper::count_sink;
-use super::completion::{self, Gauge, Sounder};
+use super::completeness::{self, Gauge, Sounder};
 use super::intake::Intake;
 use super::outlet::{Link, Message, Outlet, Prepared};
 use super::publisher::Publisher;
@@ -20,9 +20,10 @@ use super::roster::Seat;
 use super::schedule::Schedule;
 use super::tally::Tallies;
 use super::{Flow, Mode, TICK, Tally};
-use crate::accounts::Turnover;
 use crate::dead_letters;
-use crate::ledger::{self, Checkpoint, Update, Writer};
+use crate::failpoint::crash_point;
+use crate::ledger::{Checkpoint, Update, Writer};
+use crate::manifest::Turnover;
 use crate::turnstile::Cancelled;
 
 /// With more closed files than this waiting to be published, reading waits too.
@@ -43,7 +44,7 @@ impl Ending {
         }
         Publisher::new(flow, &self.writer).finish()?;
         if self.failure.is_none() {
-            completion::finish(flow, &self.writer);
+            completeness::finish(flow, &self.writer);
         }
         if let Err(error) = self.writer.retire() {
             tracing::warn!(
@@ -123,11 +124,11 @@ impl<'a> Attempt<'a> {
         if self.flow.follows_agenda() {
             let (flow, writer, is_over) = (self.flow, self.writer, self.is_over);
             let follow = move || {
-                completion::follow(flow, writer, self.links, is_over);
+                completeness::follow(flow, writer, self.links, is_over);
                 Ok(())
             };
             let tell = move || {
-                completion::tell(flow, writer, is_over);
+                completeness::tell(flow, writer, is_over);
                 Ok(())
             };
             spawn("judge", Box::new(follow));
@@ -249,7 +250,7 @@ impl<'a> Attempt<'a> {
         checkpoint.news = self.gauge.lock().news(self.flow, &checkpoint, tallies.own);
         let synced = Instant::now();
         instruments.committing.during(|| inputs.into_iter().for_each(|(source, files)| files.sync(source)));
-        ledger::crash_point("checkpoint-after-sync");
+        crash_point("checkpoint-after-sync");
         let snapshot = instruments.committing.during(|| self.writer.commit(&checkpoint))?;
         instruments.note_checkpoint(began, &of_parts);
         instruments.committing.during(|| self.flow.tell_of_commit(&snapshot))?;

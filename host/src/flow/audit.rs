@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
 
-use super::{Flow, FlowPlan, Mode, PlannedSource};
-use crate::accounts::{Book, Coverage, Gap, GapKind, Outbox, Stranded};
+use super::{Flow, Mode};
 use crate::ledger::{Snapshot, backups_in, stranded_files};
+use crate::manifest::{Book, Coverage, Gap, GapKind, Outbox, Stranded};
 use crate::store::Location;
+use crate::topology::{FlowPlan, PlannedSource};
 
 pub struct Audit {
     pub outbox: Arc<Outbox>,

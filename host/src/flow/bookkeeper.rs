@@ -2,17 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Flow, PlannedSink, Tally};
-use crate::accounts::{Counts, Turnover};
+use super::{Flow, Tally};
 use crate::ledger::Writer;
-use crate::store::Location;
-
-impl PlannedSink {
-    /// Its root, unless that is a file channel's folder.
-    pub(super) fn table(&self) -> Option<&Location> {
-        self.root.as_ref().filter(|_| self.plan.state_folder().is_none())
-    }
-}
+use crate::manifest::{Counts, Turnover};
+use crate::topology::PlannedSink;
 
 /// Adds what a sink has done since the last checkpoint. All that it has read itself is replayed.
 pub fn count_sink(turnover: &mut Turnover, sink: &PlannedSink, Tally { read, written, rejected, .. }: Tally) {

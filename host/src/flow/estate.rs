@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use parking_lot::Mutex;
 
-use super::{FlowPlan, Mode, PlannedSource, ledger_names};
-use crate::channel::file::Folder;
-use crate::source::{Purpose, Source};
+use super::Mode;
+use crate::channel_log::Folder;
+use crate::connector::source::{Purpose, Source};
+use crate::topology::{FlowPlan, PlannedSource, ledger_names};
 
 /// A flow's sources, with the locks and the deleted logs that they hold.
 pub struct Sources(pub(super) Vec<Mutex<Box<dyn Source>>>);

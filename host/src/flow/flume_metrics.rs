@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Flow, Role, TICK};
+use super::{Flow, TICK};
+use crate::topology::Role;
 
 /// By entries such as `SINK.k1`, and then by counter. In Flume every value is text.
 #[derive(Default, serde::Serialize)]

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 
+use super::Tally;
 use super::outlet::Message;
-use super::{FlowPlan, Role, Tally};
-use crate::accounts::Outbox;
-use crate::source::Source;
-use crate::vitals::{Calls, Count, FileMeter, Lag, LatenessMeter, Oldest, OwnCounters, Pace, TrafficMeter};
+use crate::connector::source::Source;
+use crate::manifest::Outbox;
+use crate::metrics::{Calls, Count, FileMeter, Lag, LatenessMeter, Oldest, OwnCounters, Pace, TrafficMeter};
+use crate::topology::{FlowPlan, Role};
 
 /// A source may have to go through all its files or partitions to answer.
 const ASK_SOURCES_EVERY: Duration = Duration::from_millis(500);

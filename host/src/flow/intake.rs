@@ -15,14 +15,16 @@ use super::meters::SourceMeter;
 use super::queue::Queue;
 use super::register::{Arrival, Register};
 use super::schedule::Schedule;
-use super::{Flow, Mode, PlannedSource, TICK, Tally};
-use crate::accounts::{Counts, Dropped, Lineage, Reads};
+use super::{Flow, Mode, TICK, Tally};
 use crate::chain::{Passed, Run, StartRefusal};
-use crate::event::{Batch, DeadLetter};
+use crate::connector::source::{Reading, Source, Unsynced};
+use crate::event::{Batch, DeadLetter, Lineage};
+use crate::fault::Hopeless;
 use crate::ledger::{Update, Urgency};
-use crate::source::{Hopeless, Reading, Source, Unsynced};
+use crate::manifest::{Counts, Dropped, Reads};
+use crate::metrics::Volume;
+use crate::topology::PlannedSource;
 use crate::turnstile::{Cancelled, Ticket, Turnstile};
-use crate::vitals::Volume;
 
 /// A channel that is full for less than this is only doing its job.
 const TOLERATED_PRESSURE: Duration = Duration::from_secs(5);

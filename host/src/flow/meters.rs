@@ -1,7 +1,7 @@
 //! Each part's counts as Flume keeps them: since the flow started, and with the work that a rewind repeats.
 
-use super::FlowPlan;
-use crate::vitals::Count;
+use crate::metrics::Count;
+use crate::topology::FlowPlan;
 
 /// In the order of the plan's parts.
 pub struct Meters {

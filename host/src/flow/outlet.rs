@@ -14,14 +14,13 @@ use super::meters::SinkMeter;
 use super::roster::Persistence;
 use super::schedule::Schedule;
 use super::{Flow, TICK, Tally};
-use crate::accounts::Lineage;
+use crate::connector::sink::Sink;
 use crate::dead_letters::DeadLetters;
-use crate::event::{Batch, DeadLetter};
+use crate::event::{Batch, DeadLetter, Lineage};
 use crate::ledger::{FileId, FileRecord, LedgerError, Writer};
-use crate::sink::Sink;
+use crate::metrics::{TrafficMeter, Volume};
 use crate::store::Location;
 use crate::turnstile::Cancelled;
-use crate::vitals::{TrafficMeter, Volume};
 
 /// In batches. Enough to ride out a write, and it bounds memory when a sink stalls.
 const QUEUE_LENGTH: usize = 4;

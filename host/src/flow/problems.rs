@@ -1,7 +1,7 @@
 //! What is wrong with a flow now, and whether it keeps events from getting through.
 
 use super::Flow;
-use crate::vitals::{HUNG_AFTER, Problem};
+use crate::metrics::{HUNG_AFTER, Problem};
 
 const STUCK: bool = true;
 

@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crossbeam_channel::{Select, Sender};
 
+use super::Flow;
 use super::meters::ChannelMeter;
 use super::outlet::{Link, Message};
-use super::{Flow, PlannedChannel};
 use crate::event::{Batch, DeadLetter};
+use crate::metrics::{TrafficMeter, Volume};
+use crate::topology::PlannedChannel;
 use crate::turnstile::Cancelled;
-use crate::vitals::{TrafficMeter, Volume};
 
 pub struct Queue<'a> {
     flow: &'a Flow,

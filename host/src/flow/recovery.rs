@@ -6,11 +6,12 @@ use std::fs;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::home::Home;
-use super::{Flow, FlowPlan, ledger_in};
+use super::Flow;
+use crate::fault::Hopeless;
 use crate::ledger::{self, Ledger, LedgerError, Place, Writer, backups_in};
-use crate::source::Hopeless;
 use crate::store::{Location, Stores, in_parallel};
+use crate::topology::home::Home;
+use crate::topology::{FlowPlan, ledger_in};
 
 const USES: &str = "tables";
 
@@ -22,10 +23,6 @@ struct Use {
 }
 
 impl FlowPlan {
-    pub fn tables(&self) -> Vec<Location> {
-        Vec::from_iter(BTreeSet::from_iter(self.sinks.iter().filter_map(|sink| sink.table().cloned())))
-    }
-
     /// Where the ledger is backed up: in the flow's tables, and in the folders of the file channels that it fills.
     pub(super) fn backup_roots(&self) -> Vec<Location> {
         Vec::from_iter(BTreeSet::from_iter(self.roots().cloned()))

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::FlowPlan;
-use super::home::Home;
-use crate::component::Context;
+use crate::connector::component::Context;
 use crate::ledger::{Backup, Ledger, LedgerError, Snapshot, backups_in};
-use crate::overview::count;
 use crate::store::{Location, Stores};
+use crate::text::numbers::count;
+use crate::topology::home::Home;
+use crate::topology::{FlowPlan, ledger_in};
 
 pub struct Repair {
     pub fault: String,
@@ -42,7 +42,7 @@ impl FlowPlan {
             }
         }
         // The next start publishes the files of these.
-        let own = all.iter().map(|flow| Ok(super::ledger_in(&flow.find_home(&stores)?.folder)));
+        let own = all.iter().map(|flow| Ok(ledger_in(&flow.find_home(&stores)?.folder)));
         let own = own.collect::<Result<BTreeSet<_>>>()?;
         for root in self.tables() {
             for backup in backups_in(&stores, &root)? {

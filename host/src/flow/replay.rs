@@ -12,12 +12,13 @@ use anyhow::{Result, anyhow};
 use crossbeam_channel::Sender;
 use serde::{Deserialize, Serialize};
 
+use super::Flow;
 use super::attempt::Attempt;
 use super::outlet::Message;
-use super::{Flow, FlowPlan};
 use crate::dead_letters::{LEDGER_KEY, Letter, Replayed, Selection, Shelf};
 use crate::event::{Batch, Origin};
 use crate::ledger::{Checkpoint, Update};
+use crate::topology::FlowPlan;
 use crate::turnstile::Cancelled;
 
 /// How long a flow that is starting or rewinding has to take an order.

@@ -12,12 +12,13 @@ use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 
 use super::schedule::Schedule;
-use super::{Flow, PlannedChannel, TICK};
+use super::{Flow, TICK};
+use crate::connector::sink::Patience;
 use crate::fault::Fault;
 use crate::ledger::{Urgency, Writer};
-use crate::sink::Patience;
 use crate::store::in_parallel;
 use crate::table::conceal;
+use crate::topology::PlannedChannel;
 use crate::turnstile::Cancelled;
 
 /// How long a stop waits for a slow sink to send events that can be read again.

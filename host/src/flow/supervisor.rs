@@ -7,12 +7,13 @@ use std::thread;
 
 use anyhow::{Result, bail};
 
-use super::home::Home;
 use super::outlet::LeftOut;
-use super::{Flow, TICK, attempt, completion};
+use super::{Flow, TICK, attempt, completeness};
+use crate::connector::source::Start;
+use crate::fault::Hopeless;
 use crate::ledger::{Checkpoint, Enrolment, LedgerError, Writer};
-use crate::source::{Hopeless, Start};
 use crate::store::Kind;
+use crate::topology::home::Home;
 
 impl Flow {
     /// Returns when the flow is stopped or drained, or cannot go on.
@@ -53,7 +54,7 @@ impl Flow {
             let attempt = self.home().and_then(|home| {
                 let writer = latest.insert(self.register(home)?);
                 self.recover(home, writer)?;
-                completion::enlist(self, writer)?;
+                completeness::enlist(self, writer)?;
                 drop(starting);
                 attempt::run(self, writer)
             });

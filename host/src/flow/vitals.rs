@@ -1,8 +1,9 @@
 //! Reads a flow's instruments. It never asks a source or a sink anything that could make it wait.
 
+use super::Flow;
 use super::instruments::Answer;
-use super::{Flow, Role};
-use crate::vitals::{ChannelRole, ChannelVitals, FlowVitals, Problem, SinkVitals, SourceVitals, Traffic};
+use crate::metrics::{ChannelRole, ChannelVitals, FlowVitals, Problem, SinkVitals, SourceVitals, Traffic};
+use crate::topology::Role;
 
 impl Flow {
     pub fn vitals(&self) -> (FlowVitals, Vec<Problem>) {

@@ -6,7 +6,8 @@ use std::io::{BufRead, BufReader, Read};
 use bytes::Bytes;
 
 use super::snapshot::{FileId, FileRecord, FileState};
-use super::{LedgerError, Result, Writer, crash_point};
+use super::{LedgerError, Result, Writer};
+use crate::failpoint::crash_point;
 use crate::store::{Access, Kind, Location, Sealed, StoreError, in_parallel};
 
 const COPY_CHUNK: usize = 1024 * 1024;

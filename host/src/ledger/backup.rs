@@ -3,8 +3,9 @@
 //! A commit is backed up before anything acts on it: before a file is cut, booked or published, and before a source
 //! hears of it. So going on from the newest backup loses and repeats nothing, even if the ledger had one commit more.
 
-use super::snapshot::{BackupMark, Snapshot, random_name};
+use super::snapshot::{BackupMark, Snapshot};
 use super::{Attachment, LedgerError, Place, Result, area};
+use crate::ids::random_name;
 use crate::store::{Access, Kind, Location, Store, Stores, in_parallel};
 
 pub(super) const FOLDER: &str = "backup";

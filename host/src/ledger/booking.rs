@@ -7,8 +7,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::snapshot::{FileId, FileRecord, Snapshot};
-use super::{LedgerError, Result, Writer, crash_point};
-use crate::accounts::{Book, Counts, Dropped, Entry, Outbox, Share, Totals, now};
+use super::{LedgerError, Result, Writer};
+use crate::failpoint::crash_point;
+use crate::manifest::{Book, Counts, Dropped, Entry, Outbox, Share, Totals, now};
 use crate::store::{Location, in_parallel};
 
 type Files = Vec<(FileId, FileRecord)>;

@@ -5,8 +5,10 @@
 
 use std::sync::Arc;
 
-use super::snapshot::{Snapshot, random_name};
-use super::{Attachment, LedgerError, Result, crash_point};
+use super::snapshot::Snapshot;
+use super::{Attachment, LedgerError, Result};
+use crate::failpoint::crash_point;
+use crate::ids::random_name;
 use crate::store::{Access, Kind, Local, Location, Store, StoreError, Stores};
 
 const HEAD: &str = "head";

@@ -29,19 +29,18 @@ mod writer;
 
 use std::time::Duration;
 
+use crate::manifest::BookError;
+use crate::store::{Location, StoreError};
 pub use agenda::{Baseline, Followed, Follower, Item, News, Notice, Occasion};
 pub use attachment::Attachment;
 pub use backup::{Backup, backups_in};
 pub use head::Ledger;
 pub use health::Health;
 pub use place::Place;
-pub use snapshot::{FileId, FileRecord, Partitions, Position, Snapshot, Update, random_name};
+pub use snapshot::{FileId, FileRecord, Partitions, Position, Snapshot, Update};
 pub use staged::{Names, StagedFile};
 pub use stranded::{is_long_ago, staging_without_backup, stranded_files};
 pub use writer::{Checkpoint, Enrolment, Writer, area};
-
-use crate::accounts::BookError;
-use crate::store::{Location, StoreError};
 
 pub type Result<T> = std::result::Result<T, LedgerError>;
 
@@ -92,15 +91,4 @@ impl Urgency {
             Self::Now => Some(Duration::ZERO),
         }
     }
-}
-
-/// Where a test build can be made to die, or to freeze until it gets SIGCONT.
-pub fn crash_point(_name: &str) {
-    fail::fail_point!(_name, |how: Option<String>| {
-        if how.as_deref() != Some("freeze") {
-            std::process::abort();
-        }
-        tracing::warn!("freezing at {_name}");
-        rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::STOP).ok();
-    });
 }

@@ -7,8 +7,8 @@ use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 
-use super::random_name;
-use crate::machine;
+use crate::ids::random_name;
+use crate::os::machine;
 use crate::store::Location;
 
 static RUN: LazyLock<String> = LazyLock::new(random_name);

@@ -1,8 +1,9 @@
 //! Moves closed files to their final names. An open file stays in staging, and only its partition's folder is made.
 
 use super::snapshot::{FileId, FileRecord, FileState};
-use super::{Result, Writer, crash_point};
-use crate::accounts::Gap;
+use super::{Result, Writer};
+use crate::failpoint::crash_point;
+use crate::manifest::Gap;
 use crate::store::{Access, Kind, Location};
 
 impl Writer {

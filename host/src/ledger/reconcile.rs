@@ -10,9 +10,10 @@ use std::sync::Arc;
 use super::backup::{Backup, Backups, Series, backups_in};
 use super::head::Ledger;
 use super::place::Place;
-use super::snapshot::{BackupMark, Snapshot, random_name};
+use super::snapshot::{BackupMark, Snapshot};
 use super::{LedgerError, Result, area};
-use crate::accounts::Turnover;
+use crate::ids::random_name;
+use crate::manifest::Turnover;
 use crate::store::{Kind, Location};
 
 const ATTEMPTS: usize = 20;

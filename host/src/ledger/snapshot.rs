@@ -8,18 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::agenda::Agenda;
 use super::{Attachment, LedgerError, Place, Result};
-use crate::accounts::{Coverage, Dropped, Reads, Running, Turnover};
 use crate::envelope::{Envelope, Flaw};
+use crate::manifest::{Coverage, Dropped, Reads, Running, Turnover};
 use crate::store::{Access, Inheritance, Location};
 
 const ENVELOPE: Envelope = Envelope { magic: "weir-ledger", format: 3 };
-
-/// Sixteen hex digits that never recur.
-pub fn random_name() -> String {
-    // Tests seed the thread's generator.
-    let strong = getrandom::u64().ok().filter(|_| !cfg!(test));
-    format!("{:016x}", strong.unwrap_or_else(|| fastrand::u64(..)))
-}
 
 /// One life of a flow in one agent, from a start or a rewind to the next.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -311,7 +304,7 @@ impl Snapshot {
 
     pub(super) fn count_backup(&mut self, root: &Location, place: Option<&Place>) {
         let number = self.backup_mark(root).number + 1;
-        self.backups.insert(root.clone(), BackupMark { number, time: crate::accounts::now(), place: place.cloned() });
+        self.backups.insert(root.clone(), BackupMark { number, time: crate::manifest::now(), place: place.cloned() });
     }
 
     pub(super) fn inherit_files(&mut self, heir: &WriterId) {
@@ -386,8 +379,9 @@ mod tests {
         let snapshot = Snapshot::decode(sample, &Location::new("", "/")).unwrap();
         assert_eq!(snapshot.backup_mark(snapshot.backup_in.as_ref().unwrap()).number, 3);
         assert_eq!(content(&snapshot.encode()), content(sample));
-        let partition = crate::source::kafka::Partition { topic: "logs".to_owned(), number: 0 };
-        let position = crate::source::kafka::Position::recorded(snapshot.partitions("r2"), &partition).unwrap();
+        let partition = crate::connector::source::kafka::Partition { topic: "logs".to_owned(), number: 0 };
+        let position =
+            crate::connector::source::kafka::Position::recorded(snapshot.partitions("r2"), &partition).unwrap();
         assert_eq!(serde_json::to_value(position).unwrap(), *snapshot.partitions("r2")["logs-0"].position);
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::backup::{Backup, Backups, FOLDER, ledgers_in};
 use super::snapshot::WriterId;
 use super::{Enrolment, Ledger, Result, Snapshot, Writer, area};
-use crate::accounts::{Stranded, StrandedKind, now};
+use crate::manifest::{Stranded, StrandedKind, now};
 use crate::store::{Kind, Location, StoreError, Stores};
 
 /// A running agent commits at least once an hour.

@@ -10,9 +10,11 @@ use parking_lot::Mutex;
 use super::booking::Bookings;
 use super::handover::Term;
 use super::head::{Head, Ledger};
-use super::snapshot::{FileId, FileRecord, Member, Snapshot, Update, WriterId, random_name};
-use super::{LedgerError, News, Place, Result, crash_point};
-use crate::accounts::{Dropped, Gap, Reads, Turnover};
+use super::snapshot::{FileId, FileRecord, Member, Snapshot, Update, WriterId};
+use super::{LedgerError, News, Place, Result};
+use crate::failpoint::crash_point;
+use crate::ids::random_name;
+use crate::manifest::{Dropped, Gap, Reads, Turnover};
 use crate::store::{Access, Location, Store};
 
 const COMMIT_ATTEMPTS: usize = 100;

@@ -18,7 +18,7 @@ use super::BuiltIn;
 use super::log::printable;
 use super::module::{component, refusal};
 use crate::config::Invalid;
-use crate::machine::cores;
+use crate::os::machine::cores;
 
 /// The first byte of the child's answer. Machine code follows it, or else the refusal as JSON.
 const COMPILED: u8 = b'+';

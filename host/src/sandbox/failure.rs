@@ -8,7 +8,7 @@ use wasmtime_wasi::I32Exit;
 
 use super::limits::{Limits, OutOfMemory};
 use super::log::printable;
-use crate::vitals::{INVALID_ANSWER, LAST_WORDS};
+use crate::metrics::{INVALID_ANSWER, LAST_WORDS};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {

@@ -9,7 +9,7 @@ use super::counters::{Counters, MAX_NAME_BYTES, MAX_NAMES};
 use super::log::Log;
 use super::{Limits, Module, Sandbox};
 use crate::fault::Throttle;
-use crate::vitals::GuestMeter;
+use crate::metrics::GuestMeter;
 
 /// What the configuration says about a guest.
 #[derive(Clone, Debug)]

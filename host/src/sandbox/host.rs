@@ -13,8 +13,8 @@ use super::stillness::Stillness;
 use super::voice::Voice;
 use super::wasi::Wasi;
 use super::wire::Level;
-use crate::machine;
-use crate::zone::Zone;
+use crate::config::Zone;
+use crate::os::machine;
 
 /// No zone's name is longer, and looking one up copies it.
 const MAX_ZONE_BYTES: usize = 64;

@@ -17,7 +17,7 @@ use super::module::World;
 use super::wire::{self, BatchIn, EventIn, Outcome, Setting, Traits};
 use super::{Changes, Failure, Guest, plain};
 use crate::event::Batch;
-use crate::vitals::REFUSED_SETTINGS;
+use crate::metrics::REFUSED_SETTINGS;
 
 /// Starting may take this many timeouts: an interpreter has to boot, and data files are read.
 const START_TIMEOUTS: u32 = 10;

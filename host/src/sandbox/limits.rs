@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use wasmtime::ResourceLimiter;
 
-use crate::vitals::GuestMeter;
+use crate::metrics::GuestMeter;
 
 /// Guests run on the caller's stack, and this leaves most of a 2 MiB one to the host.
 pub const STACK_BYTES: usize = 512 * 1024;

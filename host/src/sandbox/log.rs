@@ -64,7 +64,7 @@ pub fn shortened(text: &str) -> String {
 
 /// One short line, with nothing in it that a terminal would act on.
 pub fn printable(text: &str) -> String {
-    crate::escape::plain(&shortened(text))
+    crate::text::escape::plain(&shortened(text))
 }
 
 #[cfg(test)]

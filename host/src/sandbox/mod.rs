@@ -28,11 +28,16 @@ mod wire;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 
+use cache::Cache;
 use chrono::{DateTime, Utc};
+use host::State;
 use parking_lot::Mutex;
+use stillness::Stillness;
+use ticker::Ticker;
 use wasmtime::component::Linker;
 use wasmtime::{Config, Engine};
 
+use crate::config::{Invalid, Zone};
 pub use built_in::{BuiltIn, EVENT_TIME, MASK};
 pub use changes::{Changes, weight};
 pub use compiler::{CompileLimits, serve_compilation};
@@ -43,13 +48,6 @@ pub use instance::{Instance, StartError};
 pub use limits::Limits;
 pub use log::printable;
 pub use module::{Module, component, digest};
-
-use crate::config::Invalid;
-use crate::zone::Zone;
-use cache::Cache;
-use host::State;
-use stillness::Stillness;
-use ticker::Ticker;
 
 /// What guests may learn about the agent.
 #[derive(Clone, Debug)]

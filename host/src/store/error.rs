@@ -55,7 +55,10 @@ impl StoreError {
 impl fmt::Display for StoreError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         // A listing may have given the name, and a server the cause.
-        out.write_str(&crate::escape::plain(&format!("cannot {} {}: {}", self.action, self.location, self.cause)))?;
+        out.write_str(&crate::text::escape::plain(&format!(
+            "cannot {} {}: {}",
+            self.action, self.location, self.cause
+        )))?;
         if let Some(help) = self.help {
             return write!(out, " (help: {help})");
         }

@@ -73,7 +73,7 @@ impl dyn Store + '_ {
         if self.exists(&named(wanted))? {
             return Ok(named(wanted));
         }
-        let draft = model.join(&format!("{DRAFT}{}", crate::ledger::random_name()));
+        let draft = model.join(&format!("{DRAFT}{}", crate::ids::random_name()));
         self.make_folder(&draft, Access::Everyone)?;
         // The model may have been changed since it was looked at.
         let moved =

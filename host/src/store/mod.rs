@@ -10,6 +10,7 @@ mod inheritance;
 mod local;
 mod local_acl;
 mod location;
+pub mod lock;
 mod parallel;
 mod permissions;
 mod relative;

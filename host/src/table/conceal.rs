@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result};
 
+use super::layout::Shape;
+use super::partition::Requests;
+use super::rewrites::area::Area;
 use super::telling::OWED;
-use crate::accounts::Book;
-use crate::complete::Requests;
-use crate::rewrite::Area;
-use crate::sink::Shape;
+use crate::manifest::Book;
 use crate::store::{Location, Stores};
 
 /// Anyone may, at any time. A part that fails holds up no other.

@@ -3,7 +3,10 @@
 //! A table is the folders under one root that its sinks' paths could make. Whatever else the root holds is passed by.
 
 mod conceal;
+pub mod layout;
 mod listing;
+pub mod partition;
+pub mod rewrites;
 mod selection;
 mod sink;
 mod sql;
@@ -17,14 +20,14 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 pub use self::conceal::conceal;
+use self::layout::PathValues;
 pub use self::listing::{File, Partition};
 pub use self::selection::Selection;
 pub use self::sink::TableSink;
 pub use self::sql::Statements;
 pub use self::standing::Standing;
 pub use self::telling::Call;
-use crate::accounts::Book;
-use crate::sink::PathValues;
+use crate::manifest::Book;
 use crate::store::{HadoopConf, Hdfs, HdfsOptions, Location, Store, Stores};
 
 pub struct Table {

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use crate::sink::unescape;
+use super::layout::unescape;
 use crate::store::Location;
 
 /// The default is all of them.

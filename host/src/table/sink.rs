@@ -2,9 +2,9 @@
 //!
 //! This is all that listing, verifying and rewriting a table need, so those jobs do not depend on any sink's code.
 
-use crate::complete::Partitioning;
+use super::layout::{Folders, Shape};
+use super::partition::Partitioning;
 use crate::format::Format;
-use crate::sink::{Folders, Shape};
 use crate::store::{HdfsOptions, Location};
 
 pub struct TableSink {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use anyhow::{Result, bail};
 
 use super::Table;
-use crate::sink::{DEFAULT_PARTITION, unescape};
+use super::layout::{DEFAULT_PARTITION, unescape};
 
 pub struct Statements {
     table: String,

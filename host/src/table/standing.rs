@@ -5,9 +5,9 @@ use std::fmt;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::partition::Folder;
 use super::summary::Summary;
 use super::{Partition, Table};
-use crate::complete::Folder;
 
 #[derive(Serialize)]
 #[serde(tag = "state", rename_all = "camelCase", rename_all_fields = "camelCase")]

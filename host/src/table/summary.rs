@@ -6,7 +6,8 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::Partition;
-use crate::accounts::{Accounts, FileAccount, Guest};
+use crate::event::Guest;
+use crate::manifest::{Accounts, FileAccount};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -7,9 +7,11 @@ use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Table;
-use crate::accounts::now;
-use crate::complete::{Folder, Partitioning};
-use crate::ledger::{Occasion, crash_point, random_name};
+use super::partition::{Folder, Partitioning};
+use crate::failpoint::crash_point;
+use crate::ids::random_name;
+use crate::ledger::Occasion;
+use crate::manifest::now;
 use crate::store::{Access, Location, unhidden};
 
 pub(super) const OWED: &str = "_weir/owed";

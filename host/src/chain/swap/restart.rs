@@ -11,7 +11,7 @@ use super::{Cause, Shelf};
 use crate::chain::trial::have_same_guests;
 use crate::chain::version::Version;
 use crate::chain::{Chain, Lineup};
-use crate::escape::quoted;
+use crate::text::escape::quoted;
 
 /// The chain of the last run, while the one that replaces it has yet to pass on its first events.
 pub struct Baseline {

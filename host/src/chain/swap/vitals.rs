@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use super::journal::{Refusal, Swap};
 use crate::chain::version::Version;
 use crate::chain::{Chain, is_bad_time};
-use crate::vitals::{InterceptorVitals, Problem, ProblemKind, SwapVitals, Traffic};
+use crate::metrics::{InterceptorVitals, Problem, ProblemKind, SwapVitals, Traffic};
 
 impl Chain {
     /// It does not wait for a swap that is being saved.

@@ -2,8 +2,7 @@
 
 use super::*;
 use crate::chain::declare_keys;
-use crate::config::{Agent, Problems, Request};
-use crate::zone::Zone;
+use crate::config::{Agent, Problems, Request, Zone};
 
 fn problems_with_type(kind: &str) -> String {
     let (chain, problems) = configure(&format!("interceptors = i1\ninterceptors.i1.type = {kind}"));

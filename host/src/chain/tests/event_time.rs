@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 use self::documents::{PATHS, POINTERS, damage, document, is_well_formed};
 use super::*;
 use crate::chain::EventTime;
+use crate::config::Zone;
 use crate::sandbox::Sandbox;
-use crate::zone::Zone;
 
 /// One test compiles the guest, which takes seconds in a debug build, and the rest share it.
 static SHARED: LazyLock<(Sandbox, Chain)> = LazyLock::new(|| {

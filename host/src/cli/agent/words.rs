@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
 use crate::cli::run;
-use crate::escape::quoted;
+use crate::text::escape::quoted;
 
 const FOR_THE_JVM: [&str; 4] = ["-X", "-javaagent", "-agentlib", "-agentpath"];
 

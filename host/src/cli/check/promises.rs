@@ -1,7 +1,8 @@
 //! What a plan means for the events, in plain words.
 
-use crate::flow::{FlowPlan, PlannedChannel, PlannedSink, PlannedSource, Role};
-use crate::{chain, sink};
+use crate::chain;
+use crate::connector::sink;
+use crate::topology::{FlowPlan, PlannedChannel, PlannedSink, PlannedSource, Role};
 
 pub fn delivery(flow: &FlowPlan) -> String {
     let goes_by_offsets = flow.kafka().is_none() && flow.sources.iter().any(|source| source.plan.as_kafka().is_some());

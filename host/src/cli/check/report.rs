@@ -6,10 +6,11 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::promises::{channel_plan, clocks, delivery};
-use crate::component::Context;
-use crate::flow::{FlowPlan, PlannedChannel, PlannedSink, PlannedSource, ledger_in};
+use crate::chain;
+use crate::connector::component::Context;
+use crate::connector::{sink, source};
 use crate::store::{Location, Stores};
-use crate::{chain, sink, source};
+use crate::topology::{FlowPlan, PlannedChannel, PlannedSink, PlannedSource, ledger_in};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

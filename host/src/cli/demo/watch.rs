@@ -12,8 +12,8 @@ use wasm_encoder::{ComponentSection, CustomSection};
 
 use super::stream;
 use crate::cli::run;
-use crate::escape::quoted;
 use crate::sandbox::{BuiltIn, EVENT_TIME};
+use crate::text::escape::quoted;
 
 const OVERRIDES: (&str, &str) = (
     "watch.conf",

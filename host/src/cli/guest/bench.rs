@@ -10,7 +10,7 @@ use indicatif::HumanCount;
 use serde::Serialize;
 
 use super::choice::{Conditions, Module};
-use crate::author::{Rig, Sample};
+use crate::guest_project::{Rig, Sample};
 
 #[derive(clap::Args)]
 pub struct Arguments {

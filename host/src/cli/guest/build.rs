@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use serde_json::json;
 
 use super::choice;
-use crate::author;
+use crate::guest_project;
 use crate::sandbox::digest;
 
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let project = choice::project(arguments.folder.as_deref())?;
-    let bytes = author::build(&project)?;
+    let bytes = guest_project::build(&project)?;
     let (module, size, digest) = (project.module().display().to_string(), bytes.len() as u64, digest(&bytes));
     let text = match arguments.json {
         true => json!({ "module": module, "size": size, "digest": digest }).to_string(),

@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::author::{self, Project, Sample, Subject};
-use crate::config::Value;
+use crate::config::{Value, Zone};
+use crate::guest_project::{self, Project, Sample, Subject};
 use crate::sandbox::BuiltIn;
-use crate::zone::Zone;
 
 #[derive(clap::Args)]
 pub struct Module {
@@ -71,7 +70,7 @@ pub fn built_module(folder: Option<&Path>) -> Result<PathBuf> {
     let project = project(folder)?;
     if project.is_stale() {
         tracing::info!("building {}", project.module().display());
-        author::build(&project)?;
+        guest_project::build(&project)?;
     }
     Ok(project.module())
 }

@@ -7,8 +7,8 @@ use bytesize::ByteSize;
 use serde_json::json;
 
 use super::choice::Module;
-use crate::author::Rig;
-use crate::zone::Zone;
+use crate::config::Zone;
+use crate::guest_project::Rig;
 
 #[derive(clap::Args)]
 pub struct Arguments {

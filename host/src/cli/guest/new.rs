@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::author::{self, Language};
+use crate::guest_project::{self, Language};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,7 +21,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let project = author::create(&arguments.name, arguments.language)?;
+    let project = guest_project::create(&arguments.name, arguments.language)?;
     let (guide, mut out) = (project.language.guide(), io::stdout().lock());
     let (name, folder, source) = (&project.name, project.folder().display(), project.folder().join(guide.source));
     if arguments.json {

@@ -13,10 +13,10 @@ use bytesize::ByteSize;
 use serde_json::json;
 
 use super::choice;
-use crate::ledger::random_name;
+use crate::config::Zone;
+use crate::ids::random_name;
 use crate::sandbox::{Facts, Guest, Instance, Limits, Sandbox, Setup, StartError, digest};
 use crate::store::{Access, HadoopConf, Hdfs, HdfsOptions, Kind, Location, Stores};
-use crate::zone::Zone;
 
 /// Generous, since the limits that count are each agent's.
 const LIMITS: Limits = Limits { memory: 1 << 30, timeout: Duration::from_secs(5) };

@@ -12,8 +12,8 @@ use serde_json::json;
 use similar::TextDiff;
 
 use super::choice::{Conditions, Module};
-use crate::author::{Rig, Sample, transcribe};
 use crate::cli::count;
+use crate::guest_project::{Rig, Sample, transcribe};
 
 #[derive(clap::Args)]
 pub struct Arguments {

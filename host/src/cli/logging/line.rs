@@ -10,7 +10,7 @@ use serde::Serialize;
 use tracing::Level;
 
 use crate::config::hidden;
-use crate::escape;
+use crate::text::escape;
 
 /// Starts each further line of Weir's own messages, such as their help.
 const CONTINUATION: &str = "\n  ";

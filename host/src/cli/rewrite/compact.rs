@@ -8,7 +8,7 @@ use indicatif::HumanCount;
 
 use super::{Common, Outcome, shown, tell_after};
 use crate::cli::{count, table};
-use crate::rewrite::{Compacted, Compaction};
+use crate::repair::{Compacted, Compaction};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -13,9 +13,10 @@ use serde::Serialize;
 
 use super::table_choice::TableChoice;
 use super::{count, plain};
-use crate::accounts::Accounts;
-use crate::ledger::crash_point;
-use crate::rewrite::{Area, LeftAlone, Subject};
+use crate::failpoint::crash_point;
+use crate::manifest::Accounts;
+use crate::repair::{LeftAlone, Subject};
+use crate::table::rewrites::area::Area;
 use crate::table::{File, Selection, Table, TableSink};
 
 const SMALLEST_SIZE: ByteSize = ByteSize::kib(1);

@@ -7,11 +7,11 @@ use bytesize::ByteSize;
 use indicatif::HumanCount;
 use serde::Serialize;
 
-use crate::accounts::now;
 use crate::cli::table_choice::TableChoice;
 use crate::cli::{count, plain, table};
-use crate::rewrite::{Area, Recorded};
+use crate::manifest::now;
 use crate::store::Location;
+use crate::table::rewrites::area::{Area, Recorded};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -9,7 +9,7 @@ use super::{Common, Outcome, shown, tell_after};
 use crate::chain::Chain;
 use crate::cli::load::{Configuration, Planned};
 use crate::cli::{count, table};
-use crate::rewrite::{Repartition, Repartitioned};
+use crate::repair::{Repartition, Repartitioned};
 use crate::table::Table;
 
 #[derive(clap::Args)]

@@ -12,13 +12,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use console::Term;
 use crossbeam_channel::{Receiver, bounded, select};
+use screen::Screen;
 
 use super::target::Target;
-use crate::admin::{Client, Request};
+use crate::agent::control::{Client, Request};
+use crate::agent::overview::{Overview, Rates};
 use crate::agent::stop_on_signals;
-use crate::overview::{Overview, Rates};
-use crate::vitals::Vitals;
-use screen::Screen;
+use crate::metrics::Vitals;
 
 const BETWEEN_READINGS: Duration = Duration::from_secs(1);
 /// An agent that has been silent for this long is said not to answer.

@@ -1,5 +1,6 @@
 //! Avro's container files: a header with the schema, and then blocks of datums, each followed by the file's marker.
 
+pub mod binary;
 mod reader;
 mod schema;
 #[cfg(test)]

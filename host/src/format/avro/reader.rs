@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read, Seek, SeekFrom};
 
-use super::{CODEC_KEY, Compression, MAGIC, Marker, SCHEMA_KEY, Schema};
-use crate::avro::binary;
+use super::{CODEC_KEY, Compression, MAGIC, Marker, SCHEMA_KEY, Schema, binary};
 
 pub const MAX_HEADER_BYTES: u64 = 2 * Schema::MAX_BYTES as u64;
 const MAX_BLOCK_BYTES: u64 = 256 << 20;

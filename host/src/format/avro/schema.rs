@@ -7,7 +7,7 @@ use std::hash::{Hash, Hasher};
 use foldhash::HashMap;
 use serde_json::Value;
 
-use crate::avro::binary;
+use super::binary;
 
 const MAX_DEPTH: usize = 512;
 /// The index of the one shape of all that takes no bytes. Every other takes some, which bounds the work on a datum.

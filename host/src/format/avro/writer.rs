@@ -2,8 +2,8 @@
 
 use std::mem;
 
+use super::binary::{put_bytes, put_count};
 use super::{CODEC_KEY, Compression, MAGIC, Marker, SCHEMA_KEY, Schema};
-use crate::avro::binary::{put_bytes, put_count};
 use crate::event::Batch;
 use crate::format::{Encoder, Frame};
 

@@ -38,7 +38,7 @@ fn written(kind: &Kind, frames: &[Vec<Vec<u8>>]) -> (Vec<u8>, Records) {
         for body in frame {
             let mut record = Vec::new();
             match kind.schema {
-                Some(_) => crate::avro::binary::put_bytes(&mut record, body),
+                Some(_) => crate::format::avro::binary::put_bytes(&mut record, body),
                 None => record.extend(body.iter().filter(|&&byte| byte != b'\n')),
             }
             let key = records.values.len() as i64 - 2;

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::memory::Disk;
-use crate::accounts::{Book, Turnover};
 use crate::event::Batch;
 use crate::ledger::{Checkpoint, Enrolment, Ledger, Names, Result, StagedFile, Update, Writer};
+use crate::manifest::{Book, Turnover};
 use crate::store::{Access, Location, Stores};
 
 pub const PARTITIONS: [&str; 2] = ["p0", "p1"];

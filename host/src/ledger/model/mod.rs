@@ -14,7 +14,7 @@ use std::thread;
 
 use self::agent::{Agent, PARTITIONS, RECORDS};
 use self::memory::{Disk, Fencing, World};
-use crate::accounts::Accounts;
+use crate::manifest::Accounts;
 
 const AGENTS: usize = 3;
 

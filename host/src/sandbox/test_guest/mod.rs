@@ -2,10 +2,9 @@
 
 mod assembly;
 
-pub use assembly::{TestGuest, numbers, on};
-
 use super::{Facts, Sandbox};
-use crate::zone::Zone;
+use crate::config::Zone;
+pub use assembly::{TestGuest, numbers, on};
 
 pub fn facts() -> Facts {
     Facts { agent: "a1".into(), zone: Zone::named("Asia/Shanghai").unwrap() }

@@ -23,7 +23,7 @@ pub struct Login {
 impl Login {
     /// Fails unless the keytab has a key for the principal. The library would say only "no credentials".
     pub fn new(principal: &str, keytab: &Path) -> Result<Self, Invalid> {
-        let principal = with_host(principal, crate::machine::fqdn);
+        let principal = with_host(principal, crate::os::machine::fqdn);
         let mut bytes = Vec::new();
         File::open(keytab).and_then(|file| file.take(MAX_KEYTAB_BYTES).read_to_end(&mut bytes)).map_err(|error| {
             Invalid::new(

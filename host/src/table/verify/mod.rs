@@ -16,9 +16,9 @@ use anyhow::{Result, bail};
 use indicatif::ProgressBar;
 
 pub use self::report::{Balance, Finding, GapFinding, Report, State};
+use super::partition::{Folder, Marking};
 use super::{Call, File, Selection, Table};
-use crate::accounts::{Accounts, Acknowledged, Entry, FileAccount, GapKind, Retired, Stranded, now};
-use crate::complete::{Folder, Marking};
+use crate::manifest::{Accounts, Acknowledged, Entry, FileAccount, GapKind, Retired, Stranded, now};
 use crate::store::{Kind, Location, StoreError, folder_of, in_parallel, name_of};
 
 /// Each read from HDFS is a request.

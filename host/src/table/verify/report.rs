@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::accounts::{Accounts, Counts, FileAccount, Gap, GapKind, Stranded, Totals, Unit};
+use crate::manifest::{Accounts, Counts, FileAccount, Gap, GapKind, Stranded, Totals, Unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]

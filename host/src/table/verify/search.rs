@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::{Report, State, Verifier};
-use crate::accounts::{Accounts, FileAccount};
 use crate::ledger::area;
-use crate::rewrite::Area;
+use crate::manifest::{Accounts, FileAccount};
 use crate::store::{Kind, in_parallel, name_of};
+use crate::table::rewrites::area::Area;
 use crate::table::{File, Partition};
 
 /// A rewrite may take a file just after one search has asked about rewrites. The next one then hears of it.

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use super::{Report, State};
-use crate::accounts::{Accounts, Gap, GapKind, SourceAccount, StreamAccount};
+use crate::manifest::{Accounts, Gap, GapKind, SourceAccount, StreamAccount};
 
 /// One source's account of a stream.
 type Reader<'a> = (&'a SourceAccount, &'a StreamAccount);

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use super::Verifier;
-use crate::accounts::{Accounts, Stranded, StrandedKind};
 use crate::ledger::{backups_in, is_long_ago, staging_without_backup, stranded_files};
+use crate::manifest::{Accounts, Stranded, StrandedKind};
 use crate::store::name_of;
 use crate::table::Partition;
 

@@ -1,0 +1,101 @@
+//! An agent's vitals as a person reads them: verdicts, rates and sentences.
+//!
+//! The status page and `weir top` only lay this out, so they cannot disagree. Any text in it may come from an event or
+//! a guest. `page/overview.d.ts` has the same types.
+
+mod flow;
+mod graph;
+mod motion;
+mod partitions;
+mod problem;
+mod rates;
+#[cfg(test)]
+mod tests;
+
+use motion::Motion;
+use serde::Serialize;
+
+use crate::metrics::{self, FlowVitals, Traffic, Vitals};
+use crate::text::numbers::{count, span};
+pub use flow::{Flow, Guest};
+pub use graph::Part;
+pub use partitions::Chart;
+pub use problem::Problem;
+pub use rates::{Pace, Rates};
+
+#[derive(Serialize)]
+pub struct Overview {
+    pub agent: String,
+    pub host: String,
+    pub version: String,
+    pub uptime: String,
+    pub health: Health,
+    pub headline: String,
+    pub read: Pace,
+    pub written: Pace,
+    pub dropped: Pace,
+    pub rejected: Pace,
+    pub problems: Vec<Problem>,
+    /// Those with problems come first.
+    pub flows: Vec<Flow>,
+}
+
+/// From the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Health {
+    Stuck,
+    Troubled,
+    Flowing,
+    Idle,
+    /// A rate takes two readings.
+    Unmeasured,
+}
+
+impl Overview {
+    /// `rates` remembers this reading for the next.
+    pub fn of(vitals: &Vitals, rates: &mut Rates) -> Self {
+        rates.begin(vitals.pid, vitals.uptime_seconds);
+        let mut flows: Vec<_> = vitals.flows.iter().map(|flow| Flow::of(flow, &vitals.problems, rates)).collect();
+        flows.sort_by_key(|flow| flow.health.min(Health::Flowing));
+        let all = || vitals.flows.iter();
+        let read = all().flat_map(|flow| &flow.sources).map(|source| source.traffic.events_in).sum();
+        let written = all().flat_map(|flow| &flow.sinks).map(|sink| sink.traffic.events_out).sum();
+        let (health, headline) = verdict(&flows, &vitals.problems);
+        Self {
+            agent: vitals.agent.clone(),
+            host: vitals.host.clone(),
+            version: vitals.version.clone(),
+            uptime: span(vitals.uptime_seconds),
+            health,
+            headline,
+            read: rates.pace(&["read"], read),
+            written: rates.pace(&["written"], written),
+            dropped: rates.pace(&["dropped"], all().flat_map(traffic).map(|it| it.dropped).sum()),
+            rejected: rates.pace(&["rejected"], all().flat_map(traffic).map(|it| it.rejected).sum()),
+            problems: vitals.problems.iter().map(|problem| Problem::of(problem, &flows)).collect(),
+            flows,
+        }
+    }
+}
+
+fn traffic(flow: &FlowVitals) -> impl Iterator<Item = Traffic> {
+    let guests = flow.sources.iter().flat_map(|source| &source.interceptors).map(|it| it.traffic);
+    let rest = flow.channels.iter().map(|it| it.traffic).chain(flow.sinks.iter().map(|it| it.traffic));
+    flow.sources.iter().map(|it| it.traffic).chain(guests).chain(rest)
+}
+
+fn verdict(flows: &[Flow], problems: &[metrics::Problem]) -> (Health, String) {
+    let stuck = flows.iter().filter(|flow| flow.health == Health::Stuck).count();
+    let motion = flows.iter().map(|flow| flow.motion).min().unwrap_or(Motion::Idle);
+    match (stuck, problems.len() as u64) {
+        (0, 0) => (motion.health(), motion.headline().to_owned()),
+        (0, problems) => (Health::Troubled, format!("{}, with {}", motion.headline(), count(problems, "problem"))),
+        _ if problems.iter().all(|it| it.is_in_publishing || !it.is_stuck) => {
+            (Health::Stuck, "Files cannot be published".to_owned())
+        }
+        _ if stuck == flows.len() => (Health::Stuck, "Data is not flowing".to_owned()),
+        (1, _) => (Health::Stuck, format!("1 of {} flows is stuck", flows.len())),
+        _ => (Health::Stuck, format!("{stuck} of {} flows are stuck", flows.len())),
+    }
+}

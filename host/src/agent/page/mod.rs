@@ -1,0 +1,51 @@
+//! The status page: files that are served as they are written, and the overview that they ask for and draw.
+//!
+//! Every address in it is relative, so it works behind a proxy's prefix. All under `/page/` is private to one release.
+
+use anyhow::Result;
+use hyper::StatusCode;
+use hyper::header::{CONTENT_SECURITY_POLICY, HeaderValue};
+use parking_lot::Mutex;
+
+use super::overview::{Overview, Rates};
+use crate::connector::protocol::net::http::{self, Response};
+use crate::metrics::Vitals;
+
+/// Nothing inline and nothing from elsewhere. The last two forbid the scripts to turn a string into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const STYLE: &str = "text/css; charset=utf-8";
+
+#[derive(Default)]
+pub struct Page {
+    rates: Mutex<Rates>,
+}
+
+impl Page {
+    /// `None` if the path, given without a last slash, is not the page's.
+    pub fn answer(&self, path: &str, vitals: impl FnOnce() -> Vitals) -> Result<Option<Response>> {
+        let (kind, body) = match path {
+            "" => ("text/html; charset=utf-8", include_str!("assets/index.html").into()),
+            "/page/icon.svg" => ("image/svg+xml", include_str!("assets/icon.svg").into()),
+            "/page/page.css" => (STYLE, include_str!("assets/page.css").into()),
+            "/page/flow.css" => (STYLE, include_str!("assets/flow.css").into()),
+            "/page/dom.js" => (SCRIPT, include_str!("assets/dom.js").into()),
+            "/page/flows.js" => (SCRIPT, include_str!("assets/flows.js").into()),
+            "/page/graph.js" => (SCRIPT, include_str!("assets/graph.js").into()),
+            "/page/main.js" => (SCRIPT, include_str!("assets/main.js").into()),
+            "/page/summary.js" => (SCRIPT, include_str!("assets/summary.js").into()),
+            "/page/trend.js" => (SCRIPT, include_str!("assets/trend.js").into()),
+            "/page/overview.json" => {
+                // Locked first, so that the readings of several viewers come in the order in which they were taken.
+                let mut rates = self.rates.lock();
+                ("application/json", serde_json::to_string(&Overview::of(&vitals(), &mut rates))?)
+            }
+            _ => return Ok(None),
+        };
+        let mut response = http::response(StatusCode::OK, kind, body);
+        response.headers_mut().insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
+        Ok(Some(response))
+    }
+}

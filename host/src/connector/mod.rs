@@ -1,0 +1,9 @@
+//! Sources, channels and sinks. Each kind lists its types in one table, `TYPES`.
+
+pub mod channel;
+pub mod component;
+pub mod java_regex;
+mod left_out;
+pub mod protocol;
+pub mod sink;
+pub mod source;

@@ -1,0 +1,68 @@
+//! What a server sends in a frame: its half of the handshake if the request had one, and then the call's result.
+
+use super::protocol::{HASH, TEXT};
+use crate::format::avro::binary::{bytes, long, metadata, put_bytes, put_count};
+
+/// How the error starts by which one Weir tells another that sending the same again is no use.
+pub const TOO_LARGE: &str = "the request is too large";
+
+/// Which of the two protocols the handshake has settled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Match {
+    Both,
+    /// The call goes ahead, and the client learns the server's protocol.
+    Client,
+    /// The client must repeat its call, with its protocol's text.
+    None,
+}
+
+impl Match {
+    pub fn read(mut payload: &[u8]) -> Option<Self> {
+        [Self::Both, Self::Client, Self::None].get(usize::try_from(long(&mut payload)?).ok()?).copied()
+    }
+
+    pub fn put(self, out: &mut Vec<u8>) {
+        put_count(out, self as usize);
+        if self == Self::Both {
+            out.extend([0, 0]);
+        } else {
+            put_count(out, 1);
+            put_bytes(out, TEXT.as_bytes());
+            put_count(out, 1);
+            out.extend(*HASH);
+        }
+        put_count(out, 0);
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Taken,
+    /// Flume's FAILED or UNKNOWN.
+    NotTaken,
+    Error(String),
+}
+
+impl Outcome {
+    pub fn read(mut rest: &[u8]) -> Option<Self> {
+        metadata(&mut rest)?;
+        match (rest.split_off_first()?, long(&mut rest)?) {
+            (0, 0) => Some(Self::Taken),
+            (0, 1 | 2) => Some(Self::NotTaken),
+            (1, 0) => Some(Self::Error(String::from_utf8_lossy(bytes(&mut rest)?).into_owned())),
+            _ => None,
+        }
+    }
+
+    /// No metadata, whether it is an error, and the index of the status or of the kind of error.
+    pub fn put(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Taken => out.extend([0, 0, 0]),
+            Self::NotTaken => out.extend([0, 0, 2]),
+            Self::Error(text) => {
+                out.extend([0, 1, 0]);
+                put_bytes(out, text.as_bytes());
+            }
+        }
+    }
+}

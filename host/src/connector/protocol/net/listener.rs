@@ -1,0 +1,212 @@
+//! The accept loop. Each listener has a runtime of its own, so that one whose flow is stalled holds up no other.
+
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::task::Poll;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::address::BACKLOG;
+use super::connection::{Signals, Stream};
+use super::{Address, Binding, Connection, Limits, ServerTls};
+use crate::fault::{Fault, Throttle};
+use crate::os::descriptors::{Descriptor, Share};
+
+const TICK: Duration = Duration::from_millis(50);
+/// How long connections have to finish once the listener is closing.
+const GRACE: Duration = Duration::from_secs(4);
+/// Finds clients that have vanished, since silence alone closes no connection.
+const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(300));
+
+/// It holds no port until it is started, and can be started again once it has closed.
+#[derive(Clone)]
+pub struct Listener {
+    name: String,
+    addresses: Vec<Address>,
+    limits: Limits,
+    tls: Option<ServerTls>,
+    connections: Share,
+}
+
+impl Listener {
+    /// `name` starts its lines in the log.
+    pub fn new(name: &str, addresses: Vec<Address>, limits: Limits, tls: Option<ServerTls>) -> Self {
+        Self { name: name.to_owned(), addresses, limits, tls, connections: Share::join() }
+    }
+
+    pub fn describe(&self) -> Vec<String> {
+        let protocol = if self.tls.is_some() { "TLS" } else { "TCP" };
+        self.addresses.iter().map(|address| format!("{address} ({protocol})")).collect()
+    }
+
+    pub fn bindings(&self) -> Vec<Binding<'_>> {
+        self.addresses.iter().map(Binding::Tcp).collect()
+    }
+
+    /// Takes the ports and gives them back.
+    pub fn probe(&self) -> Result<String> {
+        self.addresses.iter().try_for_each(|address| address.bind_tcp().map(drop))?;
+        Ok(format!("can listen on {}", self.describe().join(", ")))
+    }
+
+    pub fn open_connections(&self) -> u64 {
+        self.connections.in_use() as u64
+    }
+
+    /// Takes the ports, and serves clients in the background. `serve` may call [`tokio::task::block_in_place`].
+    /// Its errors are logged, at most one a minute.
+    ///
+    /// Once `is_closing`, the ports are given up, and reads fail when they have had what clients had sent.
+    /// Both closures are dropped when the last connection has ended, or else after four seconds.
+    pub fn start<F>(
+        &self,
+        is_closing: impl Fn() -> bool + Send + 'static,
+        serve: impl Fn(Connection) -> F + Send + Sync + 'static,
+    ) -> Result<Vec<SocketAddr>>
+    where
+        F: Future<Output = io::Result<()>> + Send + 'static,
+    {
+        let sockets = self.addresses.iter().map(Address::bind_tcp).collect::<Result<Vec<_>>>()?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(crate::os::machine::cores().min(4))
+            .max_blocking_threads(self.limits.connections + 1)
+            .thread_name("listener")
+            .enable_all()
+            .build()?;
+        let register = |socket: std::net::TcpListener| {
+            let _inside = runtime.enter();
+            socket.set_nonblocking(true).and_then(|()| TcpListener::from_std(socket))
+        };
+        let sockets = sockets.into_iter().map(register).collect::<io::Result<Vec<_>>>()?;
+        let bound = sockets.iter().map(TcpListener::local_addr).collect::<io::Result<Vec<_>>>()?;
+        let signals =
+            Signals { limits: self.limits, closing_since: watch::Sender::new(None), evictions: Semaphore::new(0) };
+        let (signals, complaints, crowding) = (Arc::new(signals), Throttle::default(), Fault::minor(&self.name));
+        let server = Arc::new(Server { listener: self.clone(), serve, signals, complaints, crowding });
+        thread::Builder::new().name("listener".to_owned()).spawn(move || {
+            runtime.block_on(server.run(sockets, &is_closing));
+            runtime.shutdown_background();
+        })?;
+        bound.iter().for_each(|address| tracing::info!("{}: listening on {address}", self.name));
+        Ok(bound)
+    }
+}
+
+struct Server<S> {
+    listener: Listener,
+    serve: S,
+    signals: Arc<Signals>,
+    complaints: Throttle,
+    crowding: Fault,
+}
+
+impl<S, F> Server<S>
+where
+    S: Fn(Connection) -> F + Send + Sync + 'static,
+    F: Future<Output = io::Result<()>> + Send + 'static,
+{
+    async fn run(self: Arc<Self>, mut sockets: Vec<TcpListener>, is_closing: &impl Fn() -> bool) {
+        let mut tasks = JoinSet::new();
+        while !is_closing() {
+            let accepted = timeout(TICK, accept(&sockets)).await;
+            while tasks.try_join_next().is_some() {}
+            self.crowding.clear_once_calm();
+            match accepted {
+                Ok(Ok((stream, peer))) => {
+                    self.make_room(&mut tasks, is_closing).await;
+                    tasks.spawn(self.clone().attend(stream, peer, self.listener.connections.take()));
+                    // So that a busy port starves no other.
+                    sockets.rotate_left(1);
+                }
+                Ok(Err(error)) => {
+                    self.crowding.raise(format!("cannot accept a client: {error}"));
+                    sleep(TICK).await;
+                }
+                Err(_) => {}
+            }
+        }
+        self.signals.closing_since.send_replace(Some(Instant::now()));
+        // Clients in the system's queue believe that they are connected, and may have sent all they have.
+        let (connections, closed_at) = (&self.listener.connections, Instant::now());
+        for _ in 0..BACKLOG {
+            while !connections.has_room() && closed_at.elapsed() < GRACE / 2 {
+                sleep(TICK).await;
+            }
+            if closed_at.elapsed() >= GRACE / 2 {
+                break;
+            }
+            let Ok(Ok((stream, peer))) = timeout(Duration::from_millis(1), accept(&sockets)).await else { break };
+            tasks.spawn(self.clone().attend(stream, peer, connections.take()));
+        }
+        drop(sockets);
+        timeout(GRACE.saturating_sub(closed_at.elapsed()), async { while tasks.join_next().await.is_some() {} })
+            .await
+            .ok();
+    }
+
+    async fn make_room(&self, tasks: &mut JoinSet<()>, is_closing: &impl Fn() -> bool) {
+        let most = self.listener.limits.connections;
+        let has_room = |tasks: &JoinSet<()>| tasks.len() < most && self.listener.connections.has_room();
+        if has_room(tasks) {
+            return;
+        }
+        let message = match tasks.len() < most {
+            true => {
+                "clients wait, since file descriptors are scarce\n  help: raise `ulimit -n`, or LimitNOFILE".to_owned()
+            }
+            false => format!("clients wait, since {most} are connected\n  help: raise maxConnections"),
+        };
+        self.crowding.raise(message.clone());
+        self.signals.evictions.add_permits(1);
+        // A client that leaves makes room for this one, even if the budget has shrunk since it came.
+        while !is_closing() && !has_room(tasks) && timeout(TICK, tasks.join_next()).await.is_err() {}
+        self.signals.evictions.forget_permits(1);
+        // The calm starts only now.
+        self.crowding.raise(message);
+    }
+
+    async fn attend(self: Arc<Self>, stream: TcpStream, peer: SocketAddr, _counted: Descriptor) {
+        let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
+        let served = async { (self.serve)(self.open(stream, peer).await?).await };
+        match served.await {
+            Ok(()) => {}
+            // Health checks hang up like this all day.
+            Err(error) if is_a_goodbye(&error) => tracing::debug!("{}: client {peer}: {error}", self.listener.name),
+            Err(error) if self.complaints.is_due() => tracing::warn!("{}: client {peer}: {error}", self.listener.name),
+            Err(_) => {}
+        }
+    }
+
+    async fn open(&self, stream: TcpStream, peer: SocketAddr) -> io::Result<Connection> {
+        stream.set_nodelay(true)?;
+        SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
+        let local = stream.local_addr()?;
+        let stream: Box<dyn Stream> = match &self.listener.tls {
+            None => Box::new(stream),
+            Some(tls) => {
+                let late = |_| io::Error::new(ErrorKind::TimedOut, "its TLS handshake took longer than clientTimeout");
+                Box::new(timeout(self.listener.limits.stall, tls.accept(stream)).await.map_err(late)??)
+            }
+        };
+        Ok(Connection::new(stream, peer, local, self.signals.clone()))
+    }
+}
+
+async fn accept(sockets: &[TcpListener]) -> io::Result<(TcpStream, SocketAddr)> {
+    poll_fn(|context| sockets.iter().map(|it| it.poll_accept(context)).find(Poll::is_ready).unwrap_or(Poll::Pending))
+        .await
+}
+
+fn is_a_goodbye(error: &io::Error) -> bool {
+    use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, NotConnected, UnexpectedEof};
+    matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | NotConnected | UnexpectedEof)
+}

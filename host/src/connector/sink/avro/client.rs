@@ -1,0 +1,129 @@
+//! A connection to an Avro source, on which one call is made at a time.
+
+use std::fmt::{self, Display};
+use std::io::ErrorKind;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use crate::connector::protocol::avro_rpc::deflate::Deflated;
+use crate::connector::protocol::avro_rpc::frame::{self, Room, Unframed};
+use crate::connector::protocol::avro_rpc::reply::{Match, Outcome};
+use crate::connector::protocol::avro_rpc::{MISMATCH, request};
+use crate::connector::protocol::net::{ClientTls, Stream, TlsFailure};
+
+/// The longest reply is a protocol's text or an exception's.
+const MAX_REPLY: usize = 1 << 20;
+
+pub struct Server {
+    pub host: String,
+    pub port: u16,
+    pub tls: Option<ClientTls>,
+    /// Present if the connection is deflated.
+    pub level: Option<u32>,
+    pub connect_timeout: Duration,
+    pub request_timeout: Duration,
+    /// Which order of TLS and compression worked last. Flume 1.11 compresses what it has encrypted.
+    pub compresses_last: AtomicBool,
+}
+
+pub struct Client {
+    stream: Box<dyn Stream>,
+    serial: u32,
+    frame: Vec<u8>,
+}
+
+impl Server {
+    /// Returns once the server has answered the handshake.
+    pub async fn connect(&self) -> Result<Client> {
+        let compresses_last = self.compresses_last.load(Ordering::Relaxed);
+        let is_untrusted = |error: &anyhow::Error| {
+            matches!(error.downcast_ref(), Some(TlsFailure::Untrusted(_) | TlsFailure::OtherName(_)))
+        };
+        match self.greet(self.dial().await?, compresses_last).await {
+            Err(first) if self.tls.is_some() && self.level.is_some() && !is_untrusted(&first) => {
+                let second = self.greet(self.dial().await?, !compresses_last).await;
+                let client = second.map_err(|second| if is_untrusted(&second) { second } else { first })?;
+                self.compresses_last.store(!compresses_last, Ordering::Relaxed);
+                Ok(client)
+            }
+            result => result,
+        }
+    }
+
+    async fn dial(&self) -> Result<TcpStream> {
+        let dialled = timeout(self.connect_timeout, TcpStream::connect((self.host.as_str(), self.port))).await;
+        let stream = dialled.map_err(|_| anyhow!("no connection within connect-timeout"))?.map_err(|error| {
+            anyhow!("{error} (help: check `hostname` and `port`, and that the agent there is running)")
+        })?;
+        stream.set_nodelay(true)?;
+        Ok(stream)
+    }
+
+    async fn greet(&self, stream: TcpStream, compresses_last: bool) -> Result<Client> {
+        let deflate = |stream: Box<dyn Stream>, is_now: bool| match self.level.filter(|_| is_now) {
+            Some(level) => Box::new(Deflated::new(stream, level)),
+            None => stream,
+        };
+        let greeting = async {
+            let mut stream = deflate(Box::new(BufReader::new(stream)), compresses_last);
+            if let Some(tls) = &self.tls {
+                stream = Box::new(tls.connect(&self.host, stream).await?);
+            }
+            let mut client = Client { stream: deflate(stream, !compresses_last), serial: 0, frame: Vec::new() };
+            let help = "it must be an avro source whose ipFilterRules let this agent in";
+            let reply = client.call(request::put_hello).await;
+            match Match::read(&reply.map_err(|error| anyhow!("{error} (help: {help}, and {MISMATCH})"))?) {
+                Some(Match::Both | Match::Client) => Ok(client),
+                _ => bail!("it does not take Flume's protocol (help: it must be an avro source)"),
+            }
+        };
+        let late = || format!("no handshake within connect-timeout (help: {MISMATCH})");
+        timeout(self.connect_timeout, greeting).await.ok().with_context(late)?
+    }
+}
+
+impl Display for Server {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (host, port) = (self.host.escape_debug(), self.port);
+        if self.host.contains(':') { write!(out, "[{host}]:{port}") } else { write!(out, "{host}:{port}") }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it hung up")]
+pub struct HungUp;
+
+impl Client {
+    /// `events` holds `count` encoded events. After an error, the client is of no more use.
+    pub async fn append(&mut self, count: usize, events: &[u8], patience: Duration) -> Result<Outcome> {
+        let reply = timeout(patience, self.call(|out| request::put_append_batch(out, count, events))).await;
+        Outcome::read(&reply.ok().context("no answer within request-timeout")??).context("its answer is malformed")
+    }
+
+    async fn call(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> Result<Vec<u8>> {
+        self.serial = self.serial.wrapping_add(1);
+        frame::write(&mut self.frame, self.serial, fill);
+        let room = Room::new(MAX_REPLY);
+        let exchange = async {
+            self.stream.write_all(&self.frame).await?;
+            self.stream.flush().await?;
+            room.read(&mut self.stream).await
+        };
+        let reply = exchange.await.map_err(|error| match error {
+            Unframed::Io(error) if is_a_hang_up(error.kind()) => HungUp.into(),
+            Unframed::Io(error) => anyhow!(error),
+            Unframed::Foreign | Unframed::TooLarge { .. } => anyhow!("its answer is not Avro RPC"),
+        })?;
+        ensure!(reply.serial == self.serial, "it answered another request");
+        Ok(reply.payload)
+    }
+}
+
+fn is_a_hang_up(kind: ErrorKind) -> bool {
+    matches!(kind, ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe)
+}

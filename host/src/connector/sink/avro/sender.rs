@@ -1,0 +1,139 @@
+//! Sends batches in requests, each until the server has taken it.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+use tokio::runtime::{Builder, Runtime};
+
+use super::Avro;
+use super::client::{Client, HungUp};
+use crate::connector::protocol::avro_rpc::event;
+use crate::connector::protocol::avro_rpc::reply::{Outcome, TOO_LARGE};
+use crate::connector::sink::{Patience, Sink};
+use crate::event::{Batch, DeadLetter};
+
+/// A request ends with the event that takes it past this size.
+const REQUEST_BYTES: usize = 1 << 20;
+
+pub struct Sender<'a> {
+    link: Link<'a>,
+    patience: Box<dyn Patience + 'a>,
+    encoded: Vec<u8>,
+}
+
+impl<'a> Sender<'a> {
+    pub fn new(plan: &'a Avro, patience: Box<dyn Patience + 'a>) -> Self {
+        Self { link: Link::new(plan), patience, encoded: Vec::new() }
+    }
+}
+
+impl Sink for Sender<'_> {
+    fn write(&mut self, batch: &Batch) -> Result<Vec<DeadLetter>> {
+        let plan = self.link.plan;
+        let mark = || plan.origins.mark(batch);
+        let marked = mark().or_else(|_| self.patience.retry(mark))?;
+        let (mut next, mut most, mut letters) = (0, plan.batch_size, Vec::new());
+        while next < batch.len() {
+            self.encoded.clear();
+            let mut count = 0;
+            while count < most.min(batch.len() - next) && self.encoded.len() < REQUEST_BYTES {
+                event::encode(&marked, next + count, &mut self.encoded);
+                count += 1;
+            }
+            let send = || self.link.send(count, &self.encoded).with_context(|| plan.failure());
+            match self.patience.retry(send)? {
+                Sent::Taken => (next, most) = (next + count, plan.batch_size.min(most.saturating_mul(2))),
+                Sent::TooLarge(_) if count > 1 => most = count / 2,
+                Sent::TooLarge(reason) => {
+                    letters.push(batch.refuse(next, &plan.name, format!("{} says that {reason}", plan.server)));
+                    next += 1;
+                }
+            }
+        }
+        Ok(letters)
+    }
+
+    fn tick(&mut self) -> Result<()> {
+        self.link.reset_if_due();
+        Ok(())
+    }
+}
+
+enum Sent {
+    Taken,
+    TooLarge(String),
+}
+
+/// A connection that is made again whenever it is needed, behind calls that block.
+pub struct Link<'a> {
+    plan: &'a Avro,
+    /// With when it connected.
+    client: Option<(Client, Instant)>,
+    runtime: Option<Runtime>,
+}
+
+impl<'a> Link<'a> {
+    pub fn new(plan: &'a Avro) -> Self {
+        Self { plan, client: None, runtime: None }
+    }
+
+    pub fn connect(&mut self) -> Result<(&Runtime, &mut Client)> {
+        let Avro { server, connections, .. } = self.plan;
+        let runtime = self.runtime.take().map_or_else(|| Builder::new_current_thread().enable_all().build(), Ok)?;
+        let runtime = self.runtime.insert(runtime);
+        let connected = match self.client.take() {
+            Some(connected) => connected,
+            None => {
+                let client = runtime.block_on(server.connect());
+                if client.is_ok() { &connections.created } else { &connections.failed }.fetch_add(1, Relaxed);
+                (client?, Instant::now())
+            }
+        };
+        Ok((runtime, &mut self.client.insert(connected).0))
+    }
+
+    fn send(&mut self, count: usize, events: &[u8]) -> Result<Sent> {
+        self.reset_if_due();
+        let (was_connected, patience) = (self.client.is_some(), self.plan.server.request_timeout);
+        let (runtime, client) = self.connect()?;
+        let outcome = runtime.block_on(client.append(count, events, patience));
+        if !matches!(outcome, Ok(Outcome::Taken)) {
+            // Behind a load balancer, the next connection may find a better server.
+            self.disconnect();
+        }
+        match outcome {
+            Ok(Outcome::Taken) => Ok(Sent::Taken),
+            Ok(Outcome::NotTaken) => bail!(
+                "it takes no events for now (help: its channel is full, or its transactionCapacity is below batch-size)"
+            ),
+            Ok(Outcome::Error(text)) if text.starts_with(TOO_LARGE) => Ok(Sent::TooLarge(text)),
+            Ok(Outcome::Error(text)) => bail!("it answered {:?}", String::from_iter(text.chars().take(500))),
+            // Servers and firewalls close idle connections, which is no fault.
+            Err(error) if was_connected && error.is::<HungUp>() => self.send(count, events),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn reset_if_due(&mut self) {
+        if self.client.as_ref().zip(self.plan.reset_after).is_some_and(|((_, since), most)| since.elapsed() >= most) {
+            self.disconnect();
+        }
+    }
+
+    fn disconnect(&mut self) {
+        if self.client.take().is_some() {
+            self.plan.connections.closed.fetch_add(1, Relaxed);
+        }
+    }
+}
+
+impl Drop for Link<'_> {
+    fn drop(&mut self) {
+        self.disconnect();
+        // A plain drop would wait for a look-up in DNS that has been given up.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}

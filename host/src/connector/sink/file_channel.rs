@@ -1,0 +1,231 @@
+//! The sink that appends to the log.
+//!
+//! A segment ends only at a checkpoint, so each is committed whole before the next is committed at all.
+
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+
+use super::{Description, Files, Patience, Sink, SinkPlan};
+use crate::channel_log::{Hold, Lineages, Log, SPENT_AFTER, Settings, closed_segment, record};
+use crate::event::{Batch, DeadLetter};
+use crate::fault::Hopeless;
+use crate::ledger::{FileId, FileRecord, Names, Snapshot, StagedFile, Urgency, Writer};
+use crate::store::Access;
+
+/// Where a segment ends while space is short.
+const SMALL_SEGMENT: u64 = 256 * 1024;
+/// Room for the batches that have been read and not written. Only an empty channel tries with less.
+const UNDER_WAY: u64 = 4 << 20;
+/// They may enter the reserve, but not this much of it: making room takes a commit.
+const LEFT_FOR_LEDGERS: u64 = 512 * 1024;
+/// What a record holds besides a body, with room for the headers of a Kafka source and a few more.
+const USUAL_OVERHEAD: usize = 256;
+
+pub struct Entrance {
+    settings: Settings,
+    log: OnceLock<Hold>,
+}
+
+impl Entrance {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, log: OnceLock::new() }
+    }
+
+    fn log(&self) -> Result<&Hold> {
+        match self.log.get() {
+            Some(log) => Ok(log),
+            None => Log::hold(&self.settings.folder).map(|log| self.log.get_or_init(|| log)),
+        }
+    }
+
+    /// An agent that ran without this ledger's sources may have delivered and deleted a segment that a crash left open.
+    fn note_spent_segments(&self, writer: &Writer) {
+        let Ok(log) = self.log() else { return };
+        let (folder, taken, ledger) = (&self.settings.folder, log.contents.lock().taken, writer.snapshot());
+        let segments = ledger.unpublished_in(&folder.0).filter_map(closed_segment);
+        segments.filter(|&segment| segment < taken.segment).for_each(|it| writer.note_spent(folder.closed(it)));
+    }
+}
+
+impl SinkPlan for Entrance {
+    fn describe(&self) -> Description {
+        let root = self.settings.folder.0.clone();
+        let writes = root.to_string();
+        let files =
+            Files { root, template: String::new(), headers: Vec::new(), time: None, is_local_by_default: false };
+        Description { name: self.settings.name.clone(), r#type: "file", writes, files: Some(files) }
+    }
+
+    fn state_folder(&self) -> Option<PathBuf> {
+        Some(self.settings.folder.entrance().path().into())
+    }
+
+    fn open(&self) -> Result<()> {
+        self.log().map(drop)
+    }
+
+    /// What cannot be found out holds nothing back: the next write reports it.
+    fn pressure(&self) -> Option<String> {
+        let Settings { name, folder, capacity, capacity_key, reserve, .. } = &self.settings;
+        let size = self.log().and_then(|log| log.size()).unwrap_or(0);
+        if size >= *capacity {
+            return Some(format!(
+                "the channel {name} is full, with {size} events for a {capacity_key} of {capacity} (help: see to its sinks, or raise it)"
+            ));
+        }
+        let reserve = if size > 0 { UNDER_WAY.max(*reserve) } else { *reserve };
+        folder.has_less_free_than(reserve).then(|| {
+            format!(
+                "the disk of {} has under {reserve} bytes free (help: free some space, or lower minimumRequiredSpace)",
+                folder.0
+            )
+        })
+    }
+
+    fn committed(&self, ledger: &Snapshot) {
+        if let Ok(log) = self.log() {
+            log.committed(ledger);
+        }
+    }
+
+    fn flume_metrics(&self) -> Vec<(&'static str, u64)> {
+        self.settings.flume_metrics()
+    }
+
+    fn start<'a>(&'a self, writer: &Arc<Writer>, _: Box<dyn Patience + 'a>) -> Box<dyn Sink + 'a> {
+        self.note_spent_segments(writer);
+        Box::new(Appender {
+            entrance: self,
+            writer: writer.clone(),
+            lineages: Lineages::of(&self.settings.folder),
+            open: None,
+            next_event: None,
+            unsynced: 0,
+        })
+    }
+}
+
+struct Appender<'a> {
+    entrance: &'a Entrance,
+    writer: Arc<Writer>,
+    lineages: Lineages,
+    open: Option<OpenSegment>,
+    /// Known from the first write on.
+    next_event: Option<u64>,
+    /// The events since the last checkpoint.
+    unsynced: u64,
+}
+
+struct OpenSegment {
+    file: StagedFile,
+    number: u64,
+    length: u64,
+    since: Instant,
+}
+
+impl Appender<'_> {
+    /// Leaves word of this ledger for an exit that runs without it, and returns the number of the next event.
+    fn join(&self) -> Result<u64> {
+        let ledger = self.writer.ledger_folder();
+        if !ledger.is_local() {
+            bail!(Hopeless(format!(
+                "its segments are on this host's disk, and other hosts can share the ledger {ledger}\n  \
+                 help: remove the source's ledger.dir, or the channel's spool = always"
+            )));
+        }
+        let mut contents = self.entrance.log()?.contents.lock();
+        contents.folder.link_to(self.writer.snapshot().ledger_id(), ledger)?;
+        contents.read_ledgers()?;
+        contents.end()
+    }
+
+    fn begin(&self, number: u64) -> OpenSegment {
+        let folder = &self.entrance.settings.folder;
+        let names = Names { number: self.writer.next_file_number(), published: folder.closed(number) };
+        let file = StagedFile::new(&self.writer, &folder.0, names, Access::Owner);
+        OpenSegment { file, number, length: 0, since: Instant::now() }
+    }
+
+    fn is_segment_full(&self) -> bool {
+        let (settings, length) = (&self.entrance.settings, self.open.as_ref().map_or(0, |open| open.length));
+        length >= settings.segment_bytes || (length >= SMALL_SEGMENT && settings.is_short_of_space())
+    }
+
+    fn is_segment_spent(&self) -> bool {
+        let is_taken = |log: &Hold| Some(log.contents.lock().taken.event) >= self.next_event;
+        self.open.as_ref().is_some_and(|open| open.since.elapsed() >= SPENT_AFTER)
+            && self.entrance.log.get().is_some_and(is_taken)
+    }
+}
+
+impl Sink for Appender<'_> {
+    fn write(&mut self, batch: &Batch) -> Result<Vec<DeadLetter>> {
+        let first = self.next_event.map_or_else(|| self.join(), Ok)?;
+        let segment = match &self.open {
+            Some(open) => open.number,
+            None => self.entrance.log()?.contents.lock().unused_number()?,
+        };
+        let mut bytes = Vec::with_capacity(batch.bodies().bytes().len() + USUAL_OVERHEAD * batch.len());
+        if self.open.is_none() {
+            bytes.extend(record::first_line(record::FORMAT).bytes());
+        }
+        let tag = batch.lineage().map(|lineage| self.lineages.tag(lineage)).transpose()?.unwrap_or_default();
+        let (mut next, mut refused) = (first, Vec::new());
+        for event in 0..batch.len() {
+            if record::append(&mut bytes, segment, next, (batch, &tag), event) {
+                next += 1;
+            } else {
+                let reason = "with its headers it is over 1 GiB, which is the most that a file channel takes";
+                refused.push(batch.refuse(event, &self.entrance.settings.name, reason.to_owned()));
+            }
+        }
+        if next > first {
+            let folder = &self.entrance.settings.folder;
+            if folder.has_less_free_than(bytes.len() as u64 + LEFT_FOR_LEDGERS) {
+                bail!("the disk of {} is full (help: free some space, and raise minimumRequiredSpace)", folder.0);
+            }
+            let mut open = self.open.take().unwrap_or_else(|| self.begin(segment));
+            open.length += bytes.len() as u64;
+            open.file.write(bytes.into())?;
+            (self.open, self.next_event, self.unsynced) = (Some(open), Some(next), self.unsynced + (next - first));
+            self.entrance.log()?.written.store(next, Ordering::Relaxed);
+        }
+        Ok(refused)
+    }
+
+    fn urgency(&self) -> Urgency {
+        if self.is_segment_full() || self.unsynced >= self.entrance.settings.half_capacity() {
+            Urgency::Now
+        } else if self.is_segment_spent() {
+            Urgency::Usual
+        } else {
+            Urgency::Never
+        }
+    }
+
+    fn prepare(&mut self, close_all: bool) -> Result<Vec<(FileId, FileRecord)>> {
+        let is_ending = close_all || self.is_segment_full() || self.is_segment_spent();
+        let (Some(mut open), Some(next_event)) = (self.open.take(), self.next_event) else { return Ok(Vec::new()) };
+        if std::mem::take(&mut self.unsynced) > 0 {
+            open.length += record::HEAD_BYTES as u64;
+            open.file.write(record::mark(open.number, next_event).to_vec().into())?;
+        }
+        if is_ending {
+            return Ok(vec![open.file.close()?]);
+        }
+        Ok(self.open.insert(open).file.sync()?.into_iter().collect())
+    }
+}
+
+impl Drop for Appender<'_> {
+    /// What was not committed will be written again.
+    fn drop(&mut self) {
+        if let Some(log) = self.entrance.log.get() {
+            log.written.store(0, Ordering::Relaxed);
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Closes rolled files beside the sink. A close syncs the whole file, and mostly waits.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::panic::resume_unwind;
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result};
+
+use super::output::Output;
+use crate::ledger::{FileId, FileRecord};
+use crate::metrics::Calls;
+
+const MOST_AT_ONCE: usize = 16;
+
+type Closed = (FileId, FileRecord);
+
+#[derive(Default)]
+pub struct Closing {
+    /// Oldest first.
+    under_way: VecDeque<JoinHandle<Result<Closed>>>,
+    closed: Vec<Closed>,
+}
+
+impl Closing {
+    /// It may wait for an earlier file, and fail with that one's error.
+    pub fn begin(&mut self, output: Output, calls: &Calls) -> Result<()> {
+        if self.under_way.len() >= MOST_AT_ONCE {
+            self.wait_for_oldest(calls)?;
+        }
+        let thread = thread::Builder::new().name("closer".into()).spawn(|| output.close());
+        self.under_way.push_back(thread.context("cannot start a thread")?);
+        Ok(())
+    }
+
+    /// The files that no checkpoint has recorded yet.
+    pub fn count(&self) -> usize {
+        self.under_way.len() + self.closed.len()
+    }
+
+    pub fn finish(&mut self, calls: &Calls) -> Result<Vec<Closed>> {
+        while !self.under_way.is_empty() {
+            self.wait_for_oldest(calls)?;
+        }
+        Ok(mem::take(&mut self.closed))
+    }
+
+    fn wait_for_oldest(&mut self, calls: &Calls) -> Result<()> {
+        if let Some(thread) = self.under_way.pop_front() {
+            self.closed.push(thread.join().unwrap_or_else(|panic| resume_unwind(panic))?);
+            calls.note_progress();
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Closing {
+    /// Or the next writer would find these files still held.
+    fn drop(&mut self) {
+        self.under_way.drain(..).for_each(|thread| drop(thread.join()));
+    }
+}

@@ -1,0 +1,227 @@
+//! A sink's open files: one for each bucket and schema, rolled by Flume's rules, within one budget of memory.
+
+use std::collections::BTreeSet;
+use std::mem;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use foldhash::HashMap;
+
+use super::closing::Closing;
+use super::output::Output;
+use super::overflow::{Overflow, Waiting};
+use super::schemas::Schemas;
+use super::{Filing, Layout, Route, Slot};
+use crate::connector::sink::Sink;
+use crate::event::{Batch, DeadLetter};
+use crate::ledger::{FileId, FileRecord, Names, StagedFile, Urgency, Writer};
+use crate::metrics::FileMeter;
+use crate::os::descriptors::OUTPUT_FILES;
+use crate::store::{Access, Location, folder_of, in_parallel};
+
+/// For the unwritten events of all open files together.
+const BUFFER_BUDGET: usize = 8 * 1024 * 1024;
+/// This many closed files ask for a checkpoint at once, which keeps snapshots small.
+const MANY_CLOSED: usize = 512;
+const MANY_CLOSED_IN_BACKFILL: usize = 8192;
+/// In bytes of a file's events.
+const SLOW_TO_CLOSE: u64 = 8 * 1024 * 1024;
+
+pub struct Files<'a> {
+    sink: &'a Filing,
+    layout: &'a dyn Layout,
+    schemas: Option<Schemas<'a>>,
+    writer: Arc<Writer>,
+    open: HashMap<Slot, Output>,
+    overflow: Overflow,
+    closing: Closing,
+    /// When the last two were taken, the later one last.
+    checkpoints: [Instant; 2],
+    meter: Arc<FileMeter>,
+}
+
+impl<'a> Files<'a> {
+    pub(super) fn new(sink: &'a Filing, layout: &'a dyn Layout, writer: Arc<Writer>) -> Self {
+        let schemas = sink.schema_rules.as_ref().map(Schemas::new);
+        let (open, overflow, closing, meter) = Default::default();
+        Self { sink, layout, schemas, writer, open, overflow, closing, checkpoints: [Instant::now(); 2], meter }
+    }
+
+    fn place(&mut self, slot: Slot, batch: &Batch, events: &[u32], now: i64) -> Result<()> {
+        if self.overflow.holds(&slot) || !(self.open.contains_key(&slot) || self.can_open_one()) {
+            self.overflow.add(slot, events);
+            return Ok(());
+        }
+        let mut output = self.take_output(&slot, now)?;
+        self.append(&mut output, &slot, batch, events, now)?;
+        self.open.insert(slot, output);
+        Ok(())
+    }
+
+    /// Without closing a file that is likely to be needed again at once.
+    fn can_open_one(&self) -> bool {
+        let [before_last, _] = self.checkpoints;
+        self.has_room() || (self.overflow.is_empty() && self.open.values().any(|output| output.used < before_last))
+    }
+
+    fn write_overflow(&mut self) -> Result<()> {
+        let ((batches, slots), now) = (self.overflow.take(), chrono::Utc::now().timestamp_millis());
+        for (slot, places) in slots {
+            let mut output = self.take_output(&slot, now)?;
+            for run in places.chunk_by(|one, next| one.0 == next.0) {
+                let events: Vec<u32> = run.iter().map(|&(_, event)| event).collect();
+                let Waiting { batch, arrived } = &batches[run[0].0 as usize];
+                self.append(&mut output, &slot, batch, &events, *arrived)?;
+            }
+            self.open.insert(slot, output);
+            self.keep_to_budget()?;
+        }
+        Ok(())
+    }
+
+    fn take_output(&mut self, slot: &Slot, now: i64) -> Result<Output> {
+        match self.open.remove(slot) {
+            Some(output) => Ok(output),
+            None => self.make_room().map(|()| self.begin(slot, now)),
+        }
+    }
+
+    fn append(&mut self, output: &mut Output, slot: &Slot, batch: &Batch, mut events: &[u32], now: i64) -> Result<()> {
+        while !events.is_empty() {
+            let reason = output.filled(&self.sink.rolling);
+            let filled = reason.map(|reason| (mem::replace(output, self.begin(slot, output.stamp)), reason));
+            events = &events[output.append(batch, events, self.sink, now)?..];
+            let Some((filled, reason)) = filled else { continue };
+            // The sink waits while HDFS syncs a file's first bytes, so those get to the disk before a long close.
+            if filled.body_bytes >= SLOW_TO_CLOSE {
+                output.flush()?;
+            }
+            self.roll(filled, reason)?;
+        }
+        Ok(())
+    }
+
+    fn begin(&self, slot: &Slot, stamp: i64) -> Output {
+        let Filing { root, rolling, format, .. } = self.sink;
+        let number = self.writer.next_file_number();
+        let serial = format!("{}{number:04}", self.writer.id().digits());
+        let published = root.join(&self.layout.final_name(&slot.bucket, stamp, &serial));
+        let file = StagedFile::new(&self.writer, root, Names { number, published }, Access::Everyone);
+        let (file, encoder) =
+            (file.ending_with(format.ending()).with_account(), format.encoder(slot.schema.as_deref()));
+        Output::new(file, encoder, stamp, self.layout.period_end(&slot.bucket), rolling)
+    }
+
+    /// Each sink may have one file, however scarce descriptors are.
+    fn has_room(&self) -> bool {
+        self.open.is_empty() || (self.open.len() < self.sink.rolling.max_open_files && OUTPUT_FILES.has_room())
+    }
+
+    fn make_room(&mut self) -> Result<()> {
+        if self.has_room() {
+            return Ok(());
+        }
+        let least_recent = self.open.iter().min_by_key(|(_, output)| output.used).map(|(slot, _)| slot.clone());
+        let output = least_recent.and_then(|slot| self.open.remove(&slot));
+        output.map_or(Ok(()), |output| self.roll(output, "hdfs.maxOpenFiles"))
+    }
+
+    fn roll(&mut self, output: Output, reason: &'static str) -> Result<()> {
+        self.meter.note_roll(reason, output.opened);
+        let (sink, file) = (&self.sink.name, output.name());
+        tracing::debug!("{sink}: rolled {file} after {} events: {reason}", output.events);
+        self.closing.begin(output, &self.meter.calls)
+    }
+
+    fn keep_to_budget(&mut self) -> Result<()> {
+        let buffered: usize = self.open.values().map(Output::unwritten).sum();
+        if buffered <= BUFFER_BUDGET {
+            return Ok(());
+        }
+        // The files that stay hold under half the budget between them.
+        let share = BUFFER_BUDGET / 2 / self.open.len();
+        let fullest = self.open.values_mut().filter(|output| output.unwritten() > share);
+        in_parallel(fullest, Output::flush).into_iter().collect()
+    }
+}
+
+impl Sink for Files<'_> {
+    fn write(&mut self, batch: &Batch) -> Result<Vec<DeadLetter>> {
+        let now = chrono::Utc::now().timestamp_millis();
+        let schemas = self.schemas.as_mut().map(|schemas| schemas.of_each_event(batch)).transpose()?;
+        let schema_of = |event: u32| schemas.as_ref().map(|schemas| schemas[event as usize].as_ref()).transpose();
+        let mut refused = Vec::new();
+        let routes = self.layout.route(batch, now);
+        self.meter
+            .note_events(routes.iter().filter_map(|it| Some((folder_of(it.bucket.as_ref().ok()?), it.events.len()))));
+        for Route { bucket, events } in routes {
+            for events in events.chunk_by(|&one, &next| schema_of(one) == schema_of(next)) {
+                match (&bucket, schema_of(events[0])) {
+                    (Ok(bucket), Ok(schema)) => {
+                        self.place(Slot { bucket: bucket.clone(), schema: schema.cloned() }, batch, events, now)?;
+                    }
+                    (Err(reason), _) | (_, Err(reason)) => {
+                        let refuse = |&event| batch.refuse(event as usize, &self.sink.name, reason.clone());
+                        refused.extend(events.iter().map(refuse));
+                    }
+                }
+            }
+        }
+        self.overflow.end_batch(batch, now);
+        if self.overflow.is_overdue() {
+            self.write_overflow()?;
+        }
+        self.keep_to_budget()?;
+        Ok(refused)
+    }
+
+    fn report_to(&mut self, meter: &Arc<FileMeter>) {
+        self.meter = meter.clone();
+    }
+
+    fn tick(&mut self) -> Result<()> {
+        self.meter.note_open(self.open.values().map(|output| output.opened));
+        let (rolling, now) = (&self.sink.rolling, Instant::now());
+        let expired: Vec<_> = self.open.extract_if(|_, output| output.expired(rolling, now).is_some()).collect();
+        expired.into_iter().try_for_each(|(_, output)| {
+            let reason = output.expired(rolling, now).unwrap_or_default();
+            self.roll(output, reason)
+        })
+    }
+
+    fn close(&mut self, files: &BTreeSet<Location>) -> Result<()> {
+        let named: Vec<_> = self.open.extract_if(|_, output| files.contains(output.name())).collect();
+        named.into_iter().try_for_each(|(_, output)| self.roll(output, "hdfs.complete.after"))
+    }
+
+    fn urgency(&self) -> Urgency {
+        match self.closing.count() {
+            _ if self.overflow.is_full() => Urgency::Now,
+            0 => Urgency::Never,
+            MANY_CLOSED.. if self.overflow.is_empty() => Urgency::Now,
+            MANY_CLOSED_IN_BACKFILL.. => Urgency::Now,
+            _ => Urgency::Soon,
+        }
+    }
+
+    fn is_gathering(&self) -> bool {
+        self.overflow.is_backfill()
+    }
+
+    fn prepare(&mut self, close_all: bool) -> Result<Vec<(FileId, FileRecord)>> {
+        self.checkpoints = [self.checkpoints[1], Instant::now()];
+        self.write_overflow()?;
+        if close_all {
+            mem::take(&mut self.open).into_values().try_for_each(|output| self.roll(output, "stop"))?;
+        }
+        self.meter.note_open(self.open.values().map(|output| output.opened));
+        let mut records = Vec::new();
+        let sync = |output: &mut Output| output.sync().inspect(|_| self.meter.calls.note_progress());
+        for synced in in_parallel(self.open.values_mut().filter(|output| !output.is_synced()), sync) {
+            records.extend(synced?);
+        }
+        records.extend(self.closing.finish(&self.meter.calls)?);
+        Ok(records)
+    }
+}

@@ -1,0 +1,161 @@
+//! One open file of a sink: its events on their way to frames, and whether Flume's rules let it stay open.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::compressors::Frames;
+use super::{Filing, Rolling};
+use crate::event::{Batch, TIMESTAMP, parse_timestamp};
+use crate::format::{Encoder, FRAME_BYTES};
+use crate::ledger::{FileId, FileRecord, StagedFile};
+use crate::os::descriptors::{Descriptor, OUTPUT_FILES};
+use crate::store::Location;
+
+pub struct Output {
+    file: StagedFile,
+    encoder: Box<dyn Encoder>,
+    frames: Frames,
+    /// Milliseconds that start the name's digits. A roll by size or count keeps them, as in Flume.
+    pub stamp: i64,
+    /// What is written from then on is late.
+    period_end: Option<i64>,
+    /// How long it may stay open, and the rule that says so.
+    lifetime: Option<(Duration, &'static str)>,
+    pub events: u64,
+    pub body_bytes: u64,
+    /// As of the last write.
+    room: Option<u64>,
+    pub opened: Instant,
+    pub used: Instant,
+    _descriptor: Descriptor,
+}
+
+impl Output {
+    pub fn new(
+        file: StagedFile,
+        encoder: Box<dyn Encoder>,
+        stamp: i64,
+        period_end: Option<i64>,
+        rolling: &Rolling,
+    ) -> Self {
+        let (frames, now) = (Frames::default(), Instant::now());
+        let lifetime = rolling.lifetime(chrono::Utc::now().timestamp_millis(), period_end);
+        let (events, body_bytes, room) = (0, 0, None);
+        Self {
+            file,
+            encoder,
+            frames,
+            stamp,
+            period_end,
+            lifetime,
+            events,
+            body_bytes,
+            room,
+            opened: now,
+            used: now,
+            _descriptor: OUTPUT_FILES.take(),
+        }
+    }
+
+    pub fn name(&self) -> &Location {
+        self.file.published_name()
+    }
+
+    /// Takes events until the file is filled, and returns how many. `now` is in milliseconds since the epoch.
+    pub fn append(&mut self, batch: &Batch, events: &[u32], sink: &Filing, now: i64) -> Result<usize> {
+        let timestamps = batch.header(TIMESTAMP).filter(|_| sink.format.stores_time());
+        self.make_room(batch, events, &sink.rolling)?;
+        let mut taken = 0;
+        for event in events.iter().map(|&event| event as usize) {
+            if self.filled(&sink.rolling).is_some() {
+                break;
+            }
+            let time = timestamps.and_then(|column| parse_timestamp(column.get(event)?));
+            self.encoder.append(batch, event, time.unwrap_or(now));
+            self.events += 1;
+            self.body_bytes += batch.bodies().get(event).len() as u64;
+            taken += 1;
+        }
+        self.file.count_events(batch, &events[..taken], self.period_end.is_some_and(|end| now >= end));
+        if self.encoder.buffered() >= FRAME_BYTES {
+            self.end_frame()?;
+        }
+        while self.frames.is_one_due() {
+            self.write_oldest_frame()?;
+        }
+        self.used = Instant::now();
+        Ok(taken)
+    }
+
+    /// The bytes that it holds in memory, before any compression.
+    pub fn unwritten(&self) -> usize {
+        self.encoder.buffered() + self.frames.bytes()
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        if self.encoder.buffered() > 0 {
+            self.end_frame()?;
+        }
+        while self.write_oldest_frame()? {}
+        Ok(())
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.unwritten() == 0 && self.file.is_synced()
+    }
+
+    pub fn sync(&mut self) -> Result<Option<(FileId, FileRecord)>> {
+        self.flush()?;
+        Ok(self.file.sync()?)
+    }
+
+    pub fn close(mut self) -> Result<(FileId, FileRecord)> {
+        self.flush()?;
+        Ok(self.file.close()?)
+    }
+
+    /// The key of the rule that allows no further event.
+    pub fn filled(&self, rolling: &Rolling) -> Option<&'static str> {
+        if self.room.is_some_and(|room| self.unwritten() as u64 >= room) {
+            return Some("failing-datanode");
+        }
+        rolling.reached(self.events, self.body_bytes)
+    }
+
+    /// The key of the timer that has run out.
+    pub fn expired(&self, rolling: &Rolling, now: Instant) -> Option<&'static str> {
+        let by_age = self.lifetime.filter(|(limit, _)| now - self.opened >= *limit).map(|(_, rule)| rule);
+        by_age.or(rolling.idle.is_some_and(|limit| now - self.used >= limit).then_some("hdfs.idleTimeout"))
+    }
+
+    /// For as many of the events as one file may hold. A new frame costs less than moving most of one.
+    fn make_room(&mut self, batch: &Batch, events: &[u32], rolling: &Rolling) -> Result<()> {
+        let (mut count, mut bytes) = (0, 0);
+        for &event in events {
+            (count, bytes) = (count + 1, bytes + batch.bodies().get(event as usize).len());
+            if rolling.reached(self.events + count as u64, self.body_bytes + bytes as u64).is_some() {
+                break;
+            }
+        }
+        let buffered = self.encoder.buffered();
+        if buffered >= FRAME_BYTES / 2 && buffered + bytes > FRAME_BYTES {
+            self.end_frame()?;
+        }
+        self.encoder.reserve(count, bytes);
+        Ok(())
+    }
+
+    fn end_frame(&mut self) -> Result<()> {
+        let bytes = self.encoder.buffered();
+        Ok(self.frames.push(self.encoder.take_frame(), bytes)?)
+    }
+
+    /// False if there is none.
+    fn write_oldest_frame(&mut self) -> Result<bool> {
+        let Some(frame) = self.frames.pop()? else { return Ok(false) };
+        self.file.write(frame)?;
+        self.room = self.file.room();
+        Ok(true)
+    }
+}

@@ -1,0 +1,103 @@
+//! Flume's `hdfs` sink, for HDFS and for local folders.
+
+mod keys;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use self::keys::configure;
+use super::filing::{Filing, Layout};
+use super::{Description, Files, PathTime, Patience, Sink, SinkPlan};
+use crate::event::Batch;
+use crate::fault::Throttle;
+use crate::ledger::Writer;
+use crate::store::folder_of;
+use crate::table::TableSink;
+use crate::table::layout::DEFAULT_PARTITION;
+use crate::table::layout::route::{Route, Router};
+
+struct HdfsSink {
+    filing: Filing,
+    is_local_by_default: bool,
+    router: Router,
+    table: Arc<TableSink>,
+    extension: String,
+    missing_headers: AtomicU64,
+    missing_header_warning: Throttle,
+}
+
+impl HdfsSink {
+    fn note_missing_header(&self, header: &str, events: usize) {
+        self.missing_headers.fetch_add(events as u64, Ordering::Relaxed);
+        if self.missing_header_warning.is_due() {
+            tracing::warn!(
+                "{}: events lack the header {header:?}, so in their path %{{{header}}} is empty, or {} after `name=` \
+                 (help: set it in an interceptor)",
+                self.filing.name,
+                DEFAULT_PARTITION
+            );
+        }
+    }
+}
+
+impl Layout for HdfsSink {
+    fn route(&self, batch: &Batch, now: i64) -> Vec<Route> {
+        for header in self.router.template.headers() {
+            let lacking = |codes: &[u32]| codes.iter().filter(|&&code| code == 0).count();
+            match batch.header(header).map_or(batch.len(), |column| lacking(column.codes())) {
+                0 => {}
+                events => self.note_missing_header(header, events),
+            }
+        }
+        let routes = self.router.route(batch, now);
+        for route in &routes {
+            if let (Some(partitioning), Ok(bucket)) = (&self.table.partitioning, &route.bucket) {
+                partitioning.note_events(folder_of(bucket), route.events.len());
+            }
+        }
+        routes
+    }
+
+    fn period_end(&self, bucket: &str) -> Option<i64> {
+        Some(self.table.partitioning.as_ref()?.period(folder_of(bucket))?.end)
+    }
+
+    fn final_name(&self, bucket: &str, stamp: i64, serial: &str) -> String {
+        format!("{bucket}.{stamp}{serial}{}", self.extension)
+    }
+}
+
+impl SinkPlan for HdfsSink {
+    fn describe(&self) -> Description {
+        let Router { template, clock, uses_arrival, .. } = &self.router;
+        let files = Files {
+            root: self.filing.root.clone(),
+            template: template.text().to_owned(),
+            headers: template.headers().to_vec(),
+            time: template.time_step().map(|_| PathTime { uses_arrival: *uses_arrival, zone: clock.zone }),
+            is_local_by_default: self.is_local_by_default,
+        };
+        let writes = self.table.path.clone();
+        Description { name: self.filing.name.clone(), r#type: "hdfs", writes, files: Some(files) }
+    }
+
+    fn table(&self) -> Option<&Arc<TableSink>> {
+        Some(&self.table)
+    }
+
+    fn destinations(&self, batch: &Batch) -> Vec<Result<String, String>> {
+        self.filing.destinations(batch, self.router.route(batch, chrono::Utc::now().timestamp_millis()))
+    }
+
+    fn probe(&self) -> anyhow::Result<()> {
+        self.filing.probe()
+    }
+
+    fn counters(&self) -> Vec<(String, u64)> {
+        vec![(format!("{}.missing-header", self.filing.name), self.missing_headers.load(Ordering::Relaxed))]
+    }
+
+    fn start<'a>(&'a self, writer: &Arc<Writer>, _: Box<dyn Patience + 'a>) -> Box<dyn Sink + 'a> {
+        self.filing.start(self, writer)
+    }
+}

@@ -1,0 +1,68 @@
+//! Posts events in order, each until the server has taken it or refused it for good.
+
+use std::io::Read;
+use std::sync::atomic::Ordering;
+
+use anyhow::{Context, Result, bail};
+use ureq::http::header::{ACCEPT, CONTENT_TYPE, EXPECT};
+
+use super::Http;
+use super::verdict::Verdict;
+use crate::connector::sink::{Patience, Sink};
+use crate::event::{Batch, DeadLetter};
+
+/// An answer is read to its end so that the connection can be used again, unless it is longer than this.
+const MAX_ANSWER: u64 = 64 << 10;
+const QUOTED_OF_ANSWER: usize = 200;
+/// A body of this size may not fit in the sockets' buffers.
+const LARGE_BODY: usize = 16 << 10;
+
+pub struct Poster<'a> {
+    pub plan: &'a Http,
+    pub patience: Box<dyn Patience + 'a>,
+}
+
+impl Sink for Poster<'_> {
+    fn write(&mut self, batch: &Batch) -> Result<Vec<DeadLetter>> {
+        let mut letters = Vec::new();
+        for (index, body) in batch.bodies().iter().enumerate() {
+            if body.is_empty() {
+                self.plan.empty_events.fetch_add(1, Ordering::Relaxed);
+                continue;
+            }
+            let refusal = self.patience.retry(|| self.post(body).with_context(|| self.plan.failure()))?;
+            letters.extend(refusal.map(|reason| batch.refuse(index, &self.plan.name, reason)));
+        }
+        Ok(letters)
+    }
+}
+
+impl Poster<'_> {
+    /// Returns why the server will never take the event, if so.
+    fn post(&self, body: &[u8]) -> Result<Option<String>> {
+        let Http { agent, endpoint, content_type, accept, verdicts, .. } = self.plan;
+        let request = || agent.post(&endpoint.uri).header(CONTENT_TYPE, content_type).header(ACCEPT, accept);
+        let response = match request().send(body) {
+            // A server may refuse a large body by hanging up in the middle of it. Asked first, it says so.
+            Err(ureq::Error::Io(_)) if body.len() >= LARGE_BODY => request().header(EXPECT, "100-continue").send(body),
+            sent => sent,
+        };
+        let (head, answer) = response?.into_parts();
+        let (status, mut text) = (head.status, Vec::new());
+        // The status has decided, whatever becomes of the rest.
+        answer.into_reader().take(MAX_ANSWER).read_to_end(&mut text).ok();
+        match verdicts.of(status.as_u16()) {
+            Verdict::Delivered => Ok(None),
+            Verdict::DeadLetter => {
+                let text = String::from_utf8_lossy(&text[..text.len().min(QUOTED_OF_ANSWER)]);
+                Ok(Some(format!("{endpoint} answered {status}: {:?}", text.trim())))
+            }
+            Verdict::SendAgain if status.is_redirection() => {
+                bail!("it answered {status} (help: redirects are not followed, so set `endpoint` to where it leads)")
+            }
+            Verdict::SendAgain => {
+                bail!("it answered {status} (help: to give such events up, set rollback.{} = false)", status.as_u16())
+            }
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The client, and the reports of what it has sent.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use parking_lot::Mutex;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::producer::{BaseProducer, DeliveryResult, Producer as _, ProducerContext};
+use rdkafka::{ClientConfig, ClientContext};
+
+use super::record::Record;
+use crate::connector::protocol::kafka::{Client, Complaints};
+
+/// Silence for this long is a fault. The records stay under way meanwhile, so it repeats none.
+const DEADLINE: Duration = Duration::from_secs(8);
+
+/// An event of the batch, and what its record met with.
+pub type Failure = (usize, Code);
+
+struct Inbox {
+    complaints: Complaints,
+    reports: Mutex<Reports>,
+}
+
+#[derive(Default)]
+struct Reports {
+    awaited: usize,
+    failures: Vec<Failure>,
+}
+
+impl ClientContext for Inbox {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.complaints.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.complaints.error(error, reason);
+    }
+}
+
+impl ProducerContext for Inbox {
+    type DeliveryOpaque = usize;
+
+    fn delivery(&self, result: &DeliveryResult, event: usize) {
+        let mut reports = self.reports.lock();
+        reports.awaited -= 1;
+        reports.failures.extend(result.as_ref().err().map(|(error, _)| (event, code_of(error))));
+    }
+}
+
+fn code_of(error: &KafkaError) -> Code {
+    error.rdkafka_error_code().unwrap_or(Code::Unknown)
+}
+
+pub struct Producer(BaseProducer<Inbox>);
+
+/// A sink's producer, which is made when it is needed, and anew after a failure.
+pub struct Slot<'a> {
+    client: &'a Client,
+    pub producer: Option<Producer>,
+    tries_idempotence: bool,
+}
+
+impl<'a> Slot<'a> {
+    pub fn new(client: &'a Client) -> Self {
+        Self { client, producer: None, tries_idempotence: client.prefers_idempotence() }
+    }
+
+    /// The client connects in the background.
+    pub fn get(&mut self) -> Result<&Producer> {
+        let producer = match self.producer.take() {
+            Some(producer) => producer,
+            None if self.tries_idempotence => {
+                Producer::with(self.client, self.client.config()?.set("enable.idempotence", "true"))?
+            }
+            None => Producer::with(self.client, &self.client.config()?)?,
+        };
+        Ok(self.producer.insert(producer))
+    }
+
+    /// Whether these failures are for want of idempotence, which the next producer then does without.
+    /// It takes Kafka 0.11 and its format of records, and before Kafka 2.8 a right of its own.
+    pub fn gives_up_idempotence(&mut self, failures: &[Failure]) -> bool {
+        let fatal = self.producer.as_ref().and_then(|producer| producer.0.client().fatal_error()).map(|(code, _)| code);
+        let refusal = fatal.into_iter().chain(failures.iter().map(|&(_, code)| code)).find(|code| {
+            matches!(
+                code,
+                Code::UnsupportedFeature | Code::UnsupportedForMessageFormat | Code::ClusterAuthorizationFailed
+            )
+        });
+        let Some(code) = refusal.filter(|_| self.tries_idempotence) else { return false };
+        tracing::info!("Kafka at {} offers no idempotence, so records go without it: {code}", self.client.servers());
+        (self.producer, self.tries_idempotence) = (None, false);
+        true
+    }
+}
+
+impl Producer {
+    fn with(client: &Client, config: &ClientConfig) -> Result<Self> {
+        let inbox = Inbox { complaints: Complaints::about(client), reports: Mutex::default() };
+        config.create_with_context(inbox).map(Self).context("cannot set up the Kafka client")
+    }
+
+    fn inbox(&self) -> &Inbox {
+        self.0.context()
+    }
+
+    pub fn send(&self, record: Record) {
+        let outcome = self.0.send(record);
+        let mut reports = self.inbox().reports.lock();
+        match outcome {
+            Ok(()) => reports.awaited += 1,
+            Err((error, record)) => reports.failures.push((record.delivery_opaque, code_of(&error))),
+        }
+    }
+
+    /// Waits for the report of every record that was sent. After an error it can be called again.
+    pub fn failures(&self) -> Result<Vec<Failure>> {
+        let (mut heard, mut awaited) = (Instant::now(), usize::MAX);
+        loop {
+            self.hear_out();
+            let mut reports = self.inbox().reports.lock();
+            if reports.awaited == 0 {
+                if reports.failures.is_empty() {
+                    self.inbox().complaints.forget();
+                }
+                return Ok(std::mem::take(&mut reports.failures));
+            }
+            if reports.awaited < awaited {
+                (heard, awaited) = (Instant::now(), reports.awaited);
+            }
+            drop(reports);
+            if heard.elapsed() >= DEADLINE {
+                let help =
+                    "check that the topic exists, and that its partitions have leaders and enough replicas in sync";
+                let cause = self.complaint().unwrap_or_else(|| format!("it does not acknowledge (help: {help})"));
+                bail!("cannot write to Kafka: {cause}");
+            }
+            // The client's own wait always lasts for the whole of its timeout.
+            thread::sleep((heard.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(20)));
+        }
+    }
+
+    /// Takes the reports and complaints that have come. Each poll takes one.
+    pub fn hear_out(&self) {
+        (0..16).for_each(|_| self.0.poll(Duration::ZERO));
+    }
+
+    pub fn complaint(&self) -> Option<String> {
+        self.inbox().complaints.best()
+    }
+
+    /// What is wrong with the topic, if anything is. The client learns of new partitions by this too.
+    pub fn look_up(&self, topic: Option<&str>) -> Result<Option<Code>> {
+        let metadata = self.0.client().fetch_metadata(topic, DEADLINE).map_err(|error| {
+            (0..4).for_each(|_| self.hear_out());
+            anyhow!("cannot get the topics from Kafka: {}", self.inbox().complaints.cause_of(&error))
+        })?;
+        Ok(topic.and(metadata.topics().first()).and_then(|topic| topic.error()).map(Code::from))
+    }
+}
+
+/// Empty before Kafka 0.10.1.
+pub fn cluster_id(client: &Client) -> Result<String> {
+    let producer = Producer::with(client, &client.config()?)?;
+    producer.look_up(None)?;
+    Ok(producer.0.client().fetch_cluster_id(DEADLINE).unwrap_or_default())
+}
+
+/// Creates no topic, and lets one be missing: the brokers may create it for its first record.
+pub fn probe(client: &Client, topic: Option<&str>) -> Result<()> {
+    let producer = Producer::with(client, client.config()?.set("allow.auto.create.topics", "false"))?;
+    match (topic, producer.look_up(topic)?) {
+        (Some(topic), Some(Code::TopicAuthorizationFailed)) => {
+            bail!("Kafka denies access to the topic {topic} (help: grant Write on it to the agent's user)")
+        }
+        _ => Ok(()),
+    }
+}

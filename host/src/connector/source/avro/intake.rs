@@ -1,0 +1,54 @@
+//! Takes a request's events into the source's log.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::Server;
+use crate::connector::protocol::avro_rpc::event::{FlumeEvent, TOO_MANY_HEADERS};
+use crate::connector::protocol::avro_rpc::reply::Outcome;
+use crate::connector::protocol::avro_rpc::request::Events;
+use crate::connector::source::push::{Inbox, Parcel};
+
+/// Like the `keep-alive` of Flume's channels. It is well within a client's timeout, so the client hears the refusal.
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(3);
+/// By then the events have been put, and a refusal only makes the client repeat them.
+const WAIT_FOR_DISK: Duration = Duration::from_secs(60);
+
+pub async fn take(server: &Server, inbox: &Inbox, parcel: &mut Parcel, mut events: Events<'_>) -> Outcome {
+    let calls = if events.is_batch { &server.batches } else { &server.appends };
+    calls.received.fetch_add(1, Ordering::Relaxed);
+    if timeout(WAIT_FOR_ROOM, inbox.room()).await.is_ok() {
+        let mut event = FlumeEvent::default();
+        while events.read(&mut event) {
+            // Tiny events take many times their size as records, so a request goes in parts.
+            if parcel.is_full() {
+                inbox.put(parcel);
+                inbox.room().await;
+            }
+            add(parcel, &event, server.max_event_bytes);
+        }
+        if timeout(WAIT_FOR_DISK, inbox.put(parcel).synced()).await == Ok(true) {
+            calls.accepted.fetch_add(1, Ordering::Relaxed);
+            return Outcome::Taken;
+        }
+    }
+    inbox.count("requests_deferred", 1);
+    Outcome::NotTaken
+}
+
+fn add(parcel: &mut Parcel, event: &FlumeEvent, limit: usize) {
+    if event.has_too_many_headers() {
+        return parcel.reject(event.body, TOO_MANY_HEADERS.to_owned());
+    }
+    let headers = event.headers.iter();
+    let size = event.body.len() + headers.clone().map(|(name, value)| name.len() + value.len()).sum::<usize>();
+    if size > limit {
+        let reason = format!("an event of {size} bytes, cut here, is over the limit of {limit}");
+        return parcel
+            .reject(&event.body[..event.body.len().min(limit)], format!("{reason} (help: raise maxEventSize)"));
+    }
+    parcel
+        .push(event.body, headers.map(|(name, value)| (String::from_utf8_lossy(name), String::from_utf8_lossy(value))));
+}

@@ -1,0 +1,143 @@
+//! One client's connection: its layers, its handshake, and its requests, which are answered in order.
+
+use std::io;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use parking_lot::Mutex;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::task::block_in_place;
+
+use super::{Server, intake};
+use crate::connector::protocol::avro_rpc::MISMATCH;
+use crate::connector::protocol::avro_rpc::deflate::Deflated;
+use crate::connector::protocol::avro_rpc::frame::{self, Unframed};
+use crate::connector::protocol::avro_rpc::protocol::{self, HASH, Hash};
+use crate::connector::protocol::avro_rpc::reply::{Match, Outcome, TOO_LARGE};
+use crate::connector::protocol::avro_rpc::request::{Call, Hello};
+use crate::connector::protocol::net::Connection;
+use crate::connector::source::push::{Inbox, Parcel};
+
+/// Replies are a few bytes long, so compressing them would gain nothing.
+const LEVEL: u32 = 0;
+const START_OF_TLS: u8 = 0x16;
+const START_OF_ZLIB: u8 = 0x78;
+
+/// The protocols that clients have shown, so that their next connections need not.
+#[derive(Default)]
+pub struct KnownProtocols(Mutex<HashSet<Hash>>);
+
+impl KnownProtocols {
+    fn settle(&self, hello: &Hello) -> Result<Match, &'static str> {
+        match hello.client_protocol {
+            Some(text) if !protocol::has_flumes_events(text) => return Err("the client's protocol is not Flume's"),
+            Some(_) => {
+                let mut known = self.0.lock();
+                if known.len() >= 100 {
+                    known.clear();
+                }
+                known.insert(hello.client_hash);
+            }
+            None if hello.client_hash == *HASH || self.0.lock().contains(&hello.client_hash) => {}
+            None => return Ok(Match::None),
+        }
+        Ok(if hello.server_hash == *HASH { Match::Both } else { Match::Client })
+    }
+}
+
+pub async fn serve(server: Arc<Server>, inbox: Inbox, connection: Connection) -> io::Result<()> {
+    let (peer, local) = (connection.peer, connection.local);
+    if !block_in_place(|| server.filter.admits(peer.ip(), local.ip())) {
+        inbox.count("clients_denied", 1);
+        return Err(io::Error::other("ipFilterRules denies it"));
+    }
+    let parcel = Parcel::new(peer.to_string());
+    let session = Session { server: &server, inbox: &inbox, parcel, has_shaken_hands: false };
+    let mut stream = BufReader::new(connection);
+    let Some(&first) = stream.fill_buf().await?.first() else { return Ok(()) };
+    // A client may be silent after the TLS handshake, hence each `rest`.
+    match (&server.tls, server.is_deflated) {
+        (None, false) if matches!(first, START_OF_TLS | START_OF_ZLIB) => {
+            Err(io::Error::other(format!("it uses TLS or compression (help: {MISMATCH})")))
+        }
+        (None, false) => session.talk(stream).await,
+        (None, true) => session.talk(Deflated::new(stream, LEVEL)).await,
+        // Flume 1.11 encrypts first and compresses the result.
+        (Some(tls), true) if first != START_OF_TLS => {
+            let mut stream = tls.accept(Deflated::new(stream, LEVEL)).await?;
+            stream.get_mut().get_mut().get_mut().rest();
+            session.talk(stream).await
+        }
+        (Some(tls), is_deflated) => {
+            let mut stream = tls.accept(stream).await.map_err(suspect_old_flume)?;
+            stream.get_mut().get_mut().rest();
+            if is_deflated { session.talk(Deflated::new(stream, LEVEL)).await } else { session.talk(stream).await }
+        }
+    }
+}
+
+/// Its Netty drops records of a TLS 1.3 handshake that arrive together, and then stalls or cannot decrypt the rest.
+fn suspect_old_flume(error: io::Error) -> io::Error {
+    if error.kind() != io::ErrorKind::TimedOut && !error.to_string().contains("bad record mac") {
+        return error;
+    }
+    io::Error::other(format!("{error}\n  help: if it is Flume 1.9 or older, set exclude-protocols = TLSv1.3"))
+}
+
+struct Session<'a> {
+    server: &'a Server,
+    inbox: &'a Inbox,
+    parcel: Parcel,
+    has_shaken_hands: bool,
+}
+
+impl Session<'_> {
+    async fn talk(mut self, mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+        let mut reply = Vec::new();
+        loop {
+            let (serial, answer) = match self.server.room.read(&mut stream).await {
+                Ok(frame) => (frame.serial, self.answer(&frame.payload).await.map_err(str::to_owned)),
+                Err(Unframed::TooLarge { serial, limit }) => {
+                    let help = "lower the sender's batch-size, or raise the source's maxRequestSize";
+                    (serial, Err(format!("{TOO_LARGE}: the limit is {limit} bytes (help: {help})")))
+                }
+                Err(Unframed::Io(error)) => return Err(error),
+                Err(foreign) => return Err(io::Error::other(foreign)),
+            };
+            let (matched, outcome) = answer.unwrap_or_else(|refusal| {
+                ((!self.has_shaken_hands).then_some(Match::Both), Some(Outcome::Error(refusal)))
+            });
+            frame::write(&mut reply, serial, |out| {
+                matched.inspect(|matched| matched.put(out));
+                outcome.as_ref().inspect(|outcome| outcome.put(out));
+            });
+            stream.write_all(&reply).await?;
+            stream.flush().await?;
+            if let Some(Outcome::Error(refusal)) = outcome {
+                self.inbox.count("requests_refused", 1);
+                stream.shutdown().await.ok();
+                // A client may read only once it has sent everything, and a reset would lose it the reply.
+                tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.ok();
+                return Err(io::Error::other(refusal));
+            }
+        }
+    }
+
+    /// The two parts of the reply, or why the connection must end.
+    async fn answer(&mut self, mut request: &[u8]) -> Result<(Option<Match>, Option<Outcome>), &'static str> {
+        let mut matched = None;
+        if !self.has_shaken_hands {
+            let hello = Hello::read(&mut request).ok_or("the handshake is malformed")?;
+            matched = Some(self.server.known.settle(&hello)?);
+            if matched == Some(Match::None) {
+                return Ok((matched, None));
+            }
+        }
+        let outcome = match Call::read(request)? {
+            Call::HandshakeOnly => None,
+            Call::Append(events) => Some(intake::take(self.server, self.inbox, &mut self.parcel, events).await),
+        };
+        self.has_shaken_hands = true;
+        Ok((matched, outcome))
+    }
+}

@@ -1,0 +1,234 @@
+//! Keeps an eye on the cluster from a thread of its own, also while the flow is down.
+//!
+//! It finds new topics and partitions, notices anyone else committing for the group, and warns before retention takes unread records.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use crossbeam_channel::Sender;
+use parking_lot::Mutex;
+
+use super::beginning::Beginning;
+use super::{Cluster, Commit, Ends, Kafka, Offsets, Partition, topics_of};
+use crate::fault::{Fault, Throttle};
+use crate::metrics::Lag;
+
+const AUDIT_EVERY: Duration = Duration::from_secs(5);
+/// How long a start waits for a partition to get a leader, before it goes on with the others.
+const ELECTION: Duration = Duration::from_secs(5);
+/// How long a drain waits for the transactions that are open at its start.
+const TRANSACTION: Duration = Duration::from_secs(5);
+const RETENTION_IS_READ_EVERY: Duration = Duration::from_secs(600);
+const CLOSE_TO_RETENTION: f64 = 0.8;
+
+/// The number of partitions and the id of each topic.
+pub type Shapes = BTreeMap<String, (usize, Option<String>)>;
+
+#[derive(Default)]
+pub struct Findings {
+    pub beginning: Option<Arc<Beginning>>,
+    /// Nothing more will be written that a drain must read.
+    is_sealed: bool,
+    /// At the first audit after that: how far each partition could be read, and where it ended.
+    pub at_seal: Option<(Offsets, Ends)>,
+    pub ends: Offsets,
+    /// Of the whole group, by its commits.
+    pub lag: Lag,
+    /// Why the agent must stop, if it has a ledger.
+    pub intruder: Option<String>,
+    /// Why `at_seal` lacks a listed topic, or a partition.
+    pub missing_at_seal: Option<String>,
+    pub shapes: Arc<Shapes>,
+    /// Until the flow has reached its ledger, it reports an unreachable cluster itself.
+    pub reports_faults: bool,
+}
+
+pub struct Audit {
+    pub findings: Arc<Mutex<Findings>>,
+    pub fault: Arc<Fault>,
+    /// Asks for an audit at once. The thread stops when this is dropped.
+    bell: Sender<()>,
+}
+
+struct Auditor {
+    plan: Arc<Kafka>,
+    cluster: Arc<Cluster>,
+    findings: Arc<Mutex<Findings>>,
+    /// What had been committed for a partition when it was first seen.
+    first_commits: BTreeMap<Partition, Option<Commit>>,
+    retention: Option<(BTreeMap<String, i64>, Instant)>,
+    retention_warning: Throttle,
+    /// When the cluster first answered.
+    reached: Option<Instant>,
+}
+
+impl Audit {
+    pub fn start(plan: Arc<Kafka>, cluster: Arc<Cluster>, is_sealed: bool) -> Result<Self> {
+        let (bell, rung) = crossbeam_channel::bounded(1);
+        let findings = Arc::new(Mutex::new(Findings { is_sealed, ..Findings::default() }));
+        let audit = Self { findings, fault: Arc::new(Fault::new(&plan.name)), bell };
+        let (findings, fault) = (audit.findings.clone(), audit.fault.clone());
+        let mut auditor = Auditor {
+            plan,
+            cluster,
+            findings,
+            first_commits: BTreeMap::new(),
+            retention: None,
+            retention_warning: Throttle::default(),
+            reached: None,
+        };
+        thread::Builder::new().name("audit".to_owned()).spawn(move || {
+            // Leaders and coordinators take a moment to be elected, which is no fault.
+            let mut failures = 0;
+            loop {
+                match auditor.audit() {
+                    Ok(()) => {
+                        failures = 0;
+                        fault.clear();
+                    }
+                    Err(error) if failures > 0 && auditor.findings.lock().reports_faults => {
+                        fault.raise(format!("{error:#}"));
+                    }
+                    Err(_) => failures += 1,
+                }
+                let is_waiting = auditor.plan.is_channel && auditor.findings.lock().shapes.is_empty();
+                let pause = if failures > 0 || is_waiting { AUDIT_EVERY / 5 } else { AUDIT_EVERY };
+                if rung.recv_timeout(pause).is_err_and(|error| error.is_disconnected()) {
+                    break;
+                }
+            }
+        })?;
+        Ok(audit)
+    }
+
+    pub fn seal(&self) {
+        self.findings.lock().is_sealed = true;
+        self.bell.try_send(()).ok();
+    }
+}
+
+impl Auditor {
+    fn audit(&mut self) -> Result<()> {
+        let findings = self.findings.lock();
+        let (is_first, has_just_sealed) =
+            (findings.beginning.is_none(), findings.is_sealed && findings.at_seal.is_none());
+        drop(findings);
+        let layout = self.cluster.partitions()?;
+        let is_early = self.reached.get_or_insert_with(Instant::now).elapsed() < ELECTION;
+        if is_early && !layout.leaderless.is_empty() {
+            return layout.require_all().map(drop);
+        }
+        let topics = topics_of(&layout.partitions);
+        let (topic_ids, ends) = (self.cluster.topic_ids(&topics)?, self.cluster.latest(&layout.readable())?);
+        let commits = self.cluster.commits(&layout.partitions)?;
+        let intruder = layout.partitions.iter().find_map(|partition| self.intruder(partition, commits.get(partition)));
+        let find_beginning = || Beginning::find(&self.plan, &self.cluster, &layout, &commits, &topic_ids).map(Arc::new);
+        let beginning = is_first.then(find_beginning).transpose()?;
+        let readable = has_just_sealed.then(|| self.outwait_transactions(&ends)).transpose()?;
+        if is_first && topics.is_empty() && layout.trouble.is_none() {
+            tracing::warn!("{}: {}", self.plan.name, self.plan.no_topic_matches());
+        }
+        let shape = |all: &[Partition]| (all[0].topic.clone(), (all.len(), topic_ids.get(&all[0].topic).cloned()));
+        let shapes = layout.partitions.chunk_by(|one, next| one.topic == next.topic).map(shape).collect();
+        let mut findings = self.findings.lock();
+        if let Some(readable) = readable {
+            findings.at_seal = Some((readable, Ends { offsets: ends.clone(), topic_ids }));
+            findings.missing_at_seal.clone_from(&layout.trouble);
+        }
+        (findings.beginning, findings.shapes) = (findings.beginning.take().or(beginning), Arc::new(shapes));
+        findings.ends.clone_from(&ends);
+        findings.intruder = findings.intruder.take().or(intruder);
+        drop(findings);
+
+        let behind = commits
+            .into_iter()
+            .filter(|(partition, commit)| ends.get(partition).is_some_and(|&end| commit.offset < end));
+        self.watch_retention(&behind.map(|(partition, commit)| (partition, commit.offset)).collect(), &ends)?;
+        layout.require_all().map(drop)
+    }
+
+    /// How far these partitions can be read, up to these ends.
+    fn outwait_transactions(&self, ends: &Offsets) -> Result<Offsets> {
+        let (reader, started) = (Cluster::as_reader(&self.plan), Instant::now());
+        loop {
+            let mut readable = reader.latest(&Vec::from_iter(ends.keys().cloned()))?;
+            readable.iter_mut().for_each(|(partition, end)| *end = ends[partition].min(*end));
+            if readable == *ends || started.elapsed() >= TRANSACTION {
+                return Ok(readable);
+            }
+            thread::sleep(TRANSACTION / 25);
+        }
+    }
+
+    fn intruder(&mut self, partition: &Partition, commit: Option<&Commit>) -> Option<String> {
+        let first = self.first_commits.entry(partition.clone()).or_insert_with(|| commit.cloned());
+        commit.filter(|commit| commit.is_foreign() && first.as_ref() != Some(commit)).map(|commit| {
+            format!(
+                "{}: {} has committed offset {} of {partition} for the group {:?}, so events may be \
+                 delivered twice\n  help: a group moves from Flume all at once. Stop its other consumers and start this \
+                 agent again, or give this source a kafka.consumer.group.id of its own",
+                self.plan.name, commit.author(), commit.offset, self.plan.group
+            )
+        })
+    }
+
+    /// `behind` has the group's offset in each partition that has a backlog.
+    fn watch_retention(&mut self, behind: &Offsets, ends: &Offsets) -> Result<()> {
+        let partitions: Vec<_> = behind.keys().cloned().collect();
+        let starts = self.cluster.earliest(&partitions)?;
+        let backlog = |partition: &Partition| ends[partition] - behind[partition];
+        // Where records are being removed already, by whatever rule, the log is about as long as it may be.
+        let trimmed = starts.into_iter().filter(|(_, start)| *start > 0);
+        let mut shares =
+            Vec::from_iter(trimmed.map(|(it, start)| (backlog(&it) as f64 / (ends[&it] - start).max(1) as f64, it)));
+        for (topic, millis) in self.retention(ends).into_iter().filter(|_| !behind.is_empty()) {
+            shares.extend(self.share_by_age(behind, &topic, millis)?);
+        }
+        let worst = shares.into_iter().max_by(|one, other| one.0.total_cmp(&other.0));
+        self.findings.lock().lag = Lag {
+            amount: partitions.iter().map(|partition| backlog(partition).unsigned_abs()).sum(),
+            retention_used: Some(worst.as_ref().map_or(0.0, |(share, _)| share.min(1.0))),
+            ..Lag::default()
+        };
+        if let Some((_, partition)) =
+            worst.filter(|(share, _)| *share >= CLOSE_TO_RETENTION && self.retention_warning.is_due())
+        {
+            tracing::warn!(
+                "{}: {partition} has a backlog of {} records, and Kafka's retention is close to removing the oldest \
+                 (help: clear what holds the flow up, add agents, or lengthen the topic's retention)",
+                self.plan.name,
+                backlog(&partition)
+            );
+        }
+        Ok(())
+    }
+
+    /// The age of the topic's oldest undelivered record, in whole tenths of its retention, and where it is.
+    fn share_by_age(&self, behind: &Offsets, topic: &str, millis: i64) -> Result<Option<(f64, Partition)>> {
+        let mut older = Vec::from_iter(behind.keys().filter(|partition| partition.topic == topic).cloned());
+        let (now, mut found) = (chrono::Utc::now().timestamp_millis(), None);
+        for tenths in 1..=10 {
+            let younger = self.cluster.at_time(&older, now - millis / 10 * tenths)?;
+            older.retain(|partition| younger.get(partition).is_some_and(|&first| behind[partition] < first));
+            let Some(partition) = older.first() else { break };
+            found = Some((tenths as f64 / 10.0, partition.clone()));
+        }
+        Ok(found)
+    }
+
+    fn retention(&mut self, ends: &Offsets) -> BTreeMap<String, i64> {
+        self.retention.take_if(|(_, read)| read.elapsed() > RETENTION_IS_READ_EVERY);
+        let topics = topics_of(ends.keys());
+        if topics.is_empty() {
+            return BTreeMap::new();
+        }
+        // Reading a topic's settings takes a right that a consumer may lack.
+        self.retention
+            .get_or_insert_with(|| (self.cluster.retention(&topics).unwrap_or_default(), Instant::now()))
+            .0
+            .clone()
+    }
+}

@@ -1,0 +1,95 @@
+//! Where reading starts in a partition that has no position.
+//!
+//! `auto.offset.reset` is asked once, at a new group's first start, for all the partitions of that moment. The ledger
+//! keeps the answer. Any other partition is read from its start.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail};
+
+use super::cluster::Layout;
+use super::positions::{Position, Positions, Recorded, Starts};
+use super::topic_ids::TopicIds;
+use super::{Cluster, Commit, Commits, Kafka, Offsets, Partition, Reset};
+use crate::fault::Hopeless;
+
+/// The group and its topics, as the source first saw them.
+pub struct Beginning {
+    /// The partitions for which the group had no offset in Kafka.
+    unread: Vec<Partition>,
+    /// What ZooKeeper had for those.
+    inherited: Offsets,
+    has_offsets: bool,
+    /// Where `latest` starts, with the number of offsets that it passes over.
+    latest: BTreeMap<Partition, (Position, i64)>,
+}
+
+impl Beginning {
+    pub fn find(plan: &Kafka, cluster: &Cluster, layout: &Layout, commits: &Commits, ids: &TopicIds) -> Result<Self> {
+        let unread = Vec::from_iter(layout.partitions.iter().filter(|it| !commits.contains_key(it)).cloned());
+        let inherited = cluster.inherited(&unread)?;
+        let has_offsets = !commits.is_empty() || !inherited.is_empty();
+        let mut ends = Offsets::new();
+        if plan.reset == Reset::Latest && !unread.is_empty() {
+            ends = cluster.first_ends(&unread)?;
+            if ends.is_empty() && !has_offsets {
+                ends = cluster.stable_ends(&layout.readable())?;
+                // This outlasts an agent that ends before it reaches its ledger. A group with members refuses it.
+                let notes = ends.iter().map(|(partition, &end)| (partition.clone(), Commit::first_end(end)));
+                cluster.commit(&notes.collect()).unwrap_or_else(|error| tracing::debug!("{}: {error:#}", plan.name));
+            }
+        }
+        let oldest =
+            cluster.earliest(&Vec::from_iter(layout.readable().into_iter().filter(|it| ends.contains_key(it))))?;
+        let latest = ends.into_iter().map(|(partition, end)| {
+            let position = Position { topic_id: ids.get(&partition.topic).cloned(), ..Position::at(end) };
+            let passed = oldest.get(&partition).map_or(0, |oldest| end - oldest);
+            (partition, (position, passed))
+        });
+        Ok(Self { unread, inherited, has_offsets, latest: latest.collect() })
+    }
+
+    /// For a ledger that has none yet.
+    pub fn starts(&self, plan: &Kafka, recorded: &Recorded) -> Result<Starts> {
+        let (source, known) = (&plan.name, BTreeSet::from_iter(recorded.names()));
+        let mut starts = Starts::new();
+        for partition in self.unread.iter().filter(|partition| !known.contains(partition.to_string().as_str())) {
+            let position = if let Some(&offset) = self.inherited.get(partition) {
+                tracing::info!("{source}: adopting offset {offset} of {partition} from ZooKeeper");
+                Position::at(offset)
+            } else if let Some((position, passed)) = self.latest.get(partition).filter(|_| known.is_empty()) {
+                if *passed > 0 {
+                    tracing::warn!(
+                        "{source}: the group is new to {partition}, and starts after the {passed} records that it holds \
+                         (help: to read them, stop the agent and run `weir offsets reset --to earliest`)"
+                    );
+                }
+                position.clone()
+            } else if plan.reset == Reset::Refuse && known.is_empty() && !self.has_offsets {
+                bail!(Hopeless(format!(
+                    "{source}: the group has no offset for {partition}, and auto.offset.reset is none\n  \
+                     help: run `weir offsets reset`"
+                )));
+            } else {
+                Position::earliest()
+            };
+            starts.insert(partition.to_string(), position);
+        }
+        Ok(starts)
+    }
+}
+
+/// Where these partitions start unless a shared ledger has a position for them.
+pub fn first_positions(partitions: &[Partition], commits: &Commits, recorded: &Recorded) -> Positions {
+    let starts = recorded.starts();
+    let names = recorded.names().chain(starts.keys().map(String::as_str));
+    let known_topics = BTreeSet::from_iter(names.filter_map(|name| Some(name.rsplit_once('-')?.0)));
+    let position = |partition: &Partition| {
+        let known = commits.get(partition).map(Commit::to_position).or_else(|| recorded.position(partition));
+        // A partition that was added to one of the group's topics has held nothing that the group was not to read.
+        let is_added = known_topics.contains(partition.topic.as_str());
+        let unknown = || if is_added { Position::at(0) } else { Position::earliest() };
+        known.or_else(|| starts.get(&partition.to_string()).cloned()).unwrap_or_else(unknown)
+    };
+    partitions.iter().map(|partition| (partition.clone(), position(partition))).collect()
+}

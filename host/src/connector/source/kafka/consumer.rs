@@ -1,0 +1,228 @@
+//! The running source. It joins the group anew for each writer, and only once the sinks have passed their probe.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use super::audit::Audit;
+use super::cluster::DEADLINE;
+use super::deleted::Deleted;
+use super::goal::Goal;
+use super::positions::{Recorded, Starts};
+use super::session::Session;
+use super::{Cluster, Ends, Kafka, Stamp};
+use crate::connector::source::{Purpose, Reading, Source, Start};
+use crate::fault::{Fault, Hopeless};
+use crate::ledger::{Partitions, Update, Urgency};
+use crate::manifest::Reads;
+use crate::metrics::Lag;
+
+const PAUSE: Duration = Duration::from_millis(10);
+const COUNTERS: [&str; 2] = ["lost-offsets", "failed-kafka-commits"];
+
+pub struct KafkaSource {
+    plan: Arc<Kafka>,
+    purpose: Purpose,
+    stamp: Option<Stamp>,
+    recorded: Recorded,
+    /// What the next checkpoint is to record, while the ledger has none.
+    starts: Option<Starts>,
+    deleted: Deleted,
+    cluster: Arc<Cluster>,
+    audit: Audit,
+    /// Of a drain, once it is known.
+    goal: Option<Goal>,
+    session: Option<Session>,
+    fault: Fault,
+    /// Of the sessions that have ended.
+    counts: [u64; 2],
+}
+
+impl KafkaSource {
+    pub fn new(plan: Arc<Kafka>, purpose: Purpose) -> Result<Self> {
+        let cluster = Arc::new(Cluster::of(&plan));
+        Ok(Self {
+            audit: Audit::start(plan.clone(), cluster.clone(), purpose == Purpose::Drain && !plan.is_channel)?,
+            fault: Fault::new(&plan.name),
+            plan,
+            purpose,
+            stamp: None,
+            recorded: Recorded::default(),
+            starts: None,
+            deleted: Deleted::default(),
+            cluster,
+            goal: None,
+            session: None,
+            counts: [0; 2],
+        })
+    }
+
+    /// Does nothing until the cluster has answered.
+    fn choose_starts(&mut self) -> Result<()> {
+        let beginning = self.audit.findings.lock().beginning.clone();
+        if let Some(beginning) = beginning.filter(|_| self.starts.is_none()) {
+            self.starts = Some(beginning.starts(&self.plan, &self.recorded)?);
+        }
+        Ok(())
+    }
+
+    fn step(&mut self) -> Result<Option<Reading>> {
+        if !self.recorded.has_starts() {
+            return self.choose_starts().map(|()| None);
+        }
+        let findings = self.audit.findings.lock();
+        if self.purpose == Purpose::Drain {
+            // A channel is never full, so its exit can wait until all has entered.
+            let Some((ends, arrived)) = &findings.at_seal else { return Ok(None) };
+            let goal = self.goal.get_or_insert_with(|| Goal::new(&self.plan, ends.clone(), arrived.clone()));
+            goal.lower_to(&findings.ends);
+        }
+        let Some(shapes) = findings.beginning.as_ref().map(|_| findings.shapes.clone()) else { return Ok(None) };
+        drop(findings);
+        if self.stamp.is_some() {
+            self.deleted.look(&self.plan, &self.cluster, &shapes, &self.recorded);
+        }
+
+        if self.session.as_ref().is_some_and(Session::is_over) {
+            self.leave();
+        }
+        let session = match &mut self.session {
+            Some(session) => session,
+            none => none.insert(Session::new(&self.plan, &self.cluster, self.stamp.clone())?),
+        };
+        let goal = self.goal.as_ref().map(|goal| &goal.ends);
+        let reading = session.subscribe(&shapes).and_then(|()| session.step(&self.recorded, goal));
+        match &session.trouble {
+            Some(trouble) => self.fault.raise(trouble.clone()),
+            None => self.fault.clear(),
+        }
+        reading
+    }
+
+    /// False if Kafka may lack the offsets of the last checkpoint.
+    fn leave(&mut self) -> bool {
+        self.counts = self.counts();
+        self.session.take().is_none_or(Session::leave)
+    }
+
+    fn counts(&self) -> [u64; 2] {
+        let of_session = self.session.as_ref().map(Session::counts).unwrap_or_default();
+        std::array::from_fn(|index| self.counts[index] + of_session[index])
+    }
+
+    fn end_of_drain(&mut self) -> Option<Reading> {
+        let (goal, session, name) = (self.goal.as_mut()?, self.session.as_ref()?, &self.plan.name);
+        let is_over =
+            session.has_reached(&goal.ends) && goal.is_met_by(name, &session.offsets(), session.has_had_share_for());
+        let failure = self.audit.findings.lock().missing_at_seal.as_ref().map(|missing| format!("{name}: {missing}"));
+        is_over.then_some(Reading::End { failure })
+    }
+}
+
+impl Source for KafkaSource {
+    fn rewind(&mut self, start: &Start) -> Result<()> {
+        self.stamp = start.stamp.as_ref().map(|stamp| stamp.of_source(&self.plan.name));
+        self.recorded = Recorded::new(start.recorded.clone(), self.stamp.is_none().then_some(&self.plan.group));
+        (self.starts, self.deleted) = (None, Deleted::default());
+        self.audit.findings.lock().reports_faults = true;
+        // The starts are recorded even if no sink can be reached. A shared ledger was found through the cluster,
+        // which is therefore about to answer. A refusal comes again in `read`.
+        let until = Instant::now() + if self.stamp.is_some() { DEADLINE } else { Duration::ZERO };
+        while !self.recorded.has_starts()
+            && self.choose_starts().is_ok()
+            && self.starts.is_none()
+            && Instant::now() < until
+        {
+            thread::sleep(PAUSE);
+        }
+        Ok(())
+    }
+
+    fn read(&mut self) -> Result<Reading> {
+        if let Some(reason) = self.audit.findings.lock().intruder.as_ref().filter(|_| self.stamp.is_some()) {
+            return Ok(Reading::End { failure: Some(reason.clone()) });
+        }
+        Ok(match self.step() {
+            Ok(Some(reading)) => reading,
+            Ok(None) => self.end_of_drain().unwrap_or(Reading::Idle(PAUSE)),
+            // What has been read so far is still checkpointed and published.
+            Err(error) if error.is::<Hopeless>() => Reading::End { failure: Some(error.to_string()) },
+            Err(error) => return Err(error).context(self.plan.name.clone()),
+        })
+    }
+
+    fn seal(&mut self) {
+        self.audit.seal();
+    }
+
+    fn halt(&mut self) {
+        if !self.leave() {
+            let outcome = match self.stamp {
+                Some(_) => "That does Weir no harm, but Flume would repeat events if it took over now",
+                None => "The events since will be delivered again",
+            };
+            tracing::warn!("{}: Kafka's offsets are behind the last checkpoint. {outcome}", self.plan.name);
+        }
+    }
+
+    fn fault(&self) -> Option<(String, Duration)> {
+        self.audit.fault.ongoing().or_else(|| self.fault.ongoing())
+    }
+
+    fn lesser_fault(&self) -> Option<(String, Duration)> {
+        self.session.as_ref()?.commit_fault().ongoing()
+    }
+
+    fn urgency(&self) -> Urgency {
+        if self.starts.is_some() || !self.deleted.is_empty() {
+            Urgency::Now
+        } else {
+            self.session.as_ref().map_or(Urgency::Never, Session::urgency)
+        }
+    }
+
+    fn progress(&mut self) -> Vec<(String, Update)> {
+        let mut updates = self.session.as_mut().map(|session| session.progress(&self.recorded)).unwrap_or_default();
+        updates.extend(self.starts.iter().flat_map(|starts| self.recorded.propose(starts)));
+        updates.extend(self.deleted.progress());
+        updates
+    }
+
+    fn take_reads(&mut self) -> Reads {
+        let mut reads = self.session.as_mut().map(Session::take_reads).unwrap_or_default();
+        self.deleted.take_reads(&mut reads);
+        reads
+    }
+
+    fn committed(&mut self, recorded: &Partitions) -> Result<()> {
+        self.recorded.partitions.clone_from(recorded);
+        self.starts.take_if(|_| self.recorded.has_starts());
+        self.session.as_mut().map_or(Ok(()), |session| session.committed(&self.recorded))
+    }
+
+    fn drain_goal(&self) -> Option<Ends> {
+        Some(self.goal.as_ref()?.arrived.clone())
+    }
+
+    fn backlog(&self) -> u64 {
+        let Some(session) = &self.session else { return 0 };
+        let ends = &self.audit.findings.lock().ends;
+        let behind = session
+            .offsets()
+            .into_iter()
+            .filter_map(|(partition, next)| u64::try_from(ends.get(&partition)? - next).ok());
+        behind.sum()
+    }
+
+    fn lag(&self) -> Lag {
+        let of_group = self.audit.findings.lock().lag;
+        // While its flow is down it has no share of the partitions.
+        if self.session.is_some() { Lag { amount: self.backlog(), ..of_group } } else { of_group }
+    }
+
+    fn counters(&self) -> Vec<(String, u64)> {
+        COUNTERS.iter().map(|name| format!("{}.{name}", self.plan.name)).zip(self.counts()).collect()
+    }
+}

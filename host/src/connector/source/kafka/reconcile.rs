@@ -1,0 +1,215 @@
+//! Where reading goes on in a partition, when its position, Kafka's offsets and the log itself may disagree.
+//!
+//! This is done whenever a partition is taken on. A session that comes to doubt a position gives its partitions back,
+//! so that the next one does it again.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
+
+use super::history::{Comparison, History};
+use super::positions::{Divergence, Position, Positions};
+use super::{Cluster, Commit, Kafka, Partition, epochs, topics_of};
+use crate::fault::Hopeless;
+use crate::manifest::{Reads, Stream};
+
+/// What has been read and lost, for the next checkpoint and for the counters.
+#[derive(Clone, Default)]
+pub struct Tally {
+    pub reads: Reads,
+    pub lost_offsets: u64,
+}
+
+pub struct Reconciled {
+    pub positions: Positions,
+    /// These have no leader or no topic, so their positions are as they were.
+    pub unreachable: BTreeSet<Partition>,
+    /// These positions know nothing of the record before them, which the log has.
+    pub unanchored: BTreeSet<Partition>,
+    /// Why the agent must not go on.
+    pub refusal: Option<String>,
+    pub tally: Tally,
+}
+
+/// It changes nothing, so it can be tried again after an error. `is_shared` if the positions are a shared ledger's.
+pub fn reconcile(
+    plan: &Kafka,
+    cluster: &Cluster,
+    mut positions: Positions,
+    is_shared: bool,
+    mut tally: Tally,
+) -> Result<Reconciled> {
+    let mut reachable = cluster.partitions()?.readable();
+    reachable.retain(|partition| positions.contains_key(partition));
+    let topics = topics_of(&reachable);
+    let ids = cluster.topic_ids(&topics)?;
+    // Kafka's offsets are read again now that the partitions are ours. Had another agent moved on from
+    // a foreign commit that we saw earlier, adopting it would repeat events.
+    let commits = if is_shared { cluster.commits(&reachable)? } else { Default::default() };
+    let (starts, ends) = (cluster.earliest(&reachable)?, cluster.latest(&reachable)?);
+    let (mut unreachable, mut unanchored, mut refusal) = (BTreeSet::new(), BTreeSet::new(), None);
+    ensure!(cluster.topic_ids(&topics)? == ids, "a topic has just been made again");
+    for (partition, position) in &mut positions {
+        let Some((&start, &end)) = starts.get(partition).zip(ends.get(partition)) else {
+            unreachable.insert(partition.clone());
+            continue;
+        };
+        if let Some(reason) = commits.get(partition).and_then(|commit| plan.outdated(partition, commit, position)) {
+            bail!(Hopeless(reason));
+        }
+        let mut log = Log { plan, partition, position, is_shared, tally: &mut tally };
+        log.follow_new_topic(ids.get(&partition.topic));
+        if is_shared {
+            log.adopt_foreign_commit(commits.get(partition));
+        }
+        log.follow_truncation(start, end)?;
+        if log.position.divergence.is_some() {
+            refusal = Some(log.refusal(end));
+        } else {
+            log.skip_what_is_gone(start);
+        }
+        if position.history.is_empty() && position.next > start {
+            unanchored.insert(partition.clone());
+        }
+    }
+    Ok(Reconciled { positions, unreachable, unanchored, refusal, tally })
+}
+
+struct Log<'a> {
+    plan: &'a Kafka,
+    partition: &'a Partition,
+    position: &'a mut Position,
+    is_shared: bool,
+    tally: &'a mut Tally,
+}
+
+impl Log<'_> {
+    fn follow_new_topic(&mut self, id: Option<&String>) {
+        if self.position.is_in_other_topic_than(id) {
+            let (source, partition, next) = (&self.plan.name, self.partition, self.position.next);
+            tracing::warn!(
+                "{source}: the topic of {partition} was made again, and is read from its start. \
+                 Whatever the old one held from offset {next} on is gone"
+            );
+            self.tell(|reads, stream| {
+                reads.lose_rest(stream, next.unsigned_abs(), "the topic was deleted and made again");
+                reads.end(stream);
+            });
+            *self.position = self.reset_to(0);
+        }
+        self.position.topic_id = id.cloned().or(self.position.topic_id.take());
+    }
+
+    fn adopt_foreign_commit(&mut self, commit: Option<&Commit>) {
+        match commit.filter(|commit| commit.is_foreign()) {
+            Some(commit) if commit.overrides(self.position) => {
+                let (source, partition, before, next) =
+                    (&self.plan.name, self.partition, self.position.next, commit.offset);
+                tracing::info!(
+                    "{source}: adopting offset {next} of {partition}: Flume or a reset has moved it from {before}"
+                );
+                // A position that was only ever set wrongly has lost nothing.
+                if self.position.divergence.is_some() && !self.position.history.is_empty() {
+                    self.note_truncation(next, &format!("Kafka's log was cut short, and a reset went on from {next}"));
+                }
+                *self.position = Position { adopted: commit.to_position().adopted, ..self.reset_to(next) };
+            }
+            Some(_) => {}
+            None => self.position.adopted = None,
+        }
+    }
+
+    /// Where the position has its last record, the fetcher compares that, and the broker is asked only in doubt.
+    fn follow_truncation(&mut self, start: i64, end: i64) -> Result<()> {
+        let Position { next, divergence, ref mut history, .. } = *self.position;
+        history.last.take_if(|(offset, _)| *offset < start);
+        let is_doubtful = divergence.is_some() || next > end || (history.last.is_none() && next > start);
+        if !is_doubtful || divergence == Some(Divergence::Unlocated) {
+            return Ok(());
+        }
+        let differing = history.last.map(|(offset, _)| offset).filter(|_| divergence.is_some());
+        match history.compare(next, |epoch| epochs::end_of(self.plan, self.partition, epoch))? {
+            Comparison::DivergesAt(offset) if differing.is_none_or(|differing| offset <= differing) => {
+                self.go_back(offset)
+            }
+            // A new leader's high watermark may be behind its log for a moment.
+            Comparison::Same if divergence.is_none() => {}
+            Comparison::Unknown if divergence.is_none() && next <= end => {}
+            _ => self.position.divergence = Some(Divergence::Unlocated),
+        }
+        Ok(())
+    }
+
+    fn go_back(&mut self, offset: i64) {
+        let (source, partition, next) = (&self.plan.name, self.partition, self.position.next);
+        let lost = (next - offset).unsigned_abs();
+        tracing::error!(
+            "{source}: Kafka has lost {lost} records of {partition}, offsets {offset} to {}, and any that followed. \
+             The group was past those {lost}. Reading goes on from offset {offset}, where the log now has other records \
+             (help: look for an unclean leader election, or a broker that has lost data)",
+            next - 1
+        );
+        self.tally.lost_offsets += lost;
+        self.note_truncation(offset, &format!("Kafka cut the log back to offset {offset}"));
+        let mut history = std::mem::take(&mut self.position.history);
+        history.truncate(offset);
+        *self.position = Position { history, ..self.reset_to(offset) };
+    }
+
+    fn note_truncation(&mut self, offset: i64, cause: &str) {
+        let (next, is_shared) = (self.position.next, self.is_shared);
+        self.tell(|reads, stream| {
+            reads.lose_rest(stream, next.unsigned_abs(), cause);
+            if is_shared {
+                reads.truncate(stream, offset.unsigned_abs());
+            }
+        });
+    }
+
+    fn refusal(&self, end: i64) -> String {
+        let (source, partition, next) = (&self.plan.name, self.partition, self.position.next);
+        let sign = match next > end {
+            true => format!("ends at offset {end}, before our position {next}"),
+            false => format!("no longer has the records that were read before offset {next}"),
+        };
+        format!(
+            "{source}: {partition} {sign}. Kafka has lost records, or the offset was set wrongly, and the broker \
+             cannot say which of its records are new\n  help: say where to go on with `weir offsets reset --topic {} \
+             --partition {} --to WHERE`. A time just before the loss, or `earliest`, skips nothing",
+            partition.topic, partition.number
+        )
+    }
+
+    fn skip_what_is_gone(&mut self, start: i64) {
+        let (source, partition, next) = (&self.plan.name, self.partition, self.position.next);
+        if !std::mem::take(&mut self.position.is_earliest) && next < start {
+            tracing::error!(
+                "{source}: Kafka's retention removed {} records of {partition}, offsets {next} to {}, before they were \
+                 read (help: lengthen the topic's retention, or keep the flow from falling so far behind)",
+                start - next,
+                start - 1
+            );
+            self.tally.lost_offsets += (start - next).unsigned_abs();
+            let offsets = next.unsigned_abs()..start.unsigned_abs();
+            self.tell(|reads, stream| reads.lose(stream, offsets, "Kafka's retention removed them"));
+        }
+        if next < start {
+            (self.position.next, self.position.history) = (start, History::default());
+        }
+    }
+
+    /// The position in the same topic that remembers nothing of the log.
+    fn reset_to(&self, next: i64) -> Position {
+        let Position { adopted, topic_id, resets, .. } = self.position.clone();
+        Position { adopted, topic_id, resets: resets.saturating_add(1), ..Position::at(next) }
+    }
+
+    /// A ledger that is not shared hears only of losses, since other agents read the offsets between them.
+    fn tell(&mut self, steps: impl FnOnce(&mut Reads, &Stream)) {
+        let stream = self.position.stream(self.partition, self.is_shared);
+        steps(&mut self.tally.reads, &stream);
+        if !self.is_shared {
+            self.tally.reads.end(&stream);
+        }
+    }
+}

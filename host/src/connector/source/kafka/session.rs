@@ -1,0 +1,370 @@
+//! One membership of the group, under one writer: taking partitions on, reading them, and giving them back.
+//!
+//! The client's idea of a topic or a position is never put right in place. The session ends, and the next has a new client.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use rdkafka::consumer::Consumer;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+
+use super::audit::Shapes;
+use super::beginning::first_positions;
+use super::committer::Committer;
+use super::fetcher::{Doubt, Fetched, Fetcher, Run};
+use super::member::{Member, Rebalance};
+use super::positions::{Divergence, Position, Positions, Recorded, partitions_of};
+use super::reconcile::{Reconciled, Tally, reconcile};
+use super::stamp::Signature;
+use super::{Cluster, Commits, Kafka, Offsets, Partition, Stamp};
+use crate::connector::source::Reading;
+use crate::failpoint::crash_point;
+use crate::fault::{Fault, Hopeless};
+use crate::ledger::{Update, Urgency};
+use crate::manifest::Reads;
+
+const COMMIT_WAIT: Duration = Duration::from_secs(4);
+/// Questions fail while leaders are elected, which is no fault.
+const TOLERATED_SILENCE: Duration = Duration::from_secs(30);
+
+enum Phase {
+    Reading,
+    /// Waits for a checkpoint that claims these. Their positions count only where the ledger has none.
+    Claiming(Positions),
+    /// They are ours in the ledger, at these positions.
+    Claimed(Positions),
+    /// Waits for a checkpoint that gives these up.
+    Releasing(Vec<Partition>),
+    /// It has given up all, and another session is to take its place.
+    Over,
+}
+
+pub struct Session {
+    plan: Arc<Kafka>,
+    cluster: Arc<Cluster>,
+    /// Dropped before the member, which waits for it to let go of the client.
+    committer: Committer,
+    member: Member,
+    fetcher: Fetcher,
+    signature: Signature,
+    topics: Vec<String>,
+    /// Of every topic that it has subscribed to.
+    shapes: Shapes,
+    phase: Phase,
+    /// When it last got partitions, unless it has had to give some back since.
+    assigned: Option<Instant>,
+    owned: Positions,
+    /// Those of them whose positions could not be held against their logs.
+    unreachable: BTreeSet<Partition>,
+    /// The checkpoint under way has these, and the flag says that it ends the phase.
+    pending: Option<(Commits, bool)>,
+    urgency: Urgency,
+    tally: Tally,
+    unanswered_since: Option<Instant>,
+    /// A lasting complaint of the client's.
+    pub trouble: Option<String>,
+}
+
+impl Session {
+    /// With no stamp, Kafka's offsets rule alone. Checkpoints then claim nothing, and mainly say when to commit.
+    pub fn new(plan: &Arc<Kafka>, cluster: &Arc<Cluster>, stamp: Option<Stamp>) -> Result<Self> {
+        let member = Member::new(plan)?;
+        Ok(Self {
+            plan: plan.clone(),
+            cluster: cluster.clone(),
+            committer: Committer::start(plan, member.consumer().clone())?,
+            member,
+            fetcher: Fetcher::new(cluster.clone())?,
+            signature: Signature::new(stamp),
+            topics: Vec::new(),
+            shapes: Shapes::new(),
+            phase: Phase::Reading,
+            assigned: None,
+            owned: Positions::new(),
+            unreachable: BTreeSet::new(),
+            pending: None,
+            urgency: Urgency::Never,
+            tally: Tally::default(),
+            unanswered_since: None,
+            trouble: None,
+        })
+    }
+
+    fn is_shared(&self) -> bool {
+        self.signature.stamp().is_some()
+    }
+
+    /// The client would take minutes to notice new partitions, and keeps the leader epochs of a deleted topic.
+    pub fn subscribe(&mut self, shapes: &Shapes) -> Result<()> {
+        if !matches!(self.phase, Phase::Reading) || shapes.is_empty() {
+            return Ok(());
+        }
+        if shapes.iter().any(|(topic, shape)| self.shapes.get(topic).is_some_and(|known| known != shape)) {
+            self.fetcher.doubt.get_or_insert(Doubt::Layout);
+        } else if !shapes.keys().eq(&self.topics) {
+            self.member.consumer().subscribe(&Vec::from_iter(shapes.keys().map(String::as_str)))?;
+            self.topics = shapes.keys().cloned().collect();
+            self.shapes.extend(shapes.clone());
+        }
+        Ok(())
+    }
+
+    pub fn offsets(&self) -> Offsets {
+        self.owned.iter().map(|(partition, position)| (partition.clone(), position.next)).collect()
+    }
+
+    /// Whether it has read its share of the partitions up to these ends.
+    pub fn has_reached(&self, ends: &Offsets) -> bool {
+        let is_done = |(partition, position): (&Partition, &Position)| {
+            ends.get(partition).is_none_or(|&end| position.adopted.is_none() && position.next >= end)
+        };
+        let is_settled = self.assigned.is_some() && matches!(self.phase, Phase::Reading);
+        ends.is_empty() || (is_settled && self.owned.iter().all(is_done) && self.fetcher.has_compared(ends))
+    }
+
+    pub fn has_had_share_for(&self) -> Duration {
+        self.assigned.map(|assigned| assigned.elapsed()).unwrap_or_default()
+    }
+
+    pub fn is_over(&self) -> bool {
+        matches!(self.phase, Phase::Over)
+    }
+
+    /// `None` when there is nothing to read now. A drain reads nothing past its `goal`.
+    pub fn step(&mut self, recorded: &Recorded, goal: Option<&Offsets>) -> Result<Option<Reading>> {
+        let rebalance = self.member.inbox().rebalance.lock().clone();
+        let asked = match (&self.phase, rebalance) {
+            (Phase::Claiming(_) | Phase::Releasing(_) | Phase::Over, _) => Ok(()),
+            (Phase::Claimed(positions), _) => self.take_on(positions.clone()),
+            _ if self.fetcher.holds_any() => return self.read(goal),
+            _ if self.fetcher.doubt.is_some() => {
+                self.record_doubt();
+                self.release(partitions_of(&self.owned));
+                Ok(())
+            }
+            (_, Some(Rebalance::Assign(partitions))) => self.claim(&partitions, recorded),
+            (_, Some(Rebalance::Revoke(partitions))) => {
+                self.release(partitions);
+                Ok(())
+            }
+            (_, None) => return self.read(goal),
+        };
+        match asked {
+            Err(error) if error.is::<Hopeless>() || error.is::<KafkaError>() => return Err(error),
+            // A question to the cluster that fails is asked again.
+            Err(error) if self.unanswered_since.get_or_insert_with(Instant::now).elapsed() >= TOLERATED_SILENCE => {
+                self.trouble = Some(format!("{error:#}"));
+            }
+            Err(error) => tracing::debug!("{}: {error:#}", self.plan.name),
+            Ok(()) => self.unanswered_since = None,
+        }
+        Ok(None)
+    }
+
+    fn claim(&mut self, partitions: &[Partition], recorded: &Recorded) -> Result<()> {
+        let commits = self.cluster.commits(partitions)?;
+        let mut positions = first_positions(partitions, &commits, recorded);
+        let Some(stamp) = self.signature.stamp() else {
+            positions.values_mut().for_each(|position| position.adopted = None);
+            return self.take_on(positions);
+        };
+        if let Some(reason) = self.plan.other_ledger(&commits, stamp) {
+            bail!(Hopeless(reason));
+        }
+        (self.phase, self.urgency) = (Phase::Claiming(positions), Urgency::Now);
+        Ok(())
+    }
+
+    fn take_on(&mut self, claimed: Positions) -> Result<()> {
+        let Reconciled { positions, unreachable, unanchored, refusal, tally } =
+            reconcile(&self.plan, &self.cluster, claimed.clone(), self.is_shared(), self.tally.clone())?;
+        let has_moved = |(partition, position): (&Partition, &Position)| position.resets != claimed[partition].resets;
+        // In any case the next checkpoint puts the ledger's name on these partitions in Kafka.
+        self.urgency = self.urgency.max(if positions.iter().any(has_moved) { Urgency::Now } else { Urgency::Soon });
+        self.owned.extend(positions.clone());
+        self.unreachable.extend(unreachable);
+        (self.phase, self.tally) = (Phase::Reading, tally);
+        // The last checkpoint records the refusal with the position.
+        if let Some(reason) = refusal {
+            bail!(Hopeless(reason));
+        }
+        let start = |(it, position): (&Partition, _)| {
+            (it.clone(), self.fetcher.add(it, position, !self.unreachable.contains(it), unanchored.contains(it)))
+        };
+        self.member.accept(&positions.iter().map(start).collect())?;
+        if !self.is_shared() {
+            // Else another host would not know where these start, if this one crashed before its first checkpoint.
+            self.committer.commit(self.commits());
+            self.note_commits(COMMIT_WAIT);
+        }
+        let names = Vec::from_iter(positions.keys().map(Partition::to_string)).join(", ");
+        tracing::info!("{}: assigned {}", self.plan.name, if names.is_empty() { "no partition" } else { &names });
+        (self.assigned, self.trouble) = (Some(Instant::now()), None);
+        Ok(())
+    }
+
+    fn release(&mut self, partitions: Vec<Partition>) {
+        (self.phase, self.urgency, self.assigned) = (Phase::Releasing(partitions), Urgency::Now, None);
+    }
+
+    /// Whoever takes the partition on next then asks the broker where its log diverges.
+    fn record_doubt(&mut self) {
+        match &self.fetcher.doubt {
+            Some(Doubt::RecordDiffers(partition)) if let Some(position) = self.owned.get_mut(partition) => {
+                position.divergence = Some(Divergence::Found);
+            }
+            Some(Doubt::RecordIsMissing(partition)) if let Some(position) = self.owned.get_mut(partition) => {
+                position.history.last = None;
+            }
+            _ => {}
+        }
+    }
+
+    fn read(&mut self, goal: Option<&Offsets>) -> Result<Option<Reading>> {
+        let fetched = self.fetcher.next(&self.plan, &self.member, goal)?;
+        self.note_commits(Duration::ZERO);
+        match self.fetcher.error.take() {
+            Some(error) => self.note_error(&error)?,
+            None if fetched.is_some() => self.trouble = None,
+            None => {}
+        }
+        let Some(Fetched { reading, runs, .. }) = fetched else { return Ok(None) };
+        let is_shared = self.is_shared();
+        for Run { partition, offsets, history } in runs {
+            let Some(position) = self.owned.get_mut(&partition) else { continue };
+            (position.next, position.history) = (offsets.end, history);
+            if is_shared && !offsets.is_empty() {
+                let offsets = offsets.start.unsigned_abs()..offsets.end.unsigned_abs();
+                self.tally.reads.read(&position.stream(&partition, true), offsets);
+            }
+        }
+        self.urgency = self.urgency.max(Urgency::Usual);
+        Ok(reading)
+    }
+
+    fn note_error(&mut self, error: &KafkaError) -> Result<()> {
+        use RDKafkaErrorCode as Code;
+        let complaint = std::mem::take(&mut *self.member.inbox().complaint.lock());
+        let complaint = if complaint.is_empty() { error.to_string() } else { complaint };
+        match error.rdkafka_error_code() {
+            _ if matches!(error, KafkaError::MessageConsumptionFatal(_)) => bail!(complaint),
+            Some(Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation) => {
+                self.fetcher.doubt.get_or_insert(Doubt::Layout);
+            }
+            // The client would go on after records that it could not decode.
+            Some(Code::BadMessage | Code::BadCompression | Code::NotImplemented | Code::InvalidMessage) => {
+                bail!(complaint)
+            }
+            // These heal by themselves, or the audit reports them.
+            Some(Code::BrokerTransportFailure | Code::AllBrokersDown | Code::Resolve | Code::OperationTimedOut)
+            | Some(Code::PollExceeded | Code::UnknownTopicOrPartition | Code::NotCoordinator) => {
+                tracing::debug!("{complaint}")
+            }
+            _ => self.trouble = Some(complaint),
+        }
+        Ok(())
+    }
+
+    /// Leaves the group. False if Kafka may lack the offsets of the last checkpoint.
+    pub fn leave(mut self) -> bool {
+        self.note_commits(COMMIT_WAIT);
+        !self.committer.is_behind()
+    }
+
+    fn note_commits(&mut self, patience: Duration) {
+        while let Some(outcome) = self.committer.outcome(patience) {
+            let Ok(partitions) = outcome else {
+                self.urgency = self.urgency.max(Urgency::Usual);
+                continue;
+            };
+            for partition in &partitions {
+                if self.owned.get_mut(partition).is_some_and(|position| position.adopted.take().is_some()) {
+                    self.urgency = self.urgency.max(Urgency::Soon);
+                }
+            }
+        }
+    }
+
+    pub fn urgency(&self) -> Urgency {
+        self.urgency
+    }
+
+    pub fn commit_fault(&self) -> &Fault {
+        &self.committer.fault
+    }
+
+    /// The offsets that were lost, and the commits to Kafka that have failed.
+    pub fn counts(&self) -> [u64; 2] {
+        [self.tally.lost_offsets, self.committer.failures]
+    }
+
+    pub fn progress(&mut self, recorded: &Recorded) -> Vec<(String, Update)> {
+        let update = |make: fn(_) -> Update| {
+            move |(it, position): (&Partition, &Position)| (recorded.key(it), make(position.to_record()))
+        };
+        // In a ledger of the flow's own there is nobody to wait for, so a claim is made in passing.
+        let mut updates = Vec::from_iter(self.owned.iter().filter(|_| !self.is_shared()).map(update(Update::Claim)));
+        updates.extend(self.owned.iter().map(update(Update::Advance)));
+        match &self.phase {
+            Phase::Claiming(positions) => updates.extend(positions.iter().map(update(Update::Claim))),
+            Phase::Releasing(partitions) => {
+                updates.extend(partitions.iter().map(|it| (recorded.key(it), Update::Release)));
+            }
+            _ => {}
+        }
+        self.pending = Some((self.commits(), matches!(self.phase, Phase::Claiming(_) | Phase::Releasing(_))));
+        self.urgency = Urgency::Never;
+        updates
+    }
+
+    /// Kafka may have a foreign commit for a partition that is unreachable, which has yet to be adopted.
+    fn commits(&self) -> Commits {
+        let reachable = self.owned.iter().filter(|(partition, _)| !self.unreachable.contains(partition));
+        reachable.map(|(partition, position)| (partition.clone(), self.signature.sign(position))).collect()
+    }
+
+    pub fn take_reads(&mut self) -> Reads {
+        let mut reads = std::mem::take(&mut self.tally.reads);
+        for (partition, position) in self.owned.iter().filter(|_| self.is_shared()) {
+            if !self.unreachable.contains(partition) && position.divergence.is_none() {
+                reads.position(&position.stream(partition, true), position.next.unsigned_abs());
+            }
+        }
+        reads
+    }
+
+    pub fn committed(&mut self, recorded: &Recorded) -> Result<()> {
+        let Some((commits, ends_phase)) = self.pending.take() else { return Ok(()) };
+        if self.committer.lacks(&commits) {
+            crash_point("before-kafka-commit");
+        }
+        self.committer.commit(commits);
+        if ends_phase && matches!(self.phase, Phase::Releasing(_)) {
+            // Kafka takes the commit only until the rebalance goes on.
+            self.note_commits(COMMIT_WAIT);
+        }
+        match &mut self.phase {
+            Phase::Claiming(positions) if ends_phase => {
+                for (partition, position) in positions.iter_mut() {
+                    let Some(kept) = recorded.position(partition) else {
+                        bail!(Hopeless(format!("the ledger's position for {partition} is not an offset")));
+                    };
+                    *position = kept;
+                }
+                self.phase = Phase::Claimed(std::mem::take(positions));
+            }
+            Phase::Releasing(partitions) if ends_phase => {
+                self.owned.retain(|partition, _| !partitions.contains(partition));
+                self.unreachable.retain(|partition| !partitions.contains(partition));
+                self.fetcher.remove(partitions);
+                self.committer.forget(partitions);
+                self.phase = if self.fetcher.doubt.is_some() { Phase::Over } else { Phase::Reading };
+                self.member.give_back()?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,218 @@
+//! `netcat`: an event for each line of a TCP connection, and an `OK` for each event.
+
+use std::io;
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::decoder::Decoder;
+use super::lines::{Ending, Lines, READ_BYTES, reject_unfinished};
+use super::size_limit;
+use crate::config::Section;
+use crate::connector::component::Context;
+use crate::connector::protocol::net::{Address, Binding, Connection, Limits, Listener};
+use crate::connector::source::charset::Charset;
+use crate::connector::source::push::{self, Inbox, Parcel, Producer};
+use crate::connector::source::{Description, SourcePlan};
+
+/// The most bytes of UTF-8 that one of Java's characters takes.
+const WIDEST: usize = 3;
+
+#[derive(Clone)]
+struct Netcat {
+    name: String,
+    listener: Listener,
+    /// In Java's characters, with the LF.
+    longest: usize,
+    acknowledges: bool,
+    charset: Charset,
+}
+
+pub fn configure(keys: &mut Section, _: &Context) -> Option<Box<dyn SourcePlan>> {
+    let (name, address) = (keys.name().to_owned(), Address::read(keys, true));
+    let meaning = "In characters, with the newline. A longer line is refused, and ends its connection.";
+    let longest = size_limit(keys, "max-line-length", "512", meaning);
+    let acknowledges = keys.flag("ack-every-event", true, "Answers each line with `OK`.");
+    let charset = keys.or("encoding", "UTF-8", "What clients write in. Bodies are converted to UTF-8.");
+    let limits = Limits::read(keys);
+    let listener = address.map(|address| Listener::new(&name, vec![address], limits, None));
+    push::plan(keys, listener.map(|listener| Netcat { name, listener, longest, acknowledges, charset }))
+}
+
+impl Producer for Netcat {
+    fn describe(&self) -> Description {
+        Description {
+            name: self.name.clone(),
+            r#type: "netcat",
+            reads: self.listener.describe(),
+            headers: Some(Vec::new()),
+            max_event_bytes: self.longest * WIDEST,
+        }
+    }
+
+    fn bindings(&self) -> Vec<Binding<'_>> {
+        self.listener.bindings()
+    }
+
+    fn start(&self, inbox: Inbox) -> Result<()> {
+        let shared = Arc::new((self.clone(), inbox.clone()));
+        let serve = move |connection| {
+            let shared = shared.clone();
+            async move { shared.0.serve(connection, &shared.1).await }
+        };
+        self.listener.start(move || inbox.is_closing(), serve).map(drop)
+    }
+
+    fn connect(&self) -> Result<String> {
+        self.listener.probe()
+    }
+
+    /// After a line that is too long, the client connects again for the next.
+    fn sampler(&self) -> Option<push::Sampler<'_>> {
+        let (mut reader, mut decoder) = (Reader::new(self.longest), Decoder::new(self.charset));
+        Some(Box::new(move |piece, parcel| {
+            if !reader.has_refused {
+                reader.feed(decoder.decode(piece), parcel);
+            }
+            if reader.has_refused && piece.ends_with(b"\n") {
+                reader = Reader::new(self.longest);
+            }
+        }))
+    }
+
+    fn flume_metrics(&self) -> Vec<(&'static str, u64)> {
+        vec![("OpenConnectionCount", self.listener.open_connections())]
+    }
+}
+
+impl Netcat {
+    async fn serve(&self, mut connection: Connection, inbox: &Inbox) -> io::Result<()> {
+        let mut parcel = Parcel::new(connection.peer.to_string());
+        let mut reader = Reader::new(self.longest);
+        let end = self.converse(&mut connection, inbox, &mut reader, &mut parcel).await;
+        if !reader.has_refused {
+            reject_unfinished(reader.lines.unfinished(), &end, &mut parcel);
+            inbox.put(&mut parcel);
+        }
+        connection.close().await;
+        end
+    }
+
+    async fn converse(
+        &self,
+        connection: &mut Connection,
+        inbox: &Inbox,
+        reader: &mut Reader,
+        parcel: &mut Parcel,
+    ) -> io::Result<()> {
+        let (mut input, mut decoder) = (Vec::with_capacity(READ_BYTES), Decoder::new(self.charset));
+        // Why answers no longer arrive. A client that sends and hangs up has still sent its lines.
+        let mut deafness = None;
+        let mut charset = self.charset;
+        while connection.read_buf(&mut input).await? > 0 {
+            inbox.room().await;
+            let taken = reader.feed(decoder.decode(&input), parcel);
+            input.clear();
+            if taken > 0 {
+                connection.rest();
+            }
+            let receipt = inbox.put(parcel);
+            let mut answers = String::new();
+            if self.acknowledges && deafness.is_none() {
+                let is_safe = receipt.synced().await;
+                answers = if is_safe { "OK\n" } else { "FAILED: the agent is stopping\n" }.repeat(taken);
+            }
+            if reader.has_refused {
+                let longest = self.longest;
+                answers += &format!("FAILED: Event exceeds the maximum length ({longest} chars, including newline)\n");
+            }
+            if !answers.is_empty() && deafness.is_none() {
+                let mut encoded = Vec::new();
+                charset.encode(&answers, &mut encoded);
+                // Only the first answer has a byte-order mark.
+                charset = charset.of_file(&encoded).0;
+                deafness = connection.write_all(&encoded).await.err();
+            }
+            if reader.has_refused {
+                return Err(io::Error::other(format!("{}\n  help: raise max-line-length", reader.refusal())));
+            }
+        }
+        deafness.map_or(Ok(()), Err)
+    }
+}
+
+/// Takes lines up to the first that is too long.
+struct Reader {
+    lines: Lines,
+    longest: usize,
+    unfinished_characters: usize,
+    has_refused: bool,
+}
+
+impl Reader {
+    fn new(longest: usize) -> Self {
+        Self { lines: Lines::new(longest * WIDEST), longest, unfinished_characters: 0, has_refused: false }
+    }
+
+    /// Returns how many events it added.
+    fn feed(&mut self, input: &[u8], parcel: &mut Parcel) -> usize {
+        let (mut taken, mut too_long) = (0, None);
+        self.lines.feed(input, |line, ending| match too_long {
+            Some(_) => {}
+            None if ending == Ending::Cut || line.len() >= self.longest && characters(line) >= self.longest => {
+                too_long = Some(line.to_vec());
+            }
+            None => {
+                parcel.push_body(line);
+                taken += 1;
+            }
+        });
+        let unfinished = self.lines.unfinished();
+        self.unfinished_characters =
+            if taken > 0 { characters(unfinished) } else { self.unfinished_characters + characters(input) };
+        if let Some(line) = too_long.as_deref().or((self.unfinished_characters >= self.longest).then_some(unfinished)) {
+            parcel.reject(line, self.refusal());
+            self.has_refused = true;
+        }
+        taken
+    }
+
+    fn refusal(&self) -> String {
+        format!("a line is longer than {} characters, so its connection was closed", self.longest)
+    }
+}
+
+/// As Java counts them: one outside the basic plane is two.
+fn characters(utf8: &[u8]) -> usize {
+    utf8.iter().map(|byte| usize::from(byte & 0xc0 != 0x80) + usize::from(*byte >= 0xf0)).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded::config())]
+
+        #[test]
+        fn lines_are_taken_up_to_the_first_with_too_many_of_javas_characters(
+            text in "[a\né€😀]{0,40}",
+            longest in 1usize..12,
+            piece in 1usize..20,
+        ) {
+            let fits = |line: &&str| line.encode_utf16().count() < longest;
+            let (mut reader, mut parcel, mut taken) = (Reader::new(longest), Parcel::new("client"), 0);
+            for piece in text.as_bytes().chunks(piece) {
+                if !reader.has_refused {
+                    taken += reader.feed(piece, &mut parcel);
+                }
+            }
+            prop_assert_eq!(taken, text.split('\n').take(text.matches('\n').count()).take_while(fits).count());
+            prop_assert_eq!(reader.has_refused, !text.split('\n').all(|line| fits(&line)));
+            prop_assert_eq!(parcel.events() as usize, taken + usize::from(reader.has_refused));
+        }
+    }
+}

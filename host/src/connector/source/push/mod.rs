@@ -1,0 +1,133 @@
+//! Sources that cannot be asked for their events again: listeners and commands.
+//!
+//! Each puts its events in a log of its own on local disk, and acknowledges them once they are synced there. The flow
+//! reads that log as it reads a file channel, whenever it is able to.
+
+mod inbox;
+mod parcel;
+mod queue;
+mod reader;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+pub use self::inbox::Inbox;
+pub use self::parcel::Parcel;
+use super::sample::one_by_one;
+use super::{Description, Purpose, Reading, Readings, Sample, Source, SourcePlan};
+use crate::channel_log::{Folder, Settings};
+use crate::config::{Bytes, Section};
+use crate::connector::protocol::net::Binding;
+use crate::store::Location;
+
+/// Takes a line of a sample with its newline, or a piece of a long one.
+pub type Sampler<'a> = Box<dyn FnMut(&[u8], &mut Parcel) + 'a>;
+
+pub trait Producer: Send + Sync + 'static {
+    fn describe(&self) -> Description;
+
+    fn bindings(&self) -> Vec<Binding<'_>> {
+        Vec::new()
+    }
+
+    /// Takes its ports and starts its threads, which keep the inbox or clones of it. It has ended when the last
+    /// of those is dropped, which must be soon after [`Inbox::is_closing`]. It may then be started again.
+    fn start(&self, inbox: Inbox) -> Result<()>;
+
+    /// Whether it ends by itself. If not, a drain does not start it.
+    fn has_end(&self) -> bool {
+        false
+    }
+
+    /// What has gone wrong with it, and for how long. If it ends with a fault, a drain fails.
+    fn fault(&self) -> Option<(String, Duration)> {
+        None
+    }
+
+    /// For `check --connect`: whether it could start.
+    fn connect(&self) -> Result<String>;
+
+    /// What it would make of a sample that one client sends. `None` if its events are not lines.
+    fn sampler(&self) -> Option<Sampler<'_>> {
+        None
+    }
+
+    /// Those of Flume's metrics that the flow cannot know, under Flume's names.
+    fn flume_metrics(&self) -> Vec<(&'static str, u64)> {
+        Vec::new()
+    }
+}
+
+/// Reads the keys that all such sources have. `producer` is `None` if it is broken.
+pub fn plan(keys: &mut Section, producer: Option<impl Producer>) -> Option<Box<dyn SourcePlan>> {
+    let Bytes(capacity) = keys.or(
+        "bufferSize",
+        "64MiB",
+        "The most that its log on disk holds of events that wait for a checkpoint. When it is full, clients wait.",
+    );
+    // The planner chooses the folder, since that depends on the source's channels.
+    let log = Settings::plain(keys.name(), Folder(Location::new("", "/")));
+    Some(Box::new(Push { producer: Arc::new(producer?), capacity, log }))
+}
+
+#[derive(Clone)]
+struct Push {
+    producer: Arc<dyn Producer>,
+    capacity: u64,
+    log: Settings,
+}
+
+impl SourcePlan for Push {
+    fn describe(&self) -> Description {
+        self.producer.describe()
+    }
+
+    fn bindings(&self) -> Vec<Binding<'_>> {
+        self.producer.bindings()
+    }
+
+    fn replays(&self) -> bool {
+        false
+    }
+
+    fn log(&self) -> Option<&Settings> {
+        Some(&self.log)
+    }
+
+    fn log_mut(&mut self) -> Option<&mut Settings> {
+        Some(&mut self.log)
+    }
+
+    fn flume_metrics(&self) -> Vec<(&'static str, u64)> {
+        self.producer.flume_metrics()
+    }
+
+    fn open(&self, purpose: Purpose) -> Result<Box<dyn Source>> {
+        Ok(Box::new(reader::Reader::open(self, purpose)?))
+    }
+
+    fn connect(&self) -> Result<String> {
+        self.producer.connect()
+    }
+
+    fn sample(&self, _: usize) -> Result<Vec<Reading>> {
+        let Description { name, r#type, .. } = self.describe();
+        bail!("{name}: events taken from a {type} source cannot be put back\n  help: pass a file of sample lines")
+    }
+
+    fn read_sample(&self, mut sample: Sample) -> Result<Readings<'_>> {
+        let Some(mut take) = self.producer.sampler() else { return Ok(sample.lines(self.describe(), |_| ())) };
+        let (name, mut parcel, mut is_inside_line) = (self.describe().name, Parcel::new(&sample.name), false);
+        Ok(one_by_one(move || {
+            // A client would have ended the last line.
+            let Some(piece) = sample.next_piece()?.or_else(|| is_inside_line.then(|| b"\n".to_vec())) else {
+                return Ok(None);
+            };
+            is_inside_line = !piece.ends_with(b"\n");
+            take(&piece, &mut parcel);
+            Ok(Some(parcel::unpack(parcel.take_batch(), &name)))
+        }))
+    }
+}

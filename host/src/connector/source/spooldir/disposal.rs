@@ -1,0 +1,89 @@
+//! What is done with a file once a checkpoint has covered it. Each step bears repeating after a crash.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::books::Record;
+use super::open_file::Outcome;
+use super::plan::{Disposal, Spooldir, with_suffix};
+use crate::connector::source::file::is_open_for_writing;
+use crate::failpoint::crash_point;
+
+pub const FAILED_SUFFIX: &str = ".WEIR-FAILED";
+
+pub enum Fate {
+    /// Or else something has removed or replaced it.
+    PutAway,
+    /// It has more to read, and stays.
+    Grown,
+    /// A writer still has it open, and what that adds to a file that is put away would never be read.
+    InUse,
+}
+
+/// The folders whose changes must be on disk before the ledger may forget the files.
+#[derive(Default)]
+pub struct Changes(BTreeSet<PathBuf>);
+
+impl Changes {
+    pub fn dispose(&mut self, plan: &Spooldir, path: &Path, record: &Record) -> io::Result<Fate> {
+        let (identity, is_damaged) = (&record.identity, record.outcome == Some(Outcome::Damaged));
+        let file = match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.0.extend(path.parent().filter(|folder| folder.is_dir()).map(Path::to_owned));
+                return Ok(Fate::PutAway);
+            }
+            opened => opened?,
+        };
+        if !identity.fits(&file)? {
+            return Ok(Fate::PutAway);
+        }
+        crash_point("spool-before-disposal");
+        fail::fail_point!("spool-dispose", |_| Err(io::Error::other("failpoint")));
+        // In this order, no write can fall between the two looks.
+        let is_in_use = is_open_for_writing(&file) == Some(true);
+        if file.metadata()?.len() > identity.size() {
+            return Ok(Fate::Grown);
+        }
+        if is_in_use {
+            return Ok(Fate::InUse);
+        }
+        let now_at = match plan.disposal {
+            Disposal::Mark => self.mark(plan, path).map(|()| path.to_owned()),
+            _ if is_damaged => rename(path, FAILED_SUFFIX),
+            Disposal::Delete if !record.cursor.has_dead_letter => fs::remove_file(path).map(|()| path.to_owned()),
+            Disposal::Delete | Disposal::Rename => rename(path, &plan.suffix),
+        }?;
+        crash_point("spool-after-disposal");
+        if is_damaged {
+            tracing::error!("{}: {now_at:?} is damaged, and set aside (help: its dead letter says why)", plan.name);
+        }
+        self.0.extend(path.parent().filter(|_| plan.disposal != Disposal::Mark).map(Path::to_owned));
+        Ok(Fate::PutAway)
+    }
+
+    pub fn sync(self) -> io::Result<()> {
+        self.0.iter().try_for_each(|folder| File::open(folder)?.sync_all())
+    }
+
+    fn mark(&mut self, plan: &Spooldir, path: &Path) -> io::Result<()> {
+        let Some(marker) = plan.marker_of(path) else { return Ok(()) };
+        marker.parent().map_or(Ok(()), fs::create_dir_all)?;
+        File::create(&marker)?;
+        self.0.extend(
+            marker.ancestors().skip(1).take_while(|it| it.starts_with(&plan.tracker_folder)).map(Path::to_owned),
+        );
+        Ok(())
+    }
+}
+
+/// An earlier file of the same name is kept.
+fn rename(path: &Path, suffix: &str) -> io::Result<PathBuf> {
+    let (mut target, mut stamp) = (with_suffix(path, suffix), chrono::Utc::now().timestamp_millis());
+    while target.symlink_metadata().is_ok() {
+        (target, stamp) = (with_suffix(path, format!(".{stamp}{suffix}")), stamp + 1);
+    }
+    fs::rename(path, &target)?;
+    Ok(target)
+}

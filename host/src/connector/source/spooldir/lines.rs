@@ -1,0 +1,204 @@
+//! Flume's `LINE` deserializer. Lines are cut in the file's own bytes, so that every event has an exact offset.
+
+use std::io;
+
+use super::open_file::{Harvest, Midline};
+use crate::connector::source::REST_OF_A_LINE;
+use crate::connector::source::charset::{Charset, MAX_CHARACTER_BYTES, OnError};
+use crate::connector::source::file::{Contents, Ending, Text, is_all_nul};
+use crate::event::Batch;
+
+const WINDOW: u64 = Batch::TARGET_BYTES as u64;
+const MALFORMED: &str = "the line is not in the file's character set \
+                         (help: set inputCharset, or decodeErrorPolicy = replace)";
+
+#[derive(Clone, Copy, Debug)]
+pub struct LineRules {
+    pub input: Charset,
+    pub on_error: OnError,
+    pub output: Charset,
+    pub max_characters: usize,
+    pub trims_return: bool,
+}
+
+/// Reused from line to line.
+#[derive(Default)]
+struct Scratch {
+    text: String,
+    body: Vec<u8>,
+}
+
+impl LineRules {
+    /// `size` is that of the file. One call does a bounded amount of work, and may find no event.
+    pub fn read(mut self, text: &Contents, size: u64, harvest: &mut Harvest) -> io::Result<()> {
+        let mark;
+        (self.input, mark) = self.input.of_file(&text.bytes_at(0, 3)?);
+        let start = harvest.cursor.offset.max(mark as u64);
+        harvest.cursor.offset = start;
+        let mut length = WINDOW;
+        loop {
+            let Some((window, ending)) = window_at(text, size, start, length)? else { return Ok(()) };
+            // As in Flume, an empty file leaves a trace.
+            if window.is_empty() && start == mark as u64 && ending == Some(Ending::Whole) {
+                harvest.keep(b"");
+            }
+            self.harvest(&window, ending == Some(Ending::Whole), harvest);
+            let (offset, end) = (harvest.cursor.offset, start + window.len() as u64);
+            match ending {
+                _ if harvest.cursor.midline == Midline::Refused && is_all_nul(&window) && ending.is_none() => {
+                    harvest.cursor.offset = text.skip_hole(end).min(size.max(end));
+                }
+                Some(Ending::Whole) if offset >= end => harvest.finish(),
+                _ if offset > start => {}
+                Some(Ending::Cut) => harvest.give_up(&window, "it is cut short"),
+                Some(Ending::Damaged(cause)) => harvest.give_up(&window, &cause),
+                _ if window.len() > 2 * harvest.max_event_bytes() => {
+                    harvest.refuse_as_too_long(&window);
+                    (harvest.cursor.offset, harvest.cursor.midline) = (end, Midline::Refused);
+                }
+                _ => {
+                    length *= 2;
+                    continue;
+                }
+            }
+            return Ok(());
+        }
+    }
+
+    fn harvest(self, mut window: &[u8], is_last: bool, harvest: &mut Harvest) {
+        if harvest.cursor.midline == Midline::Refused {
+            let feed = self.input.find_line_feed(window);
+            let next = feed.map_or(window.len(), |(_, next)| next);
+            harvest.cursor.midline = if feed.is_some() { Midline::No } else { Midline::Refused };
+            (harvest.cursor.offset, window) = (harvest.cursor.offset + next as u64, &window[next..]);
+        }
+        let mut scratch = Scratch::default();
+        while let Some((end, next)) = self.first_event(window, is_last).filter(|_| !harvest.is_full()) {
+            let (has_feed, is_at_end) = (next > end, is_last && next == window.len());
+            match self.body(&window[..end], has_feed || is_at_end, &mut scratch) {
+                Some(b"" | b"\r") if harvest.cursor.midline == Midline::Sent => {}
+                _ if harvest.cursor.midline == Midline::Sent => {
+                    harvest.refuse(&window[..end], REST_OF_A_LINE.to_owned())
+                }
+                Some(body) => harvest.keep(body),
+                None if end > harvest.max_event_bytes() => harvest.refuse_as_too_long(&window[..end]),
+                None => harvest.refuse(&window[..end], MALFORMED.to_owned()),
+            }
+            if has_feed || is_at_end {
+                harvest.cursor.midline = if has_feed { Midline::No } else { Midline::Sent };
+            }
+            harvest.cursor.offset += next as u64;
+            window = &window[next..];
+        }
+    }
+
+    /// Where it ends, and where the next starts. `None` if that cannot be told from these bytes.
+    fn first_event(self, bytes: &[u8], is_last: bool) -> Option<(usize, usize)> {
+        let enough = self.max_characters.saturating_add(2).saturating_mul(MAX_CHARACTER_BYTES);
+        let near = &bytes[..bytes.len().min(enough)];
+        let last_line = (is_last && near.len() == bytes.len() && !bytes.is_empty()).then_some((near.len(), near.len()));
+        let line = self.input.find_line_feed(near).or(last_line);
+        let text = line.map_or(near, |(end, _)| &near[..end]);
+        match self.input.length_of(text, self.max_characters) {
+            // The window may end inside a character.
+            Some(cut) if line.is_some() || cut + MAX_CHARACTER_BYTES <= text.len() => Some((cut, cut)),
+            _ => line,
+        }
+    }
+
+    fn body<'a>(self, raw: &'a [u8], ends_line: bool, Scratch { text, body }: &'a mut Scratch) -> Option<&'a [u8]> {
+        let unchanged = (self.input == Charset::UTF_8).then(|| str::from_utf8(raw).ok()).flatten();
+        text.clear();
+        let text = unchanged.or_else(|| self.input.decode(raw, self.on_error, text).then_some(text.as_str()))?;
+        let text = text.strip_suffix('\r').filter(|_| self.trims_return && ends_line).unwrap_or(text);
+        if self.output == Charset::UTF_8 {
+            return Some(text.as_bytes());
+        }
+        body.clear();
+        self.output.encode(text, body);
+        Some(body)
+    }
+}
+
+/// Up to `length` bytes, and how the text ends if they are its last. `None` while a compressed file is still being
+/// decompressed up to `start`.
+fn window_at(text: &Contents, size: u64, start: u64, length: u64) -> io::Result<Option<(Vec<u8>, Option<Ending>)>> {
+    let Some(compressed) = text.compressed() else {
+        let wanted = length.min(size.saturating_sub(start));
+        let bytes = text.bytes_at(start, wanted)?;
+        return match bytes.len() as u64 == wanted {
+            true => Ok(Some((bytes, (start + wanted >= size).then_some(Ending::Whole)))),
+            false => Err(io::Error::other("it shrank while it was being read")),
+        };
+    };
+    compressed.advance(start, start + length, length)?;
+    if matches!(compressed.extent(), (reached, None) if reached < start) {
+        return Ok(None);
+    }
+    let bytes = text.bytes_at(start, length)?;
+    let (reached, ending) = compressed.extent();
+    let ending = ending.filter(|_| start + bytes.len() as u64 >= reached);
+    Ok(Some((bytes, ending)))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::config::Value;
+
+    fn rules(input: &str, max_characters: usize, on_error: OnError) -> LineRules {
+        let input = Charset::parse(input).unwrap();
+        LineRules { input, on_error, output: Charset::UTF_8, max_characters, trims_return: false }
+    }
+
+    /// A window grows a byte at a time until it has an event. A refused one is `None`.
+    fn events(rules: LineRules, mut bytes: &[u8], first_window: usize) -> Vec<Option<String>> {
+        let mut events = Vec::new();
+        while !bytes.is_empty() {
+            let mut windows = first_window.min(bytes.len())..=bytes.len();
+            let (end, next) = windows.find_map(|it| rules.first_event(&bytes[..it], it == bytes.len())).unwrap();
+            let body = rules.body(&bytes[..end], true, &mut Scratch::default()).map(<[u8]>::to_vec);
+            events.push(body.map(|body| String::from_utf8(body).unwrap()));
+            bytes = &bytes[next..];
+        }
+        events
+    }
+
+    #[test]
+    fn a_long_line_is_cut_between_characters_in_any_set() {
+        for name in ["UTF8", "UTF-16LE", "UTF-16BE", "GB18030"] {
+            let mut bytes = Vec::new();
+            Charset::parse(name).unwrap().encode("a九江上\nab😀c\n\nend", &mut bytes);
+            let expected = ["a九江", "上", "ab😀", "c", "", "end"].map(|text| Some(text.to_owned()));
+            assert_eq!(events(rules(name, 3, OnError::Fail), &bytes, 1), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn bad_bytes_cost_only_their_own_line() {
+        for (on_error, expected) in
+            [(OnError::Fail, None), (OnError::Replace, Some("a\u{fffd}b")), (OnError::Ignore, Some("ab"))]
+        {
+            for name in ["UTF-8", "US-ASCII"] {
+                let found = events(rules(name, 10, on_error), b"a\xffb\nc", 1);
+                assert_eq!(found, [expected.map(str::to_owned), Some("c".to_owned())]);
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded::config())]
+
+        #[test]
+        fn any_bytes_give_the_same_events_wherever_a_window_ends(
+            name in prop::sample::select(&["UTF-8", "UTF-16LE", "GB18030", "Shift_JIS", "ISO-8859-1"][..]),
+            bytes in prop::collection::vec(prop::sample::select(&b"\0\na1\x81\x98\x9f\xd8\xdc\xe4\xf0"[..]), 0..60),
+            max_characters in 1..6_usize,
+        ) {
+            let rules = rules(name, max_characters, OnError::Replace);
+            prop_assert_eq!(events(rules, &bytes, 1), events(rules, &bytes, usize::MAX));
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! Reads a file's events from any cursor, up to the size that it had when it was opened.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::datums::Datums;
+use super::identity::Identity;
+use super::plan::{Deserializer, Spooldir};
+use crate::connector::source::KEPT_OF_LONG_EVENT;
+use crate::connector::source::file::{Contents, Ending, SPAN, Text, archive_within, is_open_for_writing};
+use crate::event::{Batch, DeadLetter, Event, Origin};
+use crate::format::avro::Trouble;
+
+const PATIENCE_WITH_WRITER: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cursor {
+    /// Where the next event starts, or the Avro block that holds it.
+    pub offset: u64,
+    /// How many datums of that block have been read.
+    pub datums: u64,
+    /// Something so far has made no event, so the file is kept.
+    #[serde(rename = "hasCutEvent")]
+    pub has_dead_letter: bool,
+    #[serde(default, skip_serializing_if = "Midline::is_no")]
+    pub midline: Midline,
+    /// The offset is in the decompressed text.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_in_compressed: bool,
+}
+
+/// Whether a cursor is inside a line, and what has become of that line's start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Midline {
+    #[default]
+    No,
+    /// It was the end of the file, so anything that follows is a dead letter.
+    Sent,
+    /// It was too long, and its rest is passed over.
+    Refused,
+}
+
+impl Midline {
+    fn is_no(&self) -> bool {
+        *self == Self::No
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Whole,
+    /// Nothing past the cursor can be read.
+    Damaged,
+}
+
+pub struct OpenFile {
+    pub path: PathBuf,
+    text: Contents,
+    pub identity: Identity,
+    datums: Option<Datums>,
+    /// Nothing was found that would make its lines wrong.
+    is_checked: bool,
+}
+
+/// Whether a file's writer has finished.
+#[derive(PartialEq)]
+pub enum Writing {
+    Over,
+    GoesOn,
+    /// It has long been silent, but keeps the file open, and may be in the middle of an event.
+    Stalled,
+}
+
+/// What one read gives.
+pub struct Harvest<'a> {
+    plan: &'a Spooldir,
+    stream: String,
+    pub batch: Batch,
+    pub refused: Vec<DeadLetter>,
+    refused_bytes: usize,
+    pub cursor: Cursor,
+    /// Present at the file's end.
+    pub outcome: Option<Outcome>,
+}
+
+impl OpenFile {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Self::of(File::open(path)?, path)
+    }
+
+    pub fn of(file: File, path: &Path) -> io::Result<Self> {
+        let (identity, text) = (Identity::of(&file)?, Contents::of(file)?);
+        Ok(Self { path: path.to_owned(), identity, text, datums: None, is_checked: false })
+    }
+
+    pub fn file(&self) -> &File {
+        self.text.file()
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        self.text.compressed().is_some()
+    }
+
+    /// A writer that never closes the file does not hold up its lines for good, if the last of them is whole.
+    pub fn writing(&self, plan: &Spooldir) -> io::Result<Writing> {
+        let is_open = is_open_for_writing(self.file()) == Some(true);
+        let patience = if is_open { plan.settle_time.max(PATIENCE_WITH_WRITER) } else { plan.settle_time };
+        if !self.has_been_still_for(patience)? {
+            return Ok(Writing::GoesOn);
+        }
+        Ok(if is_open && !self.ends_with_whole_line(plan)? { Writing::Stalled } else { Writing::Over })
+    }
+
+    fn ends_with_whole_line(&self, plan: &Spooldir) -> io::Result<bool> {
+        let has_lines = matches!(plan.deserializer, Deserializer::Lines(_)) && !self.is_compressed();
+        let end = self.file().bytes_at(self.identity.size().saturating_sub(2), 2)?;
+        // UTF-16 may put a NUL after the LF.
+        Ok(has_lines && matches!(end[..], [.., b'\n'] | [b'\n', 0]))
+    }
+
+    /// A time far ahead counts too, since a file server's clock may be.
+    fn has_been_still_for(&self, time: Duration) -> io::Result<bool> {
+        let found = self.file().metadata()?;
+        let changed = DateTime::from_timestamp(found.ctime(), found.ctime_nsec() as u32).unwrap_or_default();
+        Ok((Utc::now() - changed).abs().to_std().is_ok_and(|age| age >= time))
+    }
+
+    pub fn read<'a>(&mut self, plan: &'a Spooldir, cursor: Cursor) -> io::Result<Harvest<'a>> {
+        let (stream, size) = (self.path.to_string_lossy().into_owned(), self.identity.size());
+        let mut harvest = Harvest::new(plan, stream, cursor);
+        match plan.deserializer {
+            Deserializer::Lines(rules) => {
+                // Flume and earlier releases have counted the compressed bytes.
+                if self.is_compressed() && !cursor.is_in_compressed {
+                    harvest.cursor = Cursor { is_in_compressed: true, ..Cursor::default() };
+                }
+                if harvest.cursor.offset > 0 || self.check(&mut harvest)? {
+                    rules.read(&self.text, size, &mut harvest)?;
+                }
+            }
+            Deserializer::Blob { max_bytes } => read_blob(self.file(), size, max_bytes, &mut harvest)?,
+            Deserializer::Avro { is_literal } => {
+                match Datums::read(&mut self.datums, self.text.file(), size, is_literal, &mut harvest) {
+                    Ok(()) => {}
+                    Err(Trouble::Io(error)) => return Err(error),
+                    Err(Trouble::Damage(cause)) => harvest.give_up(b"", &cause),
+                }
+            }
+        }
+        if harvest.cursor.offset >= size && !harvest.cursor.is_in_compressed {
+            harvest.finish();
+        }
+        plan.set_headers(&mut harvest.batch, &self.path);
+        if !harvest.refused.is_empty() {
+            let mut one = Batch::from_stream(String::new(), [b""].into_iter().collect(), &[0]);
+            plan.set_headers(&mut one, &self.path);
+            harvest.refused.iter_mut().for_each(|letter| letter.event.headers = one.event(0).headers);
+        }
+        Ok(harvest)
+    }
+
+    /// Whether its lines may be read. One call does a bounded amount of work, and may not settle that.
+    ///
+    /// Damage turns a compressed file's text into nonsense that only the checksum at its end reveals.
+    fn check(&mut self, harvest: &mut Harvest) -> io::Result<bool> {
+        if self.is_checked {
+            return Ok(true);
+        }
+        let damage = match self.text.compressed() {
+            None => archive_within(&self.text.bytes_at(0, SPAN)?).map(str::to_owned),
+            Some(text) => {
+                text.advance(0, u64::MAX, 0)?;
+                match text.extent() {
+                    (_, None) => return Ok(false),
+                    (_, Some(Ending::Damaged(cause))) => Some(cause),
+                    (_, Some(Ending::Whole | Ending::Cut)) => None,
+                }
+            }
+        };
+        self.is_checked = damage.is_none();
+        damage.iter().for_each(|cause| harvest.give_up(b"", cause));
+        Ok(self.is_checked)
+    }
+}
+
+fn read_blob(file: &File, size: u64, max_bytes: u64, harvest: &mut Harvest) -> io::Result<()> {
+    let start = harvest.cursor.offset;
+    let length = max_bytes.min(size.saturating_sub(start));
+    if length > 0 || size == 0 {
+        harvest.keep(&file.bytes_at(start, length.min(harvest.max_event_bytes() as u64 + 1))?);
+    }
+    harvest.cursor.offset += length;
+    Ok(())
+}
+
+impl<'a> Harvest<'a> {
+    fn new(plan: &'a Spooldir, stream: String, cursor: Cursor) -> Self {
+        let mut batch = Batch::default();
+        batch.add_stream(stream.clone());
+        Self { plan, stream, batch, refused: Vec::new(), refused_bytes: 0, cursor, outcome: None }
+    }
+
+    pub fn max_event_bytes(&self) -> usize {
+        self.plan.max_event_bytes
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.batch.is_full() || self.refused.len() >= Batch::MAX_EVENTS || self.refused_bytes >= Batch::TARGET_BYTES
+    }
+
+    /// Takes the event at the cursor.
+    pub fn keep(&mut self, body: &[u8]) {
+        if body.len() > self.plan.max_event_bytes {
+            return self.refuse_as_too_long(body);
+        }
+        self.batch.push(body, Origin { stream: 0, offset: self.cursor.offset });
+    }
+
+    pub fn refuse_as_too_long(&mut self, start: &[u8]) {
+        let limit = self.plan.max_event_bytes;
+        let reason = format!("the event, cut here, is over the limit of {limit} bytes (help: raise maxEventSize)");
+        self.refuse(&start[..start.len().min(limit).min(KEPT_OF_LONG_EVENT)], reason);
+    }
+
+    pub fn refuse(&mut self, body: &[u8], reason: String) {
+        self.refused_bytes += body.len();
+        self.cursor.has_dead_letter = true;
+        self.refused.push(DeadLetter {
+            refused_by: self.plan.name.clone(),
+            passed: Vec::new(),
+            reason,
+            event: Event { body: body.to_vec(), ..Event::default() },
+            stream: self.stream.clone(),
+            offset: self.cursor.offset,
+        });
+    }
+
+    pub fn finish(&mut self) {
+        self.outcome.get_or_insert(Outcome::Whole);
+    }
+
+    /// `rest` is what could still be read after the last event.
+    pub fn give_up(&mut self, rest: &[u8], cause: &str) {
+        let (offset, rest) = (self.cursor.offset, &rest[..rest.len().min(KEPT_OF_LONG_EVENT)]);
+        let place = if offset > 0 { format!(" past byte {offset}") } else { String::new() };
+        self.refuse(rest, format!("the file cannot be read{place}, and is set aside: {cause}"));
+        self.outcome = Some(Outcome::Damaged);
+    }
+}

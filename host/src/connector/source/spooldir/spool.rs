@@ -1,0 +1,154 @@
+//! The running source.
+
+use std::fs::File;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::books::Books;
+use super::open_file::{Cursor, OpenFile};
+use super::plan::Spooldir;
+use super::queue::{Next, Queue};
+use crate::connector::source::{Purpose, Reading, Source, Start, Unsynced};
+use crate::ledger::{Partitions, Update, Urgency};
+use crate::manifest::Reads;
+use crate::metrics::{Lag, LagUnit};
+use crate::store::lock;
+
+/// So many finished files ask for a checkpoint at once, and reading pauses at the most, which keeps snapshots small.
+const MANY_FILES: usize = 1024;
+const MOST_FILES: usize = 4096;
+const WAIT_FOR_CHECKPOINT: Duration = Duration::from_millis(10);
+
+pub struct Spool {
+    plan: Arc<Spooldir>,
+    is_drain: bool,
+    _lock: File,
+    books: Books,
+    queue: Queue,
+    current: Option<(Box<OpenFile>, Cursor)>,
+    /// It reads no more, and waits for its files to be put away and forgotten.
+    is_ending: bool,
+}
+
+impl Spool {
+    pub fn open(plan: Arc<Spooldir>, purpose: Purpose) -> Result<Self> {
+        let what = format!("the tracker folder {:?}", plan.tracker_folder);
+        let _lock =
+            lock::take(&plan.own_folder(), &what, "stop that agent, or give this source a spoolDir of its own")?;
+        let is_drain = purpose != Purpose::Follow;
+        let (books, queue) = (Books::new(plan.clone()), Queue::new(plan.clone(), is_drain));
+        Ok(Self { plan, is_drain, _lock, books, queue, current: None, is_ending: false })
+    }
+
+    fn read_from(&mut self, mut file: Box<OpenFile>, cursor: Cursor) -> Reading {
+        match file.read(&self.plan, cursor) {
+            Ok(read) => {
+                self.books.note(&file, cursor.offset, read.cursor, read.outcome);
+                if read.outcome.is_some() {
+                    self.queue.noted.remove(&file.path);
+                }
+                self.current = read.outcome.is_none().then_some((file, read.cursor));
+                match read.batch.is_empty() && read.refused.is_empty() {
+                    true => Reading::Idle(Duration::ZERO),
+                    false => Reading::Events(read.batch, read.refused),
+                }
+            }
+            Err(error) => {
+                self.queue.note_failure(&file.path, &error);
+                Reading::Idle(Duration::ZERO)
+            }
+        }
+    }
+}
+
+impl Source for Spool {
+    fn rewind(&mut self, start: &Start) -> Result<()> {
+        (self.current, self.is_ending) = (None, false);
+        self.queue.start_again();
+        self.books.rewind(start.recorded)
+    }
+
+    fn read(&mut self) -> Result<Reading> {
+        if self.is_ending {
+            let failure = self.fault().map(|(trouble, _)| format!("{}: {trouble}", self.plan.name));
+            let has_ended = self.is_drain && self.books.awaiting_checkpoint() == 0;
+            return Ok(if has_ended { Reading::End { failure } } else { Reading::Idle(WAIT_FOR_CHECKPOINT) });
+        }
+        let next = match self.current.take() {
+            Some((file, cursor)) => Next::File(file, cursor),
+            None if self.books.files.len() < MOST_FILES => self.queue.next(&mut self.books),
+            None if self.books.awaiting_checkpoint() > 0 => Next::Wait(WAIT_FOR_CHECKPOINT),
+            None => {
+                self.books.put_away();
+                Next::Wait(self.plan.poll_delay)
+            }
+        };
+        Ok(match next {
+            Next::File(file, cursor) => self.read_from(file, cursor),
+            Next::Wait(pause) => Reading::Idle(pause),
+            Next::End => {
+                self.is_ending = true;
+                Reading::Idle(Duration::ZERO)
+            }
+        })
+    }
+
+    fn wind_down(&mut self) -> bool {
+        self.is_ending = true;
+        self.books.awaiting_checkpoint() == 0
+    }
+
+    fn fault(&self) -> Option<(String, Duration)> {
+        self.queue.unreadable.ongoing().or(self.books.stuck.ongoing())
+    }
+
+    fn urgency(&self) -> Urgency {
+        match self.books.awaiting_checkpoint() {
+            0 if self.books.reads.is_empty() => Urgency::Never,
+            0 => Urgency::Usual,
+            1..MANY_FILES if !self.is_ending => Urgency::Soon,
+            _ => Urgency::Now,
+        }
+    }
+
+    fn progress(&mut self) -> Vec<(String, Update)> {
+        self.books.progress()
+    }
+
+    fn take_reads(&mut self) -> Reads {
+        self.books.take_reads()
+    }
+
+    fn take_unsynced(&mut self) -> Unsynced {
+        std::mem::take(&mut self.books.unsynced)
+    }
+
+    fn committed(&mut self, _: &Partitions) -> Result<()> {
+        self.books.committed();
+        Ok(())
+    }
+
+    fn note_end(&mut self) -> Result<()> {
+        self.queue.note_end(&self.books)
+    }
+
+    fn has_read_to_noted_end(&self) -> bool {
+        self.queue.noted.is_empty()
+    }
+
+    fn backlog(&self) -> u64 {
+        let unread = self.current.iter().map(|(file, cursor)| file.identity.size().saturating_sub(cursor.offset));
+        self.queue.bytes + unread.sum::<u64>()
+    }
+
+    fn lag(&self) -> Lag {
+        Lag { amount: self.backlog(), unit: LagUnit::Bytes, ..Lag::default() }
+    }
+
+    fn counters(&self) -> Vec<(String, u64)> {
+        let counts = [("lost-bytes", self.queue.lost_bytes), ("damaged-files", self.books.damaged_files)];
+        counts.map(|(name, count)| (format!("{}.{name}", self.plan.name), count)).into()
+    }
+}

@@ -1,0 +1,100 @@
+//! Flume's tracker: an Avro file that names the file being read, and whose last datum is the offset in it.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::open_file::Cursor;
+use super::plan::{Deserializer, Spooldir};
+use crate::format::avro::{self, Container, Marker, SCHEMA_KEY, Trouble, binary};
+
+const NAME: &str = ".flumespool-main.meta";
+const SCHEMA: &str = concat!(
+    r#"{"type":"record","name":"TransferStateFileMeta","namespace":"org.apache.flume.serialization","#,
+    r#""fields":[{"name":"offset","type":"long"}]}"#
+);
+const TARGET_KEY: &str = "file";
+/// Flume writes the tracker anew when it opens it, and so drops this key.
+const OWN_KEY: &str = "weir";
+
+pub struct Tracked {
+    pub path: PathBuf,
+    pub cursor: Cursor,
+    /// It tells one of Flume's trackers from the next. `None` if Weir wrote this one.
+    pub checksum: Option<u32>,
+}
+
+pub fn path(plan: &Spooldir) -> PathBuf {
+    plan.tracker_folder.join(NAME)
+}
+
+pub fn read(plan: &Spooldir) -> Result<Option<Tracked>, Trouble> {
+    match fs::read(path(plan)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        bytes => decode(&bytes?, lead(plan)).map(Some),
+    }
+}
+
+/// With no file under way there is no tracker, as in Flume.
+pub fn write(plan: &Spooldir, under_way: Option<&(PathBuf, Cursor)>) -> io::Result<()> {
+    let Some((target, cursor)) = under_way else {
+        return fs::remove_file(path(plan))
+            .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) });
+    };
+    let draft = plan.own_folder().join(NAME);
+    let mut file = File::create(&draft)?;
+    file.write_all(&encode(target, cursor.offset.saturating_sub(lead(plan))))?;
+    file.sync_data()?;
+    fs::rename(draft, path(plan))
+}
+
+/// In an Avro file Flume points at the marker before a block.
+fn lead(plan: &Spooldir) -> u64 {
+    if matches!(plan.deserializer, Deserializer::Avro { .. }) { size_of::<Marker>() as u64 } else { 0 }
+}
+
+fn encode(target: &Path, offset: u64) -> Vec<u8> {
+    let (marker, mut datum) = (fastrand::u128(..).to_be_bytes(), Vec::new());
+    let metadata = [(SCHEMA_KEY, SCHEMA.as_bytes()), (TARGET_KEY, target.as_os_str().as_bytes()), (OWN_KEY, b"")];
+    let mut bytes = avro::write_header(&metadata, marker);
+    binary::put_count(&mut datum, offset as usize);
+    avro::write_block(&mut bytes, 1, &datum, marker);
+    bytes
+}
+
+fn decode(bytes: &[u8], lead: u64) -> Result<Tracked, Trouble> {
+    let mut file = io::Cursor::new(bytes);
+    let container = Container::open(&mut file)?;
+    let target = container.metadata.get(TARGET_KEY).and_then(|path| std::path::absolute(OsStr::from_bytes(path)).ok());
+    let path = target.ok_or_else(|| Trouble::Damage("it names no file".into()))?;
+    let (mut start, mut offset) = (container.first_block, 0);
+    // A crash may have torn the last block.
+    while let Ok(block) = container.block_at(&mut file, start) {
+        let mut rest = &block.datums[..];
+        offset = std::iter::from_fn(|| binary::long(&mut rest)).last().unwrap_or(offset);
+        start = block.end;
+    }
+    let cursor = Cursor { offset: if offset > 0 { offset.unsigned_abs() + lead } else { 0 }, ..Cursor::default() };
+    Ok(Tracked { path, cursor, checksum: (!container.metadata.contains_key(OWN_KEY)).then(|| crc32c::crc32c(bytes)) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_torn_or_damaged_tracker_gives_an_offset_or_an_error() {
+        let whole = encode(Path::new("/spool/a.log"), 70_000);
+        let found = decode(&whole, 0).unwrap();
+        assert_eq!((found.path.to_str(), found.cursor.offset, found.checksum), (Some("/spool/a.log"), 70_000, None));
+        let mut random = fastrand::Rng::with_seed(6);
+        for place in 0..whole.len() {
+            assert!(decode(&whole[..place], 16).map_or(true, |found| found.cursor.offset == 0));
+            let mut damaged = whole.clone();
+            damaged[place] = random.u8(..);
+            assert!(decode(&damaged, 16).map_or(true, |found| found.path.is_absolute()));
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Reads the log files of container runtimes: CRI's, which Kubernetes uses, and those of Docker's `json-file` driver.
+//!
+//! A runtime wraps each line, and splits a long one into pieces. Standard output and standard error share the file, so
+//! a line of one may lie between two pieces of the other. A position passes only places where neither has a line open.
+
+use std::borrow::Cow;
+use std::io;
+
+use chrono::DateTime;
+use serde::Deserialize;
+
+use super::lines::{Events, Found, Search, Window};
+use super::record::Cut;
+use crate::connector::source::{REST_OF_A_LINE, too_long};
+use crate::event::{Batch, TIMESTAMP};
+
+pub const HEADERS: [&str; 3] = ["stream", "time", TIMESTAMP];
+const STREAMS: [&str; 2] = ["stdout", "stderr"];
+/// What wrapping and escapes can add to a piece of 16 KiB.
+const WRAPPING: usize = 128 << 10;
+const FOREIGN: &str =
+    "the line is in neither CRI's format nor Docker's (help: remove format = container for this file)";
+
+/// What the runtime says of a line. That of a line which cannot be read has no time.
+#[derive(Clone, Default)]
+pub struct Stamp {
+    pub stream: usize,
+    time: String,
+    millis: i64,
+}
+
+struct Piece<'a> {
+    stamp: Stamp,
+    text: Cow<'a, [u8]>,
+    is_last: bool,
+}
+
+/// A line, as far as its pieces have come.
+struct Line {
+    stamp: Stamp,
+    offset: u64,
+    body: Vec<u8>,
+    length: u64,
+    refusal: Option<String>,
+}
+
+/// The lines since the last place where none was open.
+struct Group {
+    lines: Vec<Line>,
+    /// By stream, the index of the line that is open.
+    open: [Option<usize>; 2],
+    cut: Cut,
+    limit: usize,
+}
+
+pub fn read(window: &Window) -> io::Result<Found> {
+    let mut events = Events { next: window.start, cut: window.cut, ..Events::default() };
+    let mut group = Group { lines: Vec::new(), open: [None; 2], cut: window.cut, limit: window.max_line_bytes };
+    let (mut start, mut search) = (window.start, Search::up_to(window.end, window.end));
+    while start < window.end && events.offsets.is_empty() {
+        let max_line_bytes = window.max_line_bytes + WRAPPING;
+        let mut raw = match (Window { start, max_lines: Batch::MAX_EVENTS, max_line_bytes, ..*window }).lines()? {
+            Found::Events(raw) => raw,
+            Found::Nothing(stopped) => {
+                search = stopped;
+                break;
+            }
+        };
+        for (index, (line, &offset)) in raw.bodies.iter().zip(&raw.offsets).enumerate() {
+            start = raw.offsets.get(index + 1).copied().unwrap_or(raw.next);
+            match raw.refusals.remove(&index).map_or_else(|| unwrap(line).ok_or_else(|| FOREIGN.to_owned()), Err) {
+                Ok(piece) => group.add(piece, offset),
+                Err(reason) => group.refuse(line, offset, reason),
+            }
+            // The other stream's lines wait behind an open one, so it cannot stay open for ever.
+            if start - events.next > 2 * max_line_bytes as u64 || group.lines.len() >= Batch::MAX_EVENTS {
+                group.close(Some("the line has not ended, and holds up those behind it"));
+            } else if start == window.end && window.is_final {
+                group.close(None);
+            }
+            if group.open != [None; 2] {
+                continue;
+            }
+            let is_indivisible = group.lines.len() != 1 || group.cut != events.cut;
+            if is_indivisible && !events.offsets.is_empty() {
+                return Ok(Found::Events(events));
+            }
+            group.move_to(&mut events);
+            (events.next, events.cut, events.is_indivisible) = (start, group.cut, is_indivisible);
+            if is_indivisible || events.offsets.len() >= window.max_lines {
+                return Ok(Found::Events(events));
+            }
+        }
+    }
+    Ok(if events.offsets.is_empty() { Found::Nothing(search) } else { Found::Events(events) })
+}
+
+impl Group {
+    fn add(&mut self, Piece { stamp, text, is_last }: Piece, offset: u64) {
+        let (stream, bit) = (stamp.stream, 1 << stamp.stream);
+        let index = self.open[stream].unwrap_or_else(|| {
+            let refusal = (self.cut & bit != 0).then(|| REST_OF_A_LINE.to_owned());
+            self.lines.push(Line { stamp, offset, body: Vec::new(), length: 0, refusal });
+            self.lines.len() - 1
+        });
+        let line = &mut self.lines[index];
+        line.body.extend_from_slice(&text[..text.len().min(self.limit - line.body.len())]);
+        line.length += text.len() as u64;
+        self.open[stream] = (!is_last).then_some(index);
+        self.cut &= !bit;
+    }
+
+    fn refuse(&mut self, line: &[u8], offset: u64, reason: String) {
+        self.lines.push(Line {
+            stamp: Stamp::default(),
+            offset,
+            body: line.to_vec(),
+            length: 0,
+            refusal: Some(reason),
+        });
+    }
+
+    /// Ends the lines that are open. Whatever comes of them later is a dead letter.
+    fn close(&mut self, refusal: Option<&str>) {
+        for (stream, open) in self.open.iter_mut().enumerate() {
+            let Some(line) = open.take().map(|index| &mut self.lines[index]) else { continue };
+            line.refusal = line.refusal.take().or(refusal.map(str::to_owned));
+            self.cut |= 1 << stream;
+        }
+    }
+
+    fn move_to(&mut self, events: &mut Events) {
+        for Line { stamp, offset, body, length, refusal } in self.lines.drain(..) {
+            match (length > self.limit as u64).then(|| too_long(length, self.limit)).or(refusal) {
+                Some(reason) => events.refuse(&body, offset, reason),
+                None => events.push(&body, offset),
+            }
+            events.stamps.push(stamp);
+        }
+    }
+}
+
+fn unwrap(line: &[u8]) -> Option<Piece<'_>> {
+    if line.starts_with(b"{") { unwrap_docker(line) } else { unwrap_cri(line) }
+}
+
+/// `2020-07-21T06:21:48.298702110Z stdout F text`, with `P` on each piece but the last.
+fn unwrap_cri(line: &[u8]) -> Option<Piece<'_>> {
+    let mut fields = line.splitn(4, |&byte| byte == b' ');
+    let stamp = stamp(str::from_utf8(fields.next()?).ok()?, str::from_utf8(fields.next()?).ok()?)?;
+    let is_last = match fields.next()? {
+        [b'F'] | [b'F', b':', ..] => true,
+        [b'P'] | [b'P', b':', ..] => false,
+        _ => return None,
+    };
+    Some(Piece { stamp, text: fields.next().unwrap_or_default().into(), is_last })
+}
+
+/// `{"log":"text\n","stream":"stdout","time":"…"}`, with a line feed in the last piece alone.
+fn unwrap_docker(line: &[u8]) -> Option<Piece<'_>> {
+    #[derive(Deserialize)]
+    struct Wrapped<'a> {
+        #[serde(default)]
+        log: String,
+        stream: &'a str,
+        time: &'a str,
+    }
+    let Wrapped { mut log, stream, time } = serde_json::from_slice(line).ok()?;
+    let is_last = log.ends_with('\n');
+    log.truncate(log.strip_suffix("\r\n").or(log.strip_suffix('\n')).unwrap_or(&log).len());
+    Some(Piece { stamp: stamp(time, stream)?, text: log.into_bytes().into(), is_last })
+}
+
+fn stamp(time: &str, stream: &str) -> Option<Stamp> {
+    let millis = DateTime::parse_from_rfc3339(time).ok()?.timestamp_millis();
+    Some(Stamp { stream: STREAMS.iter().position(|known| *known == stream)?, time: time.to_owned(), millis })
+}
+
+pub fn set_headers(batch: &mut Batch, stamps: &[Stamp]) {
+    let mut digits = itoa::Buffer::new();
+    for (event, stamp) in stamps.iter().enumerate().filter(|(_, stamp)| !stamp.time.is_empty()) {
+        for (name, value) in HEADERS.into_iter().zip([STREAMS[stamp.stream], &stamp.time, digits.format(stamp.millis)])
+        {
+            batch.header_mut(name).set(event, value);
+        }
+    }
+}

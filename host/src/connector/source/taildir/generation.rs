@@ -1,0 +1,438 @@
+//! One generation of a log, and the file that holds it.
+
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use super::clock::{self, ROUNDING, Time};
+use super::keys::Taildir;
+use super::lines::Search;
+use super::listing::{Entry, Stat};
+use super::padding::end_of_text;
+use super::record::{Absence, Cursor, Form, Record};
+use crate::connector::source::file::{Contents, Ending, Mark, SPAN, Text, is_open_for_writing};
+use crate::manifest::{Reads, Stream, Unit};
+use crate::os::descriptors::{Descriptor, TAILED_FILES};
+use crate::os::machine;
+
+/// What a look at a generation's file finds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Look {
+    Intact,
+    /// The file was blank or skipped, and now has something else. It must be judged like a new one.
+    Unjudged,
+    /// The file no longer holds this generation.
+    Replaced,
+}
+
+pub struct Generation {
+    pub record: Record,
+    pub group: Option<usize>,
+    /// Its log's name leads to it.
+    pub is_current: bool,
+    /// Its contents did not fit, or it could not be opened. It is not read until the next scan has looked.
+    pub is_suspect: bool,
+    /// The next generation of its log.
+    pub successor: Option<u64>,
+    /// The cursor that the ledger has, or would have had from the start.
+    pub committed: Cursor,
+    /// What the ledger has of it.
+    pub recorded: Option<Recorded>,
+    pub search: Search,
+    /// NUL bytes before this offset have stood for a while.
+    pub settled_to: u64,
+    /// When it was last seen to change.
+    pub changed: Instant,
+    /// When it was first followed, or last seen blank or out of sight.
+    pub began: Instant,
+    /// Where a drain stops.
+    pub limit: Option<u64>,
+    pub ends_inside_line: bool,
+    /// How far its compressed file has been decompressed, and how that ended.
+    pub decompressed: (u64, Option<Ending>),
+    /// The compressed files that began like it, and turned out to be other generations.
+    pub ruled_out: Vec<(u64, u64)>,
+    pub loss: Loss,
+    handle: Option<(Contents, Descriptor)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Recorded {
+    hash: u64,
+    pub cursor: Cursor,
+}
+
+impl Recorded {
+    /// Of a record that is to be written again.
+    pub fn unknown(cursor: Cursor) -> Self {
+        Self { hash: 0, cursor }
+    }
+}
+
+/// What of a generation can never be read, besides the rest of one that is absent.
+#[derive(Default)]
+pub struct Loss {
+    /// Its length before it went on in a copy, which may be shorter.
+    pub original_length: u64,
+    /// Why it may have had more than Weir has seen.
+    pub unseen_end: Option<String>,
+    /// It has not been seen since the agent started.
+    pub is_unseen: bool,
+    pub is_reported: bool,
+}
+
+impl Generation {
+    fn of(record: Record, group: Option<usize>) -> Self {
+        Self {
+            committed: record.cursor,
+            record,
+            group,
+            is_current: false,
+            is_suspect: true,
+            successor: None,
+            recorded: None,
+            search: Search::default(),
+            settled_to: 0,
+            changed: clock::now(),
+            began: clock::now(),
+            limit: None,
+            ends_inside_line: false,
+            decompressed: (0, None),
+            ruled_out: Vec::new(),
+            loss: Loss::default(),
+            handle: None,
+        }
+    }
+
+    /// It is suspect until a scan has found it.
+    pub fn from_ledger(mut record: Record, group: Option<usize>) -> Self {
+        let is_absent = record.absence.is_some();
+        let was_held = std::mem::take(&mut record.is_held);
+        let loss = Loss { is_unseen: !is_absent && !was_held, is_reported: is_absent, ..Loss::default() };
+        let generation = Self { loss, ..Self::of(record, group) };
+        Self { recorded: Some(generation.as_recorded()), ..generation }
+    }
+
+    /// One that is not read, and whose file has not been opened.
+    pub fn unopened(entry: &Entry) -> Self {
+        let mut record = Record::default();
+        (record.name, record.path, record.since) = (entry.name().to_owned(), entry.path.clone(), entry.stat.modified);
+        record.target = entry.link.as_ref().map(|_| entry.path.clone()).unwrap_or_default();
+        record.set_extent(entry.stat, 0);
+        Self { is_suspect: false, ..Self::of(record, None) }
+    }
+
+    /// Opens a new generation's file, and takes note of what it holds.
+    pub fn open(entry: &Entry) -> io::Result<Self> {
+        let mut new = Self::unopened(entry);
+        let contents = open(entry)?;
+        let length = match &contents {
+            Contents::Compressed(text) => text.bytes_at(0, SPAN)?.len() as u64,
+            Contents::Plain(file) => {
+                let end = end_of_text(file, 0, entry.stat.size, true)?;
+                new.ends_inside_line = end.is_inside_line;
+                end.length
+            }
+        };
+        new.record.form = if contents.compressed().is_some() { Form::Compressed } else { Form::Plain };
+        new.record.head = Mark::at(&contents, length.min(SPAN))?.ok_or(io::ErrorKind::NotFound)?;
+        new.record.set_extent(entry.stat, length);
+        new.handle = Some((contents, TAILED_FILES.take()));
+        Ok(new)
+    }
+
+    pub fn rename(&mut self, name: &Path, group: Option<usize>) {
+        (self.record.name, self.group, self.is_suspect) = (name.to_owned(), group, true);
+    }
+
+    /// Whether it is read.
+    pub fn is_followed(&self) -> bool {
+        self.group.is_some() && !self.record.is_skipped
+    }
+
+    pub fn is_absent(&self) -> bool {
+        self.record.absence.is_some()
+    }
+
+    /// The ledger does not have it yet.
+    pub fn is_new(&self) -> bool {
+        self.recorded.is_none()
+    }
+
+    pub fn has_matching_path(&self, plan: &Taildir) -> bool {
+        self.record.is_at_home() || plan.group_of(&self.record.path).is_some()
+    }
+
+    pub fn as_recorded(&self) -> Recorded {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        Recorded { hash: HASHER.hash_one((&self.record, &self.loss.unseen_end)), cursor: self.record.cursor }
+    }
+
+    pub fn has_changed(&self) -> bool {
+        self.recorded != Some(self.as_recorded())
+    }
+
+    /// Fails with `NotFound` if its path has become another file's.
+    pub fn text(&mut self) -> io::Result<&Contents> {
+        let entry = || Entry { path: self.record.path.clone(), link: None, stat: self.record.stat };
+        let handle = match self.handle.take() {
+            Some(handle) => handle,
+            None => (open(&entry())?, TAILED_FILES.take()),
+        };
+        Ok(&self.handle.insert(handle).0)
+    }
+
+    pub fn open_text(&self) -> Option<&Contents> {
+        self.handle.as_ref().map(|(contents, _)| contents)
+    }
+
+    pub fn close(&mut self) {
+        self.handle = None;
+    }
+
+    /// An open file can still be read after it is deleted, but the sinks need descriptors too. And a compressed file
+    /// takes memory, so it is open only while it is being read.
+    pub fn release(&mut self) {
+        let is_needed = match self.record.form {
+            Form::Plain => self.is_followed() && TAILED_FILES.has_room(),
+            _ => self.decompressed.0 > 0 && self.unread() > 0,
+        };
+        if !is_needed && !self.record.is_held {
+            self.close();
+        }
+    }
+
+    /// The state of the open file, and whether it has been deleted.
+    pub fn held(&self) -> Option<(Stat, bool)> {
+        let metadata = self.open_text()?.file().metadata().ok()?;
+        let is_deleted = metadata.nlink() == 0;
+        Some((metadata.into(), is_deleted))
+    }
+
+    pub fn has_writer(&self) -> Option<bool> {
+        is_open_for_writing(self.open_text()?.file())
+    }
+
+    /// Takes note of the file's state. The look before this one was at `last_look`.
+    pub fn look(&mut self, stat: Stat, last_look: Time) -> io::Result<Look> {
+        let (before, length) = (self.record.stat, self.record.length());
+        if !self.is_followed() {
+            let is_other =
+                stat.size != before.size || (stat.modified != before.modified && self.record.form == Form::Plain);
+            if self.record.is_skipped && is_other {
+                return Ok(Look::Unjudged);
+            }
+            self.record.set_extent(stat, length);
+            self.is_suspect = false;
+            return Ok(Look::Intact);
+        }
+        if self.record.is_blank() || self.record.is_held {
+            self.began = clock::now();
+        }
+        let is_padded = self.record.form == Form::Plain && length < before.size;
+        if stat == before && !self.is_suspect && !is_padded {
+            return Ok(Look::Intact);
+        }
+        let (record, was_suspect) = (self.record.clone(), std::mem::replace(&mut self.is_suspect, true));
+        let look = self.measure(stat, was_suspect);
+        if !matches!(look, Ok(Look::Intact)) {
+            self.record = record;
+            return look;
+        }
+        if (stat.size, stat.modified, self.record.length()) != (before.size, before.modified, length) {
+            self.changed = clock::now();
+        }
+        if record.is_blank() && !self.record.is_blank() {
+            self.record.first_written = stat.modified;
+        }
+        if self.record.length() != length {
+            self.record.grew_after = Some(last_look).filter(|&it| stat.modified + ROUNDING < it);
+            // The search may have gone on into the next generation.
+            if self.search.to > length.min(self.record.length()) {
+                self.search = Search::default();
+            }
+        }
+        (self.is_suspect, self.loss.is_unseen) = (false, false);
+        look
+    }
+
+    fn measure(&mut self, stat: Stat, is_first: bool) -> io::Result<Look> {
+        let (before, length, form) = (self.record.stat, self.record.length(), self.record.form);
+        self.record.set_extent(stat, length);
+        if form != Form::Plain && stat.size != before.size {
+            (self.record.form, self.decompressed) = (Form::Compressed, (0, None));
+            if let Some(text) = self.open_text().and_then(Contents::compressed) {
+                text.start_again();
+            }
+        }
+        if self.ruled_out.contains(&stat.id()) {
+            return Ok(Look::Replaced);
+        }
+        let is_blank = self.record.is_blank() && !self.record.is_held;
+        let contents = self.text()?;
+        if form == Form::Plain && contents.compressed().is_some() && !is_blank {
+            // An earlier release has read it as text.
+            self.record.is_skipped = stat.size == before.size;
+            return Ok(if self.record.is_skipped { Look::Intact } else { Look::Replaced });
+        }
+        if form == Form::Plain {
+            let near = end_of_text(contents.file(), length, stat.size, false)?;
+            let looks_far = is_first || (near.length == length && stat != before);
+            let end = if looks_far { end_of_text(contents.file(), near.length, stat.size, true)? } else { near };
+            if is_blank && end.length > 0 {
+                return Ok(Look::Unjudged);
+            }
+            self.record.set_extent(stat, end.length);
+            let is_intact = self.verify()?;
+            self.ends_inside_line = if is_intact { end.is_inside_line } else { self.ends_inside_line };
+            return Ok(if is_intact { Look::Intact } else { Look::Replaced });
+        }
+        // Its cursor is checked when the file has been decompressed that far.
+        let head = self.record.head;
+        Ok(if head.fits(self.text()?)? == Some(true) { Look::Intact } else { Look::Replaced })
+    }
+
+    /// Whether the file still has the bytes that were seen in it. The head grows with the text, up to its span.
+    pub fn verify(&mut self) -> io::Result<bool> {
+        let (head, cursor, span) = (self.record.head, self.record.cursor.mark, self.record.length().min(SPAN));
+        let may_grow = head.offset < span && (head.offset > 0 || cursor.offset == 0);
+        let text = self.text()?;
+        // Taken before the checks, so that a truncation in between is caught by them.
+        let longer = if may_grow { Mark::at(text, span)? } else { Some(head) };
+        let is_intact = head.fits(text)? == Some(true) && cursor.fits(text)? == Some(true);
+        self.record.head = longer.filter(|_| is_intact).unwrap_or(head);
+        Ok(is_intact && longer.is_some())
+    }
+
+    /// Goes on in another file, which may end before the cursor. Returns the descriptor of the old one.
+    pub fn move_to(&mut self, mut copy: Self) -> io::Result<Option<(Contents, Descriptor)>> {
+        let (mut length, stat) = (copy.record.length(), copy.record.stat);
+        if copy.record.form == Form::Plain {
+            let text = copy.text()?;
+            let within = |mark: Mark| Ok::<_, io::Error>(Mark::at(text, mark.offset.min(length))?.unwrap_or(mark));
+            (self.record.head, self.record.cursor.mark, self.committed.mark) =
+                (within(self.record.head)?, within(self.record.cursor.mark)?, within(self.committed.mark)?);
+            self.loss.original_length = self.loss.original_length.max(self.record.length());
+            self.ends_inside_line = copy.ends_inside_line;
+        } else {
+            length = self.record.length();
+        }
+        let is_same_archive = self.record.form == Form::Measured && stat.size == self.record.stat.size;
+        self.record.form = if is_same_archive { Form::Measured } else { copy.record.form };
+        self.record.set_extent(stat, length);
+        (self.record.path, self.record.rotates, self.record.absence) = (copy.record.path, true, None);
+        (self.record.is_held, self.is_suspect, self.changed) = (false, false, clock::now());
+        (self.search, self.decompressed) = (Search::default(), (0, None));
+        (self.loss.is_unseen, self.loss.is_reported) = (false, false);
+        Ok(std::mem::replace(&mut self.handle, copy.handle))
+    }
+
+    /// For what the writer still adds to the file that a generation has left. It has no head, so no file passes for it.
+    pub fn remnant(mut record: Record, group: Option<usize>, handle: (Contents, Descriptor)) -> io::Result<Self> {
+        let end = Mark::at(&handle.0, record.length())?.ok_or(io::ErrorKind::NotFound)?;
+        (record.head, record.cursor) = (Mark::default(), Cursor { mark: end, cut: 0 });
+        record.is_held = true;
+        Ok(Self { is_suspect: false, handle: Some(handle), ..Self::of(record, group) })
+    }
+
+    pub fn set_absent(&mut self, absence: Absence) {
+        (self.record.absence, self.record.rotates) = (Some(absence), true);
+        (self.record.is_held, self.is_current, self.changed) = (false, false, clock::now());
+        self.close();
+    }
+
+    pub fn seek(&mut self, cursor: Cursor) {
+        if cursor.mark.offset < self.record.offset() {
+            self.decompressed = (0, None);
+        }
+        (self.record.cursor, self.search) = (cursor, Search::default());
+    }
+
+    /// Makes this the place where reading starts, or the start of the text if it is shorter.
+    pub fn start_at(&mut self, offset: u64) -> io::Result<()> {
+        self.committed = Cursor { mark: Mark::at(self.text()?, offset)?.unwrap_or_default(), cut: 0 };
+        self.seek(self.committed);
+        self.release();
+        Ok(())
+    }
+
+    /// Where reading stops.
+    pub fn end(&self) -> u64 {
+        let length = match self.record.form {
+            Form::Compressed => self.record.length().max(self.record.offset()) + 1,
+            _ => self.record.length(),
+        };
+        length.min(self.limit.unwrap_or(u64::MAX))
+    }
+
+    pub fn unread(&self) -> u64 {
+        if self.is_followed() && !self.is_absent() { self.end().saturating_sub(self.record.offset()) } else { 0 }
+    }
+
+    /// What was seen of an absent generation, and never read.
+    pub fn lost(&self) -> u64 {
+        if self.is_followed() && self.is_absent() {
+            self.record.length().saturating_sub(self.record.offset())
+        } else {
+            0
+        }
+    }
+
+    /// All that is unread is a line, or a record that stops inside one.
+    pub fn waits_inside_line(&self) -> bool {
+        self.unread() > 0 && self.search.to >= self.end() && !self.search.can_time_out
+    }
+
+    pub fn is_committed(&self) -> bool {
+        self.committed == self.record.cursor
+    }
+
+    /// The ledger has this cursor. The generation may since have moved to a copy that ends before it.
+    pub fn commit(&mut self, cursor: Cursor) {
+        if cursor.mark.offset >= self.committed.mark.offset {
+            self.committed = std::cmp::min_by_key(cursor, self.record.cursor, |it| it.mark.offset);
+        }
+    }
+
+    /// For how long its writer has been silent. What Weir has seen counts before the file's time, since clocks differ.
+    pub fn quiet_for(&self) -> Duration {
+        clock::since(self.changed).max(clock::age(self.record.grew_after.unwrap_or(self.record.stat.modified)))
+    }
+
+    pub fn stream(&self, number: u64) -> Stream {
+        let Record { path, stat, head, .. } = &self.record;
+        // Inodes are reused, and copytruncate keeps one for every generation.
+        let identity = || format!("{} {}", machine::hostname(), serde_json::json!([stat.inode, stat.born, head]));
+        let name = path.display().to_string();
+        Stream { key: number.to_string(), name, identity: (head.offset > 0).then(identity), unit: Unit::Byte }
+    }
+
+    /// Tells a checkpoint where it stands, and what of it can never be read.
+    pub fn account(&self, number: u64, reads: &mut Reads) {
+        let (stream, offset, length) = (self.stream(number), self.record.offset(), self.record.length());
+        self.recorded.inspect(|recorded| reads.resume(&stream, recorded.cursor.mark.offset));
+        reads.position(&stream, offset);
+        if self.is_absent() {
+            reads.lose(&stream, offset..length, "the log was truncated or deleted, and no copy was found");
+        }
+        if self.loss.original_length > length {
+            let cause = self.loss.unseen_end.as_deref().unwrap_or("the log was truncated, and its copy lacks them");
+            reads.lose(&stream, length..self.loss.original_length, cause);
+        }
+        if let Some(cause) = &self.loss.unseen_end {
+            reads.lose_rest(&stream, length.max(self.loss.original_length), cause);
+        }
+    }
+}
+
+/// Fails with `NotFound` if the path has become another file's since it was listed.
+pub fn open(entry: &Entry) -> io::Result<Contents> {
+    // It may have become a named pipe, whose opening would wait for a writer.
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&entry.path)?;
+    let is_listed_file = Stat::from(file.metadata()?).is_same_file(&entry.stat);
+    if is_listed_file { Contents::of(file) } else { Err(io::ErrorKind::NotFound.into()) }
+}

@@ -1,0 +1,317 @@
+//! Decides which of the files that hold no known generation are read.
+//!
+//! One that matches a file group is, unless it is a copy. One that does not is read only if it can be a generation that
+//! came and went between two looks. Any other that looks rotated is remembered, so that it never passes for one later.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::clock::{self, TICK, Time};
+use super::files::Files;
+use super::generation::Generation;
+use super::keys::Taildir;
+use super::listing::Entry;
+use super::reconcile::Occasion;
+use super::record::{Form, Record};
+use super::unclaimed::{Candidate, is_prefix};
+use super::{replacement, rotation};
+use crate::connector::source::file::{Decompressed, Ending, SPAN, Text};
+
+/// How long after a rotation a generation that the rotation hid from one scan may still turn up.
+const ROTATION_LASTS: Duration = Duration::from_secs(10);
+/// Two logs do not begin with this much in common by chance.
+const SURELY_A_COPY: u64 = 1 << 20;
+/// Linux keeps these among its logs. They are tables of binary records, which each login changes in place.
+const LOGIN_RECORDS: [&str; 5] = ["lastlog", "faillog", "tallylog", "wtmp", "btmp"];
+
+pub enum Verdict {
+    Leave,
+    /// It may be a copy that is still being made.
+    Wait,
+    /// The flag says that it is read, and is not the next generation of a log that was followed.
+    Record(Box<Generation>, bool),
+}
+
+/// What was known of one log before this scan.
+struct Log {
+    since: Time,
+    rotates: bool,
+    /// Its current generation has held lines for a while, so none can have come and gone.
+    is_steady: bool,
+    /// A compressed file was taken for one of its generations until just now.
+    has_doubt: bool,
+    /// The last generation that has had any text.
+    latest: Option<(Time, u64)>,
+    /// The newest one kept its file, or lost it to truncation.
+    truncates: bool,
+}
+
+pub struct Judge<'a> {
+    plan: &'a Taildir,
+    occasion: Occasion,
+    logs: HashMap<PathBuf, Log>,
+    /// The log that is written to each path, or rotated beside it.
+    names: HashMap<PathBuf, PathBuf>,
+    /// The generations that a file which is named after each path could be a copy of.
+    generations: HashMap<PathBuf, Vec<u64>>,
+    /// Other logs whose names only look rotated, as `access_8080.log` does beside `access.log`.
+    siblings: HashSet<PathBuf>,
+    /// The names of the files that are judged, and of their originals. Nothing is kept of other logs.
+    wanted: HashSet<OsString>,
+    has_rotated_names: bool,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(plan: &'a Taildir, files: &Files, candidates: &[Candidate], occasion: Occasion) -> Self {
+        let originals = Vec::from_iter(candidates.iter().flat_map(|it| rotation::originals(&it.entry.path)));
+        let own = candidates.iter().map(|it| it.entry.name()).filter(|_| files.len() > 0);
+        let wanted = own.chain(originals.iter().map(|it| &**it)).filter_map(Path::file_name).map(Into::into).collect();
+        let (logs, names, generations, siblings) = Default::default();
+        let has_rotated_names = !originals.is_empty();
+        let mut judge = Self { plan, occasion, logs, names, generations, siblings, wanted, has_rotated_names };
+        let mut by_age = Vec::from_iter(files.iter().filter(|(_, generation)| judge.wants(&generation.record)));
+        by_age.sort_by_key(|(number, it)| (it.is_current, it.record.since, *number));
+        for (number, generation) in by_age {
+            judge.note(number, generation);
+            let Record { name, path, stat, since, rotates, was_truncated, .. } = &generation.record;
+            if generation.group.is_none() && (stat.modified > *since || rotation::is_form_of(path, name)) {
+                judge.siblings.insert(name.clone());
+            }
+            if !generation.is_followed() {
+                continue;
+            }
+            let first = || Log {
+                since: *since,
+                rotates: false,
+                is_steady: false,
+                has_doubt: false,
+                latest: None,
+                truncates: false,
+            };
+            let log = judge.logs.entry(name.clone()).or_insert_with(first);
+            (log.since, log.rotates) = (log.since.min(*since), log.rotates || *rotates);
+            log.is_steady |= generation.is_current && clock::since(generation.began) > ROTATION_LASTS;
+            log.has_doubt |= !generation.ruled_out.is_empty() && clock::since(generation.changed) < ROTATION_LASTS;
+            log.latest = log.latest.max((generation.record.head.offset > 0).then_some((*since, number)));
+            log.truncates = *was_truncated || generation.is_current;
+        }
+        judge
+    }
+
+    fn wants(&self, record: &Record) -> bool {
+        [&record.name, &record.target, &record.path]
+            .into_iter()
+            .chain(&rotation::originals(&record.target))
+            .filter_map(|it| it.file_name())
+            .any(|it| self.wanted.contains(it))
+    }
+
+    /// Of each generation that is on record.
+    pub fn note(&mut self, number: u64, generation: &Generation) {
+        let record = &generation.record;
+        if !self.has_rotated_names || !(self.wants(record) || record.rotates) {
+            return;
+        }
+        let beside = record.path.with_file_name(record.home().file_name().unwrap_or_default());
+        let homes = if generation.is_followed() {
+            // cronolog writes each generation under a dated name, and points the link at it.
+            [vec![record.name.clone(), record.home().to_owned(), beside], rotation::originals(&record.target)].concat()
+        } else {
+            Vec::new()
+        };
+        self.names.extend(homes.iter().map(|home| (home.clone(), record.name.clone())));
+        let originals = if record.rotates { rotation::originals(&record.name) } else { Vec::new() };
+        for path in HashSet::<_>::from_iter(homes.into_iter().chain(originals).chain([record.path.clone()])) {
+            self.generations.entry(path).or_default().push(number);
+        }
+    }
+
+    pub fn judge(
+        &self,
+        candidate: &Candidate,
+        files: &mut Files,
+        mut is_still: impl FnMut() -> bool,
+    ) -> io::Result<Verdict> {
+        let entry = &candidate.entry;
+        let blank =
+            candidate.holder.and_then(|it| files.get(it)).filter(|it| it.is_followed()).map(|it| it.record.clone());
+        let name = blank.as_ref().map_or(entry.name(), |blank| &blank.name);
+        let (group, originals) = (self.plan.group_of(name), self.originals_of(&entry.path));
+        // A blank generation that has been renamed is its log's, whatever its name is now.
+        let is_its_own = blank.as_ref().is_some_and(|blank| !blank.is_at_home()) || entry.link.is_some();
+        let originals = if is_its_own { &[] } else { &originals[..] };
+        let rotated_from = originals.iter().find_map(|original| Some((original, self.log_of(entry, original)?)));
+        if group.is_none() && rotated_from.is_none() {
+            return Ok(Verdict::Leave);
+        }
+        let may_be_sibling = rotated_from.as_ref().is_some_and(|(it, _)| rotation::could_be_sibling(&entry.path, it));
+        let is_missed = rotated_from.as_ref().is_some_and(|(_, log)| self.may_be_missed(entry, log, may_be_sibling));
+        let is_wanted = group.is_some() || (is_missed && self.plan.reads_missed_rotations);
+        if candidate.is_awaited && is_wanted {
+            return Ok(Verdict::Wait);
+        }
+        let is_archive = rotation::without_compression(&entry.path) != entry.path;
+        let mut new = match (is_wanted || !is_archive).then(|| Generation::open(entry)) {
+            Some(Err(error)) if is_wanted || error.kind() == io::ErrorKind::NotFound => return Err(error),
+            Some(Ok(new)) => new,
+            _ => return Ok(Verdict::Record(Box::new(Generation::unopened(entry)), false)),
+        };
+        (new.record.name, new.group) = (name.to_owned(), group);
+        let recorded = |new, is_stranger| Ok(Verdict::Record(Box::new(new), is_stranger));
+        if let Some(what) = what_else_it_is(&mut new)? {
+            if candidate.holder.is_none() || blank.is_some() {
+                tracing::warn!("{}: {:?} is not read: {what}", self.plan.name, entry.path);
+            }
+            new.record.is_skipped = true;
+            return recorded(new, false);
+        }
+        let is_begun = matches!(new.text()?.compressed().map(Decompressed::extent), Some((0, Some(Ending::Cut))));
+        if (is_begun || new.record.is_blank())
+            && rotated_from.is_some()
+            && (is_archive || group.is_none() || !may_be_sibling)
+        {
+            // It may be a copy that has just been begun, so it is judged again when it has text.
+            new.record.is_skipped = true;
+            return recorded(new, false);
+        } else if new.record.head.offset > 0 && self.is_copy(&mut new, originals, files)? {
+            let telling = if rotation::has_date(&entry.path) { SPAN } else { SURELY_A_COPY };
+            let is_sure = !may_be_sibling || is_archive || new.record.length() >= telling || group.is_none();
+            if is_sure && (self.occasion != Occasion::First || new.record.head.is_full() || is_archive) {
+                new.record.is_skipped = true;
+                return recorded(new, false);
+            }
+            if self.occasion != Occasion::First && !is_still() {
+                return Ok(Verdict::Wait);
+            }
+        }
+
+        let own_log = self.logs.get(name);
+        let may_be_behind_banner =
+            !may_be_sibling && self.plan.reads_missed_rotations && self.occasion != Occasion::First;
+        if let Some((_, log)) = rotated_from.filter(|_| group.is_none() || !may_be_sibling)
+            && ((is_missed && is_wanted)
+                || (may_be_behind_banner && self.begins_like_current(&mut new, &log, files)?))
+        {
+            tracing::info!("{}: reading {:?}, which was rotated before it was seen", self.plan.name, entry.path);
+            new.record.was_truncated = self.logs.get(&log).is_some_and(|log| log.truncates);
+            new.record.rotates = true;
+            new.record.target = originals
+                .iter()
+                .find(|it| self.names.get(*it) == Some(&log) && **it != log)
+                .cloned()
+                .unwrap_or_default();
+            (new.group, new.record.name) = (self.plan.group_of(&log), log);
+            return recorded(new, false);
+        }
+        new.is_current = group.is_some() && entry.name() == name;
+        new.record.rotates = own_log.is_some() || new.record.is_blank() || is_missed;
+        if let Some(blank) = &blank {
+            new.record.target.clone_from(&blank.target);
+        }
+        let old = own_log.and_then(|log| log.latest).filter(|_| new.is_current).and_then(|(_, it)| files.get_mut(it));
+        if let Some(old) = old.filter(|_| !new.record.is_blank()) {
+            let taken_over = replacement::take_over(self.plan, old, &mut new, blank.is_some());
+            old.release();
+            taken_over?;
+        }
+        recorded(new, group.is_some() && own_log.is_none() && !is_missed)
+    }
+
+    /// logrotate's `olddir` is often a folder below the log's. One that has a log of that name is not it.
+    fn originals_of(&self, path: &Path) -> Vec<PathBuf> {
+        let mut originals = rotation::originals(path);
+        let above = originals.iter().filter_map(|it| {
+            rotation::above(it)
+                .filter(|above| self.names.contains_key(above) && !it.exists() && self.plan.group_of(it).is_none())
+        });
+        originals.extend(Vec::from_iter(above));
+        originals
+    }
+
+    /// The log that a file with this original would be a generation of. One that has no file now counts too.
+    fn log_of(&self, entry: &Entry, original: &Path) -> Option<PathBuf> {
+        let is_in_group =
+            || !rotation::could_be_sibling(&entry.path, original) && self.plan.group_of(original).is_some();
+        self.names.get(original).cloned().or_else(|| is_in_group().then(|| original.to_owned()))
+    }
+
+    fn may_be_missed(&self, entry: &Entry, log: &Path, may_be_sibling: bool) -> bool {
+        match (self.logs.get(log), self.occasion) {
+            _ if may_be_sibling && self.siblings.contains(&entry.path) => false,
+            (_, Occasion::First) => false,
+            (Some(log), _) => log.rotates && (!log.is_steady || log.has_doubt) && entry.stat.modified >= log.since,
+            (None, Occasion::Running(_)) if may_be_sibling => false,
+            (None, Occasion::Running(last_scan) | Occasion::Restart(last_scan)) => {
+                entry.stat.modified + TICK > last_scan
+            }
+        }
+    }
+
+    /// Whether it is a copy that copytruncate or a compressor is making, or somebody's backup.
+    fn is_copy(&self, new: &mut Generation, originals: &[PathBuf], files: &mut Files) -> io::Result<bool> {
+        let (stat, plain_name) = (new.record.stat, rotation::without_compression(&new.record.path));
+        let paths = originals.iter().flat_map(|it| [Some(it), self.names.get(it).filter(|log| *log != it)]).flatten();
+        for &number in paths.filter_map(|path| self.generations.get(path)).flatten() {
+            let is_there = |known: &Generation| !known.is_absent() && !known.record.stat.is_same_file(&stat);
+            let Some(known) = files.get(number).is_some_and(is_there).then(|| files.get_mut(number)).flatten() else {
+                continue;
+            };
+            // A file that was finished before the other began is no copy of it, however alike their lines are.
+            let is_older = known.is_current
+                && stat.born.zip(known.record.stat.born).is_some_and(|(own, its)| own.max(stat.modified) < its);
+            // After copytruncate under a writer that does not append, every generation starts with a hole.
+            let starts_with_hole = new.record.form != Form::Plain && new.record.head.covers(&[0; SPAN as usize]);
+            let is_copy = match known.record.head.offset > 0
+                && !is_older
+                && (!starts_with_hole || known.record.path == plain_name)
+            {
+                true => is_prefix(new, known),
+                false => Ok(false),
+            };
+            // Of two that are new at once, the backup may have been judged first.
+            let may_be_backup =
+                known.is_new() && !known.is_current && known.record.offset() == 0 && known.record.head.is_full();
+            if may_be_backup && matches!(is_copy, Ok(false)) && !starts_with_hole && is_prefix(known, new)? {
+                known.record.is_skipped = true;
+            }
+            // If it has just been truncated, the next scan finds that this is its copy.
+            let is_intact =
+                if known.is_current && known.record.form == Form::Plain { known.verify() } else { Ok(true) };
+            known.release();
+            if is_copy? {
+                return Ok(true);
+            }
+            is_intact?.then_some(()).ok_or(io::ErrorKind::NotFound)?;
+        }
+        Ok(false)
+    }
+
+    /// A log that is truncated, and starts again with all that Weir had read of it, seems never to have been rotated.
+    fn begins_like_current(&self, new: &mut Generation, log: &Path, files: &Files) -> io::Result<bool> {
+        let current = self.logs.get(log).and_then(|log| files.get(log.latest?.1)).filter(|it| it.is_current);
+        let Some(Record { head, cursor, .. }) = current.map(|it| &it.record).filter(|_| new.record.form == Form::Plain)
+        else {
+            return Ok(false);
+        };
+        Ok(head.fits(new.text()?)? == Some(true) && cursor.mark.fits(new.text()?)? == Some(true))
+    }
+}
+
+/// `None` if it is a log.
+fn what_else_it_is(new: &mut Generation) -> io::Result<Option<String>> {
+    let has_name_of_records =
+        new.record.path.file_name().is_some_and(|name| LOGIN_RECORDS.iter().any(|it| name == *it));
+    let text = new.text()?;
+    Ok(match text.compressed().map(|text| text.extent()) {
+        Some((0, Some(Ending::Damaged(cause)))) => {
+            Some(format!("{cause} (help: compress logs with gzip, zstd, bzip2 or xz)"))
+        }
+        None if has_name_of_records && text.bytes_at(0, SPAN)?.contains(&0) => {
+            Some("it holds Linux's binary records of logins (help: leave it out of the file group)".to_owned())
+        }
+        _ => None,
+    })
+}

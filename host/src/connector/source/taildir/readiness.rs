@@ -1,0 +1,125 @@
+//! Whether a generation has something to give now, and whether its unfinished line or record has ended.
+//!
+//! A line waits until nothing can finish it. Sent any sooner, half of it could get past a mask.
+
+use std::time::Duration;
+
+use super::clock;
+use super::files::Files;
+use super::generation::Generation;
+use super::keys::Taildir;
+use super::record::Form;
+use crate::connector::source::file::Ending;
+
+/// How long a writer gets to notice that its log has been rotated.
+const ROTATION_GRACE: Duration = Duration::from_secs(1);
+/// How long one gets whose log has been deleted, where Linux does not say whether it still has the file open.
+pub const DELETED_GRACE: Duration = Duration::from_secs(5);
+
+/// What a turn may read.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    /// The generation in which its last line goes on.
+    pub rest_in: Option<u64>,
+    /// The end of the text also ends a record.
+    pub is_over: bool,
+    /// It also ends a line.
+    pub is_final: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Readiness<'a> {
+    pub plan: &'a Taildir,
+    pub files: &'a Files,
+    pub is_drain: bool,
+    /// Added to the time that a writer has had, to ask what will be ready soon.
+    pub ahead: Duration,
+}
+
+impl Readiness<'_> {
+    /// `None` if a turn would find nothing.
+    pub fn of(&self, generation: &Generation) -> Option<Reach> {
+        if generation.unread() == 0 || generation.is_suspect {
+            return None;
+        }
+        let (search, length) = (generation.search, generation.record.length());
+        let is_cut_off = generation.waits_inside_line() && search.to >= length && self.may_go_on(generation);
+        let successor = self.successor(generation).filter(|next| is_cut_off && next.record.offset() == 0);
+        let rest = successor.filter(|next| next.end() > 0 && !next.is_suspect);
+        let (last, end) = rest.map_or((generation, generation.end()), |rest| (rest, length + rest.end()));
+        let mut reach = Reach { rest_in: rest.and(generation.successor), is_over: false, is_final: false };
+        match &last.decompressed {
+            _ if search.is_unsettled => return None,
+            (reached, Some(Ending::Damaged(_))) if rest.is_none() && search.to >= *reached => return Some(reach),
+            // It may still be being written.
+            (reached, Some(Ending::Cut)) if rest.is_none() && search.to >= *reached => {
+                return (last.quiet_for() >= self.plan.idle_timeout).then_some(reach);
+            }
+            (reached, Some(Ending::Cut | Ending::Damaged(_))) if search.to >= length + reached => {
+                return Some(Reach { rest_in: None, is_over: true, is_final: true });
+            }
+            _ if search.to < end => return Some(reach),
+            _ => {}
+        }
+        // Beyond a drain's limit, the writer has gone on.
+        if last.end() < last.record.length() {
+            return None;
+        }
+        let is_quiet = self.is_drain && last.quiet_for() >= self.plan.idle_timeout;
+        let has_ended = match successor {
+            // Its rest is still to come, but a deleted file is not held for ever.
+            Some(next) if rest.is_none() || next.is_current => {
+                generation.record.is_held && clock::since(generation.changed) >= self.plan.idle_timeout
+            }
+            _ => self.has_ended(last),
+        };
+        reach.is_final = !search.can_time_out && (is_quiet || has_ended);
+        reach.is_over = (search.can_time_out || reach.is_final) && self.is_record_over(last);
+        reach.is_over.then_some(reach)
+    }
+
+    /// Truncation cuts a line wherever the writer is, and a container's runtime rotates between the pieces of one.
+    pub fn may_go_on(&self, generation: &Generation) -> bool {
+        !generation.is_current && (generation.record.was_truncated || self.plan.format.is_container)
+    }
+
+    pub fn successor(&self, generation: &Generation) -> Option<&Generation> {
+        self.files.get(generation.successor?).filter(|next| !next.is_absent())
+    }
+
+    /// Its writer has gone on to a later generation.
+    fn is_superseded(&self, generation: &Generation) -> bool {
+        self.successor(generation).is_some_and(|next| !next.record.is_blank())
+    }
+
+    fn has_ended(&self, generation: &Generation) -> bool {
+        let quiet = clock::since(generation.changed) + self.ahead;
+        let is_out_of_sight = generation.record.is_held && generation.held().is_some_and(|(_, is_deleted)| !is_deleted);
+        match generation.record.form {
+            Form::Measured if self.may_go_on(generation) && !self.is_superseded(generation) => {
+                quiet >= self.plan.idle_timeout + self.ahead
+            }
+            Form::Measured => true,
+            _ if generation.is_current || quiet < ROTATION_GRACE => false,
+            _ if self.is_superseded(generation) => true,
+            // A file that has gone with its folder is likely to come back.
+            _ if is_out_of_sight && generation.record.path.parent().is_some_and(|folder| !folder.is_dir()) => false,
+            _ if quiet >= self.plan.idle_timeout + self.ahead => true,
+            _ if is_out_of_sight => generation.successor.is_some() && generation.has_writer() == Some(false),
+            // The next generation, in which its line may go on, has not been made yet.
+            _ if self.may_go_on(generation) && !generation.record.is_held => false,
+            _ => {
+                generation.has_writer().map_or(generation.record.is_held && quiet >= DELETED_GRACE, |has_one| !has_one)
+            }
+        }
+    }
+
+    fn is_record_over(&self, generation: &Generation) -> bool {
+        self.plan.format.joining.as_ref().is_none_or(|joining| {
+            // Only a drain goes by the file's own time. An agent that has just started gives the writer all of it anew.
+            let by_file = if self.is_drain { clock::age(generation.record.stat.modified) } else { Duration::ZERO };
+            let is_quiet = clock::since(generation.changed).max(by_file) >= joining.timeout;
+            is_quiet || self.is_superseded(generation) || generation.record.form == Form::Measured
+        })
+    }
+}

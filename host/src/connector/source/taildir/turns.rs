@@ -1,0 +1,294 @@
+//! Reads the files in turn, so that a busy one cannot starve the rest. Each turn does a bounded amount of work.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::clock;
+use super::files::Files;
+use super::generation::Generation;
+use super::keys::Taildir;
+use super::lines::{Events, Found, Search, Window};
+use super::readiness::{Reach, Readiness};
+use super::record::{Cursor, Form};
+use super::watcher::Watcher;
+use crate::connector::source::Reading;
+use crate::connector::source::file::{Decompressed, Ending, Mark, SPAN, Text};
+use crate::event::Batch;
+use crate::fault::{Fault, Throttle};
+use crate::manifest::Reads;
+
+/// How long NUL bytes in the middle of a text get to be filled in.
+const SETTLING: Duration = Duration::from_secs(1);
+
+pub struct Turns {
+    plan: Arc<Taildir>,
+    is_drain: bool,
+    waiting: VecDeque<u64>,
+    /// How many more lines the first in the queue may give.
+    lines_left: u64,
+    /// The generations whose NUL bytes are settling, each with since when, and up to where.
+    pub settling: HashMap<u64, (Instant, u64)>,
+    pub failure: Fault,
+    failing: Option<u64>,
+    pub split_records: u64,
+    split_warning: Throttle,
+    pub reads: Reads,
+}
+
+impl Turns {
+    pub fn new(plan: Arc<Taildir>, is_drain: bool) -> Self {
+        Self {
+            failure: Fault::new(&plan.name),
+            plan,
+            is_drain,
+            waiting: VecDeque::new(),
+            lines_left: 0,
+            settling: HashMap::new(),
+            failing: None,
+            split_records: 0,
+            split_warning: Throttle::default(),
+            reads: Reads::default(),
+        }
+    }
+
+    pub fn start_again(&mut self) {
+        self.waiting.clear();
+        self.settling.clear();
+        self.reads = Reads::default();
+    }
+
+    pub fn readiness<'a>(&'a self, files: &'a Files) -> Readiness<'a> {
+        Readiness { plan: &self.plan, files, is_drain: self.is_drain, ahead: Duration::ZERO }
+    }
+
+    /// `None` when no file has a whole line to give.
+    pub fn read(&mut self, watcher: &mut Watcher) -> Option<Reading> {
+        if self.waiting.is_empty() {
+            self.deal(&mut watcher.files);
+        }
+        let reading = self.take_turn(*self.waiting.front()?, watcher);
+        if reading.is_none() || self.lines_left == 0 {
+            self.waiting.pop_front();
+            self.lines_left = self.plan.lines_per_turn;
+        }
+        Some(reading.unwrap_or(Reading::Idle(Duration::ZERO)))
+    }
+
+    /// Least recently written first. No generation is begun while the one before it has something to give.
+    fn deal(&mut self, files: &mut Files) {
+        for (number, (_, end)) in self.settling.extract_if(|_, (since, _)| clock::since(*since) >= SETTLING) {
+            files.get_mut(number).into_iter().for_each(|it| (it.settled_to, it.search) = (end, Search::default()));
+        }
+        let (readiness, mut ready, mut held_back) = (self.readiness(files), Vec::new(), HashSet::new());
+        for (number, generation) in files.active().filter(|(_, it)| it.unread() > 0 && !it.is_suspect) {
+            let is_ready = readiness.of(generation).is_some();
+            let may_go_on = readiness.may_go_on(generation) && generation.decompressed.1 != Some(Ending::Cut);
+            held_back.extend(generation.successor.filter(|_| is_ready || may_go_on || generation.search.is_unsettled));
+            ready.extend(is_ready.then_some((number, generation)));
+        }
+        ready.retain(|(number, generation)| generation.record.offset() > 0 || !held_back.contains(number));
+        ready.sort_by_key(|(_, generation)| (generation.record.stat.modified, &generation.record.path));
+        // A decoder can take much memory, so one compressed file is read at a time.
+        let compressed = ready.iter().filter(|(_, generation)| generation.record.form != Form::Plain);
+        let chosen = compressed.min_by_key(|(_, generation)| generation.open_text().is_none()).map(|(it, _)| *it);
+        ready.retain(|(number, generation)| generation.record.form == Form::Plain || Some(*number) == chosen);
+        self.waiting = ready.into_iter().map(|(number, _)| number).collect();
+        self.lines_left = self.plan.lines_per_turn;
+    }
+
+    fn take_turn(&mut self, number: u64, watcher: &mut Watcher) -> Option<Reading> {
+        let files = &mut watcher.files;
+        let reach = self.readiness(files).of(files.get(number)?)?;
+        let (start, splits) = (files.get(number)?.record.offset(), self.split_records);
+        let found = self.read_verified(files, number, reach);
+        let involved = [Some(number), reach.rest_in];
+        involved.into_iter().flatten().for_each(|it| files.get_mut(it).into_iter().for_each(Generation::release));
+        let generation = files.get_mut(number)?;
+        let path = &generation.record.path;
+        if self.split_records > splits && self.split_warning.is_due() {
+            tracing::warn!(
+                "{}: a long record of {path:?} is sent as several events \
+                 (help: check the multiline pattern, or raise multiline.maxLines or maxEventSize)",
+                self.plan.name
+            );
+        }
+        let events = match found {
+            Ok(events) => events,
+            Err(error) => {
+                if error.kind() != io::ErrorKind::NotFound {
+                    self.failure.raise(format!("cannot read {path:?} at offset {start}: {error}"));
+                    self.failing = Some(number);
+                }
+                // The next scan finds out what has happened to the file.
+                involved
+                    .into_iter()
+                    .flatten()
+                    .for_each(|it| files.get_mut(it).into_iter().for_each(|it| it.is_suspect = true));
+                watcher.make_next_scan_full();
+                return None;
+            }
+        };
+        if self.failing.take_if(|failing| *failing == number).is_some() {
+            self.failure.clear();
+        }
+        let events = events?;
+        self.lines_left = self.lines_left.saturating_sub(events.offsets.len() as u64);
+        if events.offsets.is_empty() {
+            watcher.ask_for_checkpoint();
+            return None;
+        }
+        let (batch, letters) = self.plan.finish(events, path, &generation.record.name, generation.group?);
+        Some(Reading::Events(batch, letters))
+    }
+
+    /// Fails with `NotFound` if a file changed under the read, which then counts for nothing.
+    fn read_verified(&mut self, files: &mut Files, number: u64, reach: Reach) -> io::Result<Option<Events>> {
+        let changed = || io::Error::from(io::ErrorKind::NotFound);
+        let first = files.get_mut(number).ok_or_else(changed)?;
+        let (cursor, search, may_go_on) = (first.record.cursor, first.search, first.record.was_truncated);
+        let (start, joint) = (cursor.mark.offset, first.record.length());
+        let mut end = self.prepare(first, search.to, reach)?;
+        if let Some(rest) = reach.rest_in.filter(|_| end == joint) {
+            end += self.prepare(files.get_mut(rest).ok_or_else(changed)?, search.to.saturating_sub(joint), reach)?;
+        }
+        let first = files.get_mut(number).ok_or_else(changed)?;
+        if start >= end || (search.to >= end && !reach.is_over) {
+            return Ok(self.end_if_damaged(first).then(Events::default));
+        }
+
+        let (first, rest) = (files.get(number).ok_or_else(changed)?, reach.rest_in.and_then(|it| files.get(it)));
+        let (head, tail) = (first.open_text().ok_or_else(changed)?, rest.and_then(Generation::open_text));
+        let spliced = tail.map(|tail| Spliced { head, joint, tail });
+        let text: &dyn Text = if let Some(spliced) = &spliced { spliced } else { head };
+        let is_all = end >= joint + rest.map_or(0, |rest| rest.record.length());
+        let window = Window {
+            start,
+            cut: cursor.cut,
+            search,
+            settled_to: if first.record.form == Form::Plain { first.settled_to } else { u64::MAX },
+            is_over: reach.is_over && is_all,
+            is_final: reach.is_final && is_all,
+            max_lines: if rest.is_some() { 1 } else { self.lines_left.min(Batch::MAX_EVENTS as u64) as usize },
+            ..Window::of(text, end, self.plan.max_event_bytes)?
+        };
+        let found = self.plan.format.read(&window, &mut self.split_records)?;
+        let next = if let Found::Events(events) = &found { events.next } else { start };
+        let in_rest = tail.zip(reach.rest_in).filter(|_| next > joint);
+        let mark = Mark::at(head, if in_rest.is_some() { joint } else { next })?.ok_or_else(changed)?;
+        let in_rest =
+            in_rest.map(|(tail, rest)| Ok::<_, io::Error>((rest, Mark::at(tail, next - joint)?.ok_or_else(changed)?)));
+        let (in_rest, successor) = (in_rest.transpose()?, first.successor);
+        for involved in [Some(number), reach.rest_in].into_iter().flatten() {
+            files.get_mut(involved).ok_or_else(changed)?.verify()?.then_some(()).ok_or_else(changed)?;
+        }
+
+        let events = match found {
+            Found::Events(events) => events,
+            Found::Nothing(search) => {
+                files.get_mut(number).ok_or_else(changed)?.search = search;
+                self.settling.extend(search.is_unsettled.then(|| (number, (clock::now(), end))));
+                return Ok(None);
+            }
+        };
+        // After a hole, the next generation starts with the rest of the line.
+        let cut = events.cut | u8::from(events.is_hole && in_rest.is_some());
+        self.advance(files, number, Cursor { mark, cut: if in_rest.is_some() { 0 } else { cut } });
+        let (last, successor) = match in_rest {
+            Some((rest, mark)) => {
+                self.advance(files, rest, Cursor { mark, cut });
+                (files.get(rest), files.get(rest).and_then(|rest| rest.successor))
+            }
+            None => (files.get(number), successor),
+        };
+        if cut != 0 && (may_go_on || self.plan.format.is_container) && last.is_some_and(|it| it.unread() == 0) {
+            let next = successor.and_then(|it| files.get_mut(it)).filter(|next| next.record.offset() == 0);
+            next.into_iter().for_each(|next| (next.record.cursor.cut, next.committed.cut) = (cut, cut));
+        }
+        Ok(Some(events))
+    }
+
+    fn advance(&mut self, files: &mut Files, number: u64, cursor: Cursor) {
+        let Some(generation) = files.get_mut(number) else { return };
+        self.reads.read(&generation.stream(number), generation.record.offset()..cursor.mark.offset);
+        generation.seek(cursor);
+    }
+
+    /// Opens the file, and returns where its text ends for this turn.
+    fn prepare(&self, generation: &mut Generation, searched: u64, reach: Reach) -> io::Result<u64> {
+        let (start, known, stat) = (generation.record.offset(), generation.record.length(), generation.record.stat);
+        let text = generation.text()?;
+        let Some(compressed) = text.compressed() else {
+            let has_grown = reach.is_over && text.file().metadata()?.len() != stat.size;
+            return if has_grown { Err(io::ErrorKind::NotFound.into()) } else { Ok(generation.end()) };
+        };
+        let (reached, ending) = decompress(&self.plan, compressed, start, searched)?;
+        let is_whole = ending == Some(Ending::Whole);
+        // Only the copy of a truncated log may lack what Weir has seen.
+        let is_too_short = is_whole && reached < known && !generation.record.was_truncated;
+        if is_too_short || (reached >= start && !generation.verify()?) {
+            generation.ruled_out.push(stat.id());
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        if is_whole {
+            (generation.record.form, generation.loss.original_length) =
+                (Form::Measured, generation.loss.original_length.max(known));
+        }
+        if generation.record.form == Form::Compressed || is_whole {
+            generation.record.set_extent(stat, if is_whole { reached } else { reached.max(known) });
+        }
+        generation.decompressed = (reached, ending);
+        Ok(reached.min(generation.end()))
+    }
+
+    /// Gives up the rest of a compressed file once all that can be had of it has been read.
+    fn end_if_damaged(&self, generation: &mut Generation) -> bool {
+        let cause = match &generation.decompressed {
+            _ if generation.record.form != Form::Compressed => return false,
+            (_, Some(Ending::Damaged(cause))) => format!("the compressed file is damaged: {cause}"),
+            (_, Some(Ending::Cut)) if generation.quiet_for() >= self.plan.idle_timeout => {
+                "the compressed file is cut short".to_owned()
+            }
+            (reached, Some(Ending::Cut)) => {
+                generation.search = Search::up_to(generation.record.offset(), *reached);
+                return false;
+            }
+            _ => return false,
+        };
+        (generation.loss.original_length, generation.loss.unseen_end) = (generation.record.length(), Some(cause));
+        generation.record.form = Form::Measured;
+        generation.record.set_extent(generation.record.stat, generation.record.offset());
+        true
+    }
+}
+
+/// One step towards having the text after `start`, and after the offset that a search has reached.
+pub fn decompress(plan: &Taildir, text: &Decompressed, start: u64, searched: u64) -> io::Result<(u64, Option<Ending>)> {
+    const AHEAD: u64 = 2 * Batch::TARGET_BYTES as u64;
+    let longest_event = 2 * plan.max_event_bytes as u64 + 2 * AHEAD;
+    text.advance(start.saturating_sub(SPAN), start.max(searched) + AHEAD, longest_event)?;
+    Ok(text.extent())
+}
+
+/// One generation's text, and from the `joint` on that of the next.
+struct Spliced<'a> {
+    head: &'a dyn Text,
+    joint: u64,
+    tail: &'a dyn Text,
+}
+
+impl Text for Spliced<'_> {
+    fn bytes_at(&self, start: u64, length: u64) -> io::Result<Vec<u8>> {
+        let in_head = self.joint.saturating_sub(start).min(length);
+        let mut bytes = if in_head > 0 { self.head.bytes_at(start, in_head)? } else { Vec::new() };
+        if bytes.len() as u64 == in_head && in_head < length {
+            bytes.append(&mut self.tail.bytes_at(start.saturating_sub(self.joint), length - in_head)?);
+        }
+        Ok(bytes)
+    }
+
+    fn skip_hole(&self, start: u64) -> u64 {
+        start.checked_sub(self.joint).map_or(start, |start| self.tail.skip_hole(start).saturating_add(self.joint))
+    }
+}

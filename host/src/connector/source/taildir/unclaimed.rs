@@ -1,0 +1,336 @@
+//! Finds the file that holds a missing generation, among those that hold no other that is read.
+//!
+//! They are indexed, so that finding many copies takes no longer than reading them.
+
+use std::collections::hash_map::Entry::Vacant;
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::clock::{self, ROUNDING, TICK};
+use super::generation::{self, Generation};
+use super::listing::Entry;
+use super::record::{Form, Record};
+use super::rotation;
+use crate::connector::source::file::{Contents, Mark, SPAN, Text};
+
+/// A scan decompresses this much of a file at most. A cursor beyond it is checked when the file is read.
+const PEEK: u64 = 4 << 20;
+/// For this long after a short log has gone, a file that has its name and its text is taken for it.
+const SHORT_MEMORY: Duration = Duration::from_secs(10);
+
+pub struct Candidate {
+    pub entry: Entry,
+    /// The generation that is on record for it: one that is ignored, skipped or blank.
+    pub holder: Option<u64>,
+    /// It is new or has changed, so it is judged unless a generation claims it.
+    pub is_fresh: bool,
+    /// It is on record as a copy, or as empty.
+    pub is_copy: bool,
+    pub matches: bool,
+    /// It starts like a missing generation of its name, and may be a copy that is still being made.
+    pub is_awaited: bool,
+}
+
+pub struct Unclaimed {
+    /// Oldest first. `None` once taken.
+    candidates: Vec<Option<Candidate>>,
+    by_inode: HashMap<u64, usize>,
+    /// Under their own paths, and under those that they could be rotated forms of, in their folder or the one above.
+    by_path: HashMap<PathBuf, Vec<usize>>,
+    by_file_name: HashMap<OsString, Vec<usize>>,
+    /// Filled for one length of head at a time, since that reads the files. The flag says whether it has all of them.
+    by_head: HashMap<(u64, bool), HashMap<Mark, Vec<usize>>>,
+}
+
+pub enum Claim {
+    Found(Candidate),
+    Awaited,
+    None,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fit {
+    Whole,
+    /// It begins like the generation, and ends sooner.
+    Short,
+    /// It is too short to tell.
+    Unknown,
+    No,
+}
+
+impl Unclaimed {
+    pub fn new(mut candidates: Vec<Candidate>) -> Self {
+        candidates.sort_by_key(|candidate| !candidate.matches);
+        let mut seen = HashSet::new();
+        candidates.retain(|candidate| seen.insert(candidate.entry.stat.id()));
+        candidates.sort_by_key(|candidate| candidate.entry.stat.modified);
+        let (by_inode, by_path, by_file_name, by_head) = Default::default();
+        Self { candidates: candidates.into_iter().map(Some).collect(), by_inode, by_path, by_file_name, by_head }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.candidates.is_empty()
+    }
+
+    pub fn into_fresh(self) -> Vec<Candidate> {
+        self.candidates.into_iter().flatten().filter(|candidate| candidate.is_fresh).collect()
+    }
+
+    fn index(&mut self) {
+        let candidates =
+            self.candidates.iter().enumerate().filter_map(|(index, it)| Some((index, &it.as_ref()?.entry)));
+        for (index, Entry { path, link, stat }) in candidates {
+            self.by_inode.insert(stat.inode, index);
+            self.by_file_name.entry(path.file_name().unwrap_or_default().to_owned()).or_default().push(index);
+            let originals = rotation::originals(path);
+            let above = originals.iter().filter_map(|it| rotation::above(it));
+            for path in Vec::from_iter(above).into_iter().chain(originals).chain(link.clone()).chain([path.clone()]) {
+                self.by_path.entry(path).or_default().push(index);
+            }
+        }
+    }
+
+    /// Whether the generation's own file is there, with something else in it.
+    pub fn has_file_of(&mut self, record: &Record) -> bool {
+        if self.by_inode.is_empty() {
+            self.index();
+        }
+        let own = self.by_inode.get(&record.stat.inode).and_then(|&index| self.candidates[index].as_ref());
+        own.is_some_and(|own| own.entry.stat.is_same_file(&record.stat))
+    }
+
+    /// Takes the file that holds this generation now. `is_truncated` says that its own has just been emptied, and
+    /// `is_still` says whether a file has stopped growing.
+    pub fn claim(
+        &mut self,
+        missing: &Generation,
+        is_truncated: bool,
+        mut is_still: impl FnMut(&Entry) -> bool,
+    ) -> io::Result<Claim> {
+        let record = &missing.record;
+        if record.head.offset == 0 || self.is_empty() {
+            return Ok(Claim::None);
+        }
+        self.has_file_of(record);
+        let mut paths = vec![record.path.clone(), record.name.clone(), record.home().to_owned()];
+        paths.extend(rotation::originals(&record.path));
+        let mut related = Vec::from_iter(paths.iter().filter_map(|path| self.by_path.get(path)).flatten().copied());
+        related.extend(self.by_inode.get(&record.stat.inode));
+        let mut fits = self.fits(missing, related, true)?;
+        if !fits.iter().any(|(_, fit)| *fit == Fit::Whole) && !missing.record.is_held {
+            let elsewhere = self.elsewhere(missing, is_truncated)?;
+            fits.extend(self.fits(missing, elsewhere, false)?.into_iter().filter(|(_, fit)| *fit == Fit::Whole));
+        }
+        let candidate = |index: usize| self.candidates[index].as_ref().expect("only those that are there were fitted");
+        let mut whole = fits.iter().filter(|(_, fit)| *fit == Fit::Whole).map(|(index, _)| *index);
+        let mut chosen = whole.next();
+        // A backup has the same marks as the generation's last copy, which is longer.
+        if chosen.is_some_and(|first| !is_in_place_of(record, &candidate(first).entry)) {
+            for later in whole {
+                let open = |index| Generation::open(&candidate(index).entry);
+                let (mut shorter, mut longer) = (open(chosen.unwrap_or(later))?, open(later)?);
+                // A log that has been compressed has been rotated, so its name is the next generation's.
+                let is_next = shorter.record.form != Form::Plain && is_in_place_of(record, &candidate(later).entry);
+                if !is_next && is_prefix(&mut shorter, &mut longer)? {
+                    chosen = Some(later);
+                }
+            }
+        }
+        // The lines between a copy and the truncation are in no file, and Weir may have read them.
+        let is_short_copy = |&&(index, fit): &&(usize, Fit)| {
+            let Candidate { entry, holder, is_copy, .. } = candidate(index);
+            let was_made_in_time = entry.stat.modified <= record.stat.modified + TICK || entry.stat.size == 0;
+            !is_in_place_of(record, entry)
+                && (fit == Fit::Short || (was_made_in_time && (holder.is_none() || *is_copy)))
+        };
+        let short =
+            fits.iter().filter(|_| is_truncated).filter(is_short_copy).min_by_key(|(_, fit)| *fit != Fit::Short);
+        if let Some(found) = chosen.or(short.map(|(index, _)| *index)).and_then(|index| self.candidates[index].take()) {
+            return Ok(Claim::Found(found));
+        }
+        let mut claim = Claim::None;
+        for (index, _) in fits.into_iter().filter(|(_, fit)| *fit == Fit::Short && missing.is_followed()) {
+            let Some(Candidate { entry, is_fresh: true, is_awaited, .. }) = &mut self.candidates[index] else {
+                continue;
+            };
+            if is_in_place_of(record, entry) && !is_still(entry) {
+                (*is_awaited, claim) = (true, Claim::Awaited);
+            }
+        }
+        Ok(claim)
+    }
+
+    /// The files under other names or in other folders that could hold it.
+    fn elsewhere(&mut self, missing: &Generation, is_truncated: bool) -> io::Result<Vec<usize>> {
+        let record = &missing.record;
+        let namesakes = record.path.file_name().and_then(|name| self.by_file_name.get(name)).into_iter().flatten();
+        let has_moved = |index: &&usize| {
+            let stat = self.candidates[**index].as_ref().map(|candidate| candidate.entry.stat);
+            missing.group.is_none()
+                || stat.is_some_and(|it| (it.size, it.modified) == (record.stat.size, record.stat.modified))
+        };
+        let mut found = Vec::from_iter(namesakes.filter(has_moved).copied());
+        // copytruncate may give its copy any name. Otherwise, only a long head tells one log from another.
+        let is_of_any_name = !missing.is_absent() && record.is_at_home();
+        if has_position(missing) && (record.head.is_full() || is_truncated) {
+            found.extend(self.starting_with(record.head, is_of_any_name)?);
+        }
+        Ok(found)
+    }
+
+    fn starting_with(&mut self, head: Mark, is_of_any_name: bool) -> io::Result<Vec<usize>> {
+        if let Vacant(unread) = self.by_head.entry((head.offset, is_of_any_name)) {
+            let mut by_head = HashMap::<_, Vec<_>>::new();
+            for (index, candidate) in self.candidates.iter().enumerate() {
+                let Some(Candidate { entry, .. }) = candidate
+                    .as_ref()
+                    .filter(|it| if is_of_any_name { it.holder.is_none() } else { it.matches && it.is_fresh })
+                else {
+                    continue;
+                };
+                // Old archives can be many, and slow to open.
+                if entry.stat.size > 0
+                    && (!is_of_any_name || clock::age(entry.stat.modified) < ARCHIVE_AGE || !is_archive(entry))
+                {
+                    let mark = generation::open(entry).and_then(|text| Mark::at(&text, head.offset));
+                    mark.into_iter().flatten().for_each(|mark| by_head.entry(mark).or_default().push(index));
+                }
+            }
+            unread.insert(by_head);
+        }
+        Ok(self.by_head[&(head.offset, is_of_any_name)].get(&head).cloned().unwrap_or_default())
+    }
+
+    /// The likeliest first, and without those that do not fit.
+    fn fits(&self, missing: &Generation, mut indices: Vec<usize>, are_related: bool) -> io::Result<Vec<(usize, Fit)>> {
+        let record = &missing.record;
+        indices.sort_unstable();
+        indices.dedup();
+        let candidates = indices.into_iter().filter_map(|index| Some((index, self.candidates[index].as_ref()?)));
+        let mut candidates = Vec::from_iter(candidates.filter(|(_, candidate)| may_hold(missing, candidate)));
+        candidates.sort_by_key(|(_, Candidate { entry, .. })| match is_in_place_of(record, entry) {
+            // The next generation of a short log may begin with all of its text.
+            true if record.head.is_full() || entry.stat.modified == record.stat.modified => (0, 0),
+            true => (3, 0),
+            false => (
+                1 + u8::from(entry.stat.modified < record.stat.modified),
+                entry.stat.modified.abs_diff(record.stat.modified),
+            ),
+        });
+        let mut fits = Vec::new();
+        for (index, Candidate { entry, .. }) in candidates {
+            let fit = match generation::open(entry) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound && !missing.is_absent() => return Err(error),
+                // A copy that cannot be read yet must not be given up.
+                Err(error) if are_related && missing.is_followed() && !missing.is_absent() => return Err(error),
+                Err(_) => continue,
+                Ok(text) => fit(missing, entry, &text)?,
+            };
+            fits.extend((fit != Fit::No).then_some((index, fit)));
+        }
+        Ok(fits)
+    }
+}
+
+const ARCHIVE_AGE: Duration = Duration::from_secs(7 * 86_400);
+
+fn is_archive(entry: &Entry) -> bool {
+    rotation::without_compression(&entry.path) != entry.path
+}
+
+/// It is read, or was under an earlier configuration.
+fn has_position(generation: &Generation) -> bool {
+    generation.is_followed() || (generation.record.offset() > 0 && !generation.record.is_skipped)
+}
+
+fn is_in_place_of(record: &Record, entry: &Entry) -> bool {
+    entry.path == record.path || (record.is_at_home() && entry.name() == record.name)
+}
+
+/// What can be told without opening the file.
+fn may_hold(missing: &Generation, Candidate { entry, holder, is_fresh, is_copy, matches, .. }: &Candidate) -> bool {
+    let (record, stat) = (&missing.record, entry.stat);
+    let is_namesake = entry.path.file_name() == record.path.file_name() || is_in_place_of(record, entry);
+    let is_untouched = (stat.size, stat.modified) == (record.stat.size, record.stat.modified);
+    // A few bytes fit many a file, so there the time counts as exactly as it was kept.
+    let slack = if record.head.is_full() || stat.modified % 1_000_000_000 == 0 { ROUNDING } else { 0 };
+    if missing.ruled_out.contains(&stat.id()) || (stat.modified + slack < record.since && !is_namesake) {
+        return false;
+    }
+    // Once it has been rotated, its log's name is a later generation's, which may begin with the same banner.
+    if !record.is_at_home() && entry.name() == record.name && !is_untouched {
+        return false;
+    }
+    // Nothing is gained by leaving a file that is still open for a copy that is known to have no more.
+    if record.is_held {
+        return *is_fresh;
+    }
+    if !has_position(missing) {
+        let is_its_archive = record.form == Form::Plain && !missing.is_absent() && is_archive(entry);
+        return holder.is_none()
+            && (record.is_skipped || !matches)
+            && (stat.size == record.stat.size || is_its_archive);
+    }
+    let Some(absence) = record.absence else { return true };
+    let is_itself = stat.has_inode_of(&record.stat) && !record.was_truncated;
+    if is_itself || is_untouched || absence.with_folder {
+        return true;
+    }
+    // A short text says little: many a log starts each time with the same few lines.
+    let is_telling = record.head.is_full() || (!record.was_truncated && clock::age(absence.since) < SHORT_MEMORY);
+    let was_there_in_time = stat.modified <= absence.since + ROUNDING;
+    (*is_fresh || !is_copy || missing.lost() > 0)
+        && (was_there_in_time || (is_telling && !is_archive(entry)))
+        && (is_telling || !is_in_place_of(record, entry))
+}
+
+fn fit(missing: &Generation, entry: &Entry, text: &Contents) -> io::Result<Fit> {
+    let record = &missing.record;
+    let (is_plain, length) = (text.compressed().is_none(), record.length());
+    match record.head.fits(text)? {
+        Some(true) if !has_position(missing) => return Ok(Fit::Whole),
+        Some(true) => {}
+        Some(false) => return Ok(Fit::No),
+        None if text.compressed().is_some_and(|it| it.extent().0 == 0) => return Ok(Fit::No),
+        None => return Ok(Fit::Unknown),
+    }
+    // A file that is still open is left only for one that has all of it.
+    let end =
+        missing.open_text().filter(|_| missing.record.is_held).map(|own| Mark::at(own, length)).transpose()?.flatten();
+    for mark in [record.cursor.mark].into_iter().chain(end).filter(|mark| is_plain || mark.offset <= PEEK) {
+        match mark.fits(text)? {
+            Some(true) => {}
+            Some(false) => return Ok(Fit::No),
+            None => return Ok(Fit::Short),
+        }
+    }
+    if record.is_held && !is_plain {
+        return Ok(if length < PEEK && !text.bytes_at(length, 1)?.is_empty() { Fit::Whole } else { Fit::No });
+    }
+    let has_all =
+        if is_plain { entry.stat.size >= length } else { !text.bytes_at(length.clamp(1, PEEK) - 1, 1)?.is_empty() };
+    Ok(if has_all { Fit::Whole } else { Fit::Short })
+}
+
+/// Whether all of `copy` is the start of `original`, judged by its two ends. Of a compressed file, only so much counts
+/// as a scan decompresses.
+pub fn is_prefix(copy: &mut Generation, original: &mut Generation) -> io::Result<bool> {
+    let (head, mut length) = (copy.record.head, copy.record.length());
+    if head.is_full() && original.record.head.is_full() && head != original.record.head {
+        return Ok(false);
+    }
+    let are_plain = copy.record.form == Form::Plain && original.record.form == Form::Plain;
+    if copy.record.form != Form::Plain {
+        length = copy.text()?.bytes_at(0, PEEK)?.len() as u64;
+    }
+    let (copy, original) = (copy.text()?, original.text()?);
+    for offset in [length.min(SPAN), if are_plain { length } else { length.min(PEEK) }] {
+        if Mark::at(copy, offset)? != Mark::at(original, offset)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,85 @@
+//! Finds a flow's ledger when the flow starts, and creates or restores it if it is missing.
+
+use anyhow::{Result, bail};
+
+use crate::connector::source::kafka::{Cluster, Commits, Kafka};
+use crate::fault::Hopeless;
+use crate::store::Stores;
+use crate::topology::FlowPlan;
+use crate::topology::home::{Home, has_ledger, ledger_in};
+
+impl FlowPlan {
+    /// A flow that fills a file channel has several places for its ledger. The channel's backups show where it was.
+    fn restore_in_former_home(&self, stores: &Stores) -> Result<()> {
+        let homes = self.local_homes().concat();
+        if homes.iter().any(has_ledger) {
+            return Ok(());
+        }
+        let roots = Vec::from_iter(self.roots().filter(|root| root.is_local()).cloned());
+        let ledgers = homes.into_iter().map(|home| Home::at(home, stores).ledger);
+        let backed_up = ledgers.filter_map(|ledger| Some((ledger.last_backed_up(&roots).ok()??, ledger)));
+        Ok(backed_up.max_by_key(|(time, _)| *time).map_or(Ok(false), |(_, ledger)| ledger.restore(&roots)).map(drop)?)
+    }
+
+    /// Finds the home, and makes its ledger if this is the flow's first start.
+    pub(super) fn settle(&self, stores: &Stores) -> Result<Home> {
+        let mut commits = Vec::new();
+        let home = match self.kafka() {
+            Some(kafka) => {
+                let home = Home::at(self.home_folder(&Cluster::of(kafka).id()?), stores);
+                // Read first: another agent changes the ledger before it commits.
+                for source in self.sources.iter().filter_map(|source| source.plan.as_kafka()) {
+                    let cluster = Cluster::of(source);
+                    commits.push((source, cluster.commits(&cluster.partitions()?.partitions)?));
+                }
+                self.restore_if_missing(&home)?;
+                if let Some(reason) = commits.iter().find_map(|(source, its)| source.other_ledger(its, &home.stamp("")))
+                    && !home.ledger.exists()?
+                {
+                    let for_hosts = ". For a file channel on each of several hosts, set ledger.shared = false on all";
+                    bail!(Hopeless(reason + if self.can_keep_its_own_ledger() { for_hosts } else { "" }));
+                }
+                home
+            }
+            None => self.restore_in_former_home(stores).and_then(|()| self.find_home(stores))?,
+        };
+        self.retire_other_ledgers(&home, stores)?;
+        // A table that is out of reach is held against the new ledger when a writer opens it.
+        self.restore_if_missing(&home).ok();
+        home.ledger.create_if_missing()?;
+        self.reconcile(&home, stores)?;
+        self.refuse_older_ledger(&home, &commits)?;
+        Ok(home)
+    }
+
+    /// Kafka's offsets show a ledger that was put back together with its backups. No writer may cut a file on its word.
+    fn refuse_older_ledger(&self, home: &Home, commits: &[(&Kafka, Commits)]) -> Result<()> {
+        let reason = || -> Result<_> {
+            let ledger = home.ledger.snapshot()?;
+            let stamp = home.stamp(ledger.ledger_id());
+            Ok(commits.iter().find_map(|(it, commits)| it.older_ledger(commits, &stamp, ledger.partitions(&it.name))))
+        };
+        if commits.is_empty() || reason()?.is_none() {
+            return Ok(());
+        }
+        // A table that is out of reach may have a newer backup, so it is waited for.
+        self.backup_roots().iter().try_for_each(|root| home.ledger.reconcile(root, None))?;
+        reason()?.map_or(Ok(()), |reason| bail!(Hopeless(reason)))
+    }
+
+    /// When flows have been joined, one ledger stays. The other sources go on from their position files.
+    fn retire_other_ledgers(&self, home: &Home, stores: &Stores) -> Result<()> {
+        let homes = self.local_homes().into_iter().flatten();
+        let others: Vec<_> = homes.filter(|other| *other != home.folder && has_ledger(other)).collect();
+        for other in &others {
+            if !Home::at(other.clone(), stores).ledger.snapshot()?.is_at_rest() {
+                bail!(Hopeless(format!(
+                    "its sources were in separate flows, and the one with its ledger in {other} did not stop cleanly\n  \
+                     help: start and stop the earlier configuration once, and then this one"
+                )));
+            }
+        }
+        others.iter().for_each(crate::dead_letters::warn_if_left_in);
+        Ok(others.iter().try_for_each(|other| stores.of(other).remove(&ledger_in(other)))?)
+    }
+}

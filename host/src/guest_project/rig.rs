@@ -1,0 +1,95 @@
+//! One module in the agent's sandbox, with no agent around it.
+
+use std::borrow::Cow;
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail, ensure};
+
+use super::Sample;
+use crate::chain::Keys;
+use crate::config::{Problems, Section, Severity, Zone};
+use crate::sandbox::{BuiltIn, Facts, Guest, Instance, Module, Sandbox, Setup, StartError};
+
+/// The module to look at.
+pub struct Subject {
+    pub name: String,
+    pub bytes: Cow<'static, [u8]>,
+    built_in: Option<&'static BuiltIn>,
+}
+
+pub struct Rig {
+    pub subject: Subject,
+    pub sandbox: Sandbox,
+    pub module: Arc<Module>,
+}
+
+pub struct Started {
+    pub guest: Arc<Guest>,
+    /// The error is what the guest said of settings that it refuses.
+    pub instance: Result<Instance, Vec<String>>,
+    /// The most that it may make of a batch.
+    pub room: usize,
+}
+
+impl Subject {
+    /// A built-in guest's name, or else a file.
+    pub fn named(path: &Path) -> Result<Self> {
+        if let Some(guest) = path.to_str().and_then(BuiltIn::named) {
+            return Ok(Self { name: guest.name.to_owned(), bytes: guest.module.into(), built_in: Some(guest) });
+        }
+        let (name, help) = (path.display().to_string(), "name a .wasm file, or a guest that weir guest list shows");
+        ensure!(path.is_file(), "there is no file {name}\n  help: {help}");
+        let bytes = fs::read(path).map_err(|error| anyhow!("cannot read {name}: {error}\n  help: {help}"))?;
+        Ok(Self { name, bytes: bytes.into(), built_in: None })
+    }
+}
+
+impl Rig {
+    pub fn new(subject: Subject, zone: Zone) -> Result<Self> {
+        let sandbox = Sandbox::new(Facts { agent: "a1".to_owned(), zone }, compiled_folder())?;
+        let module = sandbox.load(&subject.bytes).map_err(|what| anyhow!("{}: {what}", subject.name))?;
+        Ok(Self { subject, sandbox, module })
+    }
+
+    /// A fresh instance, with the sample's settings and then `overrides`.
+    pub fn start(&self, sample: &Sample, overrides: &[(String, String)]) -> Result<Started> {
+        let Keys { mut settings, data, limits, policy, .. } = self.keys(sample, overrides)?;
+        if let Some(guest) = self.subject.built_in {
+            guest.select(&mut settings);
+        }
+        let setup = Setup { name: sample.path.display().to_string(), settings, data, limits };
+        let guest = Guest::new(&self.sandbox, self.module.clone(), setup, Default::default());
+        let instance = match Instance::start(&guest) {
+            Ok(instance) => Ok(instance),
+            Err(StartError::Refused(lines)) => Err(lines),
+            Err(StartError::Failed(failure)) => {
+                bail!("{}: while starting, {}", guest.setup.name, failure.with_backtrace())
+            }
+            Err(error) => bail!("{}: {error}\n  help: rebuild it for wit/interceptor.wit", self.subject.name),
+        };
+        Ok(Started { guest, instance, room: policy.max_output })
+    }
+
+    /// They are read as the agent reads an interceptor's, so those under `wasm.` hold too.
+    fn keys(&self, sample: &Sample, overrides: &[(String, String)]) -> Result<Keys> {
+        let overrides = [overrides, &[("type".to_owned(), "guest".to_owned())]].concat();
+        let mut problems = Problems::default();
+        let mut section = Section::of_file(&sample.settings(), &overrides, self.sandbox.facts().zone, &mut problems);
+        let keys = Keys::read(&mut section);
+        problems.append(section.finish());
+        problems.with(Severity::Warning).for_each(|problem| tracing::warn!("{problem}"));
+        let errors = Vec::from_iter(problems.with(Severity::Error).map(ToString::to_string));
+        ensure!(errors.is_empty(), "{}", errors.join("\n  "));
+        Ok(keys)
+    }
+}
+
+/// Never in the project: compiled code runs unchecked, and a project may be a stranger's.
+fn compiled_folder() -> Option<PathBuf> {
+    let folder = |variable| env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let usual = || Some(folder("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")))?.join("weir"));
+    Some(folder("WEIR_CACHE").or_else(usual)?.join("compiled"))
+}

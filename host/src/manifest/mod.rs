@@ -1,0 +1,60 @@
+//! What each file of a table holds, and where that came from. `docs/internals/stored-formats.md` has the format.
+//!
+//! - A file is booked before it is published. So a published file has an account, and a booked one may be on its way.
+//! - The book only grows. Entries have keys, and two with one key settle alike in any order, so repeats do no harm.
+//! - Pages never change, and appear whole or not at all. Nothing takes a lock.
+
+mod book;
+mod contents;
+mod coverage;
+#[cfg(test)]
+mod coverage_tests;
+mod drops;
+mod entry;
+mod gap;
+mod lineage;
+mod outbox;
+mod page;
+mod reads;
+mod running;
+mod spans;
+#[cfg(test)]
+mod tests;
+mod totals;
+
+pub use book::Book;
+pub use contents::Accounts;
+pub use coverage::Coverage;
+pub use drops::Drops;
+pub use entry::{Dropped, Entry, FileAccount, Retired, Rewrite, SourceAccount, StreamAccount};
+pub use gap::{Acknowledged, Gap, GapKind, Stranded, StrandedKind};
+pub use lineage::{Range, Stretch, inherit};
+pub use outbox::Outbox;
+pub use reads::{Reads, Stream, Unit};
+pub use running::Running;
+pub use spans::Spans;
+pub use totals::{Counts, Share, Totals, Turnover};
+
+use crate::store::{Location, StoreError};
+
+pub type Result<T> = std::result::Result<T, BookError>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BookError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(
+        "the page {0} of the table's accounts is damaged: {1} (help: restore it, or move it away, \
+         which leaves the files that it lists with no account)"
+    )]
+    Damaged(Location, String),
+    #[error("the page {0} has format {1}, which this release does not know (help: run a newer Weir)")]
+    TooNew(Location, u32),
+    #[error("the pages in {0} are folded faster than they can be read (help: try again)")]
+    Busy(Location),
+}
+
+/// In milliseconds since the epoch, as all times in the book are.
+pub fn now() -> i64 {
+    chrono::Utc::now().timestamp_millis()
+}

@@ -1,0 +1,75 @@
+//! Takes out of a reading what only the agent's own user may see, since it is served to whoever can reach the port.
+
+use std::sync::LazyLock;
+
+use fancy_regex::Regex;
+
+use super::Vitals;
+use crate::config::{hidden, hide};
+use crate::text::escape;
+
+/// In a message, what a guest or a command has said comes after these words. It may quote an event.
+pub const LAST_WORDS: &str = ", after saying";
+
+/// What follows may quote a guest's settings.
+pub const REFUSED_SETTINGS: &str = "the guest refuses its settings";
+/// What follows may quote the headers that a guest has set.
+pub const INVALID_ANSWER: &str = "the guest's answer is invalid";
+
+const OF_GUESTS: [&str; 2] = [REFUSED_SETTINGS, INVALID_ANSWER];
+const LONGEST_TEXT: usize = 600;
+
+/// A URL's login and its query are not in the groups.
+static URL: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(://)(?:[^\s/]*@)?([^\s?]*)(?:\?\S*)?").expect("the pattern is valid"));
+
+impl Vitals {
+    /// `secrets` are values of the configuration. What config filters gave is hidden too.
+    pub fn make_discreet(&mut self, secrets: &[String]) {
+        let clean = |text: &mut String| *text = discreet(std::mem::take(text), secrets);
+        self.problems.iter_mut().for_each(|problem| clean(&mut problem.cause));
+        for flow in &mut self.flows {
+            for interceptor in flow.sources.iter_mut().flat_map(|source| &mut source.interceptors) {
+                clean(&mut interceptor.module);
+                interceptor.history.iter_mut().for_each(|swap| clean(&mut swap.module));
+            }
+            let partitions = flow.sinks.iter_mut().flat_map(|sink| &mut sink.files).flat_map(|it| &mut it.partitions);
+            partitions.for_each(|partition| clean(&mut partition.name));
+        }
+    }
+}
+
+fn discreet(text: String, secrets: &[String]) -> String {
+    let text = hide(hidden(text), secrets);
+    let line = text.lines().next().unwrap_or_default();
+    let ends = OF_GUESTS.iter().filter_map(|words| Some(line.find(words)? + words.len()));
+    let mut line = line[..ends.chain(line.find(LAST_WORDS)).min().unwrap_or(line.len())].to_owned();
+    if line.contains("://") {
+        line = URL.replace_all(&line, "$1$2").into_owned();
+    }
+    let mut plain = line.chars().map(|it| if escape::acts(it) { char::REPLACEMENT_CHARACTER } else { it });
+    let start: String = plain.by_ref().take(LONGEST_TEXT).collect();
+    if plain.next().is_some() { start + "…" } else { start }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_message_loses_secrets_logins_and_the_words_of_guests() {
+        for (message, expected) in [
+            ("the guest trapped: unreachable, after saying: bad line 4711\n  at f", "the guest trapped: unreachable"),
+            ("it ended with status 1, after saying \"4711\". Again", "it ended with status 1"),
+            (
+                "cannot start: the guest refuses its settings: salt: 4711",
+                "cannot start: the guest refuses its settings",
+            ),
+            ("cannot get https://me:47@11@host/a@b?key=4711 now", "cannot get https://host/a@b now"),
+            ("cannot write /data/two\nlines/a", "cannot write /data/<filtered>/a"),
+            ("a\u{1b}[2Jb", "a\u{fffd}[2Jb"),
+            ("a\u{202e}gol.b\u{2028}", "a\u{fffd}gol.b\u{fffd}"),
+            (&"é".repeat(601), &("é".repeat(600) + "…")),
+        ] {
+            assert_eq!(super::discreet(message.to_owned(), &["two\nlines".to_owned()]), expected);
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Merges the small files of each partition.
+
+use anyhow::{Context, Result};
+use foldhash::HashMap;
+use serde::Serialize;
+
+use super::draft::Draft;
+use super::name::Pattern;
+use super::original::{LeftAlone, Original};
+use super::output::{Load, Output};
+use super::{Subject, UNCHANGED};
+use crate::manifest::{Accounts, FileAccount};
+use crate::store::{folder_of, in_parallel};
+use crate::table::File;
+
+const COMMAND: &str = "compact";
+/// Partitions are committed together up to about this much. That bounds what a kill wastes, and a query's gap.
+const ROUND_FILES: usize = 1000;
+const ROUND_BYTES: u64 = 4 << 30;
+
+pub struct Compaction {
+    /// Files of under half of this are small.
+    pub size: u64,
+    pub mixes_prefixes: bool,
+    pub applies: bool,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Compacted {
+    pub partitions: Vec<Merged>,
+    pub left_alone: Vec<LeftAlone>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Merged {
+    pub partition: String,
+    pub events: u64,
+    pub old_files: u64,
+    pub old_bytes: u64,
+    /// An estimate, if nothing was written.
+    pub new_files: u64,
+}
+
+impl Compaction {
+    /// `files` are in the order of their partitions. What was done before an error is in `report`.
+    pub fn run(&self, subject: &Subject, files: &[File], accounts: &Accounts, report: &mut Compacted) -> Result<()> {
+        let small: Vec<_> = files.iter().filter(|file| file.length < self.size / 2).collect();
+        let partitions = small.chunk_by(|one, next| folder_of(&one.path) == folder_of(&next.path));
+        let mut partitions = partitions.filter(|files| files.len() > 1).peekable();
+        let (all, mut begun) = (partitions.clone().count(), 0);
+        while partitions.peek().is_some() {
+            let (mut round, mut bytes) = (Vec::new(), 0);
+            while let Some(files) = partitions.next_if(|_| round.len() < ROUND_FILES && bytes < ROUND_BYTES) {
+                bytes += files.iter().map(|file| file.length).sum::<u64>();
+                round.extend(files);
+                begun += 1;
+            }
+            subject.progress.set_prefix(format!("to partition {begun} of {all}: "));
+            subject.announce("reading", bytes);
+            let surveyed = in_parallel(round, |file| subject.survey(file, accounts, |_, _| Ok(())));
+            let mut originals = Vec::new();
+            for found in surveyed {
+                match found.context(UNCHANGED)? {
+                    Ok(original) => originals.push(original),
+                    Err(file) => report.left_alone.push(file),
+                }
+            }
+            originals.sort_by(|one, other| order(one).cmp(&order(other)));
+            report.partitions.extend(self.commit(subject, &self.groups(&originals))?);
+        }
+        Ok(())
+    }
+
+    /// The files that can be merged with each other.
+    fn groups<'a>(&self, originals: &'a [Original<'a>]) -> Vec<Vec<&'a Original<'a>>> {
+        let mut groups: Vec<Vec<&Original>> = Vec::new();
+        let mut by_name: HashMap<_, Vec<usize>> = HashMap::default();
+        for original in originals {
+            let Pattern { prefix, extension } = &original.pattern;
+            let prefix = (!self.mixes_prefixes).then_some(prefix);
+            let key = (folder_of(&original.file.path), prefix, extension, &original.restriction);
+            let named_alike = by_name.entry(key).or_default();
+            match named_alike.iter().find(|&&group| groups[group][0].kind == original.kind) {
+                Some(&group) => groups[group].push(original),
+                None => {
+                    named_alike.push(groups.len());
+                    groups.push(vec![original]);
+                }
+            }
+        }
+        groups.retain(|group| group.len() > 1);
+        groups
+    }
+
+    fn commit<'a>(&self, subject: &Subject, groups: &[Vec<&'a Original<'a>>]) -> Result<Vec<Merged>> {
+        let mut summaries: Vec<Merged> = Vec::new();
+        for group in groups {
+            let partition = folder_of(&group[0].file.path);
+            let known = summaries.pop_if(|last| last.partition == partition);
+            let mut summary = known.unwrap_or_else(|| Merged { partition: partition.to_owned(), ..Merged::default() });
+            let bytes: u64 = group.iter().map(|original| original.file.length).sum();
+            summary.events += group.iter().map(|original| original.file.events).sum::<u64>();
+            summary.old_files += group.len() as u64;
+            summary.old_bytes += bytes;
+            summary.new_files += bytes.div_ceil(self.size);
+            summaries.push(summary);
+        }
+        if !self.applies || groups.is_empty() {
+            return Ok(summaries);
+        }
+        subject.announce("merging", summaries.iter().map(|summary| summary.old_bytes).sum());
+        let (draft, mut new) = (Draft::begin(subject)?, Vec::new());
+        for merged in in_parallel(groups, |group| self.merge(&draft, group)) {
+            new.extend(merged.context(UNCHANGED)?);
+        }
+        for summary in &mut summaries {
+            summary.new_files = new.iter().filter(|file| file.partition() == summary.partition).count() as u64;
+        }
+        let old = groups.iter().flatten().map(|original| original.file.clone());
+        draft.commit(COMMAND, old.collect(), new).map(|()| summaries)
+    }
+
+    /// No original is split, so each new file's account is the exact sum of some old ones.
+    fn merge<'a>(&self, draft: &Draft, group: &[&'a Original<'a>]) -> Result<Vec<FileAccount>> {
+        let (mut pattern, partition) = (group[0].pattern.clone(), folder_of(&group[0].file.path));
+        if group.iter().any(|original| original.pattern != pattern) {
+            pattern.prefix = Pattern::PLAIN_PREFIX.to_owned();
+        }
+        let (mut closed, mut open) = (Vec::new(), None::<Output>);
+        for &original in group.iter().filter(|original| original.records > 0) {
+            if let Some(full) = open.take_if(|output| output.length() + original.file.length > self.size) {
+                closed.push(full.close(draft, COMMAND, &[])?);
+            }
+            let output = match &mut open {
+                Some(output) => output,
+                none => none.insert(Output::create(draft, partition, &pattern, &original.kind)?),
+            };
+            draft.subject.read_again(original, |records| {
+                let load = Load::of(records);
+                output.append(original, &load, 0..load.len())
+            })?;
+            output.account.events += original.file.events;
+            output.account.late += original.account.map_or(0, |account| account.late);
+        }
+        closed.extend(open.map(|output| output.close(draft, COMMAND, &[])).transpose()?);
+        Ok(closed)
+    }
+}
+
+fn order<'a>(original: &'a Original) -> (&'a str, &'a str) {
+    (folder_of(&original.file.path), &original.file.path)
+}

@@ -1,0 +1,204 @@
+//! A rewrite until it commits: its staging folder, and the turn that it takes at the head.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Context, Result, bail, ensure};
+use chrono::{NaiveDateTime, TimeDelta, Utc};
+use parking_lot::Mutex;
+use rustix::process::{Pid, test_kill_process};
+
+use super::Subject;
+use super::original::Original;
+use crate::failpoint::crash_point;
+use crate::ids::random_name;
+use crate::manifest::{FileAccount, now};
+use crate::os::machine::hostname;
+use crate::store::{
+    Access, Kind, Location, OpenFile, Permissions, folder_of, hidden, in_parallel, name_of, path_in, unhidden,
+};
+use crate::table::conceal;
+use crate::table::rewrites::area::{NEW, OLD, Phase};
+use crate::table::rewrites::plan::{OldFile, Plan};
+
+const ID_TIME: &str = "%Y%m%dT%H%M%SZ";
+/// Whether another host's rewrite is alive cannot be known. Discarding a live one costs only its work.
+const LONGEST_STAGING: TimeDelta = TimeDelta::days(7);
+
+/// Dropping it discards what has not been committed.
+pub struct Draft<'a> {
+    pub subject: &'a Subject<'a>,
+    id: String,
+    folder: Location,
+    /// What the digits of its files' names start with.
+    digits: String,
+    files: AtomicU64,
+    /// What a new file's restriction would be, in each partition that has been looked at.
+    usual: Mutex<HashMap<String, Option<Permissions>>>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn begin(subject: &'a Subject<'a>) -> Result<Self> {
+        let id = format!("{}-{}", Utc::now().format(ID_TIME), random_name());
+        let digits = format!("{}{:08}", now(), crc32c::crc32c(id.as_bytes()) % 100_000_000);
+        let id = if subject.table.sinks.iter().all(|sink| sink.shape.has_hive_partitions()) { id } else { hidden(&id) };
+        let folder = subject.area.folder(Phase::Staging, &id);
+        let draft = Self { subject, id, folder, digits, files: AtomicU64::new(0), usual: Mutex::default() };
+        for name in [&format!("{}@{}", std::process::id(), hostname()), NEW, OLD] {
+            subject.area.store().make_folder(&draft.folder.join(name), Access::Owner)?;
+        }
+        Ok(draft)
+    }
+
+    pub fn next_digits(&self) -> String {
+        format!("{}{:04}", self.digits, self.files.fetch_add(1, Ordering::Relaxed))
+    }
+
+    fn staged(&self, path: &str) -> Location {
+        self.folder.join(NEW).join(name_of(path))
+    }
+
+    /// Creates a file with what its partition gives to new files. `path` is where it will be in the table.
+    pub fn create(&self, path: &str) -> Result<Box<dyn OpenFile>> {
+        let area = &self.subject.area;
+        let origin = area.store().origin(&self.folder.join(NEW), &area.root.join(folder_of(path)))?;
+        Ok(origin.create(area.store(), &self.staged(path))?)
+    }
+
+    /// Gives a new file the permissions of an original that has been restricted by itself, and not by its partition.
+    pub fn restrict_like(&self, path: &str, original: &Original) -> Result<()> {
+        let (area, Some(restriction)) = (&self.subject.area, &original.restriction) else { return Ok(()) };
+        let usual = self.usual_restriction(folder_of(&original.file.path))?;
+        if usual.is_some_and(|usual| Permissions { owner: restriction.owner.clone(), ..usual } == *restriction) {
+            return Ok(());
+        }
+        let copied = area.store().copy_permissions(&area.root.join(&original.file.path), &self.staged(path));
+        let help = "run this as a member of that file's group, or give the file the group of its folder";
+        Ok(copied.map_err(|error| if error.kind == Kind::Forbidden { error.with_help(help) } else { error })?)
+    }
+
+    fn usual_restriction(&self, partition: &str) -> Result<Option<Permissions>> {
+        let (store, mut known) = (self.subject.area.store(), self.usual.lock());
+        if !known.contains_key(partition) {
+            let probe = path_in(partition, ".probe");
+            self.create(&probe)?.close()?;
+            known.insert(partition.to_owned(), store.permissions(&self.staged(&probe))?.restriction());
+            store.remove(&self.staged(&probe))?;
+        }
+        Ok(known[partition].clone())
+    }
+
+    /// Puts the new files in the place of the old.
+    pub fn commit(self, command: &str, old: Vec<OldFile>, new: Vec<FileAccount>) -> Result<()> {
+        let (subject, area) = (self.subject, &self.subject.area);
+        let plan = Plan { command: command.to_owned(), made: now(), old, new };
+        self.record(&plan).context(super::UNCHANGED)?;
+        let obstacle = loop {
+            let Some(head) = area.head()? else {
+                area.make_head(&self.folder)?;
+                continue;
+            };
+            let obstacle = subject.exchange(&head)?;
+            if unhidden(&head) == unhidden(&self.id) {
+                break obstacle;
+            }
+            // Another has had the turn after ours, and has finished ours first.
+            if !area.store().exists(&self.folder)? {
+                break None;
+            }
+            // No rewrite can touch the table from here on without moving the head.
+            self.check(&plan).context(super::UNCHANGED)?;
+            crash_point("rewrite-before-head");
+            area.move_head(&head, &self.id)?;
+            crash_point("rewrite-after-head");
+        };
+        if let Some(obstacle) = obstacle {
+            return Err(obstacle.context("the rewrite was undone"));
+        }
+        let is_done = area.store().exists(&area.folder(Phase::Done, &self.id))?;
+        ensure!(is_done, "another process has undone the rewrite, or deleted its originals\n  help: run it again");
+        if subject.deletes_originals { area.delete_originals(&self.id) } else { Ok(()) }
+    }
+
+    fn record(&self, plan: &Plan) -> Result<()> {
+        let (store, root, losing) = (self.subject.area.store(), &self.subject.area.root, plan.losing());
+        let old = self.folder.join(OLD);
+        let made = in_parallel(&losing, |folder| store.make_folder(&old.join(folder), Access::Everyone));
+        made.into_iter().collect::<Result<(), _>>()?;
+        // Once the originals are out there is no way back, so a partition that would refuse its files is found now.
+        let probe = |folder: &&str| {
+            let folder = root.join(folder);
+            store.make_folder(&folder, Access::Everyone)?;
+            let probe = folder.join(&format!("_weir-{}", self.id));
+            store.create(&probe, Access::Everyone)?.close().and_then(|()| store.remove(&probe))
+        };
+        in_parallel(plan.gaining().difference(&losing), probe).into_iter().collect::<Result<(), _>>()?;
+        crash_point("rewrite-before-plan");
+        let mut file = store.create(&self.folder.join("plan"), Access::Everyone)?;
+        file.write(plan.encode().into())?;
+        Ok(file.close()?)
+    }
+
+    fn check(&self, plan: &Plan) -> Result<()> {
+        let (store, root) = (self.subject.area.store(), &self.subject.area.root);
+        let staged = BTreeSet::from_iter(store.list(&self.folder.join(NEW))?);
+        let has_plan = store.exists(&self.folder.join("plan"))?;
+        if !has_plan || !plan.new.iter().all(|file| staged.contains(name_of(&file.path))) {
+            bail!("something has removed the new files from {}\n  help: run it again", self.folder);
+        }
+        let mut lengths = HashMap::new();
+        for listed in in_parallel(plan.losing(), |folder| self.subject.table.partition(folder)) {
+            lengths.extend(listed?.published.into_iter().map(|file| (file.path, file.length)));
+        }
+        plan.old.iter().try_for_each(|file| match lengths.get(&file.path) {
+            Some(&length) if length == file.length => Ok(()),
+            Some(_) => Err(super::changing(&root.join(&file.path))),
+            None => Err(super::overtaken(&root.join(&file.path))),
+        })
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        // If this fails, a later rewrite finds the folder abandoned.
+        self.subject.area.discard(&self.id, Phase::Staging).ok();
+    }
+}
+
+impl Subject<'_> {
+    /// Finishes what an earlier command has committed, and clears away what dead ones have not.
+    pub fn recover(&self) -> Result<()> {
+        for sink in &self.table.sinks {
+            if let Err(error) = conceal(&self.table.stores, &self.table.root, &sink.shape) {
+                tracing::warn!("{error:#}");
+            }
+        }
+        if let Some(rewrite) = self.area.unfinished()?.first() {
+            tracing::info!("finishing the {} {}", rewrite.plan.command, rewrite.id);
+        }
+        if let Some(head) = self.area.head()?
+            && let Some(obstacle) = self.exchange(&head)?
+        {
+            tracing::warn!("the rewrite {head} was undone: {obstacle:#}");
+        }
+        for id in self.area.ids(Phase::Staging)? {
+            if is_abandoned(&id, &self.area.store().list(&self.area.folder(Phase::Staging, &id))?) {
+                self.area.advance(&id, Phase::Staging, Phase::Trash)?;
+            }
+        }
+        // Someone else may be emptying it too, and only its owner can remove what is private.
+        for id in self.area.ids(Phase::Trash)? {
+            self.area.store().remove(&self.area.folder(Phase::Trash, &id)).ok();
+        }
+        Ok(())
+    }
+}
+
+/// `names` are those in its folder, of which one is that of its process.
+fn is_abandoned(id: &str, names: &[String]) -> bool {
+    let own_host = names.iter().filter_map(|name| name.split_once('@')).find(|(_, host)| *host == hostname());
+    let process = own_host.and_then(|(process, _)| Pid::from_raw(process.parse().ok().filter(|&id| id > 0)?));
+    let begun = NaiveDateTime::parse_and_remainder(unhidden(id), ID_TIME);
+    process.is_some_and(|process| test_kill_process(process) == Err(rustix::io::Errno::SRCH))
+        || begun.is_ok_and(|(begun, _)| Utc::now() - begun.and_utc() > LONGEST_STAGING)
+}

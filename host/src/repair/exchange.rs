@@ -1,0 +1,137 @@
+//! Carries out a committed plan. Anyone may, as often as need be and beside others: each step is a rename that only
+//! one can win, or an entry that may be repeated.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Error, Result, bail};
+
+use super::Subject;
+use crate::failpoint::crash_point;
+use crate::manifest::{Accounts, Entry, Retired};
+use crate::store::{Location, hidden, in_parallel, name_of, unhidden};
+use crate::table::Call;
+use crate::table::partition::{Folder, Requests};
+use crate::table::rewrites::area::{NEW, OLD, Phase, of_another_user};
+use crate::table::rewrites::plan::{OldFile, Plan};
+
+const UNFINISHED: &str = "a rewrite could not be finished, so queries may miss some events until this is run again";
+
+impl Subject<'_> {
+    /// Takes the rewrite that the head names to its end. If this call had to undo it, the reason comes back.
+    pub(super) fn exchange(&self, id: &str) -> Result<Option<Error>> {
+        // In this order, since its folder may be hidden meanwhile.
+        let obstacle = self.follow_phases(unhidden(id)).context(UNFINISHED)?;
+        Ok(obstacle.or(self.follow_phases(&hidden(id)).context(UNFINISHED)?))
+    }
+
+    fn follow_phases(&self, id: &str) -> Result<Option<Error>> {
+        let (area, mut obstacle) = (&self.area, None);
+        // A user who could not move its files must not take it for hindered, and undo it.
+        for folder in [Phase::Staging, Phase::Leaving, Phase::Returning, Phase::Entering].map(|it| area.folder(it, id))
+        {
+            if area.store().exists(&folder)? {
+                area.store().check_writable(&folder.join(OLD)).map_err(of_another_user)?;
+            }
+        }
+        area.advance(id, Phase::Staging, Phase::Leaving)?;
+        if let Some(plan) = area.plan(Phase::Leaving, id)? {
+            let old = area.folder(Phase::Leaving, id).join(OLD);
+            obstacle = self.each("moving the originals out", &plan.old, |file| self.take_out(file, &old)).err();
+            crash_point("rewrite-after-leaving");
+            let next = if obstacle.is_some() { Phase::Returning } else { Phase::Entering };
+            // Whoever moves the folder on decides, and may have caused the obstacle by that.
+            if !area.advance(id, Phase::Leaving, next)? {
+                obstacle = None;
+            }
+        }
+        if let Some(plan) = area.plan(Phase::Returning, id)? {
+            let old = area.folder(Phase::Returning, id).join(OLD);
+            self.each("moving the originals back", &plan.old, |file| self.put_back(file, &old))?;
+            area.discard(id, Phase::Returning)?;
+        }
+        if let Some(plan) = area.plan(Phase::Entering, id)? {
+            self.enter(&plan, &area.folder(Phase::Entering, id).join(NEW))?;
+            area.advance(id, Phase::Entering, Phase::Done)?;
+        }
+        Ok(obstacle)
+    }
+
+    /// It makes no folder, or it could bring back that of a phase that has ended.
+    fn take_out(&self, file: &OldFile, old: &Location) -> Result<()> {
+        let (store, from, to) = (self.area.store(), self.area.root.join(&file.path), old.join(&file.path));
+        crash_point("rewrite-before-out");
+        if let Err(error) = store.rename(&from, &to)
+            && !store.exists(&to)?
+        {
+            if store.exists(&from)? {
+                bail!("cannot move {from}: {}", error.cause);
+            }
+            bail!("{from} is gone");
+        }
+        if from.is_local() {
+            store.rename(&checksums_of(&from), &checksums_of(&to)).ok();
+        }
+        Ok(())
+    }
+
+    fn put_back(&self, file: &OldFile, old: &Location) -> Result<()> {
+        let (from, to) = (old.join(&file.path), self.area.root.join(&file.path));
+        crash_point("rewrite-before-back");
+        self.area.carry(&from, &to)?;
+        if from.is_local() {
+            self.area.carry(&checksums_of(&from), &checksums_of(&to))?;
+        }
+        Ok(())
+    }
+
+    fn enter(&self, plan: &Plan, new: &Location) -> Result<()> {
+        let area = &self.area;
+        let retired = plan.old.iter().map(|file| Entry::Retired(Retired { path: file.path.clone(), at: plan.made }));
+        let book = self.table.book();
+        book.add(retired.chain(plan.new.iter().cloned().map(Entry::File)))?;
+        self.each("moving the new files in", &plan.new, |file| {
+            crash_point("rewrite-before-in");
+            area.carry(&new.join(name_of(&file.path)), &area.root.join(&file.path)).map(drop)
+        })?;
+        crash_point("rewrite-before-markers");
+        self.refresh_markers(plan)?;
+        crash_point("rewrite-before-done");
+        if let Err(error) = book.fold() {
+            tracing::warn!("{error}");
+        }
+        Ok(())
+    }
+
+    /// It also asks the agents to mark new partitions. The sink's command is owed a call even for a marker that is
+    /// right already, since a run that has died may have changed it.
+    fn refresh_markers(&self, plan: &Plan) -> Result<()> {
+        let Some(partitioning) = self.table.sinks.iter().find_map(|sink| sink.partitioning.as_ref()) else {
+            return Ok(());
+        };
+        let (losing, mut accounts, mut calls) = (plan.losing(), Accounts::default(), Vec::new());
+        let new: HashSet<_> = plan.new.iter().map(|file| &file.path).collect();
+        let mut unmarked = Vec::new();
+        for partition in &losing | &plan.gaining() {
+            let folder = Folder::new(&self.area.stores, partitioning, partition);
+            let is_new = !losing.contains(partition)
+                && self.table.partition(partition)?.published.iter().all(|file| new.contains(&file.path));
+            calls.push(Call { partition: partition.to_owned(), is_new });
+            folder.refresh(&mut accounts)?;
+            if partitioning.completeness.is_some() && !losing.contains(partition) && folder.marker()?.is_none() {
+                unmarked.push(partition.to_owned());
+            }
+        }
+        self.table.owe(calls)?;
+        Requests::of(&self.area.stores, &partitioning.root).leave(unmarked)
+    }
+
+    fn each<T: Sync>(&self, doing: &'static str, files: &[T], step: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
+        self.announce(doing, files.len() as u64);
+        in_parallel(files, |file| step(file).inspect(|()| self.progress.inc(1))).into_iter().collect()
+    }
+}
+
+/// The hidden file that Hadoop's local file system, and so Flume, keeps beside each file.
+fn checksums_of(file: &Location) -> Location {
+    file.parent().join(&format!(".{}.crc", file.name()))
+}

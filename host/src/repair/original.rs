@@ -1,0 +1,137 @@
+//! Reads a published file whole, and checks it against its account.
+
+use std::io::{self, BufReader, Read};
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+use serde::Serialize;
+
+use super::Subject;
+use super::name::Pattern;
+use crate::format::read::{Kind, Reader, Records};
+use crate::manifest::{Accounts, FileAccount};
+use crate::store::{Kind as Failure, Permissions, name_of};
+use crate::table::File;
+use crate::table::rewrites::plan::OldFile;
+
+/// Each read from HDFS is a request.
+const READ_BYTES: usize = 4 << 20;
+
+/// A file that has been read to its end.
+pub struct Original<'a> {
+    /// Its events are those of its account, if it has one: an event may be several lines.
+    pub file: OldFile,
+    pub records: u64,
+    pub kind: Kind,
+    pub pattern: Pattern,
+    /// Who may read it, unless that is everyone who can reach it.
+    pub restriction: Option<Permissions>,
+    pub account: Option<&'a FileAccount>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct LeftAlone {
+    pub file: String,
+    pub reason: String,
+}
+
+impl Subject<'_> {
+    /// The outer error is one that ends the command: of the store, or of `visit`.
+    pub(super) fn survey<'a>(
+        &self,
+        listed: &File,
+        accounts: &'a Accounts,
+        visit: impl FnMut(&Kind, Records) -> Result<()>,
+    ) -> Result<Result<Original<'a>, LeftAlone>> {
+        let left_alone = |reason: String| Ok(Err(LeftAlone { file: listed.path.clone(), reason }));
+        let place = self.area.root.join(&listed.path);
+        if accounts.is_replaced(&listed.path) {
+            if !self.area.store().exists(&place)? {
+                return Err(super::overtaken(&place));
+            }
+            return left_alone("an earlier rewrite has replaced a file of this name".into());
+        }
+        if accounts.file(&listed.path).is_none() && self.flume_may_be_writing {
+            return left_alone("Flume may have it open under this name. If not, pass --flume-stopped".into());
+        }
+        let (mut file, kind) = match self.scan(&listed.path, listed.length, visit)? {
+            Ok(found) => found,
+            Err(error) => return left_alone(error.to_string()),
+        };
+        let (account, records) = (accounts.file(&listed.path), file.events);
+        if let Some(account) = account {
+            if (account.length, account.checksum) != (file.length, file.checksum) {
+                return left_alone("it has been altered since it was published".into());
+            }
+            file.events = account.events;
+        }
+        let restriction = match self.area.store().permissions(&place) {
+            Err(error) if error.kind == Failure::NotFound => return Err(super::overtaken(&place)),
+            found => found?.restriction(),
+        };
+        Ok(Ok(Original { file, records, kind, pattern: Pattern::of(name_of(&listed.path)), restriction, account }))
+    }
+
+    /// Fails unless the file is as the survey found it.
+    pub(super) fn read_again(&self, original: &Original, mut visit: impl FnMut(Records) -> Result<()>) -> Result<()> {
+        let OldFile { path, length, checksum, .. } = &original.file;
+        let place = self.area.root.join(path);
+        match self.scan(path, *length, |_, records| visit(records))? {
+            Ok((found, _)) if (found.length, found.checksum) == (*length, *checksum) => Ok(()),
+            Ok(_) => Err(super::changing(&place)),
+            Err(error) => anyhow::bail!("cannot read {place}: {error}"),
+        }
+    }
+
+    fn scan(
+        &self,
+        path: &str,
+        length: u64,
+        mut visit: impl FnMut(&Kind, Records) -> Result<()>,
+    ) -> Result<io::Result<(OldFile, Kind)>> {
+        let (store, place) = (self.area.store(), self.area.root.join(path));
+        let source = match store.read(&place) {
+            Ok(source) => source,
+            Err(error) if error.kind == Failure::NotFound => return Err(super::overtaken(&place)),
+            Err(error) if error.kind == Failure::Forbidden => return Ok(Err(io::Error::other(error.cause))),
+            Err(error) => return Err(error.into()),
+        };
+        let mut source = Measured { source, length: 0, checksum: 0, progress: &self.progress };
+        let buffer = usize::try_from(length).unwrap_or(READ_BYTES).clamp(4096, READ_BYTES);
+        let mut events = 0;
+        let kind = match Reader::open(BufReader::with_capacity(buffer, &mut source), path, self.format) {
+            Err(error) => Err(error),
+            Ok(mut reader) => loop {
+                match reader.next_records() {
+                    Ok(Some(records)) => {
+                        events += records.values.len() as u64;
+                        visit(&reader.kind, records)?;
+                    }
+                    ended => break ended.map(|_| reader.kind),
+                }
+            },
+        };
+        if kind.is_err() && !store.exists(&place)? {
+            return Err(super::overtaken(&place));
+        }
+        let file = OldFile { path: path.to_owned(), events, length: source.length, checksum: source.checksum };
+        Ok(kind.map(|kind| (file, kind)))
+    }
+}
+
+struct Measured<'a> {
+    source: Box<dyn Read>,
+    length: u64,
+    checksum: u32,
+    progress: &'a ProgressBar,
+}
+
+impl Read for Measured<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.source.read(buffer)?;
+        self.length += read as u64;
+        self.checksum = crc32c::crc32c_append(self.checksum, &buffer[..read]);
+        self.progress.inc(read as u64);
+        Ok(read)
+    }
+}

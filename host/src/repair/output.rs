@@ -1,0 +1,103 @@
+//! A new file, in staging, and the account that it will have.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use bytes::Bytes;
+
+use super::draft::Draft;
+use super::name::Pattern;
+use super::original::Original;
+use crate::event::{Batch, Guest, Packed};
+use crate::failpoint::crash_point;
+use crate::format::read::{Kind, Records};
+use crate::format::{Encoder, FRAME_BYTES};
+use crate::manifest::{FileAccount, Rewrite, inherit, now};
+use crate::store::{OpenFile, path_in};
+
+/// Records as an encoder takes them.
+pub struct Load {
+    batch: Batch,
+    keys: Vec<i64>,
+}
+
+impl Load {
+    pub fn of(Records { values, keys }: Records) -> Self {
+        Self { batch: numbered(values), keys }
+    }
+
+    pub fn len(&self) -> usize {
+        self.batch.len()
+    }
+}
+
+/// Each event's offset is its place in the batch.
+pub fn numbered(bodies: Packed) -> Batch {
+    let offsets = Vec::from_iter(0..bodies.len() as u64);
+    Batch::from_stream(String::new(), bodies, &offsets)
+}
+
+pub struct Output<'a> {
+    file: Box<dyn OpenFile>,
+    encoder: Box<dyn Encoder>,
+    ending: &'static [u8],
+    pub account: FileAccount,
+    /// Those that it has records of.
+    originals: Vec<&'a Original<'a>>,
+}
+
+impl<'a> Output<'a> {
+    pub fn create(draft: &Draft, partition: &str, pattern: &Pattern, kind: &Kind) -> Result<Self> {
+        let path = path_in(partition, &pattern.with(&draft.next_digits()));
+        let file = draft.create(&path)?;
+        let account = FileAccount { path, ..FileAccount::default() };
+        Ok(Self { file, encoder: kind.encoder(), ending: kind.format.ending(), account, originals: Vec::new() })
+    }
+
+    /// It leaves the account's counts of events to the caller.
+    pub fn append(&mut self, from: &'a Original<'a>, load: &Load, records: impl Iterator<Item = usize>) -> Result<()> {
+        if self.originals.last().is_none_or(|last| last.file.path != from.file.path) {
+            self.originals.push(from);
+        }
+        for record in records {
+            self.encoder.append(&load.batch, record, load.keys.get(record).copied().unwrap_or_default());
+        }
+        if self.encoder.buffered() >= FRAME_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    /// With what is not written yet, as if that did not compress.
+    pub fn length(&self) -> u64 {
+        self.account.length + self.encoder.buffered() as u64
+    }
+
+    pub fn close(mut self, draft: &Draft, command: &str, through: &[Guest]) -> Result<FileAccount> {
+        self.flush()?;
+        crash_point("rewrite-before-close");
+        self.write(Bytes::from_static(self.ending))?;
+        self.file.close()?;
+        // Files are merged only with others that are restricted alike.
+        self.originals.first().map_or(Ok(()), |original| draft.restrict_like(&self.account.path, original))?;
+        let accounts = self.originals.iter().filter_map(|original| original.account);
+        let earlier = accounts.clone().flat_map(|account| &account.rewrite).flat_map(|rewrite| &rewrite.through);
+        let rewrite = Rewrite {
+            command: command.to_owned(),
+            from: self.originals.iter().map(|original| original.file.path.clone()).collect(),
+            through: BTreeSet::from_iter(earlier.chain(through)).into_iter().cloned().collect(),
+        };
+        Ok(FileAccount { booked: now(), stretches: inherit(accounts), rewrite: Some(rewrite), ..self.account })
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if self.encoder.buffered() == 0 {
+            return Ok(());
+        }
+        let frame = self.encoder.take_frame().finish()?;
+        self.write(frame)
+    }
+
+    fn write(&mut self, bytes: Bytes) -> Result<()> {
+        self.account.length += bytes.len() as u64;
+        self.account.checksum = crc32c::crc32c_append(self.account.checksum, &bytes);
+        Ok(self.file.write(bytes)?)
+    }
+}

@@ -1,0 +1,124 @@
+//! Asks the guests where the records of a file belong.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Result, bail};
+
+use super::unwrapping;
+use crate::chain::{Chain, Passed, Run};
+use crate::event::{Batch, Column, Packed, TIMESTAMP};
+use crate::format::Format;
+use crate::format::read::{Kind, Records};
+use crate::store::folder_of;
+use crate::table::layout::{Folders, PathValues};
+use crate::turnstile::Ticket;
+
+#[derive(Default)]
+pub struct Placed {
+    /// The records of each partition, in their order. The file's own partition may be among them.
+    pub partitions: BTreeMap<String, Vec<u32>>,
+    /// How many stay only because the guests gave them no place.
+    pub unplaced: u64,
+}
+
+pub struct Placer<'a> {
+    guests: Run<'a>,
+    tickets: AtomicU64,
+    folders: &'a Folders,
+    format: Format,
+}
+
+impl<'a> Placer<'a> {
+    pub fn new(chain: &'a Chain, folders: &'a Folders, format: Format) -> Self {
+        Self { guests: chain.start(), tickets: AtomicU64::new(0), folders, format }
+    }
+
+    /// `before` is how many records of the file came before these.
+    pub fn place(
+        &self,
+        path: &str,
+        values: &PathValues,
+        kind: &Kind,
+        records: &Records,
+        before: u64,
+    ) -> Result<Placed> {
+        let own = folder_of(path);
+        let mut batch = unwrapping::events(&records.values, kind, self.format);
+        let as_filed = self.restore_headers(&mut batch, values, &records.keys);
+        let bodies = batch.bodies().clone();
+        let ticket = Ticket(self.tickets.fetch_add(1, Ordering::Relaxed));
+        let passed = self.guests.pass_from(0, ticket, batch).inspect_err(|_| self.guests.cancel())?;
+        if let Some((record, deed)) = first_misdeed(&passed, &bodies) {
+            bail!(
+                "event {} of {path} {deed}\n  help: name only interceptors that set headers and keep every event. \
+                 A second -f file can change their keys for this command",
+                before + record + 1
+            );
+        }
+        let mut placed = Placed::default();
+        for batch in &passed.batches {
+            for (folder, events) in self.folders.sort(batch) {
+                placed.unplaced += if folder.is_none() { events.len() as u64 } else { 0 };
+                let partition = folder.map_or(own.to_owned(), |folder| merged(own, as_filed.as_deref(), &folder));
+                let records = events.iter().map(|&event| batch.origins()[event as usize].offset as u32);
+                placed.partitions.entry(partition).or_default().extend(records);
+            }
+        }
+        placed.partitions.values_mut().for_each(|records| records.sort_unstable());
+        Ok(placed)
+    }
+
+    /// Returns the folder that the path's own values lead to. A stored time is kept if it leads there too.
+    fn restore_headers(&self, batch: &mut Batch, values: &PathValues, keys: &[i64]) -> Option<String> {
+        let mut bare = super::output::numbered([b""].into_iter().collect());
+        for (name, value) in &values.headers {
+            batch.set_header(Column::constant(name, value, batch.len()));
+            bare.header_mut(name).set(0, value);
+        }
+        if !keys.is_empty() && values.headers.iter().all(|(name, _)| name != TIMESTAMP) {
+            let (column, mut digits) = (batch.header_mut(TIMESTAMP), itoa::Buffer::new());
+            keys.iter().enumerate().for_each(|(event, key)| column.set(event, digits.format(*key)));
+        }
+        let time = values.time.map(|time| time.to_string());
+        time.iter().for_each(|time| bare.header_mut(TIMESTAMP).set(0, time));
+        let as_filed = self.folders.sort(&bare).pop().and_then(|(folder, _)| folder);
+        if let Some(time) = time {
+            let astray =
+                self.folders.sort(batch).into_iter().filter(|(folder, _)| folder.is_none() || *folder != as_filed);
+            let column = batch.header_mut(TIMESTAMP);
+            astray.flat_map(|(_, events)| events).for_each(|event| column.set(event as usize, &time));
+        }
+        as_filed
+    }
+}
+
+/// Keeps each level of the old folder that the guests have not changed, such as the name of another agent's host.
+fn merged(own: &str, as_filed: Option<&str>, new: &str) -> String {
+    let levels = |folder| str::split(folder, '/');
+    match as_filed {
+        Some(as_filed) if as_filed == new => own.to_owned(),
+        Some(as_filed) if [as_filed, new].iter().all(|other| levels(other).count() == levels(own).count()) => {
+            let each = levels(own).zip(levels(as_filed)).zip(levels(new));
+            Vec::from_iter(each.map(|((own, as_filed), new)| if as_filed == new { own } else { new })).join("/")
+        }
+        _ => new.to_owned(),
+    }
+}
+
+/// An event that did not come out once and unchanged: its place in the batch, and what became of it.
+fn first_misdeed(passed: &Passed, bodies: &Packed) -> Option<(u64, String)> {
+    if let Some(letter) = passed.dead_letters.first() {
+        return Some((letter.offset, format!("was rejected by {}: {}", letter.refused_by, letter.reason)));
+    }
+    let (mut copies, mut changed) = (vec![0_u32; bodies.len()], None);
+    for (origin, body) in passed.batches.iter().flat_map(|batch| batch.origins().iter().zip(batch.bodies().iter())) {
+        copies[origin.offset as usize] += 1;
+        changed = changed.or((body != bodies.get(origin.offset as usize)).then_some(origin.offset));
+    }
+    let (record, deed) = match copies.iter().position(|&copies| copies != 1) {
+        Some(record) => (record as u64, if copies[record] == 0 { "dropped" } else { "split" }),
+        None => (changed?, "changed"),
+    };
+    Some((record, format!("was {deed} by a guest")))
+}

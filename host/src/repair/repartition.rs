@@ -1,0 +1,223 @@
+//! Moves each event to the partition where it now belongs, in one plan.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::draft::Draft;
+use super::original::{LeftAlone, Original};
+use super::output::{Load, Output};
+use super::placing::Placer;
+use super::routes::{Routes, Shares, Target};
+use super::{Subject, UNCHANGED};
+use crate::chain::Chain;
+use crate::event::Guest;
+use crate::manifest::{Accounts, FileAccount};
+use crate::store::{folder_of, in_parallel};
+use crate::table::File;
+use crate::table::layout::Folders;
+use crate::turnstile::Cancelled;
+
+const COMMAND: &str = "repartition";
+
+pub struct Repartition<'a> {
+    pub chain: &'a Chain,
+    pub folders: &'a Folders,
+    /// At which a new file is closed.
+    pub size: u64,
+    pub applies: bool,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Repartitioned {
+    pub moves: Vec<Move>,
+    /// In the files that could be read.
+    pub events: u64,
+    pub moved: u64,
+    /// Those that stay because the path needs a header or a time that they lack.
+    pub unplaced: u64,
+    /// Those in which something moves.
+    pub old_files: u64,
+    pub new_files: u64,
+    pub left_alone: Vec<LeftAlone>,
+}
+
+#[derive(Serialize)]
+pub struct Move {
+    pub from: String,
+    pub to: String,
+    pub events: u64,
+}
+
+/// The events that leave one partition for another.
+type Moves = BTreeMap<(String, String), u64>;
+
+struct Surveyed<'a> {
+    original: Original<'a>,
+    moves: Moves,
+    unplaced: u64,
+}
+
+impl Repartition<'_> {
+    pub fn run(&self, subject: &Subject, files: &[File], accounts: &Accounts) -> Result<Repartitioned> {
+        let (mut report, mut originals, mut moves) = (Repartitioned::default(), Vec::new(), Moves::new());
+        for found in self.survey(subject, files, accounts).context(UNCHANGED)? {
+            match found {
+                Ok(file) => {
+                    report.events += file.original.records;
+                    report.unplaced += file.unplaced;
+                    originals.extend((!file.moves.is_empty()).then_some(file.original));
+                    file.moves.into_iter().for_each(|(way, events)| *moves.entry(way).or_default() += events);
+                }
+                Err(file) => report.left_alone.push(file),
+            }
+        }
+        originals.sort_by(|one, other| one.file.path.cmp(&other.file.path));
+        if self.applies && !originals.is_empty() {
+            let (draft, new);
+            draft = Draft::begin(subject)?;
+            (new, moves) = self.write(&draft, &originals).context(UNCHANGED)?;
+            report.new_files = new.len() as u64;
+            draft.commit(COMMAND, originals.iter().map(|original| original.file.clone()).collect(), new)?;
+        }
+        (report.old_files, report.moved) = (originals.len() as u64, moves.values().sum());
+        report.moves = moves.into_iter().map(|((from, to), events)| Move { from, to, events }).collect();
+        Ok(report)
+    }
+
+    fn survey<'a>(
+        &self,
+        subject: &Subject,
+        files: &[File],
+        accounts: &'a Accounts,
+    ) -> Result<Vec<Result<Surveyed<'a>, LeftAlone>>> {
+        subject.announce("reading", files.iter().map(|file| file.length).sum());
+        let (placer, has_failed) = (Placer::new(self.chain, self.folders, subject.format), AtomicBool::new(false));
+        let survey = |file: &File| {
+            let (values, mut moves, mut before, mut unplaced) =
+                (subject.table.values_of(&file.path), Moves::new(), 0, 0);
+            let found = subject.survey(file, accounts, |kind, records| {
+                let placed = placer.place(&file.path, &values, kind, &records, before)?;
+                before += records.values.len() as u64;
+                unplaced += placed.unplaced;
+                placed.partitions.iter().for_each(|(to, records)| note(&mut moves, &file.path, to, records.len()));
+                Ok(())
+            })?;
+            Ok(found.and_then(|original| match original.records == original.file.events {
+                true => Ok(Surveyed { original, moves, unplaced }),
+                false => Err(LeftAlone {
+                    file: file.path.clone(),
+                    reason: "its events are not one to a line, so they cannot be told apart".into(),
+                }),
+            }))
+        };
+        let mut surveyed: Vec<Result<_>> = in_parallel(files, |file| match has_failed.load(Ordering::Relaxed) {
+            true => Err(Cancelled.into()),
+            false => survey(file).inspect_err(|_| has_failed.store(true, Ordering::Relaxed)),
+        });
+        // The first failure cancels the others, and is the one to report.
+        surveyed.sort_by_key(|found| found.as_ref().is_err_and(|error| error.is::<Cancelled>()));
+        surveyed.into_iter().collect()
+    }
+
+    /// The guests start afresh, and it is their answers of this time that count.
+    fn write<'a>(&self, draft: &Draft, originals: &'a [Original<'a>]) -> Result<(Vec<FileAccount>, Moves)> {
+        let subject = draft.subject;
+        subject.announce("writing", originals.iter().map(|original| original.file.length).sum());
+        let through = self.chain.describe().into_iter().map(|it| Guest::new(&it.name, &it.digest, &it.settings));
+        let (through, open, closed) = (through.collect(), BTreeMap::new(), Vec::new());
+        let mut outputs = Outputs { draft, size: self.size, through, open, closed };
+        let (placer, mut moves) = (Placer::new(self.chain, self.folders, subject.format), Moves::new());
+        let mut routes = Routes::default();
+        for original in originals {
+            let (path, mut before, mut late) = (&original.file.path, 0, late_in(original));
+            let values = subject.table.values_of(path);
+            subject.read_again(original, |records| {
+                let mut shares = Shares::new();
+                for (partition, records) in placer.place(path, &values, &original.kind, &records, before)?.partitions {
+                    note(&mut moves, path, &partition, records.len());
+                    shares.insert(routes.target(partition, original), records);
+                }
+                let (shares, load) = (routes.defer(original, before, shares)?, Load::of(records));
+                before += load.len() as u64;
+                outputs.append(&routes, original, &load, shares, &mut late)
+            })?;
+        }
+        outputs.close_all()?;
+        for pass in 1..routes.passes() {
+            let trails = routes.trails.iter().filter(|trail| trail.passes.contains(&pass));
+            subject.announce("writing more partitions", trails.clone().map(|trail| trail.original.file.length).sum());
+            for trail in trails {
+                let (mut before, mut late) = (0, late_in(trail.original));
+                subject.read_again(trail.original, |records| {
+                    let load = Load::of(records);
+                    let shares = routes.recall(trail, pass, before, load.len() as u64)?;
+                    before += load.len() as u64;
+                    outputs.append(&routes, trail.original, &load, shares, &mut late)
+                })?;
+            }
+            outputs.close_all()?;
+        }
+        Ok((outputs.closed, moves))
+    }
+}
+
+fn late_in(original: &Original) -> u64 {
+    original.account.map_or(0, |account| account.late)
+}
+
+fn note(moves: &mut Moves, path: &str, to: &str, events: usize) {
+    if folder_of(path) != to {
+        *moves.entry((folder_of(path).to_owned(), to.to_owned())).or_default() += events as u64;
+    }
+}
+
+struct Outputs<'a, 'd> {
+    draft: &'d Draft<'d>,
+    size: u64,
+    through: Vec<Guest>,
+    open: BTreeMap<Target, Output<'a>>,
+    closed: Vec<FileAccount>,
+}
+
+impl<'a> Outputs<'a, '_> {
+    /// `late` is what remains of the original's count of late events.
+    fn append(
+        &mut self,
+        routes: &Routes,
+        from: &'a Original<'a>,
+        load: &Load,
+        shares: Shares,
+        late: &mut u64,
+    ) -> Result<()> {
+        for (target, records) in shares {
+            let (partition, events) = (routes.partition(target), records.len() as u64);
+            let mut output = match self.open.remove(&target) {
+                Some(output) => output,
+                None => Output::create(self.draft, partition, &from.pattern, &from.kind)?,
+            };
+            output.append(from, load, records.iter().map(|&record| record as usize))?;
+            output.account.events += events;
+            // Which of its events were late is not known, so the count stays with those that stay.
+            let staying_late = if partition == folder_of(&from.file.path) { events.min(*late) } else { 0 };
+            output.account.late += staying_late;
+            *late -= staying_late;
+            if output.length() < self.size {
+                self.open.insert(target, output);
+            } else {
+                self.closed.push(output.close(self.draft, COMMAND, &self.through)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn close_all(&mut self) -> Result<()> {
+        while let Some((_, output)) = self.open.pop_first() {
+            self.closed.push(output.close(self.draft, COMMAND, &self.through)?);
+        }
+        Ok(())
+    }
+}

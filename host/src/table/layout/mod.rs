@@ -1,0 +1,16 @@
+//! Where a table's events go: from an event to its path, and from a path back to its headers and its period.
+
+pub mod calendar;
+#[cfg(test)]
+mod calendar_tests;
+pub mod clock;
+pub mod field;
+mod folders;
+pub mod route;
+pub mod shape;
+pub mod template;
+
+pub use calendar::{DatedHeader, PathPlan, Period, Piece};
+pub use folders::Folders;
+pub use shape::{PathValues, Shape, unescape};
+pub use template::DEFAULT_PARTITION;

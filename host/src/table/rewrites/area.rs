@@ -1,0 +1,215 @@
+//! A table's `_weir/rewrites`: a folder for each rewrite, under the name of its phase, and the head.
+//!
+//! A rewrite changes phase by a rename of its folder, and only forward. Every path that a step uses has the phase in
+//! it, so a process that wakes up late can move nothing. The head is one empty file, named for the only rewrite that
+//! may leave staging. Names never recur, so renaming it is a compare-and-swap.
+//!
+//! That name is the rewrite's id, after a dot where a query could otherwise read it. It may gain the dot at any time.
+//! Anyone who can read the table can read a plan, but the events are in two folders that are private.
+
+use anyhow::{Result, bail};
+
+use super::plan::Plan;
+use crate::store::{Access, Kind, Location, Store, StoreError, Stores, hidden, unhidden};
+
+const HEAD: &str = "head";
+pub const NEW: &str = "new";
+pub const OLD: &str = "old";
+const HEAD_ATTEMPTS: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// The new files are being written. The table is as it was.
+    Staging,
+    /// The originals are moving out.
+    Leaving,
+    /// One could not, so the others are moving back.
+    Returning,
+    /// All are out, and the new files are moving in.
+    Entering,
+    /// It is done, and holds the originals.
+    Done,
+    Trash,
+}
+
+impl Phase {
+    /// In the order in which a rewrite passes them, so that a search cannot miss one.
+    const ALL: [Self; 6] = [Self::Staging, Self::Leaving, Self::Returning, Self::Entering, Self::Done, Self::Trash];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Staging => "staging",
+            Self::Leaving => "leaving",
+            Self::Returning => "returning",
+            Self::Entering => "entering",
+            Self::Done => "done",
+            Self::Trash => "trash",
+        }
+    }
+}
+
+/// A rewrite that has a plan.
+pub struct Recorded {
+    pub id: String,
+    /// The originals are under `old/` there, by their paths in the table.
+    pub folder: Location,
+    pub plan: Plan,
+}
+
+#[derive(Clone)]
+pub struct Area {
+    pub stores: Stores,
+    pub root: Location,
+}
+
+impl Area {
+    pub fn of(stores: &Stores, root: &Location) -> Self {
+        Self { stores: stores.clone(), root: root.clone() }
+    }
+
+    /// Those that have begun to change the table, and have not ended. There is at most one at a time.
+    pub fn unfinished(&self) -> Result<Vec<Recorded>> {
+        self.recorded(&[Phase::Leaving, Phase::Returning, Phase::Entering])
+    }
+
+    /// Those whose originals are kept, oldest first.
+    pub fn done(&self) -> Result<Vec<Recorded>> {
+        let mut done = self.recorded(&[Phase::Done])?;
+        done.sort_by(|one, other| one.id.cmp(&other.id));
+        Ok(done)
+    }
+
+    pub fn delete_originals(&self, id: &str) -> Result<()> {
+        let store = self.store();
+        for name in [unhidden(id), &hidden(id)] {
+            // In the trash, what cannot be removed would be out of sight.
+            store.check_writable(&self.folder(Phase::Done, name).join(OLD)).map_err(of_another_user)?;
+            self.discard(name, Phase::Done)?;
+        }
+        Ok(())
+    }
+
+    pub fn make_private(&self) -> Result<(), StoreError> {
+        let (store, mut outcome) = (self.store(), Ok(()));
+        for folder in Phase::ALL.map(|phase| self.path(phase.name())) {
+            for rewrite in store.list(&folder)?.iter().map(|name| folder.join(name)) {
+                outcome =
+                    outcome.and(store.make_private(&rewrite.join(OLD))).and(store.make_private(&rewrite.join(NEW)));
+            }
+        }
+        outcome
+    }
+
+    pub fn hide(&self) -> Result<(), StoreError> {
+        let mut folders = Phase::ALL.map(Phase::name).into_iter().chain([HEAD]);
+        folders.try_for_each(|folder| self.store().hide_contents(&self.path(folder)))
+    }
+
+    fn recorded(&self, phases: &[Phase]) -> Result<Vec<Recorded>> {
+        let mut found = Vec::new();
+        for &phase in phases {
+            for name in self.ids(phase)? {
+                let (id, folder) = (unhidden(&name).to_owned(), self.folder(phase, &name));
+                found.extend(self.plan(phase, &name)?.map(|plan| Recorded { id, folder, plan }));
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn store(&self) -> &dyn Store {
+        self.stores.of(&self.root)
+    }
+
+    fn path(&self, below: &str) -> Location {
+        self.root.join("_weir/rewrites").join(below)
+    }
+
+    pub fn folder(&self, phase: Phase, id: &str) -> Location {
+        self.path(phase.name()).join(id)
+    }
+
+    pub fn ids(&self, phase: Phase) -> Result<Vec<String>> {
+        let mut ids = self.store().list(&self.path(phase.name()))?;
+        ids.sort();
+        Ok(ids)
+    }
+
+    /// `None` unless the rewrite is in this phase.
+    pub fn plan(&self, phase: Phase, id: &str) -> Result<Option<Plan>> {
+        let folder = self.folder(phase, id);
+        let path = folder.join("plan");
+        match self.store().exists(&folder)?.then(|| self.store().read_whole(&path)) {
+            None => Ok(None),
+            Some(Ok(bytes)) => Plan::decode(&bytes, &path).map(Some),
+            Some(Err(error)) if self.store().exists(&folder)? => Err(error.into()),
+            Some(Err(_)) => Ok(None),
+        }
+    }
+
+    /// False if the rewrite was not in the first phase.
+    pub fn advance(&self, id: &str, from: Phase, to: Phase) -> Result<bool> {
+        self.carry(&self.folder(from, id), &self.folder(to, id))
+    }
+
+    /// A rename that makes the target's folder if need be. False if the source is not there.
+    pub fn carry(&self, from: &Location, to: &Location) -> Result<bool> {
+        let store = self.store();
+        let moved = store.rename(from, to).or_else(|error| {
+            if error.kind != Kind::NotFound || !store.exists(from)? {
+                return Err(error);
+            }
+            store.make_folder(&to.parent(), Access::Everyone)?;
+            store.rename(from, to)
+        });
+        match moved {
+            Ok(()) => Ok(true),
+            Err(error) if store.exists(from)? => Err(error.into()),
+            Err(_) => Ok(false),
+        }
+    }
+
+    /// The rename comes first, so that no one finds the folder half removed.
+    pub fn discard(&self, id: &str, phase: Phase) -> Result<()> {
+        self.advance(id, phase, Phase::Trash)?;
+        Ok(self.store().remove(&self.folder(Phase::Trash, id))?)
+    }
+
+    /// `None` until the first rewrite is about to commit.
+    pub fn head(&self) -> Result<Option<String>> {
+        let folder = self.path(HEAD);
+        if !self.store().exists(&folder)? {
+            return Ok(None);
+        }
+        // A listing that meets a rename may show both names, or neither.
+        for _ in 0..HEAD_ATTEMPTS {
+            if let Ok([name]) = <[String; 1]>::try_from(self.store().list(&folder)?) {
+                return Ok(Some(name));
+            }
+        }
+        bail!("{folder} should hold exactly one file\n  help: remove any that Weir did not put there")
+    }
+
+    /// Renames a prepared folder into place, so that of several rewrites exactly one makes the head.
+    pub fn make_head(&self, staging: &Location) -> Result<()> {
+        let (store, prepared) = (self.store(), staging.join(HEAD));
+        let made = (store.make_folder(&prepared, Access::Everyone))
+            .and_then(|()| store.create(&prepared.join(".none"), Access::Everyone)?.close())
+            .and_then(|()| store.rename(&prepared, &self.path(HEAD)));
+        match made {
+            Err(error) if self.head()?.is_none() => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// It does nothing if the head is no longer `seen`.
+    pub fn move_head(&self, seen: &str, id: &str) -> Result<()> {
+        self.carry(&self.path(HEAD).join(seen), &self.path(HEAD).join(id)).map(drop)
+    }
+}
+
+pub fn of_another_user(error: StoreError) -> StoreError {
+    match error.kind {
+        Kind::Forbidden => error.with_help("run this as the user who began that rewrite, or as a superuser"),
+        _ => error,
+    }
+}

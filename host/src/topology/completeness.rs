@@ -1,0 +1,62 @@
+//! Tells each table how its sources date events, and refuses to judge what cannot be judged.
+
+use super::draft::{Draft, SinkParts, SourceParts};
+use crate::config::Invalid;
+use crate::connector::channel::ChannelPlan;
+use crate::table::layout::DatedHeader;
+use crate::table::partition::Partitioning;
+
+pub fn settle_tables(sources: &[Draft<SourceParts>], channels: &[Draft<ChannelPlan>], sinks: &mut [Draft<SinkParts>]) {
+    warn_of_shared_channels(sinks);
+    for sink in sinks {
+        let Some(table) = sink.part.as_ref().and_then(|part| part.plan.partitioning()) else { continue };
+        let feeders = sources.iter().filter(|source| source.channels.iter().any(|it| sink.channels.contains(it)));
+        // A broken source has its own error, and may have been the one that dates events.
+        let Some(feeders) = feeders.map(|source| source.part.as_ref()).collect::<Option<Vec<_>>>() else {
+            table.settle(&[]).ok();
+            continue;
+        };
+        let dated = feeders.iter().filter_map(|source| source.chain.event_time());
+        let dated: Vec<_> =
+            dated.map(|it| DatedHeader { name: it.header, pattern: it.pattern, zone: it.zone }).collect();
+        let channel = channels.iter().find(|channel| sink.channels.iter().any(|name| name == channel.keys.name()));
+        let verdict = table.settle(&dated).and_then(|()| channel.map_or(Ok(()), |it| check_channel(it, &feeders)));
+        if let (Err(what), Some(_)) = (verdict, table.completeness) {
+            sink.keys.error(Partitioning::AFTER, what);
+            sink.part = None;
+        }
+    }
+}
+
+/// The sinks of one channel share its events, and a marker counts only those in its own table.
+fn warn_of_shared_channels(sinks: &mut [Draft<SinkParts>]) {
+    let root = |part: &SinkParts| part.plan.describe().files.map(|files| files.root);
+    for index in 0..sinks.len() {
+        let sink = &sinks[index];
+        let is_judged = |part: &&SinkParts| part.plan.partitioning().is_some_and(|it| it.completeness.is_some());
+        let Some(own) = sink.part.as_ref().filter(is_judged).map(root) else { continue };
+        let mut sharers = sinks.iter().filter(|other| other.channels.iter().any(|it| sink.channels.contains(it)));
+        if let Some(other) = sharers.find(|other| other.part.as_ref().is_some_and(|part| root(part) != own)) {
+            let (other, channel) = (other.keys.name(), sink.channels.join(" "));
+            let what = Invalid::new(
+                format!("{other} also takes events from {channel}, so partitions are marked complete without those"),
+                "write both to one table, or have the job read both places. For a copy, give each sink its own channel",
+            );
+            sinks[index].keys.warn(Partitioning::AFTER, what);
+        }
+    }
+}
+
+/// The hosts that share a group before a durable channel have no ledger in which to see each other's work.
+fn check_channel(channel: &Draft<ChannelPlan>, feeders: &[&SourceParts]) -> Result<(), Invalid> {
+    let Some(ChannelPlan::Durable(durable)) = &channel.part else { return Ok(()) };
+    let of_kafka = feeders.iter().filter(|source| source.plan.as_kafka().is_some()).count();
+    if of_kafka == 0 || (durable.yields_to_kafka && of_kafka == feeders.len()) {
+        return Ok(());
+    }
+    let name = channel.keys.name();
+    Err(Invalid::new(
+        format!("a Kafka source fills the channel {name}, which hides how far the other agents of its group have read"),
+        format!("make {name} a memory channel, which loses nothing that Kafka holds"),
+    ))
+}

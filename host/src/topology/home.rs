@@ -1,0 +1,116 @@
+//! The folder that holds a flow's ledger and dead letters.
+//!
+//! A flow from Kafka to files shares it with the other agents of its group, beside its output.
+//! Any other keeps it on local disk: with its file channel, with its sources' own state, or else with the agent's.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::logs::flow_folder;
+use super::{FlowPlan, PlannedSource};
+use crate::connector::source::kafka::{Cluster, Kafka, Stamp};
+use crate::ledger::Ledger;
+use crate::os::machine;
+use crate::store::{Location, Stores};
+
+#[derive(Clone)]
+pub struct Home {
+    pub folder: Location,
+    pub ledger: Ledger,
+}
+
+pub fn ledger_in(home: &Location) -> Location {
+    home.join("ledger")
+}
+
+impl Home {
+    pub fn at(folder: Location, stores: &Stores) -> Self {
+        Self { ledger: Ledger::at(stores.clone(), ledger_in(&folder)), folder }
+    }
+
+    /// How commits to Kafka name a ledger that is here.
+    pub fn stamp(&self, ledger_id: &str) -> Stamp {
+        let folder = self.folder.parent();
+        let scheme = if folder.is_local() { "file://" } else { "" };
+        Stamp { ledger_id: ledger_id.to_owned(), folder: format!("{scheme}{folder}") }
+    }
+}
+
+impl FlowPlan {
+    /// The source whose group shares the ledger. With no files to account for, Kafka's offsets are enough.
+    pub fn kafka(&self) -> Option<&Kafka> {
+        let mut sources = self.sources.iter().filter_map(|source| source.plan.as_kafka());
+        self.roots().next().and_then(|_| sources.find(|kafka| kafka.shares_ledger || !self.can_keep_its_own_ledger()))
+    }
+
+    /// A file channel has a safe place for one. Other files have none.
+    pub fn can_keep_its_own_ledger(&self) -> bool {
+        self.sinks.iter().all(|sink| sink.root.is_none() || sink.plan.state_folder().is_some())
+    }
+
+    /// A source's name in the ledger. In a shared one, every host has tailed files of its own.
+    pub fn ledger_key(&self, source: &PlannedSource) -> String {
+        match self.kafka() {
+            Some(_) if source.plan.as_kafka().is_none() => format!("{}@{}", source.ledger_name, machine::hostname()),
+            _ => source.ledger_name.clone(),
+        }
+    }
+
+    /// The home, as far as it is known without asking Kafka.
+    pub fn home_pattern(&self) -> Location {
+        self.home_folder("<cluster id>")
+    }
+
+    /// Asks Kafka if it must, and changes nothing.
+    pub fn find_home(&self, stores: &Stores) -> Result<Home> {
+        let cluster_id = self.kafka().map(|kafka| Cluster::of(kafka).id()).transpose()?;
+        Ok(Home::at(self.home_folder(&cluster_id.unwrap_or_default()), stores))
+    }
+
+    pub fn home_folder(&self, cluster_id: &str) -> Location {
+        let Some((kafka, first_root)) = self.kafka().zip(self.roots().next()) else { return self.local_home() };
+        // No other host can finish a local sink's files, so none may share the ledger that lists them.
+        let usual = || self.local_root().unwrap_or_else(|| first_root.clone()).join("_weir");
+        self.chosen_ledger_folder().cloned().unwrap_or_else(usual).join(&kafka.home_name(cluster_id))
+    }
+
+    pub(super) fn chosen_ledger_folder(&self) -> Option<&Location> {
+        self.sources.iter().find_map(|source| source.plan.as_kafka()?.ledger_folder.as_ref())
+    }
+
+    /// Of the first sink that writes to this host's disk.
+    pub fn local_root(&self) -> Option<Location> {
+        self.roots().find(|root| root.is_local()).cloned()
+    }
+
+    pub fn roots(&self) -> impl Iterator<Item = &Location> {
+        self.sinks.iter().flat_map(|sink| &sink.root)
+    }
+
+    fn local_home(&self) -> Location {
+        let [of_sources, of_channels, of_agent] = self.local_homes();
+        let homes = || of_sources.iter().chain(&of_channels);
+        let has_work = |home: &&Location| Ledger::local(ledger_in(home)).snapshot().is_ok_and(|it| !it.is_at_rest());
+        // The agent's folder is the last resort. A ledger there gives way to another once it has nothing left to do.
+        let has_no_other = homes().next().is_none();
+        let in_use = homes().chain(&of_agent).find(has_work);
+        let in_use =
+            in_use.or_else(|| homes().chain(of_agent.iter().filter(|_| has_no_other)).find(|it| has_ledger(it)));
+        in_use.or(of_channels.first()).or(of_sources.first()).unwrap_or_else(|| &of_agent[0]).clone()
+    }
+
+    /// Those of its sources, of its file channels, and of the agent. The last are for the sources that have none.
+    pub fn local_homes(&self) -> [Vec<Location>; 3] {
+        let of_agent = |source: &PlannedSource| Location::local(&flow_folder(&self.state_folder, &source.ledger_name));
+        [
+            self.sources.iter().filter_map(|source| Some(Location::local(&source.plan.state_folder()?))).collect(),
+            self.sinks.iter().filter_map(|sink| Some(Location::local(&sink.plan.state_folder()?))).collect(),
+            self.sources.iter().filter(|source| source.plan.state_folder().is_none()).map(of_agent).collect(),
+        ]
+    }
+}
+
+pub fn has_ledger(home: &Location) -> bool {
+    Path::new(ledger_in(home).path()).exists()
+}

@@ -1,0 +1,188 @@
+//! Which logs on local disk an agent uses, and whether all that it used before are still within its reach.
+//!
+//! The state folder has a [`Record`] of each file channel and of each source's log. With them:
+//!
+//! - A log that still has work stays with its component, even if that has a new name, type or folder.
+//! - A log that no component takes on, or that is lost or has been restored, refuses the start.
+
+mod assign;
+mod record;
+mod trouble;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+pub use self::record::SavedConfiguration;
+use self::record::{Kind, Record, Records};
+pub use self::trouble::{Cause, Trouble};
+use crate::channel_log::{Contents, Folder, Log, escaped};
+use crate::store::Location;
+
+/// The logs of one configuration.
+#[derive(Default)]
+pub struct Logs {
+    /// `None` if nothing is to be recorded.
+    records: Option<Records>,
+    /// As they are to be recorded.
+    used: Vec<Record>,
+    /// The components that have errors. Their logs are left alone.
+    broken: Vec<(Kind, String)>,
+    /// For each component that goes on with its earlier folder, a sentence that says so.
+    pub deferrals: Vec<String>,
+    pub configuration: SavedConfiguration,
+}
+
+/// The home of a flow that has no other, by the name of its source in the ledger.
+pub fn flow_folder(state: &Path, source: &str) -> PathBuf {
+    state.join(format!("flow-{}", escaped(source)))
+}
+
+impl Logs {
+    /// What is wrong now. It changes nothing.
+    pub fn troubles(&self) -> Result<Vec<Trouble>> {
+        let Some(records) = &self.records else { return Ok(Vec::new()) };
+        let trouble = |record: Record| {
+            let is_used = self.uses(&record) || self.is_broken(&record);
+            Trouble::of(record, records, is_used)
+        };
+        let of_neighbours = if records.exist() { Vec::new() } else { self.left_by_predecessors(records) };
+        Ok(records.read()?.into_iter().filter_map(trouble).chain(of_neighbours).collect())
+    }
+
+    /// An agent gets a new state folder when it or its file is renamed. Its listeners still have the same ports.
+    fn left_by_predecessors(&self, own: &Records) -> Vec<Trouble> {
+        let is_succeeded = |record: &Record| {
+            let is_successor = |it: &Record| it.kind == Kind::Source && it.inputs == record.inputs;
+            record.kind == Kind::Source && self.used.iter().any(is_successor) && !self.uses(record)
+        };
+        let (mut troubles, has_sources) = (Vec::new(), self.used.iter().any(|record| record.kind == Kind::Source));
+        for records in has_sources.then(|| own.of_stopped_neighbours()).into_iter().flatten() {
+            let all = records.read().unwrap_or_default();
+            let succeeded = Vec::from_iter(all.iter().filter(|it| is_succeeded(it)).map(|it| it.name.clone()));
+            let is_left = |it: &Record| is_succeeded(it) || it.inputs.iter().any(|source| succeeded.contains(source));
+            let left = all.into_iter().filter(|it| is_left(it) && !self.uses(it));
+            troubles.extend(left.filter_map(|record| Trouble::of(record, &records, false)));
+        }
+        troubles.retain(|trouble| matches!(trouble.cause, Cause::Stranded { .. }));
+        troubles
+    }
+
+    /// Refuses a start or a reload that would strand events, or pass over their loss.
+    pub fn check(&self) -> Result<()> {
+        let troubles = Vec::from_iter(self.troubles()?.iter().map(Trouble::to_string));
+        if !troubles.is_empty() {
+            bail!(
+                "{}\n  help: `weir recover` says what it would do about that, and does it with --apply",
+                troubles.join("\n")
+            );
+        }
+        Ok(())
+    }
+
+    /// Before the logs are opened: brings each that is an older copy up to date, if nothing waited in the newer one.
+    pub fn catch_up(&self) -> Result<()> {
+        let Some(records) = &self.records else { return Ok(()) };
+        for record in records.read()?.iter().filter(|record| record.was_left_empty) {
+            let Some(delivered) = records.further_than_folder(record) else { continue };
+            tracing::warn!("{}: {} is an older copy, and all of it has been delivered", record.name, record.folder.0);
+            // Its sources would read again what it has not seen. Their own positions are exact after a clean stop.
+            record.remove_entrance_ledger()?;
+            Log::hold(&record.folder)?.take(delivered)?;
+        }
+        Ok(())
+    }
+
+    /// Once the logs are open. A failure must not stop the agent, which may be about to make room on a full disk.
+    pub fn note_start(&self) {
+        self.deferrals.iter().for_each(|deferral| tracing::warn!("{deferral}"));
+        let Some(records) = &self.records else { return };
+        let note = || {
+            let configured = |record: &Record| Record { configuration: self.configuration.clone(), ..record.clone() };
+            self.used.iter().try_for_each(|record| records.write(&configured(record)))?;
+            for record in records.read()?.iter().filter(|it| !self.uses(it) && !self.is_broken(it)) {
+                record.homes(&records.state).iter().for_each(crate::dead_letters::warn_if_left_in);
+                records.remove(record)?;
+            }
+            anyhow::Ok(())
+        };
+        if let Err(error) = note() {
+            tracing::warn!("{error:#}. Do not rename or remove a channel or a listener before the next start");
+        }
+        self.warn_of_neighbours();
+    }
+
+    /// Once every flow has ended. The folder of a log that is left empty may be deleted.
+    pub fn note_stop(&self) {
+        let Some(records) = &self.records else { return };
+        for record in records.read().into_iter().flatten().filter(|record| self.uses(record)) {
+            match Contents::size_of(&record.folder) {
+                Ok(0) if record.is_at_rest(&records.state) && !record.is_gone() => {
+                    records.write(&Record { was_left_empty: true, ..record }).ok();
+                }
+                Ok(events @ 1..) => {
+                    tracing::info!(
+                        "{}: events that wait in {} for the next start: {events}",
+                        record.name,
+                        record.folder.0
+                    );
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Whether it is the log of a source that has left a file channel which is still in use.
+    pub fn is_stranded_before_a_channel(&self, trouble: &Trouble) -> bool {
+        let is_its_channel =
+            |channel: &Record| channel.folder.of_source(&trouble.record.ledger_name) == *trouble.folder();
+        matches!(trouble.cause, Cause::Stranded { .. }) && self.used.iter().any(is_its_channel)
+    }
+
+    /// Whether an agent with this state folder has used a log.
+    pub fn are_recorded_in(state: &Path) -> bool {
+        Records::in_folder(state).exist()
+    }
+
+    /// Lets the agent go on without what a log has lost. It stays among the [`Self::findings`].
+    pub fn give_up(&self, trouble: &Trouble) -> Result<()> {
+        self.records.iter().try_for_each(|records| records.give_up(&trouble.record))
+    }
+
+    /// What fails `weir verify`.
+    pub fn findings(&self) -> Result<Vec<Trouble>> {
+        let Some(records) = &self.records else { return Ok(Vec::new()) };
+        let given_up = |record| Trouble { record, cause: Cause::GivenUp, state: records.state.clone() };
+        Ok(self.troubles()?.into_iter().chain(records.read_given_up()?.into_iter().map(given_up)).collect())
+    }
+
+    /// The operator knows of this finding. A folder that is there stays as it is.
+    pub fn acknowledge(&self, Trouble { record, cause, .. }: &Trouble) -> Result<()> {
+        let Some(records) = &self.records else { return Ok(()) };
+        if *cause == Cause::GivenUp { records.remove_given_up(record) } else { records.remove(record) }
+    }
+
+    fn uses(&self, record: &Record) -> bool {
+        self.used.iter().any(|used| used.folder == record.folder && used.ledger_name == record.ledger_name)
+    }
+
+    fn is_broken(&self, record: &Record) -> bool {
+        self.broken.iter().any(|(kind, name)| *kind == record.kind && *name == record.name)
+    }
+
+    /// These have no record here, so they may belong to another agent of the same name.
+    fn warn_of_neighbours(&self) {
+        let channels = self.used.iter().filter(|record| record.kind == Kind::Channel);
+        let neighbours: std::collections::BTreeSet<Folder> = channels.flat_map(|it| it.folder.neighbours()).collect();
+        for Folder(other) in neighbours.iter().filter(|it| Log::if_open(it).is_none() && Contents::has_events(it)) {
+            tracing::warn!(
+                "events wait in {other}, which is no channel of this agent \
+                 (help: if it was one, put it back with a sink until it is empty)"
+            );
+        }
+    }
+}
+
+fn source_folder(state: &Path, source: &str) -> Folder {
+    Folder(Location::local(&flow_folder(state, source).join("log")))
+}

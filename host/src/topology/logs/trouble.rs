@@ -1,0 +1,93 @@
+//! What can be wrong with a log that an agent used before.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use super::record::{Kind, Record, Records, SavedConfiguration};
+use crate::channel_log::{Contents, Folder};
+use crate::manifest::{Stranded, StrandedKind};
+
+pub struct Trouble {
+    pub(super) record: Record,
+    pub cause: Cause,
+    /// The state folder of the agent that used the log.
+    pub state: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// No component of the configuration reads it. The count is missing if the log cannot be read.
+    Stranded {
+        events: Option<u64>,
+    },
+    Lost,
+    OlderCopy,
+    /// It was one of the last two, and the agent has been let go on.
+    GivenUp,
+}
+
+impl Cause {
+    fn of(record: &Record, records: &Records, is_used: bool) -> Option<Self> {
+        let is_older = records.further_than_folder(record).is_some();
+        if record.is_gone() || is_older {
+            return (!record.was_left_empty).then_some(if is_older { Self::OlderCopy } else { Self::Lost });
+        }
+        let is_stranded = !is_used && record.has_work(&records.state);
+        is_stranded.then(|| Self::Stranded { events: Contents::size_of(&record.folder).ok() })
+    }
+}
+
+impl Trouble {
+    pub(super) fn of(record: Record, records: &Records, is_used: bool) -> Option<Self> {
+        Some(Self { cause: Cause::of(&record, records, is_used)?, record, state: records.state.clone() })
+    }
+
+    pub fn folder(&self) -> &Folder {
+        &self.record.folder
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.record.has_work(&self.state)
+    }
+
+    /// With the time, since a folder can be lost more than once and an acknowledgement must cover only one loss.
+    pub fn to_finding(&self) -> Stranded {
+        let time = chrono::DateTime::from_timestamp_millis(self.configuration().saved_at).unwrap_or_default();
+        let place = format!("{} (in use from {})", self.folder().0, time.format("%F %T%.3f UTC"));
+        let (events, help) = match self.cause {
+            Cause::Stranded { events } => (events.filter(|&events| events > 0), "`weir recover --apply` delivers them"),
+            Cause::Lost | Cause::OlderCopy => (None, "put the newest folder back, or see `weir recover`"),
+            Cause::GivenUp => (None, "its events may be lost, so have their senders repeat what they can"),
+        };
+        Stranded { kind: StrandedKind::Channel, place, events, help: help.to_owned() }
+    }
+
+    /// The last that used the log.
+    pub fn configuration(&self) -> &SavedConfiguration {
+        &self.record.configuration
+    }
+}
+
+impl fmt::Display for Trouble {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Record { kind, name, folder: Folder(folder), .. } = &self.record;
+        let owner = format!("the {} {name}", if *kind == Kind::Channel { "channel" } else { "source" });
+        match self.cause {
+            Cause::Stranded { events: Some(0) } => {
+                write!(
+                    out,
+                    "{owner} did not stop cleanly, and this configuration would not finish its work in {folder}"
+                )
+            }
+            Cause::Stranded { events } => {
+                let count = events.map(|events| format!(": {events}")).unwrap_or_default();
+                write!(out, "events of {owner} wait in {folder}, which this configuration does not read{count}")
+            }
+            Cause::Lost => write!(out, "the log of {owner} is gone from {folder}, and events may have waited in it"),
+            Cause::GivenUp => write!(out, "events that waited in an earlier log of {owner} in {folder} may be lost"),
+            Cause::OlderCopy => {
+                write!(out, "the log of {owner} in {folder} is an older copy, and events may have waited in the newer")
+            }
+        }
+    }
+}

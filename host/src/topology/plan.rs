@@ -1,0 +1,182 @@
+//! A flow as it is planned: its parts, and the way from each to the next.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::selector::Selector;
+use crate::chain::Chain;
+use crate::channel_log::Folder;
+use crate::connector::component::Context;
+use crate::connector::sink::SinkPlan;
+use crate::connector::source::{self, SourcePlan};
+use crate::event::Batch;
+use crate::sandbox::digest;
+use crate::store::{Hdfs, HdfsOptions, Location, Stores};
+
+pub struct FlowPlan {
+    /// Such as `r1 -> c1 -> k1`.
+    pub name: String,
+    /// At least one.
+    pub sources: Vec<PlannedSource>,
+    pub channels: Vec<PlannedChannel>,
+    pub sinks: Vec<PlannedSink>,
+    pub checkpoint_interval: Duration,
+    /// The interval, if a key sets it.
+    pub(super) chosen_interval: Option<Duration>,
+    /// The agent's own folder.
+    pub state_folder: PathBuf,
+    /// The roots of the tables of all the agent's flows.
+    pub agents_tables: Vec<Location>,
+    /// It runs only to deliver what waits in logs on this host's disk, and takes in nothing new.
+    pub reads_only_logs: bool,
+}
+
+pub struct PlannedSource {
+    pub name: String,
+    /// Its name in the ledger, which outlasts a change of `name`.
+    pub ledger_name: String,
+    pub plan: Box<dyn SourcePlan>,
+    pub chain: Chain,
+    pub selector: Selector,
+    /// Indices into the flow's channels, at least one, in the selector's order.
+    pub channels: Vec<usize>,
+    /// It is the exit of a durable channel that this agent also fills, so its events have been counted as read.
+    pub is_relay: bool,
+    /// As its `deadLetters.dir` has it.
+    pub dead_letter_folder: Option<Location>,
+}
+
+pub struct PlannedChannel {
+    pub name: String,
+    pub role: Role,
+    /// No selector requires it, so the flow goes on without it when it cannot take events.
+    pub is_optional: bool,
+    /// Flume's `capacity`, which only its metrics use.
+    pub nominal_capacity: u64,
+    /// They take turns. Each is a list of indices into the flow's sinks, of which the first that works is used.
+    pub takers: Vec<Vec<usize>>,
+    /// Where its events end up in this agent, which may be in another flow.
+    pub ends: Vec<Arc<dyn SinkPlan>>,
+}
+
+/// What a configured channel is to one flow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Queue,
+    /// A file channel that needs no disk, since Kafka already holds its events.
+    QueueForDisk,
+    /// A durable channel, which is the flow's sink of that name.
+    Entrance,
+    /// A durable channel, which is the flow's only source.
+    Exit,
+}
+
+pub struct PlannedSink {
+    pub name: String,
+    pub plan: Arc<dyn SinkPlan>,
+    /// The folder under which it writes files, if it does.
+    pub root: Option<Location>,
+    /// The longest that it is left out after a failure, before it is tried again.
+    pub longest_rest: Duration,
+    /// It is the entrance of a durable channel that this agent also empties, so its events are not written yet.
+    pub is_relay: bool,
+}
+
+/// For one event, how the name of each file or the like would start. The error has the sink and its reason.
+pub type Destinations = (Vec<String>, Option<(String, String)>);
+
+impl PlannedChannel {
+    pub fn sinks(&self) -> impl Iterator<Item = usize> {
+        self.takers.iter().flatten().copied()
+    }
+}
+
+impl PlannedSink {
+    /// Its root, unless that is a file channel's folder.
+    pub fn table(&self) -> Option<&Location> {
+        self.root.as_ref().filter(|_| self.plan.state_folder().is_none())
+    }
+}
+
+impl FlowPlan {
+    pub fn tables(&self) -> Vec<Location> {
+        Vec::from_iter(BTreeSet::from_iter(self.sinks.iter().filter_map(|sink| sink.table().cloned())))
+    }
+
+    pub fn open_sinks(&self) -> anyhow::Result<()> {
+        self.sinks.iter().try_for_each(|sink| sink.plan.open())
+    }
+
+    pub fn stores(&self, context: &Context) -> Stores {
+        let options = self.sinks.iter().filter_map(|sink| Some(sink.plan.table()?.hdfs_options.clone()));
+        Stores::new(Hdfs::new(context.hadoop.clone(), &options.reduce(HdfsOptions::merge).unwrap_or_default()))
+    }
+
+    /// The sinks that a source's events can reach, through durable channels too.
+    pub fn sinks_of(&self, source: &PlannedSource) -> impl Iterator<Item = &dyn SinkPlan> {
+        source.channels.iter().flat_map(|&channel| &self.channels[channel].ends).map(|sink| &**sink)
+    }
+
+    /// Every place that each event can reach, and the first sink that would refuse it.
+    pub fn destinations(&self, source: &PlannedSource, batch: &Batch) -> Vec<Destinations> {
+        let mut all = vec![Destinations::default(); batch.len()];
+        for (&channel, events) in source.channels.iter().zip(source.selector.reach(batch)) {
+            for sink in &self.channels[channel].ends {
+                let (name, destinations) = (sink.describe().name, sink.destinations(batch));
+                for &event in &events {
+                    let (paths, refusal) = &mut all[event as usize];
+                    match destinations[event as usize].clone() {
+                        Ok(path) => paths.push(path),
+                        Err(reason) => _ = refusal.get_or_insert_with(|| (name.clone(), reason)),
+                    }
+                }
+            }
+        }
+        all
+    }
+
+    /// The same, as a trial of the source's interceptors wants it.
+    pub fn trial_destinations(&self, source: &PlannedSource, batch: &Batch) -> Vec<Result<Vec<String>, String>> {
+        let all = self.destinations(source, batch).into_iter();
+        all.map(|(paths, refusal)| refusal.map_or(Ok(paths), |(sink, why)| Err(format!("{sink}: {why}")))).collect()
+    }
+
+    /// A digest of what a source reads, and of the ways that its events can go. Two chains are only compared if it
+    /// is the same for both.
+    pub fn route_of(&self, source: &PlannedSource) -> String {
+        let source::Description { reads, headers, .. } = source.plan.describe();
+        let channels = Vec::from_iter(source.channels.iter().map(|&channel| self.channels[channel].name.as_str()));
+        let paths = self.sinks_of(source).map(SinkPlan::describe).map(|it| (it.writes, it.files.map(|it| it.template)));
+        let route = serde_json::json!([reads, headers, source.selector.describe(&channels), Vec::from_iter(paths)]);
+        digest(route.to_string().as_bytes())
+    }
+
+    /// The durable channel that this flow reads, if it reads one.
+    pub fn exit(&self) -> Option<&str> {
+        self.channels.iter().find(|channel| channel.role == Role::Exit).map(|channel| channel.name.as_str())
+    }
+
+    pub fn fills(&self, durable_channel: &str) -> bool {
+        self.channels.iter().any(|channel| channel.role == Role::Entrance && channel.name == durable_channel)
+    }
+
+    /// With the same keys, a flow may still have other folders: a channel moves only once it is empty.
+    pub fn has_folders_of(&self, other: &Self) -> bool {
+        self.logs() == other.logs() && self.sinks.iter().map(|it| &it.root).eq(other.sinks.iter().map(|it| &it.root))
+    }
+
+    /// The folders of the logs that its sources read.
+    pub fn logs(&self) -> Vec<&Folder> {
+        self.sources.iter().filter_map(|source| Some(&source.plan.log()?.folder)).collect()
+    }
+
+    pub fn channel_of(&self, sink: usize) -> &PlannedChannel {
+        &self.channels[self.channel_index_of(sink)]
+    }
+
+    pub fn channel_index_of(&self, sink: usize) -> usize {
+        self.channels.iter().position(|channel| channel.sinks().any(|it| it == sink)).expect("every sink has a channel")
+    }
+}

@@ -1,0 +1,34 @@
+//! Every key of every component, found by having each read a section with no keys in it.
+
+use crate::chain;
+use crate::config::{self, Declared, Section, Zone};
+use crate::connector::component::{Context, Type};
+use crate::connector::{channel, sink, source};
+
+pub fn reference() -> Vec<(String, Vec<Declared>)> {
+    let mut parts = vec![declared("Every source", |keys| {
+        super::draft::read_source_keys(keys, &[]);
+        super::dead_letter_folder::read_key(keys, &Default::default());
+    })];
+    parts.extend(of_types("source", source::TYPES));
+    parts.push(declared("Every interceptor, under `interceptors.<name>.`", chain::declare_keys));
+    parts.extend(of_types("channel", channel::TYPES));
+    parts.push(declared("Every sink", |keys| drop(super::draft::read_sink_channel(keys))));
+    parts.extend(of_types("sink", sink::TYPES));
+    parts.push(declared("A sink group, under `sinkgroups.<name>.`", |keys| drop(super::group::read(keys))));
+    parts.push(declared("A config filter, under `configfilters.<name>.`", config::declare_filter_keys));
+    parts
+}
+
+fn of_types<T>(kind: &str, types: &[Type<T>]) -> Vec<(String, Vec<Declared>)> {
+    let context = Context { zone: Zone::UTC, hadoop: Default::default(), system: Default::default() };
+    let of_type =
+        |it: &Type<T>| declared(&format!("The `{}` {kind}", it.name), |keys| drop((it.configure)(keys, &context)));
+    types.iter().map(of_type).collect()
+}
+
+fn declared(part: &str, read: impl FnOnce(&mut Section)) -> (String, Vec<Declared>) {
+    let mut keys = Section::empty();
+    read(&mut keys);
+    (part.to_owned(), keys.declared().to_vec())
+}
