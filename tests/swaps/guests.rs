@@ -1,12 +1,8 @@
 //! Real components that say which of them an event has passed through.
 
-#[allow(dead_code, reason = "the host's own tests use the rest")]
-#[path = "../../host/src/sandbox/test_guest/assembly.rs"]
-mod assembly;
-
 use sha2::{Digest, Sha256};
 
-pub use assembly::{TestGuest, on};
+pub use weir_wasm::sandbox::test_guest::{TestGuest, on};
 
 pub const TRAP: &str = "(call $log (i32.const 3) <<no such field>>) unreachable";
 pub const LOOP: &str = "(loop $again (br $again))";
@@ -54,7 +50,7 @@ pub fn laborious(name: &str) -> TestGuest {
           (br_if $codes (local.get $index)))
         (call $put (i32.const 32) (call $pair <<version>> <<{name}>>) (i32.const 1))
         (drop (call $pair {} (local.get $event) (local.get $count)))",
-        assembly::numbers(&[name.len() as u8])
+        weir_wasm::sandbox::test_guest::numbers(&[name.len() as u8])
     );
     TestGuest { finish, ..TestGuest::packed(each) }
 }

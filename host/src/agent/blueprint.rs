@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::config;
+use weir_core::config;
+
 use crate::connector::component::Context;
 use crate::topology::{FlowPlan, Logs};
 

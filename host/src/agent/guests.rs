@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use weir_core::config::nearest;
+use weir_core::event::Batch;
+use weir_wasm::chain::{Chain, Outcome, Reach};
 
 use super::Agent;
 use super::control::{Caller, Shadow};
 use super::member::Member;
-use crate::chain::{Chain, Outcome, Reach};
-use crate::config::nearest;
-use crate::event::Batch;
 use crate::flow::Flow;
 use crate::topology::PlannedSource;
 

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use weir_core::fault::Fault;
+use weir_core::metrics::ProblemKind;
+
 use super::Agent;
-use crate::fault::Fault;
-use crate::metrics::ProblemKind;
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 

@@ -9,9 +9,9 @@ use std::time::Instant;
 use anyhow::{Result, anyhow};
 use crossbeam_channel::Sender;
 use parking_lot::{Mutex, RwLock};
+use weir_wasm::chain::Chain;
 
 use super::Charter;
-use crate::chain::Chain;
 use crate::connector::component::Context;
 use crate::flow::{Estate, Flow, Sources, Stop, Totals};
 use crate::topology::FlowPlan;

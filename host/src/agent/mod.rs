@@ -29,12 +29,12 @@ use hangs::Hangs;
 use member::Member;
 use parking_lot::Mutex;
 use reload::Current;
+use weir_core::config::Section;
+use weir_core::fault::Fault;
+use weir_core::os::heap::Trimmer;
 
 use self::control::Identity;
-use crate::config::Section;
-use crate::fault::Fault;
 use crate::flow::{Estate, Flow, Mode, Tally, Totals};
-use crate::os::heap::Trimmer;
 pub use blueprint::{Blueprint, ComponentKeys};
 pub use monitoring::Monitor;
 pub use signals::{note_hangups, stop_on_signals};
@@ -82,7 +82,7 @@ pub struct Agent {
 impl Agent {
     /// Locks the sources' state, and reads nothing yet.
     pub fn open(charter: Charter, blueprint: Blueprint) -> Result<Arc<Self>> {
-        crate::os::descriptors::raise_limit();
+        weir_core::os::descriptors::raise_limit();
         let (started, Blueprint { flows, context, keys, logs }) = (Instant::now(), blueprint);
         logs.check()?;
         logs.catch_up()?;

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use hyper::{Method, StatusCode};
+use weir_core::config::Value;
 
 use super::Agent;
-use crate::config::Value;
 use crate::connector::protocol::net::http::{self, Request, Response};
 use crate::connector::protocol::net::{Address, Limits, Listener, Port};
 use crate::flow::FlumeMetrics;

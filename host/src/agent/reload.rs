@@ -8,16 +8,16 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::{Context as _, Error, Result, ensure};
+use weir_core::config::{Section, hidden};
+use weir_storage::dead_letters;
+use weir_wasm::chain::{Chain, Successor};
 
 use super::control::Reloaded;
 use super::guests::Source;
 use super::member::Member;
 use super::systemd::Reloading;
 use super::{Agent, Blueprint, ComponentKeys, TICK};
-use crate::chain::{Chain, Successor};
-use crate::config::{Section, hidden};
 use crate::connector::component::Context;
-use crate::dead_letters;
 use crate::flow::{Estate, Flow};
 use crate::topology::{FlowPlan, Logs, PlannedSource};
 

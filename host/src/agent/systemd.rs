@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use sd_notify::NotifyState;
+use weir_core::metrics::{Problem, ProblemKind};
 
 use super::Agent;
-use crate::metrics::{Problem, ProblemKind};
 
 /// `systemctl status` shows one line, and systemd drops a message of more than 4 KiB.
 const MAX_STATUS_CHARS: usize = 300;

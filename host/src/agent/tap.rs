@@ -3,11 +3,11 @@
 use std::thread;
 
 use anyhow::{Result, bail, ensure};
+use weir_wasm::chain::{Fate, Point, Tap};
 
 use super::control::{Caller, TapRequest, Tapped};
 use super::guests::Source;
 use super::{Agent, TICK};
-use crate::chain::{Fate, Point, Tap};
 
 impl Agent {
     pub(super) fn tap(&self, request: &TapRequest, caller: &Caller) -> Result<Tapped> {

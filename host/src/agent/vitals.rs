@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 
+use weir_core::metrics::{Problem, ProblemKind, Vitals};
+use weir_core::os::machine;
+
 use super::Agent;
 use crate::flow::Flow;
-use crate::metrics::{Problem, ProblemKind, Vitals};
-use crate::os::machine;
 
 /// Its reason may quote any value of the configuration.
 const REFUSED_RELOAD: &str =

@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use anyhow::{Context, Result};
+use weir_core::settling::Settling;
+use weir_wasm::chain::Reach;
 
 use super::{Agent, TICK};
-use crate::chain::Reach;
-use crate::settling::Settling;
 
 /// Half a configuration may well be a valid one, so it gets longer to settle than a module does.
 const QUIET_LOOKS: u32 = 5;

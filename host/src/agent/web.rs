@@ -9,12 +9,12 @@ use std::{fmt, future};
 use anyhow::{Context, Result};
 use hyper::header::{ALLOW, CACHE_CONTROL, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 use hyper::{Method, StatusCode};
+use weir_core::metrics::Vitals;
 
 use super::page::Page;
 use super::{Agent, prometheus};
 use crate::connector::protocol::net::http::{self, Request, Response};
 use crate::connector::protocol::net::{Address, Limits, Listener, Port};
-use crate::metrics::Vitals;
 
 const LIMITS: Limits = Limits { connections: 64, idle: Duration::from_secs(1), stall: Duration::from_secs(10) };
 const TEXT: &str = "text/plain; charset=utf-8";

@@ -7,13 +7,13 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use weir_storage::dead_letters::{Letter, Selection};
 
 use super::load::Configuration;
 use super::target::Target;
 use super::{count, plain};
 use crate::agent::control::{Client, Request};
 use crate::agent::stop_on_signals;
-use crate::dead_letters::{Letter, Selection};
 use crate::flow::{Estate, Flow, Mode, Replay, Report};
 use crate::topology::FlowPlan;
 

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use serde_json::json;
+use weir_core::config::Declared;
 
-use crate::config::Declared;
 use crate::topology;
 
 #[derive(clap::Args)]

@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 use tracing::Level;
+use weir_core::config::{Agent, Problem, Problems, Request, Severity, Zone};
+use weir_storage::store::HadoopConf;
+use weir_wasm::chain::Loader;
+use weir_wasm::sandbox::{Facts, Sandbox};
 
 use super::state::State;
 use super::{count, logging};
 use crate::agent::{Blueprint, ComponentKeys, Replan};
-use crate::chain::Loader;
-use crate::config::{Agent, Problem, Problems, Request, Severity, Zone};
 use crate::connector::component::Context;
-use crate::sandbox::{Facts, Sandbox};
-use crate::store::HadoopConf;
 use crate::topology::{self, FlowPlan, Logs, SavedConfiguration};
 
 #[derive(clap::Args, Clone)]

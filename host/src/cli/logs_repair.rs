@@ -5,12 +5,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use weir_core::config::Section;
+use weir_wasm::chain::Chain;
 
 use super::load::{Configuration, Planned};
 use super::run::run_flows;
 use super::state::State;
-use crate::chain::Chain;
-use crate::config::Section;
 use crate::flow::{Mode, Repair, Stop};
 use crate::topology::{Cause, FlowPlan, Logs, Role, Trouble};
 

@@ -36,9 +36,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing::Level;
-
-use crate::text::escape::plain;
-use crate::text::numbers::count;
+use weir_core::text::escape::plain;
+use weir_core::text::numbers::count;
 
 /// Moves events from log files and Kafka to HDFS, exactly once, through WebAssembly interceptors.
 /// It runs Apache Flume's configuration files.

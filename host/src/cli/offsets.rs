@@ -7,11 +7,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use serde_json::json;
+use weir_storage::ledger::Snapshot;
 
 use super::count;
 use super::load::{Configuration, Planned};
 use crate::connector::source::kafka::{Cluster, Commit, Kafka, Offsets, Partition, Position};
-use crate::ledger::Snapshot;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -4,10 +4,10 @@ use std::io::{self, Write};
 
 use anyhow::{Result, bail};
 use indicatif::HumanCount;
+use weir_core::text::escape::quoted;
+use weir_wasm::chain::{Outcome, Report};
 
 use super::count;
-use crate::chain::{Outcome, Report};
-use crate::text::escape::quoted;
 
 /// Passes an answer on. Where JSON is wanted, a request that came to nothing is printed as a refusal.
 pub fn or_refusal(answer: Result<Outcome>, interceptor: &str, module: &str, as_json: bool) -> Result<Outcome> {

@@ -5,13 +5,13 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
+use weir_storage::manifest::Dropped;
+use weir_storage::store::{Location, in_parallel};
+use weir_storage::table::summary::{Summary, Touched, whole_digest};
+use weir_storage::table::{Partition, Selection, Standing, Statements, Table};
 
 use super::table_choice::TableChoice;
 use super::{count, plain};
-use crate::manifest::Dropped;
-use crate::store::{Location, in_parallel};
-use crate::table::summary::{Summary, Touched, whole_digest};
-use crate::table::{Partition, Selection, Standing, Statements, Table};
 
 const BAR: u64 = 20;
 

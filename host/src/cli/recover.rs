@@ -5,12 +5,12 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use serde_json::json;
+use weir_core::text::escape::plain;
 
 use super::load::Configuration;
 use super::logs_repair;
 use super::run::Claim;
 use crate::flow::Repair;
-use crate::text::escape::plain;
 
 #[derive(clap::Args)]
 pub struct Arguments {

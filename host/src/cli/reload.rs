@@ -4,12 +4,12 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use weir_wasm::chain::forget_saved_chains;
 
 use super::load::Configuration;
 use super::state::State;
 use super::target::Target;
 use crate::agent::control::{Reloaded, Request};
-use crate::chain::forget_saved_chains;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
+use weir_wasm::chain::{Outcome, module_argument};
 
 use super::outcome;
 use super::target::Target;
 use crate::agent::control::{Request, Shadow};
 use crate::agent::stop_on_signals;
-use crate::chain::{Outcome, module_argument};
 
 const BEFORE_PROMOTION: Duration = Duration::from_secs(30);
 

@@ -5,11 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use weir_core::os::machine;
+use weir_storage::store::lock;
 
 use super::service;
 use crate::agent::control::Registration;
-use crate::os::machine;
-use crate::store::lock;
 
 pub struct State {
     pub folder: PathBuf,

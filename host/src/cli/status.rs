@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::HumanCount;
+use weir_wasm::chain::GuestStatus;
 
 use super::count;
 use super::target::Target;
 use crate::agent::control::{FaultStatus, FlowStatus, Request, Status};
-use crate::chain::GuestStatus;
 use crate::flow::Tally;
 
 #[derive(clap::Args)]

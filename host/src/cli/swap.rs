@@ -1,11 +1,11 @@
 //! `weir swap` and `weir rollback`
 
 use anyhow::Result;
+use weir_wasm::chain::module_argument;
 
 use super::outcome;
 use super::target::Target;
 use crate::agent::control::Request;
-use crate::chain::module_argument;
 
 #[derive(clap::Args)]
 pub struct Arguments {

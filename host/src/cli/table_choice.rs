@@ -1,12 +1,12 @@
 //! The flags that name a table, for the commands that look after one.
 
 use anyhow::{Result, bail};
+use weir_core::config::Severity;
+use weir_storage::table::Table;
 
 use super::count;
 use super::load::{Configuration, Loaded};
-use crate::config::Severity;
 use crate::connector::{component, sink};
-use crate::table::Table;
 
 #[derive(clap::Args)]
 pub struct TableChoice {

@@ -7,13 +7,13 @@ use std::thread;
 use anyhow::Result;
 use clap::ValueEnum;
 use indicatif::HumanCount;
+use weir_core::text::escape::{self, plain};
+use weir_wasm::chain::{Catch, Fate, Sighting};
 
 use super::count;
 use super::target::Target;
 use crate::agent::control::{Request, TapRequest, Tapped};
 use crate::agent::stop_on_signals;
-use crate::chain::{Catch, Fate, Sighting};
-use crate::text::escape::{self, plain};
 
 /// Of a body, outside JSON.
 const SHOWN_CHARACTERS: usize = 1000;

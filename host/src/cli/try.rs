@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use weir_core::event::{Batch, Shown};
+use weir_core::turnstile::Ticket;
+use weir_wasm::chain::Run;
 
 use super::load::Configuration;
 use super::plain;
-use crate::chain::Run;
 use crate::connector::source::{Reading, Sample};
-use crate::event::{Batch, Shown};
 use crate::topology::{FlowPlan, PlannedSource};
-use crate::turnstile::Ticket;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -7,13 +7,13 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use indicatif::{HumanBytes, HumanCount, ProgressStyle};
 use serde::Serialize;
+use weir_storage::manifest::{Counts, GapKind};
+use weir_storage::store::Location;
+use weir_storage::table::Selection;
+use weir_storage::table::verify::{Balance, Finding, GapFinding, Report, State, Verifier};
 
 use super::table_choice::TableChoice;
 use super::{count, plain};
-use crate::manifest::{Counts, GapKind};
-use crate::store::Location;
-use crate::table::Selection;
-use crate::table::verify::{Balance, Finding, GapFinding, Report, State, Verifier};
 use crate::topology::Trouble;
 
 #[derive(clap::Args)]

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::config::{Invalid, Section, Zone, nearest};
+use weir_core::config::{Invalid, Section, Zone, nearest};
+use weir_storage::store::HadoopConf;
+
 use crate::connector::left_out;
-use crate::store::HadoopConf;
 
 /// What a component may know besides its own keys.
 pub struct Context {

@@ -21,11 +21,11 @@ mod translate;
 use std::ops::Deref;
 
 use fancy_regex::Regex;
+use weir_core::config::Invalid;
 
 use self::lines::{Anchors, Lines};
 use self::scanner::SyntaxError;
 use self::translate::{Target, Translation, translate};
-use crate::config::Invalid;
 
 /// Only a line feed ends a line, so that `.` passes over no file for a rare character in its name.
 const UNIX_LINES: &str = "(?d)";

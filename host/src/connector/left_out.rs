@@ -1,6 +1,6 @@
 //! The components that Weir does not have, and the nearest way to do each one's job.
 
-use crate::config::Invalid;
+use weir_core::config::Invalid;
 
 struct LeftOut {
     kind: &'static str,

@@ -9,6 +9,11 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow, bail};
 use crossbeam_channel::RecvTimeoutError;
 use parking_lot::Mutex;
+use weir_core::failpoint::crash_point;
+use weir_core::turnstile::Cancelled;
+use weir_storage::dead_letters;
+use weir_storage::ledger::{Checkpoint, Update, Writer};
+use weir_storage::manifest::Turnover;
 
 use super::bookkeeper::count_sink;
 use super::completeness::{self, Gauge, Sounder};
@@ -20,11 +25,6 @@ use super::roster::Seat;
 use super::schedule::Schedule;
 use super::tally::Tallies;
 use super::{Flow, Mode, TICK, Tally};
-use crate::dead_letters;
-use crate::failpoint::crash_point;
-use crate::ledger::{Checkpoint, Update, Writer};
-use crate::manifest::Turnover;
-use crate::turnstile::Cancelled;
 
 /// With more closed files than this waiting to be published, reading waits too.
 const MAX_FILES_WAITING: usize = 4096;

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
+use weir_storage::ledger::{Snapshot, backups_in, stranded_files};
+use weir_storage::manifest::{Book, Coverage, Gap, GapKind, Outbox, Stranded};
+use weir_storage::store::Location;
 
 use super::{Flow, Mode};
-use crate::ledger::{Snapshot, backups_in, stranded_files};
-use crate::manifest::{Book, Coverage, Gap, GapKind, Outbox, Stranded};
-use crate::store::Location;
 use crate::topology::{FlowPlan, PlannedSource};
 
 pub struct Audit {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use weir_storage::ledger::Writer;
+use weir_storage::manifest::{Counts, Turnover};
+
 use super::{Flow, Tally};
-use crate::ledger::Writer;
-use crate::manifest::{Counts, Turnover};
 use crate::topology::PlannedSink;
 
 /// Adds what a sink has done since the last checkpoint. All that it has read itself is replayed.

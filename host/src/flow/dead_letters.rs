@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use parking_lot::Mutex;
+use weir_core::fault::{Fault, Hopeless};
+use weir_core::text::numbers::count;
+use weir_storage::dead_letters::Folders;
+use weir_storage::ledger::Writer;
+use weir_storage::store::{Access, HadoopConf, Kind, Location};
 
 use super::Flow;
 use crate::connector::component::Context;
-use crate::dead_letters::Folders;
-use crate::fault::{Fault, Hopeless};
-use crate::ledger::Writer;
-use crate::store::{Access, HadoopConf, Kind, Location};
-use crate::text::numbers::count;
 use crate::topology::FlowPlan;
 use crate::topology::dead_letter_folder::KEY;
 

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use parking_lot::Mutex;
+use weir_storage::channel_log::Folder;
 
 use super::Mode;
-use crate::channel_log::Folder;
 use crate::connector::source::{Purpose, Source};
 use crate::topology::{FlowPlan, PlannedSource, ledger_names};
 

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use parking_lot::Mutex;
+use weir_core::metrics::{Calls, Count, FileMeter, Lag, LatenessMeter, Oldest, OwnCounters, Pace, TrafficMeter};
+use weir_storage::manifest::Outbox;
 
 use super::Tally;
 use super::outlet::Message;
 use crate::connector::source::Source;
-use crate::manifest::Outbox;
-use crate::metrics::{Calls, Count, FileMeter, Lag, LatenessMeter, Oldest, OwnCounters, Pace, TrafficMeter};
 use crate::topology::{FlowPlan, Role};
 
 /// A source may have to go through all its files or partitions to answer.

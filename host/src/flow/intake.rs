@@ -9,6 +9,13 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
+use weir_core::event::{Batch, DeadLetter, Lineage};
+use weir_core::fault::Hopeless;
+use weir_core::metrics::Volume;
+use weir_core::turnstile::{Cancelled, Ticket, Turnstile};
+use weir_storage::ledger::{Update, Urgency};
+use weir_storage::manifest::{Counts, Dropped, Reads};
+use weir_wasm::chain::{Passed, Run, StartRefusal};
 
 use super::instruments::SourceInstruments;
 use super::meters::SourceMeter;
@@ -16,15 +23,8 @@ use super::queue::Queue;
 use super::register::{Arrival, Register};
 use super::schedule::Schedule;
 use super::{Flow, Mode, TICK, Tally};
-use crate::chain::{Passed, Run, StartRefusal};
 use crate::connector::source::{Reading, Source, Unsynced};
-use crate::event::{Batch, DeadLetter, Lineage};
-use crate::fault::Hopeless;
-use crate::ledger::{Update, Urgency};
-use crate::manifest::{Counts, Dropped, Reads};
-use crate::metrics::Volume;
 use crate::topology::PlannedSource;
-use crate::turnstile::{Cancelled, Ticket, Turnstile};
 
 /// A channel that is full for less than this is only doing its job.
 const TOLERATED_PRESSURE: Duration = Duration::from_secs(5);

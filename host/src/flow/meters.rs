@@ -1,6 +1,7 @@
 //! Each part's counts as Flume keeps them: since the flow started, and with the work that a rewind repeats.
 
-use crate::metrics::Count;
+use weir_core::metrics::Count;
+
 use crate::topology::FlowPlan;
 
 /// In the order of the plan's parts.

@@ -35,6 +35,9 @@ use std::time::Duration;
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
+use weir_core::fault::{Fault, Throttle};
+use weir_storage::ledger::Snapshot;
+use weir_storage::store::{Location, Stores};
 
 use self::audit::Audit;
 use self::completeness::Completion;
@@ -53,9 +56,6 @@ pub use self::tally::Tally;
 use crate::connector::component::Context;
 use crate::connector::source::Source;
 use crate::connector::source::kafka::Cluster;
-use crate::fault::{Fault, Throttle};
-use crate::ledger::Snapshot;
-use crate::store::{Location, Stores};
 use crate::topology::FlowPlan;
 use crate::topology::home::Home;
 

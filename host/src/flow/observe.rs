@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use weir_core::fault::Fault;
+
 use super::{Flow, TICK, Tally};
-use crate::fault::Fault;
 
 impl Flow {
     pub fn tally(&self) -> Tally {

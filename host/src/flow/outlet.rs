@@ -8,6 +8,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender};
+use weir_core::event::{Batch, DeadLetter, Lineage};
+use weir_core::metrics::{TrafficMeter, Volume};
+use weir_core::turnstile::Cancelled;
+use weir_storage::dead_letters::DeadLetters;
+use weir_storage::ledger::{FileId, FileRecord, LedgerError, Writer};
+use weir_storage::store::Location;
 
 use super::instruments::SinkInstruments;
 use super::meters::SinkMeter;
@@ -15,12 +21,6 @@ use super::roster::Persistence;
 use super::schedule::Schedule;
 use super::{Flow, TICK, Tally};
 use crate::connector::sink::Sink;
-use crate::dead_letters::DeadLetters;
-use crate::event::{Batch, DeadLetter, Lineage};
-use crate::ledger::{FileId, FileRecord, LedgerError, Writer};
-use crate::metrics::{TrafficMeter, Volume};
-use crate::store::Location;
-use crate::turnstile::Cancelled;
 
 /// In batches. Enough to ride out a write, and it bounds memory when a sink stalls.
 const QUEUE_LENGTH: usize = 4;

@@ -1,7 +1,8 @@
 //! What is wrong with a flow now, and whether it keeps events from getting through.
 
+use weir_core::metrics::{HUNG_AFTER, Problem};
+
 use super::Flow;
-use crate::metrics::{HUNG_AFTER, Problem};
 
 const STUCK: bool = true;
 

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
+use weir_storage::ledger::{self, FileId, FileRecord, LedgerError, Writer};
+use weir_storage::store::{Location, in_parallel};
 
 use super::Flow;
 use super::retry::retry_pause;
-use crate::ledger::{self, FileId, FileRecord, LedgerError, Writer};
-use crate::store::{Location, in_parallel};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const CLEAN_UP_EVERY: Duration = Duration::from_secs(300);

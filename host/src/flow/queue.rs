@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crossbeam_channel::{Select, Sender};
+use weir_core::event::{Batch, DeadLetter};
+use weir_core::metrics::{TrafficMeter, Volume};
+use weir_core::turnstile::Cancelled;
 
 use super::Flow;
 use super::meters::ChannelMeter;
 use super::outlet::{Link, Message};
-use crate::event::{Batch, DeadLetter};
-use crate::metrics::{TrafficMeter, Volume};
 use crate::topology::PlannedChannel;
-use crate::turnstile::Cancelled;
 
 pub struct Queue<'a> {
     flow: &'a Flow,

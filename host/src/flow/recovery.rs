@@ -5,11 +5,11 @@ use std::fs;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
+use weir_core::fault::Hopeless;
+use weir_storage::ledger::{self, Ledger, LedgerError, Place, Writer, backups_in};
+use weir_storage::store::{Location, Stores, in_parallel};
 
 use super::Flow;
-use crate::fault::Hopeless;
-use crate::ledger::{self, Ledger, LedgerError, Place, Writer, backups_in};
-use crate::store::{Location, Stores, in_parallel};
 use crate::topology::home::Home;
 use crate::topology::{FlowPlan, ledger_in};
 

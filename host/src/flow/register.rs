@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::event::{Batch, DeadLetter, Guest, Lineage};
-use crate::manifest::{Counts, Dropped, Drops, Stretch};
+use weir_core::event::{Batch, DeadLetter, Guest, Lineage};
+use weir_storage::manifest::{Counts, Dropped, Drops, Stretch};
 
 /// A batch as it was before its chain.
 pub struct Arrival {

@@ -4,11 +4,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use weir_core::text::numbers::count;
+use weir_storage::ledger::{Backup, Ledger, LedgerError, Snapshot, backups_in};
+use weir_storage::store::{Location, Stores};
 
 use crate::connector::component::Context;
-use crate::ledger::{Backup, Ledger, LedgerError, Snapshot, backups_in};
-use crate::store::{Location, Stores};
-use crate::text::numbers::count;
 use crate::topology::home::Home;
 use crate::topology::{FlowPlan, ledger_in};
 

@@ -11,15 +11,15 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use crossbeam_channel::Sender;
 use serde::{Deserialize, Serialize};
+use weir_core::event::{Batch, Origin};
+use weir_core::turnstile::Cancelled;
+use weir_storage::dead_letters::{LEDGER_KEY, Letter, Replayed, Selection, Shelf};
+use weir_storage::ledger::{Checkpoint, Update};
 
 use super::Flow;
 use super::attempt::Attempt;
 use super::outlet::Message;
-use crate::dead_letters::{LEDGER_KEY, Letter, Replayed, Selection, Shelf};
-use crate::event::{Batch, Origin};
-use crate::ledger::{Checkpoint, Update};
 use crate::topology::FlowPlan;
-use crate::turnstile::Cancelled;
 
 /// How long a flow that is starting or rewinding has to take an order.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -4,9 +4,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use weir_core::fault::Fault;
 
 use super::{Flow, Mode, TICK};
-use crate::fault::Fault;
 
 impl Flow {
     /// Waits before a retry. The error says that there will be none.

@@ -10,16 +10,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
+use weir_core::fault::Fault;
+use weir_core::turnstile::Cancelled;
+use weir_storage::ledger::{Urgency, Writer};
+use weir_storage::store::in_parallel;
+use weir_storage::table::conceal;
 
 use super::schedule::Schedule;
 use super::{Flow, TICK};
 use crate::connector::sink::Patience;
-use crate::fault::Fault;
-use crate::ledger::{Urgency, Writer};
-use crate::store::in_parallel;
-use crate::table::conceal;
 use crate::topology::PlannedChannel;
-use crate::turnstile::Cancelled;
 
 /// How long a stop waits for a slow sink to send events that can be read again.
 const STOP_PATIENCE: Duration = Duration::from_secs(10);

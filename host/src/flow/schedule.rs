@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-
-use crate::ledger::Urgency;
+use weir_storage::ledger::Urgency;
 
 /// The longest that a sink can put a checkpoint off.
 const LONGEST_DELAY: Duration = Duration::from_secs(60);

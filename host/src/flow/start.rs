@@ -1,10 +1,10 @@
 //! Finds a flow's ledger when the flow starts, and creates or restores it if it is missing.
 
 use anyhow::{Result, bail};
+use weir_core::fault::Hopeless;
+use weir_storage::store::Stores;
 
 use crate::connector::source::kafka::{Cluster, Commits, Kafka};
-use crate::fault::Hopeless;
-use crate::store::Stores;
 use crate::topology::FlowPlan;
 use crate::topology::home::{Home, has_ledger, ledger_in};
 
@@ -79,7 +79,7 @@ impl FlowPlan {
                 )));
             }
         }
-        others.iter().for_each(crate::dead_letters::warn_if_left_in);
+        others.iter().for_each(weir_storage::dead_letters::warn_if_left_in);
         Ok(others.iter().try_for_each(|other| stores.of(other).remove(&ledger_in(other)))?)
     }
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::thread;
 
 use anyhow::{Result, bail};
+use weir_core::fault::Hopeless;
+use weir_storage::ledger::{Checkpoint, Enrolment, LedgerError, Writer};
+use weir_storage::store::Kind;
 
 use super::outlet::LeftOut;
 use super::{Flow, TICK, attempt, completeness};
 use crate::connector::source::Start;
-use crate::fault::Hopeless;
-use crate::ledger::{Checkpoint, Enrolment, LedgerError, Writer};
-use crate::store::Kind;
 use crate::topology::home::Home;
 
 impl Flow {

@@ -1,8 +1,9 @@
 //! Reads a flow's instruments. It never asks a source or a sink anything that could make it wait.
 
+use weir_core::metrics::{ChannelRole, ChannelVitals, FlowVitals, Problem, SinkVitals, SourceVitals, Traffic};
+
 use super::Flow;
 use super::instruments::Answer;
-use crate::metrics::{ChannelRole, ChannelVitals, FlowVitals, Problem, SinkVitals, SourceVitals, Traffic};
 use crate::topology::Role;
 
 impl Flow {

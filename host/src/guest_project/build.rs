@@ -9,10 +9,10 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow};
 use wasmparser::{Parser, Payload};
+use weir_wasm::sandbox;
 
 use super::tool::{Tool, missing};
 use super::{Language, Project};
-use crate::sandbox;
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
 

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use weir_core::config::{Problems, Section, Severity, Zone};
+use weir_wasm::chain::Keys;
+use weir_wasm::sandbox::{BuiltIn, Facts, Guest, Instance, Module, Sandbox, Setup, StartError};
 
 use super::Sample;
-use crate::chain::Keys;
-use crate::config::{Problems, Section, Severity, Zone};
-use crate::sandbox::{BuiltIn, Facts, Guest, Instance, Module, Sandbox, Setup, StartError};
 
 /// The module to look at.
 pub struct Subject {

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::Engine;
 use serde::Deserialize;
+use weir_core::event::{Batch, Event, Origin};
 
 use crate::connector::source::event_of_line;
-use crate::event::{Batch, Event, Origin};
 
 pub struct Sample {
     pub path: PathBuf,

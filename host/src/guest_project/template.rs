@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, DirEntry, include_dir};
+use weir_wasm::sandbox::CONTRACT;
 
 use super::project::MANIFEST;
 use super::{Language, Project};
-use crate::sandbox::CONTRACT;
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../guest-interceptors/templates");
 static SDK_SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../guest-interceptors/sdk/src");

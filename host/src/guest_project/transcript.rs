@@ -3,10 +3,10 @@
 //! Different outputs give different text. A guest that fails gives none, so a failure is never what is expected.
 
 use anyhow::{Result, anyhow};
+use weir_core::event::{Batch, DeadLetter, Event};
+use weir_wasm::sandbox::{digest, printable};
 
 use super::{Sample, Started};
-use crate::event::{Batch, DeadLetter, Event};
-use crate::sandbox::{digest, printable};
 
 /// A longer value is shown by its start, its length and its digest.
 const LONGEST_SHOWN: usize = 2000;

@@ -3,15 +3,15 @@
 use anyhow::{Context, Result};
 use foldhash::HashMap;
 use serde::Serialize;
+use weir_storage::manifest::{Accounts, FileAccount};
+use weir_storage::store::{folder_of, in_parallel};
+use weir_storage::table::File;
 
 use super::draft::Draft;
 use super::name::Pattern;
 use super::original::{LeftAlone, Original};
 use super::output::{Load, Output};
 use super::{Subject, UNCHANGED};
-use crate::manifest::{Accounts, FileAccount};
-use crate::store::{folder_of, in_parallel};
-use crate::table::File;
 
 const COMMAND: &str = "compact";
 /// Partitions are committed together up to about this much. That bounds what a kill wastes, and a query's gap.

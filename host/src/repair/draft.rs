@@ -7,19 +7,19 @@ use anyhow::{Context, Result, bail, ensure};
 use chrono::{NaiveDateTime, TimeDelta, Utc};
 use parking_lot::Mutex;
 use rustix::process::{Pid, test_kill_process};
+use weir_core::failpoint::crash_point;
+use weir_core::ids::random_name;
+use weir_core::os::machine::hostname;
+use weir_storage::manifest::{FileAccount, now};
+use weir_storage::store::{
+    Access, Kind, Location, OpenFile, Permissions, folder_of, hidden, in_parallel, name_of, path_in, unhidden,
+};
+use weir_storage::table::conceal;
+use weir_storage::table::rewrites::area::{NEW, OLD, Phase};
+use weir_storage::table::rewrites::plan::{OldFile, Plan};
 
 use super::Subject;
 use super::original::Original;
-use crate::failpoint::crash_point;
-use crate::ids::random_name;
-use crate::manifest::{FileAccount, now};
-use crate::os::machine::hostname;
-use crate::store::{
-    Access, Kind, Location, OpenFile, Permissions, folder_of, hidden, in_parallel, name_of, path_in, unhidden,
-};
-use crate::table::conceal;
-use crate::table::rewrites::area::{NEW, OLD, Phase};
-use crate::table::rewrites::plan::{OldFile, Plan};
 
 const ID_TIME: &str = "%Y%m%dT%H%M%SZ";
 /// Whether another host's rewrite is alive cannot be known. Discarding a live one costs only its work.

@@ -4,15 +4,15 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Error, Result, bail};
+use weir_core::failpoint::crash_point;
+use weir_storage::manifest::{Accounts, Entry, Retired};
+use weir_storage::store::{Location, hidden, in_parallel, name_of, unhidden};
+use weir_storage::table::Call;
+use weir_storage::table::partition::{Folder, Requests};
+use weir_storage::table::rewrites::area::{NEW, OLD, Phase, of_another_user};
+use weir_storage::table::rewrites::plan::{OldFile, Plan};
 
 use super::Subject;
-use crate::failpoint::crash_point;
-use crate::manifest::{Accounts, Entry, Retired};
-use crate::store::{Location, hidden, in_parallel, name_of, unhidden};
-use crate::table::Call;
-use crate::table::partition::{Folder, Requests};
-use crate::table::rewrites::area::{NEW, OLD, Phase, of_another_user};
-use crate::table::rewrites::plan::{OldFile, Plan};
 
 const UNFINISHED: &str = "a rewrite could not be finished, so queries may miss some events until this is run again";
 

@@ -17,11 +17,11 @@ mod unwrapping;
 
 use anyhow::{Error, anyhow};
 use indicatif::ProgressBar;
+use weir_storage::format::Format;
+use weir_storage::store::Location;
+use weir_storage::table::Table;
+use weir_storage::table::rewrites::area::Area;
 
-use crate::format::Format;
-use crate::store::Location;
-use crate::table::Table;
-use crate::table::rewrites::area::Area;
 pub use compact::{Compacted, Compaction};
 pub use original::LeftAlone;
 pub use repartition::{Repartition, Repartitioned};

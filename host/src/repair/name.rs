@@ -1,6 +1,6 @@
 //! The parts of a file's name.
 
-use crate::format::Codec;
+use weir_storage::format::Codec;
 
 /// Flume's names have 13, for the time in milliseconds.
 const FEWEST_DIGITS: usize = 10;

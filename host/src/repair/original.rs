@@ -5,14 +5,14 @@ use std::io::{self, BufReader, Read};
 use anyhow::Result;
 use indicatif::ProgressBar;
 use serde::Serialize;
+use weir_storage::format::read::{Kind, Reader, Records};
+use weir_storage::manifest::{Accounts, FileAccount};
+use weir_storage::store::{Kind as Failure, Permissions, name_of};
+use weir_storage::table::File;
+use weir_storage::table::rewrites::plan::OldFile;
 
 use super::Subject;
 use super::name::Pattern;
-use crate::format::read::{Kind, Reader, Records};
-use crate::manifest::{Accounts, FileAccount};
-use crate::store::{Kind as Failure, Permissions, name_of};
-use crate::table::File;
-use crate::table::rewrites::plan::OldFile;
 
 /// Each read from HDFS is a request.
 const READ_BYTES: usize = 4 << 20;

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use bytes::Bytes;
+use weir_core::event::{Batch, Guest, Packed};
+use weir_core::failpoint::crash_point;
+use weir_storage::format::read::{Kind, Records};
+use weir_storage::format::{Encoder, FRAME_BYTES};
+use weir_storage::manifest::{FileAccount, Rewrite, inherit, now};
+use weir_storage::store::{OpenFile, path_in};
 
 use super::draft::Draft;
 use super::name::Pattern;
 use super::original::Original;
-use crate::event::{Batch, Guest, Packed};
-use crate::failpoint::crash_point;
-use crate::format::read::{Kind, Records};
-use crate::format::{Encoder, FRAME_BYTES};
-use crate::manifest::{FileAccount, Rewrite, inherit, now};
-use crate::store::{OpenFile, path_in};
 
 /// Records as an encoder takes them.
 pub struct Load {

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Result, bail};
+use weir_core::event::{Batch, Column, Packed, TIMESTAMP};
+use weir_core::turnstile::Ticket;
+use weir_storage::format::Format;
+use weir_storage::format::read::{Kind, Records};
+use weir_storage::store::folder_of;
+use weir_storage::table::layout::{Folders, PathValues};
+use weir_wasm::chain::{Chain, Passed, Run};
 
 use super::unwrapping;
-use crate::chain::{Chain, Passed, Run};
-use crate::event::{Batch, Column, Packed, TIMESTAMP};
-use crate::format::Format;
-use crate::format::read::{Kind, Records};
-use crate::store::folder_of;
-use crate::table::layout::{Folders, PathValues};
-use crate::turnstile::Ticket;
 
 #[derive(Default)]
 pub struct Placed {

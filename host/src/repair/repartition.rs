@@ -5,6 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use weir_core::event::Guest;
+use weir_core::turnstile::Cancelled;
+use weir_storage::manifest::{Accounts, FileAccount};
+use weir_storage::store::{folder_of, in_parallel};
+use weir_storage::table::File;
+use weir_storage::table::layout::Folders;
+use weir_wasm::chain::Chain;
 
 use super::draft::Draft;
 use super::original::{LeftAlone, Original};
@@ -12,13 +19,6 @@ use super::output::{Load, Output};
 use super::placing::Placer;
 use super::routes::{Routes, Shares, Target};
 use super::{Subject, UNCHANGED};
-use crate::chain::Chain;
-use crate::event::Guest;
-use crate::manifest::{Accounts, FileAccount};
-use crate::store::{folder_of, in_parallel};
-use crate::table::File;
-use crate::table::layout::Folders;
-use crate::turnstile::Cancelled;
 
 const COMMAND: &str = "repartition";
 

@@ -9,11 +9,11 @@ use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
+use weir_storage::format::read::Kind;
+use weir_storage::store::Permissions;
 
 use super::name::Pattern;
 use super::original::Original;
-use crate::format::read::Kind;
-use crate::store::Permissions;
 
 /// Each holds a frame in memory.
 const MAX_OPEN_FILES: u32 = 256;

@@ -1,11 +1,10 @@
 //! From the records of a file back to events: the bodies, and the headers that were stored with them.
 
 use memchr::memmem;
-
-use crate::event::{Batch, Origin, Packed};
-use crate::format::avro::{EVENT_SCHEMA, binary};
-use crate::format::read::Kind;
-use crate::format::{Format, Serializer, Text};
+use weir_core::event::{Batch, Origin, Packed};
+use weir_storage::format::avro::{EVENT_SCHEMA, binary};
+use weir_storage::format::read::Kind;
+use weir_storage::format::{Format, Serializer, Text};
 
 /// A batch's columns are dense, so a file must not choose how many there are.
 const MAX_HEADERS: usize = 256;

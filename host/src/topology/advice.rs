@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
+use weir_core::config::{Invalid, Section};
+use weir_storage::store::Location;
+use weir_wasm::chain::Chain;
+
 use super::draft::{Draft, SinkParts, SourceParts};
-use crate::chain::Chain;
-use crate::config::{Invalid, Section};
 use crate::connector::sink::{Files, SinkPlan};
 use crate::connector::source::{SourcePlan, Watched};
-use crate::store::Location;
 
 pub fn refuse_shared_state(sources: &mut [Draft<SourceParts>]) {
     let mut users = std::collections::HashMap::new();
@@ -103,7 +104,7 @@ pub fn needed_headers(source: Option<&dyn SourcePlan>, channels: &[String], sink
             && ["topic", "partition", "key", "timestamp"].contains(&&**header)
     };
     let used = |path: Files| {
-        let of_time = path.time.filter(|time| !time.uses_arrival).map(|_| crate::event::TIMESTAMP.to_owned());
+        let of_time = path.time.filter(|time| !time.uses_arrival).map(|_| weir_core::event::TIMESTAMP.to_owned());
         path.headers.into_iter().chain(of_time)
     };
     paths.flat_map(used).filter(|header| !given.contains(header) && !of_kafka(header)).collect()
@@ -111,7 +112,8 @@ pub fn needed_headers(source: Option<&dyn SourcePlan>, channels: &[String], sink
 
 /// `given` are all the headers that events of `name` have. The last two texts say how they could get more.
 pub fn on_headers(name: &str, given: &[String], path: &Files, for_time: &str, for_others: &str, keys: &mut Section) {
-    if path.time.is_some_and(|time| !time.uses_arrival) && !given.iter().any(|header| header == crate::event::TIMESTAMP)
+    if path.time.is_some_and(|time| !time.uses_arrival)
+        && !given.iter().any(|header| header == weir_core::event::TIMESTAMP)
     {
         let cause =
             format!("it has time escapes and events of {name} have no timestamp, so all go to the dead letters");

@@ -1,10 +1,11 @@
 //! Tells each table how its sources date events, and refuses to judge what cannot be judged.
 
+use weir_core::config::Invalid;
+use weir_storage::table::layout::DatedHeader;
+use weir_storage::table::partition::Partitioning;
+
 use super::draft::{Draft, SinkParts, SourceParts};
-use crate::config::Invalid;
 use crate::connector::channel::ChannelPlan;
-use crate::table::layout::DatedHeader;
-use crate::table::partition::Partitioning;
 
 pub fn settle_tables(sources: &[Draft<SourceParts>], channels: &[Draft<ChannelPlan>], sinks: &mut [Draft<SinkParts>]) {
     warn_of_shared_channels(sinks);

@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
+use weir_core::config::{Invalid, Section};
+use weir_core::os::machine;
+use weir_storage::dead_letters::{Folders, Shelf};
+use weir_storage::store::{HadoopConf, Location, Stores};
 
 use super::draft::{Draft, SourceParts};
 use super::home::Home;
 use super::{FlowPlan, PlannedSink};
-use crate::config::{Invalid, Section};
-use crate::dead_letters::{Folders, Shelf};
-use crate::os::machine;
-use crate::store::{HadoopConf, Location, Stores};
 
 pub const KEY: &str = "deadLetters.dir";
 

@@ -4,16 +4,17 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use weir_core::config::{Agent, Invalid, Problems, Section, Words, nearest};
+use weir_storage::store::Location;
+use weir_wasm::chain::{Chain, Loader};
+
 use super::group::{self, Membership};
 use super::selector::Selector;
 use super::{FlowPlan, Logs, advice, completeness, dead_letter_folder, kafka_advice, wiring};
-use crate::chain::{Chain, Loader};
-use crate::config::{Agent, Invalid, Problems, Section, Words, nearest};
 use crate::connector::channel::{self, ChannelPlan};
 use crate::connector::component::{self, Context};
 use crate::connector::sink::{self, SinkPlan};
 use crate::connector::source::{self, SourcePlan};
-use crate::store::Location;
 
 /// A component before it is wired. Its `part` is `None` if it is broken.
 pub(super) struct Draft<T> {

@@ -4,8 +4,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use weir_core::config::{Invalid, Section, Value, Words, nearest};
+
 use super::draft::{Draft, SinkParts};
-use crate::config::{Invalid, Section, Value, Words, nearest};
 
 pub const USUAL_REST: Duration = Duration::from_secs(30);
 

@@ -6,13 +6,13 @@
 use std::path::Path;
 
 use anyhow::Result;
+use weir_core::os::machine;
+use weir_storage::ledger::Ledger;
+use weir_storage::store::{Location, Stores};
 
 use super::logs::flow_folder;
 use super::{FlowPlan, PlannedSource};
 use crate::connector::source::kafka::{Cluster, Kafka, Stamp};
-use crate::ledger::Ledger;
-use crate::os::machine;
-use crate::store::{Location, Stores};
 
 #[derive(Clone)]
 pub struct Home {

@@ -1,8 +1,9 @@
 //! Faults that show only when Kafka's sources, channels and sinks are seen together.
 
+use weir_core::config::Invalid;
+
 use super::draft::{Draft, SinkParts, SourceParts};
 use super::{FlowPlan, advice};
-use crate::config::Invalid;
 use crate::connector::channel::{ChannelPlan, Durable};
 use crate::connector::source::kafka::Kafka;
 

@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use weir_core::event::Batch;
+use weir_storage::channel_log::Folder;
+use weir_storage::store::{Hdfs, HdfsOptions, Location, Stores};
+use weir_wasm::chain::Chain;
+use weir_wasm::sandbox::digest;
+
 use super::selector::Selector;
-use crate::chain::Chain;
-use crate::channel_log::Folder;
 use crate::connector::component::Context;
 use crate::connector::sink::SinkPlan;
 use crate::connector::source::{self, SourcePlan};
-use crate::event::Batch;
-use crate::sandbox::digest;
-use crate::store::{Hdfs, HdfsOptions, Location, Stores};
 
 pub struct FlowPlan {
     /// Such as `r1 -> c1 -> k1`.

@@ -1,7 +1,8 @@
 //! Every key of every component, found by having each read a section with no keys in it.
 
-use crate::chain;
-use crate::config::{self, Declared, Section, Zone};
+use weir_core::config::{self, Declared, Section, Zone};
+use weir_wasm::chain;
+
 use crate::connector::component::{Context, Type};
 use crate::connector::{channel, sink, source};
 

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::config::{Invalid, Section, Value, Words};
-use crate::event::Batch;
+use weir_core::config::{Invalid, Section, Value, Words};
+use weir_core::event::Batch;
 
 type Channels = BTreeSet<usize>;
 

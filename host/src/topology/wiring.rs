@@ -6,15 +6,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use weir_core::config::Invalid;
+use weir_storage::store::Location;
+use weir_wasm::chain::Chain;
+
 use super::draft::{Draft, SinkParts, SourceParts};
 use super::group::USUAL_REST;
 use super::plan::{FlowPlan, PlannedChannel, PlannedSink, PlannedSource, Role};
 use super::selector::Selector;
-use crate::chain::Chain;
-use crate::config::Invalid;
 use crate::connector::channel::{ChannelPlan, Durable};
 use crate::connector::sink::SinkPlan;
-use crate::store::Location;
 
 /// A channel, with the sinks that take from it in one flow.
 struct Branch {

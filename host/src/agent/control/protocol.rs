@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use weir_storage::dead_letters::Selection;
+use weir_wasm::chain::{Catch, Fate};
 
-use crate::chain::{Catch, Fate};
-use crate::dead_letters::Selection;
 use crate::flow::Replay;
 
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");

@@ -16,7 +16,7 @@ impl Registration {
     pub fn new(base: &Path, state: &Path) -> io::Result<Self> {
         let folder = base.join(FOLDER);
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-        let link = folder.join(&crate::sandbox::digest(state.as_os_str().as_bytes())[..16]);
+        let link = folder.join(&weir_wasm::sandbox::digest(state.as_os_str().as_bytes())[..16]);
         for old in links(base).filter(|old| *old == link || !old.exists()) {
             fs::remove_file(old).ok();
         }

@@ -10,11 +10,11 @@ use std::{fs, thread};
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::Value;
+use weir_core::config::hidden;
+use weir_core::fault::Fault;
 
 use super::protocol::{RELEASE, Reply, Request};
 use super::socket;
-use crate::config::hidden;
-use crate::fault::Fault;
 
 const MAX_REQUEST_BYTES: u64 = 16 << 20;
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use weir_wasm::chain::GuestStatus;
 
 use super::Identity;
-use crate::chain::GuestStatus;
 use crate::flow::Tally;
 
 #[derive(Debug, Serialize, Deserialize)]

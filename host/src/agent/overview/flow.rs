@@ -2,11 +2,11 @@
 
 use bytesize::ByteSize;
 use serde::Serialize;
+use weir_core::metrics::{FlowVitals, InterceptorVitals, Problem, SwapVitals};
+use weir_core::text::numbers::{count, counters, file_name, short_digest, span};
 
 use super::graph::Surveyor;
 use super::{Chart, Health, Motion, Part, Rates, traffic};
-use crate::metrics::{FlowVitals, InterceptorVitals, Problem, SwapVitals};
-use crate::text::numbers::{count, counters, file_name, short_digest, span};
 
 #[derive(Serialize)]
 pub struct Flow {

@@ -2,10 +2,12 @@
 
 use bytesize::ByteSize;
 use serde::Serialize;
+use weir_core::metrics::{
+    ChannelRole, ChannelVitals, InterceptorVitals, Lag, LagUnit, SinkVitals, SourceVitals, Traffic,
+};
+use weir_core::text::numbers::{count, counters, file_name, span, unless_none};
 
 use super::{Health, Pace, Rates};
-use crate::metrics::{ChannelRole, ChannelVitals, InterceptorVitals, Lag, LagUnit, SinkVitals, SourceVitals, Traffic};
-use crate::text::numbers::{count, counters, file_name, span, unless_none};
 
 /// Below this share of Kafka's retention, a lag is no news.
 const NOTABLE_RETENTION: f64 = 0.5;

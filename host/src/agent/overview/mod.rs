@@ -14,9 +14,9 @@ mod tests;
 
 use motion::Motion;
 use serde::Serialize;
+use weir_core::metrics::{self, FlowVitals, Traffic, Vitals};
+use weir_core::text::numbers::{count, span};
 
-use crate::metrics::{self, FlowVitals, Traffic, Vitals};
-use crate::text::numbers::{count, span};
 pub use flow::{Flow, Guest};
 pub use graph::Part;
 pub use partitions::Chart;

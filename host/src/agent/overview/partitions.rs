@@ -1,9 +1,9 @@
 //! A sink's events by partition, as a few bars.
 
 use serde::Serialize;
+use weir_core::metrics::FileVitals;
 
 use super::{Pace, Rates};
-use crate::metrics::FileVitals;
 
 const MOST_BARS: usize = 12;
 

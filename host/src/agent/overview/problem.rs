@@ -1,10 +1,10 @@
 //! A problem in a few lines: what is wrong, why, what to do, and what follows from it.
 
 use serde::Serialize;
+use weir_core::metrics::{self, ProblemKind};
+use weir_core::text::numbers::span;
 
 use super::Flow;
-use crate::metrics::{self, ProblemKind};
-use crate::text::numbers::span;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

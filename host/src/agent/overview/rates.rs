@@ -4,8 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use indicatif::HumanCount;
 use serde::Serialize;
-
-use crate::text::numbers;
+use weir_core::text::numbers;
 
 /// In seconds, as are the next two. Long enough that batches do not make a rate jump.
 const WINDOW: f64 = 5.0;

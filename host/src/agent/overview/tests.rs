@@ -1,8 +1,9 @@
 use std::time::Duration;
 
+use weir_core::metrics::{self, FileVitals, PartitionVitals, SinkVitals, SourceVitals};
+use weir_core::text::numbers;
+
 use super::*;
-use crate::metrics::{self, FileVitals, PartitionVitals, SinkVitals, SourceVitals};
-use crate::text::numbers;
 
 /// A flow for each count, through which so many events have passed.
 fn reading(uptime_seconds: f64, counts: &[u64]) -> Vitals {

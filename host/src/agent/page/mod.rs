@@ -6,10 +6,10 @@ use anyhow::Result;
 use hyper::StatusCode;
 use hyper::header::{CONTENT_SECURITY_POLICY, HeaderValue};
 use parking_lot::Mutex;
+use weir_core::metrics::Vitals;
 
 use super::overview::{Overview, Rates};
 use crate::connector::protocol::net::http::{self, Response};
-use crate::metrics::Vitals;
 
 /// Nothing inline and nothing from elsewhere. The last two forbid the scripts to turn a string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \

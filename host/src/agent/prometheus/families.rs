@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use prometheus::TextEncoder;
 use prometheus::proto::{Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType};
-
-use crate::metrics::Lateness;
+use weir_core::metrics::Lateness;
 
 type Labels = Vec<(&'static str, String)>;
 

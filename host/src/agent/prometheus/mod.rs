@@ -7,11 +7,12 @@ mod families;
 
 use std::collections::BTreeMap;
 
-use self::families::{Families, Series};
-use crate::metrics::{
+use weir_core::metrics::{
     ChannelRole, ChannelVitals, FlowVitals, InterceptorVitals, Lag, LagUnit, ProblemKind, SinkVitals, SourceVitals,
     Traffic, Vitals,
 };
+
+use self::families::{Families, Series};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 

@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
+use weir_core::text::escape::quoted;
+
 use crate::cli::run;
-use crate::text::escape::quoted;
 
 const FOR_THE_JVM: [&str; 4] = ["-X", "-javaagent", "-agentlib", "-agentpath"];
 
@@ -55,7 +56,7 @@ pub fn of_run(arguments: &run::Arguments) -> String {
 
 pub fn without_secret(pair: &str) -> String {
     match pair.split_once('=') {
-        Some((key, _)) if crate::config::is_secret(key) => format!("{key}=…"),
+        Some((key, _)) if weir_core::config::is_secret(key) => format!("{key}=…"),
         _ => pair.to_owned(),
     }
 }

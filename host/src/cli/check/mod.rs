@@ -7,11 +7,11 @@ use std::io::{self, Write};
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
+use weir_core::config;
 
 use self::report::{FlowReport, report, write_flow};
 use super::count;
 use super::load::Configuration;
-use crate::config;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -1,6 +1,7 @@
 //! What a plan means for the events, in plain words.
 
-use crate::chain;
+use weir_wasm::chain;
+
 use crate::connector::sink;
 use crate::topology::{FlowPlan, PlannedChannel, PlannedSink, PlannedSource, Role};
 

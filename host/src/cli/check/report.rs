@@ -4,12 +4,12 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use serde::Serialize;
+use weir_storage::store::{Location, Stores};
+use weir_wasm::chain;
 
 use super::promises::{channel_plan, clocks, delivery};
-use crate::chain;
 use crate::connector::component::Context;
 use crate::connector::{sink, source};
-use crate::store::{Location, Stores};
 use crate::topology::{FlowPlan, PlannedChannel, PlannedSink, PlannedSource, ledger_in};
 
 #[derive(Serialize)]

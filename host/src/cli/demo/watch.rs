@@ -9,11 +9,11 @@ use std::{env, fs, thread};
 use anyhow::{Context, Result};
 use clap::{Args, FromArgMatches};
 use wasm_encoder::{ComponentSection, CustomSection};
+use weir_core::text::escape::quoted;
+use weir_wasm::sandbox::{BuiltIn, EVENT_TIME};
 
 use super::stream;
 use crate::cli::run;
-use crate::sandbox::{BuiltIn, EVENT_TIME};
-use crate::text::escape::quoted;
 
 const OVERRIDES: (&str, &str) = (
     "watch.conf",

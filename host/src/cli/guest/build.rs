@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use bytesize::ByteSize;
 use serde_json::json;
+use weir_wasm::sandbox::digest;
 
 use super::choice;
 use crate::guest_project;
-use crate::sandbox::digest;
 
 #[derive(clap::Args)]
 pub struct Arguments {

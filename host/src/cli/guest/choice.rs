@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
+use weir_core::config::{Value, Zone};
+use weir_wasm::sandbox::BuiltIn;
 
-use crate::config::{Value, Zone};
 use crate::guest_project::{self, Project, Sample, Subject};
-use crate::sandbox::BuiltIn;
 
 #[derive(clap::Args)]
 pub struct Module {

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-
-use crate::sandbox::{CompileLimits, serve_compilation};
+use weir_wasm::sandbox::{CompileLimits, serve_compilation};
 
 #[derive(clap::Args)]
 pub struct Arguments {

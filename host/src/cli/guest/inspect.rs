@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use anyhow::Result;
 use bytesize::ByteSize;
 use serde_json::json;
+use weir_core::config::Zone;
 
 use super::choice::Module;
-use crate::config::Zone;
 use crate::guest_project::Rig;
 
 #[derive(clap::Args)]

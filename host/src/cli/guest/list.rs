@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 use anyhow::{Result, anyhow};
 use fancy_regex::Regex;
 use serde_json::json;
+use weir_core::config::nearest;
+use weir_wasm::sandbox::BuiltIn;
 
 use crate::cli::table;
-use crate::config::nearest;
-use crate::sandbox::BuiltIn;
 
 #[derive(clap::Args)]
 pub struct Arguments {

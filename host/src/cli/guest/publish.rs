@@ -11,12 +11,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use serde_json::json;
+use weir_core::config::Zone;
+use weir_core::ids::random_name;
+use weir_storage::store::{Access, HadoopConf, Hdfs, HdfsOptions, Kind, Location, Stores};
+use weir_wasm::sandbox::{Facts, Guest, Instance, Limits, Sandbox, Setup, StartError, digest};
 
 use super::choice;
-use crate::config::Zone;
-use crate::ids::random_name;
-use crate::sandbox::{Facts, Guest, Instance, Limits, Sandbox, Setup, StartError, digest};
-use crate::store::{Access, HadoopConf, Hdfs, HdfsOptions, Kind, Location, Stores};
 
 /// Generous, since the limits that count are each agent's.
 const LIMITS: Limits = Limits { memory: 1 << 30, timeout: Duration::from_secs(5) };

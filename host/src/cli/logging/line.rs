@@ -8,9 +8,8 @@ use chrono::{Local, SecondsFormat, Utc};
 use console::Style;
 use serde::Serialize;
 use tracing::Level;
-
-use crate::config::hidden;
-use crate::text::escape;
+use weir_core::config::hidden;
+use weir_core::text::escape;
 
 /// Starts each further line of Weir's own messages, such as their help.
 const CONTINUATION: &str = "\n  ";

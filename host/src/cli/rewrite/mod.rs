@@ -10,14 +10,14 @@ use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use indicatif::{ProgressFinish, ProgressStyle};
 use serde::Serialize;
+use weir_core::failpoint::crash_point;
+use weir_storage::manifest::Accounts;
+use weir_storage::table::rewrites::area::Area;
+use weir_storage::table::{File, Selection, Table, TableSink};
 
 use super::table_choice::TableChoice;
 use super::{count, plain};
-use crate::failpoint::crash_point;
-use crate::manifest::Accounts;
 use crate::repair::{LeftAlone, Subject};
-use crate::table::rewrites::area::Area;
-use crate::table::{File, Selection, Table, TableSink};
 
 const SMALLEST_SIZE: ByteSize = ByteSize::kib(1);
 

@@ -6,12 +6,12 @@ use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 use serde::Serialize;
+use weir_storage::manifest::now;
+use weir_storage::store::Location;
+use weir_storage::table::rewrites::area::{Area, Recorded};
 
 use crate::cli::table_choice::TableChoice;
 use crate::cli::{count, plain, table};
-use crate::manifest::now;
-use crate::store::Location;
-use crate::table::rewrites::area::{Area, Recorded};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

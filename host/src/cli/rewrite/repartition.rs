@@ -4,13 +4,13 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result, bail};
 use indicatif::HumanCount;
+use weir_storage::table::Table;
+use weir_wasm::chain::Chain;
 
 use super::{Common, Outcome, shown, tell_after};
-use crate::chain::Chain;
 use crate::cli::load::{Configuration, Planned};
 use crate::cli::{count, table};
 use crate::repair::{Repartition, Repartitioned};
-use crate::table::Table;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use console::Style;
+use weir_core::text::numbers::span;
 
 use super::sheet::{BETWEEN_FACTS, Cell, Sheet, cell};
 use crate::agent::overview::{Chart, Flow, Guest, Health, Overview, Part};
-use crate::text::numbers::span;
 
 /// From this width on, a row has room for totals and notes.
 const WIDE: usize = 78;

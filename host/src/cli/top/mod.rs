@@ -13,12 +13,12 @@ use anyhow::{Result, anyhow};
 use console::Term;
 use crossbeam_channel::{Receiver, bounded, select};
 use screen::Screen;
+use weir_core::metrics::Vitals;
 
 use super::target::Target;
 use crate::agent::control::{Client, Request};
 use crate::agent::overview::{Overview, Rates};
 use crate::agent::stop_on_signals;
-use crate::metrics::Vitals;
 
 const BETWEEN_READINGS: Duration = Duration::from_secs(1);
 /// An agent that has been silent for this long is said not to answer.

@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use weir_core::config::{Invalid, Section, Value};
+use weir_storage::channel_log::{Contents, Folder, LARGEST_SEGMENT, Log, Settings, USUAL_CAPACITY};
+
 use super::{ChannelPlan, Durable};
-use crate::channel_log::{Contents, Folder, LARGEST_SEGMENT, Log, Settings, USUAL_CAPACITY};
-use crate::config::{Invalid, Section, Value};
 use crate::connector::component::Context;
 use crate::connector::sink::file_channel::Entrance;
 use crate::connector::source::file_channel::Exit;

@@ -1,7 +1,8 @@
 //! Flume's Kafka channel: a Kafka sink and a Kafka source on one topic.
 
+use weir_core::config::Section;
+
 use super::{ChannelPlan, Durable};
-use crate::config::Section;
 use crate::connector::component::Context;
 use crate::connector::protocol::kafka::{Brokers, topic_key};
 use crate::connector::{sink, source};

@@ -3,7 +3,8 @@
 pub mod file;
 mod kafka;
 
-use crate::config::Section;
+use weir_core::config::Section;
+
 use crate::connector::component::{Context, Type};
 use crate::connector::sink::SinkPlan;
 use crate::connector::source::SourcePlan;

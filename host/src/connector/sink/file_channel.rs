@@ -8,13 +8,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use anyhow::{Result, bail};
+use weir_core::event::{Batch, DeadLetter};
+use weir_core::fault::Hopeless;
+use weir_storage::channel_log::{Hold, Lineages, Log, SPENT_AFTER, Settings, closed_segment, record};
+use weir_storage::ledger::{FileId, FileRecord, Names, Snapshot, StagedFile, Urgency, Writer};
+use weir_storage::store::Access;
 
 use super::{Description, Files, Patience, Sink, SinkPlan};
-use crate::channel_log::{Hold, Lineages, Log, SPENT_AFTER, Settings, closed_segment, record};
-use crate::event::{Batch, DeadLetter};
-use crate::fault::Hopeless;
-use crate::ledger::{FileId, FileRecord, Names, Snapshot, StagedFile, Urgency, Writer};
-use crate::store::Access;
 
 /// Where a segment ends while space is short.
 const SMALL_SEGMENT: u64 = 256 * 1024;

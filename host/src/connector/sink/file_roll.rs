@@ -5,18 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::DateTime;
+use weir_core::config::{Invalid, Section, Zone};
+use weir_core::event::Batch;
+use weir_storage::format::Format;
+use weir_storage::ledger::Writer;
+use weir_storage::store::{HdfsOptions, Location};
+use weir_storage::table::TableSink;
+use weir_storage::table::layout::route::Route;
+use weir_storage::table::layout::shape::{InUse, Shape};
 
 use super::filing::{self, Filing, Layout, PublishWithin, Rolling};
 use super::{Description, Files, Patience, Sink, SinkPlan};
-use crate::config::{Invalid, Section, Zone};
 use crate::connector::component::Context;
-use crate::event::Batch;
-use crate::format::Format;
-use crate::ledger::Writer;
-use crate::store::{HdfsOptions, Location};
-use crate::table::TableSink;
-use crate::table::layout::route::Route;
-use crate::table::layout::shape::{InUse, Shape};
 
 const INTERVAL_KEY: &str = "sink.rollInterval";
 /// Events with different Avro schemas cannot share a file.

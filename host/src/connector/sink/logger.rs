@@ -4,13 +4,13 @@ use std::fmt::{self, Display, Write};
 use std::sync::Arc;
 
 use anyhow::Result;
+use weir_core::config::{Positive, Section};
+use weir_core::event::{Batch, DeadLetter};
+use weir_core::text::escape::plain;
+use weir_storage::ledger::Writer;
 
 use super::{Description, Patience, Sink, SinkPlan};
-use crate::config::{Positive, Section};
 use crate::connector::component::Context;
-use crate::event::{Batch, DeadLetter};
-use crate::ledger::Writer;
-use crate::text::escape::plain;
 
 /// A shorter body's hex is padded to this many bytes.
 const COLUMNS: usize = 16;

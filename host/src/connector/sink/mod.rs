@@ -15,15 +15,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
+use weir_core::config::Zone;
+use weir_core::event::{Batch, DeadLetter};
+use weir_core::metrics::FileMeter;
+use weir_storage::ledger::{FileId, FileRecord, Snapshot, Urgency, Writer};
+use weir_storage::store::Location;
+use weir_storage::table::TableSink;
+use weir_storage::table::partition::Partitioning;
 
-use crate::config::Zone;
 use crate::connector::component::Type;
-use crate::event::{Batch, DeadLetter};
-use crate::ledger::{FileId, FileRecord, Snapshot, Urgency, Writer};
-use crate::metrics::FileMeter;
-use crate::store::Location;
-use crate::table::TableSink;
-use crate::table::partition::Partitioning;
 
 pub const TYPES: &[Type<Box<dyn SinkPlan>>] = &[
     Type { name: "avro", class: "org.apache.flume.sink.AvroSink", configure: avro::configure },

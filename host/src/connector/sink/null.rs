@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use weir_core::config::{Positive, Section};
+use weir_core::event::{Batch, DeadLetter};
+use weir_storage::ledger::Writer;
 
 use super::{Description, Patience, Sink, SinkPlan};
-use crate::config::{Positive, Section};
 use crate::connector::component::Context;
-use crate::event::{Batch, DeadLetter};
-use crate::ledger::Writer;
 
 pub fn configure(keys: &mut Section, _: &Context) -> Option<Box<dyn SinkPlan>> {
     let Positive(log_every) =

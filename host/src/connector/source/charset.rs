@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 
 use encoding_rs::{DecoderResult, EncoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
-
-use crate::config::{Invalid, Value};
+use weir_core::config::{Invalid, Value};
 
 pub const MAX_CHARACTER_BYTES: usize = 4;
 

@@ -8,12 +8,12 @@ use anyhow::{Context, Result};
 use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
 use serde::Deserialize;
+use weir_core::fault::Fault;
+use weir_storage::channel_log::{Contents, Hold, Log, Position, Reader, Settings, Step};
+use weir_storage::ledger::{Partitions, Update, Urgency};
+use weir_storage::manifest::{Reads, Stream, Unit};
 
 use super::{Description, Purpose, Reading, Source, SourcePlan, Start};
-use crate::channel_log::{Contents, Hold, Log, Position, Reader, Settings, Step};
-use crate::fault::Fault;
-use crate::ledger::{Partitions, Update, Urgency};
-use crate::manifest::{Reads, Stream, Unit};
 
 const PARTITION: &str = "log";
 const SWEEP_EVERY: Duration = Duration::from_secs(1);

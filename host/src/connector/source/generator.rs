@@ -5,12 +5,12 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use weir_core::config::{Invalid, Section};
+use weir_core::event::{Batch, Origin};
+use weir_storage::ledger::{Partitions, Update, Urgency};
 
 use super::{Description, Purpose, Reading, Source, SourcePlan, Start};
-use crate::config::{Invalid, Section};
 use crate::connector::component::Context;
-use crate::event::{Batch, Origin};
-use crate::ledger::{Partitions, Update, Urgency};
 
 const BATCHES_BY_SIZE: &str = "Batches are filled by size.";
 

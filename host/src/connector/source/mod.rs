@@ -20,16 +20,16 @@ use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 use serde::Serialize;
+use weir_core::config::{Bytes, Invalid, Section};
+use weir_core::event::{Batch, DeadLetter};
+use weir_core::metrics::Lag;
+use weir_storage::channel_log::Settings;
+use weir_storage::ledger::{Partitions, Update, Urgency};
+use weir_storage::manifest::Reads;
 
 use self::listeners::{http, netcat, netcat_udp, syslog};
-use crate::channel_log::Settings;
-use crate::config::{Bytes, Invalid, Section};
 use crate::connector::component::Type;
 use crate::connector::protocol::net::Binding;
-use crate::event::{Batch, DeadLetter};
-use crate::ledger::{Partitions, Update, Urgency};
-use crate::manifest::Reads;
-use crate::metrics::Lag;
 pub use file::Unsynced;
 pub use sample::{Readings, Sample};
 pub use taildir::trim as event_of_line;

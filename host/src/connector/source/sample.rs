@@ -6,10 +6,10 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use weir_core::event::{Batch, DeadLetter};
 
 use super::file::Compression;
 use super::{Description, Reading, event_of_line};
-use crate::event::{Batch, DeadLetter};
 
 /// Each has one event or one dead letter.
 pub type Readings<'a> = Box<dyn Iterator<Item = Result<Reading>> + 'a>;

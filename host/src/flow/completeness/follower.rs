@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use weir_storage::ledger::{Follower, Health, Snapshot, Writer};
 
 use super::judge::Judge;
 use super::requested::take_requests;
@@ -13,7 +14,6 @@ use super::{baseline, is_judge, near_deadline, now, round, teller};
 use crate::flow::outlet::{Link, Message};
 use crate::flow::retry::retry_pause;
 use crate::flow::{Flow, Mode, TICK};
-use crate::ledger::{Follower, Health, Snapshot, Writer};
 
 const STEP_EVERY: Duration = Duration::from_millis(200);
 /// How often a judge that waits for other agents reads the ledger.

@@ -1,8 +1,9 @@
 //! What each checkpoint adds to the agenda: its files' partitions, and how many events have gone wrong.
 
+use weir_storage::ledger::{Checkpoint, Followed, Health, News, Writer};
+
 use super::{baseline, near_deadline, now};
 use crate::flow::{Flow, Tally};
-use crate::ledger::{Checkpoint, Followed, Health, News, Writer};
 
 /// It lives for one attempt, as its writer does.
 pub struct Gauge {

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-
-use crate::ledger::Health;
+use weir_storage::ledger::Health;
 
 /// A channel's two flows meet by its name, since a reload may restart either.
 static OF_CHANNELS: Mutex<BTreeMap<String, Arc<Horizon>>> = Mutex::new(BTreeMap::new());

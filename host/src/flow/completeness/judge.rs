@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use weir_core::fault::Fault;
+use weir_storage::ledger::{Snapshot, Writer};
+use weir_storage::store::Location;
 
 use super::round::Round;
 use super::verdict::{Clerk, Entry};
 use super::{near_deadline, now};
-use crate::fault::Fault;
 use crate::flow::Flow;
-use crate::ledger::{Snapshot, Writer};
-use crate::store::Location;
 
 /// A wait that lasts this long is worth a line in the log.
 const LONG_WAIT: Duration = Duration::from_secs(60);

@@ -19,6 +19,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use weir_core::fault::Fault;
+use weir_storage::ledger::{Baseline, Snapshot, Writer};
+use weir_storage::manifest::now;
+use weir_storage::store::Location;
+use weir_storage::table::partition::Partitioning;
 
 pub use self::follower::{enlist, finish, follow};
 pub use self::gauge::Gauge;
@@ -26,11 +31,6 @@ use self::horizon::Horizon;
 pub use self::sounder::Sounder;
 pub use self::teller::tell;
 use super::Flow;
-use crate::fault::Fault;
-use crate::ledger::{Baseline, Snapshot, Writer};
-use crate::manifest::now;
-use crate::store::Location;
-use crate::table::partition::Partitioning;
 use crate::topology::{FlowPlan, Role};
 
 /// A partition that starts later than this is a broken clock's, and is left off the agenda until its time is near.

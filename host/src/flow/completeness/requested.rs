@@ -1,12 +1,12 @@
 //! Puts on the agenda the partitions that rewrites have asked markers for.
 
 use anyhow::Result;
+use weir_storage::ledger::{Baseline, Occasion, Writer};
+use weir_storage::store::Location;
+use weir_storage::table::partition::Requests;
 
 use super::{near_deadline, now};
 use crate::flow::Flow;
-use crate::ledger::{Baseline, Occasion, Writer};
-use crate::store::Location;
-use crate::table::partition::Requests;
 
 pub fn take_requests(flow: &Flow, writer: &Writer) -> Result<()> {
     let mut outcome = Ok(());

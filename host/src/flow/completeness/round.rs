@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use weir_storage::ledger::{Snapshot, Writer};
 
 use crate::connector::source::kafka::{Cluster, Ends};
 use crate::flow::Flow;
-use crate::ledger::{Snapshot, Writer};
 
 /// Kafka is asked again this often, since a topic that is deleted or cut short never gets back to its noted end.
 const ASK_AGAIN: Duration = Duration::from_secs(30);

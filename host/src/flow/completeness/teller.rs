@@ -6,12 +6,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use weir_core::failpoint::crash_point;
+use weir_storage::ledger::{Notice, Writer};
+use weir_storage::table::partition::{Command, Partitioning};
 
 use super::is_judge;
-use crate::failpoint::crash_point;
 use crate::flow::{Flow, TICK};
-use crate::ledger::{Notice, Writer};
-use crate::table::partition::{Command, Partitioning};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);

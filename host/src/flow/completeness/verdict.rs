@@ -5,14 +5,14 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use weir_core::failpoint::crash_point;
+use weir_storage::ledger::{Health, Item, Notice, Occasion, Snapshot, Writer};
+use weir_storage::manifest::Accounts;
+use weir_storage::store::Location;
+use weir_storage::table::partition::{Folder, Marker, Marking, Partitioning};
 
 use super::{near_deadline, now};
-use crate::failpoint::crash_point;
 use crate::flow::Flow;
-use crate::ledger::{Health, Item, Notice, Occasion, Snapshot, Writer};
-use crate::manifest::Accounts;
-use crate::store::Location;
-use crate::table::partition::{Folder, Marker, Marking, Partitioning};
 
 /// Fewer bad events than this say nothing of a share.
 const FEWEST_BAD: u64 = 10;

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use weir_storage::channel_log::Settings;
+
 use super::record::{Kind, Record, Records, SavedConfiguration};
 use super::{Logs, source_folder};
-use crate::channel_log::Settings;
 use crate::connector::channel::{ChannelPlan, Durable};
 use crate::topology::FlowPlan;
 use crate::topology::draft::{Draft, SinkParts, SourceParts};

@@ -12,12 +12,12 @@ mod trouble;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use weir_storage::channel_log::{Contents, Folder, Log, escaped};
+use weir_storage::store::Location;
 
 pub use self::record::SavedConfiguration;
 use self::record::{Kind, Record, Records};
 pub use self::trouble::{Cause, Trouble};
-use crate::channel_log::{Contents, Folder, Log, escaped};
-use crate::store::Location;
 
 /// The logs of one configuration.
 #[derive(Default)]
@@ -101,7 +101,7 @@ impl Logs {
             let configured = |record: &Record| Record { configuration: self.configuration.clone(), ..record.clone() };
             self.used.iter().try_for_each(|record| records.write(&configured(record)))?;
             for record in records.read()?.iter().filter(|it| !self.uses(it) && !self.is_broken(it)) {
-                record.homes(&records.state).iter().for_each(crate::dead_letters::warn_if_left_in);
+                record.homes(&records.state).iter().for_each(weir_storage::dead_letters::warn_if_left_in);
                 records.remove(record)?;
             }
             anyhow::Ok(())

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use weir_storage::channel_log::{Contents, Folder, Log, Position, Witness};
+use weir_storage::envelope::{Envelope, Flaw};
+use weir_storage::ledger::Ledger;
+use weir_storage::store::{Access, Local, Location, Store, lock};
 
 use super::flow_folder;
-use crate::channel_log::{Contents, Folder, Log, Position, Witness};
-use crate::envelope::{Envelope, Flaw};
-use crate::ledger::Ledger;
-use crate::store::{Access, Local, Location, Store, lock};
 use crate::topology::ledger_in;
 
 const ENVELOPE: Envelope = Envelope { magic: "weir-log-record", format: 1 };
@@ -66,7 +66,7 @@ impl SavedConfiguration {
             agent: agent.to_owned(),
             files: texts.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect(),
             working_folder: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
-            saved_at: crate::manifest::now(),
+            saved_at: weir_storage::manifest::now(),
         }
     }
 }

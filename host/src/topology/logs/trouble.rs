@@ -3,9 +3,10 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use weir_storage::channel_log::{Contents, Folder};
+use weir_storage::manifest::{Stranded, StrandedKind};
+
 use super::record::{Kind, Record, Records, SavedConfiguration};
-use crate::channel_log::{Contents, Folder};
-use crate::manifest::{Stranded, StrandedKind};
 
 pub struct Trouble {
     pub(super) record: Record,

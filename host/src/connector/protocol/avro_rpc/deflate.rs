@@ -7,9 +7,9 @@ use std::task::{Context, Poll, ready};
 use flate2::write::ZlibEncoder;
 use flate2::{Compression, Decompress, FlushDecompress, Status};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, BufReader, ReadBuf};
+use weir_core::config::{Invalid, Section};
 
 use super::MISMATCH;
-use crate::config::{Invalid, Section};
 
 const ZLIB_HEADER: [u8; 2] = [0x78, 0x01];
 

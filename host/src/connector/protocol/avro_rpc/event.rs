@@ -1,7 +1,7 @@
 //! Flume's event as one bare Avro datum: a map of strings, and then bytes.
 
-use crate::event::Batch;
-use crate::format::avro::binary::{bytes, items, put_bytes, put_count};
+use weir_core::event::Batch;
+use weir_storage::format::avro::binary::{bytes, items, put_bytes, put_count};
 
 /// Columns are dense, so an event with very many headers would cost every event of its batch.
 const MAX_HEADERS: usize = 1000;

@@ -1,7 +1,8 @@
 //! What a server sends in a frame: its half of the handshake if the request had one, and then the call's result.
 
+use weir_storage::format::avro::binary::{bytes, long, metadata, put_bytes, put_count};
+
 use super::protocol::{HASH, TEXT};
-use crate::format::avro::binary::{bytes, long, metadata, put_bytes, put_count};
 
 /// How the error starts by which one Weir tells another that sending the same again is no use.
 pub const TOO_LARGE: &str = "the request is too large";

@@ -1,8 +1,9 @@
 //! What a client sends in a frame: a handshake until one has succeeded, and then a call.
 
+use weir_storage::format::avro::binary::{bytes, items_in_block, metadata, optional, put_bytes, put_count};
+
 use super::event::FlumeEvent;
 use super::protocol::{HASH, Hash, TEXT};
-use crate::format::avro::binary::{bytes, items_in_block, metadata, optional, put_bytes, put_count};
 
 const APPEND_BATCH: &[u8] = b"appendBatch";
 

@@ -4,13 +4,13 @@ use std::task::{Context, Poll, Waker};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use weir_core::event::Batch;
 
 use super::deflate::Deflated;
 use super::frame::{self, Room, Unframed};
 use super::reply::{Match, Outcome};
 use super::request::{self, Call, Hello};
 use super::{event, protocol};
-use crate::event::Batch;
 
 const LIMIT: usize = 4096;
 
@@ -62,7 +62,7 @@ fn telling_bytes() -> impl Strategy<Value = Vec<u8>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 500, ..crate::seeded::config() })]
+    #![proptest_config(ProptestConfig { cases: 500, ..weir_core::seeded::config() })]
 
     #[test]
     fn a_batch_comes_through_any_chunks_unchanged(batch in batches(), size in 1..40_usize, serial: u32) {
@@ -77,7 +77,7 @@ proptest! {
         while events.read(&mut event) {
             let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
             let headers = event.headers.iter().map(|(name, value)| (text(name), text(value))).collect();
-            read.push(crate::event::Event { headers, body: event.body.to_vec() });
+            read.push(weir_core::event::Event { headers, body: event.body.to_vec() });
         }
         assert_eq!(read, Vec::from_iter((0..batch.len()).map(|index| batch.event(index))));
     }

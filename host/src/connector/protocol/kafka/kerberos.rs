@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use weir_core::config::Invalid;
+
 use super::jaas::Login;
 use super::{Keys, Native};
-use crate::config::Invalid;
 use crate::connector::protocol::tls::file;
 
 #[derive(Default)]

@@ -1,6 +1,6 @@
 //! The keys of a component that are under the client's prefix, by their names in Java.
 
-use crate::config::{Invalid, Section, Value};
+use weir_core::config::{Invalid, Section, Value};
 
 pub struct Keys<'a> {
     pub section: &'a mut Section,

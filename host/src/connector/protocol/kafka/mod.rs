@@ -24,6 +24,7 @@ use std::time::Duration;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
+use weir_core::config::{Invalid, Section};
 
 pub use self::complaints::Complaints;
 use self::keys::Keys;
@@ -32,7 +33,6 @@ pub use self::servers::Brokers;
 use self::tls::Tls;
 pub use self::topic::{TOPIC_NAMES, is_topic_name, topic_key};
 pub use self::zookeeper::ZooKeeper;
-use crate::config::{Invalid, Section};
 use crate::connector::component::Context;
 
 /// librdkafka's settings. Each has one name here, since the order in which its aliases apply is not defined.

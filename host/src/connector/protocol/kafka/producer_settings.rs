@@ -1,9 +1,10 @@
 //! The settings that only Java's producer has.
 
+use weir_core::config::Invalid;
+
 use super::settings::INT;
 use super::settings::Rule::{self, Codec, Converted, Lost, Needless, Number, Renamed, Same, Switch};
 use super::{Keys, Native};
-use crate::config::Invalid;
 
 const USUAL_LEVEL: &str = "remove it: each codec runs at its usual level";
 const NO_TRANSACTIONS: &str = "remove it: like Flume, Weir writes no transactions";

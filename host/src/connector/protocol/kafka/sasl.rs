@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use weir_core::config::{Invalid, Secret, Value};
+
 use super::jaas::{self, Login, Malformed};
 use super::kerberos::Kerberos;
 use super::{Keys, Native};
-use crate::config::{Invalid, Secret, Value};
 use crate::connector::component::Context;
 use crate::connector::protocol::tls::file;
 

@@ -1,7 +1,8 @@
 //! The brokers to ask first.
 
+use weir_core::config::{Invalid, Section, Value};
+
 use super::ZooKeeper;
-use crate::config::{Invalid, Section, Value};
 
 const KEY: &str = "kafka.bootstrap.servers";
 const OLD_KEY: &str = "brokerList";

@@ -2,9 +2,9 @@
 
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
+use weir_core::config::{Invalid, nearest};
 
 use super::{Keys, Native, Role, producer_settings};
-use crate::config::{Invalid, nearest};
 
 pub enum Rule {
     Same,

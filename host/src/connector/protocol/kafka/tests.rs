@@ -4,9 +4,9 @@ use std::sync::Arc;
 use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::BaseProducer;
+use weir_core::config::{Section, Zone};
 
 use super::{Brokers, Client, Role};
-use crate::config::{Section, Zone};
 use crate::connector::component::Context;
 use crate::connector::protocol::tls::store::samples;
 

@@ -6,9 +6,9 @@ use std::path::Path;
 use openssl::error::ErrorStack;
 use openssl::symm::Cipher;
 use openssl::x509::{X509, X509VerifyResult};
+use weir_core::config::{Invalid, Secret};
 
 use super::{Keys, Native};
-use crate::config::{Invalid, Secret};
 use crate::connector::component::Context;
 use crate::connector::protocol::tls::store::{self, Identity, Unreadable};
 use crate::connector::protocol::tls::{file, global};

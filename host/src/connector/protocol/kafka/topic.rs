@@ -1,6 +1,6 @@
 //! Topics' names.
 
-use crate::config::Section;
+use weir_core::config::Section;
 
 pub const TOPIC_NAMES: &str = "a topic's name has 1 to 249 letters, digits, dots, dashes and underscores";
 

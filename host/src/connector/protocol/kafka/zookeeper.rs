@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
+use weir_core::config::{Invalid, Value};
 
 use super::servers::is_address;
-use crate::config::{Invalid, Value};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 /// A node holds at most 1 MiB.

@@ -6,8 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddr
 
 use anyhow::{Result, anyhow};
 use socket2::{Domain, Socket, Type};
-
-use crate::config::{Invalid, Section, Value};
+use weir_core::config::{Invalid, Section, Value};
 
 /// How many clients the system keeps waiting until they are accepted.
 pub(super) const BACKLOG: u16 = 1024;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::config::{Positive, Section};
+use weir_core::config::{Positive, Section};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {

@@ -14,12 +14,12 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use weir_core::fault::{Fault, Throttle};
+use weir_core::os::descriptors::{Descriptor, Share};
 
 use super::address::BACKLOG;
 use super::connection::{Signals, Stream};
 use super::{Address, Binding, Connection, Limits, ServerTls};
-use crate::fault::{Fault, Throttle};
-use crate::os::descriptors::{Descriptor, Share};
 
 const TICK: Duration = Duration::from_millis(50);
 /// How long connections have to finish once the listener is closing.
@@ -77,7 +77,7 @@ impl Listener {
     {
         let sockets = self.addresses.iter().map(Address::bind_tcp).collect::<Result<Vec<_>>>()?;
         let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(crate::os::machine::cores().min(4))
+            .worker_threads(weir_core::os::machine::cores().min(4))
             .max_blocking_threads(self.limits.connections + 1)
             .thread_name("listener")
             .enable_all()

@@ -9,8 +9,8 @@ use openssl::x509::X509;
 use openssl::x509::verify::X509VerifyFlags;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_openssl::SslStream;
+use weir_core::config::{Invalid, Section};
 
-use crate::config::{Invalid, Section};
 use crate::connector::component::Context;
 use crate::connector::protocol::tls::store::{self, Identity};
 use crate::connector::protocol::tls::{Policy, StoreKeys};

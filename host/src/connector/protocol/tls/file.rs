@@ -4,7 +4,7 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
-use crate::config::Invalid;
+use weir_core::config::Invalid;
 
 const LARGEST: u64 = 8 << 20;
 

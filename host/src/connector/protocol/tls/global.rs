@@ -2,7 +2,8 @@
 
 use std::env;
 
-use crate::config::{Secret, Value};
+use weir_core::config::{Secret, Value};
+
 use crate::connector::component::Context;
 
 /// Where the setting comes from, in words, and its value.

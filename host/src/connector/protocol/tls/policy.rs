@@ -2,9 +2,9 @@
 
 use openssl::error::ErrorStack;
 use openssl::ssl::{SslContextBuilder, SslVersion, cipher_name};
+use weir_core::config::{Invalid, Section};
 
 use super::global;
-use crate::config::{Invalid, Section};
 use crate::connector::component::Context;
 use crate::connector::java_regex::JavaRegex;
 

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use weir_core::config::{Invalid, Secret, Section};
+
 use super::store::Unreadable;
 use super::{file, global};
-use crate::config::{Invalid, Secret, Section};
 use crate::connector::component::Context;
 
 pub struct StoreKeys {

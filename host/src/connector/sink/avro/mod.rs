@@ -8,16 +8,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use weir_core::config::{Invalid, Section};
+use weir_storage::ledger::Writer;
 
 use self::client::Server;
 use self::sender::{Link, Sender};
 use super::kafka::Origins;
 use super::{Description, Patience, Sink, SinkPlan};
-use crate::config::{Invalid, Section};
 use crate::connector::component::Context;
 use crate::connector::protocol::avro_rpc::deflate;
 use crate::connector::protocol::net::{ClientTls, Port};
-use crate::ledger::Writer;
 
 /// Ten years in milliseconds, which is as good as no limit, and which a clock can still add.
 const LONGEST: u64 = 10 * 365 * 86_400_000;

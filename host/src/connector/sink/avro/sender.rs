@@ -5,13 +5,13 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use tokio::runtime::{Builder, Runtime};
+use weir_core::event::{Batch, DeadLetter};
 
 use super::Avro;
 use super::client::{Client, HungUp};
 use crate::connector::protocol::avro_rpc::event;
 use crate::connector::protocol::avro_rpc::reply::{Outcome, TOO_LARGE};
 use crate::connector::sink::{Patience, Sink};
-use crate::event::{Batch, DeadLetter};
 
 /// A request ends with the event that takes it past this size.
 const REQUEST_BYTES: usize = 1 << 20;

@@ -6,10 +6,10 @@ use std::panic::resume_unwind;
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result};
+use weir_core::metrics::Calls;
+use weir_storage::ledger::{FileId, FileRecord};
 
 use super::output::Output;
-use crate::ledger::{FileId, FileRecord};
-use crate::metrics::Calls;
 
 const MOST_AT_ONCE: usize = 16;
 

@@ -7,13 +7,12 @@ use std::sync::LazyLock;
 use bytes::Bytes;
 use crossbeam_channel::Receiver;
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
-
-use crate::format::Frame;
+use weir_storage::format::Frame;
 
 /// More would outrun the one thread that a sink writes with.
 const MOST_THREADS: usize = 8;
 
-static THREADS: LazyLock<usize> = LazyLock::new(|| crate::os::machine::cores().min(MOST_THREADS));
+static THREADS: LazyLock<usize> = LazyLock::new(|| weir_core::os::machine::cores().min(MOST_THREADS));
 
 /// Not rayon's own pool, which compiles guests. A panic is noticed by the file that waits for the frame.
 static POOL: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> = LazyLock::new(|| {

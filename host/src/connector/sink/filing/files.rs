@@ -7,6 +7,11 @@ use std::time::Instant;
 
 use anyhow::Result;
 use foldhash::HashMap;
+use weir_core::event::{Batch, DeadLetter};
+use weir_core::metrics::FileMeter;
+use weir_core::os::descriptors::OUTPUT_FILES;
+use weir_storage::ledger::{FileId, FileRecord, Names, StagedFile, Urgency, Writer};
+use weir_storage::store::{Access, Location, folder_of, in_parallel};
 
 use super::closing::Closing;
 use super::output::Output;
@@ -14,11 +19,6 @@ use super::overflow::{Overflow, Waiting};
 use super::schemas::Schemas;
 use super::{Filing, Layout, Route, Slot};
 use crate::connector::sink::Sink;
-use crate::event::{Batch, DeadLetter};
-use crate::ledger::{FileId, FileRecord, Names, StagedFile, Urgency, Writer};
-use crate::metrics::FileMeter;
-use crate::os::descriptors::OUTPUT_FILES;
-use crate::store::{Access, Location, folder_of, in_parallel};
 
 /// For the unwritten events of all open files together.
 const BUFFER_BUDGET: usize = 8 * 1024 * 1024;

@@ -12,18 +12,19 @@ mod serializer;
 
 use std::sync::Arc;
 
+use weir_core::event::Batch;
+use weir_storage::format::Format;
+use weir_storage::format::avro::Schema;
+use weir_storage::ledger::Writer;
+use weir_storage::store::Location;
+use weir_storage::table::layout::route::Route;
+
 pub use self::rolling::{PublishWithin, Rolling};
 pub use self::schema_rules::SchemaKeys;
 use self::schema_rules::SchemaRules;
 use self::schemas::Schemas;
 pub use self::serializer::serializer;
 use super::Sink;
-use crate::event::Batch;
-use crate::format::Format;
-use crate::format::avro::Schema;
-use crate::ledger::Writer;
-use crate::store::Location;
-use crate::table::layout::route::Route;
 
 /// What sets one such sink apart from another: where its events go.
 pub trait Layout: Sync {

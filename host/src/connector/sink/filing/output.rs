@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use weir_core::event::{Batch, TIMESTAMP, parse_timestamp};
+use weir_core::os::descriptors::{Descriptor, OUTPUT_FILES};
+use weir_storage::format::{Encoder, FRAME_BYTES};
+use weir_storage::ledger::{FileId, FileRecord, StagedFile};
+use weir_storage::store::Location;
 
 use super::compressors::Frames;
 use super::{Filing, Rolling};
-use crate::event::{Batch, TIMESTAMP, parse_timestamp};
-use crate::format::{Encoder, FRAME_BYTES};
-use crate::ledger::{FileId, FileRecord, StagedFile};
-use crate::os::descriptors::{Descriptor, OUTPUT_FILES};
-use crate::store::Location;
 
 pub struct Output {
     file: StagedFile,

@@ -7,9 +7,9 @@ use std::mem;
 use std::time::Instant;
 
 use foldhash::HashMap;
+use weir_core::event::Batch;
 
 use super::Slot;
-use crate::event::Batch;
 
 /// A checkpoint is due after this much input.
 const ROUND_BYTES: usize = 64 * 1024 * 1024;

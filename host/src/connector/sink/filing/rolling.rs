@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::config::{Invalid, Section, Value};
+use weir_core::config::{Invalid, Section, Value};
 
 /// How long after its period's end a file waits for the events that are still on their way.
 const STRAGGLERS: Duration = Duration::from_secs(15);

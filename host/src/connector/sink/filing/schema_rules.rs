@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
 use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
+use weir_core::config::{Invalid, Section, Words};
+use weir_storage::format::avro::Schema;
+use weir_storage::store::{HadoopConf, Hdfs, HdfsOptions, Kind, Local, Location, Store};
 
-use crate::config::{Invalid, Section, Words};
 use crate::connector::component::Context;
-use crate::format::avro::Schema;
-use crate::store::{HadoopConf, Hdfs, HdfsOptions, Kind, Local, Location, Store};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 

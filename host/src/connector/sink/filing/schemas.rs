@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use foldhash::HashMap;
+use weir_core::event::{Batch, Column};
+use weir_storage::format::avro::{LITERAL_HEADER, Schema, URL_HEADER};
 
 use super::schema_rules::{Place, SchemaRules};
-use crate::event::{Batch, Column};
-use crate::format::avro::{LITERAL_HEADER, Schema, URL_HEADER};
 
 /// Past this many, all are forgotten.
 const MAX_KNOWN: usize = 256;

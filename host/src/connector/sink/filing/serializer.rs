@@ -1,9 +1,10 @@
 //! The keys of Flume's serializers.
 
+use weir_core::config::{Invalid, Section};
+use weir_storage::format::avro::Compression;
+use weir_storage::format::{Serializer, Text};
+
 use super::SchemaKeys;
-use crate::config::{Invalid, Section};
-use crate::format::avro::Compression;
-use crate::format::{Serializer, Text};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {

@@ -4,20 +4,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use weir_core::config::{Invalid, Positive, Section, Value};
+use weir_storage::format::{Codec, CodecChoice, Format, ValueClass};
+use weir_storage::store::{HdfsOptions, Location, Login};
+use weir_storage::table::TableSink;
+use weir_storage::table::layout::clock::{Clock, Rounding};
+use weir_storage::table::layout::route::Router;
+use weir_storage::table::layout::shape::{InUse, Shape};
+use weir_storage::table::layout::template::{self, Template};
+use weir_storage::table::layout::{Folders, PathPlan};
+use weir_storage::table::partition::Partitioning;
+
 use super::HdfsSink;
-use crate::config::{Invalid, Positive, Section, Value};
 use crate::connector::component::Context;
 use crate::connector::sink::SinkPlan;
 use crate::connector::sink::filing::{self, Filing, PublishWithin, Rolling, SchemaKeys};
-use crate::format::{Codec, Format, ValueClass};
-use crate::store::{HdfsOptions, Location, Login};
-use crate::table::TableSink;
-use crate::table::layout::clock::{Clock, Rounding};
-use crate::table::layout::route::Router;
-use crate::table::layout::shape::{InUse, Shape};
-use crate::table::layout::template::{self, Template};
-use crate::table::layout::{Folders, PathPlan};
-use crate::table::partition::Partitioning;
 
 /// A name's digits, with room for its counter to grow.
 const DIGITS: usize = 32;
@@ -131,12 +132,13 @@ fn format(keys: &mut Section) -> (Format, Option<SchemaKeys>) {
         ],
         "The container.",
     );
-    let given_codec: Option<Option<Codec>> = keys.optional(
+    let given_codec: Option<CodecChoice> = keys.optional(
         "hdfs.codeC",
         "none",
         "`gzip`, `bzip2`, `deflate`, `default`, `snappy`, `lz4`, `zstandard`, `lzo` or `lzop`, or Hadoop's class for \
          one. A SequenceFile is compressed in blocks.",
     );
+    let given_codec = given_codec.map(|CodecChoice(codec)| codec);
     let is_unknown_codec = given_codec.is_none() && keys.has("hdfs.codeC");
     let codec = given_codec.flatten();
     if file_type == FileType::Data && codec.is_some() {

@@ -5,16 +5,17 @@ mod keys;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use weir_core::event::Batch;
+use weir_core::fault::Throttle;
+use weir_storage::ledger::Writer;
+use weir_storage::store::folder_of;
+use weir_storage::table::TableSink;
+use weir_storage::table::layout::DEFAULT_PARTITION;
+use weir_storage::table::layout::route::{Route, Router};
+
 pub use self::keys::configure;
 use super::filing::{Filing, Layout};
 use super::{Description, Files, PathTime, Patience, Sink, SinkPlan};
-use crate::event::Batch;
-use crate::fault::Throttle;
-use crate::ledger::Writer;
-use crate::store::folder_of;
-use crate::table::TableSink;
-use crate::table::layout::DEFAULT_PARTITION;
-use crate::table::layout::route::{Route, Router};
 
 struct HdfsSink {
     filing: Filing,

@@ -4,8 +4,7 @@ use std::fmt::{self, Display};
 
 use ureq::http::Uri;
 use url::{Position, Url};
-
-use crate::config::{Invalid, Value};
+use weir_core::config::{Invalid, Value};
 
 pub struct Endpoint {
     pub url: Url,

@@ -13,15 +13,15 @@ use anyhow::{Context as _, Result, anyhow};
 use ureq::Agent;
 use ureq::http::HeaderValue;
 use ureq::tls::{Certificate, RootCerts, TlsConfig, TlsProvider};
+use weir_core::config::{Invalid, Positive, Section, Value};
+use weir_storage::ledger::Writer;
 
 use self::endpoint::Endpoint;
 use self::poster::Poster;
 use self::verdict::Verdicts;
 use super::{Description, Patience, Sink, SinkPlan};
-use crate::config::{Invalid, Positive, Section, Value};
 use crate::connector::component::Context;
 use crate::connector::protocol::tls::{StoreKeys, store};
-use crate::ledger::Writer;
 
 pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPlan>> {
     let endpoint = keys.required::<Endpoint>("endpoint", "Where events are posted.");
@@ -29,8 +29,8 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
         |key, meaning| Duration::from_millis(keys.or::<Positive>(key, "5000", meaning).0.min(u32::MAX.into()));
     let connect_timeout = timeout("connectTimeout", "The milliseconds to connect.");
     let request_timeout = timeout("requestTimeout", "The milliseconds to send an event, and again for its answer.");
-    let content_type = keys.or("contentTypeHeader", "text/plain", "The requests' `Content-Type`.");
-    let accept = keys.or("acceptHeader", "text/plain", "The requests' `Accept`.");
+    let Header(content_type) = keys.or("contentTypeHeader", "text/plain", "The requests' `Content-Type`.");
+    let Header(accept) = keys.or("acceptHeader", "text/plain", "The requests' `Accept`.");
     let verdicts = Verdicts::read(keys);
     let truststore =
         StoreKeys::read(keys, context, "trust", "For https: JKS, PKCS#12 or PEM. Without one, the system's.");
@@ -59,11 +59,16 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
     Some(Box::new(Http { name, endpoint, agent, connect_timeout, content_type, accept, verdicts, empty_events }))
 }
 
-impl Value for HeaderValue {
+/// The value of a key that sets an HTTP header.
+struct Header(HeaderValue);
+
+impl Value for Header {
     const KIND: &'static str = "text";
 
     fn parse(text: &str) -> Result<Self, Invalid> {
-        text.parse().map_err(|_| Invalid::new(format!("{text:?} cannot be a header"), "remove its control characters"))
+        text.parse()
+            .map(Self)
+            .map_err(|_| Invalid::new(format!("{text:?} cannot be a header"), "remove its control characters"))
     }
 }
 

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result, bail};
 use ureq::http::header::{ACCEPT, CONTENT_TYPE, EXPECT};
+use weir_core::event::{Batch, DeadLetter};
 
 use super::Http;
 use super::verdict::Verdict;
 use crate::connector::sink::{Patience, Sink};
-use crate::event::{Batch, DeadLetter};
 
 /// An answer is read to its end so that the connection can be used again, unless it is longer than this.
 const MAX_ANSWER: u64 = 64 << 10;

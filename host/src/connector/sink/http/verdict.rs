@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::config::{Invalid, Section};
+use weir_core::config::{Invalid, Section};
 
 /// The client errors that are about the endpoint, the login or the moment. Any event would get them.
 const NOT_THE_EVENTS_FAULT: [u16; 9] = [401, 403, 404, 405, 407, 408, 417, 425, 429];

@@ -2,12 +2,13 @@
 
 use std::sync::atomic::AtomicU64;
 
+use weir_core::config::{Invalid, Section};
+
 use super::Kafka;
 use super::delivery::Proven;
 use super::origin::Origins;
 use super::record::Layout;
 use super::topic::Topics;
-use crate::config::{Invalid, Section};
 use crate::connector::component::Context;
 use crate::connector::protocol::kafka::{Brokers, Client, Role, TOPIC_NAMES, topic_key};
 use crate::connector::sink::SinkPlan;

@@ -16,6 +16,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use anyhow::Result;
+use weir_core::config::Invalid;
+use weir_core::event::{Batch, Column, DeadLetter};
+use weir_storage::ledger::Writer;
 
 use self::delivery::{Delivery, Proven};
 pub use self::keys::{configure, configure_entrance};
@@ -23,11 +26,8 @@ pub use self::origin::Origins;
 use self::producer::{Producer, Slot};
 use self::record::Layout;
 use super::{Description, Patience, Sink, SinkPlan};
-use crate::config::Invalid;
 use crate::connector::protocol::kafka::Client;
 use crate::connector::source;
-use crate::event::{Batch, Column, DeadLetter};
-use crate::ledger::Writer;
 
 pub struct Kafka {
     name: String,

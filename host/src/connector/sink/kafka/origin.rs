@@ -7,11 +7,11 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use anyhow::Result;
+use weir_core::event::{Batch, Column};
 
 use super::producer;
 use crate::connector::protocol::kafka::Client;
 use crate::connector::source::kafka::{Cluster, Kafka as Source};
-use crate::event::{Batch, Column};
 
 /// Its value is `<topic>@<cluster id>`.
 const ORIGIN: &str = "weir.origin";

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
+use weir_core::event::{Batch, Column, parse_timestamp};
 
 use super::topic::{Chooser, Topics};
 use crate::connector::protocol::avro_rpc;
-use crate::event::{Batch, Column, parse_timestamp};
 
 /// Its report comes back with the index of its event.
 pub type Record<'a> = BaseRecord<'a, [u8], [u8], usize>;

@@ -3,13 +3,13 @@
 use std::ops::RangeInclusive;
 
 use foldhash::HashMap;
+use weir_core::config::{Invalid, Zone};
+use weir_core::event::{Batch, Column, TIMESTAMP, parse_timestamp};
+use weir_storage::table::layout::clock::Clock;
+use weir_storage::table::layout::route::time_key;
+use weir_storage::table::layout::template::Template;
 
-use crate::config::{Invalid, Zone};
 use crate::connector::protocol::kafka::{TOPIC_NAMES, is_topic_name};
-use crate::event::{Batch, Column, TIMESTAMP, parse_timestamp};
-use crate::table::layout::clock::Clock;
-use crate::table::layout::route::time_key;
-use crate::table::layout::template::Template;
 
 const HOUR: i64 = 3_600_000;
 

@@ -6,8 +6,8 @@ use std::cell::LazyCell;
 use std::net::IpAddr;
 
 use fancy_regex::Regex;
+use weir_core::config::{Invalid, Section, Value};
 
-use crate::config::{Invalid, Section, Value};
 use crate::connector::protocol::net::peer::{confirmed_name, ip};
 
 const RULES: &str = "ipFilterRules";

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
+use weir_core::config::{Bytes, Section};
 
 use self::ip_filter::IpFilter;
 use self::session::KnownProtocols;
 use super::push::{self, Inbox, Producer};
 use super::{Description, SourcePlan, max_event_bytes};
-use crate::config::{Bytes, Section};
 use crate::connector::component::Context;
 use crate::connector::protocol::avro_rpc::deflate;
 use crate::connector::protocol::avro_rpc::frame::Room;

@@ -10,14 +10,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
+use weir_core::config::{Invalid, Section};
+use weir_core::fault::Fault;
+use weir_core::os::process_group::ProcessGroup;
 
 use self::run::Run;
 use super::push::{self, Inbox, Producer};
 use super::{Description, SourcePlan, max_event_bytes};
-use crate::config::{Invalid, Section};
 use crate::connector::component::Context;
-use crate::fault::Fault;
-use crate::os::process_group::ProcessGroup;
 
 /// A command that had failed counts as working again once it has run for this long, or has ended well.
 const PROVEN_AFTER: Duration = Duration::from_secs(10);

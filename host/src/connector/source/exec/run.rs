@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Signal;
+use weir_core::metrics::LAST_WORDS;
+use weir_core::os::process_group::ProcessGroup;
 
 use super::Settings;
 use super::lines::{Line, Lines};
 use crate::connector::source::push::{Inbox, Parcel};
-use crate::metrics::LAST_WORDS;
-use crate::os::process_group::ProcessGroup;
 
 /// How long a command has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);

@@ -11,8 +11,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-
-use crate::store::in_parallel;
+use weir_storage::store::in_parallel;
 
 /// For more files than this, it is quicker to sync their whole file systems.
 const MANY: usize = 256;

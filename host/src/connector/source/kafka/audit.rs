@@ -10,11 +10,11 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use crossbeam_channel::Sender;
 use parking_lot::Mutex;
+use weir_core::fault::{Fault, Throttle};
+use weir_core::metrics::Lag;
 
 use super::beginning::Beginning;
 use super::{Cluster, Commit, Ends, Kafka, Offsets, Partition, topics_of};
-use crate::fault::{Fault, Throttle};
-use crate::metrics::Lag;
 
 const AUDIT_EVERY: Duration = Duration::from_secs(5);
 /// How long a start waits for a partition to get a leader, before it goes on with the others.

@@ -6,12 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
+use weir_core::fault::Hopeless;
 
 use super::cluster::Layout;
 use super::positions::{Position, Positions, Recorded, Starts};
 use super::topic_ids::TopicIds;
 use super::{Cluster, Commit, Commits, Kafka, Offsets, Partition, Reset};
-use crate::fault::Hopeless;
 
 /// The group and its topics, as the source first saw them.
 pub struct Beginning {

@@ -9,10 +9,10 @@ use anyhow::Result;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
+use weir_core::fault::Fault;
 
 use super::worker::Worker;
 use super::{Commits, Kafka, Partition};
-use crate::fault::Fault;
 
 /// Commits fail in every rebalance, which is no fault.
 const TOLERATED_FAILURES: Duration = Duration::from_secs(60);

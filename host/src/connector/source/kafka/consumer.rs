@@ -5,6 +5,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use weir_core::fault::{Fault, Hopeless};
+use weir_core::metrics::Lag;
+use weir_storage::ledger::{Partitions, Update, Urgency};
+use weir_storage::manifest::Reads;
 
 use super::audit::Audit;
 use super::cluster::DEADLINE;
@@ -14,10 +18,6 @@ use super::positions::{Recorded, Starts};
 use super::session::Session;
 use super::{Cluster, Ends, Kafka, Stamp};
 use crate::connector::source::{Purpose, Reading, Source, Start};
-use crate::fault::{Fault, Hopeless};
-use crate::ledger::{Partitions, Update, Urgency};
-use crate::manifest::Reads;
-use crate::metrics::Lag;
 
 const PAUSE: Duration = Duration::from_millis(10);
 const COUNTERS: [&str; 2] = ["lost-offsets", "failed-kafka-commits"];

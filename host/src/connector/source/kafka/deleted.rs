@@ -5,11 +5,12 @@
 
 use std::sync::Arc;
 
+use weir_storage::ledger::Update;
+use weir_storage::manifest::Reads;
+
 use super::audit::Shapes;
 use super::positions::{Position, Positions, Recorded};
 use super::{Cluster, Kafka, Partition};
-use crate::ledger::Update;
-use crate::manifest::Reads;
 
 #[derive(Default)]
 pub struct Deleted {

@@ -1,10 +1,10 @@
 //! Where a source's partitions ended at some moment, and whether its group has got there.
 
 use anyhow::Result;
+use weir_storage::ledger::Partitions;
 
 use super::topic_ids::TopicIds;
 use super::{Cluster, Offsets, Position, topics_of};
-use crate::ledger::Partitions;
 
 #[derive(Clone)]
 pub struct Ends {

@@ -15,6 +15,7 @@ use rdkafka::Message;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaError;
 use rdkafka::message::BorrowedMessage;
+use weir_core::event::Batch;
 
 use super::history::{History, checksum_of, epoch_of};
 use super::member::Member;
@@ -23,7 +24,6 @@ use super::topic_ids::TopicIds;
 use super::worker::Worker;
 use super::{Cluster, Kafka, Offsets, Partition, Position, epochs};
 use crate::connector::source::Reading;
-use crate::event::Batch;
 
 const WAIT: Duration = Duration::from_millis(50);
 /// The brokers are asked for ids no more often than this, unless half as much is held as may be.

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use weir_core::config::{Invalid, Section};
+
 use super::records::Decoding;
 use super::{Kafka, Reset, Topics};
-use crate::config::{Invalid, Section};
 use crate::connector::component::Context;
 use crate::connector::java_regex::JavaRegex;
 use crate::connector::protocol::kafka::{Brokers, Client, Role, is_topic_name};

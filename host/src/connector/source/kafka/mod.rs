@@ -34,6 +34,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use rdkafka::Message;
 use rdkafka::consumer::Consumer;
+use weir_core::event::{Batch, Column, TIMESTAMP};
+use weir_storage::store::Location;
 
 pub use self::cluster::{Cluster, Offsets};
 pub use self::ends::Ends;
@@ -45,8 +47,6 @@ use self::timers::Timers;
 use super::{Description, Purpose, Reading, Readings, Sample, Source, SourcePlan};
 use crate::connector::java_regex::JavaRegex;
 use crate::connector::protocol::kafka::Client;
-use crate::event::{Batch, Column, TIMESTAMP};
-use crate::store::Location;
 
 #[derive(Clone)]
 pub struct Kafka {

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use weir_storage::ledger::{Partitions, Update};
+use weir_storage::manifest::{Stream, Unit};
 
 use super::Partition;
 use super::history::History;
-use crate::ledger::{Partitions, Update};
-use crate::manifest::{Stream, Unit};
 
 /// The entry that has [`Starts`]. No partition can have this name, since theirs end in a number.
 const STARTS: &str = "start";
@@ -66,7 +66,7 @@ impl Position {
         Self::deserialize(&*partitions.get(&partition.to_string())?.position).ok()
     }
 
-    pub(super) fn to_record(&self) -> crate::ledger::Position {
+    pub(super) fn to_record(&self) -> weir_storage::ledger::Position {
         serde_json::to_value(self).expect("a position holds only numbers and text").into()
     }
 

@@ -6,12 +6,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
+use weir_core::fault::Hopeless;
+use weir_storage::manifest::{Reads, Stream};
 
 use super::history::{Comparison, History};
 use super::positions::{Divergence, Position, Positions};
 use super::{Cluster, Commit, Kafka, Partition, epochs, topics_of};
-use crate::fault::Hopeless;
-use crate::manifest::{Reads, Stream};
 
 /// What has been read and lost, for the next checkpoint and for the counters.
 #[derive(Clone, Default)]

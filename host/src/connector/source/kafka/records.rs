@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 use rdkafka::message::{BorrowedMessage, Headers, Message};
+use weir_core::event::{Batch, Column, DeadLetter, Event, Origin, Packed, TIMESTAMP};
 
 use super::Partition;
 use crate::connector::protocol::avro_rpc::event as flume_event;
 use crate::connector::protocol::avro_rpc::event::FlumeEvent;
 use crate::connector::source::{KEPT_OF_LONG_EVENT, Reading};
-use crate::event::{Batch, Column, DeadLetter, Event, Origin, Packed, TIMESTAMP};
 
 pub struct Decoding {
     pub source: String,

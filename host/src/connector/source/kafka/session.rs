@@ -9,6 +9,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use weir_core::failpoint::crash_point;
+use weir_core::fault::{Fault, Hopeless};
+use weir_storage::ledger::{Update, Urgency};
+use weir_storage::manifest::Reads;
 
 use super::audit::Shapes;
 use super::beginning::first_positions;
@@ -20,10 +24,6 @@ use super::reconcile::{Reconciled, Tally, reconcile};
 use super::stamp::Signature;
 use super::{Cluster, Commits, Kafka, Offsets, Partition, Stamp};
 use crate::connector::source::Reading;
-use crate::failpoint::crash_point;
-use crate::fault::{Fault, Hopeless};
-use crate::ledger::{Update, Urgency};
-use crate::manifest::Reads;
 
 const COMMIT_WAIT: Duration = Duration::from_secs(4);
 /// Questions fail while leaders are elected, which is no fault.

@@ -4,8 +4,9 @@
 
 use std::collections::BTreeMap;
 
+use weir_storage::ledger::Partitions;
+
 use super::{Kafka, Partition, Position};
-use crate::ledger::Partitions;
 
 /// Of every format, so that no release takes another's commit for Flume's.
 const PREFIX: &str = "weir:";
@@ -202,12 +203,21 @@ mod tests {
     #[test]
     fn positions_and_stamps_of_format_1_are_understood() {
         let partition = Partition { topic: "logs".to_owned(), number: 1 };
-        let position = Position::recorded(crate::ledger::Snapshot::sample().partitions("r1"), &partition).unwrap();
+        let position =
+            Position::recorded(weir_storage::ledger::Snapshot::sample().partitions("r1"), &partition).unwrap();
         assert_eq!(position.next, 42);
         let commit = |offset, metadata: &str| Commit { offset, metadata: metadata.to_owned() };
         let ours = commit(7, SAMPLE);
         assert_eq!(ours.stamp().unwrap().0.folder, "hdfs://namenode:8020/table/_weir");
         assert_eq!([ours, commit(40, ""), commit(41, "")].map(|it| it.overrides(&position)), [false, false, true]);
+    }
+
+    #[test]
+    fn a_position_in_a_ledger_of_format_2_is_read_whole() {
+        let (snapshot, partition) =
+            (weir_storage::ledger::Snapshot::sample_2(), Partition { topic: "logs".to_owned(), number: 0 });
+        let position = Position::recorded(snapshot.partitions("r2"), &partition).unwrap();
+        assert_eq!(serde_json::to_value(position).unwrap(), *snapshot.partitions("r2")["logs-0"].position);
     }
 
     #[test]

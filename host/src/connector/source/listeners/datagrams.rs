@@ -10,10 +10,10 @@ use anyhow::Result;
 use memchr::memchr;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use socket2::SockRef;
+use weir_core::fault::Fault;
 
 use crate::connector::protocol::net::Address;
 use crate::connector::source::push::{Inbox, Parcel, Sampler};
-use crate::fault::Fault;
 
 pub const LARGEST: usize = 1 << 16;
 /// Asked of the system, which may grant less.

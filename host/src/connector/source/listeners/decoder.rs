@@ -38,7 +38,7 @@ impl Decoder {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Value;
+    use weir_core::config::Value;
 
     #[test]
     fn a_character_may_be_split_between_pieces() {

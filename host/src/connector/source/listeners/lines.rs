@@ -69,7 +69,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded::config())]
+        #![proptest_config(weir_core::seeded::config())]
 
         #[test]
         fn lines_are_those_of_reading_byte_by_byte_however_the_stream_arrives(

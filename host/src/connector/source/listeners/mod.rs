@@ -8,7 +8,7 @@ pub mod netcat;
 pub mod netcat_udp;
 pub mod syslog;
 
-use crate::config::{Invalid, Positive, Section};
+use weir_core::config::{Invalid, Positive, Section};
 
 /// The largest event or request that a key may allow.
 const LARGEST: u64 = 512 << 20;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use weir_core::config::Section;
 
 use super::decoder::Decoder;
 use super::lines::{Ending, Lines, READ_BYTES, reject_unfinished};
 use super::size_limit;
-use crate::config::Section;
 use crate::connector::component::Context;
 use crate::connector::protocol::net::{Address, Binding, Connection, Limits, Listener};
 use crate::connector::source::charset::Charset;
@@ -195,7 +195,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded::config())]
+        #![proptest_config(weir_core::seeded::config())]
 
         #[test]
         fn lines_are_taken_up_to_the_first_with_too_many_of_javas_characters(

@@ -3,9 +3,9 @@
 use std::net::SocketAddr;
 
 use anyhow::Result;
+use weir_core::config::Section;
 
 use super::datagrams;
-use crate::config::Section;
 use crate::connector::component::Context;
 use crate::connector::protocol::net::{Address, Binding, peer};
 use crate::connector::source::push::{self, Inbox, Producer};

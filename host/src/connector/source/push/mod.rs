@@ -12,15 +12,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use weir_core::config::{Bytes, Section};
+use weir_storage::channel_log::{Folder, Settings};
+use weir_storage::store::Location;
 
 pub use self::inbox::Inbox;
 pub use self::parcel::Parcel;
 use super::sample::one_by_one;
 use super::{Description, Purpose, Reading, Readings, Sample, Source, SourcePlan};
-use crate::channel_log::{Folder, Settings};
-use crate::config::{Bytes, Section};
 use crate::connector::protocol::net::Binding;
-use crate::store::Location;
 
 /// Takes a line of a sample with its newline, or a piece of a long one.
 pub type Sampler<'a> = Box<dyn FnMut(&[u8], &mut Parcel) + 'a>;

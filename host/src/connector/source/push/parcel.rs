@@ -4,9 +4,10 @@
 
 use std::mem;
 
-use crate::channel_log::record;
+use weir_core::event::{Batch, DeadLetter, Origin};
+use weir_storage::channel_log::record;
+
 use crate::connector::source::KEPT_OF_LONG_EVENT;
-use crate::event::{Batch, DeadLetter, Origin};
 
 const REJECTED: u64 = 1 << 63;
 const REASON: &str = "reason";
@@ -119,8 +120,8 @@ mod tests {
     use parking_lot::Mutex;
 
     use super::*;
-    use crate::channel_log::{Contents, Folder, Reader, Step};
-    use crate::store::Location;
+    use weir_storage::channel_log::{Contents, Folder, Reader, Step};
+    use weir_storage::store::Location;
 
     #[test]
     fn format_1_opens_whole() {

@@ -8,10 +8,10 @@ use std::time::Duration;
 use anyhow::Result;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
+use weir_core::fault::Fault;
+use weir_storage::channel_log::{Appender, Position, Settings};
 
 use super::Parcel;
-use crate::channel_log::{Appender, Position, Settings};
-use crate::fault::Fault;
 
 /// With this much in memory, producers wait for the disk.
 const MOST_UNWRITTEN: usize = 8 << 20;

@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use crossbeam_channel::Receiver;
+use weir_storage::channel_log::Appender;
+use weir_storage::ledger::{Partitions, Update, Urgency};
+use weir_storage::manifest::Reads;
 
 use super::queue::Queue;
 use super::{Inbox, Push, parcel};
-use crate::channel_log::Appender;
 use crate::connector::source::file_channel::Taker;
 use crate::connector::source::{Purpose, Reading, Source, Start};
-use crate::ledger::{Partitions, Update, Urgency};
-use crate::manifest::Reads;
 
 /// How long a producer has to end once it is told to.
 const GRACE: Duration = Duration::from_secs(5);

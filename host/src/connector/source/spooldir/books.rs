@@ -9,6 +9,11 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
+use weir_core::fault::{Fault, Throttle};
+use weir_core::ids::random_name;
+use weir_core::os::machine;
+use weir_storage::ledger::{Partitions, Update};
+use weir_storage::manifest::{Reads, Stream, Unit};
 
 use super::disposal::{Changes, Fate};
 use super::identity::Identity;
@@ -16,11 +21,6 @@ use super::open_file::{Cursor, OpenFile, Outcome};
 use super::plan::{Deserializer, Spooldir};
 use super::tracker::{self, Tracked};
 use crate::connector::source::Unsynced;
-use crate::fault::{Fault, Throttle};
-use crate::ids::random_name;
-use crate::ledger::{Partitions, Update};
-use crate::manifest::{Reads, Stream, Unit};
-use crate::os::machine;
 
 /// All of a source's files are one partition: no other agent can take some of them.
 const PARTITION: &str = "spool";

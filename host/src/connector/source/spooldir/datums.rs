@@ -2,9 +2,10 @@
 
 use std::fs::File;
 
+use weir_core::event::Column;
+use weir_storage::format::avro::{Block, Container, HASH_HEADER, LITERAL_HEADER, Trouble};
+
 use super::open_file::Harvest;
-use crate::event::Column;
-use crate::format::avro::{Block, Container, HASH_HEADER, LITERAL_HEADER, Trouble};
 
 pub struct Datums {
     container: Container,

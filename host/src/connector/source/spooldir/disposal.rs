@@ -5,11 +5,12 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use weir_core::failpoint::crash_point;
+
 use super::books::Record;
 use super::open_file::Outcome;
 use super::plan::{Disposal, Spooldir, with_suffix};
 use crate::connector::source::file::is_open_for_writing;
-use crate::failpoint::crash_point;
 
 pub const FAILED_SUFFIX: &str = ".WEIR-FAILED";
 

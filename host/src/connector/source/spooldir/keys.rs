@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use weir_core::config::{Invalid, Positive, Section, Value};
+
 use super::lines::LineRules;
 use super::plan::{Deserializer, Disposal, Order, Spooldir};
-use crate::config::{Invalid, Positive, Section, Value};
 use crate::connector::component::Context;
 use crate::connector::java_regex::JavaRegex;
 use crate::connector::source::charset::{Charset, OnError};

@@ -2,11 +2,12 @@
 
 use std::io;
 
+use weir_core::event::Batch;
+
 use super::open_file::{Harvest, Midline};
 use crate::connector::source::REST_OF_A_LINE;
 use crate::connector::source::charset::{Charset, MAX_CHARACTER_BYTES, OnError};
 use crate::connector::source::file::{Contents, Ending, Text, is_all_nul};
-use crate::event::Batch;
 
 const WINDOW: u64 = Batch::TARGET_BYTES as u64;
 const MALFORMED: &str = "the line is not in the file's character set \
@@ -146,7 +147,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::config::Value;
+    use weir_core::config::Value;
 
     fn rules(input: &str, max_characters: usize, on_error: OnError) -> LineRules {
         let input = Charset::parse(input).unwrap();
@@ -189,7 +190,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded::config())]
+        #![proptest_config(weir_core::seeded::config())]
 
         #[test]
         fn any_bytes_give_the_same_events_wherever_a_window_ends(

@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use weir_core::event::{Batch, DeadLetter, Event, Origin};
+use weir_storage::format::avro::Trouble;
 
 use super::datums::Datums;
 use super::identity::Identity;
 use super::plan::{Deserializer, Spooldir};
 use crate::connector::source::KEPT_OF_LONG_EVENT;
 use crate::connector::source::file::{Contents, Ending, SPAN, Text, archive_within, is_open_for_writing};
-use crate::event::{Batch, DeadLetter, Event, Origin};
-use crate::format::avro::Trouble;
 
 const PATIENCE_WITH_WRITER: Duration = Duration::from_secs(60);
 

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rustix::fs::Access;
+use weir_core::event::{Batch, Column};
+use weir_storage::format::avro::{HASH_HEADER, LITERAL_HEADER};
 
 use super::keys::Pattern;
 use super::lines::LineRules;
@@ -16,8 +18,6 @@ use super::open_file::{Cursor, OpenFile};
 use super::spool::Spool;
 use crate::connector::source::sample::one_by_one;
 use crate::connector::source::{Description, Purpose, Reading, Readings, Sample, Source, SourcePlan, Watched};
-use crate::event::{Batch, Column};
-use crate::format::avro::{HASH_HEADER, LITERAL_HEADER};
 
 #[derive(Clone)]
 pub struct Spooldir {

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use weir_core::fault::{Fault, Throttle};
+
 use super::books::Books;
 use super::listing::{Listing, Waiting};
 use super::open_file::{Cursor, OpenFile, Writing};
 use super::plan::{Order, Spooldir};
-use crate::fault::{Fault, Throttle};
 
 pub enum Next {
     File(Box<OpenFile>, Cursor),

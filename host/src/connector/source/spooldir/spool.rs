@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use weir_core::metrics::{Lag, LagUnit};
+use weir_storage::ledger::{Partitions, Update, Urgency};
+use weir_storage::manifest::Reads;
+use weir_storage::store::lock;
 
 use super::books::Books;
 use super::open_file::{Cursor, OpenFile};
 use super::plan::Spooldir;
 use super::queue::{Next, Queue};
 use crate::connector::source::{Purpose, Reading, Source, Start, Unsynced};
-use crate::ledger::{Partitions, Update, Urgency};
-use crate::manifest::Reads;
-use crate::metrics::{Lag, LagUnit};
-use crate::store::lock;
 
 /// So many finished files ask for a checkpoint at once, and reading pauses at the most, which keeps snapshots small.
 const MANY_FILES: usize = 1024;

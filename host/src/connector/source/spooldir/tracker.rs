@@ -6,9 +6,10 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use weir_storage::format::avro::{self, Container, Marker, SCHEMA_KEY, Trouble, binary};
+
 use super::open_file::Cursor;
 use super::plan::{Deserializer, Spooldir};
-use crate::format::avro::{self, Container, Marker, SCHEMA_KEY, Trouble, binary};
 
 const NAME: &str = ".flumespool-main.meta";
 const SCHEMA: &str = concat!(

@@ -8,11 +8,11 @@ use std::io;
 
 use chrono::DateTime;
 use serde::Deserialize;
+use weir_core::event::{Batch, TIMESTAMP};
 
 use super::lines::{Events, Found, Search, Window};
 use super::record::Cut;
 use crate::connector::source::{REST_OF_A_LINE, too_long};
-use crate::event::{Batch, TIMESTAMP};
 
 pub const HEADERS: [&str; 3] = ["stream", "time", TIMESTAMP];
 const STREAMS: [&str; 2] = ["stdout", "stderr"];

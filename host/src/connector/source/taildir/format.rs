@@ -2,10 +2,11 @@
 
 use std::io;
 
+use weir_core::config::Section;
+
 use super::container;
 use super::joining::Joining;
 use super::lines::{Found, Window};
-use crate::config::Section;
 
 #[derive(Clone)]
 pub struct Format {

@@ -8,6 +8,10 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use weir_core::os::descriptors::{Descriptor, TAILED_FILES};
+use weir_core::os::machine;
+use weir_storage::manifest::{Reads, Stream, Unit};
+
 use super::clock::{self, ROUNDING, Time};
 use super::keys::Taildir;
 use super::lines::Search;
@@ -15,9 +19,6 @@ use super::listing::{Entry, Stat};
 use super::padding::end_of_text;
 use super::record::{Absence, Cursor, Form, Record};
 use crate::connector::source::file::{Contents, Ending, Mark, SPAN, Text, is_open_for_writing};
-use crate::manifest::{Reads, Stream, Unit};
-use crate::os::descriptors::{Descriptor, TAILED_FILES};
-use crate::os::machine;
 
 /// What a look at a generation's file finds.
 #[derive(Clone, Copy, PartialEq, Eq)]

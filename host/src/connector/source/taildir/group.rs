@@ -5,7 +5,8 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::config::{Invalid, Value};
+use weir_core::config::{Invalid, Value};
+
 use crate::connector::java_regex::JavaRegex;
 
 #[derive(Clone)]

@@ -5,12 +5,13 @@
 use std::io;
 use std::time::Duration;
 
+use weir_core::config::{Invalid, Positive, Section};
+use weir_core::event::Batch;
+
 use super::container::Stamp;
 use super::lines::{Events, Found, Search, Window};
-use crate::config::{Invalid, Positive, Section};
 use crate::connector::java_regex::JavaRegex;
 use crate::connector::source::file::SPAN;
-use crate::event::Batch;
 
 #[derive(Clone)]
 pub struct Joining {

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context as _;
+use weir_core::config::{Invalid, Positive, Section, Words};
+use weir_core::event::{Batch, Column, DeadLetter};
 
 use super::format::Format;
 use super::group::FileGroup;
@@ -11,10 +13,8 @@ use super::lines::Events;
 use super::listing::Listing;
 use super::tail::Tail;
 use super::{container, sample};
-use crate::config::{Invalid, Positive, Section, Words};
 use crate::connector::component::Context;
 use crate::connector::source::{self, Description, Purpose, Reading, Readings, Sample, Source, SourcePlan, Watched};
-use crate::event::{Batch, Column, DeadLetter};
 
 const OFFSET_HEADER: &str = "byteoffset";
 

@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 use std::io;
 
 use memchr::{memchr, memchr2, memmem};
+use weir_core::event::{Batch, Packed};
 
 use super::container::Stamp;
 use super::record::Cut;
 use crate::connector::source::charset::{Charset, OnError};
 use crate::connector::source::file::{Text, is_all_nul};
 use crate::connector::source::{REST_OF_A_LINE, too_long};
-use crate::event::{Batch, Packed};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 /// So many NUL bytes are a hole, left by a crash or by truncation under a writer.

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
+use weir_core::fault::Fault;
+use weir_storage::ledger::Urgency;
 
 use super::clock;
 use super::files::Files;
 use super::generation::Generation;
 use super::keys::Taildir;
 use super::record::Form;
-use crate::fault::Fault;
-use crate::ledger::Urgency;
 
 /// The file lists every log, so a large one is rewritten at no more than this many bytes a second.
 const PACE: usize = 128 << 10;

@@ -8,11 +8,11 @@ use std::io::{self, BufReader, BufWriter};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
+use weir_storage::ledger::{Attachment, Partitions, Update};
 
 use super::clock::Time;
 use super::files::Files;
 use super::record::Record;
-use crate::ledger::{Attachment, Partitions, Update};
 
 /// All of a source's files are one partition: no other agent can take some of them.
 pub const PARTITION: &str = "files";
@@ -89,7 +89,7 @@ fn compress(files: &Files) -> io::Result<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ledger::Snapshot;
+    use weir_storage::ledger::Snapshot;
 
     #[test]
     fn positions_of_format_1_open_whole() {

@@ -5,6 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use weir_core::metrics::{Lag, LagUnit};
+use weir_storage::ledger::{Partitions, Update, Urgency};
+use weir_storage::manifest::Reads;
+use weir_storage::store::lock;
 
 use super::files::Files;
 use super::generation::{Generation, Recorded};
@@ -19,10 +23,6 @@ use super::turns::Turns;
 use super::watcher::Watcher;
 use super::{clock, takeover};
 use crate::connector::source::{Purpose, Reading, Source, SourcePlan, Start, Unsynced, sample};
-use crate::ledger::{Partitions, Update, Urgency};
-use crate::manifest::Reads;
-use crate::metrics::{Lag, LagUnit};
-use crate::store::lock;
 
 /// The accounts learn of this many new logs at once. The others are told of when they are first read.
 const MOST_INTRODUCED: usize = 1024;

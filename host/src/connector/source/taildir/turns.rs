@@ -5,6 +5,10 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use weir_core::event::Batch;
+use weir_core::fault::{Fault, Throttle};
+use weir_storage::manifest::Reads;
+
 use super::clock;
 use super::files::Files;
 use super::generation::Generation;
@@ -15,9 +19,6 @@ use super::record::{Cursor, Form};
 use super::watcher::Watcher;
 use crate::connector::source::Reading;
 use crate::connector::source::file::{Decompressed, Ending, Mark, SPAN, Text};
-use crate::event::Batch;
-use crate::fault::{Fault, Throttle};
-use crate::manifest::Reads;
 
 /// How long NUL bytes in the middle of a text get to be filled in.
 const SETTLING: Duration = Duration::from_secs(1);

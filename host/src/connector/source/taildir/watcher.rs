@@ -5,6 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use weir_core::fault::Fault;
+use weir_storage::ledger::Urgency;
+
 use super::clock::{self, Time};
 use super::files::Files;
 use super::generation::{Generation, Look};
@@ -13,8 +16,6 @@ use super::listing::Stat;
 use super::readiness::DELETED_GRACE;
 use super::reconcile::{Growth, Occasion, Outcome, reconcile};
 use super::record::Form;
-use crate::fault::Fault;
-use crate::ledger::Urgency;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// Added for each file, so that watching many costs a small share of a core.

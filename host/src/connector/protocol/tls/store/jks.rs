@@ -5,9 +5,9 @@
 use openssl::pkey::{PKey, Private};
 use openssl::sha::Sha1;
 use openssl::x509::X509;
+use weir_core::config::Secret;
 
 use super::Unreadable::{self, Damaged};
-use crate::config::Secret;
 
 const DIGEST: usize = 20;
 

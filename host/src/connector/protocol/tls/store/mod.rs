@@ -10,8 +10,7 @@ mod tests;
 
 use openssl::pkey::{PKey, Private};
 use openssl::x509::X509;
-
-use crate::config::{Invalid, Secret};
+use weir_core::config::{Invalid, Secret};
 
 /// The proof of who one is.
 pub struct Identity {

@@ -4,10 +4,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use openssl::pkey::{PKey, Private};
 use openssl::x509::X509;
+use weir_core::config::Secret;
 
 use super::Unreadable::{self, Damaged, KeyPassword};
 use super::pkcs12::allow_legacy_ciphers;
-use crate::config::Secret;
 
 const BEGIN: &str = "-----BEGIN ";
 

@@ -6,9 +6,9 @@ use openssl::pkcs12::Pkcs12;
 use openssl::pkey::{PKey, Private};
 use openssl::provider::Provider;
 use openssl::x509::X509;
+use weir_core::config::Secret;
 
 use super::Unreadable;
-use crate::config::Secret;
 
 /// The first key, and every certificate.
 pub fn open(bytes: &[u8], password: Option<&Secret>) -> Result<(Option<PKey<Private>>, Vec<X509>), Unreadable> {

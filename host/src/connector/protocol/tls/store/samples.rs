@@ -11,9 +11,9 @@ use openssl::pkcs12::{Pkcs12, Pkcs12Builder};
 use openssl::pkey::{PKey, Private};
 use openssl::stack::Stack;
 use openssl::x509::{X509, X509Name};
+use weir_core::config::{Secret, Value};
 
 use super::Identity;
-use crate::config::{Secret, Value};
 
 pub fn secret(text: &str) -> Secret {
     Secret::parse(text).unwrap()

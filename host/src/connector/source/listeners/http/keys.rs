@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use weir_core::config::{Bytes, Invalid, Positive, Section};
+
 use super::Http;
 use super::handler::Handler;
-use crate::config::{Bytes, Invalid, Positive, Section};
 use crate::connector::component::Context;
 use crate::connector::protocol::net::{Address, Limits, Listener, ServerTls, TlsKeys};
 use crate::connector::protocol::tls::StoreKeys;

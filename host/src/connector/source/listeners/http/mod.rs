@@ -23,6 +23,7 @@ use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
+use weir_core::fault::Throttle;
 
 use self::handler::Handler;
 pub use self::keys::configure;
@@ -31,7 +32,6 @@ use crate::connector::protocol::net::http::{self, Request, Response};
 use crate::connector::protocol::net::{Binding, Listener};
 use crate::connector::source::Description;
 use crate::connector::source::push::{Inbox, Parcel, Producer};
-use crate::fault::Throttle;
 
 /// How long a request waits for room, and then for the disk, before it gets 503.
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(5);

@@ -36,7 +36,7 @@ fn a_request_that_would_grow_in_memory_or_on_the_stack_is_refused() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded::config())]
+    #![proptest_config(weir_core::seeded::config())]
 
     #[test]
     fn what_a_json_library_writes_is_read_back_and_no_part_of_it_is_taken_for_all(

@@ -1,9 +1,10 @@
 //! `format.*`: a layout of the user's own, which is tried before the standard ones.
 
+use weir_core::config::{Invalid, Section};
+
 use super::date_format::DateFormat;
 use super::fields::Fields;
 use super::time::Clock;
-use crate::config::{Invalid, Section};
 use crate::connector::java_regex::JavaRegex;
 
 #[derive(Clone)]

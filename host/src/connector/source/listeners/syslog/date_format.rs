@@ -2,9 +2,9 @@
 
 use chrono::FixedOffset;
 use chrono::format::{Item, Parsed, StrftimeItems, parse, parse_and_remainder};
+use weir_core::config::{Invalid, Value, Zone};
 
 use super::time::{Clock, instant};
-use crate::config::{Invalid, Value, Zone};
 
 #[derive(Clone)]
 pub struct DateFormat {

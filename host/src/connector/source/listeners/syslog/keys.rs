@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use weir_core::config::{Invalid, Positive, Section, Value, Words};
+
 use super::custom::Custom;
 use super::frames::Limit;
 use super::parser::{Dialect, Parser};
 use super::{Format, Syslog, Transport};
-use crate::config::{Invalid, Positive, Section, Value, Words};
 use crate::connector::component::Context;
 use crate::connector::protocol::net::{Address, Limits, Listener, Port, ServerTls};
 use crate::connector::source::charset::Charset;

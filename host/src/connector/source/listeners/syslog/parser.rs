@@ -1,12 +1,12 @@
 //! Makes an event of a message. Every message makes one: what cannot be parsed keeps its whole text as its body.
 
 use chrono::{DateTime, Utc};
+use weir_core::config::{Invalid, Value, Zone};
 
 use super::custom::Custom;
 use super::fields::{self, Fields};
 use super::frames::Frame;
 use super::time::Clock;
-use crate::config::{Invalid, Value, Zone};
 use crate::connector::source::charset::Charset;
 
 const STATUS: &str = "flume.syslog.status";

@@ -3,13 +3,13 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, FixedOffset, SecondsFormat, Utc};
 use proptest::collection::vec;
 use proptest::prelude::*;
+use weir_core::config::{Section, Value, Zone};
 
 use super::custom::Custom;
 use super::date_format::DateFormat;
 use super::frames::Frame;
 use super::parser::{Dialect, Keep, Parser};
 use super::time::Clock;
-use crate::config::{Section, Value, Zone};
 use crate::connector::source::charset::Charset;
 
 const NOW: &str = "2021-01-10T12:00:00Z";
@@ -105,7 +105,7 @@ fn javas_date_patterns_are_read() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded::config())]
+    #![proptest_config(weir_core::seeded::config())]
 
     #[test]
     fn a_well_formed_message_gives_back_its_fields(

@@ -1,9 +1,9 @@
 //! The two forms of time in syslog. Each reader takes its text off the front of the input.
 
 use chrono::{DateTime, Datelike, FixedOffset, Months, NaiveDate, NaiveDateTime, Utc};
+use weir_core::config::Zone;
 
 use super::scan::{blank, take, take_while};
-use crate::config::Zone;
 
 const MONTHS: [&[u8]; 12] =
     [b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec"];

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
+use weir_core::config::Section;
+use weir_storage::ledger::{Partitions, Update};
+use weir_storage::manifest::Coverage;
+
 use super::host::Line;
 use super::pass;
-use crate::config::Section;
 use crate::connector::source::taildir::clock::{self, Time};
 use crate::connector::source::taildir::keys::{self, Taildir};
 use crate::connector::source::taildir::tail::Tail;
 use crate::connector::source::{Purpose, Reading, Source, Start};
-use crate::ledger::{Partitions, Update};
-use crate::manifest::Coverage;
 
 pub struct Agent {
     plan: Taildir,

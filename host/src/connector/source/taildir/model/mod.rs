@@ -87,7 +87,7 @@ fn is_in_parts(line: &Line, agent: &Agent) -> bool {
 fn each_line_is_delivered_once_or_lost_where_nothing_could_save_it() {
     let variable = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     let seeds = variable("WEIR_TEST_SEED").map_or(0..variable("WEIR_TEST_SCHEDULES").unwrap_or(2000), |it| it..it + 1);
-    let outcomes = crate::store::in_parallel(seeds, |seed| (seed, run(seed)));
+    let outcomes = weir_storage::store::in_parallel(seeds, |seed| (seed, run(seed)));
     let mut failures =
         Vec::from_iter(outcomes.into_iter().filter_map(|(seed, (steps, outcome))| Some((steps, seed, outcome.err()?))));
     failures.sort_by_key(|(steps, ..)| steps.len());

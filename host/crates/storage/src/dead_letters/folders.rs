@@ -1,0 +1,98 @@
+//! Where a flow's dead letters are written, and where earlier ones may still be.
+//!
+//! Files only ever move from a former folder to the current one, and keep their names. So the ledger's record of
+//! which letters have been replayed holds, and a reader that looks in that order cannot miss a file.
+
+use std::io::{BufRead, BufReader};
+
+use bytes::Bytes;
+use weir_core::ids::random_name;
+
+use super::EXTENSION;
+use crate::ledger::Snapshot;
+use crate::store::{Access, Kind, Location, Result, StoreError, Stores};
+
+const NAME: &str = "dead-letters";
+
+/// For a folder under a table. In a table with no partitions, Impala reads every folder whose name has no dot.
+const HIDDEN_NAME: &str = ".dead-letters";
+
+const COPY_CHUNK: usize = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Folders {
+    /// It holds the current folder, and the staging folders of its files.
+    pub root: Location,
+    pub current: Location,
+    pub former: Vec<Location>,
+}
+
+impl Folders {
+    /// `roots` has the current one first.
+    pub fn under(roots: &[Location], is_hidden: bool) -> Self {
+        let (root, current) = (roots[0].clone(), roots[0].join(if is_hidden { HIDDEN_NAME } else { NAME }));
+        let all = roots.iter().flat_map(|root| [NAME, HIDDEN_NAME].map(|name| root.join(name)));
+        Self { former: all.filter(|folder| *folder != current).collect(), root, current }
+    }
+
+    /// In the order to look in.
+    pub fn all(&self) -> impl Iterator<Item = &Location> {
+        self.former.iter().chain([&self.current])
+    }
+
+    /// Whether the ledger has files that will be published in a former folder.
+    pub fn expects_strays(&self, snapshot: &Snapshot) -> bool {
+        self.former.iter().any(|folder| snapshot.unpublished_in(folder).next().is_some())
+    }
+
+    /// Moves the files of the former folders to the current one, and returns their number. Other agents may do so too.
+    pub fn gather(&self, stores: &Stores) -> Result<u64> {
+        let mut moved = 0;
+        for folder in &self.former {
+            for name in stores.of(folder).list(folder)?.iter().filter(|name| name.ends_with(EXTENSION)) {
+                let (from, to) = (folder.join(name), self.current.join(name));
+                stores.of(&to).make_folder(&self.current, Access::Owner)?;
+                // A rename cannot leave its file system, or an encryption zone.
+                if from.site() != to.site() || stores.of(&to).rename(&from, &to).is_err() {
+                    move_by_copy(stores, &from, &to)?;
+                }
+                moved += 1;
+            }
+        }
+        Ok(moved)
+    }
+}
+
+fn move_by_copy(stores: &Stores, from: &Location, to: &Location) -> Result<()> {
+    let (origin, target) = (stores.of(from), stores.of(to));
+    let draft = to.parent().join(&format!(".draft-{}", random_name()));
+    let copy = || {
+        let mut reader = BufReader::with_capacity(COPY_CHUNK, origin.read(from)?);
+        let mut file = target.create(&draft, Access::Owner)?;
+        while let chunk @ [_, ..] = reader.fill_buf().map_err(StoreError::io("copy", from))? {
+            let chunk = Bytes::copy_from_slice(chunk);
+            reader.consume(chunk.len());
+            file.write(chunk)?;
+        }
+        file.close()?;
+        // If another agent has moved it, its letters may have been replayed and removed since.
+        if origin.exists(from)? && !target.exists(to)? { target.rename(&draft, to) } else { Ok(()) }
+    };
+    let copied = copy();
+    target.remove(&draft)?;
+    match copied {
+        Err(error) if error.kind == Kind::NotFound && !origin.exists(from)? => Ok(()),
+        Err(error) => Err(error),
+        // Two spellings of one folder hold the same file, which must not be removed as its own copy.
+        Ok(()) if is_same_folder(stores, &from.parent(), &to.parent())? => Ok(()),
+        Ok(()) => origin.remove(from),
+    }
+}
+
+fn is_same_folder(stores: &Stores, one: &Location, other: &Location) -> Result<bool> {
+    let name = format!(".probe-{}", random_name());
+    stores.of(other).create(&other.join(&name), Access::Owner)?.close()?;
+    let is_seen = stores.of(one).exists(&one.join(&name));
+    stores.of(other).remove(&other.join(&name))?;
+    is_seen
+}

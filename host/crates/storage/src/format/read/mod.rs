@@ -1,0 +1,117 @@
+//! Reads back what Weir and Flume write, a block at a time.
+//!
+//! A record comes out as it is stored, so writing it with its file's [`Kind`] changes nothing that a query sees.
+//! A file that is torn or foreign gives an error, which may come after some of its records.
+
+mod avro;
+mod input;
+mod lines;
+mod lzop;
+mod sequence_file;
+#[cfg(test)]
+mod tests;
+pub(super) mod unpack;
+
+use std::io::{self, BufRead, BufReader};
+use std::sync::Arc;
+
+use weir_core::event::{Batch, Packed};
+
+use self::input::{Input, damage, peek};
+use super::avro::Schema;
+use super::{Codec, Encoder, Format, Serializer, Text};
+
+const LINES: Serializer = Serializer::Text(Text { with_headers: false, with_newline: true });
+
+/// Files of one kind can trade records.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kind {
+    pub format: Format,
+    /// Of an Avro file.
+    pub schema: Option<Arc<Schema>>,
+}
+
+impl Kind {
+    /// It takes records as the bodies of a batch.
+    pub fn encoder(&self) -> Box<dyn Encoder> {
+        self.format.encoder(self.schema.as_deref())
+    }
+}
+
+/// Lines without their line feeds, a SequenceFile's values, or Avro's datums.
+#[derive(Debug, Default, PartialEq)]
+pub struct Records {
+    pub values: Packed,
+    /// A SequenceFile's, one for each value. Other files have none.
+    pub keys: Vec<i64>,
+}
+
+impl Records {
+    fn is_full(&self) -> bool {
+        self.values.bytes().len() >= Batch::TARGET_BYTES || self.values.len() >= Batch::MAX_EVENTS
+    }
+}
+
+trait Decoder {
+    /// Adds one record. False at the file's end.
+    fn read_into(&mut self, records: &mut Records) -> io::Result<bool>;
+}
+
+pub struct Reader<'a> {
+    pub kind: Kind,
+    decoder: Box<dyn Decoder + 'a>,
+}
+
+impl<'a> Reader<'a> {
+    /// SequenceFiles and Avro files say what they are. For any other, the codec is that of its `name`, as in Hadoop,
+    /// or else that of the table's format. It is taken for text only if the table is of text.
+    pub fn open(file: impl BufRead + 'a, name: &str, table: Format) -> io::Result<Self> {
+        let (start, file) = peek(Box::new(file), 4)?;
+        if start.is_empty() {
+            let format = match table {
+                Format::Stream { serializer: Serializer::Text(_), codec } => {
+                    Format::Stream { serializer: LINES, codec }
+                }
+                other => other,
+            };
+            return Ok(Self::new(format, None, lines::Lines::new(file)));
+        }
+        if start == sequence_file::MAGIC {
+            let decoder = sequence_file::Entries::open(file)?;
+            return Ok(Self::new(decoder.format(), None, decoder));
+        }
+        let of_table = table.codec().filter(|_| matches!(table, Format::Stream { .. }));
+        let codec = Codec::of_file(name).or(of_table).filter(|_| start != super::avro::MAGIC);
+        let file: Input = match codec {
+            Some(codec) => Box::new(BufReader::with_capacity(64 * 1024, (codec.unpack)(file)?)),
+            None => file,
+        };
+        let (start, file) = peek(file, 4)?;
+        if start == super::avro::MAGIC {
+            let (decoder, compression, schema) = avro::Datums::open(file)?;
+            return Ok(Self::new(
+                Format::Stream { serializer: Serializer::Avro(compression), codec },
+                Some(schema),
+                decoder,
+            ));
+        }
+        match table {
+            Format::Stream { serializer: Serializer::Text(_), .. } => {
+                Ok(Self::new(Format::Stream { serializer: LINES, codec }, None, lines::Lines::new(file)))
+            }
+            Format::Stream { .. } => Err(damage("it is not an Avro file, as the sink's files are")),
+            Format::SequenceFile { .. } => Err(damage("it is not a SequenceFile, as the sink's files are")),
+        }
+    }
+
+    fn new(format: Format, schema: Option<Arc<Schema>>, decoder: impl Decoder + 'a) -> Self {
+        Self { kind: Kind { format, schema }, decoder: Box::new(decoder) }
+    }
+
+    /// About a batch of records, or `None` once all of the file has been read.
+    pub fn next_records(&mut self) -> io::Result<Option<Records>> {
+        let mut records = Records::default();
+        while !records.is_full() && self.decoder.read_into(&mut records)? {}
+        Ok(Some(records).filter(|records| !records.values.is_empty()))
+    }
+}

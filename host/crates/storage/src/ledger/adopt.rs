@@ -1,0 +1,155 @@
+//! Finishes the files that an evicted writer left open: each is cut to its committed length, given its
+//! format's ending, and recorded as closed. A writer also abandons a file of its own that has the wrong group or ACL.
+
+use std::io::{BufRead, BufReader, Read};
+
+use bytes::Bytes;
+use weir_core::failpoint::crash_point;
+
+use super::snapshot::{FileId, FileRecord, FileState};
+use super::{LedgerError, Result, Writer};
+use crate::store::{Access, Kind, Location, Sealed, StoreError, in_parallel};
+
+const COPY_CHUNK: usize = 1024 * 1024;
+const ONE_USER: &str = "only the user who wrote a file can finish it. Run all of a ledger's agents as that user, or give \
+                        them one hdfs.proxyUser";
+
+/// Where the file is, with exactly its committed bytes and its ending. `None` if something deleted it.
+type Finished = Option<Location>;
+
+impl Writer {
+    /// One file that cannot be finished does not hold up the others. After an error it can be tried again.
+    pub fn adopt_abandoned_files(&self) -> Result<()> {
+        let abandoned = || self.own_files(|_, file| file.state == FileState::Abandoned);
+        let mut failure = None;
+        let mut refuges = Vec::new();
+        for (id, file) in abandoned() {
+            // Before the trail grows, or it would grow with every retry of a long outage.
+            let refuge = self.refuge(&id, &file);
+            let is_made = refuges.iter().any(|(_, other): &(_, Location)| other.parent() == refuge.parent());
+            let prepare = || {
+                file.table().map_or(Ok(()), |table| self.open_table(&table))?;
+                self.prepare_staging(&file.root())
+            };
+            match if is_made { Ok(()) } else { prepare() } {
+                Ok(()) => refuges.push((id, refuge)),
+                Err(error) => failure = Some(error),
+            }
+        }
+        if refuges.is_empty() {
+            return failure.map_or(Ok(()), Err);
+        }
+        self.change(|snapshot| {
+            for (id, refuge) in &refuges {
+                let file = snapshot.files.get_mut(id).filter(|file| file.state == FileState::Abandoned);
+                if let Some(file) = file.filter(|file| file.trail.last() != Some(refuge)) {
+                    snapshot.littered.extend([file.area(), refuge.parent().parent()]);
+                    file.trail.push(refuge.clone());
+                }
+            }
+        })?;
+
+        self.outlast_terms(refuges.iter().map(|(_, refuge)| refuge));
+        let ready = abandoned().into_iter().filter(|(id, file)| file.trail.last() == Some(&self.refuge(id, file)));
+        let mut finished = Vec::new();
+        for (id, result) in in_parallel(ready, |(id, file)| (id, self.finish(&file))) {
+            match result {
+                Ok(path) => finished.push((id, path)),
+                Err(error) => failure = Some(error),
+            }
+        }
+        if !finished.is_empty() {
+            self.record_finished(&finished)?;
+        }
+        failure.map_or(Ok(()), Err)
+    }
+
+    /// The file of this final name has served its purpose, so its reader may have deleted it unpublished.
+    pub fn note_spent(&self, published: Location) {
+        self.moves.lock().spent.insert(published);
+    }
+
+    /// A path that no earlier owner knows, so that none can move the file again.
+    fn refuge(&self, id: &FileId, file: &FileRecord) -> Location {
+        self.staged_path(&file.root(), id)
+    }
+
+    fn finish(&self, file: &FileRecord) -> Result<Finished> {
+        let Some((refuge, earlier)) = file.trail.split_last() else { return Ok(None) };
+        self.move_along(earlier, refuge, Access::Owner).map_err(|error| match error {
+            LedgerError::Store(error) if error.kind == Kind::Forbidden => error.with_help(ONE_USER).into(),
+            error => error,
+        })?;
+        crash_point("adopt-after-move");
+        let store = self.store(refuge);
+        if !store.exists(refuge)? {
+            return Ok(None);
+        }
+        match store.seal(refuge, file.length)? {
+            Sealed::Final(found) | Sealed::Held(found) if found < file.length => {
+                Err(LedgerError::Short { file: refuge.clone(), found, committed: file.length })
+            }
+            Sealed::Final(found) if found == file.length && file.ending.is_empty() && self.has_inherited(file) => {
+                Ok(Some(refuge.clone()))
+            }
+            _ => self.copy_committed_part(refuge, file).map(Some),
+        }
+    }
+
+    fn copy_committed_part(&self, original: &Location, file: &FileRecord) -> Result<Location> {
+        let store = self.store(original);
+        let path = self.staged_path(&file.root(), &self.file_id(self.next_file_number()));
+        let copy = || -> Result<()> {
+            let mut copy = match file.account {
+                Some(_) => store.origin(&path.parent(), &file.published.parent())?.create(store, &path)?,
+                None => store.create(&path, file.access)?,
+            };
+            let mut reader = BufReader::with_capacity(COPY_CHUNK, store.read(original)?.take(file.length));
+            let mut copied = 0;
+            while copied < file.length {
+                let chunk = Bytes::copy_from_slice(reader.fill_buf().map_err(StoreError::io("copy", original))?);
+                if chunk.is_empty() {
+                    return Err(LedgerError::Short { file: original.clone(), found: copied, committed: file.length });
+                }
+                reader.consume(chunk.len());
+                copied += chunk.len() as u64;
+                copy.write(chunk)?;
+            }
+            if !file.ending.is_empty() {
+                copy.write(file.ending.clone().into())?;
+            }
+            Ok(copy.close()?)
+        };
+        copy().inspect_err(|_| drop(store.remove(&path)))?;
+        crash_point("adopt-after-copy");
+        Ok(path)
+    }
+
+    fn record_finished(&self, finished: &[(FileId, Finished)]) -> Result<()> {
+        let before = self.snapshot();
+        self.change(|snapshot| {
+            for (id, path) in finished {
+                match (snapshot.files.get_mut(id), path) {
+                    (Some(file), Some(path)) => {
+                        file.mark_closed();
+                        file.trail = vec![path.clone()];
+                    }
+                    // It is booked all the same, so that the accounts say what is missing.
+                    (Some(file), None) if file.account.is_some() => file.mark_closed(),
+                    _ => drop(snapshot.files.remove(id)),
+                }
+            }
+        })?;
+        for (id, path) in finished {
+            let Some(file) = before.files.get(id) else { continue };
+            let original = self.refuge(id, file);
+            match path {
+                None if self.moves.lock().spent.remove(&file.published) => {}
+                None => self.note_removal(file),
+                Some(copy) if *copy != original => self.store(&original).remove(&original)?,
+                Some(_) => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,254 @@
+//! A ledger on a store: immutable snapshots, and one empty file whose name says which is current.
+//!
+//! Renaming that file is the commit. A rename needs its source and names never recur,
+//! so it is a compare-and-swap, on HDFS and on a local disk alike.
+
+use std::sync::Arc;
+
+use weir_core::failpoint::crash_point;
+use weir_core::ids::random_name;
+
+use super::snapshot::Snapshot;
+use super::{Attachment, LedgerError, Result};
+use crate::store::{Access, Kind, Local, Location, Store, StoreError, Stores};
+
+const HEAD: &str = "head";
+const SNAPSHOTS: &str = "snapshots";
+const ATTACHMENTS: &str = "attachments";
+const PREPARED: &str = "prepared";
+const READ_ATTEMPTS: usize = 20;
+
+#[derive(Clone)]
+pub struct Head {
+    name: String,
+    /// Its file is gone, and it is known only by its snapshot.
+    is_missing: bool,
+    pub snapshot: Arc<Snapshot>,
+}
+
+impl Head {
+    fn of(snapshot: Snapshot) -> Self {
+        Self { name: file_name(snapshot.sequence), is_missing: false, snapshot: Arc::new(snapshot) }
+    }
+}
+
+/// The dot hides the file from Impala, when the ledger is kept in a table.
+fn file_name(sequence: u64) -> String {
+    format!(".{sequence:020}-{}", random_name())
+}
+
+fn sequence_of(name: &str) -> Option<u64> {
+    name.trim_start_matches('.').split('-').next()?.parse().ok()
+}
+
+/// `None` if there is none, or if two commits were tried on one head, so that either may have won.
+fn latest(names: &[String]) -> Option<&String> {
+    let sequence = names.iter().filter_map(|name| sequence_of(name)).max()?;
+    let mut latest = names.iter().filter(|name| sequence_of(name) == Some(sequence));
+    latest.next().filter(|_| latest.next().is_none())
+}
+
+#[derive(Clone)]
+pub struct Ledger {
+    pub(super) stores: Stores,
+    pub(super) folder: Location,
+}
+
+impl Ledger {
+    pub fn at(stores: Stores, folder: Location) -> Self {
+        Self { stores, folder }
+    }
+
+    /// To read one that is on local disk.
+    pub fn local(folder: Location) -> Self {
+        Self::at(Stores { local: Arc::new(Local), hdfs: Arc::new(Local) }, folder)
+    }
+
+    fn store(&self) -> &dyn Store {
+        self.stores.of(&self.folder)
+    }
+
+    pub fn exists(&self) -> Result<bool> {
+        Ok(self.store().exists(&self.folder)?)
+    }
+
+    pub fn create_if_missing(&self) -> Result<()> {
+        if self.exists()? { Ok(()) } else { self.create(Snapshot { ledger: random_name(), ..Snapshot::default() }) }
+    }
+
+    /// Renames a prepared folder into place, so that of several agents exactly one creates the ledger.
+    pub(super) fn create(&self, snapshot: Snapshot) -> Result<()> {
+        let (store, id) = (self.store(), random_name());
+        let prepared = Self::at(
+            self.stores.clone(),
+            self.folder.parent().join(&format!("{}.{PREPARED}-{id}", self.folder.name())),
+        );
+        let create = || -> Result<()> {
+            for folder in [HEAD, SNAPSHOTS] {
+                store.make_folder(&prepared.folder.join(folder), Access::Everyone)?;
+            }
+            let head = prepared.attach(snapshot, None)?;
+            prepared.write_snapshot(&head)?;
+            store.create(&prepared.path(HEAD, &head.name), Access::Everyone)?.close()?;
+            Ok(store.rename(&prepared.folder, &self.folder)?)
+        };
+        create().or_else(|error| {
+            store.remove(&prepared.folder).ok();
+            if self.exists().unwrap_or(false) { Ok(()) } else { Err(error) }
+        })
+    }
+
+    /// Keeps a damaged ledger beside the place of the next.
+    pub fn set_aside(&self) -> Result<()> {
+        let kept = self.folder.parent().join(&format!(".{}.damaged-{}", self.folder.name(), random_name()));
+        Ok(self.store().rename(&self.folder, &kept)?)
+    }
+
+    /// Makes the head's file again if something has removed it.
+    fn mend(&self, head: &Head) -> Result<()> {
+        let folder = self.folder.join(HEAD);
+        if head.is_missing {
+            tracing::warn!("the head of the ledger {} is missing, and is made again from its snapshot", self.folder);
+            self.store().make_folder(&folder, Access::Everyone)?;
+            self.store().create(&folder.join(&head.name), Access::Everyone)?.close()?;
+        }
+        Ok(())
+    }
+
+    pub fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        Ok(self.read(None)?.snapshot)
+    }
+
+    /// The current head. Its snapshot is fetched only if it is not the `known` one.
+    pub(super) fn read(&self, known: Option<&Head>) -> Result<Head> {
+        let damaged = |cause: &str| LedgerError::Damaged(self.folder.clone(), cause.to_owned());
+        let head = |name: &String, is_missing| {
+            Ok(Head { name: name.clone(), is_missing, snapshot: self.read_snapshot(name, known)?.into() })
+        };
+        let mut unreadable = None;
+        for _ in 0..READ_ATTEMPTS {
+            let names = self.store().list(&self.folder.join(HEAD))?;
+            let Some(name) = latest(&names) else { continue };
+            if let Some(known) = known.filter(|known| known.name == *name && !known.is_missing) {
+                return Ok(known.clone());
+            }
+            let error = match head(name, false) {
+                Err(LedgerError::Store(error)) => error,
+                outcome => return outcome,
+            };
+            // Another writer may have moved the head on, and removed the snapshot under us.
+            if unreadable.as_ref().is_none_or(|(before, _)| before != name) {
+                unreadable = Some((name.clone(), error));
+            } else if error.kind != Kind::NotFound {
+                return Err(error.into());
+            // It may have moved only after this second listing, if the first failure was of another kind.
+            } else if self.store().list(&self.folder.join(HEAD))? == names {
+                return Err(damaged("the snapshot that its head names is missing"));
+            }
+        }
+        // A head that keeps moving is in use, however slowly this agent reads.
+        Err(match unreadable {
+            Some((_, error)) if error.kind == Kind::NotFound => LedgerError::Busy(self.folder.clone()),
+            Some((_, error)) => error.into(),
+            // The latest snapshot is the head's, or that of a commit which was free to land.
+            None => match latest(&self.store().list(&self.folder.join(SNAPSHOTS))?) {
+                Some(name) => return head(name, true),
+                None => damaged("it has no head, and no snapshot to make one from"),
+            },
+        })
+    }
+
+    /// Makes `next` current if `head` still is. After an error it may be current, or may yet become so.
+    pub(super) fn replace(&self, head: &Head, mut next: Snapshot) -> Result<Option<Head>> {
+        self.mend(head)?;
+        next.sequence = next.sequence.max(head.snapshot.sequence) + 1;
+        let next = self.attach(next, Some(&head.snapshot))?;
+        crash_point("commit-before-snapshot");
+        let written = self.write_snapshot(&next);
+        // Clean-up needs a commit, so each retry would leave another on the full disk.
+        if written.as_ref().is_err_and(|error| error.kind == Kind::Full) {
+            self.remove_snapshot(&next, head);
+        }
+        let swapped = written.and_then(|()| {
+            crash_point("commit-before-head");
+            self.store().rename(&self.path(HEAD, &head.name), &self.path(HEAD, &next.name))
+        });
+        match swapped {
+            Ok(()) => {
+                crash_point("commit-after-head");
+                self.remove_snapshot(head, &next);
+                // A rename keeps a file's time, so a clean-up by age would take the head for old.
+                self.store().touch(&self.path(HEAD, &next.name)).ok();
+                Ok(Some(next))
+            }
+            // Whoever won may also have cleared away our snapshot while we wrote it.
+            Err(_) if self.read(Some(head)).is_ok_and(|current| current.name != head.name) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Removes what is left of commits, and of attempts to create the ledger, that lost a race or were cut short.
+    pub(super) fn remove_strays(&self, head: &Head) -> Result<()> {
+        let (home, prepared) = (self.folder.parent(), format!("{}.{PREPARED}-", self.folder.name()));
+        for name in self.store().list(&home)?.iter().filter(|name| name.starts_with(&prepared)) {
+            self.store().remove(&home.join(name))?;
+        }
+        // Two agents may both have made a missing head again.
+        for folder in [SNAPSHOTS, HEAD, ATTACHMENTS] {
+            for name in self.store().list(&self.folder.join(folder))? {
+                let is_in_use = name == head.name || head.snapshot.attachments().any(|it| it.file == name);
+                if !is_in_use && sequence_of(&name).is_some_and(|sequence| sequence <= head.snapshot.sequence) {
+                    self.store().remove(&self.path(folder, &name))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn path(&self, folder: &str, name: &str) -> Location {
+        self.folder.join(folder).join(name)
+    }
+
+    fn write_snapshot(&self, head: &Head) -> std::result::Result<(), StoreError> {
+        let mut file = self.store().create(&self.path(SNAPSHOTS, &head.name), Access::Everyone)?;
+        file.write(head.snapshot.encode().into())?;
+        file.close()
+    }
+
+    fn read_snapshot(&self, name: &str, known: Option<&Head>) -> Result<Snapshot> {
+        let mut snapshot = Snapshot::decode(&self.store().read_whole(&self.path(SNAPSHOTS, name))?, &self.folder)?;
+        let read = |attachment: &Attachment| Ok(self.store().read_whole(&self.path(ATTACHMENTS, &attachment.file))?);
+        snapshot.load_attachments(known.map(|known| &*known.snapshot), &self.folder, read)?;
+        Ok(snapshot)
+    }
+
+    /// Writes the attachments that the `current` snapshot lacks. It touches the others, for a clean-up by age.
+    fn attach(&self, mut next: Snapshot, current: Option<&Snapshot>) -> Result<Head> {
+        let sequence = next.sequence;
+        for attachment in next.attachments_mut() {
+            let stored = current.and_then(|current| current.attachments().find(|it| *it == attachment));
+            let is_there = |stored: &&Attachment| {
+                !self.store().touch(&self.path(ATTACHMENTS, &stored.file)).is_err_and(|it| it.kind == Kind::NotFound)
+            };
+            if let Some(stored) = stored.filter(is_there) {
+                attachment.file.clone_from(&stored.file);
+                continue;
+            }
+            attachment.file = file_name(sequence);
+            self.store().make_folder(&self.folder.join(ATTACHMENTS), Access::Everyone)?;
+            self.store()
+                .write_draft(&self.path(ATTACHMENTS, &attachment.file), attachment.bytes().to_vec(), || Ok(()))?;
+        }
+        Ok(Head::of(next))
+    }
+
+    /// Removes its attachments too, but for those of the head that is `kept`. Clean-up gets what a failure leaves.
+    fn remove_snapshot(&self, head: &Head, kept: &Head) {
+        self.store().remove(&self.path(SNAPSHOTS, &head.name)).ok();
+        for attachment in head.snapshot.attachments() {
+            if kept.snapshot.attachments().all(|it| it.file != attachment.file) {
+                self.store().remove(&self.path(ATTACHMENTS, &attachment.file)).ok();
+            }
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! An agent that uses the ledger as a flow does, in a random order and with no consumer group to restrain it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use weir_core::event::Batch;
+
+use super::memory::Disk;
+use crate::ledger::{Checkpoint, Enrolment, Ledger, Names, Result, StagedFile, Update, Writer};
+use crate::manifest::{Book, Turnover};
+use crate::store::{Access, Location, Stores};
+
+pub const PARTITIONS: [&str; 2] = ["p0", "p1"];
+pub const RECORDS: u64 = 30;
+const SOURCE: &str = "r1";
+const STEPS: usize = 14;
+
+pub fn record(partition: &str, offset: u64) -> String {
+    format!("{partition} {offset:03}\n")
+}
+
+fn table() -> Location {
+    Location::new("", "/table")
+}
+
+pub struct Agent {
+    disk: Disk,
+    ledger: Ledger,
+    name: String,
+}
+
+/// All that is lost at an error or a crash.
+struct Life {
+    writer: Arc<Writer>,
+    positions: BTreeMap<&'static str, u64>,
+    files: BTreeMap<u64, StagedFile>,
+    turnover: Turnover,
+}
+
+impl Agent {
+    pub fn new(disk: Disk, number: usize) -> Self {
+        let stores = Stores { local: Arc::new(disk.clone()), hdfs: Arc::new(disk.clone()) };
+        Self { disk, ledger: Ledger::at(stores, Location::new("", "/home/ledger")), name: number.to_string() }
+    }
+
+    pub fn wander(&self) {
+        let mut life = None;
+        for _ in 0..STEPS {
+            if self.disk.is_dead.swap(false, Ordering::Relaxed) {
+                life = None;
+            }
+            life = match life {
+                Some(life) => Life::step(life),
+                None => self.start(if fastrand::u8(..8) == 0 { Duration::ZERO } else { Duration::MAX }),
+            }
+            .ok();
+        }
+    }
+
+    /// Alone and with no faults, delivers whatever is left.
+    pub fn finish(&self) -> Result<()> {
+        let mut life = self.start(Duration::ZERO)?;
+        for partition in PARTITIONS {
+            life.claim(partition)?;
+            life.read(partition, RECORDS)?;
+        }
+        life.checkpoint(Vec::new(), true)?;
+        life.writer.adopt_abandoned_files()?;
+        life.move_files()?;
+        life.writer.book_totals(&[table()])?;
+        life.writer.retire()
+    }
+
+    pub fn book(&self) -> Book {
+        Book::of(&self.ledger.stores, &table())
+    }
+
+    fn start(&self, patience: Duration) -> Result<Life> {
+        self.ledger.create_if_missing()?;
+        let enrolment = Enrolment { agent: &self.name, patience: Some(patience), roots: &[table()] };
+        let writer = Arc::new(Writer::register(&self.ledger, &enrolment)?);
+        writer.open_table(&table())?;
+        let mut life =
+            Life { writer, positions: BTreeMap::new(), files: BTreeMap::new(), turnover: Turnover::default() };
+        life.claim(PARTITIONS[fastrand::usize(..2)])?;
+        Ok(life)
+    }
+}
+
+impl Life {
+    fn step(mut self) -> Result<Self> {
+        let partition = PARTITIONS[fastrand::usize(..2)];
+        for owned in PARTITIONS {
+            self.read(owned, fastrand::u64(..3))?;
+        }
+        // The publisher's errors are retried later, and do not end a writer.
+        match fastrand::u8(..13) {
+            0 if !self.positions.contains_key(partition) => self.claim(partition)?,
+            1 => {
+                self.checkpoint(vec![(partition.to_owned(), Update::Release)], false)?;
+                self.positions.remove(partition);
+            }
+            2..=4 => drop(self.move_files()),
+            5 | 6 => drop(self.writer.adopt_abandoned_files()),
+            7 => drop(self.writer.clean_up()),
+            8 => self.writer.take_grown_books().iter().for_each(|book| drop(book.fold())),
+            _ => self.checkpoint(Vec::new(), false)?,
+        }
+        Ok(self)
+    }
+
+    fn claim(&mut self, partition: &'static str) -> Result<()> {
+        self.checkpoint(vec![(partition.to_owned(), Update::Claim(Arc::new(0.into())))], false)?;
+        let position = self.writer.snapshot().partitions(SOURCE)[partition].position.as_u64();
+        self.positions.insert(partition, position.unwrap());
+        Ok(())
+    }
+
+    fn read(&mut self, partition: &str, most: u64) -> Result<()> {
+        let Some(position) = self.positions.get_mut(partition) else { return Ok(()) };
+        for offset in *position..RECORDS.min(*position + most) {
+            let file = self.files.entry(offset % 2).or_insert_with_key(|bucket| {
+                let number = self.writer.next_file_number();
+                let published = table().join(&format!("{bucket}/{}-{number}.done", self.writer.id()));
+                let names = Names { number, published };
+                StagedFile::new(&self.writer, &table(), names, Access::Everyone).with_account()
+            });
+            let batch = Batch::from_stream(partition.to_owned(), [""].into_iter().collect(), &[offset]);
+            file.count_events(&batch, &[0], false);
+            file.write(record(partition, offset).into())?;
+            self.turnover.counts.read += 1;
+            *self.turnover.tables.entry(table()).or_default() += 1;
+            *position = offset + 1;
+        }
+        Ok(())
+    }
+
+    fn checkpoint(&mut self, changes: Vec<(String, Update)>, close_all: bool) -> Result<()> {
+        let mut checkpoint = Checkpoint::default();
+        checkpoint.turnover = Some(self.turnover.clone());
+        for (_, file) in self.files.extract_if(.., |_, _| close_all || fastrand::u8(..4) == 0) {
+            checkpoint.files.push(file.close()?);
+        }
+        for file in self.files.values_mut() {
+            checkpoint.files.extend(file.sync()?);
+        }
+        let advances =
+            self.positions.iter().map(|(&name, &next)| (name.to_owned(), Update::Advance(Arc::new(next.into()))));
+        checkpoint.add_progress(SOURCE, advances.chain(changes).collect());
+        self.writer.commit(&checkpoint).map(drop)
+    }
+
+    fn move_files(&self) -> Result<()> {
+        self.writer.files_to_move().iter().try_for_each(|(id, file)| self.writer.move_file(id, file))
+    }
+}

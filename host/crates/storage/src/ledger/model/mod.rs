@@ -1,0 +1,87 @@
+//! Drives the real ledger code over a store in memory, through seeded schedules.
+//!
+//! Three agents claim two partitions from one another at random. Any store call can be where an agent freezes or dies,
+//! and a rename can time out and land later. A reader carries files off as they are published,
+//! and at the end the accounts must describe exactly those.
+
+mod agent;
+mod memory;
+mod turns;
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::thread;
+
+use self::agent::{Agent, PARTITIONS, RECORDS};
+use self::memory::{Disk, Fencing, World};
+use crate::manifest::Accounts;
+
+const AGENTS: usize = 3;
+
+thread_local! {
+    /// Breaks the ledger on purpose, to show that the model can tell.
+    pub static SKIPS_LIVENESS_TEST: Cell<bool> = const { Cell::new(false) };
+}
+
+/// What went wrong under this schedule.
+fn simulate(seed: u64, is_broken: bool) -> Result<(), String> {
+    let fencing = if seed.is_multiple_of(2) { Fencing::Lease } else { Fencing::Lock };
+    let world = Arc::new(World::new(seed, AGENTS, fencing));
+    let prepare_thread = |number: usize| {
+        weir_core::ids::seed(seed * 10 + number as u64);
+        crate::store::work_serially();
+        SKIPS_LIVENESS_TEST.set(is_broken);
+    };
+    thread::scope(|scope| {
+        for number in 0..AGENTS {
+            let world = &world;
+            scope.spawn(move || {
+                prepare_thread(number);
+                let _turn = world.turns.enter(number);
+                Agent::new(Disk::new(world, Some(number)), number).wander();
+            });
+        }
+    });
+    prepare_thread(AGENTS);
+    let last = Agent::new(Disk::new(&world, None), AGENTS);
+    last.finish().map_err(|error| format!("the last agent failed: {error}"))?;
+
+    let (files, leftovers) = world.outcome();
+    let mut published: Vec<_> =
+        files.iter().flat_map(|(_, text)| text.split_inclusive('\n')).map(str::to_owned).collect();
+    published.sort();
+    let expected =
+        PARTITIONS.iter().flat_map(|partition| (0..RECORDS).map(move |offset| agent::record(partition, offset)));
+    if !published.iter().eq(expected.collect::<Vec<_>>().iter()) {
+        return Err(format!("published {published:?}"));
+    }
+    audit(&last.book().read().map_err(|error| error.to_string())?, files)?;
+    if leftovers.is_empty() { Ok(()) } else { Err(format!("left {leftovers:?}")) }
+}
+
+fn audit(accounts: &Accounts, mut files: Vec<(String, String)>) -> Result<(), String> {
+    files.sort();
+    let found = files.iter().map(|(path, text)| {
+        (path.clone(), text.lines().count() as u64, text.len() as u64, crc32c::crc32c(text.as_bytes()))
+    });
+    let booked =
+        accounts.files().map(|file| (format!("/table/{}", file.path), file.events, file.length, file.checksum));
+    let totals: Vec<_> = accounts.totals().map(|totals| (totals.counts.read, totals.here.booked())).collect();
+    let all = RECORDS * PARTITIONS.len() as u64;
+    if booked.eq(found) && totals == [(all, all..=all)] { Ok(()) } else { Err(format!("booked {accounts:?}")) }
+}
+
+#[test]
+fn every_record_is_published_and_booked_once_under_any_schedule() {
+    let schedules = std::env::var("WEIR_SCHEDULES").map_or(400, |count| count.parse().unwrap());
+    for seed in 0..schedules {
+        assert_eq!(simulate(seed, false), Ok(()), "seed {seed}");
+    }
+}
+
+#[test]
+fn the_model_catches_a_ledger_with_no_liveness_test() {
+    let repeats_or_loses = |seed| simulate(seed, true).is_err_and(|fault| fault.starts_with("published"));
+    let seed = (0..200).find(|&seed| repeats_or_loses(seed)).expect("some schedule shows the fault");
+    assert_eq!(simulate(seed, true), simulate(seed, true), "a seed gives one schedule");
+}

@@ -1,0 +1,63 @@
+//! Where a ledger that agents do not share is kept. A copy of the ledger anywhere else is not the same ledger.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
+use serde::{Deserialize, Serialize};
+use weir_core::ids::random_name;
+use weir_core::os::machine;
+
+use crate::store::Location;
+
+static RUN: LazyLock<String> = LazyLock::new(random_name);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub host: String,
+    /// Tells apart the clones of an image that keep its host name.
+    machine: String,
+    pub folder: Location,
+    /// The process that was using the ledger, and a name that no other run of Weir has.
+    process: u32,
+    run: String,
+}
+
+impl Place {
+    pub fn here(folder: &Location) -> Self {
+        Self {
+            host: machine::hostname().to_owned(),
+            machine: machine::fingerprint().to_owned(),
+            folder: folder.clone(),
+            process: std::process::id(),
+            run: RUN.clone(),
+        }
+    }
+
+    /// Whichever process was using it.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.has_address_of(other) && self.machine == other.machine
+    }
+
+    /// A host that is installed again keeps its name and its paths.
+    pub fn has_address_of(&self, other: &Self) -> bool {
+        (&self.host, &self.folder) == (&other.host, &other.folder)
+    }
+
+    pub fn is_of_this_run(&self) -> bool {
+        self.run == *RUN
+    }
+
+    /// Only a process of this host can be known to have ended.
+    pub fn has_ended(&self) -> bool {
+        let process = i32::try_from(self.process).ok().and_then(Pid::from_raw);
+        self.is_same(&Self::here(&self.folder)) && process.is_some_and(|it| test_kill_process(it) == Err(Errno::SRCH))
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} on {}", self.folder, self.host)
+    }
+}

@@ -1,0 +1,420 @@
+//! What a ledger holds, the changes that can be made to it, and its stored form.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::agenda::Agenda;
+use super::{Attachment, LedgerError, Place, Result};
+use crate::envelope::{Envelope, Flaw};
+use crate::manifest::{Coverage, Dropped, Reads, Running, Turnover};
+use crate::store::{Access, Inheritance, Location};
+
+const ENVELOPE: Envelope = Envelope { magic: "weir-ledger", format: 3 };
+
+/// One life of a flow in one agent, from a start or a rewind to the next.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct WriterId(pub(super) String);
+
+impl WriterId {
+    /// Eight decimal digits, for file names.
+    pub fn digits(&self) -> String {
+        format!("{:08}", crc32c::crc32c(self.0.as_bytes()) % 100_000_000)
+    }
+}
+
+impl fmt::Display for WriterId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+/// Unique in a ledger. The file's name in staging is made of it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FileId(pub(super) String);
+
+/// Where a source goes on reading. Only the source understands it.
+pub type Position = Arc<serde_json::Value>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Partition {
+    pub owner: Option<WriterId>,
+    pub position: Position,
+    /// The position is from a backup, so what the source keeps for itself may be older. The next advance clears this.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_restored: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attachment: Option<Attachment>,
+}
+
+impl Partition {
+    pub fn new(owner: Option<WriterId>, position: Position) -> Self {
+        Self { owner, position, is_restored: false, attachment: None }
+    }
+}
+
+/// The latest backup that a ledger has begun to make in a table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BackupMark {
+    /// It grows only while the ledger is known to match the table, so a backup with a higher one is newer.
+    pub number: u64,
+    /// In milliseconds since the epoch.
+    pub time: i64,
+    /// `None` if agents share the ledger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<Place>,
+}
+
+/// The separately owned parts of one source, by name.
+pub type Partitions = BTreeMap<String, Partition>;
+
+/// A change to one partition. Each can be repeated without harm.
+#[derive(Clone, Debug)]
+pub enum Update {
+    /// Takes the partition, and evicts its owner. The position counts only if the ledger has none.
+    Claim(Position),
+    /// This and the rest count only while the partition is the writer's.
+    Advance(Position),
+    /// Completes the position of the advance before it.
+    Attach(Attachment),
+    Release,
+    Forget,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FileState {
+    Open,
+    /// It has its recorded length, and can be published.
+    Closed,
+    /// Its writer was evicted while it was open, so it may have more than its recorded length.
+    Abandoned,
+}
+
+/// A file that is committed and not yet published.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileRecord {
+    pub(super) owner: WriterId,
+    pub(super) state: FileState,
+    pub(super) length: u64,
+    pub(super) access: Access,
+    /// Every path that it may be at, oldest first. The first is in a staging folder.
+    pub(super) trail: Vec<Location>,
+    pub(super) published: Location,
+    /// What its format needs after the committed bytes, and it does not have yet.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) ending: Vec<u8>,
+    /// Of its committed bytes. Only the files of tables have one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) account: Option<Arc<Running>>,
+    /// The group and ACL that a file of a table was created with, if they are known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) inherited: Option<Inheritance>,
+}
+
+impl FileRecord {
+    /// The folder that holds the staging folders from which this file can be renamed to its final name.
+    pub(super) fn area(&self) -> Location {
+        self.trail[0].parent().parent()
+    }
+
+    /// The root of the table in whose accounts it belongs.
+    pub(super) fn table(&self) -> Option<Location> {
+        self.account.as_ref().map(|_| self.root())
+    }
+
+    /// The folder under which it is both staged and published.
+    pub(super) fn root(&self) -> Location {
+        self.area().parent().parent()
+    }
+
+    /// Only the files of tables are counted.
+    pub fn events(&self) -> u64 {
+        self.account.as_ref().map_or(0, |account| account.events)
+    }
+
+    /// It has been given its ending.
+    pub(super) fn mark_closed(&mut self) {
+        let ending = std::mem::take(&mut self.ending);
+        self.count_bytes(&ending);
+        self.state = FileState::Closed;
+    }
+
+    pub(super) fn count_bytes(&mut self, bytes: &[u8]) {
+        self.length += bytes.len() as u64;
+        if let Some(account) = &mut self.account {
+            Arc::make_mut(account).add_bytes(bytes);
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.state == FileState::Closed
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Member {
+    /// The agent that runs the writer.
+    pub agent: String,
+    /// Stands still when the writer is dead or frozen.
+    pub commits: u64,
+    /// Where it has staging folders.
+    pub areas: BTreeSet<Location>,
+    /// Since it registered. A commit sets it, and does not add to it, so a commit bears repeating.
+    #[serde(default, skip_serializing_if = "Turnover::is_empty")]
+    pub turnover: Turnover,
+    /// The number of its last checkpoint with reads. They are added, so a commit that is repeated must skip them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reads: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    pub(super) ledger: String,
+    pub(super) sequence: u64,
+    pub(super) writers: BTreeMap<WriterId, Member>,
+    pub(super) sources: BTreeMap<String, Partitions>,
+    pub(super) files: BTreeMap<FileId, FileRecord>,
+    /// Areas where evicted writers may have left staging folders.
+    pub(super) littered: BTreeSet<Location>,
+    #[serde(default, skip_serializing_if = "Agenda::is_unused")]
+    pub(super) agenda: Agenda,
+    /// Of all the writers that are gone.
+    #[serde(default, skip_serializing_if = "Turnover::is_empty")]
+    pub(super) past: Turnover,
+    /// Those that are not booked yet, by id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) dropped: BTreeMap<String, Dropped>,
+    /// By source.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) coverage: BTreeMap<String, Arc<Coverage>>,
+    /// Where the ledger was at its last start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) folder: Option<Location>,
+    /// By the root of each table that the ledger has written.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) backups: BTreeMap<Location, BackupMark>,
+    /// The folders that hold the flow's dead letters, the current one first. Empty while they are beside the ledger.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) letter_roots: Vec<Location>,
+    /// In a backup only: the root of the table that it was made in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) backup_in: Option<Location>,
+}
+
+impl Snapshot {
+    pub fn partitions(&self, source: &str) -> &Partitions {
+        static NONE: Partitions = Partitions::new();
+        self.sources.get(source).unwrap_or(&NONE)
+    }
+
+    pub fn coverage(&self, source: &str) -> Arc<Coverage> {
+        self.coverage.get(source).cloned().unwrap_or_default()
+    }
+
+    /// Adds the reads of a writer's checkpoint with this number, unless it has them.
+    pub(super) fn note_reads(&mut self, writer: &WriterId, number: u64, reads: &[(String, Reads)]) {
+        let member = self.writers.get_mut(writer).filter(|_| !reads.is_empty());
+        if member.is_none_or(|member| member.reads.replace(number) == Some(number)) {
+            return;
+        }
+        for (source, reads) in reads {
+            let changed = self.coverage(source).after(reads, &self.ledger, source);
+            self.coverage.extend(changed.map(|coverage| (source.clone(), Arc::new(coverage))));
+        }
+    }
+
+    pub fn letter_roots(&self) -> &[Location] {
+        &self.letter_roots
+    }
+
+    pub fn ledger_id(&self) -> &str {
+        &self.ledger
+    }
+
+    pub fn owning_agent(&self, source: &str, partition: &str) -> Option<&str> {
+        let owner = self.partitions(source).get(partition)?.owner.as_ref()?;
+        Some(&self.writers.get(owner)?.agent)
+    }
+
+    /// The final names of the committed files that are bound for this folder.
+    pub fn unpublished_in<'a>(&'a self, folder: &'a Location) -> impl Iterator<Item = &'a str> {
+        self.files.values().filter(move |file| file.published.parent() == *folder).map(|file| file.published.name())
+    }
+
+    /// Where the file with this final name may be, in the order to look, and how much of it is committed if not all.
+    pub fn whereabouts(&self, published: &Location) -> (Vec<Location>, Option<u64>) {
+        let file = self.files.values().find(|file| file.published == *published);
+        let places = file.iter().flat_map(|file| &file.trail).chain([published]).cloned().collect();
+        (places, file.filter(|file| !file.is_closed()).map(|file| file.length))
+    }
+
+    /// Whether every writer stopped cleanly, with all its files published.
+    pub fn is_at_rest(&self) -> bool {
+        self.writers.is_empty() && self.files.is_empty()
+    }
+
+    pub(super) fn update(&mut self, writer: &WriterId, source: &str, name: &str, update: &Update) {
+        let partitions = self.sources.entry(source.to_owned()).or_default();
+        match update {
+            Update::Claim(position) => {
+                let unclaimed = || Partition::new(None, position.clone());
+                let before = partitions.entry(name.to_owned()).or_insert_with(unclaimed).owner.replace(writer.clone());
+                if let Some(other) = before.filter(|owner| owner != writer) {
+                    self.evict(&other);
+                }
+            }
+            _ if partitions.get(name).is_none_or(|partition| partition.owner.as_ref() != Some(writer)) => {}
+            Update::Advance(position) => {
+                partitions.insert(name.to_owned(), Partition::new(Some(writer.clone()), position.clone()));
+            }
+            Update::Attach(attachment) => {
+                partitions.get_mut(name).into_iter().for_each(|it| it.attachment = Some(attachment.clone()));
+            }
+            Update::Release => partitions.get_mut(name).into_iter().for_each(|partition| partition.owner = None),
+            Update::Forget => drop(partitions.remove(name)),
+        }
+    }
+
+    /// The writer can never commit again. Its partitions become free, and its files wait for an heir.
+    pub(super) fn evict(&mut self, writer: &WriterId) {
+        let Some(member) = self.writers.remove(writer) else { return };
+        self.littered.extend(member.areas);
+        self.agenda.followers.retain(|follower| follower.writer != *writer);
+        self.past.add(&member.turnover);
+        for partition in self.sources.values_mut().flat_map(Partitions::values_mut) {
+            partition.owner.take_if(|owner| owner == writer);
+        }
+        for file in self.files.values_mut().filter(|file| file.owner == *writer && file.state == FileState::Open) {
+            file.state = FileState::Abandoned;
+        }
+    }
+
+    pub(super) fn evict_all(&mut self) {
+        Vec::from_iter(self.writers.keys().cloned()).iter().for_each(|writer| self.evict(writer));
+    }
+
+    pub(super) fn backup_mark(&self, root: &Location) -> BackupMark {
+        self.backups.get(root).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn count_backup(&mut self, root: &Location, place: Option<&Place>) {
+        let number = self.backup_mark(root).number + 1;
+        self.backups.insert(root.clone(), BackupMark { number, time: crate::manifest::now(), place: place.cloned() });
+    }
+
+    pub(super) fn inherit_files(&mut self, heir: &WriterId) {
+        for file in self.files.values_mut().filter(|file| !self.writers.contains_key(&file.owner)) {
+            file.owner = heir.clone();
+        }
+    }
+
+    pub(super) fn encode(&self) -> Vec<u8> {
+        ENVELOPE.wrap(&serde_json::to_vec(self).expect("a snapshot's maps have text keys"))
+    }
+
+    pub(super) fn decode(bytes: &[u8], ledger: &Location) -> Result<Self> {
+        let damaged = |cause: &str| LedgerError::Damaged(ledger.clone(), cause.to_owned());
+        let json = ENVELOPE.open(bytes).map_err(|flaw| match flaw {
+            Flaw::Foreign => damaged("its snapshot does not start as one should"),
+            Flaw::Unnumbered => damaged("its snapshot has no format number"),
+            Flaw::TooNew(format) => LedgerError::TooNew(ledger.clone(), format),
+            Flaw::Checksum => damaged("its snapshot does not match its checksum"),
+        })?;
+        let snapshot: Self = serde_json::from_slice(json).map_err(|error| damaged(&error.to_string()))?;
+        if snapshot.files.values().any(|file| file.trail.is_empty()) {
+            return Err(damaged("it lists a file with no path"));
+        }
+        if snapshot.attachments().any(|it| it.file.contains('/') || it.digest.contains('/')) {
+            return Err(damaged("it lists an attachment in another folder"));
+        }
+        Ok(snapshot)
+    }
+}
+
+#[cfg(any(test, feature = "testing"))]
+#[allow(clippy::unwrap_used, reason = "only tests read the samples")]
+impl Snapshot {
+    const SAMPLE: &[u8] = include_bytes!("../../../../../tests/samples/ledger-v1");
+
+    /// The checked-in sample of format 1. Each source tests that it reads its own positions in it.
+    pub fn sample() -> Self {
+        Self::decode(Self::SAMPLE, &Location::new("", "/")).unwrap()
+    }
+
+    /// The sample of format 2.
+    pub fn sample_2() -> Self {
+        Self::decode(include_bytes!("../../../../../tests/samples/ledger-v2"), &Location::new("", "/")).unwrap()
+    }
+
+    /// That of format 3, which has an attachment.
+    pub fn sample_3() -> Self {
+        let (place, attachment) =
+            (Location::new("", "/"), include_bytes!("../../../../../tests/samples/ledger-attachment-v1"));
+        let mut snapshot = Self::decode(include_bytes!("../../../../../tests/samples/ledger-v3"), &place).unwrap();
+        snapshot.load_attachments(None, &place, |_| Ok(attachment.to_vec())).unwrap();
+        snapshot
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn content(bytes: &[u8]) -> &str {
+        str::from_utf8(ENVELOPE.open(bytes).ok().unwrap()).unwrap()
+    }
+
+    #[test]
+    fn format_1_opens_whole() {
+        let snapshot = Snapshot::sample();
+        let files: Vec<_> = snapshot.files.values().map(|file| (file.state, file.length, file.trail.len())).collect();
+        assert_eq!(files, [(FileState::Closed, 138, 2), (FileState::Open, 4096, 2), (FileState::Abandoned, 512, 2)]);
+        assert_eq!(snapshot.owning_agent("r1", "logs-0"), Some("edge-1/0f1e2d3c4b5a6978"));
+        assert_eq!(content(&snapshot.encode()), content(Snapshot::SAMPLE));
+    }
+
+    /// The sample is a backup, which has one field more than a ledger.
+    #[test]
+    fn format_2_opens_whole() {
+        let sample = include_bytes!("../../../../../tests/samples/ledger-v2");
+        let snapshot = Snapshot::decode(sample, &Location::new("", "/")).unwrap();
+        assert_eq!(snapshot.backup_mark(snapshot.backup_in.as_ref().unwrap()).number, 3);
+        assert_eq!(content(&snapshot.encode()), content(sample));
+    }
+
+    #[test]
+    fn damage_anywhere_and_a_newer_format_are_refused() {
+        let (mut random, folder) = (fastrand::Rng::with_seed(5), Location::new("", "/"));
+        for _ in 0..500 {
+            let (mut bytes, place) = (Snapshot::SAMPLE.to_vec(), random.usize(..Snapshot::SAMPLE.len()));
+            assert!(Snapshot::decode(&bytes[..place], &folder).is_err());
+            bytes[place] ^= 1 << random.u8(..5);
+            assert!(Snapshot::decode(&bytes, &folder).is_err());
+        }
+        assert!(matches!(Snapshot::decode(b"weir-ledger 4 0\n", &folder), Err(LedgerError::TooNew(_, 4))));
+    }
+
+    #[test]
+    fn any_text_under_a_true_checksum_is_refused_or_makes_a_usable_snapshot() {
+        let (mut random, folder, mut opened) = (fastrand::Rng::with_seed(6), Location::new("", "/"), 0);
+        let sample = Snapshot::SAMPLE.splitn(2, |&byte| byte == b'\n').last().unwrap();
+        let deep = "[".repeat(100_000);
+        let pieces =
+            ["", "\"", "[]", "{}", "null", "-1", "18446744073709551615", "/", "..", "://", "é", "\\ud800", &deep];
+        for _ in 0..3000 {
+            let (mut json, start) = (sample.to_vec(), random.usize(..sample.len()));
+            json.splice(start..(start + random.usize(..12)).min(sample.len()), random.choice(pieces).unwrap().bytes());
+            let Ok(mut snapshot) = Snapshot::decode(&ENVELOPE.wrap(&json), &folder) else { continue };
+            opened += 1;
+            snapshot.evict_all();
+            assert!(snapshot.files.values().all(|file| file.area().path().starts_with('/')));
+            assert_eq!(Snapshot::decode(&snapshot.encode(), &folder).unwrap(), snapshot);
+        }
+        assert!(opened > 100, "only {opened} got past the parser");
+    }
+}

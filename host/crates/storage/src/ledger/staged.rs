@@ -1,0 +1,147 @@
+//! A file that a writer is filling.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use weir_core::event::Batch;
+
+use super::snapshot::{FileId, FileRecord, FileState};
+use super::{Result, Writer};
+use crate::store::{Access, Kind, Location, OpenFile};
+
+/// Where a file will appear.
+pub struct Names {
+    /// From [`Writer::next_file_number`].
+    pub number: u64,
+    pub published: Location,
+}
+
+/// It is created by its first write, and stays in the writer's staging folder until it is published.
+pub struct StagedFile {
+    writer: Arc<Writer>,
+    id: FileId,
+    record: FileRecord,
+    file: Option<Box<dyn OpenFile>>,
+    /// An event may have no bytes, so the length cannot say.
+    is_synced: bool,
+}
+
+impl StagedFile {
+    pub fn new(writer: &Arc<Writer>, root: &Location, names: Names, access: Access) -> Self {
+        let id = writer.file_id(names.number);
+        let trail = vec![writer.staged_path(root, &id)];
+        let (owner, published) = (writer.id.clone(), names.published);
+        let record = FileRecord {
+            owner,
+            state: FileState::Open,
+            length: 0,
+            access,
+            trail,
+            published,
+            ending: Vec::new(),
+            account: None,
+            inherited: None,
+        };
+        Self { writer: writer.clone(), id, record, file: None, is_synced: true }
+    }
+
+    /// These bytes end the file, whether this writer closes it or an heir does.
+    pub fn ending_with(mut self, ending: &[u8]) -> Self {
+        self.record.ending = ending.to_vec();
+        self
+    }
+
+    /// It is a file of the table at its root, and will be booked there.
+    pub fn with_account(mut self) -> Self {
+        self.record.account = Some(Arc::default());
+        self
+    }
+
+    /// Their bytes must be written before the next sync.
+    pub fn count_events(&mut self, batch: &Batch, events: &[u32], are_late: bool) {
+        if let Some(account) = self.record.account.as_mut().filter(|_| !events.is_empty()) {
+            Arc::make_mut(account).add_events(batch, events, are_late);
+            self.is_synced = false;
+        }
+    }
+
+    pub fn published_name(&self) -> &Location {
+        &self.record.published
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.is_synced
+    }
+
+    /// See [`OpenFile::room`].
+    pub fn room(&self) -> Option<u64> {
+        self.file.as_ref()?.room()
+    }
+
+    pub fn write(&mut self, bytes: Bytes) -> Result<()> {
+        self.record.count_bytes(&bytes);
+        self.is_synced &= bytes.is_empty();
+        let mut file = self.take_file()?;
+        file.write(bytes)?;
+        self.file = Some(file);
+        Ok(())
+    }
+
+    /// What the next commit must record, unless nothing was written since the last call.
+    pub fn sync(&mut self) -> Result<Option<(FileId, FileRecord)>> {
+        if self.is_synced {
+            return Ok(None);
+        }
+        let file = self.take_file()?;
+        self.file.insert(file).sync()?;
+        self.is_synced = true;
+        Ok(Some((self.id.clone(), self.record.clone())))
+    }
+
+    /// What the next commit must record.
+    pub fn close(mut self) -> Result<(FileId, FileRecord)> {
+        fail::fail_point!("close-file", |_| {
+            Err(crate::store::StoreError::new(crate::store::Kind::Other, "close", &self.record.trail[0], "failpoint")
+                .into())
+        });
+        let mut file = self.take_file()?;
+        if !self.writer.has_inherited(&self.record) {
+            // Adoption copies it, with the group and the ACL that its partition gives now.
+            file.close()?;
+            return Ok((self.id, FileRecord { state: FileState::Abandoned, ..self.record }));
+        }
+        if !self.record.ending.is_empty() {
+            file.write(self.record.ending.clone().into())?;
+        }
+        file.close()?;
+        self.record.mark_closed();
+        Ok((self.id, self.record))
+    }
+
+    fn take_file(&mut self) -> Result<Box<dyn OpenFile>> {
+        self.writer.renew_term(&self.record.trail[0])?;
+        self.file.take().map_or_else(|| self.create(), Ok)
+    }
+
+    fn create(&mut self) -> Result<Box<dyn OpenFile>> {
+        let FileRecord { trail, published, access, account, inherited, .. } = &mut self.record;
+        let (staged, store) = (&trail[0], self.writer.store(published));
+        match account.is_some().then(|| store.origin(&staged.parent(), &published.parent())) {
+            Some(Ok(origin)) => {
+                *inherited = Some(origin.inheritance.clone());
+                Ok(origin.create(store, staged)?)
+            }
+            Some(Err(error)) if error.kind == Kind::Unreachable => Err(error.into()),
+            // A partition that refuses the agent must hold up no other.
+            Some(Err(_)) | None => Ok(store.create(staged, *access)?),
+        }
+    }
+}
+
+impl Writer {
+    /// False for a file of a table that may lack the group or the ACL that its partition gives to new files.
+    pub(super) fn has_inherited(&self, file: &FileRecord) -> bool {
+        let given = || self.store(&file.published).nearest_folder(&file.published.parent());
+        file.account.is_none() || given().is_ok_and(|(_, given)| file.inherited == Some(given))
+    }
+}

@@ -1,0 +1,317 @@
+//! One life of a flow, as the ledger knows it.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use weir_core::failpoint::crash_point;
+use weir_core::ids::random_name;
+
+use super::booking::Bookings;
+use super::handover::Term;
+use super::head::{Head, Ledger};
+use super::snapshot::{FileId, FileRecord, Member, Snapshot, Update, WriterId};
+use super::{LedgerError, News, Place, Result};
+use crate::manifest::{Dropped, Gap, Reads, Turnover};
+use crate::store::{Access, Location, Store};
+
+const COMMIT_ATTEMPTS: usize = 100;
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// How a writer joins a ledger.
+pub struct Enrolment<'a> {
+    /// The same across an agent's restarts. Earlier writers of this agent are evicted.
+    pub agent: &'a str,
+    /// For a ledger that agents share: a writer that commits nothing for this long is evicted.
+    /// Without it every earlier writer is.
+    pub patience: Option<Duration>,
+    /// The folders under which the flow publishes files.
+    pub roots: &'a [Location],
+}
+
+/// What one commit records.
+#[derive(Default)]
+pub struct Checkpoint {
+    pub files: Vec<(FileId, FileRecord)>,
+    /// All that the writer has done so far, if its flow writes tables.
+    pub turnover: Option<Turnover>,
+    pub dropped: Vec<Dropped>,
+    /// Present if its flow follows the agenda, or fills a channel for one that does.
+    pub news: Option<News>,
+    /// By source and partition, in order.
+    updates: Vec<(String, String, Update)>,
+    /// By source.
+    reads: Vec<(String, Reads)>,
+}
+
+impl Checkpoint {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.updates.is_empty() && self.reads.is_empty()
+    }
+
+    pub fn add_reads(&mut self, source: &str, reads: Reads) {
+        self.reads.extend((!reads.is_empty()).then(|| (source.to_owned(), reads)));
+    }
+
+    pub fn add_progress(&mut self, source: &str, progress: Vec<(String, Update)>) {
+        self.updates.extend(progress.into_iter().map(|(partition, update)| (source.to_owned(), partition, update)));
+    }
+}
+
+/// What has been done to this writer's files since the commit that recorded them.
+#[derive(Default)]
+pub(super) struct Moves {
+    /// The open files whose partitions' folders have been made.
+    pub foldered: HashSet<FileId>,
+    pub booked: HashSet<FileId>,
+    pub published: HashSet<FileId>,
+    /// The final names of files that are not missed if they are gone.
+    pub spent: HashSet<Location>,
+    /// For each file that is gone, its table and the gap that it leaves.
+    pub losses: Vec<(Location, Gap)>,
+}
+
+pub struct Writer {
+    pub(super) ledger: Ledger,
+    pub(super) id: WriterId,
+    pub(super) ledger_id: String,
+    /// `None` if agents share the ledger.
+    pub(super) place: Option<Place>,
+    pub(super) open_tables: Mutex<BTreeSet<Location>>,
+    head: Mutex<Head>,
+    /// Held for the whole of a commit, while `head` stays free to be read.
+    committing: Mutex<()>,
+    pub(super) moves: Mutex<Moves>,
+    pub(super) bookings: Mutex<Bookings>,
+    files_begun: AtomicU64,
+    checkpoints: AtomicU64,
+    patience: Duration,
+    pub(super) term: Option<Term>,
+    /// Each writer's count of commits, and since when it has been seen to stand there.
+    heartbeats: Mutex<HashMap<WriterId, (u64, Instant)>>,
+}
+
+impl Writer {
+    /// The one commit that is made without being live.
+    pub fn register(ledger: &Ledger, enrolment: &Enrolment) -> Result<Self> {
+        for _ in 0..COMMIT_ATTEMPTS {
+            // An attempt that seemed to fail may have landed and been evicted since, so no id is tried twice.
+            let id = WriterId(random_name());
+            let head = ledger.read(None)?;
+            let mut next = Snapshot::clone(&head.snapshot);
+            for (earlier, member) in &head.snapshot.writers {
+                if enrolment.patience.is_none() || member.agent == enrolment.agent {
+                    next.evict(earlier);
+                }
+            }
+            let place = enrolment.patience.is_none().then(|| Place::here(&ledger.folder));
+            if let Some(former) = next.folder.replace(ledger.folder.clone()).filter(|_| place.is_some()) {
+                // The dead letters beside a ledger are moved or copied with it.
+                let letters = former.parent().join("_weir");
+                next.move_areas(&former.parent(), &ledger.folder.parent(), |area| area.below(&letters).is_some());
+            }
+            let areas: BTreeSet<_> = enrolment.roots.iter().map(|root| area(root, &next.ledger)).collect();
+            let (agent, turnover) = (enrolment.agent.to_owned(), Turnover::default());
+            next.writers.insert(id.clone(), Member { agent, commits: 0, areas, turnover, reads: None });
+            next.inherit_files(&id);
+            if let Some(head) = ledger.replace(&head, next)? {
+                return Ok(Self {
+                    ledger: ledger.clone(),
+                    id,
+                    ledger_id: head.snapshot.ledger.clone(),
+                    place,
+                    open_tables: Mutex::default(),
+                    head: Mutex::new(head),
+                    committing: Mutex::default(),
+                    moves: Mutex::default(),
+                    bookings: Mutex::default(),
+                    files_begun: AtomicU64::new(0),
+                    checkpoints: AtomicU64::new(0),
+                    patience: enrolment.patience.unwrap_or(Duration::MAX),
+                    term: enrolment.patience.map(|_| Term::default()),
+                    heartbeats: Mutex::default(),
+                });
+            }
+        }
+        Err(LedgerError::Busy(ledger.folder.clone()))
+    }
+
+    pub fn id(&self) -> &WriterId {
+        &self.id
+    }
+
+    pub fn ledger_folder(&self) -> &Location {
+        &self.ledger.folder
+    }
+
+    /// The ledger as this writer's last commit left it.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.head.lock().snapshot.clone()
+    }
+
+    /// The writers that were live at this writer's last commit.
+    pub fn peers(&self) -> Vec<WriterId> {
+        self.snapshot().writers.keys().cloned().collect()
+    }
+
+    /// Makes the folder in which files for this root begin. It shows that the store can be written to.
+    /// It is private, since its files may be for partitions that fewer users can read than the root.
+    pub fn prepare_staging(&self, root: &Location) -> Result<()> {
+        let folder = self.staging(root);
+        Ok(self.store(&folder).make_folder(&folder, Access::Owner)?)
+    }
+
+    pub fn commit(&self, checkpoint: &Checkpoint) -> Result<Arc<Snapshot>> {
+        let number = self.checkpoints.fetch_add(1, Ordering::Relaxed);
+        let committed = self.change(|snapshot| {
+            snapshot.note_news(&self.id, checkpoint);
+            snapshot.note_reads(&self.id, number, &checkpoint.reads);
+            snapshot.files.extend(checkpoint.files.iter().cloned());
+            snapshot.dropped.extend(checkpoint.dropped.iter().map(|dropped| (dropped.id.clone(), dropped.clone())));
+            if let Some((member, turnover)) = snapshot.writers.get_mut(&self.id).zip(checkpoint.turnover.as_ref()) {
+                member.turnover = turnover.clone();
+            }
+            for (source, partition, update) in &checkpoint.updates {
+                snapshot.update(&self.id, source, partition, update);
+            }
+            self.silent_writers(snapshot).iter().for_each(|writer| snapshot.evict(writer));
+        })?;
+        if !checkpoint.files.is_empty() {
+            crash_point("files-after-commit");
+        }
+        Ok(committed)
+    }
+
+    /// Records where the dead letters are. This writer will have a staging folder under the first root.
+    pub fn record_letter_roots(&self, roots: &[Location]) -> Result<()> {
+        let record = |snapshot: &mut Snapshot| {
+            snapshot.letter_roots = roots.to_vec();
+            let areas = roots.first().map(|root| area(root, &self.ledger_id));
+            snapshot.writers.entry(self.id.clone()).and_modify(|member| member.areas.extend(areas));
+        };
+        self.change(record).map(drop)
+    }
+
+    /// A commit that records nothing.
+    pub fn show_life(&self) -> Result<()> {
+        self.change(|_| ()).map(drop)
+    }
+
+    /// Eviction is always safe, so this clock affects only progress.
+    fn silent_writers(&self, snapshot: &Snapshot) -> Vec<WriterId> {
+        let mut heartbeats = self.heartbeats.lock();
+        heartbeats.retain(|id, (commits, _)| snapshot.writers.get(id).is_some_and(|member| member.commits == *commits));
+        let others = snapshot.writers.iter().filter(|(id, _)| **id != self.id);
+        let silent = others.filter(|(id, member)| {
+            heartbeats.entry((*id).clone()).or_insert_with(|| (member.commits, Instant::now())).1.elapsed()
+                >= self.patience
+        });
+        silent.map(|(id, _)| id.clone()).collect()
+    }
+
+    /// Whether other writers had files at this writer's last commit.
+    pub fn peers_have_files(&self) -> bool {
+        self.snapshot().files.values().any(|file| file.owner != self.id)
+    }
+
+    /// For when they are known to be gone. Their files become this writer's.
+    pub fn evict_peers(&self) -> Result<()> {
+        let peers: Vec<_> = self.peers().into_iter().filter(|peer| *peer != self.id).collect();
+        self.change(|snapshot| peers.iter().for_each(|peer| snapshot.evict(peer))).map(drop)
+    }
+
+    /// Leaves the ledger. Files that are not published yet go to the next writer that commits.
+    pub fn retire(&self) -> Result<()> {
+        match self.change(|snapshot| snapshot.evict(&self.id)) {
+            Ok(_) | Err(LedgerError::Evicted) => self.clean_up(),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Commits a change, which must bear repeating: an attempt that seemed to fail may have landed.
+    pub(super) fn change(&self, change: impl Fn(&mut Snapshot)) -> Result<Arc<Snapshot>> {
+        self.change_opening(None, change)
+    }
+
+    /// No other thread sees the change until it is backed up.
+    pub(super) fn change_opening(
+        &self,
+        table: Option<&Location>,
+        change: impl Fn(&mut Snapshot),
+    ) -> Result<Arc<Snapshot>> {
+        let _committing = self.committing.lock();
+        let backups = self.list_backups(table)?;
+        let published = self.moves.lock().published.clone();
+        for attempt in 0..COMMIT_ATTEMPTS {
+            let (started, head) = (Instant::now(), self.current_head()?);
+            let mut next = Snapshot::clone(&head.snapshot);
+            match next.writers.get_mut(&self.id) {
+                Some(member) => member.commits += 1,
+                #[cfg(test)]
+                None if super::model::SKIPS_LIVENESS_TEST.get() => {}
+                None => return Err(LedgerError::Evicted),
+            }
+            self.count_backups(&backups, &mut next)?;
+            change(&mut next);
+            next.files.retain(|file, _| !published.contains(file));
+            self.bookings.lock().forget_booked(&mut next.dropped);
+            next.inherit_files(&self.id);
+            if let Some(head) = self.ledger.replace(&head, next)? {
+                crash_point("commit-before-backup");
+                self.back_up(&backups, &head.snapshot)?;
+                self.open_tables.lock().extend(table.cloned());
+                let mut moves = self.moves.lock();
+                moves.published.retain(|file| !published.contains(file));
+                moves.booked.retain(|file| !published.contains(file));
+                moves.foldered.retain(|file| !published.contains(file));
+                *self.head.lock() = head.clone();
+                return Ok(head.snapshot);
+            }
+            // Losers that all try again at once would collide again.
+            std::thread::sleep(started.elapsed().mul_f64(fastrand::f64() * attempt.min(4) as f64).min(LONGEST_PAUSE));
+        }
+        Err(LedgerError::Busy(self.ledger.folder.clone()))
+    }
+
+    pub(super) fn current_head(&self) -> Result<Head> {
+        let known = self.head.lock().clone();
+        self.ledger.read(Some(&known))
+    }
+
+    pub(super) fn is_live(&self) -> Result<bool> {
+        Ok(self.current_head()?.snapshot.writers.contains_key(&self.id))
+    }
+
+    pub(super) fn store(&self, location: &Location) -> &dyn Store {
+        self.ledger.stores.of(location)
+    }
+
+    pub(super) fn staging(&self, root: &Location) -> Location {
+        area(root, &self.ledger_id).join(&self.id.0)
+    }
+
+    /// The dot hides the file from Impala, which looks inside `_weir` in a table with no partitions.
+    pub(super) fn staged_path(&self, root: &Location, file: &FileId) -> Location {
+        self.staging(root).join(&format!(".{}", file.0))
+    }
+
+    /// A number that no other file of this writer has.
+    pub fn next_file_number(&self) -> u64 {
+        self.files_begun.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    pub(super) fn has_begun(&self, file: &FileId) -> bool {
+        file.0.starts_with(&self.id.0)
+    }
+
+    pub(super) fn file_id(&self, number: u64) -> FileId {
+        FileId(format!("{}-{number}", self.id))
+    }
+}
+
+/// Under the table's root, so that a rename reaches the partitions, and under a name that Hive skips.
+pub fn area(root: &Location, ledger_id: &str) -> Location {
+    root.join("_weir").join(ledger_id)
+}

@@ -1,0 +1,163 @@
+//! The pages under a table's `_weir/accounts`, each named `.<tier>-<random>`, or so without the dot.
+//!
+//! A page's tier says how large it is. Enough pages of one tier are folded into one: their union is written, and only
+//! then are they removed. So every entry is in some page at every moment, whoever folds at the same time.
+
+use std::collections::BTreeSet;
+
+use weir_core::failpoint::crash_point;
+use weir_core::ids::random_name;
+
+use super::{Accounts, BookError, Entry, Result, now, page};
+use crate::store::{Access, Kind, Location, Store, Stores, folder_of, in_parallel, unhidden};
+
+/// The size in bytes below which a page is of each tier. A larger one is never folded, which bounds a fold's memory.
+const TIERS: [usize; 4] = [8 << 10, 64 << 10, 512 << 10, 4 << 20];
+const FOLD_TOGETHER: usize = 8;
+const READ_TOGETHER: usize = 8;
+const READ_ATTEMPTS: usize = 50;
+/// With the time, in place of the tier, in the name of a page that is still being written.
+const DRAFT: &str = "draft";
+/// A draft this old is taken for litter. If its writer is alive after all, its rename fails and it writes another.
+const DRAFT_MILLIS: i64 = 3_600_000;
+
+#[derive(Clone)]
+pub struct Book {
+    stores: Stores,
+    folder: Location,
+}
+
+impl Book {
+    /// It touches nothing yet.
+    pub fn of(stores: &Stores, root: &Location) -> Self {
+        Self { stores: stores.clone(), folder: root.join("_weir/accounts") }
+    }
+
+    pub fn folder(&self) -> &Location {
+        &self.folder
+    }
+
+    /// Adds all the entries or none. After an error they may have been added, and can be added again.
+    pub fn add(&self, entries: impl IntoIterator<Item = Entry>) -> Result<()> {
+        let (store, bytes) = (self.store(), page::encode(entries));
+        let tier = TIERS.iter().take_while(|&&limit| bytes.len() >= limit).count();
+        let id = random_name();
+        let draft = self.folder.join(&format!(".{DRAFT}-{}-{id}", now().max(0)));
+        let mut file = match store.create(&draft, Access::Everyone) {
+            Err(error) if error.kind == Kind::NotFound => {
+                store.make_folder(&self.folder, Access::Everyone)?;
+                store.create(&draft, Access::Everyone)?
+            }
+            created => created?,
+        };
+        let added = file.write(bytes.into()).and_then(|()| file.close()).and_then(|()| {
+            crash_point("book-before-page");
+            store.rename(&draft, &self.folder.join(&format!(".{tier}-{id}")))
+        });
+        Ok(added.inspect_err(|_| drop(store.remove(&draft)))?)
+    }
+
+    /// At least all that was added before the call. A table with no book has no accounts.
+    pub fn read(&self) -> Result<Accounts> {
+        let mut accounts = Accounts::default();
+        self.refresh(&mut accounts, |_| {})?;
+        Ok(accounts)
+    }
+
+    /// Reads only the pages that `accounts` lacks. `on_news` gets the partition of each file that is newly booked or
+    /// retired. After an error, what has been read is kept.
+    pub fn refresh(&self, accounts: &mut Accounts, mut on_news: impl FnMut(&str)) -> Result<()> {
+        // A listing is not atomic, so one that is made during a fold may show neither its pages nor their union.
+        let mut whole_rounds = 0;
+        for _ in 0..READ_ATTEMPTS {
+            let listed: BTreeSet<_> =
+                self.store().list(&self.folder)?.into_iter().filter(|name| tier(name).is_some()).collect();
+            let unread: Vec<_> = listed.difference(&accounts.pages).cloned().collect();
+            whole_rounds += 1;
+            for names in unread.chunks(READ_TOGETHER) {
+                for (name, entries) in in_parallel(names, |name| (name, self.read_page(name))) {
+                    let Some(entries) = entries? else {
+                        whole_rounds = 0;
+                        continue;
+                    };
+                    for entry in entries {
+                        let path = entry.paths().next().cloned();
+                        if let (true, Some(path)) = (accounts.insert(entry), path) {
+                            on_news(folder_of(&path));
+                        }
+                    }
+                    accounts.pages.insert(name.clone());
+                }
+            }
+            if whole_rounds == 2 {
+                accounts.pages.retain(|name| listed.contains(name));
+                return Ok(());
+            }
+        }
+        Err(BookError::Busy(self.folder.clone()))
+    }
+
+    /// Leaves only a few pages of each tier. A page that cannot be decoded stays, and is reported once the rest is done.
+    pub fn fold(&self) -> Result<()> {
+        let (mut passed_over, mut failure) = (BTreeSet::new(), None);
+        loop {
+            let mut names = self.store().list(&self.folder)?;
+            names.retain(|name| !passed_over.contains(name));
+            names.sort();
+            let of_tier = |wanted| names.iter().filter(|name| tier(name) == Some(wanted)).collect::<Vec<_>>();
+            let Some(crowd) = (0..TIERS.len()).map(of_tier).find(|pages| pages.len() >= FOLD_TOGETHER) else {
+                let mut litter = names.iter().filter(|name| is_old_draft(name));
+                litter.try_for_each(|name| self.store().remove(&self.folder.join(name)))?;
+                return failure.map_or(Ok(()), Err);
+            };
+            for pages in crowd.chunks_exact(FOLD_TOGETHER) {
+                let (mut union, mut folded) = (Accounts::default(), Vec::new());
+                for &name in pages {
+                    match self.read_page(name) {
+                        Ok(Some(entries)) => {
+                            entries.into_iter().for_each(|entry| _ = union.insert(entry));
+                            folded.push(name);
+                        }
+                        Ok(None) => _ = passed_over.insert(name.clone()),
+                        Err(error @ BookError::Store(_)) => return Err(error),
+                        Err(error) => {
+                            passed_over.insert(name.clone());
+                            failure = Some(error);
+                        }
+                    }
+                }
+                // Otherwise someone else is folding them, or one is damaged.
+                if folded.len() == pages.len() {
+                    self.add(union.into_entries())?;
+                    crash_point("fold-after-union");
+                    folded.iter().try_for_each(|name| self.store().remove(&self.folder.join(name)))?;
+                }
+            }
+        }
+    }
+
+    /// `None` if it has been folded away.
+    fn read_page(&self, name: &str) -> Result<Option<Vec<Entry>>> {
+        let path = self.folder.join(name);
+        match self.store().read_whole(&path) {
+            Ok(bytes) => page::decode(&bytes, &path).map(Some),
+            // On HDFS, a file that is removed under its reader fails in other ways than a missing one.
+            Err(error) if error.kind == Kind::NotFound || !self.store().exists(&path)? => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn store(&self) -> &dyn Store {
+        self.stores.of(&self.folder)
+    }
+}
+
+/// `None` for what is not a page.
+fn tier(name: &str) -> Option<usize> {
+    unhidden(name).split_once('-')?.0.parse().ok()
+}
+
+fn is_old_draft(name: &str) -> bool {
+    let begun = unhidden(name).strip_prefix(DRAFT).and_then(|rest| rest.split('-').nth(1)?.parse::<i64>().ok());
+    begun.is_some_and(|begun| now().saturating_sub(begun) > DRAFT_MILLIS)
+}

@@ -1,0 +1,140 @@
+//! The union of a book's pages.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use weir_core::event::Lineage;
+
+use super::{Acknowledged, Dropped, Entry, FileAccount, Gap, Retired, SourceAccount, Totals};
+
+#[derive(Clone, Debug, Default)]
+pub struct Accounts {
+    files: BTreeMap<String, FileAccount>,
+    retired: BTreeMap<String, Retired>,
+    /// The paths that rewritten files came from.
+    replaced: HashSet<String>,
+    totals: BTreeMap<String, Totals>,
+    dropped: BTreeMap<String, Dropped>,
+    /// By ledger and source.
+    sources: BTreeMap<(String, String), SourceAccount>,
+    gaps: BTreeMap<String, Gap>,
+    acknowledged: BTreeMap<String, Acknowledged>,
+    /// Many files have the same, and share one copy.
+    lineages: HashSet<Arc<Lineage>>,
+    /// Those that it holds, and that were there at the last look.
+    pub(super) pages: BTreeSet<String>,
+}
+
+impl Accounts {
+    /// It may be retired.
+    pub fn file(&self, path: &str) -> Option<&FileAccount> {
+        self.files.get(path)
+    }
+
+    /// Retired ones too, in the order of their paths.
+    pub fn files(&self) -> impl Iterator<Item = &FileAccount> {
+        self.files.values()
+    }
+
+    /// Those that the table should hold, in the order of their paths.
+    pub fn live_files(&self) -> impl Iterator<Item = &FileAccount> {
+        self.files().filter(|file| !self.is_retired(&file.path))
+    }
+
+    /// Its events are in other files. One that is retired and not replaced was forgotten, and counts if it comes back.
+    pub fn is_replaced(&self, path: &str) -> bool {
+        self.replaced.contains(path)
+    }
+
+    pub fn is_retired(&self, path: &str) -> bool {
+        self.retired.contains_key(path)
+    }
+
+    /// One for each ledger that has written to the table.
+    pub fn totals(&self) -> impl Iterator<Item = &Totals> {
+        self.totals.values()
+    }
+
+    pub fn dropped(&self) -> impl Iterator<Item = &Dropped> {
+        self.dropped.values()
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &SourceAccount> {
+        self.sources.values()
+    }
+
+    pub fn gaps(&self) -> impl Iterator<Item = &Gap> {
+        self.gaps.values()
+    }
+
+    pub fn is_acknowledged(&self, key: &str) -> bool {
+        self.acknowledged.contains_key(key)
+    }
+
+    /// By ledger, the events in the files that its agents have booked, whether or not those have been retired since.
+    pub fn events_booked_by(&self) -> BTreeMap<&str, u64> {
+        let mut sums = BTreeMap::new();
+        for (ledger, events) in self.files().filter_map(|file| Some((file.ledger.as_deref()?, file.events))) {
+            let sum: &mut u64 = sums.entry(ledger).or_default();
+            *sum = sum.saturating_add(events);
+        }
+        sums
+    }
+
+    /// Whether the entry is news.
+    pub fn insert(&mut self, entry: Entry) -> bool {
+        match entry {
+            Entry::File(mut file) => {
+                file.stretches.iter_mut().for_each(|stretch| self.share(&mut stretch.lineage));
+                self.replaced.extend(file.rewrite.iter().flat_map(|rewrite| &rewrite.from).cloned());
+                settle(&mut self.files, file.path.clone(), file, |new, old| new < old)
+            }
+            Entry::Retired(retired) => settle(&mut self.retired, retired.path.clone(), retired, |new, old| new < old),
+            Entry::Totals(totals) => {
+                let rank = |totals: &Totals| (totals.sequence, Reverse(totals.here.closing));
+                settle(&mut self.totals, totals.ledger.clone(), totals, |new, old| (rank(new), new) > (rank(old), old))
+            }
+            Entry::Dropped(mut dropped) => {
+                self.share(&mut dropped.lineage);
+                let is_longer = |new: &Dropped, old: &Dropped| (new.range.events, new) > (old.range.events, old);
+                settle(&mut self.dropped, dropped.id.clone(), dropped, is_longer)
+            }
+            Entry::Source(source) => {
+                let key = (source.ledger.clone(), source.source.clone());
+                settle(&mut self.sources, key, source, |new, old| (new.revision, new) > (old.revision, old))
+            }
+            Entry::Gap(gap) => {
+                settle(&mut self.gaps, gap.id.clone(), gap, |new, old| (new.revision, new) > (old.revision, old))
+            }
+            Entry::Acknowledged(known) => {
+                settle(&mut self.acknowledged, known.key.clone(), known, |new, old| new < old)
+            }
+        }
+    }
+
+    pub(super) fn into_entries(self) -> impl Iterator<Item = Entry> {
+        (self.files.into_values().map(Entry::File))
+            .chain(self.retired.into_values().map(Entry::Retired))
+            .chain(self.totals.into_values().map(Entry::Totals))
+            .chain(self.dropped.into_values().map(Entry::Dropped))
+            .chain(self.sources.into_values().map(Entry::Source))
+            .chain(self.gaps.into_values().map(Entry::Gap))
+            .chain(self.acknowledged.into_values().map(Entry::Acknowledged))
+    }
+
+    fn share(&mut self, lineage: &mut Arc<Lineage>) {
+        match self.lineages.get(lineage) {
+            Some(known) => *lineage = known.clone(),
+            None => _ = self.lineages.insert(lineage.clone()),
+        }
+    }
+}
+
+fn settle<K: Ord, T>(entries: &mut BTreeMap<K, T>, key: K, new: T, prevails: impl Fn(&T, &T) -> bool) -> bool {
+    let is_news = entries.get(&key).is_none_or(|old| prevails(&new, old));
+    if is_news {
+        entries.insert(key, new);
+    }
+    is_news
+}

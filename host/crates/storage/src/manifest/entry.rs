@@ -1,0 +1,120 @@
+//! What a book can say.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use weir_core::event::{Guest, Lineage};
+
+use super::{Acknowledged, Gap, Range, Spans, Stretch, Totals, Unit};
+use crate::store::folder_of;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Entry {
+    File(FileAccount),
+    Retired(Retired),
+    Totals(Totals),
+    Dropped(Dropped),
+    Source(SourceAccount),
+    Gap(Gap),
+    Acknowledged(Acknowledged),
+}
+
+/// Its key is its path, which no other file may ever have. Of two, the one that was booked first counts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FileAccount {
+    /// Below the table's root, such as `dt=2024-05-01/log.17145216000001.gz`.
+    pub path: String,
+    pub booked: i64,
+    pub events: u64,
+    pub length: u64,
+    /// The CRC-32C of all its bytes.
+    pub checksum: u32,
+    /// How many of its events were written after their partition's period had ended.
+    pub late: u64,
+    /// The ledger whose [`Totals`] count its events. A rewritten file has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ledger: Option<String>,
+    /// In the order in which they began. A rewritten file has those that it [inherits](super::inherit).
+    pub stretches: Vec<Stretch>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewrite: Option<Rewrite>,
+}
+
+/// How a file was made out of others.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Rewrite {
+    /// `compact` or `repartition`.
+    pub command: String,
+    /// The paths of the files that its events came from.
+    pub from: Vec<String>,
+    /// The guests that chose its events' partition, in this rewrite or an earlier one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub through: Vec<Guest>,
+}
+
+/// A file that others have replaced. It need not have had an account, and keeps the one that it had.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Retired {
+    pub path: String,
+    pub at: i64,
+}
+
+/// A part of a source of which nothing was kept. Of two with one id, the one with more events counts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Dropped {
+    pub id: String,
+    pub lineage: Arc<Lineage>,
+    pub range: Range,
+    /// False if it stands for many short ranges, between which events were kept.
+    pub is_whole: bool,
+}
+
+/// What one ledger has read of one source. Of two, the later revision counts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SourceAccount {
+    pub ledger: String,
+    pub source: String,
+    pub revision: u64,
+    /// How many gaps and repeats the ledger has recorded for it.
+    pub gaps: u64,
+    pub streams: Vec<StreamAccount>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StreamAccount {
+    pub name: String,
+    /// The same in every ledger that reads the stream.
+    pub identity: String,
+    pub unit: Unit,
+    /// The ledger answers for the offsets from `start` up to `end`.
+    pub start: u64,
+    pub end: u64,
+    pub read: Spans,
+}
+
+impl FileAccount {
+    /// The folder that holds it, below the root. Empty for the root itself.
+    pub fn partition(&self) -> &str {
+        folder_of(&self.path)
+    }
+
+    /// All that have shaped it or placed it. One may come more than once.
+    pub fn guests(&self) -> impl Iterator<Item = &Guest> {
+        let shapers = self.stretches.iter().flat_map(|stretch| &stretch.lineage.guests);
+        shapers.chain(self.rewrite.iter().flat_map(|rewrite| &rewrite.through))
+    }
+}
+
+impl Entry {
+    /// The paths below the root that it names.
+    pub(super) fn paths(&self) -> impl Iterator<Item = &String> {
+        let (own, rewrite) = match self {
+            Self::File(file) => (Some(&file.path), file.rewrite.as_ref()),
+            Self::Retired(retired) => (Some(&retired.path), None),
+            Self::Totals(_) | Self::Dropped(_) | Self::Source(_) | Self::Gap(_) | Self::Acknowledged(_) => (None, None),
+        };
+        own.into_iter().chain(rewrite.into_iter().flat_map(|rewrite| &rewrite.from))
+    }
+}

@@ -1,0 +1,93 @@
+//! Where events came from, and what shaped them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use weir_core::event::{Batch, Lineage, Origin};
+
+use super::FileAccount;
+
+/// A stretch lists no more streams than this, so that no source can make an account grow without bound.
+const MAX_RANGES: usize = 256;
+
+/// The lowest and the highest offset of some events of one stream. Others between them may have gone elsewhere.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "(String, u64, u64, u64)", into = "(String, u64, u64, u64)")]
+pub struct Range {
+    /// A log's path, or a Kafka partition.
+    pub stream: String,
+    pub first: u64,
+    pub last: u64,
+    pub events: u64,
+}
+
+/// The events of a file that have one lineage.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Stretch {
+    pub lineage: Arc<Lineage>,
+    pub events: u64,
+    /// In the order of their streams' names. A transient source has none.
+    pub ranges: Vec<Range>,
+}
+
+impl Range {
+    pub(super) fn widen(&mut self, first: u64, last: u64, events: u64) {
+        (self.first, self.last) = (self.first.min(first), self.last.max(last));
+        self.events = self.events.saturating_add(events);
+    }
+}
+
+impl Stretch {
+    /// A stream's name is looked up once for each run of its events.
+    pub fn add(&mut self, batch: &Batch, origins: impl ExactSizeIterator<Item = Origin>) {
+        self.events += origins.len() as u64;
+        if self.lineage.is_transient {
+            return;
+        }
+        let mut origins = origins.peekable();
+        while let Some(start) = origins.next() {
+            let (mut first, mut last, mut events) = (start.offset, start.offset, 1);
+            while let Some(Origin { offset, .. }) = origins.next_if(|origin| origin.stream == start.stream) {
+                (first, last, events) = (first.min(offset), last.max(offset), events + 1);
+            }
+            self.cover(batch.stream(start), first, last, events);
+        }
+    }
+
+    pub(super) fn cover(&mut self, stream: &str, first: u64, last: u64, events: u64) {
+        match self.ranges.binary_search_by(|range| range.stream.as_str().cmp(stream)) {
+            Ok(known) => self.ranges[known].widen(first, last, events),
+            Err(_) if self.ranges.len() >= MAX_RANGES => {}
+            Err(place) => self.ranges.insert(place, Range { stream: stream.to_owned(), first, last, events }),
+        }
+    }
+}
+
+/// The stretches of a file that is made out of these: one for each lineage. If it takes only some of their events,
+/// the stretches say where those may have come from, and count the others too.
+pub fn inherit<'a>(files: impl IntoIterator<Item = &'a FileAccount>) -> Vec<Stretch> {
+    let (mut stretches, mut places) = (Vec::new(), BTreeMap::new());
+    for Stretch { lineage, events, ranges } in files.into_iter().flat_map(|file| &file.stretches) {
+        let place = *places.entry(lineage).or_insert_with(|| {
+            stretches.push(Stretch { lineage: lineage.clone(), ..Stretch::default() });
+            stretches.len() - 1
+        });
+        let heir = &mut stretches[place];
+        heir.events = heir.events.saturating_add(*events);
+        ranges.iter().for_each(|range| heir.cover(&range.stream, range.first, range.last, range.events));
+    }
+    stretches
+}
+
+impl From<(String, u64, u64, u64)> for Range {
+    fn from((stream, first, last, events): (String, u64, u64, u64)) -> Self {
+        Self { stream, first, last, events }
+    }
+}
+
+impl From<Range> for (String, u64, u64, u64) {
+    fn from(Range { stream, first, last, events }: Range) -> Self {
+        (stream, first, last, events)
+    }
+}

@@ -1,0 +1,90 @@
+//! The command that is told of a partition. Values reach it only through its environment.
+
+use std::io::{Read, Seek, SeekFrom};
+use std::process::Stdio;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use weir_core::config::Section;
+use weir_core::os::process_group::ProcessGroup;
+
+use super::Partitioning;
+use crate::ledger::{Notice, Occasion};
+
+const LOOK_EVERY: Duration = Duration::from_millis(20);
+/// How much of the end of what it prints is looked at for a complaint.
+const COMPLAINT_BYTES: u64 = 500;
+
+pub struct Command {
+    program: String,
+    arguments: Vec<String>,
+    timeout: Duration,
+}
+
+impl Command {
+    pub(super) fn configure(keys: &mut Section) -> Option<Self> {
+        let command: Option<String> = keys.optional(
+            "hdfs.notify.command",
+            "none",
+            "A program and its arguments, split at blanks. It runs when a partition appears, completes or is revised.",
+        );
+        let timeout = keys.or("hdfs.notify.timeout", "5m", "After this it is killed, and is run again later.");
+        let mut words = command.as_deref()?.split_ascii_whitespace().map(str::to_owned);
+        Some(Self { program: words.next()?, arguments: words.collect(), timeout })
+    }
+
+    /// Runs it once, until it ends or `is_over`. Its arguments may be secret, so no message has them.
+    pub fn run(&self, table: &Partitioning, notice: &Notice, is_over: &dyn Fn() -> bool) -> Result<()> {
+        let program = &self.program;
+        // Unlike a pipe, a file needs no reader, and nothing that the command leaves running can keep us waiting.
+        let mut complaints = tempfile::tempfile().context("cannot make a file for the command's complaints")?;
+        let mut command = std::process::Command::new(program);
+        command.args(&self.arguments).envs(environment(table, notice));
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(complaints.try_clone()?);
+        let mut group = ProcessGroup::of(&mut command).with_context(|| format!("cannot run {program:?}"))?;
+        let deadline = Instant::now() + self.timeout;
+        let status = loop {
+            match group.command.try_wait()? {
+                Some(status) => break status,
+                None if is_over() => bail!("{program:?} is stopped with its flow"),
+                None if Instant::now() >= deadline => {
+                    let timeout = humantime::format_duration(self.timeout);
+                    bail!("{program:?} does not end within {timeout} (hdfs.notify.timeout)")
+                }
+                None => thread::sleep(LOOK_EVERY),
+            }
+        };
+        if status.success() {
+            return Ok(());
+        }
+        let mut end = Vec::new();
+        complaints.seek(SeekFrom::Start(complaints.metadata()?.len().saturating_sub(COMPLAINT_BYTES)))?;
+        complaints.take(COMPLAINT_BYTES).read_to_end(&mut end)?;
+        match String::from_utf8_lossy(&end).trim().lines().next_back() {
+            Some(last) => bail!("{program:?} ends with {status}, after saying {last:?}"),
+            None => bail!("{program:?} ends with {status}"),
+        }
+    }
+}
+
+fn environment(table: &Partitioning, notice: &Notice) -> [(&'static str, String); 9] {
+    let occasion = match notice.occasion {
+        Occasion::Appeared => "appeared",
+        Occasion::Complete => "complete",
+        Occasion::Revised => "revised",
+    };
+    // Empty rather than unset, so that none is inherited.
+    let count = |count: u64| if notice.occasion == Occasion::Appeared { String::new() } else { count.to_string() };
+    [
+        ("WEIR_OCCASION", occasion.to_owned()),
+        ("WEIR_SINK", table.sink.clone()),
+        ("WEIR_TABLE", table.root.to_string()),
+        ("WEIR_PARTITION", notice.partition.clone()),
+        ("WEIR_LOCATION", table.root.join(&notice.partition).to_string()),
+        ("WEIR_REVISION", count(notice.revision)),
+        ("WEIR_EVENTS", count(notice.events)),
+        ("WEIR_FILES", count(notice.files)),
+        ("WEIR_BYTES", count(notice.bytes)),
+    ]
+}

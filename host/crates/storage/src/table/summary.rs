@@ -1,0 +1,93 @@
+//! What each partition holds, from a listing and the accounts. No data is read.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+use weir_core::event::Guest;
+
+use super::Partition;
+use crate::manifest::{Accounts, FileAccount};
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    /// These two are of the published files that have accounts.
+    pub events: u64,
+    pub late: u64,
+    /// These two are of all the published files.
+    pub files: u64,
+    pub bytes: u64,
+    pub unknown_files: u64,
+    pub files_in_use: u64,
+}
+
+/// The part of a partition that passed one module.
+#[derive(Default, Serialize)]
+pub struct Touched {
+    /// In a file that has been repartitioned, at most.
+    pub events: u64,
+    pub files: Vec<String>,
+}
+
+impl Summary {
+    pub fn of(partition: &Partition, accounts: &Accounts) -> Self {
+        let mut summary = Self { files_in_use: partition.in_use.len() as u64, ..Self::default() };
+        for file in &partition.published {
+            let account = accounts.file(&file.path);
+            let (events, late) = account.map_or((0, 0), |account| (account.events, account.late));
+            let unknown_files = account.is_none().into();
+            summary.add(&Self { events, late, files: 1, bytes: file.length, unknown_files, files_in_use: 0 });
+        }
+        summary
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.events = self.events.saturating_add(other.events);
+        self.late = self.late.saturating_add(other.late);
+        self.files += other.files;
+        self.bytes += other.bytes;
+        self.unknown_files += other.unknown_files;
+        self.files_in_use += other.files_in_use;
+    }
+}
+
+impl Touched {
+    /// `None` if the module has touched none of its files.
+    pub fn of(partition: &Partition, accounts: &Accounts, digest: &str) -> Option<Self> {
+        let mut touched = Self::default();
+        for account in partition.published.iter().filter_map(|file| accounts.file(&file.path)) {
+            if account.guests().any(|guest| guest.digest == digest) {
+                touched.events = touched.events.saturating_add(events_through(account, digest));
+                touched.files.push(account.path.clone());
+            }
+        }
+        (!touched.files.is_empty()).then_some(touched)
+    }
+}
+
+fn events_through(account: &FileAccount, digest: &str) -> u64 {
+    let has_it = |guests: &[Guest]| guests.iter().any(|guest| guest.digest == digest);
+    if account.rewrite.as_ref().is_some_and(|rewrite| has_it(&rewrite.through)) {
+        return account.events;
+    }
+    let stretches = account.stretches.iter().filter(|stretch| has_it(&stretch.lineage.guests));
+    stretches.map(|stretch| stretch.events).fold(0, u64::saturating_add).min(account.events)
+}
+
+/// The one digest in the accounts that starts as typed.
+pub fn whole_digest(accounts: &Accounts, typed: &str) -> Result<String> {
+    let droppers = accounts.dropped().flat_map(|dropped| &dropped.lineage.guests);
+    let guests = accounts.files().flat_map(FileAccount::guests).chain(droppers);
+    let known: BTreeSet<_> = guests.map(|guest| (guest.digest.as_str(), guest.name.as_str())).collect();
+    let lower_case = typed.trim().to_ascii_lowercase();
+    let start = lower_case.trim_start_matches("sha256:");
+    let fitting: BTreeSet<_> = known.iter().map(|(digest, _)| *digest).filter(|it| it.starts_with(start)).collect();
+    let list: String = known.iter().map(|(digest, name)| format!("\n    {digest:.12}  {name}")).collect();
+    match Vec::from_iter(fitting)[..] {
+        [digest] if !start.is_empty() => Ok(digest.to_owned()),
+        _ if known.is_empty() => bail!("the table's accounts name no module\n  help: leave out --guest"),
+        [] => bail!("no module in the table's accounts has the digest {typed:?}\n  help: they name these{list}"),
+        _ => bail!("{typed:?} is too short to tell the modules apart\n  help: the accounts name these{list}"),
+    }
+}

@@ -1,0 +1,54 @@
+//! All that it takes to get from an interceptor's `type` to a guest.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use weir_storage::store::{HadoopConf, Hdfs, HdfsOptions};
+
+use super::stage::Record;
+use super::swap::Shelf;
+use crate::sandbox::Sandbox;
+
+/// An agent that has a copy of a module should not wait long for HDFS at its start.
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Loader {
+    pub(super) sandbox: Sandbox,
+    pub(super) hadoop: Arc<HadoopConf>,
+    /// `None` when the network must not be touched.
+    pub(super) hdfs: Option<Arc<Hdfs>>,
+    /// Only a running agent has one.
+    pub(super) shelf: Option<Arc<Shelf>>,
+    records: Arc<Mutex<HashMap<String, Weak<Record>>>>,
+}
+
+impl Loader {
+    /// It touches no network, and remembers nothing.
+    pub fn new(sandbox: Sandbox, hadoop: Arc<HadoopConf>) -> Self {
+        Self { sandbox, hadoop, hdfs: None, shelf: None, records: Arc::default() }
+    }
+
+    /// Lets it fetch modules from HDFS.
+    pub fn online(self, hadoop: Arc<HadoopConf>) -> Self {
+        let options = HdfsOptions { call_timeout: CALL_TIMEOUT };
+        Self { hdfs: Some(Arc::new(Hdfs::new(hadoop.clone(), &options))), hadoop, ..self }
+    }
+
+    /// Lets it keep modules and swaps in an agent's state folder.
+    pub fn keeping_state_in(self, folder: &Path) -> Self {
+        Self { shelf: Some(Arc::new(Shelf::in_folder(folder))), ..self }
+    }
+
+    /// An interceptor keeps its record when a reload changes its keys.
+    pub(super) fn record_of(&self, interceptor: &str) -> Arc<Record> {
+        let mut records = self.records.lock();
+        let record = records.get(interceptor).and_then(Weak::upgrade).unwrap_or_default();
+        records.retain(|_, record| record.strong_count() > 0);
+        records.insert(interceptor.to_owned(), Arc::downgrade(&record));
+        record
+    }
+}

@@ -1,0 +1,93 @@
+//! How many events to offer a guest in one call.
+//!
+//! One rule both finds a poison event and suits a slow or hungry guest: after a failure offer fewer, and after
+//! success offer more.
+
+use weir_core::event::Batch;
+
+/// Each failure may cost a whole timeout and successes cost little, so this beats halving.
+const SPLIT: usize = 8;
+
+/// A call that takes less than this share of the guest's time and memory leaves room for twice the events.
+const EASY: f64 = 0.25;
+
+const FIRST_PATIENCE: u64 = 16;
+
+#[derive(Debug)]
+pub struct Portion {
+    size: usize,
+    /// How many of the coming events were in the last call that failed.
+    suspects: usize,
+    /// Full calls that succeeded at this size without being easy.
+    hard_calls: u64,
+    /// After this many of those, the size doubles anyway: the strain may be a fixed cost, such as a large table.
+    /// It doubles with each failure that no event explains, so a guest at its limit is disturbed ever more rarely.
+    patience: u64,
+}
+
+impl Default for Portion {
+    fn default() -> Self {
+        Self { size: Batch::MAX_EVENTS, suspects: 0, hard_calls: 0, patience: FIRST_PATIENCE }
+    }
+}
+
+impl Portion {
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// `strain` is the larger of the shares, from 0 to 1, that the guest took of its time and of its memory.
+    pub fn succeeded(&mut self, events: usize, strain: f64) {
+        self.suspects = self.suspects.saturating_sub(events);
+        if self.suspects > 0 {
+            return;
+        }
+        self.hard_calls += u64::from(events == self.size);
+        if strain < EASY || self.hard_calls >= self.patience {
+            self.size = self.size.max(events * 2).min(Batch::MAX_EVENTS);
+            self.hard_calls = 0;
+        }
+    }
+
+    pub fn failed(&mut self, events: usize) {
+        let patience = self.patience.saturating_mul(2);
+        *self = Self { size: events.div_ceil(SPLIT), suspects: events, hard_calls: 0, patience };
+    }
+
+    /// The size stays small for now, since bad events often come in runs.
+    pub fn found_poison(&mut self) {
+        *self = Self { size: self.size, ..Self::default() };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_guest_whose_strain_is_a_fixed_cost_gets_whole_batches_again() {
+        let mut portion = Portion::default();
+        portion.failed(2);
+        portion.found_poison();
+        (0..200).for_each(|_| portion.succeeded(portion.size(), 0.6));
+        assert_eq!(portion.size(), Batch::MAX_EVENTS);
+    }
+
+    #[test]
+    fn a_guest_that_can_take_only_so_many_events_is_seldom_offered_more() {
+        let (mut portion, mut failures, mut events) = (Portion::default(), 0, 0);
+        for _ in 0..100_000 {
+            match portion.size() {
+                size @ ..=100 => {
+                    portion.succeeded(size, size as f64 / 100.0);
+                    events += size;
+                }
+                size => {
+                    portion.failed(size);
+                    failures += 1;
+                }
+            }
+        }
+        assert!(failures < 15 && events > 100_000 * 25, "{failures} failures, {events} events");
+    }
+}

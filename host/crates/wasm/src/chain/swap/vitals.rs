@@ -1,0 +1,57 @@
+//! An interceptor's vitals. Why a module was refused is left to `weir status`, since the reason may quote events.
+
+use std::sync::atomic::Ordering;
+
+use chrono::{DateTime, Utc};
+use weir_core::metrics::{InterceptorVitals, Problem, ProblemKind, SwapVitals, Traffic};
+
+use super::journal::{Refusal, Swap};
+use crate::chain::version::Version;
+use crate::chain::{Chain, is_bad_time};
+
+impl Chain {
+    /// It does not wait for a swap that is being saved.
+    pub fn vitals(&self) -> Vec<InterceptorVitals> {
+        self.lineup().iter().map(|version| vitals(version)).collect()
+    }
+
+    pub fn problems(&self) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        for stage in self.lineup().iter().map(|version| &version.stage) {
+            problems.extend(stage.watch.fault.ongoing().map(|fault| Problem::fault(Some(&stage.name), fault, false)));
+            problems.extend(stage.journal.lock().complaint.as_ref().map(|refusal| refused(&stage.name, refusal)));
+        }
+        problems
+    }
+}
+
+fn vitals(version: &Version) -> InterceptorVitals {
+    let (stage, live, is_on_probation) = (&version.stage, version.kept(), version.fallback().is_some());
+    let (record, journal) = (&version.record, stage.journal.lock());
+    let counters = record.meter.counters.read();
+    let bad_times = counters.iter().filter(|(name, _)| is_bad_time(name)).map(|(_, count)| count).sum();
+    let swap = |Swap { at, by, module, digest }| SwapVitals { at, by: by.to_string(), module, digest };
+    InterceptorVitals {
+        name: stage.name.clone(),
+        module: journal.live.as_ref().filter(|it| version.is(it)).map_or(live.module, |it| it.module.clone()),
+        digest: live.digest,
+        is_on_probation,
+        traffic: Traffic { errors: record.traps.load(Ordering::Relaxed), ..record.meter.traffic.read() },
+        busy_seconds: record.meter.busy_nanos.get() as f64 / 1e9,
+        memory_bytes: record.meter.memory_bytes.get(),
+        restarts: record.restarts.load(Ordering::Relaxed),
+        swaps: journal.swaps,
+        history: journal.history.iter().cloned().map(swap).collect(),
+        has_refused_swap: journal.complaint.is_some(),
+        // A build of event-time from a file counts under the same names.
+        bad_times: (stage.origin.is_event_time() || counters.keys().any(|name| name == "time_missing"))
+            .then_some(bad_times),
+        counters,
+    }
+}
+
+fn refused(interceptor: &str, Refusal { at, module, digest, .. }: &Refusal) -> Problem {
+    let lasted = DateTime::parse_from_rfc3339(at).ok().and_then(|at| (Utc::now() - at.to_utc()).to_std().ok());
+    let cause = format!("{module} ({digest:.12}) was refused, and the earlier guest goes on. weir status says why");
+    Problem::new(ProblemKind::RefusedSwap, Some(interceptor), cause, lasted.unwrap_or_default())
+}

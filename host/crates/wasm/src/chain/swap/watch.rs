@@ -1,0 +1,92 @@
+//! Notices that the module which an interceptor's `type` names has changed.
+//!
+//! Polling sees every way of replacing a file: in place, by rename, by turning a link, and over NFS.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use weir_core::fault::Fault;
+use weir_core::settling::Settling;
+use weir_storage::store::Revision;
+
+use super::Cause;
+use crate::chain::origin::{ModuleFile, ModuleOrigin};
+use crate::chain::stage::Stage;
+use crate::chain::{Chain, Destinations};
+
+/// Which modules to look at. A call to HDFS can take long, and must not hold up the local ones.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Local,
+    Remote,
+}
+
+pub struct Watch {
+    /// The module cannot be read.
+    pub fault: Fault,
+    local: Mutex<Settling>,
+    /// When it was last asked for, and its revision when it was last read.
+    remote: Mutex<(Instant, Option<Revision>)>,
+}
+
+/// A module that is new to its interceptor.
+pub struct Offer {
+    stage: Arc<Stage>,
+    file: ModuleFile,
+}
+
+impl Watch {
+    pub fn new(interceptor: &str) -> Self {
+        Self { fault: Fault::new(interceptor), local: Mutex::default(), remote: Mutex::new((Instant::now(), None)) }
+    }
+}
+
+impl Chain {
+    /// Call it several times a second.
+    pub fn changed_modules(&self, reach: Reach) -> Vec<Offer> {
+        let look = |stage: &Arc<Stage>| {
+            let read = match reach {
+                Reach::Local => read_if_changed(stage),
+                Reach::Remote => fetch_if_changed(stage),
+            }?;
+            let file = read.map_err(|why| stage.watch.fault.raise(format!("{why}. The live guest goes on"))).ok()?;
+            stage.watch.fault.clear();
+            let on_trial = self.module_on_trial(stage).filter(|(_, by)| *by == Cause::File);
+            let known = on_trial.map_or_else(|| stage.journal.lock().offered.clone(), |(it, _)| it.kept().digest);
+            (file.digest != known).then(|| Offer { stage: stage.clone(), file })
+        };
+        self.lineup().iter().filter_map(|version| look(&version.stage)).collect()
+    }
+
+    /// An offer that a reload has overtaken is let go: the new interceptor has read its module itself.
+    pub fn consider(&self, Offer { stage, file }: Offer, destinations: Destinations) {
+        if self.has(&stage) {
+            self.offer(&stage, file, Cause::File, Some(destinations));
+        }
+    }
+}
+
+fn read_if_changed(stage: &Stage) -> Option<Result<ModuleFile, String>> {
+    let ModuleOrigin::File(path) = &stage.origin else { return None };
+    let is_due = stage.watch.local.lock().has_changed(path, 1);
+    is_due.then(|| stage.read(&stage.origin).map_err(|what| what.cause))
+}
+
+fn fetch_if_changed(stage: &Stage) -> Option<Result<ModuleFile, String>> {
+    let (ModuleOrigin::Remote(url), Some(hdfs)) = (&stage.origin, &stage.loader.hdfs) else { return None };
+    let (asked, read) = &mut *stage.watch.remote.lock();
+    if asked.elapsed() < stage.keys.poll {
+        return None;
+    }
+    *asked = Instant::now();
+    let revision = match hdfs.revision(url) {
+        Ok(revision) if *read == Some(revision) => {
+            stage.watch.fault.clear();
+            return None;
+        }
+        Ok(revision) => revision,
+        Err(error) => return Some(Err(format!("cannot look for {url}: {}", error.cause))),
+    };
+    Some(stage.read(&stage.origin).inspect(|_| *read = Some(revision)).map_err(|what| what.cause))
+}

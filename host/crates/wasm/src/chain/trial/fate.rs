@@ -1,0 +1,91 @@
+//! What one lineup would do with one event.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use weir_core::event::{Batch, Event};
+
+use super::Destinations;
+use super::bad_times::BadTimes;
+use crate::chain::Passed;
+
+#[derive(Clone, Default)]
+pub struct Fate {
+    /// How an interceptor that differs failed on it.
+    pub failure: Option<String>,
+    /// What the interceptors that differ made of it.
+    pub outputs: Vec<Event>,
+    /// Why it, or a part of it, would go to the dead letters.
+    pub rejection: Option<String>,
+    /// The last interceptor that it reached, which is the one that dropped it if any did.
+    pub last_seen_by: Option<Arc<str>>,
+    /// See [`BadTimes::count`].
+    pub bad_times: usize,
+    /// Where it would end up, after the later interceptors.
+    pub partitions: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Failed,
+    Rejected,
+    Dropped,
+    Delivered,
+}
+
+impl Fate {
+    pub fn end(&self) -> End {
+        match self {
+            Self { failure: Some(_), .. } => End::Failed,
+            Self { rejection: Some(_), .. } => End::Rejected,
+            Self { partitions, .. } if partitions.is_empty() => End::Dropped,
+            _ => End::Delivered,
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        match self.failure.as_ref().or(self.rejection.as_ref()) {
+            Some(reason) => reason.clone(),
+            None if self.partitions.is_empty() => match &self.last_seen_by {
+                Some(interceptor) => format!("dropped by {interceptor}"),
+                None => "dropped, since no channel takes it".to_owned(),
+            },
+            None => Vec::from_iter(self.partitions.iter().map(String::as_str)).join(", "),
+        }
+    }
+}
+
+/// For each event, the place in its slice of the event that it came from.
+pub fn numbers(batch: &Batch) -> impl Iterator<Item = usize> {
+    batch.origins().iter().map(|origin| origin.offset as usize)
+}
+
+pub fn note_arrivals(fates: &mut [Fate], passed: &Passed, interceptor: &str) {
+    let interceptor: Arc<str> = interceptor.into();
+    passed.batches.iter().flat_map(numbers).for_each(|number| fates[number].last_seen_by = Some(interceptor.clone()));
+}
+
+pub fn note_outputs(fates: &mut [Fate], passed: &Passed) {
+    for batch in &passed.batches {
+        numbers(batch).enumerate().for_each(|(index, number)| fates[number].outputs.push(batch.event(index)));
+    }
+}
+
+pub fn note_ends(fates: &mut [Fate], passed: Passed, destinations: Destinations, bad_times: &BadTimes) {
+    for letter in passed.dead_letters {
+        fates[letter.offset as usize].rejection = Some(format!("rejected by {}: {}", letter.refused_by, letter.reason));
+    }
+    for batch in &passed.batches {
+        for (index, (number, destination)) in numbers(batch).zip(destinations(batch)).enumerate() {
+            let fate = &mut fates[number];
+            fate.last_seen_by = None;
+            match destination {
+                Ok(partitions) => {
+                    fate.bad_times += bad_times.count(batch.event(index).headers.values(), &partitions);
+                    fate.partitions.extend(partitions);
+                }
+                Err(reason) => fate.rejection = Some(format!("rejected by {reason}")),
+            }
+        }
+    }
+}

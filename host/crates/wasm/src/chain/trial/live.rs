@@ -1,0 +1,87 @@
+//! The trial that decides a swap: on the recent events, and then on copies of live ones until there are enough.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use weir_core::event::Batch;
+
+use super::samples::Feed;
+use super::{Destinations, Report, Trial};
+use crate::chain::version::Version;
+use crate::chain::{Chain, Lineup};
+
+/// A share of fewer events than this says too little.
+pub const ENOUGH_EVENTS: u64 = 100;
+
+/// Earlier interceptors may keep most events from the change, and it is not judged on fewer than this.
+const ENOUGH_COMPARED: u64 = 20;
+
+pub struct LiveTrial {
+    /// The live lineup that the candidate is compared with.
+    pub against: Lineup,
+    trial: Trial,
+    recent: Vec<Arc<Batch>>,
+    feed: Arc<Feed>,
+    /// How many events it has been given.
+    events: u64,
+    spent: Duration,
+    /// The candidate has the same guests with the same settings, and only other limits.
+    has_same_guests: bool,
+}
+
+pub enum Finding {
+    Passed,
+    /// Too few events have come by.
+    Undecided,
+    /// With the limit that is broken, and the commonest cause.
+    Refused(String),
+}
+
+impl LiveTrial {
+    pub fn new(chain: &Chain, candidate: &[Arc<Version>]) -> Self {
+        let against = chain.lineup();
+        let (trial, has_same_guests) = (Trial::new(&against, candidate), have_same_guests(&against, candidate));
+        let (recent, feed) = chain.0.samples.recent_and_feed();
+        Self { against, trial, recent, feed, events: 0, spent: Duration::ZERO, has_same_guests }
+    }
+
+    pub fn report(&self) -> &Report {
+        &self.trial.report
+    }
+
+    /// Takes the events that have come since the last call. An error means that a guest does not start.
+    pub fn advance(&mut self, destinations: Destinations) -> Result<Finding> {
+        let mut batches = std::mem::take(&mut self.recent);
+        batches.extend(self.feed.waiting().map(Arc::new));
+        let (started, limits, spent) = (Instant::now(), self.trial.limits, self.spent);
+        self.events += batches.iter().map(|batch| batch.len() as u64).sum::<u64>();
+        let all = self.events;
+        // Failures are slow, and once there are too many for all the events, more of them say nothing.
+        let is_lost = |report: &Report| limits.has_too_many_failures(report, all.max(ENOUGH_EVENTS));
+        let is_late = |report: &Report| report.events > 0 && spent + started.elapsed() >= limits.time;
+        for batch in &batches {
+            self.trial.take(batch, destinations, |report| !is_lost(report) && !is_late(report))?;
+        }
+        if !batches.is_empty() {
+            self.spent += started.elapsed();
+        }
+        let report = self.report();
+        let has_enough = all >= ENOUGH_EVENTS && report.events >= ENOUGH_COMPARED;
+        let is_decided = has_enough || is_lost(report) || is_late(report);
+        Ok(match limits.breach(report) {
+            Some(breach) if is_decided => Finding::Refused(breach),
+            // A repair must not wait while the live chain goes on losing events.
+            None if is_decided || self.has_same_guests || report.recovered > 0 => Finding::Passed,
+            _ => Finding::Undecided,
+        })
+    }
+}
+
+/// Whether two lineups run the same modules in the same order, with the same settings and granted files.
+pub fn have_same_guests(one: &[Arc<Version>], other: &[Arc<Version>]) -> bool {
+    let is_alike = |(one, other): (&Arc<Version>, &Arc<Version>)| {
+        one.is(&other.kept()) && one.stage.keys.data == other.stage.keys.data
+    };
+    one.len() == other.len() && one.iter().zip(other).all(is_alike)
+}

@@ -1,0 +1,166 @@
+//! How a candidate differs from the live guest.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use indicatif::HumanCount;
+use serde::{Deserialize, Serialize};
+use weir_core::event::{DeadLetter, Event};
+
+use super::causes::Causes;
+use super::fate::{End, Fate};
+use crate::sandbox::printable;
+
+const EXAMPLES_OF_EACH: u64 = 3;
+
+/// How much of a body an example shows, and how much of that comes before the first difference.
+const SHOWN_BYTES: usize = 100;
+const CONTEXT_BYTES: usize = 30;
+
+/// Each count is of events that the live guest treats otherwise.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// How many were compared.
+    pub events: u64,
+    /// How many a shadow run let by, so as not to slow the flow.
+    pub skipped: u64,
+    /// The candidate traps, breaks a limit or gives an invalid answer.
+    pub failed: u64,
+    pub rejected: u64,
+    pub dropped: u64,
+    /// Delivered, where the live guest drops, rejects or fails on them, or sends them to the partition for bad times.
+    pub recovered: u64,
+    /// Delivered to another partition.
+    pub moved: u64,
+    /// Delivered with another body or other headers. They may also be moved.
+    pub changed: u64,
+    pub nanos_per_event: u64,
+    pub live_nanos_per_event: u64,
+    pub examples: Vec<Example>,
+    /// By the name of the count.
+    #[serde(skip)]
+    causes: BTreeMap<&'static str, Causes>,
+    /// The counter that the candidate's guests have raised furthest above the live ones', and by how much.
+    #[serde(skip)]
+    pub(super) top_counter: Option<(String, u64)>,
+}
+
+/// Its text is safe to print, but quotes an event, so it is never logged.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Example {
+    /// The name of the count that it belongs to.
+    pub kind: String,
+    pub stream: String,
+    pub offset: u64,
+    /// How the event starts, as the source read it.
+    pub body: String,
+    pub live: String,
+    pub candidate: String,
+}
+
+impl Report {
+    /// `input` names the event.
+    pub(super) fn add(&mut self, old: &Fate, new: &Fate, input: impl Fn() -> DeadLetter) {
+        self.events += 1;
+        let mut note = |count: &mut u64, kind: &'static str, sides: &dyn Fn() -> [String; 2]| {
+            *count += 1;
+            match kind {
+                "failed" | "rejected" | "dropped" => self.causes.entry(kind).or_default().add(&new.describe()),
+                "moved" => self.causes.entry(kind).or_default().add(&format!("sent to {}", new.describe())),
+                _ => {}
+            }
+            if *count <= EXAMPLES_OF_EACH {
+                let (input, [live, candidate]) = (input(), sides().map(|side| printable(&side)));
+                let (stream, body) = (printable(&input.stream), printable(&excerpt(&input.event.body, 0)));
+                self.examples.push(Example {
+                    kind: kind.to_owned(),
+                    stream,
+                    offset: input.offset,
+                    body,
+                    live,
+                    candidate,
+                });
+            }
+        };
+        let ends = || [old.describe(), new.describe()];
+        match (old.end(), new.end()) {
+            (End::Delivered, End::Delivered) => {
+                if old.partitions != new.partitions && old.bad_times > new.bad_times {
+                    note(&mut self.recovered, "recovered", &ends);
+                } else if old.partitions != new.partitions {
+                    note(&mut self.moved, "moved", &ends);
+                }
+                if old.outputs != new.outputs {
+                    note(&mut self.changed, "changed", &|| difference(&old.outputs, &new.outputs));
+                }
+            }
+            (one, other) if one == other => {}
+            (End::Failed, End::Rejected) => {}
+            (_, End::Failed) => note(&mut self.failed, "failed", &ends),
+            (_, End::Rejected) => note(&mut self.rejected, "rejected", &ends),
+            (_, End::Dropped) => note(&mut self.dropped, "dropped", &ends),
+            (_, End::Delivered) => note(&mut self.recovered, "recovered", &ends),
+        }
+    }
+
+    pub fn counts(&self) -> [(&'static str, u64); 6] {
+        let Self { failed, rejected, dropped, recovered, moved, changed, .. } = *self;
+        [
+            ("failed", failed),
+            ("rejected", rejected),
+            ("dropped", dropped),
+            ("recovered", recovered),
+            ("moved", moved),
+            ("changed", changed),
+        ]
+    }
+
+    /// The counts that have limits, in the order of those.
+    pub(super) fn judged(&self) -> [(&'static str, u64); 4] {
+        [("failed", self.failed), ("rejected", self.rejected), ("dropped", self.dropped), ("moved", self.moved)]
+    }
+
+    /// How many events the candidate newly keeps out of the table.
+    pub fn lost(&self) -> u64 {
+        self.failed + self.rejected + self.dropped
+    }
+
+    /// Among the events in the counts of these names. It may quote what a guest has said of an event.
+    pub fn commonest_cause(&self, kinds: &[&str]) -> String {
+        let of_kind = |kind: &&str| self.causes.get(*kind)?.commonest();
+        let (events, cause) = kinds.iter().filter_map(of_kind).max().unwrap_or((0, "unknown"));
+        // A guest gives no reason for a drop or a move, but it often counts one.
+        let counter = self.top_counter.as_ref().filter(|(_, count)| *count >= events);
+        let counter = counter.map(|(name, count)| format!(", with {name} up by {}", HumanCount(*count)));
+        format!("the commonest cause, for {}: {}{}", HumanCount(events), printable(cause), counter.unwrap_or_default())
+    }
+
+    /// One line, with no event's text in it.
+    pub fn summary(&self) -> String {
+        if self.events == 0 {
+            return "there were no events to try it on".to_owned();
+        }
+        let counts = self.counts().map(|(kind, count)| format!("{} {kind}", HumanCount(count)));
+        format!("of {} events tried, {}", HumanCount(self.events), counts.join(", "))
+    }
+}
+
+/// What differs between two lists of outputs, as each has it.
+fn difference(old: &[Event], new: &[Event]) -> [String; 2] {
+    let pair = old.iter().zip(new).find(|(one, other)| one != other).filter(|_| old.len() == new.len());
+    let Some((old, new)) = pair else { return [old.len(), new.len()].map(|count| format!("{count} out of it")) };
+    let names: BTreeSet<_> = old.headers.keys().chain(new.headers.keys()).collect();
+    let alike = old.body.iter().zip(&new.body).take_while(|(one, other)| one == other).count();
+    [old, new].map(|event| {
+        let names = names.iter().filter(|name| old.headers.get(**name) != new.headers.get(**name));
+        let show = |name: &&String| event.headers.get(*name).map_or(format!("no {name}"), |it| format!("{name}={it}"));
+        let body = (old.body != new.body).then(|| excerpt(&event.body, alike.saturating_sub(CONTEXT_BYTES)));
+        names.map(show).chain(body).collect::<Vec<_>>().join(", ")
+    })
+}
+
+fn excerpt(body: &[u8], start: usize) -> String {
+    let end = body.len().min(start + SHOWN_BYTES);
+    let cut = |is_cut| if is_cut { "…" } else { "" };
+    format!("{}{}{}", cut(start > 0), String::from_utf8_lossy(&body[start..end]), cut(end < body.len()))
+}

@@ -1,0 +1,109 @@
+//! The `host` interface of the contract, and the host's side of one instance.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use wasmtime::StoreContextMut;
+use wasmtime::component::{Linker, WasmStr};
+use weir_core::config::Zone;
+use weir_core::os::machine;
+
+use super::Guest;
+use super::counters::Counters;
+use super::limits::MemoryBudget;
+use super::stillness::Stillness;
+use super::voice::Voice;
+use super::wasi::Wasi;
+use super::wire::Level;
+
+/// No zone's name is longer, and looking one up copies it.
+const MAX_ZONE_BYTES: usize = 64;
+
+pub struct State {
+    pub guest: Arc<Guest>,
+    pub memory: MemoryBudget,
+    pub wasi: Wasi,
+    pub voice: Voice,
+    /// Counts of the call in progress. They are lost with a call that fails, as its events will come again.
+    pub counts: Counters,
+    random: fastrand::Rng,
+}
+
+impl State {
+    pub fn new(guest: Arc<Guest>) -> Self {
+        let (voice, stillness) = (Voice::new(guest.clone()), guest.sandbox.stillness());
+        let fresh = || fastrand::Rng::with_seed(getrandom::u64().unwrap_or_else(|_| fastrand::u64(..)));
+        Self {
+            memory: MemoryBudget::new(guest.setup.limits.memory, guest.meter.clone()),
+            wasi: Wasi::new(&voice, stillness),
+            voice,
+            counts: Counters::default(),
+            random: stillness.map_or_else(fresh, Stillness::random),
+            guest,
+        }
+    }
+}
+
+type Caller<'a> = StoreContextMut<'a, State>;
+
+pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    let mut host = linker.instance("weir:interceptor/host@1.0.0")?;
+    host.func_wrap("log", |caller: Caller, (level, message): (Level, WasmStr)| {
+        caller.data().voice.say(level, &message.to_str(&caller)?);
+        Ok(())
+    })?;
+    host.func_wrap("count", |mut caller: Caller, (name, amount): (String, u64)| {
+        let state = caller.data_mut();
+        if !state.counts.add(&name, amount) {
+            state.guest.warn_of_bad_counter();
+        }
+        Ok(())
+    })?;
+    host.func_wrap("now", |caller: Caller, ()| {
+        let stillness = caller.data().guest.sandbox.stillness();
+        Ok((stillness.map_or_else(Utc::now, |still| still.now).timestamp_millis(),))
+    })?;
+    host.func_wrap("time-zone", |caller: Caller, ()| Ok((caller.data().guest.sandbox.facts().zone.to_string(),)))?;
+    host.func_wrap("utc-offset", |caller: Caller, (zone, seconds): (WasmStr, i64)| {
+        Ok((utc_offset(&zone.to_str(&caller)?, seconds),))
+    })?;
+    host.func_wrap("random", |mut caller: Caller, ()| Ok((caller.data_mut().random.u64(..),)))?;
+    host.func_wrap("agent-info", |caller: Caller, (key,): (WasmStr,)| {
+        Ok((agent_info(&caller.data().guest, &key.to_str(&caller)?),))
+    })?;
+    host.func_wrap("read-data", |caller: Caller, (name,): (WasmStr,)| {
+        Ok((caller.data().guest.setup.data.get(&*name.to_str(&caller)?).cloned(),))
+    })
+}
+
+fn utc_offset(zone: &str, seconds: i64) -> Option<i32> {
+    let zone = Some(zone).filter(|name| name.len() <= MAX_ZONE_BYTES).and_then(Zone::named)?;
+    // None would say that the zone is unknown, so an instant beyond the calendar gets the offset at its edge.
+    let edge = if seconds < 0 { DateTime::<Utc>::MIN_UTC } else { DateTime::<Utc>::MAX_UTC };
+    Some(zone.offset_at(DateTime::from_timestamp(seconds, 0).unwrap_or(edge)).local_minus_utc())
+}
+
+fn agent_info(guest: &Guest, key: &str) -> Option<String> {
+    let is_still = guest.sandbox.stillness().is_some();
+    match key {
+        "name" => Some(guest.sandbox.facts().agent.clone()),
+        "hostname" | "fqdn" if is_still => Some("localhost".to_owned()),
+        "ip" if is_still => Some("127.0.0.1".to_owned()),
+        "hostname" => Some(machine::hostname().to_owned()),
+        "fqdn" => Some(machine::fqdn().to_owned()),
+        "ip" => Some(machine::address().to_string()),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_known_zone_has_an_offset_at_any_instant() {
+        assert_eq!(utc_offset("CTT", 1_595_289_600), Some(8 * 3600));
+        assert!(utc_offset("Europe/Paris", i64::MAX).is_some() && utc_offset("Europe/Paris", i64::MIN).is_some());
+        assert_eq!(utc_offset("Nowhere", 0), None);
+    }
+}

@@ -1,0 +1,148 @@
+//! One running copy of a guest.
+//!
+//! Every entry into the guest has a deadline. A call that fails consumes the instance, since nothing in it can be
+//! trusted afterwards.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use wasmtime::Store;
+use wasmtime::component::{Func, TypedFunc};
+use weir_core::event::Batch;
+use weir_core::metrics::REFUSED_SETTINGS;
+
+use super::failure::Instantiating;
+use super::host::State;
+use super::limits::MAX_HANDLES;
+use super::log::printable;
+use super::module::World;
+use super::wire::{self, BatchIn, EventIn, Outcome, Setting, Traits};
+use super::{Changes, Failure, Guest, plain};
+
+/// Starting may take this many timeouts: an interpreter has to boot, and data files are read.
+const START_TIMEOUTS: u32 = 10;
+
+/// What a guest may hand over at once, whatever room its answer has. Log messages draw on it too.
+const MIN_TRANSFER: usize = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// The lines of the error from `configure`, safe to print.
+    #[error("{}: {}", REFUSED_SETTINGS, .0.join("; "))]
+    Refused(Vec<String>),
+    #[error("the module does not follow the contract: {0}")]
+    Mismatch(String),
+    #[error("{0}")]
+    Failed(Failure),
+}
+
+pub struct Instance {
+    store: Store<State>,
+    intercept: Func,
+    close: TypedFunc<(), ()>,
+    is_stateless: bool,
+    memory_at_start: usize,
+}
+
+impl Instance {
+    /// Instantiates and configures.
+    pub fn start(guest: &Arc<Guest>) -> Result<Self, StartError> {
+        let module = &guest.module;
+        let mut store = Store::new(module.linked.engine(), State::new(guest.clone()));
+        store.limiter(|state| &mut state.memory);
+        store.set_max_component_handles(MAX_HANDLES);
+        store.set_hostcall_fuel(guest.setup.limits.memory);
+        let time = guest.setup.limits.timeout * START_TIMEOUTS;
+        let instantiate =
+            |store: &mut Store<_>| module.linked.instantiate(store).map_err(|error| error.context(Instantiating));
+        let instance = enter(&mut store, time, instantiate).map_err(StartError::Failed)?;
+
+        let mut export = |name: &str| {
+            let index = instance.get_export_index(&mut store, Some(&module.interface), name);
+            let function = index.and_then(|index| instance.get_func(&mut store, index));
+            function.ok_or_else(|| StartError::Mismatch(format!("it has no function {name}")))
+        };
+        let (configure, intercept, close) = (export("configure")?, export("intercept")?, export("close")?);
+        let mismatch = |name, error| StartError::Mismatch(printable(&format!("{name}: {error:#}")));
+        let configure = configure.typed::<(&[Setting],), (Result<Traits, String>,)>(&store);
+        let configure = configure.map_err(|error| mismatch("configure", error))?;
+        let close = close.typed(&store).map_err(|error| mismatch("close", error))?;
+        match module.world {
+            World::Packed => intercept.typed::<(BatchIn,), (wire::Changes,)>(&store).map(drop),
+            World::Plain => intercept.typed::<(Vec<EventIn>,), (Vec<Outcome>,)>(&store).map(drop),
+        }
+        .map_err(|error| mismatch("intercept", error))?;
+
+        let settings: Vec<_> = guest.setup.settings.iter().map(|(key, value)| Setting { key, value }).collect();
+        let (answer,) =
+            enter(&mut store, time, |store| configure.call(store, (&settings,))).map_err(StartError::Failed)?;
+        let traits = answer.map_err(|text| StartError::Refused(text.lines().take(16).map(printable).collect()))?;
+        keep_counts(&mut store);
+        let memory_at_start = store.data().memory.used();
+        Ok(Self { store, intercept, close, is_stateless: traits.stateless, memory_at_start })
+    }
+
+    pub fn is_stateless(&self) -> bool {
+        self.is_stateless
+    }
+
+    /// The bytes of its memories and tables.
+    pub fn memory(&self) -> usize {
+        self.store.data().memory.used()
+    }
+
+    /// The share, from 0 to 1, that the guest has taken of the memory that it had to spare once configured.
+    pub fn growth(&self) -> f64 {
+        let state = self.store.data();
+        let spare = state.guest.setup.limits.memory - self.memory_at_start;
+        (self.memory() - self.memory_at_start) as f64 / spare.max(1) as f64
+    }
+
+    /// `room` is the most that the result may weigh.
+    pub fn intercept(mut self, batch: &Batch, room: usize) -> Result<(Self, Changes), Failure> {
+        let guest = &self.store.data().guest;
+        let (world, time, intercept) = (guest.module.world, guest.setup.limits.timeout, self.intercept);
+        self.store.set_hostcall_fuel(room.max(MIN_TRANSFER));
+        // The function is typed anew for each call because its type borrows from the batch.
+        let answer = match world {
+            World::Packed => {
+                let call = |store: &mut Store<_>| intercept.typed(&store)?.call(store, (BatchIn::of(batch),));
+                let (answer,): (wire::Changes,) = enter(&mut self.store, time, call)?;
+                answer
+            }
+            World::Plain => {
+                let call = |store: &mut Store<_>| intercept.typed(&store)?.call(store, (plain::events(batch),));
+                let (outcomes,): (Vec<Outcome>,) = enter(&mut self.store, time, call)?;
+                plain::changes(batch, &outcomes, room)?
+            }
+        };
+        let changes = Changes::check(answer, batch, room)?;
+        keep_counts(&mut self.store);
+        Ok((self, changes))
+    }
+
+    pub fn close(mut self) {
+        let guest = self.store.data().guest.clone();
+        match enter(&mut self.store, guest.setup.limits.timeout, |store| self.close.call(store, ())) {
+            Ok(()) => keep_counts(&mut self.store),
+            Err(failure) => guest.log.write(wire::Level::Warn, &format!("while closing, {failure}")),
+        }
+    }
+}
+
+fn enter<T>(
+    store: &mut Store<State>,
+    time: Duration,
+    call: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>,
+) -> Result<T, Failure> {
+    let guest = store.data().guest.clone();
+    let _running = guest.sandbox.0.ticker.allow(store, time);
+    let result = call(store);
+    let last_words = store.data().voice.end_call();
+    result.map_err(|error| Failure::of_call(&error, guest.setup.limits, last_words))
+}
+
+fn keep_counts(store: &mut Store<State>) {
+    let state = store.data_mut();
+    state.guest.add_counts(&mut state.counts);
+}

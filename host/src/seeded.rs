@@ -1,8 +1,0 @@
-//! Property tests try the same cases in every run. `WEIR_TEST_SEED` chooses others.
-
-use proptest::test_runner::{Config, RngSeed};
-
-pub fn config() -> Config {
-    let seed = std::env::var("WEIR_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
-    Config { rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() }
-}
