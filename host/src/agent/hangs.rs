@@ -29,7 +29,7 @@ impl Hangs {
             return;
         }
         self.looked = Instant::now();
-        let problems = agent.vitals().problems.into_iter();
+        let problems = agent.metrics().problems.into_iter();
         let hangs = problems.filter(|it| it.kind == ProblemKind::Hang && it.seconds >= PATIENCE_SECONDS);
         let causes: BTreeMap<_, _> = hangs.map(|it| (it.part.or(it.flow).unwrap_or_default(), it.cause)).collect();
         self.faults.extract_if(.., |place, _| !causes.contains_key(place)).for_each(|(_, fault)| fault.clear());

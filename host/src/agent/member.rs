@@ -13,7 +13,7 @@ use weir_wasm::chain::Chain;
 
 use super::Charter;
 use crate::connector::component::Context;
-use crate::flow::{Estate, Flow, Sources, Stop, Totals};
+use crate::flow::{Flow, Handoff, Sources, Stop, Totals};
 use crate::topology::FlowPlan;
 
 pub struct Member {
@@ -32,14 +32,14 @@ impl Member {
     /// Locks the sources' state unless the estate has them from an earlier flow, and reads nothing yet.
     pub fn open(
         plan: FlowPlan,
-        estate: &mut Estate,
+        handoff: &mut Handoff,
         context: &Context,
         charter: &Charter,
         totals: &Totals,
     ) -> Result<Arc<Self>> {
         let (name, stop) = (plan.name.clone(), Stop::default());
         plan.open_sinks()?;
-        let sources = estate.sources_for(&plan, charter.mode)?;
+        let sources = handoff.sources_for(&plan, charter.mode)?;
         let flow = Flow::new(plan, sources, context, charter.mode, &charter.ledger_identity, &stop, totals);
         Ok(Self::new(name, Ok(flow), stop))
     }

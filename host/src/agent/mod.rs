@@ -34,7 +34,7 @@ use weir_core::fault::Fault;
 use weir_core::os::heap::Trimmer;
 
 use self::control::Identity;
-use crate::flow::{Estate, Flow, Mode, Tally, Totals};
+use crate::flow::{Flow, Handoff, Mode, Tally, Totals};
 pub use blueprint::{Blueprint, ComponentKeys};
 pub use monitoring::Monitor;
 pub use signals::{note_hangups, stop_on_signals};
@@ -88,7 +88,7 @@ impl Agent {
         logs.catch_up()?;
         let (totals, secrets) = (Totals::default(), keys.secrets().to_vec());
         let routes = reload::routes(&flows);
-        let open = |plan| Member::open(plan, &mut Estate::default(), &context, &charter, &totals);
+        let open = |plan| Member::open(plan, &mut Handoff::default(), &context, &charter, &totals);
         let members = flows.into_iter().map(open).collect::<Result<Vec<_>>>()?;
         let refusals: Vec<_> = routes.iter().filter_map(|(chain, route)| chain.resume(route)).collect();
         routes.iter().for_each(|(chain, route)| chain.remember(route));

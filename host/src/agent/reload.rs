@@ -18,7 +18,7 @@ use super::member::Member;
 use super::systemd::Reloading;
 use super::{Agent, Blueprint, ComponentKeys, TICK};
 use crate::connector::component::Context;
-use crate::flow::{Estate, Flow};
+use crate::flow::{Flow, Handoff};
 use crate::topology::{FlowPlan, Logs, PlannedSource};
 
 /// What an agent needs of the configuration that it runs.
@@ -93,22 +93,22 @@ impl Agent {
         let _restarting = self.restarting.lock();
         ensure!(!self.is_stopping(), "the agent is stopping");
         let is_unchanged = |source: &str| keys.have_same_source(&current.keys, source);
-        let (mut estate, mut old_plans) = (Estate::default(), Vec::new());
+        let (mut handoff, mut old_plans) = (Handoff::default(), Vec::new());
         self.end(&ending);
         for (plan, sources) in ending.iter().filter_map(|member| member.close()) {
-            estate.receive(&plan, sources, is_unchanged);
+            handoff.receive(&plan, sources, is_unchanged);
             old_plans.push(plan);
         }
-        estate.keep_for(&changed);
+        handoff.keep_for(&changed);
         let old_homes: Vec<_> = old_plans.iter().map(FlowPlan::home_pattern).collect();
         let mut opened = Vec::new();
-        let open = |plan| self.open_flow(plan, &mut estate, &context).map(|member| opened.push(member));
+        let open = |plan| self.open_flow(plan, &mut handoff, &context).map(|member| opened.push(member));
         // Only now is it known what the ended flows have left in their logs.
         let open_all = |()| changed.into_iter().try_for_each(open).context("a flow cannot start");
         if let Err(error) = logs.check().and_then(open_all) {
             let closed = opened.iter().filter_map(|member| member.close());
-            closed.for_each(|(plan, sources)| estate.receive(&plan, sources, is_unchanged));
-            self.go_back(&staying, old_plans, estate, current);
+            closed.for_each(|(plan, sources)| handoff.receive(&plan, sources, is_unchanged));
+            self.go_back(&staying, old_plans, handoff, current);
             return Err(error);
         }
         logs.note_start();
@@ -172,18 +172,18 @@ impl Agent {
             .for_each(|tally| *self.past.lock() += tally);
     }
 
-    fn go_back(&self, staying: &[Arc<Member>], plans: Vec<FlowPlan>, mut estate: Estate, current: &Current) {
-        estate.keep_for(&plans);
+    fn go_back(&self, staying: &[Arc<Member>], plans: Vec<FlowPlan>, mut handoff: Handoff, current: &Current) {
+        handoff.keep_for(&plans);
         let reopen = |plan: FlowPlan| {
             let name = plan.name.clone();
-            self.open_flow(plan, &mut estate, &current.context).unwrap_or_else(|error| Member::failed(name, error))
+            self.open_flow(plan, &mut handoff, &current.context).unwrap_or_else(|error| Member::failed(name, error))
         };
         let reopened: Vec<_> = plans.into_iter().map(reopen).collect();
         self.launch(staying, &reopened);
     }
 
-    fn open_flow(&self, plan: FlowPlan, estate: &mut Estate, context: &Context) -> Result<Arc<Member>> {
-        Member::open(plan, estate, context, &self.charter, &self.totals)
+    fn open_flow(&self, plan: FlowPlan, handoff: &mut Handoff, context: &Context) -> Result<Arc<Member>> {
+        Member::open(plan, handoff, context, &self.charter, &self.totals)
     }
 
     fn launch(&self, staying: &[Arc<Member>], opened: &[Arc<Member>]) {

@@ -13,13 +13,13 @@ impl Agent {
         Ok(match request {
             Request::Identify => to_value(&self.charter.identity)?,
             Request::Status => to_value(self.status())?,
-            Request::Vitals => to_value(self.vitals())?,
+            Request::AgentMetrics => to_value(self.metrics())?,
             Request::Swap { name, module, force } => to_value(self.swap(&name, &module, force)?)?,
             Request::Rollback { name } => to_value(self.rollback(&name)?)?,
             Request::Shadow(shadow) => to_value(self.shadow(&shadow, caller)?)?,
             Request::Tap(tap) => to_value(self.tap(&tap, caller)?)?,
             Request::DeadLetters(selection) => {
-                let list = |flow: &Flow| flow.shelf()?.each_waiting(&selection, |letter| caller.report(&letter));
+                let list = |flow: &Flow| flow.dead_letters()?.each_waiting(&selection, |letter| caller.report(&letter));
                 to_value(self.each_flow(list).into_iter().collect::<Result<()>>()?)?
             }
             Request::Replay(replay) => {

@@ -40,7 +40,7 @@ impl Agent {
     /// The worst that there is to say.
     fn condition(&self) -> String {
         let is_failure = |problem: &Problem| matches!(problem.kind, ProblemKind::Fault | ProblemKind::Hang);
-        if let Some(problem) = self.vitals().problems.into_iter().find(is_failure) {
+        if let Some(problem) = self.metrics().problems.into_iter().find(is_failure) {
             return format!("failing: {problem}");
         }
         match &*self.reload_refusal.lock() {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use weir_core::metrics::{Problem, ProblemKind, Vitals};
+use weir_core::metrics::{AgentMetrics, Problem, ProblemKind};
 use weir_core::os::machine;
 
 use super::Agent;
@@ -13,7 +13,7 @@ const REFUSED_RELOAD: &str =
     "the changed configuration was refused, and the agent goes on as it was. weir status says why";
 
 impl Agent {
-    pub fn vitals(&self) -> Vitals {
+    pub fn metrics(&self) -> AgentMetrics {
         let (flows, problems): (Vec<_>, Vec<Vec<Problem>>) = self.each_flow(Flow::vitals).into_iter().unzip();
         let mut problems = problems.concat();
         problems
@@ -22,7 +22,7 @@ impl Agent {
             }));
         problems.sort_by_key(|problem| Reverse((problem.is_stuck, problem.seconds)));
         let identity = &self.charter.identity;
-        let mut vitals = Vitals {
+        let mut vitals = AgentMetrics {
             agent: identity.agent.clone(),
             host: machine::hostname().to_owned(),
             pid: identity.pid,
@@ -31,7 +31,7 @@ impl Agent {
             problems,
             flows,
         };
-        vitals.make_discreet(&self.secrets.lock());
+        vitals.redact(&self.secrets.lock());
         vitals
     }
 

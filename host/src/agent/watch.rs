@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use anyhow::{Context, Result};
-use weir_core::settling::Settling;
+use weir_core::debounce::Debounce;
 use weir_wasm::chain::Reach;
 
 use super::{Agent, TICK};
@@ -16,17 +16,17 @@ use super::{Agent, TICK};
 const QUIET_LOOKS: u32 = 5;
 
 /// The configuration's files, as they were before they were read.
-pub struct WatchedFiles(Vec<(Box<Path>, Settling)>);
+pub struct WatchedFiles(Vec<(Box<Path>, Debounce)>);
 
 impl WatchedFiles {
     /// What is not a file, such as a pipe, cannot be read again.
     pub fn new<'a>(files: impl Iterator<Item = &'a Path>) -> Self {
-        Self(files.filter(|file| file.is_file()).map(|file| (file.into(), Settling::from_now(file))).collect())
+        Self(files.filter(|file| file.is_file()).map(|file| (file.into(), Debounce::from_now(file))).collect())
     }
 
     /// True once for each change, when all the files have been left alone.
     fn have_changed(&mut self) -> bool {
-        let changes = self.0.iter_mut().map(|(file, settling)| settling.has_changed(file, QUIET_LOOKS));
+        let changes = self.0.iter_mut().map(|(file, debounce)| debounce.has_changed(file, QUIET_LOOKS));
         changes.filter(|has_changed| *has_changed).count() > 0 && self.0.iter().all(|(_, it)| it.is_quiet(QUIET_LOOKS))
     }
 }

@@ -9,7 +9,7 @@ use std::{fmt, future};
 use anyhow::{Context, Result};
 use hyper::header::{ALLOW, CACHE_CONTROL, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 use hyper::{Method, StatusCode};
-use weir_core::metrics::Vitals;
+use weir_core::metrics::AgentMetrics;
 
 use super::page::Page;
 use super::{Agent, prometheus};
@@ -85,7 +85,7 @@ fn answer(agent: &OnceLock<Arc<Agent>>, page: &Page, request: &Request) -> Respo
 }
 
 fn route(agent: &OnceLock<Arc<Agent>>, page: &Page, path: &str) -> Result<Response> {
-    let vitals = || agent.wait().vitals();
+    let vitals = || agent.wait().metrics();
     Ok(match path.trim_end_matches('/') {
         "/healthz" => http::response(StatusCode::OK, TEXT, "ok\n"),
         "/readyz" if agent.get().is_none() => http::response(
@@ -93,15 +93,15 @@ fn route(agent: &OnceLock<Arc<Agent>>, page: &Page, path: &str) -> Result<Respon
             TEXT,
             "the agent is starting, and may be compiling guests\n",
         ),
-        "/readyz" => readiness(&vitals()),
-        "/metrics" => http::response(StatusCode::OK, prometheus::CONTENT_TYPE, prometheus::text(&vitals())?),
-        "/vitals" => http::response(StatusCode::OK, "application/json", serde_json::to_vec(&vitals())?),
+        "/readyz" => readiness(&metrics()),
+        "/metrics" => http::response(StatusCode::OK, prometheus::CONTENT_TYPE, prometheus::text(&metrics())?),
+        "/vitals" => http::response(StatusCode::OK, "application/json", serde_json::to_vec(&metrics())?),
         other => (page.answer(other, vitals)?)
             .unwrap_or_else(|| http::response(StatusCode::NOT_FOUND, TEXT, "Try /, /metrics, /healthz or /readyz\n")),
     })
 }
 
-fn readiness(vitals: &Vitals) -> Response {
+fn readiness(vitals: &AgentMetrics) -> Response {
     let reasons: String = vitals.problems.iter().filter(|it| it.is_stuck).map(|it| format!("{it}\n")).collect();
     match reasons.is_empty() {
         true => http::response(StatusCode::OK, TEXT, "ok\n"),

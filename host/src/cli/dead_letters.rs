@@ -14,7 +14,7 @@ use super::target::Target;
 use super::{count, plain};
 use crate::agent::control::{Client, Request};
 use crate::agent::stop_on_signals;
-use crate::flow::{Estate, Flow, Mode, Replay, Report};
+use crate::flow::{Flow, Handoff, Mode, Replay, Report};
 use crate::topology::FlowPlan;
 
 const SHOWN: u64 = 20;
@@ -110,7 +110,7 @@ fn list(arguments: &Arguments) -> Result<()> {
         Access::Stopped(configuration) => {
             let planned = configuration.plan_or_fail()?;
             for flow in &planned.flows {
-                flow.shelf(&flow.stores(&planned.context))?.each_waiting(&arguments.selection(), &mut show)?;
+                flow.dead_letters(&flow.stores(&planned.context))?.each_waiting(&arguments.selection(), &mut show)?;
             }
         }
     }
@@ -185,7 +185,7 @@ fn replay_alone(configuration: &Configuration, replay: &Replay) -> Result<Vec<Re
         (state.as_ref().map_or("", |it| &it.identity), Mode::Drain { give_up_after: Duration::from_secs(30) });
     let replay_in = |plan: FlowPlan| {
         plan.open_sinks()?;
-        let sources = Estate::default().sources_for(&plan, mode)?;
+        let sources = Handoff::default().sources_for(&plan, mode)?;
         let report =
             Flow::new(plan, sources, &planned.context, mode, identity, &stop, &Default::default()).replay_alone(replay);
         stop.store(false, std::sync::atomic::Ordering::Relaxed);

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde::Serialize;
 use weir_core::event::{Batch, Shown};
-use weir_core::turnstile::Ticket;
+use weir_core::sequencer::SequenceNumber;
 use weir_wasm::chain::Run;
 
 use super::load::Configuration;
@@ -67,7 +67,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Some(most) => Box::new(source.plan.sample(most)?.into_iter().map(Ok)),
         None => source.plan.read_sample(Sample::open(arguments.sample.as_deref())?)?,
     };
-    let (guests, mut out, mut tickets) = (source.chain.start(), io::stdout().lock(), (0..).map(Ticket));
+    let (guests, mut out, mut tickets) = (source.chain.start(), io::stdout().lock(), (0..).map(SequenceNumber));
     for (input, number) in inputs.zip(1..) {
         let Reading::Events(batch, refused) = input? else { continue };
         let fate = match refused.first() {
@@ -88,8 +88,14 @@ fn rejected(events: Vec<Routed>, refused_by: &str, reason: &str) -> Fate {
 }
 
 /// The batch has one event.
-fn fate(flow: &FlowPlan, source: &PlannedSource, guests: &Run, ticket: Ticket, batch: Batch) -> Result<Fate> {
-    let passed = guests.pass_from(0, ticket, batch)?;
+fn fate(
+    flow: &FlowPlan,
+    source: &PlannedSource,
+    guests: &Run,
+    sequence_number: SequenceNumber,
+    batch: Batch,
+) -> Result<Fate> {
+    let passed = guests.pass_from(0, sequence_number, batch)?;
     let mut refusal = passed.dead_letters.into_iter().next().map(|letter| (letter.refused_by, letter.reason));
     let (mut events, mut is_routed) = (Vec::new(), false);
     for batch in &passed.batches {

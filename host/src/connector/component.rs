@@ -6,7 +6,7 @@ use std::sync::Arc;
 use weir_core::config::{Invalid, Section, Zone, nearest};
 use weir_storage::store::HadoopConf;
 
-use crate::connector::left_out;
+use crate::connector::unsupported;
 
 /// What a component may know besides its own keys.
 pub struct Context {
@@ -39,7 +39,7 @@ pub fn configure<T>(kind: &str, types: &[Type<T>], keys: &mut Section, context: 
     // Flume's classes share a long start, which would make any of them near to any other.
     let is_slip = |class: &&str| strsim::damerau_levenshtein(&class.to_lowercase(), &wanted.to_lowercase()) <= 2;
     let class = types.iter().map(|it| it.class).filter(|_| wanted.len() < 200).find(is_slip);
-    let what = left_out::explain(kind, &wanted, &names).filter(|_| class.is_none()).unwrap_or_else(|| {
+    let what = unsupported::explain(kind, &wanted, &names).filter(|_| class.is_none()).unwrap_or_else(|| {
         match class.or_else(|| nearest(&wanted, names.iter().copied().chain(types.iter().map(|it| it.class)))) {
             Some(near) => unknown(format!("did you mean {near}?")),
             None => unknown(format!("its {kind} types are: {}", names.join(", "))),

@@ -3,7 +3,7 @@
 pub mod channel;
 pub mod component;
 pub mod java_regex;
-mod left_out;
 pub mod protocol;
 pub mod sink;
 pub mod source;
+mod unsupported;

@@ -10,10 +10,10 @@ use anyhow::{Context, Result, anyhow, bail};
 use crossbeam_channel::RecvTimeoutError;
 use parking_lot::Mutex;
 use weir_core::failpoint::crash_point;
-use weir_core::turnstile::Cancelled;
+use weir_core::sequencer::Cancelled;
 use weir_storage::dead_letters;
 use weir_storage::ledger::{Checkpoint, Update, Writer};
-use weir_storage::manifest::Turnover;
+use weir_storage::manifest::CommittedCounts;
 
 use super::bookkeeper::count_sink;
 use super::completeness::{self, Gauge, Sounder};
@@ -40,7 +40,7 @@ impl Ending {
     pub fn conclude(self, flow: &Flow) -> Result<()> {
         // The last agent to leave cannot count on another to notice the dead.
         if self.writer.peers_have_files() && flow.is_alone_in_its_group() {
-            self.writer.evict_peers()?;
+            self.writer.fence_peers()?;
         }
         Publisher::new(flow, &self.writer).finish()?;
         if self.failure.is_none() {
@@ -64,7 +64,7 @@ pub struct Attempt<'a> {
     pub schedule: &'a Schedule,
     publisher: Publisher<'a>,
     /// What the sinks have done since the attempt began.
-    written: Mutex<Turnover>,
+    written: Mutex<CommittedCounts>,
     gauge: Mutex<Gauge>,
     is_over: &'a AtomicBool,
     failure: Mutex<Option<anyhow::Error>>,
@@ -216,7 +216,7 @@ impl<'a> Attempt<'a> {
             checkpoint.add_progress(&key, progress);
             checkpoint.add_reads(&key, reads);
         }
-        let (mut turnover, mut dropped) = (Turnover::default(), Vec::new());
+        let (mut turnover, mut dropped) = (CommittedCounts::default(), Vec::new());
         for (intake, planned) in self.intakes.iter().zip(&self.flow.plan.sources) {
             let tally = intake.wait_for_line()?;
             intake.check_start(is_last)?;
@@ -278,7 +278,7 @@ impl<'a> Attempt<'a> {
         };
         loop {
             match link.answers.recv_timeout(heartbeat) {
-                Err(RecvTimeoutError::Timeout) => self.writer.show_life()?,
+                Err(RecvTimeoutError::Timeout) => self.writer.heartbeat()?,
                 answer => return Ok(answer.map_err(|_| Cancelled)?),
             }
         }

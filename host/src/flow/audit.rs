@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
 use weir_storage::ledger::{Snapshot, backups_in, stranded_files};
-use weir_storage::manifest::{Book, Coverage, Gap, GapKind, Outbox, Stranded};
+use weir_storage::manifest::{Coverage, Gap, GapKind, Manifest, Outbox, Stranded};
 use weir_storage::store::Location;
 
 use super::{Flow, Mode};
@@ -105,7 +105,7 @@ impl Flow {
         stranded.iter().for_each(|gap| tracing::error!("{}: {gap}", self.plan.name));
         for table in &tables {
             if !stranded.is_empty() {
-                let accounts = Book::of(&self.stores, table).read()?;
+                let accounts = Manifest::of(&self.stores, table).read()?;
                 stranded.retain(|gap| !accounts.is_acknowledged(&gap.key()));
             }
         }

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use weir_storage::ledger::Writer;
-use weir_storage::manifest::{Counts, Turnover};
+use weir_storage::manifest::{CommittedCounts, Counts};
 
 use super::{Flow, Tally};
 use crate::topology::PlannedSink;
 
 /// Adds what a sink has done since the last checkpoint. All that it has read itself is replayed.
-pub fn count_sink(turnover: &mut Turnover, sink: &PlannedSink, Tally { read, written, rejected, .. }: Tally) {
+pub fn count_sink(turnover: &mut CommittedCounts, sink: &PlannedSink, Tally { read, written, rejected, .. }: Tally) {
     turnover.counts += Counts { replayed: read, written, rejected, ..Counts::default() };
     if let Some(table) = sink.table() {
         *turnover.tables.entry(table.clone()).or_default() += written;
@@ -26,17 +26,17 @@ impl Flow {
     }
 
     /// The ledger keeps them, so a failure only puts them off.
-    pub(super) fn book_totals(&self, writer: &Writer) {
+    pub(super) fn add_totals_to_manifests(&self, writer: &Writer) {
         let working = self.plan.sinks.iter().zip(&self.seats).filter(|(_, seat)| seat.is_working());
         let tables: BTreeSet<_> = working.filter_map(|(sink, _)| sink.table().cloned()).collect();
-        match writer.book_totals(&Vec::from_iter(tables)) {
+        match writer.add_totals_to_manifests(&Vec::from_iter(tables)) {
             Ok(()) => self.booking_fault.clear(),
             Err(error) => self.booking_fault.raise(error.to_string()),
         }
     }
 
     pub(super) fn fold_books(&self, writer: &Writer) {
-        for book in writer.take_grown_books() {
+        for book in writer.take_grown_manifests() {
             if let Err(error) = book.fold()
                 && self.is_warning_due(book.folder().path())
             {

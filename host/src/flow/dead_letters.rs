@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use parking_lot::Mutex;
-use weir_core::fault::{Fault, Hopeless};
+use weir_core::fault::{Fatal, Fault};
 use weir_core::text::numbers::count;
 use weir_storage::dead_letters::Folders;
 use weir_storage::ledger::Writer;
@@ -113,6 +113,6 @@ impl Flow {
              help: set {KEY} of the source {} to a folder that the agent can write. With a mask, it must be outside the table",
             self.plan.sources[0].name
         );
-        if self.letters.chosen.lock().is_none() { Hopeless(message).into() } else { anyhow!(message) }
+        if self.letters.chosen.lock().is_none() { Fatal(message).into() } else { anyhow!(message) }
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use parking_lot::Mutex;
-use weir_core::metrics::{Calls, Count, FileMeter, Lag, LatenessMeter, Oldest, OwnCounters, Pace, TrafficMeter};
+use weir_core::metrics::{Calls, Count, FileStats, Lag, LatenessStats, Oldest, OwnCounters, Pace, TrafficStats};
 use weir_storage::manifest::Outbox;
 
 use super::Tally;
@@ -28,12 +28,12 @@ pub struct Totals {
 /// Each kind uses some of them.
 #[derive(Default)]
 pub struct Total {
-    pub traffic: TrafficMeter,
+    pub traffic: TrafficStats,
     /// The events that checkpoints cover.
     pub committed: Count,
     pub counters: OwnCounters,
-    pub lateness: LatenessMeter,
-    pub files: Arc<FileMeter>,
+    pub lateness: LatenessStats,
+    pub files: Arc<FileStats>,
     pub rewinds: Count,
     pub checkpoints: Count,
     pub checkpoint_micros: Count,

@@ -10,9 +10,9 @@ use anyhow::Result;
 use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
 use weir_core::event::{Batch, DeadLetter, Lineage};
-use weir_core::fault::Hopeless;
+use weir_core::fault::Fatal;
 use weir_core::metrics::Volume;
-use weir_core::turnstile::{Cancelled, Ticket, Turnstile};
+use weir_core::sequencer::{Cancelled, SequenceNumber, Sequencer};
 use weir_storage::ledger::{Update, Urgency};
 use weir_storage::manifest::{Counts, Dropped, Reads};
 use weir_wasm::chain::{Passed, Run, StartRefusal};
@@ -37,14 +37,14 @@ pub struct Intake<'a> {
     meter: &'a SourceMeter,
     instruments: &'a SourceInstruments,
     source: &'a Mutex<Box<dyn Source>>,
-    doorbell: Option<Receiver<()>>,
+    waker: Option<Receiver<()>>,
     guests: Run<'a>,
     channels: Vec<&'a Queue<'a>>,
     schedule: &'a Schedule,
     /// Held by the one lane that is waiting for the source. It has since when a full channel has held that back.
     reader: Mutex<Option<Instant>>,
     gate: Mutex<Gate>,
-    delivery: Turnstile,
+    delivery: Sequencer,
     /// Of what has been delivered since the last checkpoint.
     tally: Mutex<Tally>,
     /// Where the lineage of its events starts.
@@ -54,15 +54,15 @@ pub struct Intake<'a> {
 
 #[derive(Default)]
 struct Gate {
-    next: Ticket,
+    next: SequenceNumber,
     is_closed: bool,
     /// The source has ended, with or without a failure.
     ending: Option<Option<String>>,
 }
 
 impl Gate {
-    fn take_ticket(&mut self) -> Ticket {
-        let next = Ticket(self.next.0 + 1);
+    fn take_ticket(&mut self) -> SequenceNumber {
+        let next = SequenceNumber(self.next.0 + 1);
         mem::replace(&mut self.next, next)
     }
 }
@@ -77,13 +77,13 @@ impl<'a> Intake<'a> {
             meter: &flow.meters.sources[index],
             instruments: &flow.instruments.sources[index],
             source,
-            doorbell: source.lock().doorbell(),
+            waker: source.lock().waker(),
             guests: planned.chain.start().until(&flow.stop),
             channels: planned.channels.iter().map(|&channel| &channels[channel]).collect(),
             schedule,
             reader: Mutex::default(),
             gate: Mutex::default(),
-            delivery: Turnstile::default(),
+            delivery: Sequencer::default(),
             tally: Mutex::default(),
             start: Arc::new(Lineage {
                 source: planned.name.clone(),
@@ -95,14 +95,14 @@ impl<'a> Intake<'a> {
     }
 
     pub fn run_lane(&self) -> Result<()> {
-        while let Some((ticket, batch, refused)) = self.read()? {
+        while let Some((sequence_number, batch, refused)) = self.read()? {
             let arrival = Arrival::new(&self.start, &batch, &refused, false);
             let read = arrival.events;
             self.meter.received.add(read);
             self.count(&batch, &refused);
-            let mut passed = self.instruments.intercepting.during(|| self.guests.pass(ticket, batch))?;
+            let mut passed = self.instruments.intercepting.during(|| self.guests.pass(sequence_number, batch))?;
             passed.dead_letters.extend(refused);
-            self.delivery.pass(ticket, || self.deliver(arrival, passed))??;
+            self.delivery.pass(sequence_number, || self.deliver(arrival, passed))??;
             self.meter.accepted.add(read);
             self.meter.batches.add(1);
         }
@@ -119,12 +119,12 @@ impl<'a> Intake<'a> {
 
     /// Sends events that did not come from the source through the chain, from this stage on.
     pub fn inject(&self, batch: Batch, first_stage: usize) -> Result<()> {
-        let (ticket, arrival) = (self.gate.lock().take_ticket(), Arrival::new(&self.start, &batch, &[], true));
-        let passed = self.guests.pass_from(first_stage, ticket, batch)?;
-        Ok(self.delivery.pass(ticket, || self.deliver(arrival, passed))??)
+        let (sequence_number, arrival) = (self.gate.lock().take_ticket(), Arrival::new(&self.start, &batch, &[], true));
+        let passed = self.guests.pass_from(first_stage, sequence_number, batch)?;
+        Ok(self.delivery.pass(sequence_number, || self.deliver(arrival, passed))??)
     }
 
-    fn read(&self) -> Result<Option<(Ticket, Batch, Vec<DeadLetter>)>> {
+    fn read(&self) -> Result<Option<(SequenceNumber, Batch, Vec<DeadLetter>)>> {
         let mut held_back_since = self.reader.lock();
         loop {
             let mut gate = self.gate.lock();
@@ -135,7 +135,7 @@ impl<'a> Intake<'a> {
                 Reading::Events(batch, refused) => (batch, refused),
                 Reading::Idle(pause) => {
                     parking_lot::MutexGuard::unlock_fair(gate);
-                    self.doorbell.as_ref().unwrap_or(&crossbeam_channel::never()).recv_timeout(pause.min(TICK)).ok();
+                    self.waker.as_ref().unwrap_or(&crossbeam_channel::never()).recv_timeout(pause.min(TICK)).ok();
                     continue;
                 }
                 Reading::End { failure } => {
@@ -242,7 +242,7 @@ impl<'a> Intake<'a> {
     pub fn draw_line(&self, is_last: bool) -> (Vec<(String, Update)>, Reads, Unsynced) {
         let mut gate = self.gate.lock();
         gate.is_closed |= is_last;
-        self.delivery.bar(gate.next);
+        self.delivery.set_barrier(gate.next);
         self.instruments.uncommitted.begin_round();
         self.instruments.reading.during(|| {
             let mut source = self.source.lock();
@@ -252,7 +252,7 @@ impl<'a> Intake<'a> {
 
     /// Waits until all that is before the line is in the channels, and returns its tally.
     pub fn wait_for_line(&self) -> Result<Tally, Cancelled> {
-        self.delivery.wait_for_bar()?;
+        self.delivery.wait_for_barrier()?;
         Ok(mem::take(&mut self.tally.lock()))
     }
 
@@ -263,7 +263,7 @@ impl<'a> Intake<'a> {
         let checked = self.guests.check_start(&destinations, is_drain && is_last && !self.flow.is_stopping());
         checked.map_err(|error| match error.downcast_ref() {
             // Nothing can change a drain's interceptors.
-            Some(StartRefusal { is_final: true, .. }) if is_drain => Hopeless(error.to_string()).into(),
+            Some(StartRefusal { is_final: true, .. }) if is_drain => Fatal(error.to_string()).into(),
             _ => error,
         })
     }
@@ -275,19 +275,19 @@ impl<'a> Intake<'a> {
     }
 
     pub fn resume(&self) {
-        self.delivery.unbar();
+        self.delivery.lift_barrier();
     }
 
     /// Whether it has read nothing at all.
     pub fn is_idle(&self) -> bool {
-        self.gate.lock().next == Ticket::default()
+        self.gate.lock().next == SequenceNumber::default()
     }
 
     /// What it asked for during a checkpoint that did not serve it.
     pub fn urgency(&self) -> Urgency {
         let usual = if self.tally.lock().read > 0 { Urgency::Usual } else { Urgency::Never };
         // Only such a source has clients that wait, and is never busy for long.
-        usual.max(self.doorbell.as_ref().map(|_| self.source.lock().urgency()).unwrap_or_default())
+        usual.max(self.waker.as_ref().map(|_| self.source.lock().urgency()).unwrap_or_default())
     }
 
     pub fn cancel(&self) {

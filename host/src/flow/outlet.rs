@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender};
 use weir_core::event::{Batch, DeadLetter, Lineage};
-use weir_core::metrics::{TrafficMeter, Volume};
-use weir_core::turnstile::Cancelled;
+use weir_core::metrics::{TrafficStats, Volume};
+use weir_core::sequencer::Cancelled;
 use weir_storage::dead_letters::DeadLetters;
 use weir_storage::ledger::{FileId, FileRecord, LedgerError, Writer};
 use weir_storage::store::Location;
@@ -65,7 +65,7 @@ pub struct Outlet<'a> {
     meter: &'a SinkMeter,
     instruments: &'a SinkInstruments,
     /// Of the channel that it takes from.
-    channel: &'a TrafficMeter,
+    channel: &'a TrafficStats,
     sink: Box<dyn Sink + 'a>,
     dead_letters: DeadLetters,
     queue: Receiver<Message>,
@@ -80,8 +80,8 @@ impl<'a> Outlet<'a> {
         let length = if flow.plan.sinks[index].root.is_some() { QUEUE_LENGTH } else { 1 };
         let (feed, queue) = crossbeam_channel::bounded(length);
         let (answers, answered) = crossbeam_channel::bounded(1);
-        let patience = Persistence { flow, sink: index, is_over, stopping_since: Default::default() };
-        let mut sink = flow.plan.sinks[index].plan.start(writer, Box::new(patience));
+        let retry_policy = Persistence { flow, sink: index, is_over, stopping_since: Default::default() };
+        let mut sink = flow.plan.sinks[index].plan.start(writer, Box::new(retry_policy));
         let instruments = &flow.instruments.sinks[index];
         let channel = &flow.instruments.channels[flow.plan.channel_index_of(index)].traffic;
         sink.report_to(&instruments.total.files);
@@ -156,7 +156,7 @@ impl<'a> Outlet<'a> {
     fn call<T>(&mut self, call: impl FnOnce(&mut dyn Sink) -> Result<T>) -> Result<T> {
         call(&mut *self.sink).or_else(|error| {
             // That is not the sink's fault.
-            if matches!(error.downcast_ref(), Some(LedgerError::Evicted)) {
+            if matches!(error.downcast_ref(), Some(LedgerError::Fenced)) {
                 return Err(error);
             }
             self.meter.failures.add(1);

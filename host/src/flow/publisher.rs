@@ -86,10 +86,10 @@ impl<'a> Publisher<'a> {
             if shown_life.elapsed() >= SHOW_LIFE_EVERY {
                 shown_life = Instant::now();
                 // A failure shows at the next checkpoint.
-                self.writer.show_life().ok();
+                self.writer.heartbeat().ok();
             }
             if Instant::now() >= retry_at {
-                retry_at = self.report(Job::Adopting, self.writer.adopt_abandoned_files());
+                retry_at = self.report(Job::Adopting, self.writer.recover_abandoned_files());
                 self.mover.ring();
             }
             // Once more after the last file is published in a former folder.
@@ -112,7 +112,7 @@ impl<'a> Publisher<'a> {
         let mut booked = Instant::now();
         while !is_over.load(Ordering::Relaxed) && self.flow.has_tables() {
             if booked.elapsed() >= if self.flow.has_unbooked_gaps() { GAPS_EVERY } else { TOTALS_EVERY } {
-                self.flow.book_totals(self.writer);
+                self.flow.add_totals_to_manifests(self.writer);
                 booked = Instant::now();
             }
             self.flow.fold_books(self.writer);
@@ -123,9 +123,9 @@ impl<'a> Publisher<'a> {
     /// After the last checkpoint, when the threads have stopped.
     pub fn finish(&self) -> Result<()> {
         loop {
-            let adopted = self.writer.adopt_abandoned_files();
+            let adopted = self.writer.recover_abandoned_files();
             // Finishing a dead agent's files can outlast the others' patience. Whoever evicted this one has them now.
-            if matches!(adopted, Err(LedgerError::Evicted)) && self.flow.is_stopping() {
+            if matches!(adopted, Err(LedgerError::Fenced)) && self.flow.is_stopping() {
                 tracing::info!("{}: another agent has taken over the files that are left", self.flow.plan.name);
                 return Ok(());
             }
@@ -133,7 +133,7 @@ impl<'a> Publisher<'a> {
             self.report(Job::Moving, self.move_files(&mut HashSet::new()));
             if self.writer.files_unpublished() == 0 {
                 self.flow.gather_letters(self.writer);
-                self.flow.book_totals(self.writer);
+                self.flow.add_totals_to_manifests(self.writer);
                 self.flow.fold_books(self.writer);
                 return Ok(());
             }

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crossbeam_channel::{Select, Sender};
 use weir_core::event::{Batch, DeadLetter};
-use weir_core::metrics::{TrafficMeter, Volume};
-use weir_core::turnstile::Cancelled;
+use weir_core::metrics::{TrafficStats, Volume};
+use weir_core::sequencer::Cancelled;
 
 use super::Flow;
 use super::meters::ChannelMeter;
@@ -17,7 +17,7 @@ pub struct Queue<'a> {
     flow: &'a Flow,
     plan: &'a PlannedChannel,
     meter: &'a ChannelMeter,
-    traffic: &'a TrafficMeter,
+    traffic: &'a TrafficStats,
     links: &'a [Link],
     turn: AtomicUsize,
 }

@@ -5,7 +5,7 @@ use std::fs;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
-use weir_core::fault::Hopeless;
+use weir_core::fault::Fatal;
 use weir_storage::ledger::{self, Ledger, LedgerError, Place, Writer, backups_in};
 use weir_storage::store::{Location, Stores, in_parallel};
 
@@ -36,7 +36,7 @@ impl FlowPlan {
     pub(super) fn restore_if_damaged(&self, home: &Home) -> Result<()> {
         match home.ledger.snapshot() {
             Err(LedgerError::Damaged(..)) if home.ledger.restore(&self.backup_roots())? => Ok(()),
-            Err(damage @ LedgerError::Damaged(..)) => bail!(Hopeless(format!(
+            Err(damage @ LedgerError::Damaged(..)) => bail!(Fatal(format!(
                 "{damage}, and no table has a backup of it\n  help: run `weir recover --apply` with this configuration. \
                  The sources then go on from their position files or from Kafka's offsets, which may repeat events"
             ))),

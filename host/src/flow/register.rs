@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use weir_core::event::{Batch, DeadLetter, Guest, Lineage};
-use weir_storage::manifest::{Counts, Dropped, Drops, Stretch};
+use weir_storage::manifest::{Counts, Dropped, Drops, LineageRun};
 
 /// A batch as it was before its chain.
 pub struct Arrival {
     pub events: u64,
     is_replay: bool,
     /// Its lineage is the one that it had before a file channel, or else has no guests.
-    input: Stretch,
+    input: LineageRun,
 }
 
 #[derive(Default)]
@@ -24,7 +24,7 @@ pub struct Register {
 
 impl Arrival {
     pub fn new(start: &Arc<Lineage>, batch: &Batch, refused: &[DeadLetter], is_replay: bool) -> Self {
-        let mut input = Stretch { lineage: batch.lineage().unwrap_or(start).clone(), ..Stretch::default() };
+        let mut input = LineageRun { lineage: batch.lineage().unwrap_or(start).clone(), ..LineageRun::default() };
         input.add(batch, batch.origins().iter().copied());
         Self { events: (batch.len() + refused.len()) as u64, is_replay, input }
     }

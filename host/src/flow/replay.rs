@@ -12,8 +12,8 @@ use anyhow::{Result, anyhow};
 use crossbeam_channel::Sender;
 use serde::{Deserialize, Serialize};
 use weir_core::event::{Batch, Origin};
-use weir_core::turnstile::Cancelled;
-use weir_storage::dead_letters::{LEDGER_KEY, Letter, Replayed, Selection, Shelf};
+use weir_core::sequencer::Cancelled;
+use weir_storage::dead_letters::{DeadLetterStore, LEDGER_KEY, Letter, Replayed, Selection};
 use weir_storage::ledger::{Checkpoint, Update};
 
 use super::Flow;
@@ -84,9 +84,9 @@ impl Flow {
         })
     }
 
-    pub fn shelf(&self) -> Result<Shelf> {
+    pub fn dead_letters(&self) -> Result<DeadLetterStore> {
         let home = self.home.get().cloned().map_or_else(|| self.plan.find_home(&self.stores), Ok)?;
-        self.plan.shelf_at(&home, &self.stores)
+        self.plan.dead_letters_at(&home, &self.stores)
     }
 }
 
@@ -178,7 +178,7 @@ impl Attempt<'_> {
 
     fn replay(&self, Replay { selection, at }: &Replay) -> Result<Report> {
         // Letters that this replay makes are past the lengths that the shelf knows.
-        let (shelf, mut report) = (self.flow.shelf()?, Report::default());
+        let (shelf, mut report) = (self.flow.dead_letters()?, Report::default());
         let guests: Vec<_> = self.flow.plan.sources.iter().map(|source| source.chain.interceptors()).collect();
         let entrances = entrances(&self.flow.plan, &guests, at.is_some());
         let protection = Protection { plan: &self.flow.plan, guests: &guests, all: self.flow.plan.protective_guests() };

@@ -11,14 +11,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use weir_core::fault::Fault;
-use weir_core::turnstile::Cancelled;
+use weir_core::sequencer::Cancelled;
 use weir_storage::ledger::{Urgency, Writer};
 use weir_storage::store::in_parallel;
-use weir_storage::table::conceal;
+use weir_storage::table::hide_metadata;
 
 use super::schedule::Schedule;
 use super::{Flow, TICK};
-use crate::connector::sink::Patience;
+use crate::connector::sink::RetryPolicy;
 use crate::topology::PlannedChannel;
 
 /// How long a stop waits for a slow sink to send events that can be read again.
@@ -152,7 +152,7 @@ impl Flow {
         let open = |root| writer.open_table(root).and_then(|()| writer.prepare_staging(root));
         let staged = planned.root.iter().try_for_each(open);
         if let (Ok(()), Some(table)) = (&staged, planned.plan.table())
-            && let Err(error) = conceal(&self.stores, &table.root, &table.shape)
+            && let Err(error) = hide_metadata(&self.stores, &table.root, &table.shape)
         {
             tracing::warn!("{}: {error:#}", self.plan.name);
         }
@@ -180,8 +180,8 @@ pub struct Persistence<'a> {
     pub stopping_since: OnceCell<Instant>,
 }
 
-impl Patience for Persistence<'_> {
-    fn bear(&self, error: anyhow::Error) -> Result<()> {
+impl RetryPolicy for Persistence<'_> {
+    fn back_off(&self, error: anyhow::Error) -> Result<()> {
         let Self { flow, sink, is_over, .. } = *self;
         let must_yield = || flow.can_spare(sink) || flow.is_stopping() || is_over.load(Ordering::Relaxed);
         if must_yield() {

@@ -1,7 +1,7 @@
 //! Finds a flow's ledger when the flow starts, and creates or restores it if it is missing.
 
 use anyhow::{Result, bail};
-use weir_core::fault::Hopeless;
+use weir_core::fault::Fatal;
 use weir_storage::store::Stores;
 
 use crate::connector::source::kafka::{Cluster, Commits, Kafka};
@@ -37,7 +37,7 @@ impl FlowPlan {
                     && !home.ledger.exists()?
                 {
                     let for_hosts = ". For a file channel on each of several hosts, set ledger.shared = false on all";
-                    bail!(Hopeless(reason + if self.can_keep_its_own_ledger() { for_hosts } else { "" }));
+                    bail!(Fatal(reason + if self.can_keep_its_own_ledger() { for_hosts } else { "" }));
                 }
                 home
             }
@@ -64,7 +64,7 @@ impl FlowPlan {
         }
         // A table that is out of reach may have a newer backup, so it is waited for.
         self.backup_roots().iter().try_for_each(|root| home.ledger.reconcile(root, None))?;
-        reason()?.map_or(Ok(()), |reason| bail!(Hopeless(reason)))
+        reason()?.map_or(Ok(()), |reason| bail!(Fatal(reason)))
     }
 
     /// When flows have been joined, one ledger stays. The other sources go on from their position files.
@@ -73,7 +73,7 @@ impl FlowPlan {
         let others: Vec<_> = homes.filter(|other| *other != home.folder && has_ledger(other)).collect();
         for other in &others {
             if !Home::at(other.clone(), stores).ledger.snapshot()?.is_at_rest() {
-                bail!(Hopeless(format!(
+                bail!(Fatal(format!(
                     "its sources were in separate flows, and the one with its ledger in {other} did not stop cleanly\n  \
                      help: start and stop the earlier configuration once, and then this one"
                 )));

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::thread;
 
 use anyhow::{Result, bail};
-use weir_core::fault::Hopeless;
-use weir_storage::ledger::{Checkpoint, Enrolment, LedgerError, Writer};
+use weir_core::fault::Fatal;
+use weir_storage::ledger::{Checkpoint, LedgerError, Registration, Writer};
 use weir_storage::store::Kind;
 
 use super::outlet::LeftOut;
@@ -70,7 +70,7 @@ impl Flow {
                 Err(error) => error,
             };
             // Its files are another agent's to publish now.
-            latest.take_if(|_| matches!(error.downcast_ref(), Some(LedgerError::Evicted)));
+            latest.take_if(|_| matches!(error.downcast_ref(), Some(LedgerError::Fenced)));
             let mut needed = (0..self.seats.len()).filter(|&sink| !self.can_spare(sink));
             if let Err(verdict) = needed.try_for_each(|sink| self.give_up_on(&self.seats[sink].fault)) {
                 bail!("{error:#}: {verdict}");
@@ -98,14 +98,14 @@ impl Flow {
 
     fn register(&self, home: &Home) -> Result<Arc<Writer>> {
         self.plan.restore_if_damaged(home)?;
-        let patience = self.plan.kafka().map(|kafka| kafka.evict_after);
-        let enrolment = Enrolment { agent: &self.agent, patience, roots: &self.roots() };
-        Ok(Arc::new(Writer::register(&home.ledger, &enrolment)?))
+        let peer_timeout = self.plan.kafka().map(|kafka| kafka.evict_after);
+        let registration = Registration { agent: &self.agent, peer_timeout, roots: &self.roots() };
+        Ok(Arc::new(Writer::register(&home.ledger, &registration)?))
     }
 
     fn recover(&self, home: &Home, writer: &Writer) -> Result<()> {
         let (snapshot, mut checkpoint) = (writer.snapshot(), Checkpoint::default());
-        writer.book_from(&self.audit.outbox);
+        writer.add_to_manifests_from(&self.audit.outbox);
         self.audit_sources(&snapshot);
         self.plan.sinks.iter().for_each(|sink| sink.plan.committed(&snapshot));
         for (planned, source) in self.plan.sources.iter().zip(&self.sources) {
@@ -136,6 +136,6 @@ fn is_of_a_missing_file(error: &anyhow::Error) -> bool {
 
 /// Whether only an operator can put it right.
 fn is_hopeless(error: &anyhow::Error) -> bool {
-    error.is::<Hopeless>()
+    error.is::<Fatal>()
         || matches!(error.downcast_ref(), Some(LedgerError::MissingTable { .. } | LedgerError::TooNew(..)))
 }

@@ -1,19 +1,19 @@
 //! Reads a flow's instruments. It never asks a source or a sink anything that could make it wait.
 
-use weir_core::metrics::{ChannelRole, ChannelVitals, FlowVitals, Problem, SinkVitals, SourceVitals, Traffic};
+use weir_core::metrics::{ChannelMetrics, ChannelRole, FlowMetrics, Problem, SinkMetrics, SourceMetrics, Traffic};
 
 use super::Flow;
 use super::instruments::Answer;
 use crate::topology::Role;
 
 impl Flow {
-    pub fn vitals(&self) -> (FlowVitals, Vec<Problem>) {
+    pub fn metrics(&self) -> (FlowMetrics, Vec<Problem>) {
         let (instruments, problems) = (&self.instruments, self.problems());
         self.follow_counters_of_sinks();
         // The ends of a durable channel are shown as that channel.
         let sources = (0..self.plan.sources.len()).filter(|_| self.plan.exit().is_none());
         let sinks = (0..self.plan.sinks.len()).filter(|&sink| self.plan.channel_of(sink).role != Role::Entrance);
-        let mut vitals = FlowVitals {
+        let mut vitals = FlowMetrics {
             name: self.plan.name.clone(),
             is_stuck: problems.iter().any(|problem| problem.is_stuck),
             rewinds: instruments.total.rewinds.get(),
@@ -48,12 +48,12 @@ impl Flow {
         }
     }
 
-    fn source_vitals(&self, index: usize) -> SourceVitals {
+    fn source_vitals(&self, index: usize) -> SourceMetrics {
         let (planned, instruments) = (&self.plan.sources[index], &self.instruments.sources[index]);
-        SourceVitals {
+        SourceMetrics {
             name: planned.name.clone(),
             r#type: planned.plan.describe().r#type.to_owned(),
-            interceptors: planned.chain.vitals(),
+            interceptors: planned.chain.metrics(),
             channels: planned.channels.iter().map(|&channel| self.plan.channels[channel].name.clone()).collect(),
             traffic: instruments.total.traffic.read(),
             committed: instruments.total.committed.get(),
@@ -62,7 +62,7 @@ impl Flow {
         }
     }
 
-    fn channel_vitals(&self, index: usize) -> ChannelVitals {
+    fn channel_vitals(&self, index: usize) -> ChannelMetrics {
         let (planned, instruments) = (&self.plan.channels[index], &self.instruments);
         let (name, traffic) = (planned.name.clone(), instruments.channels[index].traffic.read());
         let sinks = planned.sinks().map(|sink| self.plan.sinks[sink].name.clone()).collect();
@@ -70,20 +70,20 @@ impl Flow {
         match planned.role {
             Role::Queue | Role::QueueForDisk => {
                 let (queued, fill) = (Some(queued), Some(self.queue_fill(index)));
-                ChannelVitals { name, sinks, traffic, queued, fill, ..ChannelVitals::default() }
+                ChannelMetrics { name, sinks, traffic, queued, fill, ..ChannelMetrics::default() }
             }
             Role::Entrance => {
                 let end = &instruments.sinks[planned.takers[0][0]].total;
                 let Traffic { rejected, errors, .. } = end.traffic.read();
                 let traffic = Traffic { events_out: 0, bytes_out: 0, rejected, errors, ..traffic };
                 let (role, counters) = (ChannelRole::Entrance, end.counters.read());
-                ChannelVitals { name, role, traffic, counters, ..ChannelVitals::default() }
+                ChannelMetrics { name, role, traffic, counters, ..ChannelMetrics::default() }
             }
             Role::Exit => {
                 let end = &instruments.sources[0];
                 let (Traffic { rejected, errors, .. }, answer) = (end.total.traffic.read(), end.answer.lock().clone());
                 let (lag, fill) = answer.map(|Answer { lag, fill, .. }| (lag, fill)).unzip();
-                ChannelVitals {
+                ChannelMetrics {
                     name,
                     role: ChannelRole::Exit,
                     sinks,
@@ -106,9 +106,9 @@ impl Flow {
         feeds.iter().map(|feed| feed.len()).sum::<usize>() as f64 / room.max(1) as f64
     }
 
-    fn sink_vitals(&self, index: usize) -> SinkVitals {
+    fn sink_vitals(&self, index: usize) -> SinkMetrics {
         let (planned, total) = (&self.plan.sinks[index], &self.instruments.sinks[index].total);
-        SinkVitals {
+        SinkMetrics {
             name: planned.name.clone(),
             r#type: planned.plan.describe().r#type.to_owned(),
             traffic: total.traffic.read(),

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use foldhash::HashMap;
 use serde::Serialize;
-use weir_storage::manifest::{Accounts, FileAccount};
+use weir_storage::manifest::{FileEntry, ManifestContents};
 use weir_storage::store::{folder_of, in_parallel};
 use weir_storage::table::File;
 
@@ -45,7 +45,13 @@ pub struct Merged {
 
 impl Compaction {
     /// `files` are in the order of their partitions. What was done before an error is in `report`.
-    pub fn run(&self, subject: &Subject, files: &[File], accounts: &Accounts, report: &mut Compacted) -> Result<()> {
+    pub fn run(
+        &self,
+        subject: &Subject,
+        files: &[File],
+        accounts: &ManifestContents,
+        report: &mut Compacted,
+    ) -> Result<()> {
         let small: Vec<_> = files.iter().filter(|file| file.length < self.size / 2).collect();
         let partitions = small.chunk_by(|one, next| folder_of(&one.path) == folder_of(&next.path));
         let mut partitions = partitions.filter(|files| files.len() > 1).peekable();
@@ -123,7 +129,7 @@ impl Compaction {
     }
 
     /// No original is split, so each new file's account is the exact sum of some old ones.
-    fn merge<'a>(&self, draft: &Draft, group: &[&'a Original<'a>]) -> Result<Vec<FileAccount>> {
+    fn merge<'a>(&self, draft: &Draft, group: &[&'a Original<'a>]) -> Result<Vec<FileEntry>> {
         let (mut pattern, partition) = (group[0].pattern.clone(), folder_of(&group[0].file.path));
         if group.iter().any(|original| original.pattern != pattern) {
             pattern.prefix = Pattern::PLAIN_PREFIX.to_owned();

@@ -10,11 +10,11 @@ use rustix::process::{Pid, test_kill_process};
 use weir_core::failpoint::crash_point;
 use weir_core::ids::random_name;
 use weir_core::os::machine::hostname;
-use weir_storage::manifest::{FileAccount, now};
+use weir_storage::manifest::{FileEntry, now};
 use weir_storage::store::{
     Access, Kind, Location, OpenFile, Permissions, folder_of, hidden, in_parallel, name_of, path_in, unhidden,
 };
-use weir_storage::table::conceal;
+use weir_storage::table::hide_metadata;
 use weir_storage::table::rewrites::area::{NEW, OLD, Phase};
 use weir_storage::table::rewrites::plan::{OldFile, Plan};
 
@@ -89,7 +89,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Puts the new files in the place of the old.
-    pub fn commit(self, command: &str, old: Vec<OldFile>, new: Vec<FileAccount>) -> Result<()> {
+    pub fn commit(self, command: &str, old: Vec<OldFile>, new: Vec<FileEntry>) -> Result<()> {
         let (subject, area) = (self.subject, &self.subject.area);
         let plan = Plan { command: command.to_owned(), made: now(), old, new };
         self.record(&plan).context(super::UNCHANGED)?;
@@ -169,7 +169,7 @@ impl Subject<'_> {
     /// Finishes what an earlier command has committed, and clears away what dead ones have not.
     pub fn recover(&self) -> Result<()> {
         for sink in &self.table.sinks {
-            if let Err(error) = conceal(&self.table.stores, &self.table.root, &sink.shape) {
+            if let Err(error) = hide_metadata(&self.table.stores, &self.table.root, &sink.shape) {
                 tracing::warn!("{error:#}");
             }
         }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Error, Result, bail};
 use weir_core::failpoint::crash_point;
-use weir_storage::manifest::{Accounts, Entry, Retired};
+use weir_storage::manifest::{Entry, ManifestContents, Retired};
 use weir_storage::store::{Location, hidden, in_parallel, name_of, unhidden};
 use weir_storage::table::Call;
 use weir_storage::table::partition::{Folder, Requests};
@@ -108,7 +108,7 @@ impl Subject<'_> {
         let Some(partitioning) = self.table.sinks.iter().find_map(|sink| sink.partitioning.as_ref()) else {
             return Ok(());
         };
-        let (losing, mut accounts, mut calls) = (plan.losing(), Accounts::default(), Vec::new());
+        let (losing, mut accounts, mut calls) = (plan.losing(), ManifestContents::default(), Vec::new());
         let new: HashSet<_> = plan.new.iter().map(|file| &file.path).collect();
         let mut unmarked = Vec::new();
         for partition in &losing | &plan.gaining() {

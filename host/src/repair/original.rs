@@ -6,7 +6,7 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 use serde::Serialize;
 use weir_storage::format::read::{Kind, Reader, Records};
-use weir_storage::manifest::{Accounts, FileAccount};
+use weir_storage::manifest::{FileEntry, ManifestContents};
 use weir_storage::store::{Kind as Failure, Permissions, name_of};
 use weir_storage::table::File;
 use weir_storage::table::rewrites::plan::OldFile;
@@ -26,7 +26,7 @@ pub struct Original<'a> {
     pub pattern: Pattern,
     /// Who may read it, unless that is everyone who can reach it.
     pub restriction: Option<Permissions>,
-    pub account: Option<&'a FileAccount>,
+    pub account: Option<&'a FileEntry>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -40,7 +40,7 @@ impl Subject<'_> {
     pub(super) fn survey<'a>(
         &self,
         listed: &File,
-        accounts: &'a Accounts,
+        accounts: &'a ManifestContents,
         visit: impl FnMut(&Kind, Records) -> Result<()>,
     ) -> Result<Result<Original<'a>, LeftAlone>> {
         let left_alone = |reason: String| Ok(Err(LeftAlone { file: listed.path.clone(), reason }));

@@ -8,7 +8,7 @@ use weir_core::event::{Batch, Guest, Packed};
 use weir_core::failpoint::crash_point;
 use weir_storage::format::read::{Kind, Records};
 use weir_storage::format::{Encoder, FRAME_BYTES};
-use weir_storage::manifest::{FileAccount, Rewrite, inherit, now};
+use weir_storage::manifest::{FileEntry, Rewrite, inherit, now};
 use weir_storage::store::{OpenFile, path_in};
 
 use super::draft::Draft;
@@ -41,7 +41,7 @@ pub struct Output<'a> {
     file: Box<dyn OpenFile>,
     encoder: Box<dyn Encoder>,
     ending: &'static [u8],
-    pub account: FileAccount,
+    pub account: FileEntry,
     /// Those that it has records of.
     originals: Vec<&'a Original<'a>>,
 }
@@ -50,7 +50,7 @@ impl<'a> Output<'a> {
     pub fn create(draft: &Draft, partition: &str, pattern: &Pattern, kind: &Kind) -> Result<Self> {
         let path = path_in(partition, &pattern.with(&draft.next_digits()));
         let file = draft.create(&path)?;
-        let account = FileAccount { path, ..FileAccount::default() };
+        let account = FileEntry { path, ..FileEntry::default() };
         Ok(Self { file, encoder: kind.encoder(), ending: kind.format.ending(), account, originals: Vec::new() })
     }
 
@@ -70,7 +70,7 @@ impl<'a> Output<'a> {
         self.account.length + self.encoder.buffered() as u64
     }
 
-    pub fn close(mut self, draft: &Draft, command: &str, through: &[Guest]) -> Result<FileAccount> {
+    pub fn close(mut self, draft: &Draft, command: &str, through: &[Guest]) -> Result<FileEntry> {
         self.flush()?;
         crash_point("rewrite-before-close");
         self.write(Bytes::from_static(self.ending))?;
@@ -84,7 +84,7 @@ impl<'a> Output<'a> {
             from: self.originals.iter().map(|original| original.file.path.clone()).collect(),
             through: BTreeSet::from_iter(earlier.chain(through)).into_iter().cloned().collect(),
         };
-        Ok(FileAccount { booked: now(), stretches: inherit(accounts), rewrite: Some(rewrite), ..self.account })
+        Ok(FileEntry { booked: now(), stretches: inherit(accounts), rewrite: Some(rewrite), ..self.account })
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Result, bail};
 use weir_core::event::{Batch, Column, Packed, TIMESTAMP};
-use weir_core::turnstile::Ticket;
+use weir_core::sequencer::SequenceNumber;
 use weir_storage::format::Format;
 use weir_storage::format::read::{Kind, Records};
 use weir_storage::store::folder_of;
@@ -47,8 +47,8 @@ impl<'a> Placer<'a> {
         let mut batch = unwrapping::events(&records.values, kind, self.format);
         let as_filed = self.restore_headers(&mut batch, values, &records.keys);
         let bodies = batch.bodies().clone();
-        let ticket = Ticket(self.tickets.fetch_add(1, Ordering::Relaxed));
-        let passed = self.guests.pass_from(0, ticket, batch).inspect_err(|_| self.guests.cancel())?;
+        let sequence_number = SequenceNumber(self.tickets.fetch_add(1, Ordering::Relaxed));
+        let passed = self.guests.pass_from(0, sequence_number, batch).inspect_err(|_| self.guests.cancel())?;
         if let Some((record, deed)) = first_misdeed(&passed, &bodies) {
             bail!(
                 "event {} of {path} {deed}\n  help: name only interceptors that set headers and keep every event. \

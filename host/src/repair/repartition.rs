@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Context, Result};
 use serde::Serialize;
 use weir_core::event::Guest;
-use weir_core::turnstile::Cancelled;
-use weir_storage::manifest::{Accounts, FileAccount};
+use weir_core::sequencer::Cancelled;
+use weir_storage::manifest::{FileEntry, ManifestContents};
 use weir_storage::store::{folder_of, in_parallel};
 use weir_storage::table::File;
 use weir_storage::table::layout::Folders;
@@ -62,7 +62,7 @@ struct Surveyed<'a> {
 }
 
 impl Repartition<'_> {
-    pub fn run(&self, subject: &Subject, files: &[File], accounts: &Accounts) -> Result<Repartitioned> {
+    pub fn run(&self, subject: &Subject, files: &[File], accounts: &ManifestContents) -> Result<Repartitioned> {
         let (mut report, mut originals, mut moves) = (Repartitioned::default(), Vec::new(), Moves::new());
         for found in self.survey(subject, files, accounts).context(UNCHANGED)? {
             match found {
@@ -92,7 +92,7 @@ impl Repartition<'_> {
         &self,
         subject: &Subject,
         files: &[File],
-        accounts: &'a Accounts,
+        accounts: &'a ManifestContents,
     ) -> Result<Vec<Result<Surveyed<'a>, LeftAlone>>> {
         subject.announce("reading", files.iter().map(|file| file.length).sum());
         let (placer, has_failed) = (Placer::new(self.chain, self.folders, subject.format), AtomicBool::new(false));
@@ -124,7 +124,7 @@ impl Repartition<'_> {
     }
 
     /// The guests start afresh, and it is their answers of this time that count.
-    fn write<'a>(&self, draft: &Draft, originals: &'a [Original<'a>]) -> Result<(Vec<FileAccount>, Moves)> {
+    fn write<'a>(&self, draft: &Draft, originals: &'a [Original<'a>]) -> Result<(Vec<FileEntry>, Moves)> {
         let subject = draft.subject;
         subject.announce("writing", originals.iter().map(|original| original.file.length).sum());
         let through = self.chain.describe().into_iter().map(|it| Guest::new(&it.name, &it.digest, &it.settings));
@@ -180,7 +180,7 @@ struct Outputs<'a, 'd> {
     size: u64,
     through: Vec<Guest>,
     open: BTreeMap<Target, Output<'a>>,
-    closed: Vec<FileAccount>,
+    closed: Vec<FileEntry>,
 }
 
 impl<'a> Outputs<'a, '_> {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail};
 use weir_core::config::{Invalid, Section};
 use weir_core::os::machine;
-use weir_storage::dead_letters::{Folders, Shelf};
+use weir_storage::dead_letters::{DeadLetterStore, Folders};
 use weir_storage::store::{HadoopConf, Location, Stores};
 
 use super::draft::{Draft, SourceParts};
@@ -59,13 +59,13 @@ impl FlowPlan {
     }
 
     /// The letters as they are now. It changes nothing.
-    pub fn shelf(&self, stores: &Stores) -> Result<Shelf> {
-        self.shelf_at(&self.find_home(stores)?, stores)
+    pub fn dead_letters(&self, stores: &Stores) -> Result<DeadLetterStore> {
+        self.dead_letters_at(&self.find_home(stores)?, stores)
     }
 
-    pub fn shelf_at(&self, home: &Home, stores: &Stores) -> Result<Shelf> {
+    pub fn dead_letters_at(&self, home: &Home, stores: &Stores) -> Result<DeadLetterStore> {
         let snapshot = if home.ledger.exists()? { home.ledger.snapshot()? } else { Arc::default() };
-        Shelf::open(stores, self.letter_folders(&home.folder, snapshot.letter_roots()), snapshot)
+        DeadLetterStore::open(stores, self.letter_folders(&home.folder, snapshot.letter_roots()), snapshot)
     }
 
     /// The full names of the protective guests of all its sources.

@@ -166,4 +166,4 @@ impl Throttle {
 /// An error that only an operator can put right, so that trying again is no use.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Hopeless(pub String);
+pub struct Fatal(pub String);

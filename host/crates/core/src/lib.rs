@@ -3,6 +3,7 @@
 //! This crate knows nothing of storage, guests or connectors.
 
 pub mod config;
+pub mod debounce;
 pub mod event;
 pub mod failpoint;
 pub mod fault;
@@ -11,6 +12,5 @@ pub mod metrics;
 pub mod os;
 #[cfg(any(test, feature = "testing"))]
 pub mod seeded;
-pub mod settling;
+pub mod sequencer;
 pub mod text;
-pub mod turnstile;

@@ -20,8 +20,8 @@ pub enum Request {
     Identify,
     /// Answered with a `Status`.
     Status,
-    /// Answered with `Vitals`.
-    Vitals,
+    /// Answered with `AgentMetrics`.
+    AgentMetrics,
     /// Answered with an `Outcome`, as are the next two.
     Swap {
         name: String,

@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 use serde::Serialize;
-use weir_core::metrics::{FlowVitals, InterceptorVitals, Problem, SwapVitals};
+use weir_core::metrics::{FlowMetrics, InterceptorMetrics, Problem, SwapMetrics};
 use weir_core::text::numbers::{count, counters, file_name, short_digest, span};
 
 use super::graph::Surveyor;
@@ -45,7 +45,7 @@ pub struct Swap {
 }
 
 impl Flow {
-    pub(super) fn of(vitals: &FlowVitals, problems: &[Problem], rates: &mut Rates) -> Self {
+    pub(super) fn of(vitals: &FlowMetrics, problems: &[Problem], rates: &mut Rates) -> Self {
         let problems: Vec<_> = problems.iter().filter(|it| it.flow.as_ref() == Some(&vitals.name)).collect();
         let mut surveyor = Surveyor { flow: &vitals.name, rates };
         let interceptors = vitals.sources.iter().flat_map(|source| &source.interceptors);
@@ -71,7 +71,7 @@ impl Flow {
         flow
     }
 
-    fn measure(&self, vitals: &FlowVitals, rates: &mut Rates) -> Motion {
+    fn measure(&self, vitals: &FlowMetrics, rates: &mut Rates) -> Motion {
         let rejected = rates.pace(&[&self.name, "rejected"], traffic(vitals).map(|it| it.rejected).sum());
         let ends = if self.sinks.is_empty() { &self.channels } else { &self.sinks };
         // A lag would not tell: it may be half a line.
@@ -106,7 +106,7 @@ impl Flow {
     }
 }
 
-fn notes(vitals: &FlowVitals) -> Vec<String> {
+fn notes(vitals: &FlowMetrics) -> Vec<String> {
     let unpublished = vitals.unpublished_age_seconds;
     let notes = [
         (vitals.checkpoints > 0).then(|| format!("checkpoint {} ago", span(vitals.checkpoint_age_seconds))),
@@ -117,7 +117,7 @@ fn notes(vitals: &FlowVitals) -> Vec<String> {
 }
 
 impl Guest {
-    fn of(vitals: &InterceptorVitals, rates: &mut Rates) -> Self {
+    fn of(vitals: &InterceptorMetrics, rates: &mut Rates) -> Self {
         let nanos = rates.per_second(&["busy", &vitals.name], (vitals.busy_seconds * 1e9) as u64);
         let events = rates.per_second(&["calls", &vitals.name], vitals.traffic.events_in).filter(|&rate| rate > 0.0);
         let notes = [
@@ -139,7 +139,7 @@ impl Guest {
 }
 
 impl Swap {
-    fn of(SwapVitals { at, by, module, digest }: &SwapVitals) -> Self {
+    fn of(SwapMetrics { at, by, module, digest }: &SwapMetrics) -> Self {
         let at = at.replace('T', " ").replace('Z', " UTC");
         Self { at, by: by.clone(), module: file_name(module), digest: short_digest(digest) }
     }

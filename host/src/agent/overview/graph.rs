@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use serde::Serialize;
 use weir_core::metrics::{
-    ChannelRole, ChannelVitals, InterceptorVitals, Lag, LagUnit, SinkVitals, SourceVitals, Traffic,
+    ChannelMetrics, ChannelRole, InterceptorMetrics, Lag, LagUnit, SinkMetrics, SourceMetrics, Traffic,
 };
 use weir_core::text::numbers::{count, counters, file_name, span, unless_none};
 
@@ -40,7 +40,7 @@ pub(super) struct Surveyor<'a> {
 
 impl Surveyor<'_> {
     /// The source, and then its interceptors.
-    pub fn inlet(&mut self, source: &SourceVitals) -> Vec<Part> {
+    pub fn inlet(&mut self, source: &SourceMetrics) -> Vec<Part> {
         let mut first = self.part("source", &source.name, source.r#type.clone(), source.traffic);
         first.notes.splice(..0, source.lag.iter().flat_map(lag_notes));
         first.notes.extend(counters(&source.counters));
@@ -53,15 +53,15 @@ impl Surveyor<'_> {
         parts
     }
 
-    fn interceptor(&mut self, interceptor: &InterceptorVitals) -> Part {
-        let InterceptorVitals { name, module, traffic, bad_times, .. } = interceptor;
+    fn interceptor(&mut self, interceptor: &InterceptorMetrics) -> Part {
+        let InterceptorMetrics { name, module, traffic, bad_times, .. } = interceptor;
         let mut part = self.part("interceptor", name, file_name(module), *traffic);
         let share = |bad: u64| (bad as f64 * 100.0 / traffic.events_in.max(1) as f64).clamp(0.1, 100.0);
         part.notes.extend(bad_times.filter(|&bad| bad > 0).map(|bad| format!("{:.1}% bad times", share(bad))));
         part
     }
 
-    pub fn channel(&mut self, channel: &ChannelVitals) -> Part {
+    pub fn channel(&mut self, channel: &ChannelMetrics) -> Part {
         let mut traffic = channel.traffic;
         let detail = match channel.role {
             ChannelRole::Queue => "memory",
@@ -80,7 +80,7 @@ impl Surveyor<'_> {
         Part { fill: channel.fill, feeds: channel.sinks.clone(), ..part }
     }
 
-    pub fn sink(&mut self, sink: &SinkVitals) -> Part {
+    pub fn sink(&mut self, sink: &SinkMetrics) -> Part {
         let mut part = self.part("sink", &sink.name, sink.r#type.clone(), sink.traffic);
         part.notes.splice(..0, sink.files.iter().map(|files| count(files.open, "open file")));
         part.notes.extend(counters(&sink.counters));

@@ -14,7 +14,7 @@ mod tests;
 
 use motion::Motion;
 use serde::Serialize;
-use weir_core::metrics::{self, FlowVitals, Traffic, Vitals};
+use weir_core::metrics::{self, AgentMetrics, FlowMetrics, Traffic};
 use weir_core::text::numbers::{count, span};
 
 pub use flow::{Flow, Guest};
@@ -54,7 +54,7 @@ pub enum Health {
 
 impl Overview {
     /// `rates` remembers this reading for the next.
-    pub fn of(vitals: &Vitals, rates: &mut Rates) -> Self {
+    pub fn of(vitals: &AgentMetrics, rates: &mut Rates) -> Self {
         rates.begin(vitals.pid, vitals.uptime_seconds);
         let mut flows: Vec<_> = vitals.flows.iter().map(|flow| Flow::of(flow, &vitals.problems, rates)).collect();
         flows.sort_by_key(|flow| flow.health.min(Health::Flowing));
@@ -79,7 +79,7 @@ impl Overview {
     }
 }
 
-fn traffic(flow: &FlowVitals) -> impl Iterator<Item = Traffic> {
+fn traffic(flow: &FlowMetrics) -> impl Iterator<Item = Traffic> {
     let guests = flow.sources.iter().flat_map(|source| &source.interceptors).map(|it| it.traffic);
     let rest = flow.channels.iter().map(|it| it.traffic).chain(flow.sinks.iter().map(|it| it.traffic));
     flow.sources.iter().map(|it| it.traffic).chain(guests).chain(rest)

@@ -1,7 +1,7 @@
 //! A sink's events by partition, as a few bars.
 
 use serde::Serialize;
-use weir_core::metrics::FileVitals;
+use weir_core::metrics::FileMetrics;
 
 use super::{Pace, Rates};
 
@@ -26,7 +26,7 @@ pub struct Bar {
 
 impl Chart {
     /// Nothing for a sink that has only its root, or has yet to write.
-    pub(super) fn of(sink: &str, files: &FileVitals, rates: &mut Rates) -> Option<Self> {
+    pub(super) fn of(sink: &str, files: &FileMetrics, rates: &mut Rates) -> Option<Self> {
         let mut shown: Vec<_> =
             files.partitions.iter().map(|it| (it, rates.pace(&["partition", sink, &it.name], it.events))).collect();
         // Last week's largest must not hide what is being written now.

@@ -1,22 +1,27 @@
 use std::time::Duration;
 
-use weir_core::metrics::{self, FileVitals, PartitionVitals, SinkVitals, SourceVitals};
+use weir_core::metrics::{self, FileMetrics, PartitionMetrics, SinkMetrics, SourceMetrics};
 use weir_core::text::numbers;
 
 use super::*;
 
 /// A flow for each count, through which so many events have passed.
-fn reading(uptime_seconds: f64, counts: &[u64]) -> Vitals {
+fn reading(uptime_seconds: f64, counts: &[u64]) -> AgentMetrics {
     let flow = |(number, &events): (usize, &u64)| {
         let traffic = Traffic { events_in: events, events_out: events, ..Traffic::default() };
-        FlowVitals {
+        FlowMetrics {
             name: format!("f{number}"),
-            sources: vec![SourceVitals { name: format!("r{number}"), traffic, ..SourceVitals::default() }],
-            sinks: vec![SinkVitals { name: format!("k{number}"), traffic, ..SinkVitals::default() }],
-            ..FlowVitals::default()
+            sources: vec![SourceMetrics { name: format!("r{number}"), traffic, ..SourceMetrics::default() }],
+            sinks: vec![SinkMetrics { name: format!("k{number}"), traffic, ..SinkMetrics::default() }],
+            ..FlowMetrics::default()
         }
     };
-    Vitals { pid: 1, uptime_seconds, flows: counts.iter().enumerate().map(flow).collect(), ..Vitals::default() }
+    AgentMetrics {
+        pid: 1,
+        uptime_seconds,
+        flows: counts.iter().enumerate().map(flow).collect(),
+        ..AgentMetrics::default()
+    }
 }
 
 #[test]
@@ -39,14 +44,14 @@ fn a_restart_or_a_long_gap_starts_the_rates_anew() {
     for (pid, uptime) in [(2, 12.0), (1, 3.0), (1, 600.0)] {
         let mut rates = Rates::default();
         Overview::of(&reading(10.0, &[500]), &mut rates);
-        let overview = Overview::of(&Vitals { pid, ..reading(uptime, &[900]) }, &mut rates);
+        let overview = Overview::of(&AgentMetrics { pid, ..reading(uptime, &[900]) }, &mut rates);
         assert_eq!((overview.read.per_second, overview.health), (None, Health::Unmeasured));
     }
 }
 
 #[test]
 fn the_headline_says_whether_data_flows_and_a_stuck_flow_comes_first() {
-    let after = |now: Vitals| {
+    let after = |now: AgentMetrics| {
         let mut rates = Rates::default();
         Overview::of(&reading(1.0, &[5, 5]), &mut rates);
         Overview::of(&now, &mut rates)
@@ -55,7 +60,7 @@ fn the_headline_says_whether_data_flows_and_a_stuck_flow_comes_first() {
     assert_eq!(after(reading(2.0, &[5, 6])).headline, "Data is flowing");
 
     let mut vitals = reading(2.0, &[5, 5]);
-    vitals.flows[1].channels.push(metrics::ChannelVitals { queued: Some(3), ..Default::default() });
+    vitals.flows[1].channels.push(metrics::ChannelMetrics { queued: Some(3), ..Default::default() });
     assert_eq!(after(vitals).headline, "Events are held up");
 
     for (written, headline) in [(5, "Events are rejected, and none is written"), (6, "Data is flowing")] {
@@ -81,10 +86,10 @@ fn the_headline_says_whether_data_flows_and_a_stuck_flow_comes_first() {
 fn a_chart_keeps_the_partitions_that_grow_and_sums_those_that_it_leaves_out() {
     let mut rates = Rates::default();
     let mut chart = |uptime, newest| {
-        let old = (10..30).map(|day| PartitionVitals { name: format!("dt={day}"), events: 1000 });
-        let partitions = old.chain([PartitionVitals { name: "dt=30".to_owned(), events: newest }]).collect();
+        let old = (10..30).map(|day| PartitionMetrics { name: format!("dt={day}"), events: 1000 });
+        let partitions = old.chain([PartitionMetrics { name: "dt=30".to_owned(), events: newest }]).collect();
         let mut vitals = reading(uptime, &[0]);
-        vitals.flows[0].sinks[0].files = Some(FileVitals { partitions, other_events: 5, ..FileVitals::default() });
+        vitals.flows[0].sinks[0].files = Some(FileMetrics { partitions, other_events: 5, ..FileMetrics::default() });
         Overview::of(&vitals, &mut rates).flows.remove(0).charts.remove(0)
     };
     chart(1.0, 1);
@@ -100,7 +105,7 @@ fn a_part_shows_its_own_counters_that_are_above_0() {
     let mut vitals = reading(1.0, &[5]);
     let flow = &mut vitals.flows[0];
     flow.sources[0].counters = counters("lost-offsets").into();
-    flow.channels.push(metrics::ChannelVitals { counters: counters("lost-events").into(), ..Default::default() });
+    flow.channels.push(metrics::ChannelMetrics { counters: counters("lost-events").into(), ..Default::default() });
     flow.sinks[0].counters = counters("missing-header").into();
     let overview = Overview::of(&vitals, &mut Rates::default());
     let notes: Vec<_> = overview.flows[0].parts().map(|part| part.notes.join("; ")).collect();

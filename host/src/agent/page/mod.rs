@@ -6,7 +6,7 @@ use anyhow::Result;
 use hyper::StatusCode;
 use hyper::header::{CONTENT_SECURITY_POLICY, HeaderValue};
 use parking_lot::Mutex;
-use weir_core::metrics::Vitals;
+use weir_core::metrics::AgentMetrics;
 
 use super::overview::{Overview, Rates};
 use crate::connector::protocol::net::http::{self, Response};
@@ -25,7 +25,7 @@ pub struct Page {
 
 impl Page {
     /// `None` if the path, given without a last slash, is not the page's.
-    pub fn answer(&self, path: &str, vitals: impl FnOnce() -> Vitals) -> Result<Option<Response>> {
+    pub fn answer(&self, path: &str, vitals: impl FnOnce() -> AgentMetrics) -> Result<Option<Response>> {
         let (kind, body) = match path {
             "" => ("text/html; charset=utf-8", include_str!("assets/index.html").into()),
             "/page/icon.svg" => ("image/svg+xml", include_str!("assets/icon.svg").into()),
@@ -40,7 +40,7 @@ impl Page {
             "/page/overview.json" => {
                 // Locked first, so that the readings of several viewers come in the order in which they were taken.
                 let mut rates = self.rates.lock();
-                ("application/json", serde_json::to_string(&Overview::of(&vitals(), &mut rates))?)
+                ("application/json", serde_json::to_string(&Overview::of(&metrics(), &mut rates))?)
             }
             _ => return Ok(None),
         };

@@ -8,15 +8,15 @@ mod families;
 use std::collections::BTreeMap;
 
 use weir_core::metrics::{
-    ChannelRole, ChannelVitals, FlowVitals, InterceptorVitals, Lag, LagUnit, ProblemKind, SinkVitals, SourceVitals,
-    Traffic, Vitals,
+    AgentMetrics, ChannelMetrics, ChannelRole, FlowMetrics, InterceptorMetrics, Lag, LagUnit, ProblemKind, SinkMetrics,
+    SourceMetrics, Traffic,
 };
 
 use self::families::{Families, Series};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub fn text(vitals: &Vitals) -> prometheus::Result<String> {
+pub fn text(vitals: &AgentMetrics) -> prometheus::Result<String> {
     let mut all = Families::default();
     all.of(&[("agent", &vitals.agent), ("version", &vitals.version)]).gauge("agent_info", "Always 1.", 1.0);
     let has_refused = vitals.problems.iter().any(|problem| problem.kind == ProblemKind::RefusedReload);
@@ -30,7 +30,7 @@ pub fn text(vitals: &Vitals) -> prometheus::Result<String> {
 }
 
 impl Families {
-    fn flow(&mut self, flow: &FlowVitals) {
+    fn flow(&mut self, flow: &FlowMetrics) {
         self.of(&[("flow", &flow.name)])
             .gauge("flow_stuck", "1 while events cannot get through.", flow.is_stuck.into())
             .count("flow_rewinds_total", "Returns to the last checkpoint.", flow.rewinds)
@@ -47,7 +47,7 @@ impl Families {
         flow.sinks.iter().for_each(|sink| self.sink(sink));
     }
 
-    fn source(&mut self, source: &SourceVitals) {
+    fn source(&mut self, source: &SourceMetrics) {
         self.part("source", &source.name).traffic(&source.traffic).own(&source.counters).lag(source.lag).count(
             "events_committed_total",
             "Events read that a checkpoint covers, each once.",
@@ -56,7 +56,7 @@ impl Families {
         source.interceptors.iter().for_each(|interceptor| self.interceptor(interceptor));
     }
 
-    fn interceptor(&mut self, guest: &InterceptorVitals) {
+    fn interceptor(&mut self, guest: &InterceptorMetrics) {
         let mut series = self.part("interceptor", &guest.name);
         series
             .traffic(&guest.traffic)
@@ -73,7 +73,7 @@ impl Families {
         series.with(&[("module", &guest.module), ("digest", &guest.digest)]).gauge("guest_info", "Always 1.", 1.0);
     }
 
-    fn channel(&mut self, channel: &ChannelVitals) {
+    fn channel(&mut self, channel: &ChannelMetrics) {
         let mut series = self.part("channel", &channel.name);
         match channel.role {
             ChannelRole::Queue => series.traffic(&channel.traffic),
@@ -89,7 +89,7 @@ impl Families {
         }
     }
 
-    fn sink(&mut self, sink: &SinkVitals) {
+    fn sink(&mut self, sink: &SinkMetrics) {
         let mut series = self.part("sink", &sink.name);
         series
             .traffic(&sink.traffic)

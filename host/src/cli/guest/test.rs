@@ -57,7 +57,7 @@ enum Verdict {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let samples = arguments.module.samples(&arguments.samples)?;
     let rig = Rig::new(arguments.module.subject()?, arguments.conditions.time_zone)?;
-    rig.sandbox.hold_still(arguments.now);
+    rig.sandbox.make_deterministic(arguments.now);
     let test = |sample: &Sample| Tested {
         sample: sample.path.display().to_string(),
         verdict: judge(&rig, sample, arguments).unwrap_or_else(|error| Verdict::Failed { error: format!("{error:#}") }),

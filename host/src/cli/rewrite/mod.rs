@@ -11,7 +11,7 @@ use bytesize::ByteSize;
 use indicatif::{ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use weir_core::failpoint::crash_point;
-use weir_storage::manifest::Accounts;
+use weir_storage::manifest::ManifestContents;
 use weir_storage::table::rewrites::area::Area;
 use weir_storage::table::{File, Selection, Table, TableSink};
 
@@ -79,7 +79,7 @@ impl Common {
     }
 
     /// The published files of the chosen partitions, once any unfinished rewrite is out of the way.
-    fn files(&self, subject: &Subject, applies: bool) -> Result<(Vec<File>, Accounts)> {
+    fn files(&self, subject: &Subject, applies: bool) -> Result<(Vec<File>, ManifestContents)> {
         if applies {
             subject.recover()?;
         } else if !subject.area.unfinished()?.is_empty() {

@@ -13,7 +13,7 @@ use anyhow::{Result, anyhow};
 use console::Term;
 use crossbeam_channel::{Receiver, bounded, select};
 use screen::Screen;
-use weir_core::metrics::Vitals;
+use weir_core::metrics::AgentMetrics;
 
 use super::target::Target;
 use crate::agent::control::{Client, Request};
@@ -39,7 +39,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let agent = arguments.target.connect()?;
-    let vitals: Vitals = agent.ask(&Request::Vitals)?;
+    let vitals: AgentMetrics = agent.ask(&Request::AgentMetrics)?;
     if arguments.json {
         return Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&vitals)?)?);
     }
@@ -49,7 +49,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         return follow(first, &readings(agent, rates));
     }
     thread::sleep(BETWEEN_READINGS);
-    let lines = frame::draw(&Overview::of(&agent.ask(&Request::Vitals)?, &mut rates), None, PLAIN_WIDTH);
+    let lines = frame::draw(&Overview::of(&agent.ask(&Request::AgentMetrics)?, &mut rates), None, PLAIN_WIDTH);
     Ok(writeln!(io::stdout(), "{}", lines.join("\n"))?)
 }
 
@@ -59,7 +59,7 @@ fn readings(agent: Client, mut rates: Rates) -> Receiver<Result<Overview>> {
     thread::spawn(move || {
         loop {
             thread::sleep(BETWEEN_READINGS);
-            if sender.send(agent.ask(&Request::Vitals).map(|vitals| Overview::of(&vitals, &mut rates))).is_err() {
+            if sender.send(agent.ask(&Request::AgentMetrics).map(|vitals| Overview::of(&vitals, &mut rates))).is_err() {
                 return;
             }
         }

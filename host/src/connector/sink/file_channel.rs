@@ -9,12 +9,12 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use weir_core::event::{Batch, DeadLetter};
-use weir_core::fault::Hopeless;
+use weir_core::fault::Fatal;
 use weir_storage::channel_log::{Hold, Lineages, Log, SPENT_AFTER, Settings, closed_segment, record};
 use weir_storage::ledger::{FileId, FileRecord, Names, Snapshot, StagedFile, Urgency, Writer};
 use weir_storage::store::Access;
 
-use super::{Description, Files, Patience, Sink, SinkPlan};
+use super::{Description, Files, RetryPolicy, Sink, SinkPlan};
 
 /// Where a segment ends while space is short.
 const SMALL_SEGMENT: u64 = 256 * 1024;
@@ -96,7 +96,7 @@ impl SinkPlan for Entrance {
         self.settings.flume_metrics()
     }
 
-    fn start<'a>(&'a self, writer: &Arc<Writer>, _: Box<dyn Patience + 'a>) -> Box<dyn Sink + 'a> {
+    fn start<'a>(&'a self, writer: &Arc<Writer>, _: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a> {
         self.note_spent_segments(writer);
         Box::new(Appender {
             entrance: self,
@@ -132,7 +132,7 @@ impl Appender<'_> {
     fn join(&self) -> Result<u64> {
         let ledger = self.writer.ledger_folder();
         if !ledger.is_local() {
-            bail!(Hopeless(format!(
+            bail!(Fatal(format!(
                 "its segments are on this host's disk, and other hosts can share the ledger {ledger}\n  \
                  help: remove the source's ledger.dir, or the channel's spool = always"
             )));

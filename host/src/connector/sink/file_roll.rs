@@ -15,7 +15,7 @@ use weir_storage::table::layout::route::Route;
 use weir_storage::table::layout::shape::{InUse, Shape};
 
 use super::filing::{self, Filing, Layout, PublishWithin, Rolling};
-use super::{Description, Files, Patience, Sink, SinkPlan};
+use super::{Description, Files, RetryPolicy, Sink, SinkPlan};
 use crate::connector::component::Context;
 
 const INTERVAL_KEY: &str = "sink.rollInterval";
@@ -134,7 +134,7 @@ impl SinkPlan for FileRoll {
         self.filing.probe()
     }
 
-    fn start<'a>(&'a self, writer: &Arc<Writer>, _: Box<dyn Patience + 'a>) -> Box<dyn Sink + 'a> {
+    fn start<'a>(&'a self, writer: &Arc<Writer>, _: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a> {
         self.filing.start(self, writer)
     }
 }

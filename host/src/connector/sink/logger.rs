@@ -9,7 +9,7 @@ use weir_core::event::{Batch, DeadLetter};
 use weir_core::text::escape::plain;
 use weir_storage::ledger::Writer;
 
-use super::{Description, Patience, Sink, SinkPlan};
+use super::{Description, RetryPolicy, Sink, SinkPlan};
 use crate::connector::component::Context;
 
 /// A shorter body's hex is padded to this many bytes.
@@ -30,7 +30,7 @@ impl SinkPlan for Logger {
         Description { name: self.name.clone(), r#type: "logger", writes: "the agent's log".to_owned(), files: None }
     }
 
-    fn start<'a>(&'a self, _: &Arc<Writer>, _: Box<dyn Patience + 'a>) -> Box<dyn Sink + 'a> {
+    fn start<'a>(&'a self, _: &Arc<Writer>, _: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a> {
         Box::new(self)
     }
 }

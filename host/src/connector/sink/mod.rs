@@ -17,7 +17,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use weir_core::config::Zone;
 use weir_core::event::{Batch, DeadLetter};
-use weir_core::metrics::FileMeter;
+use weir_core::metrics::FileStats;
 use weir_storage::ledger::{FileId, FileRecord, Snapshot, Urgency, Writer};
 use weir_storage::store::Location;
 use weir_storage::table::TableSink;
@@ -92,7 +92,7 @@ pub trait SinkPlan: Send + Sync {
     }
 
     /// A sink lives as long as its writer, and touches nothing before its first event.
-    fn start<'a>(&'a self, writer: &Arc<Writer>, patience: Box<dyn Patience + 'a>) -> Box<dyn Sink + 'a>;
+    fn start<'a>(&'a self, writer: &Arc<Writer>, retry_policy: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a>;
 }
 
 impl dyn SinkPlan + '_ {
@@ -103,10 +103,10 @@ impl dyn SinkPlan + '_ {
 }
 
 /// Lets a network sink try again where it is, which repeats fewer events than a rewind does.
-pub trait Patience: Send {
+pub trait RetryPolicy: Send {
     /// Reports the failure and backs off. It gives the error back if the sink must give up instead: another can
     /// take its place, the flow is stopping, or a drain has waited long enough.
-    fn bear(&self, error: anyhow::Error) -> anyhow::Result<()>;
+    fn back_off(&self, error: anyhow::Error) -> anyhow::Result<()>;
 
     fn recovered(&self);
 
@@ -114,7 +114,7 @@ pub trait Patience: Send {
     fn go_on(&self) -> anyhow::Result<()>;
 }
 
-impl dyn Patience + '_ {
+impl dyn RetryPolicy + '_ {
     pub fn retry<T>(&self, mut call: impl FnMut() -> anyhow::Result<T>) -> anyhow::Result<T> {
         loop {
             self.go_on()?;
@@ -123,7 +123,7 @@ impl dyn Patience + '_ {
                     self.recovered();
                     return Ok(value);
                 }
-                Err(error) => self.bear(error)?,
+                Err(error) => self.back_off(error)?,
             }
         }
     }
@@ -135,7 +135,7 @@ pub trait Sink: Send {
     fn write(&mut self, batch: &Batch) -> anyhow::Result<Vec<DeadLetter>>;
 
     /// For one that writes files, before its first event.
-    fn report_to(&mut self, _meter: &Arc<FileMeter>) {}
+    fn report_to(&mut self, _meter: &Arc<FileStats>) {}
 
     /// Called several times a second, with or without traffic.
     fn tick(&mut self) -> anyhow::Result<()> {

@@ -8,7 +8,7 @@ use weir_core::config::{Positive, Section};
 use weir_core::event::{Batch, DeadLetter};
 use weir_storage::ledger::Writer;
 
-use super::{Description, Patience, Sink, SinkPlan};
+use super::{Description, RetryPolicy, Sink, SinkPlan};
 use crate::connector::component::Context;
 
 pub fn configure(keys: &mut Section, _: &Context) -> Option<Box<dyn SinkPlan>> {
@@ -28,7 +28,7 @@ impl SinkPlan for Null {
         Description { name: self.name.clone(), r#type: "null", writes: "nowhere".to_owned(), files: None }
     }
 
-    fn start<'a>(&'a self, _: &Arc<Writer>, _: Box<dyn Patience + 'a>) -> Box<dyn Sink + 'a> {
+    fn start<'a>(&'a self, _: &Arc<Writer>, _: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a> {
         Box::new(Discarding { plan: self, discarded: 0, logged: 0, quiet_until: Instant::now() })
     }
 }

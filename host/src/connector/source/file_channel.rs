@@ -41,7 +41,7 @@ impl SourcePlan for Exit {
     }
 
     fn open(&self, _: Purpose) -> Result<Box<dyn Source>> {
-        Ok(Box::new(Taker::open(&self.0)?))
+        Ok(Box::new(ChannelReader::open(&self.0)?))
     }
 
     fn connect(&self) -> Result<String> {
@@ -65,7 +65,7 @@ impl SourcePlan for Exit {
     }
 }
 
-pub struct Taker {
+pub struct ChannelReader {
     settings: Settings,
     log: Hold,
     reader: Reader,
@@ -85,7 +85,7 @@ pub struct Taker {
     missing_from: Option<u64>,
 }
 
-impl Taker {
+impl ChannelReader {
     pub fn open(settings: &Settings) -> Result<Self> {
         let log = Log::hold(&settings.folder)?;
         let taken = log.contents.lock().taken;
@@ -137,7 +137,7 @@ impl Taker {
     }
 }
 
-impl Source for Taker {
+impl Source for ChannelReader {
     fn rewind(&mut self, Start { recorded, .. }: &Start) -> Result<()> {
         let saved = recorded.get(PARTITION).map(|partition| Position::deserialize(&*partition.position)).transpose();
         let saved =
@@ -198,13 +198,13 @@ impl Source for Taker {
         }
     }
 
-    fn doorbell(&self) -> Option<Receiver<()>> {
-        Some(self.log.doorbell.1.clone())
+    fn waker(&self) -> Option<Receiver<()>> {
+        Some(self.log.waker.1.clone())
     }
 
     fn seal(&mut self) {
         self.is_sealed = true;
-        self.log.doorbell.0.try_send(()).ok();
+        self.log.waker.0.try_send(()).ok();
     }
 
     /// A segment may be taken before it is published, and can only be deleted after.

@@ -151,7 +151,7 @@ pub trait Source: Send {
     fn read(&mut self) -> anyhow::Result<Reading>;
 
     /// Rings when there is something to read, and so cuts a [`Reading::Idle`] short.
-    fn doorbell(&self) -> Option<Receiver<()>> {
+    fn waker(&self) -> Option<Receiver<()>> {
         None
     }
 

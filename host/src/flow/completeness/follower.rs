@@ -27,7 +27,7 @@ pub fn enlist(flow: &Flow, writer: &Writer) -> Result<()> {
     if !flow.follows_agenda() {
         return Ok(());
     }
-    writer.amend_agenda(|ledger, agenda| {
+    writer.amend_pending_partitions(|ledger, agenda| {
         if agenda.follower(writer.id()).is_none() {
             let answered = flow.has_own_sources().then_some(0);
             agenda.followers.push(Follower { writer: writer.id().clone(), answered, health: Health::default() });
@@ -124,8 +124,9 @@ impl Following<'_> {
         }
         let (call, heard) = *self.call.get_or_insert_with(|| (agenda.call, Instant::now()));
         if self.flow.completion.own.reaches(heard).is_ok() {
-            self.writer
-                .amend_agenda(|_, agenda| agenda.follower(id).into_iter().for_each(|it| it.answered = Some(call)))?;
+            self.writer.amend_pending_partitions(|_, agenda| {
+                agenda.follower(id).into_iter().for_each(|it| it.answered = Some(call))
+            })?;
             self.call = None;
         }
         Ok(())

@@ -114,7 +114,7 @@ impl<'a> Judge<'a> {
         let open = ledger.unpublished().filter(|file| file.is_open && folders.contains(&file.name.parent()));
         let open: Vec<_> = open.map(|file| file.name.clone()).collect();
         if !open.is_empty() {
-            self.writer.amend_agenda(|_, agenda| agenda.closing.extend(open.iter().cloned()))?;
+            self.writer.amend_pending_partitions(|_, agenda| agenda.closing.extend(open.iter().cloned()))?;
         }
         self.cleared.extend(Cleared::as_of(ledger, folders.iter().cloned()));
         self.round = None;

@@ -30,7 +30,7 @@ impl Round {
     pub fn begin(writer: &Writer, snapshot: &Snapshot) -> Result<Self> {
         let (begun, mut call) = (Instant::now(), 0);
         if snapshot.agenda().followers.iter().any(|it| it.writer != *writer.id() && it.answered.is_some()) {
-            call = writer.amend_agenda(|_, agenda| agenda.call += 1)?.agenda().call;
+            call = writer.amend_pending_partitions(|_, agenda| agenda.call += 1)?.agenda().call;
         }
         Ok(Self { begun, call, ends: None, ask_at: begun, failure: String::new() })
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use weir_core::failpoint::crash_point;
-use weir_storage::ledger::{Notice, Writer};
+use weir_storage::ledger::{Notification, Writer};
 use weir_storage::table::partition::{Command, Partitioning};
 
 use super::is_judge;
@@ -23,7 +23,7 @@ pub fn tell(flow: &Flow, writer: &Writer, is_over: &AtomicBool) {
     while !is_over() {
         let snapshot = writer.snapshot();
         let notices = if is_judge(writer, &snapshot) { &snapshot.agenda().notices[..] } else { &[] };
-        let key = |notice: &Notice| notice.root.join(&notice.partition);
+        let key = |notice: &Notification| notice.root.join(&notice.partition);
         let mut notices = notices.iter().filter(|notice| table_of(flow, notice).is_some()).peekable();
         if notices.peek().is_none() {
             fault.clear();
@@ -58,16 +58,16 @@ pub fn tell_all(flow: &Flow, writer: &Writer) -> Result<()> {
     outcome
 }
 
-pub fn table_of<'a>(flow: &'a Flow, notice: &Notice) -> Option<(&'a Partitioning, &'a Command)> {
+pub fn table_of<'a>(flow: &'a Flow, notice: &Notification) -> Option<(&'a Partitioning, &'a Command)> {
     let mut tables = flow.followed_tables().filter(|table| table.root == notice.root);
     tables.find_map(|table| Some((table, table.command.as_ref()?)))
 }
 
-fn tell_of(flow: &Flow, writer: &Writer, notice: &Notice, is_over: &dyn Fn() -> bool) -> Result<()> {
+fn tell_of(flow: &Flow, writer: &Writer, notice: &Notification, is_over: &dyn Fn() -> bool) -> Result<()> {
     let Some((table, command)) = table_of(flow, notice) else { return Ok(()) };
     let context = || format!("{}: hdfs.notify.command fails for {:?}", table.sink, notice.partition);
     command.run(table, notice, is_over).with_context(context)?;
     crash_point("after-notify");
-    writer.amend_agenda(|_, agenda| agenda.notices.retain(|owed| owed != notice))?;
+    writer.amend_pending_partitions(|_, agenda| agenda.notices.retain(|owed| owed != notice))?;
     Ok(())
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use weir_core::failpoint::crash_point;
-use weir_storage::ledger::{Health, Item, Notice, Occasion, Snapshot, Writer};
-use weir_storage::manifest::Accounts;
+use weir_storage::ledger::{Health, Item, Notification, NotificationKind, Snapshot, Writer};
+use weir_storage::manifest::ManifestContents;
 use weir_storage::store::Location;
 use weir_storage::table::partition::{Folder, Marker, Marking, Partitioning};
 
@@ -45,7 +45,7 @@ pub struct Clerk<'a> {
     flow: &'a Flow,
     writer: &'a Writer,
     /// What has been read of each table's book, so that a marker costs only the new pages.
-    books: HashMap<Location, Accounts>,
+    books: HashMap<Location, ManifestContents>,
     /// When each of the partitions that do not stay on the agenda was announced.
     appearances: HashMap<Location, Instant>,
     /// The markers of those that have stayed on it for a file which may be counted already.
@@ -59,7 +59,7 @@ struct Marked {
     partition: String,
     sequence: u64,
     news: Option<Marker>,
-    notice: Option<Notice>,
+    notice: Option<Notification>,
 }
 
 impl<'a> Clerk<'a> {
@@ -77,14 +77,18 @@ impl<'a> Clerk<'a> {
             if exists || snapshot.unpublished_in(&folder).next().is_none() {
                 let is_marked = matches!(Folder::new(stores, entry.table, entry.partition).marker(), Ok(Some(_)));
                 let is_news = exists && !is_marked && !self.appearances.contains_key(&folder);
-                let notice = is_news.then(|| entry.table.notice(entry.partition, Occasion::Appeared, None));
-                found.push((entry, if is_marked { Occasion::Complete } else { Occasion::Appeared }, notice));
+                let notice = is_news.then(|| entry.table.notice(entry.partition, NotificationKind::Appeared, None));
+                found.push((
+                    entry,
+                    if is_marked { NotificationKind::Complete } else { NotificationKind::Appeared },
+                    notice,
+                ));
             }
         }
         if found.is_empty() {
             return Ok(());
         }
-        self.writer.amend_agenda(|_, agenda| {
+        self.writer.amend_pending_partitions(|_, agenda| {
             for (Entry { table, partition, .. }, told, notice) in &found {
                 notice.iter().for_each(|notice| agenda.owe(notice));
                 let items = agenda.tables.entry(table.root.clone()).or_default();
@@ -137,7 +141,7 @@ impl<'a> Clerk<'a> {
             return Ok(());
         }
         crash_point("marker-before-agenda");
-        let ledger = self.writer.amend_agenda(|_, agenda| {
+        let ledger = self.writer.amend_pending_partitions(|_, agenda| {
             for Marked { root, partition, sequence, news, notice } in &marked {
                 if news.as_ref().is_some_and(|marker| marker.revision == 1) {
                     agenda.at_last_marker = agenda.health;
@@ -145,7 +149,9 @@ impl<'a> Clerk<'a> {
                 notice.iter().for_each(|notice| agenda.owe(notice));
                 let (health, items) = (agenda.health, agenda.tables.entry(root.clone()).or_default());
                 match items.get_mut(partition).filter(|item| item.touched > *sequence) {
-                    Some(item) => *item = Item { since: now(), health, told: Some(Occasion::Complete), ..*item },
+                    Some(item) => {
+                        *item = Item { since: now(), health, told: Some(NotificationKind::Complete), ..*item }
+                    }
                     None => drop(items.remove(partition)),
                 }
             }
@@ -159,15 +165,15 @@ impl<'a> Clerk<'a> {
         Ok(())
     }
 
-    fn notice(&self, entry: &Entry, marker: &Marker) -> Notice {
-        let occasion = if is_first(entry.item) { Occasion::Complete } else { Occasion::Revised };
+    fn notice(&self, entry: &Entry, marker: &Marker) -> Notification {
+        let occasion = if is_first(entry.item) { NotificationKind::Complete } else { NotificationKind::Revised };
         entry.table.notice(entry.partition, occasion, Some(marker))
     }
 }
 
 /// Whether the command has yet to hear that the partition is complete.
 fn is_first(item: &Item) -> bool {
-    item.told == Some(Occasion::Appeared)
+    item.told == Some(NotificationKind::Appeared)
 }
 
 fn objection(table: &Partitioning, Health { events, rejected, fallen_back, undated }: Health) -> Option<String> {

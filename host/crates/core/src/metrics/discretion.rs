@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use fancy_regex::Regex;
 
-use super::Vitals;
+use super::AgentMetrics;
 use crate::config::{hidden, hide};
 use crate::text::escape;
 
@@ -23,9 +23,9 @@ const LONGEST_TEXT: usize = 600;
 static URL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(://)(?:[^\s/]*@)?([^\s?]*)(?:\?\S*)?").expect("the pattern is valid"));
 
-impl Vitals {
+impl AgentMetrics {
     /// `secrets` are values of the configuration. What config filters gave is hidden too.
-    pub fn make_discreet(&mut self, secrets: &[String]) {
+    pub fn redact(&mut self, secrets: &[String]) {
         let clean = |text: &mut String| *text = discreet(std::mem::take(text), secrets);
         self.problems.iter_mut().for_each(|problem| clean(&mut problem.cause));
         for flow in &mut self.flows {

@@ -8,7 +8,7 @@ use std::time::Instant;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::{Calls, FileVitals, Oldest, PartitionVitals};
+use super::{Calls, FileMetrics, Oldest, PartitionMetrics};
 
 const PARTITIONS_SHOWN: usize = 24;
 /// At twice as many, the least current are forgotten.
@@ -17,7 +17,7 @@ const PARTITIONS_KEPT: usize = 1024;
 const RECENT_SECONDS: u64 = 300;
 
 #[derive(Default)]
-pub struct FileMeter {
+pub struct FileStats {
     state: Mutex<State>,
     /// Of files that wait for the checkpoint after which they are published.
     pub closed: Oldest,
@@ -35,7 +35,7 @@ struct State {
     events: u64,
 }
 
-impl FileMeter {
+impl FileStats {
     /// Takes when each file was opened.
     pub fn note_open(&self, files: impl ExactSizeIterator<Item = Instant>) {
         let (open, oldest) = (files.len() as u64, files.min());
@@ -74,13 +74,13 @@ impl FileMeter {
         oldest_open.into_iter().chain(self.closed.since()).min()
     }
 
-    pub fn read(&self) -> FileVitals {
+    pub fn read(&self) -> FileMetrics {
         let state = self.state.lock();
         let shown = state.most_current(PARTITIONS_SHOWN);
         let mut partitions =
-            Vec::from_iter(shown.map(|(name, it)| PartitionVitals { name: name.clone(), events: it.0 }));
+            Vec::from_iter(shown.map(|(name, it)| PartitionMetrics { name: name.clone(), events: it.0 }));
         partitions.sort_by(|one, other| one.name.cmp(&other.name));
-        FileVitals {
+        FileMetrics {
             open: state.open,
             rolls: state.rolls.iter().map(|(&reason, &count)| (reason.to_owned(), count)).collect(),
             other_events: state.events - partitions.iter().map(|partition| partition.events).sum::<u64>(),
@@ -108,11 +108,11 @@ mod tests {
 
     #[test]
     fn of_very_many_partitions_the_busiest_are_shown_and_no_event_is_left_out() {
-        let meter = FileMeter::default();
+        let meter = FileStats::default();
         for number in 0..10_000 {
             meter.note_events([("busy", 2), (number.to_string().as_str(), 1)].into_iter());
         }
-        let FileVitals { partitions, other_events, .. } = meter.read();
+        let FileMetrics { partitions, other_events, .. } = meter.read();
         assert!(meter.state.lock().partitions.len() < 2 * PARTITIONS_KEPT);
         assert_eq!((partitions.len(), other_events), (PARTITIONS_SHOWN, 10_000 - 23));
         assert_eq!((partitions[23].name.as_str(), partitions[23].events), ("busy", 20_000));

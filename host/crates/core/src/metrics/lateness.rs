@@ -9,7 +9,7 @@ const BOUNDS_SECONDS: [u64; 9] = [1, 10, 60, 300, 900, 3600, 6 * 3600, 86_400, 7
 const SAMPLES: usize = 16;
 
 #[derive(Default)]
-pub struct LatenessMeter(Mutex<Sums>);
+pub struct LatenessStats(Mutex<Sums>);
 
 #[derive(Default)]
 struct Sums {
@@ -17,7 +17,7 @@ struct Sums {
     seconds: f64,
 }
 
-impl LatenessMeter {
+impl LatenessStats {
     pub fn note(&self, batch: &Batch) {
         let Some(times) = batch.header(TIMESTAMP).filter(|_| !batch.is_empty()) else { return };
         let (now, stride) = (chrono::Utc::now().timestamp_millis(), batch.len().div_ceil(SAMPLES));
@@ -47,7 +47,7 @@ mod tests {
     #[test]
     fn the_sample_keeps_the_number_of_events_and_nearly_their_shares() {
         fastrand::seed(1);
-        let (meter, now) = (LatenessMeter::default(), chrono::Utc::now().timestamp_millis());
+        let (meter, now) = (LatenessStats::default(), chrono::Utc::now().timestamp_millis());
         let mut batch = Batch::from_stream(String::new(), [""; 1020].into_iter().collect(), &[0; 1020]);
         for (event, time) in [i64::MAX, i64::MAX, now - 7_200_000, i64::MIN].iter().cycle().take(1020).enumerate() {
             batch.header_mut(TIMESTAMP).set(event, &time.to_string());

@@ -54,7 +54,7 @@ impl Volume {
 }
 
 #[derive(Default)]
-pub struct TrafficMeter {
+pub struct TrafficStats {
     events_in: Count,
     bytes_in: Count,
     events_out: Count,
@@ -64,7 +64,7 @@ pub struct TrafficMeter {
     pub errors: Count,
 }
 
-impl TrafficMeter {
+impl TrafficStats {
     pub fn came_in(&self, volume: Volume) {
         self.events_in.add(volume.events);
         self.bytes_in.add(volume.bytes);
@@ -140,8 +140,8 @@ fn last_word(name: &str) -> &str {
 
 /// Of all the guests that one interceptor has had.
 #[derive(Default)]
-pub struct GuestMeter {
-    pub traffic: TrafficMeter,
+pub struct GuestStats {
+    pub traffic: TrafficStats,
     pub busy_nanos: Count,
     pub memory_bytes: Count,
     pub counters: OwnCounters,

@@ -15,9 +15,9 @@ mod reading;
 
 pub use calls::{Calls, HUNG_AFTER};
 pub use discretion::{INVALID_ANSWER, LAST_WORDS, REFUSED_SETTINGS};
-pub use files::FileMeter;
-pub use lateness::LatenessMeter;
-pub use meter::{Count, GuestMeter, OwnCounters, TrafficMeter, Volume};
+pub use files::FileStats;
+pub use lateness::LatenessStats;
+pub use meter::{Count, GuestStats, OwnCounters, TrafficStats, Volume};
 pub use oldest::Oldest;
 pub use pace::Pace;
 pub use reading::*;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Vitals {
+pub struct AgentMetrics {
     pub agent: String,
     pub host: String,
     pub pid: u32,
@@ -17,7 +17,7 @@ pub struct Vitals {
     pub uptime_seconds: f64,
     /// Those that make a flow stuck come first, and then the oldest.
     pub problems: Vec<Problem>,
-    pub flows: Vec<FlowVitals>,
+    pub flows: Vec<FlowMetrics>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ pub enum ProblemKind {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct FlowVitals {
+pub struct FlowMetrics {
     /// Such as `r1 -> c1 -> k1`.
     pub name: String,
     pub is_stuck: bool,
@@ -65,9 +65,9 @@ pub struct FlowVitals {
     /// Since the oldest event was read that is not yet delivered and, if in a file, published. 0 if there is none.
     pub unpublished_age_seconds: f64,
     /// Empty if the flow reads a durable channel.
-    pub sources: Vec<SourceVitals>,
-    pub channels: Vec<ChannelVitals>,
-    pub sinks: Vec<SinkVitals>,
+    pub sources: Vec<SourceMetrics>,
+    pub channels: Vec<ChannelMetrics>,
+    pub sinks: Vec<SinkMetrics>,
 }
 
 /// What has passed through a part. Work that a rewind repeats is counted again. Bytes are those of bodies.
@@ -86,11 +86,11 @@ pub struct Traffic {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct SourceVitals {
+pub struct SourceMetrics {
     pub name: String,
     pub r#type: String,
     /// In the order they run.
-    pub interceptors: Vec<InterceptorVitals>,
+    pub interceptors: Vec<InterceptorMetrics>,
     /// The names of those that it feeds.
     pub channels: Vec<String>,
     /// In is what it has read, and out what it has passed on to its interceptors.
@@ -125,7 +125,7 @@ pub enum LagUnit {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct InterceptorVitals {
+pub struct InterceptorMetrics {
     /// Such as `r1.i1`.
     pub name: String,
     /// A built-in guest's name, a path or a URL.
@@ -143,7 +143,7 @@ pub struct InterceptorVitals {
     /// Over all the agent's restarts.
     pub swaps: u64,
     /// The last swaps, oldest first.
-    pub history: Vec<SwapVitals>,
+    pub history: Vec<SwapMetrics>,
     /// Whether a module has been refused or reverted since the last swap.
     pub has_refused_swap: bool,
     /// For `event-time`: the events in which it found no usable time.
@@ -154,7 +154,7 @@ pub struct InterceptorVitals {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct SwapVitals {
+pub struct SwapMetrics {
     /// In RFC 3339.
     pub at: String,
     /// Such as "a command" or "an automatic revert".
@@ -165,7 +165,7 @@ pub struct SwapVitals {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ChannelVitals {
+pub struct ChannelMetrics {
     pub name: String,
     pub role: ChannelRole,
     /// The names of those that take from it. Empty for an entrance.
@@ -194,7 +194,7 @@ pub enum ChannelRole {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct SinkVitals {
+pub struct SinkMetrics {
     pub name: String,
     pub r#type: String,
     pub traffic: Traffic,
@@ -203,26 +203,26 @@ pub struct SinkVitals {
     /// How late events were when they reached it, by their `timestamp` header.
     pub lateness: Lateness,
     /// Present if it writes files.
-    pub files: Option<FileVitals>,
+    pub files: Option<FileMetrics>,
     /// Those of its type, such as `missing-header`.
     pub counters: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct FileVitals {
+pub struct FileMetrics {
     pub open: u64,
     /// By reason, such as `hdfs.rollInterval`.
     pub rolls: BTreeMap<String, u64>,
     /// The few that were written to last, in the order of their names. Repeated work is counted again.
-    pub partitions: Vec<PartitionVitals>,
+    pub partitions: Vec<PartitionMetrics>,
     /// The events of all others.
     pub other_events: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct PartitionVitals {
+pub struct PartitionMetrics {
     /// Its folder under the sink's root, which headers may have shaped. Empty for the root itself.
     pub name: String,
     pub events: u64,

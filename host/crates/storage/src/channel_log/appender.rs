@@ -96,7 +96,7 @@ impl Appender {
 
     fn tell_reader(&self) {
         self.log.contents.lock().note_appended(self.current.number, self.current.length, self.next_event);
-        self.log.doorbell.0.try_send(()).ok();
+        self.log.waker.0.try_send(()).ok();
     }
 }
 
@@ -105,7 +105,7 @@ impl Drop for Appender {
     fn drop(&mut self) {
         self.next.take().map(JoinHandle::join);
         self.log.contents.lock().note_end_of_appending();
-        self.log.doorbell.0.try_send(()).ok();
+        self.log.waker.0.try_send(()).ok();
     }
 }
 

@@ -48,7 +48,7 @@ pub struct Log {
     pub contents: Mutex<Contents>,
     /// The number after that of the last event that the entrance has written, committed or not.
     pub written: AtomicU64,
-    pub doorbell: (Sender<()>, Receiver<()>),
+    pub waker: (Sender<()>, Receiver<()>),
     /// The segments that were found shorter than their committed length.
     pub cut_short: BTreeSet<u64>,
     /// The ledgers that have had a writer in this process, and so publish their own segments.
@@ -80,7 +80,7 @@ impl Log {
         let log = Self {
             contents: Mutex::new(contents),
             written: AtomicU64::new(0),
-            doorbell: crossbeam_channel::bounded(1),
+            waker: crossbeam_channel::bounded(1),
             cut_short,
             tended: Mutex::default(),
         };
@@ -90,7 +90,7 @@ impl Log {
     pub fn committed(&self, ledger: &Snapshot) {
         self.tended.lock().insert(ledger.ledger_id().to_owned());
         self.contents.lock().note(ledger);
-        self.doorbell.0.try_send(()).ok();
+        self.waker.0.try_send(()).ok();
     }
 
     /// The events that have entered, and that the downstream flow has not committed.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use weir_core::event::Batch;
-use weir_core::fault::Hopeless;
+use weir_core::fault::Fatal;
 
 use super::contents::{Contents, Next};
 use super::folder::{Folder, Position};
@@ -50,7 +50,7 @@ impl Reader {
             let (piece, next) = segment.read(offset).with_context(|| format!("cannot read {}", path()))?;
             match piece {
                 Piece::FirstLine { format: FORMAT } => self.position.offset = next,
-                Piece::FirstLine { format } => bail!(Hopeless(format!(
+                Piece::FirstLine { format } => bail!(Fatal(format!(
                     "{} has format {format}, which this release does not know (help: run a newer Weir)",
                     path()
                 ))),

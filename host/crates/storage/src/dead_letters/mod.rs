@@ -10,7 +10,7 @@ mod writer;
 
 pub use folders::Folders;
 pub use line::Letter;
-pub use shelf::{LEDGER_KEY, Replayed, Selection, Shelf};
+pub use shelf::{DeadLetterStore, LEDGER_KEY, Replayed, Selection};
 pub use writer::DeadLetters;
 
 use crate::store::Location;

@@ -49,7 +49,7 @@ impl Replayed {
 }
 
 /// The files of letters as they were at one moment.
-pub struct Shelf {
+pub struct DeadLetterStore {
     stores: Stores,
     folders: Folders,
     pub snapshot: Arc<Snapshot>,
@@ -57,7 +57,7 @@ pub struct Shelf {
     pub stems: BTreeSet<String>,
 }
 
-impl Shelf {
+impl DeadLetterStore {
     /// The snapshot has been read first, so a file that is published meanwhile is in it or in its folder.
     pub fn open(stores: &Stores, folders: Folders, snapshot: Arc<Snapshot>) -> Result<Self> {
         let mut names = Vec::new();

@@ -19,7 +19,7 @@ type Finished = Option<Location>;
 
 impl Writer {
     /// One file that cannot be finished does not hold up the others. After an error it can be tried again.
-    pub fn adopt_abandoned_files(&self) -> Result<()> {
+    pub fn recover_abandoned_files(&self) -> Result<()> {
         let abandoned = || self.own_files(|_, file| file.state == FileState::Abandoned);
         let mut failure = None;
         let mut refuges = Vec::new();

@@ -24,7 +24,7 @@ pub struct Agenda {
     /// The final names of the files that their writers are to close.
     pub closing: BTreeSet<Location>,
     /// What a command has yet to be told, oldest first.
-    pub notices: Vec<Notice>,
+    pub notices: Vec<Notification>,
     /// Of all writers there have been.
     pub health: Health,
     #[serde(skip_serializing_if = "History::is_empty")]
@@ -59,7 +59,7 @@ pub struct Item {
     /// The agenda's, at its [`Baseline`].
     pub health: Health,
     /// The last thing that the command is owed or has heard of it. `None` until its folder has been looked for.
-    pub told: Option<Occasion>,
+    pub told: Option<NotificationKind>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,10 +72,10 @@ pub struct Follower {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Notice {
+pub struct Notification {
     pub root: Location,
     pub partition: String,
-    pub occasion: Occasion,
+    pub occasion: NotificationKind,
     /// These are the marker's, or 0.
     pub revision: u64,
     pub events: u64,
@@ -85,7 +85,7 @@ pub struct Notice {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Occasion {
+pub enum NotificationKind {
     Appeared,
     Complete,
     Revised,
@@ -166,8 +166,8 @@ impl Agenda {
     }
 
     /// A revision that is still untold gives way to a later one.
-    pub fn owe(&mut self, notice: &Notice) {
-        let is_same = |it: &&mut Notice| {
+    pub fn owe(&mut self, notice: &Notification) {
+        let is_same = |it: &&mut Notification| {
             (&it.root, &it.partition, it.occasion) == (&notice.root, &notice.partition, notice.occasion)
         };
         match self.notices.iter_mut().find(is_same) {
@@ -228,7 +228,7 @@ impl Checkpoint {
 
 impl Writer {
     /// Commits a change, which must bear repeating. It gets the ledger as it is, and the agenda to change.
-    pub fn amend_agenda(&self, change: impl Fn(&Snapshot, &mut Agenda)) -> Result<Arc<Snapshot>> {
+    pub fn amend_pending_partitions(&self, change: impl Fn(&Snapshot, &mut Agenda)) -> Result<Arc<Snapshot>> {
         self.change(|snapshot| {
             let mut agenda = snapshot.agenda.clone();
             change(snapshot, &mut agenda);

@@ -10,7 +10,7 @@ use weir_core::failpoint::crash_point;
 
 use super::snapshot::{FileId, FileRecord, Snapshot};
 use super::{LedgerError, Result, Writer};
-use crate::manifest::{Book, Counts, Dropped, Entry, Outbox, Share, Totals, now};
+use crate::manifest::{Counts, Dropped, Entry, Manifest, Outbox, Share, Totals, now};
 use crate::store::{Location, in_parallel};
 
 type Files = Vec<(FileId, FileRecord)>;
@@ -35,7 +35,7 @@ impl Bookings {
 
 impl Writer {
     /// What waits there for a table goes on the table's next page.
-    pub fn book_from(&self, outbox: &Arc<Outbox>) {
+    pub fn add_to_manifests_from(&self, outbox: &Arc<Outbox>) {
         self.bookings.lock().outbox = outbox.clone();
     }
 
@@ -69,7 +69,7 @@ impl Writer {
     }
 
     /// Books the totals and the dropped ranges, in those of the tables for which they are news.
-    pub fn book_totals(&self, tables: &[Location]) -> Result<()> {
+    pub fn add_totals_to_manifests(&self, tables: &[Location]) -> Result<()> {
         tables.iter().try_for_each(|table| self.open_table(table))?;
         let snapshot = self.snapshot();
         let mut dropped = snapshot.dropped.clone();
@@ -89,8 +89,8 @@ impl Writer {
     }
 
     /// The books that this writer has added to since the last call.
-    pub fn take_grown_books(&self) -> Vec<Book> {
-        self.bookings.lock().grown.drain().map(|table| Book::of(&self.ledger.stores, &table)).collect()
+    pub fn take_grown_manifests(&self) -> Vec<Manifest> {
+        self.bookings.lock().grown.drain().map(|table| Manifest::of(&self.ledger.stores, &table)).collect()
     }
 
     fn table_to_book_in(&self, id: &FileId, file: &FileRecord) -> Option<Location> {
@@ -101,8 +101,8 @@ impl Writer {
         let stated = (totals.counts, totals.here);
         let posted = self.bookings.lock().outbox.entries(table);
         let entries = entries.chain([Entry::Totals(totals)]).chain(posted.iter().cloned());
-        let added = Book::of(&self.ledger.stores, table).add(entries);
-        added.map_err(|error| LedgerError::Unbooked(table.clone(), error.into()))?;
+        let added = Manifest::of(&self.ledger.stores, table).add(entries);
+        added.map_err(|error| LedgerError::Manifest(table.clone(), error.into()))?;
         let mut bookings = self.bookings.lock();
         bookings.outbox.note_booked(table, &posted);
         bookings.totals.insert(table.clone(), stated);

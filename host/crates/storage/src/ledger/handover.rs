@@ -26,7 +26,7 @@ impl Writer {
         let mut began = term.began.lock();
         if began.is_none_or(|began| began.elapsed() >= TERM) {
             if self.is_live().is_ok_and(|is_live| !is_live) {
-                return Err(LedgerError::Evicted);
+                return Err(LedgerError::Fenced);
             }
             *began = Some(Instant::now());
         }
@@ -50,7 +50,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::ledger::{Checkpoint, Enrolment, Ledger, Names, StagedFile};
+    use crate::ledger::{Checkpoint, Ledger, Names, Registration, StagedFile};
     use crate::store::Access;
 
     #[test]
@@ -60,8 +60,9 @@ mod tests {
         let ledger = Ledger::local(root.join("ledger"));
         ledger.create_if_missing().unwrap();
         let register = |agent| {
-            let enrolment = Enrolment { agent, patience: Some(Duration::MAX), roots: std::slice::from_ref(&root) };
-            Arc::new(Writer::register(&ledger, &enrolment).unwrap())
+            let registration =
+                Registration { agent, peer_timeout: Some(Duration::MAX), roots: std::slice::from_ref(&root) };
+            Arc::new(Writer::register(&ledger, &registration).unwrap())
         };
         let first = register("first");
         first.prepare_staging(&root).unwrap();
@@ -73,9 +74,9 @@ mod tests {
         first.commit(&checkpoint).unwrap();
 
         let heir = register("heir");
-        heir.evict_peers().unwrap();
-        heir.adopt_abandoned_files().unwrap();
-        assert!(matches!(file.write("too late\n".into()), Err(LedgerError::Evicted)));
-        assert!(matches!(file.close(), Err(LedgerError::Evicted)));
+        heir.fence_peers().unwrap();
+        heir.recover_abandoned_files().unwrap();
+        assert!(matches!(file.write("too late\n".into()), Err(LedgerError::Fenced)));
+        assert!(matches!(file.close(), Err(LedgerError::Fenced)));
     }
 }

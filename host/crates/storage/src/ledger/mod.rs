@@ -29,9 +29,9 @@ mod writer;
 
 use std::time::Duration;
 
-use crate::manifest::BookError;
+use crate::manifest::ManifestError;
 use crate::store::{Location, StoreError};
-pub use agenda::{Baseline, Followed, Follower, Item, News, Notice, Occasion};
+pub use agenda::{Baseline, Followed, Follower, Item, News, Notification, NotificationKind};
 pub use attachment::Attachment;
 pub use backup::{Backup, backups_in};
 pub use head::Ledger;
@@ -40,7 +40,7 @@ pub use place::Place;
 pub use snapshot::{FileId, FileRecord, Partitions, Position, Snapshot, Update};
 pub use staged::{Names, StagedFile};
 pub use stranded::{is_long_ago, staging_without_backup, stranded_files};
-pub use writer::{Checkpoint, Enrolment, Writer, area};
+pub use writer::{Checkpoint, Registration, Writer, area};
 
 pub type Result<T> = std::result::Result<T, LedgerError>;
 
@@ -49,9 +49,9 @@ pub enum LedgerError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("cannot keep the accounts of {0}, and no file is published without its account: {1}")]
-    Unbooked(Location, Box<BookError>),
+    Manifest(Location, Box<ManifestError>),
     #[error("another agent has taken over this agent's work")]
-    Evicted,
+    Fenced,
     #[error("other agents keep the ledger {0} too busy (help: lengthen checkpoint.interval)")]
     Busy(Location),
     #[error("the ledger {0} is damaged: {1}")]

@@ -14,7 +14,7 @@ use super::head::Ledger;
 use super::place::Place;
 use super::snapshot::{BackupMark, Snapshot};
 use super::{LedgerError, Result, area};
-use crate::manifest::Turnover;
+use crate::manifest::CommittedCounts;
 use crate::store::{Kind, Location};
 
 const ATTEMPTS: usize = 20;
@@ -230,7 +230,7 @@ impl Snapshot {
         let mut next = self.clone();
         next.evict_all();
         next.files.retain(|_, file| file.table().is_none_or(is_ours));
-        (next.ledger, next.past) = (random_name(), Turnover::default());
+        (next.ledger, next.past) = (random_name(), CommittedCounts::default());
         next.dropped.clear();
         next.backups.values_mut().for_each(|mark| *mark = BackupMark::default());
         next.backups.insert(lost.clone(), BackupMark::default());

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::agenda::Agenda;
 use super::{Attachment, LedgerError, Place, Result};
 use crate::envelope::{Envelope, Flaw};
-use crate::manifest::{Coverage, Dropped, Reads, Running, Turnover};
+use crate::manifest::{CommittedCounts, Coverage, Dropped, Reads, Running};
 use crate::store::{Access, Inheritance, Location};
 
 const ENVELOPE: Envelope = Envelope { magic: "weir-ledger", format: 3 };
@@ -164,8 +164,8 @@ pub(super) struct Member {
     /// Where it has staging folders.
     pub areas: BTreeSet<Location>,
     /// Since it registered. A commit sets it, and does not add to it, so a commit bears repeating.
-    #[serde(default, skip_serializing_if = "Turnover::is_empty")]
-    pub turnover: Turnover,
+    #[serde(default, skip_serializing_if = "CommittedCounts::is_empty")]
+    pub turnover: CommittedCounts,
     /// The number of its last checkpoint with reads. They are added, so a commit that is repeated must skip them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reads: Option<u64>,
@@ -184,8 +184,8 @@ pub struct Snapshot {
     #[serde(default, skip_serializing_if = "Agenda::is_unused")]
     pub(super) agenda: Agenda,
     /// Of all the writers that are gone.
-    #[serde(default, skip_serializing_if = "Turnover::is_empty")]
-    pub(super) past: Turnover,
+    #[serde(default, skip_serializing_if = "CommittedCounts::is_empty")]
+    pub(super) past: CommittedCounts,
     /// Those that are not booked yet, by id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) dropped: BTreeMap<String, Dropped>,

@@ -52,7 +52,7 @@ impl StagedFile {
     }
 
     /// It is a file of the table at its root, and will be booked there.
-    pub fn with_account(mut self) -> Self {
+    pub fn with_manifest_entry(mut self) -> Self {
         self.record.account = Some(Arc::default());
         self
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::backup::{Backup, Backups, FOLDER, ledgers_in};
 use super::snapshot::WriterId;
-use super::{Enrolment, Ledger, Result, Snapshot, Writer, area};
+use super::{Ledger, Registration, Result, Snapshot, Writer, area};
 use crate::manifest::{Stranded, StrandedKind, now};
 use crate::store::{Kind, Location, StoreError, Stores};
 
@@ -107,25 +107,25 @@ impl Backup {
         let scratch = tempfile::tempdir().map_err(StoreError::io("make a folder to finish the files of", root))?;
         // A shared ledger can be reached, and no other copy could fence its writers.
         let shared = self.snapshot.folder.clone().filter(|_| self.mark().place.is_none());
-        let patience = shared.as_ref().map(|_| Duration::MAX);
+        let peer_timeout = shared.as_ref().map(|_| Duration::MAX);
         let ledger =
             Ledger::at(stores.clone(), shared.unwrap_or_else(|| Location::local(&scratch.path().join("ledger"))));
         if !ledger.exists()? {
             let mut copy = Snapshot { folder: None, ..self.snapshot.clone() };
             copy.evict_all();
-            if patience.is_none() {
+            if peer_timeout.is_none() {
                 copy.files.retain(|_, file| file.table().as_ref() == Some(&self.root));
                 copy.littered.retain(|area| area.below(&self.root).is_some());
             }
             ledger.create(copy)?;
         }
         let roots = std::slice::from_ref(root);
-        let writer = Writer::register(&ledger, &Enrolment { agent: "weir recover", patience, roots })?;
+        let writer = Writer::register(&ledger, &Registration { agent: "weir recover", peer_timeout, roots })?;
         writer.open_table(root)?;
-        writer.evict_peers()?;
-        writer.adopt_abandoned_files()?;
+        writer.fence_peers()?;
+        writer.recover_abandoned_files()?;
         writer.files_to_move().iter().try_for_each(|(id, file)| writer.move_file(id, file))?;
-        writer.book_totals(roots)?;
+        writer.add_totals_to_manifests(roots)?;
         writer.retire()
     }
 }

@@ -21,7 +21,7 @@ impl Writer {
         }
         self.ledger.reconcile(root, self.place.as_ref())?;
         if !self.is_live()? {
-            return Err(LedgerError::Evicted);
+            return Err(LedgerError::Fenced);
         }
         let backups = Backups::of(&self.ledger.stores, root, &self.ledger_id);
         backups.make_folder()?;

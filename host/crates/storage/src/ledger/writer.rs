@@ -14,19 +14,19 @@ use super::handover::Term;
 use super::head::{Head, Ledger};
 use super::snapshot::{FileId, FileRecord, Member, Snapshot, Update, WriterId};
 use super::{LedgerError, News, Place, Result};
-use crate::manifest::{Dropped, Gap, Reads, Turnover};
+use crate::manifest::{CommittedCounts, Dropped, Gap, Reads};
 use crate::store::{Access, Location, Store};
 
 const COMMIT_ATTEMPTS: usize = 100;
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// How a writer joins a ledger.
-pub struct Enrolment<'a> {
+pub struct Registration<'a> {
     /// The same across an agent's restarts. Earlier writers of this agent are evicted.
     pub agent: &'a str,
     /// For a ledger that agents share: a writer that commits nothing for this long is evicted.
     /// Without it every earlier writer is.
-    pub patience: Option<Duration>,
+    pub peer_timeout: Option<Duration>,
     /// The folders under which the flow publishes files.
     pub roots: &'a [Location],
 }
@@ -36,7 +36,7 @@ pub struct Enrolment<'a> {
 pub struct Checkpoint {
     pub files: Vec<(FileId, FileRecord)>,
     /// All that the writer has done so far, if its flow writes tables.
-    pub turnover: Option<Turnover>,
+    pub turnover: Option<CommittedCounts>,
     pub dropped: Vec<Dropped>,
     /// Present if its flow follows the agenda, or fills a channel for one that does.
     pub news: Option<News>,
@@ -87,7 +87,7 @@ pub struct Writer {
     pub(super) bookings: Mutex<Bookings>,
     files_begun: AtomicU64,
     checkpoints: AtomicU64,
-    patience: Duration,
+    peer_timeout: Duration,
     pub(super) term: Option<Term>,
     /// Each writer's count of commits, and since when it has been seen to stand there.
     heartbeats: Mutex<HashMap<WriterId, (u64, Instant)>>,
@@ -95,25 +95,25 @@ pub struct Writer {
 
 impl Writer {
     /// The one commit that is made without being live.
-    pub fn register(ledger: &Ledger, enrolment: &Enrolment) -> Result<Self> {
+    pub fn register(ledger: &Ledger, registration: &Registration) -> Result<Self> {
         for _ in 0..COMMIT_ATTEMPTS {
             // An attempt that seemed to fail may have landed and been evicted since, so no id is tried twice.
             let id = WriterId(random_name());
             let head = ledger.read(None)?;
             let mut next = Snapshot::clone(&head.snapshot);
             for (earlier, member) in &head.snapshot.writers {
-                if enrolment.patience.is_none() || member.agent == enrolment.agent {
+                if registration.peer_timeout.is_none() || member.agent == registration.agent {
                     next.evict(earlier);
                 }
             }
-            let place = enrolment.patience.is_none().then(|| Place::here(&ledger.folder));
+            let place = registration.peer_timeout.is_none().then(|| Place::here(&ledger.folder));
             if let Some(former) = next.folder.replace(ledger.folder.clone()).filter(|_| place.is_some()) {
                 // The dead letters beside a ledger are moved or copied with it.
                 let letters = former.parent().join("_weir");
                 next.move_areas(&former.parent(), &ledger.folder.parent(), |area| area.below(&letters).is_some());
             }
-            let areas: BTreeSet<_> = enrolment.roots.iter().map(|root| area(root, &next.ledger)).collect();
-            let (agent, turnover) = (enrolment.agent.to_owned(), Turnover::default());
+            let areas: BTreeSet<_> = registration.roots.iter().map(|root| area(root, &next.ledger)).collect();
+            let (agent, turnover) = (registration.agent.to_owned(), CommittedCounts::default());
             next.writers.insert(id.clone(), Member { agent, commits: 0, areas, turnover, reads: None });
             next.inherit_files(&id);
             if let Some(head) = ledger.replace(&head, next)? {
@@ -129,8 +129,8 @@ impl Writer {
                     bookings: Mutex::default(),
                     files_begun: AtomicU64::new(0),
                     checkpoints: AtomicU64::new(0),
-                    patience: enrolment.patience.unwrap_or(Duration::MAX),
-                    term: enrolment.patience.map(|_| Term::default()),
+                    peer_timeout: registration.peer_timeout.unwrap_or(Duration::MAX),
+                    term: registration.peer_timeout.map(|_| Term::default()),
                     heartbeats: Mutex::default(),
                 });
             }
@@ -195,7 +195,7 @@ impl Writer {
     }
 
     /// A commit that records nothing.
-    pub fn show_life(&self) -> Result<()> {
+    pub fn heartbeat(&self) -> Result<()> {
         self.change(|_| ()).map(drop)
     }
 
@@ -206,7 +206,7 @@ impl Writer {
         let others = snapshot.writers.iter().filter(|(id, _)| **id != self.id);
         let silent = others.filter(|(id, member)| {
             heartbeats.entry((*id).clone()).or_insert_with(|| (member.commits, Instant::now())).1.elapsed()
-                >= self.patience
+                >= self.peer_timeout
         });
         silent.map(|(id, _)| id.clone()).collect()
     }
@@ -217,7 +217,7 @@ impl Writer {
     }
 
     /// For when they are known to be gone. Their files become this writer's.
-    pub fn evict_peers(&self) -> Result<()> {
+    pub fn fence_peers(&self) -> Result<()> {
         let peers: Vec<_> = self.peers().into_iter().filter(|peer| *peer != self.id).collect();
         self.change(|snapshot| peers.iter().for_each(|peer| snapshot.evict(peer))).map(drop)
     }
@@ -225,7 +225,7 @@ impl Writer {
     /// Leaves the ledger. Files that are not published yet go to the next writer that commits.
     pub fn retire(&self) -> Result<()> {
         match self.change(|snapshot| snapshot.evict(&self.id)) {
-            Ok(_) | Err(LedgerError::Evicted) => self.clean_up(),
+            Ok(_) | Err(LedgerError::Fenced) => self.clean_up(),
             Err(error) => Err(error),
         }
     }
@@ -251,7 +251,7 @@ impl Writer {
                 Some(member) => member.commits += 1,
                 #[cfg(test)]
                 None if super::model::SKIPS_LIVENESS_TEST.get() => {}
-                None => return Err(LedgerError::Evicted),
+                None => return Err(LedgerError::Fenced),
             }
             self.count_backups(&backups, &mut next)?;
             change(&mut next);

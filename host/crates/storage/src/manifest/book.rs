@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use weir_core::failpoint::crash_point;
 use weir_core::ids::random_name;
 
-use super::{Accounts, BookError, Entry, Result, now, page};
+use super::{Entry, ManifestContents, ManifestError, Result, now, page};
 use crate::store::{Access, Kind, Location, Store, Stores, folder_of, in_parallel, unhidden};
 
 /// The size in bytes below which a page is of each tier. A larger one is never folded, which bounds a fold's memory.
@@ -22,12 +22,12 @@ const DRAFT: &str = "draft";
 const DRAFT_MILLIS: i64 = 3_600_000;
 
 #[derive(Clone)]
-pub struct Book {
+pub struct Manifest {
     stores: Stores,
     folder: Location,
 }
 
-impl Book {
+impl Manifest {
     /// It touches nothing yet.
     pub fn of(stores: &Stores, root: &Location) -> Self {
         Self { stores: stores.clone(), folder: root.join("_weir/accounts") }
@@ -58,15 +58,15 @@ impl Book {
     }
 
     /// At least all that was added before the call. A table with no book has no accounts.
-    pub fn read(&self) -> Result<Accounts> {
-        let mut accounts = Accounts::default();
+    pub fn read(&self) -> Result<ManifestContents> {
+        let mut accounts = ManifestContents::default();
         self.refresh(&mut accounts, |_| {})?;
         Ok(accounts)
     }
 
     /// Reads only the pages that `accounts` lacks. `on_news` gets the partition of each file that is newly booked or
     /// retired. After an error, what has been read is kept.
-    pub fn refresh(&self, accounts: &mut Accounts, mut on_news: impl FnMut(&str)) -> Result<()> {
+    pub fn refresh(&self, accounts: &mut ManifestContents, mut on_news: impl FnMut(&str)) -> Result<()> {
         // A listing is not atomic, so one that is made during a fold may show neither its pages nor their union.
         let mut whole_rounds = 0;
         for _ in 0..READ_ATTEMPTS {
@@ -94,7 +94,7 @@ impl Book {
                 return Ok(());
             }
         }
-        Err(BookError::Busy(self.folder.clone()))
+        Err(ManifestError::Busy(self.folder.clone()))
     }
 
     /// Leaves only a few pages of each tier. A page that cannot be decoded stays, and is reported once the rest is done.
@@ -111,7 +111,7 @@ impl Book {
                 return failure.map_or(Ok(()), Err);
             };
             for pages in crowd.chunks_exact(FOLD_TOGETHER) {
-                let (mut union, mut folded) = (Accounts::default(), Vec::new());
+                let (mut union, mut folded) = (ManifestContents::default(), Vec::new());
                 for &name in pages {
                     match self.read_page(name) {
                         Ok(Some(entries)) => {
@@ -119,7 +119,7 @@ impl Book {
                             folded.push(name);
                         }
                         Ok(None) => _ = passed_over.insert(name.clone()),
-                        Err(error @ BookError::Store(_)) => return Err(error),
+                        Err(error @ ManifestError::Store(_)) => return Err(error),
                         Err(error) => {
                             passed_over.insert(name.clone());
                             failure = Some(error);

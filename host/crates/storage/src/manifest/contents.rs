@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use weir_core::event::Lineage;
 
-use super::{Acknowledged, Dropped, Entry, FileAccount, Gap, Retired, SourceAccount, Totals};
+use super::{Acknowledged, Dropped, Entry, FileEntry, Gap, Retired, SourceEntry, Totals};
 
 #[derive(Clone, Debug, Default)]
-pub struct Accounts {
-    files: BTreeMap<String, FileAccount>,
+pub struct ManifestContents {
+    files: BTreeMap<String, FileEntry>,
     retired: BTreeMap<String, Retired>,
     /// The paths that rewritten files came from.
     replaced: HashSet<String>,
     totals: BTreeMap<String, Totals>,
     dropped: BTreeMap<String, Dropped>,
     /// By ledger and source.
-    sources: BTreeMap<(String, String), SourceAccount>,
+    sources: BTreeMap<(String, String), SourceEntry>,
     gaps: BTreeMap<String, Gap>,
     acknowledged: BTreeMap<String, Acknowledged>,
     /// Many files have the same, and share one copy.
@@ -26,19 +26,19 @@ pub struct Accounts {
     pub(super) pages: BTreeSet<String>,
 }
 
-impl Accounts {
+impl ManifestContents {
     /// It may be retired.
-    pub fn file(&self, path: &str) -> Option<&FileAccount> {
+    pub fn file(&self, path: &str) -> Option<&FileEntry> {
         self.files.get(path)
     }
 
     /// Retired ones too, in the order of their paths.
-    pub fn files(&self) -> impl Iterator<Item = &FileAccount> {
+    pub fn files(&self) -> impl Iterator<Item = &FileEntry> {
         self.files.values()
     }
 
     /// Those that the table should hold, in the order of their paths.
-    pub fn live_files(&self) -> impl Iterator<Item = &FileAccount> {
+    pub fn live_files(&self) -> impl Iterator<Item = &FileEntry> {
         self.files().filter(|file| !self.is_retired(&file.path))
     }
 
@@ -60,7 +60,7 @@ impl Accounts {
         self.dropped.values()
     }
 
-    pub fn sources(&self) -> impl Iterator<Item = &SourceAccount> {
+    pub fn sources(&self) -> impl Iterator<Item = &SourceEntry> {
         self.sources.values()
     }
 

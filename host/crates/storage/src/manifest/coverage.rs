@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use weir_core::ids::random_name;
 
 use super::reads::Step;
-use super::{Gap, GapKind, Reads, SourceAccount, Spans, Stream, StreamAccount, Unit, now};
+use super::{Gap, GapKind, Reads, SourceEntry, Spans, Stream, StreamEntry, Unit, now};
 
 /// A ledger keeps the latest gaps for the tables' accounts. Any that it drops before they are booked are still counted.
 const KEPT_GAPS: usize = 64;
@@ -135,10 +135,10 @@ impl Coverage {
     }
 
     /// What a table's accounts keep of it: its first streams, and then those that were read last.
-    pub fn account(&self, source: &str) -> SourceAccount {
+    pub fn account(&self, source: &str) -> SourceEntry {
         let mut streams = Vec::from_iter(self.streams.values().filter(|stream| stream.identity.is_some()));
         streams.sort_by_key(|stream| (stream.number >= FIRST_STREAMS, Reverse(stream.revision)));
-        let account = |stream: &Covered| StreamAccount {
+        let account = |stream: &Covered| StreamEntry {
             name: stream.name.clone(),
             identity: stream.identity.clone().unwrap_or_default(),
             unit: stream.unit,
@@ -146,7 +146,7 @@ impl Coverage {
             end: stream.first.max(stream.read.end()).max(stream.lost.end()),
             read: stream.read.clone().without(&stream.inherited),
         };
-        SourceAccount {
+        SourceEntry {
             ledger: self.ledger.clone(),
             source: source.to_owned(),
             revision: self.revision,

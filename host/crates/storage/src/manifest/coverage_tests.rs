@@ -69,7 +69,7 @@ fn under_a_new_id_a_ledger_answers_only_for_what_it_reads_from_then_on() {
     let (mut coverage, log) = (Coverage::default(), stream("a"));
     checkpoint(&mut coverage, "one", |reads| [0..10, 15..20].into_iter().for_each(|it| reads.read(&log, it)));
     checkpoint(&mut coverage, "two", |reads| reads.read(&log, 20..30));
-    let SourceAccount { ledger, gaps, streams, .. } = coverage.account("r1");
+    let SourceEntry { ledger, gaps, streams, .. } = coverage.account("r1");
     assert_eq!((ledger.as_str(), gaps, &streams[0].read), ("two", 0, &Spans::from(20..30)));
 }
 

@@ -5,24 +5,24 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use weir_core::event::{Guest, Lineage};
 
-use super::{Acknowledged, Gap, Range, Spans, Stretch, Totals, Unit};
+use super::{Acknowledged, Gap, LineageRun, Range, Spans, Totals, Unit};
 use crate::store::folder_of;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Entry {
-    File(FileAccount),
+    File(FileEntry),
     Retired(Retired),
     Totals(Totals),
     Dropped(Dropped),
-    Source(SourceAccount),
+    Source(SourceEntry),
     Gap(Gap),
     Acknowledged(Acknowledged),
 }
 
 /// Its key is its path, which no other file may ever have. Of two, the one that was booked first counts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct FileAccount {
+pub struct FileEntry {
     /// Below the table's root, such as `dt=2024-05-01/log.17145216000001.gz`.
     pub path: String,
     pub booked: i64,
@@ -36,7 +36,7 @@ pub struct FileAccount {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ledger: Option<String>,
     /// In the order in which they began. A rewritten file has those that it [inherits](super::inherit).
-    pub stretches: Vec<Stretch>,
+    pub stretches: Vec<LineageRun>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rewrite: Option<Rewrite>,
 }
@@ -73,17 +73,17 @@ pub struct Dropped {
 
 /// What one ledger has read of one source. Of two, the later revision counts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct SourceAccount {
+pub struct SourceEntry {
     pub ledger: String,
     pub source: String,
     pub revision: u64,
     /// How many gaps and repeats the ledger has recorded for it.
     pub gaps: u64,
-    pub streams: Vec<StreamAccount>,
+    pub streams: Vec<StreamEntry>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct StreamAccount {
+pub struct StreamEntry {
     pub name: String,
     /// The same in every ledger that reads the stream.
     pub identity: String,
@@ -94,7 +94,7 @@ pub struct StreamAccount {
     pub read: Spans,
 }
 
-impl FileAccount {
+impl FileEntry {
     /// The folder that holds it, below the root. Empty for the root itself.
     pub fn partition(&self) -> &str {
         folder_of(&self.path)

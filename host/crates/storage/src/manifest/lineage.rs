@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use weir_core::event::{Batch, Lineage, Origin};
 
-use super::FileAccount;
+use super::FileEntry;
 
 /// A stretch lists no more streams than this, so that no source can make an account grow without bound.
 const MAX_RANGES: usize = 256;
@@ -24,7 +24,7 @@ pub struct Range {
 
 /// The events of a file that have one lineage.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Stretch {
+pub struct LineageRun {
     pub lineage: Arc<Lineage>,
     pub events: u64,
     /// In the order of their streams' names. A transient source has none.
@@ -38,7 +38,7 @@ impl Range {
     }
 }
 
-impl Stretch {
+impl LineageRun {
     /// A stream's name is looked up once for each run of its events.
     pub fn add(&mut self, batch: &Batch, origins: impl ExactSizeIterator<Item = Origin>) {
         self.events += origins.len() as u64;
@@ -66,11 +66,11 @@ impl Stretch {
 
 /// The stretches of a file that is made out of these: one for each lineage. If it takes only some of their events,
 /// the stretches say where those may have come from, and count the others too.
-pub fn inherit<'a>(files: impl IntoIterator<Item = &'a FileAccount>) -> Vec<Stretch> {
+pub fn inherit<'a>(files: impl IntoIterator<Item = &'a FileEntry>) -> Vec<LineageRun> {
     let (mut stretches, mut places) = (Vec::new(), BTreeMap::new());
-    for Stretch { lineage, events, ranges } in files.into_iter().flat_map(|file| &file.stretches) {
+    for LineageRun { lineage, events, ranges } in files.into_iter().flat_map(|file| &file.stretches) {
         let place = *places.entry(lineage).or_insert_with(|| {
-            stretches.push(Stretch { lineage: lineage.clone(), ..Stretch::default() });
+            stretches.push(LineageRun { lineage: lineage.clone(), ..LineageRun::default() });
             stretches.len() - 1
         });
         let heir = &mut stretches[place];

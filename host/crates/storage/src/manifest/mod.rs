@@ -22,25 +22,25 @@ mod spans;
 mod tests;
 mod totals;
 
-pub use book::Book;
-pub use contents::Accounts;
+pub use book::Manifest;
+pub use contents::ManifestContents;
 pub use coverage::Coverage;
 pub use drops::Drops;
-pub use entry::{Dropped, Entry, FileAccount, Retired, Rewrite, SourceAccount, StreamAccount};
+pub use entry::{Dropped, Entry, FileEntry, Retired, Rewrite, SourceEntry, StreamEntry};
 pub use gap::{Acknowledged, Gap, GapKind, Stranded, StrandedKind};
-pub use lineage::{Range, Stretch, inherit};
+pub use lineage::{LineageRun, Range, inherit};
 pub use outbox::Outbox;
 pub use reads::{Reads, Stream, Unit};
 pub use running::Running;
 pub use spans::Spans;
-pub use totals::{Counts, Share, Totals, Turnover};
+pub use totals::{CommittedCounts, Counts, Share, Totals};
 
 use crate::store::{Location, StoreError};
 
-pub type Result<T> = std::result::Result<T, BookError>;
+pub type Result<T> = std::result::Result<T, ManifestError>;
 
 #[derive(Debug, thiserror::Error)]
-pub enum BookError {
+pub enum ManifestError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use parking_lot::Mutex;
 
-use super::{Entry, Gap, SourceAccount};
+use super::{Entry, Gap, SourceEntry};
 use crate::store::Location;
 
 /// While a table cannot be written, further gaps are only counted in their source's account.
@@ -19,14 +19,14 @@ pub struct Outbox(Mutex<HashMap<Location, Waiting>>);
 #[derive(Default)]
 struct Waiting {
     /// By ledger and source.
-    sources: BTreeMap<(String, String), SourceAccount>,
+    sources: BTreeMap<(String, String), SourceEntry>,
     /// By id.
     gaps: BTreeMap<String, Gap>,
 }
 
 impl Outbox {
     /// Together, so that no page counts a gap before it can name it.
-    pub fn post(&self, table: &Location, source: Option<SourceAccount>, gaps: &[Gap]) {
+    pub fn post(&self, table: &Location, source: Option<SourceEntry>, gaps: &[Gap]) {
         let mut tables = self.0.lock();
         let waiting = tables.entry(table.clone()).or_default();
         waiting.sources.extend(source.map(|source| ((source.ledger.clone(), source.source.clone()), source)));

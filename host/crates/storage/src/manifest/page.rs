@@ -1,6 +1,6 @@
 //! A page's stored form: in an envelope, an entry in JSON on each line.
 
-use super::{BookError, Entry, Result};
+use super::{Entry, ManifestError, Result};
 use crate::envelope::{Envelope, Flaw};
 use crate::store::Location;
 
@@ -16,11 +16,11 @@ pub fn encode(entries: impl IntoIterator<Item = Entry>) -> Vec<u8> {
 }
 
 pub fn decode(bytes: &[u8], page: &Location) -> Result<Vec<Entry>> {
-    let damaged = |cause: &str| BookError::Damaged(page.clone(), cause.to_owned());
+    let damaged = |cause: &str| ManifestError::Damaged(page.clone(), cause.to_owned());
     let lines = ENVELOPE.open(bytes).map_err(|flaw| match flaw {
         Flaw::Foreign => damaged("it does not start as a page should"),
         Flaw::Unnumbered => damaged("it has no format number"),
-        Flaw::TooNew(format) => BookError::TooNew(page.clone(), format),
+        Flaw::TooNew(format) => ManifestError::TooNew(page.clone(), format),
         Flaw::Checksum => damaged("it does not match its checksum"),
     })?;
     let entries: serde_json::Result<Vec<Entry>> = serde_json::Deserializer::from_slice(lines).into_iter().collect();

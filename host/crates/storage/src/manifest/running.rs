@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 use weir_core::event::Batch;
 
-use super::{FileAccount, Stretch, now};
+use super::{FileEntry, LineageRun, now};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Running {
     pub events: u64,
     checksum: u32,
     late: u64,
-    stretches: Vec<Stretch>,
+    stretches: Vec<LineageRun>,
 }
 
 /// Past this many, a return to earlier guests goes on in their earlier stretch.
@@ -26,7 +26,7 @@ impl Running {
         self.late += if are_late { events.len() as u64 } else { 0 };
         let (lineage, stretches) = (batch.lineage().cloned().unwrap_or_default(), &mut self.stretches);
         // Sources and replays take turns in a file, and each has stretches of its own.
-        let is_candidate = |stretch: &Stretch| match stretches.len() {
+        let is_candidate = |stretch: &LineageRun| match stretches.len() {
             ..MANY_STRETCHES => {
                 (&stretch.lineage.source, stretch.lineage.is_replay) == (&lineage.source, lineage.is_replay)
             }
@@ -34,15 +34,15 @@ impl Running {
         };
         let current = stretches.iter().rposition(is_candidate).filter(|&place| stretches[place].lineage == lineage);
         let place = current.unwrap_or_else(|| {
-            stretches.push(Stretch { lineage, ..Stretch::default() });
+            stretches.push(LineageRun { lineage, ..LineageRun::default() });
             stretches.len() - 1
         });
         stretches[place].add(batch, events.iter().map(|&event| batch.origins()[event as usize]));
     }
 
-    pub fn closed(&self, path: &str, length: u64, ledger: &str) -> FileAccount {
+    pub fn closed(&self, path: &str, length: u64, ledger: &str) -> FileEntry {
         let Self { events, checksum, late, stretches } = self.clone();
         let (path, ledger) = (path.to_owned(), Some(ledger.to_owned()));
-        FileAccount { path, booked: now(), events, length, checksum, late, ledger, stretches, rewrite: None }
+        FileEntry { path, booked: now(), events, length, checksum, late, ledger, stretches, rewrite: None }
     }
 }

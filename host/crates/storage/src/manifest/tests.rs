@@ -18,22 +18,22 @@ fn decode(bytes: &[u8]) -> Result<Vec<Entry>> {
     page::decode(bytes, &Location::new("", "/page"))
 }
 
-fn union(entries: impl IntoIterator<Item = Entry>) -> Accounts {
-    let mut accounts = Accounts::default();
+fn union(entries: impl IntoIterator<Item = Entry>) -> ManifestContents {
+    let mut accounts = ManifestContents::default();
     entries.into_iter().for_each(|entry| _ = accounts.insert(entry));
     accounts
 }
 
-fn new_book() -> (Book, TempDir) {
+fn new_book() -> (Manifest, TempDir) {
     let root = TempDir::new().unwrap();
-    (Book::of(&Stores { local: Arc::new(Local), hdfs: Arc::new(Local) }, &Location::local(root.path())), root)
+    (Manifest::of(&Stores { local: Arc::new(Local), hdfs: Arc::new(Local) }, &Location::local(root.path())), root)
 }
 
 fn file(path: impl ToString) -> Entry {
-    Entry::File(FileAccount { path: path.to_string(), events: 1, ..FileAccount::default() })
+    Entry::File(FileEntry { path: path.to_string(), events: 1, ..FileEntry::default() })
 }
 
-fn pages(book: &Book) -> Vec<String> {
+fn pages(book: &Manifest) -> Vec<String> {
     Local.list(book.folder()).unwrap()
 }
 
@@ -70,9 +70,9 @@ fn format_2_opens_whole() {
 
 #[test]
 fn a_newer_format_and_a_path_that_leaves_the_table_are_refused() {
-    assert!(matches!(decode(b"weir-accounts 3 0\n"), Err(BookError::TooNew(_, 3))));
+    assert!(matches!(decode(b"weir-accounts 3 0\n"), Err(ManifestError::TooNew(_, 3))));
     for path in ["../other/a", "/etc/a", "dt=1/../../a", "dt=1/", ""] {
-        assert!(matches!(decode(&page::encode([file(path)])), Err(BookError::Damaged(..))), "{path}");
+        assert!(matches!(decode(&page::encode([file(path)])), Err(ManifestError::Damaged(..))), "{path}");
     }
 }
 
@@ -111,7 +111,7 @@ fn a_reader_misses_nothing_while_others_add_and_fold() {
 #[test]
 fn a_refresh_reads_only_new_pages_and_tells_only_of_new_entries() {
     let (book, _root) = new_book();
-    let refresh = |accounts: &mut Accounts| {
+    let refresh = |accounts: &mut ManifestContents| {
         let mut news = BTreeSet::new();
         book.refresh(accounts, |partition| _ = news.insert(partition.to_owned())).unwrap();
         Vec::from_iter(news)
@@ -137,7 +137,7 @@ fn folding_passes_over_a_damaged_page_and_clears_old_drafts() {
     }
     assert!(book.fold().unwrap_err().to_string().contains("/.0-0 of the table's accounts is damaged"));
     assert!(pages(&book).len() == 5 && kept.iter().all(|name| pages(&book).contains(name)));
-    assert!(matches!(book.read(), Err(BookError::Damaged(..))));
+    assert!(matches!(book.read(), Err(ManifestError::Damaged(..))));
     Local.remove(&book.folder().join(".0-0")).unwrap();
     assert_eq!(book.read().unwrap().files().count(), 9);
 }
@@ -153,7 +153,7 @@ fn no_number_of_streams_or_of_swaps_back_and_forth_makes_an_account_grow_without
         batch.set_lineage(Arc::new(Lineage { guests, ..Lineage::default() }));
         running.add_events(&batch, &[0], number % 4 == 0);
     }
-    let FileAccount { events, late, stretches, .. } = running.closed("a", 0, "");
+    let FileEntry { events, late, stretches, .. } = running.closed("a", 0, "");
     assert_eq!((events, late, stretches.iter().map(|stretch| stretch.events).sum()), (2000, 500, 2000_u64));
     assert_eq!((stretches.len(), stretches.iter().map(|stretch| stretch.ranges.len()).max()), (32, Some(256)));
 }
@@ -180,10 +180,10 @@ fn entries() -> impl Strategy<Value = Vec<Entry>> {
     let entry = (0..7, select(&["a", "b/\n九"][..]), 0..3_u64, 0..3_i64).prop_map(|(kind, key, count, at)| {
         let key = key.to_owned();
         match kind {
-            0 => Entry::File(FileAccount { path: key, booked: at, events: count, ..FileAccount::default() }),
+            0 => Entry::File(FileEntry { path: key, booked: at, events: count, ..FileEntry::default() }),
             1 => Entry::Retired(Retired { path: key, at }),
             2 => Entry::Totals(Totals { ledger: key, sequence: count, booked: at, ..Totals::default() }),
-            3 => Entry::Source(SourceAccount { ledger: key, revision: count, gaps: at as u64, ..Default::default() }),
+            3 => Entry::Source(SourceEntry { ledger: key, revision: count, gaps: at as u64, ..Default::default() }),
             4 => Entry::Gap(Gap { id: key, revision: count, at, ..Gap::default() }),
             5 => Entry::Acknowledged(Acknowledged { key, at }),
             _ => Entry::Dropped(Dropped {

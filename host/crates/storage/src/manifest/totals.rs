@@ -50,14 +50,14 @@ pub struct Totals {
 
 /// What a ledger keeps of its flow's counts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Turnover {
+pub struct CommittedCounts {
     pub flow: String,
     pub counts: Counts,
     /// The events written to each table, by its root.
     pub tables: BTreeMap<Location, u64>,
 }
 
-impl Turnover {
+impl CommittedCounts {
     pub fn is_empty(&self) -> bool {
         self.counts == Counts::default()
     }
@@ -99,7 +99,7 @@ impl AddAssign for Counts {
 }
 
 impl Share {
-    /// What [`super::Accounts::events_booked_by`] must give for the ledger.
+    /// What [`super::ManifestContents::events_booked_by`] must give for the ledger.
     pub fn booked(&self) -> RangeInclusive<u64> {
         let closed = self.written.saturating_sub(self.open);
         closed.saturating_sub(self.closing)..=closed

@@ -2,7 +2,7 @@
 //!
 //! A table is the folders under one root that its sinks' paths could make. Whatever else the root holds is passed by.
 
-mod conceal;
+mod hide_metadata;
 pub mod layout;
 mod listing;
 pub mod partition;
@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-pub use self::conceal::conceal;
+pub use self::hide_metadata::hide_metadata;
 use self::layout::PathValues;
 pub use self::listing::{File, Partition};
 pub use self::selection::Selection;
@@ -27,7 +27,7 @@ pub use self::sink::TableSink;
 pub use self::sql::Statements;
 pub use self::standing::Standing;
 pub use self::telling::Call;
-use crate::manifest::Book;
+use crate::manifest::Manifest;
 use crate::store::{HadoopConf, Hdfs, HdfsOptions, Location, Store, Stores};
 
 pub struct Table {
@@ -63,8 +63,8 @@ impl Table {
         self.stores.of(&self.root)
     }
 
-    pub fn book(&self) -> Book {
-        Book::of(&self.stores, &self.root)
+    pub fn book(&self) -> Manifest {
+        Manifest::of(&self.stores, &self.root)
     }
 
     /// The first that could write in this folder below the root. `None` if the folder is no partition of this table.

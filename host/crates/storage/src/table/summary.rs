@@ -7,7 +7,7 @@ use serde::Serialize;
 use weir_core::event::Guest;
 
 use super::Partition;
-use crate::manifest::{Accounts, FileAccount};
+use crate::manifest::{FileEntry, ManifestContents};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,7 +31,7 @@ pub struct Touched {
 }
 
 impl Summary {
-    pub fn of(partition: &Partition, accounts: &Accounts) -> Self {
+    pub fn of(partition: &Partition, accounts: &ManifestContents) -> Self {
         let mut summary = Self { files_in_use: partition.in_use.len() as u64, ..Self::default() };
         for file in &partition.published {
             let account = accounts.file(&file.path);
@@ -54,7 +54,7 @@ impl Summary {
 
 impl Touched {
     /// `None` if the module has touched none of its files.
-    pub fn of(partition: &Partition, accounts: &Accounts, digest: &str) -> Option<Self> {
+    pub fn of(partition: &Partition, accounts: &ManifestContents, digest: &str) -> Option<Self> {
         let mut touched = Self::default();
         for account in partition.published.iter().filter_map(|file| accounts.file(&file.path)) {
             if account.guests().any(|guest| guest.digest == digest) {
@@ -66,7 +66,7 @@ impl Touched {
     }
 }
 
-fn events_through(account: &FileAccount, digest: &str) -> u64 {
+fn events_through(account: &FileEntry, digest: &str) -> u64 {
     let has_it = |guests: &[Guest]| guests.iter().any(|guest| guest.digest == digest);
     if account.rewrite.as_ref().is_some_and(|rewrite| has_it(&rewrite.through)) {
         return account.events;
@@ -76,9 +76,9 @@ fn events_through(account: &FileAccount, digest: &str) -> u64 {
 }
 
 /// The one digest in the accounts that starts as typed.
-pub fn whole_digest(accounts: &Accounts, typed: &str) -> Result<String> {
+pub fn whole_digest(accounts: &ManifestContents, typed: &str) -> Result<String> {
     let droppers = accounts.dropped().flat_map(|dropped| &dropped.lineage.guests);
-    let guests = accounts.files().flat_map(FileAccount::guests).chain(droppers);
+    let guests = accounts.files().flat_map(FileEntry::guests).chain(droppers);
     let known: BTreeSet<_> = guests.map(|guest| (guest.digest.as_str(), guest.name.as_str())).collect();
     let lower_case = typed.trim().to_ascii_lowercase();
     let start = lower_case.trim_start_matches("sha256:");

@@ -10,7 +10,7 @@ use weir_core::ids::random_name;
 
 use super::Table;
 use super::partition::{Folder, Partitioning};
-use crate::ledger::Occasion;
+use crate::ledger::NotificationKind;
 use crate::manifest::now;
 use crate::store::{Access, Location, unhidden};
 
@@ -75,10 +75,13 @@ impl Table {
     fn make(&self, call: &Call, partitioning: &Partitioning) -> Result<()> {
         let folder = Folder::new(&self.stores, partitioning, &call.partition);
         if call.is_new {
-            folder.tell(Occasion::Appeared, None)?;
+            folder.tell(NotificationKind::Appeared, None)?;
         }
         let Some(marker) = folder.marker()? else { return Ok(()) };
-        folder.tell(if marker.revision == 1 { Occasion::Complete } else { Occasion::Revised }, Some(&marker))
+        folder.tell(
+            if marker.revision == 1 { NotificationKind::Complete } else { NotificationKind::Revised },
+            Some(&marker),
+        )
     }
 
     fn record(&self, calls: &[Call]) -> Result<()> {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
 use weir_core::event::Batch;
-use weir_core::turnstile::{Cancelled, Ticket};
+use weir_core::sequencer::{Cancelled, SequenceNumber};
 
 use super::Passed;
 use super::keys::OnFailure;
@@ -63,14 +63,14 @@ impl Crew {
     /// If `found` breaks, the later events are left out of the work.
     pub fn work(
         &self,
-        ticket: Ticket,
+        sequence_number: SequenceNumber,
         batches: &[Batch],
         mut found: impl FnMut(Poison) -> ControlFlow<()>,
     ) -> Result<Work> {
         // The first that is free, so that a quiet flow keeps only one instance.
         let free = self.workers.iter().enumerate().find_map(|(index, worker)| Some((index, worker.try_lock()?)));
         let (index, mut worker) =
-            free.unwrap_or_else(|| (0, self.workers[ticket.0 as usize % self.workers.len()].lock()));
+            free.unwrap_or_else(|| (0, self.workers[sequence_number.0 as usize % self.workers.len()].lock()));
         self.version.record.most_workers.fetch_max(index + 1, Ordering::Relaxed);
         let (mut work, mut room) = (Work::default(), self.version.stage.keys.policy.max_output);
         for (number, batch) in batches.iter().enumerate() {

@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use parking_lot::Mutex;
 use weir_core::event::Batch;
 use weir_core::metrics::Volume;
-use weir_core::turnstile::{Ticket, Turnstile};
+use weir_core::sequencer::{SequenceNumber, Sequencer};
 
 use super::crew::{Crew, Poison, Work};
 use super::keys::{OnFailure, Policy};
@@ -27,7 +27,7 @@ const FAILURES_PER_TIMEOUT: u64 = 50;
 pub struct Passage<'a> {
     pub chain: &'a Chain,
     pub stop: Option<&'a AtomicBool>,
-    pub ticket: Ticket,
+    pub sequence_number: SequenceNumber,
     /// Only live events say whether a guest fails on nearly everything.
     pub is_live: bool,
 }
@@ -35,10 +35,10 @@ pub struct Passage<'a> {
 pub struct Post {
     crew: Crew,
     /// The first ticket that comes here.
-    first: Ticket,
+    first: SequenceNumber,
     /// Failures are judged in the stream's order, so that the verdict does not depend on how the lanes interleave.
     /// A guest with state does all its work in here.
-    turnstile: Turnstile,
+    sequencer: Sequencer,
     streaks: Mutex<Streaks>,
     /// The guest before the last swap, and its understudy. They are loaded at the first failure.
     earlier: OnceLock<Option<(Arc<Version>, Crew)>>,
@@ -70,12 +70,12 @@ enum Verdict {
 }
 
 impl Post {
-    pub fn new(version: Arc<Version>, first: Ticket) -> Self {
+    pub fn new(version: Arc<Version>, first: SequenceNumber) -> Self {
         let (earlier, relief) = (OnceLock::new(), OnceLock::new());
         Self {
             crew: Crew::new(version),
             first,
-            turnstile: Turnstile::default(),
+            sequencer: Sequencer::default(),
             streaks: Mutex::default(),
             earlier,
             relief,
@@ -89,8 +89,8 @@ impl Post {
     /// Replaces the batches in `passed` with what the guest makes of them.
     pub fn pass(&self, passage: Passage, passed: &mut Passed) -> Result<()> {
         let done = self.version().is_stateless.then(|| self.work(passage, &passed.batches)).transpose()?;
-        let turn = Ticket(passage.ticket.0 - self.first.0);
-        let (crew, work) = self.turnstile.pass(turn, || self.settle(passage, &passed.batches, done))??;
+        let turn = SequenceNumber(passage.sequence_number.0 - self.first.0);
+        let (crew, work) = self.sequencer.pass(turn, || self.settle(passage, &passed.batches, done))??;
         let traffic = &self.version().record.meter.traffic;
         let (dropped, rejected) = (passed.dropped, passed.dead_letters.len());
         passed.batches.iter().for_each(|batch| traffic.came_in(Volume::of(batch)));
@@ -103,7 +103,7 @@ impl Post {
 
     pub fn cancel(&self) {
         self.crew.cancel();
-        self.turnstile.cancel();
+        self.sequencer.cancel();
         self.relief.get().inspect(|relief| relief.cancel());
     }
 
@@ -118,7 +118,7 @@ impl Post {
             let verdict = streaks.add(culprit, self.policy(), passage);
             if let (Verdict::Revert, Some((earlier, _))) = (&verdict, self.earlier.get().and_then(Option::as_ref)) {
                 passage.chain.revert(self.version(), earlier, &culprit.failure);
-                let relief = self.relief.get_or_init(|| Box::new(Self::new(earlier.clone(), passage.ticket)));
+                let relief = self.relief.get_or_init(|| Box::new(Self::new(earlier.clone(), passage.sequence_number)));
                 return relief.settle(passage, batches, None);
             }
             if passage.is_live || matches!(verdict, Verdict::Stop) {
@@ -136,18 +136,19 @@ impl Post {
         }
         let (mut culprits, mut streaks) = (Vec::new(), Streaks::default());
         let (mut timeouts, mut is_given_up) = (0, false);
-        let work = self.crew.work(passage.ticket, batches, |Poison { event, failure, successes_before }| {
-            timeouts += u32::from(failure.cause == Cause::Timeout);
-            is_given_up = timeouts > 1 && self.is_unwanted(passage);
-            let letter = event.refuse(0, "", String::new());
-            let is_regression = passage.is_live && self.earlier_guest_handles(event);
-            let position = (letter.stream, letter.offset);
-            let culprit = Culprit { successes_before, position, failure: failure.clone(), is_regression };
-            let goes_on = matches!(streaks.add(&culprit, self.policy(), passage), Verdict::GoOn) && !is_given_up;
-            culprits.push(culprit);
-            // Earlier batches can only lengthen a streak, so the rest of this one need not be tried.
-            if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        })?;
+        let work =
+            self.crew.work(passage.sequence_number, batches, |Poison { event, failure, successes_before }| {
+                timeouts += u32::from(failure.cause == Cause::Timeout);
+                is_given_up = timeouts > 1 && self.is_unwanted(passage);
+                let letter = event.refuse(0, "", String::new());
+                let is_regression = passage.is_live && self.earlier_guest_handles(event);
+                let position = (letter.stream, letter.offset);
+                let culprit = Culprit { successes_before, position, failure: failure.clone(), is_regression };
+                let goes_on = matches!(streaks.add(&culprit, self.policy(), passage), Verdict::GoOn) && !is_given_up;
+                culprits.push(culprit);
+                // Earlier batches can only lengthen a streak, so the rest of this one need not be tried.
+                if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            })?;
         // After a revert, the relief takes the batch.
         if is_given_up && self.relief.get().is_none() {
             bail!("{}: gave up a batch on which the guest keeps running out of time", self.version().stage.name);
@@ -166,7 +167,8 @@ impl Post {
         let load = || Version::of_kept(&self.version().stage, &kept).ok();
         let earlier = self.earlier.get_or_init(|| load().map(|it| (it.clone(), Crew::new(it.understudy()))));
         earlier.as_ref().is_some_and(|(_, understudy)| {
-            let work = understudy.work(Ticket::default(), std::slice::from_ref(event), |_| ControlFlow::Break(()));
+            let work =
+                understudy.work(SequenceNumber::default(), std::slice::from_ref(event), |_| ControlFlow::Break(()));
             work.is_ok_and(|work| work.successes == 1)
         })
     }

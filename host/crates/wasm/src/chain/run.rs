@@ -12,7 +12,7 @@ use anyhow::{Result, bail};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use weir_core::event::Batch;
-use weir_core::turnstile::{Cancelled, Ticket};
+use weir_core::sequencer::{Cancelled, SequenceNumber};
 
 use super::post::{Passage, Post};
 use super::start_check::StartCheck;
@@ -42,7 +42,7 @@ struct Eras {
     /// Those with tickets yet to come, each with the number of them.
     ending: Vec<(Era, u64)>,
     /// No ticket from this one on has come.
-    frontier: Ticket,
+    frontier: SequenceNumber,
     /// Every post at which a lane may still be waiting.
     manned: Vec<Weak<Post>>,
     is_cancelled: bool,
@@ -50,7 +50,7 @@ struct Eras {
 
 /// The tickets that pass through one lineup.
 struct Era {
-    first: Ticket,
+    first: SequenceNumber,
     lineup: Lineup,
     posts: Posts,
     arrivals: u64,
@@ -68,7 +68,7 @@ struct Entry {
 
 impl<'a> Run<'a> {
     pub(super) fn new(chain: &'a Chain) -> Self {
-        let (lineup, first) = (chain.lineup(), Ticket::default());
+        let (lineup, first) = (chain.lineup(), SequenceNumber::default());
         let posts: Posts = lineup.iter().map(|version| Arc::new(Post::new(version.clone(), first))).collect();
         let manned = posts.iter().map(Arc::downgrade).collect();
         let current = Era { first, lineup, posts, arrivals: 0 };
@@ -83,18 +83,22 @@ impl<'a> Run<'a> {
 
     /// Every ticket must come by once, even with an empty batch. After an error, later tickets may wait until
     /// [`Self::cancel`].
-    pub fn pass(&self, ticket: Ticket, batch: Batch) -> Result<Passed> {
+    pub fn pass(&self, sequence_number: SequenceNumber, batch: Batch) -> Result<Passed> {
         self.chain.0.samples.offer(&batch);
-        self.take_through(0, Passage { chain: self.chain, stop: self.stop, ticket, is_live: true }, batch)
+        self.take_through(0, Passage { chain: self.chain, stop: self.stop, sequence_number, is_live: true }, batch)
     }
 
     /// For events that an operator has picked, and that have been through the interceptors before `first_stage`.
     /// However many of them fail, that neither pauses the flow nor reverts a guest.
-    pub fn pass_from(&self, first_stage: usize, ticket: Ticket, batch: Batch) -> Result<Passed> {
+    pub fn pass_from(&self, first_stage: usize, sequence_number: SequenceNumber, batch: Batch) -> Result<Passed> {
         if let Some(reason) = self.chain.missing_protection() {
             bail!(reason);
         }
-        self.take_through(first_stage, Passage { chain: self.chain, stop: self.stop, ticket, is_live: false }, batch)
+        self.take_through(
+            first_stage,
+            Passage { chain: self.chain, stop: self.stop, sequence_number, is_live: false },
+            batch,
+        )
     }
 
     /// Call it before each checkpoint, once every batch that the checkpoint covers has passed. After an error, which may
@@ -104,9 +108,9 @@ impl<'a> Run<'a> {
     }
 
     fn take_through(&self, first_stage: usize, passage: Passage, batch: Batch) -> Result<Passed> {
-        let Entry { lineup, posts, swap } = self.enter(passage.ticket)?;
+        let Entry { lineup, posts, swap } = self.enter(passage.sequence_number)?;
         if passage.is_live && self.chain.0.baseline.lock().is_some() {
-            self.start_check.lock().copy(passage.ticket, &lineup, &batch);
+            self.start_check.lock().copy(passage.sequence_number, &lineup, &batch);
         }
         let (earlier, rest) = posts.split_at(first_stage.min(posts.len()));
         earlier.iter().try_for_each(|post| post.pass(passage, &mut Passed::default()))?;
@@ -137,7 +141,7 @@ impl<'a> Run<'a> {
         eras.manned.iter().filter_map(Weak::upgrade).for_each(|post| post.cancel());
     }
 
-    fn enter(&self, ticket: Ticket) -> Result<Entry, Cancelled> {
+    fn enter(&self, sequence_number: SequenceNumber) -> Result<Entry, Cancelled> {
         let mut eras = self.eras.lock();
         if eras.is_cancelled {
             return Err(Cancelled);
@@ -148,7 +152,7 @@ impl<'a> Run<'a> {
             eras.begin(lineup);
             (started, started.elapsed())
         });
-        let (lineup, posts) = eras.admit(ticket);
+        let (lineup, posts) = eras.admit(sequence_number);
         Ok(Entry { lineup, posts, swap })
     }
 }
@@ -171,10 +175,10 @@ impl Eras {
         self.ending.extend((due > 0).then_some((old, due)));
     }
 
-    fn admit(&mut self, ticket: Ticket) -> (Lineup, Posts) {
-        self.frontier = self.frontier.max(Ticket(ticket.0 + 1));
-        let is_late = ticket < self.current.first;
-        let Some((era, due)) = self.ending.iter_mut().rfind(|(era, _)| is_late && era.first <= ticket) else {
+    fn admit(&mut self, sequence_number: SequenceNumber) -> (Lineup, Posts) {
+        self.frontier = self.frontier.max(SequenceNumber(sequence_number.0 + 1));
+        let is_late = sequence_number < self.current.first;
+        let Some((era, due)) = self.ending.iter_mut().rfind(|(era, _)| is_late && era.first <= sequence_number) else {
             self.current.arrivals += 1;
             return (self.current.lineup.clone(), self.current.posts.clone());
         };

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use weir_core::config::{Invalid, Section, Zone};
 use weir_core::event::TIMESTAMP;
 use weir_core::fault::Throttle;
-use weir_core::metrics::GuestMeter;
+use weir_core::metrics::GuestStats;
 
 use super::keys::{Keys, beside};
 use super::origin::{ModuleFile, ModuleOrigin};
@@ -44,7 +44,7 @@ pub struct Record {
     pub restarts: AtomicU64,
     /// The most instances that have been needed at once.
     pub most_workers: AtomicUsize,
-    pub meter: Arc<GuestMeter>,
+    pub meter: Arc<GuestStats>,
     pub warning: Throttle,
     pub timeout_warning: Throttle,
 }

@@ -10,7 +10,7 @@ use std::time::Instant;
 use anyhow::Result;
 use indicatif::HumanCount;
 use weir_core::event::Batch;
-use weir_core::turnstile::Ticket;
+use weir_core::sequencer::SequenceNumber;
 
 use super::trial::{ENOUGH_EVENTS, Trial};
 use super::{Chain, Destinations, Lineup};
@@ -24,7 +24,7 @@ const MAX_COPIED_BYTES: usize = 32 << 20;
 #[derive(Default)]
 pub struct StartCheck {
     /// Each batch with the lineup that it went through.
-    copies: BTreeMap<Ticket, (Lineup, Batch)>,
+    copies: BTreeMap<SequenceNumber, (Lineup, Batch)>,
     events: usize,
     comparison: Option<Comparison>,
 }
@@ -45,11 +45,11 @@ pub struct StartRefusal {
 }
 
 impl StartCheck {
-    pub fn copy(&mut self, ticket: Ticket, lineup: &Lineup, batch: &Batch) {
-        let earlier = || self.copies.range(..ticket).map(|(_, (_, batch))| batch);
+    pub fn copy(&mut self, sequence_number: SequenceNumber, lineup: &Lineup, batch: &Batch) {
+        let earlier = || self.copies.range(..sequence_number).map(|(_, (_, batch))| batch);
         let has_room = earlier().map(Batch::memory).sum::<usize>() < MAX_COPIED_BYTES;
         if has_room && !batch.is_empty() && self.events + earlier().map(Batch::len).sum::<usize>() < FIRST_EVENTS {
-            self.copies.insert(ticket, (lineup.clone(), batch.clone()));
+            self.copies.insert(sequence_number, (lineup.clone(), batch.clone()));
         }
     }
 

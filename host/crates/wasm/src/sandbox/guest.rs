@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use weir_core::fault::Throttle;
-use weir_core::metrics::GuestMeter;
+use weir_core::metrics::GuestStats;
 
 use super::counters::{Counters, MAX_NAME_BYTES, MAX_NAMES};
 use super::log::Log;
@@ -30,12 +30,12 @@ pub struct Guest {
     pub(super) log: Log,
     counters: Mutex<Counters>,
     /// Its interceptor's, which outlasts it.
-    pub(super) meter: Arc<GuestMeter>,
+    pub(super) meter: Arc<GuestStats>,
     bad_counter: Throttle,
 }
 
 impl Guest {
-    pub fn new(sandbox: &Sandbox, module: Arc<Module>, setup: Setup, meter: Arc<GuestMeter>) -> Arc<Self> {
+    pub fn new(sandbox: &Sandbox, module: Arc<Module>, setup: Setup, meter: Arc<GuestStats>) -> Arc<Self> {
         let (sandbox, log) = (sandbox.clone(), Log::new(setup.name.clone()));
         Arc::new(Self {
             sandbox,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wasmtime::ResourceLimiter;
-use weir_core::metrics::GuestMeter;
+use weir_core::metrics::GuestStats;
 
 /// Guests run on the caller's stack, and this leaves most of a 2 MiB one to the host.
 pub const STACK_BYTES: usize = 512 * 1024;
@@ -28,11 +28,11 @@ pub struct OutOfMemory;
 pub struct MemoryBudget {
     used: usize,
     limit: usize,
-    meter: Arc<GuestMeter>,
+    meter: Arc<GuestStats>,
 }
 
 impl MemoryBudget {
-    pub fn new(limit: usize, meter: Arc<GuestMeter>) -> Self {
+    pub fn new(limit: usize, meter: Arc<GuestStats>) -> Self {
         Self { used: 0, limit, meter }
     }
 

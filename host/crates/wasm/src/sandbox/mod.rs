@@ -95,7 +95,7 @@ impl Sandbox {
     }
 
     /// From now on, each instance finds the clock at `now`, the same random numbers, and the machine `localhost`.
-    pub fn hold_still(&self, now: DateTime<Utc>) {
+    pub fn make_deterministic(&self, now: DateTime<Utc>) {
         self.0.stillness.get_or_init(|| Stillness { now });
     }
 

@@ -100,8 +100,8 @@ pub struct HungUp;
 
 impl Client {
     /// `events` holds `count` encoded events. After an error, the client is of no more use.
-    pub async fn append(&mut self, count: usize, events: &[u8], patience: Duration) -> Result<Outcome> {
-        let reply = timeout(patience, self.call(|out| request::put_append_batch(out, count, events))).await;
+    pub async fn append(&mut self, count: usize, events: &[u8], deadline: Duration) -> Result<Outcome> {
+        let reply = timeout(deadline, self.call(|out| request::put_append_batch(out, count, events))).await;
         Outcome::read(&reply.ok().context("no answer within request-timeout")??).context("its answer is malformed")
     }
 

@@ -14,7 +14,7 @@ use weir_storage::ledger::Writer;
 use self::client::Server;
 use self::sender::{Link, Sender};
 use super::kafka::Origins;
-use super::{Description, Patience, Sink, SinkPlan};
+use super::{Description, RetryPolicy, Sink, SinkPlan};
 use crate::connector::component::Context;
 use crate::connector::protocol::avro_rpc::deflate;
 use crate::connector::protocol::net::{ClientTls, Port};
@@ -133,8 +133,8 @@ impl SinkPlan for Avro {
         counts.map(|(name, count)| (name, count.load(Ordering::Relaxed))).into()
     }
 
-    fn start<'a>(&'a self, _: &Arc<Writer>, patience: Box<dyn Patience + 'a>) -> Box<dyn Sink + 'a> {
-        Box::new(Sender::new(self, patience))
+    fn start<'a>(&'a self, _: &Arc<Writer>, retry_policy: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a> {
+        Box::new(Sender::new(self, retry_policy))
     }
 }
 

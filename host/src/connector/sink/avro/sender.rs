@@ -11,20 +11,20 @@ use super::Avro;
 use super::client::{Client, HungUp};
 use crate::connector::protocol::avro_rpc::event;
 use crate::connector::protocol::avro_rpc::reply::{Outcome, TOO_LARGE};
-use crate::connector::sink::{Patience, Sink};
+use crate::connector::sink::{RetryPolicy, Sink};
 
 /// A request ends with the event that takes it past this size.
 const REQUEST_BYTES: usize = 1 << 20;
 
 pub struct Sender<'a> {
     link: Link<'a>,
-    patience: Box<dyn Patience + 'a>,
+    retry_policy: Box<dyn RetryPolicy + 'a>,
     encoded: Vec<u8>,
 }
 
 impl<'a> Sender<'a> {
-    pub fn new(plan: &'a Avro, patience: Box<dyn Patience + 'a>) -> Self {
-        Self { link: Link::new(plan), patience, encoded: Vec::new() }
+    pub fn new(plan: &'a Avro, retry_policy: Box<dyn RetryPolicy + 'a>) -> Self {
+        Self { link: Link::new(plan), retry_policy, encoded: Vec::new() }
     }
 }
 
@@ -32,7 +32,7 @@ impl Sink for Sender<'_> {
     fn write(&mut self, batch: &Batch) -> Result<Vec<DeadLetter>> {
         let plan = self.link.plan;
         let mark = || plan.origins.mark(batch);
-        let marked = mark().or_else(|_| self.patience.retry(mark))?;
+        let marked = mark().or_else(|_| self.retry_policy.retry(mark))?;
         let (mut next, mut most, mut letters) = (0, plan.batch_size, Vec::new());
         while next < batch.len() {
             self.encoded.clear();
@@ -42,7 +42,7 @@ impl Sink for Sender<'_> {
                 count += 1;
             }
             let send = || self.link.send(count, &self.encoded).with_context(|| plan.failure());
-            match self.patience.retry(send)? {
+            match self.retry_policy.retry(send)? {
                 Sent::Taken => (next, most) = (next + count, plan.batch_size.min(most.saturating_mul(2))),
                 Sent::TooLarge(_) if count > 1 => most = count / 2,
                 Sent::TooLarge(reason) => {
@@ -95,9 +95,9 @@ impl<'a> Link<'a> {
 
     fn send(&mut self, count: usize, events: &[u8]) -> Result<Sent> {
         self.reset_if_due();
-        let (was_connected, patience) = (self.client.is_some(), self.plan.server.request_timeout);
+        let (was_connected, deadline) = (self.client.is_some(), self.plan.server.request_timeout);
         let (runtime, client) = self.connect()?;
-        let outcome = runtime.block_on(client.append(count, events, patience));
+        let outcome = runtime.block_on(client.append(count, events, deadline));
         if !matches!(outcome, Ok(Outcome::Taken)) {
             // Behind a load balancer, the next connection may find a better server.
             self.disconnect();

@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::Result;
 use foldhash::HashMap;
 use weir_core::event::{Batch, DeadLetter};
-use weir_core::metrics::FileMeter;
+use weir_core::metrics::FileStats;
 use weir_core::os::descriptors::OUTPUT_FILES;
 use weir_storage::ledger::{FileId, FileRecord, Names, StagedFile, Urgency, Writer};
 use weir_storage::store::{Access, Location, folder_of, in_parallel};
@@ -38,7 +38,7 @@ pub struct Files<'a> {
     closing: Closing,
     /// When the last two were taken, the later one last.
     checkpoints: [Instant; 2],
-    meter: Arc<FileMeter>,
+    meter: Arc<FileStats>,
 }
 
 impl<'a> Files<'a> {
@@ -109,7 +109,7 @@ impl<'a> Files<'a> {
         let published = root.join(&self.layout.final_name(&slot.bucket, stamp, &serial));
         let file = StagedFile::new(&self.writer, root, Names { number, published }, Access::Everyone);
         let (file, encoder) =
-            (file.ending_with(format.ending()).with_account(), format.encoder(slot.schema.as_deref()));
+            (file.ending_with(format.ending()).with_manifest_entry(), format.encoder(slot.schema.as_deref()));
         Output::new(file, encoder, stamp, self.layout.period_end(&slot.bucket), rolling)
     }
 
@@ -176,7 +176,7 @@ impl Sink for Files<'_> {
         Ok(refused)
     }
 
-    fn report_to(&mut self, meter: &Arc<FileMeter>) {
+    fn report_to(&mut self, meter: &Arc<FileStats>) {
         self.meter = meter.clone();
     }
 

@@ -15,7 +15,7 @@ use weir_storage::table::layout::route::{Route, Router};
 
 pub use self::keys::configure;
 use super::filing::{Filing, Layout};
-use super::{Description, Files, PathTime, Patience, Sink, SinkPlan};
+use super::{Description, Files, PathTime, RetryPolicy, Sink, SinkPlan};
 
 struct HdfsSink {
     filing: Filing,
@@ -98,7 +98,7 @@ impl SinkPlan for HdfsSink {
         vec![(format!("{}.missing-header", self.filing.name), self.missing_headers.load(Ordering::Relaxed))]
     }
 
-    fn start<'a>(&'a self, writer: &Arc<Writer>, _: Box<dyn Patience + 'a>) -> Box<dyn Sink + 'a> {
+    fn start<'a>(&'a self, writer: &Arc<Writer>, _: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a> {
         self.filing.start(self, writer)
     }
 }

@@ -19,7 +19,7 @@ use weir_storage::ledger::Writer;
 use self::endpoint::Endpoint;
 use self::poster::Poster;
 use self::verdict::Verdicts;
-use super::{Description, Patience, Sink, SinkPlan};
+use super::{Description, RetryPolicy, Sink, SinkPlan};
 use crate::connector::component::Context;
 use crate::connector::protocol::tls::{StoreKeys, store};
 
@@ -108,7 +108,7 @@ impl SinkPlan for Http {
         Vec::from_iter((count > 0).then(|| (format!("{}.empty_not_sent", self.name), count)))
     }
 
-    fn start<'a>(&'a self, _: &Arc<Writer>, patience: Box<dyn Patience + 'a>) -> Box<dyn Sink + 'a> {
-        Box::new(Poster { plan: self, patience })
+    fn start<'a>(&'a self, _: &Arc<Writer>, retry_policy: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a> {
+        Box::new(Poster { plan: self, retry_policy })
     }
 }

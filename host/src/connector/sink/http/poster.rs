@@ -9,7 +9,7 @@ use weir_core::event::{Batch, DeadLetter};
 
 use super::Http;
 use super::verdict::Verdict;
-use crate::connector::sink::{Patience, Sink};
+use crate::connector::sink::{RetryPolicy, Sink};
 
 /// An answer is read to its end so that the connection can be used again, unless it is longer than this.
 const MAX_ANSWER: u64 = 64 << 10;
@@ -19,7 +19,7 @@ const LARGE_BODY: usize = 16 << 10;
 
 pub struct Poster<'a> {
     pub plan: &'a Http,
-    pub patience: Box<dyn Patience + 'a>,
+    pub retry_policy: Box<dyn RetryPolicy + 'a>,
 }
 
 impl Sink for Poster<'_> {
@@ -30,7 +30,7 @@ impl Sink for Poster<'_> {
                 self.plan.empty_events.fetch_add(1, Ordering::Relaxed);
                 continue;
             }
-            let refusal = self.patience.retry(|| self.post(body).with_context(|| self.plan.failure()))?;
+            let refusal = self.retry_policy.retry(|| self.post(body).with_context(|| self.plan.failure()))?;
             letters.extend(refusal.map(|reason| batch.refuse(index, &self.plan.name, reason)));
         }
         Ok(letters)

@@ -25,7 +25,7 @@ pub use self::keys::{configure, configure_entrance};
 pub use self::origin::Origins;
 use self::producer::{Producer, Slot};
 use self::record::Layout;
-use super::{Description, Patience, Sink, SinkPlan};
+use super::{Description, RetryPolicy, Sink, SinkPlan};
 use crate::connector::protocol::kafka::Client;
 use crate::connector::source;
 
@@ -113,14 +113,14 @@ impl SinkPlan for Kafka {
         ]
     }
 
-    fn start<'a>(&'a self, _: &Arc<Writer>, patience: Box<dyn Patience + 'a>) -> Box<dyn Sink + 'a> {
-        Box::new(Running { plan: self, patience, slot: Slot::new(&self.client) })
+    fn start<'a>(&'a self, _: &Arc<Writer>, retry_policy: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a> {
+        Box::new(Running { plan: self, retry_policy, slot: Slot::new(&self.client) })
     }
 }
 
 struct Running<'a> {
     plan: &'a Kafka,
-    patience: Box<dyn Patience + 'a>,
+    retry_policy: Box<dyn RetryPolicy + 'a>,
     slot: Slot<'a>,
 }
 
@@ -133,9 +133,9 @@ impl Sink for Running<'_> {
             Ok((sent, returning.transpose()?.unwrap_or_default()))
         };
         // A retry that succeeds counts as the sink's recovery, which this has not earned unless it has failed.
-        let (sent, returning) = prepare().or_else(|_| self.patience.retry(prepare))?;
+        let (sent, returning) = prepare().or_else(|_| self.retry_policy.retry(prepare))?;
         let mut delivery = Delivery::new(&plan.proven, plan.layout.records_of(&sent, returning));
-        self.patience
+        self.retry_policy
             .retry(|| delivery.go_on(&mut self.slot).inspect_err(|_| _ = plan.failures.fetch_add(1, Relaxed)))?;
         plan.send_micros.fetch_add(started.elapsed().as_micros() as u64, Relaxed);
         Ok(delivery.refused().map(|(event, reason)| batch.refuse(event, &plan.name, reason)).collect())

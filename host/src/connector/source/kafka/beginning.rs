@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
-use weir_core::fault::Hopeless;
+use weir_core::fault::Fatal;
 
 use super::cluster::Layout;
 use super::positions::{Position, Positions, Recorded, Starts};
@@ -66,7 +66,7 @@ impl Beginning {
                 }
                 position.clone()
             } else if plan.reset == Reset::Refuse && known.is_empty() && !self.has_offsets {
-                bail!(Hopeless(format!(
+                bail!(Fatal(format!(
                     "{source}: the group has no offset for {partition}, and auto.offset.reset is none\n  \
                      help: run `weir offsets reset`"
                 )));

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use weir_core::fault::{Fault, Hopeless};
+use weir_core::fault::{Fatal, Fault};
 use weir_core::metrics::Lag;
 use weir_storage::ledger::{Partitions, Update, Urgency};
 use weir_storage::manifest::Reads;
@@ -148,7 +148,7 @@ impl Source for KafkaSource {
             Ok(Some(reading)) => reading,
             Ok(None) => self.end_of_drain().unwrap_or(Reading::Idle(PAUSE)),
             // What has been read so far is still checkpointed and published.
-            Err(error) if error.is::<Hopeless>() => Reading::End { failure: Some(error.to_string()) },
+            Err(error) if error.is::<Fatal>() => Reading::End { failure: Some(error.to_string()) },
             Err(error) => return Err(error).context(self.plan.name.clone()),
         })
     }

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
-use weir_core::fault::Hopeless;
+use weir_core::fault::Fatal;
 use weir_storage::manifest::{Reads, Stream};
 
 use super::history::{Comparison, History};
@@ -55,7 +55,7 @@ pub fn reconcile(
             continue;
         };
         if let Some(reason) = commits.get(partition).and_then(|commit| plan.outdated(partition, commit, position)) {
-            bail!(Hopeless(reason));
+            bail!(Fatal(reason));
         }
         let mut log = Log { plan, partition, position, is_shared, tally: &mut tally };
         log.follow_new_topic(ids.get(&partition.topic));

@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use weir_core::failpoint::crash_point;
-use weir_core::fault::{Fault, Hopeless};
+use weir_core::fault::{Fatal, Fault};
 use weir_storage::ledger::{Update, Urgency};
 use weir_storage::manifest::Reads;
 
@@ -152,7 +152,7 @@ impl Session {
             (_, None) => return self.read(goal),
         };
         match asked {
-            Err(error) if error.is::<Hopeless>() || error.is::<KafkaError>() => return Err(error),
+            Err(error) if error.is::<Fatal>() || error.is::<KafkaError>() => return Err(error),
             // A question to the cluster that fails is asked again.
             Err(error) if self.unanswered_since.get_or_insert_with(Instant::now).elapsed() >= TOLERATED_SILENCE => {
                 self.trouble = Some(format!("{error:#}"));
@@ -171,7 +171,7 @@ impl Session {
             return self.take_on(positions);
         };
         if let Some(reason) = self.plan.other_ledger(&commits, stamp) {
-            bail!(Hopeless(reason));
+            bail!(Fatal(reason));
         }
         (self.phase, self.urgency) = (Phase::Claiming(positions), Urgency::Now);
         Ok(())
@@ -188,7 +188,7 @@ impl Session {
         (self.phase, self.tally) = (Phase::Reading, tally);
         // The last checkpoint records the refusal with the position.
         if let Some(reason) = refusal {
-            bail!(Hopeless(reason));
+            bail!(Fatal(reason));
         }
         let start = |(it, position): (&Partition, _)| {
             (it.clone(), self.fetcher.add(it, position, !self.unreachable.contains(it), unanchored.contains(it)))
@@ -349,7 +349,7 @@ impl Session {
             Phase::Claiming(positions) if ends_phase => {
                 for (partition, position) in positions.iter_mut() {
                     let Some(kept) = recorded.position(partition) else {
-                        bail!(Hopeless(format!("the ledger's position for {partition} is not an offset")));
+                        bail!(Fatal(format!("the ledger's position for {partition} is not an offset")));
                     };
                     *position = kept;
                 }

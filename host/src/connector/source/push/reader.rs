@@ -13,7 +13,7 @@ use weir_storage::manifest::Reads;
 
 use super::queue::Queue;
 use super::{Inbox, Push, parcel};
-use crate::connector::source::file_channel::Taker;
+use crate::connector::source::file_channel::ChannelReader;
 use crate::connector::source::{Purpose, Reading, Source, Start};
 
 /// How long a producer has to end once it is told to.
@@ -25,7 +25,7 @@ pub struct Reader {
     plan: Push,
     purpose: Purpose,
     queue: Arc<Queue>,
-    taker: Taker,
+    taker: ChannelReader,
     run: Option<Run>,
     /// The last read found the end of a log that nothing writes any more.
     is_read: bool,
@@ -48,7 +48,7 @@ impl Run {
 
 impl Reader {
     pub fn open(plan: &Push, purpose: Purpose) -> Result<Self> {
-        let taker = Taker::open(&plan.log)?;
+        let taker = ChannelReader::open(&plan.log)?;
         let queue = Arc::new(Queue::new(&plan.log, plan.capacity, taker.drawn())?);
         let plan = plan.clone();
         let mut reader = Self { plan, purpose, queue, taker, run: None, is_read: false, is_held_back: false };
@@ -134,8 +134,8 @@ impl Source for Reader {
         }
     }
 
-    fn doorbell(&self) -> Option<Receiver<()>> {
-        self.taker.doorbell()
+    fn waker(&self) -> Option<Receiver<()>> {
+        self.taker.waker()
     }
 
     fn wind_down(&mut self) -> bool {

@@ -8,8 +8,8 @@ use std::time::Duration;
 use weir_core::event::Batch;
 
 use super::memory::Disk;
-use crate::ledger::{Checkpoint, Enrolment, Ledger, Names, Result, StagedFile, Update, Writer};
-use crate::manifest::{Book, Turnover};
+use crate::ledger::{Checkpoint, Ledger, Names, Registration, Result, StagedFile, Update, Writer};
+use crate::manifest::{CommittedCounts, Manifest};
 use crate::store::{Access, Location, Stores};
 
 pub const PARTITIONS: [&str; 2] = ["p0", "p1"];
@@ -36,7 +36,7 @@ struct Life {
     writer: Arc<Writer>,
     positions: BTreeMap<&'static str, u64>,
     files: BTreeMap<u64, StagedFile>,
-    turnover: Turnover,
+    turnover: CommittedCounts,
 }
 
 impl Agent {
@@ -67,23 +67,23 @@ impl Agent {
             life.read(partition, RECORDS)?;
         }
         life.checkpoint(Vec::new(), true)?;
-        life.writer.adopt_abandoned_files()?;
+        life.writer.recover_abandoned_files()?;
         life.move_files()?;
-        life.writer.book_totals(&[table()])?;
+        life.writer.add_totals_to_manifests(&[table()])?;
         life.writer.retire()
     }
 
-    pub fn book(&self) -> Book {
-        Book::of(&self.ledger.stores, &table())
+    pub fn book(&self) -> Manifest {
+        Manifest::of(&self.ledger.stores, &table())
     }
 
-    fn start(&self, patience: Duration) -> Result<Life> {
+    fn start(&self, peer_timeout: Duration) -> Result<Life> {
         self.ledger.create_if_missing()?;
-        let enrolment = Enrolment { agent: &self.name, patience: Some(patience), roots: &[table()] };
-        let writer = Arc::new(Writer::register(&self.ledger, &enrolment)?);
+        let registration = Registration { agent: &self.name, peer_timeout: Some(peer_timeout), roots: &[table()] };
+        let writer = Arc::new(Writer::register(&self.ledger, &registration)?);
         writer.open_table(&table())?;
         let mut life =
-            Life { writer, positions: BTreeMap::new(), files: BTreeMap::new(), turnover: Turnover::default() };
+            Life { writer, positions: BTreeMap::new(), files: BTreeMap::new(), turnover: CommittedCounts::default() };
         life.claim(PARTITIONS[fastrand::usize(..2)])?;
         Ok(life)
     }
@@ -103,9 +103,9 @@ impl Life {
                 self.positions.remove(partition);
             }
             2..=4 => drop(self.move_files()),
-            5 | 6 => drop(self.writer.adopt_abandoned_files()),
+            5 | 6 => drop(self.writer.recover_abandoned_files()),
             7 => drop(self.writer.clean_up()),
-            8 => self.writer.take_grown_books().iter().for_each(|book| drop(book.fold())),
+            8 => self.writer.take_grown_manifests().iter().for_each(|book| drop(book.fold())),
             _ => self.checkpoint(Vec::new(), false)?,
         }
         Ok(self)
@@ -125,7 +125,7 @@ impl Life {
                 let number = self.writer.next_file_number();
                 let published = table().join(&format!("{bucket}/{}-{number}.done", self.writer.id()));
                 let names = Names { number, published };
-                StagedFile::new(&self.writer, &table(), names, Access::Everyone).with_account()
+                StagedFile::new(&self.writer, &table(), names, Access::Everyone).with_manifest_entry()
             });
             let batch = Batch::from_stream(partition.to_owned(), [""].into_iter().collect(), &[offset]);
             file.count_events(&batch, &[0], false);

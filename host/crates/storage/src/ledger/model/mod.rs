@@ -14,7 +14,7 @@ use std::thread;
 
 use self::agent::{Agent, PARTITIONS, RECORDS};
 use self::memory::{Disk, Fencing, World};
-use crate::manifest::Accounts;
+use crate::manifest::ManifestContents;
 
 const AGENTS: usize = 3;
 
@@ -59,7 +59,7 @@ fn simulate(seed: u64, is_broken: bool) -> Result<(), String> {
     if leftovers.is_empty() { Ok(()) } else { Err(format!("left {leftovers:?}")) }
 }
 
-fn audit(accounts: &Accounts, mut files: Vec<(String, String)>) -> Result<(), String> {
+fn audit(accounts: &ManifestContents, mut files: Vec<(String, String)>) -> Result<(), String> {
     files.sort();
     let found = files.iter().map(|(path, text)| {
         (path.clone(), text.lines().count() as u64, text.len() as u64, crc32c::crc32c(text.as_bytes()))

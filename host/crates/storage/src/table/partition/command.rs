@@ -10,7 +10,7 @@ use weir_core::config::Section;
 use weir_core::os::process_group::ProcessGroup;
 
 use super::Partitioning;
-use crate::ledger::{Notice, Occasion};
+use crate::ledger::{Notification, NotificationKind};
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 /// How much of the end of what it prints is looked at for a complaint.
@@ -35,7 +35,7 @@ impl Command {
     }
 
     /// Runs it once, until it ends or `is_over`. Its arguments may be secret, so no message has them.
-    pub fn run(&self, table: &Partitioning, notice: &Notice, is_over: &dyn Fn() -> bool) -> Result<()> {
+    pub fn run(&self, table: &Partitioning, notice: &Notification, is_over: &dyn Fn() -> bool) -> Result<()> {
         let program = &self.program;
         // Unlike a pipe, a file needs no reader, and nothing that the command leaves running can keep us waiting.
         let mut complaints = tempfile::tempfile().context("cannot make a file for the command's complaints")?;
@@ -68,14 +68,15 @@ impl Command {
     }
 }
 
-fn environment(table: &Partitioning, notice: &Notice) -> [(&'static str, String); 9] {
+fn environment(table: &Partitioning, notice: &Notification) -> [(&'static str, String); 9] {
     let occasion = match notice.occasion {
-        Occasion::Appeared => "appeared",
-        Occasion::Complete => "complete",
-        Occasion::Revised => "revised",
+        NotificationKind::Appeared => "appeared",
+        NotificationKind::Complete => "complete",
+        NotificationKind::Revised => "revised",
     };
     // Empty rather than unset, so that none is inherited.
-    let count = |count: u64| if notice.occasion == Occasion::Appeared { String::new() } else { count.to_string() };
+    let count =
+        |count: u64| if notice.occasion == NotificationKind::Appeared { String::new() } else { count.to_string() };
     [
         ("WEIR_OCCASION", occasion.to_owned()),
         ("WEIR_SINK", table.sink.clone()),

@@ -5,8 +5,8 @@ use weir_core::failpoint::crash_point;
 use weir_core::ids::random_name;
 
 use super::{Counts, Marker, Partitioning};
-use crate::ledger::Occasion;
-use crate::manifest::{Accounts, Book};
+use crate::ledger::NotificationKind;
+use crate::manifest::{Manifest, ManifestContents};
 use crate::store::{Kind, Location, Store, StoreError, Stores};
 use crate::table::rewrites::area::Area;
 
@@ -26,7 +26,7 @@ pub enum Marking {
 
 pub struct Folder<'a> {
     store: &'a dyn Store,
-    book: Book,
+    book: Manifest,
     rewrites: Area,
     partition: &'a str,
     location: Location,
@@ -37,7 +37,7 @@ impl<'a> Folder<'a> {
     /// `partition` is its path below the root.
     pub fn new(stores: &'a Stores, table: &'a Partitioning, partition: &'a str) -> Self {
         let root = &table.root;
-        let (book, rewrites) = (Book::of(stores, root), Area::of(stores, root));
+        let (book, rewrites) = (Manifest::of(stores, root), Area::of(stores, root));
         Self { store: stores.of(root), book, rewrites, partition, location: root.join(partition), table }
     }
 
@@ -65,20 +65,20 @@ impl<'a> Folder<'a> {
     }
 
     /// Brings a marker of Weir's up to date after files have been replaced.
-    pub fn refresh(&self, accounts: &mut Accounts) -> Result<()> {
+    pub fn refresh(&self, accounts: &mut ManifestContents) -> Result<()> {
         // The unfinished rewrite is the caller's, and its files are in place.
         if self.marker()?.is_some() { self.mark_unless(accounts, || Ok(None)).map(drop) } else { Ok(()) }
     }
 
     /// Runs the sink's command once, if it has one.
-    pub fn tell(&self, occasion: Occasion, marker: Option<&Marker>) -> Result<()> {
+    pub fn tell(&self, occasion: NotificationKind, marker: Option<&Marker>) -> Result<()> {
         let Some(command) = &self.table.command else { return Ok(()) };
         command.run(self.table, &self.table.notice(self.partition, occasion, marker), &|| false)
     }
 
     /// Leaves a marker with the counts of the published files, unless a rewrite may hold some of them.
     /// `accounts` is what has been read of the table's book so far, which may be nothing.
-    pub fn mark(&self, accounts: &mut Accounts) -> Result<Marking> {
+    pub fn mark(&self, accounts: &mut ManifestContents) -> Result<Marking> {
         self.mark_unless(accounts, || {
             let mut plans = self.rewrites.unfinished()?.into_iter().map(|rewrite| rewrite.plan);
             let plan = plans.find(|it| it.losing().contains(self.partition) || it.gaining().contains(self.partition));
@@ -87,7 +87,11 @@ impl<'a> Folder<'a> {
         })
     }
 
-    fn mark_unless(&self, accounts: &mut Accounts, obstacle: impl Fn() -> Result<Option<String>>) -> Result<Marking> {
+    fn mark_unless(
+        &self,
+        accounts: &mut ManifestContents,
+        obstacle: impl Fn() -> Result<Option<String>>,
+    ) -> Result<Marking> {
         // Others may write it too. Whoever is last finds that it is right, since each counts again after writing.
         for _ in 0..MARK_ATTEMPTS {
             let (earlier, names) = (self.marker()?, self.store.list(&self.location)?);
@@ -119,7 +123,7 @@ impl<'a> Folder<'a> {
         bail!("the files of {} change faster than they can be counted", self.location)
     }
 
-    fn count(&self, names: &[String], accounts: &Accounts) -> Counts {
+    fn count(&self, names: &[String], accounts: &ManifestContents) -> Counts {
         let mut counts = Counts::default();
         for name in names {
             let path = format!("{}/{name}", self.partition);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use weir_core::config::{Invalid, Section, Value, Zone};
 
 use super::{Command, Marker};
-use crate::ledger::{Notice, Occasion};
+use crate::ledger::{Notification, NotificationKind};
 use crate::store::Location;
 use crate::table::layout::calendar::Calendar;
 use crate::table::layout::{DatedHeader, PathPlan, Period, Piece, field};
@@ -141,10 +141,18 @@ impl Partitioning {
         self.calendar.get().map(Calendar::essence) == other.calendar.get().map(Calendar::essence)
     }
 
-    pub fn notice(&self, partition: &str, occasion: Occasion, marker: Option<&Marker>) -> Notice {
+    pub fn notice(&self, partition: &str, occasion: NotificationKind, marker: Option<&Marker>) -> Notification {
         let (revision, counts) = marker.map(|marker| (marker.revision, marker.counts)).unwrap_or_default();
         let (root, partition) = (self.root.clone(), partition.to_owned());
-        Notice { root, partition, occasion, revision, events: counts.events, files: counts.files, bytes: counts.bytes }
+        Notification {
+            root,
+            partition,
+            occasion,
+            revision,
+            events: counts.events,
+            files: counts.files,
+            bytes: counts.bytes,
+        }
     }
 
     pub fn note_events(&self, partition: &str, events: usize) {

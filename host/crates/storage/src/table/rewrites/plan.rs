@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::envelope::Envelope;
-use crate::manifest::FileAccount;
+use crate::manifest::FileEntry;
 use crate::store::{Location, folder_of};
 
 const ENVELOPE: Envelope = Envelope { magic: "weir-rewrite", format: 1 };
@@ -20,7 +20,7 @@ pub struct Plan {
     /// In milliseconds since the epoch.
     pub made: i64,
     pub old: Vec<OldFile>,
-    pub new: Vec<FileAccount>,
+    pub new: Vec<FileEntry>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,7 +38,7 @@ impl Plan {
     }
 
     pub fn gaining(&self) -> BTreeSet<&str> {
-        self.new.iter().map(FileAccount::partition).collect()
+        self.new.iter().map(FileEntry::partition).collect()
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &String> {

@@ -18,7 +18,7 @@ use indicatif::ProgressBar;
 pub use self::report::{Balance, Finding, GapFinding, Report, State};
 use super::partition::{Folder, Marking};
 use super::{Call, File, Selection, Table};
-use crate::manifest::{Accounts, Acknowledged, Entry, FileAccount, GapKind, Retired, Stranded, now};
+use crate::manifest::{Acknowledged, Entry, FileEntry, GapKind, ManifestContents, Retired, Stranded, now};
 use crate::store::{Kind, Location, StoreError, folder_of, in_parallel, name_of};
 
 /// Each read from HDFS is a request.
@@ -47,7 +47,7 @@ impl Verifier<'_> {
         report.flows = self.balances(&mut accounts)?;
         let listed = partitions.iter().map(|partition| partition.path.as_str());
         self.selection
-            .check(BTreeSet::from_iter(listed.chain(accounts.files().map(FileAccount::partition))).iter().copied())?;
+            .check(BTreeSet::from_iter(listed.chain(accounts.files().map(FileEntry::partition))).iter().copied())?;
 
         let (mut present, mut suspects, mut revenants) = (Vec::new(), Vec::new(), Vec::new());
         for partition in &partitions {
@@ -112,7 +112,7 @@ impl Verifier<'_> {
         let retired = Vec::from_iter(files.into_iter().map(|path| Retired { path, at: now() }));
         // Markers count what is listed, so they can come first. If this dies, the files are still there to be forgotten.
         let partitions = BTreeSet::from_iter(retired.iter().map(|retired| folder_of(&retired.path)));
-        let (table, mut accounts) = (self.table, Accounts::default());
+        let (table, mut accounts) = (self.table, ManifestContents::default());
         for &partition in &partitions {
             if let Some(partitioning) = table.sink_of(partition).and_then(|sink| sink.partitioning.as_ref()) {
                 let folder = Folder::new(&table.stores, partitioning, partition);
@@ -132,7 +132,7 @@ impl Verifier<'_> {
     }
 
     /// Returns the accounts of those that have gone since they were listed.
-    fn compare(&self, files: Vec<(&File, &FileAccount)>, report: &mut Report) -> Result<Vec<FileAccount>> {
+    fn compare(&self, files: Vec<(&File, &FileEntry)>, report: &mut Report) -> Result<Vec<FileEntry>> {
         self.progress.inc_length(files.iter().map(|(file, _)| file.length).sum());
         let mut gone = Vec::new();
         for (account, flaw) in in_parallel(files, |(file, account)| (account, self.flaw(file, account))) {
@@ -149,7 +149,7 @@ impl Verifier<'_> {
         Ok(gone)
     }
 
-    fn flaw(&self, file: &File, account: &FileAccount) -> Result<Option<(State, String)>> {
+    fn flaw(&self, file: &File, account: &FileEntry) -> Result<Option<(State, String)>> {
         if file.length != account.length {
             self.progress.inc(file.length);
             let detail = format!("it has {} bytes, and had {}", file.length, account.length);
@@ -187,8 +187,8 @@ impl Verifier<'_> {
         }
     }
 
-    fn balances(&self, accounts: &mut Accounts) -> Result<Vec<Balance>> {
-        let all = |accounts: &Accounts| {
+    fn balances(&self, accounts: &mut ManifestContents) -> Result<Vec<Balance>> {
+        let all = |accounts: &ManifestContents| {
             let booked = accounts.events_booked_by();
             Vec::from_iter(accounts.totals().map(|it| Balance::of(it, booked.get(&*it.ledger).copied().unwrap_or(0))))
         };

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::manifest::{Accounts, Counts, FileAccount, Gap, GapKind, Stranded, Totals, Unit};
+use crate::manifest::{Counts, FileEntry, Gap, GapKind, ManifestContents, Stranded, Totals, Unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -97,12 +97,12 @@ impl Balance {
 }
 
 impl Report {
-    pub fn note_stranded(&mut self, stranded: &Stranded, accounts: &Accounts) {
+    pub fn note_stranded(&mut self, stranded: &Stranded, accounts: &ManifestContents) {
         let gap = stranded.to_gap();
         self.note_gap(gap.key(), gap, accounts);
     }
 
-    pub(super) fn note_gap(&mut self, key: String, gap: Gap, accounts: &Accounts) {
+    pub(super) fn note_gap(&mut self, key: String, gap: Gap, accounts: &ManifestContents) {
         let (text, is_acknowledged) = (gap.to_string(), accounts.is_acknowledged(&key));
         let Gap { kind, source, stream, unit, start, end, cause, at: found_at, .. } = gap;
         self.gaps.push(GapFinding {
@@ -120,7 +120,7 @@ impl Report {
         });
     }
 
-    pub(super) fn note(&mut self, state: State, file: &str, account: Option<&FileAccount>, detail: Option<String>) {
+    pub(super) fn note(&mut self, state: State, file: &str, account: Option<&FileEntry>, detail: Option<String>) {
         self.findings.push(Finding { state, file: file.to_owned(), events: account.map(|it| it.events), detail });
     }
 }

@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use super::{Report, State, Verifier};
 use crate::ledger::area;
-use crate::manifest::{Accounts, FileAccount};
+use crate::manifest::{FileEntry, ManifestContents};
 use crate::store::{Kind, in_parallel, name_of};
 use crate::table::rewrites::area::Area;
 use crate::table::{File, Partition};
@@ -23,8 +23,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(200);
 impl Verifier<'_> {
     pub(super) fn search(
         &self,
-        mut suspects: Vec<FileAccount>,
-        accounts: &mut Accounts,
+        mut suspects: Vec<FileEntry>,
+        accounts: &mut ManifestContents,
         report: &mut Report,
     ) -> Result<()> {
         let mut first_seen = HashMap::new();
@@ -70,12 +70,12 @@ impl Verifier<'_> {
     }
 
     /// Returns those that are nowhere.
-    fn follow_trails(&self, suspects: Vec<FileAccount>, report: &mut Report) -> Result<Vec<FileAccount>> {
+    fn follow_trails(&self, suspects: Vec<FileEntry>, report: &mut Report) -> Result<Vec<FileEntry>> {
         let staged = self.staged(&suspects)?;
-        let is_staged = |file: &FileAccount| staged.contains(&(file.length, file.checksum));
+        let is_staged = |file: &FileEntry| staged.contains(&(file.length, file.checksum));
         let (mut on_their_way, suspects): (Vec<_>, Vec<_>) = suspects.into_iter().partition(is_staged);
 
-        let folders: BTreeSet<_> = suspects.iter().map(FileAccount::partition).collect();
+        let folders: BTreeSet<_> = suspects.iter().map(FileEntry::partition).collect();
         let listed = in_parallel(folders, |folder| self.table.partition(folder));
         let partitions = listed.into_iter().collect::<Result<Vec<_>, _>>()?;
         let by_path: HashMap<_, _> = partitions.iter().flat_map(Partition::files).map(|it| (&it.path, it)).collect();
@@ -99,7 +99,7 @@ impl Verifier<'_> {
     }
 
     /// The length and checksum of each staged file that could be one of these. One that cannot be read has moved on.
-    fn staged(&self, files: &[FileAccount]) -> Result<HashSet<(u64, u32)>> {
+    fn staged(&self, files: &[FileEntry]) -> Result<HashSet<(u64, u32)>> {
         let (store, mut staged) = (self.table.store(), Vec::new());
         let lengths: HashSet<_> = files.iter().map(|file| file.length).collect();
         for ledger in BTreeSet::from_iter(files.iter().filter_map(|file| file.ledger.as_ref())) {

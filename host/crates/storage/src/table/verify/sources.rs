@@ -5,13 +5,13 @@
 use std::collections::BTreeMap;
 
 use super::{Report, State};
-use crate::manifest::{Accounts, Gap, GapKind, SourceAccount, StreamAccount};
+use crate::manifest::{Gap, GapKind, ManifestContents, SourceEntry, StreamEntry};
 
 /// One source's account of a stream.
-type Reader<'a> = (&'a SourceAccount, &'a StreamAccount);
+type Reader<'a> = (&'a SourceEntry, &'a StreamEntry);
 
 /// It must follow the search for files, since a removed file that is back is no gap.
-pub(super) fn check(accounts: &Accounts, report: &mut Report) {
+pub(super) fn check(accounts: &ManifestContents, report: &mut Report) {
     for gap in accounts.gaps().filter(|gap| !gap.is_filled()) {
         if gap.kind == GapKind::RemovedFile {
             let missing = report.findings.extract_if(.., |it| it.state == State::Missing && it.file == gap.stream);
@@ -34,7 +34,7 @@ pub(super) fn check(accounts: &Accounts, report: &mut Report) {
     }
 }
 
-fn note_unnamed_gaps(accounts: &Accounts, report: &mut Report) {
+fn note_unnamed_gaps(accounts: &ManifestContents, report: &mut Report) {
     let mut named = BTreeMap::<_, u64>::new();
     accounts.gaps().for_each(|gap| *named.entry((&gap.ledger, &gap.source)).or_default() += 1);
     for source in accounts.sources() {
@@ -47,7 +47,7 @@ fn note_unnamed_gaps(accounts: &Accounts, report: &mut Report) {
 }
 
 /// `readers` are in the order of their starts.
-fn note_holes(readers: &[Reader], accounts: &Accounts, report: &mut Report) {
+fn note_holes(readers: &[Reader], accounts: &ManifestContents, report: &mut Report) {
     let mut furthest = readers[0];
     for &(source, stream) in readers {
         if stream.start > furthest.1.end {
@@ -61,7 +61,7 @@ fn note_holes(readers: &[Reader], accounts: &Accounts, report: &mut Report) {
     }
 }
 
-fn note_overlaps(readers: &[Reader], accounts: &Accounts, report: &mut Report) {
+fn note_overlaps(readers: &[Reader], accounts: &ManifestContents, report: &mut Report) {
     for (place, &(one, ours)) in readers.iter().enumerate() {
         // A log that is truncated and begins alike has several generations of one identity.
         for &(other, theirs) in readers[place + 1..].iter().filter(|(other, _)| name(other) != name(one)) {
@@ -78,11 +78,11 @@ fn note_overlaps(readers: &[Reader], accounts: &Accounts, report: &mut Report) {
     }
 }
 
-fn name(source: &SourceAccount) -> String {
+fn name(source: &SourceEntry) -> String {
     format!("{} of ledger {}", source.source, source.ledger)
 }
 
-fn found_in(SourceAccount { ledger, source, revision, .. }: &SourceAccount) -> Gap {
+fn found_in(SourceEntry { ledger, source, revision, .. }: &SourceEntry) -> Gap {
     Gap { ledger: ledger.clone(), source: source.clone(), at: *revision as i64, ..Gap::default() }
 }
 

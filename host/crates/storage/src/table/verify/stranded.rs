@@ -6,14 +6,18 @@ use anyhow::Result;
 
 use super::Verifier;
 use crate::ledger::{backups_in, is_long_ago, staging_without_backup, stranded_files};
-use crate::manifest::{Accounts, Stranded, StrandedKind};
+use crate::manifest::{ManifestContents, Stranded, StrandedKind};
 use crate::store::name_of;
 use crate::table::Partition;
 
 const HELP: &str = "start the agent that has its ledger. If that is lost, copy out what you need of the file";
 
 impl Verifier<'_> {
-    pub(super) fn stranded_files(&self, partitions: &[Partition], accounts: &Accounts) -> Result<Vec<Stranded>> {
+    pub(super) fn stranded_files(
+        &self,
+        partitions: &[Partition],
+        accounts: &ManifestContents,
+    ) -> Result<Vec<Stranded>> {
         let (stores, root) = (&self.table.stores, &self.table.root);
         let backups = backups_in(stores, root)?;
         let mut stranded = stranded_files(stores, root, &backups)?;

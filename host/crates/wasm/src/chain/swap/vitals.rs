@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use chrono::{DateTime, Utc};
-use weir_core::metrics::{InterceptorVitals, Problem, ProblemKind, SwapVitals, Traffic};
+use weir_core::metrics::{InterceptorMetrics, Problem, ProblemKind, SwapMetrics, Traffic};
 
 use super::journal::{Refusal, Swap};
 use crate::chain::version::Version;
@@ -11,8 +11,8 @@ use crate::chain::{Chain, is_bad_time};
 
 impl Chain {
     /// It does not wait for a swap that is being saved.
-    pub fn vitals(&self) -> Vec<InterceptorVitals> {
-        self.lineup().iter().map(|version| vitals(version)).collect()
+    pub fn metrics(&self) -> Vec<InterceptorMetrics> {
+        self.lineup().iter().map(|version| metrics(version)).collect()
     }
 
     pub fn problems(&self) -> Vec<Problem> {
@@ -25,13 +25,13 @@ impl Chain {
     }
 }
 
-fn vitals(version: &Version) -> InterceptorVitals {
+fn metrics(version: &Version) -> InterceptorMetrics {
     let (stage, live, is_on_probation) = (&version.stage, version.kept(), version.fallback().is_some());
     let (record, journal) = (&version.record, stage.journal.lock());
     let counters = record.meter.counters.read();
     let bad_times = counters.iter().filter(|(name, _)| is_bad_time(name)).map(|(_, count)| count).sum();
-    let swap = |Swap { at, by, module, digest }| SwapVitals { at, by: by.to_string(), module, digest };
-    InterceptorVitals {
+    let swap = |Swap { at, by, module, digest }| SwapMetrics { at, by: by.to_string(), module, digest };
+    InterceptorMetrics {
         name: stage.name.clone(),
         module: journal.live.as_ref().filter(|it| version.is(it)).map_or(live.module, |it| it.module.clone()),
         digest: live.digest,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use weir_core::debounce::Debounce;
 use weir_core::fault::Fault;
-use weir_core::settling::Settling;
 use weir_storage::store::Revision;
 
 use super::Cause;
@@ -25,7 +25,7 @@ pub enum Reach {
 pub struct Watch {
     /// The module cannot be read.
     pub fault: Fault,
-    local: Mutex<Settling>,
+    local: Mutex<Debounce>,
     /// When it was last asked for, and its revision when it was last read.
     remote: Mutex<(Instant, Option<Revision>)>,
 }

@@ -59,11 +59,11 @@ fn what_the_chain_says_of_event_time_is_what_the_guest_does() {
 fn events_of_16_mib_pass_under_the_default_limits() {
     let chain = built_in(&SHARED.0, "type = event-time");
     let run = chain.start();
-    for (ticket, mebibytes) in (0..).zip([15, 16, 16]) {
+    for (sequence_number, mebibytes) in (0..).zip([15, 16, 16]) {
         let mut line = br#"{"app_active":{"time":1595289600000},"padding":""#.to_vec();
         line.resize((mebibytes << 20) - 2, b'x');
         line.extend(br#""}"#);
-        let passed = run.pass(Ticket(ticket), batch(&[line])).unwrap();
+        let passed = run.pass(SequenceNumber(sequence_number), batch(&[line])).unwrap();
         assert_eq!(passed.batches[0].header("eventDate").unwrap().get(0), Some(&b"2020-07-21"[..]));
     }
     assert_eq!(counter(&chain, "traps"), 0);

@@ -37,9 +37,9 @@ fn culprits_are_found_in_a_few_tries_and_the_rest_keep_their_order_and_count_onc
 fn batches_are_whole_again_soon_after_a_poison_event() {
     let chain = chain(&trapping(), "wasm.workers = 1\nwasm.timeout = 1h");
     let run = chain.start();
-    run.pass(Ticket(0), batch(&numbered(1000, |number| number == 999))).unwrap();
-    run.pass(Ticket(1), batch(&numbered(2000, |_| false))).unwrap();
-    assert_eq!(run.pass(Ticket(2), batch(&numbered(1000, |_| false))).unwrap().batches.len(), 1);
+    run.pass(SequenceNumber(0), batch(&numbered(1000, |number| number == 999))).unwrap();
+    run.pass(SequenceNumber(1), batch(&numbered(2000, |_| false))).unwrap();
+    assert_eq!(run.pass(SequenceNumber(2), batch(&numbered(1000, |_| false))).unwrap().batches.len(), 1);
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn a_stateless_guest_that_grows_is_closed_before_it_hits_the_limit() {
     let guest = TestGuest { close: "(call $count <<closed>> (i64.const 1))".into(), ..TestGuest::packed(leaking(1)) };
     let chain = chain(&guest, "wasm.memory = 4MiB");
     let run = chain.start();
-    (0..200).for_each(|ticket| drop(run.pass(Ticket(ticket), batch(&["a"])).unwrap()));
+    (0..200).for_each(|sequence_number| drop(run.pass(SequenceNumber(sequence_number), batch(&["a"])).unwrap()));
     assert!(counter(&chain, "closed") > 3);
     assert_eq!(counter(&chain, "traps"), 0);
 }
@@ -101,8 +101,11 @@ fn a_stateless_guest_that_grows_is_closed_before_it_hits_the_limit() {
 fn a_million_events_pass_through_a_small_guest_whose_memory_stays_level() {
     let chain = chain(&TestGuest { is_stateful: true, ..TestGuest::default() }, "wasm.memory = 16MiB");
     let (run, small, large) = (chain.start(), batch(&vec![[b'x'; 200]; 1000]), batch(&[vec![b'x'; 1 << 20]]));
-    let inputs = (0..1010).map(|ticket| (Ticket(ticket), if ticket % 101 == 0 { &large } else { &small }));
-    let arrived = inputs.map(|(ticket, input)| run.pass(ticket, input.clone()).unwrap().batches[0].len());
+    let inputs = (0..1010).map(|sequence_number| {
+        (SequenceNumber(sequence_number), if sequence_number % 101 == 0 { &large } else { &small })
+    });
+    let arrived =
+        inputs.map(|(sequence_number, input)| run.pass(sequence_number, input.clone()).unwrap().batches[0].len());
     assert_eq!((arrived.sum::<usize>(), chain.counters()), (1_000_010, vec![]));
 }
 
@@ -112,7 +115,8 @@ fn on_failure_may_pass_the_event_unchanged_or_stop_the_flow() {
     let passing = chain(&trapping(), "wasm.onFailure = PASS\nwasm.maxFailures = 5");
     assert_has(&logged(|| assert_eq!(events(&pass(&passing, batch(&bodies))), bodies)), "passes unchanged");
 
-    let error = chain(&trapping(), "wasm.onFailure = stop").start().pass(Ticket(0), batch(&bodies)).unwrap_err();
+    let error =
+        chain(&trapping(), "wasm.onFailure = stop").start().pass(SequenceNumber(0), batch(&bodies)).unwrap_err();
     assert_has(&error.to_string(), "r1.i1: stopped at the event at offset 3 of app.log: the guest trapped");
 }
 
@@ -120,7 +124,7 @@ fn on_failure_may_pass_the_event_unchanged_or_stop_the_flow() {
 fn a_guest_that_fails_on_nearly_everything_pauses_the_flow() {
     let chain = chain(&trapping(), "");
     for bodies in [numbered(4000, |_| true), numbered(4000, |number| number % 50 != 0)] {
-        let error = chain.start().pass(Ticket(0), batch(&bodies)).unwrap_err().to_string();
+        let error = chain.start().pass(SequenceNumber(0), batch(&bodies)).unwrap_err().to_string();
         assert_has(&error, "because the guest fails on nearly every event: the guest trapped");
         assert_has(&error, "wasm.maxFailures");
     }
@@ -132,7 +136,11 @@ fn a_pause_holds_however_slowly_events_come_and_however_often_the_flow_retries()
     let chain = chain(&trapping(), "wasm.maxFailures = 5");
     let dead_letters_from = |first: u64| {
         let run = chain.start();
-        (0..100).take_while(|&ticket| run.pass(Ticket(ticket), batch_at(first + ticket, &["!"])).is_ok()).count()
+        (0..100)
+            .take_while(|&sequence_number| {
+                run.pass(SequenceNumber(sequence_number), batch_at(first + sequence_number, &["!"])).is_ok()
+            })
+            .count()
     };
     assert_eq!([0, 5, 5, 3].map(dead_letters_from), [5, 0, 0, 2]);
 }

@@ -15,7 +15,7 @@ use std::io::{Read, Seek};
 use tracing::Dispatch;
 use weir_core::config::Section;
 use weir_core::event::Batch;
-use weir_core::turnstile::Ticket;
+use weir_core::sequencer::SequenceNumber;
 
 use super::{Chain, Loader, Passed};
 use crate::sandbox::test_guest::{TestGuest, numbers, on, sandbox};
@@ -86,7 +86,7 @@ fn numbered(count: usize, is_bad: impl Fn(usize) -> bool) -> Vec<String> {
 }
 
 fn pass(chain: &Chain, batch: Batch) -> Passed {
-    chain.start().pass(Ticket(0), batch).unwrap()
+    chain.start().pass(SequenceNumber(0), batch).unwrap()
 }
 
 /// Each event as its body, followed by ` name=value` for each header.

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use weir_core::turnstile::Cancelled;
+use weir_core::sequencer::Cancelled;
 
 use super::*;
 
@@ -11,13 +11,18 @@ fn pass_on_lanes(chain: &Chain, batches: &[Batch]) -> Vec<Passed> {
     let (run, next) = (chain.start(), AtomicU64::new(0));
     let lane = || {
         let tickets = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        let pass = |ticket| Some((ticket, run.pass(Ticket(ticket), batches.get(ticket as usize)?.clone()).unwrap()));
+        let pass = |sequence_number| {
+            Some((
+                sequence_number,
+                run.pass(SequenceNumber(sequence_number), batches.get(sequence_number as usize)?.clone()).unwrap(),
+            ))
+        };
         tickets.map_while(pass).collect::<Vec<_>>()
     };
     let mut results: Vec<_> = std::thread::scope(|scope| {
         [(); 4].map(|()| scope.spawn(lane)).into_iter().flat_map(|lane| lane.join().unwrap()).collect()
     });
-    results.sort_by_key(|(ticket, _)| *ticket);
+    results.sort_by_key(|(sequence_number, _)| *sequence_number);
     results.into_iter().map(|(_, passed)| passed).collect()
 }
 
@@ -38,7 +43,7 @@ fn a_guest_with_state_sees_batches_in_order_behind_a_parallel_one() {
     let counting = TestGuest { is_stateful: true, ..stamping("(global.get $seen)") };
     let chain = chain_of(&[(&TestGuest::packed(""), "wasm.workers = 3"), (&counting, "")]);
     assert_eq!(chain.lanes(), 3);
-    let batches: Vec<_> = (0..120).map(|ticket| batch(&vec!["?"; ticket % 3])).collect();
+    let batches: Vec<_> = (0..120).map(|sequence_number| batch(&vec!["?"; sequence_number % 3])).collect();
     // The second run starts again from 0, as it must after a rewind.
     for _ in 0..2 {
         let stamps: String = pass_on_lanes(&chain, &batches).iter().flat_map(events).collect();
@@ -49,7 +54,8 @@ fn a_guest_with_state_sees_batches_in_order_behind_a_parallel_one() {
 #[test]
 fn bad_runs_in_batches_that_pass_side_by_side_do_not_add_up() {
     let chain = chain(&TestGuest::packed(on('!', "unreachable")), "wasm.maxFailures = 10\nwasm.workers = 4");
-    let batches: Vec<_> = (0..16).map(|ticket| batch_at(ticket * 12, &numbered(12, |number| number < 10))).collect();
+    let batches: Vec<_> =
+        (0..16).map(|sequence_number| batch_at(sequence_number * 12, &numbered(12, |number| number < 10))).collect();
     assert!(pass_on_lanes(&chain, &batches).iter().all(|passed| events(passed) == ["n10", "n11"]));
 }
 
@@ -58,7 +64,7 @@ fn cancelling_frees_a_lane_that_waits_for_its_turn() {
     let chain = chain(&TestGuest { is_stateful: true, ..TestGuest::default() }, "");
     let run = chain.start();
     std::thread::scope(|scope| {
-        let lane = scope.spawn(|| run.pass(Ticket(1), batch(&["a"])));
+        let lane = scope.spawn(|| run.pass(SequenceNumber(1), batch(&["a"])));
         run.cancel();
         assert!(lane.join().unwrap().unwrap_err().is::<Cancelled>());
     });
@@ -72,7 +78,7 @@ fn instances_are_closed_when_a_run_ends_even_if_closing_traps() {
         (&TestGuest { close: "unreachable".into(), ..TestGuest::default() }, ""),
     ]);
     let (run, before) = (chain.start(), counter(&chain, "closed"));
-    run.pass(Ticket(0), batch(&["a"])).unwrap();
+    run.pass(SequenceNumber(0), batch(&["a"])).unwrap();
     assert_eq!(counter(&chain, "closed"), before);
     assert_has(&logged(|| drop(run)), "r1.i2: while closing, the guest trapped");
     assert_eq!(counter(&chain, "closed"), before + 1);

@@ -20,7 +20,7 @@ use anyhow::Result;
 use bad_times::BadTimes;
 use fate::Fate;
 use weir_core::event::Batch;
-use weir_core::turnstile::Ticket;
+use weir_core::sequencer::SequenceNumber;
 
 use super::Passed;
 use super::crew::Crew;
@@ -164,7 +164,7 @@ impl Side {
 
 impl Round {
     fn run(&mut self, crew: &Crew, passed: &mut Passed, mut failed: impl FnMut(usize, String)) -> Result<()> {
-        let work = crew.work(Ticket::default(), &passed.batches, |poison| {
+        let work = crew.work(SequenceNumber::default(), &passed.batches, |poison| {
             let number = fate::numbers(poison.event).next().unwrap_or_default();
             failed(number, poison.failure.to_string());
             if self.started.elapsed() < BRISK {

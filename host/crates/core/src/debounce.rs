@@ -5,14 +5,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 #[derive(Default)]
-pub struct Settling {
+pub struct Debounce {
     /// The file's device, inode, length and time of change. Unlike the time of modification, no program can set that.
     seen: Option<(u64, u64, u64, i64, i64)>,
     /// How many looks in a row have found that.
     looks: u32,
 }
 
-impl Settling {
+impl Debounce {
     /// It finds only the changes that are yet to come.
     pub fn from_now(path: &Path) -> Self {
         let mut settling = Self::default();

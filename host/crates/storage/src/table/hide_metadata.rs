@@ -6,16 +6,16 @@ use super::layout::Shape;
 use super::partition::Requests;
 use super::rewrites::area::Area;
 use super::telling::OWED;
-use crate::manifest::Book;
+use crate::manifest::Manifest;
 use crate::store::{Location, Stores};
 
 /// Anyone may, at any time. A part that fails holds up no other.
-pub fn conceal(stores: &Stores, root: &Location, shape: &Shape) -> Result<()> {
+pub fn hide_metadata(stores: &Stores, root: &Location, shape: &Shape) -> Result<()> {
     let (store, rewrites) = (stores.of(root), Area::of(stores, root));
     let mut outcome = rewrites.make_private();
     if !shape.has_hive_partitions() {
         outcome = outcome.and(rewrites.hide());
-        for folder in [Book::of(stores, root).folder(), Requests::of(stores, root).folder(), &root.join(OWED)] {
+        for folder in [Manifest::of(stores, root).folder(), Requests::of(stores, root).folder(), &root.join(OWED)] {
             outcome = outcome.and(store.hide_contents(folder));
         }
     }

@@ -4,7 +4,7 @@ use parking_lot::{Condvar, Mutex};
 
 /// A batch's number among those that its source has read since the flow last started, from 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket(pub u64);
+pub struct SequenceNumber(pub u64);
 
 /// The flow is rewinding, and the batch is not wanted any more.
 #[derive(Debug, thiserror::Error)]
@@ -13,39 +13,39 @@ pub struct Cancelled;
 
 /// Lets tickets through one at a time, in order. Every ticket must come by.
 #[derive(Debug, Default)]
-pub struct Turnstile {
+pub struct Sequencer {
     state: Mutex<State>,
     moved: Condvar,
 }
 
 #[derive(Debug, Default)]
 struct State {
-    next: Ticket,
-    barred: Option<Ticket>,
+    next: SequenceNumber,
+    barrier: Option<SequenceNumber>,
     cancelled: bool,
 }
 
-impl Turnstile {
+impl Sequencer {
     /// Runs `work` once every earlier ticket has been through.
-    pub fn pass<T>(&self, ticket: Ticket, work: impl FnOnce() -> T) -> Result<T, Cancelled> {
-        self.wait_until(|state| state.next == ticket && state.barred != Some(ticket))?;
+    pub fn pass<T>(&self, sequence_number: SequenceNumber, work: impl FnOnce() -> T) -> Result<T, Cancelled> {
+        self.wait_until(|state| state.next == sequence_number && state.barrier != Some(sequence_number))?;
         let result = work();
         self.change(|state| state.next.0 += 1);
         Ok(result)
     }
 
     /// Holds this ticket back until [`Self::unbar`]. It must not have been handed out yet.
-    pub fn bar(&self, ticket: Ticket) {
-        self.change(|state| state.barred = Some(ticket));
+    pub fn set_barrier(&self, sequence_number: SequenceNumber) {
+        self.change(|state| state.barrier = Some(sequence_number));
     }
 
     /// Waits until every ticket before the barred one has been through.
-    pub fn wait_for_bar(&self) -> Result<(), Cancelled> {
-        self.wait_until(|state| state.barred == Some(state.next))
+    pub fn wait_for_barrier(&self) -> Result<(), Cancelled> {
+        self.wait_until(|state| state.barrier == Some(state.next))
     }
 
-    pub fn unbar(&self) {
-        self.change(|state| state.barred = None);
+    pub fn lift_barrier(&self) {
+        self.change(|state| state.barrier = None);
     }
 
     /// Turns away those who wait, and all who come later.

@@ -17,12 +17,12 @@ pub struct Sources(pub(super) Vec<Mutex<Box<dyn Source>>>);
 
 /// By all the sources of a flow, since their positions are in its ledger.
 #[derive(Default)]
-pub struct Estate(BTreeMap<Key, Sources>);
+pub struct Handoff(BTreeMap<Key, Sources>);
 
 /// Each source's name, and the log that it reads if it has one.
 type Key = Vec<(String, Option<Folder>)>;
 
-impl Estate {
+impl Handoff {
     /// Unless each of the flow's sources `is_unchanged`, they all let go of their locks and ports.
     pub fn receive(&mut self, plan: &FlowPlan, sources: Sources, is_unchanged: impl Fn(&str) -> bool) {
         if plan.sources.iter().all(|source| is_unchanged(&source.name)) {
