@@ -78,7 +78,7 @@ fn a_misspelt_setting_is_an_error_at_its_line_that_lists_the_keys_of_the_referen
         let help = output.lines().skip_while(|line| !line.contains(&problem)).nth(1).unwrap();
         let known: BTreeSet<_> = help.split_once("out of ").unwrap().1.split(", ").map(family_of).collect();
 
-        let page = fs::read_to_string(checkout(&format!("docs/guests/{guest}.md"))).unwrap();
+        let page = fs::read_to_string(checkout(&format!("docs/reference/guests/{guest}.md"))).unwrap();
         let rows = page.lines().skip_while(|line| !line.starts_with("| Key |")).skip(2);
         assert_eq!(known, rows.map_while(|row| row.split('`').nth(1)).map(family_of).collect(), "{guest}");
     }

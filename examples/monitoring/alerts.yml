@@ -1,4 +1,4 @@
-# Alert rules for Prometheus. docs/monitoring.md explains the metrics.
+# Alert rules for Prometheus. docs/reference/metrics.md explains the metrics.
 groups:
   - name: weir
     rules:

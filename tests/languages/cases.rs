@@ -106,7 +106,7 @@ fn an_event_of_a_mebibyte_passes_whole(language: Language) {
 }
 
 fn one_instance_passes_more_bytes_than_it_has_memory(language: Language) {
-    // componentize-py never frees a body that the guest returns, as docs/languages.md warns.
+    // componentize-py never frees a body that the guest returns, as docs/reference/languages.md warns.
     let middle = if language == Language::Python { '-' } else { '|' };
     let sample: String = (100..900).map(|number| format!("{number}{middle}{}\n", ".".repeat(40_000))).collect();
     let transcript = output(language, "a.log", sample, &["--batch", "100", "--set", "wasm.memory=24MiB"]);

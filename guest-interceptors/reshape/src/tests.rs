@@ -22,7 +22,7 @@ fn reshaped(settings: &[(&str, &str)], body: impl AsRef<[u8]>) -> String {
 
 #[test]
 fn the_recipes_of_the_reference_page_hold_however_the_line_was_saved() {
-    let page = include_str!("../../../docs/guests/reshape.md");
+    let page = include_str!("../../../docs/reference/guests/reshape.md");
     let rows = page.lines().skip_while(|line| !line.starts_with("| To |")).skip(2).take_while(|line| !line.is_empty());
     let rows: Vec<Vec<_>> = rows.map(|row| row.split('`').skip(1).step_by(2).collect()).collect();
     assert!(rows.len() > 5);

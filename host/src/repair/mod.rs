@@ -1,4 +1,5 @@
-//! Replaces a table's published files with others that hold the same events. `docs/repair.md` has the protocol.
+//! Replaces a table's published files with others that hold the same events.
+//! `docs/internals/rewrites.md` has the protocol.
 //!
 //! - Until a plan is committed the table is untouched. After that, whoever comes next takes the plan to its end.
 //! - All of a plan's originals leave before any of its new files enters, so the table never holds an event twice.

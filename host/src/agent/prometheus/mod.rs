@@ -1,4 +1,4 @@
-//! A reading in Prometheus's text format. `docs/monitoring.md` lists the metrics.
+//! A reading in Prometheus's text format. `docs/reference/metrics.md` lists the metrics.
 //!
 //! Labels' values come from the configuration or from a short list, except the names that guests give their counters.
 //! A part keeps only so many of those.

@@ -1,4 +1,4 @@
-//! Decides when a partition is complete, beside the flow. `docs/completeness.md` has the protocol.
+//! Decides when a partition is complete, beside the flow. `docs/internals/completeness.md` has the protocol.
 //!
 //! - The commit that first records a file puts its partition on the ledger's agenda, and only a marker takes it off.
 //! - Sources are asked where they end only after a partition is both due and on the agenda. No event's time has a say.

@@ -1,4 +1,4 @@
-//! The file channel: a log on local disk between two flows. `docs/channels.md` has its layout and format.
+//! The file channel: a log on local disk between two flows. `docs/internals/stored-formats.md` has its format.
 //!
 //! - Its segments are files of the upstream flow's ledger, so events enter in the step that moves their source on.
 //! - The exit reads no further than that ledger has committed, and its position is in the downstream flow's ledger.

@@ -1,4 +1,4 @@
-//! Checkpoints and recovery. `docs/delivery.md` has the protocol and the reasons for it.
+//! Checkpoints and recovery. `docs/internals/commit-protocol.md` has the protocol and the reasons for it.
 //!
 //! - One atomic step records the length of every open file together with the position of every source.
 //! - Only a live writer can commit. Evicting a writer is always safe.

@@ -55,7 +55,9 @@ fn warn_of_what_flume_overlooks(guest: &BuiltIn, settings: &BTreeMap<String, Str
         match known.iter().find(|known| known.covers(key)) {
             Some(known) if ["`true`", "`false`"].contains(&known.default.as_str()) => _ = keys.flag(key, false, ""),
             Some(_) => {}
-            None => keys.warn_of_unknown(key, known.iter().map(|known| known.name), "read docs/guests/flume.md"),
+            None => {
+                keys.warn_of_unknown(key, known.iter().map(|known| known.name), "read docs/reference/guests/flume.md")
+            }
         }
     }
 }

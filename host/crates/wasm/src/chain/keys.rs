@@ -158,7 +158,7 @@ fn read_settings(keys: &mut Section) -> BTreeMap<String, String> {
     for key in unknown.keys() {
         let help = match nearest(key, keys.declared().iter().map(|known| known.name.as_str())) {
             Some(known) => format!("did you mean {}?", keys.full_key(known)),
-            None => "remove it, or see docs/sandbox.md and docs/swapping.md for the keys under wasm.".to_owned(),
+            None => "remove it, or see docs/reference/keys.md for the keys under wasm.".to_owned(),
         };
         keys.warn(key, Invalid::new("this key is unknown, and has no effect", help));
     }

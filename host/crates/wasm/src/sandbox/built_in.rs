@@ -33,7 +33,7 @@ pub struct Key {
 macro_rules! alone {
     ($name:literal) => {{
         static MODULE: &[u8] = include_bytes!(concat!("../../../../guests/", $name, ".wasm"));
-        let page = include_str!(concat!("../../../../../docs/guests/", $name, ".md"));
+        let page = include_str!(concat!("../../../../../docs/reference/guests/", $name, ".md"));
         BuiltIn { name: $name, flume_class: None, module: MODULE, page }
     }};
 }
@@ -58,7 +58,7 @@ impl BuiltIn {
     ];
 
     const fn flume(name: &'static str, class: &'static str) -> Self {
-        let page = include_str!("../../../../../docs/guests/flume.md");
+        let page = include_str!("../../../../../docs/reference/guests/flume.md");
         Self { name, flume_class: Some(class), module: FLUME_MODULE, page }
     }
 

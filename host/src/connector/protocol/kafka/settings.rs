@@ -128,7 +128,8 @@ pub fn configure(keys: &mut Keys, role: Role) -> Native {
         Role::Producer(acks) => &producer_settings::defaults(acks),
     };
     DEFAULTS.iter().chain(own_defaults).for_each(|&(name, value)| native.set(name, value));
-    let meaning = "A setting of Kafka's Java client. `docs/kafka-security.md` lists those that are translated.";
+    let meaning =
+        "A setting of Kafka's Java client. `docs/reference/kafka-security.md` lists those that are translated.";
     for (name, value) in keys.section.family(&keys.key("<setting>"), meaning) {
         let translated = match rules(role).find(|(known, _)| *known == name).map(|(_, rule)| rule) {
             Some(Same) => Ok((name.as_str(), value)),
@@ -182,7 +183,7 @@ fn warn_of_unknown(keys: &mut Keys, role: Role, name: &str) {
     let similar = known.filter(|known| strsim::jaro(known, name) > 0.75 || known.ends_with(name));
     let help = match nearest(name, similar) {
         Some(near) => format!("did you mean {}?", keys.full(near)),
-        None => "remove it, or see docs/kafka-security.md for the settings that are translated".to_owned(),
+        None => "remove it, or see docs/reference/kafka-security.md for the settings that are translated".to_owned(),
     };
     keys.warn(name, Invalid::new("this setting is unknown, and has no effect", help));
 }

@@ -1,7 +1,7 @@
 //! Reads finished files from a folder, each once.
 //!
 //! A file is renamed, deleted or marked only after the checkpoint that covers all of it, and stays in the ledger
-//! until that is done. `docs/spooldir.md` has the rules.
+//! until that is done. `docs/reference/spooldir.md` has the rules.
 
 mod books;
 mod datums;

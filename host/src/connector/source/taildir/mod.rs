@@ -1,4 +1,4 @@
-//! Follows log files through rotation. `docs/tailing.md` has the rules.
+//! Follows log files through rotation. `docs/reference/taildir.md` has the rules.
 //!
 //! A log is a name, and a row of generations. A generation is a text that only grows, and it is known by that text:
 //! by its first KiB, and by the KiB before the position. Whichever file has those holds the generation, under any name,

@@ -1,6 +1,6 @@
 //! What a table's partitions mean in time, the marker that says one is complete, and the command that tells Hive.
 //!
-//! When a marker is due is judged in `flow::completion`. `docs/completeness.md` has the protocol.
+//! When a marker is due is judged in `flow::completion`. `docs/internals/completeness.md` has the protocol.
 
 mod command;
 mod folder;

@@ -110,8 +110,10 @@ fn every_broken_interceptor_is_reported() {
 
 #[test]
 fn the_pages_on_the_sandbox_and_on_swapping_have_every_key_of_the_hosts() {
-    let pages =
-        concat!(include_str!("../../../../../../docs/sandbox.md"), include_str!("../../../../../../docs/swapping.md"));
+    let pages = concat!(
+        include_str!("../../../../../../docs/reference/sandbox.md"),
+        include_str!("../../../../../../docs/reference/swaps.md")
+    );
     let mut keys = Section::of_text("a1.sources.r1.interceptors.i1", "");
     declare_keys(&mut keys);
     for key in keys.declared().iter().filter(|key| key.name.starts_with("wasm.")) {
