@@ -14,7 +14,7 @@ const REFUSED_RELOAD: &str =
 
 impl Agent {
     pub fn metrics(&self) -> AgentMetrics {
-        let (flows, problems): (Vec<_>, Vec<Vec<Problem>>) = self.each_flow(Flow::vitals).into_iter().unzip();
+        let (flows, problems): (Vec<_>, Vec<Vec<Problem>>) = self.each_flow(Flow::metrics).into_iter().unzip();
         let mut problems = problems.concat();
         problems
             .extend((self.reload_refusal.lock().as_ref()).map(|(_, at)| {

@@ -85,7 +85,7 @@ fn answer(agent: &OnceLock<Arc<Agent>>, page: &Page, request: &Request) -> Respo
 }
 
 fn route(agent: &OnceLock<Arc<Agent>>, page: &Page, path: &str) -> Result<Response> {
-    let vitals = || agent.wait().metrics();
+    let metrics = || agent.wait().metrics();
     Ok(match path.trim_end_matches('/') {
         "/healthz" => http::response(StatusCode::OK, TEXT, "ok\n"),
         "/readyz" if agent.get().is_none() => http::response(
@@ -96,13 +96,13 @@ fn route(agent: &OnceLock<Arc<Agent>>, page: &Page, path: &str) -> Result<Respon
         "/readyz" => readiness(&metrics()),
         "/metrics" => http::response(StatusCode::OK, prometheus::CONTENT_TYPE, prometheus::text(&metrics())?),
         "/vitals" => http::response(StatusCode::OK, "application/json", serde_json::to_vec(&metrics())?),
-        other => (page.answer(other, vitals)?)
+        other => (page.answer(other, metrics)?)
             .unwrap_or_else(|| http::response(StatusCode::NOT_FOUND, TEXT, "Try /, /metrics, /healthz or /readyz\n")),
     })
 }
 
-fn readiness(vitals: &AgentMetrics) -> Response {
-    let reasons: String = vitals.problems.iter().filter(|it| it.is_stuck).map(|it| format!("{it}\n")).collect();
+fn readiness(metrics: &AgentMetrics) -> Response {
+    let reasons: String = metrics.problems.iter().filter(|it| it.is_stuck).map(|it| format!("{it}\n")).collect();
     match reasons.is_empty() {
         true => http::response(StatusCode::OK, TEXT, "ok\n"),
         false => http::response(StatusCode::SERVICE_UNAVAILABLE, TEXT, reasons),

@@ -25,7 +25,7 @@ pub struct Page {
 
 impl Page {
     /// `None` if the path, given without a last slash, is not the page's.
-    pub fn answer(&self, path: &str, vitals: impl FnOnce() -> AgentMetrics) -> Result<Option<Response>> {
+    pub fn answer(&self, path: &str, metrics: impl FnOnce() -> AgentMetrics) -> Result<Option<Response>> {
         let (kind, body) = match path {
             "" => ("text/html; charset=utf-8", include_str!("assets/index.html").into()),
             "/page/icon.svg" => ("image/svg+xml", include_str!("assets/icon.svg").into()),
