@@ -124,7 +124,7 @@ fn select<'a>(planned: &'a Planned, selection: &Selection) -> Result<Vec<Selecte
         partitions.retain(|it| selection.topic.as_ref().is_none_or(|topic| *topic == it.topic));
         partitions.retain(|it| selection.partition.is_none_or(|number| number == it.number));
         let ledger = flow.find_home(&flow.stores(&planned.context))?.ledger;
-        let has_positions = if flow.kafka().is_some() { ledger.exists() } else { Ok(false) };
+        let has_positions = if flow.shares_ledger() { ledger.exists() } else { Ok(false) };
         let snapshot = has_positions.and_then(|exists| exists.then(|| ledger.snapshot()).transpose());
         let warn = |error: &_| tracing::warn!("{}: only Kafka's offsets are known: {error}", kafka.name);
         let snapshot = snapshot.inspect_err(warn).ok().flatten().unwrap_or_default();

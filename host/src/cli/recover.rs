@@ -10,7 +10,7 @@ use weir_core::text::escape::plain;
 use super::load::Configuration;
 use super::logs_repair;
 use super::run::Claim;
-use crate::flow::Repair;
+use crate::flow::{Recovery, Repair};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -40,7 +40,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     apply(&repairs)?;
     let mut of_flows = Vec::new();
     for flow in &planned.flows {
-        of_flows.extend(flow.repairs(&planned.flows, &planned.context, &arguments.host)?);
+        of_flows.extend(Recovery::new(flow, &flow.stores(&planned.context)).repairs(&planned.flows, &arguments.host)?);
     }
     // Flows that share a table find the same files there.
     of_flows.sort_by(|one, other| one.fault.cmp(&other.fault));

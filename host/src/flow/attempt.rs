@@ -75,7 +75,7 @@ pub fn run(flow: &Flow, writer: &Arc<Writer>) -> Result<Ending> {
     let outlets = (0..plan.sinks.len()).map(|sink| Outlet::new(flow, sink, writer, is_over));
     let (outlets, links): (Vec<_>, Vec<_>) = outlets.unzip();
     let channels: Vec<_> = (0..plan.channels.len()).map(|channel| Queue::new(flow, channel, &links)).collect();
-    let schedule = Schedule::new(plan.checkpoint_interval, plan.kafka().map(|kafka| kafka.evict_after / 5));
+    let schedule = Schedule::new(plan.checkpoint_interval, plan.peer_timeout().map(|timeout| timeout / 5));
     let attempt = Attempt {
         flow,
         writer,

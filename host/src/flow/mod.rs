@@ -17,12 +17,10 @@ mod publisher;
 mod queue;
 mod recovery;
 mod register;
-mod repairs;
 mod replay;
 mod retry;
 mod roster;
 mod schedule;
-mod start;
 mod supervisor;
 mod tally;
 mod vitals;
@@ -47,7 +45,7 @@ pub use self::handoff::{Handoff, Sources};
 use self::instruments::Instruments;
 pub use self::instruments::Totals;
 use self::meters::Meters;
-pub use self::repairs::Repair;
+pub use self::recovery::{Recovery, Repair};
 use self::replay::Order;
 pub use self::replay::{Replay, Report};
 use self::roster::Seat;
@@ -182,7 +180,7 @@ impl Flow {
 
     fn is_alone_in_its_group(&self) -> bool {
         let is_alone = |kafka| Cluster::of(kafka).members().is_ok_and(|all| all == 1);
-        self.reads_sources && self.plan.kafka().is_some_and(is_alone)
+        self.reads_sources && self.plan.ledger_group().is_some_and(is_alone)
     }
 
     fn is_warning_due(&self, part: &str) -> bool {

@@ -11,7 +11,7 @@ use weir_storage::ledger::{Checkpoint, LedgerError, Registration, Writer};
 use weir_storage::store::Kind;
 
 use super::outlet::LeftOut;
-use super::{Flow, TICK, attempt, completeness};
+use super::{Flow, Recovery, TICK, attempt, completeness};
 use crate::connector::source::Start;
 use crate::topology::home::Home;
 
@@ -89,16 +89,16 @@ impl Flow {
         if let Some(home) = self.home.get() {
             return Ok(home);
         }
-        let home = self.plan.settle(&self.stores)?;
-        if let Err(error) = self.finish_former_ledgers(&home) {
+        let home = Recovery::new(&self.plan, &self.stores).open_ledger()?;
+        if let Err(error) = Recovery::new(&self.plan, &self.stores).finish_former_ledgers(&home, &self.agent) {
             tracing::debug!("{}: cannot look for the files of a former ledger: {error}", self.plan.name);
         }
         Ok(self.home.get_or_init(|| home))
     }
 
     fn register(&self, home: &Home) -> Result<Arc<Writer>> {
-        self.plan.restore_if_damaged(home)?;
-        let peer_timeout = self.plan.kafka().map(|kafka| kafka.evict_after);
+        Recovery::new(&self.plan, &self.stores).restore_if_damaged(home)?;
+        let peer_timeout = self.plan.peer_timeout();
         let registration = Registration { agent: &self.agent, peer_timeout, roots: &self.roots() };
         Ok(Arc::new(Writer::register(&home.ledger, &registration)?))
     }
@@ -112,7 +112,7 @@ impl Flow {
             let (key, mut source) = (self.plan.ledger_key(planned), source.lock());
             source.rewind(&Start {
                 recorded: snapshot.partitions(&key),
-                stamp: self.plan.kafka().map(|_| home.stamp(snapshot.ledger_id())),
+                stamp: self.plan.shares_ledger().then(|| home.stamp(snapshot.ledger_id())),
             })?;
             checkpoint.add_progress(&key, source.progress());
             checkpoint.add_reads(&key, source.take_reads());
@@ -123,8 +123,8 @@ impl Flow {
             self.tell_of_commit(&*writer.commit(&checkpoint)?)?;
         }
         self.muster(writer)?;
-        self.plan.note_ledger(home);
-        self.plan.open_former_tables(writer, &self.stores)?;
+        Recovery::new(&self.plan, &self.stores).note_ledger(home);
+        Recovery::new(&self.plan, &self.stores).open_former_tables(writer)?;
         self.prepare_letter_folders(writer).map(drop)
     }
 }

@@ -51,7 +51,7 @@ fn warn_of_shared_channels(sinks: &mut [Draft<SinkParts>]) {
 /// The hosts that share a group before a durable channel have no ledger in which to see each other's work.
 fn check_channel(channel: &Draft<ChannelPlan>, feeders: &[&SourceParts]) -> Result<(), Invalid> {
     let Some(ChannelPlan::Durable(durable)) = &channel.part else { return Ok(()) };
-    let of_kafka = feeders.iter().filter(|source| source.plan.as_kafka().is_some()).count();
+    let of_kafka = feeders.iter().filter(|source| source.plan.is_shared()).count();
     if of_kafka == 0 || (durable.yields_to_kafka && of_kafka == feeders.len()) {
         return Ok(());
     }

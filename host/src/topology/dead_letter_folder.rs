@@ -100,7 +100,7 @@ impl FlowPlan {
             bail!("{folder} is under the table {table}");
         }
         // Several flows and hosts may name one folder, and each ledger needs the letters in its own to be its own.
-        Ok(folder.join(&match self.kafka() {
+        Ok(folder.join(&match self.ledger_group() {
             Some(_) => home.name().to_owned(),
             None => format!("{}-{:08x}", machine::hostname(), crc32c::crc32c(home.path().as_bytes())),
         }))

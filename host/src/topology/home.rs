@@ -4,6 +4,7 @@
 //! Any other keeps it on local disk: with its file channel, with its sources' own state, or else with the agent's.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 use weir_core::os::machine;
@@ -39,9 +40,19 @@ impl Home {
 
 impl FlowPlan {
     /// The source whose group shares the ledger. With no files to account for, Kafka's offsets are enough.
-    pub fn kafka(&self) -> Option<&Kafka> {
+    pub fn ledger_group(&self) -> Option<&Kafka> {
         let mut sources = self.sources.iter().filter_map(|source| source.plan.as_kafka());
         self.roots().next().and_then(|_| sources.find(|kafka| kafka.shares_ledger || !self.can_keep_its_own_ledger()))
+    }
+
+    /// Whether the flow's ledger is shared with the other agents of a consumer group.
+    pub fn shares_ledger(&self) -> bool {
+        self.ledger_group().is_some()
+    }
+
+    /// How long another agent may be silent in a shared ledger before this agent fences it.
+    pub fn peer_timeout(&self) -> Option<Duration> {
+        self.ledger_group().map(|group| group.evict_after)
     }
 
     /// A file channel has a safe place for one. Other files have none.
@@ -51,8 +62,8 @@ impl FlowPlan {
 
     /// A source's name in the ledger. In a shared one, every host has tailed files of its own.
     pub fn ledger_key(&self, source: &PlannedSource) -> String {
-        match self.kafka() {
-            Some(_) if source.plan.as_kafka().is_none() => format!("{}@{}", source.ledger_name, machine::hostname()),
+        match self.ledger_group() {
+            Some(_) if !source.plan.is_shared() => format!("{}@{}", source.ledger_name, machine::hostname()),
             _ => source.ledger_name.clone(),
         }
     }
@@ -64,12 +75,12 @@ impl FlowPlan {
 
     /// Asks Kafka if it must, and changes nothing.
     pub fn find_home(&self, stores: &Stores) -> Result<Home> {
-        let cluster_id = self.kafka().map(|kafka| Cluster::of(kafka).id()).transpose()?;
+        let cluster_id = self.ledger_group().map(|kafka| Cluster::of(kafka).id()).transpose()?;
         Ok(Home::at(self.home_folder(&cluster_id.unwrap_or_default()), stores))
     }
 
     pub fn home_folder(&self, cluster_id: &str) -> Location {
-        let Some((kafka, first_root)) = self.kafka().zip(self.roots().next()) else { return self.local_home() };
+        let Some((kafka, first_root)) = self.ledger_group().zip(self.roots().next()) else { return self.local_home() };
         // No other host can finish a local sink's files, so none may share the ledger that lists them.
         let usual = || self.local_root().unwrap_or_else(|| first_root.clone()).join("_weir");
         self.chosen_ledger_folder().cloned().unwrap_or_else(usual).join(&kafka.home_name(cluster_id))

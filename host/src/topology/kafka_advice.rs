@@ -98,12 +98,12 @@ pub fn on_ledger(flow: &FlowPlan, sources: &mut [Draft<SourceParts>], channels: 
             false => sources.iter_mut().map(|it| &mut it.keys).find(|keys| keys.name() == kafka.name),
         };
         let Some(keys) = keys else { continue };
-        if !kafka.shares_ledger && flow.kafka().is_some() {
+        if !kafka.shares_ledger && flow.shares_ledger() {
             let cause = "this has no effect, since another source or a sink of the flow needs the group's ledger";
             keys.warn("ledger.shared", Invalid::new(cause, "put a file channel with spool = always before each sink"));
         }
         let home = flow.home_pattern();
-        if flow.kafka().is_some() && kafka.ledger_folder.is_none() && home.path().starts_with("/_weir/") {
+        if flow.shares_ledger() && kafka.ledger_folder.is_none() && home.path().starts_with("/_weir/") {
             let cause = format!("the sink's path has no fixed folder, so the ledger would land in {}", home.parent());
             let help = format!(
                 "start hdfs.path with a folder that the agent may write, or set {}",
@@ -113,7 +113,7 @@ pub fn on_ledger(flow: &FlowPlan, sources: &mut [Draft<SourceParts>], channels: 
         }
         let (Some(own), Some(chosen)) = (&kafka.ledger_folder, flow.chosen_ledger_folder()) else { continue };
         let what = match flow.local_root() {
-            _ if flow.kafka().is_none() => {
+            _ if !flow.shares_ledger() => {
                 Invalid::new("the flow goes by Kafka's offsets, and shares no ledger", "remove this key")
             }
             _ if own != chosen => Invalid::new(format!("the flow has one ledger, in {chosen}"), "remove this key"),

@@ -12,7 +12,7 @@ pub fn assign(sources: &mut [PlannedSource]) {
         let name = earlier[index].clone().unwrap_or_else(|| source.name.clone());
         let rivals = if earlier[index].is_some() { &earlier[..index] } else { &earlier[..] };
         // Kafka's offsets carry their source's name, so that one cannot give way.
-        let is_taken = source.plan.as_kafka().is_none() && rivals.contains(&Some(name.clone()));
+        let is_taken = !source.plan.is_shared() && rivals.contains(&Some(name.clone()));
         source.ledger_name = if is_taken { format!("{name}~{}", source.name) } else { name };
     }
 }

@@ -6,7 +6,7 @@ use crate::connector::sink;
 use crate::topology::{FlowPlan, PlannedChannel, PlannedSink, PlannedSource, Role};
 
 pub fn delivery(flow: &FlowPlan) -> String {
-    let goes_by_offsets = flow.kafka().is_none() && flow.sources.iter().any(|source| source.plan.as_kafka().is_some());
+    let goes_by_offsets = !flow.shares_ledger() && flow.sources.iter().any(|source| source.plan.is_shared());
     let (exact, repeating): (Vec<_>, Vec<_>) =
         flow.sinks.iter().partition(|sink| sink.root.is_some() && !goes_by_offsets);
     let names = |sinks: &[&PlannedSink]| Vec::from_iter(sinks.iter().map(|sink| sink.name.as_str())).join(" ");
@@ -15,7 +15,7 @@ pub fn delivery(flow: &FlowPlan) -> String {
         (true, _) => "at least once".to_owned(),
         _ => format!("exactly once to {} and at least once to {}", names(&exact), names(&repeating)),
     };
-    if flow.kafka().is_some() && (flow.home_pattern().is_local() || flow.local_root().is_some()) {
+    if flow.shares_ledger() && (flow.home_pattern().is_local() || flow.local_root().is_some()) {
         promise += ", for agents on this host";
     }
     for log in flow.sources.iter().filter(|_| flow.exit().is_none()).filter_map(|source| source.plan.log()) {

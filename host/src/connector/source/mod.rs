@@ -75,6 +75,12 @@ pub trait SourcePlan: Send + Sync {
         Vec::new()
     }
 
+    /// Whether the agents of a consumer group share this source's partitions. Any other source is read by one agent.
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    /// For checks and commands that are particular to Kafka.
     fn as_kafka(&self) -> Option<&kafka::Kafka> {
         None
     }

@@ -100,8 +100,7 @@ impl Following<'_> {
 
     fn look(&mut self) -> Result<()> {
         let longest = if self.judge.is_busy() { LOOK_WHEN_BUSY } else { LOOK_AT_LEAST };
-        if self.flow.plan.kafka().is_some() && self.looked.elapsed() >= self.flow.plan.checkpoint_interval.min(longest)
-        {
+        if self.flow.plan.shares_ledger() && self.looked.elapsed() >= self.flow.plan.checkpoint_interval.min(longest) {
             (self.seen, self.looked) = (self.writer.look()?, Instant::now());
         }
         self.seen = std::cmp::max_by_key(self.seen.clone(), self.writer.snapshot(), |it| it.sequence());

@@ -119,7 +119,7 @@ impl Flow {
 
     /// Whether some of what it delivers is known only to this agent.
     fn has_own_sources(&self) -> bool {
-        self.completion.upstream.is_some() || self.plan.sources.iter().any(|source| source.plan.as_kafka().is_none())
+        self.completion.upstream.is_some() || self.plan.sources.iter().any(|source| !source.plan.is_shared())
     }
 }
 

@@ -43,7 +43,7 @@ impl<'a> Sounder<'a> {
         if let Some(upstream) = &flow.completion.upstream {
             upstream.reaches(*begun)?;
         }
-        let sources = || flow.plan.sources.iter().zip(&flow.sources).filter(|it| it.0.plan.as_kafka().is_none());
+        let sources = || flow.plan.sources.iter().zip(&flow.sources).filter(|it| !it.0.plan.is_shared());
         for (planned, source) in sources().skip(*noted) {
             if let Err(error) = source.lock().note_end() {
                 self.retry_at = Instant::now() + RETRY_AFTER;

@@ -172,6 +172,10 @@ impl SourcePlan for Kafka {
         }
     }
 
+    fn is_shared(&self) -> bool {
+        true
+    }
+
     fn as_kafka(&self) -> Option<&Kafka> {
         Some(self)
     }

@@ -8,7 +8,8 @@ use weir_core::text::numbers::count;
 use weir_storage::ledger::{Backup, Ledger, LedgerError, Snapshot, backups_in};
 use weir_storage::store::{Location, Stores};
 
-use crate::connector::component::Context;
+use super::Recovery;
+use super::table_notes::TableNote;
 use crate::topology::home::Home;
 use crate::topology::{FlowPlan, ledger_in};
 
@@ -28,35 +29,33 @@ impl Repair {
     }
 }
 
-impl FlowPlan {
+impl Recovery<'_> {
     /// It changes nothing. `all` are the agent's flows, and the agents of `gone_hosts` are taken to be down for good.
-    pub fn repairs(&self, all: &[Self], context: &Context, gone_hosts: &[String]) -> Result<Vec<Repair>> {
-        let stores = self.stores(context);
-        let home = self.find_home(&stores)?;
-        let mut repairs = self.ledger_repairs(&home, &stores)?;
-        for root in self.tables() {
-            if let Some(former) = self.former_ledger(&root, &home, &stores)
-                && let Ok(snapshot) = former.snapshot()
-            {
+    pub fn repairs(self, all: &[FlowPlan], gone_hosts: &[String]) -> Result<Vec<Repair>> {
+        let home = self.plan.find_home(self.stores)?;
+        let mut repairs = self.ledger_repairs(&home)?;
+        let notes = TableNote::read_all(&self.plan.state_folder);
+        for root in self.plan.tables() {
+            if let Some((former, snapshot)) = self.former_ledger(&root, &home, &notes) {
                 repairs.extend(giving_up(&former, &snapshot, &root)?);
             }
         }
         // The next start publishes the files of these.
-        let own = all.iter().map(|flow| Ok(ledger_in(&flow.find_home(&stores)?.folder)));
+        let own = all.iter().map(|flow| Ok(ledger_in(&flow.find_home(self.stores)?.folder)));
         let own = own.collect::<Result<BTreeSet<_>>>()?;
-        for root in self.tables() {
-            for backup in backups_in(&stores, &root)? {
+        for root in self.plan.tables() {
+            for backup in backups_in(self.stores, &root)? {
                 let is_gone = backup.host().is_some_and(|host| gone_hosts.contains(&host));
                 if !own.iter().any(|ledger| backup.is_kept_at(ledger)) && (is_gone || backup.is_unattended()) {
-                    repairs.extend(publishing(backup, stores.clone(), root.clone()));
+                    repairs.extend(publishing(backup, self.stores.clone(), root.clone()));
                 }
             }
         }
         Ok(repairs)
     }
 
-    fn ledger_repairs(&self, home: &Home, stores: &Stores) -> Result<Vec<Repair>> {
-        let (ledger, tables) = (home.ledger.clone(), self.tables());
+    fn ledger_repairs(self, home: &Home) -> Result<Vec<Repair>> {
+        let (ledger, tables) = (home.ledger.clone(), self.plan.tables());
         let snapshot = match ledger.exists()?.then(|| ledger.snapshot()) {
             Some(Err(damage @ LedgerError::Damaged(..))) if ledger.last_backed_up(&self.backup_roots())?.is_none() => {
                 let remedy = "set it aside. The sources go on from their position files or from Kafka's offsets";
@@ -67,7 +66,7 @@ impl FlowPlan {
         };
         let mut repairs = Vec::new();
         for root in BTreeSet::from_iter(snapshot.tables_with_files().into_iter().chain(tables.clone())) {
-            if !tables.contains(&root) && self.new_root_of(&root, stores)?.is_some() {
+            if !tables.contains(&root) && self.new_root_of(&root)?.is_some() {
                 continue;
             }
             repairs.extend(giving_up(&ledger, &snapshot, &root)?);

@@ -2,33 +2,32 @@
 
 use anyhow::{Result, bail};
 use weir_core::fault::Fatal;
-use weir_storage::store::Stores;
 
+use super::Recovery;
 use crate::connector::source::kafka::{Cluster, Commits, Kafka};
-use crate::topology::FlowPlan;
 use crate::topology::home::{Home, has_ledger, ledger_in};
 
-impl FlowPlan {
+impl Recovery<'_> {
     /// A flow that fills a file channel has several places for its ledger. The channel's backups show where it was.
-    fn restore_in_former_home(&self, stores: &Stores) -> Result<()> {
-        let homes = self.local_homes().concat();
+    fn restore_in_former_home(self) -> Result<()> {
+        let homes = self.plan.local_homes().concat();
         if homes.iter().any(has_ledger) {
             return Ok(());
         }
-        let roots = Vec::from_iter(self.roots().filter(|root| root.is_local()).cloned());
-        let ledgers = homes.into_iter().map(|home| Home::at(home, stores).ledger);
+        let roots = Vec::from_iter(self.plan.roots().filter(|root| root.is_local()).cloned());
+        let ledgers = homes.into_iter().map(|home| Home::at(home, self.stores).ledger);
         let backed_up = ledgers.filter_map(|ledger| Some((ledger.last_backed_up(&roots).ok()??, ledger)));
         Ok(backed_up.max_by_key(|(time, _)| *time).map_or(Ok(false), |(_, ledger)| ledger.restore(&roots)).map(drop)?)
     }
 
     /// Finds the home, and makes its ledger if this is the flow's first start.
-    pub(super) fn settle(&self, stores: &Stores) -> Result<Home> {
+    pub fn open_ledger(self) -> Result<Home> {
         let mut commits = Vec::new();
-        let home = match self.kafka() {
+        let home = match self.plan.ledger_group() {
             Some(kafka) => {
-                let home = Home::at(self.home_folder(&Cluster::of(kafka).id()?), stores);
+                let home = Home::at(self.plan.home_folder(&Cluster::of(kafka).id()?), self.stores);
                 // Read first: another agent changes the ledger before it commits.
-                for source in self.sources.iter().filter_map(|source| source.plan.as_kafka()) {
+                for source in self.plan.sources.iter().filter_map(|source| source.plan.as_kafka()) {
                     let cluster = Cluster::of(source);
                     commits.push((source, cluster.commits(&cluster.partitions()?.partitions)?));
                 }
@@ -37,23 +36,23 @@ impl FlowPlan {
                     && !home.ledger.exists()?
                 {
                     let for_hosts = ". For a file channel on each of several hosts, set ledger.shared = false on all";
-                    bail!(Fatal(reason + if self.can_keep_its_own_ledger() { for_hosts } else { "" }));
+                    bail!(Fatal(reason + if self.plan.can_keep_its_own_ledger() { for_hosts } else { "" }));
                 }
                 home
             }
-            None => self.restore_in_former_home(stores).and_then(|()| self.find_home(stores))?,
+            None => self.restore_in_former_home().and_then(|()| self.plan.find_home(self.stores))?,
         };
-        self.retire_other_ledgers(&home, stores)?;
+        self.retire_other_ledgers(&home)?;
         // A table that is out of reach is held against the new ledger when a writer opens it.
         self.restore_if_missing(&home).ok();
         home.ledger.create_if_missing()?;
-        self.reconcile(&home, stores)?;
+        self.reconcile(&home)?;
         self.refuse_older_ledger(&home, &commits)?;
         Ok(home)
     }
 
     /// Kafka's offsets show a ledger that was put back together with its backups. No writer may cut a file on its word.
-    fn refuse_older_ledger(&self, home: &Home, commits: &[(&Kafka, Commits)]) -> Result<()> {
+    fn refuse_older_ledger(self, home: &Home, commits: &[(&Kafka, Commits)]) -> Result<()> {
         let reason = || -> Result<_> {
             let ledger = home.ledger.snapshot()?;
             let stamp = home.stamp(ledger.ledger_id());
@@ -68,11 +67,11 @@ impl FlowPlan {
     }
 
     /// When flows have been joined, one ledger stays. The other sources go on from their position files.
-    fn retire_other_ledgers(&self, home: &Home, stores: &Stores) -> Result<()> {
-        let homes = self.local_homes().into_iter().flatten();
+    fn retire_other_ledgers(self, home: &Home) -> Result<()> {
+        let homes = self.plan.local_homes().into_iter().flatten();
         let others: Vec<_> = homes.filter(|other| *other != home.folder && has_ledger(other)).collect();
         for other in &others {
-            if !Home::at(other.clone(), stores).ledger.snapshot()?.is_at_rest() {
+            if !Home::at(other.clone(), self.stores).ledger.snapshot()?.is_at_rest() {
                 bail!(Fatal(format!(
                     "its sources were in separate flows, and the one with its ledger in {other} did not stop cleanly\n  \
                      help: start and stop the earlier configuration once, and then this one"
@@ -80,6 +79,6 @@ impl FlowPlan {
             }
         }
         others.iter().for_each(weir_storage::dead_letters::warn_if_left_in);
-        Ok(others.iter().try_for_each(|other| stores.of(other).remove(&ledger_in(other)))?)
+        Ok(others.iter().try_for_each(|other| self.stores.of(other).remove(&ledger_in(other)))?)
     }
 }
