@@ -1,4 +1,4 @@
-//! Faults that show only when components are seen together.
+//! Lints: faults in a configuration that show only when components are compared.
 
 use std::path::Path;
 
@@ -55,7 +55,7 @@ pub fn on_watched_folder(source: &Draft<SourceParts>, sink: &mut Draft<SinkParts
     sink.keys.warn(key, Invalid::new(cause, help));
 }
 
-/// Links are not followed, since planning touches nothing.
+/// Symbolic links are not followed, because a lint does not look at the disk.
 fn writes_in(sink: &dyn SinkPlan, watched: &Watched) -> bool {
     let Some(Files { root, .. }) = sink.describe().files.filter(|files| files.root.is_local()) else { return false };
     let folder = Location::local(watched.folder);
@@ -67,7 +67,7 @@ fn writes_in(sink: &dyn SinkPlan, watched: &Watched) -> bool {
     }
 }
 
-/// Warns of paths that will not say what their author expects.
+/// Warns of a path whose escapes will not show what its author expects.
 pub fn on_path(source: &Draft<SourceParts>, sink: &mut Draft<SinkParts>) {
     let (Some(SourceParts { plan, chain, .. }), Some(path)) =
         (&source.part, sink.part.as_ref().and_then(|it| it.plan.describe().files))
@@ -88,7 +88,7 @@ pub fn on_path(source: &Draft<SourceParts>, sink: &mut Draft<SinkParts>) {
     on_headers(name, &given, &path, "add an event-time interceptor", "add an interceptor that sets it", &mut sink.keys);
 }
 
-/// All the headers that events can have, if that is known.
+/// All the headers that events can have after the chain. `None` if the source or a guest may set any header.
 fn headers_after(source: &dyn SourcePlan, chain: &Chain) -> Option<Vec<String>> {
     Some([source.describe().headers?, chain.headers()?].concat())
 }
@@ -98,7 +98,7 @@ pub fn needed_headers(source: Option<&dyn SourcePlan>, channels: &[String], sink
     let fed = sinks.iter().filter(|sink| sink.channels.iter().any(|channel| channels.contains(channel)));
     let paths = fed.filter_map(|sink| sink.part.as_ref()?.plan.describe().files);
     let given = source.and_then(|source| source.describe().headers).unwrap_or_default();
-    // Kafka sets these, among any others that its records bring.
+    // A Kafka source sets these headers, beside any that its records bring.
     let of_kafka = |header: &String| {
         source.is_some_and(|it| it.as_kafka().is_some())
             && ["topic", "partition", "key", "timestamp"].contains(&&**header)
@@ -110,7 +110,8 @@ pub fn needed_headers(source: Option<&dyn SourcePlan>, channels: &[String], sink
     paths.flat_map(used).filter(|header| !given.contains(header) && !of_kafka(header)).collect()
 }
 
-/// `given` are all the headers that events of `name` have. The last two texts say how they could get more.
+/// Warns of a path that uses a header which events lack. `given` are all the headers that the events of the component
+/// `name` have. `for_time` is the help for a missing timestamp, and `for_others` is the help for any other header.
 pub fn on_headers(name: &str, given: &[String], path: &Files, for_time: &str, for_others: &str, keys: &mut Section) {
     if path.time.is_some_and(|time| !time.uses_arrival)
         && !given.iter().any(|header| header == weir_core::event::TIMESTAMP)

@@ -1,4 +1,4 @@
-//! Tells each table how its sources date events, and refuses to judge what cannot be judged.
+//! Tells each table how its sources date their events, and refuses a configuration whose markers could be wrong.
 
 use weir_core::config::Invalid;
 use weir_storage::table::layout::DatedHeader;
@@ -12,7 +12,7 @@ pub fn settle_tables(sources: &[Draft<SourceParts>], channels: &[Draft<ChannelPl
     for sink in sinks {
         let Some(table) = sink.part.as_ref().and_then(|part| part.plan.partitioning()) else { continue };
         let feeders = sources.iter().filter(|source| source.channels.iter().any(|it| sink.channels.contains(it)));
-        // A broken source has its own error, and may have been the one that dates events.
+        // A broken source has its own error, and may be the source that dates the events.
         let Some(feeders) = feeders.map(|source| source.part.as_ref()).collect::<Option<Vec<_>>>() else {
             table.settle(&[]).ok();
             continue;
@@ -29,7 +29,7 @@ pub fn settle_tables(sources: &[Draft<SourceParts>], channels: &[Draft<ChannelPl
     }
 }
 
-/// The sinks of one channel share its events, and a marker counts only those in its own table.
+/// The sinks of one channel share its events, but a marker counts only the events in its own table.
 fn warn_of_shared_channels(sinks: &mut [Draft<SinkParts>]) {
     let root = |part: &SinkParts| part.plan.describe().files.map(|files| files.root);
     for index in 0..sinks.len() {
@@ -48,7 +48,8 @@ fn warn_of_shared_channels(sinks: &mut [Draft<SinkParts>]) {
     }
 }
 
-/// The hosts that share a group before a durable channel have no ledger in which to see each other's work.
+/// When Kafka fills a durable channel, the agents of the group share no ledger. None can then see how far the others
+/// have read, so none can tell that a partition is complete.
 fn check_channel(channel: &Draft<ChannelPlan>, feeders: &[&SourceParts]) -> Result<(), Invalid> {
     let Some(ChannelPlan::Durable(durable)) = &channel.part else { return Ok(()) };
     let of_kafka = feeders.iter().filter(|source| source.plan.is_shared()).count();

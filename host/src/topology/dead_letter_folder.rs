@@ -1,8 +1,9 @@
 //! Chooses the folder of a flow's dead letters.
 //!
-//! They are kept beside the ledger, unless `deadLetters.dir` says otherwise. Letters hold events as they arrived, so
-//! in a flow with a protective guest they are never under a table, where a grant on the table would open them.
-//! Any other folder than the ledger's is recorded there, so that every agent and every command finds the letters.
+//! Dead letters are kept beside the ledger, unless `deadLetters.dir` says otherwise. They hold events as they arrived.
+//! So in a flow with a protective guest, such as a mask, they are never under a table, where everyone who may read the
+//! table could read them. The ledger records any folder other than its own, so that every agent and every command finds
+//! the letters.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -51,14 +52,14 @@ pub(super) fn advise(flow: &FlowPlan, sources: &mut [Draft<SourceParts>]) {
 }
 
 impl FlowPlan {
-    /// As far as it is known without asking Kafka or reading the ledger.
+    /// The folder of the dead letters, as far as it is known without asking Kafka or reading the ledger.
     pub fn letter_folder_pattern(&self, hadoop: &HadoopConf) -> Location {
         let home = self.home_pattern();
         let root = self.choose_letter_root(&home, &[], hadoop).unwrap_or_else(|_| home.clone());
         self.letter_folders(&home, &[root]).current
     }
 
-    /// The letters as they are now. It changes nothing.
+    /// Opens the flow's committed dead letters for reading.
     pub fn dead_letters(&self, stores: &Stores) -> Result<DeadLetterStore> {
         self.dead_letters_at(&self.find_home(stores)?, stores)
     }
@@ -68,7 +69,7 @@ impl FlowPlan {
         DeadLetterStore::open(stores, self.letter_folders(&home.folder, snapshot.letter_roots()), snapshot)
     }
 
-    /// The full names of the protective guests of all its sources.
+    /// The full names of the protective guests of all the flow's sources.
     pub fn protective_guests(&self) -> Vec<String> {
         self.sources.iter().flat_map(|source| source.chain.protective()).collect()
     }
@@ -81,13 +82,14 @@ impl FlowPlan {
         self.sources.iter().find_map(|source| source.dead_letter_folder.as_ref())
     }
 
-    /// `recorded` has the current root first, unless the letters have always been beside the ledger.
+    /// `recorded` are the roots that the ledger lists, with the current root first. The list is empty if the letters
+    /// have always been beside the ledger.
     pub fn letter_folders(&self, home: &Location, recorded: &[Location]) -> Folders {
         let roots = Vec::from_iter(recorded.iter().chain((!recorded.contains(home)).then_some(home)).cloned());
         Folders::under(&roots, self.table_above(&roots[0]).is_some())
     }
 
-    /// Letters do not go back beside the ledger by themselves, since an earlier chain may have had a mask.
+    /// Dead letters never move back beside the ledger by themselves, because an earlier chain may have had a mask.
     pub fn choose_letter_root(&self, home: &Location, recorded: &[Location], hadoop: &HadoopConf) -> Result<Location> {
         let exposing_table = |root: &Location| self.table_above(root).filter(|_| self.is_protected());
         let usual = recorded.first().unwrap_or(home);
@@ -99,14 +101,16 @@ impl FlowPlan {
         if let Some(table) = exposing_table(&folder) {
             bail!("{folder} is under the table {table}");
         }
-        // Several flows and hosts may name one folder, and each ledger needs the letters in its own to be its own.
+        // Several flows and hosts may name one folder. Each ledger gets a subfolder, so that it finds only its own
+        // letters.
         Ok(folder.join(&match self.ledger_group() {
             Some(_) => home.name().to_owned(),
             None => format!("{}-{:08x}", machine::hostname(), crc32c::crc32c(home.path().as_bytes())),
         }))
     }
 
-    /// The root of a table that holds this folder: one that the agent writes, or any whose `_weir` it is in.
+    /// The root of the table that contains this folder, if any does. That is a table which the agent writes, or any
+    /// other table if the folder is in its `_weir`.
     fn table_above(&self, folder: &Location) -> Option<Location> {
         // One cluster can have several names, so only the paths are compared.
         let holds = |root: &&Location| root.is_local() == folder.is_local() && real(folder).starts_with(real(root));
@@ -119,7 +123,7 @@ impl FlowPlan {
     }
 }
 
-/// On the file system of `beside`.
+/// The user's home folder, on the file system that holds `beside`.
 fn users_home(beside: &Location, hadoop: &HadoopConf) -> Option<Location> {
     match beside.is_local() {
         true => std::env::home_dir().filter(|home| home.is_absolute() && home.is_dir()).map(|it| Location::local(&it)),
@@ -127,7 +131,7 @@ fn users_home(beside: &Location, hadoop: &HadoopConf) -> Option<Location> {
     }
 }
 
-/// Its path, with the links resolved in as much of a local one as exists.
+/// The location's path. In a local path, symbolic links are resolved as far as the path exists.
 fn real(location: &Location) -> PathBuf {
     let path = Path::new(location.path());
     let resolve = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));

@@ -1,4 +1,4 @@
-//! Reads an agent's components, and plans them as flows. It touches no network and no data.
+//! Components whose keys have been read, and that are not wired into flows yet.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -16,11 +16,11 @@ use crate::connector::component::{self, Context};
 use crate::connector::sink::{self, SinkPlan};
 use crate::connector::source::{self, SourcePlan};
 
-/// A component before it is wired. Its `part` is `None` if it is broken.
+/// A component before it is wired. `part` is `None` if the component has an error.
 pub(super) struct Draft<T> {
     pub keys: Section,
     pub part: Option<T>,
-    /// Only those that the agent has.
+    /// The channels that the component names and that the agent has.
     pub channels: Vec<String>,
 }
 
@@ -37,7 +37,8 @@ pub(super) struct SinkParts {
     pub membership: Option<Membership>,
 }
 
-/// The flows that can run, and their logs. What is left out has an error among the problems, or hangs on something that has.
+/// Returns the flows that can run, and their channel logs. A component is left out if it has an error among the
+/// `problems`, or if it depends on a component that has one.
 pub fn plan(
     agent: Agent,
     context: &Context,
@@ -47,7 +48,7 @@ pub fn plan(
 ) -> (Vec<FlowPlan>, Logs) {
     let Agent { sources, channels, sinks, mut sink_groups, .. } = agent;
     let names: Vec<String> = channels.iter().map(|keys| keys.name().to_owned()).collect();
-    // Sinks come first, since their Kerberos login also serves to fetch modules.
+    // Sinks come first, because their Kerberos login is also used to fetch modules.
     let mut sinks: Vec<_> = sinks.into_iter().map(|keys| read_sink(keys, &names, context)).collect();
     let mut sources: Vec<_> =
         sources.into_iter().map(|keys| read_source(keys, &names, &sinks, context, loader)).collect();
@@ -75,7 +76,7 @@ pub fn plan(
     (flows, logs)
 }
 
-/// The channels, the selector and the checkpoint interval, which every source has.
+/// Reads the keys that every source has: its channels, its selector and its checkpoint interval.
 pub(super) fn read_source_keys(
     keys: &mut Section,
     known: &[String],

@@ -1,5 +1,7 @@
-//! Reads sink groups. The sinks of a channel always share its events and stand in for each other, so all that a
-//! group adds is an order of preference, and how long a failed sink rests.
+//! Reads Flume's sink groups.
+//!
+//! The sinks of a channel always share its events and fail over to each other. So a group adds only an order of
+//! preference, and a limit on the back-off of a failed sink.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,14 +14,14 @@ pub const USUAL_REST: Duration = Duration::from_secs(30);
 
 pub struct Membership {
     pub group: String,
-    /// In a failover group. The highest that works gets every event.
+    /// Present in a failover group, where the working sink with the highest priority gets every event.
     pub priority: Option<i64>,
     pub longest_rest: Duration,
 }
 
 pub struct Group {
     sinks: Vec<String>,
-    /// `None` unless it fails over.
+    /// Each sink's priority, if this is a failover group.
     priorities: Option<BTreeMap<String, i64>>,
     longest_rest: Duration,
 }
@@ -83,7 +85,7 @@ pub(super) fn enrol(keys: &mut Section, sinks: &mut [Draft<SinkParts>]) {
         let cause = "its sinks are on different channels, and a sink can stand in only for those on its own";
         keys.warn("sinks", Invalid::new(cause, "give them one channel"));
     }
-    // Without their order, the standbys would take events that were meant for the first.
+    // Without the group's priorities, the standby sinks would take events that were meant for the first sink.
     if keys.is_broken() {
         sinks
             .iter_mut()

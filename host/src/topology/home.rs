@@ -1,7 +1,8 @@
-//! The folder that holds a flow's ledger and dead letters.
+//! Finds a flow's home: the folder that holds its ledger and, by default, its dead letters.
 //!
-//! A flow from Kafka to files shares it with the other agents of its group, beside its output.
-//! Any other keeps it on local disk: with its file channel, with its sources' own state, or else with the agent's.
+//! A flow from Kafka to files keeps its home beside its output, and shares it with the other agents of its consumer
+//! group. Any other flow keeps its home on local disk: in its file channel's folder, or else in a source's own folder,
+//! or else in the agent's state folder.
 
 use std::path::Path;
 use std::time::Duration;
@@ -30,7 +31,7 @@ impl Home {
         Self { ledger: Ledger::at(stores.clone(), ledger_in(&folder)), folder }
     }
 
-    /// How commits to Kafka name a ledger that is here.
+    /// How the metadata of a Kafka commit names the ledger in this home.
     pub fn stamp(&self, ledger_id: &str) -> Stamp {
         let folder = self.folder.parent();
         let scheme = if folder.is_local() { "file://" } else { "" };
@@ -39,7 +40,8 @@ impl Home {
 }
 
 impl FlowPlan {
-    /// The source whose group shares the ledger. With no files to account for, Kafka's offsets are enough.
+    /// The Kafka source whose consumer group shares the flow's ledger. A flow that writes no files needs no shared
+    /// ledger, because Kafka's offsets are all that it must remember.
     pub fn ledger_group(&self) -> Option<&Kafka> {
         let mut sources = self.sources.iter().filter_map(|source| source.plan.as_kafka());
         self.roots().next().and_then(|_| sources.find(|kafka| kafka.shares_ledger || !self.can_keep_its_own_ledger()))
@@ -55,12 +57,13 @@ impl FlowPlan {
         self.ledger_group().map(|group| group.evict_after)
     }
 
-    /// A file channel has a safe place for one. Other files have none.
+    /// Whether the flow writes files only to file channels, whose folders can hold a ledger that is not shared.
     pub fn can_keep_its_own_ledger(&self) -> bool {
         self.sinks.iter().all(|sink| sink.root.is_none() || sink.plan.state_folder().is_some())
     }
 
-    /// A source's name in the ledger. In a shared one, every host has tailed files of its own.
+    /// The key of a source's positions in the ledger. In a shared ledger the key of a local source includes the host's
+    /// name, because each host reads files of its own.
     pub fn ledger_key(&self, source: &PlannedSource) -> String {
         match self.ledger_group() {
             Some(_) if !source.plan.is_shared() => format!("{}@{}", source.ledger_name, machine::hostname()),
@@ -68,12 +71,12 @@ impl FlowPlan {
         }
     }
 
-    /// The home, as far as it is known without asking Kafka.
+    /// The home, with a placeholder for the part of its name that only Kafka can tell.
     pub fn home_pattern(&self) -> Location {
         self.home_folder("<cluster id>")
     }
 
-    /// Asks Kafka if it must, and changes nothing.
+    /// Asks Kafka for its cluster's id if the ledger is shared. Nothing is changed.
     pub fn find_home(&self, stores: &Stores) -> Result<Home> {
         let cluster_id = self.ledger_group().map(|kafka| Cluster::of(kafka).id()).transpose()?;
         Ok(Home::at(self.home_folder(&cluster_id.unwrap_or_default()), stores))
@@ -81,7 +84,7 @@ impl FlowPlan {
 
     pub fn home_folder(&self, cluster_id: &str) -> Location {
         let Some((kafka, first_root)) = self.ledger_group().zip(self.roots().next()) else { return self.local_home() };
-        // No other host can finish a local sink's files, so none may share the ledger that lists them.
+        // No other host can publish a local sink's files, so no other host may share the ledger that lists them.
         let usual = || self.local_root().unwrap_or_else(|| first_root.clone()).join("_weir");
         self.chosen_ledger_folder().cloned().unwrap_or_else(usual).join(&kafka.home_name(cluster_id))
     }
@@ -90,7 +93,7 @@ impl FlowPlan {
         self.sources.iter().find_map(|source| source.plan.as_kafka()?.ledger_folder.as_ref())
     }
 
-    /// Of the first sink that writes to this host's disk.
+    /// The root of the first sink that writes to this host's disk.
     pub fn local_root(&self) -> Option<Location> {
         self.roots().find(|root| root.is_local()).cloned()
     }
@@ -103,7 +106,8 @@ impl FlowPlan {
         let [of_sources, of_channels, of_agent] = self.local_homes();
         let homes = || of_sources.iter().chain(&of_channels);
         let has_work = |home: &&Location| Ledger::local(ledger_in(home)).snapshot().is_ok_and(|it| !it.is_at_rest());
-        // The agent's folder is the last resort. A ledger there gives way to another once it has nothing left to do.
+        // The agent's state folder is the last resort. A ledger there is given up for a better home once it has no work
+        // left.
         let has_no_other = homes().next().is_none();
         let in_use = homes().chain(&of_agent).find(has_work);
         let in_use =
@@ -111,7 +115,8 @@ impl FlowPlan {
         in_use.or(of_channels.first()).or(of_sources.first()).unwrap_or_else(|| &of_agent[0]).clone()
     }
 
-    /// Those of its sources, of its file channels, and of the agent. The last are for the sources that have none.
+    /// The possible homes on local disk, in three lists: the sources' own folders, the folders of the file channels,
+    /// and a folder in the agent's state folder for each source that has none of its own.
     pub fn local_homes(&self) -> [Vec<Location>; 3] {
         let of_agent = |source: &PlannedSource| Location::local(&flow_folder(&self.state_folder, &source.ledger_name));
         [

@@ -1,4 +1,4 @@
-//! Faults that show only when Kafka's sources, channels and sinks are seen together.
+//! Lints that compare an agent's Kafka sources, channels and sinks.
 
 use weir_core::config::Invalid;
 
@@ -51,7 +51,8 @@ pub fn refuse_shared_topics(
     }
 }
 
-/// Warns of events that go back to where they came from, and lets the sinks keep a topic header from sending them there.
+/// Warns of events that would go back to the topic that they came from. It also tells each Kafka sink which topics the
+/// agent reads, so that a topic header cannot send events back there.
 pub fn on_loops(sources: &[Draft<SourceParts>], channels: &mut [Draft<ChannelPlan>], sinks: &mut [Draft<SinkParts>]) {
     let durables = || channels.iter().filter_map(kafka_channel);
     let exits = durables().filter_map(|durable| durable.exit.as_kafka());
@@ -60,7 +61,8 @@ pub fn on_loops(sources: &[Draft<SourceParts>], channels: &mut [Draft<ChannelPla
     writers.chain(durables().filter_map(|durable| durable.entrance.origins())).for_each(|it| it.learn(&readers));
 
     for (source, kafka) in sources.iter().filter_map(|source| Some((source, of_source(source)?))) {
-        // What an interceptor does is not known, but one that names the header is there to change it.
+        // Weir cannot know what an interceptor does, but an interceptor whose settings name the header is taken to
+        // change it.
         let mut settings = source.keys.entries().filter(|(key, _)| key.starts_with("interceptors."));
         let header = kafka.topic_header().filter(|header| !settings.any(|(_, value)| value == *header));
         for channel in channels.iter_mut().filter(|it| source.channels.iter().any(|name| name == it.keys.name())) {
@@ -79,7 +81,7 @@ pub fn on_loops(sources: &[Draft<SourceParts>], channels: &mut [Draft<ChannelPla
     }
 }
 
-/// Warns of paths that need headers which a channel of bare bodies does not keep.
+/// Warns of a path that needs headers, behind a Kafka channel that keeps only bodies.
 pub fn on_bare_channels(channels: &[Draft<ChannelPlan>], sinks: &mut [Draft<SinkParts>]) {
     for channel in channels {
         let Some(given) = kafka_channel(channel).and_then(|it| it.exit.describe().headers) else { continue };

@@ -1,23 +1,25 @@
-//! The names under which a ledger has its sources' positions. A source that is renamed keeps the one that it had.
+//! The names under which a ledger keeps its sources' positions. A source that is renamed keeps its name in the ledger,
+//! and so keeps its positions.
 
 use std::fs;
 use std::path::PathBuf;
 
 use super::PlannedSource;
 
-/// Gives each of a flow's sources a name that none of the others has.
+/// Gives each of a flow's sources a ledger name that no other source of the flow has.
 pub fn assign(sources: &mut [PlannedSource]) {
     let earlier = Vec::from_iter(sources.iter().map(earlier_name));
     for (index, source) in sources.iter_mut().enumerate() {
         let name = earlier[index].clone().unwrap_or_else(|| source.name.clone());
         let rivals = if earlier[index].is_some() { &earlier[..index] } else { &earlier[..] };
-        // Kafka's offsets carry their source's name, so that one cannot give way.
+        // A Kafka source cannot take another name, because its commits to Kafka carry the name.
         let is_taken = !source.plan.is_shared() && rivals.contains(&Some(name.clone()));
         source.ledger_name = if is_taken { format!("{name}~{}", source.name) } else { name };
     }
 }
 
-/// Once the source has made its folder. If this fails, a source that is renamed goes on from its own files.
+/// Saves the ledger name in the source's folder, which must exist. If saving fails and the source is later renamed, the
+/// source goes on from its own position file.
 pub fn note(source: &PlannedSource) {
     if let Some(file) = file_of(source).filter(|_| earlier_name(source).as_ref() != Some(&source.ledger_name)) {
         fs::write(file, &source.ledger_name).ok();

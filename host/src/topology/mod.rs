@@ -1,4 +1,8 @@
-//! From an agent's configuration to checked plans of its flows. Nothing here moves an event.
+//! From an agent's configuration to a checked plan for each of its flows.
+//!
+//! [`plan`] reads each component, runs the lints that compare components, and then wires the components into flows.
+//! Planning moves no event, writes no file and asks no server, so `weir check` can do exactly what a start does. Every
+//! fault becomes a problem with a file and a line, and planning goes on, so that one run reports them all.
 
 mod advice;
 mod completeness;

@@ -1,4 +1,4 @@
-//! A flow as it is planned: its parts, and the way from each to the next.
+//! A flow as it is planned: its sources, channels and sinks, and the routes between them.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -16,76 +16,81 @@ use crate::connector::component::Context;
 use crate::connector::sink::SinkPlan;
 use crate::connector::source::{self, SourcePlan};
 
+/// The sources, channels and sinks that memory channels join. They share one ledger and take checkpoints together.
 pub struct FlowPlan {
     /// Such as `r1 -> c1 -> k1`.
     pub name: String,
-    /// At least one.
+    /// There is at least one source.
     pub sources: Vec<PlannedSource>,
     pub channels: Vec<PlannedChannel>,
     pub sinks: Vec<PlannedSink>,
     pub checkpoint_interval: Duration,
-    /// The interval, if a key sets it.
+    /// The checkpoint interval, if a key sets it.
     pub(super) chosen_interval: Option<Duration>,
-    /// The agent's own folder.
+    /// The agent's state folder.
     pub state_folder: PathBuf,
     /// The roots of the tables of all the agent's flows.
     pub agents_tables: Vec<Location>,
-    /// It runs only to deliver what waits in logs on this host's disk, and takes in nothing new.
+    /// The flow runs only to deliver what waits in channel logs on this host's disk, and takes in nothing new.
     pub reads_only_logs: bool,
 }
 
 pub struct PlannedSource {
     pub name: String,
-    /// Its name in the ledger, which outlasts a change of `name`.
+    /// The source's name in the ledger, which stays when the source is renamed.
     pub ledger_name: String,
     pub plan: Box<dyn SourcePlan>,
     pub chain: Chain,
     pub selector: Selector,
     /// Indices into the flow's channels, at least one, in the selector's order.
     pub channels: Vec<usize>,
-    /// It is the exit of a durable channel that this agent also fills, so its events have been counted as read.
+    /// The source reads a durable channel that this agent also fills, so its events were already counted as read.
     pub is_relay: bool,
-    /// As its `deadLetters.dir` has it.
+    /// The value of the source's key `deadLetters.dir`.
     pub dead_letter_folder: Option<Location>,
 }
 
 pub struct PlannedChannel {
     pub name: String,
     pub role: Role,
-    /// No selector requires it, so the flow goes on without it when it cannot take events.
+    /// No selector requires this channel, so the flow goes on when the channel cannot take events.
     pub is_optional: bool,
-    /// Flume's `capacity`, which only its metrics use.
+    /// Flume's key `capacity`. Weir only reports it, in Flume's metrics.
     pub nominal_capacity: u64,
-    /// They take turns. Each is a list of indices into the flow's sinks, of which the first that works is used.
+    /// The groups take batches in turn. Each group lists indices into the flow's sinks, by priority, and the first sink
+    /// that works takes the batch. A sink that has no failover is a group of one.
     pub takers: Vec<Vec<usize>>,
-    /// Where its events end up in this agent, which may be in another flow.
+    /// The sinks that finally get the channel's events in this agent. Behind a durable channel they are in another
+    /// flow.
     pub ends: Vec<Arc<dyn SinkPlan>>,
 }
 
 /// What a configured channel is to one flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// A memory channel.
     Queue,
     /// A file channel that needs no disk, since Kafka already holds its events.
     QueueForDisk,
-    /// A durable channel, which is the flow's sink of that name.
+    /// The side of a durable channel that events enter. The flow has a sink with the channel's name.
     Entrance,
-    /// A durable channel, which is the flow's only source.
+    /// The side of a durable channel that events leave. It is the flow's only source.
     Exit,
 }
 
 pub struct PlannedSink {
     pub name: String,
     pub plan: Arc<dyn SinkPlan>,
-    /// The folder under which it writes files, if it does.
+    /// The folder under which the sink writes files, if it writes any.
     pub root: Option<Location>,
-    /// The longest that it is left out after a failure, before it is tried again.
+    /// The longest time that the sink is left out after a failure, before it is tried again.
     pub longest_rest: Duration,
-    /// It is the entrance of a durable channel that this agent also empties, so its events are not written yet.
+    /// The sink fills a durable channel that this agent also empties, so its events do not count as written yet.
     pub is_relay: bool,
 }
 
-/// For one event, how the name of each file or the like would start. The error has the sink and its reason.
+/// Where one event would go: the start of each file's name, or a topic or a URL. The second part is the name of the
+/// first sink that would refuse the event, with its reason.
 pub type Destinations = (Vec<String>, Option<(String, String)>);
 
 impl PlannedChannel {
@@ -95,7 +100,7 @@ impl PlannedChannel {
 }
 
 impl PlannedSink {
-    /// Its root, unless that is a file channel's folder.
+    /// The root of the sink's table. The folder of a file channel is no table.
     pub fn table(&self) -> Option<&Location> {
         self.root.as_ref().filter(|_| self.plan.state_folder().is_none())
     }
@@ -138,14 +143,14 @@ impl FlowPlan {
         all
     }
 
-    /// The same, as a trial of the source's interceptors wants it.
+    /// [`Self::destinations`], in the form that a trial of the source's interceptors takes.
     pub fn trial_destinations(&self, source: &PlannedSource, batch: &Batch) -> Vec<Result<Vec<String>, String>> {
         let all = self.destinations(source, batch).into_iter();
         all.map(|(paths, refusal)| refusal.map_or(Ok(paths), |(sink, why)| Err(format!("{sink}: {why}")))).collect()
     }
 
-    /// A digest of what a source reads, and of the ways that its events can go. Two chains are only compared if it
-    /// is the same for both.
+    /// A digest of what a source reads, and of the routes that its events can take. Two versions of a chain are
+    /// compared only if they ran with equal digests.
     pub fn route_of(&self, source: &PlannedSource) -> String {
         let source::Description { reads, headers, .. } = source.plan.describe();
         let channels = Vec::from_iter(source.channels.iter().map(|&channel| self.channels[channel].name.as_str()));
@@ -163,12 +168,12 @@ impl FlowPlan {
         self.channels.iter().any(|channel| channel.role == Role::Entrance && channel.name == durable_channel)
     }
 
-    /// With the same keys, a flow may still have other folders: a channel moves only once it is empty.
+    /// Two plans with equal keys can have different folders, because a channel moves only once it is empty.
     pub fn has_folders_of(&self, other: &Self) -> bool {
         self.logs() == other.logs() && self.sinks.iter().map(|it| &it.root).eq(other.sinks.iter().map(|it| &it.root))
     }
 
-    /// The folders of the logs that its sources read.
+    /// The folders of the channel logs that the flow's sources read.
     pub fn logs(&self) -> Vec<&Folder> {
         self.sources.iter().filter_map(|source| Some(&source.plan.log()?.folder)).collect()
     }

@@ -1,4 +1,5 @@
-//! Every key of every component, found by having each read a section with no keys in it.
+//! Lists every key of every component, for `weir keys`. A component declares a key by reading it, so each component is
+//! made to read an empty section.
 
 use weir_core::config::{self, Declared, Section, Zone};
 use weir_wasm::chain;

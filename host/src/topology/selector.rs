@@ -1,4 +1,6 @@
-//! Shares a source's events among its channels. A channel is known here by its place in the source's list.
+//! Flume's channel selectors, which route a source's events to its channels.
+//!
+//! A selector knows each channel by its index in the source's list of channels.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -12,7 +14,7 @@ type Channels = BTreeSet<usize>;
 pub struct Selector {
     rule: Rule,
     channels: usize,
-    /// The channels that some event must reach. The others are optional.
+    /// The channels that some events must reach. The other channels are optional.
     required: Channels,
 }
 
@@ -30,10 +32,11 @@ enum Kind {
     LoadBalancing,
 }
 
-/// A batch, shared out.
+/// A batch after routing.
 pub struct Shares {
+    /// Each channel that gets events, with the events that it gets.
     pub batches: Vec<(usize, Arc<Batch>)>,
-    /// How many events no channel gets, and the start of the first one's header.
+    /// How many events go to no channel, and the start of the selecting header's value in the first such event.
     pub unrouted: Option<(u64, Option<String>)>,
     /// How many of the events in `batches` also go to an earlier channel.
     pub copies: u64,
@@ -148,7 +151,7 @@ impl Selector {
         Shares { batches: shares.map(|(channel, events)| (channel, part(events))).collect(), unrouted, copies }
     }
 
-    /// For each channel, the events that can reach it.
+    /// For each channel, the events of the batch that could be routed to it.
     pub fn reach(&self, batch: &Batch) -> Vec<Vec<u32>> {
         match self.rule {
             Rule::Multiplexing { .. } => self.multiplex(batch).0,

@@ -1,4 +1,5 @@
-//! Joins components by their channels, cuts the graph at the durable ones, and finds its connected parts.
+//! Wires components into flows. Channels join sources to sinks, the graph is cut at each durable channel, and each
+//! connected part becomes a flow.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,12 +18,12 @@ use super::selector::Selector;
 use crate::connector::channel::{ChannelPlan, Durable};
 use crate::connector::sink::SinkPlan;
 
-/// A channel, with the sinks that take from it in one flow.
+/// A channel, with the sinks that take events from it in one flow.
 struct Branch {
     role: Role,
     capacity: u64,
     sinks: Vec<SinkParts>,
-    /// Beyond a durable channel. Empty if this agent does not take from it.
+    /// The sinks behind a durable channel. Empty if this agent does not read the channel.
     later_sinks: Vec<Arc<dyn SinkPlan>>,
 }
 
@@ -65,7 +66,8 @@ pub fn connect(
         branches.insert(name, branch);
     }
 
-    // Running one on its other channels would move its positions past events that a broken one never got.
+    // A source with a broken channel does not run at all. Otherwise its positions would pass events that the broken
+    // channel never got.
     let sources = sources.iter_mut().filter(|source| source.channels.iter().all(|name| branches.contains_key(name)));
     let feeder = |source: &mut Draft<SourceParts>| {
         let (name, channels) = (source.keys.name().to_owned(), source.channels.clone());
@@ -79,7 +81,8 @@ pub fn connect(
     }
     for (name, plan, sinks) in exits {
         let is_relay = flows.iter().any(|flow| flow.fills(&name));
-        // Unless it has an interval of its own, the exit follows a source that has set one.
+        // A flow that reads a durable channel takes the interval of the flow that fills it, unless the channel sets its
+        // own.
         let of_source = flows.iter().find(|flow| flow.fills(&name)).and_then(|flow| flow.chosen_interval);
         let checkpoint_interval = plan.as_kafka().and_then(|kafka| kafka.checkpoint_interval).or(of_source);
         let parts = SourceParts {
@@ -101,7 +104,8 @@ pub fn connect(
     flows
 }
 
-/// A source or a sink with no channel has its own error, and was probably meant for this one.
+/// Reports a channel that lacks a source or a sink. If some source or sink has no channel, that component has its own
+/// error and was probably meant for this channel, so nothing more is reported.
 fn report_loose_ends(channel: &mut Draft<ChannelPlan>, sources: &[Draft<SourceParts>], sinks: &[Draft<SinkParts>]) {
     let name = channel.keys.name().to_owned();
     let is_unfed = sources.iter().all(|it| !it.channels.is_empty() && !it.channels.contains(&name));
@@ -114,7 +118,7 @@ fn report_loose_ends(channel: &mut Draft<ChannelPlan>, sources: &[Draft<SourcePa
         Some(ChannelPlan::Queue) if is_unfed => channel.keys.warn("type", unfed),
         Some(ChannelPlan::Queue) if is_untaken => channel.keys.error("type", untaken),
         Some(ChannelPlan::Durable(_)) if is_unfed && is_untaken => channel.keys.warn("type", unfed),
-        // Others read a topic, and none but this agent reads its disk.
+        // Other programs can read a Kafka channel's topic, but only this agent can read a file channel.
         Some(ChannelPlan::Durable(it)) if is_untaken && it.entrance.describe().files.is_some() => {
             channel.keys.warn("type", untaken);
         }
@@ -137,7 +141,7 @@ fn yields_to_kafka(
     yields
 }
 
-/// And a sink after it.
+/// Whether the channel has a sink, and all its sources are Kafka sources.
 pub fn has_only_kafka_before_it(channel: &str, sources: &[Draft<SourceParts>], sinks: &[Draft<SinkParts>]) -> bool {
     let has_channel = |names: &[String]| names.iter().any(|name| name == channel);
     let feeders: Vec<_> = sources.iter().filter(|source| has_channel(&source.channels)).collect();
@@ -200,7 +204,7 @@ fn flow(feeders: Vec<Feeder>, branches: Vec<(String, Branch)>, state: &Path) -> 
     }
 }
 
-/// Adds the branch's sinks to those of its flow.
+/// Adds the channel's sinks to `sinks`, which are those of the whole flow.
 fn plan_channel(name: String, branch: Branch, is_optional: bool, sinks: &mut Vec<PlannedSink>) -> PlannedChannel {
     let Branch { role, capacity, sinks: own, later_sinks } = branch;
     let is_relay = !later_sinks.is_empty();
@@ -223,7 +227,7 @@ fn plan_channel(name: String, branch: Branch, is_optional: bool, sinks: &mut Vec
     PlannedChannel { name, role, is_optional, nominal_capacity: capacity, takers, ends }
 }
 
-/// A durable channel is named once, as a channel.
+/// The flow's name. A durable channel is also a source or a sink of the flow, and is named only once.
 fn name(sources: &[PlannedSource], channels: &[PlannedChannel], sinks: &[PlannedSink]) -> String {
     let emptied = channels.iter().filter(|channel| channel.role != Role::Entrance);
     let columns = [

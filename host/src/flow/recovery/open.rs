@@ -8,7 +8,8 @@ use crate::connector::source::kafka::{Cluster, Commits, Kafka};
 use crate::topology::home::{Home, has_ledger, ledger_in};
 
 impl Recovery<'_> {
-    /// A flow that fills a file channel has several places for its ledger. The channel's backups show where it was.
+    /// Restores a lost ledger of a flow that fills a file channel. Such a flow has several possible homes, and the
+    /// backups in the channel's folder show which home it used last.
     fn restore_in_former_home(self) -> Result<()> {
         let homes = self.plan.local_homes().concat();
         if homes.iter().any(has_ledger) {
@@ -20,13 +21,14 @@ impl Recovery<'_> {
         Ok(backed_up.max_by_key(|(time, _)| *time).map_or(Ok(false), |(_, ledger)| ledger.restore(&roots)).map(drop)?)
     }
 
-    /// Finds the home, and makes its ledger if this is the flow's first start.
+    /// Finds the flow's home and makes its ledger ready for a writer. At the flow's first start, the ledger is created.
     pub fn open_ledger(self) -> Result<Home> {
         let mut commits = Vec::new();
         let home = match self.plan.ledger_group() {
             Some(kafka) => {
                 let home = Home::at(self.plan.home_folder(&Cluster::of(kafka).id()?), self.stores);
-                // Read first: another agent changes the ledger before it commits.
+                // Kafka's offsets are read before the ledger, because another agent changes the ledger before it
+                // commits to Kafka.
                 for source in self.plan.sources.iter().filter_map(|source| source.plan.as_kafka()) {
                     let cluster = Cluster::of(source);
                     commits.push((source, cluster.commits(&cluster.partitions()?.partitions)?));
@@ -43,7 +45,7 @@ impl Recovery<'_> {
             None => self.restore_in_former_home().and_then(|()| self.plan.find_home(self.stores))?,
         };
         self.retire_other_ledgers(&home)?;
-        // A table that is out of reach is held against the new ledger when a writer opens it.
+        // A failure is ignored: a table that is out of reach is checked against the new ledger when a writer opens it.
         self.restore_if_missing(&home).ok();
         home.ledger.create_if_missing()?;
         self.reconcile(&home)?;
@@ -51,7 +53,8 @@ impl Recovery<'_> {
         Ok(home)
     }
 
-    /// Kafka's offsets show a ledger that was put back together with its backups. No writer may cut a file on its word.
+    /// Refuses a ledger that is older than the group's commits to Kafka, as when it was restored together with its
+    /// backups. A writer would otherwise cut committed events off its files.
     fn refuse_older_ledger(self, home: &Home, commits: &[(&Kafka, Commits)]) -> Result<()> {
         let reason = || -> Result<_> {
             let ledger = home.ledger.snapshot()?;
@@ -61,12 +64,13 @@ impl Recovery<'_> {
         if commits.is_empty() || reason()?.is_none() {
             return Ok(());
         }
-        // A table that is out of reach may have a newer backup, so it is waited for.
+        // A table that is out of reach may hold a newer backup, so the flow waits for it.
         self.backup_roots().iter().try_for_each(|root| home.ledger.reconcile(root, None))?;
         reason()?.map_or(Ok(()), |reason| bail!(Fatal(reason)))
     }
 
-    /// When flows have been joined, one ledger stays. The other sources go on from their position files.
+    /// When a change of configuration joins several flows, only one ledger stays. The other flows' sources go on from
+    /// their position files.
     fn retire_other_ledgers(self, home: &Home) -> Result<()> {
         let homes = self.plan.local_homes().into_iter().flatten();
         let others: Vec<_> = homes.filter(|other| *other != home.folder && has_ledger(other)).collect();

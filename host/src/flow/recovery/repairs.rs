@@ -1,5 +1,5 @@
-//! What `weir recover` does: the repairs that Weir does not make by itself, since they give something up or
-//! take another agent's work.
+//! The repairs that `weir recover` offers. Weir does not make them by itself, because they give events up or take over
+//! another agent's work.
 
 use std::collections::BTreeSet;
 
@@ -30,7 +30,8 @@ impl Repair {
 }
 
 impl Recovery<'_> {
-    /// It changes nothing. `all` are the agent's flows, and the agents of `gone_hosts` are taken to be down for good.
+    /// Lists the repairs, and makes none. `all` are the agent's flows. The agents on `gone_hosts` are taken to be down
+    /// for good.
     pub fn repairs(self, all: &[FlowPlan], gone_hosts: &[String]) -> Result<Vec<Repair>> {
         let home = self.plan.find_home(self.stores)?;
         let mut repairs = self.ledger_repairs(&home)?;
@@ -40,7 +41,7 @@ impl Recovery<'_> {
                 repairs.extend(giving_up(&former, &snapshot, &root)?);
             }
         }
-        // The next start publishes the files of these.
+        // The agent's own ledgers need no repair, because its next start publishes their files.
         let own = all.iter().map(|flow| Ok(ledger_in(&flow.find_home(self.stores)?.folder)));
         let own = own.collect::<Result<BTreeSet<_>>>()?;
         for root in self.plan.tables() {

@@ -1,4 +1,4 @@
-//! Makes a flow's ledger match its tables before the sources are told where to go on.
+//! Checks a flow's ledger against the tables that it writes now, and those that it wrote before.
 
 use std::sync::Arc;
 
@@ -29,8 +29,9 @@ impl Recovery<'_> {
         }
     }
 
-    /// Refuses a missing table before anything is changed, unless the flow can do without its sink.
-    /// Any other failure is left to the sinks' probes, since the sources must start while a table is out of reach.
+    /// Checks the ledger against its backup in each table. A missing table refuses the start before anything is
+    /// changed, unless the flow can do without that table's sink. Any other failure is left to the sinks' probes,
+    /// because the sources must start even while a table is out of reach.
     pub(super) fn reconcile(self, home: &Home) -> Result<()> {
         self.restore_if_damaged(home)?;
         let is_needed = |root: &Location| {
@@ -74,8 +75,8 @@ impl Recovery<'_> {
         }
     }
 
-    /// After a crash, a change of the configuration may have given this flow a new ledger. The old one's files are
-    /// published here. If that fails, `weir verify` finds them later.
+    /// Publishes the files of the flow's former ledger. There are such files if the agent crashed, and a change of
+    /// configuration then gave the flow a new ledger. If publishing fails, `weir verify` finds the files later.
     pub fn finish_former_ledgers(self, home: &Home, agent: &str) -> ledger::Result<()> {
         if home.ledger.snapshot()?.has_written_a_table() {
             return Ok(());
@@ -93,12 +94,12 @@ impl Recovery<'_> {
         Ok(())
     }
 
-    /// A table that no sink writes any more may still have files to be published.
+    /// Opens the tables that no sink writes any more, and that still have files to be published.
     pub fn open_former_tables(self, writer: &Writer) -> Result<()> {
         let (tables, with_files) = (self.plan.tables(), writer.snapshot().tables_with_files());
         for former in with_files.iter().filter(|root| !tables.contains(root)) {
             let opened = writer.open_table(former);
-            // It may have been renamed since, with a flow behind a new file channel to write it.
+            // The table may have been renamed, and may now be written by another flow, behind a new file channel.
             let is_missing = matches!(opened, Err(LedgerError::MissingTable { .. }));
             match is_missing.then(|| self.new_root_of(former)).transpose()?.flatten() {
                 Some(root) => writer.open_table(&root)?,
@@ -108,7 +109,7 @@ impl Recovery<'_> {
         Ok(())
     }
 
-    /// A table that was renamed has its backups under the root that it had.
+    /// The root that a table has been renamed to. Its backups still name the former root.
     pub(super) fn new_root_of(self, former: &Location) -> Result<Option<Location>> {
         for root in self.plan.agents_tables.iter().filter(|root| *root != former) {
             if backups_in(self.stores, root)?.iter().any(|backup| backup.root == *former) {

@@ -1,4 +1,5 @@
-//! Gives each file channel, listener and command its folder: the one that its keys name, or an earlier one with work.
+//! Gives each file channel, listener and command the folder of its channel log. That is the folder that its keys name,
+//! unless the log that it had before still has events or unpublished files.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +12,7 @@ use crate::topology::FlowPlan;
 use crate::topology::draft::{Draft, SinkParts, SourceParts};
 use crate::topology::wiring::has_only_kafka_before_it;
 
-/// A component that has a log, or could take one on.
+/// A component that has a channel log, or could take one over.
 struct Candidate {
     name: String,
     inputs: Vec<String>,
@@ -20,7 +21,7 @@ struct Candidate {
 }
 
 impl Logs {
-    /// It comes before the wiring, which [`Self::keep_to`] follows.
+    /// Call this before the components are wired, and [`Self::keep_to`] after.
     pub(in crate::topology) fn assign(
         sources: &mut [Draft<SourceParts>],
         channels: &mut [Draft<ChannelPlan>],
@@ -28,7 +29,7 @@ impl Logs {
         state: &Path,
     ) -> Self {
         let records = Records { state: state.to_owned(), of_sources: own_folders(sources.iter()) };
-        // Records that cannot be read refuse the start, and no other command.
+        // Records that cannot be read are ignored here. They refuse a start later, but other commands still work.
         let earlier = records.read().unwrap_or_default();
         let mut logs = Self { records: Some(records), ..Self::default() };
         logs.assign_channels(channels, sources, sinks, &earlier, state);
@@ -36,7 +37,8 @@ impl Logs {
         logs
     }
 
-    /// Leaves out the logs that no flow has: a channel may have become a queue, and an error may have stopped a flow.
+    /// Forgets the logs that no flow uses. A file channel may have become a memory queue, or an error may have left its
+    /// flow out.
     pub fn keep_to(&mut self, flows: &[FlowPlan], has_errors: bool) {
         let is_in_a_flow = |record: &Record| {
             flows.iter().any(|flow| {
@@ -66,7 +68,7 @@ impl Logs {
                 Some(ChannelPlan::Queue) => (None, true),
                 Some(ChannelPlan::Durable(durable)) => match durable.exit.log() {
                     Some(log) => (Some(log.clone()), durable.yields_to_kafka),
-                    // Others read a Kafka channel's topic, so a log cannot stand in for it.
+                    // Other programs read a Kafka channel's topic, so a log on disk cannot replace it.
                     None => continue,
                 },
                 None => {
@@ -74,7 +76,8 @@ impl Logs {
                     continue;
                 }
             };
-            // A log between Kafka and the sinks would move the group's ledger, unless it was there before.
+            // A new log between Kafka and the sinks would move the group's ledger, so only a log that was there before
+            // is kept.
             let is_queue_for_kafka = yields_to_kafka && has_only_kafka_before_it(&candidate.name, sources, sinks);
             let kept = predecessor(Kind::Channel, candidate, &candidates, earlier, state)
                 .filter(|record| !is_queue_for_kafka || (own.is_none() && record.inputs == candidate.inputs));
@@ -105,7 +108,8 @@ impl Logs {
                 continue;
             };
             let Some(log) = part.plan.log_mut() else { continue };
-            // Whoever gave a source a file channel has chosen the disk that is to hold its events.
+            // A user who gives a source a file channel has chosen the disk for its events, so the source's log goes
+            // there too.
             let mut own_channels = channels.iter().filter(|it| source.channels.iter().any(|own| own == it.keys.name()));
             let in_channel = own_channels.find_map(|channel| match &channel.part {
                 Some(ChannelPlan::Durable(durable)) => Some(durable.exit.log()?.folder.of_source(&candidate.name)),
@@ -149,7 +153,8 @@ impl Logs {
     }
 }
 
-/// The log with work that was this component's, under its name or, beyond doubt, under another.
+/// The log that this component had before, if that log still has work. The component may have had another name then,
+/// provided that no other component could be its successor.
 fn predecessor<'a>(
     kind: Kind,
     candidate: &Candidate,
@@ -159,7 +164,7 @@ fn predecessor<'a>(
 ) -> Option<&'a Record> {
     let earlier = || earlier.iter().filter(|record| record.kind == kind);
     let is_new = |candidate: &Candidate| earlier().all(|record| record.name != candidate.name);
-    // A channel may have been filled with no sink, and may be emptied with no source.
+    // A channel may have been filled while it had no sink, and may now be emptied while it has no source.
     let fits = |record: &Record, Candidate { inputs, sinks, .. }: &Candidate| {
         let (has_inputs, has_sinks) = (record.inputs == *inputs, record.sinks == *sinks);
         (has_inputs && (has_sinks || record.sinks.is_empty())) || (has_sinks && !sinks.is_empty() && inputs.is_empty())
@@ -176,7 +181,7 @@ fn own_folders<'a>(sources: impl Iterator<Item = &'a Draft<SourceParts>>) -> Vec
     sources.filter_map(|source| source.part.as_ref()?.plan.state_folder()).collect()
 }
 
-/// Of the sources or the sinks that are on this channel.
+/// The sorted names of the sources or the sinks that are on this channel.
 fn names_on<T>(channel: &str, components: &[Draft<T>]) -> Vec<String> {
     let on_channel = components.iter().filter(|component| component.channels.iter().any(|name| name == channel));
     let mut names = Vec::from_iter(on_channel.map(|component| component.keys.name().to_owned()));

@@ -1,9 +1,10 @@
-//! Which logs on local disk an agent uses, and whether all that it used before are still within its reach.
+//! Tracks the channel logs that an agent keeps on local disk, so that a change of configuration cannot strand events.
 //!
-//! The state folder has a [`Record`] of each file channel and of each source's log. With them:
+//! A file channel has a channel log, and so has each listener and command. The state folder has a [`Record`] of each
+//! log. The records give two guarantees:
 //!
-//! - A log that still has work stays with its component, even if that has a new name, type or folder.
-//! - A log that no component takes on, or that is lost or has been restored, refuses the start.
+//! - A log that still has work stays with its component, even if the component has a new name, type or folder.
+//! - The start is refused if no component takes such a log over, or if a log is lost or is an older copy.
 
 mod assign;
 mod record;
@@ -19,12 +20,12 @@ pub use self::record::SavedConfiguration;
 use self::record::{Kind, Record, Records};
 pub use self::trouble::{Cause, Trouble};
 
-/// The logs of one configuration.
+/// The channel logs of one configuration.
 #[derive(Default)]
 pub struct Logs {
     /// `None` if nothing is to be recorded.
     records: Option<Records>,
-    /// As they are to be recorded.
+    /// The logs that this configuration uses, as they will be recorded.
     used: Vec<Record>,
     /// The components that have errors. Their logs are left alone.
     broken: Vec<(Kind, String)>,
@@ -33,13 +34,13 @@ pub struct Logs {
     pub configuration: SavedConfiguration,
 }
 
-/// The home of a flow that has no other, by the name of its source in the ledger.
+/// The home of a flow that has no better one. `source` is the name of the flow's source in the ledger.
 pub fn flow_folder(state: &Path, source: &str) -> PathBuf {
     state.join(format!("flow-{}", escaped(source)))
 }
 
 impl Logs {
-    /// What is wrong now. It changes nothing.
+    /// What is wrong with the logs now. Nothing is changed.
     pub fn troubles(&self) -> Result<Vec<Trouble>> {
         let Some(records) = &self.records else { return Ok(Vec::new()) };
         let trouble = |record: Record| {
@@ -50,7 +51,8 @@ impl Logs {
         Ok(records.read()?.into_iter().filter_map(trouble).chain(of_neighbours).collect())
     }
 
-    /// An agent gets a new state folder when it or its file is renamed. Its listeners still have the same ports.
+    /// Finds the logs that this agent left in another state folder. An agent gets a new state folder when it or its
+    /// configuration file is renamed, and is recognised by the ports of its listeners.
     fn left_by_predecessors(&self, own: &Records) -> Vec<Trouble> {
         let is_succeeded = |record: &Record| {
             let is_successor = |it: &Record| it.kind == Kind::Source && it.inputs == record.inputs;
@@ -80,20 +82,22 @@ impl Logs {
         Ok(())
     }
 
-    /// Before the logs are opened: brings each that is an older copy up to date, if nothing waited in the newer one.
+    /// Moves each log that was restored from an older copy past the events that were already delivered. That is safe
+    /// only if the newer log was left empty. Call this before the logs are opened.
     pub fn catch_up(&self) -> Result<()> {
         let Some(records) = &self.records else { return Ok(()) };
         for record in records.read()?.iter().filter(|record| record.was_left_empty) {
             let Some(delivered) = records.further_than_folder(record) else { continue };
             tracing::warn!("{}: {} is an older copy, and all of it has been delivered", record.name, record.folder.0);
-            // Its sources would read again what it has not seen. Their own positions are exact after a clean stop.
+            // The older ledger would make the sources repeat events. Their own positions are exact after a clean stop.
             record.remove_entrance_ledger()?;
             Log::hold(&record.folder)?.take(delivered)?;
         }
         Ok(())
     }
 
-    /// Once the logs are open. A failure must not stop the agent, which may be about to make room on a full disk.
+    /// Records the logs, once they are open. A failure does not stop the agent, which may be about to free space on a
+    /// full disk.
     pub fn note_start(&self) {
         self.deferrals.iter().for_each(|deferral| tracing::warn!("{deferral}"));
         let Some(records) = &self.records else { return };
@@ -112,7 +116,7 @@ impl Logs {
         self.warn_of_neighbours();
     }
 
-    /// Once every flow has ended. The folder of a log that is left empty may be deleted.
+    /// Records which logs are empty, once every flow has ended. A user may safely delete the folder of such a log.
     pub fn note_stop(&self) {
         let Some(records) = &self.records else { return };
         for record in records.read().into_iter().flatten().filter(|record| self.uses(record)) {
@@ -132,7 +136,7 @@ impl Logs {
         }
     }
 
-    /// Whether it is the log of a source that has left a file channel which is still in use.
+    /// Whether the stranded log belongs to a removed source, and that source's file channel is still in use.
     pub fn is_stranded_before_a_channel(&self, trouble: &Trouble) -> bool {
         let is_its_channel =
             |channel: &Record| channel.folder.of_source(&trouble.record.ledger_name) == *trouble.folder();
@@ -144,19 +148,19 @@ impl Logs {
         Records::in_folder(state).exist()
     }
 
-    /// Lets the agent go on without what a log has lost. It stays among the [`Self::findings`].
+    /// Lets the agent start without the events that a log has lost. The loss stays among the [`Self::findings`].
     pub fn give_up(&self, trouble: &Trouble) -> Result<()> {
         self.records.iter().try_for_each(|records| records.give_up(&trouble.record))
     }
 
-    /// What fails `weir verify`.
+    /// The problems that make `weir verify` fail.
     pub fn findings(&self) -> Result<Vec<Trouble>> {
         let Some(records) = &self.records else { return Ok(Vec::new()) };
         let given_up = |record| Trouble { record, cause: Cause::GivenUp, state: records.state.clone() };
         Ok(self.troubles()?.into_iter().chain(records.read_given_up()?.into_iter().map(given_up)).collect())
     }
 
-    /// The operator knows of this finding. A folder that is there stays as it is.
+    /// Forgets a finding that the operator has acknowledged. The log's folder is not touched.
     pub fn acknowledge(&self, Trouble { record, cause, .. }: &Trouble) -> Result<()> {
         let Some(records) = &self.records else { return Ok(()) };
         if *cause == Cause::GivenUp { records.remove_given_up(record) } else { records.remove(record) }
@@ -170,7 +174,8 @@ impl Logs {
         self.broken.iter().any(|(kind, name)| *kind == record.kind && *name == record.name)
     }
 
-    /// These have no record here, so they may belong to another agent of the same name.
+    /// Warns of events in channel folders beside this agent's own. The start is not refused, because those folders have
+    /// no record here and may belong to another agent with the same name.
     fn warn_of_neighbours(&self) {
         let channels = self.used.iter().filter(|record| record.kind == Kind::Channel);
         let neighbours: std::collections::BTreeSet<Folder> = channels.flat_map(|it| it.folder.neighbours()).collect();

@@ -1,4 +1,4 @@
-//! What the state folder keeps about each log, in `logs/`.
+//! What an agent remembers about one channel log.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ use crate::topology::ledger_in;
 
 const ENVELOPE: Envelope = Envelope { magic: "weir-log-record", format: 1 };
 const IN_USE: &str = ".record";
-/// A record gets this name when `weir recover` has given the log up, until `weir verify` acknowledges that.
+/// A record has this extension from when `weir recover` gives its log up until `weir verify` acknowledges the loss.
 const GIVEN_UP: &str = ".lost";
 const WITNESS: &str = ".taken";
 
@@ -34,19 +34,20 @@ pub struct Record {
     pub name: String,
     pub folder: Folder,
     pub ledger_name: String,
-    /// A channel's sources, or what a source reads. With `sinks`, they show which component it is under a new name.
+    /// A channel's sources, or what a source reads. Together with `sinks`, this identifies a component that was
+    /// renamed.
     pub inputs: Vec<String>,
     pub sinks: Vec<String>,
-    /// The own folders of a channel's sources. Each has a copy of the record, in case the state folder is lost.
+    /// The folders of a channel's sources. Each folder holds a copy of this record, in case the state folder is lost.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub copies: Vec<PathBuf>,
-    /// At the agent's last stop, with its ledgers at rest.
+    /// At the agent's last stop the log was empty, and its ledgers had no work left.
     pub was_left_empty: bool,
-    /// The last that used it.
+    /// The last configuration that used the log.
     pub configuration: SavedConfiguration,
 }
 
-/// Enough to plan a configuration again after its files have changed. Nothing in it has been substituted.
+/// Enough to plan a configuration again after its files have changed. Variables and secrets are not substituted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SavedConfiguration {
@@ -59,7 +60,7 @@ pub struct SavedConfiguration {
 }
 
 impl SavedConfiguration {
-    /// A pipe cannot be read again, so it is left out.
+    /// A configuration that came through a pipe cannot be read again, so it is left out.
     pub fn of(agent: &str, files: &[PathBuf]) -> Self {
         let texts = files.iter().filter(|file| file.is_file()).filter_map(|file| std::fs::read(file).ok());
         Self {
@@ -72,7 +73,7 @@ impl SavedConfiguration {
 }
 
 impl Record {
-    /// The folders that may hold the ledgers of its flows.
+    /// The folders that may hold the ledgers of the flows that use the log.
     pub fn homes(&self, state: &Path) -> Vec<Location> {
         match self.kind {
             Kind::Channel => vec![self.folder.entrance(), self.folder.exit()],
@@ -80,23 +81,24 @@ impl Record {
         }
     }
 
-    /// A ledger that cannot be read is not.
+    /// Whether the log's ledgers have no work left. A ledger that cannot be read may have some.
     pub fn is_at_rest(&self, state: &Path) -> bool {
         let mut ledgers = self.homes(state).into_iter().map(|home| Ledger::local(ledger_in(&home)));
         ledgers.all(|it| it.exists().is_ok_and(|exists| !exists) || it.snapshot().is_ok_and(|it| it.is_at_rest()))
     }
 
-    /// Whether events wait in it, or in files that its flows have not published.
+    /// Whether events wait in the log, or in files that its flows have not published.
     pub fn has_work(&self, state: &Path) -> bool {
         Contents::has_events(&self.folder) || !self.is_at_rest(state)
     }
 
-    /// The same, for a plan. Flows that are running publish their files when a reload ends them.
+    /// [`Self::has_work`], for a reload that is being planned. The unpublished files of a running flow do not count,
+    /// because the flow publishes them when the reload ends it.
     pub fn is_likely_to_have_work(&self, state: &Path) -> bool {
         Log::if_open(&self.folder).map_or_else(|| self.has_work(state), |log| !matches!(log.size(), Ok(0)))
     }
 
-    /// Every log has a mark of how far it is taken from the moment at which it is made.
+    /// Every log has a file that says how far it has been delivered, from the moment at which it is made.
     pub fn is_gone(&self) -> bool {
         self.folder.list().is_ok_and(|listing| listing.taken.is_none() && listing.closed.is_empty())
     }
@@ -104,7 +106,7 @@ impl Record {
     pub fn remove_entrance_ledger(&self) -> Result<()> {
         match self.kind {
             Kind::Channel => {
-                // Its backups would bring it back.
+                // The ledger would otherwise be restored from its backups.
                 Local.remove(&self.folder.0.join("_weir"))?;
                 Ok(Local.remove(&ledger_in(&self.folder.entrance()))?)
             }
@@ -123,7 +125,7 @@ impl Record {
 
 pub struct Records {
     pub state: PathBuf,
-    /// The own folders of the agent's sources.
+    /// The folders of the agent's sources, which hold copies of the records.
     pub of_sources: Vec<PathBuf>,
 }
 
@@ -132,14 +134,14 @@ impl Records {
         Self { state: state.to_owned(), of_sources: Vec::new() }
     }
 
-    /// A state folder that is new, or has been lost, goes by the copies that the sources have.
+    /// If the state folder is new or was lost, the copies in the sources' folders are read instead.
     pub fn read(&self) -> Result<Vec<Record>> {
         if self.exist() {
             return self.read_all(IN_USE);
         }
         let mut records = Vec::new();
         for folder in self.of_sources.iter().filter(|folder| Self::in_folder(folder).are_this_users()) {
-            // A folder that was cloned under another path is not the source that filled the channel.
+            // A clone of a source's folder under another path does not belong to the source that filled the channel.
             let copies = Self::in_folder(folder).read_all(IN_USE)?;
             records.extend(copies.into_iter().filter(|record| record.copies.contains(folder)));
         }
@@ -148,7 +150,7 @@ impl Records {
         Ok(records)
     }
 
-    /// Those of the agents that keep their state beside this one's, and are not running.
+    /// The records of the agents whose state folders are beside this agent's, and that are not running.
     pub fn of_stopped_neighbours(&self) -> Vec<Self> {
         let entries = self.state.parent().and_then(|parent| std::fs::read_dir(parent).ok()).into_iter().flatten();
         let others = entries.flatten().map(|entry| Self::in_folder(&entry.path()));
@@ -159,7 +161,7 @@ impl Records {
         Local.list(&self.folder()).is_ok_and(|names| !names.is_empty())
     }
 
-    /// A record's configuration may be run, so one that somebody else could have written is not believed.
+    /// The configuration in a record may be run, so a record that another user could have written is ignored.
     fn are_this_users(&self) -> bool {
         let folder = std::fs::symlink_metadata(self.folder().path());
         folder.is_ok_and(|it| it.is_dir() && it.uid() == rustix::process::geteuid().as_raw())
@@ -185,7 +187,7 @@ impl Records {
         record.copies.iter().try_for_each(|folder| Self::in_folder(folder).write_here(record))
     }
 
-    /// For the agent's user alone, since a configuration may hold passwords.
+    /// Only the agent's user may read a record, because a configuration may hold passwords.
     fn write_here(&self, record: &Record) -> Result<()> {
         let draft = self.folder().join("draft");
         Local.make_folder(&self.folder(), Access::Owner)?;
@@ -215,9 +217,10 @@ impl Records {
         Witness(self.file(log, WITNESS).path().into())
     }
 
-    /// How far the log was delivered, if its folder is a copy from before that.
+    /// How far the log has been delivered, if its folder is an older copy that does not know of that delivery.
     pub fn further_than_folder(&self, record: &Record) -> Option<Position> {
-        // In this order, since a running agent writes the witness last.
+        // A running agent updates the folder first and the copy of its position last, so they are read in the other
+        // order.
         let delivered = self.witness(&record.folder).read()?;
         (record.folder.list().ok()?.taken? < delivered).then_some(delivered)
     }

@@ -1,4 +1,4 @@
-//! What can be wrong with a log that an agent used before.
+//! What can be wrong with a channel log that an agent used before.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -17,13 +17,13 @@ pub struct Trouble {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
-    /// No component of the configuration reads it. The count is missing if the log cannot be read.
-    Stranded {
-        events: Option<u64>,
-    },
+    /// No component of the configuration reads the log. The count is missing if the log cannot be read.
+    Stranded { events: Option<u64> },
+    /// The log's folder is gone or empty.
     Lost,
+    /// The log's folder was restored from an older copy.
     OlderCopy,
-    /// It was one of the last two, and the agent has been let go on.
+    /// The log was lost or restored, and `weir recover` has let the agent go on without its events.
     GivenUp,
 }
 
@@ -51,7 +51,8 @@ impl Trouble {
         self.record.has_work(&self.state)
     }
 
-    /// With the time, since a folder can be lost more than once and an acknowledgement must cover only one loss.
+    /// The finding includes a time, because a folder can be lost more than once and an acknowledgement must cover only
+    /// one loss.
     pub fn to_finding(&self) -> Stranded {
         let time = chrono::DateTime::from_timestamp_millis(self.configuration().saved_at).unwrap_or_default();
         let place = format!("{} (in use from {})", self.folder().0, time.format("%F %T%.3f UTC"));
@@ -63,7 +64,7 @@ impl Trouble {
         Stranded { kind: StrandedKind::Channel, place, events, help: help.to_owned() }
     }
 
-    /// The last that used the log.
+    /// The last configuration that used the log.
     pub fn configuration(&self) -> &SavedConfiguration {
         &self.record.configuration
     }
