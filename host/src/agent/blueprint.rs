@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use weir_core::config;
 
 use crate::connector::component::Context;
-use crate::topology::{FlowPlan, Logs};
+use crate::topology::{ChannelLogs, FlowPlan};
 
 pub struct Blueprint {
     pub flows: Vec<FlowPlan>,
     pub context: Context,
     pub keys: ComponentKeys,
-    pub logs: Logs,
+    pub logs: ChannelLogs,
 }
 
 /// The keys of each component, by its kind and name. Interceptors are left out, since they change without a restart.

@@ -19,13 +19,13 @@ use super::systemd::Reloading;
 use super::{Agent, Blueprint, ComponentKeys, TICK};
 use crate::connector::component::Context;
 use crate::flow::{Flow, Handoff};
-use crate::topology::{FlowPlan, Logs, PlannedSource};
+use crate::topology::{ChannelLogs, FlowPlan, PlannedSource};
 
 /// What an agent needs of the configuration that it runs.
 pub struct Current {
     pub context: Context,
     pub keys: ComponentKeys,
-    pub logs: Logs,
+    pub logs: ChannelLogs,
 }
 
 /// A chain that is to take over another's interceptors.

@@ -15,7 +15,7 @@ use super::state::State;
 use super::{count, logging};
 use crate::agent::{Blueprint, ComponentKeys, Replan};
 use crate::connector::component::Context;
-use crate::topology::{self, FlowPlan, Logs, SavedConfiguration};
+use crate::topology::{self, ChannelLogs, FlowPlan, SavedConfiguration};
 
 #[derive(clap::Args, Clone)]
 pub struct Configuration {
@@ -54,7 +54,7 @@ pub struct Planned {
     pub agent: String,
     pub files: Vec<PathBuf>,
     pub flows: Vec<FlowPlan>,
-    pub logs: Logs,
+    pub logs: ChannelLogs,
     pub context: Context,
     pub problems: Problems,
     keys: ComponentKeys,

@@ -12,55 +12,59 @@ use super::load::{Configuration, Planned};
 use super::run::run_flows;
 use super::state::State;
 use crate::flow::{Mode, Repair, Stop};
-use crate::topology::{Cause, FlowPlan, Logs, Role, Trouble};
+use crate::topology::{ChannelLogs, FlowPlan, LogProblem, LogProblemKind, Role};
 
 const GIVE_UP_AFTER: Duration = Duration::from_secs(30);
 
-pub fn repairs(logs: Logs, configuration: &Configuration, state: Rc<State>) -> Result<Vec<Repair>> {
-    let (troubles, shared) = (logs.troubles()?, Rc::new((logs, configuration.clone(), state)));
-    let repair = |trouble: Trouble| {
-        let (fault, shared) = (trouble.to_string(), shared.clone());
-        if !matches!(trouble.cause, Cause::Stranded { .. }) {
+pub fn repairs(logs: ChannelLogs, configuration: &Configuration, state: Rc<State>) -> Result<Vec<Repair>> {
+    let (problems, shared) = (logs.problems()?, Rc::new((logs, configuration.clone(), state)));
+    let repair = |problem: LogProblem| {
+        let (fault, shared) = (problem.to_string(), shared.clone());
+        if !matches!(problem.cause, LogProblemKind::Stranded { .. }) {
             let remedy = "go on with what is there. If its disk is only unmounted, mount it instead";
-            return Repair::new(fault, remedy, move || shared.0.give_up(&trouble));
+            return Repair::new(fault, remedy, move || shared.0.give_up(&problem));
         }
         let remedy = "deliver what waits with the earlier configuration, and the masks of this one";
         Repair::new(fault, remedy, move || {
             let (_, configuration, state) = &*shared;
             let help = "if those sinks are gone for good, move that folder away and run this again";
-            deliver(&trouble, configuration, state, false)
+            deliver(&problem, configuration, state, false)
                 .with_context(|| format!("it is not delivered (help: {help})"))
         })
     };
-    Ok(troubles.into_iter().map(repair).collect())
+    Ok(problems.into_iter().map(repair).collect())
 }
 
 /// Before a start: moves what a removed source has left into the file channel that it fed, which is still in use.
 /// That needs no operator, since it sends nothing off this host. What fails here then refuses the start.
-pub fn empty_logs_into_channels(logs: &Logs, configuration: &Configuration, state: &State) -> Result<()> {
-    for trouble in logs.troubles()?.iter().filter(|trouble| logs.is_stranded_before_a_channel(trouble)) {
-        tracing::info!("{trouble}. They are moved into its channel");
-        deliver(trouble, configuration, state, true).unwrap_or_else(|error| tracing::warn!("{error:#}"));
+pub fn empty_logs_into_channels(logs: &ChannelLogs, configuration: &Configuration, state: &State) -> Result<()> {
+    for problem in logs.problems()?.iter().filter(|problem| logs.is_stranded_before_a_channel(problem)) {
+        tracing::info!("{problem}. They are moved into its channel");
+        deliver(problem, configuration, state, true).unwrap_or_else(|error| tracing::warn!("{error:#}"));
     }
     Ok(())
 }
 
 /// Only the agent's own host knows of any, and only there are its sources and modules planned.
-pub fn logs_of(configuration: &Configuration) -> Result<Logs> {
+pub fn logs_of(configuration: &Configuration) -> Result<ChannelLogs> {
     let loaded = configuration.load()?;
     let state = loaded.agent.as_ref().and_then(|agent| configuration.state_folder(&agent.name).ok());
-    Ok(if state.is_some_and(|state| Logs::are_recorded_in(&state)) { loaded.plan(None)?.logs } else { Logs::default() })
+    Ok(if state.is_some_and(|state| ChannelLogs::are_recorded_in(&state)) {
+        loaded.plan(None)?.logs
+    } else {
+        ChannelLogs::default()
+    })
 }
 
 /// Runs the flows that last used a log until it is empty. They read no other source.
-fn deliver(trouble: &Trouble, present: &Configuration, state: &State, ends_at_channels: bool) -> Result<()> {
+fn deliver(problem: &LogProblem, present: &Configuration, state: &State, ends_at_channels: bool) -> Result<()> {
     // Another log's repair may have emptied this one too.
-    if !trouble.has_work() {
+    if !problem.has_work() {
         return Ok(());
     }
-    let former_state = (trouble.state != state.folder).then(|| State::take(&trouble.state)).transpose()?;
+    let former_state = (problem.state != state.folder).then(|| State::take(&problem.state)).transpose()?;
     let state = former_state.as_ref().unwrap_or(state);
-    let (saved, scratch) = (trouble.configuration(), tempfile::tempdir_in(&state.folder)?);
+    let (saved, scratch) = (problem.configuration(), tempfile::tempdir_in(&state.folder)?);
     let write = |(index, text): (usize, &String)| {
         let file = scratch.path().join(format!("earlier-{}.conf", index + 1));
         std::fs::write(&file, text).map(|()| file)
@@ -74,8 +78,8 @@ fn deliver(trouble: &Trouble, present: &Configuration, state: &State, ends_at_ch
     };
     let mut planned = plan_in(&earlier, saved.working_folder.clone().into(), present)?;
     let is_own = |flow: &FlowPlan| {
-        let fills_it = flow.sinks.iter().any(|sink| sink.root.as_ref() == Some(&trouble.folder().0));
-        fills_it || flow.logs().contains(&trouble.folder())
+        let fills_it = flow.sinks.iter().any(|sink| sink.root.as_ref() == Some(&problem.folder().0));
+        fills_it || flow.logs().contains(&problem.folder())
     };
     let (mut flows, others): (Vec<_>, Vec<_>) = std::mem::take(&mut planned.flows).into_iter().partition(is_own);
     if ends_at_channels {
@@ -91,9 +95,9 @@ fn deliver(trouble: &Trouble, present: &Configuration, state: &State, ends_at_ch
         planned.log_problems();
     }
     flows.iter_mut().for_each(|flow| flow.reads_only_logs = true);
-    (planned.flows, planned.logs) = (flows, Logs::default());
+    (planned.flows, planned.logs) = (flows, ChannelLogs::default());
     run_flows(planned, Some(state), Mode::Drain { give_up_after: GIVE_UP_AFTER }, &Stop::default())?.1?;
-    anyhow::ensure!(!trouble.has_work(), "the earlier configuration has no flow that empties it");
+    anyhow::ensure!(!problem.has_work(), "the earlier configuration has no flow that empties it");
     Ok(())
 }
 

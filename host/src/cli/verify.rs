@@ -14,7 +14,7 @@ use weir_storage::table::verify::{Balance, Finding, GapFinding, Report, State, V
 
 use super::table_choice::TableChoice;
 use super::{count, plain};
-use crate::topology::Trouble;
+use crate::topology::LogProblem;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -60,13 +60,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let progress = super::logging::progress_bar().with_style(style.expect("the template is valid"));
     let selection = Selection::new(&table.root, &arguments.partitions);
     let logs = super::logs_repair::logs_of(&arguments.table.configuration)?;
-    let troubles = logs.findings()?;
+    let problems = logs.findings()?;
     let verifier = Verifier {
         table: &table,
         selection: &selection,
         reads_files: !arguments.quick,
         patience: arguments.wait,
-        stranded: &Vec::from_iter(troubles.iter().map(Trouble::to_finding)),
+        stranded: &Vec::from_iter(problems.iter().map(LogProblem::to_finding)),
         progress: &progress,
     };
     let report = verifier.run();
@@ -81,7 +81,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         has_retired |= report.gaps.iter().filter(is_open).any(|gap| gap.kind == GapKind::RemovedFile);
         let news = Vec::from_iter(report.gaps.iter().filter(is_open).map(|gap| plain(&gap.text)));
         verifier.acknowledge(&mut report)?;
-        troubles.iter().try_for_each(|it| logs.acknowledge(it))?;
+        problems.iter().try_for_each(|it| logs.acknowledge(it))?;
         news.iter().for_each(|gap| tracing::info!("acknowledged: {gap}"));
     }
     let told = if has_retired { table.tell() } else { Ok(()) };

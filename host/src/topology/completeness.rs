@@ -34,8 +34,8 @@ fn warn_of_shared_channels(sinks: &mut [Draft<SinkParts>]) {
     let root = |part: &SinkParts| part.plan.describe().files.map(|files| files.root);
     for index in 0..sinks.len() {
         let sink = &sinks[index];
-        let is_judged = |part: &&SinkParts| part.plan.partitioning().is_some_and(|it| it.completeness.is_some());
-        let Some(own) = sink.part.as_ref().filter(is_judged).map(root) else { continue };
+        let has_markers = |part: &&SinkParts| part.plan.partitioning().is_some_and(|it| it.completeness.is_some());
+        let Some(own) = sink.part.as_ref().filter(has_markers).map(root) else { continue };
         let mut sharers = sinks.iter().filter(|other| other.channels.iter().any(|it| sink.channels.contains(it)));
         if let Some(other) = sharers.find(|other| other.part.as_ref().is_some_and(|part| root(part) != own)) {
             let (other, channel) = (other.keys.name(), sink.channels.join(" "));

@@ -29,7 +29,7 @@ pub(super) fn read_key(keys: &mut Section, hadoop: &HadoopConf) -> Option<Locati
     hadoop.locate(&text).map_err(|what| keys.error(KEY, what)).ok()
 }
 
-pub(super) fn advise(flow: &FlowPlan, sources: &mut [Draft<SourceParts>]) {
+pub(super) fn lint(flow: &FlowPlan, sources: &mut [Draft<SourceParts>]) {
     for source in &flow.sources {
         let Some(Draft { keys, .. }) = sources.iter_mut().find(|it| it.keys.name() == source.name) else { continue };
         if let Some(log) = source.plan.log().filter(|_| !source.chain.protective().is_empty())

@@ -4,15 +4,15 @@
 //! group. Any other flow keeps its home on local disk: in its file channel's folder, or else in a source's own folder,
 //! or else in the agent's state folder.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 use weir_core::os::machine;
+use weir_storage::channel_log::escaped;
 use weir_storage::ledger::Ledger;
 use weir_storage::store::{Location, Stores};
 
-use super::logs::flow_folder;
 use super::{FlowPlan, PlannedSource};
 use crate::connector::source::kafka::{Cluster, Kafka, Stamp};
 
@@ -129,4 +129,9 @@ impl FlowPlan {
 
 pub fn has_ledger(home: &Location) -> bool {
     Path::new(ledger_in(home).path()).exists()
+}
+
+/// The home of a flow that has no better one. `source` is the name of the flow's source in the ledger.
+pub fn flow_folder(state: &Path, source: &str) -> PathBuf {
+    state.join(format!("flow-{}", escaped(source)))
 }

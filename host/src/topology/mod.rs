@@ -4,22 +4,23 @@
 //! Planning moves no event, writes no file and asks no server, so `weir check` can do exactly what a start does. Every
 //! fault becomes a problem with a file and a line, and planning goes on, so that one run reports them all.
 
-mod advice;
+mod channel_logs;
 mod completeness;
 pub mod dead_letter_folder;
 mod draft;
-mod group;
 pub mod home;
-mod kafka_advice;
+mod kafka_lints;
+mod key_reference;
 pub mod ledger_names;
-mod logs;
+mod lints;
 mod plan;
-mod reference;
+mod planner;
 mod selector;
+mod sink_groups;
 mod wiring;
 
-pub use self::draft::plan;
+pub use self::channel_logs::{ChannelLogs, LogProblem, LogProblemKind, SavedConfiguration};
 pub use self::home::ledger_in;
-pub use self::logs::{Cause, Logs, SavedConfiguration, Trouble};
+pub use self::key_reference::reference;
 pub use self::plan::{FlowPlan, PlannedChannel, PlannedSink, PlannedSource, Role};
-pub use self::reference::reference;
+pub use self::planner::plan;

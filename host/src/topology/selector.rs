@@ -74,14 +74,14 @@ impl Selector {
         let mut selector = Self::replicating(channels.len());
         match kind {
             Kind::Replicating => {
-                let optional = places(keys, "selector.optional", optional.unwrap_or_default(), channels);
+                let optional = indices(keys, "selector.optional", optional.unwrap_or_default(), channels);
                 selector.required.retain(|channel| !optional.contains(channel));
             }
             Kind::Multiplexing => {
-                let default = places(keys, "selector.default", default.unwrap_or_default(), channels);
-                let mut by_value = places_by_value(keys, "selector.mapping", mappings, channels);
+                let default = indices(keys, "selector.default", default.unwrap_or_default(), channels);
+                let mut by_value = indices_by_value(keys, "selector.mapping", mappings, channels);
                 selector.required = by_value.values().chain([&default]).flatten().copied().collect();
-                for (value, more) in places_by_value(keys, "selector.optional", extras, channels) {
+                for (value, more) in indices_by_value(keys, "selector.optional", extras, channels) {
                     by_value.entry(value).or_insert_with(|| default.clone()).extend(more);
                 }
                 if by_value.is_empty() && default.is_empty() && !keys.is_broken() {
@@ -199,7 +199,7 @@ fn warn_of_other_kinds(keys: &mut Section, written: &[String], kind: Kind) {
     }
 }
 
-fn places_by_value(
+fn indices_by_value(
     keys: &mut Section,
     prefix: &str,
     lists: Vec<(String, String)>,
@@ -208,12 +208,12 @@ fn places_by_value(
     let place = |(value, list): (String, String)| {
         let key = format!("{prefix}.{value}");
         let names = Words::parse(&list).map_err(|what| keys.error(&key, what)).unwrap_or_default();
-        (value.into_bytes(), places(keys, &key, names, channels))
+        (value.into_bytes(), indices(keys, &key, names, channels))
     };
     lists.into_iter().map(place).collect()
 }
 
-fn places(keys: &mut Section, key: &str, Words(names): Words, channels: &[String]) -> Channels {
+fn indices(keys: &mut Section, key: &str, Words(names): Words, channels: &[String]) -> Channels {
     let place = |name: &String| {
         let place = channels.iter().position(|channel| channel == name);
         if place.is_none() {

@@ -12,14 +12,14 @@ use weir_storage::store::Location;
 use weir_wasm::chain::Chain;
 
 use super::draft::{Draft, SinkParts, SourceParts};
-use super::group::USUAL_REST;
 use super::plan::{FlowPlan, PlannedChannel, PlannedSink, PlannedSource, Role};
 use super::selector::Selector;
+use super::sink_groups::DEFAULT_MAX_BACKOFF;
 use crate::connector::channel::{ChannelPlan, Durable};
 use crate::connector::sink::SinkPlan;
 
 /// A channel, with the sinks that take events from it in one flow.
-struct Branch {
+struct ChannelDraft {
     role: Role,
     capacity: u64,
     sinks: Vec<SinkParts>,
@@ -28,7 +28,7 @@ struct Branch {
 }
 
 /// A source that can run.
-struct Feeder {
+struct RunnableSource {
     name: String,
     parts: SourceParts,
     channels: Vec<String>,
@@ -41,43 +41,44 @@ pub fn connect(
     sinks: &mut [Draft<SinkParts>],
     state: &Path,
 ) -> Vec<FlowPlan> {
-    let (mut branches, mut exits) = (BTreeMap::new(), Vec::new());
+    let (mut channel_drafts, mut exits) = (BTreeMap::new(), Vec::new());
     for channel in channels.iter_mut() {
-        report_loose_ends(channel, sources, sinks);
+        report_unconnected(channel, sources, sinks);
         let (name, is_queue_for_disk) = (channel.keys.name().to_owned(), yields_to_kafka(channel, sources, sinks));
         let own_sinks = sinks.iter_mut().filter(|sink| sink.channels.contains(&name));
         let own_sinks: Vec<_> = own_sinks.filter_map(|sink| sink.part.take()).collect();
-        let branch = match channel.part.take() {
+        let channel_draft = match channel.part.take() {
             Some(ChannelPlan::Durable(Durable { entrance, exit, .. })) if !is_queue_for_disk => {
                 let later_sinks = own_sinks.iter().map(|sink| sink.plan.clone()).collect();
                 exits.extend((!own_sinks.is_empty()).then(|| (name.clone(), exit, own_sinks)));
                 let entrance = SinkParts { plan: entrance.into(), membership: None };
-                Branch { role: Role::Entrance, capacity: 0, sinks: vec![entrance], later_sinks }
+                ChannelDraft { role: Role::Entrance, capacity: 0, sinks: vec![entrance], later_sinks }
             }
             Some(_) if !own_sinks.is_empty() => {
                 let (role, usual) =
                     if is_queue_for_disk { (Role::QueueForDisk, 1_000_000) } else { (Role::Queue, 100) };
                 let capacity =
                     channel.keys.entries().find(|(key, _)| *key == "capacity").and_then(|it| it.1.parse().ok());
-                Branch { role, capacity: capacity.unwrap_or(usual), sinks: own_sinks, later_sinks: Vec::new() }
+                ChannelDraft { role, capacity: capacity.unwrap_or(usual), sinks: own_sinks, later_sinks: Vec::new() }
             }
             _ => continue,
         };
-        branches.insert(name, branch);
+        channel_drafts.insert(name, channel_draft);
     }
 
     // A source with a broken channel does not run at all. Otherwise its positions would pass events that the broken
     // channel never got.
-    let sources = sources.iter_mut().filter(|source| source.channels.iter().all(|name| branches.contains_key(name)));
+    let sources =
+        sources.iter_mut().filter(|source| source.channels.iter().all(|name| channel_drafts.contains_key(name)));
     let feeder = |source: &mut Draft<SourceParts>| {
         let (name, channels) = (source.keys.name().to_owned(), source.channels.clone());
-        Some(Feeder { name, parts: source.part.take()?, channels, is_relay: false })
+        Some(RunnableSource { name, parts: source.part.take()?, channels, is_relay: false })
     };
     let (mut feeders, mut flows) = (Vec::from_iter(sources.filter_map(feeder)), Vec::new());
     while let Some(first) = feeders.first() {
         let joined = connected_channels(&first.channels, &feeders);
         let own = feeders.extract_if(.., |feeder| joined.contains(&feeder.channels[0])).collect();
-        flows.push(flow(own, joined.iter().filter_map(|name| branches.remove_entry(name)).collect(), state));
+        flows.push(flow(own, joined.iter().filter_map(|name| channel_drafts.remove_entry(name)).collect(), state));
     }
     for (name, plan, sinks) in exits {
         let is_relay = flows.iter().any(|flow| flow.fills(&name));
@@ -92,10 +93,10 @@ pub fn connect(
             checkpoint_interval,
             dead_letter_folder: None,
         };
-        let feeder = Feeder { name: name.clone(), parts, channels: vec![name.clone()], is_relay };
+        let feeder = RunnableSource { name: name.clone(), parts, channels: vec![name.clone()], is_relay };
         flows.push(flow(
             vec![feeder],
-            vec![(name, Branch { role: Role::Exit, capacity: 0, sinks, later_sinks: Vec::new() })],
+            vec![(name, ChannelDraft { role: Role::Exit, capacity: 0, sinks, later_sinks: Vec::new() })],
             state,
         ));
     }
@@ -106,7 +107,7 @@ pub fn connect(
 
 /// Reports a channel that lacks a source or a sink. If some source or sink has no channel, that component has its own
 /// error and was probably meant for this channel, so nothing more is reported.
-fn report_loose_ends(channel: &mut Draft<ChannelPlan>, sources: &[Draft<SourceParts>], sinks: &[Draft<SinkParts>]) {
+fn report_unconnected(channel: &mut Draft<ChannelPlan>, sources: &[Draft<SourceParts>], sinks: &[Draft<SinkParts>]) {
     let name = channel.keys.name().to_owned();
     let is_unfed = sources.iter().all(|it| !it.channels.is_empty() && !it.channels.contains(&name));
     let is_untaken = sinks.iter().all(|it| !it.channels.is_empty() && !it.channels.contains(&name));
@@ -149,7 +150,7 @@ pub fn has_only_kafka_before_it(channel: &str, sources: &[Draft<SourceParts>], s
     sinks.iter().any(|sink| has_channel(&sink.channels)) && !feeders.is_empty() && feeders.iter().all(is_kafka)
 }
 
-fn connected_channels(start: &[String], feeders: &[Feeder]) -> BTreeSet<String> {
+fn connected_channels(start: &[String], feeders: &[RunnableSource]) -> BTreeSet<String> {
     let mut joined: BTreeSet<String> = start.iter().cloned().collect();
     loop {
         let before = joined.len();
@@ -164,17 +165,17 @@ fn connected_channels(start: &[String], feeders: &[Feeder]) -> BTreeSet<String> 
     }
 }
 
-fn flow(feeders: Vec<Feeder>, branches: Vec<(String, Branch)>, state: &Path) -> FlowPlan {
+fn flow(feeders: Vec<RunnableSource>, channel_drafts: Vec<(String, ChannelDraft)>, state: &Path) -> FlowPlan {
     let (mut channels, mut sinks) = (Vec::new(), Vec::new());
-    for (name, branch) in branches {
-        let requires = |feeder: &Feeder| {
+    for (name, channel_draft) in channel_drafts {
+        let requires = |feeder: &RunnableSource| {
             feeder.channels.iter().position(|it| *it == name).is_some_and(|place| feeder.parts.selector.requires(place))
         };
         let is_optional = !feeders.iter().any(requires);
-        channels.push(plan_channel(name, branch, is_optional, &mut sinks));
+        channels.push(plan_channel(name, channel_draft, is_optional, &mut sinks));
     }
     let chosen_interval = feeders.iter().filter_map(|feeder| feeder.parts.checkpoint_interval).min();
-    let source = |Feeder { name, parts, channels: own, is_relay }| {
+    let source = |RunnableSource { name, parts, channels: own, is_relay }| {
         let SourceParts { plan, chain, selector, dead_letter_folder, .. } = parts;
         let channels = own.iter().filter_map(|name| channels.iter().position(|it| it.name == *name)).collect();
         PlannedSource {
@@ -205,8 +206,13 @@ fn flow(feeders: Vec<Feeder>, branches: Vec<(String, Branch)>, state: &Path) -> 
 }
 
 /// Adds the channel's sinks to `sinks`, which are those of the whole flow.
-fn plan_channel(name: String, branch: Branch, is_optional: bool, sinks: &mut Vec<PlannedSink>) -> PlannedChannel {
-    let Branch { role, capacity, sinks: own, later_sinks } = branch;
+fn plan_channel(
+    name: String,
+    channel_draft: ChannelDraft,
+    is_optional: bool,
+    sinks: &mut Vec<PlannedSink>,
+) -> PlannedChannel {
+    let ChannelDraft { role, capacity, sinks: own, later_sinks } = channel_draft;
     let is_relay = !later_sinks.is_empty();
     let ends = if is_relay { later_sinks } else { own.iter().map(|sink| sink.plan.clone()).collect() };
     let (mut takers, mut failovers) = (Vec::new(), BTreeMap::<String, Vec<_>>::new());
@@ -216,7 +222,7 @@ fn plan_channel(name: String, branch: Branch, is_optional: bool, sinks: &mut Vec
             None => takers.push(vec![sinks.len()]),
         }
         let (description, longest_rest) =
-            (plan.describe(), membership.as_ref().map_or(USUAL_REST, |it| it.longest_rest));
+            (plan.describe(), membership.as_ref().map_or(DEFAULT_MAX_BACKOFF, |it| it.longest_rest));
         let root = description.files.map(|files| files.root);
         sinks.push(PlannedSink { name: description.name, plan, root, longest_rest, is_relay });
     }

@@ -7,22 +7,25 @@
 //! - The start is refused if no component takes such a log over, or if a log is lost or is an older copy.
 
 mod assign;
+mod problem;
 mod record;
-mod trouble;
+mod records;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail};
-use weir_storage::channel_log::{Contents, Folder, Log, escaped};
+use weir_storage::channel_log::{Contents, Folder, Log};
 use weir_storage::store::Location;
 
+pub use self::problem::{LogProblem, LogProblemKind};
 pub use self::record::SavedConfiguration;
-use self::record::{Kind, Record, Records};
-pub use self::trouble::{Cause, Trouble};
+use self::record::{Kind, Record};
+use self::records::Records;
+use crate::topology::home::flow_folder;
 
 /// The channel logs of one configuration.
 #[derive(Default)]
-pub struct Logs {
+pub struct ChannelLogs {
     /// `None` if nothing is to be recorded.
     records: Option<Records>,
     /// The logs that this configuration uses, as they will be recorded.
@@ -34,49 +37,44 @@ pub struct Logs {
     pub configuration: SavedConfiguration,
 }
 
-/// The home of a flow that has no better one. `source` is the name of the flow's source in the ledger.
-pub fn flow_folder(state: &Path, source: &str) -> PathBuf {
-    state.join(format!("flow-{}", escaped(source)))
-}
-
-impl Logs {
+impl ChannelLogs {
     /// What is wrong with the logs now. Nothing is changed.
-    pub fn troubles(&self) -> Result<Vec<Trouble>> {
+    pub fn problems(&self) -> Result<Vec<LogProblem>> {
         let Some(records) = &self.records else { return Ok(Vec::new()) };
-        let trouble = |record: Record| {
+        let problem = |record: Record| {
             let is_used = self.uses(&record) || self.is_broken(&record);
-            Trouble::of(record, records, is_used)
+            LogProblem::of(record, records, is_used)
         };
-        let of_neighbours = if records.exist() { Vec::new() } else { self.left_by_predecessors(records) };
-        Ok(records.read()?.into_iter().filter_map(trouble).chain(of_neighbours).collect())
+        let of_neighbours = if records.exist() { Vec::new() } else { self.left_in_former_state_folders(records) };
+        Ok(records.read()?.into_iter().filter_map(problem).chain(of_neighbours).collect())
     }
 
     /// Finds the logs that this agent left in another state folder. An agent gets a new state folder when it or its
     /// configuration file is renamed, and is recognised by the ports of its listeners.
-    fn left_by_predecessors(&self, own: &Records) -> Vec<Trouble> {
+    fn left_in_former_state_folders(&self, own: &Records) -> Vec<LogProblem> {
         let is_succeeded = |record: &Record| {
             let is_successor = |it: &Record| it.kind == Kind::Source && it.inputs == record.inputs;
             record.kind == Kind::Source && self.used.iter().any(is_successor) && !self.uses(record)
         };
-        let (mut troubles, has_sources) = (Vec::new(), self.used.iter().any(|record| record.kind == Kind::Source));
+        let (mut problems, has_sources) = (Vec::new(), self.used.iter().any(|record| record.kind == Kind::Source));
         for records in has_sources.then(|| own.of_stopped_neighbours()).into_iter().flatten() {
             let all = records.read().unwrap_or_default();
             let succeeded = Vec::from_iter(all.iter().filter(|it| is_succeeded(it)).map(|it| it.name.clone()));
             let is_left = |it: &Record| is_succeeded(it) || it.inputs.iter().any(|source| succeeded.contains(source));
             let left = all.into_iter().filter(|it| is_left(it) && !self.uses(it));
-            troubles.extend(left.filter_map(|record| Trouble::of(record, &records, false)));
+            problems.extend(left.filter_map(|record| LogProblem::of(record, &records, false)));
         }
-        troubles.retain(|trouble| matches!(trouble.cause, Cause::Stranded { .. }));
-        troubles
+        problems.retain(|problem| matches!(problem.cause, LogProblemKind::Stranded { .. }));
+        problems
     }
 
     /// Refuses a start or a reload that would strand events, or pass over their loss.
     pub fn check(&self) -> Result<()> {
-        let troubles = Vec::from_iter(self.troubles()?.iter().map(Trouble::to_string));
-        if !troubles.is_empty() {
+        let problems = Vec::from_iter(self.problems()?.iter().map(LogProblem::to_string));
+        if !problems.is_empty() {
             bail!(
                 "{}\n  help: `weir recover` says what it would do about that, and does it with --apply",
-                troubles.join("\n")
+                problems.join("\n")
             );
         }
         Ok(())
@@ -137,10 +135,10 @@ impl Logs {
     }
 
     /// Whether the stranded log belongs to a removed source, and that source's file channel is still in use.
-    pub fn is_stranded_before_a_channel(&self, trouble: &Trouble) -> bool {
+    pub fn is_stranded_before_a_channel(&self, problem: &LogProblem) -> bool {
         let is_its_channel =
-            |channel: &Record| channel.folder.of_source(&trouble.record.ledger_name) == *trouble.folder();
-        matches!(trouble.cause, Cause::Stranded { .. }) && self.used.iter().any(is_its_channel)
+            |channel: &Record| channel.folder.of_source(&problem.record.ledger_name) == *problem.folder();
+        matches!(problem.cause, LogProblemKind::Stranded { .. }) && self.used.iter().any(is_its_channel)
     }
 
     /// Whether an agent with this state folder has used a log.
@@ -149,21 +147,21 @@ impl Logs {
     }
 
     /// Lets the agent start without the events that a log has lost. The loss stays among the [`Self::findings`].
-    pub fn give_up(&self, trouble: &Trouble) -> Result<()> {
-        self.records.iter().try_for_each(|records| records.give_up(&trouble.record))
+    pub fn give_up(&self, problem: &LogProblem) -> Result<()> {
+        self.records.iter().try_for_each(|records| records.give_up(&problem.record))
     }
 
     /// The problems that make `weir verify` fail.
-    pub fn findings(&self) -> Result<Vec<Trouble>> {
+    pub fn findings(&self) -> Result<Vec<LogProblem>> {
         let Some(records) = &self.records else { return Ok(Vec::new()) };
-        let given_up = |record| Trouble { record, cause: Cause::GivenUp, state: records.state.clone() };
-        Ok(self.troubles()?.into_iter().chain(records.read_given_up()?.into_iter().map(given_up)).collect())
+        let given_up = |record| LogProblem { record, cause: LogProblemKind::GivenUp, state: records.state.clone() };
+        Ok(self.problems()?.into_iter().chain(records.read_given_up()?.into_iter().map(given_up)).collect())
     }
 
     /// Forgets a finding that the operator has acknowledged. The log's folder is not touched.
-    pub fn acknowledge(&self, Trouble { record, cause, .. }: &Trouble) -> Result<()> {
+    pub fn acknowledge(&self, LogProblem { record, cause, .. }: &LogProblem) -> Result<()> {
         let Some(records) = &self.records else { return Ok(()) };
-        if *cause == Cause::GivenUp { records.remove_given_up(record) } else { records.remove(record) }
+        if *cause == LogProblemKind::GivenUp { records.remove_given_up(record) } else { records.remove(record) }
     }
 
     fn uses(&self, record: &Record) -> bool {

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use weir_storage::channel_log::Settings;
 
-use super::record::{Kind, Record, Records, SavedConfiguration};
-use super::{Logs, source_folder};
+use super::record::{Kind, Record, SavedConfiguration};
+use super::records::Records;
+use super::{ChannelLogs, source_folder};
 use crate::connector::channel::{ChannelPlan, Durable};
 use crate::topology::FlowPlan;
 use crate::topology::draft::{Draft, SinkParts, SourceParts};
@@ -20,7 +21,7 @@ struct Candidate {
     copies: Vec<PathBuf>,
 }
 
-impl Logs {
+impl ChannelLogs {
     /// Call this before the components are wired, and [`Self::keep_to`] after.
     pub(in crate::topology) fn assign(
         sources: &mut [Draft<SourceParts>],
@@ -85,7 +86,7 @@ impl Logs {
             let Some(mut log) = own.or_else(|| Some(Settings::plain(&candidate.name, kept?.folder.clone()))) else {
                 continue;
             };
-            self.take_on(Kind::Channel, candidate, &mut log, kept, usual.is_none());
+            self.use_log(Kind::Channel, candidate, &mut log, kept, usual.is_none());
             channel.part = Some(ChannelPlan::Durable(Durable::on_disk(log, yields_to_kafka && usual.is_some())));
         }
     }
@@ -117,11 +118,11 @@ impl Logs {
             });
             log.folder = in_channel.unwrap_or_else(|| source_folder(state, &candidate.name));
             let kept = predecessor(Kind::Source, candidate, &candidates, earlier, state);
-            self.take_on(Kind::Source, candidate, log, kept, false);
+            self.use_log(Kind::Source, candidate, log, kept, false);
         }
     }
 
-    fn take_on(
+    fn use_log(
         &mut self,
         kind: Kind,
         candidate: &Candidate,

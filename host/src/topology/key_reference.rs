@@ -9,15 +9,15 @@ use crate::connector::{channel, sink, source};
 
 pub fn reference() -> Vec<(String, Vec<Declared>)> {
     let mut parts = vec![declared("Every source", |keys| {
-        super::draft::read_source_keys(keys, &[]);
+        super::planner::read_source_keys(keys, &[]);
         super::dead_letter_folder::read_key(keys, &Default::default());
     })];
     parts.extend(of_types("source", source::TYPES));
     parts.push(declared("Every interceptor, under `interceptors.<name>.`", chain::declare_keys));
     parts.extend(of_types("channel", channel::TYPES));
-    parts.push(declared("Every sink", |keys| drop(super::draft::read_sink_channel(keys))));
+    parts.push(declared("Every sink", |keys| drop(super::planner::read_sink_channel(keys))));
     parts.extend(of_types("sink", sink::TYPES));
-    parts.push(declared("A sink group, under `sinkgroups.<name>.`", |keys| drop(super::group::read(keys))));
+    parts.push(declared("A sink group, under `sinkgroups.<name>.`", |keys| drop(super::sink_groups::read(keys))));
     parts.push(declared("A config filter, under `configfilters.<name>.`", config::declare_filter_keys));
     parts
 }

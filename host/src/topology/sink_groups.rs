@@ -8,16 +8,9 @@ use std::time::Duration;
 
 use weir_core::config::{Invalid, Section, Value, Words, nearest};
 
-use super::draft::{Draft, SinkParts};
+use super::draft::{Draft, Membership, SinkParts};
 
-pub const USUAL_REST: Duration = Duration::from_secs(30);
-
-pub struct Membership {
-    pub group: String,
-    /// Present in a failover group, where the working sink with the highest priority gets every event.
-    pub priority: Option<i64>,
-    pub longest_rest: Duration,
-}
+pub const DEFAULT_MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 pub struct Group {
     sinks: Vec<String>,
@@ -61,7 +54,7 @@ pub fn read(keys: &mut Section) -> Group {
     Group { sinks, priorities: fails_over.then_some(priorities), longest_rest }
 }
 
-pub(super) fn enrol(keys: &mut Section, sinks: &mut [Draft<SinkParts>]) {
+pub(super) fn add_members(keys: &mut Section, sinks: &mut [Draft<SinkParts>]) {
     let (group, mut channels) = (read(keys), Vec::new());
     for name in &group.sinks {
         let Some(sink) = sinks.iter_mut().find(|sink| sink.keys.name() == name) else {

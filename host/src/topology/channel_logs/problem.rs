@@ -6,17 +6,18 @@ use std::path::PathBuf;
 use weir_storage::channel_log::{Contents, Folder};
 use weir_storage::manifest::{Stranded, StrandedKind};
 
-use super::record::{Kind, Record, Records, SavedConfiguration};
+use super::record::{Kind, Record, SavedConfiguration};
+use super::records::Records;
 
-pub struct Trouble {
+pub struct LogProblem {
     pub(super) record: Record,
-    pub cause: Cause,
+    pub cause: LogProblemKind,
     /// The state folder of the agent that used the log.
     pub state: PathBuf,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Cause {
+pub enum LogProblemKind {
     /// No component of the configuration reads the log. The count is missing if the log cannot be read.
     Stranded { events: Option<u64> },
     /// The log's folder is gone or empty.
@@ -27,7 +28,7 @@ pub enum Cause {
     GivenUp,
 }
 
-impl Cause {
+impl LogProblemKind {
     fn of(record: &Record, records: &Records, is_used: bool) -> Option<Self> {
         let is_older = records.further_than_folder(record).is_some();
         if record.is_gone() || is_older {
@@ -38,9 +39,9 @@ impl Cause {
     }
 }
 
-impl Trouble {
+impl LogProblem {
     pub(super) fn of(record: Record, records: &Records, is_used: bool) -> Option<Self> {
-        Some(Self { cause: Cause::of(&record, records, is_used)?, record, state: records.state.clone() })
+        Some(Self { cause: LogProblemKind::of(&record, records, is_used)?, record, state: records.state.clone() })
     }
 
     pub fn folder(&self) -> &Folder {
@@ -57,9 +58,13 @@ impl Trouble {
         let time = chrono::DateTime::from_timestamp_millis(self.configuration().saved_at).unwrap_or_default();
         let place = format!("{} (in use from {})", self.folder().0, time.format("%F %T%.3f UTC"));
         let (events, help) = match self.cause {
-            Cause::Stranded { events } => (events.filter(|&events| events > 0), "`weir recover --apply` delivers them"),
-            Cause::Lost | Cause::OlderCopy => (None, "put the newest folder back, or see `weir recover`"),
-            Cause::GivenUp => (None, "its events may be lost, so have their senders repeat what they can"),
+            LogProblemKind::Stranded { events } => {
+                (events.filter(|&events| events > 0), "`weir recover --apply` delivers them")
+            }
+            LogProblemKind::Lost | LogProblemKind::OlderCopy => {
+                (None, "put the newest folder back, or see `weir recover`")
+            }
+            LogProblemKind::GivenUp => (None, "its events may be lost, so have their senders repeat what they can"),
         };
         Stranded { kind: StrandedKind::Channel, place, events, help: help.to_owned() }
     }
@@ -70,24 +75,28 @@ impl Trouble {
     }
 }
 
-impl fmt::Display for Trouble {
+impl fmt::Display for LogProblem {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Record { kind, name, folder: Folder(folder), .. } = &self.record;
         let owner = format!("the {} {name}", if *kind == Kind::Channel { "channel" } else { "source" });
         match self.cause {
-            Cause::Stranded { events: Some(0) } => {
+            LogProblemKind::Stranded { events: Some(0) } => {
                 write!(
                     out,
                     "{owner} did not stop cleanly, and this configuration would not finish its work in {folder}"
                 )
             }
-            Cause::Stranded { events } => {
+            LogProblemKind::Stranded { events } => {
                 let count = events.map(|events| format!(": {events}")).unwrap_or_default();
                 write!(out, "events of {owner} wait in {folder}, which this configuration does not read{count}")
             }
-            Cause::Lost => write!(out, "the log of {owner} is gone from {folder}, and events may have waited in it"),
-            Cause::GivenUp => write!(out, "events that waited in an earlier log of {owner} in {folder} may be lost"),
-            Cause::OlderCopy => {
+            LogProblemKind::Lost => {
+                write!(out, "the log of {owner} is gone from {folder}, and events may have waited in it")
+            }
+            LogProblemKind::GivenUp => {
+                write!(out, "events that waited in an earlier log of {owner} in {folder} may be lost")
+            }
+            LogProblemKind::OlderCopy => {
                 write!(out, "the log of {owner} in {folder} is an older copy, and events may have waited in the newer")
             }
         }

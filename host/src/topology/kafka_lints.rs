@@ -3,7 +3,7 @@
 use weir_core::config::Invalid;
 
 use super::draft::{Draft, SinkParts, SourceParts};
-use super::{FlowPlan, advice};
+use super::{FlowPlan, lints};
 use crate::connector::channel::{ChannelPlan, Durable};
 use crate::connector::source::kafka::Kafka;
 
@@ -88,7 +88,7 @@ pub fn on_bare_channels(channels: &[Draft<ChannelPlan>], sinks: &mut [Draft<Sink
         let help = "keep headers with parseAsFlumeEvent = true, or read the topic with a Kafka source and interceptors";
         for sink in sinks.iter_mut().filter(|sink| takes_from(sink, channel)) {
             let Some(path) = sink.part.as_ref().and_then(|part| part.plan.describe().files) else { continue };
-            advice::on_headers(channel.keys.name(), &given, &path, help, help, &mut sink.keys);
+            lints::on_headers(channel.keys.name(), &given, &path, help, help, &mut sink.keys);
         }
     }
 }
