@@ -3,6 +3,7 @@
 mod configurations;
 pub mod generated;
 mod guides;
+mod layers;
 mod links;
 
 use std::fs;
