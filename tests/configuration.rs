@@ -182,6 +182,39 @@ fn what_is_invisible_or_a_habit_from_another_tool_is_named_at_its_line() {
 }
 
 #[test]
+fn commas_in_a_list_of_names_give_one_error_and_no_other_message() {
+    let lists = [
+        ("sources", "r1,"),
+        ("channels", "c1,"),
+        ("sinks", "k1, k2"),
+        ("sinkgroups", "g1,"),
+        ("sinkgroups.g1.sinks", "k1,k2"),
+        ("sources.r1.channels", "c1,"),
+        ("sources.r1.filegroups", "f1,"),
+        ("sources.r1.interceptors", "i1,"),
+    ];
+    for (key, names) in lists {
+        let mut job = Job::reference(Store::Local);
+        job.config.set("sinks", "k1 k2").copy("sinks.k1", "sinks.k2").set("sinkgroups", "g1");
+        job.config.set("sinkgroups.g1.sinks", "k1 k2").set("sinkgroups.g1.processor.type", "failover");
+        job.config.set("sinkgroups.g1.processor.priority.k1", "2");
+        let about_other_keys = |job: &Job| {
+            let output = job.run(&["check"]).output();
+            let own = format!(": a1.{key}: ");
+            let lines = output.lines().filter(|line| line.contains("agent.conf:") && !line.contains(&own));
+            (lines.count(), output)
+        };
+        let (usual, _) = about_other_keys(&job);
+
+        job.config.set(key, names);
+        let (others, output) = about_other_keys(&job);
+
+        assert_mentions(&output, &["has a comma", "has 1 error"]);
+        assert!(others <= usual, "{key}: {output}");
+    }
+}
+
+#[test]
 fn a_channel_that_no_mapping_names_is_not_called_optional() {
     let mut job = Job::plain(Store::Local);
     job.config.source("selector.type", "multiplexing");

@@ -84,7 +84,7 @@ fn read_source(
     let chain = Chain::configure(&mut keys, loader, &lints::needed_headers(plan.as_deref(), &channels, sinks));
     let parts =
         |((plan, chain), selector)| SourceParts { plan, chain, selector, checkpoint_interval, dead_letter_folder };
-    Draft { part: plan.zip(chain).zip(selector).map(parts), keys, channels }
+    Draft { part: plan.zip(chain).zip(selector).filter(|_| !keys.is_broken()).map(parts), keys, channels }
 }
 
 fn read_channel(mut keys: Section, context: &Context) -> Draft<ChannelPlan> {

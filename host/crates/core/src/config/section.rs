@@ -78,10 +78,11 @@ impl Section {
         property.map_or(&self.listed_at, |property| &property.place).clone()
     }
 
-    /// `None` when the key is absent, or wrong. `default` says in words what holds without it.
+    /// `None` when the key is absent, or is wrong and has no [`Value::intended`] value. `default` says in words what
+    /// holds without the key.
     pub fn optional<T: Value>(&mut self, key: &str, default: &str, meaning: &'static str) -> Option<T> {
         let text = self.declare(key, T::KIND, default, meaning)?;
-        T::parse(&text).map_err(|what| self.error(key, what)).ok()
+        T::parse(&text).map_err(|what| self.error(key, what)).ok().or_else(|| T::intended(&text))
     }
 
     pub fn required<T: Value>(&mut self, key: &str, meaning: &'static str) -> Option<T> {

@@ -10,6 +10,12 @@ pub trait Value: Sized {
     const KIND: &'static str;
 
     fn parse(text: &str) -> Result<Self, Invalid>;
+
+    /// What a text that `parse` refuses was plainly meant to be. The key still has its error, but the other keys are
+    /// checked against this value, so that one mistake gives one message.
+    fn intended(_text: &str) -> Option<Self> {
+        None
+    }
 }
 
 impl Value for String {
@@ -97,6 +103,10 @@ impl Value for Words {
         }
         let mut seen = foldhash::HashSet::default();
         Ok(Self(text.split_ascii_whitespace().filter(|word| seen.insert(*word)).map(str::to_owned).collect()))
+    }
+
+    fn intended(text: &str) -> Option<Self> {
+        Self::parse(&text.replace(',', " ")).ok()
     }
 }
 
