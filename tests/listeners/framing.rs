@@ -65,6 +65,24 @@ fn a_counted_message_may_have_several_lines_and_one_that_is_cut_short_is_a_dead_
     assert_eq!(job.table.events(), ["one", "two"]);
     let [letter] = dead_letters(&job).try_into().unwrap();
     assert_eq!(letter["body"], format!("{HEADER}half"));
+
+    // At a length of 15, only a newline is missing.
+    for length in [99, 15] {
+        let [_, cut] = job.try_lines(format!("{whole}{length} {HEADER}half")).try_into().unwrap();
+        assert_mentions(cut["reason"].as_str().unwrap(), &[letter["reason"].as_str().unwrap()]);
+    }
+}
+
+#[test]
+fn try_shows_the_last_message_however_the_sample_ends() {
+    for (r#type, between) in [("syslogtcp", "\n"), ("syslogtcp", "\0"), ("syslogudp", "\n")] {
+        let (job, _) = listener(r#type, "");
+        for end in ["", "\n", between] {
+            let tried = job.try_lines(format!("{HEADER}one{between}{HEADER}two{end}"));
+            let bodies = Vec::from_iter(tried.iter().map(|fate| &fate["events"][0]["body"]));
+            assert_eq!(bodies, ["one", "two"], "{type} {between:?} {end:?}");
+        }
+    }
 }
 
 #[test]

@@ -54,6 +54,7 @@ pub fn sampler<'a>(mut take: impl FnMut(&[u8], &mut Parcel) + 'a) -> Sampler<'a>
     let mut is_inside_line = false;
     Box::new(move |piece, parcel| {
         match piece.len() {
+            0 => return,
             _ if is_inside_line => {}
             LARGEST.. => parcel.reject(piece, "no datagram can be this long".to_owned()),
             _ => take(piece, parcel),

@@ -22,7 +22,10 @@ use super::sample::one_by_one;
 use super::{Description, Purpose, Reading, Readings, Sample, Source, SourcePlan};
 use crate::connector::protocol::net::Binding;
 
-/// Takes a line of a sample with its newline, or a piece of a long one.
+/// Turns a sample into events. Each call gives a line with its newline, or a piece of a long line.
+///
+/// An empty piece marks the end of the sample. If the last line has no newline, the newline that a client would have
+/// sent follows the empty piece.
 pub type Sampler<'a> = Box<dyn FnMut(&[u8], &mut Parcel) + 'a>;
 
 pub trait Producer: Send + Sync + 'static {
@@ -119,14 +122,19 @@ impl SourcePlan for Push {
 
     fn read_sample(&self, mut sample: Sample) -> Result<Readings<'_>> {
         let Some(mut take) = self.producer.sampler() else { return Ok(sample.lines(self.describe(), |_| ())) };
-        let (name, mut parcel, mut is_inside_line) = (self.describe().name, Parcel::new(&sample.name), false);
+        let (name, mut parcel) = (self.describe().name, Parcel::new(&sample.name));
+        let (mut is_inside_line, mut has_ended) = (false, false);
         Ok(one_by_one(move || {
-            // A client would have ended the last line.
-            let Some(piece) = sample.next_piece()?.or_else(|| is_inside_line.then(|| b"\n".to_vec())) else {
+            if has_ended {
                 return Ok(None);
-            };
-            is_inside_line = !piece.ends_with(b"\n");
+            }
+            let piece = sample.next_piece()?.unwrap_or_default();
             take(&piece, &mut parcel);
+            has_ended = piece.is_empty();
+            if has_ended && is_inside_line {
+                take(b"\n", &mut parcel);
+            }
+            is_inside_line = !piece.ends_with(b"\n");
             Ok(Some(parcel::unpack(parcel.take_batch(), &name)))
         }))
     }

@@ -100,6 +100,13 @@ impl Frames {
         }
     }
 
+    /// Ends an unfinished message as its client would have. A message with a length cannot be ended early.
+    pub fn end_line(&mut self, each: &mut impl FnMut(&[u8], Frame)) {
+        if matches!(self.state, State::Start | State::Delimited) {
+            self.feed(&[self.delimiter.unwrap_or(b'\n')], each);
+        }
+    }
+
     /// The stream is over. Returns what has no end.
     pub fn finish(mut self, each: &mut impl FnMut(&[u8], Frame)) -> Vec<u8> {
         if matches!(self.state, State::After(_)) {

@@ -123,9 +123,14 @@ impl Producer for Syslog {
         };
         let mut frames = Frames::new(limit);
         Some(Box::new(move |piece, parcel| {
-            frames.feed(piece, &mut |message, frame| {
-                parser.add((message, frame), limit, Utc::now(), &client, &mut scratch, parcel)
-            });
+            let mut add =
+                |message: &[u8], frame| parser.add((message, frame), limit, Utc::now(), &client, &mut scratch, parcel);
+            if !piece.is_empty() {
+                return frames.feed(piece, &mut add);
+            }
+            frames.end_line(&mut add);
+            let unfinished = std::mem::replace(&mut frames, Frames::new(limit)).finish(&mut add);
+            lines::reject_unfinished(&unfinished, &Ok(()), parcel);
         }))
     }
 
