@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, symlink};
 use std::process::Command;
 
+use super::shell;
 use crate::support::assert_mentions;
 use crate::support::job::Job;
 use crate::support::lines::numbered;
@@ -11,10 +12,6 @@ use crate::support::log::{Log, Rotation};
 use crate::support::process::Process;
 use crate::support::store::Store;
 use crate::support::wait::wait_until;
-
-fn shell(job: &Job, script: &str) {
-    assert!(Command::new("sh").args(["-ec", script]).current_dir(job.path("")).status().unwrap().success());
-}
 
 #[test]
 fn a_log_is_synced_before_the_ledger_counts_it_as_read() {

@@ -1,11 +1,15 @@
 //! Which files the TAILDIR source reads, and what it takes for a line.
 
+mod archives;
+mod copies;
+mod edits;
 mod identity;
 mod lines;
 mod logrotate;
 mod many;
 
 use std::fs;
+use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use crate::support::assert_mentions;
@@ -13,6 +17,11 @@ use crate::support::job::Job;
 use crate::support::lines::{joined, numbered};
 use crate::support::store::Store;
 use crate::support::wait::wait_until;
+
+/// Runs a script in the job's folder.
+fn shell(job: &Job, script: &str) {
+    assert!(Command::new("sh").args(["-ec", script]).current_dir(job.path("")).status().unwrap().success());
+}
 
 #[test]
 fn a_line_ends_at_a_line_feed_and_waits_for_it() {

@@ -7,6 +7,8 @@ use flate2::bufread::{DeflateDecoder, GzDecoder};
 
 /// xz's largest preset needs 65 MiB.
 const XZ_MEMORY_KIB: u32 = 256 << 10;
+/// No block is longer than this. Without a limit, one read could spend hours in the hole of a sparse file.
+const MOST_PADDING: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compression {
@@ -73,6 +75,7 @@ struct Members<R>(Option<GzDecoder<R>>);
 
 impl<R: BufRead> Read for Members<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut padded = 0;
         while let Some(member) = &mut self.0 {
             let count = member.read(buffer)?;
             if count > 0 || buffer.is_empty() {
@@ -82,7 +85,13 @@ impl<R: BufRead> Read for Members<R> {
             match rest.iter().take_while(|byte| **byte == 0).count() {
                 _ if rest.is_empty() => self.0 = None,
                 0 => self.0 = self.0.take().map(|member| GzDecoder::new(member.into_inner())),
-                padding => member.get_mut().consume(padding),
+                _ if padded > MOST_PADDING => {
+                    return Err(io::Error::other("more NUL bytes follow it than pad a block"));
+                }
+                padding => {
+                    member.get_mut().consume(padding);
+                    padded += padding;
+                }
             }
         }
         Ok(0)

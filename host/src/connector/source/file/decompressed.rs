@@ -29,6 +29,8 @@ pub struct Decompressed {
     file: Arc<File>,
     compression: Compression,
     state: RefCell<State>,
+    /// A second pass over the file, which only looks for damage. Reads do not disturb it.
+    check: RefCell<State>,
 }
 
 #[derive(Default)]
@@ -65,7 +67,7 @@ impl Run {
 
 impl Decompressed {
     pub fn new(file: File, compression: Compression) -> Self {
-        Self { file: Arc::new(file), compression, state: RefCell::default() }
+        Self { file: Arc::new(file), compression, state: RefCell::default(), check: RefCell::default() }
     }
 
     pub fn file(&self) -> &File {
@@ -75,6 +77,23 @@ impl Decompressed {
     /// For a file that has grown.
     pub fn start_again(&self) {
         self.state.take();
+        self.check.take();
+    }
+
+    /// Decompresses a bounded part of the file to find out how it ends. `None` until a call has reached the end.
+    ///
+    /// Damage can turn the text into nonsense that only the checksum at the end reveals, so no line should be delivered
+    /// before this has given an answer.
+    pub fn check(&self) -> io::Result<Option<Ending>> {
+        let state = &mut *self.check.borrow_mut();
+        self.fill(state, u64::MAX, state.recent.end() + STEP)?;
+        state.recent.bytes = Vec::new();
+        Ok(state.ending.clone())
+    }
+
+    /// Whether closing the file would waste work that [`Self::check`] has done.
+    pub fn has_begun_check(&self) -> bool {
+        self.check.borrow().recent.end() > 0
     }
 
     /// How much text there is so far, and how it ends if that is all.

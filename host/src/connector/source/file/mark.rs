@@ -10,7 +10,7 @@ use super::Text;
 pub const SPAN: u64 = 1024;
 
 /// The checksum of the bytes just before an offset.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Mark {
     pub offset: u64,
     crc32c: u32,

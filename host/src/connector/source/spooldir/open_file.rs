@@ -177,14 +177,11 @@ impl OpenFile {
         }
         let damage = match self.text.compressed() {
             None => archive_within(&self.text.bytes_at(0, SPAN)?).map(str::to_owned),
-            Some(text) => {
-                text.advance(0, u64::MAX, 0)?;
-                match text.extent() {
-                    (_, None) => return Ok(false),
-                    (_, Some(Ending::Damaged(cause))) => Some(cause),
-                    (_, Some(Ending::Whole | Ending::Cut)) => None,
-                }
-            }
+            Some(text) => match text.check()? {
+                None => return Ok(false),
+                Some(Ending::Damaged(cause)) => Some(cause),
+                Some(Ending::Whole | Ending::Cut) => None,
+            },
         };
         self.is_checked = damage.is_none();
         damage.iter().for_each(|cause| harvest.give_up(b"", cause));

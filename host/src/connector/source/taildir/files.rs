@@ -46,6 +46,11 @@ impl Files {
         self.all.iter().map(|(&number, generation)| (number, &**generation))
     }
 
+    /// The generations whose number is `first` or higher.
+    pub fn iter_from(&self, first: u64) -> impl Iterator<Item = (u64, &Generation)> {
+        self.all.range(first..).map(|(&number, generation)| (number, &**generation))
+    }
+
     /// [`Self::find_active`] must follow.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (u64, &mut Generation)> {
         self.all.iter_mut().map(|(&number, generation)| (number, &mut **generation))

@@ -18,6 +18,7 @@ use super::lines::Search;
 use super::listing::{Entry, Stat};
 use super::padding::end_of_text;
 use super::record::{Absence, Cursor, Form, Record};
+use super::signature::Signature;
 use crate::connector::source::file::{Contents, Ending, Mark, SPAN, Text, is_open_for_writing};
 
 /// What a look at a generation's file finds.
@@ -200,7 +201,10 @@ impl Generation {
     pub fn release(&mut self) {
         let is_needed = match self.record.form {
             Form::Plain => self.is_followed() && TAILED_FILES.has_room(),
-            _ => self.decompressed.0 > 0 && self.unread() > 0,
+            _ => {
+                let is_begun = self.open_text().and_then(Contents::compressed).is_some_and(|it| it.has_begun_check());
+                (is_begun || self.decompressed.0 > 0) && self.unread() > 0
+            }
         };
         if !is_needed && !self.record.is_held {
             self.close();
@@ -307,6 +311,22 @@ impl Generation {
         let is_intact = head.fits(text)? == Some(true) && cursor.fits(text)? == Some(true);
         self.record.head = longer.filter(|_| is_intact).unwrap_or(head);
         Ok(is_intact && longer.is_some())
+    }
+
+    /// Brings the signature up to the cursor, covering so many lines. If the file cannot be read, the old signature stays.
+    pub fn update_signature(&mut self, lines: usize) {
+        let offset = self.record.offset();
+        if !self.record.is_at_home() || self.record.form != Form::Plain || !self.is_followed() || offset == 0 {
+            self.record.signature = None;
+        } else if !self.is_absent() && self.record.signature.as_ref().is_none_or(|it| it.end != offset) {
+            // The check comes second, so that it catches a file that was replaced while the signature was taken.
+            if let Ok(signature) = self.text().and_then(|text| Signature::of(text, offset, lines))
+                && self.verify().is_ok_and(|is_intact| is_intact)
+            {
+                self.record.signature = Some(Box::new(signature));
+            }
+            self.release();
+        }
     }
 
     /// Goes on in another file, which may end before the cursor. Returns the descriptor of the old one.

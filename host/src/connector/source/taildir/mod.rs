@@ -11,6 +11,7 @@
 
 mod clock;
 mod container;
+mod copies;
 mod files;
 mod format;
 mod generation;
@@ -24,6 +25,7 @@ mod model;
 mod newcomers;
 mod padding;
 mod position_file;
+mod prefix;
 mod readiness;
 mod reconcile;
 mod record;
@@ -31,6 +33,7 @@ mod replacement;
 mod rotation;
 mod sample;
 mod saved;
+mod signature;
 mod tail;
 mod takeover;
 mod turns;

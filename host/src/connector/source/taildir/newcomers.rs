@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::clock::{self, TICK, Time};
+use super::copies::Copies;
 use super::files::Files;
 use super::generation::Generation;
 use super::keys::Taildir;
@@ -62,6 +63,7 @@ pub struct Judge<'a> {
     /// The names of the files that are judged, and of their originals. Nothing is kept of other logs.
     wanted: HashSet<OsString>,
     has_rotated_names: bool,
+    copies: Copies,
 }
 
 impl<'a> Judge<'a> {
@@ -71,7 +73,8 @@ impl<'a> Judge<'a> {
         let wanted = own.chain(originals.iter().map(|it| &**it)).filter_map(Path::file_name).map(Into::into).collect();
         let (logs, names, generations, siblings) = Default::default();
         let has_rotated_names = !originals.is_empty();
-        let mut judge = Self { plan, occasion, logs, names, generations, siblings, wanted, has_rotated_names };
+        let copies = Copies::new(files);
+        let mut judge = Self { plan, occasion, logs, names, generations, siblings, wanted, has_rotated_names, copies };
         let mut by_age = Vec::from_iter(files.iter().filter(|(_, generation)| judge.wants(&generation.record)));
         by_age.sort_by_key(|(number, it)| (it.is_current, it.record.since, *number));
         for (number, generation) in by_age {
@@ -130,7 +133,7 @@ impl<'a> Judge<'a> {
     }
 
     pub fn judge(
-        &self,
+        &mut self,
         candidate: &Candidate,
         files: &mut Files,
         mut is_still: impl FnMut() -> bool,
@@ -217,7 +220,15 @@ impl<'a> Judge<'a> {
             old.release();
             taken_over?;
         }
-        recorded(new, group.is_some() && own_log.is_none() && !is_missed)
+        let is_stranger = group.is_some() && own_log.is_none() && !is_missed;
+        if group.is_some() && new.record.head.offset > 0 && new.record.offset() == 0 {
+            let earlier = candidate.holder.and_then(|it| files.get(it)).map(|it| it.record.clone());
+            let (earlier, may_skip) = (earlier.filter(|it| it.is_skipped), self.occasion != Occasion::First);
+            if !self.copies.pass_over_copied_text(self.plan, files, &mut new, earlier.as_ref(), may_skip, is_still)? {
+                return Ok(Verdict::Wait);
+            }
+        }
+        recorded(new, is_stranger)
     }
 
     /// logrotate's `olddir` is often a folder below the log's. One that has a log of that name is not it.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::clock::Time;
 use super::listing::Stat;
+use super::signature::Signature;
 use crate::connector::source::file::Mark;
 
 #[derive(Clone, Debug, Default, Hash, Serialize, Deserialize)]
@@ -31,6 +32,9 @@ pub struct Record {
     /// Covers its first bytes.
     pub head: Mark,
     pub cursor: Cursor,
+    /// Checksums of the text before the cursor, as of the last checkpoint. A rotated generation has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature: Option<Box<Signature>>,
     /// The length of its text, where that is not the file's size.
     #[serde(default, skip_serializing_if = "is_default")]
     length: Option<u64>,

@@ -1,7 +1,8 @@
-//! Where reading starts in a file that has taken a log's name, when the generation before it was not rotated.
+//! Finds where reading starts in a file that has taken a log's name, when the log was not rotated.
 //!
-//! The file may be that generation with some lines edited, or a copy of it on another disk that has since gone its own
-//! way. What Weir has read of it is then passed over.
+//! The file may be the previous generation after an edit, an older snapshot of that generation, or a copy on another
+//! disk that has since grown. The lines that were already read are then passed over. When the evidence is weak, the
+//! file is read from its start with a warning, because a repeat is better than a loss.
 
 use std::io;
 use std::time::Duration;
@@ -9,17 +10,18 @@ use std::time::Duration;
 use super::generation::Generation;
 use super::keys::Taildir;
 use super::record::Form;
-use super::{clock, rotation};
+use super::signature::{MOST_LINES, Signature};
+use super::{clock, prefix, rotation};
 use crate::connector::source::file::{Mark, SPAN, Text};
 
-/// The last lines that were read are looked for this far before and after where they were.
+/// The last lines that were read are looked for this far before and after their old offset.
 const SEARCHED_BEFORE: u64 = 32 << 20;
 const SEARCHED_AFTER: u64 = 8 << 20;
 const MOST_LINES_SEARCHED: usize = 500_000;
-/// A log that comes back later than this is a new one.
+/// A log that comes back later than this is not suspected of being an edit.
 const PROMPTLY: Duration = Duration::from_secs(60);
 
-/// `was_blank` says that the new file has been seen empty.
+/// Moves the cursor of `new` past the text that `old` accounts for. `was_blank` says that `new` has been seen empty.
 pub fn take_over(plan: &Taildir, old: &mut Generation, new: &mut Generation, was_blank: bool) -> io::Result<()> {
     let is_rotated = [&old.record.name, old.record.home()].iter().any(|it| rotation::is_form_of(&old.record.path, it));
     if (is_rotated && !old.is_absent()) || old.record.form != Form::Plain || new.record.form != Form::Plain {
@@ -27,26 +29,31 @@ pub fn take_over(plan: &Taildir, old: &mut Generation, new: &mut Generation, was
     }
     let is_gone = old.is_absent() || old.held().is_some_and(|(_, is_deleted)| is_deleted);
     if !is_gone && old.record.path.file_name() == new.record.path.file_name() {
-        let (common, length) = (common_length(old, new)?, old.record.length());
+        let (length, limit) = (old.record.length(), old.record.length().min(new.record.length()));
+        let common = prefix::common_length(old.text()?, new.text()?, limit)?;
         if common == length || (common >= SPAN && 2 * common >= length) {
-            let start = start_of_line(new.text()?, common)?;
+            let start = prefix::start_of_line(new.text()?, common)?;
             return new.start_at(start);
         }
     }
-    // The writer may still have the old file open, so that goes on being read while it can be.
-    let (length, cursor) = (old.record.length(), old.record.cursor.mark);
-    let end = if old.is_absent() { None } else { Mark::at(old.text()?, length)? };
-    for mark in end.into_iter().chain([cursor]) {
-        let length = new.record.length();
-        let Some(start) = find(mark, new.text()?, length)? else { continue };
+    let (source, name, cursor) = (&plan.name, new.record.name.clone(), old.record.cursor.mark);
+    if let Some(start) = after_last_kib(old, new)? {
         tracing::warn!(
-            "{}: {:?} was edited, and goes on after the last lines that were read, at byte {start}",
-            plan.name,
-            new.record.name
+            "{source}: {name:?} was edited, and goes on after the last lines that were read, at byte {start}"
         );
         if old.is_absent() {
             old.record.set_extent(old.record.stat, cursor.offset);
         }
+        return new.start_at(start);
+    }
+    if is_rotated {
+        return Ok(());
+    }
+    if let Some(start) = after_unchanged_lines(old, new)? {
+        tracing::warn!(
+            "{source}: {name:?} was shortened or edited, and goes on after the last line that is known to be \
+             unchanged, at byte {start}. Any later line that was read before is delivered again"
+        );
         return new.start_at(start);
     }
     let head = old.record.head;
@@ -54,43 +61,57 @@ pub fn take_over(plan: &Taildir, old: &mut Generation, new: &mut Generation, was
     let is_prompt = !was_blank && old.record.absence.is_none_or(|absence| clock::age(absence.since) < PROMPTLY);
     let is_as_long = 2 * new.record.length() >= cursor.offset;
     let could_be_edited = if is_gone { begins_alike || (is_prompt && is_as_long) } else { begins_alike && is_as_long };
-    if could_be_edited && cursor.offset > 0 && !is_rotated {
+    if could_be_edited && cursor.offset > 0 {
         tracing::warn!(
-            "{}: {:?} has been replaced, and is read from its start. If it was only edited, its lines are delivered \
-             again (help: rotate a log before you edit it)",
-            plan.name,
-            new.record.name
+            "{source}: {name:?} has been replaced, and is read from its start. If it was only edited, its lines are \
+             delivered again (help: rotate a log before you edit it)"
         );
     }
     Ok(())
 }
 
-/// By bisection, so it takes two texts to differ for good once they have parted.
-fn common_length(old: &mut Generation, new: &mut Generation) -> io::Result<u64> {
-    let (mut low, mut high) = (0, old.record.length().min(new.record.length()));
-    let (old, new) = (old.text()?, new.text()?);
-    while low < high {
-        let middle = high - (high - low) / 2;
-        (low, high) = if Mark::at(old, middle)? == Mark::at(new, middle)? { (middle, high) } else { (low, middle - 1) };
+/// The offset in `new` that follows the last KiB of `old`, if that KiB is there exactly once.
+fn after_last_kib(old: &mut Generation, new: &mut Generation) -> io::Result<Option<u64>> {
+    // An old file that is still open is read to its end, so its end counts before its cursor.
+    let (old_length, new_length) = (old.record.length(), new.record.length());
+    let end = if old.is_absent() { None } else { Mark::at(old.text()?, old_length)? };
+    for mark in end.into_iter().chain([old.record.cursor.mark]).filter(|mark| mark.is_full()) {
+        let (from, bytes) = text_around(mark.offset, new.text()?, new_length)?;
+        let ends = memchr::memrchr_iter(b'\n', &bytes).map(|at| at + 1).take(MOST_LINES_SEARCHED);
+        let mut places = ends.filter(|&end| end >= SPAN as usize && mark.covers(&bytes[end - SPAN as usize..end]));
+        if let (Some(end), None) = (places.next(), places.next()) {
+            return Ok(Some(from + end as u64));
+        }
     }
-    Ok(low)
+    Ok(None)
 }
 
-/// The start of the line that this offset is in, or the offset itself if that is too far back.
-pub fn start_of_line(text: &dyn Text, offset: u64) -> io::Result<u64> {
-    let from = offset.saturating_sub(1 << 20);
-    let bytes = text.bytes_at(from, offset - from)?;
-    // In UTF-16LE a NUL byte follows.
-    let after = |at: usize| from + at as u64 + 1 + u64::from(bytes.get(at + 1) == Some(&0));
-    Ok(memchr::memrchr(b'\n', &bytes).map_or(if from == 0 { 0 } else { offset }, after))
+/// The offset in `new` up to which its lines are those of `old`, if they are enough to show that the two are one log.
+fn after_unchanged_lines(old: &mut Generation, new: &mut Generation) -> io::Result<Option<u64>> {
+    let (old_length, new_length, head) = (old.record.length(), new.record.length(), old.record.head);
+    let text = new.text()?;
+    let (signature, common) = if old.is_absent() {
+        // After a rewind, a signature may cover lines that were never delivered.
+        let signature = old.record.signature.as_deref().filter(|it| it.end <= old.record.offset());
+        let Some(signature) = signature else { return Ok(None) };
+        (signature.clone(), signature.common_length(head, text)?)
+    } else {
+        let old = old.text()?;
+        (Signature::of(old, old_length, MOST_LINES)?, prefix::common_length(old, text, old_length.min(new_length))?)
+    };
+    let common = prefix::start_of_line(text, common)?;
+    let after_prefix = prefix::is_same_log(text, common, signature.end)?.then_some(common);
+    let (from, bytes) = text_around(signature.end, text, new_length)?;
+    let after_edit = match signature.find_lines(&bytes).map(|end| from + end as u64) {
+        Some(end) if prefix::has_timestamps_before(text, end)? => Some(prefix::start_of_line(text, end)?),
+        _ => None,
+    };
+    Ok(after_prefix.max(after_edit))
 }
 
-/// The end of the one line before which the text has the bytes of this mark.
-fn find(mark: Mark, text: &dyn Text, length: u64) -> io::Result<Option<u64>> {
-    let to = length.min(mark.offset + SEARCHED_AFTER);
+/// The part of a text in which lines that were at the offset are looked for, and where that part starts.
+fn text_around(offset: u64, text: &dyn Text, length: u64) -> io::Result<(u64, Vec<u8>)> {
+    let to = length.min(offset + SEARCHED_AFTER);
     let from = to.saturating_sub(SEARCHED_BEFORE + SEARCHED_AFTER);
-    let bytes = if mark.is_full() { text.bytes_at(from, to - from)? } else { Vec::new() };
-    let ends = memchr::memrchr_iter(b'\n', &bytes).map(|at| at + 1).take(MOST_LINES_SEARCHED);
-    let mut places = ends.filter(|&end| end >= SPAN as usize && mark.covers(&bytes[end - SPAN as usize..end]));
-    Ok(places.next().filter(|_| places.next().is_none()).map(|end| from + end as u64))
+    Ok((from, text.bytes_at(from, to - from)?))
 }

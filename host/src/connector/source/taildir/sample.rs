@@ -19,7 +19,11 @@ pub fn read(plan: &Taildir, mut sample: Sample) -> Result<Readings<'_>> {
     let (mut start, mut cut, mut search) = (0, 0, Search::default());
     let mut next = move || loop {
         let (end, ending) = match text.compressed() {
-            Some(compressed) => decompress(plan, compressed, start, search.to)?,
+            Some(compressed) => match compressed.check()? {
+                None => continue,
+                Some(Ending::Damaged(cause)) => bail!(cause),
+                Some(Ending::Whole | Ending::Cut) => decompress(plan, compressed, start, search.to)?,
+            },
             None => {
                 let end = end_of_text(text.file(), start, text.file().metadata()?.len(), true)?;
                 (end.length, (!may_grow).then_some(Ending::Whole))

@@ -14,14 +14,14 @@ use super::files::Files;
 use super::generation::{Generation, Recorded};
 use super::keys::Taildir;
 use super::position_file::PositionFile;
+use super::prefix::start_of_line;
 use super::readiness::{DELETED_GRACE, Readiness};
 use super::reconcile::Occasion;
 use super::record::Form;
-use super::replacement::start_of_line;
 use super::saved::{PARTITION, Saved, Saver};
 use super::turns::Turns;
 use super::watcher::Watcher;
-use super::{clock, takeover};
+use super::{clock, signature, takeover};
 use crate::connector::source::{Purpose, Reading, Source, SourcePlan, Start, Unsynced, sample};
 
 /// The accounts learn of this many new logs at once. The others are told of when they are first read.
@@ -245,6 +245,10 @@ impl Source for Tail {
 
     fn progress(&mut self) -> Vec<(String, Update)> {
         let files = &mut self.watcher.files;
+        let lines = signature::lines_for(files.len());
+        for number in Vec::from_iter(files.active().map(|(number, _)| number)) {
+            files.get_mut(number).into_iter().for_each(|generation| generation.update_signature(lines));
+        }
         let changed =
             Vec::from_iter(files.active().filter(|(_, it)| it.has_changed()).map(|(n, it)| (n, it.as_recorded())));
         let position_file = self.position_file.prepare(files, !changed.is_empty(), self.is_ending);

@@ -224,6 +224,14 @@ impl Turns {
             let has_grown = reach.is_over && text.file().metadata()?.len() != stat.size;
             return if has_grown { Err(io::ErrorKind::NotFound.into()) } else { Ok(generation.end()) };
         };
+        match compressed.check()? {
+            None => return Ok(start),
+            damage @ Some(Ending::Damaged(_)) => {
+                generation.decompressed = (start, damage);
+                return Ok(start);
+            }
+            Some(Ending::Whole | Ending::Cut) => {}
+        }
         let (reached, ending) = decompress(&self.plan, compressed, start, searched)?;
         let is_whole = ending == Some(Ending::Whole);
         // Only the copy of a truncated log may lack what Weir has seen.
