@@ -1,4 +1,4 @@
-//! Thousands of idle logs, on default settings.
+//! Thousands of idle logs.
 
 use std::fs;
 use std::path::PathBuf;
@@ -11,7 +11,9 @@ use crate::support::store::Store;
 const LOGS: u64 = 3000;
 
 fn job_with_idle_logs() -> (Job, PathBuf) {
-    let job = Job::unchanged(Store::Local);
+    let mut job = Job::unchanged(Store::Local);
+    // With one last checkpoint for most of the logs, the attachment does not depend on the speed of the machine.
+    job.config.source("checkpoint.interval", "1h");
     (0..LOGS).for_each(|number| job.log(&format!("app{number}x.log")).append(numbered(number..number + 1)));
     job.drain();
     let ledger = job.position_file().with_added_extension("weir").join("ledger");

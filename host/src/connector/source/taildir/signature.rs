@@ -33,9 +33,11 @@ pub struct Signature {
     blocks: Checksums,
 }
 
-/// How many lines a signature covers in a source that knows so many generations.
-pub fn lines_for(generations: usize) -> usize {
-    (BUDGET / generations.max(1)).clamp(FEWEST_LINES, MOST_LINES)
+/// How many lines a signature covers in a source that knows so many generations. Beyond the budget, a log gets a
+/// signature only if it `is_growing`, so that idle logs take no more memory.
+pub fn lines_for(generations: usize, is_growing: bool) -> Option<usize> {
+    let share = BUDGET / generations.max(1);
+    (share >= FEWEST_LINES || is_growing).then_some(share.clamp(FEWEST_LINES, MOST_LINES))
 }
 
 impl Signature {

@@ -245,9 +245,12 @@ impl Source for Tail {
 
     fn progress(&mut self) -> Vec<(String, Update)> {
         let files = &mut self.watcher.files;
-        let lines = signature::lines_for(files.len());
+        let generations = files.len();
         for number in Vec::from_iter(files.active().map(|(number, _)| number)) {
-            files.get_mut(number).into_iter().for_each(|generation| generation.update_signature(lines));
+            let Some(generation) = files.get_mut(number) else { continue };
+            if let Some(lines) = signature::lines_for(generations, generation.changed > generation.began) {
+                generation.update_signature(lines);
+            }
         }
         let changed =
             Vec::from_iter(files.active().filter(|(_, it)| it.has_changed()).map(|(n, it)| (n, it.as_recorded())));
