@@ -19,7 +19,7 @@ impl Flow {
     /// Returns when the flow is stopped or drained, or cannot go on.
     pub fn run(&self) -> Result<()> {
         for sink in &self.plan.sinks {
-            sink.plan.table().inspect(|table| tracing::info!("{}: {}", sink.name, table.visibility));
+            sink.plan.visibility().inspect(|when| tracing::info!("{}: {when}", sink.name));
         }
         let (running, finished) = crossbeam_channel::bounded::<()>(0);
         thread::scope(|scope| {

@@ -84,7 +84,7 @@ pub fn report(flow: &FlowPlan, all: &[FlowPlan], context: &Context, connects: bo
             format!("_SUCCESS follows {after} after a partition's end, once all that had arrived is published")
         }));
         let connection = stores.as_ref().map(|stores| connect(stores, planned).into());
-        SinkReport { sink, clocks, visibility: planned.plan.table().map(|table| table.visibility.clone()), connection }
+        SinkReport { sink, clocks, visibility: planned.plan.visibility(), connection }
     };
     let report_source = |it: &PlannedSource| SourceReport {
         source: it.plan.describe(),

@@ -72,7 +72,6 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
         folders: None,
         format,
         partitioning: None,
-        visibility: rolling.visibility(false),
         flume_marks_open_files: false,
         hdfs_options: HdfsOptions::default(),
     };
@@ -124,6 +123,10 @@ impl SinkPlan for FileRoll {
 
     fn table(&self) -> Option<&Arc<TableSink>> {
         Some(&self.table)
+    }
+
+    fn visibility(&self) -> Option<String> {
+        Some(self.filing.rolling.visibility(false))
     }
 
     fn destinations(&self, batch: &Batch) -> Vec<Result<String, String>> {

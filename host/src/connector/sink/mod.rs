@@ -44,6 +44,12 @@ pub trait SinkPlan: Send + Sync {
         None
     }
 
+    /// If the sink writes a table: a sentence that says when queries see its events. The answer can depend on the
+    /// sources' interceptors, so it is right only once the whole agent is planned.
+    fn visibility(&self) -> Option<String> {
+        None
+    }
+
     fn as_kafka(&self) -> Option<&kafka::Kafka> {
         None
     }

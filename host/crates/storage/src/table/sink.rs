@@ -19,8 +19,6 @@ pub struct TableSink {
     pub format: Format,
     /// Present if the table's partitions can have periods and markers.
     pub partitioning: Option<Partitioning>,
-    /// When queries see the sink's events, as a sentence.
-    pub visibility: String,
     /// Whether Flume, given the sink's keys, would name an open file differently from a closed one.
     pub flume_marks_open_files: bool,
     pub hdfs_options: HdfsOptions,

@@ -68,7 +68,6 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
         shape: Shape::new(&router.template, zone, &extension, in_use),
         folders: Folders::of(&router),
         format,
-        visibility: rolling.visibility(partitioning.has_periods()),
         partitioning: Some(partitioning),
         hdfs_options: options,
     };

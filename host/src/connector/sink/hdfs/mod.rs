@@ -86,6 +86,10 @@ impl SinkPlan for HdfsSink {
         Some(&self.table)
     }
 
+    fn visibility(&self) -> Option<String> {
+        Some(self.filing.rolling.visibility(self.table.partitioning.as_ref()?.has_periods()))
+    }
+
     fn destinations(&self, batch: &Batch) -> Vec<Result<String, String>> {
         self.filing.destinations(batch, self.router.route(batch, chrono::Utc::now().timestamp_millis()))
     }
