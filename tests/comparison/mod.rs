@@ -4,3 +4,4 @@ mod agents;
 mod files;
 mod kafka;
 mod listeners;
+mod reference_job;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{assert_empty, folder, numbers, place_of_line, segments, with_channel, without};
-use crate::crashes::{BOOKING_STEPS, CHECKPOINT_STEPS, crash_at, rolling_job, survive_kills};
+use crate::delivery::crashes::{BOOKING_STEPS, CHECKPOINT_STEPS, crash_at, rolling_job, survive_kills};
 use crate::support::assert_mentions;
 use crate::support::feeder::Feeder;
 use crate::support::job::Job;

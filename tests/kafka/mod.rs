@@ -17,7 +17,7 @@ mod stalls;
 mod transactions;
 mod zookeeper;
 
-use crate::crashes::CHECKPOINT_STEPS;
+use crate::delivery::crashes::CHECKPOINT_STEPS;
 use crate::support::job::Job;
 use crate::support::kafka::{Kafka, Topic};
 use crate::support::store::Store;

@@ -3,6 +3,7 @@
 mod acknowledgements;
 mod bounds;
 mod compression;
+mod exec;
 mod framing;
 mod memory;
 mod messages;

@@ -1,7 +1,9 @@
 //! Looking at a table: `weir partitions`, `weir verify`, and Spark SQL.
 
 mod gaps;
+mod manifest;
 mod partitions;
+mod permissions;
 mod spark;
 mod verify;
 

@@ -7,6 +7,9 @@ mod identity;
 mod lines;
 mod logrotate;
 mod many;
+mod multiline;
+mod positions;
+mod rotation;
 
 use std::fs;
 use std::process::Command;

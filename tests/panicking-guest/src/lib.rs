@@ -1,4 +1,4 @@
-//! Cuts `skip` bytes off each body, and panics on one that is shorter. `tests/sdk.rs` runs it.
+//! Cuts `skip` bytes off each body, and panics on one that is shorter. `tests/guests/sdk.rs` runs it.
 
 use weir_sdk::{Event, Interceptor, Outcome, SettingError};
 

@@ -5,7 +5,7 @@ use crate::support::job::Job;
 use crate::support::lines::{UNKNOWN, joined, numbered};
 use crate::support::store::Store;
 
-const SAMPLE: &str = include_str!("../examples/reference-job/startup.log");
+const SAMPLE: &str = include_str!("../../examples/reference-job/startup.log");
 
 on_each_store!(each_line_lands_in_the_day_on_which_it_happened, a_late_line_joins_a_day_that_was_already_published);
 

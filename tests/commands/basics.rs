@@ -84,5 +84,8 @@ fn wrong_usage_exits_2() {
 #[test]
 fn the_page_of_keys_is_what_the_components_declare() {
     let printed = Job::plain(Store::Local).weir().arg("keys").output().unwrap().stdout;
-    assert!(printed == include_bytes!("../docs/reference/keys.md"), "run: cargo run -- keys > docs/reference/keys.md");
+    assert!(
+        printed == include_bytes!("../../docs/reference/keys.md"),
+        "run: cargo run -- keys > docs/reference/keys.md"
+    );
 }

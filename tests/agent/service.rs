@@ -10,7 +10,7 @@ use crate::support::lines::numbered;
 use crate::support::process::{Exit, Process, Signal};
 use crate::support::store::Store;
 
-const UNIT: &str = include_str!("../packaging/weir@.service");
+const UNIT: &str = include_str!("../../packaging/weir@.service");
 
 struct Service {
     agent: Process,
