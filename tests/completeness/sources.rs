@@ -62,10 +62,12 @@ fn a_spool_directory_is_read_to_its_last_file() {
     let spool = Spool::at(job.path("spool"));
     job.config.remove("sources.r1.positionFile").remove("sources.r1.filegroups");
     job.config.source("type", "spooldir").source("spoolDir", spool.folder.display());
-    job.config.source("settleTime", "3s");
-    // The second has arrived, and is still settling when the first is read.
+    let settle_time = Duration::from_secs(3);
+    job.config.source("settleTime", humantime::format_duration(settle_time));
+    // The second file must still be settling when the first is read. A file's age is that of its inode's last change,
+    // which no call can set, so the files are really put there half of the settle time apart.
     spool.put("a.log", numbered(0..500));
-    thread::sleep(Duration::from_millis(1500));
+    thread::sleep(settle_time / 2);
     spool.put("b.log", numbered(500..1000));
     let mut agent = job.start();
     assert_each_day_is_marked_once(&job, 1000, Some(&mut agent));
