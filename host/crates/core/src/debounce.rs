@@ -1,4 +1,4 @@
-//! Tells when a file has changed and then been left alone, so that it is seldom read half written.
+//! Detects by polling that a file has changed and then stopped changing, so that the file is seldom read half written.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -6,14 +6,15 @@ use std::path::Path;
 
 #[derive(Default)]
 pub struct Debounce {
-    /// The file's device, inode, length and time of change. Unlike the time of modification, no program can set that.
+    /// The file's device, inode, length and ctime at the last poll. Unlike the mtime, the ctime cannot be set by a
+    /// program.
     seen: Option<(u64, u64, u64, i64, i64)>,
-    /// How many looks in a row have found that.
+    /// How many polls in a row have found the file as `seen` describes it.
     looks: u32,
 }
 
 impl Debounce {
-    /// It finds only the changes that are yet to come.
+    /// Starts from the file's present state, so that only later changes are reported.
     pub fn from_now(path: &Path) -> Self {
         let mut settling = Self::default();
         settling.has_changed(path, 0);
@@ -24,7 +25,8 @@ impl Debounce {
         self.looks > quiet_looks
     }
 
-    /// True once for each change, when this many further looks have found no other. By default the first look finds one.
+    /// Polls the file. Returns true once for each change, after `quiet_polls` further polls have found no other change.
+    /// A `Debounce::default()` counts the file's first state as a change.
     pub fn has_changed(&mut self, path: &Path, quiet_looks: u32) -> bool {
         let found = fs::metadata(path).ok().map(|it| (it.dev(), it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
         self.looks = if found == self.seen { self.looks.saturating_add(1) } else { 1 };

@@ -1,4 +1,4 @@
-//! Property tests try the same cases in every run. `WEIR_TEST_SEED` chooses others.
+//! Makes property tests try the same cases in every run. Set `WEIR_TEST_SEED` to try other cases.
 
 use proptest::test_runner::{Config, RngSeed};
 

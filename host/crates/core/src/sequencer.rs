@@ -6,12 +6,13 @@ use parking_lot::{Condvar, Mutex};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SequenceNumber(pub u64);
 
-/// The flow is rewinding, and the batch is not wanted any more.
+/// The flow is rewinding, so the batch is no longer wanted.
 #[derive(Debug, thiserror::Error)]
 #[error("the flow is rewinding")]
 pub struct Cancelled;
 
-/// Lets tickets through one at a time, in order. Every ticket must come by.
+/// Admits batches one at a time, in order of sequence number. Every number must be passed, or later batches wait for
+/// ever.
 #[derive(Debug, Default)]
 pub struct Sequencer {
     state: Mutex<State>,
@@ -26,7 +27,7 @@ struct State {
 }
 
 impl Sequencer {
-    /// Runs `work` once every earlier ticket has been through.
+    /// Runs `work` once every earlier sequence number has passed.
     pub fn pass<T>(&self, sequence_number: SequenceNumber, work: impl FnOnce() -> T) -> Result<T, Cancelled> {
         self.wait_until(|state| state.next == sequence_number && state.barrier != Some(sequence_number))?;
         let result = work();
@@ -34,12 +35,13 @@ impl Sequencer {
         Ok(result)
     }
 
-    /// Holds this ticket back until [`Self::unbar`]. It must not have been handed out yet.
+    /// Holds back this sequence number until [`Self::lift_barrier`]. The number must not have been assigned to a batch
+    /// yet.
     pub fn set_barrier(&self, sequence_number: SequenceNumber) {
         self.change(|state| state.barrier = Some(sequence_number));
     }
 
-    /// Waits until every ticket before the barred one has been through.
+    /// Waits until every batch before the barrier has passed.
     pub fn wait_for_barrier(&self) -> Result<(), Cancelled> {
         self.wait_until(|state| state.barrier == Some(state.next))
     }
@@ -48,7 +50,7 @@ impl Sequencer {
         self.change(|state| state.barrier = None);
     }
 
-    /// Turns away those who wait, and all who come later.
+    /// Makes every current and future wait return [`Cancelled`].
     pub fn cancel(&self) {
         self.change(|state| state.cancelled = true);
     }

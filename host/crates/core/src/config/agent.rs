@@ -1,4 +1,4 @@
-//! Picks one agent out of the files, and sorts its keys by component.
+//! Picks one agent out of the properties files, and groups that agent's keys by component.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -13,13 +13,13 @@ const KINDS: [&str; 4] = ["sources", "channels", "sinks", "sinkgroups"];
 /// Which configuration to read.
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// At least one. Later files override earlier ones.
+    /// At least one file. Later files override earlier ones.
     pub files: Vec<PathBuf>,
     pub agent: Option<String>,
-    /// What `-D` sets.
+    /// The system properties that `-D` sets.
     pub system: BTreeMap<String, String>,
     pub max_file_bytes: u64,
-    /// What `-c` names.
+    /// The folder that `-c` names.
     pub conf_folder: Option<PathBuf>,
     /// Whether the commands of config filters may be run.
     pub runs_commands: bool,
@@ -40,7 +40,8 @@ impl Agent {
             properties::read(file, request.max_file_bytes, &mut all, problems);
         }
         let whole_file = Place { file: request.files.first()?.as_path().into(), line: 0 };
-        // One bad line must not hide the others, such as those of a new mask, but a missing file would mislead.
+        // A bad line does not stop the reading, so that other problems are reported too. A missing file does, because
+        // the problems that follow from it would mislead.
         if problems.with(Severity::Error).any(|problem| problem.place.line == 0) {
             return None;
         }
@@ -91,12 +92,13 @@ fn agents(all: &Properties) -> BTreeSet<&str> {
     keys.filter(|(agent, key)| KINDS.contains(key) && !agent.starts_with("//")).map(|(agent, _)| agent).collect()
 }
 
-/// One warning for each name that starts keys of components and is no agent's, as when lines come from another file.
+/// Warns once of each prefix that has components' keys but is no agent's name, as when lines were pasted from another
+/// agent's file.
 fn warn_of_other_names(all: &Properties, chosen: &str, problems: &mut Problems) {
     let mut names = agents(all);
     for (key, property) in all {
         let [name, kind, _] = key.splitn(3, '.').collect::<Vec<_>>()[..] else { continue };
-        // Any other sign is a way to comment the line out.
+        // A leading symbol is taken as an attempt to comment the line out.
         let is_meant = name.starts_with(|it: char| it.is_ascii_alphanumeric() || it == '"') && name.is_ascii();
         if is_meant && KINDS.contains(&kind) && names.insert(name) {
             let cause = format!("no agent is called {name:?}, so its keys have no effect");
@@ -123,7 +125,8 @@ fn choose(all: &Properties, wanted: Option<&str>) -> Result<String, Invalid> {
     }
 }
 
-/// The wanted properties under `prefix`, without it, substituted. An empty value means that the key is not set.
+/// Returns the wanted properties under `prefix`, with the prefix removed and `${…}` substituted. A key with an empty
+/// value counts as not set.
 pub(super) fn own_properties(
     prefix: &str,
     is_wanted: impl Fn(&str) -> bool,
@@ -143,7 +146,7 @@ pub(super) fn own_properties(
             Ok(Expanded { value, unresolved, unfiltered, failures, secrets }) => {
                 unfiltered.into_iter().for_each(|what| problems.warn(place, key, what));
                 failures.into_iter().for_each(|what| problems.error(place, key, what));
-                // In a replacement, `${name}` is a group of the regular expression.
+                // In a replacement string, `${name}` refers to a group of the regular expression.
                 for what in unresolved.into_iter().filter(|_| !key.ends_with(".replaceString")) {
                     problems.warn(place, key, discreet(key, what));
                 }
@@ -157,13 +160,14 @@ pub(super) fn own_properties(
     own
 }
 
-/// Whether a key's name says that its value is one.
+/// Whether a key's name suggests that its value is a secret.
 pub fn is_secret(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
     ["password", "secret", "jaas.config", "keystore.key"].iter().any(|word| key.contains(word))
 }
 
-/// What looks like a reference in a secret may be a part of it.
+/// For a secret key, replaces the message with one that quotes nothing: what looks like a `${…}` reference may be part
+/// of the secret.
 fn discreet(key: &str, what: Invalid) -> Invalid {
     if !is_secret(key) {
         return what;
@@ -177,7 +181,7 @@ fn components(agent: &mut Section, kind: &str) -> Vec<Section> {
     names.iter().map(|name| agent.split_off(&format!("{kind}.{name}"), kind)).collect()
 }
 
-/// A name with no keys, which nothing else refers to, is a leftover. Flume runs the rest too.
+/// Skips listed components that have no keys and that nothing refers to. Flume also runs the rest of such an agent.
 fn skip_bare_names(agent: &mut Section, kind: &str, sections: &mut Vec<Section>, used: &BTreeSet<String>) {
     let is_bare = |keys: &Section| keys.entries().next().is_none() && !used.contains(keys.name());
     if sections.iter().all(is_bare) {
@@ -193,7 +197,7 @@ fn warn_of_bare_name(agent: &mut Section, kind: &str, keys: &Section, first_key:
     agent.warn(kind, Invalid::new(format!("{:?} has no keys, so it is left out", keys.name()), help));
 }
 
-/// One warning for each component that has keys and is not listed, or whose kind is misspelt.
+/// Warns once of each component that has keys but is not listed, and of keys whose kind of component is misspelt.
 fn warn_of_strays(agent: &mut Section, kinds: &[&str]) {
     let mut warned = BTreeSet::new();
     for key in agent.unread().cloned().collect::<Vec<_>>() {

@@ -1,4 +1,5 @@
-//! One component's keys apart from any agent: in a file beside a guest's sample, or as an earlier run saved them.
+//! Reads one component's keys without an agent: from the file beside a guest's sample, or from pairs that an earlier
+//! run saved.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,14 +13,15 @@ use super::{Place, Problems, Section, Zone};
 const MAX_FILE_BYTES: u64 = 8 << 20;
 
 impl Section {
-    /// The values are taken as they are.
+    /// Makes a section from saved pairs, with no substitution of `${…}`.
     pub fn of_pairs(prefix: &str, pairs: &BTreeMap<String, String>) -> Self {
         let place = Place { file: Path::new("").into(), line: 0 };
         let properties = pairs.iter().map(|(key, value)| (key.clone(), Property::new(value.clone(), place.clone())));
         Self::new(prefix.to_owned(), place.clone(), properties.collect())
     }
 
-    /// The file need not exist. Values are read as an agent's are, except that they see no environment.
+    /// Reads a section from a file, which need not exist. Values are substituted as in an agent's file, but without
+    /// environment variables.
     pub fn of_file(path: &Path, overrides: &[(String, String)], zone: Zone, problems: &mut Problems) -> Self {
         let mut all = Properties::new();
         if path.exists() {

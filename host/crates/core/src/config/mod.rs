@@ -1,7 +1,7 @@
-//! Flume's configuration: from properties files to one section of keys for each component.
+//! Reads Flume's configuration, from properties files to one section of keys for each component.
 //!
-//! Only config filters do I/O once the files are read. A fault never stops the reading:
-//! it becomes a problem, so that one run reports them all.
+//! Once the files are read, only config filters do I/O. A mistake is recorded as a [`Problem`] and the reading goes on,
+//! so that one run reports every mistake.
 
 mod agent;
 mod filter;
@@ -23,9 +23,9 @@ pub use section::{Declared, Section};
 pub use value::{Bytes, Positive, Value, Words};
 pub use zone::Zone;
 
-/// The candidate that `name` is most likely a misspelling of.
+/// Returns the candidate that `name` is most likely a misspelling of, if any is close.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    // Comparing costs the product of the lengths, and no real name is this long.
+    // A comparison costs the product of the two lengths, and no real name is this long.
     if name.len() > 200 {
         return None;
     }
@@ -34,7 +34,7 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let scored = candidates.into_iter().filter_map(|candidate| {
         let lower = candidate.to_lowercase();
         let distance = strsim::damerau_levenshtein(&name, &lower);
-        // What two keys share before a dot makes them no more alike.
+        // A shared prefix such as `hdfs.` does not make two keys more alike, so it does not widen the allowed distance.
         let shared = name.split_inclusive('.').zip(lower.split_inclusive('.')).take_while(|(one, other)| one == other);
         let own = name.len() - shared.map(|(word, _)| word.len()).sum::<usize>();
         let is_close = distance <= if own < 4 { 1 } else { (own / 4).max(2) };

@@ -1,4 +1,4 @@
-//! What is wrong with a configuration: the place, the cause and the way out.
+//! Errors and warnings about a configuration. Each has a place, a cause and a suggested fix.
 
 use std::fmt;
 use std::path::Path;
@@ -29,7 +29,7 @@ pub enum Severity {
     Error,
 }
 
-/// What is wrong with a value, and the way out.
+/// What is wrong with a value, and how to fix it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
 #[error("{cause}\n  help: {help}")]
 pub struct Invalid {
@@ -48,7 +48,7 @@ pub struct Problem {
     pub severity: Severity,
     #[serde(flatten)]
     pub place: Place,
-    /// Empty when the problem is not with one key.
+    /// Empty if the problem does not concern a single key.
     pub key: String,
     #[serde(flatten)]
     pub what: Invalid,
@@ -84,14 +84,14 @@ impl Problems {
         self.0.iter().filter(|problem| problem.severity == Severity::Error).count()
     }
 
-    /// In the order of the files' lines.
+    /// All problems, in order of file and line.
     pub fn sorted(&self) -> Vec<&Problem> {
         let mut sorted: Vec<_> = self.0.iter().collect();
         sorted.sort_by_key(|problem| &problem.place);
         sorted
     }
 
-    /// Sorted too.
+    /// The problems of one severity, in order of file and line.
     pub fn with(&self, severity: Severity) -> impl Iterator<Item = &Problem> {
         self.sorted().into_iter().filter(move |problem| problem.severity == severity)
     }

@@ -1,4 +1,4 @@
-//! Java's properties syntax, with the line that each property came from.
+//! Parses Java's properties syntax, and records the line that each property came from.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -26,7 +26,7 @@ impl Property {
 
 pub type Properties = BTreeMap<String, Property>;
 
-/// Adds a file's properties, which override those that are there.
+/// Adds a file's properties to `properties`, overriding keys that are already set.
 pub fn read(path: &Path, limit: u64, properties: &mut Properties, problems: &mut Problems) {
     let whole_file = Place { file: path.into(), line: 0 };
     match read_up_to(path, limit.saturating_add(1)) {
@@ -48,7 +48,8 @@ pub fn read_up_to(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-// The java-properties crate unescapes comments, so `# C:\users` fails there, and it drops a last line that ends in `\`.
+// The java-properties crate is not used. It unescapes comments, so it fails on `# C:\users`, and it drops a last line
+// that ends in `\`.
 pub fn parse(text: &str, file: &Arc<Path>, properties: &mut Properties, problems: &mut Problems) {
     let text = text.replace("\r\n", "\n");
     let mut lines = text.split(['\n', '\r']).map(|line| line.trim_start_matches(BLANKS)).zip(1..);
@@ -85,7 +86,7 @@ pub fn parse(text: &str, file: &Arc<Path>, properties: &mut Properties, problems
     }
 }
 
-/// Before a character to which it would have given another meaning in a regular expression or a delimiter.
+/// Whether unescaping drops a backslash that a regular expression or a delimiter probably needed, as in `\d`.
 fn loses_a_backslash(value: &str) -> bool {
     let mut escaped = value.split("\\\\").flat_map(|part| part.split('\\').skip(1));
     escaped.any(|rest| rest.starts_with(|it| "dDwWsSbBpPx0|([".contains(it)))
@@ -103,7 +104,7 @@ fn split(line: &str) -> (&str, &str) {
     (key, rest.strip_prefix(['=', ':']).unwrap_or(rest))
 }
 
-/// Also trims, as Flume does: every character up to the space, and no others.
+/// Unescapes the text, and trims it as Flume does: every character up to U+0020, and no others.
 fn unescape(text: &str) -> Option<String> {
     // `\u` escapes are UTF-16 units, and a pair of them may make one character.
     let mut units = Vec::with_capacity(text.len());

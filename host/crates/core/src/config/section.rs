@@ -1,14 +1,15 @@
 //! The keys of one component.
 //!
-//! Reading a key declares it, with its type, default and meaning. Warnings about unknown keys and the
-//! reference page both come from those declarations, so a component reads all its keys before it gives up.
+//! Reading a key also declares the key's type, default and meaning. Both the warnings about unknown keys and the
+//! generated reference come from those declarations. A component must therefore read all its keys before it gives up on
+//! an error.
 
 use std::collections::BTreeSet;
 
 use super::properties::{Properties, Property};
 use super::{Invalid, Place, Problems, Value, nearest, slips};
 
-/// A key, as the reference shows it.
+/// A key's declaration, as the generated reference shows it.
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Declared {
     pub name: String,
@@ -19,9 +20,9 @@ pub struct Declared {
 
 #[derive(Clone, Debug)]
 pub struct Section {
-    /// Such as `a1.sinks.k1`.
+    /// The prefix of the component's keys, such as `a1.sinks.k1`.
     prefix: String,
-    /// Where the component is listed, for problems with keys that are absent.
+    /// The line that lists the component. Problems with absent keys may point here.
     listed_at: Place,
     properties: Properties,
     read: BTreeSet<String>,
@@ -45,7 +46,7 @@ impl Section {
         Self::new(String::new(), Place { file: std::path::Path::new("").into(), line: 0 }, Properties::new())
     }
 
-    /// The section `prefix` of a file `agent.conf` that holds `text`, whose keys lack that prefix.
+    /// Parses `text` as the section `prefix` of a file named `agent.conf`. The keys in `text` have no prefix.
     #[cfg(any(test, feature = "testing"))]
     pub fn of_text(prefix: &str, text: &str) -> Self {
         let (file, mut properties) = (std::path::Path::new("agent.conf").into(), Properties::new());
@@ -58,7 +59,7 @@ impl Section {
         self.prefix.rsplit('.').next().unwrap_or_default()
     }
 
-    /// A key as it is written in the file.
+    /// The key with the section's prefix, as it is written in the file.
     pub fn full_key(&self, key: &str) -> String {
         if self.prefix.is_empty() { key.to_owned() } else { format!("{}.{key}", self.prefix) }
     }
@@ -67,19 +68,20 @@ impl Section {
         self.properties.contains_key(key)
     }
 
-    /// Every key with its value. This reads none of them.
+    /// Every key with its value. No key is marked as read.
     pub fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
         self.properties.iter().map(|(key, property)| (key.as_str(), property.value.as_str()))
     }
 
-    /// Where the key is set, or else where the component is.
+    /// The line that sets the key. For an absent key, the line of the component's `type`, or the line that lists the
+    /// component.
     pub fn place(&self, key: &str) -> Place {
         let property = self.properties.get(key).or_else(|| self.properties.get("type"));
         property.map_or(&self.listed_at, |property| &property.place).clone()
     }
 
-    /// `None` when the key is absent, or is wrong and has no [`Value::intended`] value. `default` says in words what
-    /// holds without the key.
+    /// Returns `None` if the key is absent, or if its value is invalid and has no [`Value::intended`] value. `default`
+    /// describes in words what happens without the key.
     pub fn optional<T: Value>(&mut self, key: &str, default: &str, meaning: &'static str) -> Option<T> {
         let text = self.declare(key, T::KIND, default, meaning)?;
         T::parse(&text).map_err(|what| self.error(key, what)).ok().or_else(|| T::intended(&text))
@@ -97,13 +99,14 @@ impl Section {
         self.optional(key, "required", meaning)
     }
 
-    /// The default also stands in for a wrong value, so that reading can go on.
+    /// Returns the key's value, or the default. An invalid value is reported and the default is returned, so that
+    /// reading can go on.
     pub fn or<T: Value>(&mut self, key: &str, default: &'static str, meaning: &'static str) -> T {
         let value = self.optional(key, &format!("`{default}`"), meaning);
         value.unwrap_or_else(|| T::parse(default).expect("a key's default has the key's type"))
     }
 
-    /// Like [`Self::or`], for a key whose wrong values Flume passes over.
+    /// Like [`Self::or`], but an invalid value is only a warning. Use it for keys whose invalid values Flume ignores.
     pub fn lenient<T: Value>(&mut self, key: &str, default: &'static str, meaning: &'static str) -> T {
         let text = self.declare(key, T::KIND, &format!("`{default}`"), meaning);
         let warn =
@@ -112,7 +115,7 @@ impl Section {
         value.unwrap_or_else(|| T::parse(default).expect("a key's default has the key's type"))
     }
 
-    /// As in Flume, anything but `true` is false.
+    /// Reads a boolean. As in Flume, anything but `true` is false.
     pub fn flag(&mut self, key: &str, default: bool, meaning: &'static str) -> bool {
         let Some(text) = self.declare(key, "boolean", &format!("`{default}`"), meaning) else { return default };
         let is_true = text.eq_ignore_ascii_case("true");
@@ -122,10 +125,10 @@ impl Section {
         is_true
     }
 
-    /// One of these words, in any letter case. The first is the default.
+    /// Reads one of the given words, in any letter case. The first choice is the default.
     pub fn choice<T: Copy>(&mut self, key: &str, choices: &[(&str, T)], meaning: &'static str) -> T {
         let (default_word, default) = choices[0];
-        // Java's class names are accepted, and not advertised.
+        // Java class names are accepted as choices, but are not listed in messages or the reference.
         let words =
             choices.iter().map(|(word, _)| *word).filter(|word| !word.contains('.')).collect::<Vec<_>>().join(", ");
         let Some(text) = self.declare(key, &words, &format!("`{default_word}`"), meaning) else { return default };
@@ -136,14 +139,15 @@ impl Section {
         })
     }
 
-    /// Keys of Flume's that are accepted and have no effect.
+    /// Accepts keys that Flume has and that have no effect in Weir.
     pub fn ignore(&mut self, keys: &[&str], why: &'static str) {
         for key in keys {
             self.declare(key, "ignored", "", why);
         }
     }
 
-    /// A family of keys such as `headers.<group>.<name>`, by what follows the fixed part.
+    /// Reads all keys that match a pattern such as `headers.<group>.<name>`. Each key is returned without the pattern's
+    /// fixed prefix.
     pub fn family(&mut self, pattern: &str, meaning: &'static str) -> Vec<(String, String)> {
         self.declare(pattern, String::KIND, "", meaning);
         let fixed = pattern.split('<').next().unwrap_or_default();
@@ -155,7 +159,8 @@ impl Section {
         members
     }
 
-    /// Hands the keys under `name.` to a part of the component, such as an interceptor listed by `list_key`.
+    /// Calls `read` with the keys under `name.`, which belong to a part of the component, such as an interceptor that
+    /// `list_key` lists.
     pub fn within<T>(&mut self, name: &str, list_key: &str, read: impl FnOnce(&mut Section) -> T) -> T {
         let mut part = self.split_off(name, list_key);
         let value = read(&mut part);
@@ -163,15 +168,16 @@ impl Section {
         value
     }
 
-    /// Takes the keys under `name.` out, as a section of their own.
+    /// Moves the keys under `name.` into a section of their own.
     pub fn split_off(&mut self, name: &str, list_key: &str) -> Section {
-        // '/' follows '.', so the range is exactly the keys under the name.
+        // '/' follows '.' in ASCII, so the range holds exactly the keys under the name.
         let under = self.properties.extract_if(format!("{name}.")..format!("{name}/"), |_, _| true);
         let properties = under.map(|(key, property)| (key[name.len() + 1..].to_owned(), property)).collect();
         Section::new(self.full_key(name), self.place(list_key), properties)
     }
 
-    /// Undoes [`Self::split_off`] for a part of any section. It replaces its namesake, or else goes first in the list.
+    /// Inserts a part that [`Self::split_off`] took from any section. The part replaces a part of the same name, or
+    /// else goes first in the list at `list_key`.
     pub fn graft(&mut self, list_key: &str, part: Section) {
         let name = part.name().to_owned();
         self.split_off(&format!("{list_key}.{name}"), list_key);
@@ -193,7 +199,8 @@ impl Section {
         self.problems.warn(&self.place(key), &self.full_key(key), what);
     }
 
-    /// Blames a slip in the value if it has one, and hides what config filters have put in it.
+    /// If the value has a common syntax mistake, replaces the help with advice on that mistake. Also redacts the values
+    /// that came from config filters.
     fn reword(&self, key: &str, what: Invalid) -> Invalid {
         let Some(property) = self.properties.get(key) else { return what };
         let hide = |text| super::hide(text, &property.secrets);
@@ -208,7 +215,7 @@ impl Section {
         &self.declared
     }
 
-    /// For a component whose type is unknown: nothing can be said about its other keys.
+    /// Marks every key as read. Use it when a component's type is unknown, since its other keys cannot be checked.
     pub fn abandon(&mut self) {
         self.read.extend(self.properties.keys().cloned());
     }
@@ -218,7 +225,7 @@ impl Section {
         self.properties.keys().filter(|key| !self.read.contains(*key))
     }
 
-    /// The problems found, with a warning for each key that nothing read.
+    /// Returns the section's problems, with a warning for each key that nothing read.
     pub fn finish(mut self) -> Problems {
         let declared = std::mem::take(&mut self.declared);
         for key in self.unread().cloned().collect::<Vec<_>>() {
@@ -227,9 +234,11 @@ impl Section {
         self.problems
     }
 
-    /// `look_up` says how to list the known keys, for when none is near.
+    /// Warns of an unknown key. If no known key is close, the help shows `look_up`, which says how to list the known
+    /// keys.
     pub fn warn_of_unknown<'a>(&mut self, key: &str, known: impl IntoIterator<Item = &'a str>, look_up: &str) {
-        // A key that is set already is hardly meant by one of another family: `hdfs.type` is no slip for `type`.
+        // A key that is already set is suggested only if it has the same first word: `hdfs.type` is not a typo for
+        // `type`.
         let first_word = |key: &str| key.split_once('.').map(|(word, _)| word.to_lowercase());
         let is_taken = |known: &str| self.has(known) && first_word(known) != first_word(key);
         let help = match nearest(key, known.into_iter().filter(|known| !is_taken(known))) {

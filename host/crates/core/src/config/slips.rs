@@ -1,10 +1,11 @@
-//! What cannot be seen in an editor, and habits from other formats, which a properties file takes for text.
+//! Detects common mistakes in a properties file: invisible characters, and syntax from other formats that would be read
+//! as plain text.
 
 use super::agent::is_secret;
 use super::properties::Properties;
 use super::{Invalid, Problems};
 
-/// What a person may have meant by a value, and the format does not have.
+/// Describes a likely mistake in a value, such as quotes or a trailing comment.
 pub fn in_value(key: &str, value: &str) -> Option<Invalid> {
     let is_between = |open, close| {
         value.strip_prefix(open).and_then(|rest| rest.strip_suffix(close)).is_some_and(|it: &str| !it.contains(close))
@@ -16,7 +17,7 @@ pub fn in_value(key: &str, value: &str) -> Option<Invalid> {
     let is_word =
         |text: &str| !text.is_empty() && text.chars().all(|it| it.is_ascii_alphanumeric() || " ._-$".contains(it));
     let is_file_name = is_path || ["filePrefix", "fileSuffix"].contains(&last_word);
-    // Patterns, templates and the like may hold any sign.
+    // Patterns, templates and the like may hold any symbol.
     let is_free_text = (key.contains(".interceptors.") && last_word != "type")
         || key.contains(".headers.")
         || last_word == "command"
@@ -87,7 +88,8 @@ fn is_variable(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|it| it.is_ascii_uppercase() || it == '_')
 }
 
-/// Such a key belongs to no agent or no component, so it would be passed over, or blamed for something else.
+/// Warns of keys with invisible characters or foreign syntax. Such a key belongs to no agent or component, so it would
+/// otherwise be ignored, or cause a misleading message.
 pub fn warn_of_keys(all: &Properties, problems: &mut Problems) {
     for (key, property) in all {
         let what = match key.chars().find_map(|it| invisible(it).or_else(|| look_alike(it))) {

@@ -1,4 +1,5 @@
-//! `${…}` in values. What cannot be resolved stays as it is written, as in Flume, and gets a warning.
+//! Substitutes `${…}` in values. A reference that cannot be resolved stays as it is written, as in Flume, and gets a
+//! warning.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +15,7 @@ const MAX_GROWTH: usize = 64 * 1024;
 
 pub struct Substitution<'a> {
     pub properties: &'a Properties,
-    /// What `-D` sets.
+    /// The system properties that `-D` sets.
     pub system: &'a BTreeMap<String, String>,
     pub environment: &'a dyn Fn(&str) -> Option<String>,
     pub filters: &'a Filters,
@@ -31,9 +32,9 @@ struct Progress {
 #[derive(Debug, Default)]
 pub struct Expanded {
     pub value: String,
-    /// For each reference that stays. These quote it.
+    /// A warning for each reference that was not resolved. These warnings quote the reference.
     pub unresolved: Vec<Invalid>,
-    /// Likewise for config filters, which name no more than a key, and what else they gave.
+    /// A warning for each config filter reference that has no value. These name only the filter and the key.
     pub unfiltered: Vec<Invalid>,
     pub failures: Vec<Invalid>,
     pub secrets: Vec<String>,
@@ -119,7 +120,7 @@ impl Substitution<'_> {
         }
     }
 
-    /// The time of loading, in the numeric letters of Java's date patterns.
+    /// Formats the current time with a Java date pattern. Only the numeric fields are supported.
     fn date(&self, pattern: &str) -> Option<String> {
         const FIELDS: [(&str, &str); 8] = [
             ("yyyy", "%Y"),
@@ -147,7 +148,7 @@ impl Substitution<'_> {
     }
 }
 
-/// The text before, inside and after the first `${…}`, which may hold others.
+/// Splits the text into the parts before, inside and after the first `${…}`, which may hold nested references.
 fn next_reference(text: &str) -> Option<(&str, &str, &str)> {
     let (before, rest) = text.split_once("${")?;
     let mut open = 1;

@@ -1,4 +1,4 @@
-//! The types that keys have.
+//! The types of configuration values, and how each is parsed.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,13 +6,13 @@ use std::time::Duration;
 use super::{Invalid, Zone};
 
 pub trait Value: Sized {
-    /// How the reference names the type.
+    /// The type's name in the generated reference.
     const KIND: &'static str;
 
     fn parse(text: &str) -> Result<Self, Invalid>;
 
-    /// What a text that `parse` refuses was plainly meant to be. The key still has its error, but the other keys are
-    /// checked against this value, so that one mistake gives one message.
+    /// The value that was plainly meant by a text that `parse` refuses. The key still gets its error, but the other
+    /// keys are checked against this value, so that one mistake gives one message.
     fn intended(_text: &str) -> Option<Self> {
         None
     }
@@ -26,7 +26,7 @@ impl Value for String {
     }
 }
 
-/// Made absolute against the working folder, as in Flume.
+/// A relative path is resolved against the working folder, as in Flume.
 impl Value for PathBuf {
     const KIND: &'static str = "path";
 
@@ -60,7 +60,8 @@ impl Value for Positive {
     }
 }
 
-/// Flume's own keys hold plain numbers in a fixed unit. Weir's carry the unit.
+/// A duration with its unit, such as `10s`. Only Weir's own keys use this type: Flume's keys hold plain numbers in a
+/// fixed unit.
 impl Value for Duration {
     const KIND: &'static str = "duration";
 
@@ -90,7 +91,7 @@ impl Value for Bytes {
     }
 }
 
-/// Names separated by blanks, each once.
+/// A list of names separated by blanks, with repeats removed.
 #[derive(Clone, Debug, Default)]
 pub struct Words(pub Vec<String>);
 

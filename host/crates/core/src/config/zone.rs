@@ -5,7 +5,7 @@ use std::fmt;
 use chrono::{DateTime, FixedOffset, Offset, TimeZone, Utc};
 use chrono_tz::Tz;
 
-/// Java's three-letter ids, where they are not IANA names of the same meaning.
+/// Java's three-letter zone ids, except for those that are IANA names with the same meaning.
 const SHORT_IDS: [(&str, &str); 28] = [
     ("ACT", "Australia/Darwin"),
     ("AET", "Australia/Sydney"),
@@ -46,14 +46,14 @@ pub enum Zone {
 impl Zone {
     pub const UTC: Self = Self::Region(Tz::UTC);
 
-    /// An IANA name, `GMT+8`, `GMT+08:00` or one of Java's short ids, in any letter case.
+    /// Parses an IANA name, `GMT+8`, `GMT+08:00` or one of Java's short ids, in any letter case.
     pub fn named(name: &str) -> Option<Self> {
         let short = SHORT_IDS.iter().find(|(id, _)| id.eq_ignore_ascii_case(name));
         let name = short.map_or(name, |(_, meaning)| meaning);
         fixed_offset(name).map(Self::Fixed).or_else(|| Tz::from_str_insensitive(name).ok().map(Self::Region))
     }
 
-    /// The zone that `TZ` names, or else the system's. The error is the name that was not understood.
+    /// The zone that `TZ` names, or else the system's zone. The error holds the name that was not understood.
     pub fn of_process() -> Result<Self, String> {
         let variable = std::env::var("TZ").ok().filter(|name| !name.is_empty() && !name.ends_with("/localtime"));
         let Some(name) = variable.or_else(|| iana_time_zone::get_timezone().ok()) else { return Ok(Self::UTC) };
@@ -96,7 +96,7 @@ fn fixed_offset(name: &str) -> Option<FixedOffset> {
     FixedOffset::east_opt(sign * (i32::from(hours) * 3600 + i32::from(minutes) * 60))
 }
 
-/// A name that [`Zone::named`] reads back.
+/// Writes a name that [`Zone::named`] can parse.
 impl fmt::Display for Zone {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

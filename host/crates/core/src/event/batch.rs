@@ -1,3 +1,5 @@
+//! The batch, which is the unit in which events move through a flow.
+
 use std::sync::Arc;
 
 use super::{Column, DeadLetter, Event, Lineage, Packed};
@@ -10,32 +12,32 @@ pub struct Origin {
     pub offset: u64,
 }
 
-/// Events in order. Every column, and the origins, have one entry for each body.
+/// A sequence of events, stored by column. Each header column, and `origins`, has one entry for each body.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     bodies: Packed,
     headers: Vec<Column>,
     origins: Vec<Origin>,
-    /// What the events were read from: files or Kafka partitions, by name.
+    /// The names of the files or Kafka partitions that the events were read from.
     streams: Arc<Vec<String>>,
-    /// Known once it has left its source's chain.
+    /// Set when the batch leaves its source's chain of interceptors.
     lineage: Option<Arc<Lineage>>,
 }
 
 impl Batch {
-    /// A source ends a batch at about this many bytes: enough to make the cost of a call
-    /// vanish, and little enough to stay in a core's cache.
+    /// A source ends a batch at about this many bytes. That is enough to make the cost of each call negligible, and
+    /// small enough to stay in a core's cache.
     pub const TARGET_BYTES: usize = 256 * 1024;
     pub const MAX_EVENTS: usize = 4096;
 
-    /// Events with no headers, read from one stream at these offsets.
+    /// Makes a batch of events with no headers, which were read from one stream at the given offsets.
     pub fn from_stream(stream: String, bodies: Packed, offsets: &[u64]) -> Self {
         assert_eq!(bodies.len(), offsets.len());
         let origins = offsets.iter().map(|&offset| Origin { stream: 0, offset }).collect();
         Self { bodies, headers: Vec::new(), origins, streams: Arc::new(vec![stream]), lineage: None }
     }
 
-    /// An empty batch that a source can fill with events of a usual size, and no copy as it grows.
+    /// Makes an empty batch that a source can fill with events of a usual size without reallocating.
     pub fn with_room() -> Self {
         let (bytes, events) = (Self::TARGET_BYTES + Self::TARGET_BYTES / 16, Self::MAX_EVENTS / 4);
         let bodies = Packed::from_parts(Vec::with_capacity(bytes), Vec::with_capacity(events)).unwrap_or_default();
@@ -52,13 +54,14 @@ impl Batch {
         self.bodies.is_empty()
     }
 
-    /// Columns are dense, so events with many different header names fill a batch too.
+    /// Whether a source should end the batch. Every column has an entry for every event, so many distinct header names
+    /// also fill a batch.
     #[inline]
     pub fn is_full(&self) -> bool {
         self.bodies.bytes().len() >= Self::TARGET_BYTES || self.len() >= Self::MAX_EVENTS || self.headers.len() >= 64
     }
 
-    /// About how many bytes it takes.
+    /// The batch's approximate size in memory, in bytes.
     #[inline]
     pub fn memory(&self) -> usize {
         let packed = |packed: &Packed| packed.bytes().len() + size_of_val(packed.ends());
@@ -98,7 +101,7 @@ impl Batch {
         self.lineage = Some(lineage);
     }
 
-    /// Names a stream, and returns the index that origins refer to it by.
+    /// Adds a stream's name, and returns the index for [`Origin::stream`].
     pub fn add_stream(&mut self, name: String) -> u32 {
         Arc::make_mut(&mut self.streams).push(name);
         self.streams.len() as u32 - 1
@@ -113,7 +116,7 @@ impl Batch {
         self.len() - 1
     }
 
-    /// The column of this name, which is added if the batch has none.
+    /// Returns the column with this name, and adds the column if the batch lacks it.
     pub fn header_mut(&mut self, name: &str) -> &mut Column {
         let known = self.headers.iter().position(|column| column.name() == name);
         let index = known.unwrap_or_else(|| {
@@ -123,7 +126,7 @@ impl Batch {
         &mut self.headers[index]
     }
 
-    /// Replaces the header of the column's name.
+    /// Adds the column, replacing any column of the same name.
     pub fn set_header(&mut self, column: Column) {
         assert_eq!(column.codes().len(), self.len());
         self.headers.retain(|other| other.name() != column.name());
@@ -135,12 +138,12 @@ impl Batch {
         self.bodies = bodies;
     }
 
-    /// These events, in this order. An index may repeat.
+    /// Copies the events at the given indices, in that order. An index may repeat.
     pub fn select(&self, events: &[u32]) -> Self {
         self.select_with_bodies(events, self.bodies.select(events))
     }
 
-    /// The headers and origins of these events, with new bodies.
+    /// Like [`Self::select`], but the selected events get new bodies.
     pub fn select_with_bodies(&self, events: &[u32], bodies: Packed) -> Self {
         assert_eq!(bodies.len(), events.len());
         Self {
@@ -159,7 +162,7 @@ impl Batch {
         Event { headers: headers.collect(), body: self.bodies.get(index).to_vec() }
     }
 
-    /// The dead letter for an event that the part called `refused_by` cannot take.
+    /// Makes the dead letter for an event that the component named `refused_by` cannot take.
     pub fn refuse(&self, index: usize, refused_by: &str, reason: String) -> DeadLetter {
         let Origin { stream, offset } = self.origins[index];
         DeadLetter {

@@ -1,3 +1,5 @@
+//! Dictionary encoding of one header across a batch.
+
 use super::Packed;
 
 /// One header across a batch: a dictionary of values, and a code for each event.
@@ -12,17 +14,17 @@ pub struct Column {
 }
 
 impl Column {
-    /// A header that none of `events` events has.
+    /// Makes a column for a batch of `events` events, none of which has the header.
     pub fn absent(name: &str, events: usize) -> Self {
         Self { name: name.to_owned(), values: Packed::default(), codes: vec![0; events] }
     }
 
-    /// A header with the same value on all of `events` events.
+    /// Makes a column for a batch of `events` events, all of which have this value.
     pub fn constant(name: &str, value: &str, events: usize) -> Self {
         Self { name: name.to_owned(), values: [value].into_iter().collect(), codes: vec![1; events] }
     }
 
-    /// `None` unless every value is UTF-8 and every code names one.
+    /// Returns `None` unless every value is UTF-8 and every code is in range.
     pub fn from_parts(name: String, values: Packed, codes: Vec<u32>) -> Option<Self> {
         let text = str::from_utf8(values.bytes()).ok()?;
         let whole_characters = values.ends().iter().all(|&end| text.is_char_boundary(end as usize));
@@ -62,7 +64,7 @@ impl Column {
         self.set_text(event, value.as_bytes());
     }
 
-    /// Values come in runs, so looking one back keeps the dictionary small without hashing.
+    /// Equal values tend to come in runs, so comparing with the last value keeps the dictionary small without hashing.
     #[inline]
     fn set_text(&mut self, event: usize, value: &[u8]) {
         let known = self.values.len();
@@ -72,7 +74,7 @@ impl Column {
         self.codes[event] = self.values.len() as u32;
     }
 
-    /// The header of these events, with only the values that they use.
+    /// Copies the column for the events at the given indices, keeping only the values that those events use.
     pub fn select(&self, events: &[u32]) -> Self {
         let mut selected = Self::absent(&self.name, 0);
         selected.codes.reserve_exact(events.len());

@@ -1,11 +1,13 @@
+//! Dead letters: events that a component refused.
+
 use super::Event;
 
-/// An event that a part of the flow could not take, as it entered that part.
+/// An event that a component refused, as the event was when it entered that component.
 #[derive(Clone, Debug)]
 pub struct DeadLetter {
     /// A source (`r1`), an interceptor (`r1.i1`) or a sink (`k1`).
     pub refused_by: String,
-    /// The interceptors that it had been through when it was refused.
+    /// The interceptors that the event had passed before it was refused.
     pub passed: Vec<String>,
     pub reason: String,
     pub event: Event,

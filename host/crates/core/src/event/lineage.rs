@@ -1,33 +1,34 @@
-//! Which source read an event, and which guests shaped it.
+//! Records which source read an event, and which guests processed the event.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-/// An interceptor, as it ran.
+/// One version of an interceptor: its name, module and settings.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Guest {
-    /// Such as `r1.i1`.
+    /// The interceptor's name, such as `r1.i1`.
     pub name: String,
-    /// The SHA-256 of its module, in hex.
+    /// The SHA-256 of the module, in hex.
     pub digest: String,
-    /// The start of the SHA-256 of its settings, in hex.
+    /// The start of the SHA-256 of the settings, in hex.
     pub settings: String,
 }
 
-/// The way that events took to a sink.
+/// The source and the guests that events passed on their way to a sink.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Lineage {
-    /// Empty for dead letters that were replayed straight into a sink.
+    /// The source's name. Empty for dead letters that were replayed straight into a sink.
     pub source: String,
-    /// In the order in which they ran.
+    /// The guests, in the order in which they ran.
     pub guests: Vec<Guest>,
-    /// The events were dead letters, and these are the guests that they passed when they were replayed.
+    /// Whether the events are replayed dead letters. If so, `guests` lists only the guests that ran in the replay.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_replay: bool,
-    /// The source cannot be read again, so its offsets lead nowhere. Its streams are its clients' addresses.
+    /// Whether the source cannot be read again. If so, its offsets locate nothing, and its streams are its clients'
+    /// addresses.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_transient: bool,
 }

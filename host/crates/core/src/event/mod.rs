@@ -1,7 +1,7 @@
 //! Events, and the batches in which they travel.
 //!
-//! A batch is a few flat buffers however many events it holds, so moving one allocates nothing per event.
-//! What other crates call for each event is `#[inline]`, since a release build has no link-time optimisation.
+//! A batch is a few flat buffers however many events it holds, so moving a batch allocates nothing per event. Functions
+//! that other crates call for each event are `#[inline]`, since a release build has no link-time optimisation.
 
 mod batch;
 mod column;

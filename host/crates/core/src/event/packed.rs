@@ -1,3 +1,5 @@
+//! Stores many byte strings in one buffer.
+
 /// Byte strings laid end to end, under 4 GiB in all.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Packed {
@@ -6,7 +8,7 @@ pub struct Packed {
 }
 
 impl Packed {
-    /// `None` unless `ends` never decreases and stays within `bytes`.
+    /// Returns `None` unless `ends` never decreases and stays within `bytes`.
     pub fn from_parts(mut bytes: Vec<u8>, ends: Vec<u32>) -> Option<Self> {
         let used = ends.last().map_or(0, |&end| end as usize);
         if !ends.is_sorted() || used > bytes.len() {
@@ -39,7 +41,7 @@ impl Packed {
         &self.bytes[start as usize..self.ends[index] as usize]
     }
 
-    /// These values, in this order, in no more memory than they need.
+    /// Copies the values at the given indices, in that order, into buffers of exactly the size needed.
     pub fn select(&self, indices: &[u32]) -> Self {
         let values = indices.iter().map(|&index| self.get(index as usize));
         let bytes = Vec::with_capacity(values.clone().map(<[u8]>::len).sum());

@@ -1,3 +1,5 @@
+//! The JSON form of an event, for the output of commands.
+
 use std::collections::BTreeMap;
 
 use base64::Engine;
@@ -12,7 +14,7 @@ use super::Event;
 pub struct Shown {
     pub headers: BTreeMap<String, String>,
     pub body: String,
-    /// Present when the body is not UTF-8, and `body` has replacement characters.
+    /// The exact body, if it is not UTF-8. In that case `body` has replacement characters.
     #[serde(skip_serializing_if = "Option::is_none")]
     body_base64: Option<String>,
 }

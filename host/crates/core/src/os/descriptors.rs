@@ -1,9 +1,9 @@
-//! One budget of file descriptors, for all that can want any number of them: clients' connections, tailed files and
-//! open output files.
+//! One budget of file descriptors, shared by everything that can need any number of them: client connections, tailed
+//! files and open output files.
 //!
-//! The budget is what the process's limit leaves once everything else has what it holds, and some headroom. So a
-//! commit can always open its ledger. Half of the budget is promised in equal parts to those who share it, and the
-//! rest goes to whoever comes first.
+//! The budget is the process's limit, less the descriptors that other code holds and some headroom, so that a commit
+//! can always open its ledger. Half of the budget is reserved in equal parts for the shares. The rest is first come,
+//! first served.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Weak};
@@ -15,7 +15,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub static TAILED_FILES: LazyLock<Share> = LazyLock::new(Share::unlisted);
 pub static OUTPUT_FILES: LazyLock<Share> = LazyLock::new(Share::unlisted);
 
-/// Each share may have this many whatever the limit, so that it gets anywhere at all.
+/// Each share may have this many descriptors whatever the limit, so that it can always make progress.
 const LEAST: usize = 2;
 const MEASURE_EVERY: Duration = Duration::from_millis(250);
 
@@ -34,10 +34,10 @@ struct Budget {
 #[derive(Clone)]
 pub struct Share(Arc<AtomicUsize>);
 
-/// Counts as one of its share's until it is dropped.
+/// One descriptor, which counts against its share until this value is dropped.
 pub struct Descriptor(Share);
 
-/// Takes all that the system allows. If that fails, the budget is smaller.
+/// Raises the soft limit on open files to the hard limit. A failure only leaves the budget smaller.
 pub fn raise_limit() {
     let most = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
@@ -69,7 +69,8 @@ impl Share {
         has_room(budget.size, &used, self.in_use())
     }
 
-    /// It counts even beyond the budget: ask [`Self::has_room`] first, where there is a choice.
+    /// Counts one more descriptor, even beyond the budget. A caller that can do without should ask [`Self::has_room`]
+    /// first.
     pub fn take(&self) -> Descriptor {
         self.0.fetch_add(1, Relaxed);
         Descriptor(self.clone())
@@ -82,16 +83,16 @@ impl Drop for Descriptor {
     }
 }
 
-/// `used` has the count of every share, and `own` is one of them.
+/// `used` holds the count of every share, including the asking share's count, `own`.
 fn has_room(budget: usize, used: &[usize], own: usize) -> bool {
     let promised = (budget / 2 / used.len()).max(LEAST);
     own < promised || used.iter().map(|&used| used.max(promised)).sum::<usize>() < budget
 }
 
-/// The size of the budget, given how many of the open descriptors belong to it.
+/// Computes the size of the budget. `shared` is how many of the open descriptors belong to shares.
 fn measure(shared: usize) -> usize {
     let limit = getrlimit(Resource::Nofile).current.and_then(|it| it.try_into().ok()).unwrap_or(usize::MAX / 2);
-    // Listing thousands of descriptors takes a while, and under a high limit a guess will do.
+    // Listing thousands of descriptors is slow, and under a high limit an estimate is enough.
     let others = match (limit <= 8192).then(|| std::fs::read_dir("/proc/self/fd")) {
         Some(Ok(open)) => open.count().saturating_sub(shared),
         _ => (limit / 2).min(2048),

@@ -1,23 +1,23 @@
-//! Keeps glibc's heap near the size of what is in use.
+//! Keeps glibc's heap close to the size of the memory in use.
 //!
-//! By default it has up to eight arenas for each core, and each keeps the most that it ever held. Compilations and
-//! restarted flows land in one after another, so an agent would grow for days without leaking anything.
+//! By default glibc has up to eight arenas for each core, and each arena stays at its peak size. Compilations and
+//! restarted flows use one arena after another, so an agent would grow for days without leaking anything.
 
 use std::time::{Duration, Instant};
 
 const TRIM_EVERY: Duration = Duration::from_secs(5);
 
-/// Before any thread starts. An operator's own `MALLOC_ARENA_MAX` stands.
+/// Limits the number of arenas, unless the operator has set `MALLOC_ARENA_MAX`. Call this before any thread starts.
 pub fn limit_arenas() {
     #[cfg(target_env = "gnu")]
     if std::env::var_os("MALLOC_ARENA_MAX").is_none() {
         let arenas = crate::os::machine::cores().min(8);
-        // SAFETY: it takes no pointer, and no other thread is allocating.
+        // SAFETY: mallopt takes no pointer, and no other thread is allocating.
         unsafe { libc::mallopt(libc::M_ARENA_MAX, arenas as libc::c_int) };
     }
 }
 
-/// Gives free pages back to the system now and then.
+/// Returns free pages to the system at intervals.
 pub struct Trimmer(Instant);
 
 impl Trimmer {
@@ -29,7 +29,7 @@ impl Trimmer {
         if self.0.elapsed() >= TRIM_EVERY {
             self.0 = Instant::now();
             #[cfg(target_env = "gnu")]
-            // SAFETY: it takes no pointer, and locks each arena while it works on it.
+            // SAFETY: malloc_trim takes no pointer, and locks each arena while it works on that arena.
             unsafe {
                 libc::malloc_trim(0)
             };

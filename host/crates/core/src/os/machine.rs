@@ -1,4 +1,4 @@
-//! This machine's cores, and its names. Each name is looked up once, when first asked for.
+//! This machine's number of cores and its names. Each name is looked up once, on first use.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::LazyLock;
@@ -17,7 +17,7 @@ static FQDN: LazyLock<String> =
     LazyLock::new(|| dns_lookup::lookup_addr(&ADDRESS).unwrap_or_else(|_| HOSTNAME.clone()));
 
 static FINGERPRINT: LazyLock<String> = LazyLock::new(|| {
-    // A container's virtual interfaces have no device, and get new addresses at each start.
+    // Only physical interfaces count. A container's virtual interfaces get new addresses at each start.
     let interfaces = std::fs::read_dir("/sys/class/net").into_iter().flatten().flatten().map(|entry| entry.path());
     let addresses = interfaces.filter(|it| it.join("device").exists()).map(|it| it.join("address"));
     let mut parts = Vec::from_iter(addresses.chain(["/etc/machine-id".into()]).flat_map(std::fs::read));
@@ -25,7 +25,7 @@ static FINGERPRINT: LazyLock<String> = LazyLock::new(|| {
     format!("{:.16x}", Sha256::digest(parts.concat()))
 });
 
-/// Those that this process may use.
+/// The number of cores that this process may use.
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
@@ -34,7 +34,7 @@ pub fn hostname() -> &'static str {
     &HOSTNAME
 }
 
-/// Differs between machines that were made from one image.
+/// A digest of the machine id and the MAC addresses, which differs even between machines made from one image.
 pub fn fingerprint() -> &'static str {
     &FINGERPRINT
 }

@@ -1,4 +1,4 @@
-//! What Weir asks of the operating system.
+//! The operating system's resources: file descriptors, the heap, host names and child processes.
 
 pub mod descriptors;
 pub mod heap;

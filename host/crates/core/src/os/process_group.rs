@@ -1,4 +1,4 @@
-//! A command and all that it starts, in a process group that cannot outlive the agent.
+//! Runs a command and all its children in a process group that cannot outlive the agent.
 
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -6,18 +6,19 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, anyhow};
 use rustix::process::{Pid, Signal, kill_process_group};
 
-/// Its input ends however the agent dies, even by SIGKILL.
+/// A shell script that kills the group when its input ends, which happens however the agent dies, even by SIGKILL.
 const GUARD: &str = "trap '' HUP INT TERM; read -r _; kill -s KILL 0";
 
 pub struct ProcessGroup {
-    /// It leads the group. Until it is waited for, no other group can be given the same id.
+    /// The group's leader. Until the leader is waited for, no other group can get the same id.
     guard: Child,
     pub command: Child,
 }
 
 impl ProcessGroup {
     pub fn start(program: &str, arguments: &[String]) -> Result<Self> {
-        // Its input stays open and empty, as under Flume: programs such as nc and ssh end when theirs does.
+        // The command's input stays open and empty, as under Flume, because programs such as nc and ssh exit when their
+        // input ends.
         Self::of(
             Command::new(program).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()),
         )
@@ -31,7 +32,7 @@ impl ProcessGroup {
         match command.process_group(Pid::from_child(&guard).as_raw_pid()).spawn() {
             Ok(command) => Ok(Self { guard, command }),
             Err(error) => {
-                // Waiting closes its input.
+                // Waiting closes the guard's input, so the guard exits.
                 guard.wait().ok();
                 Err(anyhow!(error))
             }
@@ -47,7 +48,8 @@ impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
         self.guard.wait().ok();
-        // It may have left the group. If it has become another user's, it cannot be ended, and waiting would hang.
+        // The command may have left the group. If it now runs as another user, it cannot be killed, and waiting would
+        // hang.
         if self.command.kill().is_ok() {
             self.command.wait().ok();
         }

@@ -1,24 +1,24 @@
-//! Makes text from outside safe for a terminal or a log: nothing in it can start a line, or act on the screen.
+//! Makes untrusted text safe for a terminal or a log, so that the text cannot start a new line or control the screen.
 
 use serde::Serialize;
 
-/// Control characters, and Unicode's own ways to end a line or to turn text round.
+/// Whether this is a control character, a Unicode line separator, or a mark that changes the direction of text.
 pub fn acts(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// One line, with such characters spelt out, as in `\n` and `\u{1b}`.
+/// Returns the text as one line, with control characters escaped, as in `\n` and `\u{1b}`.
 pub fn plain(text: &str) -> String {
     spell(text, |character, line| line.extend(character.escape_default()))
 }
 
-/// One line of JSON. It also escapes those that JSON allows as they are.
+/// Serializes to one line of JSON. Control characters are escaped even where JSON allows them unescaped.
 pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
     let text = serde_json::to_string(value)?;
     Ok(spell(&text, |character, line| line.push_str(&format!("\\u{:04x}", u32::from(character)))))
 }
 
-/// One word of a command that the user is told to run.
+/// Quotes a word for a shell, for use in a command that the user is told to run.
 pub fn quoted(word: &str) -> String {
     let is_plain = !word.is_empty() && word.chars().all(|it| it.is_alphanumeric() || "-_./=,:@".contains(it));
     if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }

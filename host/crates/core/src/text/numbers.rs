@@ -1,10 +1,10 @@
-//! Numbers for reading at a glance.
+//! Formats numbers, durations and digests for people to read.
 
 use std::collections::BTreeMap;
 
 use indicatif::HumanCount;
 
-/// Such as `12 s`, `3 min` and `2 d 4 h`.
+/// Formats a duration, such as `12 s`, `3 min` or `2 d 4 h`.
 pub fn span(seconds: f64) -> String {
     let seconds = seconds as u64;
     let (minutes, hours) = (seconds / 60, seconds / 3600);
@@ -16,7 +16,7 @@ pub fn span(seconds: f64) -> String {
     }
 }
 
-/// A trickle must not read as 0.
+/// Formats a rate. A rate above zero is never shown as 0.
 pub fn rate(per_second: f64) -> String {
     if per_second > 0.0 && per_second < 9.95 {
         return format!("{:.1}", per_second.max(0.1));
@@ -24,17 +24,17 @@ pub fn rate(per_second: f64) -> String {
     HumanCount(per_second.round() as u64).to_string()
 }
 
-/// Such as `1 file` and `12,000 files`.
+/// Formats a count with its noun, such as `1 file` or `12,000 files`.
 pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
 }
 
-/// Such as `12 dropped`, and nothing for 0.
+/// Formats a count such as `12 dropped`, or returns `None` for 0.
 pub fn unless_none(number: u64, what: &str) -> Option<String> {
     (number > 0).then(|| format!("{} {what}", HumanCount(number)))
 }
 
-/// Those above 0, such as `lost-bytes 1,200`.
+/// Formats each counter that is above 0, such as `lost-bytes 1,200`.
 pub fn counters(counts: &BTreeMap<String, u64>) -> Vec<String> {
     counts
         .iter()

@@ -1,4 +1,4 @@
-//! The `external` filter: a command that prints the value of the key that it is given.
+//! The `external` config filter, which runs a command to get the value of a key.
 
 use std::io::{self, Read};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -34,7 +34,8 @@ impl External {
         Some(Self { program: words.next()?, arguments: words.collect(), charset: charset? })
     }
 
-    /// The first line that it prints. Its arguments and its complaints may be secret too, so no message has them.
+    /// Runs the command and returns the first line that it prints. The command's arguments and standard error may hold
+    /// secrets, so no message quotes them.
     pub fn run(&self, key: &str) -> Result<String, Invalid> {
         let failure = |what: &str| {
             let help = format!("run its command by hand, as the agent's user and with {key} as the last argument");

@@ -1,4 +1,4 @@
-//! The `hadoop` filter: the stores that `hadoop credential create` writes.
+//! The `hadoop` config filter, which reads the stores that `hadoop credential create` writes.
 
 use std::path::{Path, PathBuf};
 
@@ -17,7 +17,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// Flume finds the password's file on its class path, which starts with `conf_folder`.
+    /// The password file is looked for in `conf_folder`, because that folder comes first on Flume's class path.
     pub fn configure(keys: &mut Section, conf_folder: Option<&Path>) -> Option<Self> {
         let meaning = "For `hadoop`: stores such as `jceks://file/etc/flume/secrets.jceks`, with commas between them.";
         let urls: Option<String> = keys.required(PATHS, meaning);
@@ -31,7 +31,7 @@ impl Credentials {
         })
     }
 
-    /// From the first store that has it.
+    /// Returns the secret from the first store that has the alias.
     pub fn get(&self, alias: &str) -> Result<String, Invalid> {
         let password = self.password()?;
         for path in &self.stores {

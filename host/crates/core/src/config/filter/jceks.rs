@@ -1,6 +1,7 @@
-//! The secrets in a JCEKS store. Each is a serialized Java object, sealed inside another.
+//! Reads secrets from a JCEKS key store. Each secret is a serialized Java object, encrypted inside another object.
 //!
-//! Those objects hold only strings and byte arrays, so no more of Java's serialization is read, and nothing is run.
+//! Those objects hold only strings and byte arrays, so only that part of Java's serialization is parsed. No code from
+//! the store is run.
 
 use openssl::error::ErrorStack;
 use openssl::hash::{Hasher, MessageDigest};
@@ -8,7 +9,7 @@ use openssl::symm::{Cipher, decrypt};
 
 const STORE_MAGIC: &[u8] = b"\xce\xce\xce\xce";
 const STREAM_MAGIC: &[u8] = b"\xac\xed\x00\x05";
-/// Java refuses more too.
+/// The most rounds of key derivation. Java has the same limit.
 const MAX_ROUNDS: usize = 5_000_000;
 
 // The tags of Java's serialization.
@@ -26,7 +27,8 @@ pub enum Unreadable {
     Password,
 }
 
-/// Java keeps aliases in lower case.
+/// Returns the secret with this alias, if the store has one. Case is ignored, because Java stores aliases in lower
+/// case.
 pub fn secret(store: &[u8], password: &str, alias: &str) -> Result<Option<String>, Unreadable> {
     let (signed, digest) = store.split_last_chunk::<20>().ok_or(Unreadable::Damaged)?;
     let entries = Reader(signed).entries().ok_or(Unreadable::Damaged)?;
@@ -40,7 +42,7 @@ pub fn secret(store: &[u8], password: &str, alias: &str) -> Result<Option<String
 
 fn unseal(fields: &[&[u8]], password: &str) -> Option<String> {
     let [parameters, sealed, _, b"PBEWithMD5AndTripleDES"] = fields else { return None };
-    // In DER, a sequence of the salt and the number of rounds.
+    // The parameters are a DER sequence of the salt and the number of rounds.
     let [0x30, _, 0x04, 8, rest @ ..] = parameters else { return None };
     let (salt, [0x02, width @ 1..=4, rounds @ ..]) = rest.split_at_checked(8)? else { return None };
     let rounds = Reader(rounds).number(usize::from(*width)).filter(|rounds| (1..=MAX_ROUNDS).contains(rounds))?;
@@ -51,7 +53,7 @@ fn unseal(fields: &[&[u8]], password: &str) -> Option<String> {
     String::from_utf8(secret.to_vec()).ok()
 }
 
-/// Each half of the salt is hashed with the password, over and over.
+/// Derives the key and the initialization vector, by hashing each half of the salt with the password `rounds` times.
 fn derive(password: &str, salt: &[u8], rounds: usize) -> Result<Vec<u8>, ErrorStack> {
     let (mut derived, mut md5) = (Vec::new(), Hasher::new(MessageDigest::md5())?);
     for half in salt.chunks(4) {
@@ -85,7 +87,7 @@ impl<'a> Reader<'a> {
         (0..count).map(entry).collect()
     }
 
-    /// The values of the fields of a stream's one object. One that repeats an earlier value is empty.
+    /// Returns the field values of the stream's only object. A back-reference to an earlier value is returned as empty.
     fn object(&mut self) -> Option<Vec<&'a [u8]>> {
         self.0 = self.0.strip_prefix(STREAM_MAGIC)?.strip_prefix(&[OBJECT])?;
         let field = |reader: &mut Self| match reader.0.strip_prefix(&[ARRAY]) {
@@ -98,7 +100,7 @@ impl<'a> Reader<'a> {
         (0..self.class()?).map(|_| field(self)).collect()
     }
 
-    /// Passes a class and its ancestors, and counts their fields.
+    /// Skips the descriptions of a class and its ancestors, and returns how many fields they have.
     fn class(&mut self) -> Option<usize> {
         let mut fields = 0;
         loop {

@@ -1,4 +1,5 @@
-//! Flume's config filters, which fill `${name['key']}` from outside the file. What they give is secret.
+//! Flume's config filters, which fill in `${name['key']}` from outside the file. Every value that a filter returns is
+//! treated as a secret.
 
 mod command;
 mod credentials;
@@ -18,19 +19,20 @@ pub const LIST: &str = "configfilters";
 enum Filter {
     Environment,
     External(External),
-    /// `weir check` runs no command unless it is asked to.
+    /// An `external` filter under `weir check`, which runs no command unless the user asks.
     NotRun,
     Hadoop(Credentials),
-    /// It has an error of its own.
+    /// The filter's own configuration has an error.
     Broken,
 }
 
 #[derive(Clone)]
 pub enum Answer {
     Value(String),
-    /// The reference stays as it is written, with this warning.
+    /// The filter has no such value. The reference stays as it is written, with this warning.
     Missing(Invalid),
-    /// Going on with the reference as it is written could replace a good password at a reload.
+    /// The filter failed. This is an error, because a reload could otherwise replace a good password with the text of
+    /// the reference.
     Failed(Invalid),
 }
 
@@ -68,7 +70,8 @@ impl Filters {
         self.by_name.insert(keys.name().to_owned(), filter.unwrap_or(Filter::Broken));
     }
 
-    /// For what is inside `${…}`. `None` if that is no reference to a filter. Each is asked only once.
+    /// Resolves the text inside `${…}`, or returns `None` if the text is not a filter reference. Answers are cached, so
+    /// a filter is asked only once for each key.
     pub fn answer(&self, reference: &str) -> Option<Answer> {
         let (name, key) = parse(reference)?;
         let mut answers = self.answers.borrow_mut();
@@ -117,14 +120,14 @@ fn kind(keys: &mut Section) -> Option<Kind> {
     known.map(|&(.., kind)| kind)
 }
 
-/// For the reference page.
+/// Declares the keys of every type of filter, for the generated reference.
 pub fn declare_keys(keys: &mut Section) {
     kind(keys);
     External::configure(keys);
     Credentials::configure(keys, None);
 }
 
-/// `name['key']`, with either kind of quotes or none.
+/// Parses `name['key']`, with either kind of quotes or none.
 fn parse(reference: &str) -> Option<(&str, &str)> {
     let (name, key) = reference.strip_suffix(']')?.split_once('[')?;
     let key = ['\'', '"'].iter().find_map(|&mark| key.strip_prefix(mark)?.strip_suffix(mark)).unwrap_or(key);

@@ -1,8 +1,8 @@
-//! What config filters have given this process, so that no message shows it.
+//! Remembers the values that config filters have returned, so that they can be redacted from messages.
 
 use parking_lot::RwLock;
 
-/// A reload forgets none: a message may still quote the value that it replaced.
+/// Secrets are kept across reloads, because a message may still quote a value that a reload replaced.
 static GIVEN: RwLock<Vec<String>> = RwLock::new(Vec::new());
 
 pub(super) fn remember(secret: &str) {
@@ -12,19 +12,20 @@ pub(super) fn remember(secret: &str) {
     }
 }
 
-/// The text without anything that a filter has given.
+/// Redacts from the text every value that a config filter has returned.
 pub fn hidden(text: String) -> String {
     hide(text, &GIVEN.read())
 }
 
-/// The text without these secrets.
+/// Redacts the given secrets from the text.
 pub fn hide(text: String, secrets: &[String]) -> String {
     let forms = secrets.iter().flat_map(|secret| [secret.escape_debug().to_string(), secret.clone()]);
     let mut forms: Vec<_> = forms.filter(|form| !form.is_empty()).collect();
-    // Or a secret that is a part of another would leave the rest of that one to be read.
+    // Longest first. Otherwise a secret that is part of a longer secret would leave the rest of the longer one
+    // readable.
     forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
     forms.iter().fold(text, |text, form| match form.len() {
-        // Anywhere else, so short a secret is more likely a part of the text's own words.
+        // A very short secret is redacted only in quotes. Elsewhere a match is more likely part of an ordinary word.
         ..4 => text.replace(&format!("\"{form}\""), "\"<filtered>\""),
         _ => text.replace(form, "<filtered>"),
     })
