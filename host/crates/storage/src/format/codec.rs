@@ -1,4 +1,4 @@
-//! Compression, framed as Hadoop's codecs frame it.
+//! Compression codecs, with the framing that Hadoop's codecs use.
 
 use std::io::{self, Write};
 
@@ -12,9 +12,9 @@ use super::{lzo, lzop};
 
 const HADOOP: &str = "org.apache.hadoop.io.compress.";
 const HADOOP_LZO: &str = "com.hadoop.compression.lzo.";
-/// Even a block that grows then fits a reader's buffer of 64 KiB.
+/// At this size, even a block that grows under compression fits a reader's buffer of 64 KiB.
 pub(super) const BLOCK_BYTES: usize = 60 * 1024;
-/// On logs, the usual 6 takes over half as long again, to save under 1%.
+/// On logs, the usual level 6 takes over 50% longer and saves under 1%.
 const DEFLATE_LEVEL: Compression = Compression::new(5);
 
 type Compress = fn(&[u8], &mut Vec<u8>) -> io::Result<()>;
@@ -22,13 +22,13 @@ type Compress = fn(&[u8], &mut Vec<u8>) -> io::Result<()>;
 #[derive(Clone, Copy, Debug)]
 pub struct Codec {
     package: &'static str,
-    /// Its class, without the package and `Codec`.
+    /// The codec's Java class, without the package and the suffix `Codec`.
     name: &'static str,
     pub extension: &'static str,
-    /// What a file has before its first frame, and after its last.
+    /// `header` goes before a file's first frame, and `ending` after its last.
     pub(super) header: fn() -> Vec<u8>,
     pub(super) ending: &'static [u8],
-    /// Appends one frame. Hadoop reads frames laid end to end as one stream.
+    /// Compresses and appends one frame. Hadoop reads concatenated frames as one stream.
     pub(super) compress: Compress,
     pub(super) unpack: Unpack,
 }
@@ -75,7 +75,8 @@ impl Codec {
         format!("{}{}Codec", self.package, self.name)
     }
 
-    /// `lzop` is a whole file's container, which Hadoop cannot read inside a SequenceFile. This is its bare codec.
+    /// For `lzop`, returns the bare LZO codec to use in a SequenceFile. `lzop` is a container for a whole file, and
+    /// Hadoop cannot read it inside a SequenceFile.
     pub fn stand_in_for_blocks(self) -> Option<Self> {
         (self.ending == lzop::END_MARK).then_some(LZO)
     }

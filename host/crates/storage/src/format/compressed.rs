@@ -1,4 +1,4 @@
-//! A CompressedStream: each frame of a serializer, through a codec.
+//! Flume's `CompressedStream` file type, which passes each frame of a serializer through a codec.
 
 use std::mem;
 
@@ -27,7 +27,7 @@ impl Encoder for Compressed {
         self.plain.append(batch, event, time);
     }
 
-    /// A file whose events are all empty needs a frame too: no bytes at all are not valid gzip or lzop.
+    /// A file whose events are all empty still needs a frame, because an empty file is not valid gzip or lzop.
     fn buffered(&self) -> usize {
         self.plain.buffered().max(usize::from(!self.is_begun))
     }

@@ -1,4 +1,4 @@
-//! A frame that may still have to be compressed, which any thread can do.
+//! A frame of an output file. Compression is deferred, so that any thread can do it.
 
 use std::io;
 

@@ -1,4 +1,6 @@
-//! LZO1X, by one greedy pass. LZO is chosen for its speed, and the permissively licensed libraries are slower than gzip.
+//! Compresses LZO1X in one greedy pass.
+//!
+//! Users choose LZO for its speed, and the permissively licensed libraries are slower than gzip.
 
 const HASH_BITS: u32 = 13;
 const SHORTEST_MATCH: usize = 4;
@@ -8,7 +10,7 @@ const MIDDLE: usize = 0x4000;
 const FAR: usize = 0xbfff;
 const END: [u8; 3] = [0x11, 0, 0];
 
-/// A block has under 64 KiB.
+/// Compresses one block, which must be under 64 KiB.
 pub fn compress(block: &[u8]) -> Vec<u8> {
     let mut out = Vec::with_capacity(block.len() / 2);
     let mut last_seen = [0_u16; 1 << HASH_BITS];
@@ -18,7 +20,7 @@ pub fn compress(block: &[u8]) -> Vec<u8> {
         let hash = u32::from_le_bytes(*word).wrapping_mul(0x9e37_79b1) >> (u32::BITS - HASH_BITS);
         let earlier = usize::from(std::mem::replace(&mut last_seen[hash as usize], here as u16));
         if here - earlier > FAR || !block[earlier..].starts_with(word) {
-            // The longer nothing matches, the less often it looks.
+            // The longer nothing has matched, the more positions are skipped.
             here += 1 + (here - written) / 32;
             continue;
         }
@@ -37,7 +39,7 @@ fn put_literals(out: &mut Vec<u8>, literals: &[u8]) {
     match (out.len(), literals.len()) {
         (_, 0) => {}
         (0, count @ ..=238) => out.push(17 + count as u8),
-        // The match before has two bits to spare for this.
+        // The preceding match has two spare bits, which hold a count of up to three literals.
         (end, count @ ..=3) => out[end - 2] |= count as u8,
         (_, count) => put_length(out, 0, 15, count - 3),
     }
@@ -55,7 +57,7 @@ fn put_match(out: &mut Vec<u8>, distance: usize, length: usize) {
     out.extend(((back << 2) as u16).to_le_bytes());
 }
 
-/// Up to `most` fits in the instruction's byte. The rest follows, with a zero for each 255.
+/// Writes a length. Up to `most` fits in the instruction's byte. The rest follows, with a zero byte for each 255.
 fn put_length(out: &mut Vec<u8>, code: u8, most: usize, length: usize) {
     if length <= most {
         return out.push(code | length as u8);
@@ -71,7 +73,7 @@ mod tests {
     use super::*;
     use crate::format::codec::BLOCK_BYTES;
 
-    /// Runs of noise and copies, whose lengths and distances crowd around the format's boundaries.
+    /// Makes a block of noise and repeats, whose lengths and distances cluster around the format's boundaries.
     fn block(random: &mut fastrand::Rng) -> Vec<u8> {
         let size = if random.bool() { random.usize(1..600) } else { BLOCK_BYTES };
         let mut block = Vec::new();

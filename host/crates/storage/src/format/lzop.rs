@@ -1,6 +1,6 @@
-//! The container of the `lzop` program: a header, blocks, and an end mark.
+//! Writes the container format of the `lzop` program: a header, blocks, and an end mark.
 //!
-//! Hadoop stops at the first end mark, and its indexer fails without one, so a file has exactly one.
+//! Hadoop stops at the first end mark, and its indexer fails without an end mark, so a file has exactly one.
 
 use std::io;
 
@@ -10,7 +10,7 @@ use super::lzo;
 pub const END_MARK: &[u8] = &[0; 4];
 
 pub const MAGIC: &[u8] = b"\x89LZO\0\r\n\x1a\n";
-/// Of the writer, of its LZO library, and of the oldest reader that can open the file.
+/// The versions of the writer, of its LZO library, and of the oldest reader that can open the file.
 const VERSIONS: [u16; 3] = [0x1010, 0x2060, 0x0940];
 /// LZO1X at lzop's usual level, which every reader knows.
 const METHOD_AND_LEVEL: [u8; 2] = [1, 5];
@@ -29,7 +29,7 @@ pub fn header() -> Vec<u8> {
 pub fn blocks(raw: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
     for block in raw.chunks(BLOCK_BYTES) {
         let packed = lzo::compress(block);
-        // Equal lengths tell a reader that the block is stored as it is.
+        // Equal lengths tell a reader that the block is stored uncompressed.
         let stored = if packed.len() < block.len() { &packed } else { block };
         let fields = [block.len() as u32, stored.len() as u32, adler2::adler32_slice(block)];
         out.extend(fields.map(u32::to_be_bytes).as_flattened());

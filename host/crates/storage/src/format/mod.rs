@@ -1,7 +1,7 @@
-//! What output files hold.
+//! The formats of output files: text, Avro and SequenceFile, with their codecs.
 //!
-//! A file is a run of frames and then its format's ending, and is valid with that ending after any frame.
-//! That is what lets recovery cut it at a checkpoint.
+//! A file is a sequence of frames, followed by its format's ending. A file that is cut after any frame and given that
+//! ending is valid. Recovery relies on this guarantee when it cuts a file back to a checkpoint.
 
 pub mod avro;
 mod codec;
@@ -20,7 +20,7 @@ pub use frame::Frame;
 pub use sequence_file::ValueClass;
 pub use text::Text;
 
-/// About how much a frame holds, before compression.
+/// The approximate size of a frame, before compression.
 pub const FRAME_BYTES: usize = 256 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,12 +45,13 @@ impl Format {
         matches!(self, Self::SequenceFile { .. })
     }
 
-    /// What follows a file's last frame.
+    /// The bytes that follow a file's last frame.
     pub fn ending(self) -> &'static [u8] {
         self.codec().map_or(&[], |codec| codec.ending)
     }
 
-    /// The encoder for one new file. An Avro file holds bodies that are datums of `schema`, or else whole events.
+    /// Makes the encoder for one new file. With a `schema`, an Avro file holds the bodies as datums. Without one, it
+    /// holds whole events.
     pub fn encoder(self, schema: Option<&avro::Schema>) -> Box<dyn Encoder> {
         match self {
             Self::SequenceFile { values, codec } => Box::new(sequence_file::SequenceFile::new(values, codec)),
@@ -69,13 +70,14 @@ impl Format {
 }
 
 pub trait Encoder: Send {
-    /// Makes room for events whose bodies have these bytes in all, so that none is copied twice.
+    /// Reserves room for `events` events whose bodies total `bytes`, so that the buffer is not copied as it grows.
     fn reserve(&mut self, events: usize, bytes: usize);
 
-    /// `time` is in milliseconds since the epoch.
+    /// Appends one event of the batch. `time` is in milliseconds since the epoch.
     fn append(&mut self, batch: &Batch, event: usize, time: i64);
 
-    /// The bytes held since the last frame, before any compression. It is 0 only if no frame is due.
+    /// The number of bytes appended since the last frame, before compression. Returns 0 only if no frame needs to be
+    /// written.
     fn buffered(&self) -> usize;
 
     fn take_frame(&mut self) -> Frame;

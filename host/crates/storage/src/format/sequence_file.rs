@@ -1,5 +1,6 @@
-//! Hadoop's SequenceFile, version 6, as Flume writes it: the key is the event's time and the value its body.
-//! With a codec it is block-compressed, and a frame is one block.
+//! Writes Hadoop's SequenceFile, version 6, as Flume does: the key is the event's time, and the value is the body.
+//!
+//! With a codec, the file is block-compressed, and each frame is one block.
 
 use std::mem;
 
@@ -9,7 +10,7 @@ use super::{Codec, Encoder, Frame};
 
 pub(super) const KEY_CLASS: &str = "org.apache.hadoop.io.LongWritable";
 const KEY_BYTES: usize = size_of::<i64>();
-/// At most: two lengths, the key, and the length of the value.
+/// The most that a record adds to its body: two lengths, the key, and the value's own length.
 const RECORD_OVERHEAD: usize = 8 + KEY_BYTES + 5;
 pub(super) const SYNC_ESCAPE: [u8; 4] = [0xff; 4];
 
@@ -40,7 +41,7 @@ pub struct SequenceFile {
     values: ValueClass,
     codec: Option<Codec>,
     sync: [u8; 16],
-    /// The file's header at first, and then the records of the next frame if there is no codec.
+    /// The next frame. It starts with the file's header if it is the first, and holds the records if there is no codec.
     frame: Vec<u8>,
     block: Block,
 }
@@ -116,7 +117,8 @@ impl Encoder for SequenceFile {
     }
 }
 
-/// Hadoop's own variable-length integer: one byte up to 127, or else a marker that counts the bytes that follow.
+/// Writes Hadoop's variable-length integer. A value up to 127 is one byte. A larger value starts with a byte that says
+/// how many bytes follow.
 fn write_vint(number: usize, out: &mut Vec<u8>) {
     if let Ok(small @ ..128) = u8::try_from(number) {
         return out.push(small);

@@ -22,7 +22,7 @@ impl Lines {
         Self { text, buffer: Vec::new() }
     }
 
-    /// As Java prints a map.
+    /// Writes the headers as Java prints a map: `{a=1, b=2}`.
     fn append_headers(&mut self, batch: &Batch, event: usize) {
         self.buffer.push(b'{');
         let headers = batch.headers().iter().filter_map(|column| Some((column.name(), column.get(event)?)));

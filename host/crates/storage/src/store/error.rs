@@ -1,3 +1,5 @@
+//! The error of a call to a store. Each error names the action, the location and the cause.
+
 use std::{fmt, io};
 
 use super::Location;
@@ -10,7 +12,7 @@ pub enum Kind {
     Exists,
     Forbidden,
     Full,
-    /// The call may have taken effect, or may yet.
+    /// The store did not answer. The call may have taken effect, or may still take effect later.
     Unreachable,
     Other,
 }
@@ -30,11 +32,11 @@ impl From<io::ErrorKind> for Kind {
 #[derive(Debug, thiserror::Error)]
 pub struct StoreError {
     pub kind: Kind,
-    /// Completes "cannot …".
+    /// The verb that completes "cannot …" in the message.
     pub action: &'static str,
     pub location: Location,
     pub cause: String,
-    /// The way out, if it is not the usual one for the kind.
+    /// How to fix the error, if the usual advice for `kind` does not apply.
     pub help: Option<&'static str>,
 }
 
@@ -54,7 +56,7 @@ impl StoreError {
 
 impl fmt::Display for StoreError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // A listing may have given the name, and a server the cause.
+        // The text is escaped, because the name may come from a listing and the cause from a server.
         out.write_str(&weir_core::text::escape::plain(&format!(
             "cannot {} {}: {}",
             self.action, self.location, self.cause

@@ -1,4 +1,5 @@
-//! Names that no query reads. Impala looks into folders whose names start with `_`, so `_weir` does not hide enough.
+//! Hides files from queries with a leading dot. Impala reads folders whose names start with `_`, so being inside
+//! `_weir` is not enough.
 
 use super::{Kind, Location, Result, Store};
 
@@ -11,11 +12,11 @@ pub fn unhidden(name: &str) -> &str {
 }
 
 impl dyn Store + '_ {
-    /// Puts a dot before each name in a folder that lacks one.
+    /// Adds a leading dot to each name in the folder that lacks one.
     pub fn hide_contents(&self, folder: &Location) -> Result<()> {
         for name in self.list(folder)?.iter().filter(|name| !name.starts_with('.')) {
             match self.rename(&folder.join(name), &folder.join(&hidden(name))) {
-                // Someone else has hidden or removed it.
+                // Another process has already hidden or removed the file.
                 Err(error) if error.kind == Kind::NotFound => {}
                 renamed => renamed?,
             }

@@ -1,20 +1,22 @@
-//! Gives a file that begins in staging the group and the ACL that it would have got in the folder where it will end.
+//! Gives a file in staging the group and the ACL that it would have inherited in its destination folder.
 //!
-//! Only a superuser can give a file to any group, but every new file or folder inherits from the folder that it is made
-//! in, and keeps that through a rename. So an empty folder is made in the destination and moved to staging, and files
-//! are created through it. No file is ever open in the destination, or gets its erasure coding.
+//! Only a superuser can give a file to any group. But every new file or folder inherits from the folder in which it is
+//! made, and keeps what it inherited through a rename. So an empty template folder is made in the destination and moved
+//! to staging, and files are created in the template. No file is ever open in the destination, or gets the
+//! destination's erasure coding.
 
 use sha2::{Digest, Sha256};
 
 use super::{Access, Kind, Location, OpenFile, Result, Store, StoreError};
 
-/// Starts the name of a folder in staging. The rest stands for what files inherit from it.
+/// The prefix of a template folder in staging. The rest of the name is the digest of what files inherit from the
+/// folder.
 const TEMPLATE: &str = ".like-";
-/// Starts the name of such a folder for the moment that it is in the destination. Anyone may remove it there.
+/// The prefix of a template folder while it is briefly in the destination. Any writer may remove such a folder.
 const DRAFT: &str = ".weir-like-";
 const ATTEMPTS: usize = 5;
 
-/// A digest of the group and the default ACL that a folder gives to what is made in it.
+/// A digest of the group and the default ACL that new files inherit from a folder.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Inheritance(String);
 
@@ -25,10 +27,10 @@ impl Inheritance {
     }
 }
 
-/// How to create files as if in some folder.
+/// Creates files in staging with the group and ACL of a destination folder.
 pub struct Origin {
     pub inheritance: Inheritance,
-    /// `None` if staging gives the same.
+    /// The template folder, or `None` if staging already gives the same group and ACL.
     template: Option<Location>,
 }
 
@@ -50,15 +52,17 @@ impl dyn Store + '_ {
             let (nearest, inheritance) = self.nearest_folder(destination)?;
             match (inheritance != usual).then(|| self.template(staging, &nearest, &inheritance)).transpose() {
                 Ok(template) => return Ok(Origin { inheritance, template }),
-                // The destination has been moved away, or someone has taken the draft for a leftover.
+                // The destination has been moved away, or another writer has removed the draft as an orphan.
                 Err(error) if error.kind == Kind::NotFound && attempts.next().is_some() => {}
-                // The draft's name would make each retry look like another fault.
+                // The error names the folder, because the draft's random name would make each retry look like a new
+                // fault.
                 Err(error) => return Err(StoreError { action: "write to", location: nearest, ..error }),
             }
         }
     }
 
-    /// The folder itself or its nearest parent that exists. Folders that are made below it pass the same on.
+    /// Returns the folder or its nearest existing ancestor, and what files inherit there. Folders that are later made
+    /// below that ancestor pass on the same group and ACL.
     pub fn nearest_folder(&self, folder: &Location) -> Result<(Location, Inheritance)> {
         match self.inheritance(folder) {
             Err(error) if error.kind == Kind::NotFound && folder.parent() != *folder => {
@@ -75,13 +79,14 @@ impl dyn Store + '_ {
         }
         let draft = model.join(&format!("{DRAFT}{}", weir_core::ids::random_name()));
         self.make_folder(&draft, Access::Everyone)?;
-        // The model may have been changed since it was looked at.
+        // The template is named after what the draft really inherited, since the model folder may have changed since it
+        // was read.
         let moved =
             self.inheritance(&draft).map(|got| named(&got)).and_then(|template| match self.rename(&draft, &template) {
                 Err(error) if !self.exists(&template)? => Err(error),
                 _ => Ok(template),
             });
-        // This draft if another thread was first, and those that crashes have left.
+        // Remove the drafts that crashes have left, and this draft if another thread made the template first.
         for name in self.list(model).unwrap_or_default().iter().filter(|name| name.starts_with(DRAFT)) {
             self.remove(&model.join(name)).ok();
         }

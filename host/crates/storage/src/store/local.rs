@@ -1,4 +1,4 @@
-//! The local file system. A writer holds a `flock` on each open file, which stands in for a lease.
+//! The store for the local file system. A writer holds a `flock` on each open file, in place of an HDFS lease.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Read, Write};
@@ -15,7 +15,7 @@ use super::{
     Access, Inheritance, Item, Kind, Location, OpenFile, Permissions, Result, Sealed, Store, StoreError, local_acl,
 };
 
-/// The disk starts on this much while more is written, so that a sync has little left to wait for.
+/// Write-back is started after this many bytes, so that a sync has little left to wait for.
 const WRITE_BACK_EVERY: u64 = 2 * 1024 * 1024;
 
 pub struct Local;
@@ -72,7 +72,7 @@ impl Store for Local {
 
     fn inheritance(&self, folder: &Location) -> Result<Inheritance> {
         let read = || {
-            // With the dot, a file fails as no folder.
+            // With the dot, the call fails if the path is a file.
             let found = fs::metadata(Path::new(folder.path()).join("."))?;
             let group = if found.mode() & Mode::SGID.bits() == 0 { String::new() } else { found.gid().to_string() };
             Ok(Inheritance::of(&group, &local_acl::get(folder.path(), local_acl::DEFAULT)?))
@@ -99,7 +99,7 @@ impl Store for Local {
             chown(to.path(), None, Some(model.gid()))?;
             local_acl::set(to.path(), local_acl::ACCESS, &local_acl::get(from.path(), local_acl::ACCESS)?)?;
             fs::set_permissions(to.path(), fs::Permissions::from_mode(model.mode() & 0o777))?;
-            // Only root can give a file away.
+            // Only root can change a file's owner.
             chown(to.path(), Some(model.uid()), None).ok();
             Ok(())
         };
@@ -108,7 +108,7 @@ impl Store for Local {
 
     fn rename(&self, from: &Location, to: &Location) -> Result<()> {
         let renamed = match rustix::fs::renameat_with(CWD, from.path(), CWD, to.path(), RenameFlags::NOREPLACE) {
-            // Old kernels and some file systems lack the flag. Names never recur, so looking first is enough.
+            // Old kernels and some file systems lack the flag. Names are never reused, so checking first is enough.
             Err(Errno::INVAL | Errno::NOSYS) if self.exists(to)? => Err(Errno::EXIST.into()),
             Err(Errno::INVAL | Errno::NOSYS) => fs::rename(from.path(), to.path()),
             renamed => renamed.map_err(io::Error::from),
@@ -158,7 +158,7 @@ fn sync_parent(path: &Location) -> io::Result<()> {
 
 struct LocalFile {
     file: File,
-    /// Where it was created. It may have moved since.
+    /// Where the file was created. The file may have been renamed since.
     location: Location,
     written: u64,
     written_back: u64,
@@ -167,7 +167,7 @@ struct LocalFile {
 
 impl LocalFile {
     fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
-        // The disk is full for as long as the file that the failpoint names exists.
+        // Simulates a full disk for as long as the file that the failpoint names exists.
         fail::fail_point!("disk-full", |sign: Option<String>| {
             let is_full = sign.is_some_and(|sign| Path::new(&sign).exists());
             self.file.write_all(if is_full { &bytes[..bytes.len() / 2] } else { bytes })?;
@@ -183,7 +183,7 @@ impl OpenFile for LocalFile {
         self.written += bytes.len() as u64;
         let waiting = self.written - self.written_back;
         if waiting >= WRITE_BACK_EVERY {
-            // Only a hint: the sync reports what fails.
+            // The advice only starts write-back. The next sync reports any failure.
             rustix::fs::fadvise(&self.file, self.written_back, NonZeroU64::new(waiting), Advice::DontNeed).ok();
             self.written_back = self.written;
         }

@@ -1,4 +1,4 @@
-//! A local file's ACLs, which Linux keeps in extended attributes.
+//! Reads and writes a local file's ACLs, which Linux keeps in extended attributes.
 
 use std::io;
 
@@ -8,10 +8,10 @@ use rustix::io::Errno;
 pub const ACCESS: &str = "system.posix_acl_access";
 pub const DEFAULT: &str = "system.posix_acl_default";
 const MAX_BYTES: usize = 64 * 1024;
-/// Of a named user, of the file's group and of a named group. The other entries repeat the mode.
+/// The tags of the entries for a named user, the file's group and a named group. The other entries repeat the mode.
 const TAGS: [u8; 3] = [2, 4, 8];
 
-/// Empty if there is none.
+/// Returns the raw ACL, which is empty if the file has none.
 pub fn get(path: &str, which: &str) -> io::Result<Vec<u8>> {
     let mut acl = vec![0; MAX_BYTES];
     let length = match getxattr(path, which, &mut acl[..]) {
@@ -29,7 +29,8 @@ pub fn set(path: &str, which: &str, acl: &[u8]) -> io::Result<()> {
     }
 }
 
-/// After four bytes of version, each entry has a tag, rights and an id, with the low byte first.
+/// Lists the ACL's users and groups, and whether each may read. After a version of four bytes, each entry has a tag,
+/// rights and an id, all little-endian.
 pub fn readers(acl: &[u8]) -> Vec<(String, bool)> {
     let (entries, _) = acl.get(4..).unwrap_or_default().as_chunks::<8>();
     let reader = |&[tag, _, rights, _, id @ ..]: &[u8; 8]| {

@@ -1,3 +1,5 @@
+//! The address of a file or folder in any store.
+
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -8,9 +10,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", from = "String")]
 pub struct Location {
-    /// Such as `hdfs://namenode:8020`. Empty for the local file system.
+    /// The scheme and authority, such as `hdfs://namenode:8020`. Empty for the local file system.
     site: Arc<str>,
-    /// Absolute, with no empty, `.` or `..` part. Empty for the root.
+    /// An absolute path with no empty, `.` or `..` part. Empty for the root.
     path: String,
 }
 
@@ -57,7 +59,7 @@ impl Location {
         self.join("..")
     }
 
-    /// Its path from this folder, if it is inside.
+    /// The path relative to `folder`, if this location is inside that folder.
     pub fn below(&self, folder: &Self) -> Option<&str> {
         self.path.strip_prefix(&folder.path)?.strip_prefix('/').filter(|_| self.site == folder.site)
     }

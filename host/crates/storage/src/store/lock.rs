@@ -1,4 +1,4 @@
-//! Keeps two agents from using one folder of state.
+//! Keeps two agents from using the same state folder.
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
@@ -8,12 +8,12 @@ use anyhow::{Context, bail};
 
 use super::{Access, Local, Location, Store};
 
-/// Whether a running agent has it.
+/// Whether a running agent holds the folder's lock.
 pub fn is_taken(folder: &Path) -> bool {
     File::open(folder.join("lock")).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-/// Makes the folder, for this user alone, and locks it until the file is dropped or the process dies.
+/// Makes the folder, private to this user, and locks it until the returned file is dropped or the process dies.
 pub fn take(folder: &Path, what: &str, help: &str) -> anyhow::Result<File> {
     Local.make_folder(&Location::local(folder), Access::Owner)?;
     let path = folder.join("lock");
@@ -27,7 +27,7 @@ pub fn take(folder: &Path, what: &str, help: &str) -> anyhow::Result<File> {
         }
         locked => locked.with_context(failed)?,
     }
-    // Only for that message, so a full disk must not stop the agent here.
+    // The process id serves only the message above, so a full disk must not stop the agent here.
     file.set_len(0).and_then(|()| write!(file, "{}", std::process::id())).ok();
     Ok(file)
 }

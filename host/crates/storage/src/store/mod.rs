@@ -1,7 +1,7 @@
 //! One interface over HDFS and the local file system.
 //!
-//! Calls block, and each one to HDFS has a deadline. A call that fails may still take effect later.
-//! What a call has done when it returns survives a power cut, except for writes that are not synced.
+//! Calls block, and each call to HDFS has a deadline. A call that fails may still take effect later. The effect of a
+//! call that has succeeded survives a power cut, except for writes that have not been synced.
 
 mod error;
 mod hdfs;
@@ -42,7 +42,7 @@ pub enum Access {
 }
 
 impl Access {
-    /// The umask, or the folder's default ACL, narrows it.
+    /// The mode of a new folder, before the umask or the parent's default ACL narrows it.
     fn folder_mode(self) -> u32 {
         if self == Self::Owner { 0o700 } else { 0o777 }
     }
@@ -52,35 +52,35 @@ impl Access {
     }
 }
 
-/// A file after its writer has been stopped.
+/// A file's state after [`Store::seal`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sealed {
-    /// It has this length for good.
+    /// The file has this length, and can no longer grow.
     Final(u64),
-    /// It has this length, but a frozen writer could still add to it.
+    /// The file has this length, but a frozen writer still holds the file and could append to it.
     Held(u64),
 }
 
-/// Differs whenever a file has been replaced.
+/// A file's modification time and length, which show whether the file has been replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Revision {
     modified: u64,
     length: u64,
 }
 
-/// Something in a folder.
+/// A file or folder in a listing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Item {
     pub name: String,
-    /// `None` for a folder. On HDFS, that of an open file may lag.
+    /// The file's length, or `None` for a folder. On HDFS, the length of an open file may lag.
     pub length: Option<u64>,
 }
 
 pub trait Store: Send + Sync {
-    /// Fails if the file exists, or its folder does not.
+    /// Creates a file. Fails if the file exists, or if its folder does not.
     fn create(&self, file: &Location, access: Access) -> Result<Box<dyn OpenFile>>;
 
-    /// Creates a file that inherits its group and ACL from `template`, which is a folder beside it.
+    /// Creates a file that inherits its group and ACL from `template`, which is a folder beside the file.
     fn create_through(&self, template: &Location, file: &Location) -> Result<Box<dyn OpenFile>> {
         let first = template.join(file.name());
         let created = self.create(&first, Access::Everyone)?;
@@ -91,63 +91,64 @@ pub trait Store: Send + Sync {
 
     fn exists(&self, path: &Location) -> Result<bool>;
 
-    /// The names in a folder. A missing folder has none.
+    /// Lists the names in a folder. A missing folder is listed as empty.
     fn list(&self, folder: &Location) -> Result<Vec<String>>;
 
-    /// Likewise, with what each name is. On HDFS it costs no more.
+    /// Like [`Self::list`], but with each file's length. On HDFS this costs no extra call.
     fn items(&self, folder: &Location) -> Result<Vec<Item>>;
 
-    /// Also makes its parents. It may exist already.
+    /// Makes a folder and its parents. The folder may exist already.
     fn make_folder(&self, folder: &Location, access: Access) -> Result<()>;
 
-    /// Fails if the folder could not be made or added to, as far as the store can tell without writing.
+    /// Fails if the folder could not be made or written to, as far as the store can tell without writing.
     fn check_writable(&self, _folder: &Location) -> Result<()> {
         Ok(())
     }
 
-    /// `NotFound` unless it is a folder.
+    /// What new files inherit from the folder. Fails with `NotFound` if the path is not a folder.
     fn inheritance(&self, folder: &Location) -> Result<Inheritance>;
 
     fn permissions(&self, path: &Location) -> Result<Permissions>;
 
     fn set_mode(&self, path: &Location, mode: u32) -> Result<()>;
 
-    /// Gives a file the group, the mode and the ACL of another, and its owner if this user may.
+    /// Copies a file's group, mode and ACL to another file, and also the owner if this user may change owners.
     fn copy_permissions(&self, from: &Location, to: &Location) -> Result<()>;
 
-    /// Atomic. Fails if the target exists. A missing source and a missing target folder are both `NotFound`.
+    /// Renames atomically, and fails if the target exists. A missing source and a missing target folder are both
+    /// `NotFound`.
     fn rename(&self, from: &Location, to: &Location) -> Result<()>;
 
-    /// Like a rename, but it takes the place of a file that is there.
+    /// Like [`Self::rename`], but replaces a file at the target.
     fn replace(&self, from: &Location, to: &Location) -> Result<()>;
 
-    /// Sets the time of a file's last change to now.
+    /// Sets a file's modification time to now.
     fn touch(&self, file: &Location) -> Result<()>;
 
-    /// Removes a file, or a folder with all that it holds. It may be gone already.
+    /// Removes a file, or a folder with all its contents. A missing path is not an error.
     fn remove(&self, path: &Location) -> Result<()>;
 
-    /// Takes a file away from a dead or frozen writer, and cuts it down to `length` if the store can.
+    /// Takes a file away from a dead or frozen writer, and truncates the file to `length` if the store can.
     fn seal(&self, file: &Location, length: u64) -> Result<Sealed>;
 }
 
-/// A file being written. It survives a rename, and must not be used after an error.
+/// A file that is being written. The handle survives a rename of the file, and must not be used after an error.
 pub trait OpenFile: Send {
     fn write(&mut self, bytes: Bytes) -> Result<()>;
 
-    /// How many more bytes it should be given, if the store has a reason to want it closed early.
+    /// How many more bytes the file should take, if the store wants the file closed early.
     fn room(&self) -> Option<u64> {
         None
     }
 
-    /// Makes all that was written durable, and visible to readers.
+    /// Makes every byte written so far durable, and visible to readers.
     fn sync(&mut self) -> Result<()>;
 
-    /// Syncs too.
+    /// Syncs and closes the file.
     fn close(self: Box<Self>) -> Result<()>;
 }
 
-/// The store for any location.
+/// Picks the store for a location.
 #[derive(Clone)]
 pub struct Stores {
     pub local: Arc<dyn Store>,

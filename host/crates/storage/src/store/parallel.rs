@@ -1,19 +1,21 @@
+//! Runs many calls to a store at once, on a bounded number of threads.
+
 use std::cell::Cell;
 
 use parking_lot::Mutex;
 
 thread_local! {
-    /// Calls to a store mostly wait, so this is not the number of cores.
+    /// Calls to a store mostly wait, so the number of threads does not depend on the cores.
     static THREADS: Cell<usize> = const { Cell::new(16) };
 }
 
-/// For a test whose seed must decide the order of all calls.
+/// Makes this thread run its calls one at a time, for deterministic tests.
 #[cfg(test)]
 pub fn work_serially() {
     THREADS.set(1);
 }
 
-/// Does slow work on many files at once. The results are in no order.
+/// Applies `work` to the items in parallel. The results are in no particular order.
 pub fn in_parallel<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     let items: Vec<T> = items.into_iter().collect();
     let helpers = items.len().min(THREADS.get()).saturating_sub(1);

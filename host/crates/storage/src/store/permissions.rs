@@ -2,19 +2,19 @@
 
 use super::{Access, Kind, Location, Result, Store};
 
-/// The rights to write and to execute are left out of the ACL.
+/// A file's owner, group, mode and ACL. Only the ACL's rights to read are kept.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Permissions {
     pub owner: String,
     pub group: String,
-    /// With an ACL, the group's bits are its mask.
+    /// The mode. If the file has an ACL, the group's bits are the ACL's mask.
     pub mode: u32,
-    /// Each user and group that the ACL names, and whether it may read.
+    /// Each user and group that the ACL names, and whether that user or group may read.
     pub acl: Vec<(String, bool)>,
 }
 
 impl Permissions {
-    /// Only the rights to read. `None` if everyone who can reach the file has them.
+    /// Reduces the permissions to the rights to read. Returns `None` if everyone who can reach the file may read it.
     pub fn restriction(self) -> Option<Self> {
         let is_open = self.mode & 0o044 == 0o044 && self.acl.iter().all(|(_, may_read)| *may_read);
         (!is_open).then_some(Self { mode: self.mode & 0o044, ..self })
@@ -22,7 +22,7 @@ impl Permissions {
 }
 
 impl dyn Store + '_ {
-    /// Leaves a folder open to its owner alone. It need not exist.
+    /// Restricts a folder to its owner. A missing folder is not an error.
     pub fn make_private(&self, folder: &Location) -> Result<()> {
         let closed = self.permissions(folder).and_then(|found| match found.mode & 0o077 {
             0 => Ok(()),

@@ -1,4 +1,4 @@
-//! Paths below a root, such as a table's. The root itself is the empty path.
+//! Paths relative to a root, such as a table's folder. The root itself is the empty path.
 
 pub fn folder_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)

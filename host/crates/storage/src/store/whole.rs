@@ -1,10 +1,10 @@
-//! Small files, read or written in one call.
+//! Reads or writes a small file in one call.
 
 use std::io::{BufReader, Read};
 
 use super::{Access, Location, Result, Store, StoreError};
 
-/// Each read from HDFS is a request, and `read_to_end` by itself starts with very small ones.
+/// Each read from HDFS is a request, and an unbuffered `read_to_end` starts with very small reads.
 const READ_BYTES: u64 = 1 << 20;
 
 impl dyn Store + '_ {
@@ -19,7 +19,8 @@ impl dyn Store + '_ {
         Ok(bytes)
     }
 
-    /// Writes a draft for `place` to move, so that no reader finds part of a file. A failure removes the draft.
+    /// Writes a temporary file and calls `place` to rename it, so that no reader sees a partial file. On a failure, the
+    /// temporary file is removed.
     pub fn write_draft(&self, draft: &Location, bytes: Vec<u8>, place: impl FnOnce() -> Result<()>) -> Result<()> {
         let mut file = self.create(draft, Access::Everyone)?;
         let placed = file.write(bytes.into()).and_then(|()| file.close()).and_then(|()| place());

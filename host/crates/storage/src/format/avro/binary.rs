@@ -1,4 +1,4 @@
-//! Avro's primitive encodings. A reader takes its value off the front of a slice, and never allocates.
+//! Avro's primitive encodings. Each reading function takes its value off the front of a slice, and never allocates.
 
 pub fn long(rest: &mut &[u8]) -> Option<i64> {
     let mut zigzag = 0_u64;
@@ -12,13 +12,14 @@ pub fn long(rest: &mut &[u8]) -> Option<i64> {
     None
 }
 
-/// Strings too.
+/// Reads a `bytes` or a `string`, which have the same encoding.
 pub fn bytes<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = usize::try_from(long(rest)?).ok()?;
     rest.split_off(..length)
 }
 
-/// Calls `item` for each item of an array or a map. It must consume a byte or fail, which bounds the work.
+/// Calls `item` for each item of an array or a map. `item` must consume at least one byte or fail, which bounds the
+/// work.
 pub fn items<'a>(rest: &mut &'a [u8], mut item: impl FnMut(&mut &'a [u8]) -> Option<()>) -> Option<()> {
     loop {
         match items_in_block(rest)? {
@@ -28,17 +29,17 @@ pub fn items<'a>(rest: &mut &'a [u8], mut item: impl FnMut(&mut &'a [u8]) -> Opt
     }
 }
 
-/// The start of a block of an array or a map. The last block has no items.
+/// Reads the item count that starts a block of an array or a map. The last block has no items.
 pub fn items_in_block(rest: &mut &[u8]) -> Option<u64> {
     let count = long(rest)?;
-    // A negative count is followed by the size of its block.
+    // A negative count is followed by the block's size in bytes.
     if count < 0 {
         long(rest)?;
     }
     Some(count.unsigned_abs())
 }
 
-/// A union of null and one other type.
+/// Reads a union of null and one other type.
 pub fn optional<'a, T>(rest: &mut &'a [u8], value: impl FnOnce(&mut &'a [u8]) -> Option<T>) -> Option<Option<T>> {
     match long(rest)? {
         0 => Some(None),
@@ -52,7 +53,7 @@ pub fn metadata(rest: &mut &[u8]) -> Option<()> {
     items(rest, |rest| bytes(rest).and(bytes(rest)).map(drop))
 }
 
-/// Lengths, counts and indexes: nothing that is written here is negative.
+/// Writes a length, a count or an index as a `long`. Weir writes no negative numbers.
 pub fn put_count(out: &mut Vec<u8>, count: usize) {
     let mut zigzag = (count as u64) << 1;
     while zigzag >= 0x80 {

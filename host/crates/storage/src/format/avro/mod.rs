@@ -1,4 +1,5 @@
-//! Avro's container files: a header with the schema, and then blocks of datums, each followed by the file's marker.
+//! Avro container files. A file has a header with the schema, and then blocks of datums. Each block ends with the
+//! file's sync marker.
 
 pub mod binary;
 mod reader;
@@ -15,7 +16,7 @@ pub use reader::{Block, Container, MAX_HEADER_BYTES, Trouble};
 pub use schema::Schema;
 pub use writer::{EVENT_SCHEMA, Writer, write_block, write_header};
 
-/// The headers by which Flume's events say what their bodies are.
+/// This header and the next two are how a Flume event names the schema of its body.
 pub const URL_HEADER: &str = "flume.avro.schema.url";
 pub const LITERAL_HEADER: &str = "flume.avro.schema.literal";
 pub const HASH_HEADER: &str = "flume.avro.schema.hash";
@@ -26,7 +27,7 @@ const CODEC_KEY: &str = "avro.codec";
 
 pub type Marker = [u8; 16];
 
-/// What a file's blocks are compressed with.
+/// The codec that compresses a file's blocks.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Compression(Codec);
 

@@ -1,4 +1,4 @@
-//! Reads a container file from any of its blocks.
+//! Reads an Avro container file, starting at any block.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -7,14 +7,14 @@ use super::{CODEC_KEY, Compression, MAGIC, Marker, SCHEMA_KEY, Schema, binary};
 
 pub const MAX_HEADER_BYTES: u64 = 2 * Schema::MAX_BYTES as u64;
 const MAX_BLOCK_BYTES: u64 = 256 << 20;
-/// In a block, beyond one for each byte. Only a schema that holds nothing has datums of no bytes.
+/// How many more datums than bytes a block may have. Only a schema that holds no data has datums of zero bytes.
 const MAX_EMPTY_DATUMS: u64 = 1 << 20;
-/// Two longs.
+/// The most bytes that a block's count and size take.
 const BLOCK_HEAD_BYTES: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Trouble {
-    /// It may pass.
+    /// Reading failed, and a retry may succeed.
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("{0}")]
@@ -32,13 +32,13 @@ pub struct Container {
 pub struct Block {
     pub count: u64,
     pub datums: Vec<u8>,
-    /// Where the next block starts.
+    /// The file offset at which the next block starts.
     pub end: u64,
 }
 
 impl Container {
     pub fn open(file: &mut (impl Read + Seek)) -> Result<Self, Trouble> {
-        // Nearly every header is short.
+        // Nearly every header is short, so try a small read first.
         let mut parsed = None;
         for length in [16 * 1024, MAX_HEADER_BYTES] {
             file.rewind()?;
@@ -61,7 +61,7 @@ impl Container {
         self.next_block(file, start)
     }
 
-    /// Reads no further than the block's end. `start` is where the file stands.
+    /// Reads one block, and nothing beyond its end. `start` is the file's current offset.
     pub fn next_block(&self, file: &mut impl Read, start: u64) -> Result<Block, Trouble> {
         let head = block_head(file)?;
         let mut rest = &head[..];
@@ -96,7 +96,7 @@ fn parse_header(bytes: &[u8]) -> Option<(BTreeMap<String, Vec<u8>>, Marker, u64)
     Some((metadata, *marker, (bytes.len() - rest.len()) as u64))
 }
 
-/// The bytes of two longs, each of which ends in a byte under 0x80.
+/// Reads the bytes of a block's count and size. Each is a `long`, which ends in a byte under 0x80.
 fn block_head(file: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
     while head.len() < BLOCK_HEAD_BYTES && head.iter().filter(|&&byte| byte < 0x80).count() < 2 {
@@ -107,7 +107,7 @@ fn block_head(file: &mut impl Read) -> io::Result<Vec<u8>> {
     Ok(head)
 }
 
-/// It allocates for what the file has, not for what it claims.
+/// Reads up to `length` bytes. The buffer grows with the bytes that arrive, so a false length cannot exhaust memory.
 fn read_up_to(file: &mut impl Read, length: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(length.min(64 * 1024) as usize);
     file.take(length).read_to_end(&mut bytes)?;

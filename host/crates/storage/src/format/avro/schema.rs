@@ -1,6 +1,7 @@
-//! A schema, reduced to what Weir needs of one: where a datum ends, and the fingerprint that Java would give it.
+//! An Avro schema, reduced to what Weir needs: where a datum ends, and the fingerprint that Java would compute.
 //!
-//! The `apache-avro` crate builds a tree for each datum, and its fingerprints differ from Java's for logical types.
+//! The `apache-avro` crate is not used here. It builds a tree for each datum, and its fingerprints differ from Java's
+//! for logical types.
 
 use std::hash::{Hash, Hasher};
 
@@ -10,7 +11,8 @@ use serde_json::Value;
 use super::binary;
 
 const MAX_DEPTH: usize = 512;
-/// The index of the one shape of all that takes no bytes. Every other takes some, which bounds the work on a datum.
+/// The index of the shape that stands for every type of zero bytes. All other shapes take at least one byte, which
+/// bounds the work on a datum.
 const EMPTY: usize = 0;
 
 #[derive(Debug)]
@@ -21,7 +23,7 @@ pub struct Schema {
     root: usize,
 }
 
-/// Shapes refer to each other by index.
+/// How a type is encoded. Shapes refer to each other by index.
 #[derive(Debug)]
 enum Shape {
     Fixed(usize),
@@ -37,7 +39,8 @@ enum Shape {
 impl Schema {
     pub const MAX_BYTES: usize = 1024 * 1024;
 
-    /// No error quotes text that has not the form of a schema, since it may be of any file.
+    /// Errors quote the text only where it has the form of a schema, since a wrong URL could supply the contents of any
+    /// file.
     pub fn parse(text: &[u8]) -> Result<Self, String> {
         if text.len() > Self::MAX_BYTES {
             return Err("it is over 1 MiB".to_owned());
@@ -53,12 +56,12 @@ impl Schema {
         &self.text
     }
 
-    /// CRC-64-AVRO, as Flume's header has it.
+    /// The CRC-64-AVRO fingerprint, in the byte order of Flume's `flume.avro.schema.hash` header.
     pub fn hex_fingerprint(&self) -> String {
         format!("{:016x}", self.fingerprint.swap_bytes())
     }
 
-    /// Of the datum that starts `bytes`, if one does.
+    /// The length of the datum at the start of `bytes`, or `None` if no valid datum starts there.
     pub fn datum_length(&self, bytes: &[u8]) -> Option<usize> {
         let mut rest = bytes;
         self.skip(self.root, &mut rest, MAX_DEPTH).map(|()| bytes.len() - rest.len())
@@ -103,7 +106,8 @@ impl Hash for Schema {
     }
 }
 
-/// It writes the specification's Parsing Canonical Form as it goes. The JSON parser has bounded the depth.
+/// Parses a schema, and builds the specification's Parsing Canonical Form as it goes. The JSON parser has already
+/// bounded the depth.
 struct Parser {
     shapes: Vec<Shape>,
     names: HashMap<String, usize>,
@@ -155,7 +159,7 @@ impl Parser {
         let name = full_name(name, json["namespace"].as_str().unwrap_or(namespace))?;
         let namespace = name.rsplit_once('.').map_or("", |(namespace, _)| namespace);
         let lacks = |key| format!("{name:?} has no valid {key:?}");
-        // A record's fields may refer to it.
+        // The name is registered before the fields are parsed, because a record's fields may refer to the record.
         let index = self.add(Shape::Record(Vec::new()));
         if self.names.insert(name.clone(), index).is_some() {
             return Err(format!("it defines {name:?} twice"));
@@ -209,7 +213,8 @@ impl Parser {
     }
 }
 
-/// The canonical form repeats a namespace for each use, so a long one could make it vast.
+/// Qualifies a name with its namespace. The length is limited, because the canonical form repeats the namespace at each
+/// use.
 fn full_name(name: &str, namespace: &str) -> Result<String, String> {
     if name.len() + namespace.len() > 500 {
         return Err("it has a name of over 500 bytes".to_owned());

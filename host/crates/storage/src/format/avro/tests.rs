@@ -1,3 +1,5 @@
+//! Tests of Avro schemas and container files, including damaged ones.
+
 use std::io::Cursor;
 
 use proptest::prelude::*;

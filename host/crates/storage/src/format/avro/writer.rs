@@ -1,4 +1,4 @@
-//! Flume's two Avro serializers. A frame is one block.
+//! Flume's two Avro serializers. Each frame is one Avro block.
 
 use std::mem;
 
@@ -16,9 +16,9 @@ pub const EVENT_SCHEMA: &str = concat!(
 pub struct Writer {
     compression: Compression,
     marker: Marker,
-    /// A datum is a whole event, and not only its body.
+    /// Whether each datum is a whole event with its headers, and not only the body.
     wraps_events: bool,
-    /// Until the first frame.
+    /// The file's header, until the first frame takes it.
     header: Vec<u8>,
     datums: Vec<u8>,
     count: usize,
@@ -48,7 +48,7 @@ impl Encoder for Writer {
         put_bytes(out, body);
     }
 
-    /// A datum may have no bytes.
+    /// Counts at least one byte for each datum, because a datum may have no bytes and still needs a frame.
     fn buffered(&self) -> usize {
         self.datums.len().max(self.count)
     }

@@ -1,4 +1,4 @@
-//! The datums of an Avro container file.
+//! Reads the datums of an Avro container file.
 
 use std::io::{self, Cursor, Read};
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use crate::format::avro::{Block, Compression, Container, MAX_HEADER_BYTES, Schem
 pub struct Datums<'a> {
     input: Input<'a>,
     container: Container,
-    /// Its count is of the datums yet to be read, which start at `offset`.
+    /// The current block. Its `count` is the number of unread datums, which start at `offset`.
     block: Block,
     offset: usize,
 }

@@ -1,8 +1,8 @@
-//! Takes fields off a stream. Memory follows the bytes that are there, not the lengths that are claimed.
+//! Reads fields from a stream. Buffers grow with the bytes that arrive, so a false length cannot exhaust memory.
 
 use std::io::{self, BufRead, Cursor, Read};
 
-/// The most that one record or block may hold.
+/// The most bytes that one record or block may hold.
 pub const LIMIT: usize = 256 << 20;
 
 pub type Input<'a> = Box<dyn BufRead + 'a>;
@@ -19,7 +19,7 @@ pub fn within_limit(length: usize) -> io::Result<usize> {
     if length > LIMIT { Err(damage("a record or a block of it is over the limit of 256 MiB")) } else { Ok(length) }
 }
 
-/// Up to this many of the first bytes, and the stream with all of its bytes.
+/// Returns up to `length` of the first bytes, and a stream that still yields every byte.
 pub fn peek(mut input: Input, length: u64) -> io::Result<(Vec<u8>, Input)> {
     let mut start = Vec::new();
     input.by_ref().take(length).read_to_end(&mut start)?;
@@ -42,7 +42,7 @@ pub fn be32(input: &mut impl Read) -> io::Result<usize> {
     Ok(u32::from_be_bytes(array(input)?) as usize)
 }
 
-/// Puts the next `length` bytes in the place of what `buffer` holds.
+/// Replaces the contents of `buffer` with the next `length` bytes.
 pub fn fill(buffer: &mut Vec<u8>, input: &mut impl Read, length: usize) -> io::Result<()> {
     buffer.clear();
     let found = input.take(within_limit(length)? as u64).read_to_end(buffer)?;

@@ -1,4 +1,4 @@
-//! Text. A carriage return stays a part of its line.
+//! Reads the lines of a text file. A carriage return stays part of its line.
 
 use std::io::{self, BufRead, Read};
 

@@ -1,4 +1,4 @@
-//! The header and blocks of an `lzop` file.
+//! Reads the header and blocks of an `lzop` file.
 
 use std::io;
 
@@ -9,7 +9,7 @@ use crate::format::lzop::MAGIC;
 const RAW_ADLER_32: usize = 0x1;
 const RAW_CRC_32: usize = 0x100;
 const PACKED_CHECKSUMS: usize = 0x2 | 0x200;
-/// An extra field, several parts, or a filter.
+/// The flags for an extra field, a multipart file and a filter, which Hadoop does not read.
 const UNUSUAL: usize = 0x40 | 0x400 | 0x800;
 /// Earlier headers have fewer fields.
 const OLDEST_VERSION: u16 = 0x0940;

@@ -1,7 +1,7 @@
-//! Reads back what Weir and Flume write, a block at a time.
+//! Reads the files that Weir and Flume write, a block at a time.
 //!
-//! A record comes out as it is stored, so writing it with its file's [`Kind`] changes nothing that a query sees.
-//! A file that is torn or foreign gives an error, which may come after some of its records.
+//! Records are returned as they are stored, so rewriting them with their file's [`Kind`] changes nothing that a query
+//! sees. A truncated or unsupported file gives an error, which may come after some of its records.
 
 mod avro;
 mod input;
@@ -23,26 +23,26 @@ use super::{Codec, Encoder, Format, Serializer, Text};
 
 const LINES: Serializer = Serializer::Text(Text { with_headers: false, with_newline: true });
 
-/// Files of one kind can trade records.
+/// A file's format and schema. Records can be copied between files of the same kind.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Kind {
     pub format: Format,
-    /// Of an Avro file.
+    /// The schema, if this is an Avro file.
     pub schema: Option<Arc<Schema>>,
 }
 
 impl Kind {
-    /// It takes records as the bodies of a batch.
+    /// Makes an encoder for a file of this kind. The encoder takes records as the bodies of a batch.
     pub fn encoder(&self) -> Box<dyn Encoder> {
         self.format.encoder(self.schema.as_deref())
     }
 }
 
-/// Lines without their line feeds, a SequenceFile's values, or Avro's datums.
+/// Records from a file: lines without their line feeds, a SequenceFile's values, or Avro datums.
 #[derive(Debug, Default, PartialEq)]
 pub struct Records {
     pub values: Packed,
-    /// A SequenceFile's, one for each value. Other files have none.
+    /// A SequenceFile's keys, one for each value. Empty for other formats.
     pub keys: Vec<i64>,
 }
 
@@ -53,7 +53,7 @@ impl Records {
 }
 
 trait Decoder {
-    /// Adds one record. False at the file's end.
+    /// Adds one record to `records`. Returns false at the end of the file.
     fn read_into(&mut self, records: &mut Records) -> io::Result<bool>;
 }
 
@@ -63,8 +63,9 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// SequenceFiles and Avro files say what they are. For any other, the codec is that of its `name`, as in Hadoop,
-    /// or else that of the table's format. It is taken for text only if the table is of text.
+    /// Detects the file's format. SequenceFiles and Avro files are recognised by their first bytes. For any other file,
+    /// the codec comes from the extension of `name`, as in Hadoop, or else from the table's format. A file is read as
+    /// text only if the table's format is text.
     pub fn open(file: impl BufRead + 'a, name: &str, table: Format) -> io::Result<Self> {
         let (start, file) = peek(Box::new(file), 4)?;
         if start.is_empty() {
@@ -108,7 +109,7 @@ impl<'a> Reader<'a> {
         Self { kind: Kind { format, schema }, decoder: Box::new(decoder) }
     }
 
-    /// About a batch of records, or `None` once all of the file has been read.
+    /// Returns about a batch of records, or `None` at the end of the file.
     pub fn next_records(&mut self) -> io::Result<Option<Records>> {
         let mut records = Records::default();
         while !records.is_full() && self.decoder.read_into(&mut records)? {}

@@ -1,4 +1,5 @@
-//! SequenceFiles of times and bodies: plain, or compressed by record or in blocks.
+//! Reads SequenceFiles whose keys are times and whose values are bodies. They may be uncompressed, or compressed by
+//! record or by block.
 
 use std::io::{self, Cursor, Read};
 
@@ -126,7 +127,7 @@ fn unpacked(codec: Codec, packed: &[u8]) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Hadoop's variable-length integer, if it could be a length.
+/// Reads Hadoop's variable-length integer, and refuses a value that could not be a length.
 fn vint(input: &mut impl Read) -> io::Result<usize> {
     match array(input)? {
         [small @ ..0x80] => Ok(small.into()),

@@ -1,3 +1,5 @@
+//! Tests that every format reads back what was written, and that damaged files are handled safely.
+
 use std::io::Write;
 
 use proptest::prelude::*;
@@ -31,7 +33,7 @@ fn kinds() -> Vec<Kind> {
     kinds
 }
 
-/// A file of frames of these bodies, and the records that it holds.
+/// Writes a file with the given frames of bodies, and returns the file and the records that it holds.
 fn written(kind: &Kind, frames: &[Vec<Vec<u8>>]) -> (Vec<u8>, Records) {
     let (mut encoder, mut file, mut records) = (kind.encoder(), Vec::new(), Records::default());
     for frame in frames {
@@ -86,7 +88,7 @@ fn a_cut_anywhere_gives_an_error_or_whole_records() {
             assert!(found.values.iter().eq(records.values.iter().take(found.values.len())), "{kind:?} at {cut}");
             valid_cuts += 1;
         }
-        // After the header, after each record of a plain file, and after the first frame.
+        // A cut is valid after the header, after each record of an uncompressed file, and after the first frame.
         let most = if kind.format.codec().is_some() { 2 } else { 5 };
         assert!(valid_cuts <= most, "{kind:?} has {valid_cuts} valid cuts");
     }

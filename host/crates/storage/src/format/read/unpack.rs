@@ -1,4 +1,4 @@
-//! Undoes each codec. Frames laid end to end are one stream, and one that is cut short is an error.
+//! Decompression for each codec. Concatenated frames are read as one stream, and a truncated frame is an error.
 
 use std::io::{self, BufRead, Cursor, Read};
 
@@ -9,7 +9,7 @@ use super::input::{Input, be32, cut_short, damage, fill, is_at_end, within_limit
 pub type Unpack = for<'a> fn(Input<'a>) -> Unpacked<'a>;
 type Unpacked<'a> = io::Result<Box<dyn Read + 'a>>;
 
-/// No block of Snappy, LZ4 or LZO grows by more.
+/// No block of Snappy, LZ4 or LZO expands by more than this factor.
 const MOST_GROWTH: usize = 256;
 
 pub fn gzip(input: Input) -> Unpacked {
@@ -45,7 +45,7 @@ pub fn lzop(mut input: Input) -> Unpacked {
     Ok(Box::new(Blocks::new(move || header.next_block(&mut input))))
 }
 
-/// Fills the start of a buffer, and says how much of it.
+/// Decompresses a block into the start of a buffer, and returns the decompressed length.
 type Expand = fn(&[u8], &mut [u8]) -> Option<usize>;
 
 pub(super) fn expand_lzo(packed: &[u8], raw: &mut [u8]) -> Option<usize> {
@@ -59,7 +59,8 @@ pub(super) fn expanded(expand: Expand, packed: &[u8], at_most: usize) -> io::Res
     Ok(raw)
 }
 
-/// A block is its length, and then as many counted pieces as it takes to make that length.
+/// Reads Hadoop's block framing. A block has its uncompressed length, and then as many length-prefixed compressed
+/// chunks as it takes to reach that length.
 fn hadoop_blocks(mut input: Input, expand: Expand) -> Unpacked {
     let (mut left, mut packed) = (0, Vec::new());
     Ok(Box::new(Blocks::new(move || {
@@ -76,7 +77,7 @@ fn hadoop_blocks(mut input: Input, expand: Expand) -> Unpacked {
 }
 
 struct Blocks<F> {
-    /// Until it has given its last block.
+    /// Produces the next block. `None` after the last block.
     next: Option<F>,
     block: Cursor<Vec<u8>>,
 }

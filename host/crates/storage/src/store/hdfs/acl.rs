@@ -1,4 +1,4 @@
-//! Groups and ACLs on HDFS.
+//! Reads and copies groups and ACLs on HDFS.
 
 use hdfs_native::acl::{AclEntry, AclEntryScope, AclEntryType, FsAction};
 use hdfs_native::client::FileStatus;
@@ -6,7 +6,8 @@ use hdfs_native::{Client, HdfsError, Result};
 
 use crate::store::{Inheritance, Permissions};
 
-/// In a mode. Asking for the ACL without it would fail on a cluster that has ACLs turned off.
+/// The bit of a mode that says that the file has an ACL. It is checked first, because asking for an ACL fails on a
+/// cluster that has ACLs turned off.
 const HAS_ACL: u16 = 1 << 12;
 
 pub async fn inheritance(client: &Client, folder: &str) -> Result<Inheritance> {
@@ -34,14 +35,15 @@ pub async fn copy(client: &Client, from: &str, to: &str) -> Result<()> {
         client.remove_acl(to).await?;
     }
     if !entries.is_empty() {
-        // An ACL must have these two. The mode then sets them, and the mask.
+        // An ACL must have entries for the owner and for others. Setting the mode afterwards fills in both, and the
+        // mask.
         let blank = |kind| AclEntry::new(kind, AclEntryScope::Access, FsAction::None, None);
         entries.extend([AclEntryType::User, AclEntryType::Other].map(blank));
         client.set_acl(to, entries).await?;
     }
     client.set_permission(to, mode(&model)).await?;
     match client.set_owner(to, Some(&model.owner), None).await {
-        // Only a superuser can give a file away.
+        // Only a superuser can change a file's owner.
         Err(HdfsError::PermissionDenied(_)) => Ok(()),
         given => given,
     }

@@ -1,4 +1,5 @@
-//! Finds the active NameNode. The client tries them in turn, and would spend a whole call on one that is silent.
+//! Finds the active NameNode by probing all NameNodes at once. The client tries them in turn, and would spend a whole
+//! call's deadline on a NameNode that does not answer.
 
 use std::time::Duration;
 
@@ -10,8 +11,8 @@ use super::site::Settings;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// The ids of the name service's NameNodes: the active one first, or else those that answer before those that do not.
-/// If every one of them failed, also the error of one.
+/// Returns the ids of the name service's NameNodes, with the active NameNode first. If none is active, those that
+/// answered come first. If every NameNode failed, one of the errors is returned too.
 pub async fn first(settings: &Settings) -> (Vec<&str>, Option<HdfsError>) {
     let service = settings.authority();
     let mut ids = settings.conf.namenodes(service);

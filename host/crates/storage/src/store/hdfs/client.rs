@@ -1,4 +1,4 @@
-//! How the client is set up: the user's XML files, and what Weir must overrule in them.
+//! Builds the HDFS client from the user's XML files, and overrides the settings that Weir depends on.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use super::site::Settings;
 const PLAIN_FAILOVER: &str = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider";
 const ROUND_EVERY: Duration = Duration::from_millis(500);
 
-/// `namenodes` are the ids of a name service, in the order in which to try them.
+/// `namenodes` holds the ids of a name service's NameNodes, in the order in which to try them.
 pub fn build(settings: &Settings, namenodes: &[&str], runtime: &Handle) -> hdfs_native::Result<Client> {
     let mut values = overruled(settings);
     if !namenodes.is_empty() {
@@ -26,7 +26,7 @@ pub fn build(settings: &Settings, namenodes: &[&str], runtime: &Handle) -> hdfs_
     builder(settings, values, attempts.max(1)).with_url(&settings.url).with_io_runtime(runtime.clone()).build()
 }
 
-/// For one NameNode of a name service, on the current runtime. It retries nothing.
+/// Builds a client for one NameNode of a name service, on the current runtime and with no retries.
 pub fn build_for(settings: &Settings, address: &str) -> hdfs_native::Result<Client> {
     builder(settings, overruled(settings), 0).with_url(format!("hdfs://{address}")).build()
 }
@@ -36,7 +36,7 @@ fn builder(settings: &Settings, mut values: BTreeMap<String, String>, retries: u
     for (key, value) in [("max.attempts", retries), ("sleep.base.millis", pause), ("sleep.max.millis", pause)] {
         values.insert(format!("dfs.client.failover.{key}"), value.to_string());
     }
-    // Or it would read the files of HADOOP_CONF_DIR as well, by rules of its own.
+    // Without a config folder, the client would also read the files in HADOOP_CONF_DIR, by its own rules.
     let mut builder = ClientBuilder::new().with_config_dir("/dev/null").with_config(values);
     if let Some(login) = settings.conf.login() {
         builder =
@@ -53,7 +53,7 @@ fn overruled(settings: &Settings) -> BTreeMap<String, String> {
     let mut values = settings.conf.values().clone();
     for (key, value) in &mut values {
         if key.starts_with("dfs.client.failover.proxy.provider.") {
-            // An observer's answers can be stale, and the ledger's must not be.
+            // An observer NameNode's answers can be stale, and reads of the ledger must not be.
             PLAIN_FAILOVER.clone_into(value);
         } else if key.starts_with("dfs.ha.namenodes.") {
             value.retain(|character| !character.is_whitespace());
@@ -61,14 +61,15 @@ fn overruled(settings: &Settings) -> BTreeMap<String, String> {
     }
     let authentication = if settings.conf.uses_kerberos() { "kerberos" } else { "simple" };
     values.insert("hadoop.security.authentication".into(), authentication.into());
-    // Without it, three replicas on three nodes cannot survive the loss of one.
+    // Without this setting, a write with three replicas on three nodes cannot survive the loss of one node.
     values.insert("dfs.client.block.write.replace-datanode-on-failure.best-effort".into(), "true".into());
-    // A read must have time left for the next replica when the first is silent.
+    // A read must have time left for the next replica when the first replica does not answer.
     let patience = (settings.call_timeout / 4).clamp(Duration::from_secs(5), Duration::from_secs(60));
     for key in ["dfs.client.socket-timeout", "ipc.client.connect.timeout"] {
         values.insert(key.into(), patience.as_millis().to_string());
     }
-    // Our own deadline must come first, since it also leaves the silent NameNode. This one ends a stuck lease renewal.
+    // Weir's own deadline must expire first, because that deadline also retires the connection to a silent NameNode.
+    // The client's timeout is still needed to end a stuck lease renewal.
     values.insert("ipc.client.rpc-timeout.ms".into(), (settings.call_timeout.as_millis() * 2).to_string());
     values
 }

@@ -1,4 +1,4 @@
-//! Hadoop's settings: who the agent is, and what a path means.
+//! Hadoop's configuration, which decides the agent's user and how paths are resolved.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -18,16 +18,16 @@ const DEFAULT_PORT: u16 = 8020;
 #[derive(Default, PartialEq)]
 pub struct HadoopConf {
     values: BTreeMap<String, String>,
-    /// Who the agent is without Kerberos.
+    /// The agent's user name when Kerberos is not used.
     user: String,
-    /// Whom it acts for where a sink names nobody.
+    /// The user to impersonate when a sink sets no `hdfs.proxyUser`.
     proxy_user: Option<String>,
     login: OnceLock<Login>,
 }
 
 impl HadoopConf {
-    /// Reads the first of the usual folders that has one of the files. With none, paths are local.
-    /// `system` is what `-D` sets.
+    /// Reads the first of the usual folders that has `core-site.xml` or `hdfs-site.xml`. If no folder has either, paths
+    /// are local. `system` holds the properties that `-D` sets.
     pub fn load(given: Option<&Path>, system: &BTreeMap<String, String>) -> anyhow::Result<Self> {
         if let Some(folder) = given.filter(|folder| !folder.is_dir()) {
             bail!("-c {}: no such folder\n  help: give the folder that holds core-site.xml", folder.display());
@@ -45,7 +45,7 @@ impl HadoopConf {
             files.try_for_each(|file| properties.read(&file))?;
         }
         let setting = |name| env::var(name).ok().or(system.get(name).cloned()).filter(|value| !value.is_empty());
-        // Java has these from the start.
+        // Java predefines these system properties.
         let mut known = BTreeMap::from([("user.name".to_owned(), system_user())]);
         known.extend(env::var("HOME").ok().map(|home| ("user.home".to_owned(), home)));
         known.extend(system.clone());
@@ -82,7 +82,8 @@ impl HadoopConf {
         self.login().is_some() || method.is_some_and(|method| !method.eq_ignore_ascii_case("simple"))
     }
 
-    /// The name that the NameNode is given where a sink names nobody. Under Kerberos the ticket has one.
+    /// The user name that is sent to the NameNode when a sink sets no `hdfs.proxyUser`. Under Kerberos this may be
+    /// `None`, since the ticket names the user.
     pub(super) fn claimed_user(&self) -> Option<&str> {
         self.proxy_user.as_deref().or((!self.uses_kerberos()).then_some(&self.user))
     }
@@ -95,23 +96,24 @@ impl HadoopConf {
         self.values.get(key).map(String::as_str)
     }
 
-    /// The ids of a name service's NameNodes. A host has none.
+    /// The ids of a name service's NameNodes. Empty if `service` is a plain host.
     pub(super) fn namenodes(&self, service: &str) -> Vec<&str> {
         let ids = self.get(&format!("dfs.ha.namenodes.{service}")).unwrap_or_default();
         ids.split(',').map(str::trim).filter(|id| !id.is_empty()).collect()
     }
 
-    /// Where paths without a scheme are, unless that is the local file system.
+    /// The file system of paths without a scheme, or `None` for the local file system.
     fn default_fs(&self) -> Option<&str> {
         self.get("fs.defaultFS").filter(|url| !url.starts_with("file:"))
     }
 
-    /// Understands a path or URL as Hadoop would.
+    /// Resolves a path or URL as Hadoop would.
     pub fn locate(&self, text: &str) -> Result<Location, Invalid> {
         self.locate_as(None, text)
     }
 
-    /// The user becomes part of the location, so that whoever finds a file in a ledger finishes it as its owner.
+    /// Resolves a path or URL for a proxy user. The user becomes part of the location, so that any agent that finds the
+    /// file in a ledger recovers the file as its owner.
     pub fn locate_as(&self, proxy_user: Option<&str>, text: &str) -> Result<Location, Invalid> {
         let (scheme, authority, path) = split_url(text);
         let (default_scheme, default_authority, _) = split_url(self.default_fs().unwrap_or("file:///"));
@@ -151,7 +153,7 @@ impl HadoopConf {
         }
     }
 
-    /// The home folder of the user that acts on this location, in its cluster.
+    /// The home folder, on the location's cluster, of the user that accesses the location.
     pub fn home_on(&self, location: &Location) -> Location {
         let authority = location.site().split_once("://").map_or("", |(_, authority)| authority);
         Location::new(location.site(), &self.home_of(authority.split_once('@').map(|(user, _)| user)))
@@ -162,7 +164,7 @@ impl HadoopConf {
         format!("{}/{}", self.get("dfs.user.home.dir.prefix").unwrap_or("/user"), user.unwrap_or(&self.user))
     }
 
-    /// To the client, a host without a port is a name service.
+    /// Adds the default port to a plain host, because the client takes a host without a port for a name service.
     fn host(&self, scheme: &str, authority: &str) -> Result<String, Invalid> {
         // Hadoop ignores a user in a URL, and a port after a name service.
         let (host, port) = host_and_port(authority);
@@ -181,18 +183,18 @@ impl HadoopConf {
         }
     }
 
-    /// The NameNode decides it, from its own copy of this key.
+    /// An estimate of the packet size. The real size comes from the NameNode's own value of this key.
     pub(super) fn packet_size(&self) -> u64 {
         self.get("dfs.client-write-packet-size").and_then(|size| size.parse().ok()).unwrap_or(0).max(64 * 1024)
     }
 }
 
-/// An empty path is the working folder.
+/// The suffix that turns an empty path into the working folder.
 fn dot(path: &str) -> &str {
     if path.is_empty() { "." } else { "" }
 }
 
-/// Scheme, authority and path, each of which may be empty.
+/// Splits a URL into scheme, authority and path, each of which may be empty.
 fn split_url(text: &str) -> (&str, &str, &str) {
     let is_scheme = |word: &str| word.chars().all(|character| character.is_ascii_alphanumeric());
     let Some((scheme, rest)) = text.split_once(':').filter(|(word, rest)| is_scheme(word) && rest.starts_with('/'))
@@ -205,7 +207,8 @@ fn split_url(text: &str) -> (&str, &str, &str) {
     }
 }
 
-/// A service often has no `USER`, and a container's user often has no entry in `/etc/passwd`.
+/// The process's user name, or else its uid. A service often has no `USER`, and a container's user often has no entry
+/// in `/etc/passwd`.
 fn system_user() -> String {
     let named = whoami::username().ok().or_else(|| env::var("USER").ok()).filter(|name| !name.is_empty());
     named.unwrap_or_else(|| rustix::process::geteuid().as_raw().to_string())
@@ -215,7 +218,7 @@ fn without_user(authority: &str) -> &str {
     authority.rsplit('@').next().unwrap_or_default()
 }
 
-/// Of `[user@]host[:port]`, where the host may be an IPv6 address in brackets.
+/// Splits `[user@]host[:port]` into host and port. The host may be an IPv6 address in brackets.
 fn host_and_port(authority: &str) -> (&str, Option<&str>) {
     let address = without_user(authority);
     let with_port = address.rsplit_once(':').filter(|(_, port)| !port.ends_with(']'));

@@ -1,8 +1,9 @@
-//! One client on a runtime of its own, and the deadline of each call to it.
+//! One HDFS client on its own runtime, with a deadline on each call.
 //!
-//! The client never frees itself, nor the tasks and socket of a file that was not closed, and a change that a
-//! silent NameNode ignores does not make it try another. So a connection that has met trouble is retired: new work gets
-//! another, and when its last file is gone its runtime ends, with its tasks, its sockets and the renewal of its lease.
+//! The client never frees its own resources, nor the tasks and socket of a file that was not closed. It also does not
+//! fail over when a NameNode leaves a change unanswered. So a connection that has had such trouble is retired, and new
+//! work gets a new connection. When a retired connection's last file is dropped, its runtime shuts down, which ends its
+//! tasks, its sockets and the renewal of its lease.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -22,18 +23,19 @@ const MAX_LEAKS: usize = 32;
 
 pub struct Connection {
     pub client: Client,
-    /// What its files have written, and no DataNode has acknowledged.
+    /// The bytes that the connection's files have written and that no DataNode has acknowledged.
     pub bytes_in_flight: Arc<AtomicUsize>,
-    /// What its first file got, from the XML files or from the NameNode. Later files ask for the same.
+    /// The block size that the first file got, from the XML files or from the NameNode. Later files ask for this size.
     pub block_size: OnceLock<u64>,
     settings: Settings,
-    /// How the NameNodes failed when it was made, until a call succeeds. The client's retries may outlast a deadline.
+    /// The error that the NameNodes gave when the connection was made, kept until a call succeeds. A call that times
+    /// out reports this error, since the client's retries may outlast the deadline and hide the cause.
     refusal: Mutex<Option<HdfsError>>,
     leaks: AtomicUsize,
     runtime: Runtime,
 }
 
-/// Ends without waiting for a name lookup that is stuck.
+/// A Tokio runtime that shuts down without waiting for a stuck name lookup.
 struct Runtime(Handle, Option<tokio::runtime::Runtime>);
 
 impl Drop for Runtime {
@@ -65,7 +67,7 @@ impl Connection {
         self.note_leaks(MAX_LEAKS);
     }
 
-    /// Counts writers that were dropped in the middle of a call.
+    /// Counts writers that were dropped in the middle of a call. Enough of them retire the connection.
     pub fn note_leaks(&self, count: usize) {
         self.leaks.fetch_add(count, Ordering::Relaxed);
     }
@@ -90,7 +92,7 @@ impl Connection {
         })
     }
 
-    /// `None` when the time runs out.
+    /// Runs a call. If the deadline passes, retires the connection and returns `None`.
     pub fn run_within<T>(
         &self,
         deadline: Duration,
@@ -98,7 +100,7 @@ impl Connection {
         location: &Location,
         call: impl Future<Output = hdfs_native::Result<T>>,
     ) -> Result<Option<T>> {
-        // The client's futures are large, and each wrapper would put more copies of one on the stack.
+        // The client's futures are large, and without the box each wrapper would put more copies on the stack.
         let call = Box::pin(call);
         let call = async {
             match (call.await, self.settings.conf.login()) {

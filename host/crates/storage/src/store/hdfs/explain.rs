@@ -1,4 +1,4 @@
-//! Says what the client's errors mean, and what to do about them.
+//! Translates the HDFS client's errors into a cause and advice.
 
 use std::io;
 
@@ -22,7 +22,7 @@ impl Explanation {
     }
 }
 
-/// Only the first line of a cause is kept. The rest is a Java stack trace.
+/// Keeps only the first line of the cause, since the rest is a Java stack trace.
 fn plain(kind: Kind, cause: &str) -> Explanation {
     Explanation { kind, cause: cause.lines().next().unwrap_or_default().to_owned(), help: None }
 }
@@ -31,7 +31,7 @@ fn helped(kind: Kind, cause: &str, help: &'static str) -> Explanation {
     Explanation { help: Some(help), ..plain(kind, cause) }
 }
 
-/// Whether other DataNodes might have done better.
+/// Whether the error may come from a DataNode, so that a retry on other DataNodes could succeed.
 pub fn is_of_datanodes(error: &HdfsError) -> bool {
     matches!(error, HdfsError::IOError(_) | HdfsError::DataTransferError(_))
 }
@@ -60,7 +60,7 @@ pub fn explain(error: &HdfsError, settings: &Settings) -> Explanation {
         HdfsError::NoSASLMechanism if settings.conf.uses_kerberos() => kerberos("it gave no ticket", settings),
         HdfsError::SASLError(_) | HdfsError::NoSASLMechanism => helped(Kind::Other, &error.to_string(), SECURITY_HELP),
         HdfsError::DataTransferError(message) => {
-            // What follows the colon can be a page about each node.
+            // The list after the colon can hold a page of text about each node.
             helped(Kind::Unreachable, message.split(": [").next().unwrap_or_default(), DATANODE_HELP)
         }
         HdfsError::UnsupportedErasureCodingPolicy(_) => erasure_coded(),
@@ -89,7 +89,7 @@ fn network(error: &io::Error, settings: &Settings) -> Explanation {
     if ![BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof].contains(&error.kind()) {
         return plain(Kind::Unreachable, &error.to_string());
     }
-    // A NameNode that turns a user away may hang up before its reason has been read.
+    // A NameNode that refuses a user may close the connection before the client has read the reason.
     let help = match (settings.conf.uses_kerberos(), &settings.proxy_user) {
         (false, _) => "check that HDFS is up. If it wants Kerberos, pass -c with the folder of its XML files",
         (true, None) => "check that HDFS is up, and that its security.client.protocol.acl admits this principal",
@@ -169,7 +169,7 @@ fn kerberos(message: &str, settings: &Settings) -> Explanation {
     let who = login.map_or("from the ticket cache".to_owned(), |login| {
         format!("as {} with {}", login.principal, login.keytab.display())
     });
-    // The library starts with a general phrase, which says nothing.
+    // The library's message starts with a generic phrase, which is dropped.
     let detail = message.split_once(": ").map_or(message, |(_, detail)| detail);
     helped(Kind::Other, &format!("the Kerberos login {who} failed: {detail}"), help)
 }

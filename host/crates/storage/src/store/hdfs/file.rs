@@ -1,4 +1,4 @@
-//! Files that are open, for writing or for reading.
+//! HDFS files that are open for writing or reading.
 
 use std::future::poll_fn;
 use std::io::{self, Read};
@@ -18,7 +18,7 @@ use super::site::Site;
 use super::start::Start;
 use crate::store::{Access, Kind, Location, OpenFile, Result, StoreError};
 
-/// The most that is sent again with each try at starting a file.
+/// The most bytes that are sent again with each attempt to start a file.
 const FIRST_BYTES: usize = 1024 * 1024;
 /// How long a DataNode usually needs to tell the NameNode of a finished block.
 const TIME_TO_REPORT: Duration = Duration::from_millis(10);
@@ -26,13 +26,13 @@ const TIME_TO_REPORT: Duration = Duration::from_millis(10);
 const TIME_TO_ACKNOWLEDGE: Duration = Duration::from_secs(2);
 
 pub struct HdfsFile {
-    /// Gone after an error, since the client's writer has then lost its state.
+    /// `None` after an error, since the client's writer has then lost its state.
     writer: Option<FileWriter>,
     site: Arc<Site>,
     connection: Arc<Connection>,
-    /// Where it was created. It may have moved since.
+    /// Where the file was created. The file may have been renamed since.
     location: Location,
-    /// The folder that it has inherited its group and ACL from.
+    /// The folder from which the file inherited its group and ACL.
     folder: Location,
     options: WriteOptions,
     block_size: u64,
@@ -43,7 +43,7 @@ pub struct HdfsFile {
 }
 
 impl HdfsFile {
-    /// The file is made in `folder`, and then moved to its location if that is elsewhere.
+    /// Creates the file in `folder`, and then moves the file to `location` if that is in another folder.
     pub fn create(site: Arc<Site>, folder: &Location, location: &Location, access: Access) -> Result<Self> {
         let connection = site.connection(location)?;
         let (client, first) = (&connection.client, folder.join(location.name()));
@@ -93,7 +93,7 @@ impl HdfsFile {
         call: impl AsyncFnOnce(&mut FileWriter) -> hdfs_native::Result<T>,
     ) -> Result<()> {
         let mut writer = self.take_writer(action)?;
-        // hsync never returns if a DataNode dies under it.
+        // hsync never returns if a DataNode dies during the call, so every write has a time limit.
         let limit = self.site.health.lock().stall_limit(self.site.settings.call_timeout);
         if self.connection.run_within(limit, action, &self.location, call(&mut writer))?.is_none() {
             self.site.health.lock().note_stall(limit);
@@ -119,7 +119,8 @@ impl HdfsFile {
         }
         let bytes = self.flight.track(bytes);
         self.send("write", async |writer| writer.write_bytes(bytes).await)?;
-        // The client mends a pipeline only within a call, and a sync has a deadline.
+        // The client repairs a pipeline only during a call. So if acknowledgements stall, call sync, which has a
+        // deadline.
         if self.flight.wait_for_room(TIME_TO_ACKNOWLEDGE) { Ok(()) } else { self.sync() }
     }
 }
@@ -127,7 +128,7 @@ impl HdfsFile {
 impl OpenFile for HdfsFile {
     fn write(&mut self, mut bytes: Bytes) -> Result<()> {
         while !bytes.is_empty() {
-            // A sync reaches only the current block, and the client finishes a full one without putting it on disk.
+            // A sync covers only the current block, and the client finishes a full block without flushing it to disk.
             if self.written.is_multiple_of(self.block_size) {
                 self.sync()?;
             }
@@ -138,7 +139,7 @@ impl OpenFile for HdfsFile {
     }
 
     fn room(&self) -> Option<u64> {
-        // The margin is for the event that fills the room, and for what a format adds.
+        // The margin allows for the last event, and for the bytes that the format adds.
         let room = self.left_in_block().saturating_sub(self.block_size / 16);
         self.site.health.lock().is_risky_to_start_blocks().then_some(room)
     }
@@ -152,7 +153,7 @@ impl OpenFile for HdfsFile {
     }
 
     fn close(mut self: Box<Self>) -> Result<()> {
-        // Finishing a block does not put it on disk.
+        // Finishing a block does not flush it to disk.
         self.sync()?;
         if self.written > 0 {
             self.send("close", async |writer| unhurried(writer.close()).await)?;
@@ -174,8 +175,8 @@ impl Drop for HdfsFile {
 
 /// Pauses after the first step of a close, which finishes the last block.
 ///
-/// The NameNode closes a file only once a DataNode has reported that block. The client asks at once, nearly
-/// always too early, and then waits half a second. That would be most of every commit.
+/// The NameNode closes a file only once a DataNode has reported that block. The client asks at once, nearly always too
+/// early, and then waits half a second. That wait would be most of the time of every commit.
 async fn unhurried<T>(call: impl Future<Output = T>) -> T {
     let (mut call, mut has_waited, began) = (pin!(call), false, Instant::now());
     let first_step = poll_fn(|context| match mem::replace(&mut has_waited, true) {
@@ -185,7 +186,7 @@ async fn unhurried<T>(call: impl Future<Output = T>) -> T {
     if let Some(outcome) = first_step.await {
         return outcome;
     }
-    // A DataNode that is slow to finish a block is slow to report it.
+    // A DataNode that is slow to finish a block is also slow to report the block.
     tokio::time::sleep(began.elapsed().clamp(TIME_TO_REPORT, TIME_TO_REPORT * 10)).await;
     call.await
 }

@@ -1,7 +1,7 @@
-//! Bounds the bytes that all files together have handed to the client, and that no DataNode has acknowledged.
+//! Bounds the bytes that a connection's files have handed to the client and that no DataNode has acknowledged.
 //!
-//! The client's own bound is some 12 MiB for each file. It copies nothing, and lets go of a write when the last of it
-//! is acknowledged, which is how that shows here.
+//! The client's own bound is about 12 MiB for each file. The client does not copy a write's buffer, and drops the
+//! buffer when its last byte is acknowledged. This module detects an acknowledgement by that drop.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -12,17 +12,17 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, TryRecvError};
 
-/// Past this, each file has only its latest write under way.
+/// Above this total, each file may have only its latest write in flight.
 const BUDGET: usize = 8 * 1024 * 1024;
 
-/// One file's writes that are under way.
+/// One file's unacknowledged writes.
 pub struct Flight {
-    /// Of all files of its connection.
+    /// The unacknowledged bytes of all files on the connection.
     total: Arc<AtomicUsize>,
-    /// The client keeps back what does not fill a packet.
+    /// The client holds back bytes that do not fill a packet, so those bytes cannot be waited for.
     packet_bytes: u64,
     written: u64,
-    /// Where each ends, and a channel that closes when it is acknowledged.
+    /// For each write, its end offset and a channel that closes when the write is acknowledged.
     writes: VecDeque<(u64, Receiver<Infallible>)>,
 }
 
@@ -37,7 +37,7 @@ impl Flight {
         Self { total, packet_bytes, written: 0, writes: VecDeque::new() }
     }
 
-    /// The same bytes, which count until they are dropped.
+    /// Wraps the bytes so that they count as in flight until they are dropped.
     pub fn track(&mut self, bytes: Bytes) -> Bytes {
         while self.writes.pop_front_if(|(_, write)| write.try_recv() == Err(TryRecvError::Disconnected)).is_some() {}
         let (under_way, write) = crossbeam_channel::bounded(0);
@@ -47,7 +47,8 @@ impl Flight {
         Bytes::from_owner(Write { bytes, total: self.total.clone(), _under_way: under_way })
     }
 
-    /// Waits until the budget holds, or this file has done its part. False if that takes too long.
+    /// Waits until the total is within the budget, or this file has no more writes to wait for. Returns false on a
+    /// timeout.
     pub fn wait_for_room(&mut self, patience: Duration) -> bool {
         let deadline = Instant::now() + patience;
         while self.total.load(Ordering::Relaxed) > BUDGET

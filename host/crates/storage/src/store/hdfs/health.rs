@@ -1,10 +1,11 @@
-//! What failed writes have shown about a cluster's DataNodes. The NameNode says nothing of a dead one for minutes.
+//! Tracks what failed writes have shown about a cluster's DataNodes. The NameNode takes minutes to notice a dead
+//! DataNode.
 
 use std::time::{Duration, Instant};
 
 /// About as long as the NameNode goes on offering a dead node.
 const MEMORY: Duration = Duration::from_secs(600);
-/// After this, the full number of replicas is tried again.
+/// How long new files start with fewer replicas before the full number is tried again.
 const FEWER_FOR: Duration = Duration::from_secs(60);
 const FIRST_STALL_LIMIT: Duration = Duration::from_secs(20);
 
@@ -14,7 +15,7 @@ pub struct Health {
     failed_start: Option<Instant>,
     fell_back: Option<Instant>,
     counted_replicas: Option<Instant>,
-    /// When a write last stalled, and how long it was given.
+    /// When a write last stalled, and the time limit that the write had.
     stalled: Option<(Instant, Duration)>,
 }
 
@@ -23,12 +24,12 @@ impl Health {
         self.failed_start = Some(Instant::now());
     }
 
-    /// Whether a file had better end than start another block.
+    /// Whether a file should be closed before it needs another block, because a block recently failed to start.
     pub fn is_risky_to_start_blocks(&self) -> bool {
         self.failed_start.is_some_and(|at| at.elapsed() < MEMORY)
     }
 
-    /// Notes that a file could start only with fewer replicas, and returns whether that is news.
+    /// Notes that a file could start only with fewer replicas. Returns true if that has not happened recently.
     pub fn fall_back(&mut self) -> bool {
         self.fell_back.replace(Instant::now()).is_none_or(|at| at.elapsed() > MEMORY)
     }
@@ -50,7 +51,8 @@ impl Health {
         self.stalled = Some((Instant::now(), limit));
     }
 
-    /// How long a write may wait. A hang never ends, so this starts short. It grows for a cluster that is only slow.
+    /// The time limit for a write. The limit starts short, because a hung write never ends. It doubles after a stall,
+    /// in case the cluster is only slow.
     pub fn stall_limit(&self, call_timeout: Duration) -> Duration {
         let recent = self.stalled.filter(|(at, _)| at.elapsed() < MEMORY);
         recent.map_or(FIRST_STALL_LIMIT, |(_, limit)| limit * 2).min(call_timeout)

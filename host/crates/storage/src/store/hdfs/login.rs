@@ -1,4 +1,5 @@
-//! A Kerberos principal with its keytab. The system's library gets the tickets, and new ones before they expire.
+//! A Kerberos principal with its keytab. The system's Kerberos library gets the tickets, and replaces them before they
+//! expire.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -20,7 +21,7 @@ pub struct Login {
 }
 
 impl Login {
-    /// Fails unless the keytab has a key for the principal. The library would say only "no credentials".
+    /// Fails unless the keytab has a key for the principal. The Kerberos library would say only "no credentials".
     pub fn new(principal: &str, keytab: &Path) -> Result<Self, Invalid> {
         let principal = with_host(principal, weir_core::os::machine::fqdn);
         let mut bytes = Vec::new();
@@ -44,22 +45,23 @@ impl Login {
         Ok(Self { principal, keytab: keytab.to_owned() })
     }
 
-    /// A cache is never freed, so clients share one.
+    /// The name of the ticket cache. An in-memory cache is never freed, so all clients of a principal share one.
     pub(super) fn cache(&self) -> String {
         format!("MEMORY:weir-{}", self.principal)
     }
 
-    /// Asks the KDC for a ticket, to learn why the client could not get one: it says only that no mechanism is left.
+    /// Asks the KDC for a ticket, to learn why the client could not log in. The client says only that no SASL mechanism
+    /// is left.
     pub(super) async fn failure(&self) -> Option<HdfsError> {
         let keytab = self.keytab.to_string_lossy().into_owned();
         let credentials = KerberosCredentials::new(Some(self.principal.clone()), Some(keytab), Some(self.cache()));
         let auth = credentials.ok()?.map(ClientAuth::new);
-        // Making a session logs in, and sends nothing to the service that it names.
+        // Making a session logs in, and sends nothing to the named service.
         let log_in = || SpnegoSession::with_auth("hdfs", "localhost", auth).err();
         tokio::task::spawn_blocking(log_in).await.ok()?.map(HdfsError::from)
     }
 
-    /// What Hadoop's default rule makes of the principal.
+    /// The user name that Hadoop's default rule derives from the principal.
     pub(super) fn short_name(&self) -> &str {
         self.principal.split(['/', '@']).next().unwrap_or_default()
     }
@@ -74,7 +76,8 @@ fn with_host(principal: &str, host: impl FnOnce() -> &'static str) -> String {
     }
 }
 
-/// Version 2 of MIT's format. Each entry has a length, negative for a hole, and starts with its principal.
+/// Lists the principals in a keytab of MIT's format, version 2. Each entry has a length, which is negative for a hole,
+/// and starts with its principal.
 fn principals(keytab: &[u8]) -> Option<BTreeSet<String>> {
     let (mut rest, mut names) = (keytab.strip_prefix(&[5, 2])?, BTreeSet::new());
     while let Some(length) = rest.try_get_i32().ok().filter(|&length| length != 0) {

@@ -1,4 +1,5 @@
-//! HDFS, through hdfs-native. That client can wait for ever, so every call runs under a deadline of ours.
+//! The HDFS store, built on the hdfs-native client. That client can wait for ever, so Weir runs every call under a
+//! deadline.
 
 mod acl;
 mod active;
@@ -32,7 +33,7 @@ use super::{
     Access, Inheritance, Item, Kind, Location, OpenFile, Permissions, Result, Revision, Sealed, Store, StoreError,
 };
 
-/// Asking again too soon can restart the recovery.
+/// The pauses between polls of a lease recovery. Polling too soon can restart the recovery.
 const LEASE_POLL: [Duration; 3] = [Duration::from_millis(1500), Duration::from_secs(3), Duration::from_secs(4)];
 
 #[derive(Clone, Debug)]
@@ -41,7 +42,7 @@ pub struct HdfsOptions {
 }
 
 impl HdfsOptions {
-    /// The options for a flow that has sinks with these and those.
+    /// Combines the options of two sinks that are in one flow.
     pub fn merge(self, other: Self) -> Self {
         Self { call_timeout: self.call_timeout.max(other.call_timeout) }
     }
@@ -56,12 +57,12 @@ impl Default for HdfsOptions {
 pub struct Hdfs {
     conf: Arc<HadoopConf>,
     call_timeout: Duration,
-    /// By the site of a location.
+    /// The clusters in use, keyed by [`Location::site`].
     sites: Mutex<HashMap<String, Arc<Site>>>,
 }
 
 impl Hdfs {
-    /// Connects to nothing until it is used.
+    /// Makes the store. No connection is made until the first call.
     pub fn new(conf: Arc<HadoopConf>, options: &HdfsOptions) -> Self {
         Self { conf, call_timeout: options.call_timeout, sites: Mutex::default() }
     }
@@ -124,7 +125,8 @@ impl Store for Hdfs {
     }
 
     fn make_folder(&self, folder: &Location, access: Access) -> Result<()> {
-        // Left to make the parents, the NameNode would give them this mode, or apply the umask in spite of a default ACL.
+        // The parents are made one by one. If the NameNode made them, it would give them this folder's mode, or apply
+        // the umask in spite of a default ACL.
         let mode = access.folder_mode();
         let make =
             || self.call("make the folder", folder, async |client| client.mkdirs(folder.path(), mode, false).await);
@@ -164,7 +166,7 @@ impl Store for Hdfs {
 
     fn rename(&self, from: &Location, to: &Location) -> Result<()> {
         let moved = self.call("move a file to", to, async |client| client.rename(from.path(), to.path(), false).await);
-        // The folder is at fault, and stays the same while the file's name changes.
+        // The error names the folder, whose permissions are the cause. The file's name changes with each retry.
         moved.map_err(|error| match error.kind {
             Kind::Forbidden => StoreError { location: to.parent(), ..error },
             _ => error,
@@ -177,7 +179,7 @@ impl Store for Hdfs {
 
     fn touch(&self, file: &Location) -> Result<()> {
         let now = chrono::Utc::now().timestamp_millis().unsigned_abs();
-        // The NameNode takes -1 to mean that the time of access stays, which some clusters do not keep.
+        // To the NameNode, -1 means that the access time is left unchanged. Some clusters do not keep access times.
         self.call("touch", file, async |client| client.set_times(file.path(), now, u64::MAX).await)
     }
 
@@ -185,7 +187,7 @@ impl Store for Hdfs {
         self.call("remove", path, async |client| client.delete(path.path(), true).await).map(drop)
     }
 
-    /// The client has no truncate, so the file keeps what it holds.
+    /// Recovers the file's lease. The client cannot truncate, so the file keeps all its bytes.
     fn seal(&self, file: &Location, _length: u64) -> Result<Sealed> {
         let started = Instant::now();
         let mut pauses = LEASE_POLL.into_iter().chain(std::iter::repeat(LEASE_POLL[2]));

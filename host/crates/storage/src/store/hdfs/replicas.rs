@@ -1,7 +1,8 @@
-//! Counts the DataNodes that a file is being written to. The NameNode grants fewer than were asked for in silence.
+//! Counts the DataNodes that a file is being written to. The NameNode may silently grant fewer replicas than were asked
+//! for.
 //!
-//! The client shows where a block is only in its debug log, so one call is made with that log kept in memory.
-//! Its version is pinned, and a test against a real NameNode fails if the line changes.
+//! The client shows a block's locations only in its debug log, so one call is made with that log captured in memory.
+//! The client's version is pinned, and a test against a real NameNode fails if the log line changes.
 
 use std::fmt;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ pub struct Shortfall {
 pub async fn shortfall(client: &Client, path: &str) -> hdfs_native::Result<Option<Shortfall>> {
     let wanted = client.get_file_info(path).await?.replication.unwrap_or_default() as usize;
     let listener = Listener::default();
-    // The agent's own log still has its own level.
+    // This enables debug records for the listener. The agent's log still filters by its own level.
     log::set_max_level(log::max_level().max(log::LevelFilter::Debug));
     client.read(path).with_subscriber(tracing_subscriber::registry().with(listener.clone())).await?;
     let granted = *listener.nodes.lock();

@@ -1,4 +1,4 @@
-//! A cluster as one user sees it. Flows with the same settings share it, and so its connection.
+//! An HDFS cluster as one user sees it. Flows with the same settings share a site and its connection.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -14,7 +14,7 @@ static SITES: Mutex<Vec<Weak<Site>>> = Mutex::new(Vec::new());
 
 #[derive(Clone, PartialEq)]
 pub struct Settings {
-    /// Such as `hdfs://namenode:8020`.
+    /// The cluster's URL, such as `hdfs://namenode:8020`.
     pub url: String,
     pub proxy_user: Option<String>,
     pub conf: Arc<HadoopConf>,
@@ -22,7 +22,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// `site` is a location's, such as `hdfs://alice@namenode:8020`.
+    /// `site` comes from [`Location::site`], and may name a user, as in `hdfs://alice@namenode:8020`.
     pub fn new(site: &str, conf: Arc<HadoopConf>, call_timeout: Duration) -> Self {
         let (scheme, authority) = site.split_once("://").unwrap_or_default();
         let (user, host) = authority.rsplit_once('@').map_or((None, authority), |(user, host)| (Some(user), host));
@@ -57,7 +57,7 @@ impl Site {
         site
     }
 
-    /// The connection for new work. `location` is for the error.
+    /// Returns the connection for new work, and replaces a retired connection. `location` is used only in errors.
     pub fn connection(&self, location: &Location) -> Result<Arc<Connection>> {
         let mut current = self.connection.lock();
         current.take_if(|connection| connection.is_retired());

@@ -1,8 +1,8 @@
-//! Gets a new file's first bytes onto DataNodes, although the NameNode may offer dead ones.
+//! Gets a new file's first bytes onto DataNodes, although the NameNode may offer dead nodes.
 //!
-//! The client cannot exclude a node or try a block again, and notices a bad one only when it syncs. So the first bytes
-//! are synced at once, and each further try is a new file, which replaces the first if it succeeds.
-//! A try that is slow runs on while the next begins, since a silent node cannot be told from a busy one.
+//! The client cannot exclude a node or retry a block, and notices a bad node only when it syncs. So the first bytes are
+//! synced at once. Each further attempt is a new file, which replaces the first file if it succeeds. A slow attempt
+//! keeps running while the next begins, since a dead node cannot be told from a busy node.
 
 use std::time::{Duration, Instant};
 
@@ -17,34 +17,35 @@ use super::replicas::{self, Shortfall};
 use super::site::Site;
 use crate::store::{Kind, Location, Result, StoreError};
 
-/// How long the first try runs alone, on a cluster that seems well.
+/// How long the first attempt runs alone, on a cluster that seems healthy.
 const HEAD_START: Duration = Duration::from_secs(2);
-/// The least that a further try waits for the one before. It grows, so that a busy cluster is not made busier.
+/// The shortest wait between further attempts. The wait grows, so that a busy cluster is not made busier.
 const STAGGER: Duration = Duration::from_millis(200);
 const MAX_TRIES: u32 = 60;
-/// Later tries have a pause between them, to spare the NameNode.
+/// After this many attempts there is a pause before each, to spare the NameNode.
 const HASTY_TRIES: u32 = 15;
 const PAUSE: Duration = Duration::from_millis(200);
-/// A sync that is sent just before a refusal comes in hangs. One that is sent just after it fails at once.
+/// How long to wait for a DataNode's refusal before syncing. A sync that is sent just before a refusal arrives hangs,
+/// while a sync that is sent just after fails at once.
 const TIME_TO_REFUSE: Duration = Duration::from_millis(20);
 
 pub struct Start<'a> {
     site: &'a Site,
     connection: &'a Connection,
     location: &'a Location,
-    /// Where further tries are made, so that they inherit what the first did.
+    /// The folder in which further attempts are created, so that they inherit the same group and ACL as the first.
     folder: &'a Location,
     options: &'a WriteOptions,
     bytes: Bytes,
     running: JoinSet<hdfs_native::Result<Try>>,
-    /// The paths of the further tries.
+    /// The paths of the further attempts.
     spares: Vec<Location>,
 }
 
 struct Try {
     writer: FileWriter,
     path: Location,
-    /// The number of replicas that the file should have, if it began with one fewer.
+    /// The number of replicas that the file should have, if the attempt began with one fewer.
     wanted: Option<u32>,
 }
 
@@ -60,7 +61,7 @@ impl<'a> Start<'a> {
         Self { site, connection, location, folder, options, bytes, running: JoinSet::new(), spares: Vec::new() }
     }
 
-    /// Returns the writer of a file that is at the location, and has the bytes on disk.
+    /// Returns the writer of a file that is at `location` and whose first bytes are on disk.
     pub fn run(mut self, empty: FileWriter) -> Result<FileWriter> {
         let expects_trouble = self.site.health.lock().needs_fewer_replicas();
         let outcome = self.race(empty, expects_trouble);
@@ -68,13 +69,15 @@ impl<'a> Start<'a> {
         self.running.abort_all();
         let Self { connection, location, .. } = self;
         let client = &connection.client;
-        // Files begin in the ledger's own folders, so its clean-up removes what is left here.
+        // Errors are ignored. Files begin in the ledger's own folders, so the ledger's clean-up removes any that
+        // remain.
         let mut losers = self.spares.iter().filter(|path| !outcome.as_ref().is_ok_and(|won| won.path == **path));
         losers.try_for_each(|path| connection.run("remove", path, client.delete(path.path(), false)).map(drop)).ok();
 
         let Try { writer, path, wanted } = outcome?;
         if let Some(wanted) = wanted {
-            // Now, so that it holds whoever closes the file. The NameNode adds the replica once the block is complete.
+            // Restore the replication now, so that it applies whoever closes the file. The NameNode adds the replica
+            // once the block is complete.
             connection.run("set the replication of", &path, client.set_replication(path.path(), wanted))?;
             if !expects_trouble && self.site.health.lock().fall_back() {
                 tracing::warn!(
@@ -113,10 +116,10 @@ impl<'a> Start<'a> {
                 return Ok(success);
             }
         }
-        // The NameNode may have chosen these.
+        // The number of replicas may be the NameNode's default, so ask for it.
         let status = connection.run("create", location, connection.client.get_file_info(location.path()))?;
         let replicas = status.replication.unwrap_or(1);
-        // Going down to a single copy takes more proof.
+        // Falling back to a single replica requires more failed attempts.
         let full_tries = if expects_trouble {
             0
         } else if replicas > 2 {
@@ -159,7 +162,8 @@ impl<'a> Start<'a> {
         self.running.spawn_on(write, self.connection.handle());
     }
 
-    /// `None` calls for another try. An error is one that no other try would avoid.
+    /// Waits for an attempt to end. `None` means that another attempt is needed. An error means that no attempt would
+    /// succeed.
     fn next_outcome(&mut self, patience: Duration, failure: &mut Option<String>) -> Result<Option<Try>> {
         let next = async { tokio::time::timeout(patience, self.running.join_next()).await };
         let Ok(Some(joined)) = self.connection.handle().block_on(next) else { return Ok(None) };

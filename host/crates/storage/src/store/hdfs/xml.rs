@@ -1,4 +1,4 @@
-//! Reads `core-site.xml` and its like by the rules of Hadoop's `Configuration`.
+//! Reads `core-site.xml` and similar files by the rules of Hadoop's `Configuration`.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,7 +23,7 @@ const RENAMED: [(&str, &str); 3] = [
 #[derive(Default)]
 pub struct Properties {
     values: BTreeMap<String, String>,
-    /// Nothing that is read later changes these.
+    /// The keys that are marked final, which later definitions cannot change.
     finals: BTreeSet<String>,
 }
 
@@ -32,7 +32,7 @@ impl Properties {
         self.read_at_depth(file, 0)
     }
 
-    /// The values, with `${…}` replaced. As in Hadoop, one that cannot be resolved stays as it is.
+    /// Returns the values with `${…}` substituted. As in Hadoop, a reference that cannot be resolved stays as it is.
     pub fn expand(self, system: &BTreeMap<String, String>) -> BTreeMap<String, String> {
         let look_up = |name: &str| match name.strip_prefix("env.") {
             Some(variable) => environment(variable),
@@ -75,7 +75,7 @@ impl Properties {
             let Some(element) = property.children().find(|child| child.has_tag_name(tag)) else {
                 return property.attribute(tag).map(str::to_owned);
             };
-            // A comment splits the text.
+            // An XML comment splits the text into several nodes.
             Some(element.children().filter(Node::is_text).filter_map(|part| part.text()).collect())
         };
         let Some(name) = field("name") else { return };
@@ -114,7 +114,8 @@ fn beside(file: &Path, reference: &str) -> Result<PathBuf> {
     Ok(file.parent().unwrap_or(file).join(path))
 }
 
-/// `NAME`, `NAME-default` for when it is unset, or `NAME:-default` for when it is empty too.
+/// Resolves `NAME`, `NAME-default` or `NAME:-default`. The default applies if the variable is unset, and with `:-` also
+/// if it is empty.
 fn environment(reference: &str) -> Option<String> {
     let Some((name, default)) = reference.split_once('-') else { return env::var(reference).ok() };
     let value = match name.strip_suffix(':') {
@@ -127,7 +128,7 @@ fn environment(reference: &str) -> Option<String> {
 fn substitute(value: &str, look_up: impl Fn(&str) -> Option<String>) -> String {
     let mut text = value.to_owned();
     for _ in 0..MAX_SUBSTITUTIONS {
-        // The innermost first, since a name may be made of others.
+        // Resolve the innermost reference first, since a name may contain other references.
         let mut references = text.match_indices("${").filter_map(|(start, _)| {
             let end = start + 2 + text[start + 2..].find(['}', '$', ' '])?;
             text[end..].starts_with('}').then_some((start, end))
