@@ -1,6 +1,7 @@
 //! Builds a project's module with its language's tools.
 //!
-//! The module is always a component, and replaces the old one atomically, since an agent may be watching it.
+//! The module is always a WebAssembly component. It replaces the old module atomically, since an agent may be watching
+//! the file.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -16,7 +17,7 @@ use super::{Language, Project};
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
 
-/// Returns the bytes that it wrote to [`Project::module`].
+/// Builds the project, and returns the bytes that were written to [`Project::module`].
 pub fn build(project: &Project) -> Result<Vec<u8>> {
     let started = SystemTime::now();
     let scratch = tempfile::Builder::new().prefix(".build-").tempdir_in(project.folder());
@@ -36,7 +37,7 @@ pub fn build(project: &Project) -> Result<Vec<u8>> {
     let write = || {
         let mut file = File::create(&draft)?;
         file.write_all(&component)?;
-        // So that a source saved during the build counts as newer.
+        // The module gets the build's start time, so that a source file saved during the build counts as newer.
         file.set_modified(started)?;
         fs::rename(&draft, &module)
     };
@@ -51,7 +52,7 @@ fn rust(project: &Project) -> Result<PathBuf> {
         return Err(missing(project, &format!("this Rust lacks the target {RUST_TARGET}")));
     }
     cargo.command.args(["build", "--release", "--target", RUST_TARGET, "--message-format=json-render-diagnostics"]);
-    // Only cargo knows where its target folder is.
+    // Only cargo knows where its target folder is, so the module's path is read from cargo's messages.
     let module_in = |line: &str| {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
         let mut files = message["filenames"].as_array()?.iter().filter_map(|file| file.as_str());
@@ -71,19 +72,20 @@ fn go(project: &Project, made: &Path) -> Result<()> {
 }
 
 fn c(project: &Project, made: &Path) -> Result<()> {
-    // Zig comes first because it always has wasi-libc. python-zig is its name when pip installs it.
+    // Zig comes first because it always has wasi-libc. pip installs Zig under the name python-zig.
     let mut compiler = Tool::find(project, &["zig", "python-zig", "clang"])?;
     let is_zig = compiler.name != "clang";
-    // With the stack first, as Zig has it, an overflow traps and overwrites nothing. Clang 14 knows no other TLS model.
+    // With the stack placed first, as Zig does by default, an overflow traps and overwrites nothing. Clang 14 supports
+    // only the local-exec TLS model.
     compiler.command.args(if is_zig { &["cc"][..] } else { &["-Wl,--stack-first", "-ftls-model=local-exec"] });
     compiler.command.args(["--target=wasm32-wasi", "-mexec-model=reactor", "-mbulk-memory", "-O2", "-Wall"]);
     compiler.command.args(["-g", "-Wl,-z,stack-size=1048576", "-o"]).arg(made);
     let mut names: Vec<_> = fs::read_dir(project.folder())?.flatten().map(|entry| entry.file_name()).collect();
     names.retain(|name| name.as_encoded_bytes().ends_with(b".c") && !name.as_encoded_bytes().starts_with(b"."));
     names.sort();
-    // With ./ in front, no file's name is taken for an option.
+    // With ./ in front, no file name is mistaken for an option.
     compiler.command.args(names.iter().map(|name| Path::new(".").join(name))).arg("weir/weir.c");
-    // A clang that has no wasi-libc fails as any other mistake does.
+    // A clang without wasi-libc fails like any other compile error, so every failure of clang gets the hint.
     let needs = Language::C.guide().needs;
     compiler.run().map_err(|error| {
         if is_zig { error } else { anyhow!("{error:#}. If it lacks headers or libraries, a guest needs {needs}") }
@@ -91,7 +93,8 @@ fn c(project: &Project, made: &Path) -> Result<()> {
     Ok(fs::write(made, without_dwarf(&fs::read(made)?)?)?)
 }
 
-/// DWARF is most of a C module. Zig would strip the functions' names with it, which a backtrace needs.
+/// Strips DWARF, which is most of a C module. Zig's own stripping would also remove the function names, which a
+/// backtrace needs.
 fn without_dwarf(core: &[u8]) -> Result<Vec<u8>> {
     let mut module = wasm_encoder::Module::new();
     for payload in Parser::new(0).parse_all(core) {
@@ -118,6 +121,6 @@ fn js(project: &Project, made: &Path) -> Result<()> {
     let mut tool = Tool::find(project, &["componentize-qjs"])?;
     tool.command.args(["--wit", "wit", "--world", "interceptor", "--js", "weir/exports.js", "--module-root", "."]);
     tool.command.args(["--sync", "--output"]).arg(made);
-    // All that it prints is the name of the scratch file.
+    // The output is discarded, since the tool prints only the name of the temporary file.
     tool.read().map(drop)
 }

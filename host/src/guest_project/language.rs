@@ -1,4 +1,4 @@
-//! The languages that have a template, and what to tell their authors.
+//! The languages that have a project template, with the tools and commands for each.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,14 +15,14 @@ pub enum Language {
 
 pub struct Guide {
     pub title: &'static str,
-    /// Its folder in `guest-interceptors/templates`.
+    /// The language's folder in `guest-interceptors/templates`.
     pub template: &'static str,
     /// The file that the author edits.
     pub source: &'static str,
-    /// The tools, and how to install them.
+    /// The tools that a build needs, and how to install them.
     pub needs: &'static str,
     pub lint: &'static str,
-    /// What its tools leave in a project, for git and for the check of what has changed.
+    /// The folders that the tools create in a project. Both git and the check for changed sources ignore them.
     pub litter: &'static [&'static str],
 }
 

@@ -1,6 +1,7 @@
-//! The work behind `weir guest`: making a guest's project, building it, and running its module on samples.
+//! The work behind `weir guest`: creating a guest's project, building the project, and running its module on samples.
 //!
-//! A project needs nothing of ours but what the binary writes into it. Samples run in the agent's own sandbox.
+//! A project needs nothing from Weir except the files that the binary writes into it. Samples run in the same sandbox
+//! that the agent uses.
 
 mod build;
 mod language;

@@ -1,4 +1,4 @@
-//! A guest's own folder.
+//! A guest's project: the folder with its sources, samples and module.
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -17,21 +17,21 @@ const SAMPLES: &str = "samples";
 pub struct Project {
     pub name: String,
     pub language: Language,
-    /// From the working folder, so empty if it is that folder.
+    /// The project's folder, relative to the working folder. Empty if the two are the same.
     #[serde(skip)]
     pub(super) root: PathBuf,
 }
 
 impl Project {
     pub(super) fn new(root: PathBuf, name: String, language: Language) -> Result<Self> {
-        // It becomes a file's name, a package's name and a part of the agent's keys.
+        // The name is used as a file name, as a package name and in the agent's keys.
         let is_fit = name.starts_with(|first: char| first.is_ascii_alphabetic())
             && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
         ensure!(is_fit, "{name:?} cannot name a guest\n  help: start with a letter, then use letters, digits, - and _");
         Ok(Self { name, language, root })
     }
 
-    /// The one that the working folder is in.
+    /// Finds the project that contains the working folder.
     pub fn here() -> Result<Option<Self>> {
         let here = std::env::current_dir().context("cannot find the working folder")?;
         let Some(depth) = here.ancestors().position(Self::is_at) else { return Ok(None) };
@@ -66,7 +66,7 @@ impl Project {
         self.root.join(SAMPLES)
     }
 
-    /// Whether the module is missing, or older than something that it may be made from.
+    /// Whether the module is missing, or older than any file that it may be built from.
     pub fn is_stale(&self) -> bool {
         let built = fs::metadata(self.module()).and_then(|module| module.modified());
         built.and_then(|built| self.has_changed(self.folder(), built)).unwrap_or(true)

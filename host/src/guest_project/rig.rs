@@ -1,4 +1,4 @@
-//! One module in the agent's sandbox, with no agent around it.
+//! A test harness that runs one module in the sandbox, without an agent.
 
 use std::borrow::Cow;
 use std::env;
@@ -13,7 +13,7 @@ use weir_wasm::sandbox::{BuiltIn, Facts, Guest, Instance, Module, Sandbox, Setup
 
 use super::Sample;
 
-/// The module to look at.
+/// The module under test.
 pub struct Subject {
     pub name: String,
     pub bytes: Cow<'static, [u8]>,
@@ -28,14 +28,14 @@ pub struct Rig {
 
 pub struct Started {
     pub guest: Arc<Guest>,
-    /// The error is what the guest said of settings that it refuses.
+    /// The instance, or the guest's reasons for refusing its settings.
     pub instance: Result<Instance, Vec<String>>,
-    /// The most that it may make of a batch.
+    /// The most output that the guest may produce from one batch.
     pub room: usize,
 }
 
 impl Subject {
-    /// A built-in guest's name, or else a file.
+    /// Loads the built-in guest with this name, or else the file at this path.
     pub fn named(path: &Path) -> Result<Self> {
         if let Some(guest) = path.to_str().and_then(BuiltIn::named) {
             return Ok(Self { name: guest.name.to_owned(), bytes: guest.module.into(), built_in: Some(guest) });
@@ -54,7 +54,7 @@ impl Rig {
         Ok(Self { subject, sandbox, module })
     }
 
-    /// A fresh instance, with the sample's settings and then `overrides`.
+    /// Starts a fresh instance with the sample's settings, to which `overrides` are applied.
     pub fn start(&self, sample: &Sample, overrides: &[(String, String)]) -> Result<Started> {
         let Keys { mut settings, data, limits, policy, .. } = self.keys(sample, overrides)?;
         if let Some(guest) = self.subject.built_in {
@@ -73,7 +73,7 @@ impl Rig {
         Ok(Started { guest, instance, room: policy.max_output })
     }
 
-    /// They are read as the agent reads an interceptor's, so those under `wasm.` hold too.
+    /// Reads the keys as the agent reads an interceptor's keys, so the keys under `wasm.` apply too.
     fn keys(&self, sample: &Sample, overrides: &[(String, String)]) -> Result<Keys> {
         let overrides = [overrides, &[("type".to_owned(), "guest".to_owned())]].concat();
         let mut problems = Problems::default();
@@ -87,7 +87,8 @@ impl Rig {
     }
 }
 
-/// Never in the project: compiled code runs unchecked, and a project may be a stranger's.
+/// The cache of compiled modules. The cache is never inside the project, because compiled code runs unchecked and a
+/// project may come from a stranger.
 fn compiled_folder() -> Option<PathBuf> {
     let folder = |variable| env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
     let usual = || Some(folder("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")))?.join("weir"));

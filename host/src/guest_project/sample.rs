@@ -1,4 +1,4 @@
-//! Events to try a guest on, with the settings and the expected output that lie beside them.
+//! Sample events to test a guest on. A sample's settings and expected output are in files beside it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -28,12 +28,12 @@ struct Written {
 }
 
 impl Sample {
-    /// In a folder, only such files are samples.
+    /// Whether a file in a folder counts as a sample, going by its extension.
     pub fn has_name_of_one(path: &Path) -> bool {
         has_extension(path, "log") || has_extension(path, "jsonl")
     }
 
-    /// The sample that `path` is, or those that it holds, by name. There is at least one.
+    /// Reads the sample at `path`, or all samples in that folder in order of name. Fails if there is none.
     pub fn all_at(path: &Path) -> Result<Vec<Self>> {
         if !path.is_dir() {
             return Ok(vec![Self::read(path)?]);
@@ -64,7 +64,8 @@ impl Sample {
         self.path.with_extension("expected")
     }
 
-    /// Takes indices until the batch is as full as a source would make it. An event's offset is its index.
+    /// Adds the events at `indices` until the batch is as full as a source would make it. An event's offset is its
+    /// index.
     pub fn batch(&self, mut indices: impl Iterator<Item = usize>) -> Batch {
         let mut batch = Batch::default();
         let stream = batch.add_stream(self.path.display().to_string());
@@ -81,7 +82,7 @@ fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
 
-/// What a TAILDIR source would make of the file, so a blank line is an event.
+/// Splits a file into events as a TAILDIR source would, so a blank line is an event.
 fn tailed_events(bytes: &[u8]) -> Vec<Event> {
     let mut offset = 0;
     let event = |whole: &[u8]| {
@@ -104,7 +105,7 @@ fn written_events(path: &Path, bytes: &[u8]) -> Result<Vec<Event>> {
 }
 
 fn written_event(line: &str) -> Result<Event> {
-    // To the parser, every line is the first.
+    // Each line is parsed alone, so the parser's line number is always 1.
     let parsed = serde_json::from_str(line).map_err(|error| anyhow!(error.to_string().replace(" at line 1 ", " at ")));
     let Written { headers, body, body_base64 } = parsed?;
     let decoded = body_base64.map(|text| base64::engine::general_purpose::STANDARD.decode(text)).transpose();

@@ -1,4 +1,4 @@
-//! Writes a new project from the files in `guest-interceptors/`, which are part of the binary.
+//! Writes a new project from the files in `guest-interceptors/`, which are embedded in the binary.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../guest-interceptors/
 static SDK_SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../guest-interceptors/sdk/src");
 const SDK_MANIFEST: &str = include_str!("../../../guest-interceptors/sdk/Cargo.toml");
 
-/// The guest is named after `folder`, which must be new or empty.
+/// Creates a project in `folder`, which must be new or empty. The guest is named after the folder.
 pub fn create(folder: &Path, language: Language) -> Result<Project> {
     let name = std::path::absolute(folder)?.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let project = Project::new(folder.to_owned(), name, language)?;
@@ -42,7 +42,7 @@ fn contents(project: &Project) -> Result<Vec<(PathBuf, String)>> {
     let mut files = Vec::new();
     for (path, text) in texts(&TEMPLATES) {
         let Ok(path) = path.strip_prefix("common").or(path.strip_prefix(guide.template)) else { continue };
-        // `.in` keeps a template's manifest from being taken for a package of this repository.
+        // The `.in` suffix keeps a template's manifest from being mistaken for a package of this repository.
         let is_disguised = path.extension().is_some_and(|extension| extension == "in");
         files.push((if is_disguised { path.with_extension("") } else { path.to_owned() }, fill(text)));
     }
@@ -52,7 +52,7 @@ fn contents(project: &Project) -> Result<Vec<(PathBuf, String)>> {
         ("wit/interceptor.wit".into(), CONTRACT.to_owned()),
     ]);
     if project.language == Language::Rust {
-        // Two folders down, so that the SDK finds wit/ where it does in this repository.
+        // The SDK goes two folders down, so that its relative path to wit/ is the same as in this repository.
         let sdk = Path::new("weir/sdk");
         files.push((sdk.join("Cargo.toml"), standing_alone(SDK_MANIFEST)));
         files.extend(texts(&SDK_SOURCE).into_iter().map(|(path, text)| (sdk.join("src").join(path), text.to_owned())));
@@ -69,7 +69,7 @@ fn texts(folder: &'static Dir) -> Vec<(&'static Path, &'static str)> {
     folder.entries().iter().flat_map(of_entry).collect()
 }
 
-/// The SDK's manifest, with nothing left to inherit from this workspace.
+/// Rewrites the SDK's manifest so that it inherits nothing from this workspace.
 fn standing_alone(manifest: &str) -> String {
     let inherited = [
         ("rust-version", concat!('"', env!("CARGO_PKG_RUST_VERSION"), '"')),

@@ -19,7 +19,7 @@ pub struct Tool {
 }
 
 impl Tool {
-    /// The first of `names` that is installed in the project or on `PATH`.
+    /// Finds the first of `names` that is installed in the project or on `PATH`.
     pub fn find(project: &Project, names: &[&'static str]) -> Result<Self> {
         let path = env::var_os("PATH").unwrap_or_default();
         let own = OWN_FOLDERS.iter().map(|folder| project.folder().join(folder));
@@ -29,7 +29,7 @@ impl Tool {
         let found = names.iter().find_map(locate);
         let (name, program) = found.ok_or_else(|| missing(project, &format!("cannot find {}", names.join(" or "))))?;
         let mut command = Command::new(std::path::absolute(program)?);
-        // Standard output is for Weir's own results.
+        // The tool's output goes to standard error, because standard output is for Weir's own results.
         command.current_dir(project.folder()).stdin(Stdio::null()).stdout(io::stderr());
         Ok(Self { name, command })
     }
@@ -38,7 +38,7 @@ impl Tool {
         self.finish().map(drop)
     }
 
-    /// Runs it, and returns what it printed.
+    /// Runs the tool, and returns its standard output.
     pub fn read(&mut self) -> Result<String> {
         self.command.stdout(Stdio::piped());
         self.finish()

@@ -1,6 +1,7 @@
-//! What a guest makes of a sample, as text to read, compare and keep under version control.
+//! Renders a guest's output for a sample as text to read, compare and keep under version control.
 //!
-//! Different outputs give different text. A guest that fails gives none, so a failure is never what is expected.
+//! Different outputs give different text. A guest that fails gives no transcript, so a failure can never be saved as
+//! the expected output.
 
 use anyhow::{Result, anyhow};
 use weir_core::event::{Batch, DeadLetter, Event};
@@ -8,7 +9,7 @@ use weir_wasm::sandbox::{digest, printable};
 
 use super::{Sample, Started};
 
-/// A longer value is shown by its start, its length and its digest.
+/// A value with more bytes than this is shown by its start, its length and its digest.
 const LONGEST_SHOWN: usize = 2000;
 const START_SHOWN: usize = 60;
 
@@ -55,7 +56,7 @@ fn fate(input: u64, outputs: &Batch, dead_letters: &[DeadLetter]) -> String {
     text
 }
 
-/// Quotes inside stay as they are, since so many bodies are JSON.
+/// Quotes a value. Quotes inside the value are not escaped, since so many bodies are JSON.
 fn quoted(value: &[u8]) -> String {
     if value.len() > LONGEST_SHOWN {
         return format!("{}… {} bytes, sha256 {:.16}", quoted(&value[..START_SHOWN]), value.len(), digest(value));
