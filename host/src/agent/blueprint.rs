@@ -1,4 +1,5 @@
-//! A configuration that is ready to run, and how to tell which of its flows have changed.
+//! The plan of a whole agent, which is a configuration that is ready to run. Comparing two plans' keys shows which
+//! flows a reload must restart.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +15,7 @@ pub struct Blueprint {
     pub logs: ChannelLogs,
 }
 
-/// The keys of each component, by its kind and name. Interceptors are left out, since they change without a restart.
+/// The keys of each component, by kind and name. Interceptors are left out, since they change without a restart.
 #[derive(Default)]
 pub struct ComponentKeys {
     all: BTreeMap<(&'static str, String), Keys>,
@@ -38,12 +39,13 @@ impl ComponentKeys {
         Self { all, secrets }
     }
 
-    /// The values of passwords.
+    /// The values of secret keys, such as passwords.
     pub fn secrets(&self) -> &[String] {
         &self.secrets
     }
 
-    /// The exit of a durable channel is a source with that channel's name and keys.
+    /// Whether a source has the same keys in both configurations. Channels are compared too, because the reading end of
+    /// a durable channel is a source with the channel's name and keys.
     pub fn have_same_source(&self, other: &Self, name: &str) -> bool {
         self.have_same(other, "source", name) && self.have_same(other, "channel", name)
     }

@@ -1,4 +1,4 @@
-//! Swaps, rollbacks and shadow runs, in whichever flow has the interceptor.
+//! Finds the flow that has an interceptor, and runs swaps, rollbacks and shadow runs there.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,18 +16,18 @@ use crate::topology::PlannedSource;
 
 const REPORT_EVERY: Duration = Duration::from_millis(250);
 
-/// A source's chain, and the way to its sinks.
+/// A running source, with its chain of interceptors and its flow.
 pub struct Source {
     pub name: String,
     pub reads: Vec<String>,
     pub chain: Chain,
-    /// It reads a durable channel that another of the agent's flows fills.
+    /// Whether the source reads a durable channel that another of the agent's flows fills.
     pub is_relay: bool,
     member: Arc<Member>,
 }
 
 impl Source {
-    /// Once a reload has ended the flow, no event goes anywhere.
+    /// Where each event of the batch would be written. Empty once a reload has ended the flow.
     pub fn destinations(&self, batch: &Batch) -> Vec<Result<Vec<String>, String>> {
         let of_flow = |flow: &Flow| {
             let source = flow.plan().sources.iter().find(|it| it.name == self.name)?;
@@ -73,16 +73,16 @@ impl Agent {
         if !request.promote || is_interrupted {
             return Ok(shadowed.outcome);
         }
-        // An operator who gives a number of events has said how many are enough.
+        // With `--events`, the operator has decided how many events are enough, so no further trial is needed.
         source.chain.promote(shadowed, request.events.is_none().then_some(&|batch| source.destinations(batch)))
     }
 
-    /// Swaps in the modules that have changed, if they pass.
+    /// Swaps in each module whose file has changed, if the module passes its trial.
     pub(super) fn follow_modules(&self, reach: Reach) {
         for source in self.sources() {
             for offer in source.chain.changed_modules(reach) {
                 let _changing = self.changing.lock();
-                // A reload may have restarted the flow meanwhile.
+                // Look the source up again, since a reload may have restarted its flow before the lock was taken.
                 if let Some(source) = self.sources().into_iter().find(|it| it.name == source.name) {
                     source.chain.consider(offer, &|batch| source.destinations(batch));
                 }
@@ -91,7 +91,7 @@ impl Agent {
         }
     }
 
-    /// Goes on with the changes that wait for events, and with protective guests that did not load.
+    /// Continues the trials that are waiting for events, and retries protective guests that did not load.
     pub(super) fn follow_unfinished_changes(&self) {
         let is_due = |source: &Source| source.chain.has_candidates() || source.chain.keys_to_retry().is_some();
         if !self.sources().iter().any(is_due) {
@@ -122,7 +122,7 @@ impl Agent {
         self.members().into_iter().flat_map(of_member).collect()
     }
 
-    /// `name` is such as `r1.i1`, or `i1` where that is unique. Returns the full name too.
+    /// Finds an interceptor by a name such as `r1.i1`, or `i1` if that is unique. Returns its source and its full name.
     pub(super) fn find(&self, name: &str) -> Result<(Source, String)> {
         let mut sources = self.sources();
         let all =

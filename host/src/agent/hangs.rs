@@ -1,4 +1,4 @@
-//! Logs the calls that neither return nor fail, since those raise no fault of their own.
+//! Logs calls that hang. Such a call neither returns nor fails, so it raises no fault of its own.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -10,12 +10,13 @@ use super::Agent;
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 
-/// A call with a deadline has usually failed by then, and says better why.
+/// How long a call must hang before it is logged. A call with a deadline has usually failed by then, with a better
+/// message.
 const PATIENCE_SECONDS: u64 = 60;
 
 pub struct Hangs {
     looked: Instant,
-    /// By the part, or else the flow, that waits.
+    /// The logged hangs, by the name of the component that waits, or else of its flow.
     faults: BTreeMap<String, Fault>,
 }
 

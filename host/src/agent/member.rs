@@ -1,4 +1,4 @@
-//! One of an agent's flows, and the thread that runs it.
+//! Runs one of an agent's flows on its own thread.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -19,9 +19,10 @@ use crate::topology::FlowPlan;
 pub struct Member {
     pub name: String,
     pub started: Instant,
-    /// Since the epoch.
+    /// The start time, in milliseconds since the epoch.
     pub started_ms: i64,
-    /// Taken out when a reload ends it, so that its sources are let go whoever still holds the member.
+    /// A reload that ends the flow takes the flow out, so that its sources are released even if another thread still
+    /// holds this runner.
     flow: RwLock<Option<Flow>>,
     stop: Stop,
     has_ended: AtomicBool,
@@ -29,7 +30,8 @@ pub struct Member {
 }
 
 impl Member {
-    /// Locks the sources' state unless the estate has them from an earlier flow, and reads nothing yet.
+    /// Opens the flow without reading any events. Locks the sources' state, unless `handoff` has the sources from an
+    /// earlier flow.
     pub fn open(
         plan: FlowPlan,
         handoff: &mut Handoff,
@@ -44,7 +46,7 @@ impl Member {
         Ok(Self::new(name, Ok(flow), stop))
     }
 
-    /// A flow that could not be opened. Its error stops the agent.
+    /// Stands for a flow that could not be opened. The error stops the agent.
     pub fn failed(name: String, error: anyhow::Error) -> Arc<Self> {
         Self::new(name, Err(error), Stop::default())
     }
@@ -56,7 +58,7 @@ impl Member {
         Arc::new(Self { name, started, started_ms, flow: flow.into(), stop, has_ended, error: error.into() })
     }
 
-    /// Rings `ended` when the flow has.
+    /// Starts the flow's thread, which signals `ended` when the flow ends.
     pub fn start(self: &Arc<Self>, ended: &Sender<()>) {
         let (member, ended) = (self.clone(), ended.clone());
         let run = move || {
@@ -69,7 +71,7 @@ impl Member {
         }
     }
 
-    /// `None` once a reload has ended the flow.
+    /// Calls `read` with the flow. Returns `None` once a reload has ended the flow.
     pub fn with_flow<T>(&self, read: impl FnOnce(&Flow) -> T) -> Option<T> {
         self.flow.read_recursive().as_ref().map(read)
     }
@@ -80,7 +82,7 @@ impl Member {
         self.with_flow(chains).unwrap_or_default()
     }
 
-    /// Takes a flow that has ended apart.
+    /// Closes a flow that has ended, and returns its plan and its sources for reuse.
     pub fn close(&self) -> Option<(FlowPlan, Sources)> {
         self.flow.write().take().map(Flow::close)
     }

@@ -1,4 +1,7 @@
-//! A running agent: its flows, and the commands and signals that change them.
+//! A running agent: its flows, the commands and signals that change them, and the endpoints that report on them.
+//!
+//! Swaps and reloads happen one at a time. An agent that follows its sources stops when any flow ends with an error, so
+//! that it never looks healthy without all its flows.
 
 mod blueprint;
 pub mod control;
@@ -41,46 +44,47 @@ pub use signals::{note_hangups, stop_on_signals};
 pub use watch::WatchedFiles;
 pub use web::{Web, WebAddress};
 
-/// How often signals and files are looked at.
+/// How often signals and files are polled.
 const TICK: Duration = Duration::from_millis(100);
 
-/// What an agent keeps for its whole life.
+/// The settings that stay the same for an agent's whole life.
 pub struct Charter {
     pub identity: Identity,
-    /// Tells this agent from every other in a ledger, and outlasts a restart.
+    /// Identifies this agent in a ledger. The id stays the same across restarts.
     pub ledger_identity: String,
     pub mode: Mode,
-    /// Asks every flow to finish.
+    /// When set, asks every flow to finish.
     pub stop: Arc<AtomicBool>,
     pub replan: Option<Replan>,
 }
 
-/// Reads and checks the configuration again. Before the check, it shows the sources' keys to the given function.
+/// Reads and checks the configuration again. Before the check, the given function is called with the sources' keys, so
+/// that protective guests can go live even if the check fails.
 pub type Replan = Box<dyn Fn(&mut dyn FnMut(&[Section])) -> Result<Blueprint> + Send + Sync>;
 
 pub struct Agent {
     charter: Charter,
     started: Instant,
     members: Mutex<Vec<Arc<Member>>>,
-    /// Held through a swap or a reload, trial included, so that they happen one at a time.
+    /// Held throughout a swap or a reload, including its trial, so that changes happen one at a time.
     changing: Mutex<Current>,
-    /// Held while a reload stops and starts flows, when one that has ended is no news.
+    /// Held while a reload stops and starts flows, so that a stopped flow is not mistaken for the end of the agent.
     restarting: Mutex<()>,
     /// Why the last reload was refused, and when.
     reload_refusal: Mutex<Option<(String, Instant)>>,
-    /// Keeps that in the log: the next start would meet the same configuration.
+    /// Keeps a refused reload in the log, because the next start would meet the same configuration.
     reload_fault: Fault,
-    /// What the flows that reloads ended had committed.
+    /// The committed counts of the flows that reloads have ended.
     past: Mutex<Tally>,
     totals: Totals,
-    /// The values that its vitals must not show.
+    /// The values that are redacted from the agent's metrics.
     secrets: Mutex<Vec<String>>,
-    /// Rung when a flow ends.
+    /// Signalled when a flow ends, to wake [`Self::wait`].
     bell: (Sender<()>, Receiver<()>),
 }
 
 impl Agent {
-    /// Locks the sources' state, and reads nothing yet.
+    /// Opens every flow and locks the sources' state, without reading any events.
     pub fn open(charter: Charter, blueprint: Blueprint) -> Result<Arc<Self>> {
         weir_core::os::descriptors::raise_limit();
         let (started, Blueprint { flows, context, keys, logs }) = (Instant::now(), blueprint);
@@ -111,7 +115,8 @@ impl Agent {
         Ok(agent)
     }
 
-    /// `serve` lets commands in. It comes first, so that they work once the log says that a flow runs.
+    /// Starts the flows. `serve` opens the control socket first, so that commands work as soon as the log says that a
+    /// flow runs.
     pub fn start<T>(&self, serve: impl FnOnce() -> T) -> T {
         let _no_change = self.changing.lock();
         let server = serve();
@@ -151,14 +156,14 @@ impl Agent {
             tick();
             self.bell.1.recv_timeout(TICK).ok();
         }
-        // So that no reload starts a flow while the process exits.
+        // Keep a reload from starting a flow while the process exits.
         self.charter.stop.store(true, Ordering::Relaxed);
         self.changing.lock().logs.note_stop();
         errors.iter().skip(1).for_each(|error| tracing::error!("{error:#}"));
         errors.into_iter().next().map_or(Ok(()), Err)
     }
 
-    /// A drain of a durable channel can end once the flow that fills it has.
+    /// In a drain, lets the flow that reads a durable channel finish once no running flow fills that channel.
     fn seal_filled_channels(&self) {
         let members = self.members();
         let running = || members.iter().filter(|member| !member.has_ended());
@@ -172,7 +177,7 @@ impl Agent {
         }
     }
 
-    /// What has been committed since the agent started.
+    /// The counts that have been committed since the agent started.
     pub fn tally(&self) -> Tally {
         let mut tally = *self.past.lock();
         self.each_flow(|flow| tally += flow.outer_tally());
@@ -183,7 +188,7 @@ impl Agent {
         self.started.elapsed()
     }
 
-    /// What `read` makes of each flow. A reload cannot restart a flow while it is being read.
+    /// Calls `read` with each flow. A reload cannot restart a flow during the call.
     pub fn each_flow<T>(&self, mut read: impl FnMut(&Flow) -> T) -> Vec<T> {
         self.members().iter().filter_map(|member| member.with_flow(&mut read)).collect()
     }

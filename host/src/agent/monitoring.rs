@@ -1,4 +1,4 @@
-//! Flume's JSON metrics, served as `-Dflume.monitoring.type=http` serves them.
+//! Serves Flume's JSON metrics, as Flume does with `-Dflume.monitoring.type=http`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ const FRONT_PAGE: &str = "<p>The agent's counters are at <a href=\"./metrics\">m
 pub struct Monitor(Listener);
 
 impl Monitor {
-    /// `None` unless the `-D` properties ask for one.
+    /// Returns `None` unless the `-D` properties ask for HTTP monitoring.
     pub fn configure(system: &BTreeMap<String, String>) -> Result<Option<Self>> {
         let property = |name: &str| system.get(&format!("flume.monitoring.{name}")).map(|value| value.trim());
         let Some(kind) = property("type") else { return Ok(None) };
@@ -35,7 +35,7 @@ impl Monitor {
         Ok(Some(Self(Listener::new("metrics", vec![Address::new(property("bind"), port)], LIMITS, None))))
     }
 
-    /// It serves until the process ends.
+    /// Starts the server, which runs until the process ends.
     pub fn serve(&self, agent: &Arc<Agent>) -> Result<()> {
         let agent = agent.clone();
         let answer =

@@ -1,7 +1,8 @@
 //! Moves a running agent to a changed configuration.
 //!
-//! Protective guests go live whatever becomes of the rest. Then comes all that can refuse it: the check, the trials
-//! of changed interceptors, and the opening of changed flows. A flow whose own keys are the same never stops.
+//! Protective guests, such as masks, go live first, even if the rest of the reload is refused. Three steps can then
+//! refuse the reload: the check, the trials of changed interceptors, and the opening of changed flows. A flow whose own
+//! keys have not changed never stops.
 
 use std::sync::Arc;
 use std::thread;
@@ -21,14 +22,14 @@ use crate::connector::component::Context;
 use crate::flow::{Flow, Handoff};
 use crate::topology::{ChannelLogs, FlowPlan, PlannedSource};
 
-/// What an agent needs of the configuration that it runs.
+/// What an agent keeps of its running configuration, to compare with the next and to fall back to.
 pub struct Current {
     pub context: Context,
     pub keys: ComponentKeys,
     pub logs: ChannelLogs,
 }
 
-/// A chain that is to take over another's interceptors.
+/// New interceptors that will replace those of a source's chain once the reload is accepted.
 struct Succession {
     source: Source,
     next: Successor,
@@ -67,7 +68,7 @@ impl Agent {
         self.reload_fault.raise_anew(format!("the reload is refused, and the agent goes on as it was: {error:#}"));
     }
 
-    /// `swapped` has the sources whose protective guests have changed already.
+    /// Applies a checked plan. `swapped` names the sources whose protective guests have already changed.
     fn change_to(
         &self,
         blueprint: Blueprint,
@@ -103,7 +104,7 @@ impl Agent {
         let old_homes: Vec<_> = old_plans.iter().map(FlowPlan::home_pattern).collect();
         let mut opened = Vec::new();
         let open = |plan| self.open_flow(plan, &mut handoff, &context).map(|member| opened.push(member));
-        // Only now is it known what the ended flows have left in their logs.
+        // The logs are checked only now, because only now is it known what the ended flows have left in them.
         let open_all = |()| changed.into_iter().try_for_each(open).context("a flow cannot start");
         if let Err(error) = logs.check().and_then(open_all) {
             let closed = opened.iter().filter_map(|member| member.close());
@@ -139,8 +140,8 @@ impl Agent {
         Ok(Reloaded { swapped, on_trial, restarted, started, stopped })
     }
 
-    /// A source that reads what it did keeps its chain, and so its recent batches, even if its flow restarts.
-    /// Changed interceptors get their trial here, unless their events now go somewhere else.
+    /// Lets each source that still reads the same input keep its chain, and so its recent batches, even if its flow
+    /// restarts. Changed interceptors get their trial here, unless their events now go somewhere else.
     fn keep_chains(&self, flows: &mut [FlowPlan], is_forced: bool) -> Result<Vec<Succession>> {
         let mut successions = Vec::new();
         for source in self.sources() {
@@ -159,7 +160,8 @@ impl Agent {
         Ok(successions)
     }
 
-    /// A flow that is told to stop retries nothing, so a failing sink holds this up for one attempt at most.
+    /// Stops the flows and waits for them. A stopping flow retries nothing, so a failing sink delays this by one
+    /// attempt at most.
     fn end(&self, members: &[Arc<Member>]) {
         members.iter().for_each(|member| member.ask_to_stop());
         while !members.iter().all(|member| member.has_ended()) {
@@ -203,7 +205,8 @@ pub(super) fn routes(flows: &[FlowPlan]) -> Vec<(Chain, String)> {
         .collect()
 }
 
-/// A refused configuration may have given a source a new name along with a mask. Under its old name it has none.
+/// Holds back the sources that a refused configuration may have renamed. If a new source has a mask, the old source
+/// must not go on delivering without that mask.
 fn hold_renamed_sources(running: &[Source], configured: &[Section]) {
     let is_new = |keys: &&Section| running.iter().all(|source| source.name != keys.name());
     let Some(successor) = configured.iter().filter(is_new).find(|keys| Chain::is_protected_by(keys)) else { return };

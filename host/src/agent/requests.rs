@@ -1,4 +1,4 @@
-//! What an agent does for the commands that reach it over its socket.
+//! Dispatches the requests that commands send over the control socket.
 
 use anyhow::Result;
 use serde_json::{Value, to_value};
@@ -8,7 +8,7 @@ use super::control::{Caller, Request};
 use crate::flow::Flow;
 
 impl Agent {
-    /// Each call has a thread of its own.
+    /// Answers one request. Each call runs on its own thread, and may block.
     pub fn answer(&self, request: Request, caller: &Caller) -> Result<Value> {
         Ok(match request {
             Request::Identify => to_value(&self.charter.identity)?,

@@ -1,4 +1,4 @@
-//! What signals ask of an agent.
+//! Turns signals into flags that the agent polls.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-/// The first signal sets the flag. A second ends the process at once, as a crash would.
+/// Returns a flag that the first SIGTERM or SIGINT sets. A second signal ends the process at once, as a crash would.
 pub fn stop_on_signals() -> Result<Arc<AtomicBool>> {
     let stop = Arc::<AtomicBool>::default();
     for signal in [SIGTERM, SIGINT] {
@@ -16,7 +16,7 @@ pub fn stop_on_signals() -> Result<Arc<AtomicBool>> {
     Ok(stop)
 }
 
-/// Each SIGHUP sets the flag.
+/// Returns a flag that each SIGHUP sets.
 pub fn note_hangups() -> Result<Arc<AtomicBool>> {
     let hangup = Arc::<AtomicBool>::default();
     signal_hook::flag::register(SIGHUP, hangup.clone())?;

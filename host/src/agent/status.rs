@@ -1,4 +1,4 @@
-//! Gathers an agent's status. It waits for no server, so it answers when it is needed most.
+//! Gathers an agent's status. Nothing here waits for a server, so `weir status` answers even during an outage.
 
 use super::Agent;
 use super::control::{FaultStatus, FlowStatus, Status};

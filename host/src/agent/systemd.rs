@@ -1,4 +1,4 @@
-//! Tells systemd how the agent is. Without `NOTIFY_SOCKET` it says nothing.
+//! Reports the agent's state to systemd. Does nothing unless `NOTIFY_SOCKET` is set.
 
 use std::sync::{Arc, Once};
 use std::thread;
@@ -15,12 +15,12 @@ const MAX_STATUS_CHARS: usize = 300;
 
 const STATUS_PAUSE: Duration = Duration::from_secs(1);
 
-/// The agent is reloading for as long as this lives.
+/// Tells systemd that the agent is reloading, until this guard is dropped.
 pub(super) struct Reloading<'a>(&'a Agent);
 
 impl Agent {
-    /// Says that the agent has started, and keeps the line of `systemctl status` up to date.
-    /// A server that is down does not hold the start up: it shows in that line.
+    /// Tells systemd that the agent has started, and keeps the line in `systemctl status` up to date. A server that is
+    /// down does not delay the start, but shows in that line.
     pub fn report_to_systemd(self: &Arc<Self>) -> Result<()> {
         if std::env::var_os("NOTIFY_SOCKET").is_none() {
             return Ok(());
@@ -37,7 +37,7 @@ impl Agent {
         })
     }
 
-    /// The worst that there is to say.
+    /// The status line: a failure if there is one, or else a refused reload, or else "running".
     fn condition(&self) -> String {
         let is_failure = |problem: &Problem| matches!(problem.kind, ProblemKind::Fault | ProblemKind::Hang);
         if let Some(problem) = self.metrics().problems.into_iter().find(is_failure) {
@@ -61,7 +61,8 @@ impl<'a> Reloading<'a> {
 }
 
 impl Drop for Reloading<'_> {
-    /// A refused reload ends so too. The protocol has no word for it, so the unit goes by `weir reload`'s exit status.
+    /// Reports `Ready` even after a refused reload. The protocol cannot express a refusal, so the unit relies on the
+    /// exit status of `weir reload`.
     fn drop(&mut self) {
         if !self.0.is_stopping() {
             notify(&[NotifyState::Ready]);
@@ -73,7 +74,8 @@ pub(super) fn say_stopping() {
     notify(&[NotifyState::Stopping, NotifyState::Status("stopping: publishing what has been read")]);
 }
 
-/// A message may quote a file's name, and a newline in that would start an order to systemd.
+/// Puts the text on one line. A message may quote a file name, and a newline in that name would start a new directive
+/// to systemd.
 fn one_line(text: &str) -> String {
     let words = text.split(|it: char| it.is_whitespace() || it.is_control()).filter(|word| !word.is_empty());
     Vec::from_iter(words).join(" ").chars().take(MAX_STATUS_CHARS).collect()

@@ -23,7 +23,7 @@ impl Agent {
         );
         let tap = chain.tap(point.clone(), &request.fates, request.rate);
         let so_far = || Tapped { place: place.clone(), catch: tap.collect() };
-        // A reader that has stopped, as a pager does, holds up only this thread.
+        // A reader that pauses, as a pager does, blocks only this thread.
         caller.wait_without_end()?;
         caller.report(&so_far())?;
         while !caller.has_had_enough() {
@@ -56,9 +56,9 @@ impl Agent {
         Ok((source, if request.is_before { Point::Before(name) } else { Point::After(name) }))
     }
 
-    /// Fails once no more events can come by.
+    /// Fails once no more events can reach the tap.
     fn check_tap(&self, tap: &Tap, source: &str, point: &Point) -> Result<()> {
-        // While its flow restarts, a source is nowhere to be found.
+        // Skip the check during a reload, since a source cannot be found while its flow restarts.
         let Some(_no_restart) = self.restarting.try_lock() else { return Ok(()) };
         ensure!(!self.is_stopping(), "the agent is stopping");
         let mut chains = self.members().into_iter().flat_map(|member| member.chains());

@@ -1,4 +1,4 @@
-//! Takes one reading of the whole agent.
+//! Takes one reading of the whole agent's metrics, with secrets redacted.
 
 use std::cmp::Reverse;
 
@@ -8,7 +8,7 @@ use weir_core::os::machine;
 use super::Agent;
 use crate::flow::Flow;
 
-/// Its reason may quote any value of the configuration.
+/// A fixed message, because the real reason may quote any value of the configuration.
 const REFUSED_RELOAD: &str =
     "the changed configuration was refused, and the agent goes on as it was. weir status says why";
 
@@ -35,11 +35,11 @@ impl Agent {
         vitals
     }
 
-    /// Earlier ones are kept, since a fault or a swap's history may still quote them.
+    /// Adds values to redact. Earlier secrets are kept, since a fault or a swap's history may still quote them.
     pub(super) fn keep_secrets(&self, more: &[String]) {
         let mut secrets = self.secrets.lock();
         secrets.extend_from_slice(more);
-        // The longest first, since one may hold another.
+        // Longest first, since one secret may contain another.
         secrets.sort_by(|one, other| (other.len(), other).cmp(&(one.len(), one)));
         secrets.dedup();
     }

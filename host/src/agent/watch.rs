@@ -1,4 +1,4 @@
-//! The threads that notice a changed configuration, SIGHUP and changed modules.
+//! The threads that watch for a changed configuration, SIGHUP and changed modules.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -12,19 +12,19 @@ use weir_wasm::chain::Reach;
 
 use super::{Agent, TICK};
 
-/// Half a configuration may well be a valid one, so it gets longer to settle than a module does.
+/// Half a configuration may well be valid, so a configuration must stay unchanged for more polls than a module.
 const QUIET_LOOKS: u32 = 5;
 
-/// The configuration's files, as they were before they were read.
+/// The configuration files, with the state that they had before they were read.
 pub struct WatchedFiles(Vec<(Box<Path>, Debounce)>);
 
 impl WatchedFiles {
-    /// What is not a file, such as a pipe, cannot be read again.
+    /// Only regular files are watched. Anything else, such as a pipe, cannot be read again.
     pub fn new<'a>(files: impl Iterator<Item = &'a Path>) -> Self {
         Self(files.filter(|file| file.is_file()).map(|file| (file.into(), Debounce::from_now(file))).collect())
     }
 
-    /// True once for each change, when all the files have been left alone.
+    /// Returns true once for each change, when all the files have stopped changing.
     fn have_changed(&mut self) -> bool {
         let changes = self.0.iter_mut().map(|(file, debounce)| debounce.has_changed(file, QUIET_LOOKS));
         changes.filter(|has_changed| *has_changed).count() > 0 && self.0.iter().all(|(_, it)| it.is_quiet(QUIET_LOOKS))
@@ -32,11 +32,12 @@ impl WatchedFiles {
 }
 
 impl Agent {
-    /// The threads end with the agent, which does not wait for them: all that they write is atomic.
+    /// Starts the watching threads. The agent exits without waiting for them, which is safe because all their writes
+    /// are atomic.
     pub fn watch(self: &Arc<Self>, mut files: WatchedFiles, hangup: Arc<AtomicBool>) -> Result<()> {
         self.repeat("watch-files", move |agent| {
             if hangup.swap(false, Ordering::Relaxed) | files.have_changed() {
-                // It has been logged, and the status has it.
+                // A refusal has already been logged, and shows in the status.
                 agent.reload(false).ok();
             }
             agent.follow_modules(Reach::Local);
@@ -49,7 +50,7 @@ impl Agent {
         let agent = self.clone();
         let repeat = move || {
             while !agent.is_stopping() {
-                // The panic has been printed. A module that trips the compiler must not end the watching.
+                // The panic hook has logged any panic. A module that crashes the compiler must not end the watching.
                 catch_unwind(AssertUnwindSafe(|| look(&agent))).ok();
                 thread::sleep(TICK);
             }

@@ -1,4 +1,4 @@
-//! What `--http` serves. It changes nothing, and all of it is drawn from the agent's vitals.
+//! The server behind `--http`. Every route is read-only, and draws on the agent's metrics.
 
 use std::net::SocketAddr;
 use std::str::FromStr;
@@ -19,7 +19,7 @@ use crate::connector::protocol::net::{Address, Limits, Listener, Port};
 const LIMITS: Limits = Limits { connections: 64, idle: Duration::from_secs(1), stall: Duration::from_secs(10) };
 const TEXT: &str = "text/plain; charset=utf-8";
 
-/// `PORT`, `:PORT` or `HOST:PORT`. Without a host it is loopback, since there is no login.
+/// `PORT`, `:PORT` or `HOST:PORT`. The host defaults to loopback, since the server has no authentication.
 #[derive(Clone, Debug)]
 pub struct WebAddress {
     address: Address,
@@ -47,14 +47,15 @@ impl fmt::Display for WebAddress {
     }
 }
 
-/// It listens before there is an agent, or a probe would take one that compiles its guests for dead.
+/// The server listens before the agent exists. Otherwise a liveness probe would take an agent that is compiling its
+/// guests for dead.
 pub struct Web {
     pub address: SocketAddr,
     agent: Arc<OnceLock<Arc<Agent>>>,
 }
 
 impl Web {
-    /// It serves until the process ends.
+    /// Starts the server, which runs until the process ends.
     pub fn listen(at: &WebAddress) -> Result<Self> {
         let (agent, listener) =
             (Arc::new(OnceLock::new()), Listener::new("--http", vec![at.address.clone()], LIMITS, None));

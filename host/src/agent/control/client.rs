@@ -1,4 +1,4 @@
-//! A command's end of the socket.
+//! The client side of the control socket, which commands use.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::Shutdown;
@@ -14,7 +14,7 @@ use super::socket;
 
 const TICK: Duration = Duration::from_millis(100);
 
-/// An agent that does not even say who it is in this time is frozen.
+/// An agent that does not identify itself in this time is taken to be frozen.
 const GREETING: Duration = Duration::from_secs(10);
 
 pub struct Client {
@@ -23,7 +23,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// `None` if no agent runs with this state folder.
+    /// Connects to the agent that uses this state folder. Returns `None` if no such agent is running.
     pub fn reach(state: &Path) -> Result<Option<Self>> {
         use io::ErrorKind::{ConnectionRefused, NotFound};
         let started = Instant::now();
@@ -44,7 +44,8 @@ impl Client {
         self.follow(request, &AtomicBool::new(false), |_| Ok(()))
     }
 
-    /// For a request that reports as it goes. Once `enough` is set, the agent is told to finish.
+    /// Sends a request, and calls `progress` with each progress report. Once `enough` is set, the agent is told to
+    /// finish.
     pub fn follow<T: DeserializeOwned>(
         &self,
         request: &Request,
@@ -67,7 +68,8 @@ fn exchange<T: DeserializeOwned>(
         PermissionDenied => anyhow!("cannot open {path:?}: {error}\n  help: run this command as the agent's user"),
         _ => anyhow::Error::new(error).context(format!("cannot reach the agent at {path:?}")),
     })?;
-    // Not an I/O error, since a broken pipe would pass for a reader of the output that has seen enough.
+    // This is not an `io::Error`, because `main` takes a broken pipe for a closed standard output and exits with
+    // success.
     let gone = || anyhow!("the agent stopped before it answered\n  help: see its log, and then weir status");
     let foreign = || format!("cannot read the agent's answer (is it another release than {RELEASE}?)");
     (&stream).write_all((serde_json::to_string(request)? + "\n").as_bytes()).map_err(|_| gone())?;

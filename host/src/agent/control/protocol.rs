@@ -1,4 +1,4 @@
-//! What is said over the socket. It is private to one release, so it may change freely.
+//! The messages of the control socket. The protocol is private to one release, so it may change freely.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use crate::flow::Replay;
 
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
-/// `Agent::answer` handles each.
+/// A command's request, which `Agent::answer` handles.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// Answered with an [`Identity`].
@@ -22,7 +22,7 @@ pub enum Request {
     Status,
     /// Answered with `AgentMetrics`.
     AgentMetrics,
-    /// Answered with an `Outcome`, as are the next two.
+    /// Answered with an `Outcome`, as is `Rollback`.
     Swap {
         name: String,
         module: String,
@@ -31,11 +31,11 @@ pub enum Request {
     Rollback {
         name: String,
     },
-    /// It reports the outcome so far as it goes.
+    /// Answered with an `Outcome`. The outcome so far is sent as progress.
     Shadow(Shadow),
-    /// Answered with a [`Tapped`], and it reports others as it goes.
+    /// Answered with a [`Tapped`]. Earlier samples are sent as progress.
     Tap(TapRequest),
-    /// It reports each letter.
+    /// Each dead letter is sent as progress.
     DeadLetters(Selection),
     /// Answered with a report for each flow.
     Replay(Replay),
@@ -45,7 +45,7 @@ pub enum Request {
     },
 }
 
-/// It ends at the first bound that it meets, or when the command has had enough.
+/// A shadow run, which ends when `time` or `events` is reached, or when the command is interrupted.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Shadow {
     pub name: String,
@@ -55,20 +55,20 @@ pub struct Shadow {
     pub promote: bool,
 }
 
-/// It ends when the command has had enough.
+/// A tap, which runs until the command ends it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct TapRequest {
-    /// A source or an interceptor. `None` is the only source.
+    /// The name of a source or an interceptor. `None` means the agent's only source.
     pub name: Option<String>,
     pub is_before: bool,
     pub fates: Vec<Fate>,
-    /// In events a second.
+    /// The most events to sample each second.
     pub rate: u32,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Tapped {
-    /// Such as `what r1 reads`.
+    /// A description of the tapped point, such as `what r1 reads`.
     pub place: String,
     pub catch: Catch,
 }
@@ -79,7 +79,8 @@ pub struct Tapped {
 pub struct Reloaded {
     /// Sources whose interceptors were swapped.
     pub swapped: Vec<String>,
-    /// Sources whose new interceptors go live once they have passed on enough events. The other lists are of flows.
+    /// Sources whose new interceptors will go live once they pass a trial on enough events. The three lists below name
+    /// flows.
     pub on_trial: Vec<String>,
     pub restarted: Vec<String>,
     pub started: Vec<String>,
@@ -104,18 +105,19 @@ impl fmt::Display for Reloaded {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
-    /// More follows.
+    /// A progress report. More replies follow.
     Progress(Value),
     Done(Value),
     Failed(String),
 }
 
-/// Nearly every agent is called `a1`, so an agent is its name together with its first file.
+/// Identifies a running agent. Nearly every agent is called `a1`, so agents are told apart by name and first
+/// configuration file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Identity {
     pub agent: String,
-    /// Absolute.
+    /// The configuration files, as absolute paths.
     pub files: Vec<String>,
     pub state_dir: String,
     pub pid: u32,

@@ -1,4 +1,5 @@
-//! How commands find a user's agents, wherever their state is: each leaves a link to its state folder in one place.
+//! Lets commands find a user's running agents, wherever their state folders are. Each agent puts a link to its state
+//! folder in one well-known folder.
 
 use std::fs::{self, DirBuilder};
 use std::io;
@@ -8,11 +9,12 @@ use std::path::{Path, PathBuf};
 
 const FOLDER: &str = "running";
 
-/// Dropping it removes the link. One that a crash leaves behind leads to a socket that does not answer.
+/// An agent's link, which is removed on drop. A link that a crash leaves behind is harmless, since its socket does not
+/// answer.
 pub struct Registration(PathBuf);
 
 impl Registration {
-    /// `base` is the folder of this user's state.
+    /// Registers the state folder `state`. `base` is the folder for the state of all this user's agents.
     pub fn new(base: &Path, state: &Path) -> io::Result<Self> {
         let folder = base.join(FOLDER);
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;

@@ -1,4 +1,4 @@
-//! The agent's end of the socket. Each request has a thread, so a long one holds up no other.
+//! The agent's side of the control socket. Each request has its own thread, so a long request delays no other.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -21,12 +21,12 @@ const MAX_REQUEST_BYTES: u64 = 16 << 20;
 /// How long a command may take to send its request, or to read a reply.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Dropping it removes the socket.
+/// The listening socket, whose file is removed on drop.
 pub struct Server {
     socket: PathBuf,
 }
 
-/// The command that waits for an answer.
+/// The connection to a command that is waiting for an answer.
 pub struct Caller(UnixStream);
 
 impl Server {
@@ -44,7 +44,7 @@ impl Server {
                 let serve = |stream| thread::Builder::new().spawn(move || Caller(stream).serve(&*answer));
                 if let Err(error) = stream.and_then(serve) {
                     fault.raise(format!("cannot take a command: {error}"));
-                    // The process is out of descriptors or threads, and the next try would fail at once too.
+                    // The process is out of descriptors or threads, so an immediate retry would fail too.
                     thread::sleep(Duration::from_millis(200));
                 } else {
                     fault.clear();
@@ -67,12 +67,12 @@ impl Caller {
         Ok(self.send(&Reply::Progress(serde_json::to_value(progress)?))?)
     }
 
-    /// From now on, the command may take as long as it likes to read a reply.
+    /// Removes the write timeout, so that the command may take any time to read a reply.
     pub fn wait_without_end(&self) -> io::Result<()> {
         self.0.set_write_timeout(None)
     }
 
-    /// Whether the command has been interrupted or has gone.
+    /// Whether the command has been interrupted or has disconnected.
     pub fn has_had_enough(&self) -> bool {
         let read = self.0.set_nonblocking(true).and_then(|()| (&self.0).read(&mut [0]));
         self.0.set_nonblocking(false).is_err() || !read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
@@ -80,7 +80,7 @@ impl Caller {
 
     fn serve(&self, answer: &dyn Fn(Request, &Caller) -> Result<Value>) {
         let outcome = self.request().and_then(|request| answer(request, self));
-        // If the command has gone, there is nobody to tell.
+        // Sending fails if the command has disconnected, and then nobody is left to tell.
         self.send(&outcome.map_or_else(|error| Reply::Failed(hidden(format!("{error:#}"))), Reply::Done)).ok();
     }
 

@@ -1,4 +1,4 @@
-//! Where the socket is, and how it is kept private.
+//! Creates and connects to the control socket, which only the agent's user can open.
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
@@ -14,9 +14,9 @@ pub fn path(state: &Path) -> PathBuf {
     state.join(FOLDER).join(NAME)
 }
 
-/// The caller holds the state folder's lock, so a socket that is there is a dead agent's.
+/// The caller holds the state folder's lock, so an existing socket belongs to a dead agent and is replaced.
 pub fn listen(state: &Path) -> io::Result<UnixListener> {
-    // A socket is open to all until its mode is set, so it is made in a folder that never was.
+    // A new socket is open to all until its mode is set, so the socket is made inside a private folder.
     let folder = state.join(FOLDER);
     DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
     fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
@@ -30,7 +30,7 @@ pub fn connect(state: &Path) -> io::Result<UnixStream> {
     with_address(state, UnixStream::connect_addr)
 }
 
-/// An address holds about 100 bytes, so a deeper folder is named by a descriptor.
+/// A socket address holds only about 100 bytes, so a longer path is reached through a descriptor in `/proc/self/fd`.
 fn with_address<T>(state: &Path, open: impl FnOnce(&SocketAddr) -> io::Result<T>) -> io::Result<T> {
     if let Ok(address) = SocketAddr::from_pathname(path(state)) {
         return open(&address);

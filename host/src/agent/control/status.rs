@@ -1,4 +1,5 @@
-//! What an agent says about itself. It holds no event and no setting, beyond what messages quote.
+//! The status that an agent reports to `weir status`. It holds no events and no settings, except what error messages
+//! quote.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +15,7 @@ pub struct Status {
     #[serde(flatten)]
     pub identity: Identity,
     pub uptime_seconds: u64,
-    /// Why the configuration on disk is not the one that runs.
+    /// Why the configuration on disk was refused, if it was.
     pub refused_reload: Option<FaultStatus>,
     pub flows: Vec<FlowStatus>,
 }
@@ -23,22 +24,22 @@ pub struct Status {
 #[serde(rename_all = "camelCase")]
 pub struct FlowStatus {
     pub name: String,
-    /// Since the flow last started. A swap or a rewind is no start.
+    /// The time since the flow last started. Swaps and rewinds do not reset it.
     pub uptime_seconds: u64,
-    /// What it has committed in that time.
+    /// The counts that the flow has committed since it last started.
     #[serde(flatten)]
     pub tally: Tally,
-    /// What is left to read, in the sources' own units. Absent while a source is too busy to say.
+    /// How much is left to read, in the sources' own units. `None` while a source is too busy to answer.
     pub backlog: Option<u64>,
     pub faults: Vec<FaultStatus>,
-    /// The lines that wait in their files for a newline.
+    /// The lines that are not read yet, because their files have no newline after them.
     #[serde(default)]
     pub unfinished_lines: Vec<String>,
-    /// The partitions that are due and have no marker, with why not.
+    /// The table partitions that are due for a marker and have none, each with the reason.
     #[serde(default)]
     pub held: BTreeMap<String, String>,
     pub guests: Vec<GuestStatus>,
-    /// The changes that go live once they have passed on enough events.
+    /// The changes of interceptors that will go live once they pass a trial on enough events.
     #[serde(default)]
     pub on_trial: Vec<String>,
     pub counters: BTreeMap<String, u64>,
@@ -47,6 +48,6 @@ pub struct FlowStatus {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FaultStatus {
     pub message: String,
-    /// How long it has lasted.
+    /// How long the fault has lasted.
     pub seconds: u64,
 }

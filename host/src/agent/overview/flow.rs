@@ -1,4 +1,4 @@
-//! One flow: how it does, and its parts, guests and partitions.
+//! The overview of one flow: its health, components, guests and table partitions.
 
 use bytesize::ByteSize;
 use serde::Serialize;
@@ -14,10 +14,10 @@ pub struct Flow {
     pub health: Health,
     #[serde(skip)]
     pub(super) motion: Motion,
-    /// Its health in a word or two.
+    /// The flow's health in a word or two.
     pub state: &'static str,
     pub notes: Vec<String>,
-    /// Each is a source and then its interceptors.
+    /// One list for each source, holding the source and then its interceptors.
     pub inlets: Vec<Vec<Part>>,
     pub channels: Vec<Part>,
     pub sinks: Vec<Part>,
@@ -74,7 +74,7 @@ impl Flow {
     fn measure(&self, vitals: &FlowMetrics, rates: &mut Rates) -> Motion {
         let rejected = rates.pace(&[&self.name, "rejected"], traffic(vitals).map(|it| it.rejected).sum());
         let ends = if self.sinks.is_empty() { &self.channels } else { &self.sinks };
-        // A lag would not tell: it may be half a line.
+        // A source's lag is no sign of waiting events, since the lag may be only half a line.
         let has_queue = vitals.channels.iter().any(|channel| channel.queued.is_some_and(|events| events > 0));
         match rejected.per_second {
             None => Motion::Unmeasured,
@@ -85,7 +85,7 @@ impl Flow {
         }
     }
 
-    /// Nothing if parts of several kinds have this name.
+    /// Finds a component by name. Returns `None` if components of several kinds have that name.
     pub(super) fn part_named(&self, name: &str) -> Option<&Part> {
         let mut named = self.parts().filter(|part| part.name == name);
         named.next().filter(|_| named.next().is_none())
@@ -100,7 +100,7 @@ impl Flow {
         }
     }
 
-    /// In the order that events meet them.
+    /// The components, in the order in which events pass them.
     pub fn parts(&self) -> impl Iterator<Item = &Part> {
         self.inlets.iter().flatten().chain(&self.channels).chain(&self.sinks)
     }

@@ -1,4 +1,4 @@
-//! The parts of a flow, each with its rate and what is worth saying of it.
+//! The components of a flow as nodes of a graph, each with its rate and notes.
 
 use bytesize::ByteSize;
 use serde::Serialize;
@@ -9,7 +9,7 @@ use weir_core::text::numbers::{count, counters, file_name, span, unless_none};
 
 use super::{Health, Pace, Rates};
 
-/// Below this share of Kafka's retention, a lag is no news.
+/// A lag below this share of Kafka's retention gets no note about retention.
 const NOTABLE_RETENTION: f64 = 0.5;
 
 #[derive(Serialize)]
@@ -18,28 +18,28 @@ pub struct Part {
     /// `source`, `interceptor`, `channel` or `sink`. Names are unique only within a kind.
     pub kind: &'static str,
     pub name: String,
-    /// Its type, or its module.
+    /// The component's type, or an interceptor's module.
     pub detail: String,
-    /// What it passes on.
+    /// The events that the component passes on.
     pub events: Pace,
     pub is_fed: bool,
-    /// Present if it is to blame for a problem.
+    /// Present if the component is the cause of a problem.
     pub trouble: Option<Health>,
     pub notes: Vec<String>,
-    /// From 0 to 1.
+    /// How full a channel is, from 0 to 1.
     pub fill: Option<f64>,
-    /// The names of the parts that it feeds: interceptors or channels, or for a channel, sinks.
+    /// The names of the next components: interceptors or channels, or a channel's sinks.
     pub feeds: Vec<String>,
 }
 
-/// Makes the parts of one flow.
+/// Builds the [`Part`] for each component of one flow.
 pub(super) struct Surveyor<'a> {
     pub flow: &'a str,
     pub rates: &'a mut Rates,
 }
 
 impl Surveyor<'_> {
-    /// The source, and then its interceptors.
+    /// Builds the parts for a source and then for its interceptors.
     pub fn inlet(&mut self, source: &SourceMetrics) -> Vec<Part> {
         let mut first = self.part("source", &source.name, source.r#type.clone(), source.traffic);
         first.notes.splice(..0, source.lag.iter().flat_map(lag_notes));

@@ -1,7 +1,7 @@
-//! An agent's vitals as a person reads them: verdicts, rates and sentences.
+//! Turns an agent's metrics into an overview for people: health, rates and sentences.
 //!
-//! The status page and `weir top` only lay this out, so they cannot disagree. Any text in it may come from an event or
-//! a guest. `page/overview.d.ts` has the same types.
+//! The status page and `weir top` only lay out this overview, so they cannot disagree. Any text in the overview may
+//! come from an event or a guest, and must be escaped. `page/overview.d.ts` declares the same types.
 
 mod flow;
 mod graph;
@@ -36,11 +36,11 @@ pub struct Overview {
     pub dropped: Pace,
     pub rejected: Pace,
     pub problems: Vec<Problem>,
-    /// Those with problems come first.
+    /// The flows, with those that have problems first.
     pub flows: Vec<Flow>,
 }
 
-/// From the worst.
+/// Ordered from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Health {
@@ -48,12 +48,12 @@ pub enum Health {
     Troubled,
     Flowing,
     Idle,
-    /// A rate takes two readings.
+    /// No rate is known yet, since a rate takes two readings.
     Unmeasured,
 }
 
 impl Overview {
-    /// `rates` remembers this reading for the next.
+    /// Builds the overview. `rates` remembers this reading, to compute the rates of the next.
     pub fn of(vitals: &AgentMetrics, rates: &mut Rates) -> Self {
         rates.begin(vitals.pid, vitals.uptime_seconds);
         let mut flows: Vec<_> = vitals.flows.iter().map(|flow| Flow::of(flow, &vitals.problems, rates)).collect();

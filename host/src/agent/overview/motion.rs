@@ -1,13 +1,13 @@
-//! What a flow's rates say of it, apart from any problem.
+//! Classifies a flow's activity by its rates alone, regardless of any problem.
 
 use super::Health;
 
-/// The first that any flow has is the agent's.
+/// Ordered by importance. The agent's activity is the first of these that any flow has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Motion {
     /// Events go to the dead letters, and none is written.
     Rejecting,
-    /// A slow call is no problem yet, but the flow is not idle.
+    /// Events are queued and none is moving. A slow call is not a problem yet, but the flow is not idle either.
     HeldUp,
     Flowing,
     Idle,

@@ -1,4 +1,4 @@
-//! A sink's events by partition, as a few bars.
+//! A bar chart of a sink's events by table partition.
 
 use serde::Serialize;
 use weir_core::metrics::FileMetrics;
@@ -10,9 +10,9 @@ const MOST_BARS: usize = 12;
 #[derive(Serialize)]
 pub struct Chart {
     pub sink: String,
-    /// In the order of their names.
+    /// The bars, in order of partition name.
     pub bars: Vec<Bar>,
-    /// The events of the partitions that have no bar.
+    /// The total events of the partitions that have no bar.
     pub others: Option<String>,
 }
 
@@ -20,16 +20,16 @@ pub struct Chart {
 pub struct Bar {
     pub name: String,
     pub events: Pace,
-    /// Of the longest bar, from 0 to 1.
+    /// The length relative to the longest bar, from 0 to 1.
     pub length: f64,
 }
 
 impl Chart {
-    /// Nothing for a sink that has only its root, or has yet to write.
+    /// Returns `None` for a sink that has no partitions, or has not written yet.
     pub(super) fn of(sink: &str, files: &FileMetrics, rates: &mut Rates) -> Option<Self> {
         let mut shown: Vec<_> =
             files.partitions.iter().map(|it| (it, rates.pace(&["partition", sink, &it.name], it.events))).collect();
-        // Last week's largest must not hide what is being written now.
+        // Growing partitions come first, so that last week's largest do not hide what is being written now.
         shown.sort_by_key(|(partition, pace)| std::cmp::Reverse((pace.is_moving(), partition.events)));
         let hidden: u64 = shown.drain(MOST_BARS.min(shown.len())..).map(|(partition, _)| partition.events).sum();
         shown.sort_by_key(|(partition, _)| &partition.name);

@@ -1,4 +1,4 @@
-//! A problem in a few lines: what is wrong, why, what to do, and what follows from it.
+//! Describes a problem in a few lines: what is wrong, its cause, its effect, and what to do.
 
 use serde::Serialize;
 use weir_core::metrics::{self, ProblemKind};
@@ -43,7 +43,7 @@ impl Problem {
     }
 }
 
-/// A message on one line has its advice in brackets, where it is easily missed.
+/// Splits the advice out of a one-line message, where the advice is in brackets and easily missed.
 fn without_help(message: &str) -> (String, Option<String>) {
     let parts = message.split_once(" (help: ").and_then(|(before, rest)| Some((before, rest.rsplit_once(')')?)));
     match parts {

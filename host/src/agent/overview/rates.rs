@@ -1,4 +1,4 @@
-//! Rates over the last few seconds, from counts that only grow.
+//! Computes rates over the last few seconds from counters that only grow.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -6,17 +6,17 @@ use indicatif::HumanCount;
 use serde::Serialize;
 use weir_core::text::numbers;
 
-/// In seconds, as are the next two. Long enough that batches do not make a rate jump.
+/// The seconds over which a rate is averaged. The window is long enough that batches do not make a rate jump.
 const WINDOW: f64 = 5.0;
-/// Readings that are closer replace each other, so many viewers take no more memory than one.
+/// The fewest seconds between stored readings, so that many viewers take no more memory than one.
 const SPACING: f64 = 0.4;
-/// An earlier reading says nothing about the present.
+/// A reading that is older than this many seconds says nothing about the present, and is dropped.
 const STALE: f64 = 30.0;
 
 #[derive(Default)]
 pub struct Rates {
     pid: u32,
-    /// Oldest first.
+    /// The stored readings, oldest first.
     earlier: VecDeque<Reading>,
     now: Reading,
 }
@@ -27,11 +27,11 @@ struct Reading {
     counts: HashMap<String, u64>,
 }
 
-/// A count, and how fast it grows.
+/// A count and its rate.
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pace {
-    /// Absent at the first reading.
+    /// `None` at the first reading.
     pub per_second: Option<f64>,
     pub rate: String,
     pub total: String,
@@ -46,7 +46,7 @@ impl Pace {
 impl Rates {
     pub(super) fn begin(&mut self, pid: u32, uptime: f64) {
         let last = std::mem::replace(&mut self.now, Reading { uptime, counts: HashMap::new() });
-        // In a container, an agent that has restarted has the same number.
+        // The uptime is checked too, because an agent that restarts in a container gets the same pid.
         if std::mem::replace(&mut self.pid, pid) != pid || uptime < last.uptime {
             return self.earlier.clear();
         }
@@ -59,7 +59,8 @@ impl Rates {
         }
     }
 
-    /// `name` tells this count from all others of the reading.
+    /// Records a count, and returns its rate if an earlier reading has the count. `name` must be unique within a
+    /// reading.
     pub(super) fn per_second(&mut self, name: &[&str], count: u64) -> Option<f64> {
         let name = name.join("\0");
         let before = self.earlier.iter().find_map(|reading| Some((reading.uptime, *reading.counts.get(&name)?)));

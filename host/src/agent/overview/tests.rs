@@ -1,3 +1,5 @@
+//! Tests of the overview's rates, headlines and charts.
+
 use std::time::Duration;
 
 use weir_core::metrics::{self, FileMetrics, PartitionMetrics, SinkMetrics, SourceMetrics};
@@ -5,7 +7,7 @@ use weir_core::text::numbers;
 
 use super::*;
 
-/// A flow for each count, through which so many events have passed.
+/// Makes metrics with one flow for each count. That many events have passed through the flow.
 fn reading(uptime_seconds: f64, counts: &[u64]) -> AgentMetrics {
     let flow = |(number, &events): (usize, &u64)| {
         let traffic = Traffic { events_in: events, events_out: events, ..Traffic::default() };

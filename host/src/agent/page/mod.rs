@@ -1,6 +1,7 @@
-//! The status page: files that are served as they are written, and the overview that they ask for and draw.
+//! The status page: static files, and the overview that their scripts fetch and draw.
 //!
-//! Every address in it is relative, so it works behind a proxy's prefix. All under `/page/` is private to one release.
+//! Every URL in the page is relative, so the page works behind a proxy's prefix. Everything under `/page/` is private
+//! to one release.
 
 use anyhow::Result;
 use hyper::StatusCode;
@@ -11,7 +12,8 @@ use weir_core::metrics::AgentMetrics;
 use super::overview::{Overview, Rates};
 use crate::connector::protocol::net::http::{self, Response};
 
-/// Nothing inline and nothing from elsewhere. The last two forbid the scripts to turn a string into markup.
+/// Allows no inline code and nothing from other origins. The last two directives forbid scripts to turn a string into
+/// markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
@@ -24,7 +26,7 @@ pub struct Page {
 }
 
 impl Page {
-    /// `None` if the path, given without a last slash, is not the page's.
+    /// Returns `None` if the path is not part of the page. The path has no trailing slash.
     pub fn answer(&self, path: &str, metrics: impl FnOnce() -> AgentMetrics) -> Result<Option<Response>> {
         let (kind, body) = match path {
             "" => ("text/html; charset=utf-8", include_str!("assets/index.html").into()),
@@ -38,7 +40,8 @@ impl Page {
             "/page/summary.js" => (SCRIPT, include_str!("assets/summary.js").into()),
             "/page/trend.js" => (SCRIPT, include_str!("assets/trend.js").into()),
             "/page/overview.json" => {
-                // Locked first, so that the readings of several viewers come in the order in which they were taken.
+                // Lock before taking the metrics, so that the readings of several viewers are stored in the order in
+                // which they were taken.
                 let mut rates = self.rates.lock();
                 ("application/json", serde_json::to_string(&Overview::of(&metrics(), &mut rates))?)
             }

@@ -1,4 +1,4 @@
-// What the agent sends the page. The module `overview` says what each field means.
+// The types of the overview that the agent sends to the page. The Rust module `overview` documents each field.
 
 type Health = "stuck" | "troubled" | "flowing" | "idle" | "unmeasured";
 

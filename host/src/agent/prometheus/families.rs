@@ -1,4 +1,4 @@
-//! Gathers series by their metrics' names, for the encoder.
+//! Groups series by metric name, as the Prometheus encoder needs.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ type Labels = Vec<(&'static str, String)>;
 #[derive(Default)]
 pub struct Families(BTreeMap<&'static str, (MetricFamily, BTreeMap<Labels, Metric>)>);
 
-/// The series that have these labels. Their names are given without `weir_`.
+/// Adds series that share a set of labels. Metric names are given without the prefix `weir_`.
 pub struct Series<'a>(&'a mut Families, Labels);
 
 impl Families {
@@ -46,7 +46,7 @@ impl Series<'_> {
         self.counter(name, help, count as f64)
     }
 
-    /// It adds to what the series has, since each end of a durable channel has its own counts.
+    /// Adds to the series' value, since each end of a durable channel reports its own counts.
     pub fn counter(&mut self, name: &'static str, help: &str, value: f64) -> &mut Self {
         let (metric, mut counter) = (self.metric(name, help, MetricType::COUNTER), Counter::default());
         counter.set_value(metric.get_counter().get_value() + value);
@@ -58,7 +58,7 @@ impl Series<'_> {
         let (mut histogram, mut buckets, mut events) = (Histogram::default(), Vec::new(), 0);
         for counted in &lateness.buckets {
             events += counted.events;
-            // The encoder adds the last.
+            // The encoder adds the `+Inf` bucket itself.
             let Some(bound) = counted.up_to_seconds else { continue };
             let mut bucket = Bucket::default();
             bucket.set_upper_bound(bound as f64);

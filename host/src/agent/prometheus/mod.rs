@@ -1,7 +1,7 @@
-//! A reading in Prometheus's text format. `docs/reference/metrics.md` lists the metrics.
+//! Writes an agent's metrics in Prometheus's text format. `docs/reference/metrics.md` lists the metrics.
 //!
-//! Labels' values come from the configuration or from a short list, except the names that guests give their counters.
-//! A part keeps only so many of those.
+//! The number of series is bounded. Label values come from the configuration or from a short list, except for the names
+//! of guests' counters, of which a component keeps only a limited number.
 
 mod families;
 

@@ -1,9 +1,9 @@
-// Making and updating elements. A string only ever becomes a text node or an attribute's value.
+// Creates and updates elements. A string only ever becomes a text node or an attribute's value, never markup.
 
 /** @typedef {Element | string | null | false} Child */
 /** @typedef {Record<string, string | number | null>} Attributes */
 
-/** @param {string} tag With its classes, as in `p.note`. @param {Attributes} attributes @param {Child[]} children */
+/** @param {string} tag A tag and its classes, as in `p.note`. @param {Attributes} attributes @param {Child[]} children */
 export function html(tag, attributes = {}, ...children) {
   return make("http://www.w3.org/1999/xhtml", tag, attributes, children);
 }
@@ -31,8 +31,8 @@ function present(children) {
 }
 
 /**
- * Gives an element these children and changes no more than it must, so that focus, selected text and opened
- * sections outlast each reading.
+ * Gives an element these children with as few changes as possible, so that focus, selected text and opened
+ * sections survive each update.
  * @param {Element} parent @param {Child[]} children
  */
 export function update(parent, ...children) {
@@ -63,19 +63,19 @@ function patch(old, wanted) {
   }
 }
 
-/** Short facts in a row. @param {string[]} notes */
+/** Makes a row of short facts. @param {string[]} notes */
 export function facts(notes) {
   return html("ul.facts", {}, ...notes.map((note) => html("li", {}, note)));
 }
 
-/** The first few in the open, and the rest behind a click. @param {Element[]} items @param {number} few */
+/** Shows the first few items, and folds the rest away. @param {Element[]} items @param {number} few */
 export function firstOf(items, few) {
   const rest = items.slice(few);
   if (rest.length < 2) return items;
   return [...items.slice(0, few), html("details.more", {}, html("summary", {}, `${rest.length} more`), ...rest)];
 }
 
-/** @param {number} length From 0 to 1. */
+/** @param {number} length The share of the full width, from 0 to 1. */
 export function bar(length) {
   const width = `${(length > 0 ? Math.max(length * 100, 1) : 0).toFixed(1)}%`;
   return svg("svg.bar", { "aria-hidden": "true" }, svg("rect", { width, height: "100%", rx: 2 }));

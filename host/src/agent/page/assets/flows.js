@@ -3,7 +3,7 @@
 import { bar, facts, firstOf, html, update } from "./dom.js";
 import { connect, graph } from "./graph.js";
 
-/** Only so many cards are open unasked. Flows with problems are the first. */
+/** How many cards are open by default. Flows with problems come first. */
 const FEW_FLOWS = 4;
 const FEW_SWAPS = 3;
 

@@ -1,12 +1,12 @@
-// A flow as a graph. The style sheet places the parts, and the edges are drawn to wherever they are.
+// Draws a flow as a graph. The style sheet places the components, and the edges are drawn between their positions.
 
 import { bar, facts, html, svg, update } from "./dom.js";
 
-/** In pixels, as are the next two. */
+/** Half an arrowhead's width, in pixels. */
 const ARROW = 5;
-/** How far an edge swings out to pass the parts in its column. */
+/** How many pixels an edge swings out to pass the components in its column. */
 const SWING = 22;
-/** Parts that are no further apart have none between them. */
+/** Components that are at most this many pixels apart have no other component between them. */
 const ADJACENT = 30;
 
 /** @param {Flow} flow */
@@ -60,12 +60,15 @@ export function connect(card, { inlets, channels, sinks }) {
   update(canvas, svg("g", { transform: `translate(${-origin.left} ${-origin.top})` }, ...all));
 }
 
-/** To the right, or else straight down, or else down around the parts between. @param {DOMRect} from @param {DOMRect} to */
+/**
+ * Routes an edge to the right, or else straight down, or else down around the components in between.
+ * @param {DOMRect} from @param {DOMRect} to
+ */
 function route(from, to) {
   const [start, end] = [from.top + from.height / 2, to.top + to.height / 2];
   const [tip, head] = [to.left - ARROW * 1.6, `M${to.left},${end} l${-ARROW * 1.6},${-ARROW} v${ARROW * 2} z`];
   if (to.left > from.right) {
-    // It bends only in the last gap, so that it does not cross a column that it passes.
+    // The edge bends only in the last gap, so that it does not cut diagonally through a column on its way.
     const bend = Math.max(from.right, to.left - 64);
     const middle = (bend + tip) / 2;
     return { line: `M${from.right},${start} H${bend} C${middle},${start} ${middle},${end} ${tip},${end}`, head };

@@ -1,4 +1,4 @@
-// Asks the agent once a second, and draws what it says.
+// Polls the agent once a second, and draws the overview.
 
 import { facts, html, update } from "./dom.js";
 import { drawFlows } from "./flows.js";
@@ -6,7 +6,7 @@ import { problems, totals, verdict } from "./summary.js";
 import { record } from "./trend.js";
 
 const BETWEEN_READINGS = 1000;
-/** An agent that has been silent for this long is said not to answer. */
+/** After this many milliseconds without a reply, the page says that the agent does not answer. */
 const PATIENCE = 5000;
 
 /** @type {{overview: Overview, at: Date} | undefined} */
@@ -23,7 +23,7 @@ async function ask() {
 
 /** @param {Overview} overview */
 function show(overview) {
-  // Another release may send what these scripts cannot draw.
+  // After an upgrade the agent may send what these scripts cannot draw, so the page reloads.
   if (last && last.overview.version !== overview.version) location.reload();
   last = { overview, at: new Date() };
   record(overview);

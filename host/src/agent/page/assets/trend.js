@@ -2,10 +2,10 @@
 
 import { html, svg } from "./dom.js";
 
-/** In milliseconds, as are the next two. The chart's span grows from the shortest to the longest. */
+/** The chart's span grows from the shortest to the longest, in milliseconds. */
 const SHORTEST = 30_000;
 const LONGEST = 300_000;
-/** A longer time with no reading is left blank. */
+/** A gap of more milliseconds than this between readings is left blank. */
 const GAP = 10_000;
 
 /** @typedef {{at: number, read: number, written: number}} Point */
@@ -42,13 +42,13 @@ export function trend() {
   );
 }
 
-/** The stretches between gaps. */
+/** Splits the points at each gap. */
 function runs() {
   const starts = points.flatMap((point, index) => (index === 0 || point.at - points[index - 1].at > GAP ? [index] : []));
   return starts.map((start, index) => points.slice(start, starts[index + 1]));
 }
 
-/** To one significant digit. @param {number} rate */
+/** Rounds up to one significant digit. @param {number} rate */
 function roundUp(rate) {
   const unit = 10 ** Math.floor(Math.log10(rate));
   return Math.ceil(rate / unit) * unit;
