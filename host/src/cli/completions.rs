@@ -1,4 +1,4 @@
-//! `weir completions`
+//! `weir completions`, which prints a shell's completion script.
 
 use std::io::{self, Write};
 
@@ -13,7 +13,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, mut weir: clap::Command) -> Result<()> {
-    // Not straight to the output, since the generator panics if it cannot write.
+    // The script goes to a buffer first, since the generator panics if it cannot write.
     let mut script = Vec::new();
     clap_complete::generate(arguments.shell, &mut weir, "weir", &mut script);
     Ok(io::stdout().write_all(&script)?)

@@ -1,4 +1,4 @@
-//! `weir dead-letters`
+//! `weir dead-letters`, which lists or replays dead letters, whether or not the agent is running.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};

@@ -1,4 +1,4 @@
-//! `weir keys`
+//! `weir keys`, which prints the reference of configuration keys.
 
 use std::io::{self, Write};
 

@@ -1,4 +1,4 @@
-//! From the flags that name a configuration to its planned flows.
+//! Reads the configuration that the flags name, and plans its flows.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -74,7 +74,7 @@ impl Configuration {
         }
     }
 
-    /// For commands that need a sound configuration, and are not about its warnings.
+    /// Plans the flows and fails on any error. Warnings alone are not printed.
     pub fn plan_or_fail(&self) -> Result<Planned> {
         self.load()?.plan(None)?.or_fail()
     }
@@ -83,7 +83,8 @@ impl Configuration {
         self.load_as(false)
     }
 
-    /// Offline, no config filter's command is run and no module on HDFS is fetched. The plan is fit only to be described.
+    /// Reads the configuration. If `is_offline`, no config filter's command is run and no module is fetched from HDFS,
+    /// so the plan can be described but not run.
     pub fn load_as(&self, is_offline: bool) -> Result<Loaded> {
         let request = self.request(is_offline);
         let zone = match request.system.get("user.timezone") {
@@ -97,7 +98,7 @@ impl Configuration {
         let context = Context { zone, hadoop, system: request.system.clone() };
         let mut problems = Problems::default();
         let agent = Agent::read(&request, zone, &mut problems);
-        // Only `run` needs it to exist.
+        // A failure is ignored here, since only `weir run` needs the state folder.
         let state_folder = agent.as_ref().and_then(|agent| self.state_folder(&agent.name).ok()).unwrap_or_default();
         Ok(Loaded { agent, context, problems, files: request.files, state_folder, is_offline })
     }
@@ -123,7 +124,8 @@ impl Configuration {
 }
 
 impl Loaded {
-    /// With an agent's `state` folder, the guests are those that it would go on with.
+    /// Plans the flows. Given an agent's `state` folder, the plan has the guests that the agent would resume with,
+    /// including swaps.
     pub fn plan(self, state: Option<&Path>) -> Result<Planned> {
         let Some(agent) = &self.agent else { return Ok(self.plan_with(None)) };
         let facts = Facts { agent: agent.name.clone(), zone: self.context.zone };
@@ -138,7 +140,7 @@ impl Loaded {
         let name = agent.as_ref().map(|agent| agent.name.clone()).unwrap_or_default();
         let (keys, is_sound) = (agent.as_ref().map(ComponentKeys::of).unwrap_or_default(), problems.errors() == 0);
         let plan = |(agent, loader)| topology::plan(agent, &context, loader, &state_folder, &mut problems);
-        // An error that belongs to no component cannot be skipped with one.
+        // An error that belongs to no component leaves no flows, since `--skip-broken` cannot skip it.
         let (flows, mut logs) = agent.zip(loader.as_ref()).map(plan).filter(|_| is_sound).unwrap_or_default();
         logs.configuration = SavedConfiguration::of(&name, &files);
         Planned { agent: name, files, flows, logs, context, problems, keys, loader }
@@ -146,7 +148,7 @@ impl Loaded {
 }
 
 impl Planned {
-    /// Prints the problems if any is an error.
+    /// Fails, after printing the problems, if any problem is an error.
     pub fn or_fail(self) -> Result<Self> {
         self.verdict(false).inspect_err(|_| self.log_problems())?;
         Ok(self)
@@ -156,7 +158,8 @@ impl Planned {
         Blueprint { flows: self.flows, context: self.context, keys: self.keys, logs: self.logs }
     }
 
-    /// Plans the same agent again. Errors that it started with, under `--skip-broken`, are the only ones let by.
+    /// Returns a function that plans this agent again, for reloads. The only errors that it tolerates are those that
+    /// `--skip-broken` skipped at the start.
     pub fn replan(&self, configuration: &Configuration) -> Replan {
         let configuration = Configuration { agent: Some(self.agent.clone()), ..configuration.clone() };
         let zone = self.context.zone;
@@ -165,7 +168,8 @@ impl Planned {
             let loaded = configuration.load();
             match &loaded {
                 Ok(Loaded { agent, .. }) => agent.iter().for_each(|agent| see_sources(&agent.sources)),
-                // What is wrong is outside the properties, such as in Hadoop's XML files.
+                // The error is outside the properties, such as in Hadoop's XML files, so the sources' keys can still be
+                // read.
                 Err(_) => Agent::read(&configuration.request(false), zone, &mut Problems::default())
                     .iter()
                     .for_each(|agent| see_sources(&agent.sources)),

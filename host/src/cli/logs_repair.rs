@@ -1,4 +1,4 @@
-//! What the commands do about a channel's or a source's log that is stranded, lost or restored.
+//! Repairs the on-disk log of a channel or a source when that log is stranded, lost or restored from a backup.
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -35,8 +35,10 @@ pub fn repairs(logs: ChannelLogs, configuration: &Configuration, state: Rc<State
     Ok(problems.into_iter().map(repair).collect())
 }
 
-/// Before a start: moves what a removed source has left into the file channel that it fed, which is still in use.
-/// That needs no operator, since it sends nothing off this host. What fails here then refuses the start.
+/// Before a start, moves the events that a removed source left in its log into the file channel that the source fed, if
+/// that channel is still in use.
+///
+/// This needs no operator, since nothing leaves the host. A log that cannot be emptied here makes the start fail later.
 pub fn empty_logs_into_channels(logs: &ChannelLogs, configuration: &Configuration, state: &State) -> Result<()> {
     for problem in logs.problems()?.iter().filter(|problem| logs.is_stranded_before_a_channel(problem)) {
         tracing::info!("{problem}. They are moved into its channel");
@@ -45,7 +47,8 @@ pub fn empty_logs_into_channels(logs: &ChannelLogs, configuration: &Configuratio
     Ok(())
 }
 
-/// Only the agent's own host knows of any, and only there are its sources and modules planned.
+/// The agent's logs. Only the agent's own host has a record of any, so sources and modules are planned only on that
+/// host.
 pub fn logs_of(configuration: &Configuration) -> Result<ChannelLogs> {
     let loaded = configuration.load()?;
     let state = loaded.agent.as_ref().and_then(|agent| configuration.state_folder(&agent.name).ok());
@@ -56,9 +59,9 @@ pub fn logs_of(configuration: &Configuration) -> Result<ChannelLogs> {
     })
 }
 
-/// Runs the flows that last used a log until it is empty. They read no other source.
+/// Runs the flows that last used a log until the log is empty. Those flows read no other source.
 fn deliver(problem: &LogProblem, present: &Configuration, state: &State, ends_at_channels: bool) -> Result<()> {
-    // Another log's repair may have emptied this one too.
+    // The repair of another log may have emptied this log too.
     if !problem.has_work() {
         return Ok(());
     }
@@ -101,7 +104,7 @@ fn deliver(problem: &LogProblem, present: &Configuration, state: &State, ends_at
     Ok(())
 }
 
-/// Relative paths mean what they meant to the agent that ran the configuration.
+/// Plans the earlier configuration in its own working folder, so that relative paths mean what they meant then.
 fn plan_in(earlier: &Configuration, working_folder: PathBuf, present: &Configuration) -> Result<Planned> {
     let (here, present) = (std::env::current_dir()?, present.load()?.agent.map(|agent| agent.sources));
     std::env::set_current_dir(working_folder).ok();
@@ -113,7 +116,8 @@ fn plan_in(earlier: &Configuration, working_folder: PathBuf, present: &Configura
     planned
 }
 
-/// A log holds events as they came, so the masks of their source, or of those that have taken its place, apply to them.
+/// Adds the present masks to the earlier sources. A log holds unmasked events, so it needs the masks of its own source,
+/// or of the sources that have replaced that source.
 fn protect(earlier: &mut [Section], present: &[Section]) {
     let names = Vec::from_iter(earlier.iter().map(|source| source.name().to_owned()));
     for source in earlier {

@@ -1,4 +1,4 @@
-//! `weir man`: a page for `weir`, and one for each command.
+//! `weir man`, which writes a man page for `weir` and for each command.
 
 use std::fs;
 use std::io;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap_mangen::Man;
 
-/// The sections of weir(1) that no flag's help gives.
+/// The sections of weir(1) that are not generated from the flags' help.
 const CLOSING: &str = include_str!("man.roff");
 
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ pub fn run(Arguments { folder }: &Arguments, weir: clap::Command) -> Result<()> 
 fn write_pages(command: &clap::Command, closing: &str, folder: &Path) -> io::Result<()> {
     let man = Man::new(command.clone()).source(concat!("Weir ", env!("CARGO_PKG_VERSION"))).manual("Weir manual");
     let mut page = Vec::new();
-    // An empty date would be left out of the title line, and the fields after it would slip.
+    // An empty date would be left out of the title line, which would shift the fields after it.
     let man = man.date("\"\"");
     man.render(&mut page)?;
     fs::write(folder.join(man.get_filename()), [&page, closing.as_bytes()].concat())?;

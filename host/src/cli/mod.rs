@@ -123,7 +123,7 @@ pub fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     match &command {
-        // It has yet to find its properties.
+        // `weir agent` starts logging itself, once it has read the properties in `flume-env.sh`.
         Command::Agent(_) => {}
         Command::Run(arguments) => logging::start(&arguments.configuration.properties),
         _ => logging::start(&[]),
@@ -157,7 +157,7 @@ pub fn main() -> ExitCode {
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
-        // The reader has seen enough, as `head` has.
+        // The reader of the output has closed the pipe, as `head` does, which is not a failure.
         Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) => {
             ExitCode::SUCCESS
         }

@@ -1,4 +1,4 @@
-//! `weir offsets`
+//! `weir offsets`, which shows or resets the offsets of a Kafka source or channel.
 
 use std::io::{self, Write};
 use std::str::FromStr;
@@ -55,7 +55,7 @@ pub enum Target {
     Committed,
     Ledger,
     Offset(i64),
-    /// In milliseconds since the epoch.
+    /// A time in milliseconds since the epoch.
     Time(i64),
 }
 
@@ -80,7 +80,7 @@ struct Row {
     source: String,
     topic: String,
     partition: i32,
-    /// Where the next agent to own it goes on.
+    /// The offset from which the partition's next owner will resume.
     position: Option<i64>,
     committed: Option<i64>,
     earliest: i64,
@@ -93,7 +93,7 @@ struct Selected<'a> {
     kafka: &'a Kafka,
     cluster: Cluster,
     partitions: Vec<Partition>,
-    /// Empty if Kafka's offsets rule alone, or the ledger cannot be read.
+    /// The ledger's state. Empty if the flow relies on Kafka's offsets alone, or if the ledger cannot be read.
     snapshot: Arc<Snapshot>,
 }
 
@@ -194,7 +194,8 @@ fn show(rows: &[Row], as_json: bool, out: &mut dyn Write) -> io::Result<()> {
     )
 }
 
-/// The commit has no ledger's name on it, which is what makes agents adopt it.
+/// Commits the new offsets. The commit's metadata names no ledger, which is what makes agents prefer these offsets to
+/// their ledger's.
 fn reset(selected: &[Selected], to: Target, is_dry_run: bool, as_json: bool, out: &mut dyn Write) -> Result<()> {
     let planned = selected
         .iter()

@@ -1,4 +1,4 @@
-//! Shows what came of a swap, a rollback or a shadow run.
+//! Prints the outcome of a swap, a rollback or a shadow run.
 
 use std::io::{self, Write};
 
@@ -9,7 +9,8 @@ use weir_wasm::chain::{Outcome, Report};
 
 use super::count;
 
-/// Passes an answer on. Where JSON is wanted, a request that came to nothing is printed as a refusal.
+/// Returns the answer unchanged. With `--json`, a failed request is also printed as a refusal, so that scripts always
+/// get JSON.
 pub fn or_refusal(answer: Result<Outcome>, interceptor: &str, module: &str, as_json: bool) -> Result<Outcome> {
     if let (Err(error), true) = (&answer, as_json) {
         let [interceptor, module, digest] = [interceptor, module, ""].map(str::to_owned);
@@ -27,7 +28,7 @@ pub fn or_refusal(answer: Result<Outcome>, interceptor: &str, module: &str, as_j
     answer
 }
 
-/// Fails if the module was refused.
+/// Prints the outcome, and fails if the module was refused.
 pub fn show(outcome: &Outcome, as_json: bool) -> Result<()> {
     let mut out = io::stdout().lock();
     let printed = if as_json { writeln!(out, "{}", serde_json::to_string(outcome)?) } else { write(outcome, &mut out) };

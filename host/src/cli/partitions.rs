@@ -1,4 +1,4 @@
-//! `weir partitions`
+//! `weir partitions`, which lists a table's partitions or prints the statements that add them to Hive.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 
@@ -47,7 +47,7 @@ struct Overview<'a> {
 #[derive(Serialize)]
 struct OfGuest<'a> {
     guest: String,
-    /// The ranges that passed it, and of which nothing was kept.
+    /// The source ranges that passed through the guest, and of which no event was kept.
     dropped: Vec<&'a Dropped>,
 }
 
@@ -79,7 +79,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(out.flush()?)
 }
 
-/// All of them or none, so that a script in a pipe is never cut short.
+/// Writes all the statements or none, so that an error never sends half a script down a pipe.
 fn write_sql(mut statements: Statements, partitions: &[Partition], out: &mut dyn Write) -> Result<()> {
     let mut script = String::new();
     for Partition { path, .. } in partitions {
@@ -95,7 +95,7 @@ fn write_sql(mut statements: Statements, partitions: &[Partition], out: &mut dyn
 }
 
 fn show(arguments: &Arguments, table: &Table, partitions: &[Partition], out: &mut dyn Write) -> Result<()> {
-    // After the listing, since a file is booked before it is published.
+    // Read the manifest after the listing, since a file enters the manifest before it is published.
     let accounts = table.book().read()?;
     let digest = arguments.guest.as_ref().map(|typed| whole_digest(&accounts, typed)).transpose()?;
     let touched = |partition| digest.as_ref().and_then(|digest| Touched::of(partition, &accounts, digest));

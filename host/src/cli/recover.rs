@@ -1,4 +1,4 @@
-//! `weir recover`
+//! `weir recover`, which lists or applies the repairs that an agent needs.
 
 use std::io::{self, Write};
 use std::rc::Rc;
@@ -28,21 +28,22 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    // The lock keeps this agent from running meanwhile.
+    // The state folder's lock keeps the agent from running during the recovery.
     let (mut planned, state) = Claim::on(&arguments.configuration)?.plan()?;
     let (logs, state) = (std::mem::take(&mut planned.logs), state.map(Rc::new));
     let of_logs = state.clone().map(|state| logs_repair::repairs(logs, &arguments.configuration, state));
     let mut repairs = of_logs.transpose()?.unwrap_or_default();
-    // A stranded log can be the very cause of an error, and its repair does not need this configuration.
+    // Errors are tolerated if a log needs repair: a stranded log can be their very cause, and its repair does not need
+    // this configuration.
     let planned = if repairs.is_empty() { planned.or_fail()? } else { planned };
     let apply = |repairs: &[Repair]| repairs.iter().filter(|_| arguments.apply).try_for_each(Repair::apply);
-    // These come first, since delivering a log also publishes the files of its ledgers.
+    // The logs are repaired first, since delivering a log also publishes the files in its ledgers.
     apply(&repairs)?;
     let mut of_flows = Vec::new();
     for flow in &planned.flows {
         of_flows.extend(Recovery::new(flow, &flow.stores(&planned.context)).repairs(&planned.flows, &arguments.host)?);
     }
-    // Flows that share a table find the same files there.
+    // Flows that share a table find the same files there, so remove the duplicates.
     of_flows.sort_by(|one, other| one.fault.cmp(&other.fault));
     of_flows.dedup_by(|one, other| one.fault == other.fault);
     apply(&of_flows)?;

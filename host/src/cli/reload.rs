@@ -1,4 +1,4 @@
-//! `weir reload`
+//! `weir reload`, which has a running agent read its configuration again.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -33,7 +33,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(writeln!(io::stdout(), "{text}")?)
 }
 
-/// A drain that has refused its interceptors has ended, and cannot be asked.
+/// Handles `--force` for an agent that is not running. A drain that has refused its interceptors has already exited,
+/// and cannot be sent a request.
 fn accept_while_stopped(arguments: &Arguments) -> Result<()> {
     let folder = state_folder(&arguments.target)?;
     ensure!(folder.is_dir(), "no agent has run with the state folder {folder:?}\n  help: pass its --state-dir");

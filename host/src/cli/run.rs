@@ -1,4 +1,4 @@
-//! `weir run`
+//! `weir run`, which runs an agent until it is stopped, or drains its sources.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -43,7 +43,7 @@ pub struct Arguments {
     json: bool,
 }
 
-/// What a run has committed.
+/// The counts that a run has committed.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
@@ -57,7 +57,7 @@ pub struct Summary {
     writes_only_files: bool,
 }
 
-/// What an agent that follows its sources needs to follow its configuration and modules too.
+/// What a long-running agent needs in order to reload its configuration and modules. A drain has none of this.
 struct Following {
     replan: Replan,
     files: WatchedFiles,
@@ -68,10 +68,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     run_and_tell(arguments, &|_| {})
 }
 
-/// `tell` gets the address that `--http` has bound, once commands can reach the agent.
+/// Runs the agent. `tell` is called with the address that `--http` has bound, once commands can reach the agent.
 pub fn run_and_tell(arguments: &Arguments, tell: &dyn Fn(SocketAddr)) -> Result<()> {
     let stop = stop_on_signals()?;
-    // Both before the slow part, so that a signal or an edit during it is not missed.
+    // Start watching before the guests compile, so that a SIGHUP or an edit during that time is not missed.
     let hangup = (!arguments.drain).then(note_hangups).transpose()?;
     let files = arguments.configuration.files.iter().filter(|_| !arguments.no_reload_conf);
     let files = WatchedFiles::new(files.map(PathBuf::as_path));
@@ -115,10 +115,10 @@ pub fn run_and_tell(arguments: &Arguments, tell: &dyn Fn(SocketAddr)) -> Result<
     outcome.and(Ok(printed?))
 }
 
-/// A configuration whose state folder is taken, and whose guests are not compiled yet.
+/// A configuration whose state folder is locked, and whose guests are not compiled yet.
 pub struct Claim {
     loaded: Loaded,
-    /// There is none if the files define no agent.
+    /// `None` if the files define no agent.
     state: Option<State>,
 }
 
@@ -135,7 +135,8 @@ impl Claim {
     }
 }
 
-/// The summary counts what was committed, even if the outcome is an error.
+/// Runs the flows without reloads or `--http`. The summary counts what was committed, even if the run ends with an
+/// error.
 pub fn run_flows(planned: Planned, state: Option<&State>, mode: Mode, stop: &Stop) -> Result<(Summary, Result<()>)> {
     run_agent(planned, state, mode, stop, None, None, &|_| {})
 }

@@ -1,12 +1,12 @@
-//! Where `weir@NAME.service` keeps things, so that commands find them unaided.
+//! The paths that `weir@NAME.service` uses, so that commands can find a service's state without flags.
 
 use std::path::{Path, PathBuf};
 
-/// Of the user `weir`.
+/// The home folder of the user `weir`.
 pub const HOME: &str = "/var/lib/weir";
 
-/// The service's `--state-dir`, if this is a service's file and the user is the service's.
-/// Anyone else would fail to write there, or leave files that the service cannot.
+/// The service's `--state-dir`, if `first_file` is a service's configuration and `home` is the service user's. Any
+/// other user would fail to write there, or would leave files that the service cannot write.
 pub fn state_folder(home: &Path, first_file: &Path) -> Option<PathBuf> {
     let is_of_service = home == Path::new(HOME) && first_file.parent()? == Path::new("/etc/weir");
     let name = first_file.file_stem().filter(|_| is_of_service && first_file.extension() == Some("conf".as_ref()))?;

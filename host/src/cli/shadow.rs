@@ -1,4 +1,4 @@
-//! `weir shadow`
+//! `weir shadow`, which compares a module with a running interceptor on live events.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! An agent's own folder. It holds a ledger only for a flow that has no other folder.
+//! An agent's state folder. A flow keeps its ledger here only if it has no other folder.
 
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
@@ -13,7 +13,7 @@ use crate::agent::control::Registration;
 
 pub struct State {
     pub folder: PathBuf,
-    /// Tells this agent from every other, and outlasts a restart.
+    /// Identifies this agent among all others. The id stays the same across restarts.
     pub identity: String,
     _lock: File,
 }
@@ -30,7 +30,8 @@ impl State {
         home.join(".local/state/weir")
     }
 
-    /// Nearly every agent is called `a1`, so an agent is its name together with its first file.
+    /// The default state folder. Nearly every agent is called `a1`, so the folder is named after both the agent and its
+    /// first configuration file.
     pub fn folder_of(agent: &str, first_file: &Path) -> Result<PathBuf> {
         let first_file = std::path::absolute(first_file)?;
         if let Some(folder) = std::env::home_dir().and_then(|home| service::state_folder(&home, &first_file)) {
@@ -54,11 +55,12 @@ impl State {
                 id
             }
         };
-        // With the host's name, since a machine's image may be cloned with this folder in it.
+        // The identity includes the host name, since a machine's image may be cloned with this folder in it.
         Ok(Self { identity: format!("{}/{id}", machine::hostname()), folder, _lock: lock })
     }
 
-    /// Lets commands find the agent unaided. A service's user may have no home, and then they need `--state-dir`.
+    /// Lets commands find the agent without flags. If that fails, as for a service user with no home folder, commands
+    /// need `--state-dir`.
     pub fn register(&self) -> Option<Registration> {
         let registration = Self::base().and_then(|base| Ok(Registration::new(&base, &self.folder)?));
         let folder = &self.folder;

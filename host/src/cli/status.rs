@@ -1,4 +1,4 @@
-//! `weir status`
+//! `weir status`, which shows a running agent's flows, faults and guests.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -79,7 +79,7 @@ fn write_fault(fault: &FaultStatus, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "  fault     for {}: {}", span(fault.seconds), indented(&fault.message))
 }
 
-/// A message may quote a file's name, which can hold anything.
+/// Indents a message and escapes its control characters, since the message may quote any file name.
 fn indented(message: &str) -> String {
     message.split("\n  ").map(|line| super::plain(line.trim())).collect::<Vec<_>>().join("\n            ")
 }

@@ -1,4 +1,4 @@
-//! `weir swap` and `weir rollback`
+//! `weir swap` and `weir rollback`, which replace a running interceptor's module.
 
 use anyhow::Result;
 use weir_wasm::chain::module_argument;

@@ -1,10 +1,10 @@
-//! Rows of text for the terminal.
+//! Prints tables of text for the terminal.
 
 use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
-/// Columns as wide as their widest cell.
+/// Writes the rows, with each column as wide as its widest cell.
 pub fn write(heading: &[&str], mut rows: Vec<Vec<String>>, out: &mut dyn Write) -> io::Result<()> {
     rows.insert(0, heading.iter().map(|title| (*title).to_owned()).collect());
     let width = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);

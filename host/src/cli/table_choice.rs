@@ -1,4 +1,4 @@
-//! The flags that name a table, for the commands that look after one.
+//! The flags that name a table, for the commands that inspect or maintain tables.
 
 use anyhow::{Result, bail};
 use weir_core::config::Severity;
@@ -18,7 +18,8 @@ pub struct TableChoice {
 }
 
 impl TableChoice {
-    /// Only the sinks are configured, so that a host without the sources' files and modules can look at the table.
+    /// Opens the table by configuring only the sinks, so that this works on a host without the sources' files and
+    /// modules.
     pub fn open_alone(&self) -> Result<Table> {
         let Loaded { agent, context, mut problems, .. } = self.configuration.load()?;
         let mut sinks = Vec::new();

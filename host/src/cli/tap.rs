@@ -1,4 +1,4 @@
-//! `weir tap`
+//! `weir tap`, which shows a sample of the events that pass a running source or interceptor.
 
 use std::io::{self, Write};
 use std::sync::atomic::Ordering;
@@ -15,7 +15,7 @@ use super::target::Target;
 use crate::agent::control::{Request, TapRequest, Tapped};
 use crate::agent::stop_on_signals;
 
-/// Of a body, outside JSON.
+/// How much of a body is shown, except in JSON.
 const SHOWN_CHARACTERS: usize = 1000;
 
 #[derive(clap::Args)]

@@ -31,13 +31,13 @@ impl Target {
         )
     }
 
-    /// `None` if it is not running.
+    /// Returns `None` if no matching agent is running.
     pub fn find(&self) -> Result<Option<Client>> {
         if let Some(folder) = &self.state_dir {
             return Client::reach(folder);
         }
         match self.find_under(&State::base()?)? {
-            // Only root and the services' own user can see these.
+            // Look among the system services, which only root and the service user can see.
             None => self.find_under(&State::base_in(Path::new(service::HOME))),
             own => Ok(own),
         }
@@ -55,7 +55,7 @@ impl Target {
             let choices: String = found.iter().map(|client| choice(&client.identity)).collect();
             bail!("{} agents are running\n  help: choose one with -f and -n, or --state-dir:{choices}", found.len());
         }
-        // One that does not answer may be the one that is meant, unless a file has picked another.
+        // An agent that does not answer may be the intended agent, so its error stands unless `-f` has picked another.
         trouble.filter(|_| found.is_empty() || self.files.is_empty()).map_or(Ok(found.pop()), Err)
     }
 

@@ -1,4 +1,4 @@
-//! `weir try`
+//! `weir try`, which shows what a source's interceptors and sinks would do with sample events.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -46,7 +46,7 @@ struct Fate {
 struct Routed {
     #[serde(flatten)]
     event: Shown,
-    /// For each sink that it can reach, how the name of its file would start, or where else it would go.
+    /// For each sink that the event can reach, the start of its file's path, or the sink's other destination.
     paths: Vec<String>,
 }
 
@@ -87,7 +87,7 @@ fn rejected(events: Vec<Routed>, refused_by: &str, reason: &str) -> Fate {
     Fate { outcome: "rejected", events, reason: Some(format!("{refused_by}: {reason}")) }
 }
 
-/// The batch has one event.
+/// Passes a batch of one event through the interceptors, and finds where the results would go.
 fn fate(
     flow: &FlowPlan,
     source: &PlannedSource,

@@ -1,4 +1,4 @@
-//! `weir verify`
+//! `weir verify`, which checks a table's files against its manifest.
 
 use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
@@ -92,7 +92,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let gaps = report.gaps.iter().filter(is_open).count();
     let faults = (bad_files.len() + bad_flows + gaps + report.unfinished_rewrites.len()) as u64;
     let mut out = BufWriter::new(io::stdout().lock());
-    // A reader that leaves early, as `head` does, must not turn a fault into success.
+    // A print error is returned last, so that a reader that leaves early, as `head` does, cannot turn a fault into
+    // success.
     let printed = match arguments.json {
         true => writeln!(out, "{}", serde_json::to_string(&Verdict { root: &table.root, faults, report: &report })?),
         false => write(&report, arguments.quick, faults, &mut out),

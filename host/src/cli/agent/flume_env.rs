@@ -1,4 +1,4 @@
-//! `flume-env.sh`, where agents get their environment and most of their `-D` properties.
+//! Reads `flume-env.sh`, from which Flume agents get their environment and most of their `-D` properties.
 
 use std::env;
 use std::os::unix::process::CommandExt;
@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-/// Carries `JAVA_OPTS` back, and so tells that the file has been read.
+/// The variable that passes `JAVA_OPTS` back from the shell. Its presence shows that the file has been read.
 const OPTIONS: &str = "WEIR_JAVA_OPTS";
 
 /// As in flume-ng, `JAVA_OPTS` counts only if the file sets it.
@@ -18,10 +18,10 @@ export FLUME_CLASSPATH WEIR_JAVA_OPTS="$JAVA_OPTS"
 exec "${weir_command[@]}"
 "#;
 
-/// The properties that the folder's file sets, as `key=value`.
+/// Returns the properties that the folder's `flume-env.sh` sets, as `key=value`.
 ///
-/// Only a shell can say what the file means. So this process becomes one, which reads it and becomes this command
-/// again. The process id stays, for the script that has noted it.
+/// Only a shell can evaluate the file. So this process execs bash, which sources the file and execs this command again.
+/// The process id stays the same, for any start script that has recorded it.
 pub fn properties(folder: Option<&Path>) -> Result<Vec<String>> {
     let Some(file) = folder.map(|folder| folder.join("flume-env.sh")).filter(|file| file.is_file()) else {
         return Ok(Vec::new());

@@ -72,7 +72,7 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
     }
     let configuration = &mut arguments.run.configuration;
     configuration.files.extend(arguments.conf_uri.iter().map(|url| file_of(url)).collect::<Result<Vec<_>>>()?);
-    // flume-ng does not mind either, and many scripts have a relative path that leads nowhere.
+    // flume-ng also ignores a missing folder, and many scripts give a relative path that does not exist.
     let missing = configuration.hadoop.take_if(|folder| !folder.is_dir());
     let of_script = flume_env::properties(configuration.hadoop.as_deref())?;
     configuration.properties.splice(..0, of_script);
@@ -96,7 +96,7 @@ fn has_hadoop_files(folder: &Path) -> bool {
     ["core-site.xml", "hdfs-site.xml"].iter().any(|name| folder.join(name).is_file())
 }
 
-/// The error does not repeat the URL, which may hold a password.
+/// Turns a `file:` URL or a plain path into a path. The error does not repeat the URL, which may hold a password.
 fn file_of(text: &str) -> Result<PathBuf> {
     match url::Url::parse(text).map(|url| url.to_file_path().ok().filter(|_| url.scheme() == "file")) {
         Ok(Some(path)) => Ok(path),

@@ -1,4 +1,4 @@
-//! Between flume-ng's way of writing flags and Weir's.
+//! Translates between flume-ng's way of writing flags and Weir's.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -9,12 +9,12 @@ use crate::cli::run;
 
 const FOR_THE_JVM: [&str; 4] = ["-X", "-javaagent", "-agentlib", "-agentpath"];
 
-/// Flume takes these behind one dash too.
+/// The long flags, which Flume also accepts with a single dash.
 const LONG_NAMES: &str = "name conf conf-file no-reload-conf classpath dryrun plugins-path poll-interval conf-uri \
                           conf-user user conf-password pwd auth-provider conf-provider prov backup-directory \
                           zkConnString zkBasePath help";
 
-/// The whole command line. That of any other command is left alone.
+/// Rewrites the whole command line of `weir agent` so that clap can parse it. Other commands are left unchanged.
 pub fn for_clap(mut words: Vec<OsString>) -> Vec<OsString> {
     if words.get(1).is_none_or(|command| command != "agent" && command != "node") {
         return words;
@@ -26,14 +26,14 @@ pub fn for_clap(mut words: Vec<OsString>) -> Vec<OsString> {
         if LONG_NAMES.split(' ').any(|long| long == name) {
             *word = format!("--{flag}").into();
         } else if let Some(short @ ("-n" | "-f" | "-c")) = Some(flag) {
-            // And it takes the short names behind two.
+            // Flume also accepts the short flags with two dashes.
             *word = short.to_owned().into();
         }
     }
     words
 }
 
-/// For a shell. Passwords are left out.
+/// The equivalent `weir run` command, quoted for a shell. Passwords are left out.
 pub fn of_run(arguments: &run::Arguments) -> String {
     let configuration = &arguments.configuration;
     let mut words = vec!["weir run".to_owned()];

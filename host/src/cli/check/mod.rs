@@ -1,4 +1,4 @@
-//! `weir check`
+//! `weir check`, which reports a configuration's problems and describes its flows.
 
 mod promises;
 mod report;

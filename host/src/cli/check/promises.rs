@@ -1,4 +1,4 @@
-//! What a plan means for the events, in plain words.
+//! Describes a plan's guarantees in plain words: delivery, channels, and the clocks that paths follow.
 
 use weir_wasm::chain;
 

@@ -1,4 +1,4 @@
-//! What `weir check` says of each flow, as JSON or as text.
+//! The report that `weir check` gives on each flow, as JSON or as text.
 
 use std::io::{self, Write};
 
@@ -30,9 +30,9 @@ struct SourceReport {
     #[serde(flatten)]
     source: source::Description,
     interceptors: Vec<chain::Description>,
-    /// Absent if each of its channels gets every event.
+    /// `None` if each of the source's channels gets every event.
     selector: Option<String>,
-    /// With `--connect`.
+    /// The result of `--connect`.
     connection: Option<Connection>,
 }
 
@@ -48,9 +48,9 @@ struct SinkReport {
     sink: sink::Description,
     /// Which clock and zone the path follows, and where bad times go.
     clocks: Vec<String>,
-    /// When queries see its events, if it writes a table.
+    /// When queries can see the sink's events, if the sink writes a table.
     visibility: Option<String>,
-    /// With `--connect`.
+    /// The result of `--connect`.
     connection: Option<Connection>,
 }
 
@@ -67,7 +67,7 @@ impl FlowReport {
     }
 }
 
-/// `all` are the agent's flows.
+/// Describes one flow. `all` holds all the agent's flows, since a source in another flow may feed this flow's sinks.
 pub fn report(flow: &FlowPlan, all: &[FlowPlan], context: &Context, connects: bool) -> FlowReport {
     let connect_with = connects.then_some(context);
     let stores = connect_with.map(|context| flow.stores(context));
@@ -128,7 +128,7 @@ pub fn write_flow(flow: &FlowReport, out: &mut dyn Write) -> io::Result<()> {
         row(&format!("source {}", source.name), &format!("{} {}", source.r#type, source.reads.join(" ")))?;
         connection.iter().try_for_each(|connection| row("", &connection.message))?;
         for guest in interceptors {
-            // A guest that shares its module is told its type, which the line shows already.
+            // Guests that share a module get their type as a setting, but the line already shows the type.
             let settings = guest.settings.iter().filter(|(key, _)| *key != "type");
             let settings: String = settings.map(|(key, value)| format!(" {key}={value}")).collect();
             row("", &format!("{}: {}{settings}", guest.name, guest.module))?;

@@ -1,4 +1,4 @@
-//! Made-up devices that report when their app starts.
+//! Generates the demo's log lines, in which made-up devices report that their app has started.
 
 use std::io::{self, Write};
 

@@ -1,4 +1,4 @@
-//! `weir demo`
+//! `weir demo`, which runs the reference job on generated logs, into a local folder.
 
 mod devices;
 mod stream;
@@ -66,7 +66,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(show(&folder, &summary, &partitions, &mut out)?)
 }
 
-/// A second demo in the same folder adds lines, and shows that only those are read.
+/// Writes the configuration and the log. A second demo in the same folder appends lines, and so shows that only new
+/// lines are read.
 fn set_up(folder: &Path, events: u64) -> Result<PathBuf> {
     let (file, logs) = (folder.join("agent.conf"), folder.join("logs"));
     let text = folder.to_str().filter(|text| !text.contains(['%', '*']) && !text.contains(char::is_control));
@@ -84,13 +85,13 @@ fn set_up(folder: &Path, events: u64) -> Result<PathBuf> {
     Ok(file)
 }
 
-/// What Hive would see in a folder.
+/// Lists the entries of a folder that Hive would see.
 fn visible(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {
     let entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
     Ok(entries.into_iter().filter(|entry| !entry.file_name().to_string_lossy().starts_with(['_', '.'])).collect())
 }
 
-/// Counts the lines that are really there.
+/// Counts the lines in each partition by reading the published files.
 fn count_partitions(table: &Path) -> io::Result<BTreeMap<String, u64>> {
     let mut partitions = BTreeMap::new();
     for partition in visible(table)? {

@@ -1,4 +1,4 @@
-//! Keeps the demo's log growing, and the demo's folder from doing so.
+//! Keeps appending to the demo's log, and deletes old data so that the demo's folder stays small.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -12,7 +12,7 @@ use super::{devices, visible};
 const STEP: Duration = Duration::from_millis(100);
 const LINES_A_STEP: f64 = 200.0;
 const LONGEST_LOG: u64 = 8 << 20;
-/// Of published files. Those in use are bounded by the sink's `rollSize`.
+/// The most bytes of published files to keep. Open files are bounded by the sink's `rollSize`.
 const LARGEST_TABLE: u64 = 64 << 20;
 
 pub fn run(folder: &Path, has_ended: &AtomicBool) {
@@ -36,7 +36,7 @@ fn feed(folder: &Path, has_ended: &AtomicBool) -> io::Result<()> {
     Ok(())
 }
 
-/// Says whether the log had grown long, and has replaced its one earlier generation.
+/// Appends the lines, after rotating the log if it has reached `longest`. Returns whether the log was rotated.
 fn append(log: &Path, lines: &[u8], longest: u64) -> io::Result<bool> {
     let is_long = fs::metadata(log).is_ok_and(|metadata| metadata.len() >= longest);
     if is_long {
@@ -46,10 +46,10 @@ fn append(log: &Path, lines: &[u8], longest: u64) -> io::Result<bool> {
     Ok(is_long)
 }
 
-/// Deletes the oldest published files.
+/// Deletes the oldest published files, until the rest total at most `largest` bytes.
 fn prune(table: &Path, largest: u64) -> io::Result<()> {
     let mut files = Vec::new();
-    // Whoever plays with the demo may have moved the table, or put something in its way.
+    // Errors are ignored, since a user who plays with the demo may have moved or blocked the table.
     for file in visible(table).into_iter().flatten().flat_map(|partition| visible(&partition.path())).flatten() {
         let metadata = file.metadata()?;
         files.push((metadata.modified()?, metadata.len(), file.path()));

@@ -1,4 +1,4 @@
-//! `weir demo --watch`: an agent like any other, on a log that keeps growing.
+//! `weir demo --watch`, which runs an ordinary agent on a log that keeps growing.
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
@@ -42,7 +42,8 @@ pub fn run(folder: &Path) -> Result<()> {
     })
 }
 
-/// The built-in guest under another digest, which takes no compiler.
+/// Makes a second module to swap in, without a compiler: the built-in guest with an extra section, which changes its
+/// digest.
 fn second_module() -> Vec<u8> {
     let mut module = BuiltIn::named(EVENT_TIME).expect("it is built in").module.to_vec();
     CustomSection { name: "demo".into(), data: b"2".into() }.append_to_component(&mut module);
@@ -50,12 +51,13 @@ fn second_module() -> Vec<u8> {
 }
 
 fn invite(folder: &Path, address: SocketAddr, out: &mut dyn Write) -> io::Result<()> {
-    // Under `cargo run` the program is not on the path, and the next terminal may be in another folder.
+    // The commands use the full path if needed: under `cargo run` the program is not on `PATH`, and the next terminal
+    // may be in another folder.
     let program = env::args_os().next().filter(|name| name == "weir").map_or_else(env::current_exe, |it| Ok(it.into()));
     let weir = quoted(&program?.to_string_lossy());
     let path = |name| quoted(&folder.join(name).to_string_lossy());
     let (module, overrides) = (path(SECOND_MODULE), path(OVERRIDES.0));
-    // Named, so that no command can reach an agent that is not the demo's.
+    // Each command names the state folder, so that it cannot reach any agent but the demo's.
     let agent = format!("--state-dir {}", path("state"));
     let folder = folder.display();
     writeln!(

@@ -1,4 +1,4 @@
-//! `weir guest bench`
+//! `weir guest bench`, which measures a guest's speed, memory and start time.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -35,9 +35,9 @@ struct Figures {
     sample: String,
     size: u64,
     stateless: bool,
-    /// To compile the module, or to read it from the cache.
+    /// The time to compile the module, or to read it from the cache.
     load_millis: f64,
-    /// To instantiate and configure.
+    /// The time to instantiate and configure the guest.
     start_millis: f64,
     events: u64,
     dropped: u64,
@@ -45,7 +45,7 @@ struct Figures {
     events_per_second: u64,
     bytes_per_second: u64,
     memory_at_start: u64,
-    /// A guest's memory never shrinks, so this is its peak.
+    /// The memory at the end. A guest's memory never shrinks, so this is also the peak.
     memory: u64,
 }
 
@@ -74,7 +74,7 @@ fn measure(rig: &Rig, sample: &Sample, arguments: &Arguments) -> Result<Figures>
         ..Figures::default()
     };
 
-    // Made beforehand, so that the time is the guest's and not the making's.
+    // The batches are built beforehand, so that only the guest is timed.
     let (mut batches, mut next) = (Vec::new(), 0);
     while next < sample.events.len() {
         let batch = sample.batch((0..sample.events.len()).cycle().skip(next));

@@ -1,4 +1,4 @@
-//! `weir guest build`
+//! `weir guest build`, which builds a project's module.
 
 use std::io::{self, Write};
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! Which module and samples a command is about. In a guest's own folder, none need be named.
+//! Chooses the module and the samples for a `weir guest` command. Inside a guest's project, neither needs to be named.
 
 use std::path::{Path, PathBuf};
 
@@ -33,7 +33,7 @@ impl Module {
         }
     }
 
-    /// Those that are named, or else the project's. There is at least one.
+    /// Reads the named samples, or else the project's samples. Fails if there is none.
     pub fn samples(&self, named: &[PathBuf]) -> Result<Vec<Sample>> {
         let first = self.module.iter().filter(|_| self.named().is_none());
         let named: Vec<_> = first.chain(named).collect();
@@ -49,7 +49,7 @@ impl Module {
         Sample::all_at(&folder)
     }
 
-    /// Where MODULE is left out, a sample comes in its place.
+    /// The MODULE argument, unless it names samples. When MODULE is left out, clap puts the first sample in its place.
     fn named(&self) -> Option<&Path> {
         let is_built_in = |path: &Path| path.to_str().and_then(BuiltIn::named).is_some();
         let is_folder_of_samples = |path: &Path| path.is_dir() && !Project::is_at(path) && !is_built_in(path);
@@ -65,7 +65,7 @@ pub fn project(folder: Option<&Path>) -> Result<Project> {
     }
 }
 
-/// A project's module, which is built first if its source has changed.
+/// The path of a project's module, which is built first if its source has changed.
 pub fn built_module(folder: Option<&Path>) -> Result<PathBuf> {
     let project = project(folder)?;
     if project.is_stale() {

@@ -1,4 +1,4 @@
-//! `weir guest inspect`
+//! `weir guest inspect`, which shows a module's world, size, digest and imports.
 
 use std::io::{self, Write};
 

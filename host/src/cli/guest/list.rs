@@ -1,4 +1,4 @@
-//! `weir guest list`
+//! `weir guest list`, which shows the built-in guests and their keys.
 
 use std::io::{self, Write};
 use std::sync::LazyLock;
@@ -50,7 +50,7 @@ fn named(name: &str) -> Result<&'static BuiltIn> {
     })
 }
 
-/// Without the marks of code and of links.
+/// Strips Markdown's marks for code and links.
 fn plain(markdown: &str) -> String {
     static MARKS: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"`([^`]*)`|\[([^\]]*)\]\([^)]*\)").expect("the expression is valid"));

@@ -1,4 +1,4 @@
-//! `weir guest`
+//! `weir guest`, the commands for writing, testing and publishing interceptors.
 
 mod bench;
 mod build;

@@ -1,4 +1,4 @@
-//! `weir guest new`
+//! `weir guest new`, which creates a project from a template.
 
 use std::io::{self, Write};
 use std::path::PathBuf;

@@ -1,6 +1,6 @@
-//! `weir guest publish`
+//! `weir guest publish`, which checks a module and puts it where agents look for it.
 //!
-//! Agents see the old module or the new, and never part of one. The old one is kept beside it, as `URL.previous`.
+//! Agents see the old module or the new module, and never a partial file. The old module is kept as `URL.previous`.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -18,7 +18,7 @@ use weir_wasm::sandbox::{Facts, Guest, Instance, Limits, Sandbox, Setup, StartEr
 
 use super::choice;
 
-/// Generous, since the limits that count are each agent's.
+/// The limits for the check. They are generous, since each agent applies its own limits.
 const LIMITS: Limits = Limits { memory: 1 << 30, timeout: Duration::from_secs(5) };
 
 #[derive(clap::Args)]
@@ -72,7 +72,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let present = library.read(&url)?;
     if present.as_ref() != Some(&module) {
         let mut writes = Vec::from_iter(present.iter().map(|present| (&backup, present)).chain([(&url, &module)]));
-        // In either order, a crash in between leaves the module to go back to in one of the two places.
+        // The order is chosen so that a crash between the writes leaves the module to go back to in one of the two
+        // files.
         if arguments.previous {
             writes.reverse();
         }
@@ -88,7 +89,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(writeln!(io::stdout(), "{text}")?)
 }
 
-/// Its settings are the agents', so only they can tell whether it starts.
+/// Checks that the module loads and fits the interface. Failing to start is no error, since only the agents have the
+/// guest's settings.
 fn check(module: &[u8]) -> Result<()> {
     let sandbox = Sandbox::new(Facts { agent: String::new(), zone: Zone::UTC }, None)?;
     let setup = Setup { name: "the guest".into(), settings: BTreeMap::new(), data: BTreeMap::new(), limits: LIMITS };

@@ -1,4 +1,4 @@
-//! `weir guest test`
+//! `weir guest test`, which runs samples through a guest and compares the output with what is expected.
 
 use std::fs;
 use std::io::{self, IsTerminal, Write};
@@ -101,7 +101,7 @@ fn judge(rig: &Rig, sample: &Sample, arguments: &Arguments) -> Result<Verdict> {
     Ok(Verdict::Accepted { diff })
 }
 
-/// Without what git or an editor may change: a byte-order mark, the ends of lines, and blank lines.
+/// Normalises what git or an editor may change: a byte-order mark, line endings, trailing blanks and blank lines.
 fn tidied(bytes: &[u8]) -> String {
     let text = encoding_rs::UTF_8.decode(bytes).0;
     text.lines().map(str::trim_end).filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]).collect()

@@ -1,6 +1,7 @@
-//! Writes one entry to standard error.
+//! Writes one log entry to standard error.
 //!
-//! As text, only an entry's first line starts at the margin, so no message can pass for two. As JSON it is one line.
+//! As text, only an entry's first line starts at the margin, so no message can pass for two entries. As JSON, an entry
+//! is one line.
 
 use std::io::{self, IsTerminal, Write};
 
@@ -11,7 +12,7 @@ use tracing::Level;
 use weir_core::config::hidden;
 use weir_core::text::escape;
 
-/// Starts each further line of Weir's own messages, such as their help.
+/// The start of each continuation line in Weir's own messages, such as a line of help.
 const CONTINUATION: &str = "\n  ";
 
 #[derive(Serialize)]
@@ -21,7 +22,7 @@ struct Entry {
     message: String,
 }
 
-/// A line of the log, with its time.
+/// Writes a log entry with its time.
 pub fn log(level: Level, message: String) {
     write(level, message, || {
         let time = if io::stderr().is_terminal() { Local::now().format("%H:%M:%S").to_string() } else { timestamp() };
@@ -30,7 +31,7 @@ pub fn log(level: Level, message: String) {
     });
 }
 
-/// A command's own error or warning. No level silences it, and as text it has no time.
+/// Writes a command's own error or warning. No log level silences it, and as text it has no time.
 pub fn tell(level: Level, message: String) {
     let label = if level == Level::ERROR { "error:" } else { "warning:" };
     write(level, message, || colour(level).bold().apply_to(label).to_string());
@@ -43,7 +44,7 @@ fn write(level: Level, message: String, head: impl FnOnce() -> String) {
     } else {
         format!("{} {}", head(), Vec::from_iter(message.split(CONTINUATION).map(escape::plain)).join(CONTINUATION))
     };
-    // In one write, so that entries do not mix. If it fails, there is nowhere to say so.
+    // A single write keeps entries from interleaving. If the write fails, there is nowhere to report that.
     io::stderr().write_all((entry + "\n").as_bytes()).ok();
 }
 

@@ -1,5 +1,5 @@
-//! Standard error. All that Weir says there passes through [`line`], which hides secrets and escapes what could
-//! forge a line.
+//! Logging to standard error. All that Weir writes there passes through [`line`], which redacts secrets and escapes
+//! characters that could forge a line.
 
 mod line;
 
@@ -26,7 +26,7 @@ static FORMAT: OnceLock<Format> = OnceLock::new();
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
-    // A variable that is set to nothing is as one that is not set.
+    // An empty variable counts as unset.
     #[value(alias = "")]
     Text,
     Json,
@@ -40,7 +40,8 @@ pub struct Flag {
     log_format: Option<Format>,
 }
 
-/// Comes before the command line is parsed, so that an error in that has the right format too.
+/// Chooses the log format. This runs before clap parses the command line, so that usage errors have the right format
+/// too.
 pub fn prepare(words: &[OsString]) {
     let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).take_while(|word| word != "--").collect();
     let value_at = |at: usize| match words[at].strip_prefix(FLAG)? {
@@ -56,8 +57,8 @@ pub fn is_json() -> bool {
     FORMAT.get() == Some(&Format::Json)
 }
 
-/// `WEIR_LOG` sets the level, or else `flume.root.logger` among the `-D` properties.
-/// Libraries repeat what Weir says better, so they are heard only at `trace`.
+/// Starts logging. `WEIR_LOG` sets the level, or else the `-D` property `flume.root.logger` does. Libraries mostly
+/// repeat Weir's own messages, so their logs appear only at `trace`.
 pub fn start(properties: &[String]) {
     let level = env::var("WEIR_LOG").ok().and_then(|level| level.parse().ok());
     let level = level.or_else(|| flume_level(properties)).unwrap_or(Level::INFO);
@@ -68,13 +69,13 @@ pub fn start(properties: &[String]) {
     tracing_subscriber::registry().with(Lines).with(targets).init();
 }
 
-/// A bar that is drawn on a terminal, unless that is to get only JSON.
+/// A progress bar on standard error, which is hidden when the log format is JSON.
 pub fn progress_bar() -> ProgressBar {
     let target = if is_json() { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
     ProgressBar::with_draw_target(Some(0), target)
 }
 
-/// Of a value such as `INFO,console`.
+/// Reads the level from a `flume.root.logger` value such as `INFO,console`.
 fn flume_level(properties: &[String]) -> Option<Level> {
     let value = properties.iter().rev().find_map(|pair| pair.strip_prefix("flume.root.logger="))?;
     match value.split(',').next()?.trim().to_ascii_uppercase().as_str() {
@@ -106,7 +107,7 @@ impl<S: Subscriber> Layer<S> for Lines {
     }
 }
 
-/// Only libraries have other fields than the message.
+/// Collects an event's fields into one text. Only libraries log fields other than the message.
 #[derive(Default)]
 struct Message(String);
 

@@ -1,4 +1,4 @@
-//! `weir compact`
+//! `weir compact`, which merges the small files of a table's partitions.
 
 use std::io::{self, Write};
 

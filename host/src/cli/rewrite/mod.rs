@@ -1,4 +1,4 @@
-//! What `weir compact` and `weir repartition` share.
+//! The commands that rewrite a table, and the code that `weir compact` and `weir repartition` share.
 
 pub mod compact;
 pub mod originals;
@@ -42,7 +42,7 @@ struct Common {
     json: bool,
 }
 
-/// A command's report, and whether it is of what has been done or only of what would be.
+/// A command's report, and whether the changes were applied or only previewed.
 #[derive(Serialize)]
 struct Outcome<'a, T> {
     applied: bool,
@@ -55,7 +55,8 @@ fn size(text: &str) -> Result<u64, String> {
     size.map(|size: ByteSize| size.as_u64()).ok_or_else(|| "write 1KiB or more, with its unit, as in 256MiB".to_owned())
 }
 
-/// Makes the calls that are owed, however the work has `ended`. Neither failure hides the other.
+/// Sends the pending partition notifications, whether or not the rewrite succeeded. If both fail, both errors are
+/// reported.
 fn tell_after(ended: Result<()>, table: &Table, applies: bool) -> Result<()> {
     let told = if applies { table.tell() } else { Ok(()) };
     if let (Err(_), Err(error)) = (&ended, &told) {
@@ -78,7 +79,8 @@ impl Common {
         }
     }
 
-    /// The published files of the chosen partitions, once any unfinished rewrite is out of the way.
+    /// Lists the published files of the chosen partitions, and reads the manifest. A run that writes first recovers any
+    /// unfinished rewrite.
     fn files(&self, subject: &Subject, applies: bool) -> Result<(Vec<File>, ManifestContents)> {
         if applies {
             subject.recover()?;
@@ -89,12 +91,12 @@ impl Common {
         let partitions = table.partitions(&selection)?;
         selection.check(partitions.iter().map(|partition| partition.path.as_str()))?;
         crash_point("rewrite-after-listing");
-        // After the listing, since a file is booked before it is published.
+        // Read the manifest after the listing, since a file enters the manifest before it is published.
         let accounts = table.book().read()?;
         Ok((partitions.into_iter().flat_map(|partition| partition.published).collect(), accounts))
     }
 
-    /// Fails if any file was left alone.
+    /// Prints the report, and fails if any file had to be left alone.
     fn show(
         &self,
         outcome: &Outcome<impl Serialize>,

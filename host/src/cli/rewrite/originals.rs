@@ -1,4 +1,4 @@
-//! `weir originals`
+//! `weir originals`, which lists or deletes the files that rewrites have replaced.
 
 use std::io::{self, Write};
 

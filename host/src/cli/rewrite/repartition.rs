@@ -1,4 +1,4 @@
-//! `weir repartition`
+//! `weir repartition`, which moves a table's events to the partitions where they now belong.
 
 use std::io::{self, Write};
 
@@ -49,7 +49,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     tell_after(ended, &table, arguments.apply)
 }
 
-/// A guest may have been mended by a swap, which only the agent's state folder knows of.
+/// Plans with the agent's state folder, which is the only record of a guest that was fixed by a swap.
 fn plan_as_the_agent_would(configuration: &Configuration) -> Result<Planned> {
     let loaded = configuration.load()?;
     let state = loaded.agent.as_ref().and_then(|agent| configuration.state_folder(&agent.name).ok());

@@ -1,4 +1,4 @@
-//! An overview as lines of text. A narrow terminal gets fewer columns and more lines.
+//! Lays out an overview as lines of text. A narrow terminal gets fewer columns and more lines.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ const LONGEST_NAME: usize = 32;
 const LONGEST_BAR: usize = 40;
 const MOST_SWAPS: usize = 3;
 
-/// `silence` is for how long the agent has not answered, if it does not.
+/// `silence` is how long the agent has failed to answer, or `None` if it is answering.
 pub fn draw(overview: &Overview, silence: Option<Duration>, width: usize) -> Vec<String> {
     let mut sheet = Sheet { width, lines: Vec::new() };
     let Overview { agent, host, version, uptime, .. } = overview;
@@ -63,7 +63,7 @@ fn draw_flow(flow: &Flow, sheet: &mut Sheet) {
 }
 
 fn draw_parts(flow: &Flow, sheet: &mut Sheet) {
-    // Where a flow does not branch, the order of the rows says it all.
+    // The "→" notes are shown only if the flow branches. Otherwise the order of the rows is enough.
     let branches = flow.inlets.len() > 1 || flow.channels.len() > 1 || flow.sinks.len() > 1;
     let label = |part: &Part| cell(&format!("{} {}", part.kind, part.name));
     let is_wide = sheet.width >= WIDE;
@@ -125,7 +125,7 @@ fn widest(cells: impl Iterator<Item = Cell>, room: usize) -> usize {
     cells.map(|cell| cell.width()).max().unwrap_or(0).min(room).max(1)
 }
 
-/// With a sign, for terminals and eyes that have no colours.
+/// Colours the text by health, and adds a symbol for terminals and readers that cannot tell colours apart.
 fn marked(health: Health, text: &str) -> Cell {
     let sign = match health {
         Health::Stuck => '✗',

@@ -1,4 +1,4 @@
-//! `weir top`
+//! `weir top`, which shows a running agent's overview in the terminal.
 
 mod frame;
 mod screen;
@@ -21,11 +21,11 @@ use crate::agent::overview::{Overview, Rates};
 use crate::agent::stop_on_signals;
 
 const BETWEEN_READINGS: Duration = Duration::from_secs(1);
-/// An agent that has been silent for this long is said not to answer.
+/// After this long without a reply, the screen says that the agent does not answer.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// How soon a signal or a new size is noticed.
+/// How often signals and the terminal's size are checked.
 const TICK: Duration = Duration::from_millis(100);
-/// Of a frame that goes to no terminal.
+/// The width of the output when it does not go to a terminal.
 const PLAIN_WIDTH: usize = 120;
 
 #[derive(clap::Args)]
@@ -53,7 +53,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(writeln!(io::stdout(), "{}", lines.join("\n"))?)
 }
 
-/// On a thread, so that a frozen agent does not freeze the keys. One that restarts is found again.
+/// Polls the agent on a thread, so that a frozen agent does not freeze the keyboard. An agent that restarts is found
+/// again.
 fn readings(agent: Client, mut rates: Rates) -> Receiver<Result<Overview>> {
     let (sender, receiver) = bounded(1);
     thread::spawn(move || {

@@ -1,4 +1,4 @@
-//! The whole terminal, as a window on lines. Dropping it leaves the terminal as it was found.
+//! Uses the whole terminal as a scrolling window on lines of text. Dropping the screen restores the terminal.
 
 use std::io::{self, Write};
 use std::thread;
@@ -7,13 +7,14 @@ use console::{Key, Term, style, truncate_str};
 use crossbeam_channel::{Receiver, unbounded};
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
 
-/// The alternate screen, with no cursor and no wrapping.
+/// Switches to the alternate screen, with no cursor and no wrapping.
 const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l";
 const LEAVE: &str = "\x1b[?7h\x1b[?25h\x1b[?1049l";
 
 pub struct Screen {
     term: Term,
-    /// A signal ends the program while `console` has the terminal raw and waits for a key.
+    /// The terminal's original modes. They are restored here, because a signal can end the program while `console`
+    /// waits for a key in raw mode.
     modes: Termios,
     lines: Vec<String>,
     first: usize,
@@ -26,10 +27,11 @@ impl Screen {
         Ok(screen)
     }
 
-    /// It ends at a key that quits, or when the terminal has gone.
+    /// The keys that the user presses. The channel closes on a key that quits, or when the terminal is gone.
     pub fn keys(&self) -> Receiver<Key> {
         let (term, (sender, receiver)) = (self.term.clone(), unbounded());
-        // Waiting for a further key would make the terminal raw again after it has been restored.
+        // Stop reading at a key that quits. Waiting for another key would make the terminal raw again after it is
+        // restored.
         let goes_on = |key: &Key| !matches!(key, Key::Char('q' | 'Q') | Key::CtrlC);
         let keys = std::iter::from_fn(move || term.read_key_raw().ok());
         thread::spawn(move || keys.take_while(goes_on).try_for_each(|key| sender.send(key)));
@@ -61,7 +63,7 @@ impl Screen {
         self.paint()
     }
 
-    /// The rows above the line of help.
+    /// The number of rows above the line of help.
     fn page(&self) -> usize {
         self.size().0.saturating_sub(1).max(1)
     }
@@ -76,7 +78,7 @@ impl Screen {
         let help = style(truncate_str(&help, columns, "")).dim().to_string();
         let shown = self.lines[self.first..].iter().map(String::as_str).chain(std::iter::repeat("")).take(page);
         let lines = (1..=rows).zip(shown.chain([help.as_str()]));
-        // In one write and with no clearing of the whole screen, so that nothing flickers.
+        // A single write that does not clear the whole screen avoids flicker.
         let text: String = lines.map(|(row, line)| format!("\x1b[{row}H\x1b[K{line}")).collect();
         (&self.term).write_all(text.as_bytes())
     }

@@ -1,4 +1,5 @@
-//! Lines of a given width. All text enters through [`Cell`], so none can move the cursor or change a colour.
+//! A canvas of lines with a fixed width. All text enters through [`Cell`], which escapes it, so no text can move the
+//! cursor or change a colour.
 
 use console::{Alignment, Style, pad_str, truncate_str};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -33,7 +34,7 @@ impl Cell {
         self.fitted(width, Alignment::Left)
     }
 
-    /// As [`Self::left`], for names that differ at their ends: it is the start that gives way.
+    /// Like [`Self::left`], but cuts the start of a long text. Use it for names that differ at their ends.
     pub fn ending(self, width: usize) -> Self {
         let reversed = |text: &str| text.chars().rev().collect::<String>();
         Self { text: reversed(&cut(&reversed(&self.text), width)), ..self }.left(width)
@@ -62,7 +63,7 @@ impl Sheet {
         self.lines.push(String::new());
     }
 
-    /// Cells with two spaces between them. What does not fit is cut.
+    /// Adds a row of cells with two spaces between them. Text that does not fit is cut.
     pub fn row(&mut self, indent: usize, cells: impl IntoIterator<Item = Cell>) {
         let (mut line, mut used, mut gap) = (String::new(), 0, indent);
         for Cell { text, style } in cells.into_iter().filter(|cell| !cell.text.is_empty()) {
@@ -74,7 +75,7 @@ impl Sheet {
         self.lines.push(line.trim_end().to_owned());
     }
 
-    /// Short facts in a row. A line breaks between two of them, so that no number is parted from its word.
+    /// Adds short facts in a row. Lines break between facts, so that no number is separated from its word.
     pub fn facts(&mut self, indent: usize, facts: &[String], style: &Style) {
         let mut lines: Vec<String> = Vec::new();
         for fact in facts {
@@ -90,7 +91,7 @@ impl Sheet {
         }
     }
 
-    /// As many lines as it takes, which break between words where they can.
+    /// Adds text on as many lines as it needs, breaking between words where possible.
     pub fn paragraph(&mut self, indent: usize, Cell { text, style }: Cell) {
         let (room, mut rest) = (self.width.saturating_sub(indent).max(2), text.trim());
         while !rest.is_empty() {
