@@ -3,7 +3,7 @@
 /** @typedef {Element | string | null | false} Child */
 /** @typedef {Record<string, string | number | null>} Attributes */
 
-/** @param {string} tag A tag and its classes, as in `p.note`. @param {Attributes} attributes @param {Child[]} children */
+/** @param {string} tag A tag and classes, like `p.note`. @param {Attributes} attributes @param {Child[]} children */
 export function html(tag, attributes = {}, ...children) {
   return make("http://www.w3.org/1999/xhtml", tag, attributes, children);
 }
