@@ -1,31 +1,12 @@
-//! Java's regular expressions in the agent's own keys, through the translator of Flume's interceptors.
-
-#[path = "../../../guest-interceptors/flume-interceptors/src/regex/class.rs"]
-mod class;
-#[path = "../../../guest-interceptors/flume-interceptors/src/regex/escape.rs"]
-mod escape;
-#[path = "../../../guest-interceptors/flume-interceptors/src/regex/flags.rs"]
-mod flags;
-#[path = "../../../guest-interceptors/flume-interceptors/src/regex/lines.rs"]
-#[allow(dead_code, reason = "the guests use the rest")]
-mod lines;
-#[path = "../../../guest-interceptors/flume-interceptors/src/regex/property.rs"]
-mod property;
-#[path = "../../../guest-interceptors/flume-interceptors/src/regex/scanner.rs"]
-#[allow(dead_code, reason = "the guests use the rest")]
-mod scanner;
-#[path = "../../../guest-interceptors/flume-interceptors/src/regex/translate.rs"]
-#[allow(dead_code, reason = "the guests use the rest")]
-mod translate;
+//! Compiles the regular expressions in the agent's own keys with Java's syntax and meaning, as Flume reads them.
+//!
+//! The one difference is that only a line feed ends a line, as if every pattern began with `(?d)`.
 
 use std::ops::Deref;
 
 use fancy_regex::Regex;
 use weir_core::config::Invalid;
-
-use self::lines::{Anchors, Lines};
-use self::scanner::SyntaxError;
-use self::translate::{Target, Translation, translate};
+use weir_java_syntax::regex::{Anchors, Lines, SyntaxError, Target, Translation, translate};
 
 /// Only a line feed ends a line, so that `.` passes over no file for a rare character in its name.
 const UNIX_LINES: &str = "(?d)";
@@ -72,9 +53,8 @@ impl Deref for JavaRegex {
 }
 
 fn explain(error: SyntaxError, pattern: &str) -> Invalid {
-    let text = error.in_setting("this is not a regular expression", pattern).to_string();
-    let (cause, help) = text.rsplit_once("\nhelp: ").unwrap_or((&text, "correct it"));
-    Invalid::new(cause, if pattern.starts_with('*') { "this is no glob: write .*log for *.log" } else { help })
+    let help = if pattern.starts_with('*') { "this is no glob: write .*log for *.log" } else { error.help() };
+    Invalid::new(format!("this is not a regular expression: {}", error.describe(pattern)), help)
 }
 
 #[cfg(test)]

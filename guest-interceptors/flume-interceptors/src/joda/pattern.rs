@@ -1,26 +1,11 @@
 //! A Joda pattern, such as `dd/MMM/yyyy:HH:mm:ss Z`, as the things to read in turn.
 
 use chrono::{DateTime, Datelike};
+use weir_java_syntax::date_pattern::{self, MONTHS, Token, WEEKDAYS};
 use weir_sdk::{SettingError, host};
 
 use super::field::Field;
 use super::text::Spelling;
-
-const MONTHS: &[&str] = &[
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-];
-const WEEKDAYS: &[&str] = &["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
 /// A year of two digits is at most this long before the present one.
 const YEARS_BACK: i32 = 80;
@@ -34,20 +19,14 @@ pub enum Item {
     ZoneId,
 }
 
-enum Token {
-    Literal(String),
-    /// A letter, and how often it is repeated.
-    Run(char, usize),
-}
-
 pub fn parse(key: &str, pattern: &str) -> Result<Vec<Item>, SettingError> {
-    let mut tokens = tokens(pattern).into_iter().peekable();
+    let mut tokens = date_pattern::lex(pattern).tokens.into_iter().peekable();
     let mut items = Vec::new();
     while let Some(token) = tokens.next() {
         items.push(match token {
             Token::Literal(text) => Item::Literal(text),
-            Token::Run(letter, count) => {
-                let abuts_number = tokens.peek().is_some_and(Token::is_number);
+            Token::Letters(letter, count) => {
+                let abuts_number = tokens.peek().is_some_and(is_number);
                 item(letter, count, abuts_number).ok_or_else(|| unreadable(key, letter, count))?
             }
         });
@@ -55,26 +34,11 @@ pub fn parse(key: &str, pattern: &str) -> Result<Vec<Item>, SettingError> {
     Ok(items)
 }
 
-fn tokens(pattern: &str) -> Vec<Token> {
-    let (mut tokens, mut is_quoted) = (Vec::new(), false);
-    let mut characters = pattern.chars().peekable();
-    while let Some(character) = characters.next() {
-        if character == '\'' && characters.next_if_eq(&'\'').is_none() {
-            is_quoted = !is_quoted;
-        } else if !is_quoted && character.is_ascii_alphabetic() {
-            tokens.push(Token::Run(character, 1 + std::iter::from_fn(|| characters.next_if_eq(&character)).count()));
-        } else if let Some(Token::Literal(text)) = tokens.last_mut() {
-            text.push(character);
-        } else {
-            tokens.push(Token::Literal(character.into()));
-        }
-    }
-    tokens
-}
-
-impl Token {
-    fn is_number(&self) -> bool {
-        matches!(*self, Self::Run(letter, count) if "xyYdhHmsSeDwkK".contains(letter) || (letter == 'M' && count <= 2))
+fn is_number(token: &Token) -> bool {
+    match *token {
+        Token::Letters('M', count) => count <= 2,
+        Token::Letters(letter, _) => "xyYdhHmsSeDwkK".contains(letter),
+        Token::Literal(_) => false,
     }
 }
 
@@ -89,12 +53,12 @@ fn item(letter: char, count: usize, abuts_number: bool) -> Option<Item> {
         }
         ('x' | 'y', _) => Item::Value(year, Spelling::Signed { digits: year_digits }),
         ('Y', _) => number(year, year_digits),
-        ('M', 3..) => Item::Value(Field::Month, Spelling::Name(MONTHS)),
+        ('M', 3..) => Item::Value(Field::Month, Spelling::Name(&MONTHS)),
         ('M', _) => number(Field::Month, 2),
         ('w', _) => number(Field::Week, 2),
         ('D', _) => number(Field::DayOfYear, 3),
         ('d', _) => number(Field::Day, 2),
-        ('E', _) => Item::Value(Field::Weekday, Spelling::Name(WEEKDAYS)),
+        ('E', _) => Item::Value(Field::Weekday, Spelling::Name(&WEEKDAYS)),
         ('e', _) => number(Field::Weekday, 1),
         ('a', _) => Item::Value(Field::HalfDay, Spelling::Name(&["AM", "PM"])),
         ('H', _) => number(Field::Hour { first: 0, cycle: 24 }, 2),

@@ -5,8 +5,8 @@ use std::fmt;
 use fancy_regex::{CompileError, Error, RegexBuilder, RegexInput, RuntimeError};
 use regex_automata::util::primitives::NonMaxUsize;
 use regex_automata::{Input, meta};
+use weir_java_syntax::regex::SyntaxError;
 
-use super::scanner::SyntaxError;
 use super::{Groups, MAX_BACKTRACKS};
 
 const TOO_LARGE: &str = "it is too large to compile";

@@ -3,24 +3,15 @@
 //! A pattern is translated into one that leaves nothing to a dialect: classes are spelt out, and flags are applied.
 //! Unless it needs backtracking, a search then takes time linear in the text. One that does gives up at a limit.
 
-mod class;
 mod engine;
-mod escape;
-mod flags;
-mod lines;
-mod property;
-mod scanner;
-mod translate;
 
 use std::ops::Range;
 
 use regex_automata::util::primitives::NonMaxUsize;
+use weir_java_syntax::regex::{Anchors, Lines, SyntaxError, Target, Translation, translate};
 use weir_sdk::SettingError;
 
 use self::engine::{Automaton, Engine, Start};
-use self::lines::{Anchors, Lines};
-use self::scanner::SyntaxError;
-use self::translate::{Target, Translation, translate};
 use crate::Refusal;
 
 pub const MAX_BACKTRACKS: &str = "maxBacktracks";
@@ -62,7 +53,7 @@ pub struct Groups(Vec<Option<NonMaxUsize>>);
 
 impl Regex {
     pub fn new(key: &'static str, pattern: &str, extent: Extent, max_backtracks: u32) -> Result<Self, SettingError> {
-        let plain = translate(pattern, Target::Exact(Lines::ONE)).map_err(|error| error.in_setting(key, pattern))?;
+        let plain = translate(pattern, Target::Exact(Lines::ONE)).map_err(|error| in_setting(&error, key, pattern))?;
         let is_slow = plain.needs_backtracking || plain.has_word_boundaries || plain.anchors == Anchors::EveryLine;
         let sieve = is_slow.then(|| Automaton::new(&translate(pattern, Target::Loose).ok()?.text).ok()).flatten();
         let mut regex =
@@ -145,8 +136,12 @@ impl Regex {
                 false => Automaton::new(&text).map(Engine::Linear),
             }
         };
-        compile().map_err(|error| error.in_setting(self.key, &self.pattern))
+        compile().map_err(|error| in_setting(&error, self.key, &self.pattern))
     }
+}
+
+fn in_setting(error: &SyntaxError, key: &str, pattern: &str) -> SettingError {
+    SettingError::new(key, error.describe(pattern)).help(error.help())
 }
 
 impl Groups {

@@ -1,24 +1,10 @@
 //! Java-style time patterns, such as `yyyy-MM-dd'T'HH:mm:ss.SSSZ`.
 
+use weir_java_syntax::date_pattern::{self, Lexed, Token};
+
 use crate::SyntaxError;
 
 pub(super) const HELP: &str = "write a Java pattern such as yyyy-MM-dd HH:mm:ss, with other letters in single quotes";
-
-pub(super) const MONTHS: [&str; 12] = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-];
-pub(super) const WEEKDAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
 /// What a run of one letter stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,27 +45,19 @@ pub struct Pattern(pub(super) Vec<Item>);
 impl Pattern {
     /// Reads a pattern.
     pub fn new(text: &str) -> Result<Self, SyntaxError> {
-        let mut pattern = Self(Vec::new());
-        let mut quoted = false;
-        let mut characters = text.chars().peekable();
-        while let Some(character) = characters.next() {
-            if character == '\'' && characters.next_if_eq(&'\'').is_none() {
-                quoted = !quoted;
-            } else if quoted || !character.is_ascii_alphabetic() {
-                match pattern.0.last_mut() {
-                    Some(Item::Literal(literal)) => literal.push(character),
-                    _ => pattern.0.push(Item::Literal(character.into())),
-                }
-            } else {
-                let width = 1 + std::iter::from_fn(|| characters.next_if_eq(&character)).count();
-                let unknown = || SyntaxError::new(format!("{character} in \"{text}\" is not a pattern letter"), HELP);
-                pattern.0.push(Item::Part(Part::of(character, width).ok_or_else(unknown)?, width));
+        let Lexed { tokens, has_open_quote } = date_pattern::lex(text);
+        let item = |token| match token {
+            Token::Literal(literal) => Ok(Item::Literal(literal)),
+            Token::Letters(letter, width) => {
+                let unknown = || SyntaxError::new(format!("{letter} in \"{text}\" is not a pattern letter"), HELP);
+                Ok(Item::Part(Part::of(letter, width).ok_or_else(unknown)?, width))
             }
-        }
-        if quoted {
+        };
+        let items = tokens.into_iter().map(item).collect::<Result<_, _>>()?;
+        if has_open_quote {
             return Err(SyntaxError::new(format!("a quote in \"{text}\" is never closed"), "write '' for a quote"));
         }
-        Ok(pattern)
+        Ok(Self(items))
     }
 
     /// Whether the text that it reads says anything about the date.

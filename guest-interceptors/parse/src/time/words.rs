@@ -1,7 +1,8 @@
 //! The words in times: months, weekdays, and the halves of a day. Java's locales spell them in several ways.
 
+use weir_java_syntax::date_pattern::{MONTHS, WEEKDAYS};
+
 use super::cursor::Cursor;
-use super::pattern::{MONTHS, WEEKDAYS};
 
 const CHINESE_NUMBERS: [&str; 12] = ["一", "二", "三", "四", "五", "六", "七", "八", "九", "十", "十一", "十二"];
 const MORNING: [&str; 5] = ["AM", "a.m.", "上午", "午前", "오전"];

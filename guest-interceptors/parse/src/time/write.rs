@@ -1,9 +1,10 @@
 //! Writes instants in a [`Pattern`].
 
 use chrono::{Datelike, NaiveDate};
+use weir_java_syntax::date_pattern::{MONTHS, WEEKDAYS};
 use weir_sdk::Zone;
 
-use super::pattern::{Item, MONTHS, Part, WEEKDAYS};
+use super::pattern::{Item, Part};
 use super::{CALENDAR, DAY, Pattern};
 
 /// Late events interleave their days, so remembering only the last text would not do.

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use weir_java_syntax::date_pattern::{self, Token};
+
 use super::filter::{Answer, Filters};
 use super::properties::Properties;
 use super::{Invalid, Zone};
@@ -122,29 +124,23 @@ impl Substitution<'_> {
 
     /// Formats the current time with a Java date pattern. Only the numeric fields are supported.
     fn date(&self, pattern: &str) -> Option<String> {
-        const FIELDS: [(&str, &str); 8] = [
-            ("yyyy", "%Y"),
-            ("yy", "%y"),
-            ("MM", "%m"),
-            ("dd", "%d"),
-            ("HH", "%H"),
-            ("mm", "%M"),
-            ("ss", "%S"),
-            ("SSS", "%3f"),
-        ];
         let now = self.zone.local(chrono::Utc::now());
-        let mut text = String::new();
-        for (part, is_quoted) in pattern.split('\'').zip([false, true].into_iter().cycle()) {
-            let part = FIELDS
-                .iter()
-                .filter(|_| !is_quoted)
-                .fold(part.to_owned(), |part, (letters, field)| part.replace(letters, &now.format(field).to_string()));
-            if !is_quoted && part.contains(|character: char| character.is_ascii_alphabetic()) {
-                return None;
-            }
-            text.push_str(&part);
-        }
-        Some(text)
+        let format = |token| {
+            let field = match token {
+                Token::Literal(text) => return Some(text),
+                Token::Letters('y', 4) => "%Y",
+                Token::Letters('y', 2) => "%y",
+                Token::Letters('M', 2) => "%m",
+                Token::Letters('d', 2) => "%d",
+                Token::Letters('H', 2) => "%H",
+                Token::Letters('m', 2) => "%M",
+                Token::Letters('s', 2) => "%S",
+                Token::Letters('S', 3) => "%3f",
+                Token::Letters(..) => return None,
+            };
+            Some(now.format(field).to_string())
+        };
+        date_pattern::lex(pattern).tokens.into_iter().map(format).collect()
     }
 }
 
@@ -213,6 +209,13 @@ mod tests {
         let year = || chrono::Utc::now().format("%Yy").to_string();
         let (before, got, after) = (year(), apply("${date:yyyy'y'}", &[]).unwrap().0, year());
         assert!(got == before || got == after, "{got}");
+    }
+
+    #[test]
+    fn a_date_pattern_has_the_quotes_and_the_runs_of_letters_that_java_reads() {
+        assert_eq!(apply("${date:'o''clock'}", &[]), Ok(("o'clock".into(), 0)));
+        // Java would give the month's name, so the month's number twice would be wrong.
+        assert_eq!(apply("${date:MMMM}", &[]), Ok(("${date:MMMM}".into(), 1)));
     }
 
     #[test]

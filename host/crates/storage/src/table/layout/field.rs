@@ -1,6 +1,7 @@
 //! The parts of a time that a path can show, in Flume's escapes and in Java's patterns.
 
 use weir_core::config::Invalid;
+use weir_java_syntax::date_pattern::{self, Lexed};
 
 pub const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 
@@ -68,19 +69,19 @@ pub fn of_escape(letter: char) -> Vec<Token> {
 pub fn of_pattern(pattern: &str) -> Result<Vec<Token>, Invalid> {
     let invalid =
         |cause| Invalid::new(cause, "write a Java pattern such as yyyy-MM-dd, with other letters in single quotes");
-    let (mut tokens, mut is_quoted, mut characters) = (Vec::new(), false, pattern.chars().peekable());
-    while let Some(character) = characters.next() {
-        if character == '\'' && characters.next_if_eq(&'\'').is_none() {
-            is_quoted = !is_quoted;
-        } else if is_quoted || !character.is_ascii_alphabetic() {
-            tokens.push(Token::Text(character.into()));
-        } else {
-            let width = 1 + std::iter::from_fn(|| characters.next_if_eq(&character)).count();
-            let token = of_letter(character, width);
-            tokens.push(token.ok_or_else(|| invalid(format!("{character} in {pattern:?} is not a pattern letter")))?);
+    let Lexed { tokens: lexed, has_open_quote } = date_pattern::lex(pattern);
+    let mut tokens = Vec::new();
+    for token in lexed {
+        match token {
+            // Each character gets a token of its own, since a path treats a slash specially.
+            date_pattern::Token::Literal(text) => tokens.extend(text.chars().map(|it| Token::Text(it.into()))),
+            date_pattern::Token::Letters(letter, width) => {
+                let unknown = || invalid(format!("{letter} in {pattern:?} is not a pattern letter"));
+                tokens.push(of_letter(letter, width).ok_or_else(unknown)?);
+            }
         }
     }
-    if is_quoted { Err(invalid(format!("a quote in {pattern:?} is never closed"))) } else { Ok(tokens) }
+    if has_open_quote { Err(invalid(format!("a quote in {pattern:?} is never closed"))) } else { Ok(tokens) }
 }
 
 fn of_letter(letter: char, width: usize) -> Option<Token> {

@@ -3,6 +3,7 @@
 use chrono::FixedOffset;
 use chrono::format::{Item, Parsed, StrftimeItems, parse, parse_and_remainder};
 use weir_core::config::{Invalid, Value, Zone};
+use weir_java_syntax::date_pattern::{self, Lexed, Token};
 
 use super::time::{Clock, instant};
 
@@ -18,18 +19,17 @@ impl Value for DateFormat {
 
     fn parse(text: &str) -> Result<Self, Invalid> {
         let help = "use the letters y M d E H h a m s S Z X and a last z, and put other letters in single quotes";
-        let (mut format, mut is_quoted, mut ends_with_zone) = (String::new(), false, false);
-        let mut characters = text.chars().peekable();
-        while let Some(letter) = characters.next() {
-            if letter == '\'' && characters.next_if_eq(&'\'').is_none() {
-                is_quoted = !is_quoted;
-                continue;
-            }
-            if is_quoted || !letter.is_ascii_alphabetic() {
-                format += &letter.to_string().replace('%', "%%");
-                continue;
-            }
-            let width = 1 + std::iter::from_fn(|| characters.next_if_eq(&letter)).count();
+        let Lexed { tokens, has_open_quote } = date_pattern::lex(text);
+        let (mut format, mut ends_with_zone) = (String::new(), false);
+        let mut tokens = tokens.into_iter().peekable();
+        while let Some(token) = tokens.next() {
+            let (letter, width) = match token {
+                Token::Letters(letter, width) => (letter, width),
+                Token::Literal(literal) => {
+                    format += &literal.replace('%', "%%");
+                    continue;
+                }
+            };
             // chrono's fraction of any length takes its own dot.
             let is_fraction = letter == 'S' && format.ends_with('.');
             format.truncate(format.len() - usize::from(is_fraction));
@@ -48,7 +48,7 @@ impl Value for DateFormat {
                 ('S', _) if is_fraction => "%.f",
                 ('S', 6) => "%6f",
                 ('S', _) => "%3f",
-                ('z' | 'Z', _) if characters.peek().is_none() => {
+                ('z' | 'Z', _) if tokens.peek().is_none() => {
                     ends_with_zone = true;
                     ""
                 }
@@ -56,7 +56,7 @@ impl Value for DateFormat {
                 _ => return Err(Invalid::new(format!("Weir cannot read the letter {letter} in {text:?}"), help)),
             };
         }
-        let items = StrftimeItems::new(&format).parse_to_owned().ok().filter(|_| !is_quoted);
+        let items = StrftimeItems::new(&format).parse_to_owned().ok().filter(|_| !has_open_quote);
         let items = items.ok_or_else(|| Invalid::new(format!("{text:?} is not a date pattern"), help))?;
         Ok(Self { items, ends_with_zone })
     }

@@ -2,11 +2,12 @@
 
 use regex_syntax::hir::ClassUnicode;
 
+use super::SyntaxError;
 use super::class;
 use super::escape::{self, Escape};
 use super::flags::Flags;
 use super::lines::{Anchors, Lines, TERMINATORS};
-use super::scanner::{Scanner, SyntaxError};
+use super::scanner::Scanner;
 
 /// The engines allow little more, and the stack must not run out first.
 const MAX_DEPTH: usize = 50;
@@ -16,6 +17,7 @@ const LINE_BREAK: &str = r"(?:\r\n|[\n-\r\x{85}\x{2028}\x{2029}])";
 /// Holds at every position.
 const NOTHING: &str = "(?:)";
 
+/// How faithful a translation is to be.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Target {
     /// The same matches, in a text with such lines.
@@ -24,16 +26,21 @@ pub enum Target {
     Loose,
 }
 
+/// A translated pattern, and the facts that decide which engine can run it.
 pub struct Translation {
+    /// The pattern in Rust's syntax. Its groups have numbers, but no names.
     pub text: String,
-    /// The name of each group that has one, from group 1.
+    /// The name that each group had in Java's pattern, if any, starting with group 1.
     pub groups: Vec<Option<String>>,
+    /// Whether the pattern uses look-around, a back-reference or another feature that automata lack.
     pub needs_backtracking: bool,
-    /// On text that is not ASCII, they take a slower automaton.
+    /// Whether the pattern has `\b` or `\B`, which need a slower automaton on text that is not ASCII.
     pub has_word_boundaries: bool,
+    /// The argument for [`Lines::of`], which tells whether a text needs a translation of its own.
     pub anchors: Anchors,
 }
 
+/// Translates a Java pattern, or says why Java or Weir cannot run the pattern.
 pub fn translate(pattern: &str, target: Target) -> Result<Translation, SyntaxError> {
     let out = Translation {
         text: String::new(),
@@ -51,11 +58,12 @@ pub fn translate(pattern: &str, target: Target) -> Result<Translation, SyntaxErr
 }
 
 pub fn deeper(depth: usize, scanner: &Scanner) -> Result<usize, SyntaxError> {
-    let too_deep = || scanner.error(format!("brackets nest over {MAX_DEPTH} deep")).help("write it more simply");
+    let too_deep = || scanner.error(format!("brackets nest over {MAX_DEPTH} deep")).with_help("write it more simply");
     (depth < MAX_DEPTH).then_some(depth + 1).ok_or_else(too_deep)
 }
 
 impl Translation {
+    /// Returns the number of the group that has this name.
     pub fn group_named(&self, name: &str) -> Option<usize> {
         self.groups.iter().position(|known| known.as_deref() == Some(name)).map(|index| index + 1)
     }
@@ -162,12 +170,13 @@ impl Translator {
             'k' if self.scanner.eat("<") => {
                 let name = self.scanner.name_until('>')?;
                 let unknown = || self.scanner.error(format!("no earlier group is called {name}"));
-                let group = self.out.group_named(&name).ok_or_else(|| unknown().help("name one with (?<name>…)"))?;
+                let group =
+                    self.out.group_named(&name).ok_or_else(|| unknown().with_help("name one with (?<name>…)"))?;
                 self.back_reference(group)
             }
             'N' | 'X' => {
                 let help = r"write characters by number, as in \\u00e9, and \\P{M}\\p{M}* for a letter with its marks";
-                return Err(self.scanner.error(format!(r"\{letter} is not supported")).help(help));
+                return Err(self.scanner.error(format!(r"\{letter} is not supported")).with_help(help));
             }
             _ => return Err(self.scanner.error(format!(r"\{letter} is not an escape"))),
         })
@@ -220,7 +229,7 @@ impl Translator {
         let is_word = name.starts_with(char::is_alphabetic) && name.bytes().all(|byte| byte.is_ascii_alphanumeric());
         if !is_word || self.out.group_named(&name).is_some() {
             let help = "give each group a name of its own, made of a letter and then letters or digits";
-            return Err(self.scanner.error(format!("a group cannot be called \"{name}\"")).help(help));
+            return Err(self.scanner.error(format!("a group cannot be called \"{name}\"")).with_help(help));
         }
         Ok(name)
     }
@@ -235,7 +244,7 @@ impl Translator {
                 Some(letter) if self.scanner.flags.set(letter, on) => {}
                 _ => {
                     let help = "write (?:…), (?<name>…), (?>…), a look-around, or flags out of (?idmsuxU)";
-                    return Err(self.scanner.error("a (? starts no kind of group").help(help));
+                    return Err(self.scanner.error("a (? starts no kind of group").with_help(help));
                 }
             }
         }

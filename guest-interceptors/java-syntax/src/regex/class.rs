@@ -2,9 +2,10 @@
 
 use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange};
 
+use super::SyntaxError;
 use super::escape::{self, Escape};
 use super::flags::Flags;
-use super::scanner::{Scanner, SyntaxError};
+use super::scanner::Scanner;
 use super::translate::deeper;
 
 /// Reads what follows a `[`. A `^` negates all of it, and `&&` binds more loosely than a union.
@@ -40,7 +41,9 @@ fn read_range(scanner: &mut Scanner) -> Result<ClassUnicode, SyntaxError> {
     }
     match read_member(scanner)? {
         Escape::Literal(last) if first <= last => Ok(of_range(first, last, scanner.flags)),
-        _ => Err(scanner.error("a range does not run upwards").help("put a - that means itself last in the class")),
+        _ => {
+            Err(scanner.error("a range does not run upwards").with_help("put a - that means itself last in the class"))
+        }
     }
 }
 

@@ -7,11 +7,14 @@ use super::flags::Flags;
 
 pub const TERMINATORS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
 
-/// What of a text's lines matters to a pattern. Each asks for more than the one before.
+/// Which line boundaries a pattern's anchors can match. Each variant needs more facts about a text than the last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Anchors {
+    /// The pattern has no anchor that depends on line terminators.
     None,
+    /// The pattern has `$` or `\Z`, which also match before a final terminator.
     LastLine,
+    /// The pattern has `^` or `$` under `(?m)`.
     EveryLine,
 }
 
@@ -31,6 +34,7 @@ enum Ending {
 }
 
 impl Lines {
+    /// A text of one line, which is not empty and has no terminator.
     pub const ONE: Self = Self { ending: Ending::None, is_one: true };
 
     /// What does not matter to the anchors is as in [`Self::ONE`].
@@ -44,7 +48,7 @@ impl Lines {
     }
 
     /// Look-around for `^` under `(?m)`, or `None` if that is the text's start. It never holds at the very end.
-    pub fn line_start(self, flags: Flags) -> Option<&'static str> {
+    pub(super) fn line_start(self, flags: Flags) -> Option<&'static str> {
         (!self.is_one).then_some(match flags.unix_lines {
             true => r"(?:\A|(?<=\n))(?!\z)",
             false => r"(?:\A|(?<=[\n\x{85}\x{2028}\x{2029}])|(?<=\r)(?!\n))(?!\z)",
@@ -52,7 +56,7 @@ impl Lines {
     }
 
     /// Look-around for `$` under `(?m)`, or `None` if that is the text's end.
-    pub fn line_end(self, flags: Flags) -> Option<&'static str> {
+    pub(super) fn line_end(self, flags: Flags) -> Option<&'static str> {
         (!self.is_one).then_some(match flags.unix_lines {
             true => r"(?=\n|\z)",
             false => r"(?:(?=[\r\x{85}\x{2028}\x{2029}]|\z)|(?<!\r)(?=\n))",
@@ -60,7 +64,7 @@ impl Lines {
     }
 
     /// Look-around for `$` and `\Z`, or `None` if that is the text's end.
-    pub fn last_line_end(self, flags: Flags) -> Option<&'static str> {
+    pub(super) fn last_line_end(self, flags: Flags) -> Option<&'static str> {
         match self.ending {
             Ending::None => None,
             _ if flags.unix_lines => Some(r"(?=\n?\z)"),

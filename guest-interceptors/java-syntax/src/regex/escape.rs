@@ -2,8 +2,9 @@
 
 use regex_syntax::hir::ClassUnicode;
 
+use super::SyntaxError;
 use super::property;
-use super::scanner::{Scanner, SyntaxError};
+use super::scanner::Scanner;
 
 pub enum Escape {
     /// A code point, which may be half of a surrogate pair.
@@ -37,7 +38,7 @@ pub fn read(scanner: &mut Scanner) -> Result<Escape, SyntaxError> {
     };
     code.map(Escape::Literal).ok_or_else(|| {
         let help = r"write a character's number as in \\x1f, \\u4e2d, \\x{1f600} or \\037";
-        scanner.error(format!(r"\{letter} is not followed by a character's number")).help(help)
+        scanner.error(format!(r"\{letter} is not followed by a character's number")).with_help(help)
     })
 }
 
@@ -57,7 +58,7 @@ fn named_class(scanner: &mut Scanner) -> Result<ClassUnicode, SyntaxError> {
     property::named(&name, scanner.flags).ok_or_else(|| {
         let help =
             r"name a category or script, as in \\p{Lu} or \\p{IsHan}. Write a block as a range: [\\u4e00-\\u9fff]";
-        scanner.error(format!("no class of characters is called \"{name}\"")).help(help)
+        scanner.error(format!("no class of characters is called \"{name}\"")).with_help(help)
     })
 }
 

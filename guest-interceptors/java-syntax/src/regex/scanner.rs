@@ -1,18 +1,10 @@
 //! Reads a pattern's characters, past `\Q`, `\E` and what `(?x)` makes a comment.
 
-use weir_sdk::SettingError;
-
+use super::SyntaxError;
 use super::flags::Flags;
 
 const SYNTAX_HELP: &str =
     r"put a backslash before a character that means itself, and double each backslash in a properties file: \\{";
-
-pub struct SyntaxError {
-    problem: String,
-    /// Counted in characters, from 1.
-    column: Option<usize>,
-    help: &'static str,
-}
 
 #[derive(Clone, Copy)]
 pub struct Symbol {
@@ -117,21 +109,5 @@ impl Symbol {
     /// The character, if it may have a special meaning.
     pub fn syntax(self) -> Option<char> {
         (!self.is_quoted).then_some(self.character)
-    }
-}
-
-impl SyntaxError {
-    pub fn of_whole(problem: impl Into<String>, help: &'static str) -> Self {
-        Self { problem: problem.into(), column: None, help }
-    }
-
-    pub fn help(self, help: &'static str) -> Self {
-        Self { help, ..self }
-    }
-
-    /// It shows the pattern as it arrived, since a properties file may have eaten its backslashes.
-    pub fn in_setting(self, key: &str, pattern: &str) -> SettingError {
-        let place = self.column.map_or("in".to_owned(), |column| format!("at character {column} of"));
-        SettingError::new(key, format_args!("{}, {place} {pattern}", self.problem)).help(self.help)
     }
 }
