@@ -13,7 +13,7 @@ use std::ops::ControlFlow;
 use serde::Deserialize;
 use siphasher::sip128::{Hasher128, SipHasher13};
 use weir_parse::field::{Field, FieldSettings};
-use weir_parse::{Flaw, OnError};
+use weir_parse::{EventError, OnError};
 use weir_sdk::{Event, Interceptor, Outcome, SettingError, host};
 
 use crate::window::{Fingerprint, Window};
@@ -22,7 +22,7 @@ use crate::window::{Fingerprint, Window};
 #[serde(rename_all = "camelCase")]
 struct Settings {
     #[serde(rename = "*")]
-    place: FieldSettings,
+    location: FieldSettings,
     window: Option<usize>,
     #[serde(default)]
     on_error: OnError,
@@ -45,8 +45,8 @@ impl Interceptor for Dedupe {
 
     fn configure(settings: Settings) -> Result<Self, SettingError> {
         Ok(Self {
-            field: Field::new(&settings.place)?,
-            may_be_empty: settings.place.key().is_none(),
+            field: Field::new(&settings.location)?,
+            may_be_empty: settings.location.key().is_none(),
             hasher: SipHasher13::new_with_keys(host::random(), host::random()),
             window: Window::new(settings.window.unwrap_or(100_000))?,
             on_error: settings.on_error,
@@ -60,13 +60,13 @@ impl Interceptor for Dedupe {
                 host::count("repeats", 1);
                 Outcome::Drop
             }
-            Err(flaw) => self.on_error.settle(flaw),
+            Err(error) => self.on_error.handle(error),
         }
     }
 }
 
 impl Dedupe {
-    fn fingerprint(&mut self, event: &Event) -> Result<Fingerprint, Flaw> {
+    fn fingerprint(&mut self, event: &Event) -> Result<Fingerprint, EventError> {
         let (mut hasher, mut parts) = (self.hasher, 0);
         self.field.find(event, |text| {
             // The length keeps "ab", "c" apart from "a", "bc".

@@ -10,7 +10,7 @@ const PERIOD: u64 = 60_000;
 const ENOUGH_EVENTS: u64 = 10;
 
 #[derive(Default)]
-struct Tally {
+struct Counts {
     since: Option<i64>,
     events: u64,
     failures: [u64; Cause::ALL.len()],
@@ -18,24 +18,24 @@ struct Tally {
 
 #[derive(Default)]
 pub struct Alarm {
-    tally: Tally,
+    counts: Counts,
     last_warning: Option<i64>,
 }
 
 impl Alarm {
     #[inline]
     pub fn note(&mut self, failure: Option<Cause>) {
-        self.tally.events += 1;
+        self.counts.events += 1;
         if let Some(cause) = failure {
-            self.tally.failures[cause as usize] += 1;
+            self.counts.failures[cause as usize] += 1;
         }
     }
 
     pub fn end_batch(&mut self, explanations: &Explanations) {
-        let since = *self.tally.since.get_or_insert(host::now());
+        let since = *self.counts.since.get_or_insert(host::now());
         // Starting afresh keeps a good past from hiding a bad present.
-        if self.tally.events >= ENOUGH_EVENTS && (self.warn_if_due(explanations) || is_a_period_away(since)) {
-            self.tally = Tally::default();
+        if self.counts.events >= ENOUGH_EVENTS && (self.warn_if_due(explanations) || is_a_period_away(since)) {
+            self.counts = Counts::default();
         }
     }
 
@@ -44,7 +44,7 @@ impl Alarm {
     }
 
     fn warn_if_due(&mut self, explanations: &Explanations) -> bool {
-        let Tally { events, failures, .. } = self.tally;
+        let Counts { events, failures, .. } = self.counts;
         let failed: u64 = failures.iter().sum();
         if failed * 2 <= events || !self.last_warning.is_none_or(is_a_period_away) {
             return false;

@@ -1,6 +1,6 @@
 //! Why an event has no good time.
 
-use weir_parse::Flaw;
+use weir_parse::EventError;
 use weir_parse::field::{DEFAULT_MAX_DEPTH, Field};
 use weir_parse::json::JsonError;
 
@@ -45,12 +45,12 @@ impl Cause {
     }
 }
 
-impl From<Flaw> for Cause {
-    fn from(flaw: Flaw) -> Self {
-        match flaw {
-            Flaw::Json(JsonError::Absent) => Self::NoJson,
-            Flaw::Json(JsonError::Malformed) => Self::MalformedJson,
-            Flaw::Json(JsonError::TooDeep) => Self::TooDeep,
+impl From<EventError> for Cause {
+    fn from(error: EventError) -> Self {
+        match error {
+            EventError::Json(JsonError::Absent) => Self::NoJson,
+            EventError::Json(JsonError::Malformed) => Self::MalformedJson,
+            EventError::Json(JsonError::TooDeep) => Self::TooDeep,
             _ => Self::Missing,
         }
     }
@@ -62,7 +62,7 @@ pub struct Explanations([String; Cause::ALL.len()]);
 impl Explanations {
     pub fn new(settings: &Settings, field: &Field) -> Self {
         let Settings { format, max_past, max_future, .. } = settings;
-        let max_depth = settings.place.max_depth.unwrap_or(DEFAULT_MAX_DEPTH);
+        let max_depth = settings.location.max_depth.unwrap_or(DEFAULT_MAX_DEPTH);
         Self(Cause::ALL.map(|cause| match cause {
             Cause::NoJson => format!("the line has no JSON in which to find {field}"),
             Cause::MalformedJson => "the line does not end with well-formed JSON".to_owned(),

@@ -1,7 +1,7 @@
 //! From a field's text to an instant that a working clock could have given.
 
 use weir_parse::time::{
-    CALENDAR, DAY, NoTime, Pattern, Unit, check_auto_number, read_auto, read_epoch, read_iso, read_usual_epoch,
+    CALENDAR, DAY, NoTime, Pattern, Unit, check_auto_number, read_auto, read_epoch, read_epoch_fast, read_iso,
 };
 use weir_sdk::{SettingError, Zone};
 
@@ -51,8 +51,8 @@ impl Format {
     #[inline(always)]
     pub fn read(&self, text: &[u8], zone: &mut Zone, now: i64) -> Result<i64, Cause> {
         let usual = match self {
-            Self::Auto => read_usual_epoch(text, None).and_then(|instant| check_auto_number(instant, now).ok()),
-            Self::Epoch(unit) => read_usual_epoch(text, Some(*unit)),
+            Self::Auto => read_epoch_fast(text, None).and_then(|instant| check_auto_number(instant, now).ok()),
+            Self::Epoch(unit) => read_epoch_fast(text, Some(*unit)),
             Self::Iso | Self::Pattern(_) => None,
         };
         let instant = match usual {

@@ -11,7 +11,7 @@ use crate::TIMESTAMP;
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
     #[serde(rename = "*")]
-    pub place: FieldSettings,
+    pub location: FieldSettings,
     pub format: String,
     pub time_zone: Option<String>,
     pub header: String,
@@ -35,7 +35,7 @@ pub enum OnError {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            place: FieldSettings::default(),
+            location: FieldSettings::default(),
             format: "auto".into(),
             time_zone: None,
             header: "eventDate".into(),
@@ -51,11 +51,11 @@ impl Default for Settings {
 
 impl Settings {
     pub fn field(&self) -> Result<Field, SettingError> {
-        let mut place = self.place.clone();
-        if place.key().is_none() {
-            place.field = Some("app_active.time".into());
+        let mut location = self.location.clone();
+        if location.key().is_none() {
+            location.field = Some("app_active.time".into());
         }
-        Field::lenient(&place)
+        Field::lenient(&location)
     }
 
     pub fn zone(&self) -> Result<Zone, SettingError> {

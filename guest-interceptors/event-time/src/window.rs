@@ -1,6 +1,6 @@
 //! How far from now a time may lie, so that a broken clock cannot open a partition.
 
-use weir_parse::time::read_length;
+use weir_parse::time::read_duration;
 use weir_sdk::SettingError;
 
 use crate::cause::Cause;
@@ -30,5 +30,6 @@ fn limit(key: &str, text: &str) -> Result<i64, SettingError> {
     if text.trim().eq_ignore_ascii_case("off") {
         return Ok(i64::MAX);
     }
-    read_length(text).map_err(|error| error.at(key).help("write a number and a unit, such as 90m, 12h or 30d, or off"))
+    read_duration(text)
+        .map_err(|error| error.at(key).help("write a number and a unit, such as 90m, 12h or 30d, or off"))
 }

@@ -2,11 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use weir_parse::Flaw;
-use weir_parse::time::{read_auto, read_length};
+use weir_parse::EventError;
+use weir_parse::time::{read_auto, read_duration};
 use weir_sdk::{SettingError, Zone, host};
 
-const UNREADABLE: Flaw = Flaw::Other {
+const UNREADABLE: EventError = EventError::Other {
     counter: "time_unreadable",
     reason: "the time is neither an epoch number nor a date, or no working clock would have given it",
 };
@@ -19,7 +19,7 @@ pub struct Age {
 
 impl Age {
     pub fn new(min: Option<&str>, max: Option<&str>) -> Result<Self, SettingError> {
-        let read = |key, text: Option<&str>| text.map(read_length).transpose().map_err(|error| error.at(key));
+        let read = |key, text: Option<&str>| text.map(read_duration).transpose().map_err(|error| error.at(key));
         let ages = read("minAge", min)?.unwrap_or(i64::MIN)..=read("maxAge", max)?.unwrap_or(i64::MAX);
         if ages.is_empty() {
             return Err(SettingError::new("minAge", "it is over maxAge, so no event could pass").help("swap the two"));
@@ -27,7 +27,7 @@ impl Age {
         Ok(Self { ages, zone: Zone::agent() })
     }
 
-    pub fn admits(&mut self, time: &[u8]) -> Result<bool, Flaw> {
+    pub fn admits(&mut self, time: &[u8]) -> Result<bool, EventError> {
         let now = host::now();
         let instant = read_auto(time.trim_ascii(), &mut self.zone, now).map_err(|_| UNREADABLE)?;
         Ok(self.ages.contains(&now.saturating_sub(instant)))

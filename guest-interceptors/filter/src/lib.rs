@@ -11,7 +11,7 @@ use std::ops::{ControlFlow, RangeInclusive};
 
 use weir_parse::field::{self, Delimiter, Field};
 use weir_parse::json::Finder;
-use weir_parse::{Condition, Flaw, OnError, Refusal};
+use weir_parse::{Condition, EventError, OnError, RejectOrDrop};
 use weir_sdk::{Event, Interceptor, Outcome, SettingError};
 
 use crate::age::Age;
@@ -19,9 +19,9 @@ use crate::settings::Settings;
 
 struct Filter {
     /// Each with the flaw of an event that fails it.
-    tests: Vec<(Test, Flaw)>,
+    tests: Vec<(Test, EventError)>,
     excludes: bool,
-    on_mismatch: Refusal,
+    on_mismatch: RejectOrDrop,
     on_error: OnError,
 }
 
@@ -34,7 +34,8 @@ enum Test {
 }
 
 const MISMATCHED: &str = "mismatched";
-const EXCLUDED: Flaw = Flaw::Other { counter: MISMATCHED, reason: "it passes every test, and excludeEvents is set" };
+const EXCLUDED: EventError =
+    EventError::Other { counter: MISMATCHED, reason: "it passes every test, and excludeEvents is set" };
 
 weir_sdk::export!(Filter);
 
@@ -42,11 +43,12 @@ impl Interceptor for Filter {
     type Settings = Settings;
 
     fn configure(mut settings: Settings) -> Result<Self, SettingError> {
-        let with_flaw = |(test, keys)| (test, Flaw::prepare(MISMATCHED, format_args!("it fails the test of {keys}")));
+        let with_error =
+            |(test, keys)| (test, EventError::prepare(MISMATCHED, format_args!("it fails the test of {keys}")));
         Ok(Self {
-            tests: settings.tests()?.into_iter().map(with_flaw).collect(),
+            tests: settings.tests()?.into_iter().map(with_error).collect(),
             excludes: settings.exclude_events,
-            on_mismatch: settings.on_mismatch.unwrap_or(Refusal::Drop),
+            on_mismatch: settings.on_mismatch.unwrap_or(RejectOrDrop::Drop),
             on_error: settings.on_error,
         })
     }
@@ -61,19 +63,19 @@ impl Interceptor for Filter {
             match test.passes(event) {
                 Ok(true) => {}
                 Ok(false) => first_failed = first_failed.or(Some(*mismatch)),
-                Err(flaw) => return self.on_error.settle(flaw),
+                Err(error) => return self.on_error.handle(error),
             }
         }
         match (first_failed, self.excludes) {
             (None, false) | (Some(_), true) => Outcome::Keep,
-            (Some(mismatch), false) => self.on_mismatch.settle(mismatch),
-            (None, true) => self.on_mismatch.settle(EXCLUDED),
+            (Some(mismatch), false) => self.on_mismatch.handle(mismatch),
+            (None, true) => self.on_mismatch.handle(EXCLUDED),
         }
     }
 }
 
 impl Test {
-    fn passes(&mut self, event: &Event) -> Result<bool, Flaw> {
+    fn passes(&mut self, event: &Event) -> Result<bool, EventError> {
         let line = field::line(event.body());
         Ok(match self {
             Self::Json(field, finder) => {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use weir_parse::field::{Field, FieldSettings, max_depth};
 use weir_parse::json::{Finder, Path};
-use weir_parse::{Condition, OnError, Refusal};
+use weir_parse::{Condition, OnError, RejectOrDrop};
 use weir_sdk::SettingError;
 
 use crate::Test;
@@ -13,7 +13,7 @@ use crate::age::Age;
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
     #[serde(rename = "*")]
-    place: FieldSettings,
+    location: FieldSettings,
     json: bool,
     equals: Option<String>,
     contains: Option<String>,
@@ -24,33 +24,33 @@ pub struct Settings {
     min_columns: Option<usize>,
     max_columns: Option<usize>,
     pub exclude_events: bool,
-    pub on_mismatch: Option<Refusal>,
+    pub on_mismatch: Option<RejectOrDrop>,
     pub on_error: OnError,
 }
 
 impl Settings {
     /// Each test, with words for what it looks at.
     pub fn tests(&mut self) -> Result<Vec<(Test, String)>, SettingError> {
-        let (max_depth, mut tests) = (max_depth(self.place.max_depth)?, Vec::new());
+        let (max_depth, mut tests) = (max_depth(self.location.max_depth)?, Vec::new());
         tests.extend(self.column_count()?);
         if let Some(list) = &self.required {
             let paths = Path::parse_list(list).map_err(|error| error.at("required"))?;
             tests.push((Test::Required(Finder::new(&paths, max_depth)), format!("required = {list}")));
         }
-        let (field, is_named) = (|| Field::new(&self.place), self.place.key().is_some());
+        let (field, is_named) = (|| Field::new(&self.location), self.location.key().is_some());
         let tests_of_the_line = tests.len();
         if self.json {
             tests.push((Test::Json(field()?, Finder::new(&[], max_depth)), "json".to_owned()));
         }
         if self.min_age.is_some() || self.max_age.is_some() {
-            let timestamp = FieldSettings { from_header: Some(vec!["timestamp".to_owned()]), ..self.place.clone() };
+            let timestamp = FieldSettings { from_header: Some(vec!["timestamp".to_owned()]), ..self.location.clone() };
             let field = if is_named { field()? } else { Field::new(&timestamp)? };
             let age = Age::new(self.min_age.as_deref(), self.max_age.as_deref())?;
             tests.push((Test::Age(field, age), "its age".to_owned()));
         }
         let (condition, field) = (self.condition()?, field()?);
         if !condition.is_empty() || (is_named && tests.len() == tests_of_the_line) {
-            tests.push((Test::Value(field, condition.into()), self.place.describe()));
+            tests.push((Test::Value(field, condition.into()), self.location.describe()));
         }
         if tests.is_empty() {
             return Err(SettingError::new("type", "filter has no test")
@@ -76,9 +76,9 @@ impl Settings {
             let error = SettingError::new("minColumns", "it is over maxColumns, so no event could pass");
             return Err(error.help("swap the two"));
         }
-        let delimiter = self.place.delimiter()?;
+        let delimiter = self.location.delimiter()?;
         // It has had its use, so the field must not refuse it for having none.
-        self.place.delimiter.take_if(|_| self.place.column.is_none());
+        self.location.delimiter.take_if(|_| self.location.column.is_none());
         Ok(Some((Test::Columns(counts, delimiter), "its number of columns".to_owned())))
     }
 }

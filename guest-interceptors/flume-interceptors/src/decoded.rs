@@ -8,27 +8,27 @@ pub struct Decoded<'a> {
     bytes: &'a [u8],
     text: Cow<'a, str>,
     /// Where each such sequence ends, in the text and in the bytes.
-    resumptions: Vec<(usize, usize)>,
+    invalid_ends: Vec<(usize, usize)>,
 }
 
 impl<'a> Decoded<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         if let Ok(text) = str::from_utf8(bytes) {
-            return Self { bytes, text: text.into(), resumptions: Vec::new() };
+            return Self { bytes, text: text.into(), invalid_ends: Vec::new() };
         }
         // Sized beforehand, since doubling would take a large event past the guest's memory.
         let broken = bytes.utf8_chunks().count();
         let mut text = String::with_capacity(bytes.len() + 2 * broken);
-        let (mut resumptions, mut read) = (Vec::with_capacity(broken), 0);
+        let (mut invalid_ends, mut read) = (Vec::with_capacity(broken), 0);
         for chunk in bytes.utf8_chunks() {
             text.push_str(chunk.valid());
             read += chunk.valid().len() + chunk.invalid().len();
             if !chunk.invalid().is_empty() {
                 text.push(char::REPLACEMENT_CHARACTER);
-                resumptions.push((text.len(), read));
+                invalid_ends.push((text.len(), read));
             }
         }
-        Self { bytes, text: text.into(), resumptions }
+        Self { bytes, text: text.into(), invalid_ends }
     }
 
     pub fn text(&self) -> &str {
@@ -41,7 +41,7 @@ impl<'a> Decoded<'a> {
     }
 
     fn offset(&self, in_text: usize) -> usize {
-        let earlier = &self.resumptions[..self.resumptions.partition_point(|&(end, _)| end <= in_text)];
+        let earlier = &self.invalid_ends[..self.invalid_ends.partition_point(|&(end, _)| end <= in_text)];
         earlier.last().map_or(in_text, |&(text_end, bytes_end)| bytes_end + (in_text - text_end))
     }
 }

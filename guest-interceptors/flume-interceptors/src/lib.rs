@@ -2,6 +2,7 @@
 //!
 //! Where Flume would fail a whole batch, only the event is rejected. `docs/guests/flume.md` is the reference.
 
+mod add_header;
 mod charset;
 mod context;
 mod decoded;
@@ -12,7 +13,6 @@ mod regex_filter;
 mod remove_header;
 mod replacement;
 mod search_replace;
-mod stamp;
 #[cfg(test)]
 mod tests;
 
@@ -20,15 +20,15 @@ use std::collections::BTreeMap;
 
 use weir_sdk::{Event, Interceptor, Outcome, SettingError};
 
+use crate::add_header::AddHeader;
 use crate::context::Context;
 use crate::regex_extractor::RegexExtractor;
 use crate::regex_filter::RegexFilter;
 use crate::remove_header::RemoveHeader;
 use crate::search_replace::SearchReplace;
-use crate::stamp::Stamp;
 
 enum Flume {
-    Stamp(Stamp),
+    AddHeader(AddHeader),
     RemoveHeader(RemoveHeader),
     SearchReplace(SearchReplace),
     RegexFilter(RegexFilter),
@@ -43,10 +43,10 @@ impl Interceptor for Flume {
     fn configure(settings: Self::Settings) -> Result<Self, SettingError> {
         let context = Context(settings);
         Ok(match context.or("type", "") {
-            "timestamp" => Self::Stamp(Stamp::timestamp(&context)),
-            "host" => Self::Stamp(Stamp::host(&context)?),
-            "static" => Self::Stamp(Stamp::fixed(&context)),
-            "uuid" => Self::Stamp(Stamp::uuid(&context)),
+            "timestamp" => Self::AddHeader(AddHeader::timestamp(&context)),
+            "host" => Self::AddHeader(AddHeader::host(&context)?),
+            "static" => Self::AddHeader(AddHeader::fixed(&context)),
+            "uuid" => Self::AddHeader(AddHeader::uuid(&context)),
             "remove_header" => Self::RemoveHeader(RemoveHeader::new(&context)?),
             "search_replace" => Self::SearchReplace(SearchReplace::new(&context)?),
             "regex_filter" => Self::RegexFilter(RegexFilter::new(&context)?),
@@ -64,16 +64,16 @@ impl Interceptor for Flume {
 
     fn intercept(&mut self, event: &mut Event) -> Outcome {
         let outcome = match self {
-            Self::Stamp(guest) => Ok(guest.intercept(event)),
+            Self::AddHeader(guest) => Ok(guest.intercept(event)),
             Self::RemoveHeader(guest) => guest.intercept(event),
             Self::SearchReplace(guest) => guest.intercept(event),
             Self::RegexFilter(guest) => guest.intercept(event),
             Self::RegexExtractor(guest) => guest.intercept(event),
         };
-        outcome.unwrap_or_else(|Refusal(reason)| Outcome::Reject(reason))
+        outcome.unwrap_or_else(|Rejection(reason)| Outcome::Reject(reason))
     }
 }
 
 /// Why an event goes to the dead letters.
 #[derive(Debug)]
-struct Refusal(String);
+struct Rejection(String);

@@ -5,7 +5,7 @@ use weir_sdk::{Event, Outcome, SettingError};
 use crate::context::Context;
 use crate::decoded::Decoded;
 use crate::regex::{Extent, Groups, Regex};
-use crate::{Refusal, joda};
+use crate::{Rejection, joda};
 
 const PASS_THROUGH: &str = "org.apache.flume.interceptor.RegexExtractorInterceptorPassThroughSerializer";
 const MILLIS: &str = "org.apache.flume.interceptor.RegexExtractorInterceptorMillisSerializer";
@@ -33,7 +33,7 @@ impl RegexExtractor {
         Ok(Self { regex, groups: Groups::up_to(serializers.len()), serializers })
     }
 
-    pub fn intercept(&mut self, event: &mut Event) -> Result<Outcome, Refusal> {
+    pub fn intercept(&mut self, event: &mut Event) -> Result<Outcome, Rejection> {
         let body = Decoded::new(event.body());
         if !self.regex.find(body.text(), &mut self.groups)? {
             return Ok(Outcome::Keep);
@@ -44,7 +44,7 @@ impl RegexExtractor {
                 (None, None) => event.remove_header(header),
                 (Some(text), Some(time)) => event.set_header(header, itoa::Buffer::new().format(time.read(text)?)),
                 (None, Some(_)) => {
-                    return Err(Refusal(format!("group {group}, the time for {header}, took no part in the match")));
+                    return Err(Rejection(format!("group {group}, the time for {header}, took no part in the match")));
                 }
             }
         }

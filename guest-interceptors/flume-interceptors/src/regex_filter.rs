@@ -2,7 +2,7 @@
 
 use weir_sdk::{Event, Outcome, SettingError};
 
-use crate::Refusal;
+use crate::Rejection;
 use crate::context::Context;
 use crate::decoded::Decoded;
 use crate::regex::{Extent, Regex};
@@ -21,7 +21,7 @@ impl RegexFilter {
         Ok(Self { regex, excludes: context.flag("excludeEvents", false) })
     }
 
-    pub fn intercept(&mut self, event: &Event) -> Result<Outcome, Refusal> {
+    pub fn intercept(&mut self, event: &Event) -> Result<Outcome, Rejection> {
         let matches = self.regex.is_match(Decoded::new(event.body()).text())?;
         Ok(if matches == self.excludes { Outcome::Drop } else { Outcome::Keep })
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use weir_sdk::{Event, Outcome, SettingError};
 
-use crate::Refusal;
+use crate::Rejection;
 use crate::context::Context;
 use crate::regex::{Extent, Groups, Regex};
 
@@ -21,7 +21,7 @@ impl RemoveHeader {
         Ok(Self { names, matching: matching.transpose()? })
     }
 
-    pub fn intercept(&mut self, event: &mut Event) -> Result<Outcome, Refusal> {
+    pub fn intercept(&mut self, event: &mut Event) -> Result<Outcome, Rejection> {
         for (name, _) in event.headers() {
             if self.names.contains(name) || self.matching.as_mut().map_or(Ok(false), |regex| regex.is_match(name))? {
                 event.remove_header(name);
@@ -40,7 +40,7 @@ fn listed_names(context: &Context) -> Result<BTreeSet<String>, SettingError> {
         names.insert(list[start..groups.whole().start].to_owned());
         start = groups.whole().end;
     });
-    split.map_err(|Refusal(reason)| SettingError::new("fromList", reason))?;
+    split.map_err(|Rejection(reason)| SettingError::new("fromList", reason))?;
     names.insert(list[start..].to_owned());
     names.remove("");
     Ok(names)

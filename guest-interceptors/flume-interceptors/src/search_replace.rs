@@ -2,7 +2,7 @@
 
 use weir_sdk::{Event, Outcome, SettingError};
 
-use crate::Refusal;
+use crate::Rejection;
 use crate::charset::Charset;
 use crate::context::Context;
 use crate::decoded::Decoded;
@@ -35,7 +35,7 @@ impl SearchReplace {
         Ok(Self { regex, groups: Groups::up_to(groups.max().unwrap_or(0)), replacement, charset })
     }
 
-    pub fn intercept(&mut self, event: &mut Event) -> Result<Outcome, Refusal> {
+    pub fn intercept(&mut self, event: &mut Event) -> Result<Outcome, Rejection> {
         let body = event.body();
         let text = self.charset.map(|charset| charset.decode(body));
         let decoded = Decoded::new(text.as_deref().map_or(body, str::as_bytes));
@@ -46,17 +46,18 @@ impl SearchReplace {
             self.replace(&decoded, event.new_body())?;
             return Ok(Outcome::Keep);
         };
-        let misfit = || Refusal("the body does not follow charset, so it would be damaged by editing".to_owned());
+        let charset_error =
+            || Rejection("the body does not follow charset, so it would be damaged by editing".to_owned());
         if charset.encode(decoded.text()).is_none_or(|again| again != body) {
-            return Err(misfit());
+            return Err(charset_error());
         }
         let mut edited = Vec::new();
         self.replace(&decoded, &mut edited)?;
-        event.set_body(charset.encode(&String::from_utf8_lossy(&edited)).ok_or_else(misfit)?);
+        event.set_body(charset.encode(&String::from_utf8_lossy(&edited)).ok_or_else(charset_error)?);
         Ok(Outcome::Keep)
     }
 
-    fn replace(&mut self, body: &Decoded, out: &mut Vec<u8>) -> Result<(), Refusal> {
+    fn replace(&mut self, body: &Decoded, out: &mut Vec<u8>) -> Result<(), Rejection> {
         // Doubling the buffer would take a large event past the guest's memory.
         out.reserve(body.text().len() + body.text().len() / 8);
         let mut copied = 0;

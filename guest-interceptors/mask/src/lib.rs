@@ -8,7 +8,7 @@ mod target;
 mod tests;
 
 use serde::Deserialize;
-use weir_parse::Refusal;
+use weir_parse::RejectOrDrop;
 use weir_parse::field::FieldSettings;
 use weir_sdk::{Event, Interceptor, Outcome, SettingError, host};
 
@@ -19,19 +19,19 @@ use crate::target::Target;
 #[serde(default, rename_all = "camelCase")]
 struct Settings {
     #[serde(rename = "*")]
-    place: FieldSettings,
+    location: FieldSettings,
     method: MethodName,
     replacement: Option<String>,
     hash_length: Option<usize>,
     allow_missing: Option<bool>,
-    on_error: Option<Refusal>,
+    on_error: Option<RejectOrDrop>,
 }
 
 struct Mask {
     target: Target,
     method: Method,
     allows_missing: bool,
-    on_error: Refusal,
+    on_error: RejectOrDrop,
 }
 
 weir_sdk::export!(Mask);
@@ -41,10 +41,10 @@ impl Interceptor for Mask {
 
     fn configure(settings: Settings) -> Result<Self, SettingError> {
         Ok(Self {
-            target: Target::new(&settings.place, settings.replacement.as_deref())?,
+            target: Target::new(&settings.location, settings.replacement.as_deref())?,
             method: Method::new(settings.method, settings.replacement, settings.hash_length)?,
-            allows_missing: settings.allow_missing.unwrap_or(settings.place.regex.is_some()),
-            on_error: settings.on_error.unwrap_or(Refusal::Reject),
+            allows_missing: settings.allow_missing.unwrap_or(settings.location.regex.is_some()),
+            on_error: settings.on_error.unwrap_or(RejectOrDrop::Reject),
         })
     }
 
@@ -59,7 +59,7 @@ impl Interceptor for Mask {
                 host::count("passed_incomplete", 1);
                 Outcome::Keep
             }
-            Ok(Some(flaw)) | Err(flaw) => self.on_error.settle(flaw),
+            Ok(Some(error)) | Err(error) => self.on_error.handle(error),
         }
     }
 }

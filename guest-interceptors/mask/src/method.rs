@@ -48,7 +48,7 @@ impl Method {
     }
 
     /// The text to put in the place of `secret`. None: it is to be removed.
-    pub fn stand_in(&mut self, secret: &[u8]) -> Option<&str> {
+    pub fn substitute(&mut self, secret: &[u8]) -> Option<&str> {
         match self {
             Self::Redact(replacement) => Some(replacement),
             Self::Hash { keyed, digits, length } => {

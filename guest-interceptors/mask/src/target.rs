@@ -2,20 +2,22 @@
 
 use std::ops::Range;
 
-use weir_parse::field::{self, Delimiter, FieldSettings, Place, max_depth};
+use weir_parse::field::{self, Delimiter, FieldSettings, Location, max_depth};
 use weir_parse::json::{self, Edit, Editor};
-use weir_parse::{Flaw, Regex};
+use weir_parse::{EventError, Regex};
 use weir_sdk::{Event, SettingError};
 
 use crate::method::Method;
 
-const UNCLEAR_COLUMN: Flaw =
-    Flaw::Other { counter: "unclear_column", reason: "a stray quote or a backslash leaves open where a column ends" };
+const UNCLEAR_COLUMN: EventError = EventError::Other {
+    counter: "unclear_column",
+    reason: "a stray quote or a backslash leaves open where a column ends",
+};
 
 pub struct Target {
     kind: Kind,
     /// For each path, column or header, the flaw of an event that lacks it.
-    missing: Vec<Flaw>,
+    missing: Vec<EventError>,
     buffer: Vec<u8>,
 }
 
@@ -28,26 +30,28 @@ enum Kind {
 
 impl Target {
     pub fn new(settings: &FieldSettings, replacement: Option<&str>) -> Result<Self, SettingError> {
-        let (missing, kind) = match settings.place()? {
-            Place::Line => {
+        let (missing, kind) = match settings.location()? {
+            Location::Line => {
                 let error = SettingError::new("field", "nothing is named to be hidden");
                 return Err(error.help("set field, column, regex or fromHeader"));
             }
-            Place::Paths(paths) => {
+            Location::Paths(paths) => {
                 (each_missing("field", &paths), Kind::Paths(Editor::new(paths, max_depth(settings.max_depth)?).into()))
             }
-            Place::Columns(indices, delimiter) => {
+            Location::Columns(indices, delimiter) => {
                 replacement.iter().try_for_each(|replacement| check_is_one_column(replacement, &delimiter))?;
                 (each_missing("column", &indices), Kind::Columns(indices, delimiter))
             }
-            Place::Regex(regex) => (vec![Flaw::missing(settings.describe())], Kind::Matches(regex, Vec::new())),
-            Place::Headers(names) => (each_missing("fromHeader", &names), Kind::Headers(names)),
+            Location::Regex(regex) => {
+                (vec![EventError::missing(settings.describe())], Kind::Matches(regex, Vec::new()))
+            }
+            Location::Headers(names) => (each_missing("fromHeader", &names), Kind::Headers(names)),
         };
         Ok(Self { kind, missing, buffer: Vec::new() })
     }
 
     /// Hides all that is there, and returns the first thing that is not. After an error the event is half rewritten.
-    pub fn hide(&mut self, event: &mut Event, method: &mut Method) -> Result<Option<Flaw>, Flaw> {
+    pub fn hide(&mut self, event: &mut Event, method: &mut Method) -> Result<Option<EventError>, EventError> {
         let buffer = &mut self.buffer;
         let first_missing = match &mut self.kind {
             Kind::Paths(editor) => rewrite_line(event, |line, out| {
@@ -55,7 +59,7 @@ impl Target {
             })?,
             Kind::Columns(indices, delimiter) => rewrite_line(event, |line, out| {
                 let count = hide_columns(line, indices, delimiter, method, buffer, out)?;
-                Ok::<_, Flaw>(indices.iter().position(|&index| index >= count))
+                Ok::<_, EventError>(indices.iter().position(|&index| index >= count))
             })?,
             Kind::Matches(regex, spans) => {
                 regex.find_all(field::line(event.body()), spans);
@@ -73,8 +77,8 @@ impl Target {
     }
 }
 
-fn each_missing(key: &str, parts: &[impl std::fmt::Display]) -> Vec<Flaw> {
-    parts.iter().map(|part| Flaw::missing(format_args!("{key} = {part}, and allowMissing is not set"))).collect()
+fn each_missing(key: &str, parts: &[impl std::fmt::Display]) -> Vec<EventError> {
+    parts.iter().map(|part| EventError::missing(format_args!("{key} = {part}, and allowMissing is not set"))).collect()
 }
 
 fn check_is_one_column(replacement: &str, delimiter: &Delimiter) -> Result<(), SettingError> {
@@ -97,10 +101,10 @@ fn rewrite_line<T>(event: &mut Event, rewrite: impl FnOnce(&[u8], &mut Vec<u8>) 
 
 fn hide_value(value: &[u8], method: &mut Method, buffer: &mut Vec<u8>, out: &mut Vec<u8>) -> Edit {
     let text = json::text(value, buffer);
-    match (method.stand_in(text.unwrap_or_default()), text) {
+    match (method.substitute(text.unwrap_or_default()), text) {
         (None, _) => return Edit::Remove,
         (Some(_), None) => out.extend_from_slice(value),
-        (Some(stand_in), Some(_)) => json::write_string(stand_in.as_bytes(), out),
+        (Some(substitute), Some(_)) => json::write_string(substitute.as_bytes(), out),
     }
     Edit::Written
 }
@@ -113,9 +117,9 @@ fn hide_columns(
     method: &mut Method,
     buffer: &mut Vec<u8>,
     out: &mut Vec<u8>,
-) -> Result<usize, Flaw> {
+) -> Result<usize, EventError> {
     if delimiter.has_several_rows(line) {
-        return Err(Flaw::SeveralRecords);
+        return Err(EventError::SeveralRecords);
     }
     let (mut count, mut end, mut has_written) = (0, 0, false);
     for span in delimiter.columns(line) {
@@ -128,7 +132,7 @@ fn hide_columns(
         }
         let mut column = Some(&line[span.clone()]);
         if hidden.contains(&count) {
-            column = method.stand_in(delimiter.text(&line[span.clone()], buffer)).map(str::as_bytes);
+            column = method.substitute(delimiter.text(&line[span.clone()], buffer)).map(str::as_bytes);
         }
         if let Some(column) = column {
             // The first column that stays has no delimiter before it.
@@ -148,15 +152,15 @@ fn hide_spans(line: &[u8], spans: &[Range<usize>], method: &mut Method, out: &mu
     let mut end = 0;
     for span in spans {
         out.extend_from_slice(&line[end..span.start]);
-        out.extend_from_slice(method.stand_in(&line[span.clone()]).unwrap_or_default().as_bytes());
+        out.extend_from_slice(method.substitute(&line[span.clone()]).unwrap_or_default().as_bytes());
         end = span.end;
     }
     out.extend_from_slice(&line[end..]);
 }
 
 fn hide_header(event: &mut Event, name: &str, method: &mut Method) {
-    match event.header(name).and_then(|value| method.stand_in(value.as_bytes())) {
-        Some(stand_in) => event.set_header(name, stand_in),
+    match event.header(name).and_then(|value| method.substitute(value.as_bytes())) {
+        Some(substitute) => event.set_header(name, substitute),
         None => event.remove_header(name),
     }
 }

@@ -6,8 +6,8 @@
 #![warn(missing_docs)]
 
 mod condition;
+mod error;
 pub mod field;
-mod flaw;
 pub mod json;
 mod regex;
 pub mod template;
@@ -16,7 +16,7 @@ pub mod time;
 use weir_sdk::SettingError;
 
 pub use self::condition::Condition;
-pub use self::flaw::{Flaw, OnError, Refusal};
+pub use self::error::{EventError, OnError, RejectOrDrop};
 pub use self::regex::Regex;
 
 /// A setting's text does not follow its syntax.

@@ -1,12 +1,12 @@
 //! Converts bodies to UTF-8, and never guesses at a byte that does not fit.
 
 use encoding_rs::{DecoderResult, Encoding};
-use weir_parse::Flaw;
+use weir_parse::EventError;
 use weir_sdk::SettingError;
 
 pub struct Charset {
     encoding: &'static Encoding,
-    misfit: Flaw,
+    charset_error: EventError,
 }
 
 impl Charset {
@@ -15,16 +15,19 @@ impl Charset {
             SettingError::new("charset", format_args!("\"{name}\" is not a known character set"))
                 .help("write a name such as GBK, GB18030, Big5, Shift_JIS, EUC-KR, windows-1252 or UTF-16LE")
         })?;
-        Ok(Self { encoding, misfit: Flaw::prepare("bad_charset", format_args!("the body is not in charset = {name}")) })
+        Ok(Self {
+            encoding,
+            charset_error: EventError::prepare("bad_charset", format_args!("the body is not in charset = {name}")),
+        })
     }
 
     /// A byte-order mark overrules the setting.
-    pub fn convert<'a>(&self, body: &[u8], buffer: &'a mut Vec<u8>) -> Result<&'a [u8], Flaw> {
+    pub fn convert<'a>(&self, body: &[u8], buffer: &'a mut Vec<u8>) -> Result<&'a [u8], EventError> {
         let mut decoder = self.encoding.new_decoder();
-        buffer.resize(decoder.max_utf8_buffer_length_without_replacement(body.len()).ok_or(self.misfit)?, 0);
+        buffer.resize(decoder.max_utf8_buffer_length_without_replacement(body.len()).ok_or(self.charset_error)?, 0);
         match decoder.decode_to_utf8_without_replacement(body, buffer, true) {
             (DecoderResult::InputEmpty, _, len) => Ok(&buffer[..len]),
-            _ => Err(self.misfit),
+            _ => Err(self.charset_error),
         }
     }
 }

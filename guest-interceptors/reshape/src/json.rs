@@ -1,19 +1,20 @@
 //! The steps that write JSON. What they write is well formed, whatever the event holds.
 
-use weir_parse::Flaw;
+use weir_parse::EventError;
 use weir_parse::field::{DEFAULT_MAX_DEPTH, FieldSettings};
 use weir_parse::json::{self, Edit, Editor, Finder, Path};
 use weir_parse::template::{Template, Value};
 use weir_sdk::{Event, SettingError};
 
-const NOT_OBJECT: Flaw = Flaw::Other { counter: "not_object", reason: "the JSON is an array, so it takes no fields" };
+const NOT_OBJECT: EventError =
+    EventError::Other { counter: "not_object", reason: "the JSON is an array, so it takes no fields" };
 
 /// Reads a template in which each reference stands for one JSON value.
 pub fn template(key: &str, text: &str, settings: &FieldSettings) -> Result<Template, SettingError> {
     let template = Template::new(key, text, settings)?;
     // The first catches a reference inside quotes, and the second one in the place of a key.
-    for stand_in in ["\"x\"", "null"] {
-        if Finder::new(&[], DEFAULT_MAX_DEPTH).scan_whole(template.sample(stand_in).as_bytes()).is_err() {
+    for placeholder in ["\"x\"", "null"] {
+        if Finder::new(&[], DEFAULT_MAX_DEPTH).scan_whole(template.sample(placeholder).as_bytes()).is_err() {
             return Err(SettingError::new(key, "it is not a JSON object or array")
                 .help("write JSON with no quotes around its references, such as {\"host\":%{host},\"raw\":true}"));
         }
@@ -35,21 +36,21 @@ pub fn write_value(value: Value, out: &mut Vec<u8>) -> bool {
 pub struct Decoding {
     editor: Editor,
     checker: Finder,
-    missing: Flaw,
+    missing: EventError,
     buffer: Vec<u8>,
 }
 
 impl Decoding {
     pub fn new(path: Path, max_depth: usize) -> Self {
         Self {
-            missing: Flaw::missing(format_args!("decode = {path}")),
+            missing: EventError::missing(format_args!("decode = {path}")),
             editor: Editor::new(vec![path], max_depth),
             checker: Finder::new(&[], max_depth),
             buffer: Vec::new(),
         }
     }
 
-    pub fn apply(&mut self, line: &[u8], out: &mut Vec<u8>) -> Result<Option<Flaw>, Flaw> {
+    pub fn apply(&mut self, line: &[u8], out: &mut Vec<u8>) -> Result<Option<EventError>, EventError> {
         let missing = self.editor.edit(line, out, &mut |value, out| {
             match json::text(value, &mut self.buffer).filter(|_| value.starts_with(b"\"")) {
                 Some(contents) => {
@@ -86,7 +87,7 @@ impl Addition {
         Ok(Self { template, names, finder: Finder::new(&[], max_depth), buffer })
     }
 
-    pub fn apply(&mut self, event: &Event, line: &[u8], out: &mut Vec<u8>) -> Result<Option<Flaw>, Flaw> {
+    pub fn apply(&mut self, event: &Event, line: &[u8], out: &mut Vec<u8>) -> Result<Option<EventError>, EventError> {
         let object = self.finder.scan_record(line)?;
         if line[object.start] != b'{' {
             return Err(NOT_OBJECT);

@@ -12,7 +12,7 @@ mod tests;
 
 use std::mem;
 
-use weir_parse::{Flaw, OnError, field};
+use weir_parse::{EventError, OnError, field};
 use weir_sdk::{Event, Interceptor, Outcome, SettingError};
 
 use crate::charset::Charset;
@@ -50,8 +50,8 @@ impl Interceptor for Reshape {
     }
 
     fn intercept(&mut self, event: &mut Event) -> Outcome {
-        if let Err(flaw) = self.reshape(event) {
-            return self.on_error.settle(flaw);
+        if let Err(error) = self.reshape(event) {
+            return self.on_error.handle(error);
         }
         event.set_body(&self.line);
         Outcome::Keep
@@ -59,7 +59,7 @@ impl Interceptor for Reshape {
 }
 
 impl Reshape {
-    fn reshape(&mut self, event: &Event) -> Result<(), Flaw> {
+    fn reshape(&mut self, event: &Event) -> Result<(), EventError> {
         let body = match &self.charset {
             Some(charset) => charset.convert(event.body(), &mut self.next)?,
             None => event.body(),

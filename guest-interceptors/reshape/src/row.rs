@@ -1,7 +1,7 @@
 //! Writes a delimited row, in which no value can move the columns after it.
 
 use serde::Deserialize;
-use weir_parse::Flaw;
+use weir_parse::EventError;
 use weir_parse::field::{Delimiter, FieldSettings, max_depth};
 use weir_parse::json::{self, Finder};
 use weir_parse::template::{Template, Value};
@@ -94,7 +94,7 @@ impl Row {
         if let Values::Listed(template) = &self.values { Some(template) } else { None }
     }
 
-    pub fn write(&mut self, event: &Event, line: &[u8], out: &mut Vec<u8>) -> Result<Option<Flaw>, Flaw> {
+    pub fn write(&mut self, event: &Event, line: &[u8], out: &mut Vec<u8>) -> Result<Option<EventError>, EventError> {
         let Self { values, dialect, buffer } = self;
         match values {
             Values::Listed(template) => {

@@ -1,6 +1,6 @@
 //! The steps that work on a line.
 
-use weir_parse::Flaw;
+use weir_parse::EventError;
 use weir_parse::json::Finder;
 use weir_parse::template::{Template, Value};
 use weir_sdk::{Event, host};
@@ -20,7 +20,7 @@ pub enum Step {
 
 impl Step {
     /// Appends what it makes of the line to `out`, and returns the first value that it had to do without.
-    pub fn apply(&mut self, event: &Event, line: &[u8], out: &mut Vec<u8>) -> Result<Option<Flaw>, Flaw> {
+    pub fn apply(&mut self, event: &Event, line: &[u8], out: &mut Vec<u8>) -> Result<Option<EventError>, EventError> {
         match self {
             Self::Wrap(template, finder) => {
                 if finder.scan_whole(line).is_ok_and(|span| line[span.start] == b'{') {

@@ -19,14 +19,14 @@ pub(crate) struct Dictionary {
     values: Packed,
     slots: Vec<Slot>,
     /// Values come in runs, so the last one is tried first, with its code.
-    last: (Option<Words>, u32),
+    last: (Option<ShortKey>, u32),
 }
 
 /// A text of 8 to 16 bytes, as two words that may overlap and its length. Most dates and times are such.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Words(u64, u64, usize);
+struct ShortKey(u64, u64, usize);
 
-impl Words {
+impl ShortKey {
     #[inline(always)]
     fn of(text: &[u8]) -> Option<Self> {
         let (first, last) = (text.first_chunk()?, text.last_chunk()?);
@@ -35,9 +35,9 @@ impl Words {
 }
 
 impl Dictionary {
-    /// One that `is_blind` never looks for a value, and gives each a code of its own.
-    pub fn for_events(events: usize, is_blind: bool) -> Self {
-        let slots = if is_blind { 0 } else { (events * 2).clamp(64, MAX_SLOTS).next_power_of_two() };
+    /// One that `skips_lookup` never looks for a value, and gives each a code of its own.
+    pub fn for_events(events: usize, skips_lookup: bool) -> Self {
+        let slots = if skips_lookup { 0 } else { (events * 2).clamp(64, MAX_SLOTS).next_power_of_two() };
         let values = Packed { bytes: Vec::with_capacity(events * 16), ends: Vec::with_capacity(events) };
         Self { values, slots: vec![Slot::default(); slots], last: (None, 0) }
     }
@@ -48,12 +48,12 @@ impl Dictionary {
             self.values.push(value);
             return self.values.len() as u32;
         }
-        let words = Words::of(value);
-        if words.is_some() && words == self.last.0 {
+        let key = ShortKey::of(value);
+        if key.is_some() && key == self.last.0 {
             return self.last.1;
         }
         let code = self.look_up(value);
-        self.last = (words, code);
+        self.last = (key, code);
         code
     }
 
@@ -67,7 +67,7 @@ impl Dictionary {
             if slot.code == 0 {
                 break;
             }
-            if slot.hash == hash && same(self.values.get(slot.code as usize - 1), value) {
+            if slot.hash == hash && bytes_equal(self.values.get(slot.code as usize - 1), value) {
                 return slot.code;
             }
             at = (at + 1) & mask;
@@ -99,7 +99,7 @@ fn hash(value: &[u8]) -> u32 {
 
 /// `a == b`, without the call that compares a byte at a time in WebAssembly.
 #[inline]
-pub(crate) fn same(a: &[u8], b: &[u8]) -> bool {
+pub(crate) fn bytes_equal(a: &[u8], b: &[u8]) -> bool {
     let words = |bytes| <[u8]>::as_chunks::<8>(bytes).0.iter();
     a.len() == b.len()
         && match a.len() {
@@ -138,11 +138,11 @@ mod tests {
     fn a_difference_in_any_byte_is_seen() {
         for len in 0..40 {
             let plain = vec![b'a'; len];
-            assert!(same(&plain, &plain.clone()));
+            assert!(bytes_equal(&plain, &plain.clone()));
             for at in 0..len {
                 let mut other = plain.clone();
                 other[at] = b'b';
-                assert!(!same(&plain, &other));
+                assert!(!bytes_equal(&plain, &other));
             }
         }
     }

@@ -4,7 +4,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use crate::dictionary::same;
+use crate::dictionary::bytes_equal;
 #[cfg(not(target_arch = "wasm32"))]
 pub(crate) use crate::testing::imports;
 #[cfg(target_arch = "wasm32")]
@@ -36,7 +36,7 @@ pub fn log(level: Level, message: &str) {
 /// Adds to one of a small, fixed set of counters. The agent gets the sums when the batch ends.
 pub fn count(name: &str, amount: u64) {
     COUNTS.with_borrow_mut(|counts| {
-        match counts.iter_mut().find(|(known, _)| same(known.as_bytes(), name.as_bytes())) {
+        match counts.iter_mut().find(|(known, _)| bytes_equal(known.as_bytes(), name.as_bytes())) {
             Some((_, sum)) => *sum = sum.saturating_add(amount),
             None => counts.push((name.to_owned(), amount)),
         }

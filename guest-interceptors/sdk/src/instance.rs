@@ -1,8 +1,8 @@
 //! Drives an [`Interceptor`] through the contract's three calls, alike in the sandbox and in tests.
 
 use crate::batch::{Batch, Changes};
+use crate::cardinality::Cardinality;
 use crate::output::Output;
-use crate::variety::Variety;
 use crate::{Event, Interceptor, Outcome, SettingError, host, settings};
 
 /// A configured guest with its type erased, so that a static can hold it.
@@ -15,12 +15,12 @@ pub(crate) trait Instance {
 pub(crate) fn configure<T: Interceptor>(pairs: &[(&str, &str)]) -> Result<Box<dyn Instance>, SettingError> {
     let guest = settings::read(pairs).and_then(T::configure);
     host::end_call();
-    Ok(Box::new(Configured { guest: guest?, variety: Variety::default() }))
+    Ok(Box::new(Configured { guest: guest?, cardinality: Cardinality::default() }))
 }
 
 struct Configured<T> {
     guest: T,
-    variety: Variety,
+    cardinality: Cardinality,
 }
 
 impl<T: Interceptor> Instance for Configured<T> {
@@ -29,7 +29,7 @@ impl<T: Interceptor> Instance for Configured<T> {
     }
 
     fn intercept(&mut self, batch: &Batch) -> Changes {
-        let mut event = Event { index: 0, output: Output::new(batch, &self.variety) };
+        let mut event = Event { index: 0, output: Output::new(batch, &self.cardinality) };
         for index in 0..batch.bodies.len() {
             event.index = index;
             let outputs_before = event.output.len();
@@ -45,7 +45,7 @@ impl<T: Interceptor> Instance for Configured<T> {
         self.guest.end_batch();
         host::end_call();
         let changes = event.output.finish();
-        self.variety.note(&changes.headers);
+        self.cardinality.note(&changes.headers);
         changes
     }
 

@@ -44,6 +44,7 @@
 #![warn(missing_docs)]
 
 mod batch;
+mod cardinality;
 mod dictionary;
 mod event;
 pub mod host;
@@ -52,7 +53,6 @@ mod output;
 mod settings;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
-mod variety;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod wasm;

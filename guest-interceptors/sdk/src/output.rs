@@ -4,8 +4,8 @@
 //! left out of the changes, so that it never crosses the boundary again.
 
 use crate::batch::{Batch, Changes, Column, Packed, Rejection};
-use crate::dictionary::{Dictionary, same};
-use crate::variety::Variety;
+use crate::cardinality::Cardinality;
+use crate::dictionary::{Dictionary, bytes_equal};
 
 /// In place of a code: the output has whatever its origin has.
 const INHERIT: u32 = u32::MAX;
@@ -19,7 +19,7 @@ struct EditedColumn {
 
 pub(crate) struct Output<'a> {
     input: &'a Batch,
-    variety: &'a Variety,
+    cardinality: &'a Cardinality,
     origins: Vec<u32>,
     /// None until some output has a body of its own.
     bodies: Option<Packed>,
@@ -32,10 +32,10 @@ pub(crate) struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    pub fn new(input: &'a Batch, variety: &'a Variety) -> Self {
+    pub fn new(input: &'a Batch, cardinality: &'a Cardinality) -> Self {
         Self {
             input,
-            variety,
+            cardinality,
             origins: Vec::with_capacity(input.bodies.len()),
             bodies: None,
             pending_body: Vec::new(),
@@ -59,7 +59,8 @@ impl<'a> Output<'a> {
     #[inline(always)]
     pub fn set_header(&mut self, name: &str, value: Option<&str>) {
         let pending = self.len();
-        let is_expected = self.columns.get(self.expected).is_some_and(|it| same(it.name.as_bytes(), name.as_bytes()));
+        let is_expected =
+            self.columns.get(self.expected).is_some_and(|it| bytes_equal(it.name.as_bytes(), name.as_bytes()));
         let at = if is_expected { self.expected } else { self.find_column(name) };
         self.expected = at + 1;
         let column = &mut self.columns[at];
@@ -72,7 +73,7 @@ impl<'a> Output<'a> {
 
     #[inline(never)]
     fn find_column(&mut self, name: &str) -> usize {
-        let known = self.columns.iter().position(|column| same(column.name.as_bytes(), name.as_bytes()));
+        let known = self.columns.iter().position(|column| bytes_equal(column.name.as_bytes(), name.as_bytes()));
         known.unwrap_or_else(|| self.add_column(name))
     }
 
@@ -81,7 +82,7 @@ impl<'a> Output<'a> {
         let events = self.input.bodies.len();
         self.columns.push(EditedColumn {
             name: name.to_owned(),
-            dictionary: Dictionary::for_events(events, self.variety.seldom_repeats(name)),
+            dictionary: Dictionary::for_events(events, self.cardinality.seldom_repeats(name)),
             codes: Vec::with_capacity(events),
         });
         self.columns.len() - 1

@@ -9,9 +9,9 @@ use weir_sdk::testing::{CountingAllocator, Fate, TestEvent, TestHost};
 use weir_sdk::{Event, Interceptor, Outcome, SettingError, Zone, host};
 
 /// Does what each event's body says, one word at a time.
-struct Obedient;
+struct Scripted;
 
-impl Interceptor for Obedient {
+impl Interceptor for Scripted {
     type Settings = ();
 
     fn configure((): ()) -> Result<Self, SettingError> {
@@ -39,7 +39,7 @@ impl Interceptor for Obedient {
     }
 }
 
-/// What [`Obedient`] should make of an event, worked out with no batch at all.
+/// What [`Scripted`] should make of an event, worked out with no batch at all.
 fn expected_fate(input: &TestEvent) -> Fate {
     let (mut outputs, mut event) = (Vec::new(), input.clone());
     for word in String::from_utf8_lossy(&input.body).split_whitespace() {
@@ -66,7 +66,7 @@ fn any_mix_of_edits_in_a_batch_gives_each_event_its_own_fate() {
                  remove:a remove:z body:x body: body:exactly8 emit emit drop reject nothing";
     let words: Vec<_> = words.split_whitespace().collect();
     let mut random = fastrand::Rng::with_seed(1);
-    let mut guest = TestHost::new().configure::<Obedient>(&[]).unwrap();
+    let mut guest = TestHost::new().configure::<Scripted>(&[]).unwrap();
     for _ in 0..5000 {
         let event = |_| {
             let body: Vec<_> = (0..random.usize(..5)).map(|_| words[random.usize(..words.len())]).collect();
@@ -83,7 +83,7 @@ fn any_mix_of_edits_in_a_batch_gives_each_event_its_own_fate() {
 #[test]
 fn the_clock_and_a_counter_cost_one_call_each_for_a_whole_batch() {
     let host = TestHost::new();
-    let mut guest = host.configure::<Obedient>(&[]).unwrap();
+    let mut guest = host.configure::<Scripted>(&[]).unwrap();
     guest.intercept(["count now"; 100]);
     assert_eq!((host.counter("told"), host.calls()), (200, 2));
 
@@ -96,7 +96,7 @@ fn the_clock_and_a_counter_cost_one_call_each_for_a_whole_batch() {
 fn a_granted_file_can_be_read() {
     let host = TestHost::new();
     host.grant("table", "contents");
-    assert_eq!(host.configure::<Obedient>(&[]).unwrap().intercept_one("read:table").event().body, b"contents");
+    assert_eq!(host.configure::<Scripted>(&[]).unwrap().intercept_one("read:table").event().body, b"contents");
 }
 
 #[global_allocator]
@@ -133,7 +133,7 @@ fn editing_allocates_nothing_per_event() {
 
 #[test]
 fn a_guest_that_allocates_for_each_event_is_found_out() {
-    let mut guest = TestHost::new().configure::<Obedient>(&[]).unwrap();
+    let mut guest = TestHost::new().configure::<Scripted>(&[]).unwrap();
     assert!(guest.allocations(["list"; 1000]) >= 1000);
 }
 
@@ -294,7 +294,7 @@ fn a_shared_group_of_keys_reads_and_fails_like_the_guests_own() {
 
 #[test]
 fn a_guest_with_no_settings_refuses_any() {
-    let error = TestHost::new().configure::<Obedient>(&[("key", "value")]).unwrap_err();
+    let error = TestHost::new().configure::<Scripted>(&[("key", "value")]).unwrap_err();
     assert_eq!(error.to_string(), "key: no such setting\nhelp: this interceptor has no settings");
 }
 

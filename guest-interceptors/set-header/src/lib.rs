@@ -11,20 +11,20 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use weir_parse::field::FieldSettings;
-use weir_parse::{Flaw, OnError};
+use weir_parse::{EventError, OnError};
 use weir_sdk::{Event, Interceptor, Outcome, SettingError, host};
 
 use crate::rules::Rules;
 use crate::source::Source;
 
-const NO_RULE: Flaw = Flaw::Other { counter: "no_rule", reason: "no rule holds, and there is no default" };
+const NO_RULE: EventError = EventError::Other { counter: "no_rule", reason: "no rule holds, and there is no default" };
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Settings {
     header: Option<String>,
     #[serde(rename = "*")]
-    place: FieldSettings,
+    location: FieldSettings,
     template: Option<String>,
     #[serde(rename = "rule.")]
     rules: BTreeMap<String, String>,
@@ -56,13 +56,13 @@ impl Interceptor for SetHeader {
         let header =
             header.ok_or_else(|| SettingError::new("header", "it is required").help("name the header to set"))?;
         let rules = Rules::new(&settings.rules)?;
-        if rules.is_empty() && settings.template.is_none() && settings.place.key().is_none() {
+        if rules.is_empty() && settings.template.is_none() && settings.location.key().is_none() {
             return Err(SettingError::new("header", "nothing gives it a value")
                 .help("set field, column, regex, fromHeader or template, or rule.1.contains and rule.1.value"));
         }
         Ok(Self {
             header,
-            source: Source::new(settings.template.as_deref(), &settings.place)?,
+            source: Source::new(settings.template.as_deref(), &settings.location)?,
             rules,
             default: settings.default,
             preserves_existing: settings.preserve_existing,
@@ -84,16 +84,16 @@ impl Interceptor for SetHeader {
             Ok(None) if self.rules.is_empty() => Ok(as_text(&self.value, &mut self.text)),
             Ok(None) => self.rules.choose(&self.value).ok_or(NO_RULE),
             Ok(Some(missing)) => Err(missing),
-            Err(flaw) if self.on_error == OnError::Keep => {
+            Err(error) if self.on_error == OnError::Keep => {
                 self.set_default(event);
-                return self.on_error.settle(flaw);
+                return self.on_error.handle(error);
             }
-            Err(flaw) => return self.on_error.settle(flaw),
+            Err(error) => return self.on_error.handle(error),
         };
         match chosen {
             Ok(value) => event.set_header(&self.header, value),
             Err(_) if self.default.is_some() => self.set_default(event),
-            Err(flaw) => return self.on_error.settle(flaw),
+            Err(error) => return self.on_error.handle(error),
         }
         Outcome::Keep
     }

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use weir_parse::Flaw;
+use weir_parse::EventError;
 use weir_parse::field::{self, Field, FieldSettings};
 use weir_parse::template::Template;
 use weir_sdk::{Event, SettingError};
@@ -10,23 +10,23 @@ use weir_sdk::{Event, SettingError};
 pub enum Source {
     Field(Field),
     /// With the flaw of an event for which it is empty, and a buffer.
-    Template(Template, Flaw, Vec<u8>),
+    Template(Template, EventError, Vec<u8>),
 }
 
 impl Source {
-    pub fn new(template: Option<&str>, place: &FieldSettings) -> Result<Self, SettingError> {
-        let Some(text) = template else { return Field::new(place).map(Self::Field) };
-        if let Some(key) = (FieldSettings { regex: None, ..place.clone() }).key() {
+    pub fn new(template: Option<&str>, location: &FieldSettings) -> Result<Self, SettingError> {
+        let Some(text) = template else { return Field::new(location).map(Self::Field) };
+        if let Some(key) = (FieldSettings { regex: None, ..location.clone() }).key() {
             return Err(SettingError::new(key, "template is set too")
                 .help("remove this key, and refer to the value in the template, as in %{field:a.b}"));
         }
-        let template = Template::new("template", text, place)?;
-        Template::check_use(&[&template], place)?;
-        Ok(Self::Template(template, Flaw::missing(format_args!("template = {text}")), Vec::new()))
+        let template = Template::new("template", text, location)?;
+        Template::check_use(&[&template], location)?;
+        Ok(Self::Template(template, EventError::missing(format_args!("template = {text}")), Vec::new()))
     }
 
     /// Sets `value`. If the event can be read but has no value, or an empty one, it returns what is missing.
-    pub fn read(&mut self, event: &Event, value: &mut Vec<u8>) -> Result<Option<Flaw>, Flaw> {
+    pub fn read(&mut self, event: &Event, value: &mut Vec<u8>) -> Result<Option<EventError>, EventError> {
         value.clear();
         match self {
             Self::Field(field) => {

@@ -8,11 +8,11 @@ use std::ops::Range;
 use serde::Deserialize;
 use weir_parse::field::{self, max_depth};
 use weir_parse::json::{self, Finder, Path};
-use weir_parse::{Flaw, OnError};
+use weir_parse::{EventError, OnError};
 use weir_sdk::{Event, Interceptor, Outcome, SettingError};
 
-const EMPTY: Flaw = Flaw::Other { counter: "empty", reason: "the array is empty" };
-const NOT_ARRAY: Flaw = Flaw::Other { counter: "not_array", reason: "the value to split is not an array" };
+const EMPTY: EventError = EventError::Other { counter: "empty", reason: "the array is empty" };
+const NOT_ARRAY: EventError = EventError::Other { counter: "not_array", reason: "the value to split is not an array" };
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -28,7 +28,7 @@ struct Settings {
 struct Split {
     settings: Settings,
     finder: Finder,
-    missing: Flaw,
+    missing: EventError,
     buffer: Vec<u8>,
 }
 
@@ -46,7 +46,7 @@ impl Interceptor for Split {
         let paths = Path::parse_list(list).map_err(|error| error.at("field"))?;
         Ok(Self {
             finder: Finder::new(&paths, max_depth(settings.max_depth)?),
-            missing: Flaw::missing(format_args!("field = {list}")),
+            missing: EventError::missing(format_args!("field = {list}")),
             buffer: Vec::new(),
             settings,
         })
@@ -60,11 +60,11 @@ impl Interceptor for Split {
         let line = field::line(event.body());
         let array = match self.array(line) {
             Ok(array) => array,
-            Err(flaw) => return self.settings.on_error.settle(flaw),
+            Err(error) => return self.settings.on_error.handle(error),
         };
         let mut items = json::members(&line[array.clone()]).map(|item| item.value).enumerate().peekable();
         if items.peek().is_none() {
-            return self.settings.on_empty.unwrap_or(OnError::Drop).settle(EMPTY);
+            return self.settings.on_empty.unwrap_or(OnError::Drop).handle(EMPTY);
         }
         for (index, item) in items {
             if self.settings.keep_parent {
@@ -85,7 +85,7 @@ impl Interceptor for Split {
 }
 
 impl Split {
-    fn array(&mut self, line: &[u8]) -> Result<Range<usize>, Flaw> {
+    fn array(&mut self, line: &[u8]) -> Result<Range<usize>, EventError> {
         let mut span = self.finder.scan_record(line)?;
         if self.settings.field.is_some() {
             let mut found = (0..self.finder.paths()).filter_map(|path| self.finder.get(path));

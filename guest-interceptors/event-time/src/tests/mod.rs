@@ -1,7 +1,7 @@
 //! The guest as the agent runs it, on the test host. The clock stands at 2025-01-01T00:00:00Z.
 
 mod failures;
-mod places;
+mod locations;
 mod settings;
 mod times;
 

@@ -12,7 +12,7 @@ use weir_sdk::{SettingError, Zone};
 use self::field::Field;
 use self::pattern::Item;
 use self::text::Text;
-use crate::Refusal;
+use crate::Rejection;
 
 /// The year of a time that starts at its month or day.
 const DEFAULT_YEAR: i32 = 2000;
@@ -50,8 +50,8 @@ pub struct Reader {
 
 /// What a time says of where it is.
 #[derive(Clone, Copy)]
-enum Place {
-    Unsaid,
+enum ZoneSource {
+    Agent,
     NamedZone,
     OffsetMillis(i32),
 }
@@ -64,37 +64,37 @@ impl Reader {
     }
 
     /// Milliseconds since the epoch.
-    pub fn read(&mut self, text: &str) -> Result<i64, Refusal> {
-        let time = self.read_items(Text(text)).ok_or("does not follow").and_then(|place| {
+    pub fn read(&mut self, text: &str) -> Result<i64, Rejection> {
+        let time = self.read_items(Text(text)).ok_or("does not follow").and_then(|source| {
             let wall = self.wall_time().ok_or("is not on the calendar, read by")?;
-            self.instant(wall, place).ok_or("was skipped when the clocks changed, read by")
+            self.instant(wall, source).ok_or("was skipped when the clocks changed, read by")
         });
-        time.map_err(|problem| Refusal(format!("the time \"{text:.100}\" {problem} {}", self.setting)))
+        time.map_err(|problem| Rejection(format!("the time \"{text:.100}\" {problem} {}", self.setting)))
     }
 
-    fn read_items(&mut self, mut text: Text) -> Option<Place> {
-        let mut place = Place::Unsaid;
+    fn read_items(&mut self, mut text: Text) -> Option<ZoneSource> {
+        let mut source = ZoneSource::Agent;
         self.values.clear();
         for item in &self.items {
             match *item {
                 Item::Literal(ref literal) => text.word(literal).then_some(())?,
                 Item::Value(field, spelling) => self.values.push((field, text.value(spelling)?)),
                 Item::Era => (text.word("AD") || text.word("CE")).then_some(())?,
-                Item::Offset => place = Place::OffsetMillis(text.offset()?),
+                Item::Offset => source = ZoneSource::OffsetMillis(text.offset()?),
                 Item::ZoneName => {
                     let (_, id) = ZONE_NAMES.iter().find(|(name, _)| text.word(name))?;
-                    place = use_zone(&mut self.named_zone, id)?;
+                    source = use_zone(&mut self.named_zone, id)?;
                 }
                 Item::ZoneId => {
                     let is_in_id = |byte: &u8| byte.is_ascii_alphanumeric() || b"/_+-".contains(byte);
                     let longest = text.0.bytes().take(MAX_ZONE_BYTES).take_while(is_in_id).count();
                     let mut splits = (1..=longest).rev().map(|length| text.0.split_at(length));
-                    (place, text.0) =
+                    (source, text.0) =
                         splits.find_map(|(id, rest)| Some((use_zone(&mut self.named_zone, id)?, rest)))?;
                 }
             }
         }
-        text.0.is_empty().then_some(place)
+        text.0.is_empty().then_some(source)
     }
 
     /// Sets the fields on 1970-01-01, from the largest to the smallest. So a weekday overrules the date beside it.
@@ -115,12 +115,12 @@ impl Reader {
     }
 
     /// A time that occurs twice is the first of the two.
-    fn instant(&mut self, wall: NaiveDateTime, place: Place) -> Option<i64> {
+    fn instant(&mut self, wall: NaiveDateTime, source: ZoneSource) -> Option<i64> {
         let (millis, seconds) = (wall.and_utc().timestamp_millis(), wall.and_utc().timestamp());
-        let zone = match place {
-            Place::OffsetMillis(offset) => return Some(millis - i64::from(offset)),
-            Place::NamedZone => self.named_zone.as_mut()?,
-            Place::Unsaid => &mut self.agent_zone,
+        let zone = match source {
+            ZoneSource::OffsetMillis(offset) => return Some(millis - i64::from(offset)),
+            ZoneSource::NamedZone => self.named_zone.as_mut()?,
+            ZoneSource::Agent => &mut self.agent_zone,
         };
         let around = [seconds - DAY_SECONDS, seconds + DAY_SECONDS].map(|near| i64::from(zone.offset_at(near)));
         let offset = around.into_iter().find(|&offset| i64::from(zone.offset_at(seconds - offset)) == offset)?;
@@ -128,9 +128,9 @@ impl Reader {
     }
 }
 
-fn use_zone(last: &mut Option<Zone>, id: &str) -> Option<Place> {
+fn use_zone(last: &mut Option<Zone>, id: &str) -> Option<ZoneSource> {
     if last.as_ref().is_none_or(|zone| zone.name() != id) {
         *last = Some(Zone::named(id)?);
     }
-    Some(Place::NamedZone)
+    Some(ZoneSource::NamedZone)
 }

@@ -12,7 +12,7 @@ use weir_java_syntax::regex::{Anchors, Lines, SyntaxError, Target, Translation, 
 use weir_sdk::SettingError;
 
 use self::engine::{Automaton, Engine, Start};
-use crate::Refusal;
+use crate::Rejection;
 
 pub const MAX_BACKTRACKS: &str = "maxBacktracks";
 
@@ -35,7 +35,7 @@ pub struct Regex {
     /// For a text of one line.
     plain: Translation,
     /// For a slow pattern, a looser and fast one, which spares it most texts.
-    sieve: Option<Automaton>,
+    prefilter: Option<Automaton>,
     /// Each is compiled when the first text of its kind comes.
     engines: Vec<(TextKind, Engine)>,
 }
@@ -45,7 +45,7 @@ pub struct Regex {
 struct TextKind {
     lines: Lines,
     /// How many times the limit on backtracking it gets: a power of 16.
-    allowance: usize,
+    limit_factor: usize,
 }
 
 /// Where a match and its groups lie.
@@ -55,10 +55,10 @@ impl Regex {
     pub fn new(key: &'static str, pattern: &str, extent: Extent, max_backtracks: u32) -> Result<Self, SettingError> {
         let plain = translate(pattern, Target::Exact(Lines::ONE)).map_err(|error| in_setting(&error, key, pattern))?;
         let is_slow = plain.needs_backtracking || plain.has_word_boundaries || plain.anchors == Anchors::EveryLine;
-        let sieve = is_slow.then(|| Automaton::new(&translate(pattern, Target::Loose).ok()?.text).ok()).flatten();
+        let prefilter = is_slow.then(|| Automaton::new(&translate(pattern, Target::Loose).ok()?.text).ok()).flatten();
         let mut regex =
-            Self { key, pattern: pattern.to_owned(), extent, max_backtracks, plain, sieve, engines: Vec::new() };
-        let kind = TextKind { lines: Lines::ONE, allowance: 1 };
+            Self { key, pattern: pattern.to_owned(), extent, max_backtracks, plain, prefilter, engines: Vec::new() };
+        let kind = TextKind { lines: Lines::ONE, limit_factor: 1 };
         regex.engines.push((kind, regex.compile(kind)?));
         Ok(regex)
     }
@@ -72,17 +72,22 @@ impl Regex {
         self.plain.group_named(name)
     }
 
-    pub fn is_match(&mut self, text: &str) -> Result<bool, Refusal> {
+    pub fn is_match(&mut self, text: &str) -> Result<bool, Rejection> {
         Ok(self.search(text, |engine, start| engine.is_match(text, start))? == Some(true))
     }
 
     /// Puts the first match in `groups`, if there is one.
-    pub fn find(&mut self, text: &str, groups: &mut Groups) -> Result<bool, Refusal> {
+    pub fn find(&mut self, text: &str, groups: &mut Groups) -> Result<bool, Rejection> {
         Ok(self.search(text, |engine, start| engine.find(text, start, groups))? == Some(true))
     }
 
     /// Visits each match. As in Java, and not in Rust, an empty one may directly follow another.
-    pub fn find_all(&mut self, text: &str, groups: &mut Groups, mut visit: impl FnMut(&Groups)) -> Result<(), Refusal> {
+    pub fn find_all(
+        &mut self,
+        text: &str,
+        groups: &mut Groups,
+        mut visit: impl FnMut(&Groups),
+    ) -> Result<(), Rejection> {
         self.search(text, |engine, mut start| {
             while engine.find(text, start, groups)? {
                 visit(groups);
@@ -103,26 +108,26 @@ impl Regex {
         &mut self,
         text: &str,
         search: impl FnOnce(&mut Engine, Start) -> Result<T, engine::GaveUp>,
-    ) -> Result<Option<T>, Refusal> {
-        let start = match self.sieve.as_mut().map_or(Some(0), |sieve| sieve.first_start(text)) {
+    ) -> Result<Option<T>, Rejection> {
+        let start = match self.prefilter.as_mut().map_or(Some(0), |prefilter| prefilter.first_start(text)) {
             None => return Ok(None),
             Some(0) => Start::Adjoining(0),
             Some(offset) => Start::Beyond(offset),
         };
         let lines = Lines::of(text, self.plain.anchors);
-        let mut allowance = 1;
-        while (self.plain.needs_backtracking || lines != Lines::ONE) && text.len() / allowance > BYTES_PER_LIMIT {
-            allowance *= 16;
+        let mut limit_factor = 1;
+        while (self.plain.needs_backtracking || lines != Lines::ONE) && text.len() / limit_factor > BYTES_PER_LIMIT {
+            limit_factor *= 16;
         }
-        let kind = TextKind { lines, allowance };
+        let kind = TextKind { lines, limit_factor };
         let index = match self.engines.iter().position(|(known, _)| *known == kind) {
             Some(index) => index,
             None => {
-                self.engines.push((kind, self.compile(kind).map_err(|error| Refusal(error.to_string()))?));
+                self.engines.push((kind, self.compile(kind).map_err(|error| Rejection(error.to_string()))?));
                 self.engines.len() - 1
             }
         };
-        search(&mut self.engines[index].1, start).map(Some).map_err(|why| Refusal(format!("{} {why}", self.key)))
+        search(&mut self.engines[index].1, start).map(Some).map_err(|why| Rejection(format!("{} {why}", self.key)))
     }
 
     fn compile(&self, kind: TextKind) -> Result<Engine, SettingError> {
@@ -132,7 +137,7 @@ impl Regex {
                 text = format!(r"\A(?:{text})\z");
             }
             match needs_backtracking {
-                true => Engine::backtracking(&text, (self.max_backtracks as usize).saturating_mul(kind.allowance)),
+                true => Engine::backtracking(&text, (self.max_backtracks as usize).saturating_mul(kind.limit_factor)),
                 false => Automaton::new(&text).map(Engine::Linear),
             }
         };

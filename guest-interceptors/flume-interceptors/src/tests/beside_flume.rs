@@ -48,7 +48,7 @@ fn each_guest_does_what_flumes_class_does_with_generated_settings_and_events() {
     let seed = env::var("WEIR_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
     let rng = &mut Rng::with_seed(seed);
     let kinds: [(usize, Generator); 7] = [
-        (100, stamp),
+        (100, add_header),
         (200, remove_header),
         (1500, replace),
         (1000, scraps),
@@ -70,7 +70,7 @@ fn each_guest_does_what_flumes_class_does_with_generated_settings_and_events() {
         };
         assert_eq!((ours.len(), flumes.len()), (case.events.len(), case.events.len()));
         for ((event, ours), flumes) in case.events.iter().zip(ours).zip(flumes) {
-            let (ours, flumes) = (without_chance(case, ours), without_chance(case, flumes));
+            let (ours, flumes) = (normalized(case, ours), normalized(case, flumes));
             *effects.entry(&case.settings["type"]).or_insert(0) += usize::from(flumes != Answer::Kept(event.clone()));
             if ours != flumes {
                 differences
@@ -119,7 +119,7 @@ fn ask_weir(case: &Case) -> Answers {
 }
 
 /// Keeps only the form of what comes from the clock, the machine or chance.
-fn without_chance(case: &Case, mut answer: Answer) -> Answer {
+fn normalized(case: &Case, mut answer: Answer) -> Answer {
     let Answer::Kept(Sample { headers, .. }) = &mut answer else { return answer };
     for value in headers.values_mut().filter(|value| !["", "old"].contains(&value.as_str())) {
         match case.settings["type"].as_str() {
@@ -170,7 +170,7 @@ fn any_bytes(rng: &mut Rng) -> Sample {
     Sample::of([generate::text(rng).as_bytes(), broken, generate::text(rng).as_bytes()].concat())
 }
 
-fn stamp(rng: &mut Rng) -> Case {
+fn add_header(rng: &mut Rng) -> Case {
     let kind = rng.choice(["timestamp", "host", "static", UUID]).unwrap();
     let flags = "true TRUE false yes";
     let keys = [("headerName", "a"), ("hostHeader", "b"), ("key", "a 键"), ("value", "值"), ("prefix", "x-")];

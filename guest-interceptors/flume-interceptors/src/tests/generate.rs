@@ -18,7 +18,7 @@ const COUNTS: &str = "? * + {2} {1,} {0,2} {1,3}";
 const FLAGS: &str = "i iu m s d md U iU -i x";
 
 /// Pieces of syntax, of which most sequences are wrong.
-const SCRAPS: &str = r"a a b 1 2 ( ( ) ) (?: (?= (?<! (?<n> (?i) (?x) (? [ [ [^ ] ] { } {2} {1, , - | * + ? ^ $ . # \\ \Q \E
+const FRAGMENTS: &str = r"a a b 1 2 ( ( ) ) (?: (?= (?<! (?<n> (?i) (?x) (? [ [ [^ ] ] { } {2} {1, , - | * + ? ^ $ . # \\ \Q \E
     \d \x \x6 \u \0 \p \k<n> \y \b \z";
 
 pub fn pick<'a>(rng: &mut Rng, words: &'a str) -> &'a str {
@@ -40,7 +40,7 @@ pub fn text(rng: &mut Rng) -> String {
 }
 
 pub fn scraps(rng: &mut Rng) -> String {
-    several(rng, 1..=6, |rng| pick(rng, SCRAPS).into())
+    several(rng, 1..=6, |rng| pick(rng, FRAGMENTS).into())
 }
 
 /// A pattern that is valid. Java has ways of its own with a repeated group that can be empty, and with groups in

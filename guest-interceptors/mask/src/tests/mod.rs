@@ -31,13 +31,13 @@ fn masked(settings: &[(&str, &str)], line: &str) -> String {
 
 #[test]
 fn a_value_has_one_hash_however_it_is_written() {
-    for (key, place, line, expected) in [
+    for (key, location, line, expected) in [
         ("field", "a", r#"{"a":138}"#, r##"{"a":"#"}"##),
         ("field", "a", r#"{"a":"1\u00338"}"#, r##"{"a":"#"}"##),
         ("column", "1", "x,\"138\"\r\n", "x,#\r\n"),
         ("regex", r"\d+", "tel 138.", "tel #."),
     ] {
-        assert_eq!(masked(&[(key, place), ("method", "hash")], line), expected.replace('#', HASH_OF_138));
+        assert_eq!(masked(&[(key, location), ("method", "hash")], line), expected.replace('#', HASH_OF_138));
     }
     assert_eq!(masked(&[("column", "0"), ("method", "HASH"), ("hashLength", "17")], "138"), HASH_OF_138[..17]);
 }
@@ -53,8 +53,8 @@ fn a_key_file_means_the_same_however_it_was_saved() {
 #[test]
 fn nothing_is_allocated_per_event() {
     let line = r#"{"a":[{"b":"\n"}],"m":"{\"b\":1}"}"#;
-    for place in [("field", "a.b, m.b"), ("column", "1"), ("regex", "(?<x>b)")] {
-        assert!(start(&[place, ("method", "hash")]).allocations([line; 1000]) < 100, "{place:?}");
+    for location in [("field", "a.b, m.b"), ("column", "1"), ("regex", "(?<x>b)")] {
+        assert!(start(&[location, ("method", "hash")]).allocations([line; 1000]) < 100, "{location:?}");
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use crate::{Flaw, SyntaxError};
+use crate::{EventError, SyntaxError};
 
 /// What separates columns.
 pub enum Delimiter {
@@ -40,7 +40,7 @@ impl Delimiter {
     }
 
     /// Where each column is, with its quotes. It ends after a flaw.
-    pub fn columns<'a>(&'a self, line: &'a [u8]) -> impl Iterator<Item = Result<Range<usize>, Flaw>> + 'a {
+    pub fn columns<'a>(&'a self, line: &'a [u8]) -> impl Iterator<Item = Result<Range<usize>, EventError>> + 'a {
         let mut next = Some(0);
         std::iter::from_fn(move || {
             let from = next.take()?;
@@ -49,7 +49,7 @@ impl Delimiter {
                 next = line[start..].iter().position(u8::is_ascii_whitespace).map(|len| start + len);
                 return Some(Ok(start..next.unwrap_or(line.len())));
             };
-            let Some(quoted) = quoted_len(&line[from..]) else { return Some(Err(Flaw::OpenQuote)) };
+            let Some(quoted) = quoted_len(&line[from..]) else { return Some(Err(EventError::OpenQuote)) };
             let end = delimiter.find(&line[from + quoted..]).map(|len| from + quoted + len);
             next = end.map(|end| end + delimiter.needle().len());
             Some(Ok(from..end.unwrap_or(line.len())))
@@ -57,7 +57,12 @@ impl Delimiter {
     }
 
     /// The text of the column with this index, counted from 0.
-    pub fn column<'a>(&self, line: &'a [u8], index: usize, buffer: &'a mut Vec<u8>) -> Result<Option<&'a [u8]>, Flaw> {
+    pub fn column<'a>(
+        &self,
+        line: &'a [u8],
+        index: usize,
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<Option<&'a [u8]>, EventError> {
         let mut columns = self.columns(line).enumerate();
         let found = columns.find(|(number, column)| *number == index || column.is_err());
         Ok(found.map(|(_, column)| column).transpose()?.map(|span| self.text(&line[span], buffer)))

@@ -9,16 +9,16 @@ use std::ops::{ControlFlow, Range};
 use weir_sdk::{Event, SettingError};
 
 pub use self::column::Delimiter;
-pub use self::settings::{DEFAULT_MAX_DEPTH, FieldSettings, Place, max_depth};
-use crate::Flaw;
+pub use self::settings::{DEFAULT_MAX_DEPTH, FieldSettings, Location, max_depth};
+use crate::EventError;
 use crate::json::{self, Embedded, Finder, JsonError};
 
 /// A place to look in each event. It displays as the setting that chose it: `field = a.b`.
 pub struct Field {
-    place: Place,
+    location: Location,
     finder: Finder,
     setting: String,
-    missing: Flaw,
+    missing: EventError,
     /// Only a lenient field has this.
     embedded: Option<Embedded>,
     buffer: Vec<u8>,
@@ -39,14 +39,14 @@ impl Field {
     }
 
     fn with_leniency(settings: &FieldSettings, is_lenient: bool) -> Result<Self, SettingError> {
-        let (place, setting) = (settings.place()?, settings.describe());
-        let paths = if let Place::Paths(paths) = &place { &paths[..] } else { &[] };
+        let (location, setting) = (settings.location()?, settings.describe());
+        let paths = if let Location::Paths(paths) = &location { &paths[..] } else { &[] };
         let max_depth = max_depth(settings.max_depth)?;
         Ok(Self {
             finder: Finder::new(paths, max_depth),
             embedded: is_lenient.then(|| Embedded::new(paths, max_depth)),
-            place,
-            missing: Flaw::missing(&setting),
+            location,
+            missing: EventError::missing(&setting),
             setting,
             buffer: Vec::new(),
             strict: Vec::new(),
@@ -55,16 +55,16 @@ impl Field {
 
     /// How many paths, columns or headers are named.
     pub fn parts(&self) -> usize {
-        match &self.place {
-            Place::Line | Place::Regex(_) => 1,
-            Place::Paths(paths) => paths.len(),
-            Place::Columns(indices, _) => indices.len(),
-            Place::Headers(names) => names.len(),
+        match &self.location {
+            Location::Line | Location::Regex(_) => 1,
+            Location::Paths(paths) => paths.len(),
+            Location::Columns(indices, _) => indices.len(),
+            Location::Headers(names) => names.len(),
         }
     }
 
     /// The flaw of an event that lacks the field.
-    pub fn missing(&self) -> Flaw {
+    pub fn missing(&self) -> EventError {
         self.missing
     }
 
@@ -74,10 +74,10 @@ impl Field {
         &mut self,
         event: &Event,
         mut visit: impl FnMut(&[u8]) -> ControlFlow<T>,
-    ) -> Result<Option<T>, Flaw> {
-        let Self { place, finder, buffer, strict, embedded, .. } = self;
+    ) -> Result<Option<T>, EventError> {
+        let Self { location, finder, buffer, strict, embedded, .. } = self;
         let mut body = event.body();
-        if let Place::Paths(paths) = place {
+        if let Location::Paths(paths) = location {
             match embedded.is_some() {
                 true => match finder.scan(body) {
                     Err(JsonError::Malformed) => {
@@ -103,28 +103,28 @@ impl Field {
             }
             return Ok(None);
         }
-        Self::find_in_text(place, buffer, event, &mut visit)
+        Self::find_in_text(location, buffer, event, &mut visit)
     }
 
     /// Out of line, which leaves the registers to the search in JSON.
     #[inline(never)]
     fn find_in_text<T>(
-        place: &mut Place,
+        location: &mut Location,
         buffer: &mut Vec<u8>,
         event: &Event,
         visit: &mut impl FnMut(&[u8]) -> ControlFlow<T>,
-    ) -> Result<Option<T>, Flaw> {
+    ) -> Result<Option<T>, EventError> {
         let body = event.body();
         let mut offer = |text: Option<&[u8]>| visit(text?).break_value();
-        Ok(match place {
-            Place::Paths(_) => None,
-            Place::Line => offer(Some(line(body))),
-            Place::Regex(regex) => offer(regex.field(line(body)).map(|span| &line(body)[span])),
-            Place::Columns(indices, delimiter) => {
+        Ok(match location {
+            Location::Paths(_) => None,
+            Location::Line => offer(Some(line(body))),
+            Location::Regex(regex) => offer(regex.field(line(body)).map(|span| &line(body)[span])),
+            Location::Columns(indices, delimiter) => {
                 let mut offer_column = |index| delimiter.column(line(body), index, buffer).map(&mut offer);
                 indices.iter().find_map(|&index| offer_column(index).transpose()).transpose()?
             }
-            Place::Headers(names) => names.iter().find_map(|name| offer(event.header(name).map(str::as_bytes))),
+            Location::Headers(names) => names.iter().find_map(|name| offer(event.header(name).map(str::as_bytes))),
         })
     }
 }

@@ -29,7 +29,7 @@ pub struct FieldSettings {
 }
 
 /// What the keys name. No list is empty.
-pub enum Place {
+pub enum Location {
     /// None of the keys is set.
     Line,
     /// `field`
@@ -49,7 +49,7 @@ impl FieldSettings {
     }
 
     /// Checks the keys, of which at most one may name a place.
-    pub fn place(&self) -> Result<Place, SettingError> {
+    pub fn location(&self) -> Result<Location, SettingError> {
         let mut keys = self.keys();
         if let (Some(first), Some(second)) = (keys.next(), keys.next()) {
             return Err(SettingError::new(second, format_args!("{first} is set too"))
@@ -60,15 +60,15 @@ impl FieldSettings {
         }
         max_depth(self.max_depth)?;
         Ok(if let Some(list) = &self.field {
-            Place::Paths(Path::parse_list(list).map_err(|error| error.at("field"))?)
+            Location::Paths(Path::parse_list(list).map_err(|error| error.at("field"))?)
         } else if let Some(pattern) = &self.regex {
-            Place::Regex(Regex::new(pattern).map_err(|error| error.at("regex"))?)
+            Location::Regex(Regex::new(pattern).map_err(|error| error.at("regex"))?)
         } else if let Some(indices) = &self.column {
-            Place::Columns(not_empty("column", indices)?, self.delimiter()?)
+            Location::Columns(not_empty("column", indices)?, self.delimiter()?)
         } else if let Some(names) = &self.from_header {
-            Place::Headers(not_empty("fromHeader", names)?)
+            Location::Headers(not_empty("fromHeader", names)?)
         } else {
-            Place::Line
+            Location::Line
         })
     }
 

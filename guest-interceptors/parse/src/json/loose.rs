@@ -5,7 +5,7 @@
 use super::{ends_with_key, syntax};
 
 /// Fills `out` with the loose JSON that ends the line, in strict form. False if there is none, or if it is cut short.
-pub fn tighten(line: &[u8], or_array: bool, out: &mut Vec<u8>) -> bool {
+pub fn to_strict(line: &[u8], or_array: bool, out: &mut Vec<u8>) -> bool {
     // Most bad lines are cut short. Only blanks and comments can follow the last bracket, so those are soon told.
     let ends_early = line.trim_ascii_end().last().is_some_and(|last| last.is_ascii_graphic() && !b"}]".contains(last));
     if ends_early && memchr::memchr(b'/', line).is_none() {

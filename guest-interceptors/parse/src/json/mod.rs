@@ -33,7 +33,7 @@ pub use self::path::Path;
 use self::syntax::Stop;
 pub use self::text::{text, write_string};
 use self::tree::{ROOT, Spans, Tree};
-use crate::Flaw;
+use crate::EventError;
 
 /// Why a line has no JSON to look in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,7 +74,7 @@ impl Finder {
         let line = if line.ends_with(b"}") { line } else { line.trim_ascii_end() };
         let early = if self.expects_array { None } else { syntax::early_brace(line) };
         match early.or_else(|| syntax::opener(line, 0, self.expects_array)) {
-            Some(start) if self.layouts.fit(line, start, &mut self.spans) => Ok(start..line.len()),
+            Some(start) if self.layouts.matches(line, start, &mut self.spans) => Ok(start..line.len()),
             first => self.search(line, first),
         }
     }
@@ -89,7 +89,7 @@ impl Finder {
             let stop = match self.tree.scan(line, start, self.max_depth, &mut self.spans) {
                 Ok(end) if end == line.len() => {
                     if next == first {
-                        self.layouts.note_misfit(&self.tree, line, start, self.max_depth);
+                        self.layouts.note_miss(&self.tree, line, start, self.max_depth);
                     } else if ends_with_key(&line[..start]) {
                         return Err(error);
                     }
@@ -112,15 +112,15 @@ impl Finder {
 
     /// Like [`Self::scan`], for a guest that would lose an earlier record on the line, or let it by unread.
     #[inline]
-    pub fn scan_record(&mut self, line: &[u8]) -> Result<Range<usize>, Flaw> {
+    pub fn scan_record(&mut self, line: &[u8]) -> Result<Range<usize>, EventError> {
         let json = self.scan(line)?;
-        if holds_more(&line[..json.start]) { Err(Flaw::SeveralRecords) } else { Ok(json) }
+        if holds_more(&line[..json.start]) { Err(EventError::SeveralRecords) } else { Ok(json) }
     }
 
     /// For a line that [`Self::scan`] finds malformed: scans what fastjson would make of it, which is put in `strict`.
     #[cold]
     pub fn scan_loose(&mut self, line: &[u8], strict: &mut Vec<u8>) -> Result<Range<usize>, JsonError> {
-        if loose::tighten(line, self.expects_array, strict) {
+        if loose::to_strict(line, self.expects_array, strict) {
             self.scan_whole(strict)
         } else {
             Err(JsonError::Malformed)

@@ -184,7 +184,10 @@ impl Tree {
 
 #[inline(always)]
 fn by_key(children: &[(Step, usize)], key: &[u8]) -> Option<usize> {
-    children.iter().find(|(step, _)| matches!(step, Step::Key(name) if same(name.as_bytes(), key))).map(|it| it.1)
+    children
+        .iter()
+        .find(|(step, _)| matches!(step, Step::Key(name) if bytes_equal(name.as_bytes(), key)))
+        .map(|it| it.1)
 }
 
 #[inline(always)]
@@ -202,7 +205,7 @@ fn any_key<'a>(text: &'a [u8], at: usize, buffer: &'a mut Vec<u8>) -> Result<(&'
 
 /// `a == b`, without the call that compares a byte at a time in WebAssembly.
 #[inline(always)]
-fn same(a: &[u8], b: &[u8]) -> bool {
+fn bytes_equal(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len()
         && match a.len() {
             4..=8 => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),

@@ -11,7 +11,7 @@ use weir_sdk::{Event, SettingError};
 use self::syntax::{Reference, Token};
 use crate::field::{Delimiter, FieldSettings, max_depth};
 use crate::json::{self, Finder};
-use crate::{Flaw, Regex};
+use crate::{EventError, Regex};
 
 /// What a reference finds.
 #[derive(Clone, Copy)]
@@ -47,7 +47,7 @@ enum Source {
 enum Piece {
     Text(String),
     /// With the flaw of an event that lacks it.
-    Reference(Source, Flaw),
+    Reference(Source, EventError),
 }
 
 /// A template that is ready to be filled.
@@ -104,7 +104,7 @@ impl Template {
                     })?)
                 }
             };
-            pieces.push(Piece::Reference(source, Flaw::missing(written)));
+            pieces.push(Piece::Reference(source, EventError::missing(written)));
         }
         Ok(Self {
             pieces,
@@ -132,9 +132,9 @@ impl Template {
         Ok(())
     }
 
-    /// Its text with `stand_in` for every reference.
-    pub fn sample(&self, stand_in: &str) -> String {
-        self.pieces.iter().map(|piece| if let Piece::Text(text) = piece { text } else { stand_in }).collect()
+    /// Its text with `placeholder` for every reference.
+    pub fn sample(&self, placeholder: &str) -> String {
+        self.pieces.iter().map(|piece| if let Piece::Text(text) = piece { text } else { placeholder }).collect()
     }
 
     /// Appends the text to `out`, with the headers of `event` and the fields of `line`.
@@ -146,7 +146,7 @@ impl Template {
         line: &[u8],
         out: &mut Vec<u8>,
         mut write: impl FnMut(Value, &mut Vec<u8>) -> bool,
-    ) -> Result<Option<Flaw>, Flaw> {
+    ) -> Result<Option<EventError>, EventError> {
         let Self { pieces, finder, regex, delimiter, columns_needed, columns, buffer } = self;
         if finder.paths() > 0 {
             finder.scan_record(line)?;

@@ -43,13 +43,13 @@ impl Unit {
 /// and more are nanoseconds. It rounds towards zero, and saturates where it would overflow.
 #[inline]
 pub fn read_epoch(text: &[u8], unit: Option<Unit>) -> Option<i64> {
-    read_usual_epoch(text, unit).or_else(|| read_decimal(text, unit))
+    read_epoch_fast(text, unit).or_else(|| read_decimal(text, unit))
 }
 
 /// [`read_epoch`] for a plain integer of the usual size, with no loop and no call. It reads no other number.
 #[inline(always)]
-pub fn read_usual_epoch(text: &[u8], unit: Option<Unit>) -> Option<i64> {
-    let number = usual_integer(text)?;
+pub fn read_epoch_fast(text: &[u8], unit: Option<Unit>) -> Option<i64> {
+    let number = integer_fast(text)?;
     Some(match unit.unwrap_or(Unit::by_size(text.len() as i64)) {
         Unit::Seconds => number.saturating_mul(1000),
         Unit::Millis => number,
@@ -60,7 +60,7 @@ pub fn read_usual_epoch(text: &[u8], unit: Option<Unit>) -> Option<i64> {
 
 /// Nine to sixteen digits that do not start with 0, read eight at a time.
 #[inline(always)]
-fn usual_integer(text: &[u8]) -> Option<i64> {
+fn integer_fast(text: &[u8]) -> Option<i64> {
     if !(9..=16).contains(&text.len()) || text[0] == b'0' {
         return None;
     }

@@ -2,21 +2,21 @@
 
 mod auto;
 mod cursor;
+mod duration;
 mod epoch;
 mod iso;
-mod length;
+mod lints;
 mod local;
 mod pattern;
 mod read;
-mod slips;
 mod words;
 mod write;
 mod zone_names;
 
 pub use self::auto::{NoTime, check_auto_number, read_auto};
-pub use self::epoch::{Unit, read_epoch, read_usual_epoch};
+pub use self::duration::read_duration;
+pub use self::epoch::{Unit, read_epoch, read_epoch_fast};
 pub use self::iso::read_iso;
-pub use self::length::read_length;
 pub use self::local::LocalTime;
 pub use self::pattern::Pattern;
 pub use self::write::Writer;

@@ -8,7 +8,7 @@ use super::pattern::{Item, Part};
 use super::{CALENDAR, DAY, Pattern};
 
 /// Late events interleave their days, so remembering only the last text would not do.
-const REMEMBERED: usize = 4096;
+const CACHE_SLOTS: usize = 4096;
 
 /// A whole number of days, in milliseconds, that reaches from the epoch to well before [`CALENDAR`].
 const BEFORE_CALENDAR: i64 = 1_000_000 * DAY;
@@ -18,11 +18,11 @@ pub struct Writer {
     pattern: Pattern,
     /// The milliseconds in the pattern's finest part.
     step: i64,
-    recent: Vec<Written>,
+    cache: Vec<CacheEntry>,
 }
 
 #[derive(Clone, Default)]
-struct Written {
+struct CacheEntry {
     /// The local time in steps, and the offset.
     key: Option<(u64, i32)>,
     text: String,
@@ -39,7 +39,7 @@ impl Writer {
             _ => DAY,
         };
         let step = pattern.parts().map(step).min().unwrap_or(DAY);
-        Self { pattern, step, recent: vec![Written::default(); REMEMBERED] }
+        Self { pattern, step, cache: vec![CacheEntry::default(); CACHE_SLOTS] }
     }
 
     /// The instant as a clock in `zone` shows it. One outside [`CALENDAR`] is moved to its edge.
@@ -49,12 +49,12 @@ impl Writer {
         let offset = zone.offset_at(whole_steps(instant, 1000) as i64 - BEFORE_CALENDAR / 1000);
         let wall = instant + i64::from(offset) * 1000;
         let steps = whole_steps(wall, self.step);
-        let written = &mut self.recent[steps as usize % REMEMBERED];
-        if written.key != Some((steps, offset)) {
-            written.key = Some((steps, offset));
-            rewrite(&mut written.text, &self.pattern, wall, offset);
+        let entry = &mut self.cache[steps as usize % CACHE_SLOTS];
+        if entry.key != Some((steps, offset)) {
+            entry.key = Some((steps, offset));
+            rewrite(&mut entry.text, &self.pattern, wall, offset);
         }
-        &written.text
+        &entry.text
     }
 }
 

@@ -7,7 +7,7 @@ pub const POINTERS: [&str; 8] =
     ["/a", "/a/b", "/a/time", "/a/1", "/0/a", "/a.b/a", "/time/a/0/b", "/a_rather_long_key_name/b"];
 
 /// The bytes that are likeliest to change a verdict.
-pub const TELLING: &[u8] = b"{}[]\",:\\ 01-+.eEu\0\x1f\x0b";
+pub const SYNTAX_BYTES: &[u8] = b"{}[]\",:\\ 01-+.eEu\0\x1f\x0b";
 
 fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
     choices[random.usize(..choices.len())]
@@ -59,7 +59,7 @@ fn container(layout: &mut Rng, random: &mut Rng, depth: u32) -> String {
 
 /// Cuts the text short, or removes, changes or adds a byte. The first byte stays.
 pub fn damage(random: &mut Rng, text: &mut Vec<u8>) {
-    let byte = if random.bool() { TELLING[random.usize(..TELLING.len())] } else { random.u8(..) };
+    let byte = if random.bool() { SYNTAX_BYTES[random.usize(..SYNTAX_BYTES.len())] } else { random.u8(..) };
     let at = random.usize(1..=text.len());
     match random.u32(..4) {
         0 => text.truncate(at),

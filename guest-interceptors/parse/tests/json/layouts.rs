@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::Value;
 use weir_parse::json::{Finder, JsonError, Path};
 
-use crate::documents::{PATHS, POINTERS, TELLING, damage, document, is_well_formed};
+use crate::documents::{PATHS, POINTERS, SYNTAX_BYTES, damage, document, is_well_formed};
 
 fn paths(text: &str) -> Vec<Path> {
     Path::parse_list(text).expect("valid paths")
@@ -25,7 +25,7 @@ fn earlier_lines_change_no_result() {
         // Without the first, no path ends where another goes on.
         let skipped = usize::from(round % 4 > 0);
         let (paths, max_depth) = (&all[skipped..], [512, 512, 3][round % 3]);
-        let (mut taught, layouts) = (Finder::new(paths, max_depth), [(); 3].map(|()| random.u64(..)));
+        let (mut trained, layouts) = (Finder::new(paths, max_depth), [(); 3].map(|()| random.u64(..)));
         for indent in 0..120 {
             let mut text = document(layouts[random.usize(..3)], &mut random, 3).into_bytes();
             let sound = random.bool().then(|| serde_json::from_slice::<Value>(&text).unwrap());
@@ -33,7 +33,7 @@ fn earlier_lines_change_no_result() {
                 damage(&mut random, &mut text);
             }
             let line = [&b"x".repeat(indent % 70), &text[..]].concat();
-            let (found, shown) = (findings(&mut taught, &line), line.escape_ascii());
+            let (found, shown) = (findings(&mut trained, &line), line.escape_ascii());
             assert_eq!(found, findings(&mut Finder::new(paths, max_depth), &line), "{shown}");
             if found == Err(JsonError::TooDeep) {
                 continue;
@@ -58,13 +58,13 @@ fn no_byte_of_a_known_layout_goes_unchecked() {
     );
     let (known, paths) = (known.as_bytes(), paths("a.time, list, z"));
     for at in 1..=known.len() {
-        let mut taught = Finder::new(&paths, 512);
-        assert!(taught.scan(known).is_ok());
+        let mut trained = Finder::new(&paths, 512);
+        assert!(trained.scan(known).is_ok());
         let (before, rest) = known.split_at(at);
         let after = rest.get(1..).unwrap_or_default();
-        let changed = TELLING.chunks(1).flat_map(|byte| [[before, byte, rest], [before, byte, after]]);
+        let changed = SYNTAX_BYTES.chunks(1).flat_map(|byte| [[before, byte, rest], [before, byte, after]]);
         for line in changed.chain([[before, after, b""], [before, b"", b""]]).map(|parts| parts.concat()) {
-            let (found, shown) = (findings(&mut taught, &line), line.escape_ascii());
+            let (found, shown) = (findings(&mut trained, &line), line.escape_ascii());
             assert_eq!(found, findings(&mut Finder::new(&paths, 512), &line), "{shown}");
             assert!(is_well_formed(&line).is_none_or(|expected| expected == found.is_ok()), "{shown}");
         }

@@ -5,35 +5,40 @@
 
 use std::hint::cold_path;
 
-use super::piece::{Piece, WINDOW};
+use super::segment::{Segment, WINDOW};
 use crate::json::tree::Spans;
 
 /// How many pieces a run passes at most.
-pub const RUN: usize = 16;
+pub const UNROLLED: usize = 16;
 
 #[derive(Clone, Copy, Default)]
-pub struct Place {
+pub struct Position {
     /// The number of the piece to try next.
-    pub piece: usize,
+    pub segment: usize,
     /// Where in the line to try it.
     pub at: usize,
 }
 
 /// Moves `place` on, where `pieces` start. True if a layout has ended where the line does.
 #[inline(never)]
-pub fn run(pieces: &[Piece; RUN + 1], line: &[u8], place: &mut Place, spans: &mut Spans) -> bool {
-    let (Some(last), Some(rest)) = (line.last_chunk::<WINDOW>(), line.get(place.at..)) else { return false };
+pub fn match_segments(
+    segments: &[Segment; UNROLLED + 1],
+    line: &[u8],
+    position: &mut Position,
+    spans: &mut Spans,
+) -> bool {
+    let (Some(last), Some(rest)) = (line.last_chunk::<WINDOW>(), line.get(position.at..)) else { return false };
     let mut padded = [0; 2 * WINDOW];
     padded[..WINDOW].copy_from_slice(last);
     let mut reader = Reader { rest, end: line.len(), padded: &padded };
     macro_rules! pass {
         ($($index:literal)*) => {
-            $(if reader.pass(&pieces[$index], spans).is_none() { $index } else)* { RUN }
+            $(if reader.pass(&segments[$index], spans).is_none() { $index } else)* { UNROLLED }
         };
     }
     let passed = pass!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
-    *place = Place { piece: place.piece + passed, at: reader.at() };
-    reader.window().is_some_and(|window| pieces[passed].is_all_of(window, line.len() - place.at))
+    *position = Position { segment: position.segment + passed, at: reader.at() };
+    reader.window().is_some_and(|window| segments[passed].is_all_of(window, line.len() - position.at))
 }
 
 struct Reader<'a> {
@@ -60,12 +65,12 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(always)]
-    fn pass(&mut self, piece: &Piece, spans: &mut Spans) -> Option<()> {
-        let gap = piece.short_gap(self.window()?)?;
-        if let Some(node) = piece.node {
-            spans.set(node.get(), self.at() + gap.start..self.at() + gap.end);
+    fn pass(&mut self, segment: &Segment, spans: &mut Spans) -> Option<()> {
+        let slot = segment.short_slot(self.window()?)?;
+        if let Some(node) = segment.node {
+            spans.set(node.get(), self.at() + slot.start..self.at() + slot.end);
         }
-        self.rest = self.rest.get(gap.end..)?;
+        self.rest = self.rest.get(slot.end..)?;
         Some(())
     }
 }

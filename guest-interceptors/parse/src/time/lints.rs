@@ -9,10 +9,10 @@ impl Pattern {
     /// A pattern to write times in. A part may come twice, as in `yyyy/yyyy-MM-dd`.
     pub fn for_writing(text: &str) -> Result<Self, SyntaxError> {
         if text.contains("%Y") || text.contains("%y") {
-            return Err(slip(text, ("is a strftime pattern", HELP)));
+            return Err(mistake(text, ("is a strftime pattern", HELP)));
         }
         let pattern = Self::new(text)?;
-        pattern.slip().map_or(Ok(pattern), |found| Err(slip(text, found)))
+        pattern.mistake().map_or(Ok(pattern), |found| Err(mistake(text, found)))
     }
 
     /// A pattern to read times by.
@@ -34,7 +34,7 @@ impl Pattern {
         } else {
             return Ok(pattern);
         };
-        Err(slip(text, found))
+        Err(mistake(text, found))
     }
 
     /// Literal text after the time of day, such as `Z`, `GMT` or `+08:00`, that names a zone to a reader and nothing
@@ -52,7 +52,7 @@ impl Pattern {
         })
     }
 
-    fn slip(&self) -> Option<(&'static str, &'static str)> {
+    fn mistake(&self) -> Option<(&'static str, &'static str)> {
         let has = |fits: fn(Part) -> bool| self.parts().any(fits);
         let has_minute = has(|part| part == Part::Minute);
         let parts = Vec::from_iter(self.parts());
@@ -103,6 +103,6 @@ fn is_hour(part: Part) -> bool {
     matches!(part, Part::Hour { .. })
 }
 
-fn slip(text: &str, (problem, help): (&str, &'static str)) -> SyntaxError {
+fn mistake(text: &str, (problem, help): (&str, &'static str)) -> SyntaxError {
     SyntaxError::new(format!("\"{text}\" {problem}"), help)
 }

@@ -1,19 +1,19 @@
 //! Cuts well-formed JSON into the pieces of its layout.
 
-use super::piece::{Gap, MAX_LEN, Piece};
+use super::segment::{MAX_LEN, Segment, Slot};
 use crate::json::members::{Head, head, value_end};
 use crate::json::text::unescape;
 use crate::json::tree::{ROOT, Tree};
 
 /// A container deeper than this is a gap, which bounds the recursion.
 const MAX_LEVELS: usize = 16;
-const MAX_PIECES: usize = 512;
+const MAX_SEGMENTS: usize = 512;
 
-struct Outline<'a> {
+struct Splitter<'a> {
     tree: &'a Tree,
     text: &'a [u8],
     max_depth: usize,
-    pieces: Vec<Piece>,
+    segments: Vec<Segment>,
     /// Where the next piece starts.
     from: usize,
     seen_nodes: Vec<usize>,
@@ -22,14 +22,14 @@ struct Outline<'a> {
 /// The layout of the JSON from `at` to the text's end. There is none if it is too long, or cannot say where the
 /// paths lead: a key on a path is given twice, or one path ends at a container that another goes into.
 #[cold]
-pub fn outline(tree: &Tree, text: &[u8], at: usize, max_depth: usize) -> Option<Vec<Piece>> {
-    let mut outline = Outline { tree, text, max_depth, pieces: Vec::new(), from: at, seen_nodes: Vec::new() };
-    outline.value(at, Some(ROOT), 0)?;
-    outline.cut(text.len(), Gap::End, None)?;
-    Some(outline.pieces)
+pub fn split(tree: &Tree, text: &[u8], at: usize, max_depth: usize) -> Option<Vec<Segment>> {
+    let mut splitter = Splitter { tree, text, max_depth, segments: Vec::new(), from: at, seen_nodes: Vec::new() };
+    splitter.value(at, Some(ROOT), 0)?;
+    splitter.cut(text.len(), Slot::End, None)?;
+    Some(splitter.segments)
 }
 
-impl Outline<'_> {
+impl Splitter<'_> {
     /// Returns the position after the value. `level` is the number of containers around it.
     fn value(&mut self, at: usize, node: Option<usize>, level: usize) -> Option<usize> {
         if node.is_some_and(|node| self.seen_nodes.contains(&node)) {
@@ -37,7 +37,7 @@ impl Outline<'_> {
         }
         self.seen_nodes.extend(node);
         let target = node.filter(|&node| self.tree.is_target(node));
-        let gap = match self.text[at] {
+        let slot = match self.text[at] {
             opener @ (b'{' | b'[') => {
                 let is_entered = node.is_some_and(|node| self.tree.leads_into(node, opener));
                 let can_enter = target.is_none() && level < MAX_LEVELS;
@@ -48,12 +48,12 @@ impl Outline<'_> {
                 if is_entered {
                     return None;
                 }
-                Gap::Container { opener, depth: self.max_depth - level }
+                Slot::Container { opener, depth: self.max_depth - level }
             }
-            _ => Gap::Scalar,
+            _ => Slot::Scalar,
         };
         // A scalar in the middle of a path is recorded too, since it may be a string that holds the rest of the path.
-        self.cut(at, gap, if gap == Gap::Scalar { node } else { target })?;
+        self.cut(at, slot, if slot == Slot::Scalar { node } else { target })?;
         self.from = value_end(self.text, at);
         Some(self.from)
     }
@@ -75,14 +75,14 @@ impl Outline<'_> {
     }
 
     /// Adds the pieces for the fixed text up to `end`, and the gap there.
-    fn cut(&mut self, end: usize, gap: Gap, node: Option<usize>) -> Option<()> {
-        while self.pieces.len() < MAX_PIECES {
+    fn cut(&mut self, end: usize, slot: Slot, node: Option<usize>) -> Option<()> {
+        while self.segments.len() < MAX_SEGMENTS {
             let fixed = &self.text[self.from..end];
             if fixed.len() <= MAX_LEN {
-                self.pieces.push(Piece::new(fixed, gap, node));
+                self.segments.push(Segment::new(fixed, slot, node));
                 return Some(());
             }
-            self.pieces.push(Piece::new(&fixed[..MAX_LEN], Gap::None, None));
+            self.segments.push(Segment::new(&fixed[..MAX_LEN], Slot::None, None));
             self.from += MAX_LEN;
         }
         None

@@ -9,7 +9,7 @@ use crate::json::JsonError;
 
 /// What is wrong with an event. It never quotes the event, which may not be masked yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flaw {
+pub enum EventError {
     /// The line has no JSON to look in.
     Json(JsonError),
     /// A column's quote is never closed.
@@ -25,7 +25,7 @@ pub enum Flaw {
     },
 }
 
-impl Flaw {
+impl EventError {
     /// For `configure` only: the reason is never freed, so that a flaw costs no allocation when an event has it.
     pub fn prepare(counter: &'static str, reason: impl Display) -> Self {
         Self::Other { counter, reason: reason.to_string().leak() }
@@ -50,7 +50,7 @@ impl Flaw {
     }
 }
 
-impl From<JsonError> for Flaw {
+impl From<JsonError> for EventError {
     fn from(error: JsonError) -> Self {
         Self::Json(error)
     }
@@ -71,8 +71,8 @@ pub enum OnError {
 
 impl OnError {
     /// Counts the flaw, and gives the event's outcome.
-    pub fn settle(self, flaw: Flaw) -> Outcome {
-        let (counter, reason) = flaw.counter_and_reason();
+    pub fn handle(self, error: EventError) -> Outcome {
+        let (counter, reason) = error.counter_and_reason();
         host::count(counter, 1);
         match self {
             Self::Reject => Outcome::reject(reason),
@@ -85,19 +85,19 @@ impl OnError {
 /// [`OnError`], for events that must not go on.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Refusal {
+pub enum RejectOrDrop {
     /// To the dead letters.
     Reject,
     /// Counted, and not stored.
     Drop,
 }
 
-impl Refusal {
+impl RejectOrDrop {
     /// Counts the flaw, and gives the event's outcome.
-    pub fn settle(self, flaw: Flaw) -> Outcome {
+    pub fn handle(self, error: EventError) -> Outcome {
         match self {
-            Self::Reject => OnError::Reject.settle(flaw),
-            Self::Drop => OnError::Drop.settle(flaw),
+            Self::Reject => OnError::Reject.handle(error),
+            Self::Drop => OnError::Drop.handle(error),
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::SyntaxError;
 
 /// Reads `90m`, `12h` or `30d` as milliseconds.
-pub fn read_length(text: &str) -> Result<i64, SyntaxError> {
+pub fn read_duration(text: &str) -> Result<i64, SyntaxError> {
     // As written first, because M is months and m is minutes.
     let length = humantime::parse_duration(text).or_else(|_| humantime::parse_duration(&text.to_ascii_lowercase()));
     let help = "write a number and a unit, such as 90m, 12h or 30d";

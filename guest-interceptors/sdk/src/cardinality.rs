@@ -9,9 +9,9 @@ const BATCHES: u8 = 15;
 
 /// Each such header of the last batch, with the number of batches for which that still holds.
 #[derive(Default)]
-pub(crate) struct Variety(Vec<(String, u8)>);
+pub(crate) struct Cardinality(Vec<(String, u8)>);
 
-impl Variety {
+impl Cardinality {
     pub fn seldom_repeats(&self, name: &str) -> bool {
         self.batches_left(name).is_some()
     }
@@ -37,22 +37,22 @@ mod tests {
     use crate::dictionary::Dictionary;
 
     /// How many values the column of a batch has, whose events go round `distinct` of them.
-    fn values(variety: &mut Variety, distinct: usize) -> usize {
-        let mut dictionary = Dictionary::for_events(500, variety.seldom_repeats("id"));
+    fn values(cardinality: &mut Cardinality, distinct: usize) -> usize {
+        let mut dictionary = Dictionary::for_events(500, cardinality.seldom_repeats("id"));
         let texts: Vec<_> =
             (0..500).map(|event| format!("{:0width$}", event % distinct, width = distinct % 20)).collect();
         let codes = texts.iter().map(|text| dictionary.code(text.as_bytes())).collect();
         let columns = [Column { name: "id".into(), values: dictionary.into_values(), codes }];
         assert!(texts.iter().enumerate().all(|(event, text)| columns[0].value(event) == Some(text)));
-        variety.note(&columns);
+        cardinality.note(&columns);
         columns[0].values.len()
     }
 
     #[test]
     fn a_header_that_starts_to_repeat_soon_shares_codes_again() {
-        let mut variety = Variety::default();
-        assert_eq!([10, 10, 500].map(|distinct| values(&mut variety, distinct)), [10, 10, 500]);
-        assert!((1..=BATCHES).all(|distinct| values(&mut variety, distinct.into()) == 500));
-        assert_eq!([10, 10].map(|distinct| values(&mut variety, distinct)), [10, 10]);
+        let mut cardinality = Cardinality::default();
+        assert_eq!([10, 10, 500].map(|distinct| values(&mut cardinality, distinct)), [10, 10, 500]);
+        assert!((1..=BATCHES).all(|distinct| values(&mut cardinality, distinct.into()) == 500));
+        assert_eq!([10, 10].map(|distinct| values(&mut cardinality, distinct)), [10, 10]);
     }
 }

@@ -5,7 +5,7 @@ use weir_sdk::{Event, Outcome, SettingError, host};
 
 use crate::context::Context;
 
-pub struct Stamp {
+pub struct AddHeader {
     header: String,
     preserves_existing: bool,
     value: Value,
@@ -17,7 +17,7 @@ enum Value {
     Id(Ids),
 }
 
-impl Stamp {
+impl AddHeader {
     pub fn timestamp(context: &Context) -> Self {
         Self::new(context.or("headerName", "timestamp"), context.flag("preserveExisting", false), Value::Now)
     }
