@@ -1,4 +1,5 @@
-//! Labels each event with the network that its address is in. `examples/README.md` has its keys.
+//! Sets a header on each event to the label of the network that holds the event's IP address. `examples/README.md`
+//! lists the keys.
 
 mod networks;
 #[cfg(test)]
@@ -33,7 +34,7 @@ weir_sdk::export!(IpLookup);
 impl Interceptor for IpLookup {
     type Settings = Settings;
 
-    // `weir check` runs this too, so a bad line in the file is found before any event is read.
+    // `weir check` calls `configure` too, so a bad line in the file is found before any event is read.
     fn configure(settings: Settings) -> Result<Self, SettingError> {
         let networks = host::read_data("networks").ok_or_else(|| "it is required".to_owned());
         let networks = networks.and_then(|file| Networks::parse(&file)).map_err(|problem| {

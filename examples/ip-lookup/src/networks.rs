@@ -1,4 +1,4 @@
-//! A table of networks, in which the smallest that holds an address wins.
+//! A table of labelled networks. If several networks hold an address, the smallest network gives the label.
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
@@ -8,7 +8,7 @@ use ipnet::IpNet;
 #[derive(Default)]
 pub struct Networks {
     labels: HashMap<IpNet, String>,
-    /// A lookup tries each of these, so its cost does not grow with the table.
+    /// A lookup tries each prefix length that the table uses, so its cost does not grow with the number of networks.
     prefix_lengths: BTreeSet<u8>,
 }
 
@@ -17,7 +17,7 @@ impl Networks {
         let text = str::from_utf8(file).map_err(|_| "the file is not UTF-8")?;
         let mut networks = Self::default();
         for (line, number) in text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..) {
-            // A spreadsheet saves an empty row as its commas.
+            // A spreadsheet saves an empty row as a line of commas.
             if !line.starts_with('#') && !line.trim_matches(',').is_empty() {
                 networks.add(line).map_err(|problem| format!("line {number}: {problem}"))?;
             }

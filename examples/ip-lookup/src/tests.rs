@@ -1,4 +1,4 @@
-//! The guest runs natively here, on the SDK's test host.
+//! Tests the guest natively, on the SDK's test host.
 
 use weir_sdk::testing::{TestEvent, TestHost};
 

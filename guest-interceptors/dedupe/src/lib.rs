@@ -1,7 +1,8 @@
-//! The `dedupe` guest: drops an event that repeats a recent one. `docs/guests/dedupe.md` is its reference.
+//! The `dedupe` guest: drops an event that repeats a recent event. Its reference is `docs/reference/guests/dedupe.md`.
 //!
-//! It loses nothing only because its memory ends with its instance, which the agent discards whenever events may be
-//! offered again. So the window must never be saved, or handed to another instance.
+//! After a failure the agent offers events again, and a guest that remembered those events would drop them as repeats.
+//! No event is lost only because the agent discards the instance, and its window, before it offers events again. The
+//! window must therefore never be saved, or handed to another instance.
 
 #[cfg(test)]
 mod tests;
@@ -30,9 +31,11 @@ struct Settings {
 
 struct Dedupe {
     field: Field,
-    /// Events with empty ids are not repeats of each other, but blank lines are.
+    /// Whether an empty value can be a repeat. Blank lines are repeats of each other, but events with empty ids are
+    /// not.
     may_be_empty: bool,
-    /// Its key is random, so that no sender can make one event pass for another.
+    /// The hasher's key is random, so that no sender can craft an event whose fingerprint collides with another
+    /// event's.
     hasher: SipHasher13,
     window: Window,
     on_error: OnError,
@@ -69,7 +72,7 @@ impl Dedupe {
     fn fingerprint(&mut self, event: &Event) -> Result<Fingerprint, EventError> {
         let (mut hasher, mut parts) = (self.hasher, 0);
         self.field.find(event, |text| {
-            // The length keeps "ab", "c" apart from "a", "bc".
+            // Hashing the length keeps the values "ab", "c" distinct from "a", "bc".
             hasher.write_u64(text.len() as u64);
             hasher.write(text);
             parts += usize::from(self.may_be_empty || !text.is_empty());

@@ -1,4 +1,4 @@
-//! The guest on the test host. `tests/standard_guests.rs` has it under a fault.
+//! Tests the guest on the test host. The end-to-end tests of the standard guests run `dedupe` under a fault.
 
 use std::collections::VecDeque;
 
@@ -13,7 +13,7 @@ fn start(settings: &[(&str, &str)]) -> TestGuest {
     TestHost::new().configure::<Dedupe>(settings).unwrap()
 }
 
-/// A letter for each event: kept, dropped or rejected.
+/// Returns a letter for each event, which says whether the event was kept, dropped or rejected.
 fn letters(fates: Vec<Fate>) -> String {
     let letter = |fate| match fate {
         Fate::Kept(_) => 'k',

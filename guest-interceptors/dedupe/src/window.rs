@@ -1,11 +1,12 @@
-//! The fingerprints of the latest kept events, in memory that is all taken at the start.
+//! Remembers the fingerprints of the most recently kept events. All memory is allocated at the start.
 //!
-//! Events are numbered from 1 and stored in a ring. Each bucket chains its events from the newest back. Nothing is
-//! ever removed: a chain simply ends at the first number that the ring has since overwritten.
+//! Events are numbered from 1, and stored in a ring buffer. Each bucket of the hash table chains its events from the
+//! newest to the oldest. Nothing is ever removed from a chain: the chain ends at the first event that the ring has
+//! overwritten.
 
 use weir_sdk::SettingError;
 
-/// Its ring is the largest that fits in one WebAssembly allocation, in round numbers.
+/// The largest round size whose ring fits in one WebAssembly allocation.
 const MAX_SIZE: usize = 50_000_000;
 
 pub type Fingerprint = (u64, u64);
@@ -13,7 +14,7 @@ pub type Fingerprint = (u64, u64);
 #[derive(Clone, Copy, Default)]
 struct Entry {
     fingerprint: Fingerprint,
-    /// The number of the event before it in its bucket, or 0.
+    /// The number of the previous event in this entry's bucket, or 0.
     previous: u64,
 }
 
@@ -33,7 +34,7 @@ impl Window {
         Ok(Self { ring: vec![Entry::default(); size], buckets: vec![0; size], newest: 0 })
     }
 
-    /// Whether the fingerprint is new. If so, it takes the place of the oldest.
+    /// Returns whether the fingerprint is new. A new fingerprint replaces the oldest fingerprint in the window.
     pub fn admit(&mut self, fingerprint: Fingerprint) -> bool {
         let size = self.ring.len() as u64;
         let bucket = &mut self.buckets[(fingerprint.0 % size) as usize];

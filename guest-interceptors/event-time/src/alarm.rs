@@ -1,12 +1,14 @@
-//! Warns when most events fail, which points to the settings and not to a few dirty lines.
+//! Logs a warning when most events have no good time, which suggests wrong settings and not a few dirty lines.
+//!
+//! Each instance logs at most one warning a minute.
 
 use weir_sdk::host::{self, Level};
 
 use crate::cause::{Cause, Explanations};
 
-/// The least time between warnings, and the length of a tally, in milliseconds.
+/// The least time between two warnings, and the period after which the counts are reset, in milliseconds.
 const PERIOD: u64 = 60_000;
-/// Fewer events say too little, unless no more will come.
+/// Fewer events are too small a sample for a warning, unless the guest is closing.
 const ENOUGH_EVENTS: u64 = 10;
 
 #[derive(Default)]
@@ -33,7 +35,7 @@ impl Alarm {
 
     pub fn end_batch(&mut self, explanations: &Explanations) {
         let since = *self.counts.since.get_or_insert(host::now());
-        // Starting afresh keeps a good past from hiding a bad present.
+        // Resetting the counts keeps many earlier good events from hiding a recent run of bad events.
         if self.counts.events >= ENOUGH_EVENTS && (self.warn_if_due(explanations) || is_a_period_away(since)) {
             self.counts = Counts::default();
         }
@@ -57,7 +59,8 @@ impl Alarm {
     }
 }
 
-/// In either direction, so that a clock that steps back does not silence the alarm.
+/// Whether a period lies between `time` and now, in either direction, so that a clock that steps back cannot silence
+/// the alarm.
 fn is_a_period_away(time: i64) -> bool {
     host::now().abs_diff(time) >= PERIOD
 }

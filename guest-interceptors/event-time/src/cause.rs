@@ -1,4 +1,4 @@
-//! Why an event has no good time.
+//! The reasons for which an event has no good time. Each reason has its own counter and its own explanation.
 
 use weir_parse::EventError;
 use weir_parse::field::{DEFAULT_MAX_DEPTH, Field};
@@ -19,7 +19,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// In the order of declaration, so that `cause as usize` indexes it.
+    /// Every cause in the order of declaration, so that `cause as usize` is an index into this array.
     pub const ALL: [Self; 8] = [
         Self::NoJson,
         Self::MalformedJson,
@@ -56,7 +56,8 @@ impl From<EventError> for Cause {
     }
 }
 
-/// Each cause in words, with the setting to look at. None quotes an event, which may not be masked yet.
+/// An explanation of each cause, which names the setting to look at. No explanation quotes an event, since the event
+/// may hold data that is not masked yet.
 pub struct Explanations([String; Cause::ALL.len()]);
 
 impl Explanations {

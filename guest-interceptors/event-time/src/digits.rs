@@ -1,4 +1,5 @@
-//! Writes an instant as a decimal number, with no loop for those that are usual: in the sandbox, loops are dear.
+//! Writes an instant as a decimal number. Numbers of 9 to 16 digits are written without a loop, because the sandbox
+//! checks its deadline in every iteration of a loop.
 
 const EIGHT_DIGITS: i64 = 100_000_000;
 
@@ -27,11 +28,12 @@ impl Digits {
     }
 }
 
-/// Splits eight digits into fours, then pairs, then a byte for each, with the first digit lowest.
+/// Splits a number of eight digits into fours, then pairs, then one byte for each digit. The lowest byte holds the
+/// first digit.
 #[inline(always)]
 fn spread(number: u64) -> u64 {
     let fours = (number / 10_000) | (number % 10_000) << 32;
-    // Each product and shift is a division that is exact for numbers of this size.
+    // Each multiplication and shift is a division, which is exact for numbers of this size.
     let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
     let pairs = hundreds | (fours - hundreds * 100) << 16;
     let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;

@@ -1,4 +1,4 @@
-//! From a field's text to an instant that a working clock could have given.
+//! Parses a field's text as the key `format` says, and refuses any instant that no working clock would have given.
 
 use weir_parse::time::{
     CALENDAR, DAY, NoTime, Pattern, Unit, check_auto_number, read_auto, read_epoch, read_epoch_fast, read_iso,
@@ -27,7 +27,8 @@ impl Format {
             "epoch-ns" => Self::Epoch(Unit::Nanos),
             "iso8601" => Self::Iso,
             _ => {
-                // What is no pattern at all is more likely a misspelt name.
+                // Text that is not a date pattern at all is probably a misspelt name of a format, so the help lists the
+                // names.
                 if !Pattern::new(text).map_err(|error| error.at("format").help(HELP))?.has_date() {
                     return Err(SettingError::new("format", format_args!("\"{text}\" reads no date")).help(HELP));
                 }
@@ -36,11 +37,12 @@ impl Format {
         })
     }
 
-    /// For the agent's zone, which the user has not chosen.
+    /// Refuses a pattern with literal text that looks like a zone, such as `'Z'`, unless `zone` has that offset. This
+    /// check applies only when `timeZone` is not set, so that `zone` is the agent's zone and not the user's choice.
     pub fn check_zone(&self, zone: &mut Zone) -> Result<(), SettingError> {
         let Self::Pattern(pattern) = self else { return Ok(()) };
         let Some((text, offset)) = pattern.literal_zone() else { return Ok(()) };
-        // One instant in each half of a year.
+        // One instant in each half of a year is tested, to allow for summer time.
         if [1_704_067_200, 1_719_792_000].into_iter().all(|second| zone.offset_at(second) == offset) {
             return Ok(());
         }
@@ -84,7 +86,8 @@ impl Format {
     fn is_plausible(&self, instant: i64) -> bool {
         CALENDAR.contains(&instant)
             && match self {
-                // A number in a coarser unit lands here, and so do 0 and -1 for "not set".
+                // A number in a coarser unit gives an instant within a year of the epoch, and so do 0 and -1 for "not
+                // set".
                 Self::Epoch(_) => instant.abs() >= 365 * DAY,
                 Self::Auto | Self::Iso | Self::Pattern(_) => true,
             }

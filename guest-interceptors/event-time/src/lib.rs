@@ -1,6 +1,7 @@
 //! The `event-time` guest: gives each event headers for the time at which it happened.
 //!
-//! It never changes a body, and no line can make it fail. `docs/guests/event-time.md` is its reference.
+//! The guest never changes a body, and no line can make the guest fail. Its reference is
+//! `docs/reference/guests/event-time.md`.
 
 mod alarm;
 mod cause;
@@ -24,7 +25,7 @@ use crate::format::Format;
 use crate::settings::{OnError, Settings};
 use crate::window::Window;
 
-/// The header that Flume's time escapes follow.
+/// The header from which Flume's time escapes, such as `%Y`, take their time.
 const TIMESTAMP: &str = "timestamp";
 
 struct EventTime {
@@ -91,7 +92,8 @@ impl Interceptor for EventTime {
 }
 
 impl EventTime {
-    /// The first good time among the field's paths, or else what was wrong with the first one found.
+    /// Returns the first good time among the field's values. If no value is good, returns what was wrong with the first
+    /// value.
     fn time_of(&mut self, event: &Event) -> Result<i64, Cause> {
         let now = host::now();
         let mut first_cause = None;
@@ -114,7 +116,8 @@ impl EventTime {
 
     #[inline(always)]
     fn stamp(&mut self, event: &mut Event, instant: i64) -> Outcome {
-        // Written first, because reading bytes straight after storing them stalls the processor.
+        // The digits are written before the other header is set, because reading bytes straight after storing them
+        // stalls the processor.
         let digits = self.digits.of(instant);
         event.set_header(&self.settings.header, self.writer.write(instant, &mut self.zone));
         event.set_header(TIMESTAMP, digits);
@@ -136,8 +139,8 @@ impl EventTime {
     }
 }
 
-/// A blank line, or a logger's prefix that ends at its separator where JSON should follow.
-/// Other text, such as a stack trace, may be worth something, so it is only dirty.
+/// Whether the line is blank, or is only a logger's prefix that ends at the separator where JSON should follow. Other
+/// text without JSON, such as a stack trace, may be useful, so it does not count as empty.
 fn lacks_payload(body: &[u8], time: Result<i64, Cause>) -> bool {
     match field::line(body).trim_ascii() {
         [] => true,

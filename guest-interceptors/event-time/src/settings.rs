@@ -1,4 +1,5 @@
-//! The keys. With none set, the guest does the reference job.
+//! The keys of `event-time`. With no key set, the guest reads `app_active.time` and sets `eventDate`, as the reference
+//! job needs.
 
 use serde::Deserialize;
 use weir_parse::field::{Field, FieldSettings};

@@ -1,11 +1,11 @@
-//! How far from now a time may lie, so that a broken clock cannot open a partition.
+//! Applies `maxPast` and `maxFuture`, so that a broken clock cannot create a table partition far from the present.
 
 use weir_parse::time::read_duration;
 use weir_sdk::SettingError;
 
 use crate::cause::Cause;
 
-/// Both limits are milliseconds, and a time exactly at one is inside.
+/// How far before and after now a time may lie, in milliseconds. A time that is exactly at a limit is accepted.
 pub struct Window {
     past: i64,
     future: i64,

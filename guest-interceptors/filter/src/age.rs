@@ -1,4 +1,4 @@
-//! The test of how long ago an event happened.
+//! Tests how long ago an event happened, for `minAge` and `maxAge`. An unreadable time is an error, and not a mismatch.
 
 use std::ops::RangeInclusive;
 
@@ -12,7 +12,7 @@ const UNREADABLE: EventError = EventError::Other {
 };
 
 pub struct Age {
-    /// In milliseconds. A time in the future has an age below 0.
+    /// The ages that pass, in milliseconds. A time in the future has a negative age.
     ages: RangeInclusive<i64>,
     zone: Zone,
 }

@@ -1,6 +1,7 @@
-//! The `filter` guest: keeps the events that pass every test. `docs/guests/filter.md` is its reference.
+//! The `filter` guest: keeps the events that pass every test. Its reference is `docs/reference/guests/filter.md`.
 //!
-//! Every test runs, so that an event that cannot be read is never dropped as a mere mismatch.
+//! The remaining tests run even after a test has failed, so that an unreadable event always follows `onError`, and is
+//! never dropped as a mere mismatch.
 
 mod age;
 mod settings;
@@ -18,7 +19,7 @@ use crate::age::Age;
 use crate::settings::Settings;
 
 struct Filter {
-    /// Each with the flaw of an event that fails it.
+    /// Each test, with the error for an event that fails the test.
     tests: Vec<(Test, EventError)>,
     excludes: bool,
     on_mismatch: RejectOrDrop,

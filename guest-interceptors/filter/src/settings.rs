@@ -1,4 +1,4 @@
-//! The keys, and the tests that they ask for.
+//! Reads the keys of `filter`, and builds the tests that the keys ask for. Settings that ask for no test are an error.
 
 use serde::Deserialize;
 use weir_parse::field::{Field, FieldSettings, max_depth};
@@ -29,7 +29,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Each test, with words for what it looks at.
+    /// Returns each test, with a description for the reason of a dead letter.
     pub fn tests(&mut self) -> Result<Vec<(Test, String)>, SettingError> {
         let (max_depth, mut tests) = (max_depth(self.location.max_depth)?, Vec::new());
         tests.extend(self.column_count()?);
@@ -77,7 +77,7 @@ impl Settings {
             return Err(error.help("swap the two"));
         }
         let delimiter = self.location.delimiter()?;
-        // It has had its use, so the field must not refuse it for having none.
+        // The column count has used the delimiter, so the field must not refuse the key as unused.
         self.location.delimiter.take_if(|_| self.location.column.is_none());
         Ok(Some((Test::Columns(counts, delimiter), "its number of columns".to_owned())))
     }

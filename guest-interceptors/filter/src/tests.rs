@@ -1,4 +1,4 @@
-//! The guest on the test host, whose clock stands at 2025-01-01T00:00:00Z.
+//! Tests the guest on the test host, whose clock stands at 2025-01-01T00:00:00Z.
 
 use weir_sdk::testing::{CountingAllocator, Fate, TestEvent, TestHost};
 
@@ -7,7 +7,7 @@ use crate::Filter;
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator;
 
-/// A letter for each event: kept unchanged, dropped or rejected.
+/// Returns a letter for each event, which says whether the event was kept unchanged, dropped or rejected.
 fn fates<T: Into<TestEvent>>(settings: &[(&str, &str)], events: impl IntoIterator<Item = T>) -> String {
     let events: Vec<TestEvent> = events.into_iter().map(Into::into).collect();
     let fates = TestHost::new().configure::<Filter>(settings).unwrap().intercept(events.clone());

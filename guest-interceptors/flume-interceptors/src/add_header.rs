@@ -1,4 +1,4 @@
-//! `timestamp`, `host`, `static` and `uuid`: each gives every event one header.
+//! Flume's `timestamp`, `host`, `static` and `uuid`. Each of these interceptors sets one header, and keeps every event.
 
 use fastrand::Rng;
 use weir_sdk::{Event, Outcome, SettingError, host};
@@ -58,9 +58,10 @@ impl AddHeader {
     }
 }
 
-/// Version 4 UUIDs behind a prefix.
+/// Generates version 4 UUIDs, each with a fixed prefix.
 struct Ids {
-    /// One has only 64 bits of state, so across a fleet two instances would come to repeat each other.
+    /// A generator for each half of the UUID. A single generator has only 64 bits of state, so in a large fleet two
+    /// instances would eventually repeat each other's ids.
     halves: [Rng; 2],
     text: String,
     prefix_len: usize,

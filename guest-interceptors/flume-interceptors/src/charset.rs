@@ -1,23 +1,24 @@
-//! The charsets other than UTF-8 in which `search_replace` can edit a body.
+//! The character sets other than UTF-8 in which `search_replace` can edit a body. Encoding never substitutes a
+//! character.
 
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252, mem};
 use weir_sdk::SettingError;
 
-/// Java's names that the Encoding Standard lacks.
+/// Java's names for character sets that the WHATWG Encoding Standard knows by other names.
 const ALIASES: [(&str, &str); 5] =
     [("cp936", "gbk"), ("ms936", "gbk"), ("euc_cn", "gbk"), ("ms949", "euc-kr"), ("iso8859_1", "latin1")];
 
 #[derive(Clone, Copy)]
 pub enum Charset {
-    /// Each byte is the character of that number.
+    /// ISO-8859-1, in which each byte is the code point with the byte's value.
     Latin1,
     Other(&'static Encoding),
 }
 
 impl Charset {
-    /// `None` is UTF-8.
+    /// Looks up a character set by name. Returns `Ok(None)` for UTF-8, which needs no conversion.
     pub fn named(name: &str) -> Result<Option<Self>, SettingError> {
         let label = ALIASES.iter().find(|(java, _)| java.eq_ignore_ascii_case(name)).map_or(name, |(_, label)| label);
         match Encoding::for_label(label.as_bytes()).filter(|encoding| encoding.output_encoding() == *encoding) {
@@ -37,7 +38,7 @@ impl Charset {
         }
     }
 
-    /// `None` if the charset lacks one of the characters.
+    /// Encodes the text. Returns `None` if the character set lacks one of the text's characters.
     pub fn encode(self, text: &str) -> Option<Cow<'_, [u8]>> {
         match self {
             Self::Latin1 => mem::is_str_latin1(text).then(|| mem::encode_latin1_lossy(text)),

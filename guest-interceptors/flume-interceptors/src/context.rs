@@ -1,4 +1,5 @@
-//! Settings, read as Flume reads them. The agent warns of unknown keys and doubtful booleans, at their lines.
+//! Reads settings as leniently as Flume's `Context` does, so that Flume's configurations load. The agent itself warns
+//! of unknown keys and doubtful booleans.
 
 use std::collections::BTreeMap;
 
@@ -17,13 +18,13 @@ impl Context {
         self.get(key).unwrap_or(default)
     }
 
-    /// `wanted` completes the help: "set it to …".
+    /// Returns the value of a required key. If the key is missing, the error's help is "set it to" and then `wanted`.
     pub fn required(&self, key: &str, wanted: &str) -> Result<&str, SettingError> {
         let missing = || SettingError::new(key, "this setting is required").help(format_args!("set it to {wanted}"));
         self.get(key).ok_or_else(missing)
     }
 
-    /// Anything but `true` is false.
+    /// Reads a boolean. As in Flume, any value but `true` is false.
     pub fn flag(&self, key: &str, default: bool) -> bool {
         self.get(key).map_or(default, |value| value.eq_ignore_ascii_case("true"))
     }

@@ -1,13 +1,15 @@
-//! A body as a regular expression sees it, with the way back to its bytes.
+//! Decodes a body into text for a regular expression, and maps spans of the text back to the original bytes.
+//!
+//! Bytes that are not UTF-8 therefore survive an edit of the body.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-/// As in Java, each sequence that is not UTF-8 reads as U+FFFD.
+/// A body and its text. As in Java, each sequence of bytes that is not UTF-8 reads as U+FFFD.
 pub struct Decoded<'a> {
     bytes: &'a [u8],
     text: Cow<'a, str>,
-    /// Where each such sequence ends, in the text and in the bytes.
+    /// Where each invalid sequence ends, as an offset in the text and an offset in the bytes.
     invalid_ends: Vec<(usize, usize)>,
 }
 
@@ -16,7 +18,8 @@ impl<'a> Decoded<'a> {
         if let Ok(text) = str::from_utf8(bytes) {
             return Self { bytes, text: text.into(), invalid_ends: Vec::new() };
         }
-        // Sized beforehand, since doubling would take a large event past the guest's memory.
+        // The buffers are sized in advance, since growing by doubling could take a large event past the guest's memory
+        // limit.
         let broken = bytes.utf8_chunks().count();
         let mut text = String::with_capacity(bytes.len() + 2 * broken);
         let (mut invalid_ends, mut read) = (Vec::with_capacity(broken), 0);
@@ -35,7 +38,7 @@ impl<'a> Decoded<'a> {
         &self.text
     }
 
-    /// The bytes that a span of the text was read from.
+    /// Returns the original bytes of a span of the text.
     pub fn bytes(&self, span: Range<usize>) -> &'a [u8] {
         &self.bytes[self.offset(span.start)..self.offset(span.end)]
     }

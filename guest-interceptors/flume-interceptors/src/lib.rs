@@ -1,6 +1,8 @@
-//! Apache Flume's eight interceptors. The setting `type`, which the agent adds, says which one an instance is.
+//! Apache Flume's eight interceptors, in one module. The agent adds the setting `type`, which selects the interceptor
+//! that an instance runs.
 //!
-//! Where Flume would fail a whole batch, only the event is rejected. `docs/guests/flume.md` is the reference.
+//! Where Flume would fail a whole batch, these guests reject only the event. Their reference is
+//! `docs/reference/guests/flume.md`.
 
 mod add_header;
 mod charset;

@@ -1,4 +1,4 @@
-//! `regex_extractor`
+//! Flume's `regex_extractor`: sets a header from each group of the first match in the body. The body is never changed.
 
 use weir_sdk::{Event, Outcome, SettingError};
 
@@ -13,13 +13,13 @@ const MILLIS: &str = "org.apache.flume.interceptor.RegexExtractorInterceptorMill
 pub struct RegexExtractor {
     regex: Regex,
     groups: Groups,
-    /// One for each group, from the first.
+    /// A serializer for each group, starting with group 1.
     serializers: Vec<Serializer>,
 }
 
 struct Serializer {
     header: String,
-    /// With none, the group's text is the header's value.
+    /// The reader of the millis serializer. Without a reader, the header gets the group's text.
     time: Option<joda::Reader>,
 }
 

@@ -1,4 +1,4 @@
-//! `regex_filter`
+//! Flume's `regex_filter`: keeps or drops each event by whether its body has a match. No event is changed.
 
 use weir_sdk::{Event, Outcome, SettingError};
 
@@ -15,7 +15,8 @@ pub struct RegexFilter {
 impl RegexFilter {
     pub fn new(context: &Context) -> Result<Self, SettingError> {
         let pattern = context.or("regex", ".*");
-        // A habitual `.*` at the start changes no verdict, and would make backtracking quadratic.
+        // People often start a pattern with `.*`. Removing it changes no result, and keeps backtracking from being
+        // quadratic.
         let rest = pattern.strip_prefix(".*").filter(|rest| rest.starts_with(|it| !"+?*{".contains(it)));
         let regex = context.regex("regex", rest.unwrap_or(pattern), Extent::Anywhere)?;
         Ok(Self { regex, excludes: context.flag("excludeEvents", false) })

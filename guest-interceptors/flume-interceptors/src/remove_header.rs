@@ -1,4 +1,4 @@
-//! `remove_header`
+//! Flume's `remove_header`: removes headers by name, from a list, or by a pattern that must match the whole name.
 
 use std::collections::BTreeSet;
 

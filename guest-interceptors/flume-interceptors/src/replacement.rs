@@ -1,4 +1,7 @@
-//! Java's replacement strings: `$1`, `${name}`, and a backslash before any character that means itself.
+//! Parses Java's replacement strings, in which `$1` and `${name}` refer to groups, and a backslash escapes any
+//! character.
+//!
+//! A bad replacement is refused when the guest is configured. Java would fail only at the first match.
 
 use crate::regex::Regex;
 
@@ -7,7 +10,7 @@ pub enum Piece {
     Group(usize),
 }
 
-/// The error says what is wrong with `text`. Java would find that out only at the first match.
+/// Parses a replacement for `regex`. The error says what is wrong with `text`.
 pub fn parse(mut text: &str, regex: &Regex) -> Result<Vec<Piece>, String> {
     let mut pieces = Vec::new();
     while let Some(mut character) = take_char(&mut text) {
@@ -32,7 +35,7 @@ fn take_char(text: &mut &str) -> Option<char> {
     Some(character)
 }
 
-/// What follows a `$`.
+/// Parses the group's number or name that follows a `$`, and returns the group's number.
 fn take_group(text: &mut &str, regex: &Regex) -> Result<usize, String> {
     if let Some(named) = text.strip_prefix('{') {
         let (name, rest) = named.split_once('}').ok_or("a ${ is never closed")?;

@@ -1,4 +1,5 @@
-//! `search_replace`. Unlike Flume's, it changes no byte outside a match.
+//! Flume's `search_replace`: replaces every match in the body. Unlike Flume, this guest changes no byte outside a
+//! match.
 
 use weir_sdk::{Event, Outcome, SettingError};
 
@@ -58,7 +59,7 @@ impl SearchReplace {
     }
 
     fn replace(&mut self, body: &Decoded, out: &mut Vec<u8>) -> Result<(), Rejection> {
-        // Doubling the buffer would take a large event past the guest's memory.
+        // Growing the buffer by doubling could take a large event past the guest's memory limit.
         out.reserve(body.text().len() + body.text().len() / 8);
         let mut copied = 0;
         self.regex.find_all(body.text(), &mut self.groups, |groups| {

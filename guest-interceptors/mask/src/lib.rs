@@ -1,6 +1,7 @@
-//! The `mask` guest: removes, redacts or hashes fields. `docs/guests/mask.md` is its reference.
+//! The `mask` guest: removes, redacts or hashes fields. Its reference is `docs/reference/guests/mask.md`.
 //!
-//! An event goes on only after all of it has been read and rewritten. No setting passes on one that could not be.
+//! An event is passed on only after the whole event has been read and rewritten. No setting makes the guest pass on an
+//! event that it could not read.
 
 mod method;
 mod target;

@@ -1,4 +1,5 @@
-//! What takes a value's place.
+//! The methods that hide a value: redacting, hashing and removing. A hash always has a secret key, so that nobody can
+//! recover a value by hashing guesses.
 
 use hmac::{Hmac, KeyInit, Mac};
 use serde::Deserialize;
@@ -8,7 +9,7 @@ use weir_sdk::{SettingError, host};
 
 const MIN_KEY_BYTES: usize = 16;
 const ALL_DIGITS: usize = 64;
-/// With fewer, two of a billion values would probably share a hash.
+/// With fewer hex digits, two values among a billion would be likely to share a hash.
 const MIN_DIGITS: usize = 16;
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -47,7 +48,7 @@ impl Method {
         }
     }
 
-    /// The text to put in the place of `secret`. None: it is to be removed.
+    /// Returns the text that replaces `secret`, or `None` if the value is to be removed.
     pub fn substitute(&mut self, secret: &[u8]) -> Option<&str> {
         match self {
             Self::Redact(replacement) => Some(replacement),
@@ -63,7 +64,8 @@ impl Method {
     }
 }
 
-/// The key is a granted file, because the agent shows and stores a guest's settings.
+/// Reads the hash key. The key comes from a granted file and not from a setting, because the agent shows and stores a
+/// guest's settings.
 fn read_key() -> Result<Hmac<Sha256>, SettingError> {
     let help = "make a file with `openssl rand -hex 32`, and name it in this interceptor's wasm.data.key";
     let file = host::read_data("key").ok_or_else(|| SettingError::new("method", "hash needs a key").help(help))?;

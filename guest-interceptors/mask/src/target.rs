@@ -1,4 +1,6 @@
-//! Finds what is to be hidden, and rewrites the event around it.
+//! Finds the values to hide, and rewrites the event with those values replaced.
+//!
+//! If it is unclear where a value ends, the event is refused, so that no part of a secret is left in it.
 
 use std::ops::Range;
 
@@ -16,7 +18,7 @@ const UNCLEAR_COLUMN: EventError = EventError::Other {
 
 pub struct Target {
     kind: Kind,
-    /// For each path, column or header, the flaw of an event that lacks it.
+    /// For each path, column or header, the error for an event that lacks it.
     missing: Vec<EventError>,
     buffer: Vec<u8>,
 }
@@ -50,7 +52,8 @@ impl Target {
         Ok(Self { kind, missing, buffer: Vec::new() })
     }
 
-    /// Hides all that is there, and returns the first thing that is not. After an error the event is half rewritten.
+    /// Hides every value that is present, and returns the error for the first value that is missing. After an `Err`,
+    /// the event is only partly rewritten and must not be passed on.
     pub fn hide(&mut self, event: &mut Event, method: &mut Method) -> Result<Option<EventError>, EventError> {
         let buffer = &mut self.buffer;
         let first_missing = match &mut self.kind {
@@ -89,7 +92,7 @@ fn check_is_one_column(replacement: &str, delimiter: &Delimiter) -> Result<(), S
     Ok(())
 }
 
-/// Keeps a byte-order mark and a line ending where they are.
+/// Rewrites the event's line, and keeps any byte-order mark and line ending around the line.
 fn rewrite_line<T>(event: &mut Event, rewrite: impl FnOnce(&[u8], &mut Vec<u8>) -> T) -> T {
     let (body, out) = (event.body(), event.new_body());
     let line = field::line_span(body);
@@ -109,7 +112,7 @@ fn hide_value(value: &[u8], method: &mut Method, buffer: &mut Vec<u8>, out: &mut
     Edit::Written
 }
 
-/// Returns how many columns the line has.
+/// Appends the line to `out` with the `hidden` columns replaced, and returns how many columns the line has.
 fn hide_columns(
     line: &[u8],
     hidden: &[usize],
@@ -135,7 +138,7 @@ fn hide_columns(
             column = method.substitute(delimiter.text(&line[span.clone()], buffer)).map(str::as_bytes);
         }
         if let Some(column) = column {
-            // The first column that stays has no delimiter before it.
+            // The first column that is not removed must have no delimiter before it.
             if has_written || count == 0 {
                 out.extend_from_slice(&line[end..span.start]);
             }

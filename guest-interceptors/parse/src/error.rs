@@ -1,4 +1,6 @@
-//! Why a guest cannot do its job on an event, and what then becomes of the event.
+//! The reasons for which a guest cannot process an event, and the `onError` policies that decide the event's outcome.
+//!
+//! Every error is counted, whichever policy applies.
 
 use std::fmt::Display;
 
@@ -7,31 +9,33 @@ use weir_sdk::{Outcome, host};
 
 use crate::json::JsonError;
 
-/// What is wrong with an event. It never quotes the event, which may not be masked yet.
+/// What is wrong with an event. The reason never quotes the event, which may hold data that is not masked yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventError {
-    /// The line has no JSON to look in.
+    /// The line has no usable JSON.
     Json(JsonError),
     /// A column's quote is never closed.
     OpenQuote,
-    /// The body has more rows or JSON values than the one that would be read.
+    /// The body has several rows or JSON values, and the guest would read only one of them.
     SeveralRecords,
-    /// Any other.
+    /// An error that one guest defines for itself.
     Other {
-        /// The counter of such events.
+        /// The name of the counter for events that have this error.
         counter: &'static str,
-        /// For the dead letter.
+        /// The reason that is stored with the dead letter.
         reason: &'static str,
     },
 }
 
 impl EventError {
-    /// For `configure` only: the reason is never freed, so that a flaw costs no allocation when an event has it.
+    /// Builds an error with a formatted reason. Call this function only from `configure`: the reason is leaked, so that
+    /// reporting the error for an event needs no allocation.
     pub fn prepare(counter: &'static str, reason: impl Display) -> Self {
         Self::Other { counter, reason: reason.to_string().leak() }
     }
 
-    /// [`Self::prepare`], for the absence of what `setting` names.
+    /// Builds the error for an event that lacks the field which `setting` names. Call this function only from
+    /// `configure`.
     pub fn missing(setting: impl Display) -> Self {
         Self::prepare("missing", format_args!("nothing is found by {setting}"))
     }
@@ -60,17 +64,17 @@ impl From<JsonError> for EventError {
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OnError {
-    /// To the dead letters.
+    /// Send the event to the dead letters.
     #[default]
     Reject,
-    /// Counted, and not stored.
+    /// Count the event, and do not store it.
     Drop,
-    /// It goes on.
+    /// Pass the event on.
     Keep,
 }
 
 impl OnError {
-    /// Counts the flaw, and gives the event's outcome.
+    /// Counts the error, and returns the event's outcome.
     pub fn handle(self, error: EventError) -> Outcome {
         let (counter, reason) = error.counter_and_reason();
         host::count(counter, 1);
@@ -82,18 +86,18 @@ impl OnError {
     }
 }
 
-/// [`OnError`], for events that must not go on.
+/// An [`OnError`] without `keep`, for events that must never be passed on.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RejectOrDrop {
-    /// To the dead letters.
+    /// Send the event to the dead letters.
     Reject,
-    /// Counted, and not stored.
+    /// Count the event, and do not store it.
     Drop,
 }
 
 impl RejectOrDrop {
-    /// Counts the flaw, and gives the event's outcome.
+    /// Counts the error, and returns the event's outcome.
     pub fn handle(self, error: EventError) -> Outcome {
         match self {
             Self::Reject => OnError::Reject.handle(error),

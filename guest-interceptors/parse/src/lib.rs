@@ -1,7 +1,8 @@
-//! What Weir's guests share: naming the fields of an event, reading and editing JSON, and reading and writing times.
+//! The code that Weir's built-in guests share. It finds the fields of an event, reads and edits JSON, and reads and
+//! writes times.
 //!
 //! Finding a field takes time linear in the line's length, whatever the line holds, and allocates nothing.
-//! `docs/guests/fields.md` is the operator's view of it.
+//! `docs/reference/guests/fields.md` describes the keys and the syntax for operators.
 
 #![warn(missing_docs)]
 
@@ -31,7 +32,7 @@ impl SyntaxError {
         Self { problem: problem.into(), help }
     }
 
-    /// The same error, as one in the setting `key`.
+    /// Converts the error into an error in the setting `key`.
     pub fn at(self, key: &str) -> SettingError {
         SettingError::new(key, self.problem).help(self.help)
     }

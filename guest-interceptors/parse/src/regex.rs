@@ -1,4 +1,4 @@
-//! Regular expressions over bytes that need not be UTF-8. Every span is one of the bytes as they are.
+//! Searches bytes that need not be UTF-8 with a regular expression. Every span is a range of the original bytes.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use regex_lite::CaptureLocations;
 
 use crate::SyntaxError;
 
-/// An expression, and the groups of its last search.
+/// A compiled regular expression, and the groups that its last search found.
 pub struct Regex {
     regex: regex_lite::Regex,
     groups: CaptureLocations,
@@ -27,7 +27,7 @@ impl Regex {
         Ok(Self { groups: regex.capture_locations(), secret_groups, regex, copy: String::new() })
     }
 
-    /// The number of the group that has this number or name.
+    /// Returns the number of the group that `name` identifies, by number or by name.
     pub fn group_called(&self, name: &str) -> Option<usize> {
         match name.parse() {
             Ok(number) => (number < self.groups.len()).then_some(number),
@@ -35,29 +35,30 @@ impl Regex {
         }
     }
 
-    /// Whether it matches anywhere.
+    /// Whether the expression matches anywhere in the bytes.
     pub fn is_match(&mut self, bytes: &[u8]) -> bool {
         self.regex.is_match(as_text(bytes, &mut self.copy))
     }
 
-    /// Finds the first match, for [`Self::group`].
+    /// Finds the first match, whose groups [`Self::group`] then returns.
     pub fn search(&mut self, bytes: &[u8]) -> bool {
         self.regex.captures_read(&mut self.groups, as_text(bytes, &mut self.copy)).is_some()
     }
 
-    /// After a search that succeeded: where a group is, if it took part.
+    /// Returns the span of a group in the last successful search, or `None` if the group took no part in the match.
     pub fn group(&self, number: usize) -> Option<Range<usize>> {
         self.groups.get(number).map(|(start, end)| start..end)
     }
 
-    /// In the first match, the first group that takes part, or the whole match if there are no groups.
+    /// Returns the span of the first group that takes part in the first match. If the expression has no groups, returns
+    /// the span of the whole match.
     pub fn field(&mut self, bytes: &[u8]) -> Option<Range<usize>> {
         let first = usize::from(self.groups.len() > 1);
         self.search(bytes).then(|| (first..self.groups.len()).find_map(|group| self.group(group)))?
     }
 
-    /// Sets `spans` to the groups named `secret…` of every match, or to the whole of a match in which none takes
-    /// part. They are in order, and none is empty or overlaps another.
+    /// Fills `spans` with what `mask` must hide in every match: the groups whose names start with `secret`, or the
+    /// whole match if no such group takes part. The spans are sorted, not empty, and do not overlap.
     pub fn find_all(&mut self, bytes: &[u8], spans: &mut Vec<Range<usize>>) {
         let (text, mut at) = (as_text(bytes, &mut self.copy), 0);
         spans.clear();
@@ -85,7 +86,8 @@ impl Regex {
     }
 }
 
-/// Each byte that is not UTF-8 becomes ASCII's "substitute", so that nothing moves.
+/// Returns the bytes as text. Each byte that is not UTF-8 becomes the ASCII character SUB, so every offset stays the
+/// same.
 fn as_text<'a>(bytes: &'a [u8], copy: &'a mut String) -> &'a str {
     str::from_utf8(bytes).unwrap_or_else(|_| {
         copy.clear();

@@ -1,4 +1,4 @@
-//! Times as they are spelt, against values worked out apart from the code.
+//! Tests the reading and writing of times, against values that were worked out independently of the code.
 
 use weir_parse::time::{Pattern, Unit, Writer, read_epoch, read_iso};
 use weir_sdk::Zone;
@@ -177,7 +177,7 @@ fn a_writer_never_gives_a_stale_text() {
     for (format, step) in [("yyyy-MM-dd'T'HH:mm:ss.SSSZ", 1), ("yyyy-MM-dd'T'HHZ", 3_600_000)] {
         let mut writer = Writer::new(pattern(format));
         for _ in 0..20_000 {
-            // Near or far from the hour that was repeated on 2024-10-27.
+            // The instants lie at many distances from the hour that was repeated on 2024-10-27.
             let instant = 1_729_990_800_000 + (random.i64(..) >> random.u32(25..50));
             let read_back =
                 read_iso(writer.write(instant, &mut berlin).as_bytes()).unwrap().instant(&mut berlin).unwrap();

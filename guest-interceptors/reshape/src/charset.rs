@@ -1,4 +1,4 @@
-//! Converts bodies to UTF-8, and never guesses at a byte that does not fit.
+//! Converts bodies to UTF-8. A byte that is invalid in the configured character set is an error, and is never replaced.
 
 use encoding_rs::{DecoderResult, Encoding};
 use weir_parse::EventError;
@@ -21,7 +21,7 @@ impl Charset {
         })
     }
 
-    /// A byte-order mark overrules the setting.
+    /// Returns the body as UTF-8. A byte-order mark in the body overrides the configured character set.
     pub fn convert<'a>(&self, body: &[u8], buffer: &'a mut Vec<u8>) -> Result<&'a [u8], EventError> {
         let mut decoder = self.encoding.new_decoder();
         buffer.resize(decoder.max_utf8_buffer_length_without_replacement(body.len()).ok_or(self.charset_error)?, 0);

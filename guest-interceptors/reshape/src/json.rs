@@ -1,4 +1,4 @@
-//! The steps that write JSON. What they write is well formed, whatever the event holds.
+//! The steps that write JSON. The JSON that these steps write is well formed, whatever the event holds.
 
 use weir_parse::EventError;
 use weir_parse::field::{DEFAULT_MAX_DEPTH, FieldSettings};
@@ -12,7 +12,7 @@ const NOT_OBJECT: EventError =
 /// Reads a template in which each reference stands for one JSON value.
 pub fn template(key: &str, text: &str, settings: &FieldSettings) -> Result<Template, SettingError> {
     let template = Template::new(key, text, settings)?;
-    // The first catches a reference inside quotes, and the second one in the place of a key.
+    // The string catches a reference inside quotes, and `null` catches a reference in the place of a key.
     for placeholder in ["\"x\"", "null"] {
         if Finder::new(&[], DEFAULT_MAX_DEPTH).scan_whole(template.sample(placeholder).as_bytes()).is_err() {
             return Err(SettingError::new(key, "it is not a JSON object or array")
@@ -22,7 +22,7 @@ pub fn template(key: &str, text: &str, settings: &FieldSettings) -> Result<Templ
     Ok(template)
 }
 
-/// Returns whether the value is there.
+/// Appends a value as JSON, with `null` for an absent value. Returns whether the value was present.
 pub fn write_value(value: Value, out: &mut Vec<u8>) -> bool {
     match value {
         Value::Text(text) => json::write_string(text, out),
@@ -32,7 +32,7 @@ pub fn write_value(value: Value, out: &mut Vec<u8>) -> bool {
     !matches!(value, Value::Absent)
 }
 
-/// `decode`, for one path.
+/// The `decode` step for one path, which replaces a string with the JSON that the string holds.
 pub struct Decoding {
     editor: Editor,
     checker: Finder,
@@ -55,7 +55,8 @@ impl Decoding {
             match json::text(value, &mut self.buffer).filter(|_| value.starts_with(b"\"")) {
                 Some(contents) => {
                     let decoded = &contents[self.checker.scan_whole(contents)?];
-                    // In JSON a line break can only be white space, but in a text file it would end the event.
+                    // Line breaks are removed. In JSON they can only be white space, but in a text file they would end
+                    // the event.
                     out.extend(decoded.iter().filter(|byte| !matches!(byte, b'\n' | b'\r')));
                 }
                 None => out.extend_from_slice(value),
@@ -66,7 +67,7 @@ impl Decoding {
     }
 }
 
-/// `add`
+/// The `add` step, which adds members to the line's object, and replaces any members that have the same names.
 pub struct Addition {
     pub template: Template,
     names: Vec<Vec<u8>>,
@@ -99,7 +100,7 @@ impl Addition {
                 [member.key, b":", member.value, b","].iter().for_each(|part| out.extend_from_slice(part));
             }
         }
-        // The template's closing brace ends the object, and its opening one is not needed.
+        // The template's closing brace closes the object, and the template's opening brace is removed.
         let opener = out.len();
         let missing = self.template.fill(event, line, out, write_value)?;
         out.remove(opener);

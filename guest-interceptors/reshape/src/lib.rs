@@ -1,4 +1,4 @@
-//! The `reshape` guest: rewrites the body in steps. `docs/guests/reshape.md` is its reference.
+//! The `reshape` guest: rewrites the body in steps. Its reference is `docs/reference/guests/reshape.md`.
 //!
 //! An event is changed only once every step has succeeded.
 
@@ -24,7 +24,7 @@ struct Reshape {
     steps: Vec<Step>,
     allows_missing: bool,
     on_error: OnError,
-    /// The result so far, and room for the next step's.
+    /// The result of the steps so far. The next step writes its result into `next`.
     line: Vec<u8>,
     next: Vec<u8>,
 }

@@ -1,4 +1,4 @@
-//! Writes a delimited row, in which no value can move the columns after it.
+//! Writes a delimited row. Every value is escaped, so no value can shift the columns that follow it.
 
 use serde::Deserialize;
 use weir_parse::EventError;
@@ -29,8 +29,8 @@ enum Values {
 pub struct Dialect {
     delimiter: String,
     escape: Escape,
-    /// The bytes that call for escaping. Of a delimiter, it is the first: a value that ends with only part of a longer
-    /// one would otherwise run into it.
+    /// The bytes that make a value need escaping. The first byte of the delimiter is enough, because a value that ends
+    /// with part of a long delimiter would otherwise merge with the delimiter that follows.
     is_special: [bool; 256],
 }
 

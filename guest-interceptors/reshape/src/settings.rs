@@ -1,4 +1,4 @@
-//! The keys, and the steps that they ask for.
+//! Reads the keys of `reshape`, and builds the steps that the keys ask for. A key that has no effect is an error.
 
 use serde::Deserialize;
 use weir_parse::OnError;
@@ -31,7 +31,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Those that follow `charset`, in order.
+    /// Returns the steps that follow the conversion of `charset`, in the order in which they run.
     pub fn steps(&self) -> Result<Vec<Step>, SettingError> {
         let (regex, delimiter) = (self.regex.clone(), self.delimiter.clone());
         let mut fields = FieldSettings { regex, delimiter, max_depth: self.max_depth, ..FieldSettings::default() };
@@ -51,7 +51,7 @@ impl Settings {
             return Err(SettingError::new("type", "reshape has nothing to do")
                 .help("set row, template, json, add, decode, wrap or charset"));
         }
-        // A row of every column uses the delimiter without a template.
+        // `row = *` uses the delimiter without a template, so the delimiter must not be refused as unused.
         fields.delimiter.take_if(|_| self.row.as_deref().map(str::trim) == Some("*"));
         Template::check_use(&steps.iter().filter_map(Step::template).collect::<Vec<_>>(), &fields)?;
         Ok(steps)

@@ -1,4 +1,4 @@
-//! The steps that work on a line.
+//! The steps of `reshape`. Each step reads the previous step's line and writes a new line, and no step edits the event.
 
 use weir_parse::EventError;
 use weir_parse::json::Finder;
@@ -14,12 +14,12 @@ pub enum Step {
     Add(Addition),
     Row(Row),
     Json(Template),
-    /// With a buffer.
+    /// The `template` step, with a buffer for unescaping values.
     Text(Template, Vec<u8>),
 }
 
 impl Step {
-    /// Appends what it makes of the line to `out`, and returns the first value that it had to do without.
+    /// Appends the step's result for `line` to `out`, and returns the error for the first value that was missing.
     pub fn apply(&mut self, event: &Event, line: &[u8], out: &mut Vec<u8>) -> Result<Option<EventError>, EventError> {
         match self {
             Self::Wrap(template, finder) => {

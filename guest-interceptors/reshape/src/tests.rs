@@ -1,4 +1,4 @@
-//! The guest on the test host. Every event has the header `host`.
+//! Tests the guest on the test host. Every event has the header `host`.
 
 use serde_json::{Value, json};
 use weir_sdk::testing::{CountingAllocator, Fate, TestEvent, TestGuest, TestHost};

@@ -1,4 +1,7 @@
-//! The packed world's records, in a form that exists on every target. `wit/` defines their meaning.
+//! The records of the world `batch-interceptor`, as plain Rust types.
+//!
+//! The generated bindings exist only in WebAssembly, and these types let the rest of the SDK run natively too. Each
+//! type has the fields and the rules of the record with its name in `wit/interceptor.wit`.
 
 #[derive(Default)]
 pub(crate) struct Packed {
@@ -20,7 +23,7 @@ impl Packed {
     #[inline(always)]
     pub fn push(&mut self, value: &[u8]) {
         match (value.first_chunk::<8>(), value.last_chunk::<8>()) {
-            // A copy of unknown length is a call into the runtime. One of two words is not.
+            // A copy of unknown length calls into the runtime, whereas a copy of two words is inlined.
             (Some(first), Some(last)) if value.len() <= 16 => {
                 let spare = 16 - value.len();
                 let second = u64::from_le_bytes(*last).wrapping_shr(8 * spare as u32);

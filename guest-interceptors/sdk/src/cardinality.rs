@@ -1,13 +1,15 @@
-//! Remembers which headers seldom repeat a value, such as times and ids, so that no time goes into looking for repeats.
+//! Remembers which headers seldom repeat a value, such as times and ids, so that the dictionary can skip its lookups.
+//!
+//! A wrong guess costs only speed, since the contract allows a dictionary to hold duplicates.
 
 use crate::batch::Column;
 
-/// Fewer events say too little.
+/// A batch with fewer events is too small a sample to judge a header by.
 const ENOUGH_EVENTS: usize = 256;
-/// For how many batches a finding holds. The one after them is searched again.
+/// For how many batches lookups are skipped. The next batch uses lookups again, to see whether values now repeat.
 const BATCHES: u8 = 15;
 
-/// Each such header of the last batch, with the number of batches for which that still holds.
+/// Each header of the last batch that seldom repeats, with the number of batches for which lookups are still skipped.
 #[derive(Default)]
 pub(crate) struct Cardinality(Vec<(String, u8)>);
 
@@ -16,7 +18,7 @@ impl Cardinality {
         self.batches_left(name).is_some()
     }
 
-    /// Takes note of the columns that a guest has made of a batch.
+    /// Updates the guesses from the columns that the guest wrote for a batch.
     pub fn note(&mut self, columns: &[Column]) {
         let finding = |Column { name, values, codes }: &Column| {
             let is_varied = codes.len() >= ENOUGH_EVENTS && values.len() * 16 >= codes.len() * 15;
@@ -36,7 +38,7 @@ mod tests {
     use super::*;
     use crate::dictionary::Dictionary;
 
-    /// How many values the column of a batch has, whose events go round `distinct` of them.
+    /// Encodes a batch that cycles through `distinct` values, and returns the size of its dictionary.
     fn values(cardinality: &mut Cardinality, distinct: usize) -> usize {
         let mut dictionary = Dictionary::for_events(500, cardinality.seldom_repeats("id"));
         let texts: Vec<_> =

@@ -1,7 +1,7 @@
-//! Gives header values their codes.
+//! Dictionary-encodes the values of one header: each value is stored once, and each event gets the value's code.
 //!
-//! Equal values nearly always share a code. The contract allows duplicates, so a lookup gives up
-//! after a few probes, and no choice of values can make one slow.
+//! Equal values nearly always share a code. The contract allows a dictionary to hold duplicates, so a lookup gives up
+//! after a few probes, and no choice of values can make a lookup slow.
 
 use crate::batch::Packed;
 
@@ -11,18 +11,18 @@ const MAX_PROBES: usize = 4;
 #[derive(Clone, Copy, Default)]
 struct Slot {
     hash: u32,
-    /// 0 while the slot is free.
+    /// The code of the value in this slot, or 0 while the slot is free.
     code: u32,
 }
 
 pub(crate) struct Dictionary {
     values: Packed,
     slots: Vec<Slot>,
-    /// Values come in runs, so the last one is tried first, with its code.
+    /// The last value and its code. Neighbouring events often have equal values, so this value is tried first.
     last: (Option<ShortKey>, u32),
 }
 
-/// A text of 8 to 16 bytes, as two words that may overlap and its length. Most dates and times are such.
+/// A text of 8 to 16 bytes, held as its first word, its last word and its length. Most dates and times are this long.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct ShortKey(u64, u64, usize);
 
@@ -35,7 +35,8 @@ impl ShortKey {
 }
 
 impl Dictionary {
-    /// One that `skips_lookup` never looks for a value, and gives each a code of its own.
+    /// Makes a dictionary for a batch. With `skips_lookup`, the dictionary never searches for a value, and gives every
+    /// value a new code.
     pub fn for_events(events: usize, skips_lookup: bool) -> Self {
         let slots = if skips_lookup { 0 } else { (events * 2).clamp(64, MAX_SLOTS).next_power_of_two() };
         let values = Packed { bytes: Vec::with_capacity(events * 16), ends: Vec::with_capacity(events) };
@@ -93,11 +94,11 @@ fn hash(value: &[u8]) -> u32 {
         (_, Some(last)) => mix(value.as_chunks().0.iter().map(word).fold(len, mix), word(last)),
         _ => mix(len, value.iter().fold(0, |word, &byte| word << 8 | u64::from(byte))),
     };
-    // A product's low bits ignore its input's high ones, which is where dates differ.
+    // The low bits of a product do not depend on the high bits of its input, and the high bits are where dates differ.
     (mix(0, state ^ state >> 32) >> 32) as u32
 }
 
-/// `a == b`, without the call that compares a byte at a time in WebAssembly.
+/// Returns `a == b`. In WebAssembly, `==` on slices calls a function that compares one byte at a time.
 #[inline]
 pub(crate) fn bytes_equal(a: &[u8], b: &[u8]) -> bool {
     let words = |bytes| <[u8]>::as_chunks::<8>(bytes).0.iter();

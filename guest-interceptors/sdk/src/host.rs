@@ -1,6 +1,8 @@
-//! What a guest can ask of the agent. For time zones, see [`Zone`](crate::Zone).
+//! The services that the agent offers a guest: a log, counters, a clock, random numbers and files that the
+//! configuration grants. For time zones, see [`Zone`](crate::Zone).
 //!
-//! [`count`] and [`now`] are cheap enough for every event. The others cross the sandbox's boundary.
+//! [`count`] and [`now`] are cheap enough to call for every event. Every call of another function leaves the sandbox,
+//! which is slower.
 
 use std::cell::{Cell, RefCell};
 
@@ -15,12 +17,12 @@ thread_local! {
     static COUNTS: RefCell<Vec<(String, u64)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// How much a log message matters.
+/// The severity of a log message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
     /// Detail for the guest's author. Hidden by default.
     Debug,
-    /// A normal occurrence worth a line.
+    /// A normal occurrence that is worth recording.
     Info,
     /// Something that the operator should look into.
     Warn,
@@ -33,7 +35,8 @@ pub fn log(level: Level, message: &str) {
     imports::log(level, message);
 }
 
-/// Adds to one of a small, fixed set of counters. The agent gets the sums when the batch ends.
+/// Adds `amount` to a counter, which the agent reports among its metrics. A counter starts at 0 on first use. Keep to a
+/// small, fixed set of names. The SDK sends the sums to the agent when the batch ends.
 pub fn count(name: &str, amount: u64) {
     COUNTS.with_borrow_mut(|counts| {
         match counts.iter_mut().find(|(known, _)| bytes_equal(known.as_bytes(), name.as_bytes())) {
@@ -43,7 +46,8 @@ pub fn count(name: &str, amount: u64) {
     });
 }
 
-/// Milliseconds since the epoch. The clock is read once a batch, so its events share one time.
+/// Returns the time in milliseconds since 1970-01-01T00:00:00Z. The SDK reads the clock once for each batch, so all
+/// events of a batch see the same time.
 #[inline]
 pub fn now() -> i64 {
     NOW.get().unwrap_or_else(|| {
@@ -53,22 +57,24 @@ pub fn now() -> i64 {
     })
 }
 
-/// 64 random bits.
+/// Returns 64 random bits. Each instance of a guest gets a different sequence.
 pub fn random() -> u64 {
     imports::random()
 }
 
-/// A fact about the agent: `name`, `hostname`, `fqdn` or `ip`.
+/// Returns a fact about the agent. The keys are `name`, `hostname`, `fqdn` and `ip`. Returns `None` if the agent does
+/// not know the fact.
 pub fn agent_info(key: &str) -> Option<String> {
     imports::agent_info(key)
 }
 
-/// The contents of the file that the configuration grants with `wasm.data.<name>`.
+/// Returns the contents of the file that the interceptor's key `wasm.data.<name>` names, or `None` if there is no such
+/// key. A guest can read no other files.
 pub fn read_data(name: &str) -> Option<Vec<u8>> {
     imports::read_data(name)
 }
 
-/// Hands over the counts, and lets the clock move on.
+/// Ends a call from the agent: sends the counters' sums, and forgets the cached time.
 pub(crate) fn end_call() {
     NOW.set(None);
     COUNTS.with_borrow_mut(|counts| {

@@ -1,11 +1,13 @@
-//! Drives an [`Interceptor`] through the contract's three calls, alike in the sandbox and in tests.
+//! Runs an [`Interceptor`] through the contract's three calls: `configure`, `intercept` and `close`.
+//!
+//! The sandbox and the test host both use this module, so a guest behaves in tests as it does in the agent.
 
 use crate::batch::{Batch, Changes};
 use crate::cardinality::Cardinality;
 use crate::output::Output;
 use crate::{Event, Interceptor, Outcome, SettingError, host, settings};
 
-/// A configured guest with its type erased, so that a static can hold it.
+/// A configured guest with its type erased, so that a static variable can hold the guest.
 pub(crate) trait Instance {
     fn is_stateless(&self) -> bool;
     fn intercept(&mut self, batch: &Batch) -> Changes;

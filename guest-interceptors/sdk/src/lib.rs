@@ -1,9 +1,5 @@
-//! Write a Weir interceptor in Rust: a settings struct, and a function over one event.
-//!
-//! The SDK speaks the packed world of the guest contract, and allocates nothing per event
-//! but the reason of one that is rejected.
-//! Build the crate as a `cdylib` for `wasm32-unknown-unknown`, and the agent loads the module as
-//! it is. On any other target the same code runs against the host in [`testing`].
+//! Write a Weir interceptor in Rust. An interceptor, also called a guest, is a struct of settings and a function that
+//! decides what becomes of one event. This guest rejects long events, and sets a header on the others:
 //!
 //! ```
 //! use weir_sdk::{Event, Interceptor, Outcome, SettingError};
@@ -40,6 +36,17 @@
 //! assert_eq!(guest.intercept_one("short").header("checked"), Some("yes"));
 //! # Ok::<(), SettingError>(())
 //! ```
+//!
+//! Build the crate as a `cdylib` for `wasm32-unknown-unknown`, and name the `.wasm` file as an interceptor's `type`.
+//! `weir guest new` writes such a crate, and `weir guest build` builds it. On any other target, such as under
+//! `cargo test`, the guest runs against the simulated agent in [`testing`].
+//!
+//! - [`Interceptor`] is the trait to implement.
+//! - [`Event`] reads and edits one event, and [`Outcome`] keeps, drops or rejects the event.
+//! - [`host`] has the agent's log, counters and clock, and [`Zone`] has its time zones.
+//!
+//! The SDK implements the world `batch-interceptor` of `wit/interceptor.wit`, in which a whole batch enters the
+//! sandbox in a few copies. The SDK allocates no memory for an individual event, except for a rejection's reason.
 
 #![warn(missing_docs)]
 
@@ -62,46 +69,54 @@ pub use event::{Event, Outcome};
 pub use settings::SettingError;
 pub use zone::Zone;
 
-/// A guest. Name it in [`export!`] to make it the module's entry point.
+/// The trait that a guest implements. Name the implementing type in [`export!`] to make it the module's entry point.
 ///
-/// The agent may replace an instance at any time and offer the same events to its successor.
-/// A panic's message reaches the agent's log, and the instance is then discarded.
+/// The agent calls [`configure`](Self::configure) once, and then [`intercept`](Self::intercept) for each event.
+///
+/// The agent may replace an instance at any time, and offer the new instance events that the old instance has already
+/// seen. If the guest panics, the agent logs the panic's message and discards the instance.
 pub trait Interceptor: Sized + 'static {
-    /// A struct that derives `Deserialize`, with a field for each key, or `()` for no keys.
+    /// The guest's settings: a struct that derives `Deserialize` and has a field for each key, or `()` if there are no
+    /// keys. A key is what follows the interceptor's name in the configuration, as `maxLength` does in
+    /// `a1.sources.r1.interceptors.i1.maxLength`.
     ///
-    /// A key that names no field is an error that suggests the nearest one. A field may be:
+    /// A key that matches no field is an error, whose message suggests the nearest field. A field may be:
     ///
-    /// - a string, a character, a number, a `bool`, or an enum without data. The last two are
+    /// - a string, a character, a number, a `bool`, or an enum without data. A `bool` or an enum is
     ///   read in any letter case;
-    /// - a `Vec` of these, written with commas between;
+    /// - a `Vec` of any of those types, whose items the configuration separates with commas;
     /// - an `Option`, or marked `#[serde(default)]`, if the key may be left out;
     /// - a map, renamed to end in a dot, which collects a family of keys: a field renamed to
     ///   `rule.` gets `rule.a` and `rule.b.c` as `a` and `b.c`;
-    /// - another such struct, renamed to `*`, so that several guests can share a group of keys.
-    ///   It stands in for `#[serde(flatten)]`, which would hide the list of keys.
+    /// - another settings struct, renamed to `*`, so that several guests can share a group of keys.
+    ///   Use `*` in place of `#[serde(flatten)]`, which hides the list of keys from the SDK.
     ///
-    /// A map in place of the struct takes every key, and so catches no misspelling.
+    /// The settings may also be a map in place of a struct. A map accepts every key, so a misspelt key goes unnoticed.
     type Settings: serde::de::DeserializeOwned;
 
-    /// Checks the settings and prepares the guest. It also runs under `weir check`.
+    /// Checks the settings and creates the guest. An error keeps the guest from being used, and is shown to the
+    /// operator. `weir check` calls this function too, so errors are found before any event is read.
     fn configure(settings: Self::Settings) -> Result<Self, SettingError>;
 
-    /// Reads and edits one event, and says what becomes of it.
+    /// Reads and edits one event, and returns whether to keep, drop or reject the event.
     fn intercept(&mut self, event: &mut Event) -> Outcome;
 
-    /// Whether no outcome depends on earlier events. If so, the agent runs an instance per core.
+    /// Return `true` if no event's outcome depends on earlier events. The agent then runs an instance on each core and
+    /// shares the batches among the instances, still keeping the events in order. Caches and counters do not count as
+    /// state.
     fn is_stateless(&self) -> bool {
         false
     }
 
-    /// Runs after the last event of each batch: the place for work too slow to do per event.
+    /// Runs after the last event of each batch. Use this method for work that is too slow to do for every event.
     fn end_batch(&mut self) {}
 
-    /// Runs when the instance is retired in good order, which may never happen.
+    /// Runs when the agent shuts the instance down cleanly. Do not rely on this call: the agent may discard an instance
+    /// without it.
     fn close(&mut self) {}
 }
 
-/// Makes an [`Interceptor`] the entry point of the module. Use it once in a crate.
+/// Makes an [`Interceptor`] the entry point of the WebAssembly module. Use this macro once in a crate.
 #[macro_export]
 macro_rules! export {
     ($guest:ty) => {
@@ -111,7 +126,7 @@ macro_rules! export {
     $crate::wasm::bindings::export_world!(Exported with_types_in $crate::wasm::bindings);
         };
 
-        // Keeps the guest's code from being reported as unused where nothing is exported.
+        // A native build exports nothing, so the compiler would otherwise report the guest's code as unused.
         #[cfg(not(target_arch = "wasm32"))]
         const _: fn() = || {
             let _ = <$guest as $crate::Interceptor>::configure;

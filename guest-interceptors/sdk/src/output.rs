@@ -1,19 +1,20 @@
-//! Collects a guest's edits into the changes for one batch.
+//! Collects a guest's edits into the `changes` record of one batch.
 //!
-//! Edits apply to the pending output, whose number is `origins.len()`. What no event edits is
-//! left out of the changes, so that it never crosses the boundary again.
+//! An output is an event that the guest passes on, and its origin is the input event that it came from. Edits apply to
+//! the pending output, whose index is `origins.len()`. Bodies and headers that the guest never edits are left out of
+//! the changes, so they are not copied out of the sandbox again.
 
 use crate::batch::{Batch, Changes, Column, Packed, Rejection};
 use crate::cardinality::Cardinality;
 use crate::dictionary::{Dictionary, bytes_equal};
 
-/// In place of a code: the output has whatever its origin has.
+/// A placeholder code, which means that the output keeps its origin's value of the header.
 const INHERIT: u32 = u32::MAX;
 
 struct EditedColumn {
     name: String,
     dictionary: Dictionary,
-    /// Outputs past the end inherit.
+    /// A code for each output. Outputs past the end of this list keep their origins' values.
     codes: Vec<u32>,
 }
 
@@ -21,12 +22,13 @@ pub(crate) struct Output<'a> {
     input: &'a Batch,
     cardinality: &'a Cardinality,
     origins: Vec<u32>,
-    /// None until some output has a body of its own.
+    /// The body of each output, or `None` until the guest replaces a body.
     bodies: Option<Packed>,
     pending_body: Vec<u8>,
     has_pending_body: bool,
     columns: Vec<EditedColumn>,
-    /// The column that is likely to be edited next, since a guest sets the same headers in the same order.
+    /// The column that is likely to be edited next. A guest usually sets the same headers in the same order on every
+    /// event.
     expected: usize,
     rejections: Vec<Rejection>,
 }
@@ -94,7 +96,7 @@ impl<'a> Output<'a> {
         &mut self.pending_body
     }
 
-    /// Makes the pending output final.
+    /// Finishes the pending output, and starts the next output.
     #[inline]
     pub fn commit(&mut self, origin: usize) {
         if self.has_pending_body || self.bodies.is_some() {
@@ -139,13 +141,14 @@ impl<'a> Output<'a> {
     }
 }
 
-/// Of sorted origins. It does not stop at the first, so that it can compare several at once.
+/// Whether a sorted list holds an origin twice. The loop has no early exit, so that the compiler can vectorize it.
 fn has_repeats(origins: &[u32]) -> bool {
     origins.iter().zip(origins.get(1..).unwrap_or_default()).fold(false, |found, (a, b)| found | (a == b))
 }
 
 impl EditedColumn {
-    /// A column replaces the input's whole, so outputs that were not edited need their old values.
+    /// Completes the column. The agent replaces a header's whole column, so outputs that were not edited get their
+    /// origins' values here.
     fn finish(self, input: &Batch, origins: &[u32]) -> Column {
         let Self { name, mut dictionary, mut codes } = self;
         codes.resize(origins.len(), INHERIT);

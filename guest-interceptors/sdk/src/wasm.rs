@@ -1,4 +1,4 @@
-//! Joins the SDK to the generated bindings. Buffers change hands here without being copied.
+//! Connects the SDK to the bindings that are generated from `wit/`. Buffers move between the two without being copied.
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
@@ -44,7 +44,7 @@ pub struct Exported<T>(PhantomData<T>);
 
 impl<T: Interceptor> wit::Guest for Exported<T> {
     fn configure(settings: Vec<wit::Setting>) -> Result<wit::Traits, String> {
-        // A trap carries no message, so the reason has to leave before it.
+        // A trap carries no message, so the hook logs the panic's message before the guest traps.
         std::panic::set_hook(Box::new(|panic| host::log(Level::Error, &panic.to_string().replacen(":\n", ": ", 1))));
 
         let pairs: Vec<_> = settings.iter().map(|setting| (setting.key.as_str(), setting.value.as_str())).collect();

@@ -1,35 +1,37 @@
-//! Time zones, answered by the agent and remembered by span of time.
+//! Looks up the offsets of time zones. The agent holds the zone data, and this module caches the agent's answers.
 
 use crate::host::imports;
 
-/// A span is 2^18 seconds, about three days. No zone has changed its offset twice in so short a
-/// time, so the offsets at a span's ends tell whether it holds a transition.
+/// The cache divides time into spans of 2^18 seconds, about three days. No zone has changed its offset twice in so
+/// short a time, so the offsets at the two ends of a span tell whether the span holds a transition.
 const SPAN_BITS: u32 = 18;
-/// Any 34 years in a row fit without evicting each other.
+/// The size of the cache. The spans of any 34 consecutive years fit without evicting each other.
 const SLOTS: usize = 4096;
 
 #[derive(Clone, Copy)]
 struct Span {
     number: i64,
-    /// The first second at which `after` holds.
+    /// The first second at which the offset is `after`.
     transition: i64,
     before: i32,
     after: i32,
 }
 
-/// A time zone. Lookups are cheap enough for every event, and exact around transitions.
+/// A time zone. Offsets are cached, so [`offset_at`](Self::offset_at) is cheap enough to call for every event, and it
+/// is exact to the second when clocks change. Each `Zone` has its own cache, so create the zone once, in `configure`.
 pub struct Zone {
     name: String,
     spans: Vec<Span>,
 }
 
 impl Zone {
-    /// The zone with this IANA name, fixed offset (`GMT+8`) or Java short id, if there is one.
+    /// Returns the zone with an IANA name such as `Asia/Shanghai`, a fixed offset such as `GMT+8`, or one of Java's
+    /// short ids such as `CTT`. Returns `None` if there is no such zone.
     pub fn named(name: &str) -> Option<Self> {
         imports::utc_offset(name, 0).map(|_| Self::new(name.to_owned()))
     }
 
-    /// The agent's own zone.
+    /// Returns the agent's own time zone.
     pub fn agent() -> Self {
         Self::new(imports::time_zone())
     }
@@ -40,12 +42,13 @@ impl Zone {
         Self { name, spans: vec![unused; SLOTS] }
     }
 
-    /// The name that the zone was asked for by.
+    /// Returns the name that was given to [`Zone::named`], or the name of the agent's zone.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Seconds east of UTC at an instant. It is 0 for times too remote for the agent's calendar.
+    /// Returns the zone's offset at an instant, in seconds east of UTC. The offset is 0 for an instant that is too
+    /// remote for the agent's calendar.
     #[inline]
     pub fn offset_at(&mut self, epoch_seconds: i64) -> i32 {
         let number = epoch_seconds >> SPAN_BITS;

@@ -1,4 +1,4 @@
-//! The SDK as a guest's author sees it.
+//! Tests the SDK through its public API, as a guest's author uses it.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use weir_sdk::host::Level;
 use weir_sdk::testing::{CountingAllocator, Fate, TestEvent, TestHost};
 use weir_sdk::{Event, Interceptor, Outcome, SettingError, Zone, host};
 
-/// Does what each event's body says, one word at a time.
+/// A guest that takes each word of an event's body as a command.
 struct Scripted;
 
 impl Interceptor for Scripted {
@@ -39,7 +39,7 @@ impl Interceptor for Scripted {
     }
 }
 
-/// What [`Scripted`] should make of an event, worked out with no batch at all.
+/// Works out the fate that [`Scripted`] should give an event, without the SDK's batches.
 fn expected_fate(input: &TestEvent) -> Fate {
     let (mut outputs, mut event) = (Vec::new(), input.clone());
     for word in String::from_utf8_lossy(&input.body).split_whitespace() {
@@ -301,7 +301,7 @@ fn a_guest_with_no_settings_refuses_any() {
 #[test]
 fn remembered_offsets_are_right_to_the_second_around_every_transition() {
     let _host = TestHost::new();
-    // Between them: a summer time of one week, one of half an hour, and a day that was left out.
+    // These zones include a summer time of one week, a summer time of half an hour, and a day that was skipped.
     for name in ["Europe/Berlin", "America/Boa_Vista", "Australia/Lord_Howe", "Pacific/Apia", "Asia/Gaza"] {
         let rules: chrono_tz::Tz = name.parse().unwrap();
         let offset = |second| {

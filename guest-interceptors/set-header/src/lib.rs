@@ -1,6 +1,6 @@
 //! The `set-header` guest: sets one header from a field, a template or rules.
 //!
-//! It never changes a body. `docs/guests/set-header.md` is its reference.
+//! The guest never changes a body. Its reference is `docs/reference/guests/set-header.md`.
 
 mod rules;
 mod source;
@@ -108,7 +108,7 @@ impl SetHeader {
     }
 }
 
-/// `String::from_utf8_lossy`, with a buffer that lasts.
+/// Does what `String::from_utf8_lossy` does, but reuses a buffer.
 fn as_text<'a>(bytes: &'a [u8], buffer: &'a mut String) -> &'a str {
     str::from_utf8(bytes).unwrap_or_else(|_| {
         buffer.clear();

@@ -1,11 +1,12 @@
-//! The keys under `rule.`.
+//! The rules under the keys `rule.<n>.`, which choose the header's value. The rule with the lowest number that holds
+//! wins.
 
 use std::collections::BTreeMap;
 
 use weir_parse::Condition;
 use weir_sdk::SettingError;
 
-/// In the order in which they are tried.
+/// The rules, in the order in which they are tried.
 pub struct Rules(Vec<Rule>);
 
 struct Rule {
@@ -15,7 +16,7 @@ struct Rule {
 }
 
 impl Rules {
-    /// The keys are given without `rule.`.
+    /// Builds the rules from their keys, which are given without the prefix `rule.`.
     pub fn new(keys: &BTreeMap<String, String>) -> Result<Self, SettingError> {
         let mut rules = Vec::<Rule>::new();
         for (name, text) in keys {

@@ -1,4 +1,5 @@
-//! Where the value comes from.
+//! Reads the value that sets the header, or that the rules test, from a field or a template. An empty value counts as
+//! missing.
 
 use std::ops::ControlFlow;
 
@@ -9,7 +10,7 @@ use weir_sdk::{Event, SettingError};
 
 pub enum Source {
     Field(Field),
-    /// With the flaw of an event for which it is empty, and a buffer.
+    /// A template, the error for an event that leaves the template empty, and a buffer.
     Template(Template, EventError, Vec<u8>),
 }
 
@@ -25,7 +26,8 @@ impl Source {
         Ok(Self::Template(template, EventError::missing(format_args!("template = {text}")), Vec::new()))
     }
 
-    /// Sets `value`. If the event can be read but has no value, or an empty one, it returns what is missing.
+    /// Fills `value` from the event. If the event is readable but the value is absent or empty, returns `Ok` with the
+    /// error that names the missing value.
     pub fn read(&mut self, event: &Event, value: &mut Vec<u8>) -> Result<Option<EventError>, EventError> {
         value.clear();
         match self {

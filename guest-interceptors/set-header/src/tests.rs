@@ -1,4 +1,4 @@
-//! The guest on the test host. It sets the header `h`.
+//! Tests the guest on the test host. The guest sets the header `h`.
 
 use weir_sdk::testing::{CountingAllocator, Fate, TestEvent, TestGuest, TestHost};
 

@@ -1,4 +1,5 @@
-//! The `split` guest: makes one event of each item of a JSON array. `docs/guests/split.md` is its reference.
+//! The `split` guest: makes an event of each item of a JSON array, in the array's order. Its reference is
+//! `docs/reference/guests/split.md`.
 
 #[cfg(test)]
 mod tests;
@@ -41,7 +42,8 @@ impl Interceptor for Split {
         if settings.index_header.as_deref() == Some("") {
             return Err(SettingError::new("indexHeader", "it is empty").help("name a header, or remove this key"));
         }
-        // With no field, a path into an array has the finder take `[` for the start of JSON.
+        // With no field, the whole JSON is the array. The path `[0]` makes the finder accept `[` as the start of the
+        // JSON.
         let list = settings.field.as_deref().unwrap_or("[0]");
         let paths = Path::parse_list(list).map_err(|error| error.at("field"))?;
         Ok(Self {
@@ -71,7 +73,7 @@ impl Interceptor for Split {
                 let body = event.new_body();
                 [&line[..array.start], item, &line[array.end..]].iter().for_each(|part| body.extend_from_slice(part));
             } else {
-                // In a text file, a line break would make two rows of it.
+                // A string that holds a line break stays escaped, since the break would make two rows in a text file.
                 let is_one_line = |text: &&[u8]| !text.iter().any(|byte| matches!(byte, b'\n' | b'\r'));
                 event.set_body(json::text(item, &mut self.buffer).filter(is_one_line).unwrap_or(item));
             }

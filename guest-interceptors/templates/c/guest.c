@@ -11,10 +11,10 @@ static int64_t max_length;
 static char *previous;
 static size_t previous_size;
 
-// True lets the agent run a copy on each core, if no outcome depends on earlier events.
+// Set this to true if no outcome depends on earlier events. The agent then runs an instance on each core.
 const bool stateless = false;
 
-// Reads the settings. A key that it does not ask for is an error.
+// Reads the settings. A configured key that this function does not ask for is an error.
 void configure(void) {
     header = weir_setting("header", "length");
     max_length = weir_integer_setting("maxLength", 1 << 20);
@@ -48,7 +48,7 @@ static weir_outcome split(const weir_event *event) {
     return weir_replace(parts, count);
 }
 
-// Says what becomes of one event.
+// Decides whether to keep, change, drop or reject one event.
 weir_outcome intercept(const weir_event *event) {
     weir_bytes body = event->body;
     if ((int64_t)body.size > max_length) {

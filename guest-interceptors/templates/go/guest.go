@@ -14,7 +14,7 @@ type guest struct {
 	previous  []byte
 }
 
-// configure reads the settings. A key that it does not ask for is an error.
+// configure reads the settings. A configured key that this function does not ask for is an error.
 func configure(settings *weir.Settings) weir.Interceptor {
 	g := &guest{
 		header:    settings.Text("header", "length"),
@@ -26,7 +26,7 @@ func configure(settings *weir.Settings) weir.Interceptor {
 	return g
 }
 
-// Intercept says what becomes of one event.
+// Intercept decides whether to keep, change, drop or reject one event.
 func (g *guest) Intercept(event weir.Event) weir.Outcome {
 	body := event.Body
 	if len(body) > g.maxLength {
@@ -50,10 +50,10 @@ func (g *guest) Intercept(event weir.Event) weir.Outcome {
 	return weir.SetHeaders(weir.Header{Name: g.header, Value: strconv.Itoa(len(body))})
 }
 
-// Stateless, if true, lets the agent run a copy on each core. No outcome may then depend on earlier events.
+// Stateless returns true if no outcome depends on earlier events. The agent then runs an instance on each core.
 func (g *guest) Stateless() bool { return false }
 
 func init() { weir.Register(configure) }
 
-// The agent calls the guest, so main never runs.
+// The agent calls the guest's exported functions, so main never runs.
 func main() {}

@@ -5,14 +5,14 @@ import * as weir from "./weir/weir.js";
 const [HASH, BAR] = weir.encode("#|");
 
 export default class Guest {
-  /** True lets the agent run a copy on each core, if no outcome depends on earlier events. */
+  /** Set this to true if no outcome depends on earlier events. The agent then runs an instance on each core. */
   stateless = false;
 
   /** @type {Uint8Array | null} */
   previous = null;
 
   /**
-   * Reads the settings. A key that it does not ask for is an error.
+   * Reads the settings. A configured key that the constructor does not ask for is an error.
    * @param {weir.Settings} settings
    */
   constructor(settings) {
@@ -24,7 +24,7 @@ export default class Guest {
   }
 
   /**
-   * Says what becomes of one event. `weir.decode(event.body)` gives its text.
+   * Decides whether to keep, change, drop or reject one event. `weir.decode(event.body)` gives the body as text.
    * @param {weir.Event} event
    * @returns {weir.Outcome}
    */

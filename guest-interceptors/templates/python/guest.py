@@ -1,15 +1,15 @@
 """Tidies a log: drops repeats, splits lines at "|", and notes each line's length."""
 
-# Import only here at the top: the build takes in what is loaded by then.
+# Put every import here at the top. The built module contains only the Python modules that are loaded at import time.
 import weir
 
 
 class Guest:
-    # True lets the agent run a copy on each core, if no outcome depends on earlier events.
+    # Set this to True if no outcome depends on earlier events. The agent then runs an instance on each core.
     stateless = False
 
     def __init__(self, settings: weir.Settings) -> None:
-        """Reads the settings. A key that it does not ask for is an error."""
+        """Reads the settings. A configured key that this method does not ask for is an error."""
         self.header = settings.text("header", "length")
         self.max_length = settings.integer("maxLength", 1 << 20)
         self.previous: bytes | None = None
@@ -17,7 +17,7 @@ class Guest:
             raise weir.SettingError("maxLength", "no event would pass", "write 1 or more")
 
     def intercept(self, event: weir.Event) -> weir.Outcome:
-        """Says what becomes of one event."""
+        """Decides whether to keep, change, drop or reject one event."""
         body = event.body
         if len(body) > self.max_length:
             return weir.reject("longer than maxLength")

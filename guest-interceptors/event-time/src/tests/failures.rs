@@ -1,4 +1,4 @@
-//! What becomes of an event with no good time, and how the operator hears of it.
+//! Tests what becomes of an event with no good time, and how the operator learns of such events.
 
 use weir_sdk::host::Level;
 

@@ -1,4 +1,4 @@
-//! Where the time is found.
+//! Tests that the time is found by a JSON path, a regular expression, a column or a header.
 
 use super::*;
 
@@ -48,7 +48,7 @@ fn several_paths_are_tried_in_turn_until_one_has_a_good_time() {
     assert_eq!(day(&settings, r#"{"ts":null,"meta":{"time":0},"@timestamp":"2020-07-21T06:21:47Z"}"#), DAY);
 }
 
-/// The text as a JSON string.
+/// Returns the text as a JSON string.
 fn quoted(json: &str) -> String {
     format!("{json:?}")
 }
@@ -67,7 +67,7 @@ fn a_path_goes_on_into_json_that_is_held_in_a_string() {
         ("a.x, a.c", format!(r#"{{"a":{time}}}"#)),
         ("a.c", format!(r#"{{"a":{{"c":1700000000}},"a":{time}}}"#)),
     ] {
-        // Several times over, since a line that resembles earlier ones may be scanned in another way.
+        // The line is offered three times, since a line that matches a learned layout is scanned by other code.
         let fates = start(&[("field", field)]).1.intercept(vec![format!("{PREFIX}{json}"); 3]);
         assert!(fates.iter().all(|fate| fate.header("eventDate") == Some(DAY)), "{field} in {json}: {fates:?}");
     }

@@ -1,4 +1,4 @@
-//! The guest as the agent runs it, on the test host. The clock stands at 2025-01-01T00:00:00Z.
+//! Tests the guest on the test host, whose clock stands at 2025-01-01T00:00:00Z.
 
 mod failures;
 mod locations;
@@ -31,7 +31,7 @@ fn day(settings: &[(&str, &str)], event: impl Into<TestEvent>) -> String {
     fate(settings, event).header("eventDate").unwrap().to_owned()
 }
 
-/// A line with this JSON at the default path.
+/// Returns a line that has the JSON value `time` at the default path.
 fn line_at(time: impl std::fmt::Display) -> String {
     format!(r#"{PREFIX}{{"app_active":{{"time":{time}}}}}"#)
 }

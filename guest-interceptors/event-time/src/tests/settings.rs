@@ -1,4 +1,4 @@
-//! Settings, as people really write them.
+//! Tests the guest's settings, in the forms in which people write them.
 
 use super::*;
 

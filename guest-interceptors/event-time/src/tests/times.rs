@@ -1,4 +1,4 @@
-//! Formats, zones and the window around now.
+//! Tests formats, time zones, and the limits `maxPast` and `maxFuture`.
 
 use super::*;
 

@@ -1,4 +1,4 @@
-//! The fields of a time, and what setting each one does to the others.
+//! The fields of a time. Setting a field changes the other fields as it does in Joda-Time.
 
 use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Weekday};
 
@@ -11,11 +11,11 @@ pub enum Field {
     Week,
     DayOfYear,
     Day,
-    /// Monday is 1.
+    /// The day of the week, where Monday is 1.
     Weekday,
-    /// The morning is 1.
+    /// The half of the day, where the morning is 1.
     HalfDay,
-    /// From 0 or from 1, in a cycle of 12 or 24.
+    /// An hour that counts from `first`, which is 0 or 1, in a cycle of 12 or 24.
     Hour {
         first: u32,
         cycle: u32,
@@ -26,7 +26,7 @@ pub enum Field {
 }
 
 impl Field {
-    /// Fields are set in this order.
+    /// Returns the field's place in the order in which fields are set.
     pub fn rank(self) -> u8 {
         match self {
             Self::Year | Self::WeekYear => 0,
@@ -48,9 +48,10 @@ impl Field {
         matches!(self, Self::Month | Self::Week | Self::DayOfYear | Self::Day | Self::Weekday)
     }
 
-    /// `None` if the value is out of range. A smaller field that no longer fits is cut to its greatest value.
+    /// Sets the field, or returns `None` if the value is out of range. A smaller field that no longer fits, such as the
+    /// 31st day in February, is clamped to its greatest value.
     pub fn set(self, time: NaiveDateTime, value: i32) -> Option<NaiveDateTime> {
-        // A negative number is out of range as a large one.
+        // The cast turns a negative number into a large number, which is out of range too.
         let (number, week) = (value as u32, time.iso_week());
         let in_month = |year, month| (1..=time.day()).rev().find_map(|day| NaiveDate::from_ymd_opt(year, month, day));
         let in_week = |year, week| NaiveDate::from_isoywd_opt(year, week, time.weekday());
@@ -77,7 +78,7 @@ impl Field {
         Some(date?.and_time(time.time()))
     }
 
-    /// The start of the year, month, week, day or smaller unit that `time` is in.
+    /// Rounds `time` down to the start of this field's unit: the year, month, week, day or a smaller unit.
     pub fn floor(self, time: NaiveDateTime) -> Option<NaiveDateTime> {
         let (date, clock) = (time.date(), time.time());
         let at = |hour, minute, second| date.and_hms_opt(hour, minute, second);

@@ -1,6 +1,7 @@
-//! Reads times as Joda-Time's `DateTimeFormat` does in English, for the millis serializer.
+//! Reads times as Joda-Time's `DateTimeFormat` does in English, for the millis serializer of `regex_extractor`.
 //!
-//! `event-time` has a reader of its own, which guesses better: this one must give the numbers that Flume gave.
+//! This reader must give exactly the numbers that Flume gave, including Joda-Time's oddities. `event-time` has a
+//! separate reader, which makes better guesses.
 
 mod field;
 mod pattern;
@@ -14,10 +15,10 @@ use self::pattern::Item;
 use self::text::Text;
 use crate::Rejection;
 
-/// The year of a time that starts at its month or day.
+/// The year that Joda-Time assumes for a time that has a month or a day, but no year.
 const DEFAULT_YEAR: i32 = 2000;
 
-/// No zone's id is longer.
+/// The length of the longest zone id that is looked for.
 const MAX_ZONE_BYTES: usize = 32;
 
 const DAY_SECONDS: i64 = 86_400;
@@ -42,13 +43,13 @@ pub struct Reader {
     setting: String,
     items: Vec<Item>,
     agent_zone: Zone,
-    /// The last that a time named.
+    /// The zone that a time named most recently, kept for its cache of offsets.
     named_zone: Option<Zone>,
-    /// Of the time at hand.
+    /// The fields of the time that is being read.
     values: Vec<(Field, i32)>,
 }
 
-/// What a time says of where it is.
+/// Where a time's offset comes from: the agent's zone, a zone that the text names, or an offset in the text.
 #[derive(Clone, Copy)]
 enum ZoneSource {
     Agent,
@@ -63,7 +64,7 @@ impl Reader {
         Ok(Self { setting, items, agent_zone: Zone::agent(), named_zone: None, values: Vec::new() })
     }
 
-    /// Milliseconds since the epoch.
+    /// Reads a time as milliseconds since the epoch.
     pub fn read(&mut self, text: &str) -> Result<i64, Rejection> {
         let time = self.read_items(Text(text)).ok_or("does not follow").and_then(|source| {
             let wall = self.wall_time().ok_or("is not on the calendar, read by")?;
@@ -97,7 +98,8 @@ impl Reader {
         text.0.is_empty().then_some(source)
     }
 
-    /// Sets the fields on 1970-01-01, from the largest to the smallest. So a weekday overrules the date beside it.
+    /// Builds the local time by setting the fields on 1970-01-01, from the largest field to the smallest. As in
+    /// Joda-Time, a weekday therefore overrides the date.
     fn wall_time(&mut self) -> Option<NaiveDateTime> {
         self.values.sort_by_key(|(field, _)| field.rank());
         if self.values.first().is_some_and(|(field, _)| field.implies_a_year()) {
@@ -107,14 +109,15 @@ impl Reader {
         for &(field, value) in &self.values {
             time = field.floor(field.set(time, value)?)?;
         }
-        // Again, as one field may have moved another.
+        // The fields are set a second time, since setting one field may have changed another.
         for &(field, value) in &self.values {
             time = field.set(time, value)?;
         }
         self.values.last().map_or(Some(time), |(field, _)| field.floor(time))
     }
 
-    /// A time that occurs twice is the first of the two.
+    /// Converts a local time to an instant. A time that occurs twice gives the earlier instant, and a skipped time
+    /// gives `None`.
     fn instant(&mut self, wall: NaiveDateTime, source: ZoneSource) -> Option<i64> {
         let (millis, seconds) = (wall.and_utc().timestamp_millis(), wall.and_utc().timestamp());
         let zone = match source {

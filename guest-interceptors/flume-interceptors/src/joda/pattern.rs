@@ -1,4 +1,6 @@
-//! A Joda pattern, such as `dd/MMM/yyyy:HH:mm:ss Z`, as the things to read in turn.
+//! Turns a Joda-Time pattern, such as `dd/MMM/yyyy:HH:mm:ss Z`, into the items to read in turn.
+//!
+//! A letter that cannot be read is refused when the guest is configured.
 
 use chrono::{DateTime, Datelike};
 use weir_java_syntax::date_pattern::{self, MONTHS, Token, WEEKDAYS};
@@ -7,7 +9,7 @@ use weir_sdk::{SettingError, host};
 use super::field::Field;
 use super::text::Spelling;
 
-/// A year of two digits is at most this long before the present one.
+/// A two-digit year is taken to be at most this many years before the present year.
 const YEARS_BACK: i32 = 80;
 
 pub enum Item {

@@ -1,32 +1,34 @@
-//! The pieces that times are spelt from. A method that gives `None` may have moved on.
+//! A cursor that reads numbers, names and offsets as Joda-Time does. A method that returns `None` may have moved the
+//! cursor.
 
 #[derive(Clone, Copy)]
 pub enum Spelling {
-    /// Up to so many digits.
+    /// A number of up to `digits` digits.
     Number {
         digits: usize,
     },
     Signed {
         digits: usize,
     },
-    /// Two digits, in the century from `earliest` on. If it may be longer, any other number is the year itself.
+    /// A two-digit year, in the hundred years that start at `earliest`. With `may_be_longer`, a number of any other
+    /// length is the full year.
     ShortYear {
         earliest: i32,
         may_be_longer: bool,
     },
-    /// What follows a decimal point, in thousandths.
+    /// The digits after a decimal point, read as thousandths.
     Fraction {
         digits: usize,
     },
-    /// One of these or its first three letters, counted from 1.
+    /// One of these names, or its first three letters. The value is the name's position, counted from 1.
     Name(&'static [&'static str]),
 }
 
-/// What is left to read.
+/// The text that has not been read yet.
 pub struct Text<'a>(pub &'a str);
 
 impl<'a> Text<'a> {
-    /// Takes this word, in any letter case, if it comes next.
+    /// Takes `word`, in any letter case, if the word comes next.
     pub fn word(&mut self, word: &str) -> bool {
         let split = self.0.split_at_checked(word.len()).filter(|(next, _)| next.eq_ignore_ascii_case(word));
         split.map(|(_, rest)| self.0 = rest).is_some()
@@ -56,7 +58,8 @@ impl<'a> Text<'a> {
         }
     }
 
-    /// `Z`, `+08`, `+0800` or `+08:00`, perhaps with seconds and their fraction, as milliseconds east of UTC.
+    /// Reads `Z`, `+08`, `+0800` or `+08:00` as milliseconds east of UTC. Seconds and a fraction may follow the
+    /// minutes.
     pub fn offset(&mut self) -> Option<i32> {
         if self.word("Z") {
             return Some(0);

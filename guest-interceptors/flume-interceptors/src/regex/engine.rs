@@ -1,4 +1,4 @@
-//! Runs a translated pattern: on automata if they can, and otherwise by backtracking.
+//! Runs a translated pattern on a finite automaton where possible, and otherwise on a backtracking engine with a limit.
 
 use std::fmt;
 
@@ -17,14 +17,15 @@ pub enum Engine {
     Backtracking(fancy_regex::Regex),
 }
 
-/// It takes time linear in the text, and allocates nothing for a search.
+/// A pattern whose search takes time linear in the text, and allocates nothing.
 pub struct Automaton(meta::Regex, Box<meta::Cache>);
 
 /// Where a search starts.
 #[derive(Clone, Copy)]
 pub enum Start {
-    /// Where the last match ended, so `\G` holds.
+    /// At the end of the previous match, where `\G` matches.
     Adjoining(usize),
+    /// At a later position, where `\G` does not match.
     Beyond(usize),
 }
 
@@ -45,7 +46,8 @@ impl Automaton {
 impl Engine {
     pub fn backtracking(pattern: &str, limit: usize) -> Result<Self, SyntaxError> {
         let mut builder = RegexBuilder::new(pattern);
-        // Only so can \G be made to fail where a search starts. It slows \A and \z.
+        // This option is the only way to make \G fail where a search starts. It slows \A and \z, so it is set only when
+        // needed.
         builder.allow_input_assertion_overrides(pattern.contains(r"\G"));
         builder.backtrack_limit(limit).build().map(Self::Backtracking).map_err(explain)
     }
@@ -89,7 +91,7 @@ impl Start {
     }
 }
 
-/// The library's own messages would point into the translation, which the user has never seen.
+/// Rewords a compile error. The library's messages would point into the translation, which the user has never seen.
 fn explain(error: Error) -> SyntaxError {
     let Error::CompileError(error) = error else {
         return SyntaxError::of_whole("it is too intricate to compile", "nest fewer groups");

@@ -1,7 +1,7 @@
-//! Regular expressions with the syntax and the meaning of `java.util.regex`.
+//! Runs regular expressions with the syntax and the meaning of `java.util.regex`.
 //!
-//! A pattern is translated into one that leaves nothing to a dialect: classes are spelt out, and flags are applied.
-//! Unless it needs backtracking, a search then takes time linear in the text. One that does gives up at a limit.
+//! `weir_java_syntax` translates each pattern. A search takes time linear in the text, unless the pattern needs
+//! backtracking. A search that backtracks gives up at the limit `maxBacktracks`, and the event is rejected.
 
 mod engine;
 
@@ -16,7 +16,8 @@ use crate::Rejection;
 
 pub const MAX_BACKTRACKS: &str = "maxBacktracks";
 
-/// The limit on backtracking is for this much text. Merely reading a longer one may take more.
+/// `maxBacktracks` applies to a text of up to this many bytes. A longer text gets a higher limit, because merely
+/// reading the text may take more steps.
 const BYTES_PER_LIMIT: usize = 64 << 10;
 
 /// How much of a text a match must cover.
@@ -27,28 +28,29 @@ pub enum Extent {
 }
 
 pub struct Regex {
-    /// The setting that it came from.
+    /// The key that holds the pattern, for messages.
     key: &'static str,
     pattern: String,
     extent: Extent,
     max_backtracks: u32,
-    /// For a text of one line.
+    /// The translation for a text of one line.
     plain: Translation,
-    /// For a slow pattern, a looser and fast one, which spares it most texts.
+    /// For a slow pattern, a fast pattern that matches more. A text that the prefilter does not match needs no slow
+    /// search.
     prefilter: Option<Automaton>,
-    /// Each is compiled when the first text of its kind comes.
+    /// An engine for each kind of text, compiled when the first text of that kind arrives.
     engines: Vec<(TextKind, Engine)>,
 }
 
-/// What an engine is compiled for.
+/// The kind of text that an engine is compiled for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct TextKind {
     lines: Lines,
-    /// How many times the limit on backtracking it gets: a power of 16.
+    /// The factor by which the limit on backtracking is raised, which is a power of 16.
     limit_factor: usize,
 }
 
-/// Where a match and its groups lie.
+/// The spans of a match and of its groups.
 pub struct Groups(Vec<Option<NonMaxUsize>>);
 
 impl Regex {
@@ -63,7 +65,7 @@ impl Regex {
         Ok(regex)
     }
 
-    /// How many capturing groups it has.
+    /// Returns how many capturing groups the pattern has.
     pub fn groups(&self) -> usize {
         self.plain.groups.len()
     }
@@ -76,12 +78,12 @@ impl Regex {
         Ok(self.search(text, |engine, start| engine.is_match(text, start))? == Some(true))
     }
 
-    /// Puts the first match in `groups`, if there is one.
+    /// Stores the first match in `groups`, and returns whether there was a match.
     pub fn find(&mut self, text: &str, groups: &mut Groups) -> Result<bool, Rejection> {
         Ok(self.search(text, |engine, start| engine.find(text, start, groups))? == Some(true))
     }
 
-    /// Visits each match. As in Java, and not in Rust, an empty one may directly follow another.
+    /// Calls `visit` for each match. As in Java, and unlike in Rust, an empty match may directly follow another match.
     pub fn find_all(
         &mut self,
         text: &str,
@@ -103,7 +105,8 @@ impl Regex {
         Ok(())
     }
 
-    /// Calls `search` with the engine for this text and the first place that could match, unless there is none.
+    /// Calls `search` with the engine for this text, and the first position at which a match could start. Returns
+    /// `None` without searching if the prefilter rules a match out.
     fn search<T>(
         &mut self,
         text: &str,
@@ -150,7 +153,7 @@ fn in_setting(error: &SyntaxError, key: &str, pattern: &str) -> SettingError {
 }
 
 impl Groups {
-    /// Room for the whole match, and for groups 1 to `last`. Fewer make a search faster.
+    /// Makes room for the whole match, and for groups 1 to `last`. A search for fewer groups is faster.
     pub fn up_to(last: usize) -> Self {
         Self(vec![None; 2 * (last + 1)])
     }
@@ -159,7 +162,7 @@ impl Groups {
         self.get(0).unwrap_or_default()
     }
 
-    /// `None` if the group took no part in the match.
+    /// Returns a group's span, or `None` if the group took no part in the match.
     pub fn get(&self, group: usize) -> Option<Range<usize>> {
         let bound = |slot: usize| Some(self.0.get(slot)?.as_ref()?.get());
         Some(bound(2 * group)?..bound(2 * group + 1)?)

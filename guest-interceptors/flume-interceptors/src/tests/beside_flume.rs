@@ -1,4 +1,5 @@
-//! Thousands of generated settings and events, through these guests and through Flume's own classes.
+//! Runs thousands of generated settings and events through these guests and through Flume's own classes, and compares
+//! the results.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -21,7 +22,7 @@ struct Case {
     events: Vec<Sample>,
 }
 
-/// A body has one character for each byte.
+/// An event whose body is written with one character for each byte.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Sample {
     headers: BTreeMap<String, String>,
@@ -39,7 +40,7 @@ enum Answer {
 
 type Generator = fn(&mut Rng) -> Case;
 
-/// `None` if the settings are refused.
+/// The answer for each event, or `None` if the settings are refused.
 type Answers = Option<Vec<Answer>>;
 
 #[test]
@@ -100,7 +101,7 @@ fn ask_flume(cases: &[Case]) -> Vec<Answers> {
 fn ask_weir(case: &Case) -> Answers {
     let host = TestHost::new();
     host.set_time_zone(case.zone);
-    // Joda's years of two digits follow the real clock.
+    // Joda-Time resolves two-digit years by the real clock, so the test host uses the real time too.
     host.set_now(SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64);
     let settings = case.settings.iter().map(|(key, value)| (&**key, if value == UUID { "uuid" } else { value }));
     let mut guest = host.configure::<Flume>(&settings.collect::<Vec<_>>()).ok()?;
@@ -118,7 +119,8 @@ fn ask_weir(case: &Case) -> Answers {
     Some(guest.intercept(events).into_iter().map(answer).collect())
 }
 
-/// Keeps only the form of what comes from the clock, the machine or chance.
+/// Reduces values that come from the clock, the machine or random numbers to their form, so that answers can be
+/// compared.
 fn normalized(case: &Case, mut answer: Answer) -> Answer {
     let Answer::Kept(Sample { headers, .. }) = &mut answer else { return answer };
     for value in headers.values_mut().filter(|value| !["", "old"].contains(&value.as_str())) {
@@ -149,7 +151,7 @@ impl Case {
         Self { settings, zone: "UTC", events: (0..16).map(|_| event(rng)).collect() }
     }
 
-    /// Sets about half of these keys, each to one of its words.
+    /// Sets about half of these keys, each to one of the values that are listed for the key.
     fn perhaps(mut self, rng: &mut Rng, choices: Settings) -> Self {
         for (key, words) in choices {
             if rng.bool() {
@@ -164,7 +166,8 @@ fn any_text(rng: &mut Rng) -> Sample {
     Sample::of(generate::text(rng))
 }
 
-/// For the guests that leave the body alone. `search_replace` differs on purpose.
+/// Generates an event of arbitrary bytes, for the guests that leave the body alone. On such bodies `search_replace`
+/// differs from Flume on purpose.
 fn any_bytes(rng: &mut Rng) -> Sample {
     let broken = rng.choice([&b""[..], b"", b"", b"\xff", b"\xe4\xb8"]).unwrap();
     Sample::of([generate::text(rng).as_bytes(), broken, generate::text(rng).as_bytes()].concat())

@@ -1,4 +1,4 @@
-//! `search_replace` and `regex_filter`, and through them Java's regular expressions.
+//! Tests `search_replace` and `regex_filter`, and through those guests the translation of Java's regular expressions.
 
 use super::*;
 

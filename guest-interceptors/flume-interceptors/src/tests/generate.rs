@@ -1,4 +1,4 @@
-//! Random patterns, and texts that they have a fair chance to match.
+//! Generates random patterns, and texts that the patterns have a fair chance of matching.
 
 use chrono::{DateTime, Datelike, Timelike};
 use fastrand::Rng;
@@ -17,7 +17,7 @@ const POSITIONS: &str = r"^ ^ $ $ \b \B \A \z \Z \G";
 const COUNTS: &str = "? * + {2} {1,} {0,2} {1,3}";
 const FLAGS: &str = "i iu m s d md U iU -i x";
 
-/// Pieces of syntax, of which most sequences are wrong.
+/// Fragments of regex syntax. Most sequences of these fragments are invalid patterns.
 const FRAGMENTS: &str = r"a a b 1 2 ( ( ) ) (?: (?= (?<! (?<n> (?i) (?x) (? [ [ [^ ] ] { } {2} {1, , - | * + ? ^ $ . # \\ \Q \E
     \d \x \x6 \u \0 \p \k<n> \y \b \z";
 
@@ -43,8 +43,8 @@ pub fn scraps(rng: &mut Rng) -> String {
     several(rng, 1..=6, |rng| pick(rng, FRAGMENTS).into())
 }
 
-/// A pattern that is valid. Java has ways of its own with a repeated group that can be empty, and with groups in
-/// attempts that fail, so it has neither.
+/// Generates a valid pattern. Java has quirks for a repeated group that can be empty, and for groups that were set in a
+/// failed attempt, so the pattern has neither.
 pub struct Pattern<'a> {
     rng: &'a mut Rng,
     pub groups: usize,
@@ -119,7 +119,7 @@ pub fn replacement(rng: &mut Rng, groups: usize) -> String {
     format!("<{}>", several(rng, 0..=3, piece))
 }
 
-/// A Joda pattern, as its runs of letters and the text between them.
+/// Generates a Joda-Time pattern, as a list of runs of letters and the text between the runs.
 pub fn time_pattern(rng: &mut Rng) -> Vec<&'static str> {
     const DATES: [&str; 13] = [
         "yyyy - MM - dd",
@@ -150,7 +150,8 @@ pub fn time_pattern(rng: &mut Rng) -> Vec<&'static str> {
     parts.into_iter().flatten().flat_map(str::split_ascii_whitespace).collect()
 }
 
-/// A time from 1975 to 2016, for which Joda's zones are current. Some are near a change of the clocks, and some spoilt.
+/// Generates a time from 1975 to 2016, the years for which Joda-Time's zone data is current. Some times are near a
+/// change of the clocks, and some are damaged.
 pub fn time(rng: &mut Rng, pattern: &[&str]) -> String {
     let seconds = match rng.u8(..4) {
         0 => rng.choice([1_427_594_400, 1_445_738_400, 1_425_780_000, 1_446_339_600]).unwrap() + rng.i64(-3600..7200),

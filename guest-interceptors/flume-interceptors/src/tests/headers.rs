@@ -1,4 +1,4 @@
-//! The guests that only edit headers.
+//! Tests the guests that only edit headers.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! The guests on the test host, and beside Flume's own classes.
+//! Tests the guests on the test host, and compares them with Flume's own classes.
 
 mod beside_flume;
 mod bodies;
@@ -32,7 +32,7 @@ fn with_headers(headers: Settings) -> TestEvent {
     headers.iter().fold(TestEvent::new("body"), |event, (name, value)| event.with_header(name, value))
 }
 
-/// As in `a=1 b=2`.
+/// Returns the event's headers in the form `a=1 b=2`.
 fn headers(fate: &Fate) -> String {
     let headers: &BTreeMap<_, _> = &fate.event().headers;
     headers.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")

@@ -1,4 +1,4 @@
-//! The millis serializer.
+//! Tests the millis serializer of `regex_extractor`.
 
 use super::*;
 

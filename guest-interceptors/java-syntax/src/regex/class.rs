@@ -1,4 +1,4 @@
-//! Sets of characters: read from Java's brackets, and written as plain ranges.
+//! Parses Java's character classes, and writes them as plain ranges of code points, which every engine reads alike.
 
 use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange};
 
@@ -8,7 +8,7 @@ use super::flags::Flags;
 use super::scanner::Scanner;
 use super::translate::deeper;
 
-/// Reads what follows a `[`. A `^` negates all of it, and `&&` binds more loosely than a union.
+/// Reads the class that follows a `[`. A `^` negates the whole class, and `&&` binds more loosely than a union.
 pub fn read(scanner: &mut Scanner, depth: usize) -> Result<ClassUnicode, SyntaxError> {
     let depth = deeper(depth, scanner)?;
     let is_negated = scanner.eat("^");
@@ -52,7 +52,8 @@ fn read_member(scanner: &mut Scanner) -> Result<Escape, SyntaxError> {
     if symbol.syntax() == Some('\\') { escape::read(scanner) } else { Ok(Escape::Literal(symbol.character.into())) }
 }
 
-/// The code points from `first` to `last`, in both cases under `(?i)`. No text holds a surrogate, so none is a member.
+/// Returns the class of the code points from `first` to `last`, in both letter cases under `(?i)`. Surrogates are left
+/// out, since no Rust string holds one.
 pub fn of_range(first: u32, last: u32, flags: Flags) -> ClassUnicode {
     let (first, last) = (char::from_u32(first).unwrap_or('\u{e000}'), char::from_u32(last).unwrap_or('\u{d7ff}'));
     let mut class = ClassUnicode::new((first <= last).then(|| ClassUnicodeRange::new(first, last)));
@@ -75,7 +76,7 @@ pub fn all_but(others: impl IntoIterator<Item = char>) -> ClassUnicode {
     class
 }
 
-/// In a syntax that both engines read alike.
+/// Writes a class in a syntax that `regex-automata` and `fancy-regex` read alike.
 pub fn write(class: &ClassUnicode) -> String {
     let code = |character: char| format!(r"\x{{{:x}}}", u32::from(character));
     match class.ranges() {

@@ -1,4 +1,4 @@
-//! What a backslash starts, inside a class or outside.
+//! Parses the escapes that a backslash starts. The rules here apply both inside and outside a character class.
 
 use regex_syntax::hir::ClassUnicode;
 
@@ -10,7 +10,7 @@ pub enum Escape {
     /// A code point, which may be half of a surrogate pair.
     Literal(u32),
     Class(ClassUnicode),
-    /// A letter or digit that names no characters.
+    /// A letter or a digit that stands for no character, such as the `b` of `\b`. The caller decides what it means.
     Other(char),
 }
 
@@ -42,7 +42,7 @@ pub fn read(scanner: &mut Scanner) -> Result<Escape, SyntaxError> {
     })
 }
 
-/// A capital letter stands for all other characters.
+/// Negates the class if the escape's letter is a capital, as in `\D`.
 fn class(mut members: ClassUnicode, letter: char) -> Escape {
     if letter.is_ascii_uppercase() {
         members.negate();
@@ -62,7 +62,7 @@ fn named_class(scanner: &mut Scanner) -> Result<ClassUnicode, SyntaxError> {
     })
 }
 
-/// Up to three digits, and up to 255.
+/// Reads up to three octal digits, for as long as the value stays below 256.
 fn octal(scanner: &mut Scanner) -> Option<u32> {
     let mut code = scanner.digit(8)?;
     for _ in 0..2 {
@@ -75,7 +75,7 @@ fn hex(scanner: &mut Scanner, digits: usize) -> Option<u32> {
     (0..digits).try_fold(0, |code, _| Some(code * 16 + scanner.digit(16)?))
 }
 
-/// Two escapes that make a surrogate pair are one character.
+/// Reads the digits of `\u`. Two such escapes that form a surrogate pair give one character.
 fn utf16(scanner: &mut Scanner) -> Option<u32> {
     let first = hex(scanner, 4)?;
     let pair = scanner.attempt(|scanner| {

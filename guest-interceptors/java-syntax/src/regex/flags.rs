@@ -1,4 +1,5 @@
-//! The flags of `(?idmsuxU)`.
+//! Java's inline flags, `(?idmsuxU)`. The translator applies the flags itself, so it does not depend on an engine's
+//! flags.
 
 #[derive(Clone, Copy, Default)]
 pub struct Flags {
@@ -12,7 +13,7 @@ pub struct Flags {
 }
 
 impl Flags {
-    /// Returns whether the letter is a flag.
+    /// Turns a flag on or off. Returns false if the letter is not a flag.
     pub fn set(&mut self, letter: char, on: bool) -> bool {
         match letter {
             'i' => self.ignores_case = on,

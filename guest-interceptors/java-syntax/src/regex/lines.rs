@@ -1,7 +1,8 @@
-//! Java's `^` and `$`, which know six line terminators.
+//! Translates Java's anchors `^` and `$`, which recognise six line terminators.
 //!
-//! In general they need look-around, and so backtracking. But most events are one line, for which they are only its
-//! start and its end. So a pattern is translated for the kind of text at hand.
+//! In general these anchors need look-around, and therefore backtracking. Most events are a single line, however, and
+//! there the anchors are simply the start and the end of the text. A pattern is therefore translated separately for
+//! each kind of text.
 
 use super::flags::Flags;
 
@@ -18,11 +19,11 @@ pub enum Anchors {
     EveryLine,
 }
 
-/// What is known of a text's lines.
+/// The facts about a text's line terminators that decide how anchors are translated.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Lines {
     ending: Ending,
-    /// It has no terminator, and is not empty.
+    /// Whether the text is a single line: not empty, and without any terminator.
     is_one: bool,
 }
 
@@ -37,7 +38,8 @@ impl Lines {
     /// A text of one line, which is not empty and has no terminator.
     pub const ONE: Self = Self { ending: Ending::None, is_one: true };
 
-    /// What does not matter to the anchors is as in [`Self::ONE`].
+    /// Classifies a text. Facts that do not matter to these anchors are given the values of [`Self::ONE`], so that more
+    /// texts share a translation.
     pub fn of(text: &str, anchors: Anchors) -> Self {
         let ending = match text {
             _ if anchors == Anchors::None || !text.ends_with(TERMINATORS) => Ending::None,
@@ -47,7 +49,8 @@ impl Lines {
         Self { ending, is_one: anchors != Anchors::EveryLine || !(text.is_empty() || text.contains(TERMINATORS)) }
     }
 
-    /// Look-around for `^` under `(?m)`, or `None` if that is the text's start. It never holds at the very end.
+    /// Returns the look-around for `^` under `(?m)`, or `None` if `^` matches only at the text's start. As in Java, `^`
+    /// never matches at the very end of the text.
     pub(super) fn line_start(self, flags: Flags) -> Option<&'static str> {
         (!self.is_one).then_some(match flags.unix_lines {
             true => r"(?:\A|(?<=\n))(?!\z)",
@@ -55,7 +58,7 @@ impl Lines {
         })
     }
 
-    /// Look-around for `$` under `(?m)`, or `None` if that is the text's end.
+    /// Returns the look-around for `$` under `(?m)`, or `None` if `$` matches only at the text's end.
     pub(super) fn line_end(self, flags: Flags) -> Option<&'static str> {
         (!self.is_one).then_some(match flags.unix_lines {
             true => r"(?=\n|\z)",
@@ -63,7 +66,7 @@ impl Lines {
         })
     }
 
-    /// Look-around for `$` and `\Z`, or `None` if that is the text's end.
+    /// Returns the look-around for `$` and `\Z`, or `None` if they match only at the text's end.
     pub(super) fn last_line_end(self, flags: Flags) -> Option<&'static str> {
         match self.ending {
             Ending::None => None,

@@ -1,11 +1,11 @@
-//! Java's named classes, such as `\d` and `\p{Alpha}`. They are ASCII unless `(?U)` is set.
+//! Java's named classes, such as `\d` and `\p{Alpha}`. As in Java, these two cover only ASCII unless `(?U)` is set.
 
 use regex_syntax::hir::{Class, ClassUnicode, HirKind, Literal};
 
 use super::class;
 use super::flags::Flags;
 
-/// The name, and the class in Rust's syntax without `(?U)` and with it.
+/// Each POSIX class: its name, its members without `(?U)`, and its members with `(?U)`, both in Rust's syntax.
 const POSIX: [(&str, &str, &str); 14] = [
     ("ASCII", "[[:ascii:]]", "[[:ascii:]]"),
     ("Alnum", "[[:alnum:]]", r"[\p{Alphabetic}\p{Nd}]"),

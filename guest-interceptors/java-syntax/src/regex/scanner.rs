@@ -1,4 +1,5 @@
-//! Reads a pattern's characters, past `\Q`, `\E` and what `(?x)` makes a comment.
+//! Reads a pattern one character at a time. The scanner handles quoting with `\Q` and `\E`, and skips the blanks and
+//! comments of `(?x)`, so the translator sees neither.
 
 use super::SyntaxError;
 use super::flags::Flags;
@@ -9,7 +10,8 @@ const SYNTAX_HELP: &str =
 #[derive(Clone, Copy)]
 pub struct Symbol {
     pub character: char,
-    /// It stands between `\Q` and `\E`, and is not a letter, on which quoting has no effect in Java.
+    /// Whether the character is between `\Q` and `\E`. Always false for a letter, since quoting has no effect on
+    /// letters in Java.
     pub is_quoted: bool,
     column: usize,
 }
@@ -31,7 +33,7 @@ impl Scanner {
                 continue;
             }
             symbols.push(Symbol { character, is_quoted: is_quoted && !character.is_ascii_alphabetic(), column });
-            // So that \\Q opens no quotation.
+            // An escaped character is taken here, so that \\Q does not start a quotation.
             if character == '\\' && !is_quoted {
                 symbols.extend(characters.next().map(|(character, column)| Symbol { character, is_quoted, column }));
             }
@@ -39,7 +41,7 @@ impl Scanner {
         Self { symbols, next: 0, flags: Flags::default() }
     }
 
-    /// The next symbol, even if it is a blank.
+    /// Takes the next symbol, even if the symbol is a blank that `(?x)` would skip.
     pub fn take_raw(&mut self) -> Option<Symbol> {
         self.symbols.get(self.next).copied().inspect(|_| self.next += 1)
     }
@@ -55,7 +57,7 @@ impl Scanner {
         }
     }
 
-    /// Moves on only if `read` gives something.
+    /// Calls `read`, and goes back to the current position if `read` returns `None`.
     pub fn attempt<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let start = self.next;
         read(self).or_else(|| {
@@ -64,7 +66,7 @@ impl Scanner {
         })
     }
 
-    /// Takes the next character if it is not quoted, and `read` makes something of it.
+    /// Takes the next character if the character is not quoted and `read` returns a value for it.
     pub fn take_as<T>(&mut self, read: impl FnOnce(char) -> Option<T>) -> Option<T> {
         self.attempt(|scanner| read(scanner.take()?.syntax()?))
     }
@@ -86,19 +88,19 @@ impl Scanner {
         self.take_as(|character| character.to_digit(radix))
     }
 
-    /// As many digits as follow. A number that is too large stays too large.
+    /// Reads all the digits that follow. A number that is too large saturates.
     pub fn number(&mut self, radix: u32) -> Option<u32> {
         let digits = std::iter::from_fn(|| self.digit(radix));
         digits.reduce(|number, digit| number.saturating_mul(radix).saturating_add(digit))
     }
 
-    /// The text up to `close`, which is taken too.
+    /// Takes the text up to and including `close`, and returns the text without `close`.
     pub fn name_until(&mut self, close: char) -> Result<String, SyntaxError> {
         let name = std::iter::from_fn(|| self.take_as(|next| (next != close).then_some(next))).collect();
         self.take().map(|_| name).ok_or_else(|| self.error(format!("a name is not closed by {close}")))
     }
 
-    /// A problem with what was taken last.
+    /// Makes an error that points at the last symbol that was taken.
     pub fn error(&self, problem: impl Into<String>) -> SyntaxError {
         let column = self.symbols[..self.next].last().map(|symbol| symbol.column);
         SyntaxError { problem: problem.into(), column, help: SYNTAX_HELP }
@@ -106,7 +108,7 @@ impl Scanner {
 }
 
 impl Symbol {
-    /// The character, if it may have a special meaning.
+    /// Returns the character unless it is quoted. Only such a character can have a special meaning.
     pub fn syntax(self) -> Option<char> {
         (!self.is_quoted).then_some(self.character)
     }

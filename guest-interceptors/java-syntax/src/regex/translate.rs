@@ -1,4 +1,5 @@
-//! From a pattern of Java's to one with the same matches and groups for either engine, or to a looser one.
+//! Parses a Java pattern and writes its translation. An exact translation has the same matches and groups as the
+//! original. A loose translation matches more, and serves as a fast prefilter.
 
 use regex_syntax::hir::ClassUnicode;
 
@@ -9,20 +10,21 @@ use super::flags::Flags;
 use super::lines::{Anchors, Lines, TERMINATORS};
 use super::scanner::Scanner;
 
-/// The engines allow little more, and the stack must not run out first.
+/// How deep brackets may nest. The engines allow little more, and the limit also keeps the parser's stack from
+/// overflowing.
 const MAX_DEPTH: usize = 50;
 
 const LINE_BREAK: &str = r"(?:\r\n|[\n-\r\x{85}\x{2028}\x{2029}])";
 
-/// Holds at every position.
+/// A pattern that matches the empty text at every position.
 const NOTHING: &str = "(?:)";
 
 /// How faithful a translation is to be.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Target {
-    /// The same matches, in a text with such lines.
+    /// Match exactly what Java matches, in a text whose lines are as described.
     Exact(Lines),
-    /// Those matches and more, in any text, with nothing that a fast automaton cannot do.
+    /// Match everything that Java matches and possibly more, in any text, using only what a fast automaton can run.
     Loose,
 }
 
@@ -81,12 +83,12 @@ struct Translator {
 #[derive(Default)]
 struct Fragment {
     text: String,
-    /// Whether it may match more than a position.
+    /// Whether the fragment can consume characters. An anchor or a look-around cannot.
     has_width: bool,
 }
 
 impl Translator {
-    /// Up to a `)` or the end.
+    /// Translates alternatives up to a `)` or the end of the pattern.
     fn alternatives(&mut self, depth: usize) -> Result<Fragment, SyntaxError> {
         let mut all = Fragment::default();
         while !self.scanner.is_at(")") {
@@ -189,7 +191,7 @@ impl Translator {
         Fragment { text, has_width: true }
     }
 
-    /// What follows a `(`.
+    /// Translates the group that follows a `(`.
     fn group(&mut self, depth: usize) -> Result<Fragment, SyntaxError> {
         let outer_flags = self.scanner.flags;
         let special = ["?=", "?!", "?<=", "?<!", "?>"].into_iter().find(|opening| self.scanner.eat(opening));
@@ -202,7 +204,7 @@ impl Translator {
             ""
         } else if self.scanner.eat("?") {
             if self.flags()? == ')' {
-                // They hold to the end of the group around them.
+                // Flags without a colon apply until the end of the enclosing group.
                 return Ok(Fragment::default());
             }
             "?:"
@@ -234,7 +236,7 @@ impl Translator {
         Ok(name)
     }
 
-    /// Applies what follows `(?`, and returns the `)` or `:` that ends it.
+    /// Applies the flags that follow `(?`, and returns the `)` or `:` that ends the flags.
     fn flags(&mut self) -> Result<char, SyntaxError> {
         let mut on = true;
         loop {
@@ -250,13 +252,14 @@ impl Translator {
         }
     }
 
-    /// Applies the quantifier that follows, if one does.
+    /// Applies the quantifier that follows the atom, if there is a quantifier.
     fn repetition(&mut self, atom: Fragment) -> Result<Fragment, SyntaxError> {
         let Some((least, most)) = self.bounds()? else { return Ok(atom) };
         let is_lazy = self.scanner.eat("?");
         let is_possessive = !is_lazy && self.scanner.eat("+") && self.target != Target::Loose;
         let Fragment { mut text, has_width } = atom;
-        // Java does not go back into a group for one repetition to make room for the next.
+        // Under a possessive quantifier, Java does not backtrack into one repetition of a group to let the next
+        // repetition match.
         if is_possessive && text.starts_with('(') {
             text = format!("(?>{text})");
         }
@@ -265,7 +268,7 @@ impl Translator {
                 let most = most.map_or(String::new(), |most| most.to_string());
                 format!("{text}{{{least},{most}}}{}", if is_lazy { "?" } else { "" })
             }
-            // The backtracking engine will not repeat a position, and once is as good as often.
+            // The backtracking engine refuses to repeat a zero-width match, and matching it once is equivalent.
             (1.., _) => text,
             _ if is_lazy || most == Some(0) => format!("(?:|{text})"),
             _ => format!("(?:{text}|)"),

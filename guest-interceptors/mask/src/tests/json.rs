@@ -1,4 +1,4 @@
-//! Fields in JSON, and the ways in which one might be missed.
+//! Tests the masking of JSON fields, and every way in which a field might be missed.
 
 use fastrand::Rng;
 use serde_json::Value;
@@ -89,7 +89,8 @@ fn what_cannot_be_read_whole_never_passes_and_is_not_quoted() {
     }
 }
 
-/// JSON that has the secret at the path `a.tel` and nowhere else, in every disguise. `taken` steps lead to it.
+/// Generates JSON that has the secret only at the path `a.tel`, in any form that `mask` must recognise. `taken` is how
+/// many steps of the path lead to the generated value.
 fn document(random: &mut Rng, taken: Option<usize>, depth: u32) -> String {
     if taken == Some(2) {
         return [SECRET.to_owned(), format!("\"{SECRET}\""), format!("{{\"x\":[{SECRET}]}}")][random.usize(..3)]
@@ -114,7 +115,7 @@ fn document(random: &mut Rng, taken: Option<usize>, depth: u32) -> String {
     }
 }
 
-/// What is left without `a.tel`, by way of serde_json.
+/// Removes the path from a value with serde_json, to give the expected result.
 fn without(value: Value, path: &[&str]) -> Value {
     match value {
         Value::Array(items) => items.into_iter().map(|item| without(item, path)).collect(),
@@ -151,7 +152,8 @@ fn a_line_that_is_cut_and_runs_into_the_next_leaks_nothing() {
         let [first, second] = [(); 2].map(|()| document(&mut random, Some(0), 4));
         format!("{}{second}", &first[..random.usize(..=first.len())])
     });
-    // The second may complete the first, and is then at another path.
+    // When two records run together, the second may complete the first. Its secret is then at another path, so such
+    // lines are skipped.
     for line in lines.filter(|line| line.contains(SECRET) && serde_json::from_str::<Value>(line).is_err()) {
         let fate = guest.intercept_one(&line);
         assert!(matches!(fate, Fate::Rejected(_)) || !fate.body().contains(SECRET), "{line}");

@@ -1,4 +1,4 @@
-//! The guest on the test host.
+//! Tests the guest on the test host.
 
 mod json;
 mod settings;

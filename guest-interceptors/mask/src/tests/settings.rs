@@ -1,4 +1,4 @@
-//! Settings that would leak, or that do nothing.
+//! Tests that settings are refused if they would leak a value, or would have no effect.
 
 use super::*;
 

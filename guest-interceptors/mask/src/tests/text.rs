@@ -1,4 +1,4 @@
-//! Columns, matches and headers.
+//! Tests the masking of columns, of matches of a regular expression, and of headers.
 
 use super::*;
 

@@ -1,4 +1,5 @@
-//! The columns of a delimited line.
+//! Splits a delimited line into columns. A quoted column follows CSV's rules, and a quote that is never closed is an
+//! error.
 
 use std::ops::Range;
 
@@ -8,15 +9,15 @@ use crate::{EventError, SyntaxError};
 
 /// What separates columns.
 pub enum Delimiter {
-    /// Any run of white space. Quotes mean nothing.
+    /// Any run of white space. Quotes have no special meaning.
     Blanks,
     /// This exact text, except inside a column in double quotes, as in CSV.
     Text(Box<memmem::Finder<'static>>),
 }
 
 impl Delimiter {
-    /// Reads a setting, whose default is a comma. Blanks have names, and any character may be given as `\u0001`,
-    /// because a properties file loses blanks and control characters at the ends of a value.
+    /// Parses a setting, whose default is a comma. A properties file loses blanks and control characters at the ends of
+    /// a value, so blanks have names such as `tab`, and any character may be written as in `\u0001`.
     pub fn parse(text: Option<&str>) -> Result<Self, SyntaxError> {
         let text = text.unwrap_or(",");
         let code = |(prefix, digits, radix): (&str, usize, u32)| {
@@ -39,7 +40,7 @@ impl Delimiter {
         Ok(Self::Text(Box::new(memmem::Finder::new(exact).into_owned())))
     }
 
-    /// Where each column is, with its quotes. It ends after a flaw.
+    /// Returns the span of each column, including its quotes. The iterator ends after an error.
     pub fn columns<'a>(&'a self, line: &'a [u8]) -> impl Iterator<Item = Result<Range<usize>, EventError>> + 'a {
         let mut next = Some(0);
         std::iter::from_fn(move || {
@@ -56,7 +57,7 @@ impl Delimiter {
         })
     }
 
-    /// The text of the column with this index, counted from 0.
+    /// Returns the text of the column with this index, counted from 0.
     pub fn column<'a>(
         &self,
         line: &'a [u8],
@@ -68,7 +69,7 @@ impl Delimiter {
         Ok(found.map(|(_, column)| column).transpose()?.map(|span| self.text(&line[span], buffer)))
     }
 
-    /// A column without its quotes. The buffer is used only if it has any.
+    /// Returns a column's text without its quotes. The buffer is used only for a quoted column.
     pub fn text<'a>(&self, column: &'a [u8], buffer: &'a mut Vec<u8>) -> &'a [u8] {
         match (self, column) {
             (Self::Text(_), [b'"', contents @ .., b'"']) => undouble(contents, buffer),
@@ -76,7 +77,8 @@ impl Delimiter {
         }
     }
 
-    /// Whether another dialect of CSV would not end the column here.
+    /// Whether another dialect of CSV would read on past the column's end, because of a stray quote or a final
+    /// backslash.
     pub fn may_go_on(&self, column: &[u8]) -> bool {
         let has_open_quote = match quoted_len(column) {
             Some(0) => column.iter().filter(|&&byte| byte == b'"').count() % 2 == 1,
@@ -98,7 +100,8 @@ impl Delimiter {
     }
 }
 
-/// The length of the quoted text that starts the line, which may be 0. None: it is never closed.
+/// Returns the length of the quoted text at the start of the line. The length is 0 if the line starts with no quote,
+/// and `None` if the quote is never closed.
 fn quoted_len(line: &[u8]) -> Option<usize> {
     let mut len = 0;
     // A doubled quote reads as one quoted text straight after another.

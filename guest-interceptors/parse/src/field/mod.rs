@@ -1,4 +1,6 @@
-//! The one way in which guests name a piece of an event: a JSON path, a regex, a column or a header.
+//! Finds a field of an event by a JSON path, a regular expression, a column or a header.
+//!
+//! The built-in guests all find fields through this module, so the keys that name a field are the same in every guest.
 
 mod column;
 mod settings;
@@ -13,21 +15,21 @@ pub use self::settings::{DEFAULT_MAX_DEPTH, FieldSettings, Location, max_depth};
 use crate::EventError;
 use crate::json::{self, Embedded, Finder, JsonError};
 
-/// A place to look in each event. It displays as the setting that chose it: `field = a.b`.
+/// A location to read in each event. A field displays as the setting that defined it, such as `field = a.b`.
 pub struct Field {
     location: Location,
     finder: Finder,
     setting: String,
     missing: EventError,
-    /// Only a lenient field has this.
+    /// Follows paths into strings. Only a lenient field has a value here.
     embedded: Option<Embedded>,
     buffer: Vec<u8>,
-    /// What a line of loose JSON has become.
+    /// The current line rewritten as strict JSON, if the line had loose JSON.
     strict: Vec<u8>,
 }
 
 impl Field {
-    /// If the settings name no place, the field is the whole line.
+    /// Creates the field that the settings name. If the settings name no location, the field is the whole line.
     pub fn new(settings: &FieldSettings) -> Result<Self, SettingError> {
         Self::with_leniency(settings, false)
     }
@@ -53,7 +55,7 @@ impl Field {
         })
     }
 
-    /// How many paths, columns or headers are named.
+    /// Returns how many paths, columns or headers the field names.
     pub fn parts(&self) -> usize {
         match &self.location {
             Location::Line | Location::Regex(_) => 1,
@@ -63,12 +65,13 @@ impl Field {
         }
     }
 
-    /// The flaw of an event that lacks the field.
+    /// Returns the error for an event that lacks the field.
     pub fn missing(&self) -> EventError {
         self.missing
     }
 
-    /// Offers `visit` the text of each part in turn, until it breaks. What is absent or JSON's `null` is not offered.
+    /// Calls `visit` with the text of each path, column or header in turn, until `visit` breaks. Values that are
+    /// absent, or that are JSON's `null`, are skipped.
     #[inline]
     pub fn find<T>(
         &mut self,
@@ -106,7 +109,8 @@ impl Field {
         Self::find_in_text(location, buffer, event, &mut visit)
     }
 
-    /// Out of line, which leaves the registers to the search in JSON.
+    /// The part of [`Self::find`] for locations other than JSON. Keeping it out of line leaves the registers to the
+    /// JSON search.
     #[inline(never)]
     fn find_in_text<T>(
         location: &mut Location,
@@ -135,13 +139,13 @@ impl fmt::Display for Field {
     }
 }
 
-/// A body without the byte-order mark and line ending that an editor may have left on it.
+/// Returns the body without any byte-order mark at its start or line ending at its end.
 #[inline]
 pub fn line(body: &[u8]) -> &[u8] {
     &body[line_span(body)]
 }
 
-/// Where [`line`] is in the body.
+/// Returns the span of [`line`] in the body.
 #[inline]
 pub fn line_span(body: &[u8]) -> Range<usize> {
     let unended = body.strip_suffix(b"\n").unwrap_or(body);

@@ -1,4 +1,4 @@
-//! The keys that name a field.
+//! Reads and checks the keys that name a field. At most one of `field`, `regex`, `column` and `fromHeader` may be set.
 
 use serde::Deserialize;
 use weir_sdk::SettingError;
@@ -10,45 +10,45 @@ use crate::json::Path;
 /// How deep JSON may nest unless `maxDepth` says otherwise.
 pub const DEFAULT_MAX_DEPTH: usize = 512;
 
-/// A guest takes these into its own settings as a field that is renamed to `*`.
+/// The keys that name a field. A guest includes this struct in its own settings, as a field that is renamed to `*`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FieldSettings {
     /// Paths in the JSON that ends the line.
     pub field: Option<String>,
-    /// How deep that JSON may nest.
+    /// How deep the line's JSON may nest.
     pub max_depth: Option<usize>,
-    /// An expression to search the line for.
+    /// A regular expression to search the line for.
     pub regex: Option<String>,
-    /// Counted from 0.
+    /// Indices of columns, counted from 0.
     pub column: Option<Vec<usize>>,
-    /// Between columns.
+    /// The text between columns.
     pub delimiter: Option<String>,
     /// Names of headers.
     pub from_header: Option<Vec<String>>,
 }
 
-/// What the keys name. No list is empty.
+/// The location that the keys name. No list in a variant is empty.
 pub enum Location {
     /// None of the keys is set.
     Line,
-    /// `field`
+    /// The JSON paths of `field`.
     Paths(Vec<Path>),
-    /// `regex`
+    /// The expression of `regex`.
     Regex(Regex),
-    /// `column`
+    /// The indices of `column`, and the `delimiter`.
     Columns(Vec<usize>, Delimiter),
-    /// `fromHeader`
+    /// The header names of `fromHeader`.
     Headers(Vec<String>),
 }
 
 impl FieldSettings {
-    /// The key that names a place, if one does.
+    /// Returns the key that names a location, if any such key is set.
     pub fn key(&self) -> Option<&'static str> {
         self.keys().next()
     }
 
-    /// Checks the keys, of which at most one may name a place.
+    /// Checks the keys, and returns the location that they name.
     pub fn location(&self) -> Result<Location, SettingError> {
         let mut keys = self.keys();
         if let (Some(first), Some(second)) = (keys.next(), keys.next()) {
@@ -77,7 +77,7 @@ impl FieldSettings {
         Delimiter::parse(self.delimiter.as_deref()).map_err(|error| error.at("delimiter"))
     }
 
-    /// The setting that names the place, as in `field = a.b`.
+    /// Returns the setting that names the location, such as `field = a.b`, for use in messages.
     pub fn describe(&self) -> String {
         let columns = self.column.as_ref().map(|all| all.iter().map(usize::to_string).collect::<Vec<_>>());
         let list = || Some(columns.as_ref().or(self.from_header.as_ref())?.join(", "));

@@ -1,44 +1,45 @@
-//! Copies a line, and changes every value in its JSON that a path could mean.
+//! Copies a line, and changes every value in the line's JSON that a path could refer to.
 //!
-//! It reaches further than a [`Finder`], since what it passes over may be a secret: to each of several equal keys,
-//! into every item of an array where the path has a key, and into a string where the path goes on.
+//! An [`Editor`] finds more values than a [`Finder`], because a value that it missed could be a secret. It edits every
+//! occurrence of a repeated key. Where a path has a key and the JSON has an array, it follows the path into every item.
+//! Where a path continues past a string, it follows the path into the JSON that the string holds.
 
 use super::members::{Head, head, value_end};
 use super::path::{Path, Step};
 use super::{Finder, JsonError, holds_more, text, write_string};
 use crate::EventError;
 
-/// How many strings of JSON may lie inside each other. Each is read twice more, so this bounds the time.
+/// How many strings of JSON may be nested in each other. Each level is read twice more, so this limit bounds the time.
 const MAX_STRINGS: usize = 8;
 
-/// What has been done about a value.
+/// What the caller's function has done with a value.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Edit {
-    /// JSON to take its place has been appended to the output.
+    /// The function has appended the JSON that replaces the value to the output.
     Written,
-    /// Leave it out, with its key.
+    /// The value is to be left out, together with its key.
     Remove,
 }
 
-/// Is given a value as it is written, and the output so far.
+/// The caller's function. It receives a value as the value is written, and the output so far.
 type Change<'a> = dyn FnMut(&[u8], &mut Vec<u8>) -> Result<Edit, EventError> + 'a;
 
-/// A path that leads to or through the value at hand, and how many of its steps have been taken.
+/// A path that leads to or through the current value, and how many of the path's steps have been taken.
 #[derive(Clone, Copy)]
 struct Cursor {
     path: usize,
     taken: usize,
-    /// What the path had found before this value.
+    /// How many values the path had found before the current value.
     finds: usize,
 }
 
-/// Edits one line after another at a fixed list of paths.
+/// Edits the values at a fixed list of paths, in one line after another.
 pub struct Editor {
     paths: Vec<Path>,
     finder: Finder,
-    /// A stack: the leads of each open value follow those of its parent.
+    /// A stack, on which the cursors of each open value follow the cursors of its parent.
     cursors: Vec<Cursor>,
-    /// For each path: how many values it has found, and whether an item of an array lacked it.
+    /// For each path, how many values the path has found, and whether some item of an array lacked the path.
     finds: Vec<(usize, bool)>,
     open_strings: usize,
     spare_buffers: Vec<Vec<u8>>,
@@ -46,7 +47,7 @@ pub struct Editor {
 }
 
 impl Editor {
-    /// `max_depth` is as for a [`Finder`].
+    /// Creates an editor for these paths. `max_depth` is how many objects and arrays may be open at once.
     pub fn new(paths: Vec<Path>, max_depth: usize) -> Self {
         Self {
             finder: Finder::new(&paths, max_depth),
@@ -59,8 +60,8 @@ impl Editor {
         }
     }
 
-    /// Appends the edited line to `out`, and returns the first path that led nowhere, in any one item of an array.
-    /// An empty array or a `null` on the way counts as found.
+    /// Appends the edited line to `out`. Returns the index of the first path that is missing from the line, or from any
+    /// one item of an array. A path that meets an empty array or a `null` does not count as missing.
     pub fn edit(&mut self, line: &[u8], out: &mut Vec<u8>, change: &mut Change) -> Result<Option<usize>, EventError> {
         self.cursors.clear();
         self.cursors.extend((0..self.paths.len()).map(|path| Cursor { path, taken: 0, finds: 0 }));
@@ -70,7 +71,8 @@ impl Editor {
         Ok(self.finds.iter().position(|&(finds, is_lacked)| finds == 0 || is_lacked))
     }
 
-    /// Here and below, the value's leads are those on the stack from `leads` on.
+    /// Edits a line. In this method and the methods below, `cursors` is the index on the stack of the current value's
+    /// first cursor.
     fn line(&mut self, line: &[u8], cursors: usize, out: &mut Vec<u8>, change: &mut Change) -> Result<(), EventError> {
         let json = self.finder.scan_record(line)?;
         out.extend_from_slice(&line[..json.start]);
@@ -79,7 +81,7 @@ impl Editor {
         Ok(())
     }
 
-    /// Returns the position after it.
+    /// Edits an object or an array, and returns the position after its closing bracket.
     fn container(
         &mut self,
         json: &[u8],
@@ -97,7 +99,7 @@ impl Editor {
                 Err(end) => break end,
             };
             let len_before = out.len();
-            // The first member that stays has no comma before it.
+            // The first member that is not removed must have no comma before it.
             let start = if len_before == empty_len && index > 0 { key.start } else { at };
             out.extend_from_slice(&json[start..value]);
             self.follow(cursors, is_object.then(|| &json[key]), index);
@@ -118,7 +120,7 @@ impl Editor {
         Ok(end)
     }
 
-    /// Pushes the leads that go on into a member.
+    /// Pushes a cursor for each path that continues into the member with this key or index.
     fn follow(&mut self, cursors: usize, key: Option<&[u8]>, index: usize) {
         let key = key.and_then(|key| text(key, &mut self.key));
         for cursor in cursors..self.cursors.len() {
@@ -161,7 +163,7 @@ impl Editor {
         Ok((end, Edit::Written))
     }
 
-    /// Edits a string's contents as a line of their own, if they have JSON.
+    /// Edits a string's contents as if they were a line, provided that the contents have JSON.
     fn string(
         &mut self,
         value: &[u8],
@@ -189,7 +191,7 @@ impl Editor {
         Ok(())
     }
 
-    /// Of text with no JSON: whether it is not the remains of some either.
+    /// Whether text in which no JSON was found is really plain text, and not the remains of JSON that was cut.
     fn is_plain_text(&self, text: &[u8], cursors: usize) -> bool {
         let expects_array = |cursor: &Cursor| matches!(self.paths[cursor.path].0[cursor.taken], Step::Index(_));
         let is_cut_array = text.contains(&b'[') && self.cursors[cursors..].iter().any(expects_array);

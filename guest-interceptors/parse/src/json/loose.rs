@@ -1,19 +1,21 @@
-//! Rewrites as strict JSON what fastjson takes for JSON, and what nginx and Python write.
+//! Rewrites loose JSON as strict JSON. Loose JSON is the syntax that fastjson accepts, and that nginx and Python write.
 //!
-//! It only mends tokens. Whether the result is well formed is for a scan to say.
+//! This module only repairs tokens. The caller must scan the result to learn whether it is well formed.
 
 use super::{ends_with_key, syntax};
 
-/// Fills `out` with the loose JSON that ends the line, in strict form. False if there is none, or if it is cut short.
+/// Fills `out` with the strict form of the loose JSON that ends the line. Returns false if the line has no such JSON,
+/// or if the JSON is cut short.
 pub fn to_strict(line: &[u8], or_array: bool, out: &mut Vec<u8>) -> bool {
-    // Most bad lines are cut short. Only blanks and comments can follow the last bracket, so those are soon told.
+    // Most bad lines are cut short, and their last byte gives them away: only blanks and comments may follow the last
+    // bracket.
     let ends_early = line.trim_ascii_end().last().is_some_and(|last| last.is_ascii_graphic() && !b"}]".contains(last));
     if ends_early && memchr::memchr(b'/', line).is_none() {
         return false;
     }
     let first = syntax::opener(line, 0, or_array);
     let mut next = first;
-    // Each attempt goes on from where the last one stopped, which keeps the search linear.
+    // Each attempt starts where the previous attempt stopped, which keeps the search linear.
     while let Some(start) = next {
         out.clear();
         let mut tokens = Tokens { rest: &line[start..], out, open: Vec::new(), has_comma: false };
@@ -28,13 +30,13 @@ pub fn to_strict(line: &[u8], or_array: bool, out: &mut Vec<u8>) -> bool {
 struct Tokens<'a> {
     rest: &'a [u8],
     out: &'a mut Vec<u8>,
-    /// For each open container, its bracket, and where in the output it starts.
+    /// For each open container, its opening bracket and its position in the output.
     open: Vec<(u8, usize)>,
     has_comma: bool,
 }
 
 impl<'a> Tokens<'a> {
-    /// Up to the bracket that closes the first.
+    /// Rewrites one object or array, from its opening bracket to its closing bracket.
     fn value(&mut self) -> Option<()> {
         loop {
             self.skip_blanks()?;
@@ -70,7 +72,8 @@ impl<'a> Tokens<'a> {
         (self.rest, self.has_comma) = (rest, false);
     }
 
-    /// Before a value. Commas may be doubled, lead and trail, and in an array they may be missing.
+    /// Writes the separator that belongs before a value. In loose JSON commas may be doubled, may lead or trail, and
+    /// may be missing in an array.
     fn separate(&mut self) {
         let may_follow = self.has_comma || matches!(self.open.last(), Some((b'[', _)));
         match self.out.last() {
@@ -145,7 +148,7 @@ impl<'a> Tokens<'a> {
         Some(word).filter(|word| !word.is_empty())
     }
 
-    /// A bare name, a constant or a number.
+    /// Rewrites a bare name, a constant or a number.
     fn word(&mut self) -> Option<()> {
         let word = self.take_word()?;
         let text = match word {
@@ -164,14 +167,16 @@ impl<'a> Tokens<'a> {
             }
             _ => number(word)?,
         };
-        // A number becomes a string, which a field reads alike, so that it may have a plus or leading zeros.
+        // A number is written as a string, so that it may have a plus sign or leading zeros. A field reads the same
+        // text from either form.
         self.separate();
         self.out.extend([b"\"", text, b"\""].into_iter().flatten());
         Some(())
     }
 }
 
-/// Without the letter that gives its Java type.
+/// Returns the number without any suffix for its Java type, such as the `L` of `1L`. Returns `None` if the word is not
+/// a number.
 fn number(word: &[u8]) -> Option<&[u8]> {
     let number = if let [number @ .., b'L' | b'S' | b'B' | b'F' | b'D'] = word { number } else { word };
     let is_number = matches!(number, [b'0'..=b'9', ..] | [b'+' | b'-', b'0'..=b'9', ..]);

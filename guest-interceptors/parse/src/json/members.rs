@@ -1,6 +1,6 @@
-//! Steps through the members of an object or an array that a scan has found well formed.
+//! Iterates over the members of an object or an array that a scan has found well formed.
 //!
-//! On any other text the results mean nothing, but there is an end to them, and no panic.
+//! On malformed text the members are meaningless, but the iteration still ends and never panics.
 
 use std::ops::Range;
 
@@ -9,13 +9,13 @@ use super::syntax;
 /// One item of an array, or one key of an object with its value. Each part is JSON as it is written.
 #[derive(Clone, Copy)]
 pub struct Member<'a> {
-    /// With its quotes. It is empty in an array.
+    /// The key, with its quotes. The key is empty for an item of an array.
     pub key: &'a [u8],
-    /// Its value.
+    /// The member's value.
     pub value: &'a [u8],
 }
 
-/// The members of the object or array that `container` starts with, in the order written.
+/// Returns the members of the object or array at the start of `container`, in the order in which they are written.
 pub fn members(container: &[u8]) -> impl Iterator<Item = Member<'_>> {
     let (is_object, mut at) = (container.starts_with(b"{"), 1);
     std::iter::from_fn(move || {
@@ -25,14 +25,15 @@ pub fn members(container: &[u8]) -> impl Iterator<Item = Member<'_>> {
     })
 }
 
-/// A member as far as the start of its value.
+/// The span of a member's key, and the position at which its value starts.
 pub(super) struct Head {
-    /// In an array it is empty, and starts where the value does.
+    /// For an item of an array, the span is empty and starts where the value starts.
     pub key: Range<usize>,
     pub value: usize,
 }
 
-/// The member that follows an opening bracket or a value. If there is none, the position after the closing bracket.
+/// Finds the member that follows an opening bracket or a value. If the container has no more members, the error is the
+/// position after the closing bracket.
 #[inline]
 pub(super) fn head(text: &[u8], at: usize, is_object: bool) -> Result<Head, usize> {
     let start = match syntax::token(text, at) {
@@ -48,7 +49,7 @@ pub(super) fn head(text: &[u8], at: usize, is_object: bool) -> Result<Head, usiz
     Ok(Head { key, value: syntax::token(text, colon + 1).1 })
 }
 
-/// The position after the value that starts at `at`.
+/// Returns the position after the value that starts at `at`.
 pub(super) fn value_end(text: &[u8], mut at: usize) -> usize {
     let mut open = 0_usize;
     loop {

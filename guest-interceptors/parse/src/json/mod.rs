@@ -1,7 +1,7 @@
-//! Finds values in the JSON that ends a line, whatever text comes before it.
+//! Finds values in the JSON at the end of a line, whatever text comes before the JSON.
 //!
-//! That JSON is an object or an array, and all of it must be well formed. A line that is cut short
-//! does not count, even where the cut happens to follow a whole inner object.
+//! The JSON must be an object or an array, and all of it must be well formed. A line that is cut short is refused, even
+//! if the cut happens to follow a complete inner object.
 //!
 //! ```
 //! use weir_parse::json::{Finder, Path};
@@ -40,7 +40,7 @@ use crate::EventError;
 pub enum JsonError {
     /// Nothing in the line starts JSON.
     Absent,
-    /// The JSON is cut short, is broken, or has text after it.
+    /// The JSON is cut short, is broken, or is followed by other text.
     Malformed,
     /// The JSON nests deeper than the limit.
     TooDeep,
@@ -52,23 +52,24 @@ pub struct Finder {
     spans: Spans,
     layouts: Layouts,
     max_depth: usize,
-    /// Log prefixes are full of `[`, so it is taken to start JSON only if a path expects that.
+    /// Whether `[` may start the JSON. Log prefixes are full of `[`, so this is true only if a path starts with an
+    /// index.
     expects_array: bool,
 }
 
 impl Finder {
-    /// `max_depth` is how many objects and arrays may be open at once.
+    /// Creates a finder for these paths. `max_depth` is how many objects and arrays may be open at once.
     pub fn new(paths: &[Path], max_depth: usize) -> Self {
         let (tree, spans) = Tree::new(paths);
         Self { expects_array: tree.leads_into(ROOT, b'['), tree, spans, layouts: Layouts::default(), max_depth }
     }
 
-    /// How many paths it looks for.
+    /// Returns how many paths the finder looks for.
     pub fn paths(&self) -> usize {
         self.tree.paths()
     }
 
-    /// Checks the line's JSON, notes where each path leads, and returns the JSON's place.
+    /// Validates the line's JSON, records where each path leads, and returns the span of the JSON.
     #[inline(always)]
     pub fn scan(&mut self, line: &[u8]) -> Result<Range<usize>, JsonError> {
         let line = if line.ends_with(b"}") { line } else { line.trim_ascii_end() };
@@ -79,11 +80,11 @@ impl Finder {
         }
     }
 
-    /// Tries one opening bracket after another, by the grammar.
+    /// Parses from one opening bracket after another, until a value ends where the line ends.
     #[inline(never)]
     fn search(&mut self, line: &[u8], first: Option<usize>) -> Result<Range<usize>, JsonError> {
         let (mut error, mut next) = (JsonError::Absent, first);
-        // Each attempt goes on from where the last one stopped, which keeps the search linear.
+        // Each attempt starts where the previous attempt stopped, which keeps the search linear.
         while let Some(start) = next {
             error = JsonError::Malformed;
             let stop = match self.tree.scan(line, start, self.max_depth, &mut self.spans) {
@@ -101,7 +102,7 @@ impl Finder {
             };
             next = syntax::opener(line, stop, self.expects_array);
         }
-        // An attempt may have swallowed the true start, by taking a stray quote for a string.
+        // An attempt may have run past the true start of the JSON, by taking a stray quote for the start of a string.
         let start = start_of_last_value(line).filter(|&start| !ends_with_key(&line[..start])).ok_or(error)?;
         match self.tree.scan(line, start, self.max_depth, &mut self.spans) {
             Ok(end) if end == line.len() => Ok(start..end),
@@ -110,14 +111,16 @@ impl Finder {
         }
     }
 
-    /// Like [`Self::scan`], for a guest that would lose an earlier record on the line, or let it by unread.
+    /// Like [`Self::scan`], but fails if another record comes earlier on the line. A guest that rewrites or filters the
+    /// line would lose the earlier record, or pass it on unread.
     #[inline]
     pub fn scan_record(&mut self, line: &[u8]) -> Result<Range<usize>, EventError> {
         let json = self.scan(line)?;
         if holds_more(&line[..json.start]) { Err(EventError::SeveralRecords) } else { Ok(json) }
     }
 
-    /// For a line that [`Self::scan`] finds malformed: scans what fastjson would make of it, which is put in `strict`.
+    /// Rewrites a line that [`Self::scan`] found malformed as fastjson would read it, and scans the result. The result
+    /// is left in `strict`, and spans refer to `strict`.
     #[cold]
     pub fn scan_loose(&mut self, line: &[u8], strict: &mut Vec<u8>) -> Result<Range<usize>, JsonError> {
         if loose::to_strict(line, self.expects_array, strict) {
@@ -138,7 +141,7 @@ impl Finder {
         }
     }
 
-    /// After a scan that succeeded: the place in that line of the value that a path leads to.
+    /// Returns the span of the value that a path leads to, in the line of the last successful scan.
     #[inline]
     pub fn get(&self, path: usize) -> Option<Range<usize>> {
         self.tree.span(path, &self.spans)
@@ -162,14 +165,16 @@ fn holds_more(prefix: &[u8]) -> bool {
     })
 }
 
-/// Whether what follows is a member's value. If that ends the line, the object around it has been cut short.
+/// Whether the prefix ends with an object's key and colon. JSON that follows such a prefix and ends the line is only a
+/// member of an object that has been cut short.
 fn ends_with_key(prefix: &[u8]) -> bool {
     let key = prefix.trim_ascii_end().strip_suffix(b":").map(<[u8]>::trim_ascii_end);
     let Some([rest @ .., quote @ (b'"' | b'\'')]) = key else { return false };
     memchr::memrchr(*quote, rest).is_some_and(|at| matches!(rest[..at].trim_ascii_end(), [.., b'{' | b',']))
 }
 
-/// Matches brackets backwards. If the line ends with well-formed JSON, this is where it starts.
+/// Matches brackets backwards from the end of the line. If the line ends with well-formed JSON, returns where the JSON
+/// starts.
 fn start_of_last_value(line: &[u8]) -> Option<usize> {
     if !matches!(line.last(), Some(b'}' | b']')) {
         return None;

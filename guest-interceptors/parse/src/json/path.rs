@@ -1,4 +1,4 @@
-//! The syntax that names a value inside JSON.
+//! Parses and prints paths, which name a value inside JSON. A path has only keys and indices, so it has no wildcards.
 
 use std::fmt;
 
@@ -13,13 +13,13 @@ pub(super) enum Step {
     Index(usize),
 }
 
-/// A way from the top of a JSON value to one inside it: `a.b`, `a[0].b`, `[2]` or `a["x.y"]`.
-/// A leading `$.`, as JSONPath has it, changes nothing.
+/// The steps from the top of a JSON value to a value inside it: `a.b`, `a[0].b`, `[2]` or `a["x.y"]`. A leading `$.`,
+/// as in JSONPath, is allowed and changes nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Path(pub(super) Vec<Step>);
 
 impl Path {
-    /// Reads one path or more, with commas between them.
+    /// Parses a comma-separated list of one or more paths.
     pub fn parse_list(text: &str) -> Result<Vec<Self>, SyntaxError> {
         let mut paths = Vec::new();
         let mut rest = text;
@@ -34,7 +34,7 @@ impl Path {
         }
     }
 
-    /// Reads the path that starts the text, and returns what follows it.
+    /// Parses the path at the start of the text, and returns the path with the rest of the text.
     pub(crate) fn parse(text: &str) -> Option<(Self, &str)> {
         let mut steps = Vec::new();
         let mut rest = match text.strip_prefix('$') {
@@ -62,7 +62,8 @@ impl fmt::Display for Path {
     }
 }
 
-/// A space more likely stands between two paths, and `*` for every item.
+/// Whether a key may be written without brackets and quotes. A space is more likely a missing comma between two paths,
+/// and `*` is more likely meant as a wildcard, so both are refused.
 fn is_bare(name: &str) -> bool {
     !name.is_empty() && name != "*" && !name.contains(char::is_whitespace)
 }

@@ -1,30 +1,30 @@
-//! Checks JSON's grammar and builds nothing.
+//! Validates text against JSON's grammar, without building any values.
 //!
-//! Each function takes the position at which its token starts and returns the one after it.
-//! Bytes above ASCII pass unchecked inside strings, and a number may have any size.
+//! Each function takes the position at which its token starts, and returns the position after the token. Bytes above
+//! ASCII pass unchecked inside strings, and a number may have any size.
 //!
-//! The sandbox checks its deadline at the top of every loop and function. So each kind of token has
-//! an inlined path with no loop for its usual form, and a function for all the others.
+//! The sandbox checks the guest's deadline at the top of every loop and every function. Each kind of token therefore
+//! has an inlined fast path with no loop for its common form, and a function for its other forms.
 
 use wide::{i8x16, u8x16};
 
 /// Why a scan ended early.
 #[derive(Clone, Copy)]
 pub(super) enum Stop {
-    /// The byte at this position cannot come next. At the text's length, the text is cut short.
+    /// The byte at this position is not allowed there. If the position is the text's length, the text is cut short.
     At(usize),
     TooDeep,
 }
 
 pub(super) type Scan = Result<usize, Stop>;
 
-/// Past the end it gives NUL, which the grammar allows nowhere.
+/// Returns the byte at a position, or NUL past the end of the text. The grammar allows NUL nowhere.
 #[inline(always)]
 fn byte_at(text: &[u8], at: usize) -> u8 {
     text.get(at).copied().unwrap_or(0)
 }
 
-/// The next byte that is not white space, and its position.
+/// Returns the next byte that is not white space, and its position.
 #[inline(always)]
 pub(super) fn token(text: &[u8], at: usize) -> (u8, usize) {
     match byte_at(text, at) {
@@ -55,7 +55,7 @@ pub(super) fn expect(text: &[u8], at: usize, wanted: u8) -> Scan {
     if byte == wanted { Ok(at + 1) } else { Err(Stop::At(at)) }
 }
 
-/// The length of the key at `at`, if it is short, has no escapes and is followed at once by its colon.
+/// Returns the length of the key at `at`, if the key is short, has no escapes and is directly followed by its colon.
 #[inline(always)]
 pub(super) fn short_key(text: &[u8], at: usize) -> Option<usize> {
     let [b'"', window @ ..] = window::<19>(text, at)? else { return None };
@@ -63,7 +63,7 @@ pub(super) fn short_key(text: &[u8], at: usize) -> Option<usize> {
     (window[len..].first_chunk() == Some(b"\":")).then_some(len)
 }
 
-/// The position after the string at `at`, if it is short and has no escapes.
+/// Returns the position after the string at `at`, if the string is short and has no escapes.
 #[inline(always)]
 fn short_string(text: &[u8], at: usize) -> Option<usize> {
     let [b'"', window @ ..] = window::<18>(text, at)? else { return None };
@@ -84,14 +84,15 @@ pub(super) fn plain_len(bytes: &[u8; 16]) -> usize {
 /// Marks quotes, backslashes and control characters.
 #[inline(always)]
 fn not_plain(bytes: u8x16) -> u8x16 {
-    // Flipping 0x02 puts the quote just above the control characters. Flipping 0x80 makes them the least of signed
-    // bytes, which processors compare in one step.
+    // Flipping the bit 0x02 puts the quote just above the control characters. Flipping 0x80 then makes all of these
+    // bytes the smallest signed values, so one signed comparison finds them.
     let flipped: i8x16 = (bytes ^ u8x16::splat(0x82)).cast_signed();
     let is_low = i8x16::splat((b'"' ^ 0x82).cast_signed() + 1).simd_gt(flipped);
     is_low.cast_unsigned() | bytes.simd_eq(u8x16::splat(b'\\'))
 }
 
-/// Any value that nests at most `depth` deep. It keeps its stack in `outer`, and never recurses.
+/// Validates any value that nests at most `depth` deep. The stack of open brackets is kept in `outer`, so there is no
+/// recursion.
 #[inline(always)]
 pub(super) fn value(text: &[u8], at: usize, depth: usize, outer: &mut Vec<u8>) -> Scan {
     if let Some(end) = short_string(text, at) {
@@ -105,7 +106,7 @@ pub(super) fn value(text: &[u8], at: usize, depth: usize, outer: &mut Vec<u8>) -
 
 pub(super) fn container(text: &[u8], mut at: usize, depth: usize, outer: &mut Vec<u8>) -> Scan {
     outer.clear();
-    // The bracket that ends the innermost open container. `outer` has those around it.
+    // The bracket that closes the innermost open container. `outer` holds the brackets of the enclosing containers.
     let mut closer = 0;
     loop {
         if closer == b'}' {
@@ -204,7 +205,7 @@ pub(super) fn not_digit(bytes: u8x16) -> u8x16 {
     value.max(u8x16::splat(10)).simd_eq(value)
 }
 
-/// The position of the first `{` from `at`, or with `or_array` of the first `{` or `[`.
+/// Returns the position of the first `{` from `at` on. With `or_array`, a `[` counts too.
 #[inline(never)]
 pub(super) fn opener(text: &[u8], at: usize, or_array: bool) -> Option<usize> {
     // The two brackets differ in this bit alone.
@@ -212,7 +213,7 @@ pub(super) fn opener(text: &[u8], at: usize, or_array: bool) -> Option<usize> {
     Some(find(text, at, |bytes| (bytes | ignored).simd_eq(u8x16::splat(b'{')))).filter(|&found| found < text.len())
 }
 
-/// The position of the first `{`, if it is among the first 64 bytes of at least as many.
+/// Returns the position of the first `{`, if the text has at least 64 bytes and the brace is among the first 64.
 #[inline(always)]
 pub(super) fn early_brace(text: &[u8]) -> Option<usize> {
     let (lanes, _) = text.first_chunk::<64>()?.as_chunks();
@@ -221,7 +222,7 @@ pub(super) fn early_brace(text: &[u8]) -> Option<usize> {
     (marks != 0).then(|| marks.trailing_zeros() as usize)
 }
 
-/// Any string, from after its opening quote.
+/// Validates any string, starting after its opening quote.
 #[inline(always)]
 pub(super) fn string_rest(text: &[u8], mut at: usize) -> Scan {
     loop {
@@ -234,7 +235,7 @@ pub(super) fn string_rest(text: &[u8], mut at: usize) -> Scan {
     }
 }
 
-/// How much of the text can stand in a string as it is.
+/// Returns how many bytes at the start of the text need no escaping in a JSON string.
 #[inline(always)]
 pub(super) fn plain_end(text: &[u8]) -> usize {
     find(text, 0, not_plain)
@@ -251,7 +252,7 @@ fn escape(text: &[u8], at: usize) -> Scan {
     }
 }
 
-/// The first position from `at` whose byte `select` marks, or the text's length.
+/// Returns the first position from `at` on whose byte `select` marks, or else the text's length.
 #[inline(always)]
 fn find(text: &[u8], mut at: usize, select: impl Fn(u8x16) -> u8x16) -> usize {
     let marks = |bytes: &[u8; 16]| select(u8x16::from_array(*bytes)).to_bitmask();
@@ -264,7 +265,7 @@ fn find(text: &[u8], mut at: usize, select: impl Fn(u8x16) -> u8x16) -> usize {
     }
     let left = text.len() - at;
     let marks = match text.last_chunk() {
-        // Overlaps bytes that were seen already, and shifts their marks out.
+        // The last 16 bytes overlap bytes that were already searched, so the shift drops the marks of the overlap.
         Some(bytes) => marks(bytes) >> (16 - left),
         None => marks(&padded(&text[at..])),
     };

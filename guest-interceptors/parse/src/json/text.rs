@@ -1,9 +1,9 @@
-//! Turns checked JSON into plain text, and back.
+//! Converts between validated JSON values and plain text. Bytes that are not UTF-8 pass through unchanged.
 
 use super::syntax;
 
-/// A value from [`Finder::get`](super::Finder::get) as text: a string's contents without escapes,
-/// and anything else as it is written. `null` has none. The buffer is used only for escapes.
+/// Returns a value from [`Finder::get`](super::Finder::get) as text. A string loses its quotes and escapes, `null`
+/// gives `None`, and any other value stays as it is written. The buffer is used only for a string that has escapes.
 #[inline]
 pub fn text<'a>(value: &'a [u8], buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
     match value {
@@ -13,7 +13,7 @@ pub fn text<'a>(value: &'a [u8], buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
     }
 }
 
-/// Half of a surrogate pair becomes U+FFFD.
+/// Decodes the escapes in a string's contents. An unpaired surrogate becomes U+FFFD.
 #[inline]
 pub(super) fn unescape<'a>(contents: &'a [u8], buffer: &'a mut Vec<u8>) -> &'a [u8] {
     if memchr::memchr(b'\\', contents).is_some() { copy_unescaped(contents, buffer) } else { contents }

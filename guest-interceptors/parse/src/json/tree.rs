@@ -1,4 +1,6 @@
-//! Follows several paths through a JSON value in the one pass that checks it.
+//! Follows several paths through a JSON value, in the same pass that validates the value.
+//!
+//! If an object has a key twice, the last value counts.
 
 use std::ops::Range;
 
@@ -8,9 +10,9 @@ use super::text::unescape;
 
 pub(super) const ROOT: usize = 0;
 
-/// The paths, merged where they start alike.
+/// The paths as a prefix tree, in which paths that start with the same steps share nodes.
 pub(super) struct Tree {
-    /// For each node, the steps that lead on from it, each with its node.
+    /// For each node, the steps that lead on from the node, each with the node that the step reaches.
     children: Vec<Vec<(Step, usize)>>,
     /// For each path, the node at its end.
     targets: Vec<usize>,
@@ -18,9 +20,9 @@ pub(super) struct Tree {
     ancestors: Vec<Vec<usize>>,
 }
 
-/// What a scan leaves behind, and its buffers.
+/// The spans that a scan has found, and the buffers that scans reuse.
 pub(super) struct Spans {
-    /// In which scan each node's value was last seen, and where.
+    /// For each node, the number of the last scan that found its value, and the value's span.
     of_node: Vec<(u64, Range<usize>)>,
     scan: u64,
     pub brackets: Vec<u8>,
@@ -35,7 +37,7 @@ impl Spans {
 
     #[inline(always)]
     pub fn set(&mut self, node: usize, span: Range<usize>) {
-        // Indexing could panic, and a call would cost the callers their registers.
+        // Indexing could panic, and the call to the panic handler would make callers spill their registers.
         if let Some(seen) = self.of_node.get_mut(node) {
             *seen = (self.scan, span);
         }
@@ -82,7 +84,7 @@ impl Tree {
         self.targets.contains(&node)
     }
 
-    /// Whether a path goes on from the node, if its value starts with this bracket.
+    /// Whether any path continues into the node's value, given the bracket that opens the value.
     pub fn leads_into(&self, node: usize, opener: u8) -> bool {
         self.children[node].iter().any(|(step, _)| matches!(step, Step::Key(_)) == (opener == b'{'))
     }
@@ -120,10 +122,10 @@ impl Tree {
         }
     }
 
-    /// Recurses only along the paths, so a line cannot make it go deep.
+    /// Validates the value of a node. The recursion follows only the paths, so no line can make it go deep.
     fn value(&self, node: usize, text: &[u8], at: usize, depth: usize, spans: &mut Spans) -> Scan {
         let children = &self.children[node];
-        // Of a key that is given twice the last counts, with nothing left over from the first.
+        // If a key is given twice, the last value counts, so the spans inside the first value are forgotten.
         if spans.get(node).is_some() {
             self.forget_below(node, spans);
         }
@@ -195,7 +197,7 @@ fn by_index(children: &[(Step, usize)], index: usize) -> Option<usize> {
     children.iter().find(|(step, _)| matches!(step, Step::Index(wanted) if *wanted == index)).map(|it| it.1)
 }
 
-/// A key's text, and the position after its colon.
+/// Returns a key's text, and the position after its colon.
 #[inline(never)]
 fn any_key<'a>(text: &'a [u8], at: usize, buffer: &'a mut Vec<u8>) -> Result<(&'a [u8], usize), Stop> {
     let start = syntax::expect(text, at, b'"')?;
@@ -203,7 +205,7 @@ fn any_key<'a>(text: &'a [u8], at: usize, buffer: &'a mut Vec<u8>) -> Result<(&'
     Ok((unescape(&text[start..end - 1], buffer), syntax::expect(text, end, b':')?))
 }
 
-/// `a == b`, without the call that compares a byte at a time in WebAssembly.
+/// Returns `a == b`. In WebAssembly, `==` on slices calls a function that compares one byte at a time.
 #[inline(always)]
 fn bytes_equal(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len()

@@ -1,6 +1,6 @@
-//! Text with references to the fields of an event, such as `%{topic}-%{field:user.id}`.
+//! Fills templates: text with references to the fields of an event, such as `%{topic}-%{field:user.id}`.
 //!
-//! However many references there are, a line's JSON is scanned once, and its columns are counted off once.
+//! However many references a template has, a line's JSON is scanned once, and the line is split into columns once.
 
 mod syntax;
 
@@ -13,19 +13,19 @@ use crate::field::{Delimiter, FieldSettings, max_depth};
 use crate::json::{self, Finder};
 use crate::{EventError, Regex};
 
-/// What a reference finds.
+/// The value that a reference finds in an event.
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
     /// Plain text.
     Text(&'a [u8]),
     /// JSON as it is written, which may be `null`.
     Json(&'a [u8]),
-    /// Nothing.
+    /// The event lacks the field.
     Absent,
 }
 
 impl<'a> Value<'a> {
-    /// As [`json::text`].
+    /// Returns the value as text, by the rules of [`json::text`].
     pub fn text(self, buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
         match self {
             Self::Text(text) => Some(text),
@@ -37,7 +37,7 @@ impl<'a> Value<'a> {
 
 enum Source {
     Line,
-    /// Of the finder's.
+    /// A range of the finder's paths.
     Paths(Range<usize>),
     Column(usize),
     Group(usize),
@@ -46,7 +46,7 @@ enum Source {
 
 enum Piece {
     Text(String),
-    /// With the flaw of an event that lacks it.
+    /// A reference, with the error for an event that lacks its field.
     Reference(Source, EventError),
 }
 
@@ -54,7 +54,7 @@ enum Piece {
 pub struct Template {
     pieces: Vec<Piece>,
     finder: Finder,
-    /// If a reference needs it.
+    /// The `regex` setting, if a reference needs it.
     regex: Option<Regex>,
     delimiter: Delimiter,
     columns_needed: usize,
@@ -63,12 +63,14 @@ pub struct Template {
 }
 
 impl Template {
-    /// Reads the setting `key`. Of `settings`, it uses `regex`, `delimiter` and `maxDepth`.
+    /// Parses `text`, the value of the setting `key`. Only `regex`, `delimiter` and `maxDepth` are taken from
+    /// `settings`.
     pub fn new(key: &str, text: &str, settings: &FieldSettings) -> Result<Self, SettingError> {
         Self::of_tokens(key, syntax::template(text).map_err(|error| error.at(key))?, settings)
     }
 
-    /// The same for a list of paths and references with commas between, which is filled with `separator` between.
+    /// Parses a comma-separated list of paths and references, as a template that writes `separator` between their
+    /// values.
     pub fn of_list(key: &str, text: &str, separator: &str, settings: &FieldSettings) -> Result<Self, SettingError> {
         Self::of_tokens(key, syntax::list(text, separator).map_err(|error| error.at(key))?, settings)
     }
@@ -132,14 +134,15 @@ impl Template {
         Ok(())
     }
 
-    /// Its text with `placeholder` for every reference.
+    /// Returns the template's text with `placeholder` in place of every reference.
     pub fn sample(&self, placeholder: &str) -> String {
         self.pieces.iter().map(|piece| if let Piece::Text(text) = piece { text } else { placeholder }).collect()
     }
 
-    /// Appends the text to `out`, with the headers of `event` and the fields of `line`.
+    /// Appends the filled template to `out`, using the headers of `event` and the fields of `line`.
     ///
-    /// `write` appends each value, and says whether there was one. The flaw of the first that was not is returned.
+    /// `write` appends each value, and returns whether the value was present. The result holds the error for the first
+    /// value that was absent.
     pub fn fill(
         &mut self,
         event: &Event,

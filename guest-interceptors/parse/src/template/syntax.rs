@@ -1,4 +1,4 @@
-//! Reads templates, and lists of values.
+//! Splits templates, and lists of values, into literal text and references. A malformed reference is always an error.
 
 use crate::SyntaxError;
 use crate::json::Path;
@@ -7,7 +7,7 @@ const HELP: &str = "write %{field:a.b}, %{column:0}, %{regex:1}, %{body}, or a h
 
 pub(super) enum Token<'a> {
     Text(&'a str),
-    /// With the text that it was read from.
+    /// A reference, with its text as it is written, for messages.
     Reference(Reference<'a>, &'a str),
 }
 
@@ -35,7 +35,7 @@ pub(super) fn template(mut rest: &str) -> Result<Vec<Token<'_>>, SyntaxError> {
     Ok(tokens)
 }
 
-/// Paths and references with commas between, as a template that has `separator` between them.
+/// Parses a comma-separated list of paths and references, and puts `separator` between them.
 pub(super) fn list<'a>(text: &'a str, separator: &'a str) -> Result<Vec<Token<'a>>, SyntaxError> {
     let not_a_list = || {
         let help = "write paths or references with commas between, such as id, user.name, %{column:2}, %{host}";
@@ -62,7 +62,7 @@ pub(super) fn list<'a>(text: &'a str, separator: &'a str) -> Result<Vec<Token<'a
     }
 }
 
-/// Reads the `%{…}` that starts the text, and returns what follows it.
+/// Parses the `%{…}` at the start of the text, and returns the reference with the rest of the text.
 fn reference(text: &str) -> Result<(Token<'_>, &str), SyntaxError> {
     let close = text.find('}').ok_or_else(|| SyntaxError::new(format!("\"{text}\" is never closed"), HELP))?;
     let (written, after) = text.split_at(close + 1);

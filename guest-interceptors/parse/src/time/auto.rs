@@ -1,4 +1,4 @@
-//! Reads a time whose format is not given. It reads only what cannot be taken for another day.
+//! Reads a time whose format is not configured. Only spellings that cannot be mistaken for another day are accepted.
 
 use chrono::NaiveDate;
 use weir_sdk::Zone;
@@ -8,25 +8,29 @@ use super::local::Clock;
 use super::zone_names::Offset;
 use super::{DAY, LocalTime, read_epoch, read_iso};
 
-/// 1990-01-01T00:00:00Z. A date before it is more likely that of a broken clock.
+/// 1990-01-01T00:00:00Z. An earlier date most likely comes from a broken clock.
 const EARLIEST_DATE: i64 = 631_152_000_000;
-/// 2001-09-09T01:46:40Z, when seconds got ten digits. Before it land the counts from Apple's and .NET's epochs.
+/// 2001-09-09T01:46:40Z, when Unix seconds reached ten digits. Counts from Apple's and .NET's epochs give earlier
+/// instants.
 const EARLIEST_NUMBER: i64 = 1_000_000_000_000;
-/// Beyond this land NTP's and WebKit's counts, other units, and dates such as `2024030915`.
+/// How far ahead of now a number may lie. NTP's and WebKit's counts, other units, and dates such as `2024030915` lie
+/// further ahead.
 const FURTHEST_NUMBER: i64 = 366 * DAY;
 
 /// Why a text gives no time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoTime {
-    /// It is in no spelling that is known.
+    /// The text is in no known format.
     Unreadable,
-    /// No working clock would have given it.
+    /// The text gives a time that no working clock would have shown.
     Implausible,
 }
 
-/// Reads an epoch number, whose size gives its unit, or a date, which is in `zone` unless it says otherwise.
+/// Reads an epoch number or a date. A number's size decides its unit. A date is in `zone` unless the text names a zone
+/// or an offset.
 pub fn read_auto(text: &[u8], zone: &mut Zone, now: i64) -> Result<i64, NoTime> {
-    // Brackets around a number make it an array, and so no time.
+    // Access logs put brackets around a date. A number in brackets is a JSON array, so it keeps its brackets and is
+    // refused.
     let text = match text {
         [b'[', inner @ .., b']'] if inner.contains(&b':') => inner,
         _ => text,
@@ -40,13 +44,15 @@ pub fn read_auto(text: &[u8], zone: &mut Zone, now: i64) -> Result<i64, NoTime> 
     Some(instant.ok_or(NoTime::Unreadable)?).filter(|&it| it >= EARLIEST_DATE).ok_or(NoTime::Implausible)
 }
 
-/// Refuses the instant of a number that more likely counts in another unit, or from another epoch.
+/// Refuses an instant that was read from a number, if the number more likely counts in another unit or from another
+/// epoch.
 #[inline(always)]
 pub fn check_auto_number(instant: i64, now: i64) -> Result<i64, NoTime> {
     if instant >= EARLIEST_NUMBER && instant <= now + FURTHEST_NUMBER { Ok(instant) } else { Err(NoTime::Implausible) }
 }
 
-/// `yyyyMMddHHmmss`, with or without milliseconds and an offset. No epoch number of our time has so many digits.
+/// Reads `yyyyMMddHHmmss`, with or without milliseconds and an offset. No epoch number of the present has 14 or 17
+/// digits.
 fn read_compact(text: &[u8]) -> Option<LocalTime> {
     let cursor = &mut Cursor(text);
     let digits = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
@@ -58,8 +64,8 @@ fn read_compact(text: &[u8]) -> Option<LocalTime> {
     LocalTime::new(NaiveDate::from_ymd_opt(year as i32, month?, day?)?, clock, offset.map(Offset::Fixed))
 }
 
-/// A date with its month in words and its year in four digits, in any order, as nginx, mail, C, Go, Java and
-/// JavaScript print it: `09/Mar/2024:15:04:05 +0000`, `Sat Mar  9 15:04:05 CST 2024`, `Mar 9, 2024, 3:04:05 PM`.
+/// Reads a date that has a month's name and a four-digit year, in any order. nginx, mail, C, Go, Java and JavaScript
+/// print such dates: `09/Mar/2024:15:04:05 +0000`, `Sat Mar  9 15:04:05 CST 2024`, `Mar 9, 2024, 3:04:05 PM`.
 fn read_with_month_name(text: &[u8]) -> Option<LocalTime> {
     fn set<T>(slot: &mut Option<T>, value: T) -> Option<()> {
         slot.replace(value).is_none().then_some(())
@@ -91,7 +97,8 @@ fn read_with_month_name(text: &[u8]) -> Option<LocalTime> {
             cursor.take(b",./:-")?;
         }
     }
-    // The day would be a misread hour, and the parentheses may hold all that is said of the zone.
+    // AM or PM without a time of day means that an hour was misread as the day. Parentheses without an offset may hold
+    // the only mention of the zone. Both cases are refused.
     if (half_day.is_some() && clock.is_none()) || (text.contains(&b'(') && offset.is_none()) {
         return None;
     }

@@ -1,4 +1,5 @@
-//! The pieces that times are spelt from. A method that gives nothing may have moved the cursor.
+//! A cursor that reads the numbers, words and offsets of a time. A method that returns `None` may have moved the
+//! cursor.
 
 pub(super) struct Cursor<'a>(pub &'a [u8]);
 
@@ -11,7 +12,7 @@ impl Cursor<'_> {
         self.0.first().is_some_and(u8::is_ascii_digit)
     }
 
-    /// Takes the next byte if it is one of these.
+    /// Takes the next byte if `any_of` contains the byte.
     #[inline]
     pub fn take(&mut self, any_of: &[u8]) -> Option<u8> {
         let (&byte, rest) = self.0.split_first().filter(|(byte, _)| any_of.iter().any(|known| known == *byte))?;
@@ -19,13 +20,13 @@ impl Cursor<'_> {
         Some(byte)
     }
 
-    /// Takes this text, in any letter case, if it comes next.
+    /// Takes `word`, in any letter case, if the word comes next.
     pub fn word(&mut self, word: &str) -> bool {
         let split = self.0.split_at_checked(word.len()).filter(|(next, _)| next.eq_ignore_ascii_case(word.as_bytes()));
         split.map(|(_, rest)| self.0 = rest).is_some()
     }
 
-    /// A number of `min` to `max` digits. `max` is at most 9.
+    /// Reads a number of `min` to `max` digits. `max` must be at most 9.
     #[inline]
     pub fn number(&mut self, min: usize, max: usize) -> Option<u32> {
         let len = self.0.iter().take(max).take_while(|byte| byte.is_ascii_digit()).count();
@@ -34,7 +35,7 @@ impl Cursor<'_> {
         (len >= min).then(|| digits.iter().fold(0, |number, digit| number * 10 + u32::from(digit - b'0')))
     }
 
-    /// Up to `max` digits after a decimal point, as whole milliseconds.
+    /// Reads up to `max` digits that follow a decimal point, and returns them as whole milliseconds.
     pub fn fraction(&mut self, max: usize) -> Option<u32> {
         let len = self.0.iter().take(max).take_while(|byte| byte.is_ascii_digit()).count();
         let (digits, rest) = self.0.split_at(len);
@@ -42,7 +43,7 @@ impl Cursor<'_> {
         (len > 0).then(|| digits.iter().zip([100, 10, 1]).map(|(digit, worth)| u32::from(digit - b'0') * worth).sum())
     }
 
-    /// `Z`, `UTC`, `GMT`, `+08`, `+0800`, `+08:00` or `GMT+8`, as seconds east of UTC.
+    /// Reads `Z`, `UTC`, `GMT`, `+08`, `+0800`, `+08:00` or `GMT+8` as seconds east of UTC.
     pub fn offset(&mut self) -> Option<i32> {
         if self.word("Z") {
             return Some(0);

@@ -1,22 +1,22 @@
-//! Numbers that count from the epoch. They are read as decimals, so no digit is lost to a float.
+//! Reads numbers that count from the epoch. The numbers are read as decimals, so no digit is lost to floating point.
 
 use super::cursor::Cursor;
 
-/// What an epoch number counts.
+/// The unit of an epoch number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
-    /// As Unix tools write.
+    /// Seconds, as Unix tools write.
     Seconds,
-    /// As Java and JavaScript write.
+    /// Milliseconds, as Java and JavaScript write.
     Millis,
-    /// As databases write.
+    /// Microseconds, as databases write.
     Micros,
-    /// As Go writes.
+    /// Nanoseconds, as Go writes.
     Nanos,
 }
 
 impl Unit {
-    /// Right for every time from 1973 to 5138.
+    /// Guesses the unit from the number of digits. The guess is right for every time from 1973 to 5138.
     fn by_size(whole_digits: i64) -> Self {
         match whole_digits {
             ..=11 => Self::Seconds,
@@ -26,7 +26,7 @@ impl Unit {
         }
     }
 
-    /// The power of ten that gives milliseconds.
+    /// Returns the power of ten that converts the unit to milliseconds.
     fn scale(self) -> i64 {
         match self {
             Self::Seconds => 3,
@@ -39,14 +39,15 @@ impl Unit {
 
 /// Reads a number, which may have a sign, a fraction and an exponent, as an instant.
 ///
-/// With no unit, its size decides: up to 11 digits are seconds, 14 milliseconds, 17 microseconds,
-/// and more are nanoseconds. It rounds towards zero, and saturates where it would overflow.
+/// If no unit is given, the number's size decides: up to 11 digits are seconds, up to 14 are milliseconds, up to 17 are
+/// microseconds, and more are nanoseconds. The result is rounded towards zero, and saturates instead of overflowing.
 #[inline]
 pub fn read_epoch(text: &[u8], unit: Option<Unit>) -> Option<i64> {
     read_epoch_fast(text, unit).or_else(|| read_decimal(text, unit))
 }
 
-/// [`read_epoch`] for a plain integer of the usual size, with no loop and no call. It reads no other number.
+/// The fast path of [`read_epoch`], with no loop and no call. Returns `None` for anything but a plain integer of 9 to
+/// 16 digits.
 #[inline(always)]
 pub fn read_epoch_fast(text: &[u8], unit: Option<Unit>) -> Option<i64> {
     let number = integer_fast(text)?;
@@ -58,7 +59,7 @@ pub fn read_epoch_fast(text: &[u8], unit: Option<Unit>) -> Option<i64> {
     })
 }
 
-/// Nine to sixteen digits that do not start with 0, read eight at a time.
+/// Parses 9 to 16 digits that do not start with 0, eight digits at a time.
 #[inline(always)]
 fn integer_fast(text: &[u8]) -> Option<i64> {
     if !(9..=16).contains(&text.len()) || text[0] == b'0' {
@@ -70,7 +71,8 @@ fn integer_fast(text: &[u8]) -> Option<i64> {
     Some(eight_digits(high)? * 100_000_000 + eight_digits(values(text.last_chunk()?))?)
 }
 
-/// Joins a byte for each digit, with the first digit lowest, into pairs, then fours, then one number.
+/// Converts eight digits to a number, by joining them into pairs, then fours, then eights. Each byte holds the value of
+/// one digit, and the lowest byte holds the first digit.
 #[inline]
 fn eight_digits(digits: u64) -> Option<i64> {
     if (digits | digits.wrapping_add(0x0606_0606_0606_0606)) & 0xf0f0_f0f0_f0f0_f0f0 != 0 {
@@ -103,10 +105,10 @@ fn read_decimal(text: &[u8], unit: Option<Unit>) -> Option<i64> {
     Some(if negative { -millis } else { millis })
 }
 
-/// The digits of a number from its first that is not 0, with no decimal point.
+/// The significant digits of a number, without its leading zeros or its decimal point.
 #[derive(Default)]
 struct Decimal {
-    /// The first [`Decimal::KEPT`] of them.
+    /// The value of the first [`Decimal::KEPT`] significant digits.
     leading: i64,
     significant: i64,
 }
@@ -114,7 +116,7 @@ struct Decimal {
 impl Decimal {
     const KEPT: i64 = 18;
 
-    /// Appends one digit or more, and says how many.
+    /// Reads one or more digits, and returns how many were read.
     #[inline]
     fn read_digits(&mut self, cursor: &mut Cursor) -> Option<i64> {
         let mut len = 0;
@@ -129,7 +131,7 @@ impl Decimal {
         (len > 0).then_some(len)
     }
 
-    /// The first `count` digits as a number, filled up with zeros.
+    /// Returns the first `count` digits as a number, padded on the right with zeros.
     #[inline]
     fn first_digits(&self, count: i64) -> i64 {
         let power = |exponent: i64| 10_i64.saturating_pow(exponent.min(Self::KEPT + 1) as u32);

@@ -1,4 +1,4 @@
-//! Dates that start with the year, which leaves no doubt about day and month.
+//! Reads dates that start with the year. In such a date the order of month and day is never in doubt.
 
 use chrono::NaiveDate;
 
@@ -9,9 +9,9 @@ use super::zone_names::Offset;
 
 /// Reads an ISO 8601 calendar date, extended or basic, with a time and an offset if they follow.
 ///
-/// It also takes what loggers make of that: a space for the `T`, slashes or dots in the date,
-/// numbers without their leading zero, `AM` and `PM`, a space before the offset, a zone's abbreviation, Java's
-/// `[Europe/Paris]` and Go's ` CST m=+0.5` after an offset, and `2024年3月9日`.
+/// The function also accepts the variants that loggers write: a space for the `T`, slashes or dots in the date, numbers
+/// without a leading zero, `AM` and `PM`, a space before the offset, a zone's abbreviation, and `2024年3月9日`. Java's
+/// `[Europe/Paris]` or Go's ` CST m=+0.5` may follow the offset.
 pub fn read_iso(text: &[u8]) -> Option<LocalTime> {
     let mut cursor = Cursor(text);
     let date = date(&mut cursor)?;
@@ -28,7 +28,7 @@ pub fn read_iso(text: &[u8]) -> Option<LocalTime> {
         return LocalTime::new(date, clock.in_half(half_day), None);
     }
     cursor.space();
-    // AMT and PMST are zones.
+    // AMT and PMST are names of zones, and must not be read as AM and PM.
     let is_name = cursor.0.iter().take_while(|byte| byte.is_ascii_alphabetic()).count() > 2;
     let clock = clock.in_half(half_day.or_else(|| if is_name { None } else { cursor.half_day() }));
     if cursor.is_done() {
@@ -64,7 +64,7 @@ fn date(cursor: &mut Cursor) -> Option<NaiveDate> {
 }
 
 impl Cursor<'_> {
-    /// A time of day, from its hour down to as fine as it goes.
+    /// Reads a time of day. The minutes, the seconds and the fraction may be absent.
     pub fn clock(&mut self) -> Option<Clock> {
         let hour = self.number(1, 2)?;
         if self.word("时") || self.word("時") {

@@ -1,4 +1,6 @@
-//! Refuses patterns that are legal in Java, but cannot mean what they say, and would file events wrongly.
+//! Refuses date patterns that are legal in Java but are almost certainly mistakes, such as `HH:MM:ss`.
+//!
+//! Such a pattern would file events under the wrong time in silence. Each error says what to write instead.
 
 use super::Pattern;
 use super::cursor::Cursor;
@@ -6,7 +8,7 @@ use super::pattern::{HELP, Item, Part};
 use crate::SyntaxError;
 
 impl Pattern {
-    /// A pattern to write times in. A part may come twice, as in `yyyy/yyyy-MM-dd`.
+    /// Parses and checks a pattern for writing times. A part may appear twice, as in `yyyy/yyyy-MM-dd`.
     pub fn for_writing(text: &str) -> Result<Self, SyntaxError> {
         if text.contains("%Y") || text.contains("%y") {
             return Err(mistake(text, ("is a strftime pattern", HELP)));
@@ -15,7 +17,7 @@ impl Pattern {
         pattern.mistake().map_or(Ok(pattern), |found| Err(mistake(text, found)))
     }
 
-    /// A pattern to read times by.
+    /// Parses and checks a pattern for reading times.
     pub fn for_reading(text: &str) -> Result<Self, SyntaxError> {
         let pattern = Self::for_writing(text)?;
         let count = |fits: fn(Part) -> bool| pattern.parts().filter(|&part| fits(part)).count();
@@ -37,8 +39,8 @@ impl Pattern {
         Err(mistake(text, found))
     }
 
-    /// Literal text after the time of day, such as `Z`, `GMT` or `+08:00`, that names a zone to a reader and nothing
-    /// to Java. With its offset in seconds.
+    /// Finds literal text after the time of day that looks like a zone, such as `'Z'`, `'GMT'` or `+08:00`. Java treats
+    /// such text as plain text, and not as a zone. Returns the text, and the offset in seconds that the text suggests.
     pub fn literal_zone(&self) -> Option<(&str, i32)> {
         if self.parts().any(|part| matches!(part, Part::Offset(_))) {
             return None;
@@ -56,7 +58,7 @@ impl Pattern {
         let has = |fits: fn(Part) -> bool| self.parts().any(fits);
         let has_minute = has(|part| part == Part::Minute);
         let parts = Vec::from_iter(self.parts());
-        // As in `yyyy/MM/dd/HH/MM`, where no colon gives it away.
+        // This check catches `yyyy/MM/dd/HH/MM`, where no colon shows that the second `MM` was meant as minutes.
         let repeats_month_after_hour = (1..parts.len())
             .any(|at| is_hour(parts[at - 1]) && parts[at] == Part::Month && parts[..at].contains(&Part::Month));
         Some(if self.parts().next().is_none() {
@@ -85,7 +87,7 @@ impl Pattern {
         })
     }
 
-    /// Whether two such parts follow each other as those of a clock do: at once, or after a colon or a dot.
+    /// Whether a part that fits `first` is followed by a part that fits `second`, directly or after a colon or a dot.
     fn has_in_a_row(&self, first: fn(Part) -> bool, second: fn(Part) -> bool) -> bool {
         let is_colon = |item: &&Item| matches!(item, Item::Literal(text) if text == ":" || text == ".");
         let items = Vec::from_iter(self.0.iter().filter(|item| !is_colon(item)));

@@ -1,4 +1,5 @@
-//! From what a clock on the wall showed to an instant.
+//! Converts a local date and time to an instant. Around a change of the clocks, the result is the same as in
+//! `java.time`.
 
 use chrono::NaiveDate;
 use weir_sdk::Zone;
@@ -9,12 +10,12 @@ use super::zone_names::Offset;
 /// A date and time as it was written, with its offset if it had one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LocalTime {
-    /// The instant that it would be in UTC.
+    /// The instant that the date and time would be if they were in UTC.
     wall: i64,
     offset: Option<Offset>,
 }
 
-/// A time of day, not yet checked.
+/// A time of day whose fields have not been checked against their ranges.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Clock {
     pub hour: u32,
@@ -24,7 +25,7 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    /// With what `AM` or `PM` says, if either is there.
+    /// Applies `AM` or `PM` to the hour, if the text had either.
     pub fn in_half(self, is_afternoon: Option<bool>) -> Self {
         match is_afternoon {
             Some(is_afternoon) if self.hour <= 12 => {
@@ -46,19 +47,20 @@ impl LocalTime {
         Some(Self { wall: i64::from(date.to_epoch_days()) * DAY + i64::from(since_midnight), offset })
     }
 
-    /// The instant, taking the time to be in `zone` unless it has an offset of its own.
+    /// Returns the instant. The time is taken to be in `zone` unless the time has an offset of its own.
     ///
     /// Where clocks change, the offset from before the change applies, as in `java.time`. So a
     /// time that occurs twice is the first of the two, and a time that is skipped moves forward by
     /// the length of the gap: 02:30 becomes 03:30.
     ///
-    /// `None` if it names its zone in a way that is unknown, or ambiguous in `zone`.
+    /// Returns `None` if the time names its zone by an abbreviation that is unknown, or that is ambiguous in `zone`.
     pub fn instant(self, zone: &mut Zone) -> Option<i64> {
         let wall = self.wall.div_euclid(1000);
         let offset = match self.offset {
             Some(offset) => offset.at(wall, zone)?,
             None => {
-                // No offset reaches a day, so these two lie on either side of any change that matters.
+                // No offset is as long as a day, so these two lookups lie on either side of any transition that
+                // matters.
                 let (before, after) = (zone.offset_at(wall - DAY / 1000), zone.offset_at(wall + DAY / 1000));
                 let mut holds = |offset: i32| zone.offset_at(wall - i64::from(offset)) == offset;
                 if before != after && !holds(before) && holds(after) { after } else { before }

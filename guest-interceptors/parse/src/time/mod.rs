@@ -1,4 +1,6 @@
-//! Reads and writes times. An instant is milliseconds since the epoch.
+//! Reads and writes times. In this module an instant is a number of milliseconds since the epoch.
+//!
+//! Text that could mean more than one day gives no time at all, so that an event is never filed under a guessed day.
 
 mod auto;
 mod cursor;

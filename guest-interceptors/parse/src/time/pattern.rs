@@ -1,4 +1,6 @@
-//! Java-style time patterns, such as `yyyy-MM-dd'T'HH:mm:ss.SSSZ`.
+//! Gives the letters of a Java date pattern, such as `yyyy-MM-dd'T'HH:mm:ss.SSSZ`, their meanings.
+//!
+//! An unknown letter, or a quote that is never closed, is an error.
 
 use weir_java_syntax::date_pattern::{self, Lexed, Token};
 
@@ -16,7 +18,7 @@ pub(super) enum Part {
     DayOfYear,
     Weekday,
     HalfDay,
-    /// From 0 or from 1, in a cycle of 12 or 24.
+    /// An hour that counts from `first`, which is 0 or 1, in a cycle of 12 or 24.
     Hour {
         first: u32,
         cycle: u32,
@@ -24,26 +26,26 @@ pub(super) enum Part {
     Minute,
     Second,
     Fraction,
-    /// The letter decides how it is written. Any spelling is read.
+    /// A zone or an offset. The pattern's letter decides how the offset is written, but every spelling is read.
     Offset(char),
 }
 
 #[derive(Clone, Debug)]
 pub(super) enum Item {
     Literal(String),
-    /// With the number of letters.
+    /// A part of a time, with the number of letters in its run.
     Part(Part, usize),
 }
 
 /// A pattern of the letters `y Y u M L d D E a H k K h m s S Z X x z`, with English names.
 ///
-/// Where Java's libraries differ it follows Joda-Time: `Y` is the calendar year, and `S` is a
-/// fraction of a second.
+/// Where Java's libraries differ, a pattern follows Joda-Time: `Y` is the calendar year, and `S` is a fraction of a
+/// second.
 #[derive(Clone, Debug)]
 pub struct Pattern(pub(super) Vec<Item>);
 
 impl Pattern {
-    /// Reads a pattern.
+    /// Parses a pattern. [`Self::for_reading`] and [`Self::for_writing`] also refuse common mistakes.
     pub fn new(text: &str) -> Result<Self, SyntaxError> {
         let Lexed { tokens, has_open_quote } = date_pattern::lex(text);
         let item = |token| match token {
@@ -60,7 +62,7 @@ impl Pattern {
         Ok(Self(items))
     }
 
-    /// Whether the text that it reads says anything about the date.
+    /// Whether the pattern has a year, a month or a day of the year.
     pub fn has_date(&self) -> bool {
         self.parts().any(|part| matches!(part, Part::Year | Part::Month | Part::MonthName | Part::DayOfYear))
     }

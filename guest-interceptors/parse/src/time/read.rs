@@ -1,4 +1,4 @@
-//! Reads a time that follows a [`Pattern`].
+//! Reads a time that follows a [`Pattern`]. Text that is left over, or a date that does not exist, gives no time.
 
 use chrono::{DateTime, Datelike, NaiveDate};
 use weir_sdk::Zone;
@@ -21,11 +21,11 @@ struct Parts {
 }
 
 impl Pattern {
-    /// Reads the whole of `text`. What the pattern lacks is the start of its range, but a time with
-    /// no year, as syslog writes, is the latest that is at most a day after `now`.
+    /// Reads the whole of `text` as an instant. A part that the pattern lacks takes its lowest value. The exception is
+    /// a missing year, as in syslog: the year is then the latest that puts the time at most a day after `now`.
     ///
-    /// A number may lack its leading zeros unless another follows it directly. Names may be short
-    /// or full, in any letter case. A year of two digits lies from 1969 to 2068.
+    /// A number may lack its leading zeros unless another number follows directly. Names may be short or full, in any
+    /// letter case. A two-digit year lies between 1969 and 2068.
     pub fn read_instant(&self, text: &[u8], zone: &mut Zone, now: i64) -> Option<i64> {
         let parts = self.read_parts(text)?;
         if let Some(year) = parts.year {
@@ -73,7 +73,7 @@ impl Parts {
                 let year = cursor.number(2, 2)? as i32;
                 self.year = Some(year + if year < 69 { 2000 } else { 1900 });
             }
-            // Fewer digits would put 20-07-21 in the first century.
+            // A year needs four digits here. Otherwise 20-07-21 would be read as a date in the first century.
             Part::Year => self.year = Some(cursor.number(4, 4)? as i32),
             Part::Month => self.month = Some(number(2)?),
             Part::MonthName => self.month = Some(cursor.month()?),

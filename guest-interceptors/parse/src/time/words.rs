@@ -1,4 +1,5 @@
-//! The words in times: months, weekdays, and the halves of a day. Java's locales spell them in several ways.
+//! Reads the words in times: months, weekdays, and AM and PM. Java's English and Chinese spellings are accepted, as are
+//! the Japanese and Korean words for AM and PM.
 
 use weir_java_syntax::date_pattern::{MONTHS, WEEKDAYS};
 
@@ -9,7 +10,7 @@ const MORNING: [&str; 5] = ["AM", "a.m.", "上午", "午前", "오전"];
 const AFTERNOON: [&str; 5] = ["PM", "p.m.", "下午", "午後", "오후"];
 
 impl Cursor<'_> {
-    /// From 1.
+    /// Reads a month's name, and returns the month's number, counted from 1.
     pub fn month(&mut self) -> Option<u32> {
         if let Some(index) = self.english(&MONTHS) {
             return Some(index + 1);
@@ -25,20 +26,20 @@ impl Cursor<'_> {
                 && CHINESE_NUMBERS[..6].iter().chain(&["日"]).any(|it| self.word(it)))
     }
 
-    /// Whether it is the afternoon.
+    /// Reads AM or PM, and returns true for PM.
     pub fn half_day(&mut self) -> Option<bool> {
         let mut has_any = |words: [&str; 5]| words.iter().any(|word| self.word(word));
         has_any(MORNING).then_some(false).or_else(|| has_any(AFTERNOON).then_some(true))
     }
 
-    /// The index of the name that comes next: in full, as `Sept`, or as its first three letters.
+    /// Reads one of `names` in full, as its first three letters, or as `Sept`, and returns the name's index.
     fn english(&mut self, names: &[&str]) -> Option<u32> {
         let is_next =
             |name: &&str| self.word(name) || (*name == "September" && self.word("Sept")) || self.word(&name[..3]);
         names.iter().position(is_next).map(|index| index as u32)
     }
 
-    /// Takes a space. From release 20 on, Java prints a narrow one before `PM`.
+    /// Takes a space of any width. Java 20 and later print a narrow space before `PM`.
     pub fn space(&mut self) -> bool {
         [" ", "\u{a0}", "\u{202f}"].iter().any(|space| self.word(space))
     }

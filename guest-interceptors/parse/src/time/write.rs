@@ -1,4 +1,4 @@
-//! Writes instants in a [`Pattern`].
+//! Formats instants with a [`Pattern`]. The texts are cached, so most events need no formatting.
 
 use chrono::{Datelike, NaiveDate};
 use weir_java_syntax::date_pattern::{MONTHS, WEEKDAYS};
@@ -7,29 +7,29 @@ use weir_sdk::Zone;
 use super::pattern::{Item, Part};
 use super::{CALENDAR, DAY, Pattern};
 
-/// Late events interleave their days, so remembering only the last text would not do.
+/// How many texts are cached. Late events interleave their days, so a cache of only the last text would often miss.
 const CACHE_SLOTS: usize = 4096;
 
 /// A whole number of days, in milliseconds, that reaches from the epoch to well before [`CALENDAR`].
 const BEFORE_CALENDAR: i64 = 1_000_000 * DAY;
 
-/// Writes one instant after another, and remembers the texts of recent ones.
+/// Formats one instant after another, and caches the texts of recent instants.
 pub struct Writer {
     pattern: Pattern,
-    /// The milliseconds in the pattern's finest part.
+    /// The length of the pattern's smallest unit, in milliseconds.
     step: i64,
     cache: Vec<CacheEntry>,
 }
 
 #[derive(Clone, Default)]
 struct CacheEntry {
-    /// The local time in steps, and the offset.
+    /// The local time as a number of steps, and the zone's offset.
     key: Option<(u64, i32)>,
     text: String,
 }
 
 impl Writer {
-    /// A writer for this pattern.
+    /// Creates a writer for this pattern.
     pub fn new(pattern: Pattern) -> Self {
         let step = |part| match part {
             Part::Fraction => 1,
@@ -42,7 +42,7 @@ impl Writer {
         Self { pattern, step, cache: vec![CacheEntry::default(); CACHE_SLOTS] }
     }
 
-    /// The instant as a clock in `zone` shows it. One outside [`CALENDAR`] is moved to its edge.
+    /// Formats the instant as a local time in `zone`. An instant outside [`CALENDAR`] is clamped to that range.
     #[inline(always)]
     pub fn write(&mut self, instant: i64, zone: &mut Zone) -> &str {
         let instant = instant.clamp(CALENDAR.start, CALENDAR.end - 1);
@@ -58,7 +58,8 @@ impl Writer {
     }
 }
 
-/// Counts from before the calendar, since dividing takes far fewer instructions when nothing is negative.
+/// Counts whole steps from a time before [`CALENDAR`]. Division takes far fewer instructions when no number is
+/// negative.
 #[inline]
 fn whole_steps(time: i64, step: i64) -> u64 {
     (time + BEFORE_CALENDAR) as u64 / step as u64
@@ -119,7 +120,7 @@ fn write_offset(text: &mut String, letter: char, width: usize, offset: i32) {
     number(text, minutes % 60, 2);
 }
 
-/// Pushes a character at a time, which for so few beats a call to copy them.
+/// Appends a number with leading zeros. For so few digits, pushing each character is faster than a call to copy them.
 fn number(text: &mut String, number: u32, width: usize) {
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(number);

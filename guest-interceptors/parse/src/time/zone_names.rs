@@ -1,11 +1,13 @@
-//! The abbreviations of time zones that Java and Go print.
+//! Resolves the abbreviations of time zones that Java and Go print, such as `CEST`.
+//!
+//! An ambiguous abbreviation, such as `CST`, is resolved only if the guest's configured zone settles its meaning.
 
 use weir_sdk::Zone;
 
 use super::cursor::Cursor;
 
-/// Each offset in minutes, with the names that mean it. One that ends in `?` has other meanings too, or is little
-/// known, and is read only where the guest's own zone has that offset.
+/// Each offset in minutes, with its abbreviations. An abbreviation that is marked with `?` is ambiguous or little
+/// known, and is accepted only if the guest's configured zone has that offset.
 const NAMES: [(i32, &str); 39] = [
     (-660, "NUT? SST?"),
     (-600, "CKT HAST HST TAHT"),
@@ -48,7 +50,8 @@ const NAMES: [(i32, &str); 39] = [
     (840, "LINT"),
 ];
 
-/// Meanings that only these zones give a name. Their offsets are those of many zones in which it means something else.
+/// Abbreviations that have a special offset in a few named zones. The offset alone cannot identify these zones, because
+/// many other zones have that offset and use the abbreviation differently.
 const LOCAL: [(&str, i32, &[&str]); 5] = [
     ("IST", 60, &["Europe/Dublin", "Eire"]),
     ("IST", 120, &["Asia/Jerusalem", "Asia/Tel_Aviv", "Israel"]),
@@ -57,12 +60,12 @@ const LOCAL: [(&str, i32, &[&str]); 5] = [
     ("CDT", -240, &["America/Havana", "Cuba"]),
 ];
 
-/// What a text says of its zone.
+/// The zone or offset that a time's text states.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Offset {
     /// Seconds east of UTC.
     Fixed(i32),
-    /// In capitals, and filled up with NUL.
+    /// An abbreviation in capitals, padded with NUL.
     Named([u8; 5]),
 }
 
@@ -79,7 +82,8 @@ impl Offset {
         Some(Self::Named(name.map(|letter| letter.to_ascii_uppercase())))
     }
 
-    /// In seconds, for a clock that shows `wall` seconds. `None` for a name that is unknown or ambiguous in this zone.
+    /// Returns the offset in seconds at the local time `wall`, which is in seconds too. Returns `None` for an
+    /// abbreviation that is unknown, or that is ambiguous in `zone`.
     pub fn at(self, wall: i64, zone: &mut Zone) -> Option<i32> {
         let name = match &self {
             Self::Fixed(offset) => return Some(*offset),

@@ -1,4 +1,5 @@
-//! Seeded JSON of every shape, sound and damaged. The host's tests give the same to the compiled guest.
+//! Generates JSON of every shape from a seed, both well formed and damaged. The host's tests give these documents to
+//! the compiled guest too.
 
 use fastrand::Rng;
 
@@ -6,7 +7,7 @@ pub const PATHS: &str = r#"a, a.b, a.time, a[1], [0].a, ["a.b"].a, time.a[0].b, 
 pub const POINTERS: [&str; 8] =
     ["/a", "/a/b", "/a/time", "/a/1", "/0/a", "/a.b/a", "/time/a/0/b", "/a_rather_long_key_name/b"];
 
-/// The bytes that are likeliest to change a verdict.
+/// The bytes that are most likely to change whether a text is well formed.
 pub const SYNTAX_BYTES: &[u8] = b"{}[]\",:\\ 01-+.eEu\0\x1f\x0b";
 
 fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
@@ -34,7 +35,8 @@ fn scalar(random: &mut Rng) -> String {
     }
 }
 
-/// An object or an array. Those with the same `layout` differ only in their values, and now and then in one's kind.
+/// Generates an object or an array. Documents with the same `layout` have the same keys. Their values differ, and
+/// occasionally a value's type does too.
 pub fn document(layout: u64, random: &mut Rng, depth: u32) -> String {
     container(&mut Rng::with_seed(layout), random, depth)
 }
@@ -57,7 +59,7 @@ fn container(layout: &mut Rng, random: &mut Rng, depth: u32) -> String {
     if is_object { format!("{{{inside}}}") } else { format!("[{inside}]") }
 }
 
-/// Cuts the text short, or removes, changes or adds a byte. The first byte stays.
+/// Cuts the text short, or removes, changes or adds a byte. The first byte is never changed.
 pub fn damage(random: &mut Rng, text: &mut Vec<u8>) {
     let byte = if random.bool() { SYNTAX_BYTES[random.usize(..SYNTAX_BYTES.len())] } else { random.u8(..) };
     let at = random.usize(1..=text.len());
@@ -69,7 +71,8 @@ pub fn damage(random: &mut Rng, text: &mut Vec<u8>) {
     }
 }
 
-/// Whether serde_json takes the text. `None` where damage has made mere text of the start, and left JSON after it.
+/// Whether serde_json accepts the text. Returns `None` if the text is malformed but ends with well-formed JSON, since a
+/// finder takes the damaged start for a log prefix.
 pub fn is_well_formed(text: &[u8]) -> Option<bool> {
     let read = |from: usize| serde_json::from_slice::<serde::de::IgnoredAny>(text[from..].trim_ascii_end());
     let is_start = |at: usize| matches!(text[at], b'{' | b'[') && read(at).is_ok();

@@ -1,4 +1,5 @@
-//! A finder that has learned from earlier lines, against serde_json and against one that has seen none.
+//! Tests that learned layouts change no result. A finder that has seen earlier lines is compared with serde_json, and
+//! with a new finder.
 
 use fastrand::Rng;
 use serde_json::Value;
@@ -22,7 +23,8 @@ fn findings<'a>(finder: &mut Finder, line: &'a [u8]) -> Result<Findings<'a>, Jso
 fn earlier_lines_change_no_result() {
     let (mut random, all) = (Rng::with_seed(8), paths(PATHS));
     for round in 0..150 {
-        // Without the first, no path ends where another goes on.
+        // Most rounds skip the first path, which ends at a value that other paths enter. Such a value prevents a layout
+        // from being learned.
         let skipped = usize::from(round % 4 > 0);
         let (paths, max_depth) = (&all[skipped..], [512, 512, 3][round % 3]);
         let (mut trained, layouts) = (Finder::new(paths, max_depth), [(); 3].map(|()| random.u64(..)));

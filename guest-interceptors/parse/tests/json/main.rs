@@ -1,4 +1,4 @@
-//! The scanner against serde_json, on generated lines.
+//! Compares the JSON scanner and editor with serde_json, on generated lines.
 
 mod documents;
 mod layouts;
@@ -36,7 +36,8 @@ fn the_verdict_on_a_value_is_serde_jsons() {
         for finder in &mut finders {
             let found = finder.scan(line);
             assert_eq!(found == Ok(0..line.len()), expected, "{}", line.escape_ascii());
-            // Damage may turn the start into mere text, but what is then found must be sound.
+            // Damage may turn the start of the line into a log prefix, but any JSON that is found after it must be well
+            // formed.
             assert!(found.into_iter().all(|span| serde_json::from_slice::<IgnoredAny>(&line[span]).is_ok()));
         }
     }
@@ -102,7 +103,7 @@ fn an_editor_that_changes_no_value_changes_no_byte() {
             out.extend_from_slice(value);
             Ok(Edit::Written)
         };
-        // A string on a path's way is refused if it looks like broken JSON, and is written anew if it is sound.
+        // A string on a path is refused if it looks like broken JSON, and is escaped anew if it holds well-formed JSON.
         let tight = line.replace(' ', "").replace(r"\n", "");
         if editor.edit(line.as_bytes(), &mut out, &mut copy).is_ok() && !tight.contains("}\"") && !tight.contains("]\"")
         {
@@ -151,7 +152,7 @@ fn the_depth_limit_is_exact_on_and_off_the_paths() {
     }
 }
 
-/// A quadratic search would take some 10^11 steps over each of these, so the test could not end.
+/// A quadratic search would take about 10^11 steps on each of these lines, so the test would never end.
 #[test]
 fn long_hostile_lines_are_refused_in_linear_time() {
     for piece in ["{", "[", r#"{"a":"#, r#"{"a":["#, r#"{""#, r#"{"\"#, "{}x", r#"\""#, "\\", "}", "{ ", "[1,"] {

@@ -1,4 +1,5 @@
-//! A problem with the settings, in the form that the agent places at a file and line.
+//! The error that a guest returns for bad settings. Its text has the form that lets the agent show the setting's file
+//! and line: `key: problem`, and then an optional line `help: fix`.
 
 use std::fmt::{self, Display};
 
@@ -13,12 +14,12 @@ pub struct SettingError {
 }
 
 impl SettingError {
-    /// A problem with one key. The agent reports it at that key's file and line.
+    /// Describes a problem with one key. The agent reports the problem at the file and line where the key is set.
     pub fn new(key: &str, problem: impl Display) -> Self {
         Self::unplaced(problem).at(key)
     }
 
-    /// Adds the fix.
+    /// Adds advice on how to correct the setting, which the agent shows below the problem.
     #[must_use]
     pub fn help(self, help: impl Display) -> Self {
         Self { help: Some(help.to_string()), ..self }
@@ -28,7 +29,7 @@ impl SettingError {
         Self { key: None, problem: problem.to_string(), help: None }
     }
 
-    /// Names the key, unless a more exact one is named already.
+    /// Sets the key, unless the error already has a more exact key.
     pub(super) fn at(mut self, key: &str) -> Self {
         self.key.get_or_insert_with(|| key.to_owned());
         self
@@ -52,7 +53,7 @@ impl serde::de::Error for SettingError {
         Self::unplaced(problem)
     }
 
-    // The default messages of these two would put float formatting, 20 kB of it, in every module.
+    // Serde's default messages for these two errors would add 20 kB of float formatting to every module.
     fn invalid_type(_: Unexpected, expected: &dyn Expected) -> Self {
         Self::unplaced(format_args!("the value is not {expected}"))
     }

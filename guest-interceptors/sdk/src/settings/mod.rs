@@ -1,4 +1,4 @@
-//! Fills a guest's settings struct from keys and values. No key is ever ignored.
+//! Fills a guest's settings struct from keys and values. A key that matches no field is an error, and is never ignored.
 
 mod error;
 mod value;
@@ -11,7 +11,7 @@ use self::value::Value;
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 
-/// The name of a field whose own fields are keys too.
+/// The name that marks a nested struct, whose fields are keys of the outer struct.
 const GROUP: &str = "*";
 
 pub(crate) fn read<T: DeserializeOwned>(pairs: Pairs) -> Result<T, SettingError> {
@@ -21,7 +21,7 @@ pub(crate) fn read<T: DeserializeOwned>(pairs: Pairs) -> Result<T, SettingError>
 /// The keys of one struct.
 struct Group<'a> {
     pairs: Vec<(&'a str, &'a str)>,
-    /// Those of the structs around it, one of which a misspelt key may have meant.
+    /// The fields of the enclosing structs. A misspelt key may have been meant for one of these fields.
     outer_fields: Vec<&'static str>,
 }
 
@@ -63,7 +63,8 @@ enum Entry<'a> {
     Group(Group<'a>),
 }
 
-/// The fields of a struct, or the members of a family, by name. They are taken from the end.
+/// The fields of a struct by name, or the members of a family, which is the keys that share a prefix such as `rule.`.
+/// Serde takes the entries from the end of the list.
 struct Entries<'a>(Vec<(&'a str, Entry<'a>)>);
 
 impl<'a> Entries<'a> {
@@ -117,7 +118,7 @@ fn unknown_key(key: &str, known: &[&str]) -> SettingError {
     let error = SettingError::new(key, "no such setting");
     let typed = key.to_ascii_lowercase();
     let distance = |known: &str| {
-        // Only the start of a key names its family.
+        // A family is named by a prefix, so only the start of the key is compared with it.
         let len = if known.ends_with('.') { known.len() } else { typed.len() };
         strsim::osa_distance(typed.get(..len).unwrap_or(&typed), &known.to_ascii_lowercase())
     };

@@ -1,4 +1,5 @@
-//! Reads one setting's text as the type of its field.
+//! Parses one setting's text as the type of its field. Text that does not fit the type is an error that quotes the
+//! text.
 
 use serde::de::value::{SeqDeserializer, StrDeserializer};
 use serde::de::{Deserializer, IntoDeserializer, Visitor};

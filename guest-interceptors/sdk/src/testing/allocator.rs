@@ -1,4 +1,4 @@
-//! Counts allocations, so that a test can show that a guest makes none per event.
+//! Counts allocations, so that a test can show that a guest does not allocate for each event.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -7,7 +7,8 @@ thread_local! {
     static COUNT: Cell<u64> = const { Cell::new(0) };
 }
 
-/// The system's allocator, with the count that [`TestGuest::allocations`](super::TestGuest::allocations) reads.
+/// The system's allocator, with a counter that [`TestGuest::allocations`](super::TestGuest::allocations) reads. Install
+/// the allocator in a test like this:
 ///
 /// ```
 /// use weir_sdk::testing::CountingAllocator;
@@ -31,7 +32,7 @@ unsafe impl GlobalAlloc for CountingAllocator {
     }
 }
 
-/// On this thread so far.
+/// Returns how many allocations the current thread has made.
 pub(super) fn count() -> u64 {
     COUNT.get()
 }

@@ -1,4 +1,4 @@
-//! The host's functions as native tests get them. Each thread has a host of its own.
+//! Simulates the agent's host functions for native tests. Each thread has its own state, so tests can run in parallel.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -67,7 +67,7 @@ pub fn utc_offset(zone: &str, epoch_seconds: i64) -> Option<i32> {
     })
 }
 
-/// `GMT+8` or `GMT-03:30`.
+/// Parses `GMT+8` or `GMT-03:30` as seconds east of UTC.
 fn fixed_offset(zone: &str) -> Option<i32> {
     let (sign, amount) = match zone.strip_prefix("GMT+") {
         Some(amount) => (1, amount),

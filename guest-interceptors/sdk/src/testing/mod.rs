@@ -1,4 +1,7 @@
-//! Runs a guest natively under `cargo test`, through the same packing as in the sandbox.
+//! Runs a guest natively under `cargo test`, with no WebAssembly and no agent.
+//!
+//! Create a [`TestHost`], call [`TestHost::configure`] to get a [`TestGuest`], offer events to the guest, and assert on
+//! the [`Fate`] of each event. Events go through the same packing code as they do in the sandbox.
 
 mod allocator;
 pub(crate) mod imports;
@@ -13,17 +16,18 @@ use crate::host::Level;
 use crate::instance::{self, Instance};
 use crate::{Interceptor, SettingError};
 
-/// Stands in for the agent on the current thread.
+/// A simulated agent for the current thread.
 ///
-/// Its clock stands still, its random numbers repeat from run to run, and it knows the IANA zones
-/// and offsets such as `GMT+8`. It is the agent `a1` on `weir.example`, at `192.0.2.1`.
+/// The clock moves only when the test sets it, and the random numbers are the same on every run. The host knows the
+/// IANA time zones, and offsets such as `GMT+8`. The agent's name is `a1`, its host is `weir.example`, and its address
+/// is `192.0.2.1`.
 pub struct TestHost(PhantomData<*const ()>);
 
 impl TestHost {
-    /// Where the clock stands until it is set: 2025-01-01T00:00:00Z.
+    /// The time on a new host's clock, in milliseconds since the epoch: 2025-01-01T00:00:00Z.
     pub const START: i64 = 1_735_689_600_000;
 
-    /// A fresh host in UTC. It takes the place of any earlier one on this thread.
+    /// Creates a host whose time zone is UTC. The new host replaces any earlier host on this thread.
     #[expect(clippy::new_without_default, reason = "making one resets the thread's host")]
     pub fn new() -> Self {
         crate::host::end_call();
@@ -31,17 +35,17 @@ impl TestHost {
         Self(PhantomData)
     }
 
-    /// Moves the clock, to milliseconds since the epoch.
+    /// Sets the clock, in milliseconds since the epoch.
     pub fn set_now(&self, now: i64) {
         STATE.with_borrow_mut(|state| state.now = now);
     }
 
-    /// Sets the agent's zone.
+    /// Sets the agent's time zone. Call this method before configuring a guest that uses the zone.
     pub fn set_time_zone(&self, name: &str) {
         STATE.with_borrow_mut(|state| state.time_zone = name.to_owned());
     }
 
-    /// Grants a file, as `wasm.data.<name>` does.
+    /// Gives the guest a file to read, as the key `wasm.data.<name>` does.
     pub fn grant(&self, name: &str, contents: impl Into<Vec<u8>>) {
         STATE.with_borrow_mut(|state| state.data.insert(name.to_owned(), contents.into()));
     }
@@ -51,46 +55,47 @@ impl TestHost {
         instance::configure::<T>(settings).map(TestGuest)
     }
 
-    /// What the operator is told about settings that a guest must refuse. Panics if it starts.
+    /// Returns the error message for settings that the guest should refuse. Panics if the guest accepts the settings.
     #[track_caller]
     pub fn refusal<T: Interceptor>(&self, settings: &[(&str, &str)]) -> String {
         self.configure::<T>(settings).expect_err("the settings were accepted").to_string()
     }
 
-    /// Everything that has been logged.
+    /// Returns every message that has been logged, oldest first.
     pub fn logs(&self) -> Vec<(Level, String)> {
         STATE.with_borrow(|state| state.logs.clone())
     }
 
-    /// A counter's total.
+    /// Returns a counter's total, which is 0 for a counter that was never used.
     pub fn counter(&self, name: &str) -> u64 {
         STATE.with_borrow(|state| state.counters.get(name).copied().unwrap_or(0))
     }
 
-    /// How many calls would have crossed the sandbox's boundary.
+    /// Returns how many calls to the agent have been made. In the sandbox, each such call has a cost.
     pub fn calls(&self) -> u64 {
         STATE.with_borrow(|state| state.calls)
     }
 }
 
-/// A configured guest.
+/// A guest that [`TestHost::configure`] has started.
 pub struct TestGuest(Box<dyn Instance>);
 
 impl TestGuest {
-    /// Offers one batch, of bodies or of [`TestEvent`]s, and returns the fate of each.
+    /// Offers the guest one batch, and returns the fate of each event in order. An item may be a body or a
+    /// [`TestEvent`].
     pub fn intercept(&mut self, events: impl IntoIterator<Item = impl Into<TestEvent>>) -> Vec<Fate> {
         let events: Vec<TestEvent> = events.into_iter().map(Into::into).collect();
         let changes = self.0.intercept(&packing::pack(&events));
         packing::apply(&events, changes)
     }
 
-    /// Offers a batch of one event.
+    /// Offers the guest a batch of one event, and returns the event's fate.
     pub fn intercept_one(&mut self, event: impl Into<TestEvent>) -> Fate {
         self.intercept([event]).remove(0)
     }
 
-    /// Offers one batch, and returns how often the guest and the SDK allocated for it. The SDK's share is some
-    /// dozens of times, however many events there are. Panics unless the test uses the [`CountingAllocator`].
+    /// Offers the guest one batch, and returns how many allocations the guest and the SDK made. The SDK makes a few
+    /// dozen, however many events the batch has. Panics unless the test has installed the [`CountingAllocator`].
     #[track_caller]
     pub fn allocations(&mut self, events: impl IntoIterator<Item = impl Into<TestEvent>>) -> u64 {
         let batch = packing::pack(&events.into_iter().map(Into::into).collect::<Vec<_>>());
@@ -100,12 +105,12 @@ impl TestGuest {
         allocator::count() - before
     }
 
-    /// What the guest told the agent about itself.
+    /// Returns the guest's answer to [`Interceptor::is_stateless`].
     pub fn is_stateless(&self) -> bool {
         self.0.is_stateless()
     }
 
-    /// Retires the guest in good order.
+    /// Shuts the guest down cleanly, which calls [`Interceptor::close`].
     pub fn close(mut self) {
         self.0.close();
     }
@@ -117,17 +122,17 @@ impl std::fmt::Debug for TestGuest {
     }
 }
 
-/// An event that owns its parts.
+/// An event for tests, which owns its headers and its body.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TestEvent {
-    /// Values by name.
+    /// The value of each header, by name.
     pub headers: BTreeMap<String, String>,
-    /// Any bytes.
+    /// The body, which may hold any bytes.
     pub body: Vec<u8>,
 }
 
 impl TestEvent {
-    /// An event with no headers.
+    /// Creates an event with this body and no headers.
     pub fn new(body: impl AsRef<[u8]>) -> Self {
         Self { headers: BTreeMap::new(), body: body.as_ref().to_vec() }
     }
@@ -146,19 +151,19 @@ impl<T: AsRef<[u8]>> From<T> for TestEvent {
     }
 }
 
-/// What became of one input.
+/// What became of one event that was offered to a guest.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fate {
-    /// These events took its place. There is at least one.
+    /// The guest passed these events on in place of the input. There is at least one.
     Kept(Vec<TestEvent>),
-    /// Nothing took its place.
+    /// The guest dropped the event.
     Dropped,
-    /// It went to the dead letters, with this reason.
+    /// The guest sent the event to the dead letters, with this reason.
     Rejected(String),
 }
 
 impl Fate {
-    /// The one event that was kept. Panics on any other fate.
+    /// Returns the event that was kept. Panics unless exactly one event was kept.
     #[track_caller]
     pub fn event(&self) -> &TestEvent {
         match self {
@@ -167,13 +172,13 @@ impl Fate {
         }
     }
 
-    /// The body of [`Fate::event`]. Panics if it is not UTF-8.
+    /// Returns the body of [`Fate::event`]. Panics if the body is not UTF-8.
     #[track_caller]
     pub fn body(&self) -> &str {
         str::from_utf8(&self.event().body).expect("the body is not UTF-8")
     }
 
-    /// Why the event was rejected. Panics on any other fate.
+    /// Returns the reason for which the event was rejected. Panics if the event was not rejected.
     #[track_caller]
     pub fn reason(&self) -> &str {
         match self {
@@ -182,7 +187,7 @@ impl Fate {
         }
     }
 
-    /// A header of [`Fate::event`].
+    /// Returns the value of a header of [`Fate::event`], or `None` if the event has no such header.
     #[track_caller]
     pub fn header(&self, name: &str) -> Option<&str> {
         self.event().headers.get(name).map(String::as_str)

@@ -1,4 +1,6 @@
-//! The agent's side of the packed world. It panics on changes that the agent would refuse.
+//! Does the agent's part in tests: packs events into a batch, and applies the guest's changes to the events.
+//!
+//! Changes that break the contract cause a panic here, where the agent would refuse them.
 
 use super::{Fate, TestEvent};
 use crate::batch::{Batch, Changes, Column, Packed};

@@ -1,4 +1,5 @@
-// The component model's canonical ABI. The structs of weir.h are laid out as the contract's records are.
+// Implements weir.h over the component model's canonical ABI. The structs of weir.h have the memory layout of the
+// contract's records, so events need no conversion.
 
 #include "weir.h"
 
@@ -10,7 +11,7 @@
 #define EXPORT(name) __attribute__((export_name(name)))
 #define EVENTS "weir:interceptor/events@1.0.0#"
 
-// The cases of the contract's outcome, in its order.
+// The cases of the contract's variant "outcome", in the contract's order.
 enum { KEEP, SET_HEADERS, REPLACE, DISCARD, REJECT };
 
 typedef struct {
@@ -37,7 +38,8 @@ typedef struct block {
 } block;
 
 static block *arena;
-// Between calls, the agent allocates only for the next batch. At other times the WASI adapter may, for good.
+// Between calls, the agent allocates only for the next batch, so that memory comes from the arena. At other times the
+// WASI adapter may allocate memory that it keeps, so that memory comes from the heap.
 static bool is_between_calls;
 
 static void *resize(void *old, size_t size) {
@@ -137,7 +139,7 @@ static void append(char **text, const char *more) {
     strcpy(*text + size, more);
 }
 
-// For what the agent wrote during a call, which has room for a NUL.
+// Terminates a string that the agent wrote during a call. weir_export_realloc left room for the NUL.
 static char *terminated(const char *data, size_t size) {
     char *text = (char *)data;
     text[size] = '\0';

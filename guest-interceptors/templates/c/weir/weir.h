@@ -1,7 +1,7 @@
-// Joins a guest to the agent: the world "interceptor" of wit/interceptor.wit.
+// The library that connects a C guest to the agent. It implements the world "interceptor" of wit/interceptor.wit.
 //
-// An event lasts until the end of its batch. Functions copy their arguments, so those may be on the stack.
-// Everything but a body must be UTF-8.
+// An event's memory is valid until the end of its batch. The functions here copy their arguments, so arguments may be
+// on the stack. All text must be UTF-8, but a body may hold any bytes.
 
 #ifndef WEIR_H
 #define WEIR_H
@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// No NUL follows the bytes.
+// A view of some bytes. The bytes are not terminated by a NUL.
 typedef struct {
     const char *data;
     size_t size;
@@ -26,62 +26,65 @@ typedef struct {
     weir_bytes body;
 } weir_event;
 
-// What becomes of one event. Make it with one of the five functions below, and return it in the same batch.
+// What becomes of one event. Make an outcome with weir_keep, weir_set_headers, weir_replace, weir_drop or weir_reject,
+// and return the outcome before the batch ends.
 typedef struct {
     uint32_t kind;
     const void *items;
     size_t count;
 } weir_outcome;
 
-// The guest defines these three.
+// The guest must define stateless, configure and intercept.
 extern const bool stateless;
 void configure(void);
 weir_outcome intercept(const weir_event *event);
-// It may define this, which runs when it is retired in good order.
+// The guest may define retire, which runs when the agent shuts the instance down cleanly.
 void retire(void);
 
 // Passes the event on as it arrived.
 weir_outcome weir_keep(void);
-// Passes the event on with these headers set. Its other headers stay.
+// Passes the event on with these headers set. The event keeps its other headers.
 weir_outcome weir_set_headers(const weir_header *headers, size_t count);
-// Puts these events in its place. They have only the headers given here.
+// Replaces the event with these events. The new events have only the headers given here.
 weir_outcome weir_replace(const weir_event *events, size_t count);
 // Discards the event on purpose.
 weir_outcome weir_drop(void);
 // Sends the event to the dead letters.
 weir_outcome weir_reject(const char *reason);
 
-// A key's value, which lasts as long as the guest, or else the fallback.
+// Returns a key's value, or the fallback if the key is not set. The value is valid for as long as the guest runs.
 const char *weir_setting(const char *key, const char *fallback);
 int64_t weir_integer_setting(const char *key, int64_t fallback);
 // Stops the guest from being used. The agent shows the problem at the key's file and line. The help may be NULL.
 void weir_refuse(const char *key, const char *problem, const char *help);
 
-// A header's value, or NULL if the event lacks it.
+// Returns a header's value, or NULL if the event has no such header.
 const weir_bytes *weir_find_header(const weir_event *event, const char *name);
-// A view of a string, without its NUL.
+// Returns a view of a string, without its NUL.
 weir_bytes weir_text(const char *text);
 bool weir_equal(weir_bytes one, weir_bytes other);
-// Memory that is freed at the end of the batch. Never NULL.
+// Allocates memory that is freed at the end of the batch. Never returns NULL.
 void *weir_alloc(size_t size);
 // Ends this instance, with a message for the operator.
 _Noreturn void weir_fail(const char *message);
 
 typedef enum { WEIR_DEBUG, WEIR_INFO, WEIR_WARN, WEIR_ERROR } weir_level;
 void weir_log(weir_level level, const char *message);
-// Adds to one of a small, fixed set of counters.
+// Adds to a counter that the agent reports among its metrics. Keep to a small, fixed set of names.
 void weir_count(const char *name, uint64_t amount);
-// Milliseconds since the epoch.
+// Returns the time in milliseconds since the epoch.
 int64_t weir_now(void);
 uint64_t weir_random(void);
-// Seconds east of UTC in a zone at an instant. False if there is no such zone.
+// Stores a zone's offset at an instant, in seconds east of UTC. Returns false if there is no such zone.
 bool weir_utc_offset(const char *zone, int64_t epoch_seconds, int32_t *offset);
 
-// The caller frees what these three return. A NUL follows it. NULL means that there is no such thing.
+// Each of the next three functions returns bytes that end with a NUL, and that the caller must free.
+//
+// Returns the name of the agent's time zone.
 char *weir_time_zone(void);
-// The key is "name", "hostname", "fqdn" or "ip".
+// Returns the agent's "name", "hostname", "fqdn" or "ip", or NULL if the agent does not know the key.
 char *weir_agent_info(const char *key);
-// The file that the configuration grants with wasm.data.<name>.
+// Returns the contents of the file that the key wasm.data.<name> grants, or NULL if there is no such key.
 char *weir_read_data(const char *name, size_t *size);
 
 #endif

@@ -1,4 +1,4 @@
-// Package weir joins a guest to the agent: it speaks the world "interceptor" of wit/interceptor.wit.
+// Package weir connects a Go guest to the agent. It implements the world "interceptor" of wit/interceptor.wit.
 package weir
 
 import (
@@ -10,26 +10,28 @@ import (
 	"unsafe"
 )
 
-// An Interceptor is a configured guest. If it has a method Close(), that runs when it is retired in good order.
+// An Interceptor is a configured guest. If the guest has a method Close(), that method runs when the agent shuts the
+// instance down cleanly.
 type Interceptor interface {
 	Intercept(Event) Outcome
 	Stateless() bool
 }
 
-// Register names the function that makes the guest. Call it from init.
+// Register sets the function that creates the guest. Call Register from init.
 func Register(configure func(*Settings) Interceptor) { newGuest = configure }
 
 // A Header is a named piece of UTF-8 text.
 type Header struct{ Name, Value string }
 
-// An Event is the guest's own copy, to keep or change. Changes reach the agent only through Replace.
+// An Event is the guest's own copy of an event, which the guest may keep or change. Changes reach the agent only
+// through Replace.
 type Event struct {
 	Headers []Header
 	// Body need not be UTF-8, and is never nil.
 	Body []byte
 }
 
-// Header returns a header's value, and whether the event has it.
+// Header returns a header's value, and whether the event has the header.
 func (e Event) Header(name string) (string, bool) {
 	for _, header := range e.Headers {
 		if header.Name == name {
@@ -47,7 +49,7 @@ type Outcome struct {
 	reason  string
 }
 
-// The cases of the contract's outcome, in its order.
+// The cases of the contract's variant "outcome", in the contract's order.
 const (
 	keep = iota
 	setHeaders
@@ -59,10 +61,10 @@ const (
 // Keep passes the event on as it arrived.
 func Keep() Outcome { return Outcome{kind: keep} }
 
-// SetHeaders passes the event on with these headers set. Its other headers stay.
+// SetHeaders passes the event on with these headers set. The event keeps its other headers.
 func SetHeaders(headers ...Header) Outcome { return Outcome{kind: setHeaders, headers: headers} }
 
-// Replace puts these events in its place. They have only the headers given here.
+// Replace replaces the event with these events. The new events have only the headers given here.
 func Replace(events ...Event) Outcome { return Outcome{kind: replace, events: events} }
 
 // Drop discards the event on purpose.
@@ -78,7 +80,7 @@ type Settings struct {
 	problem string
 }
 
-// Text returns a key's value, or the fallback.
+// Text returns a key's value, or the fallback if the key is not set.
 func (s *Settings) Text(key, fallback string) string {
 	s.known = append(s.known, key)
 	if value, found := s.values.Header(key); found {
@@ -87,7 +89,7 @@ func (s *Settings) Text(key, fallback string) string {
 	return fallback
 }
 
-// Integer returns a key's value as a whole number, or the fallback.
+// Integer returns a key's value as a whole number, or the fallback if the key is not set.
 func (s *Settings) Integer(key string, fallback int) int {
 	text := s.Text(key, strconv.Itoa(fallback))
 	number, err := strconv.Atoi(text)
@@ -108,10 +110,10 @@ func (s *Settings) Refuse(key, problem, help string) {
 	}
 }
 
-// A Level is how much a log message matters.
+// A Level is the severity of a log message.
 type Level uint32
 
-// Debug is hidden by default.
+// The agent hides Debug messages by default.
 const (
 	Debug Level = iota
 	Info
@@ -122,7 +124,7 @@ const (
 // Log writes to the agent's log.
 func Log(level Level, message string) { hostLog(uint32(level), valid(message)) }
 
-// Count adds to one of a small, fixed set of counters.
+// Count adds to a counter that the agent reports among its metrics. Keep to a small, fixed set of names.
 func Count(name string, amount uint64) { hostCount(valid(name), amount) }
 
 // Now returns milliseconds since the epoch.
@@ -158,7 +160,8 @@ func AgentInfo(key string) (string, bool) {
 // ReadData returns the file that the configuration grants with wasm.data.<name>.
 func ReadData(name string) ([]byte, bool) { return optionalBytes(hostReadData, name) }
 
-// The rest is the component model's canonical ABI. Its addresses have 32 bits, where Go's have 64.
+// The rest of this file implements the component model's canonical ABI, whose addresses have 32 bits. Go's pointers
+// have 64.
 
 //go:wasmimport weir:interceptor/host@1.0.0 log
 func hostLog(level uint32, message string)
@@ -191,10 +194,10 @@ type variant struct {
 var (
 	newGuest func(*Settings) Interceptor
 	guest    Interceptor
-	// These two are global because a stack can move.
+	// The agent gets the addresses of answer and result, so both are global: Go may move a stack.
 	answer [3]uint32
 	result variant
-	// The collector cannot see a span, so this keeps what spans point to until the next call.
+	// The garbage collector does not see a span as a pointer, so held keeps the spans' memory alive until the next call.
 	held []unsafe.Pointer
 )
 
@@ -243,7 +246,7 @@ func closeGuest() {
 	}
 }
 
-// reportPanic says in one line what the runtime would bury under its dump of the stack.
+// reportPanic logs a panic's message and place in one line. The runtime would bury both in a dump of the stack.
 func reportPanic() {
 	var message string
 	switch cause := recover().(type) {
@@ -295,7 +298,7 @@ func lowerOutcome(outcome Outcome) variant {
 	case replace:
 		events := make([]pair, len(outcome.events))
 		for i, event := range outcome.events {
-			// A copy, since the guest may use the same buffer for the next event.
+			// The body is copied, since the guest may reuse its buffer for the next event.
 			events[i] = pair{lowerHeaders(event.Headers), lowerList(slices.Clone(event.Body))}
 		}
 		lowered.value = lowerList(events)
@@ -327,17 +330,18 @@ func lowerList[T any](items []T) span {
 	return span{uint32(uintptr(start)), uint32(len(items))}
 }
 
-// The contract's strings are UTF-8, and Go's may hold anything.
+// valid replaces bytes that are not UTF-8. The contract's strings must be UTF-8, and Go's strings may hold any bytes.
 func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
-// The agent writes into an arena outside Go's heap. It allocates before the runtime is up, and at
-// moments when the guest may not read the clock, as a collection would.
+// The agent writes into an arena outside Go's heap. The heap cannot serve, because the agent allocates before Go's
+// runtime has started, and also at moments when the guest may not call the agent. A garbage collection at such a moment
+// would call the agent to read the clock.
 var arena struct{ base, next, end uintptr }
 
 //go:linkname sbrk runtime.sbrk
 func sbrk(size uintptr) unsafe.Pointer
 
-// What was allocated before now belongs to the WASI adapter, for good.
+// Memory that was allocated before init belongs to the WASI adapter, and is never reused.
 func init() { arena.base = arena.next }
 
 func rewind() { arena.next = arena.base }

@@ -1,4 +1,4 @@
-// The module's entry point: the world "interceptor" of wit/interceptor.wit, over the class in guest.js.
+// The module's entry point. It implements the world "interceptor" of wit/interceptor.wit with the class in guest.js.
 
 import "./globals.js";
 import Guest from "../guest.js";
@@ -24,7 +24,7 @@ export const events = {
   intercept(batch) {
     try {
       return batch.map(({ headers, body }) => {
-        // With no prototype, a header may have any name.
+        // The object has no prototype, so that a header may have any name, even "constructor".
         const byName = Object.create(null);
         headers.forEach(({ name, value }) => (byName[name] = value));
         const outcome = guest.intercept({ headers: byName, body });

@@ -1,8 +1,9 @@
-// What JavaScript's authors expect of any engine.
+// Provides the globals that JavaScript code expects: a console that writes to the agent's log, and Math.random.
 
 import { log, random } from "./weir.js";
 
-// The build saves the engine's memory, so every instance would draw the same numbers.
+// The build takes a snapshot of the engine's memory, so the engine's own generator would give every instance the same
+// numbers.
 Math.random = () => Number(random() >> 11n) / 2 ** 53;
 
 /** @param {Parameters<typeof log>[0]} level */

@@ -1,4 +1,4 @@
-// What the build provides, for editors and the type checker.
+// Declares the imports and globals that the build provides, for editors and the type checker.
 
 declare module "weir:interceptor/host@1.0.0" {
   const host: {

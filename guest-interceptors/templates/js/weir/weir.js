@@ -1,26 +1,33 @@
-// What a guest can ask of the agent, and what it can make of an event. See wit/interceptor.wit.
+// The library for a JavaScript guest: the outcomes of an event, settings, and the agent's services. The contract behind
+// the library is wit/interceptor.wit.
 
 import host from "weir:interceptor/host@1.0.0";
 
 /**
- * The guest's own copy, to keep or change. Changes reach the agent only through `replace`.
+ * The guest's own copy of an event, which the guest may keep or change. Changes reach the agent only through `replace`.
  * @typedef {object} Event
  * @property {Record<string, string>} headers
- * @property {Uint8Array} body It need not be UTF-8.
+ * @property {Uint8Array} body Any bytes, which need not be UTF-8.
  */
 
 /**
- * What becomes of one event. The next five functions make one.
+ * What becomes of one event. Make an outcome with `keep`, `setHeaders`, `replace`, `drop` or `reject`.
  * @typedef {{ tag: string, val?: unknown }} Outcome
  */
 
 /** Passes the event on as it arrived. @type {() => Outcome} */
 export const keep = () => ({ tag: "keep" });
 
-/** Passes the event on with these headers set. Its others stay. @type {(headers: Event["headers"]) => Outcome} */
+/**
+ * Passes the event on with these headers set. The event keeps its other headers.
+ * @type {(headers: Event["headers"]) => Outcome}
+ */
 export const setHeaders = (headers) => ({ tag: "set-headers", val: lowerHeaders(headers) });
 
-/** Puts these events in its place. They have only the headers given here. @type {(events: Event[]) => Outcome} */
+/**
+ * Replaces the event with these events. The new events have only the headers given here.
+ * @type {(events: Event[]) => Outcome}
+ */
 export const replace = (events) => ({ tag: "replace", val: events.map(lowerEvent) });
 
 /** Discards the event on purpose. @type {() => Outcome} */
@@ -63,7 +70,7 @@ export class Settings {
     return Number(text);
   }
 
-  /** Runs after the guest's constructor. */
+  /** Throws for any key that the guest's constructor did not ask for. The library calls this method. */
   refuseTheRest() {
     for (const key of this.#values.keys()) {
       if (!this.#known.includes(key)) {
@@ -76,7 +83,7 @@ export class Settings {
 /** Writes to the agent's log. @type {(level: "debug" | "info" | "warn" | "error", message: unknown) => void} */
 export const log = (level, message) => host.log(level, lowerText(message));
 
-/** Adds to one of a small, fixed set of counters. @type {(name: string, amount: number) => void} */
+/** Adds to a counter. Keep to a small, fixed set of names. @type {(name: string, amount: number) => void} */
 export const count = (name, amount) => host.count(name, BigInt(amount));
 
 /** Milliseconds since the epoch. @type {() => number} */
@@ -97,7 +104,7 @@ export const agentInfo = (key) => host.agentInfo(key) ?? null;
 /** The file that the configuration grants with `wasm.data.<name>`. @type {(name: string) => Uint8Array | null} */
 export const readData = (name) => host.readData(name) ?? null;
 
-/** A character of two to four bytes, or else one byte that is not ASCII. */
+/** Matches a UTF-8 character of two to four bytes, or else one byte that is not ASCII. */
 const BEYOND_ASCII =
   /[\xc2-\xdf][\x80-\xbf]|(?!\xe0[\x80-\x9f]|\xed[\xa0-\xbf])[\xe0-\xef][\x80-\xbf]{2}|(?!\xf0[\x80-\x8f]|\xf4[\x90-\xbf])[\xf0-\xf4][\x80-\xbf]{3}|[\x80-\xff]/g;
 
@@ -141,6 +148,6 @@ function lowerEvent({ headers, body }) {
   if (!(body instanceof Uint8Array)) {
     throw new TypeError("a body is a Uint8Array, such as weir.encode(text) makes");
   }
-  // A copy, since the guest may use the same buffer for the next event.
+  // The body is copied, since the guest may reuse its buffer for the next event.
   return { headers: lowerHeaders(headers), body: body.slice() };
 }

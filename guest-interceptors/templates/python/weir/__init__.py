@@ -1,4 +1,7 @@
-"""What a guest can ask of the agent, and what it can make of an event. See wit/interceptor.wit."""
+"""The library for a Python guest: the outcomes of an event, settings, and the agent's services.
+
+The contract behind the library is wit/interceptor.wit.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -10,15 +13,15 @@ from wit_world.imports import host, types
 
 @dataclass(slots=True)
 class Event:
-    """The guest's own copy, to keep or change. Changes reach the agent only through `replace`."""
+    """The guest's own copy of an event, to keep or change. Changes reach the agent only through `replace`."""
 
     headers: dict[str, str]
     body: bytes
-    """It need not be UTF-8."""
+    """The body may hold any bytes, and need not be UTF-8."""
 
 
 Outcome = NewType("Outcome", object)
-"""What becomes of one event. The next five functions make one."""
+"""What becomes of one event. Make an outcome with `keep`, `set_headers`, `replace`, `drop` or `reject`."""
 
 
 def keep() -> Outcome:
@@ -27,13 +30,13 @@ def keep() -> Outcome:
 
 
 def set_headers(headers: Mapping[str, str]) -> Outcome:
-    """Passes the event on with these headers set. Its other headers stay."""
+    """Passes the event on with these headers set. The event keeps its other headers."""
     return Outcome(events.Outcome_SetHeaders(_lower(headers)))
 
 
 def replace(replacements: Iterable[Event]) -> Outcome:
-    """Puts these events in its place. They have only the headers given here."""
-    # A view, so that a number is an error and not that many zeros.
+    """Replaces the event with these events. The new events have only the headers given here."""
+    # memoryview makes a number an error. bytes alone would turn the number into that many zeros.
     lowered = [types.Event(_lower(event.headers), bytes(memoryview(event.body))) for event in replacements]
     return Outcome(events.Outcome_Replace(lowered))
 
@@ -85,7 +88,7 @@ def log(level: Literal["debug", "info", "warn", "error"], message: str) -> None:
 
 
 def count(name: str, amount: int) -> None:
-    """Adds to one of a small, fixed set of counters."""
+    """Adds to a counter that the agent reports among its metrics. Keep to a small, fixed set of names."""
     host.count(name, amount)
 
 
@@ -100,7 +103,7 @@ def time_zone() -> str:
 
 
 def utc_offset(zone: str, epoch_seconds: int) -> int | None:
-    """Seconds east of UTC in a zone at an instant, if there is such a zone."""
+    """A zone's offset at an instant, in seconds east of UTC, or None if there is no such zone."""
     offset: int | None = host.utc_offset(zone, epoch_seconds)
     return offset
 
@@ -127,7 +130,7 @@ def _lower(headers: Mapping[str, str]) -> list[object]:
 
 
 def _text(value: object) -> str:
-    # The bindings would trap on it without saying where.
+    # The bindings would trap on a value that is not a str, without saying where the value came from.
     if not isinstance(value, str):
         raise TypeError(f"{value!r} is not a str")
     return value

@@ -1,4 +1,4 @@
-"""The module's entry point: the world "interceptor" of wit/interceptor.wit, over guest.Guest."""
+"""The module's entry point. It implements the world "interceptor" of wit/interceptor.wit with guest.Guest."""
 
 import os
 import random
@@ -15,14 +15,15 @@ from guest import Guest
 # strptime imports its parser on first use, and nothing can be imported once the module is built.
 time.strptime("2000", "%Y")
 
-# Each call gets a new Events, so the guest is kept here.
+# The bindings create a new Events object for each call, so the guest is kept in a global.
 _guest: Guest
 
 
 class Events:
     def configure(self, pairs: list[Any]) -> object:
         global _guest
-        # The build saves the interpreter's memory, so every instance would draw the same numbers.
+        # The build takes a snapshot of the interpreter's memory, so without a new seed every instance would draw the
+        # same numbers.
         random.seed(weir.random())
         settings = weir.Settings({pair.key: pair.value for pair in pairs})
         try:
@@ -52,7 +53,7 @@ class Events:
 
 
 def _fail(error: Exception) -> NoReturn:
-    """Ends the instance, with the exception as its last words."""
+    """Logs the exception and the places that it passed through, and then ends the instance."""
     frames = traceback.walk_tb(error.__traceback__)
     places = [f" at {os.path.basename(frame.f_code.co_filename)}:{line}" for frame, line in frames]
     weir.log("error", f"{type(error).__name__}: {error}{','.join(reversed(places[1:]))}")

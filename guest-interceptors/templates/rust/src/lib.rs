@@ -2,7 +2,7 @@
 
 use weir_sdk::{Event, Interceptor, Outcome, SettingError, host};
 
-/// A field for each key. Any other key is an error.
+/// The guest's settings, with a field for each key. Any other key in the configuration is an error.
 #[derive(serde::Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Settings {
@@ -31,7 +31,7 @@ impl Interceptor for Guest {
         Ok(Self { settings, previous: None })
     }
 
-    /// Says what becomes of one event.
+    /// Decides whether to keep, change, drop or reject one event.
     fn intercept(&mut self, event: &mut Event) -> Outcome {
         let body = event.body();
         if body.len() > self.settings.max_length {
@@ -56,7 +56,7 @@ impl Interceptor for Guest {
         Outcome::Keep
     }
 
-    /// True lets the agent run a copy on each core, if no outcome depends on earlier events.
+    /// Return true if no outcome depends on earlier events. The agent then runs an instance on each core.
     fn is_stateless(&self) -> bool {
         false
     }

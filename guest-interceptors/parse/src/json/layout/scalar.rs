@@ -1,10 +1,13 @@
-//! Measures the usual values with no loop and no call. `None` says only that a value is not one of those.
+//! Validates and measures short scalars, with no loop and no call.
+//!
+//! `None` means only that the fast path does not apply. The value may still be well formed.
 
 use wide::u8x16;
 
 use crate::json::syntax::{not_digit, plain_len};
 
-/// The length of the string with no escapes, the number with no exponent, or the word that starts the bytes.
+/// Returns the length of the value at the start of the bytes: a string without escapes, a number without an exponent,
+/// `true`, `false` or `null`.
 #[inline(always)]
 pub fn scalar_len(bytes: &[u8; 33]) -> Option<usize> {
     let [first, rest @ ..] = bytes;

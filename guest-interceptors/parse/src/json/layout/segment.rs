@@ -1,4 +1,6 @@
-//! A short run of fixed text in a layout, and the gap after it.
+//! A segment of a layout: a short stretch of fixed text, and the slot that follows the text.
+//!
+//! A segment matches only if its text is equal and its slot holds a well-formed value.
 
 use std::num::NonZero;
 use std::ops::Range;
@@ -8,33 +10,34 @@ use wide::u8x16;
 use super::scalar;
 use crate::json::syntax;
 
-/// The most fixed text in a piece: one byte less than is compared at once.
+/// The most fixed text that a segment holds, which is one byte less than one comparison covers.
 pub const MAX_LEN: usize = 31;
-/// Room for that and a short value.
+/// How many bytes the fast path reads at once: enough for a segment's fixed text and a short value.
 pub const WINDOW: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Slot {
     /// A string, a number, `true`, `false` or `null`.
     Scalar,
-    /// An object or an array in which no path leads anywhere, and that nests at most `depth` deep.
+    /// An object or an array that no path enters, and that nests at most `depth` deep.
     Container { opener: u8, depth: usize },
-    /// The fixed text goes on in the next piece.
+    /// There is no slot, and the fixed text continues in the next segment.
     None,
-    /// The text ends here.
+    /// There is no slot, and the line ends here.
     End,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Segment {
     fixed: [u8; MAX_LEN + 1],
-    /// A bit for each byte past the fixed text, so never 0.
+    /// A mask with a bit for each byte past the fixed text. The mask is never 0.
     unused: u32,
-    /// Every bit if the gap is a scalar, and else none, so that one comparison tests both the text and the gap.
+    /// All ones if the slot is a scalar, and otherwise 0. One comparison with this mask tests both the text and the
+    /// kind of slot.
     wanted: u32,
     len: u8,
     slot: Slot,
-    /// The node of the paths' tree that the gap holds.
+    /// The node of the path tree whose value the slot holds, if any.
     pub node: Option<NonZero<usize>>,
 }
 
@@ -46,7 +49,8 @@ impl Segment {
         Self { fixed, unused, wanted, len: text.len() as u8, slot, node: node.and_then(NonZero::new) }
     }
 
-    /// If the piece fits the line at `at`, is not a last one, and has a sound value in its gap: that value's place.
+    /// Matches the segment at `at`, and returns the span of the value in its slot. Returns `None` if the text differs,
+    /// the value is malformed, or the segment is the last of its layout.
     #[inline(always)]
     pub fn slot(&self, line: &[u8], at: usize, brackets: &mut Vec<u8>) -> Option<Range<usize>> {
         let start = at + self.len();
@@ -65,7 +69,7 @@ impl Segment {
         Some(start..end)
     }
 
-    /// Like [`Self::gap`] at the start of a window, for the usual values alone.
+    /// The fast path of [`Self::slot`], for a short scalar. The segment is matched at the start of the window.
     #[inline(always)]
     pub fn short_slot(&self, window: &[u8; WINDOW]) -> Option<Range<usize>> {
         if self.marks(window.first_chunk()?) != self.wanted {
@@ -74,19 +78,19 @@ impl Segment {
         Some(self.len()..self.len() + scalar::scalar_len(window[self.len()..].first_chunk()?)?)
     }
 
-    /// Whether it is a last piece, and the first `len` bytes of the window are its text.
+    /// Whether the segment is the last of its layout, and its text is exactly the first `len` bytes of the window.
     #[inline(always)]
     pub fn is_all_of(&self, window: &[u8; WINDOW], len: usize) -> bool {
         self.slot == Slot::End && self.len() == len && window.first_chunk().is_some_and(|it| self.marks(it) == u32::MAX)
     }
 
-    /// The remainder changes nothing, but shows the compiler that no index is out of bounds.
+    /// Returns the length of the fixed text. The `%` changes nothing, but lets the compiler drop bounds checks.
     #[inline(always)]
     fn len(&self) -> usize {
         usize::from(self.len) % (MAX_LEN + 1)
     }
 
-    /// A bit for each byte that is as the piece has it, or lies past its fixed text.
+    /// Returns a mask with a bit for each byte that equals the segment's byte, or that lies past the fixed text.
     #[inline(always)]
     fn marks(&self, bytes: &[u8; MAX_LEN + 1]) -> u32 {
         let equal = |half: usize| {

@@ -1,11 +1,11 @@
-//! Cuts well-formed JSON into the pieces of its layout.
+//! Learns a layout, by splitting well-formed JSON into segments. A layout has at most [`MAX_SEGMENTS`] segments.
 
 use super::segment::{MAX_LEN, Segment, Slot};
 use crate::json::members::{Head, head, value_end};
 use crate::json::text::unescape;
 use crate::json::tree::{ROOT, Tree};
 
-/// A container deeper than this is a gap, which bounds the recursion.
+/// A container that nests deeper than this becomes one slot, which bounds the recursion.
 const MAX_LEVELS: usize = 16;
 const MAX_SEGMENTS: usize = 512;
 
@@ -14,13 +14,14 @@ struct Splitter<'a> {
     text: &'a [u8],
     max_depth: usize,
     segments: Vec<Segment>,
-    /// Where the next piece starts.
+    /// The position at which the next segment starts.
     from: usize,
     seen_nodes: Vec<usize>,
 }
 
-/// The layout of the JSON from `at` to the text's end. There is none if it is too long, or cannot say where the
-/// paths lead: a key on a path is given twice, or one path ends at a container that another goes into.
+/// Returns the layout of the JSON from `at` to the end of the text. Returns `None` if the layout would be too long, or
+/// could not record where the paths lead. The latter happens if a key on a path is given twice, or if one path ends at
+/// a container that another path enters.
 #[cold]
 pub fn split(tree: &Tree, text: &[u8], at: usize, max_depth: usize) -> Option<Vec<Segment>> {
     let mut splitter = Splitter { tree, text, max_depth, segments: Vec::new(), from: at, seen_nodes: Vec::new() };
@@ -30,7 +31,8 @@ pub fn split(tree: &Tree, text: &[u8], at: usize, max_depth: usize) -> Option<Ve
 }
 
 impl Splitter<'_> {
-    /// Returns the position after the value. `level` is the number of containers around it.
+    /// Adds the segments of a value, and returns the position after the value. `level` is the number of enclosing
+    /// containers.
     fn value(&mut self, at: usize, node: Option<usize>, level: usize) -> Option<usize> {
         if node.is_some_and(|node| self.seen_nodes.contains(&node)) {
             return None;
@@ -41,7 +43,8 @@ impl Splitter<'_> {
             opener @ (b'{' | b'[') => {
                 let is_entered = node.is_some_and(|node| self.tree.leads_into(node, opener));
                 let can_enter = target.is_none() && level < MAX_LEVELS;
-                // An array's length seldom stays the same from line to line.
+                // An array becomes one slot unless a path enters it, since an array's length seldom stays the same from
+                // line to line.
                 if can_enter && (is_entered || opener == b'{') {
                     return self.members(at, node, level + 1);
                 }
@@ -74,7 +77,7 @@ impl Splitter<'_> {
         }
     }
 
-    /// Adds the pieces for the fixed text up to `end`, and the gap there.
+    /// Adds segments for the fixed text up to `end`. The last of these segments ends with `slot`.
     fn cut(&mut self, end: usize, slot: Slot, node: Option<usize>) -> Option<()> {
         while self.segments.len() < MAX_SEGMENTS {
             let fixed = &self.text[self.from..end];

@@ -1,4 +1,4 @@
-//! When layouts are used. `tests/json/layouts.rs` shows that using them changes no result.
+//! Tests when layouts are learned and forgotten. `tests/json/layouts.rs` tests that layouts change no result.
 
 use super::trie::MAX_CHOICES;
 use super::*;
@@ -8,7 +8,7 @@ fn finder() -> Finder {
     Finder::new(&Path::parse_list("a.b").unwrap(), 512)
 }
 
-/// Scans a line whose last key is `key`, and says whether it fitted.
+/// Scans a line whose last key is `key`, and returns whether the line matched a layout.
 fn fits(finder: &mut Finder, key: impl std::fmt::Display, value: &str) -> bool {
     let line = format!(r#"12:00 [main] {{"a": {{"b": {value}}}, "list": [{value}], "{key:_<60}": {value}}}"#);
     let before = finder.layouts.hits;

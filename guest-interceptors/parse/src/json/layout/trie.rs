@@ -1,23 +1,26 @@
-//! Layouts, merged where they start alike.
+//! Stores layouts as a trie of segments, so that layouts with a common start share the work of matching that start.
+//!
+//! The trie's size is bounded, and so is the number of segments that are tried at one position.
 
 use super::segment::{Segment, Slot};
 use super::unrolled::{Position, UNROLLED, match_segments};
 use crate::json::tree::Spans;
 
 const MAX_SEGMENTS: usize = 2048;
-/// How many pieces may be tried at one place.
+/// The most segments that may be tried at one position.
 pub const MAX_CHOICES: usize = 8;
 
 #[derive(Default)]
 pub struct Trie {
-    /// Each leads to the next, up to a last one. Spares follow those in use, so that a run can start at any.
+    /// Each segment is followed by the next segment of its layout, up to the layout's last segment. Padding follows the
+    /// segments in use, so that the unrolled matcher can start at any segment.
     segments: Vec<Segment>,
-    /// For each piece in use, the one to try in its place, or 0.
+    /// For each segment in use, the index of the segment to try if the first segment does not match, or 0.
     alternatives: Vec<usize>,
 }
 
 impl Trie {
-    /// False if there is no room for the layout.
+    /// Adds a layout. Returns false if there is no room for the layout.
     pub fn add(&mut self, mut layout: &[Segment]) -> bool {
         let (used, mut number, mut choices) = (self.alternatives.len(), 0, 1);
         while let (Some(&alternative), [segment, rest @ ..]) = (self.alternatives.get(number), layout) {
@@ -40,7 +43,7 @@ impl Trie {
         true
     }
 
-    /// Whether the line from `at` to its end fits a layout. If so, `spans` has the gaps that paths lead to.
+    /// Whether the line from `at` to its end matches a layout. If so, `spans` has the slots that the paths lead to.
     #[inline(always)]
     pub fn matches(&self, line: &[u8], at: usize, spans: &mut Spans) -> bool {
         let Some(segments) = self.segments.first_chunk() else { return false };
@@ -49,7 +52,8 @@ impl Trie {
         match_segments(segments, line, &mut position, spans) || self.match_rest(line, position, spans)
     }
 
-    /// Passes or replaces the piece at which a run has stopped, and starts the next run.
+    /// Continues after the unrolled matcher has stopped at a segment. Matches the segment by the slow path or tries its
+    /// alternative, and then resumes the unrolled matcher.
     #[inline(never)]
     fn match_rest(&self, line: &[u8], mut position: Position, spans: &mut Spans) -> bool {
         loop {

@@ -1,25 +1,28 @@
-//! Lays pieces over a line for as long as their gaps hold short values. Most of a scan's time goes here.
+//! Matches consecutive segments against a line, for as long as their slots hold short scalars. Most of a scan's time is
+//! spent here.
 //!
-//! In the sandbox every turn of a loop checks the deadline, and values do not stay in registers across that check or
-//! across a call. So a run has neither, and takes half the instructions that a loop would.
+//! In the sandbox every iteration of a loop checks the guest's deadline, and values do not stay in registers across
+//! that check or across a call. The matching is therefore unrolled and inlined, which halves the number of
+//! instructions.
 
 use std::hint::cold_path;
 
 use super::segment::{Segment, WINDOW};
 use crate::json::tree::Spans;
 
-/// How many pieces a run passes at most.
+/// The most segments that one call matches.
 pub const UNROLLED: usize = 16;
 
 #[derive(Clone, Copy, Default)]
 pub struct Position {
-    /// The number of the piece to try next.
+    /// The index of the segment to try next.
     pub segment: usize,
-    /// Where in the line to try it.
+    /// The position in the line at which to try the segment.
     pub at: usize,
 }
 
-/// Moves `place` on, where `pieces` start. True if a layout has ended where the line does.
+/// Advances `position` over the segments that match. `segments` starts at the segment that `position` names. Returns
+/// true if a layout has ended exactly where the line ends.
 #[inline(never)]
 pub fn match_segments(
     segments: &[Segment; UNROLLED + 1],
@@ -45,7 +48,8 @@ struct Reader<'a> {
     rest: &'a [u8],
     /// The position in the line at which `rest` ends.
     end: usize,
-    /// The line's last window and then zeros, which no piece takes. Windows that reach past the line come from here.
+    /// The line's last window, followed by zeros, which no segment matches. A window that reaches past the end of the
+    /// line is read from here.
     padded: &'a [u8; 2 * WINDOW],
 }
 
