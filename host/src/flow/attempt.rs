@@ -12,8 +12,9 @@ use parking_lot::Mutex;
 use weir_core::failpoint::crash_point;
 use weir_core::sequencer::Cancelled;
 use weir_storage::dead_letters;
-use weir_storage::ledger::{Checkpoint, Update, Writer};
+use weir_storage::ledger::{Checkpoint, PartitionTracker, Update, Writer};
 use weir_storage::manifest::CommittedCounts;
+use weir_storage::publish::FilePublisher;
 
 use super::bookkeeper::count_sink;
 use super::completeness::{self, Gauge, Sounder};
@@ -31,22 +32,23 @@ const MAX_FILES_WAITING: usize = 4096;
 
 /// An attempt that has committed its last checkpoint.
 pub struct Ending {
-    writer: Arc<Writer>,
+    files: Arc<FilePublisher>,
     /// Why a source did not read all that it should have.
     failure: Option<String>,
 }
 
 impl Ending {
     pub fn conclude(self, flow: &Flow) -> Result<()> {
+        let writer = self.files.writer();
         // The last agent to leave cannot count on another to notice the dead.
-        if self.writer.peers_have_files() && flow.is_alone_in_its_group() {
-            self.writer.fence_peers()?;
+        if writer.peers_have_files() && flow.is_alone_in_its_group() {
+            writer.fence_peers()?;
         }
-        Publisher::new(flow, &self.writer).finish()?;
+        Publisher::new(flow, &self.files).finish()?;
         if self.failure.is_none() {
-            completeness::finish(flow, &self.writer);
+            completeness::finish(flow, &PartitionTracker::new(writer));
         }
-        if let Err(error) = self.writer.retire() {
+        if let Err(error) = self.files.retire() {
             tracing::warn!(
                 "{}: every file is published, and the clean-up is left to the next start: {error}",
                 flow.plan.name
@@ -63,6 +65,7 @@ pub struct Attempt<'a> {
     pub links: &'a [Link],
     pub schedule: &'a Schedule,
     publisher: Publisher<'a>,
+    tracker: PartitionTracker,
     /// What the sinks have done since the attempt began.
     written: Mutex<CommittedCounts>,
     gauge: Mutex<Gauge>,
@@ -76,13 +79,16 @@ pub fn run(flow: &Flow, writer: &Arc<Writer>) -> Result<Ending> {
     let (outlets, links): (Vec<_>, Vec<_>) = outlets.unzip();
     let channels: Vec<_> = (0..plan.channels.len()).map(|channel| Queue::new(flow, channel, &links)).collect();
     let schedule = Schedule::new(plan.checkpoint_interval, plan.peer_timeout().map(|timeout| timeout / 5));
+    let files = Arc::new(FilePublisher::new(writer.clone(), flow.audit.outbox.clone()));
+    plan.sinks.iter().for_each(|sink| files.note_consumed(sink.plan.consumed_files(&writer.snapshot())));
     let attempt = Attempt {
         flow,
         writer,
         intakes: (0..plan.sources.len()).map(|source| Intake::new(flow, source, &channels, &schedule)).collect(),
         links: &links,
         schedule: &schedule,
-        publisher: Publisher::new(flow, writer),
+        publisher: Publisher::new(flow, &files),
+        tracker: PartitionTracker::new(writer),
         written: Mutex::default(),
         gauge: Mutex::new(Gauge::new(flow, writer)),
         is_over,
@@ -97,7 +103,7 @@ pub fn run(flow: &Flow, writer: &Arc<Writer>) -> Result<Ending> {
     flow.instruments.note_end_of_attempt();
     flow.instruments.total.rewinds.add(attempt.failure.lock().is_some().into());
     let failure = attempt.intakes.iter().find_map(|intake| intake.ending().flatten());
-    attempt.failure.lock().take().map_or_else(|| Ok(Ending { writer: writer.clone(), failure }), Err)
+    attempt.failure.lock().take().map_or_else(|| Ok(Ending { files: files.clone(), failure }), Err)
 }
 
 impl<'a> Attempt<'a> {
@@ -122,13 +128,13 @@ impl<'a> Attempt<'a> {
             (0..planned.chain.lanes()).for_each(|_| spawn(&planned.name, Box::new(|| intake.run_lane())));
         }
         if self.flow.follows_agenda() {
-            let (flow, writer, is_over) = (self.flow, self.writer, self.is_over);
+            let (flow, tracker, is_over) = (self.flow, &self.tracker, self.is_over);
             let follow = move || {
-                completeness::follow(flow, writer, self.links, is_over);
+                completeness::follow(flow, tracker, self.links, is_over);
                 Ok(())
             };
             let tell = move || {
-                completeness::tell(flow, writer, is_over);
+                completeness::tell(flow, tracker, is_over);
                 Ok(())
             };
             spawn("judge", Box::new(follow));
@@ -245,9 +251,9 @@ impl<'a> Attempt<'a> {
         if self.flow.has_tables() {
             turnover.add(&self.written.lock());
             turnover.flow.clone_from(&self.flow.plan.name);
-            (checkpoint.turnover, checkpoint.dropped) = (Some(turnover), dropped);
+            (checkpoint.counts, checkpoint.dropped) = (Some(turnover), dropped);
         }
-        checkpoint.news = self.gauge.lock().news(self.flow, &checkpoint, tallies.own);
+        checkpoint.pending = self.gauge.lock().news(self.flow, &checkpoint, tallies.own);
         let synced = Instant::now();
         instruments.committing.during(|| inputs.into_iter().for_each(|(source, files)| files.sync(source)));
         crash_point("checkpoint-after-sync");

@@ -7,14 +7,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
 use weir_storage::ledger::{Snapshot, backups_in, stranded_files};
-use weir_storage::manifest::{Coverage, Gap, GapKind, Manifest, Outbox, Stranded};
+use weir_storage::manifest::{Coverage, Gap, GapKind, Manifest, ManifestQueue, Stranded};
 use weir_storage::store::Location;
 
 use super::{Flow, Mode};
 use crate::topology::{FlowPlan, PlannedSource};
 
 pub struct Audit {
-    pub outbox: Arc<Outbox>,
+    pub outbox: Arc<ManifestQueue>,
     sources: Vec<SourceAudit>,
     removed_files: AtomicU64,
 }
@@ -29,7 +29,7 @@ struct SourceAudit {
 }
 
 impl Audit {
-    pub fn new(plan: &FlowPlan, outbox: &Arc<Outbox>) -> Self {
+    pub fn new(plan: &FlowPlan, outbox: &Arc<ManifestQueue>) -> Self {
         let of_source = |source: &PlannedSource| {
             let sinks = plan.sinks_of(source).filter(|sink| sink.state_folder().is_none());
             let tables = sinks.filter_map(|sink| Some(sink.describe().files?.root)).collect();
@@ -41,13 +41,13 @@ impl Audit {
 
     pub fn note_removed_file(&self, table: &Location, gap: Gap) {
         self.removed_files.fetch_add(1, Ordering::Relaxed);
-        self.outbox.post(table, None, &[gap]);
+        self.outbox.push(table, None, &[gap]);
     }
 }
 
 impl SourceAudit {
     /// What the ledger has when the flow first sees it is posted too, but is no news.
-    fn follow(&self, coverage: Arc<Coverage>, key: &str, outbox: &Outbox) {
+    fn follow(&self, coverage: Arc<Coverage>, key: &str, outbox: &ManifestQueue) {
         let mut earlier = self.coverage.lock().replace(coverage.clone());
         // A backup has replaced a ledger that was too old, and whose gaps were therefore none.
         if earlier.take_if(|earlier| earlier.gaps_found_since(&coverage) > 0).is_some() {
@@ -59,7 +59,7 @@ impl SourceAudit {
             return;
         }
         let gaps = Vec::from_iter(coverage.gaps_since(&earlier).map(|(gap, _)| gap.clone()));
-        self.tables.iter().for_each(|table| outbox.post(table, Some(coverage.account(key)), &gaps));
+        self.tables.iter().for_each(|table| outbox.push(table, Some(coverage.account(key)), &gaps));
         if !is_first {
             self.announce(&coverage, &earlier);
         }

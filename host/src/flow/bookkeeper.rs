@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use weir_storage::ledger::Writer;
 use weir_storage::manifest::{CommittedCounts, Counts};
+use weir_storage::publish::FilePublisher;
 
 use super::{Flow, Tally};
 use crate::topology::PlannedSink;
@@ -26,18 +26,18 @@ impl Flow {
     }
 
     /// The ledger keeps them, so a failure only puts them off.
-    pub(super) fn add_totals_to_manifests(&self, writer: &Writer) {
+    pub(super) fn add_totals_to_manifests(&self, publisher: &FilePublisher) {
         let working = self.plan.sinks.iter().zip(&self.seats).filter(|(_, seat)| seat.is_working());
         let tables: BTreeSet<_> = working.filter_map(|(sink, _)| sink.table().cloned()).collect();
-        match writer.add_totals_to_manifests(&Vec::from_iter(tables)) {
+        match publisher.add_totals_to_manifests(&Vec::from_iter(tables)) {
             Ok(()) => self.booking_fault.clear(),
             Err(error) => self.booking_fault.raise(error.to_string()),
         }
     }
 
-    pub(super) fn fold_books(&self, writer: &Writer) {
-        for book in writer.take_grown_manifests() {
-            if let Err(error) = book.fold()
+    pub(super) fn fold_books(&self, publisher: &FilePublisher) {
+        for book in publisher.take_grown_manifests() {
+            if let Err(error) = book.merge()
                 && self.is_warning_due(book.folder().path())
             {
                 tracing::warn!("{}: the pages in {} are not all folded: {error}", self.plan.name, book.folder());

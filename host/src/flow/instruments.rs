@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Sender;
 use parking_lot::Mutex;
 use weir_core::metrics::{Calls, Count, FileStats, Lag, LatenessStats, Oldest, OwnCounters, Pace, TrafficStats};
-use weir_storage::manifest::Outbox;
+use weir_storage::manifest::ManifestQueue;
 
 use super::Tally;
 use super::outlet::Message;
@@ -22,7 +22,7 @@ const ASK_SOURCES_EVERY: Duration = Duration::from_millis(500);
 pub struct Totals {
     /// Of its flows and parts, by kind and name.
     counts: Mutex<HashMap<(&'static str, String), Arc<Total>>>,
-    pub(super) outbox: Arc<Outbox>,
+    pub(super) outbox: Arc<ManifestQueue>,
 }
 
 /// Each kind uses some of them.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
 use weir_storage::ledger::{self, FileId, FileRecord, LedgerError, Writer};
+use weir_storage::publish::FilePublisher;
 use weir_storage::store::{Location, in_parallel};
 
 use super::Flow;
@@ -22,6 +23,7 @@ const GAPS_EVERY: Duration = Duration::from_secs(2);
 
 pub struct Publisher<'a> {
     flow: &'a Flow,
+    files: &'a FilePublisher,
     writer: &'a Writer,
     mover: Bell,
     adopter: Bell,
@@ -53,8 +55,8 @@ enum Job {
 }
 
 impl<'a> Publisher<'a> {
-    pub fn new(flow: &'a Flow, writer: &'a Writer) -> Self {
-        Self { flow, writer, mover: Bell::new(), adopter: Bell::new(), bookkeeper: Bell::new() }
+    pub fn new(flow: &'a Flow, files: &'a FilePublisher) -> Self {
+        Self { flow, files, writer: files.writer(), mover: Bell::new(), adopter: Bell::new(), bookkeeper: Bell::new() }
     }
 
     pub fn wake(&self) {
@@ -89,7 +91,7 @@ impl<'a> Publisher<'a> {
                 self.writer.heartbeat().ok();
             }
             if Instant::now() >= retry_at {
-                retry_at = self.report(Job::Adopting, self.writer.recover_abandoned_files());
+                retry_at = self.report(Job::Adopting, self.files.recover_abandoned_files());
                 self.mover.ring();
             }
             // Once more after the last file is published in a former folder.
@@ -99,7 +101,7 @@ impl<'a> Publisher<'a> {
             }
             if Instant::now() >= clean_up_at || peers != self.writer.peers() {
                 (clean_up_at, peers) = (Instant::now() + CLEAN_UP_EVERY, self.writer.peers());
-                if let Err(error) = self.writer.clean_up() {
+                if let Err(error) = self.files.clean_up() {
                     tracing::debug!("{}: clean-up is put off: {error}", self.flow.plan.name);
                 }
             }
@@ -112,10 +114,10 @@ impl<'a> Publisher<'a> {
         let mut booked = Instant::now();
         while !is_over.load(Ordering::Relaxed) && self.flow.has_tables() {
             if booked.elapsed() >= if self.flow.has_unbooked_gaps() { GAPS_EVERY } else { TOTALS_EVERY } {
-                self.flow.add_totals_to_manifests(self.writer);
+                self.flow.add_totals_to_manifests(self.files);
                 booked = Instant::now();
             }
-            self.flow.fold_books(self.writer);
+            self.flow.fold_books(self.files);
             self.bookkeeper.wait();
         }
     }
@@ -123,7 +125,7 @@ impl<'a> Publisher<'a> {
     /// After the last checkpoint, when the threads have stopped.
     pub fn finish(&self) -> Result<()> {
         loop {
-            let adopted = self.writer.recover_abandoned_files();
+            let adopted = self.files.recover_abandoned_files();
             // Finishing a dead agent's files can outlast the others' patience. Whoever evicted this one has them now.
             if matches!(adopted, Err(LedgerError::Fenced)) && self.flow.is_stopping() {
                 tracing::info!("{}: another agent has taken over the files that are left", self.flow.plan.name);
@@ -133,8 +135,8 @@ impl<'a> Publisher<'a> {
             self.report(Job::Moving, self.move_files(&mut HashSet::new()));
             if self.writer.files_unpublished() == 0 {
                 self.flow.gather_letters(self.writer);
-                self.flow.add_totals_to_manifests(self.writer);
-                self.flow.fold_books(self.writer);
+                self.flow.add_totals_to_manifests(self.files);
+                self.flow.fold_books(self.files);
                 return Ok(());
             }
             self.flow.back_off(&self.flow.publishing_fault)?;
@@ -146,9 +148,10 @@ impl<'a> Publisher<'a> {
         let instruments = &self.flow.instruments;
         let _call = instruments.moving.begin();
         instruments.unmoved.begin_round();
-        let mut files = self.writer.files_to_move();
+        let mut files = self.files.files_to_move();
         files.retain(|(id, _)| !stuck.contains(id));
-        let failures = in_parallel(self.writer.by_book(files), |(table, files)| self.book_and_move(table, files));
+        let failures =
+            in_parallel(self.files.group_by_manifest(files), |(table, files)| self.book_and_move(table, files));
         // In order, so that the same file is blamed each time, and the fault is seen to be the same.
         let failures: BTreeMap<_, _> = failures.into_iter().flatten().collect();
         stuck.extend(failures.keys().flatten().cloned());
@@ -164,11 +167,11 @@ impl<'a> Publisher<'a> {
         table: Option<Location>,
         files: Vec<(FileId, FileRecord)>,
     ) -> Vec<(Vec<FileId>, LedgerError)> {
-        if let Some(Err(error)) = table.map(|table| self.writer.book(&table, &files)) {
+        if let Some(Err(error)) = table.map(|table| self.files.add_to_manifest(&table, &files)) {
             return vec![(files.into_iter().map(|(id, _)| id).collect(), error)];
         }
         let failure = |(id, file)| {
-            let moved = self.writer.move_file(&id, &file);
+            let moved = self.files.move_file(&id, &file);
             self.flow.instruments.moving.note_progress();
             moved.err().map(|error| (vec![id], error))
         };
@@ -177,7 +180,7 @@ impl<'a> Publisher<'a> {
 
     /// Sinks that share a table cannot be told apart by then, so the first has them all.
     fn count_losses(&self) {
-        for (table, gap) in self.writer.take_losses() {
+        for (table, gap) in self.files.take_losses() {
             if let Some(sink) = self.flow.plan.sinks.iter().position(|sink| sink.root.as_ref() == Some(&table)) {
                 self.flow.meters.sinks[sink].lost.add(gap.end.unwrap_or(0));
             }

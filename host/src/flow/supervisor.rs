@@ -7,7 +7,7 @@ use std::thread;
 
 use anyhow::{Result, bail};
 use weir_core::fault::Fatal;
-use weir_storage::ledger::{Checkpoint, LedgerError, Registration, Writer};
+use weir_storage::ledger::{Checkpoint, LedgerError, PartitionTracker, Registration, Writer};
 use weir_storage::store::Kind;
 
 use super::outlet::LeftOut;
@@ -54,7 +54,7 @@ impl Flow {
             let attempt = self.home().and_then(|home| {
                 let writer = latest.insert(self.register(home)?);
                 self.recover(home, writer)?;
-                completeness::enlist(self, writer)?;
+                completeness::enlist(self, &PartitionTracker::new(writer))?;
                 drop(starting);
                 attempt::run(self, writer)
             });
@@ -105,7 +105,6 @@ impl Flow {
 
     fn recover(&self, home: &Home, writer: &Writer) -> Result<()> {
         let (snapshot, mut checkpoint) = (writer.snapshot(), Checkpoint::default());
-        writer.add_to_manifests_from(&self.audit.outbox);
         self.audit_sources(&snapshot);
         self.plan.sinks.iter().for_each(|sink| sink.plan.committed(&snapshot));
         for (planned, source) in self.plan.sources.iter().zip(&self.sources) {

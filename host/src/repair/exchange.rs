@@ -96,7 +96,7 @@ impl Subject<'_> {
         crash_point("rewrite-before-markers");
         self.refresh_markers(plan)?;
         crash_point("rewrite-before-done");
-        if let Err(error) = book.fold() {
+        if let Err(error) = book.merge() {
             tracing::warn!("{error}");
         }
         Ok(())

@@ -8,5 +8,6 @@ pub mod envelope;
 pub mod format;
 pub mod ledger;
 pub mod manifest;
+pub mod publish;
 pub mod store;
 pub mod table;

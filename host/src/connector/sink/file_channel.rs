@@ -12,7 +12,7 @@ use weir_core::event::{Batch, DeadLetter};
 use weir_core::fault::Fatal;
 use weir_storage::channel_log::{Hold, Lineages, Log, SPENT_AFTER, Settings, closed_segment, record};
 use weir_storage::ledger::{FileId, FileRecord, Names, Snapshot, StagedFile, Urgency, Writer};
-use weir_storage::store::Access;
+use weir_storage::store::{Access, Location};
 
 use super::{Description, Files, RetryPolicy, Sink, SinkPlan};
 
@@ -40,14 +40,6 @@ impl Entrance {
             Some(log) => Ok(log),
             None => Log::hold(&self.settings.folder).map(|log| self.log.get_or_init(|| log)),
         }
-    }
-
-    /// An agent that ran without this ledger's sources may have delivered and deleted a segment that a crash left open.
-    fn note_spent_segments(&self, writer: &Writer) {
-        let Ok(log) = self.log() else { return };
-        let (folder, taken, ledger) = (&self.settings.folder, log.contents.lock().taken, writer.snapshot());
-        let segments = ledger.unpublished_in(&folder.0).filter_map(closed_segment);
-        segments.filter(|&segment| segment < taken.segment).for_each(|it| writer.note_spent(folder.closed(it)));
     }
 }
 
@@ -96,8 +88,15 @@ impl SinkPlan for Entrance {
         self.settings.flume_metrics()
     }
 
+    /// An agent that ran without this ledger's sources may have delivered and deleted a segment that a crash left open.
+    fn consumed_files(&self, ledger: &Snapshot) -> Vec<Location> {
+        let Ok(log) = self.log() else { return Vec::new() };
+        let (folder, taken) = (&self.settings.folder, log.contents.lock().taken);
+        let segments = ledger.unpublished_in(&folder.0).filter_map(closed_segment);
+        segments.filter(|&segment| segment < taken.segment).map(|segment| folder.closed(segment)).collect()
+    }
+
     fn start<'a>(&'a self, writer: &Arc<Writer>, _: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a> {
-        self.note_spent_segments(writer);
         Box::new(Appender {
             entrance: self,
             writer: writer.clone(),

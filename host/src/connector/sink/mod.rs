@@ -88,6 +88,11 @@ pub trait SinkPlan: Send + Sync {
     /// Called when a writer has registered, and after each of its checkpoints.
     fn committed(&self, _ledger: &Snapshot) {}
 
+    /// The final names of unpublished files that a reader has already consumed. If such a file is gone, nothing is lost.
+    fn consumed_files(&self, _ledger: &Snapshot) -> Vec<Location> {
+        Vec::new()
+    }
+
     fn counters(&self) -> Vec<(String, u64)> {
         Vec::new()
     }

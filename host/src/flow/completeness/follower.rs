@@ -6,11 +6,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use weir_storage::ledger::{Follower, Health, Snapshot, Writer};
+use weir_storage::ledger::{EventQuality, Participant, PartitionTracker, Snapshot};
 
 use super::judge::Judge;
 use super::requested::take_requests;
-use super::{baseline, is_judge, near_deadline, now, round, teller};
+use super::{baseline, near_deadline, now, round, teller};
 use crate::flow::outlet::{Link, Message};
 use crate::flow::retry::retry_pause;
 use crate::flow::{Flow, Mode, TICK};
@@ -23,33 +23,37 @@ const LOOK_AT_LEAST: Duration = Duration::from_secs(10);
 const REQUESTS_EVERY: Duration = Duration::from_secs(5);
 
 /// Before the writer's first file.
-pub fn enlist(flow: &Flow, writer: &Writer) -> Result<()> {
+pub fn enlist(flow: &Flow, tracker: &PartitionTracker) -> Result<()> {
     if !flow.follows_agenda() {
         return Ok(());
     }
-    writer.amend_pending_partitions(|ledger, agenda| {
-        if agenda.follower(writer.id()).is_none() {
+    tracker.amend(|ledger, pending| {
+        if pending.participant(tracker.writer_id()).is_none() {
             let answered = flow.has_own_sources().then_some(0);
-            agenda.followers.push(Follower { writer: writer.id().clone(), answered, health: Health::default() });
+            pending.participants.push(Participant {
+                writer: tracker.writer_id().clone(),
+                answered,
+                quality: EventQuality::default(),
+            });
         }
-        if agenda.followers.len() == 1 {
-            agenda.tables.retain(|root, _| flow.followed_tables().any(|table| table.root == *root));
-            agenda.notices.retain(|notice| teller::table_of(flow, notice).is_some());
+        if pending.participants.len() == 1 {
+            pending.tables.retain(|root, _| flow.followed_tables().any(|table| table.root == *root));
+            pending.notifications.retain(|notice| teller::table_of(flow, notice).is_some());
         }
         // They may be from before the keys were set.
         for (table, partition) in ledger.unpublished().filter_map(|file| flow.partition_of(file.name)) {
-            if !agenda.has(&table.root, partition) && near_deadline(table, partition).is_some() {
-                agenda.touch(&table.root, partition, baseline(table, partition), now(), ledger.sequence() + 1);
+            if !pending.has(&table.root, partition) && near_deadline(table, partition).is_some() {
+                pending.touch(&table.root, partition, baseline(table, partition), now(), ledger.sequence() + 1);
             }
         }
     })?;
     Ok(())
 }
 
-pub fn follow(flow: &Flow, writer: &Writer, links: &[Link], is_over: &AtomicBool) {
-    let (seen, judge) = (writer.snapshot(), Judge::new(flow, writer));
+pub fn follow(flow: &Flow, tracker: &PartitionTracker, links: &[Link], is_over: &AtomicBool) {
+    let (seen, judge) = (tracker.snapshot(), Judge::new(flow, tracker));
     let (looked, requests_at) = (Instant::now(), Instant::now());
-    let mut following = Following { flow, writer, links, judge, seen, looked, requests_at, call: None };
+    let mut following = Following { flow, tracker, links, judge, seen, looked, requests_at, call: None };
     let (fault, mut step_at) = (&flow.completion.judging_fault, Instant::now());
     while !is_over.load(Ordering::Relaxed) {
         if Instant::now() >= step_at {
@@ -65,7 +69,7 @@ pub fn follow(flow: &Flow, writer: &Writer, links: &[Link], is_over: &AtomicBool
 
 struct Following<'a> {
     flow: &'a Flow,
-    writer: &'a Writer,
+    tracker: &'a PartitionTracker,
     links: &'a [Link],
     judge: Judge<'a>,
     seen: Arc<Snapshot>,
@@ -79,7 +83,7 @@ impl Following<'_> {
     fn step(&mut self) -> Result<()> {
         self.look()?;
         self.close_files();
-        if !is_judge(self.writer, &self.seen) {
+        if !self.tracker.is_leader(&self.seen) {
             return self.answer();
         }
         let announced = self.judge.announce(&self.seen).and(self.take_requests());
@@ -92,7 +96,7 @@ impl Following<'_> {
 
     fn take_requests(&mut self) -> Result<()> {
         if Instant::now() >= self.requests_at {
-            take_requests(self.flow, self.writer)?;
+            take_requests(self.flow, self.tracker)?;
             self.requests_at = Instant::now() + REQUESTS_EVERY;
         }
         Ok(())
@@ -101,15 +105,15 @@ impl Following<'_> {
     fn look(&mut self) -> Result<()> {
         let longest = if self.judge.is_busy() { LOOK_WHEN_BUSY } else { LOOK_AT_LEAST };
         if self.flow.plan.shares_ledger() && self.looked.elapsed() >= self.flow.plan.checkpoint_interval.min(longest) {
-            (self.seen, self.looked) = (self.writer.look()?, Instant::now());
+            (self.seen, self.looked) = (self.tracker.read_latest()?, Instant::now());
         }
-        self.seen = std::cmp::max_by_key(self.seen.clone(), self.writer.snapshot(), |it| it.sequence());
+        self.seen = std::cmp::max_by_key(self.seen.clone(), self.tracker.snapshot(), |it| it.sequence());
         Ok(())
     }
 
     /// Said again at each step until the ledger has them closed.
     fn close_files(&self) {
-        let closing = &self.seen.agenda().closing;
+        let closing = &self.seen.pending().closing;
         if self.seen.unpublished().any(|file| file.is_open && closing.contains(file.name)) {
             let names = Arc::new(closing.clone());
             self.links.iter().for_each(|link| _ = link.queue.send_timeout(Message::Close(names.clone()), STEP_EVERY));
@@ -117,15 +121,18 @@ impl Following<'_> {
     }
 
     fn answer(&mut self) -> Result<()> {
-        let (agenda, id) = (self.seen.agenda(), self.writer.id());
-        if !agenda.followers.iter().any(|it| it.writer == *id && it.answered.is_some_and(|it| it < agenda.call)) {
+        let (pending, id) = (self.seen.pending(), self.tracker.writer_id());
+        if !pending
+            .participants
+            .iter()
+            .any(|it| it.writer == *id && it.answered.is_some_and(|it| it < pending.catch_up_request))
+        {
             return Ok(());
         }
-        let (call, heard) = *self.call.get_or_insert_with(|| (agenda.call, Instant::now()));
+        let (call, heard) = *self.call.get_or_insert_with(|| (pending.catch_up_request, Instant::now()));
         if self.flow.completion.own.reaches(heard).is_ok() {
-            self.writer.amend_pending_partitions(|_, agenda| {
-                agenda.follower(id).into_iter().for_each(|it| it.answered = Some(call))
-            })?;
+            self.tracker
+                .amend(|_, pending| pending.participant(id).into_iter().for_each(|it| it.answered = Some(call)))?;
             self.call = None;
         }
         Ok(())
@@ -133,33 +140,33 @@ impl Following<'_> {
 }
 
 /// After the last file of a flow that has ended well is published. What fails stays on the agenda for the next run.
-pub fn finish(flow: &Flow, writer: &Writer) {
+pub fn finish(flow: &Flow, tracker: &PartitionTracker) {
     if matches!(flow.mode, Mode::Follow) || flow.is_stopping() || !flow.reads_sources {
         return;
     }
     let completion = &flow.completion;
     completion.downstream.iter().for_each(|channel| channel.reach(completion.opened));
     if flow.follows_agenda()
-        && let Err(error) = finish_drain(flow, writer)
+        && let Err(error) = finish_drain(flow, tracker)
     {
         tracing::warn!("{}: {error:#}. The next run tries again", flow.plan.name);
     }
 }
 
-fn finish_drain(flow: &Flow, writer: &Writer) -> Result<()> {
-    let (completion, mut judge, snapshot) = (&flow.completion, Judge::new(flow, writer), writer.look()?);
-    if !is_judge(writer, &snapshot) {
+fn finish_drain(flow: &Flow, tracker: &PartitionTracker) -> Result<()> {
+    let (completion, mut judge, snapshot) = (&flow.completion, Judge::new(flow, tracker), tracker.read_latest()?);
+    if !tracker.is_leader(&snapshot) {
         return Ok(());
     }
     judge.announce(&snapshot)?;
-    let requested = take_requests(flow, writer);
-    let snapshot = writer.look()?;
+    let requested = take_requests(flow, tracker);
+    let snapshot = tracker.read_latest()?;
     let goals = flow.sources.iter().enumerate().filter_map(|(index, it)| Some((index, it.lock().drain_goal()?)));
     let is_all_read = round::shortfall(flow, &goals.collect::<Vec<_>>(), &snapshot).is_none()
-        && snapshot.agenda().followers.iter().skip(1).all(|other| other.answered.is_none());
+        && snapshot.pending().participants.iter().skip(1).all(|other| other.answered.is_none());
     let reached = completion.upstream.as_ref().map_or(Some(completion.opened), |channel| channel.reached());
     if let Some(reached) = reached.filter(|_| is_all_read) {
         judge.conclude_all(&snapshot, now() - reached.min(completion.opened).elapsed().as_millis() as i64)?;
     }
-    teller::tell_all(flow, writer).and(requested)
+    teller::tell_all(flow, tracker).and(requested)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use weir_storage::ledger::Health;
+use weir_storage::ledger::EventQuality;
 
 /// A channel's two flows meet by its name, since a reload may restart either.
 static OF_CHANNELS: Mutex<BTreeMap<String, Arc<Horizon>>> = Mutex::new(BTreeMap::new());
@@ -21,7 +21,7 @@ struct State {
     /// Whether a sink behind the channel writes markers.
     is_judged: bool,
     /// The id of the ledger before the channel, and all that it has recorded as gone wrong there.
-    passed_on: Option<(String, Health)>,
+    passed_on: Option<(String, EventQuality)>,
 }
 
 impl Horizon {
@@ -68,11 +68,11 @@ impl Horizon {
         self.0.lock().is_judged
     }
 
-    pub fn pass_on(&self, ledger: &str, total: Health) {
+    pub fn pass_on(&self, ledger: &str, total: EventQuality) {
         self.0.lock().passed_on = (!total.is_empty()).then(|| (ledger.to_owned(), total));
     }
 
-    pub fn passed_on(&self) -> Option<(String, Health)> {
+    pub fn passed_on(&self) -> Option<(String, EventQuality)> {
         self.0.lock().passed_on.clone()
     }
 }

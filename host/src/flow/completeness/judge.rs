@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use weir_core::fault::Fault;
-use weir_storage::ledger::{Snapshot, Writer};
+use weir_storage::ledger::{PartitionTracker, Snapshot};
 use weir_storage::store::Location;
 
 use super::round::Round;
@@ -25,7 +25,7 @@ const LOOK_AGAIN_RARELY: Duration = Duration::from_secs(30);
 
 pub struct Judge<'a> {
     flow: &'a Flow,
-    writer: &'a Writer,
+    tracker: &'a PartitionTracker,
     clerk: Clerk<'a>,
     /// With the folders of the partitions that were due when it began.
     round: Option<(Round, HashSet<Location>)>,
@@ -46,12 +46,12 @@ struct Cleared {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(flow: &'a Flow, writer: &'a Writer) -> Self {
+    pub fn new(flow: &'a Flow, tracker: &'a PartitionTracker) -> Self {
         let (cleared, due) = Default::default();
         Self {
             flow,
-            writer,
-            clerk: Clerk::new(flow, writer),
+            tracker,
+            clerk: Clerk::new(flow, tracker),
             round: None,
             cleared,
             due,
@@ -74,9 +74,9 @@ impl<'a> Judge<'a> {
         self.cleared.retain(|folder, _| due.contains_key(folder));
         let unjudged: HashSet<_> = due.keys().filter(|it| !self.cleared.contains_key(it)).cloned().collect();
         if self.round.is_none() && !unjudged.is_empty() {
-            self.round = Some((Round::begin(self.writer, snapshot)?, unjudged));
+            self.round = Some((Round::begin(self.tracker, snapshot)?, unjudged));
         }
-        let awaited = match self.round.as_mut().map(|(round, _)| round.standing(self.flow, self.writer, snapshot)) {
+        let awaited = match self.round.as_mut().map(|(round, _)| round.standing(self.flow, self.tracker, snapshot)) {
             // The next step goes on from this ledger, or a later one.
             Some(Ok(ledger)) => return self.clear(&ledger),
             Some(Err(missing)) => missing,
@@ -114,7 +114,7 @@ impl<'a> Judge<'a> {
         let open = ledger.unpublished().filter(|file| file.is_open && folders.contains(&file.name.parent()));
         let open: Vec<_> = open.map(|file| file.name.clone()).collect();
         if !open.is_empty() {
-            self.writer.amend_pending_partitions(|_, agenda| agenda.closing.extend(open.iter().cloned()))?;
+            self.tracker.amend(|_, pending| pending.closing.extend(open.iter().cloned()))?;
         }
         self.cleared.extend(Cleared::as_of(ledger, folders.iter().cloned()));
         self.round = None;
@@ -130,7 +130,7 @@ impl<'a> Judge<'a> {
         }
         let outcome = cleared.unpublished(self.flow, snapshot).and_then(|file| match file {
             Some(reason) => Ok(Some(reason)),
-            None => self.clerk.mark(entry, snapshot.agenda().health, cleared.sequence),
+            None => self.clerk.mark(entry, snapshot.pending().quality, cleared.sequence),
         });
         cleared.failure = outcome.as_ref().err().map(|error| format!("{error:#}"));
         let Some(hindrance) = outcome.unwrap_or_else(|_| cleared.failure.clone()) else {

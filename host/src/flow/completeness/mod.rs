@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use weir_core::fault::Fault;
-use weir_storage::ledger::{Baseline, Snapshot, Writer};
+use weir_storage::ledger::{QualityBaseline, Snapshot};
 use weir_storage::manifest::now;
 use weir_storage::store::Location;
 use weir_storage::table::partition::Partitioning;
@@ -72,7 +72,7 @@ impl Completion {
 
     /// After every commit, and so before a horizon moves.
     pub fn committed(&self, ledger: &Snapshot) {
-        self.downstream.iter().for_each(|channel| channel.pass_on(ledger.ledger_id(), ledger.agenda().passed_on));
+        self.downstream.iter().for_each(|channel| channel.pass_on(ledger.ledger_id(), ledger.pending().passed_on));
     }
 
     pub fn faults(&self) -> impl Iterator<Item = (String, Duration)> {
@@ -130,13 +130,9 @@ fn near_deadline(table: &Partitioning, partition: &str) -> Option<i64> {
 }
 
 /// A backfill's events are read long after its period, so the clock cannot say where they began.
-fn baseline(table: &Partitioning, partition: &str) -> Baseline {
+fn baseline(table: &Partitioning, partition: &str) -> QualityBaseline {
     match table.period(partition).zip(table.deadline(partition)) {
-        Some((period, deadline)) if now() < deadline => Baseline::Time(period.start),
-        _ => Baseline::LastMarker,
+        Some((period, deadline)) if now() < deadline => QualityBaseline::Time(period.start),
+        _ => QualityBaseline::LastMarker,
     }
-}
-
-fn is_judge(writer: &Writer, snapshot: &Snapshot) -> bool {
-    snapshot.agenda().followers.first().is_some_and(|first| first.writer == *writer.id())
 }

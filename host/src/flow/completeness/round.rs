@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use weir_storage::ledger::{Snapshot, Writer};
+use weir_storage::ledger::{PartitionTracker, Snapshot};
 
 use crate::connector::source::kafka::{Cluster, Ends};
 use crate::flow::Flow;
@@ -27,21 +27,21 @@ pub struct Round {
 pub type Standing = Result<Arc<Snapshot>, String>;
 
 impl Round {
-    pub fn begin(writer: &Writer, snapshot: &Snapshot) -> Result<Self> {
+    pub fn begin(tracker: &PartitionTracker, snapshot: &Snapshot) -> Result<Self> {
         let (begun, mut call) = (Instant::now(), 0);
-        if snapshot.agenda().followers.iter().any(|it| it.writer != *writer.id() && it.answered.is_some()) {
-            call = writer.amend_pending_partitions(|_, agenda| agenda.call += 1)?.agenda().call;
+        if snapshot.pending().participants.iter().any(|it| it.writer != *tracker.writer_id() && it.answered.is_some()) {
+            call = tracker.amend(|_, pending| pending.catch_up_request += 1)?.pending().catch_up_request;
         }
         Ok(Self { begun, call, ends: None, ask_at: begun, failure: String::new() })
     }
 
-    pub fn standing(&mut self, flow: &Flow, writer: &Writer, seen: &Arc<Snapshot>) -> Standing {
+    pub fn standing(&mut self, flow: &Flow, tracker: &PartitionTracker, seen: &Arc<Snapshot>) -> Standing {
         if flow.has_own_sources() {
             flow.completion.own.reaches(self.begun)?;
         }
         // The commit that has moved the horizon may be later than the look.
-        let snapshot = std::cmp::max_by_key(seen.clone(), writer.snapshot(), |it| it.sequence());
-        let mut others = snapshot.agenda().followers.iter().filter(|it| it.writer != *writer.id());
+        let snapshot = std::cmp::max_by_key(seen.clone(), tracker.snapshot(), |it| it.sequence());
+        let mut others = snapshot.pending().participants.iter().filter(|it| it.writer != *tracker.writer_id());
         if let Some(slow) = others.find(|it| it.answered.is_some_and(|answered| answered < self.call)) {
             let agent = snapshot.agent_of(&slow.writer).unwrap_or_default();
             return Err(format!("the agent {agent} has not committed all that had arrived at its own sources"));

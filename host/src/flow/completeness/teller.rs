@@ -7,29 +7,28 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use weir_core::failpoint::crash_point;
-use weir_storage::ledger::{Notification, Writer};
+use weir_storage::ledger::{Notification, PartitionTracker};
 use weir_storage::table::partition::{Command, Partitioning};
 
-use super::is_judge;
 use crate::flow::{Flow, TICK};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
-pub fn tell(flow: &Flow, writer: &Writer, is_over: &AtomicBool) {
+pub fn tell(flow: &Flow, tracker: &PartitionTracker, is_over: &AtomicBool) {
     let (fault, is_over) = (&flow.completion.telling_fault, || is_over.load(Ordering::Relaxed));
     // The partitions for which it has failed wait until the others have had a turn.
     let (mut failed, mut pause, mut retry_at) = (HashSet::new(), SHORTEST_PAUSE, Instant::now());
     while !is_over() {
-        let snapshot = writer.snapshot();
-        let notices = if is_judge(writer, &snapshot) { &snapshot.agenda().notices[..] } else { &[] };
+        let snapshot = tracker.snapshot();
+        let notifications = if tracker.is_leader(&snapshot) { &snapshot.pending().notifications[..] } else { &[] };
         let key = |notice: &Notification| notice.root.join(&notice.partition);
-        let mut notices = notices.iter().filter(|notice| table_of(flow, notice).is_some()).peekable();
-        if notices.peek().is_none() {
+        let mut notifications = notifications.iter().filter(|notice| table_of(flow, notice).is_some()).peekable();
+        if notifications.peek().is_none() {
             fault.clear();
         }
-        match notices.find(|notice| !failed.contains(&key(notice))).filter(|_| Instant::now() >= retry_at) {
-            Some(notice) => match tell_of(flow, writer, notice, &is_over) {
+        match notifications.find(|notice| !failed.contains(&key(notice))).filter(|_| Instant::now() >= retry_at) {
+            Some(notice) => match tell_of(flow, tracker, notice, &is_over) {
                 Ok(()) => pause = SHORTEST_PAUSE,
                 Err(_) if is_over() => {}
                 Err(error) => {
@@ -45,11 +44,11 @@ pub fn tell(flow: &Flow, writer: &Writer, is_over: &AtomicBool) {
 }
 
 /// Tries each partition once, and returns the first failure.
-pub fn tell_all(flow: &Flow, writer: &Writer) -> Result<()> {
+pub fn tell_all(flow: &Flow, tracker: &PartitionTracker) -> Result<()> {
     let (mut failed, mut outcome) = (HashSet::new(), Ok(()));
-    for notice in &writer.snapshot().agenda().notices {
+    for notice in &tracker.snapshot().pending().notifications {
         if !failed.contains(&(&notice.root, &notice.partition))
-            && let Err(error) = tell_of(flow, writer, notice, &|| flow.is_stopping())
+            && let Err(error) = tell_of(flow, tracker, notice, &|| flow.is_stopping())
         {
             failed.insert((&notice.root, &notice.partition));
             outcome = outcome.and(Err(error));
@@ -63,11 +62,11 @@ pub fn table_of<'a>(flow: &'a Flow, notice: &Notification) -> Option<(&'a Partit
     tables.find_map(|table| Some((table, table.command.as_ref()?)))
 }
 
-fn tell_of(flow: &Flow, writer: &Writer, notice: &Notification, is_over: &dyn Fn() -> bool) -> Result<()> {
+fn tell_of(flow: &Flow, tracker: &PartitionTracker, notice: &Notification, is_over: &dyn Fn() -> bool) -> Result<()> {
     let Some((table, command)) = table_of(flow, notice) else { return Ok(()) };
     let context = || format!("{}: hdfs.notify.command fails for {:?}", table.sink, notice.partition);
     command.run(table, notice, is_over).with_context(context)?;
     crash_point("after-notify");
-    writer.amend_pending_partitions(|_, agenda| agenda.notices.retain(|owed| owed != notice))?;
+    tracker.amend(|_, pending| pending.notifications.retain(|owed| owed != notice))?;
     Ok(())
 }

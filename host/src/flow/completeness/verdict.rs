@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use weir_core::failpoint::crash_point;
-use weir_storage::ledger::{Health, Item, Notification, NotificationKind, Snapshot, Writer};
+use weir_storage::ledger::{
+    EventQuality, Notification, NotificationKind, PartitionTracker, PendingPartition, Snapshot,
+};
 use weir_storage::manifest::ManifestContents;
 use weir_storage::store::Location;
 use weir_storage::table::partition::{Folder, Marker, Marking, Partitioning};
@@ -23,12 +25,12 @@ const APPEARANCE_LASTS: Duration = Duration::from_secs(3600);
 pub struct Entry<'a> {
     pub table: &'a Partitioning,
     pub partition: &'a str,
-    pub item: &'a Item,
+    pub item: &'a PendingPartition,
 }
 
 impl<'a> Entry<'a> {
     pub fn all(flow: &'a Flow, snapshot: &'a Snapshot) -> impl Iterator<Item = Self> {
-        snapshot.agenda().tables.iter().flat_map(move |(root, items)| {
+        snapshot.pending().tables.iter().flat_map(move |(root, items)| {
             items.iter().filter_map(move |(partition, item)| {
                 let tables = flow.followed_tables().filter(|table| table.root == *root);
                 Some(Self { table: tables.min_by_key(|table| table.deadline(partition).is_none())?, partition, item })
@@ -43,7 +45,7 @@ impl<'a> Entry<'a> {
 
 pub struct Clerk<'a> {
     flow: &'a Flow,
-    writer: &'a Writer,
+    tracker: &'a PartitionTracker,
     /// What has been read of each table's book, so that a marker costs only the new pages.
     books: HashMap<Location, ManifestContents>,
     /// When each of the partitions that do not stay on the agenda was announced.
@@ -63,15 +65,17 @@ struct Marked {
 }
 
 impl<'a> Clerk<'a> {
-    pub fn new(flow: &'a Flow, writer: &'a Writer) -> Self {
+    pub fn new(flow: &'a Flow, tracker: &'a PartitionTracker) -> Self {
         let (books, appearances, revisions, marked) = Default::default();
-        Self { flow, writer, books, appearances, revisions, marked }
+        Self { flow, tracker, books, appearances, revisions, marked }
     }
 
     pub fn announce(&mut self, snapshot: &Snapshot) -> Result<()> {
         self.appearances.retain(|_, announced| announced.elapsed() < APPEARANCE_LASTS);
         let (stores, mut found) = (&self.flow.stores, Vec::new());
-        for entry in Entry::all(self.flow, snapshot).filter(|it| it.table.command.is_some() && it.item.told.is_none()) {
+        for entry in
+            Entry::all(self.flow, snapshot).filter(|it| it.table.command.is_some() && it.item.notified.is_none())
+        {
             let folder = entry.folder();
             let exists = stores.of(&folder).exists(&folder)?;
             if exists || snapshot.unpublished_in(&folder).next().is_none() {
@@ -88,12 +92,12 @@ impl<'a> Clerk<'a> {
         if found.is_empty() {
             return Ok(());
         }
-        self.writer.amend_pending_partitions(|_, agenda| {
-            for (Entry { table, partition, .. }, told, notice) in &found {
-                notice.iter().for_each(|notice| agenda.owe(notice));
-                let items = agenda.tables.entry(table.root.clone()).or_default();
+        self.tracker.amend(|_, pending| {
+            for (Entry { table, partition, .. }, notified, notice) in &found {
+                notice.iter().for_each(|notice| pending.queue_notification(notice));
+                let items = pending.tables.entry(table.root.clone()).or_default();
                 match near_deadline(table, partition) {
-                    Some(_) => items.get_mut(*partition).into_iter().for_each(|item| item.told = Some(*told)),
+                    Some(_) => items.get_mut(*partition).into_iter().for_each(|item| item.notified = Some(*notified)),
                     None => drop(items.remove(*partition)),
                 }
             }
@@ -105,13 +109,13 @@ impl<'a> Clerk<'a> {
     }
 
     /// For a partition whose files up to this `sequence` of the ledger are published. Returns why it is held back.
-    pub fn mark(&mut self, entry: &Entry, health: Health, sequence: u64) -> Result<Option<String>> {
+    pub fn mark(&mut self, entry: &Entry, quality: EventQuality, sequence: u64) -> Result<Option<String>> {
         let Entry { table, partition, item } = *entry;
-        if table.command.is_some() && item.told.is_none() {
+        if table.command.is_some() && item.notified.is_none() {
             return Ok(Some("its appearance is yet to be recorded".to_owned()));
         }
         let folder = Folder::new(&self.flow.stores, table, partition);
-        if let Some(reason) = objection(table, health.since(item.health))
+        if let Some(reason) = objection(table, quality.since(item.quality))
             && !folder.is_marked()?
         {
             if folder.hold()?.is_none() {
@@ -141,23 +145,28 @@ impl<'a> Clerk<'a> {
             return Ok(());
         }
         crash_point("marker-before-agenda");
-        let ledger = self.writer.amend_pending_partitions(|_, agenda| {
+        let ledger = self.tracker.amend(|_, pending| {
             for Marked { root, partition, sequence, news, notice } in &marked {
                 if news.as_ref().is_some_and(|marker| marker.revision == 1) {
-                    agenda.at_last_marker = agenda.health;
+                    pending.at_last_marker = pending.quality;
                 }
-                notice.iter().for_each(|notice| agenda.owe(notice));
-                let (health, items) = (agenda.health, agenda.tables.entry(root.clone()).or_default());
+                notice.iter().for_each(|notice| pending.queue_notification(notice));
+                let (quality, items) = (pending.quality, pending.tables.entry(root.clone()).or_default());
                 match items.get_mut(partition).filter(|item| item.touched > *sequence) {
                     Some(item) => {
-                        *item = Item { since: now(), health, told: Some(NotificationKind::Complete), ..*item }
+                        *item = PendingPartition {
+                            since: now(),
+                            quality,
+                            notified: Some(NotificationKind::Complete),
+                            ..*item
+                        }
                     }
                     None => drop(items.remove(partition)),
                 }
             }
         })?;
         for Marked { root, partition, news, .. } in marked {
-            match ledger.agenda().has(&root, &partition) {
+            match ledger.pending().has(&root, &partition) {
                 true => self.revisions.extend(news.map(|marker| (root.join(&partition), marker))),
                 false => drop(self.revisions.remove(&root.join(&partition))),
             }
@@ -172,11 +181,14 @@ impl<'a> Clerk<'a> {
 }
 
 /// Whether the command has yet to hear that the partition is complete.
-fn is_first(item: &Item) -> bool {
-    item.told == Some(NotificationKind::Appeared)
+fn is_first(item: &PendingPartition) -> bool {
+    item.notified == Some(NotificationKind::Appeared)
 }
 
-fn objection(table: &Partitioning, Health { events, rejected, fallen_back, undated }: Health) -> Option<String> {
+fn objection(
+    table: &Partitioning,
+    EventQuality { events, rejected, fallen_back, undated }: EventQuality,
+) -> Option<String> {
     // Both count an event that `event-time` sends to a partition such as `dt=unknown`.
     let fallen_back = fallen_back.max(undated);
     let (bad, limit) = (rejected.saturating_add(fallen_back), table.completeness?.max_bad_share);

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use weir_core::text::numbers::count;
 use weir_storage::ledger::{Backup, Ledger, LedgerError, Snapshot, backups_in};
+use weir_storage::publish::publish_from_backup;
 use weir_storage::store::{Location, Stores};
 
 use super::Recovery;
@@ -94,5 +95,5 @@ fn publishing(backup: Backup, stores: Stores, root: Location) -> Option<Repair> 
         backup.owner(),
         count(events, "unpublished event")
     );
-    Some(Repair::new(fault, "publish them", move || Ok(backup.publish(&stores, &root)?)))
+    Some(Repair::new(fault, "publish them", move || Ok(publish_from_backup(&backup, &stores, &root)?)))
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use weir_core::fault::Fatal;
-use weir_storage::ledger::{self, Ledger, LedgerError, Place, Snapshot, Writer, backups_in};
+use weir_storage::ledger::{self, Ledger, LedgerError, LedgerInstance, Snapshot, Writer, backups_in};
+use weir_storage::publish::publish_from_backup;
 use weir_storage::store::{Location, in_parallel};
 
 use super::Recovery;
@@ -38,7 +39,7 @@ impl Recovery<'_> {
             let mut sinks = (0..self.plan.sinks.len()).filter(|&sink| self.plan.sinks[sink].table() == Some(root));
             sinks.any(|sink| !self.plan.channel_of(sink).is_optional && self.plan.channel_of(sink).sinks().count() == 1)
         };
-        let place = (!self.plan.shares_ledger()).then(|| Place::here(&ledger_in(&home.folder)));
+        let place = (!self.plan.shares_ledger()).then(|| LedgerInstance::here(&ledger_in(&home.folder)));
         let notes = TableNote::read_all(&self.plan.state_folder);
         let used = notes.iter().filter(|note| note.ledger == ledger_in(&home.folder)).map(|note| note.root.clone());
         if let Err(error) = home.ledger.reconcile_with_former(used, &self.backup_roots(), place.as_ref()) {
@@ -87,7 +88,7 @@ impl Recovery<'_> {
                 let is_former = is_ours && !backup.is_kept_at(&ledger_in(&home.folder)) && backup.is_unattended();
                 if is_former && backup.host().is_some() && backup.unpublished().next().is_some() {
                     tracing::info!("{}: publishing the files of its former ledger {}", self.plan.name, backup.owner());
-                    backup.publish(self.stores, &root)?;
+                    publish_from_backup(&backup, self.stores, &root)?;
                 }
             }
         }

@@ -6,10 +6,10 @@
 use weir_core::ids::random_name;
 
 use super::snapshot::{BackupMark, Snapshot};
-use super::{Attachment, LedgerError, Place, Result, area};
+use super::{Attachment, Ledger, LedgerError, LedgerInstance, Result, area};
 use crate::store::{Access, Kind, Location, Store, Stores, in_parallel};
 
-pub(super) const FOLDER: &str = "backup";
+pub(crate) const FOLDER: &str = "backup";
 const READ_ATTEMPTS: usize = 20;
 /// Another agent may still be writing the backup of a commit that this many have followed.
 const DRAFTS_IN_FLIGHT: u64 = 1000;
@@ -34,7 +34,7 @@ impl Backup {
     /// Whether it is of the ledger that this host would find in this folder.
     pub fn is_kept_at(&self, ledger: &Location) -> bool {
         match self.mark().place {
-            Some(place) => place.has_address_of(&Place::here(ledger)),
+            Some(place) => place.has_address_of(&LedgerInstance::here(ledger)),
             None => self.snapshot.folder.as_ref().is_some_and(|folder| folder.path() == ledger.path()),
         }
     }
@@ -186,6 +186,20 @@ impl<'a> Backups<'a> {
             }
             Err(error) => Err(error),
         }
+    }
+}
+
+impl Ledger {
+    /// In a table that another copy of the ledger has gone on with, the writers that this copy does not know are live.
+    pub(crate) fn may_clean(&self, area: &Location, ledger: &Snapshot) -> Result<bool> {
+        let root = area.parent().parent();
+        let (backups, known) = (Backups::of(&self.stores, &root, area.name()), ledger.backup_mark(&root).number);
+        let is_ours =
+            area.name() == ledger.ledger && backups.own_series()?.names.iter().all(|name| name.number <= known);
+        if is_ours {
+            backups.remove_drafts_before(known)?;
+        }
+        Ok(is_ours)
     }
 }
 

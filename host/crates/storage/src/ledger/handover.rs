@@ -34,7 +34,7 @@ impl Writer {
     }
 
     /// Waits out the terms of these files' evicted writers, and as long again for their last writes to end.
-    pub(super) fn outlast_terms<'a>(&self, mut files: impl Iterator<Item = &'a Location>) {
+    pub(crate) fn outlast_terms<'a>(&self, mut files: impl Iterator<Item = &'a Location>) {
         if files.any(|file| self.term_for(file).is_some()) {
             std::thread::sleep(TERM * 2);
         }
@@ -51,6 +51,7 @@ mod tests {
 
     use super::*;
     use crate::ledger::{Checkpoint, Ledger, Names, Registration, StagedFile};
+    use crate::publish::FilePublisher;
     use crate::store::Access;
 
     #[test]
@@ -75,7 +76,7 @@ mod tests {
 
         let heir = register("heir");
         heir.fence_peers().unwrap();
-        heir.recover_abandoned_files().unwrap();
+        FilePublisher::new(heir, Arc::default()).recover_abandoned_files().unwrap();
         assert!(matches!(file.write("too late\n".into()), Err(LedgerError::Fenced)));
         assert!(matches!(file.close(), Err(LedgerError::Fenced)));
     }

@@ -188,7 +188,7 @@ impl Ledger {
     }
 
     /// Removes what is left of commits, and of attempts to create the ledger, that lost a race or were cut short.
-    pub(super) fn remove_strays(&self, head: &Head) -> Result<()> {
+    pub(crate) fn remove_strays(&self, head: &Head) -> Result<()> {
         let (home, prepared) = (self.folder.parent(), format!("{}.{PREPARED}-", self.folder.name()));
         for name in self.store().list(&home)?.iter().filter(|name| name.starts_with(&prepared)) {
             self.store().remove(&home.join(name))?;

@@ -7,19 +7,15 @@
 //! - Committed bytes are never written again: after a crash a file is cut to its recorded length and published.
 //! - Each table holds a backup of the ledger, against which the ledger is held before the table is touched.
 
-mod adopt;
-mod agenda;
 mod attachment;
 mod backup;
-mod booking;
-mod clean_up;
 mod handover;
 mod head;
-mod health;
+mod instance;
 #[cfg(test)]
 mod model;
-mod place;
-mod publish;
+mod pending;
+mod quality;
 mod reconcile;
 mod snapshot;
 mod staged;
@@ -31,13 +27,18 @@ use std::time::Duration;
 
 use crate::manifest::ManifestError;
 use crate::store::{Location, StoreError};
-pub use agenda::{Baseline, Followed, Follower, Item, News, Notification, NotificationKind};
 pub use attachment::Attachment;
+pub(crate) use backup::FOLDER as BACKUP_FOLDER;
 pub use backup::{Backup, backups_in};
 pub use head::Ledger;
-pub use health::Health;
-pub use place::Place;
+pub use instance::LedgerInstance;
+pub use pending::{
+    Notification, NotificationKind, Participant, PartitionTracker, PendingPartition, PendingUpdate, QualityBaseline,
+    TrackedFile,
+};
+pub use quality::EventQuality;
 pub use snapshot::{FileId, FileRecord, Partitions, Position, Snapshot, Update};
+pub(crate) use snapshot::{FileState, WriterId};
 pub use staged::{Names, StagedFile};
 pub use stranded::{is_long_ago, staging_without_backup, stranded_files};
 pub use writer::{Checkpoint, Registration, Writer, area};

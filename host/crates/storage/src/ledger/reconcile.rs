@@ -11,7 +11,7 @@ use weir_core::ids::random_name;
 
 use super::backup::{Backup, Backups, Series, backups_in};
 use super::head::Ledger;
-use super::place::Place;
+use super::instance::LedgerInstance;
 use super::snapshot::{BackupMark, Snapshot};
 use super::{LedgerError, Result, area};
 use crate::manifest::CommittedCounts;
@@ -27,12 +27,12 @@ enum Remedy {
     /// It has moved here, and no other copy has gone on with it so far.
     Claim,
     /// Another copy has gone on with it, in the table that had this root.
-    Fork(Option<Place>, Location),
+    Fork(Option<LedgerInstance>, Location),
 }
 
 impl Ledger {
     /// `place` is `None` if agents share the ledger. Any writer of a ledger that had to be restored or forked is evicted.
-    pub fn reconcile(&self, root: &Location, place: Option<&Place>) -> Result<()> {
+    pub fn reconcile(&self, root: &Location, place: Option<&LedgerInstance>) -> Result<()> {
         for _ in 0..ATTEMPTS {
             // The backups are read before the head, so that another agent's latest is never newer than the head.
             let known = self.read(None)?;
@@ -86,7 +86,7 @@ impl Ledger {
         &self,
         used: impl Iterator<Item = Location>,
         roots: &[Location],
-        place: Option<&Place>,
+        place: Option<&LedgerInstance>,
     ) -> Result<()> {
         let ledger = self.snapshot()?;
         let known = BTreeSet::from_iter(used.chain(ledger.backups.keys().cloned()));
@@ -122,7 +122,7 @@ impl Ledger {
         next.evict_all();
         next.files.retain(|_, file| file.table().as_ref() != Some(root));
         next.past.tables.remove(root);
-        next.agenda.forget_table(root);
+        next.pending.forget_table(root);
         next.backups.insert(root.clone(), BackupMark::default());
         self.replace(&head, next)?.map(drop).ok_or_else(|| LedgerError::Busy(self.folder.clone()))
     }
@@ -176,7 +176,7 @@ impl Ledger {
 }
 
 impl Snapshot {
-    fn remedy(&self, backup: Backup, root: &Location, here: Option<&Place>) -> Option<Remedy> {
+    fn remedy(&self, backup: Backup, root: &Location, here: Option<&LedgerInstance>) -> Option<Remedy> {
         let (ours, theirs) = (self.backup_mark(&backup.root), backup.mark());
         let is_newer = theirs.number > ours.number;
         let Some((here, there)) = here.zip(theirs.place.as_ref()) else {
@@ -200,9 +200,9 @@ impl Snapshot {
     /// A ledger can come back from a table's backup, and so forget its later commits to a file channel.
     fn has_gone_on_since(&self, backup: &Backup) -> bool {
         let Snapshot { past, writers, files, .. } = &backup.snapshot;
-        let mut turnovers = writers.values().map(|member| &member.turnover).chain([past]);
+        let mut turnovers = writers.values().map(|member| &member.counts).chain([past]);
         let has_nothing_there = files.values().all(|file| file.root() != backup.root)
-            && turnovers.all(|turnover| !turnover.tables.contains_key(&backup.root));
+            && turnovers.all(|counts| !counts.tables.contains_key(&backup.root));
         has_nothing_there && self.backups.values().any(|mark| mark.time > backup.mark().time)
     }
 
@@ -222,7 +222,7 @@ impl Snapshot {
     }
 
     /// The positions stay. The files in a table that another copy has gone on with are that copy's to publish.
-    fn forked(&self, lost: &Location, here: Option<&Place>) -> Self {
+    fn forked(&self, lost: &Location, here: Option<&LedgerInstance>) -> Self {
         let is_ours = |root: Location| match self.backup_mark(&root).place {
             Some(place) => root != *lost && here.is_some_and(|here| here.is_same(&place)),
             None => true,

@@ -6,17 +6,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::agenda::Agenda;
-use super::{Attachment, LedgerError, Place, Result};
+use super::pending::PendingPartitions;
+use super::{Attachment, LedgerError, LedgerInstance, Result};
 use crate::envelope::{Envelope, Flaw};
-use crate::manifest::{CommittedCounts, Coverage, Dropped, Reads, Running};
-use crate::store::{Access, Inheritance, Location};
+use crate::manifest::{CommittedCounts, Coverage, Dropped, Reads, UnpublishedEntry};
+use crate::store::{Access, Inheritance, Location, Store};
 
 const ENVELOPE: Envelope = Envelope { magic: "weir-ledger", format: 3 };
 
 /// One life of a flow in one agent, from a start or a rewind to the next.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct WriterId(pub(super) String);
+pub struct WriterId(pub(crate) String);
 
 impl WriterId {
     /// Eight decimal digits, for file names.
@@ -65,7 +65,7 @@ pub struct BackupMark {
     pub time: i64,
     /// `None` if agents share the ledger.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub place: Option<Place>,
+    pub place: Option<LedgerInstance>,
 }
 
 /// The separately owned parts of one source, by name.
@@ -98,18 +98,18 @@ pub enum FileState {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileRecord {
     pub(super) owner: WriterId,
-    pub(super) state: FileState,
-    pub(super) length: u64,
-    pub(super) access: Access,
+    pub(crate) state: FileState,
+    pub(crate) length: u64,
+    pub(crate) access: Access,
     /// Every path that it may be at, oldest first. The first is in a staging folder.
-    pub(super) trail: Vec<Location>,
-    pub(super) published: Location,
+    pub(crate) trail: Vec<Location>,
+    pub(crate) published: Location,
     /// What its format needs after the committed bytes, and it does not have yet.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) ending: Vec<u8>,
+    pub(crate) ending: Vec<u8>,
     /// Of its committed bytes. Only the files of tables have one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) account: Option<Arc<Running>>,
+    pub(crate) account: Option<Arc<UnpublishedEntry>>,
     /// The group and ACL that a file of a table was created with, if they are known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) inherited: Option<Inheritance>,
@@ -117,17 +117,17 @@ pub struct FileRecord {
 
 impl FileRecord {
     /// The folder that holds the staging folders from which this file can be renamed to its final name.
-    pub(super) fn area(&self) -> Location {
+    pub(crate) fn area(&self) -> Location {
         self.trail[0].parent().parent()
     }
 
     /// The root of the table in whose accounts it belongs.
-    pub(super) fn table(&self) -> Option<Location> {
+    pub(crate) fn table(&self) -> Option<Location> {
         self.account.as_ref().map(|_| self.root())
     }
 
     /// The folder under which it is both staged and published.
-    pub(super) fn root(&self) -> Location {
+    pub(crate) fn root(&self) -> Location {
         self.area().parent().parent()
     }
 
@@ -137,7 +137,7 @@ impl FileRecord {
     }
 
     /// It has been given its ending.
-    pub(super) fn mark_closed(&mut self) {
+    pub(crate) fn mark_closed(&mut self) {
         let ending = std::mem::take(&mut self.ending);
         self.count_bytes(&ending);
         self.state = FileState::Closed;
@@ -150,13 +150,19 @@ impl FileRecord {
         }
     }
 
+    /// False for a file of a table that may lack the group or the ACL that its partition gives to new files.
+    pub(crate) fn has_inherited(&self, store: &dyn Store) -> bool {
+        let given = || store.nearest_folder(&self.published.parent());
+        self.account.is_none() || given().is_ok_and(|(_, given)| self.inherited == Some(given))
+    }
+
     pub fn is_closed(&self) -> bool {
         self.state == FileState::Closed
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Member {
+pub(crate) struct Member {
     /// The agent that runs the writer.
     pub agent: String,
     /// Stands still when the writer is dead or frozen.
@@ -164,8 +170,8 @@ pub(super) struct Member {
     /// Where it has staging folders.
     pub areas: BTreeSet<Location>,
     /// Since it registered. A commit sets it, and does not add to it, so a commit bears repeating.
-    #[serde(default, skip_serializing_if = "CommittedCounts::is_empty")]
-    pub turnover: CommittedCounts,
+    #[serde(rename = "turnover", default, skip_serializing_if = "CommittedCounts::is_empty")]
+    pub counts: CommittedCounts,
     /// The number of its last checkpoint with reads. They are added, so a commit that is repeated must skip them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reads: Option<u64>,
@@ -174,21 +180,21 @@ pub(super) struct Member {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Snapshot {
-    pub(super) ledger: String,
-    pub(super) sequence: u64,
-    pub(super) writers: BTreeMap<WriterId, Member>,
+    pub(crate) ledger: String,
+    pub(crate) sequence: u64,
+    pub(crate) writers: BTreeMap<WriterId, Member>,
     pub(super) sources: BTreeMap<String, Partitions>,
-    pub(super) files: BTreeMap<FileId, FileRecord>,
+    pub(crate) files: BTreeMap<FileId, FileRecord>,
     /// Areas where evicted writers may have left staging folders.
-    pub(super) littered: BTreeSet<Location>,
-    #[serde(default, skip_serializing_if = "Agenda::is_unused")]
-    pub(super) agenda: Agenda,
+    pub(crate) littered: BTreeSet<Location>,
+    #[serde(rename = "agenda", default, skip_serializing_if = "PendingPartitions::is_unused")]
+    pub(super) pending: PendingPartitions,
     /// Of all the writers that are gone.
     #[serde(default, skip_serializing_if = "CommittedCounts::is_empty")]
-    pub(super) past: CommittedCounts,
+    pub(crate) past: CommittedCounts,
     /// Those that are not booked yet, by id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(super) dropped: BTreeMap<String, Dropped>,
+    pub(crate) dropped: BTreeMap<String, Dropped>,
     /// By source.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) coverage: BTreeMap<String, Arc<Coverage>>,
@@ -284,8 +290,8 @@ impl Snapshot {
     pub(super) fn evict(&mut self, writer: &WriterId) {
         let Some(member) = self.writers.remove(writer) else { return };
         self.littered.extend(member.areas);
-        self.agenda.followers.retain(|follower| follower.writer != *writer);
-        self.past.add(&member.turnover);
+        self.pending.participants.retain(|participant| participant.writer != *writer);
+        self.past.add(&member.counts);
         for partition in self.sources.values_mut().flat_map(Partitions::values_mut) {
             partition.owner.take_if(|owner| owner == writer);
         }
@@ -302,7 +308,7 @@ impl Snapshot {
         self.backups.get(root).cloned().unwrap_or_default()
     }
 
-    pub(super) fn count_backup(&mut self, root: &Location, place: Option<&Place>) {
+    pub(super) fn count_backup(&mut self, root: &Location, place: Option<&LedgerInstance>) {
         let number = self.backup_mark(root).number + 1;
         self.backups.insert(root.clone(), BackupMark { number, time: crate::manifest::now(), place: place.cloned() });
     }

@@ -105,7 +105,7 @@ impl StagedFile {
                 .into())
         });
         let mut file = self.take_file()?;
-        if !self.writer.has_inherited(&self.record) {
+        if !self.record.has_inherited(self.writer.store(&self.record.published)) {
             // Adoption copies it, with the group and the ACL that its partition gives now.
             file.close()?;
             return Ok((self.id, FileRecord { state: FileState::Abandoned, ..self.record }));
@@ -135,13 +135,5 @@ impl StagedFile {
             // A partition that refuses the agent must hold up no other.
             Some(Err(_)) | None => Ok(store.create(staged, *access)?),
         }
-    }
-}
-
-impl Writer {
-    /// False for a file of a table that may lack the group or the ACL that its partition gives to new files.
-    pub(super) fn has_inherited(&self, file: &FileRecord) -> bool {
-        let given = || self.store(&file.published).nearest_folder(&file.published.parent());
-        file.account.is_none() || given().is_ok_and(|(_, given)| file.inherited == Some(given))
     }
 }

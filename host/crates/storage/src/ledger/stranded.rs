@@ -2,13 +2,14 @@
 //!
 //! That is safe even if that agent comes back: it finds that another copy has gone on with its ledger.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::backup::{Backup, Backups, FOLDER, ledgers_in};
 use super::snapshot::WriterId;
 use super::{Ledger, Registration, Result, Snapshot, Writer, area};
 use crate::manifest::{Stranded, StrandedKind, now};
-use crate::store::{Kind, Location, StoreError, Stores};
+use crate::store::{Kind, Location, Stores};
 
 /// A running agent commits at least once an hour.
 const SILENCE: Duration = Duration::from_secs(3 * 3600);
@@ -102,14 +103,13 @@ impl Backup {
         self.mark().place.map_or_else(shared, |place| place.to_string())
     }
 
-    /// `root` is where its table is now.
-    pub fn publish(&self, stores: &Stores, root: &Location) -> Result<()> {
-        let scratch = tempfile::tempdir().map_err(StoreError::io("make a folder to finish the files of", root))?;
+    /// Registers a writer that inherits the backup's files. `root` is where the backup's table is now. Unless agents
+    /// share the ledger, the writer commits to a copy of the backup, which is made in the folder `scratch`.
+    pub(crate) fn register_successor(&self, stores: &Stores, root: &Location, scratch: &Path) -> Result<Writer> {
         // A shared ledger can be reached, and no other copy could fence its writers.
         let shared = self.snapshot.folder.clone().filter(|_| self.mark().place.is_none());
         let peer_timeout = shared.as_ref().map(|_| Duration::MAX);
-        let ledger =
-            Ledger::at(stores.clone(), shared.unwrap_or_else(|| Location::local(&scratch.path().join("ledger"))));
+        let ledger = Ledger::at(stores.clone(), shared.unwrap_or_else(|| Location::local(&scratch.join("ledger"))));
         if !ledger.exists()? {
             let mut copy = Snapshot { folder: None, ..self.snapshot.clone() };
             copy.evict_all();
@@ -123,9 +123,6 @@ impl Backup {
         let writer = Writer::register(&ledger, &Registration { agent: "weir recover", peer_timeout, roots })?;
         writer.open_table(root)?;
         writer.fence_peers()?;
-        writer.recover_abandoned_files()?;
-        writer.files_to_move().iter().try_for_each(|(id, file)| writer.move_file(id, file))?;
-        writer.add_totals_to_manifests(roots)?;
-        writer.retire()
+        Ok(writer)
     }
 }

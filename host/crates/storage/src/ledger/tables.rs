@@ -45,7 +45,7 @@ impl Writer {
 
     /// A backup that was made under another root shows that its table has been renamed, unless that root is still in use.
     fn former_root(&self, backup: Backup) -> Result<Option<FormerRoot>> {
-        let (ledger, old) = (self.look()?, area(&backup.root, &self.ledger_id));
+        let (ledger, old) = (self.read_latest()?, area(&backup.root, &self.ledger_id));
         let is_named_by = |own: bool| {
             ledger.writers.iter().any(|(id, member)| (*id == self.id) == own && member.areas.contains(&old))
         };
@@ -114,7 +114,7 @@ impl Snapshot {
         if let Some(written) = self.past.tables.remove(from) {
             *self.past.tables.entry(to.clone()).or_default() += written;
         }
-        self.agenda.rename_table(from, to);
+        self.pending.rename_table(from, to);
         if has_files_too {
             // A ledger that is kept in the table has its dead letters there too.
             let is_inside = |area: &Location| area.below(&from.join("_weir")).is_some();

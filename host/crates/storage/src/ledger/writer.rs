@@ -1,6 +1,6 @@
 //! One life of a flow, as the ledger knows it.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -9,13 +9,12 @@ use parking_lot::Mutex;
 use weir_core::failpoint::crash_point;
 use weir_core::ids::random_name;
 
-use super::booking::Bookings;
 use super::handover::Term;
 use super::head::{Head, Ledger};
-use super::snapshot::{FileId, FileRecord, Member, Snapshot, Update, WriterId};
-use super::{LedgerError, News, Place, Result};
-use crate::manifest::{CommittedCounts, Dropped, Gap, Reads};
-use crate::store::{Access, Location, Store};
+use super::snapshot::{FileId, FileRecord, FileState, Member, Snapshot, Update, WriterId};
+use super::{LedgerError, LedgerInstance, PendingUpdate, Result};
+use crate::manifest::{CommittedCounts, Dropped, Reads};
+use crate::store::{Access, Location, Store, Stores};
 
 const COMMIT_ATTEMPTS: usize = 100;
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -36,10 +35,10 @@ pub struct Registration<'a> {
 pub struct Checkpoint {
     pub files: Vec<(FileId, FileRecord)>,
     /// All that the writer has done so far, if its flow writes tables.
-    pub turnover: Option<CommittedCounts>,
+    pub counts: Option<CommittedCounts>,
     pub dropped: Vec<Dropped>,
     /// Present if its flow follows the agenda, or fills a channel for one that does.
-    pub news: Option<News>,
+    pub pending: Option<PendingUpdate>,
     /// By source and partition, in order.
     updates: Vec<(String, String, Update)>,
     /// By source.
@@ -60,31 +59,20 @@ impl Checkpoint {
     }
 }
 
-/// What has been done to this writer's files since the commit that recorded them.
-#[derive(Default)]
-pub(super) struct Moves {
-    /// The open files whose partitions' folders have been made.
-    pub foldered: HashSet<FileId>,
-    pub booked: HashSet<FileId>,
-    pub published: HashSet<FileId>,
-    /// The final names of files that are not missed if they are gone.
-    pub spent: HashSet<Location>,
-    /// For each file that is gone, its table and the gap that it leaves.
-    pub losses: Vec<(Location, Gap)>,
-}
-
 pub struct Writer {
     pub(super) ledger: Ledger,
     pub(super) id: WriterId,
     pub(super) ledger_id: String,
     /// `None` if agents share the ledger.
-    pub(super) place: Option<Place>,
+    pub(super) place: Option<LedgerInstance>,
     pub(super) open_tables: Mutex<BTreeSet<Location>>,
     head: Mutex<Head>,
     /// Held for the whole of a commit, while `head` stays free to be read.
     committing: Mutex<()>,
-    pub(super) moves: Mutex<Moves>,
-    pub(super) bookings: Mutex<Bookings>,
+    /// The files that have been published. The next commit removes them from the ledger.
+    published: Mutex<HashSet<FileId>>,
+    /// The dropped ranges that are in the manifests of all tables. Each commit removes them from the ledger.
+    dropped_in_manifests: Mutex<BTreeMap<String, Dropped>>,
     files_begun: AtomicU64,
     checkpoints: AtomicU64,
     peer_timeout: Duration,
@@ -106,15 +94,15 @@ impl Writer {
                     next.evict(earlier);
                 }
             }
-            let place = registration.peer_timeout.is_none().then(|| Place::here(&ledger.folder));
+            let place = registration.peer_timeout.is_none().then(|| LedgerInstance::here(&ledger.folder));
             if let Some(former) = next.folder.replace(ledger.folder.clone()).filter(|_| place.is_some()) {
                 // The dead letters beside a ledger are moved or copied with it.
                 let letters = former.parent().join("_weir");
                 next.move_areas(&former.parent(), &ledger.folder.parent(), |area| area.below(&letters).is_some());
             }
             let areas: BTreeSet<_> = registration.roots.iter().map(|root| area(root, &next.ledger)).collect();
-            let (agent, turnover) = (registration.agent.to_owned(), CommittedCounts::default());
-            next.writers.insert(id.clone(), Member { agent, commits: 0, areas, turnover, reads: None });
+            let (agent, counts) = (registration.agent.to_owned(), CommittedCounts::default());
+            next.writers.insert(id.clone(), Member { agent, commits: 0, areas, counts, reads: None });
             next.inherit_files(&id);
             if let Some(head) = ledger.replace(&head, next)? {
                 return Ok(Self {
@@ -125,8 +113,8 @@ impl Writer {
                     open_tables: Mutex::default(),
                     head: Mutex::new(head),
                     committing: Mutex::default(),
-                    moves: Mutex::default(),
-                    bookings: Mutex::default(),
+                    published: Mutex::default(),
+                    dropped_in_manifests: Mutex::default(),
                     files_begun: AtomicU64::new(0),
                     checkpoints: AtomicU64::new(0),
                     peer_timeout: registration.peer_timeout.unwrap_or(Duration::MAX),
@@ -166,12 +154,12 @@ impl Writer {
     pub fn commit(&self, checkpoint: &Checkpoint) -> Result<Arc<Snapshot>> {
         let number = self.checkpoints.fetch_add(1, Ordering::Relaxed);
         let committed = self.change(|snapshot| {
-            snapshot.note_news(&self.id, checkpoint);
+            snapshot.apply_pending_update(&self.id, checkpoint);
             snapshot.note_reads(&self.id, number, &checkpoint.reads);
             snapshot.files.extend(checkpoint.files.iter().cloned());
             snapshot.dropped.extend(checkpoint.dropped.iter().map(|dropped| (dropped.id.clone(), dropped.clone())));
-            if let Some((member, turnover)) = snapshot.writers.get_mut(&self.id).zip(checkpoint.turnover.as_ref()) {
-                member.turnover = turnover.clone();
+            if let Some((member, counts)) = snapshot.writers.get_mut(&self.id).zip(checkpoint.counts.as_ref()) {
+                member.counts = counts.clone();
             }
             for (source, partition, update) in &checkpoint.updates {
                 snapshot.update(&self.id, source, partition, update);
@@ -222,16 +210,51 @@ impl Writer {
         self.change(|snapshot| peers.iter().for_each(|peer| snapshot.evict(peer))).map(drop)
     }
 
-    /// Leaves the ledger. Files that are not published yet go to the next writer that commits.
-    pub fn retire(&self) -> Result<()> {
-        match self.change(|snapshot| snapshot.evict(&self.id)) {
-            Ok(_) | Err(LedgerError::Fenced) => self.clean_up(),
-            Err(error) => Err(error),
-        }
+    /// Fences this writer itself. Its unpublished files go to the next writer that commits.
+    pub(crate) fn leave(&self) -> Result<()> {
+        self.change(|snapshot| snapshot.evict(&self.id)).map(drop)
+    }
+
+    /// This writer's committed files that are not published yet, and for which `is_wanted` holds.
+    pub(crate) fn own_files(&self, is_wanted: impl Fn(&FileId, &FileRecord) -> bool) -> Vec<(FileId, FileRecord)> {
+        let (published, snapshot) = (self.published.lock(), self.snapshot());
+        let own = snapshot.files.iter().filter(|(id, file)| file.owner == self.id && !published.contains(id));
+        own.filter(|(id, file)| is_wanted(id, file)).map(|(id, file)| (id.clone(), file.clone())).collect()
+    }
+
+    /// How many of this writer's files are neither being written nor published.
+    pub fn files_waiting(&self) -> usize {
+        self.count_own_files(|file| file.state != FileState::Open)
+    }
+
+    pub fn files_unpublished(&self) -> usize {
+        self.count_own_files(|_| true)
+    }
+
+    fn count_own_files(&self, is_wanted: impl Fn(&FileRecord) -> bool) -> usize {
+        let (published, snapshot) = (self.published.lock(), self.snapshot());
+        let own = snapshot.files.iter().filter(|(id, file)| file.owner == self.id && !published.contains(id));
+        own.filter(|(_, file)| is_wanted(file)).count()
+    }
+
+    /// Lets the next commit remove a published file from the ledger.
+    pub(crate) fn note_published(&self, file: &FileId) {
+        self.published.lock().insert(file.clone());
+    }
+
+    /// Lets the next commit remove these dropped ranges from the ledger, unless they have changed by then.
+    pub(crate) fn note_dropped_in_manifests(&self, dropped: BTreeMap<String, Dropped>) {
+        *self.dropped_in_manifests.lock() = dropped;
+    }
+
+    /// Keeps only the dropped ranges that some table's manifest still lacks.
+    pub(crate) fn retain_unwritten(&self, dropped: &mut BTreeMap<String, Dropped>) {
+        let written = self.dropped_in_manifests.lock();
+        dropped.retain(|id, range| written.get(id) != Some(range));
     }
 
     /// Commits a change, which must bear repeating: an attempt that seemed to fail may have landed.
-    pub(super) fn change(&self, change: impl Fn(&mut Snapshot)) -> Result<Arc<Snapshot>> {
+    pub(crate) fn change(&self, change: impl Fn(&mut Snapshot)) -> Result<Arc<Snapshot>> {
         self.change_opening(None, change)
     }
 
@@ -243,7 +266,7 @@ impl Writer {
     ) -> Result<Arc<Snapshot>> {
         let _committing = self.committing.lock();
         let backups = self.list_backups(table)?;
-        let published = self.moves.lock().published.clone();
+        let published = self.published.lock().clone();
         for attempt in 0..COMMIT_ATTEMPTS {
             let (started, head) = (Instant::now(), self.current_head()?);
             let mut next = Snapshot::clone(&head.snapshot);
@@ -256,16 +279,15 @@ impl Writer {
             self.count_backups(&backups, &mut next)?;
             change(&mut next);
             next.files.retain(|file, _| !published.contains(file));
-            self.bookings.lock().forget_booked(&mut next.dropped);
+            self.retain_unwritten(&mut next.dropped);
             next.inherit_files(&self.id);
             if let Some(head) = self.ledger.replace(&head, next)? {
                 crash_point("commit-before-backup");
                 self.back_up(&backups, &head.snapshot)?;
                 self.open_tables.lock().extend(table.cloned());
-                let mut moves = self.moves.lock();
-                moves.published.retain(|file| !published.contains(file));
-                moves.booked.retain(|file| !published.contains(file));
-                moves.foldered.retain(|file| !published.contains(file));
+                // The lock is held until the head is replaced, so that no thread takes these files for unpublished.
+                let mut still_listed = self.published.lock();
+                still_listed.retain(|file| !published.contains(file));
                 *self.head.lock() = head.clone();
                 return Ok(head.snapshot);
             }
@@ -275,16 +297,29 @@ impl Writer {
         Err(LedgerError::Busy(self.ledger.folder.clone()))
     }
 
-    pub(super) fn current_head(&self) -> Result<Head> {
+    /// Reads the ledger as it is now, with what other writers have committed.
+    pub(crate) fn read_latest(&self) -> Result<Arc<Snapshot>> {
+        Ok(self.current_head()?.snapshot)
+    }
+
+    pub(crate) fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    pub(crate) fn stores(&self) -> &Stores {
+        &self.ledger.stores
+    }
+
+    pub(crate) fn current_head(&self) -> Result<Head> {
         let known = self.head.lock().clone();
         self.ledger.read(Some(&known))
     }
 
-    pub(super) fn is_live(&self) -> Result<bool> {
+    pub(crate) fn is_live(&self) -> Result<bool> {
         Ok(self.current_head()?.snapshot.writers.contains_key(&self.id))
     }
 
-    pub(super) fn store(&self, location: &Location) -> &dyn Store {
+    pub(crate) fn store(&self, location: &Location) -> &dyn Store {
         self.ledger.stores.of(location)
     }
 
@@ -293,7 +328,7 @@ impl Writer {
     }
 
     /// The dot hides the file from Impala, which looks inside `_weir` in a table with no partitions.
-    pub(super) fn staged_path(&self, root: &Location, file: &FileId) -> Location {
+    pub(crate) fn staged_path(&self, root: &Location, file: &FileId) -> Location {
         self.staging(root).join(&format!(".{}", file.0))
     }
 
@@ -302,11 +337,11 @@ impl Writer {
         self.files_begun.fetch_add(1, Ordering::Relaxed) + 1
     }
 
-    pub(super) fn has_begun(&self, file: &FileId) -> bool {
+    pub(crate) fn has_begun(&self, file: &FileId) -> bool {
         file.0.starts_with(&self.id.0)
     }
 
-    pub(super) fn file_id(&self, number: u64) -> FileId {
+    pub(crate) fn file_id(&self, number: u64) -> FileId {
         FileId(format!("{}-{number}", self.id))
     }
 }

@@ -98,7 +98,7 @@ impl Manifest {
     }
 
     /// Leaves only a few pages of each tier. A page that cannot be decoded stays, and is reported once the rest is done.
-    pub fn fold(&self) -> Result<()> {
+    pub fn merge(&self) -> Result<()> {
         let (mut passed_over, mut failure) = (BTreeSet::new(), None);
         loop {
             let mut names = self.store().list(&self.folder)?;

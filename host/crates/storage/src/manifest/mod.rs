@@ -13,14 +13,14 @@ mod drops;
 mod entry;
 mod gap;
 mod lineage;
-mod outbox;
 mod page;
+mod queue;
 mod reads;
-mod running;
 mod spans;
 #[cfg(test)]
 mod tests;
 mod totals;
+mod unpublished;
 
 pub use book::Manifest;
 pub use contents::ManifestContents;
@@ -29,11 +29,11 @@ pub use drops::Drops;
 pub use entry::{Dropped, Entry, FileEntry, Retired, Rewrite, SourceEntry, StreamEntry};
 pub use gap::{Acknowledged, Gap, GapKind, Stranded, StrandedKind};
 pub use lineage::{LineageRun, Range, inherit};
-pub use outbox::Outbox;
+pub use queue::ManifestQueue;
 pub use reads::{Reads, Stream, Unit};
-pub use running::Running;
 pub use spans::Spans;
 pub use totals::{CommittedCounts, Counts, Share, Totals};
+pub use unpublished::UnpublishedEntry;
 
 use crate::store::{Location, StoreError};
 

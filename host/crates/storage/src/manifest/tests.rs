@@ -81,7 +81,7 @@ fn thousands_of_publications_leave_few_pages() {
     let ((book, _root), mut most) = (new_book(), 0);
     for round in 0..400 {
         book.add((0..10).map(|number| file(format!("dt={round}/{number}")))).unwrap();
-        book.fold().unwrap();
+        book.merge().unwrap();
         most = most.max(pages(&book).len());
     }
     assert!(most <= 21, "{most} pages");
@@ -96,7 +96,7 @@ fn a_reader_misses_nothing_while_others_add_and_fold() {
             for number in 0..60 {
                 book.add([file(format!("{writer}/{number}"))]).unwrap();
                 added.fetch_add(1, Ordering::SeqCst);
-                book.fold().unwrap();
+                book.merge().unwrap();
             }
         };
         let writers = [0, 1, 2].map(|writer| scope.spawn(move || write(writer)));
@@ -118,7 +118,7 @@ fn a_refresh_reads_only_new_pages_and_tells_only_of_new_entries() {
     };
     (0..8).for_each(|number| book.add([file(format!("a/{number}"))]).unwrap());
     let mut accounts = book.read().unwrap();
-    book.fold().unwrap();
+    book.merge().unwrap();
     assert_eq!((pages(&book).len(), refresh(&mut accounts)), (1, vec![]));
 
     fs::write(book.folder().join(&pages(&book)[0]).path(), "not read again").unwrap();
@@ -135,7 +135,7 @@ fn folding_passes_over_a_damaged_page_and_clears_old_drafts() {
     for name in kept.iter().chain([&"draft-1-0".to_owned()]) {
         fs::write(book.folder().join(name).path(), "torn").unwrap();
     }
-    assert!(book.fold().unwrap_err().to_string().contains("/.0-0 of the table's accounts is damaged"));
+    assert!(book.merge().unwrap_err().to_string().contains("/.0-0 of the table's accounts is damaged"));
     assert!(pages(&book).len() == 5 && kept.iter().all(|name| pages(&book).contains(name)));
     assert!(matches!(book.read(), Err(ManifestError::Damaged(..))));
     Local.remove(&book.folder().join(".0-0")).unwrap();
@@ -144,7 +144,7 @@ fn folding_passes_over_a_damaged_page_and_clears_old_drafts() {
 
 #[test]
 fn no_number_of_streams_or_of_swaps_back_and_forth_makes_an_account_grow_without_bound() {
-    let mut running = Running::default();
+    let mut running = UnpublishedEntry::default();
     for number in 0..2000_u64 {
         let mut batch = Batch::default();
         let stream = batch.add_stream(format!("stream-{number}"));

@@ -10,6 +10,7 @@ use weir_core::event::Batch;
 use super::memory::Disk;
 use crate::ledger::{Checkpoint, Ledger, Names, Registration, Result, StagedFile, Update, Writer};
 use crate::manifest::{CommittedCounts, Manifest};
+use crate::publish::FilePublisher;
 use crate::store::{Access, Location, Stores};
 
 pub const PARTITIONS: [&str; 2] = ["p0", "p1"];
@@ -34,9 +35,10 @@ pub struct Agent {
 /// All that is lost at an error or a crash.
 struct Life {
     writer: Arc<Writer>,
+    publisher: FilePublisher,
     positions: BTreeMap<&'static str, u64>,
     files: BTreeMap<u64, StagedFile>,
-    turnover: CommittedCounts,
+    counts: CommittedCounts,
 }
 
 impl Agent {
@@ -67,10 +69,10 @@ impl Agent {
             life.read(partition, RECORDS)?;
         }
         life.checkpoint(Vec::new(), true)?;
-        life.writer.recover_abandoned_files()?;
-        life.move_files()?;
-        life.writer.add_totals_to_manifests(&[table()])?;
-        life.writer.retire()
+        life.publisher.recover_abandoned_files()?;
+        life.publisher.move_files()?;
+        life.publisher.add_totals_to_manifests(&[table()])?;
+        life.publisher.retire()
     }
 
     pub fn book(&self) -> Manifest {
@@ -82,8 +84,14 @@ impl Agent {
         let registration = Registration { agent: &self.name, peer_timeout: Some(peer_timeout), roots: &[table()] };
         let writer = Arc::new(Writer::register(&self.ledger, &registration)?);
         writer.open_table(&table())?;
-        let mut life =
-            Life { writer, positions: BTreeMap::new(), files: BTreeMap::new(), turnover: CommittedCounts::default() };
+        let publisher = FilePublisher::new(writer.clone(), Arc::default());
+        let mut life = Life {
+            writer,
+            publisher,
+            positions: BTreeMap::new(),
+            files: BTreeMap::new(),
+            counts: CommittedCounts::default(),
+        };
         life.claim(PARTITIONS[fastrand::usize(..2)])?;
         Ok(life)
     }
@@ -102,10 +110,10 @@ impl Life {
                 self.checkpoint(vec![(partition.to_owned(), Update::Release)], false)?;
                 self.positions.remove(partition);
             }
-            2..=4 => drop(self.move_files()),
-            5 | 6 => drop(self.writer.recover_abandoned_files()),
-            7 => drop(self.writer.clean_up()),
-            8 => self.writer.take_grown_manifests().iter().for_each(|book| drop(book.fold())),
+            2..=4 => drop(self.publisher.move_files()),
+            5 | 6 => drop(self.publisher.recover_abandoned_files()),
+            7 => drop(self.publisher.clean_up()),
+            8 => self.publisher.take_grown_manifests().iter().for_each(|book| drop(book.merge())),
             _ => self.checkpoint(Vec::new(), false)?,
         }
         Ok(self)
@@ -130,8 +138,8 @@ impl Life {
             let batch = Batch::from_stream(partition.to_owned(), [""].into_iter().collect(), &[offset]);
             file.count_events(&batch, &[0], false);
             file.write(record(partition, offset).into())?;
-            self.turnover.counts.read += 1;
-            *self.turnover.tables.entry(table()).or_default() += 1;
+            self.counts.counts.read += 1;
+            *self.counts.tables.entry(table()).or_default() += 1;
             *position = offset + 1;
         }
         Ok(())
@@ -139,7 +147,7 @@ impl Life {
 
     fn checkpoint(&mut self, changes: Vec<(String, Update)>, close_all: bool) -> Result<()> {
         let mut checkpoint = Checkpoint::default();
-        checkpoint.turnover = Some(self.turnover.clone());
+        checkpoint.counts = Some(self.counts.clone());
         for (_, file) in self.files.extract_if(.., |_, _| close_all || fastrand::u8(..4) == 0) {
             checkpoint.files.push(file.close()?);
         }
@@ -150,9 +158,5 @@ impl Life {
             self.positions.iter().map(|(&name, &next)| (name.to_owned(), Update::Advance(Arc::new(next.into()))));
         checkpoint.add_progress(SOURCE, advances.chain(changes).collect());
         self.writer.commit(&checkpoint).map(drop)
-    }
-
-    fn move_files(&self) -> Result<()> {
-        self.writer.files_to_move().iter().try_for_each(|(id, file)| self.writer.move_file(id, file))
     }
 }

@@ -14,7 +14,7 @@ use crate::store::Location;
 static RUN: LazyLock<String> = LazyLock::new(random_name);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
+pub struct LedgerInstance {
     pub host: String,
     /// Tells apart the clones of an image that keep its host name.
     machine: String,
@@ -24,7 +24,7 @@ pub struct Place {
     run: String,
 }
 
-impl Place {
+impl LedgerInstance {
     pub fn here(folder: &Location) -> Self {
         Self {
             host: machine::hostname().to_owned(),
@@ -56,7 +56,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for LedgerInstance {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} on {}", self.folder, self.host)
     }

@@ -2,32 +2,31 @@
 
 use std::collections::BTreeSet;
 
-use super::backup::{self, Backups};
-use super::snapshot::{Snapshot, WriterId};
-use super::{Result, Writer};
+use super::FilePublisher;
+use crate::ledger::{BACKUP_FOLDER, Result, WriterId};
 use crate::store::Location;
 
-impl Writer {
+impl FilePublisher {
     pub fn clean_up(&self) -> Result<()> {
-        let known = self.snapshot();
-        let own_areas = known.writers.get(&self.id).map(|member| &member.areas);
+        let known = self.writer.snapshot();
+        let own_areas = known.writers.get(self.writer.id()).map(|member| &member.areas);
         // List first, then read. A writer registers before it makes a staging folder,
         // so one that is listed here and is not live afterwards is gone for good.
         let mut listings = Vec::new();
         let mut failure = None;
         for area in known.littered.iter().chain(own_areas.into_iter().flatten()).collect::<BTreeSet<_>>() {
-            match self.store(area).list(area) {
+            match self.writer.store(area).list(area) {
                 Ok(names) => listings.push((area, names)),
                 Err(error) => failure = Some(error.into()),
             }
         }
-        let head = self.current_head()?;
+        let head = self.writer.current_head()?;
         let on_trails: BTreeSet<Location> =
             head.snapshot.files.values().flat_map(|file| &file.trail).map(Location::parent).collect();
         let mut cleared = BTreeSet::new();
         for (area, mut names) in listings {
-            if names.extract_if(.., |name| name == backup::FOLDER).count() > 0
-                && !self.may_clean(area, &head.snapshot)?
+            if names.extract_if(.., |name| name == BACKUP_FOLDER).count() > 0
+                && !self.writer.ledger().may_clean(area, &head.snapshot)?
             {
                 continue;
             }
@@ -35,8 +34,8 @@ impl Writer {
             let (needed, litter): (Vec<_>, Vec<_>) =
                 names.iter().filter(is_dead).map(|name| area.join(name)).partition(|path| on_trails.contains(path));
             // Release 0.1.0 left these open to all. Another user's can be neither closed nor removed.
-            let closed = needed.iter().map(|folder| self.store(folder).make_private(folder));
-            let removed = litter.iter().map(|folder| self.store(folder).remove(folder));
+            let closed = needed.iter().map(|folder| self.writer.store(folder).make_private(folder));
+            let removed = litter.iter().map(|folder| self.writer.store(folder).remove(folder));
             if let Some(error) = closed.chain(removed).filter_map(|outcome| outcome.err()).last() {
                 failure = Some(error.into());
                 continue;
@@ -46,22 +45,10 @@ impl Writer {
                 cleared.insert(area);
             }
         }
-        self.ledger.remove_strays(&head)?;
+        self.writer.ledger().remove_strays(&head)?;
         if !cleared.is_empty() {
-            self.change(|snapshot| snapshot.littered.retain(|area| !cleared.contains(area)))?;
+            self.writer.change(|snapshot| snapshot.littered.retain(|area| !cleared.contains(area)))?;
         }
         failure.map_or(Ok(()), Err)
-    }
-
-    /// In a table that another copy of the ledger has gone on with, the writers that this copy does not know are live.
-    fn may_clean(&self, area: &Location, ledger: &Snapshot) -> Result<bool> {
-        let root = area.parent().parent();
-        let (backups, known) = (Backups::of(&self.ledger.stores, &root, area.name()), ledger.backup_mark(&root).number);
-        let is_ours =
-            area.name() == ledger.ledger && backups.own_series()?.names.iter().all(|name| name.number <= known);
-        if is_ours {
-            backups.remove_drafts_before(known)?;
-        }
-        Ok(is_ours)
     }
 }

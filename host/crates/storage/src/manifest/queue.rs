@@ -14,7 +14,7 @@ use crate::store::Location;
 const MAX_GAPS: usize = 1024;
 
 #[derive(Default)]
-pub struct Outbox(Mutex<HashMap<Location, Waiting>>);
+pub struct ManifestQueue(Mutex<HashMap<Location, Waiting>>);
 
 #[derive(Default)]
 struct Waiting {
@@ -24,9 +24,9 @@ struct Waiting {
     gaps: BTreeMap<String, Gap>,
 }
 
-impl Outbox {
+impl ManifestQueue {
     /// Together, so that no page counts a gap before it can name it.
-    pub fn post(&self, table: &Location, source: Option<SourceEntry>, gaps: &[Gap]) {
+    pub fn push(&self, table: &Location, source: Option<SourceEntry>, gaps: &[Gap]) {
         let mut tables = self.0.lock();
         let waiting = tables.entry(table.clone()).or_default();
         waiting.sources.extend(source.map(|source| ((source.ledger.clone(), source.source.clone()), source)));

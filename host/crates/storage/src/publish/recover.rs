@@ -6,8 +6,8 @@ use std::io::{BufRead, BufReader, Read};
 use bytes::Bytes;
 use weir_core::failpoint::crash_point;
 
-use super::snapshot::{FileId, FileRecord, FileState};
-use super::{LedgerError, Result, Writer};
+use super::FilePublisher;
+use crate::ledger::{FileId, FileRecord, FileState, LedgerError, Result};
 use crate::store::{Access, Kind, Location, Sealed, StoreError, in_parallel};
 
 const COPY_CHUNK: usize = 1024 * 1024;
@@ -17,10 +17,10 @@ const ONE_USER: &str = "only the user who wrote a file can finish it. Run all of
 /// Where the file is, with exactly its committed bytes and its ending. `None` if something deleted it.
 type Finished = Option<Location>;
 
-impl Writer {
+impl FilePublisher {
     /// One file that cannot be finished does not hold up the others. After an error it can be tried again.
     pub fn recover_abandoned_files(&self) -> Result<()> {
-        let abandoned = || self.own_files(|_, file| file.state == FileState::Abandoned);
+        let abandoned = || self.writer.own_files(|_, file| file.state == FileState::Abandoned);
         let mut failure = None;
         let mut refuges = Vec::new();
         for (id, file) in abandoned() {
@@ -28,8 +28,8 @@ impl Writer {
             let refuge = self.refuge(&id, &file);
             let is_made = refuges.iter().any(|(_, other): &(_, Location)| other.parent() == refuge.parent());
             let prepare = || {
-                file.table().map_or(Ok(()), |table| self.open_table(&table))?;
-                self.prepare_staging(&file.root())
+                file.table().map_or(Ok(()), |table| self.writer.open_table(&table))?;
+                self.writer.prepare_staging(&file.root())
             };
             match if is_made { Ok(()) } else { prepare() } {
                 Ok(()) => refuges.push((id, refuge)),
@@ -39,7 +39,7 @@ impl Writer {
         if refuges.is_empty() {
             return failure.map_or(Ok(()), Err);
         }
-        self.change(|snapshot| {
+        self.writer.change(|snapshot| {
             for (id, refuge) in &refuges {
                 let file = snapshot.files.get_mut(id).filter(|file| file.state == FileState::Abandoned);
                 if let Some(file) = file.filter(|file| file.trail.last() != Some(refuge)) {
@@ -49,7 +49,7 @@ impl Writer {
             }
         })?;
 
-        self.outlast_terms(refuges.iter().map(|(_, refuge)| refuge));
+        self.writer.outlast_terms(refuges.iter().map(|(_, refuge)| refuge));
         let ready = abandoned().into_iter().filter(|(id, file)| file.trail.last() == Some(&self.refuge(id, file)));
         let mut finished = Vec::new();
         for (id, result) in in_parallel(ready, |(id, file)| (id, self.finish(&file))) {
@@ -65,13 +65,13 @@ impl Writer {
     }
 
     /// The file of this final name has served its purpose, so its reader may have deleted it unpublished.
-    pub fn note_spent(&self, published: Location) {
-        self.moves.lock().spent.insert(published);
+    pub fn note_consumed(&self, final_names: Vec<Location>) {
+        self.files.lock().consumed.extend(final_names);
     }
 
     /// A path that no earlier owner knows, so that none can move the file again.
     fn refuge(&self, id: &FileId, file: &FileRecord) -> Location {
-        self.staged_path(&file.root(), id)
+        self.writer.staged_path(&file.root(), id)
     }
 
     fn finish(&self, file: &FileRecord) -> Result<Finished> {
@@ -81,7 +81,7 @@ impl Writer {
             error => error,
         })?;
         crash_point("adopt-after-move");
-        let store = self.store(refuge);
+        let store = self.writer.store(refuge);
         if !store.exists(refuge)? {
             return Ok(None);
         }
@@ -89,7 +89,7 @@ impl Writer {
             Sealed::Final(found) | Sealed::Held(found) if found < file.length => {
                 Err(LedgerError::Short { file: refuge.clone(), found, committed: file.length })
             }
-            Sealed::Final(found) if found == file.length && file.ending.is_empty() && self.has_inherited(file) => {
+            Sealed::Final(found) if found == file.length && file.ending.is_empty() && file.has_inherited(store) => {
                 Ok(Some(refuge.clone()))
             }
             _ => self.copy_committed_part(refuge, file).map(Some),
@@ -97,8 +97,8 @@ impl Writer {
     }
 
     fn copy_committed_part(&self, original: &Location, file: &FileRecord) -> Result<Location> {
-        let store = self.store(original);
-        let path = self.staged_path(&file.root(), &self.file_id(self.next_file_number()));
+        let store = self.writer.store(original);
+        let path = self.writer.staged_path(&file.root(), &self.writer.file_id(self.writer.next_file_number()));
         let copy = || -> Result<()> {
             let mut copy = match file.account {
                 Some(_) => store.origin(&path.parent(), &file.published.parent())?.create(store, &path)?,
@@ -126,8 +126,8 @@ impl Writer {
     }
 
     fn record_finished(&self, finished: &[(FileId, Finished)]) -> Result<()> {
-        let before = self.snapshot();
-        self.change(|snapshot| {
+        let before = self.writer.snapshot();
+        self.writer.change(|snapshot| {
             for (id, path) in finished {
                 match (snapshot.files.get_mut(id), path) {
                     (Some(file), Some(path)) => {
@@ -144,9 +144,9 @@ impl Writer {
             let Some(file) = before.files.get(id) else { continue };
             let original = self.refuge(id, file);
             match path {
-                None if self.moves.lock().spent.remove(&file.published) => {}
+                None if self.files.lock().consumed.remove(&file.published) => {}
                 None => self.note_removal(file),
-                Some(copy) if *copy != original => self.store(&original).remove(&original)?,
+                Some(copy) if *copy != original => self.writer.store(&original).remove(&original)?,
                 Some(_) => {}
             }
         }

@@ -4,43 +4,28 @@
 //! in a book cover all the files in it. Booking needs no liveness: an evicted writer only repeats what is committed.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
 
 use weir_core::failpoint::crash_point;
 
-use super::snapshot::{FileId, FileRecord, Snapshot};
-use super::{LedgerError, Result, Writer};
-use crate::manifest::{Counts, Dropped, Entry, Manifest, Outbox, Share, Totals, now};
+use super::FilePublisher;
+use crate::ledger::{FileId, FileRecord, LedgerError, Result, Snapshot};
+use crate::manifest::{Counts, Entry, Manifest, Share, Totals, now};
 use crate::store::{Location, in_parallel};
 
 type Files = Vec<(FileId, FileRecord)>;
 
 /// What one writer has put in the books.
 #[derive(Default)]
-pub(super) struct Bookings {
+pub(super) struct ManifestProgress {
     /// The last totals in each table's.
     totals: HashMap<Location, (Counts, Share)>,
-    /// The ranges that are in all of them.
-    dropped: BTreeMap<String, Dropped>,
     /// The tables with new pages.
     grown: HashSet<Location>,
-    outbox: Arc<Outbox>,
 }
 
-impl Bookings {
-    pub fn forget_booked(&self, dropped: &mut BTreeMap<String, Dropped>) {
-        dropped.retain(|id, range| self.dropped.get(id) != Some(range));
-    }
-}
-
-impl Writer {
-    /// What waits there for a table goes on the table's next page.
-    pub fn add_to_manifests_from(&self, outbox: &Arc<Outbox>) {
-        self.bookings.lock().outbox = outbox.clone();
-    }
-
+impl FilePublisher {
     /// Groups files by the table in which they must be booked before they move.
-    pub fn by_book(&self, files: Files) -> BTreeMap<Option<Location>, Files> {
+    pub fn group_by_manifest(&self, files: Files) -> BTreeMap<Option<Location>, Files> {
         let mut groups = BTreeMap::<_, Files>::new();
         for (id, file) in files {
             groups.entry(self.table_to_book_in(&id, &file)).or_default().push((id, file));
@@ -48,10 +33,10 @@ impl Writer {
         groups
     }
 
-    /// Books one group of [`Self::by_book`] on one page. After an error it can be tried again.
-    pub fn book(&self, table: &Location, files: &[(FileId, FileRecord)]) -> Result<()> {
-        self.open_table(table)?;
-        let snapshot = self.snapshot();
+    /// Books one group of [`Self::group_by_manifest`] on one page. After an error it can be tried again.
+    pub fn add_to_manifest(&self, table: &Location, files: &[(FileId, FileRecord)]) -> Result<()> {
+        self.writer.open_table(table)?;
+        let snapshot = self.writer.snapshot();
         let accounts = files.iter().filter_map(|(_, file)| {
             let path = file.published.path().strip_prefix(table.path())?.trim_start_matches('/');
             Some(Entry::File(file.account.as_ref()?.closed(path, file.length, &snapshot.ledger)))
@@ -59,62 +44,63 @@ impl Writer {
         let ids: HashSet<_> = files.iter().map(|(id, _)| id).collect();
         self.add_page(table, self.totals(&snapshot, table, &ids), accounts)?;
         crash_point("after-booking");
-        self.moves.lock().booked.extend(ids.into_iter().cloned());
+        self.files.lock().in_manifest.extend(ids.into_iter().cloned());
         Ok(())
     }
 
     /// Unless that is done, or it needs no booking.
     pub(super) fn book_file(&self, id: &FileId, file: &FileRecord) -> Result<()> {
-        self.table_to_book_in(id, file).map_or(Ok(()), |table| self.book(&table, &[(id.clone(), file.clone())]))
+        self.table_to_book_in(id, file)
+            .map_or(Ok(()), |table| self.add_to_manifest(&table, &[(id.clone(), file.clone())]))
     }
 
     /// Books the totals and the dropped ranges, in those of the tables for which they are news.
     pub fn add_totals_to_manifests(&self, tables: &[Location]) -> Result<()> {
-        tables.iter().try_for_each(|table| self.open_table(table))?;
-        let snapshot = self.snapshot();
+        tables.iter().try_for_each(|table| self.writer.open_table(table))?;
+        let snapshot = self.writer.snapshot();
         let mut dropped = snapshot.dropped.clone();
-        self.bookings.lock().forget_booked(&mut dropped);
+        self.writer.retain_unwritten(&mut dropped);
         let book = |table: &Location| {
             let totals = self.totals(&snapshot, table, &HashSet::new());
-            let booked = self.bookings.lock().totals.get(table).copied().unwrap_or_default();
-            let has_post = !self.bookings.lock().outbox.entries(table).is_empty();
+            let booked = self.manifests.lock().totals.get(table).copied().unwrap_or_default();
+            let has_post = !self.queue.entries(table).is_empty();
             let is_news = booked != (totals.counts, totals.here) || !dropped.is_empty() || has_post;
             if is_news { self.add_page(table, totals, dropped.values().cloned().map(Entry::Dropped)) } else { Ok(()) }
         };
         in_parallel(tables, book).into_iter().collect::<Result<()>>()?;
         if !tables.is_empty() {
-            self.bookings.lock().dropped = snapshot.dropped.clone();
+            self.writer.note_dropped_in_manifests(snapshot.dropped.clone());
         }
         Ok(())
     }
 
     /// The books that this writer has added to since the last call.
     pub fn take_grown_manifests(&self) -> Vec<Manifest> {
-        self.bookings.lock().grown.drain().map(|table| Manifest::of(&self.ledger.stores, &table)).collect()
+        self.manifests.lock().grown.drain().map(|table| Manifest::of(self.writer.stores(), &table)).collect()
     }
 
     fn table_to_book_in(&self, id: &FileId, file: &FileRecord) -> Option<Location> {
-        file.table().filter(|_| file.is_closed() && !self.moves.lock().booked.contains(id))
+        file.table().filter(|_| file.is_closed() && !self.files.lock().in_manifest.contains(id))
     }
 
     fn add_page(&self, table: &Location, totals: Totals, entries: impl Iterator<Item = Entry>) -> Result<()> {
         let stated = (totals.counts, totals.here);
-        let posted = self.bookings.lock().outbox.entries(table);
+        let posted = self.queue.entries(table);
         let entries = entries.chain([Entry::Totals(totals)]).chain(posted.iter().cloned());
-        let added = Manifest::of(&self.ledger.stores, table).add(entries);
+        let added = Manifest::of(self.writer.stores(), table).add(entries);
         added.map_err(|error| LedgerError::Manifest(table.clone(), error.into()))?;
-        let mut bookings = self.bookings.lock();
-        bookings.outbox.note_booked(table, &posted);
+        let mut bookings = self.manifests.lock();
+        self.queue.note_booked(table, &posted);
         bookings.totals.insert(table.clone(), stated);
         bookings.grown.insert(table.clone());
         Ok(())
     }
 
     fn totals(&self, snapshot: &Snapshot, table: &Location, on_this_page: &HashSet<&FileId>) -> Totals {
-        let mut turnover = snapshot.past.clone();
-        snapshot.writers.values().for_each(|member| turnover.add(&member.turnover));
-        let mut here = Share { written: turnover.tables.get(table).copied().unwrap_or(0), ..Share::default() };
-        let booked = self.moves.lock().booked.clone();
+        let mut counts = snapshot.past.clone();
+        snapshot.writers.values().for_each(|member| counts.add(&member.counts));
+        let mut here = Share { written: counts.tables.get(table).copied().unwrap_or(0), ..Share::default() };
+        let booked = self.files.lock().in_manifest.clone();
         for (id, file) in snapshot.files.iter().filter(|(_, file)| file.table().as_ref() == Some(table)) {
             let events = file.events();
             if !file.is_closed() {
@@ -124,6 +110,6 @@ impl Writer {
             }
         }
         let (ledger, sequence) = (snapshot.ledger.clone(), snapshot.sequence);
-        Totals { ledger, sequence, booked: now(), flow: turnover.flow, counts: turnover.counts, here }
+        Totals { ledger, sequence, booked: now(), flow: counts.flow, counts: counts.counts, here }
     }
 }

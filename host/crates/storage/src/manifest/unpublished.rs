@@ -6,7 +6,7 @@ use weir_core::event::Batch;
 use super::{FileEntry, LineageRun, now};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Running {
+pub struct UnpublishedEntry {
     pub events: u64,
     checksum: u32,
     late: u64,
@@ -16,7 +16,7 @@ pub struct Running {
 /// Past this many, a return to earlier guests goes on in their earlier stretch.
 const MANY_STRETCHES: usize = 32;
 
-impl Running {
+impl UnpublishedEntry {
     pub fn add_bytes(&mut self, bytes: &[u8]) {
         self.checksum = crc32c::crc32c_append(self.checksum, bytes);
     }

@@ -7,7 +7,7 @@ const MINUTE: i64 = 60_000;
 const MOST_SAMPLES: usize = 32;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Health {
+pub struct EventQuality {
     pub events: u64,
     pub rejected: u64,
     /// As the guests count it.
@@ -21,7 +21,7 @@ fn is_zero(count: &u64) -> bool {
     *count == 0
 }
 
-impl Health {
+impl EventQuality {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -53,21 +53,21 @@ impl Health {
 
 /// The totals at the ends of some minutes, oldest first. The older they are, the further apart.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct History(Vec<(i64, Health)>);
+pub struct History(Vec<(i64, EventQuality)>);
 
 impl History {
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(super) fn note(&mut self, now: i64, before: Health, after: Health) {
+    pub(super) fn note(&mut self, now: i64, before: EventQuality, after: EventQuality) {
         let (samples, minute) = (&mut self.0, now.div_euclid(MINUTE));
         if samples.is_empty() {
             samples.push((minute - 1, before));
         }
         match samples.last_mut() {
             // Another agent's clock may be ahead.
-            Some((last, health)) if *last >= minute => *health = after,
+            Some((last, quality)) if *last >= minute => *quality = after,
             _ => samples.push((minute, after)),
         }
         if samples.len() > MOST_SAMPLES {
@@ -80,9 +80,9 @@ impl History {
     }
 
     /// The totals at this time, or somewhat earlier.
-    pub(super) fn at(&self, time: i64) -> Option<Health> {
+    pub(super) fn at(&self, time: i64) -> Option<EventQuality> {
         let earlier = self.0.iter().rfind(|(minute, _)| *minute < time.div_euclid(MINUTE));
-        earlier.or(self.0.first()).map(|(_, health)| *health)
+        earlier.or(self.0.first()).map(|(_, quality)| *quality)
     }
 }
 
@@ -90,8 +90,8 @@ impl History {
 mod tests {
     use super::*;
 
-    fn of(events: i64) -> Health {
-        Health { events: events as u64, ..Health::default() }
+    fn of(events: i64) -> EventQuality {
+        EventQuality { events: events as u64, ..EventQuality::default() }
     }
 
     #[test]
