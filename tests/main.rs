@@ -1,4 +1,6 @@
-//! The real binary against real files, HDFS, Kafka and Flume. `docs/testing.md` is the guide.
+//! The end-to-end tests, which run the real `weir` binary against real files, HDFS, Kafka and Flume.
+//!
+//! Each module is a topic, and `support` holds the helpers. `docs/testing.md` explains how to run and write a test.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 

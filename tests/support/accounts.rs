@@ -1,4 +1,5 @@
-//! A table's accounts, read from their pages and held against its files.
+//! An independent reader of a table's manifest, which is stored in `_weir/accounts`, and checks that the manifest
+//! agrees with the table's files.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,19 +10,22 @@ use super::job::Job;
 use super::records;
 use super::table::Table;
 
+/// The entries of all the table's manifest files. Where several files hold an entry, the newest entry wins.
 #[derive(Debug, Default)]
 pub struct Accounts {
+    /// The number of manifest files that were read.
     pub pages: usize,
-    /// By path.
+    /// The entry of each published file, by the file's path.
     pub files: BTreeMap<String, Value>,
-    /// By ledger.
+    /// The committed counts of each flow, by the id of its ledger.
     pub totals: BTreeMap<String, Value>,
-    /// By id.
+    /// The ranges of a source whose events were dropped, by the entry's id.
     pub dropped: BTreeMap<String, Value>,
 }
 
 impl Accounts {
-    /// It may miss a page that is being folded, so poll it while an agent runs.
+    /// Reads the table's manifest. A read can miss a manifest file that an agent is merging, so poll while an agent
+    /// runs.
     pub fn of(table: &Table) -> Self {
         let (mut accounts, folder) = (Self::default(), table.path("_weir/accounts"));
         let names = table.store.list(&folder).into_iter().filter(|(name, _)| !name.contains("draft"));
@@ -46,7 +50,7 @@ impl Accounts {
         accounts
     }
 
-    /// The counts of the table's only flow.
+    /// The committed counts of the flow that writes the table. Fails unless there is exactly one such flow.
     #[track_caller]
     pub fn counts(&self) -> &Value {
         assert_eq!(self.totals.len(), 1);
@@ -55,7 +59,8 @@ impl Accounts {
 }
 
 impl Job {
-    /// What must hold after any fault: each line is in the table once, and its accounts and `weir verify` agree.
+    /// Checks what must hold after any fault: each line is in the table once, the manifest matches the files, and `weir
+    /// verify` finds nothing wrong.
     #[track_caller]
     pub fn assert_exact_and_accounted(&self, numbers: Range<u64>) {
         self.table.assert_exactly_once(numbers);
@@ -65,7 +70,8 @@ impl Job {
 }
 
 impl Table {
-    /// For a table whose agents have stopped cleanly: every file is as its account says, and the totals add up.
+    /// Checks that every published file matches its manifest entry, and that the totals add up. Call this only after
+    /// the table's agents have stopped cleanly.
     #[track_caller]
     pub fn assert_accounted(&self) -> Accounts {
         let (accounts, mut events) = (Accounts::of(self), 0);
@@ -90,7 +96,7 @@ impl Table {
     }
 }
 
-/// Of the numbers at these places in each value.
+/// Adds up the numbers that the JSON `pointers` select in each of the `values`.
 pub fn sum<'a>(values: impl IntoIterator<Item = &'a Value>, pointers: &[&str]) -> u64 {
     let numbers = |value: &'a Value| pointers.iter().map(|pointer| value.pointer(pointer).unwrap().as_u64().unwrap());
     values.into_iter().flat_map(numbers).sum()

@@ -1,10 +1,10 @@
-//! A reader for the backups of ledgers in a table, which say what is committed and not yet published.
+//! Reads the ledger backups in a table, to learn which files are committed but not yet published.
 
 use serde_json::Value;
 
 use super::table::Table;
 
-/// Its paths are below the table's root.
+/// A file that is committed but not yet published. Its paths are relative to the table's root.
 pub struct Unpublished {
     pub staged: String,
     pub final_name: String,
@@ -12,7 +12,7 @@ pub struct Unpublished {
     pub is_open: bool,
 }
 
-/// It may miss a ledger whose backup is being replaced, so poll it.
+/// Lists the files in each ledger's newest backup. A call can miss a backup that is being replaced, so poll.
 pub fn unpublished(table: &Table) -> Vec<Unpublished> {
     let newest = |(ledger, _): (String, bool)| {
         let folder = table.path(&format!("_weir/{ledger}/backup"));
@@ -30,7 +30,7 @@ pub fn unpublished(table: &Table) -> Vec<Unpublished> {
             is_open: record["state"] != "closed",
         })
     };
-    // A backup is gone only once a newer one is there, so a second look finds that.
+    // An agent deletes a backup only after writing a newer backup, so a failed read is worth retrying.
     let ledgers = table.store.list(&table.path("_weir")).into_iter().filter(|(name, _)| name.len() == 16);
     let backups = Vec::from_iter(ledgers.filter_map(|ledger| (0..5).find_map(|_| newest(ledger.clone()))));
     backups.iter().flat_map(|backup| backup["files"].as_object().unwrap().values().filter_map(file)).collect()

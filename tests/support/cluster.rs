@@ -1,4 +1,4 @@
-//! A folder in which `scripts/cluster` runs servers, which cannot outlive the tests.
+//! A temporary folder in which `scripts/cluster` runs servers. The servers never outlive the test process.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
@@ -10,7 +10,8 @@ use super::checkout;
 
 pub struct Cluster {
     pub dir: PathBuf,
-    /// Stops the servers when its input ends, as it does however the tests die.
+    /// Runs `scripts/cluster guard`, which stops the servers when its standard input closes. The input closes even if
+    /// the test process is killed.
     guard: Mutex<Child>,
 }
 
@@ -19,7 +20,7 @@ impl Cluster {
         let dir = tempfile::Builder::new().prefix(prefix).tempdir().unwrap().keep();
         let mut guard = Command::new(checkout("scripts/cluster"));
         guard.arg("guard").arg(&dir).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        // In a group of its own, it survives the Ctrl-C that ends the tests.
+        // The guard gets its own process group, so that it survives a Ctrl-C that ends the tests.
         let mut guard = guard.process_group(0).spawn().unwrap();
         let guarding = BufReader::new(guard.stdout.take().unwrap()).lines().next();
         let cluster = Self { dir, guard: guard.into() };
@@ -27,7 +28,7 @@ impl Cluster {
         cluster
     }
 
-    /// `scripts/cluster ACTION DIR`.
+    /// Builds the command `scripts/cluster ACTION DIR`.
     pub fn script(&self, action: &str) -> Command {
         let mut command = Command::new(checkout("scripts/cluster"));
         command.arg(action).arg(&self.dir);
@@ -35,7 +36,7 @@ impl Cluster {
     }
 
     pub fn stop(&self) {
-        // Waiting closes its input first.
+        // `wait` first closes the guard's standard input, which tells the guard to stop the servers.
         let _ = self.guard.lock().unwrap().wait();
     }
 }

@@ -1,4 +1,4 @@
-//! A properties file that a test edits key by key. Keys are given without the agent's name, which is `a1`.
+//! An agent's properties file, which a test edits key by key. Give keys without the agent's name, which is `a1`.
 
 use std::fmt::{self, Display};
 
@@ -55,7 +55,7 @@ impl Config {
         self
     }
 
-    /// Counted from 1, as messages do.
+    /// The number of the line that sets the key, counted from 1 as in Weir's error messages.
     pub fn line_of(&self, key: &str) -> usize {
         self.index_of(key).unwrap() + 1
     }

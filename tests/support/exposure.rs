@@ -1,4 +1,4 @@
-//! What a table shows to readers that should not see it.
+//! Checks that query engines and other users cannot read the events that Weir keeps under `_weir`.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -7,7 +7,8 @@ use super::store::Store;
 use super::table::Table;
 
 impl Table {
-    /// Impala skips files whose names start with `_` or `.`, but of folders only those with a dot, and two other kinds.
+    /// The files that Impala would read. Impala skips files whose names start with `_` or `.`, but it skips a folder
+    /// only if the name starts with `.`, `_tmp.` or `_spark_metadata`.
     pub fn seen_by_impala(&self) -> Vec<String> {
         let is_skipped = |folder: &str| [".", "_tmp.", "_spark_metadata"].iter().any(|start| folder.starts_with(start));
         let mut files = self.walk("", &|folder| !is_skipped(folder.rsplit('/').next().unwrap()));
@@ -15,7 +16,8 @@ impl Table {
         files
     }
 
-    /// Under `_weir`, each file that holds a generated line is closed to all but its owner, or in a folder that is.
+    /// Checks that every file under `_weir` that holds a numbered line is private to its owner, or is in a private
+    /// folder.
     #[track_caller]
     pub fn assert_no_events_are_exposed(&self) {
         let holds_events = |file: &String| memchr::memmem::find(&self.bytes(file), b"com.AppStart").is_some();
@@ -26,7 +28,7 @@ impl Table {
         assert_eq!(reachable, [""; 0]);
     }
 
-    /// With an ACL, the group's bits bound the rights of everyone whom it names.
+    /// Checking the mode is enough even with an ACL, because the group bits limit the rights of everyone the ACL names.
     fn is_private(&self, below: &str) -> bool {
         let Store::Hdfs(hdfs) = self.store else { return fs::metadata(self.path(below)).unwrap().mode() & 0o077 == 0 };
         let status = hdfs.call("GET", &self.path(below), "GETFILESTATUS").unwrap();

@@ -1,7 +1,7 @@
-//! Keeps logs growing and rotating while a test waits.
+//! Appends numbered lines to logs and rotates the logs at random, while a test waits.
 //!
-//! Writes often end inside a line. Writing and rotating take turns, so even copytruncate destroys no line, and
-//! every loss is the agent's.
+//! A write often ends in the middle of a line. A log is never written during its rotation, so even copytruncate
+//! destroys no line, and any lost line is the agent's fault.
 
 use std::ops::Range;
 use std::thread;
@@ -16,7 +16,7 @@ const PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Feeder {
     pub random: fastrand::Rng,
-    /// Each with the rest of its unfinished line.
+    /// Each log, how it is rotated, and the bytes that its last write left unwritten.
     logs: Vec<(Log, Rotation, Vec<u8>)>,
     next: u64,
     rotations: usize,
@@ -30,6 +30,7 @@ impl Feeder {
         feeder
     }
 
+    /// Keeps writing until the condition holds. `what` names the condition in the failure message.
     #[track_caller]
     pub fn feed_until(&mut self, what: &str, mut holds: impl FnMut() -> bool) {
         let start = Instant::now();
@@ -40,7 +41,7 @@ impl Feeder {
         }
     }
 
-    /// Feeds for a random time, of up to `longest`.
+    /// Keeps writing for a random time of up to `longest`.
     pub fn feed_a_while(&mut self, longest: Duration) {
         let time = longest.mul_f64(self.random.f64());
         for _ in 0..time.as_millis() / PAUSE.as_millis() {
@@ -50,7 +51,7 @@ impl Feeder {
         thread::sleep(PAUSE.mul_f64(self.random.f64()));
     }
 
-    /// Finishes the unfinished lines, and returns the numbers of all that were written.
+    /// Finishes each log's last line, and returns the numbers of all the lines written so far.
     pub fn pause(&mut self) -> Range<u64> {
         for (log, _, unfinished) in &mut self.logs {
             log.append(std::mem::take(unfinished));

@@ -1,4 +1,4 @@
-//! Apache Flume itself, on a job's configuration.
+//! Runs Apache Flume on a job's configuration, so that a test can compare Weir with Flume or take over from Flume.
 
 use std::fs;
 use std::process::Command;
@@ -8,12 +8,12 @@ use super::job::Job;
 use super::log::Log;
 use super::process::{Process, Signal};
 
-/// Starts Flume with more options for Java, such as `-Dname=value`, and waits for nothing.
+/// Starts Flume with extra Java options, such as `-Dname=value`, and returns at once.
 ///
-/// It reads no Hadoop XML files, so a path without a scheme is local.
+/// Flume is given no Hadoop XML files, so a path without a scheme is local.
 pub fn spawn_flume(job: &Job, options: &[&str]) -> Process {
     let cluster = checkout("scripts/cluster");
-    // Downloads first, which no deadline should cover.
+    // Download Flume first, so that the download does not count against a deadline.
     let fetched = Command::new(&cluster).args(["fetch", "flume"]).output().unwrap();
     assert!(fetched.status.success(), "{}", String::from_utf8_lossy(&fetched.stderr));
 
@@ -36,7 +36,7 @@ pub fn wait_for_sources(flume: &mut Process, job: &Job) {
     for name in job.config.get("sources").unwrap_or_default().split_whitespace() {
         let key = |key: &str| job.config.get(&format!("sources.{name}.{key}")).unwrap();
         let kind = key("type").to_lowercase();
-        // Only sources with counters log that they have started.
+        // Flume logs that a source has started only if the source has counters.
         if kind.contains("netcat") {
             let protocol = if kind.contains("udp") { "udp" } else { "tcp" };
             flume.wait_until(&format!("{name} to listen"), || is_bound(protocol, key("port").parse().unwrap()));
@@ -48,18 +48,19 @@ pub fn wait_for_sources(flume: &mut Process, job: &Job) {
     }
 }
 
-/// Asks the kernel, since to try the port could take it from the server.
+/// Reads the kernel's socket tables, because a trial bind could take the port away from the server.
 fn is_bound(protocol: &str, port: u16) -> bool {
     let tables = ["", "6"].map(|six| fs::read_to_string(format!("/proc/net/{protocol}{six}")).unwrap_or_default());
     let mut sockets = tables.iter().flat_map(|table| table.lines());
     sockets.any(|socket| socket.contains(&format!(":{port:04X} 00000000")) && socket.contains(":0000 0"))
 }
 
-/// Flume has no `--drain`, and loses what is in its channel when it stops, so this waits for the output.
+/// Runs Flume until it has read the whole log and published this many events. Flume has no `--drain`, and a stop loses
+/// the events in its memory channel.
 pub fn run_flume_until_published(job: &mut Job, log: &Log, events: usize) {
     job.config.sink("idleTimeout", 1).set("channels.c1.keep-alive", 0).source("writePosInterval", 200);
     let mut flume = start_flume(job);
-    // The deadline is for each step forward, since a million lines can outlast any on a busy machine.
+    // Each advance gets a new deadline, because a million lines can take very long on a busy machine.
     let mut reached = None;
     while reached != Some(log.size()) {
         flume.wait_until("Flume to read on", || job.position(log) > reached);

@@ -1,4 +1,4 @@
-//! Real NameNodes and DataNodes, which `scripts/cluster` runs on free loopback ports.
+//! A real HDFS cluster, which `scripts/cluster` runs on free loopback ports.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -12,13 +12,14 @@ use super::network::free_port;
 use super::process::Process;
 use super::web_hdfs;
 
-/// Whom the servers and the tests act as. Agents are an ordinary user, so that permissions bind them.
+/// The user that the servers and the tests act as. Agents run as an ordinary user, so that permissions apply to them.
 pub const SUPERUSER: &str = "hdfs";
 
+/// The servers that a cluster has.
 #[derive(Clone, Copy)]
 pub struct Layout {
     pub datanodes: usize,
-    /// A second NameNode, which makes the name service `pair`.
+    /// Adds a second NameNode. The two NameNodes form the name service `pair`.
     pub has_standby: bool,
     pub has_kerberos: bool,
 }
@@ -28,18 +29,18 @@ impl Layout {
 }
 
 pub struct Hdfs {
-    /// The first NameNode's.
+    /// The RPC port of the first NameNode.
     pub port: u16,
     pub(super) layout: Layout,
     /// The RPC and HTTP ports of each NameNode.
     pub(super) namenodes: [(u16, u16); 2],
-    /// An index into `namenodes`.
+    /// The index in `namenodes` of the active NameNode.
     pub(super) active: AtomicUsize,
     pub(super) cluster: Cluster,
 }
 
 impl Hdfs {
-    /// The cluster of all the tests that do it no harm. It has one DataNode.
+    /// The cluster that all tests share, with one DataNode. A test that breaks servers must start an `OwnHdfs` instead.
     pub fn shared() -> &'static Self {
         static SHARED: OnceLock<Result<Hdfs, String>> = OnceLock::new();
         let started = SHARED.get_or_init(|| Self::start(Layout::SMALLEST));
@@ -60,7 +61,7 @@ impl Hdfs {
         if layout.has_kerberos {
             start.env("HDFS_KDC_PORT", free_port().to_string());
         }
-        // No deadline here: the script has one, which leaves out the time of its downloads.
+        // The script has its own deadline, which does not count the time of its downloads.
         let started = start.output().unwrap();
         if started.status.success() { Ok(hdfs) } else { Err(String::from_utf8_lossy(&started.stderr).into()) }
     }
@@ -69,7 +70,7 @@ impl Hdfs {
         if self.layout.has_standby { "hdfs://pair".to_owned() } else { format!("hdfs://127.0.0.1:{}", self.port) }
     }
 
-    /// The least that a client needs in its XML files.
+    /// The properties that a client needs in its Hadoop XML files to reach this cluster.
     pub fn client_keys(&self) -> Vec<(&'static str, String)> {
         let mut keys = vec![("fs.defaultFS", self.url())];
         if self.layout.has_standby {
@@ -84,7 +85,7 @@ impl Hdfs {
         keys
     }
 
-    /// The folder of its XML files.
+    /// The folder that holds the cluster's XML files.
     pub fn conf_dir(&self) -> PathBuf {
         self.cluster.dir.join("conf")
     }
@@ -101,13 +102,13 @@ impl Hdfs {
         self.run("hadoop", &[&[format!("org.apache.hadoop.hdfs.tools.{class}").as_str()], args].concat())
     }
 
-    /// Makes a folder, if need be, with this mode. The superuser owns it.
+    /// Creates a folder if it is missing, and sets its mode. A new folder belongs to the superuser.
     pub fn make_folder(&self, path: &str, mode: u32) {
         self.call("PUT", path, "MKDIRS").unwrap();
         self.call("PUT", path, &format!("SETPERMISSION&permission={mode:o}")).unwrap();
     }
 
-    /// WebHDFS's `FileStatus` objects.
+    /// Lists a folder as WebHDFS `FileStatus` objects. A missing folder gives an empty list.
     pub fn list(&self, path: &str) -> Vec<Value> {
         let Some(answer) = self.call("GET", path, "LISTSTATUS") else { return Vec::new() };
         serde_json::from_slice::<Value>(&answer).unwrap()["FileStatuses"]["FileStatus"].as_array().unwrap().clone()
@@ -117,12 +118,12 @@ impl Hdfs {
         self.call("GET", path, "OPEN")
     }
 
-    /// Makes a file and its folders, as the agents' user.
+    /// Writes a file as the agents' user, and creates its parent folders.
     pub fn write(&self, path: &str, bytes: &[u8]) {
         web_hdfs::call(|| self.web_port(), "PUT", path, "CREATE&overwrite=true&user.name=weir", bytes).unwrap();
     }
 
-    /// An operation of WebHDFS, on the active NameNode.
+    /// Calls a WebHDFS operation on the active NameNode. Returns `None` if the path does not exist.
     pub fn call(&self, method: &str, path: &str, operation: &str) -> Option<Vec<u8>> {
         web_hdfs::call(|| self.web_port(), method, path, operation, b"")
     }

@@ -1,4 +1,8 @@
-//! One agent's world: its configuration, logs, state and table. It is deleted at the end, unless the test fails.
+//! A job is everything that one agent needs: its configuration, logs, state folder and table.
+//!
+//! The job's temporary folder is deleted when the test passes, and kept when the test fails. Every job starts from the
+//! reference job, `examples/reference-job/agent.conf`, whose components are the source `r1`, the interceptor `i1`, the
+//! channel `c1` and the sink `k1`.
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder};
@@ -19,8 +23,9 @@ use super::table::Table;
 const REFERENCE: &str = include_str!("../../examples/reference-job/agent.conf");
 
 pub struct Job {
+    /// The agent's configuration, which is saved each time the job builds a command.
     pub config: Config,
-    /// What the agent finds in Hadoop's XML files.
+    /// The properties that the job writes to the agent's `core-site.xml`.
     pub hadoop: BTreeMap<&'static str, String>,
     pub table: Table,
     pub binary: PathBuf,
@@ -40,7 +45,8 @@ impl Job {
             Store::Local => vec![("fs.defaultFS", "file:///".to_owned())],
             Store::Hdfs(hdfs) => {
                 hdfs.make_folder(home, 0o777);
-                // A DataNode sets a whole block aside for each file that is open, or that a killed agent left open.
+                // Use small blocks: a DataNode reserves a whole block for each open file, even one that a killed agent
+                // left open.
                 [hdfs.client_keys(), vec![("dfs.blocksize", "16m".to_owned())]].concat()
             }
         };
@@ -60,28 +66,30 @@ impl Job {
         job
     }
 
-    /// Copies lines from `.*log` into text files in the table's root, with no guest.
+    /// A job with no guest, which copies the lines of logs that match `.*log` into text files in the table's root.
     pub fn plain(store: Store) -> Self {
         let mut job = Self::reference(store);
         job.config.remove("sources.r1.interceptors").sink("fileType", "DataStream").sink("path", &job.table.root);
         job
     }
 
+    /// A path in the job's temporary folder.
     pub fn path(&self, below: &str) -> PathBuf {
         self.dir.path().join(below)
     }
 
+    /// A log in the folder that the source follows. The file is created by the first write.
     pub fn log(&self, name: &str) -> Log {
         Log { path: self.path("middlelog").join(name) }
     }
 
-    /// Sets the pattern of the names that the source follows.
+    /// Sets the pattern of the file names that the source follows.
     pub fn follow(&mut self, pattern: &str) {
         let pattern = self.log(pattern).path;
         self.config.source("filegroups.f1", pattern.display());
     }
 
-    /// Sets the sink's path below the table's root.
+    /// Sets the part of the sink's path that follows the table's root, as in `dt=%Y-%m-%d`.
     pub fn partition_by(&mut self, escapes: &str) {
         self.config.sink("path", self.table.path(escapes));
     }
@@ -97,7 +105,7 @@ impl Job {
         self.path("agent.conf")
     }
 
-    /// `weir`, cut off from the settings of whoever runs the tests.
+    /// Builds a `weir` command that inherits only `WEIR_LOG` and `RUST_BACKTRACE` from the environment of the tests.
     pub fn weir(&self) -> Command {
         let mut command = Command::new(&self.binary);
         command.current_dir(self.dir.path()).env_clear().env("HOME", self.dir.path()).env("TZ", "UTC");
@@ -106,7 +114,7 @@ impl Job {
         command
     }
 
-    /// `weir ARGS -f agent.conf`.
+    /// Saves the configuration, and builds the command `weir ARGS -f agent.conf`.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = self.weir();
         command.args(args).arg("-f").arg(self.save());
@@ -116,23 +124,23 @@ impl Job {
         command
     }
 
-    /// Runs a command to its end.
+    /// Runs `weir ARGS -f agent.conf`, and waits for it to exit.
     #[track_caller]
     pub fn run(&self, args: &[&str]) -> Exit {
         Process::spawn(&mut self.command(args)).wait()
     }
 
-    /// Starts an agent, and waits for nothing.
+    /// Starts an agent, and returns at once.
     pub fn spawn(&self) -> Process {
         Process::spawn(&mut self.command(&["run"]))
     }
 
-    /// Starts an agent with failpoints, as in `before-publish=2*off->return`, and waits for nothing.
+    /// Starts an agent with failpoints, such as `before-publish=2*off->return`, and returns at once.
     pub fn spawn_failing(&self, failpoints: &str) -> Process {
         Process::spawn(self.command(&["run"]).env("FAILPOINTS", failpoints))
     }
 
-    /// Starts an agent, and waits until it reads.
+    /// Starts an agent, and waits until it logs that it is running.
     #[track_caller]
     pub fn start(&self) -> Process {
         let mut agent = self.spawn();
@@ -140,19 +148,19 @@ impl Job {
         agent
     }
 
-    /// Runs `--drain`, expects success, and returns the counts.
+    /// Runs `weir run --drain`, expects success, and returns the counts that the command prints.
     #[track_caller]
     pub fn drain(&self) -> Value {
         self.run(&["run", "--drain", "--json"]).expect_code(0).json()
     }
 
-    /// Runs `--drain` with failpoints, to whatever end.
+    /// Runs `weir run --drain` with failpoints, and returns its exit, whether it succeeded or crashed.
     #[track_caller]
     pub fn drain_failing(&self, failpoints: &str) -> Exit {
         Process::spawn(self.command(&["run", "--drain"]).env("FAILPOINTS", failpoints)).wait()
     }
 
-    /// Runs `weir verify`, expects it to find nothing amiss in any file, and returns its report.
+    /// Runs `weir verify`, expects it to check some files and find nothing wrong, and returns its report.
     #[track_caller]
     pub fn verify(&self) -> Value {
         let report = self.run(&["verify", "--json"]).expect_code(0).json();
@@ -160,12 +168,12 @@ impl Job {
         report
     }
 
-    /// What `weir status` prints.
+    /// Returns the output of `weir status`.
     pub fn status(&self) -> String {
         Process::spawn(self.weir().arg("status").arg("--state-dir").arg(self.path("state"))).wait().stdout
     }
 
-    /// What `weir try --json` says of each line.
+    /// Runs `weir try --json` on the lines, and returns the result for each line.
     #[track_caller]
     pub fn try_lines(&self, lines: impl AsRef<[u8]>) -> Vec<Value> {
         fs::write(self.path("sample"), lines).unwrap();
@@ -173,7 +181,7 @@ impl Job {
         tried.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
-    /// Waits until this many events are committed, in published files or not.
+    /// Waits until at least `count` events are committed, whether or not their files are published.
     #[track_caller]
     pub fn wait_for_events(&self, agent: &mut Process, count: usize) {
         agent.wait_until(&format!("{count} events in the table"), || self.table.committed().len() >= count);
@@ -183,7 +191,7 @@ impl Job {
         self.path("conf/startlog_position.json")
     }
 
-    /// How far Flume's position file says that this log was read.
+    /// The log's offset in the source's position file, which has Flume's format.
     pub fn position(&self, log: &Log) -> Option<u64> {
         let entries: Vec<Value> = serde_json::from_slice(&fs::read(self.position_file()).ok()?).ok()?;
         let is_of_log = |entry: &&Value| entry["inode"] == log.inode() && entry["file"] == log.path.to_str().unwrap();
@@ -213,14 +221,15 @@ impl Drop for Job {
     }
 }
 
-/// A test build takes over a second to compile a guest, which is more than most tests take otherwise.
+/// Lets all jobs share one module cache. A debug build takes over a second to compile a guest, which is longer than the
+/// rest of most tests.
 fn share_compiled_guests(state: &Path) {
     let shared = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled");
     DirBuilder::new().recursive(true).mode(0o700).create(&shared).unwrap();
     symlink(shared, state.join("compiled")).unwrap();
 }
 
-/// An agent that is starting must not find the file half written.
+/// Replaces the file by a rename, so that a starting agent never reads it half written.
 fn write_if_changed(path: &Path, text: &str) {
     if fs::read_to_string(path).ok().as_deref() != Some(text) {
         let draft = path.with_added_extension("draft");

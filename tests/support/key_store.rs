@@ -54,17 +54,18 @@ impl KeyStore {
         store
     }
 
-    /// Of the store, in PKCS#12.
+    /// The path of the key store, in PKCS#12 format.
     pub fn path(&self) -> PathBuf {
         self.dir.path().join("store.p12")
     }
 
-    /// In PEM.
+    /// The path of the certificate, in PEM format.
     pub fn certificate(&self) -> PathBuf {
         self.dir.path().join("certificate.pem")
     }
 
-    /// Flume's keys that turn TLS on, with this as the store of a `kind`: `key` or `trust`.
+    /// Flume's keys that turn TLS on and name this store. `kind` is `key` for a key store, or `trust` for a trust
+    /// store.
     pub fn keys(&self, kind: &str) -> String {
         let path = self.path();
         format!(

@@ -1,6 +1,8 @@
-//! Numbered lines in the reference job's format. The number decides everything, so a checker needs no copy of them.
+//! Numbered log lines in the reference job's format, which are the input of most tests.
 //!
-//! Most lines happened on 2020-07-21 (UTC). One in ten is up to three days late, and one in fifty is dirty.
+//! A line's number determines its content and its table partition, so a test can check the output without a copy of the
+//! input. Most lines have an event time on 2020-07-21 (UTC). One in ten is up to three days earlier, and one in fifty
+//! is malformed.
 
 use std::ops::Range;
 
@@ -10,11 +12,12 @@ const DAY: u64 = 86_400_000;
 const BEFORE_NUMBER: &str = "2020-08-20 11:56:02.557 [n";
 const DIGITS: usize = 10;
 
+/// The partition in which the reference job puts a line that has no readable time.
 pub const UNKNOWN: &str = "dt=unknow";
 
 pub struct Line {
     pub body: Vec<u8>,
-    /// Where the reference job is to put it.
+    /// The table partition in which the reference job must put the line.
     pub partition: &'static str,
 }
 
@@ -37,7 +40,7 @@ pub fn line(number: u64) -> Line {
     Line { body, partition: UNKNOWN }
 }
 
-/// A line whose `time` is this JSON text.
+/// The body of a numbered line whose `time` field holds this JSON text.
 pub fn with_time(number: u64, time: &str) -> Vec<u8> {
     let area = ["石嘴山", "九江", "Lhasa"][number as usize % 3];
     let json = format_args!(
@@ -56,7 +59,7 @@ pub fn with_time(number: u64, time: &str) -> Vec<u8> {
     format!("{BEFORE_NUMBER}{number:0DIGITS$}] INFO com.AppStart - {json}").into_bytes()
 }
 
-/// The lines with these numbers, as a log holds them.
+/// The lines with these numbers, each followed by a newline, ready to append to a log.
 pub fn numbered(numbers: Range<u64>) -> Vec<u8> {
     joined(numbers.map(|number| line(number).body))
 }

@@ -1,4 +1,4 @@
-//! A log file, written and rotated as applications and logrotate do it.
+//! A log file that a test writes as an application does, and rotates as logrotate does.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -16,7 +16,7 @@ pub struct Log {
 }
 
 impl Log {
-    /// Creates the file if need be.
+    /// Opens the file for appending, and creates it if it is missing.
     pub fn open(&self) -> File {
         File::options().create(true).append(true).open(&self.path).unwrap()
     }
@@ -43,6 +43,7 @@ impl Log {
         self.rewrite("");
     }
 
+    /// The path of a rotated file, such as `a.log.2` for an `age` of 2.
     pub fn generation(&self, age: usize) -> PathBuf {
         self.path.with_added_extension(age.to_string())
     }

@@ -1,6 +1,9 @@
-//! What the tests stand on. Start with [`job::Job`]: a configuration, its logs and its table, in a folder of their own.
+//! The helpers of the end-to-end tests. Start with [`job::Job`], which gives a test an agent's configuration, logs and
+//! table in a temporary folder.
 //!
-//! Nothing here uses Weir's code. The tests see what a user sees: a process, its output, and files.
+//! A test writes numbered lines with [`lines`] and [`log`], runs the agent as a [`process::Process`], and checks the
+//! output with [`table::Table`]. The helpers use none of Weir's code, so a bug in Weir cannot hide itself: a test sees
+//! only what a user sees, which is a process, its output and its files.
 
 pub mod accounts;
 pub mod avro;
@@ -35,17 +38,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// A path in the repository.
+/// Turns a path relative to the repository's root into an absolute path.
 pub fn checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
 }
 
-/// The `weir` that jobs run.
+/// The path of the `weir` binary under test.
 pub fn binary() -> PathBuf {
     env!("CARGO_BIN_EXE_weir").into()
 }
 
-/// Sorted, from every depth.
+/// Lists the files under a folder at any depth, sorted by path.
 pub fn files_below(folder: &Path) -> Vec<PathBuf> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
@@ -58,15 +61,15 @@ pub fn files_below(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// Builds a guest of the workspace, which installs the WebAssembly toolchain if need be, and returns its module.
+/// Builds a guest of the workspace, and returns the path of its module. Installs the WebAssembly toolchain if needed.
 pub fn compile_guest(package: &str) -> PathBuf {
-    // With no deadline, because a first build fetches a compiler.
+    // There is no deadline here, because the first build downloads a compiler.
     let output = Command::new(checkout("scripts/guests")).args(["compile", package]).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap().trim().into()
 }
 
-/// Random choices that `WEIR_TEST_SEED` repeats. A failing test shows the seed in its output.
+/// Returns a random generator and prints its seed. Set `WEIR_TEST_SEED` to that seed to repeat a failing test.
 pub fn seeded() -> fastrand::Rng {
     let seed = std::env::var("WEIR_TEST_SEED").map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
     println!("WEIR_TEST_SEED={seed}");

@@ -1,4 +1,4 @@
-//! Loopback ports, and a network between an agent and a server that a test can break.
+//! Loopback ports for servers, and a TCP relay with which a test can cut an agent off from a server.
 
 use std::io;
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
@@ -8,7 +8,8 @@ use std::thread;
 
 use tokio::net::TcpSocket;
 
-/// A port for a server. It is below those that the kernel gives to clients, so none takes it meanwhile.
+/// Picks a port for a server. The port is below the kernel's ephemeral range, so no client takes it before the server
+/// binds it.
 pub fn free_port() -> u16 {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
     let first = 10_000 + (std::process::id() % 200) as u16 * 100;
@@ -16,7 +17,7 @@ pub fn free_port() -> u16 {
     ports.find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()).unwrap()
 }
 
-/// A port that refuses connections, and that nobody else can take.
+/// A port that refuses connections. The port is bound without listening, so no other process can take it.
 pub struct ClosedPort(TcpSocket);
 
 impl ClosedPort {
@@ -31,7 +32,7 @@ impl ClosedPort {
     }
 }
 
-/// Passes connections on to a server, except while it is cut.
+/// Forwards TCP connections to a server, except between [`Self::cut`] and [`Self::mend`].
 pub struct Relay {
     pub address: String,
     shared: Arc<Shared>,
@@ -66,7 +67,7 @@ impl Relay {
         relay
     }
 
-    /// Ends the connections that are open, and each new one at once.
+    /// Closes the open connections, and from now on closes each new connection at once.
     pub fn cut(&self) {
         self.shared.is_cut.store(true, Ordering::SeqCst);
         for client in self.shared.clients.lock().unwrap().drain(..) {
@@ -78,7 +79,7 @@ impl Relay {
         self.shared.is_cut.store(false, Ordering::SeqCst);
     }
 
-    /// How many connections came while it was cut.
+    /// The number of connections that arrived while the relay was cut.
     pub fn turned_away(&self) -> usize {
         self.shared.turned_away.load(Ordering::SeqCst)
     }
@@ -88,7 +89,7 @@ impl Drop for Relay {
     fn drop(&mut self) {
         self.cut();
         self.shared.is_dropped.store(true, Ordering::SeqCst);
-        // Wakes the thread that accepts.
+        // Wake the thread that waits in `accept`, so that it exits.
         let _ = TcpStream::connect(&self.address);
     }
 }

@@ -1,4 +1,4 @@
-//! A cluster of one test's own, and the harm that the test can do to it. Nodes are counted from 1.
+//! An HDFS cluster that belongs to one test, which may kill, freeze and restart its nodes. Nodes are numbered from 1.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -13,7 +13,7 @@ use super::store::Store;
 use super::wait::wait_until;
 use super::web_hdfs::bean;
 
-/// Its servers stop when it is dropped.
+/// The cluster's servers stop when this value is dropped.
 pub struct OwnHdfs(&'static Hdfs);
 
 impl OwnHdfs {
@@ -25,12 +25,12 @@ impl OwnHdfs {
         Store::Hdfs(self.0)
     }
 
-    /// The NameNode goes on offering it for ten minutes.
+    /// Kills a DataNode. The NameNode goes on offering the dead node to clients for ten minutes.
     pub fn kill_datanode(&self, number: usize) {
         self.kill(&format!("datanode{number}"));
     }
 
-    /// Waits until the active NameNode has heard from it.
+    /// Starts a DataNode, and waits until the active NameNode has its block report.
     pub fn start_datanode(&self, number: usize) {
         let reports = || self.log_of(&self.active_name()).matches("hasStaleStorage").count();
         let before = reports();
@@ -38,7 +38,7 @@ impl OwnHdfs {
         wait_until("the DataNode's block report", || reports() > before);
     }
 
-    /// Its connections stay open and silent, as those of a host that has lost power do.
+    /// Stops a DataNode with SIGSTOP. Its connections stay open and silent, like those of a host that has lost power.
     pub fn freeze_datanode(&self, number: usize) {
         self.signal(&format!("datanode{number}"), Signal::STOP);
     }
@@ -47,7 +47,7 @@ impl OwnHdfs {
         self.signal(&format!("datanode{number}"), Signal::CONT);
     }
 
-    /// How often the DataNodes have forced a block to disk.
+    /// The number of times that the DataNodes have synced a block to disk.
     pub fn fsyncs(&self) -> u64 {
         let namenode = format!("127.0.0.1:{}", self.namenodes[self.active() - 1].1);
         let live = bean(&namenode, "service=NameNode,name=NameNodeInfo")["LiveNodes"].take();
@@ -57,7 +57,7 @@ impl OwnHdfs {
         nodes.values().map(|node| activity(node)["FsyncCount"].as_u64().unwrap()).sum()
     }
 
-    /// Kills the active NameNode, and starts it again. It may still be in safe mode afterwards.
+    /// Kills the active NameNode, and starts it again. The NameNode may still be in safe mode when this returns.
     pub fn restart_namenode(&self) {
         self.kill(&self.active_name());
         self.run("namenode", &[&self.active().to_string()]);
@@ -73,21 +73,21 @@ impl OwnHdfs {
         );
     }
 
-    /// An orderly failover. `meanwhile` runs while both NameNodes are standbys.
+    /// Performs an orderly failover. `meanwhile` runs while both NameNodes are standbys.
     pub fn fail_over(&self, meanwhile: impl FnOnce()) {
         self.tool("DFSHAAdmin", &["-transitionToStandby", &format!("nn{}", self.active())]);
         meanwhile();
         self.activate(self.standby());
     }
 
-    /// The active NameNode goes silent with its connections open, and the other takes over.
-    /// After `meanwhile` the silent one is gone for good.
+    /// Freezes the active NameNode with its connections open, and activates the standby. Then runs `meanwhile`, and
+    /// kills the frozen NameNode.
     pub fn lose_active_namenode(&self, meanwhile: impl FnOnce()) {
         let lost = self.active_name();
         self.signal(&lost, Signal::STOP);
         self.activate(self.standby());
         meanwhile();
-        // Hadoop's own client, through which tests read, would wait for it too.
+        // The tests read through Hadoop's own client, which would hang on the frozen NameNode.
         self.kill(&lost);
     }
 
@@ -109,14 +109,14 @@ impl OwnHdfs {
     }
 
     fn activate(&self, namenode: usize) {
-        // The flag makes it go on although the other NameNode is silent.
+        // `--forceactive` lets the transition proceed although the other NameNode does not answer.
         self.tool("DFSHAAdmin", &["-transitionToActive", "--forceactive", &format!("nn{namenode}")]);
         self.active.store(namenode - 1, Ordering::SeqCst);
     }
 
     fn kill(&self, server: &str) {
         let pid = self.signal(server, Signal::KILL);
-        // Its ports and locks are free once its last thread has gone.
+        // The server's ports and locks are free only after its last thread has exited.
         let threads = || fs::read_dir(format!("/proc/{pid}/task")).map_or(0, Iterator::count);
         let is_running = || fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| !line.is_empty());
         wait_until("the server to die", || threads() <= 1 && !is_running());

@@ -1,4 +1,5 @@
-//! Jobs of several small flows, each a source, a memory channel and a sink that share one name.
+//! Builds a job of several small flows. Each flow is a source, a memory channel and a sink, which all have the same
+//! name.
 
 use std::fs;
 
@@ -9,8 +10,10 @@ use super::files_below;
 use super::job::Job;
 use super::store::Store;
 
-/// Each pipe is a name, and the keys of its source and its sink, as in `type = seq; totalEvents = 3`.
-/// `HOME` stands for the job's folder, and `NAME` for the pipe's name.
+/// Builds a job with one flow for each tuple of a name, the source's keys and the sink's keys.
+///
+/// Keys are written as in `type = seq; totalEvents = 3`. In a value, `HOME` stands for the job's folder, and `NAME` for
+/// the flow's name.
 pub fn job_of<S: AsRef<str>>(pipes: impl IntoIterator<Item = (S, String, String)>) -> Job {
     let mut job = Job::plain(Store::Local);
     let (home, mut names) = (job.path("").display().to_string(), Vec::new());
@@ -32,19 +35,19 @@ pub fn job_of<S: AsRef<str>>(pipes: impl IntoIterator<Item = (S, String, String)
     job
 }
 
-/// Follows the job's log `NAME`.
+/// The keys of a source that follows the log named after its flow.
 pub fn from_log() -> String {
     "type = taildir; filegroups = f; filegroups.f = HOME/middlelog/NAME; positionFile = HOME/conf/NAME.json".to_owned()
 }
 
-/// Writes text files into this partition of the job's table.
+/// The keys of a sink that writes text files into this partition of the job's table.
 pub fn to_table(partition: &str) -> String {
     format!(
         "type = hdfs; hdfs.path = HOME/start-log/{partition}; hdfs.fileType = DataStream; hdfs.rollCount = 0; hdfs.rollSize = 0"
     )
 }
 
-/// The whole dead letters of all the job's flows, also in files that are still open.
+/// The dead letters of all the job's flows, including those in open files. A partly written dead letter is skipped.
 pub fn dead_letters(job: &Job) -> Vec<Value> {
     let mut files = files_below(&job.path(""));
     files.retain(|file| file.parent().unwrap().ends_with("dead-letters"));

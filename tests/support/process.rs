@@ -1,4 +1,4 @@
-//! A child process whose output can be read while it runs, and which never outlives its test.
+//! A child process, usually an agent. A test can read its output while it runs, and it never outlives the test.
 
 use std::fs;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -20,7 +20,7 @@ pub struct Process {
     is_quiet: bool,
 }
 
-/// How a process ended.
+/// The status and the output of a process that has exited. `log` is its standard error.
 #[derive(Debug)]
 pub struct Exit {
     pub status: ExitStatus,
@@ -36,13 +36,14 @@ impl Process {
     pub fn spawn_reading(command: &mut Command, stdin: impl Into<Stdio>) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         command.stdin(stdin).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
-        // SAFETY: the function only makes system calls, which is allowed between fork and exec.
+        // SAFETY: `confine` only makes system calls, which is allowed between fork and exec.
         unsafe { command.pre_exec(confine) };
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         Self { child, stdout, stderr, is_quiet: false }
     }
 
-    /// Keeps its log out of the output unless something fails, where no test runner does that.
+    /// Prints the process's log only after a failure. The benchmark needs this, since no test runner captures its
+    /// output.
     pub fn quietly(mut self) -> Self {
         self.is_quiet = true;
         self
@@ -52,11 +53,12 @@ impl Process {
         self.child.id()
     }
 
+    /// What the process has written to standard error so far.
     pub fn log(&self) -> String {
         text_of(&self.stderr)
     }
 
-    /// For reading the log while the process is borrowed.
+    /// Returns a function that reads the log, for use while the process is mutably borrowed.
     pub fn log_reader(&self) -> impl Fn() -> String + use<> {
         let path = self.stderr.path().to_owned();
         move || String::from_utf8_lossy(&fs::read(&path).unwrap()).into_owned()
@@ -70,7 +72,8 @@ impl Process {
         self.child.try_wait().unwrap().is_some()
     }
 
-    /// Waits for something that this process is to bring about, and fails at once if it exits instead.
+    /// Waits until the condition holds, and fails at once if the process exits first. `what` names the condition in the
+    /// failure message.
     #[track_caller]
     pub fn wait_until(&mut self, what: &str, mut holds: impl FnMut() -> bool) {
         wait_until(what, || {
@@ -116,7 +119,7 @@ impl Process {
         self.end_with(Signal::KILL)
     }
 
-    /// User and system time so far. It can still be read between the exit and [`Self::wait`].
+    /// The user and system CPU time so far. The time can still be read after the exit, until [`Self::wait`] is called.
     pub fn cpu_time(&self) -> Duration {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap();
         let after_name = stat.rsplit_once(") ").unwrap().1;
@@ -124,14 +127,14 @@ impl Process {
         Duration::from_millis(ticks * 10)
     }
 
-    /// The most memory that was ever resident, in bytes, or nothing once the process has exited.
+    /// The peak resident memory in bytes, or `None` once the process has exited.
     pub fn peak_memory(&self) -> Option<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
         let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().strip_suffix(" kB")?;
         Some(kib.parse::<u64>().unwrap() << 10)
     }
 
-    /// The paths of the files that it holds open.
+    /// The paths of the files that the process has open.
     pub fn open_files(&self) -> Vec<String> {
         let descriptors = fs::read_dir(format!("/proc/{}/fd", self.child.id())).into_iter().flatten().flatten();
         descriptors.filter_map(|entry| Some(fs::read_link(entry.path()).ok()?.display().to_string())).collect()
@@ -142,7 +145,7 @@ impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let status = self.child.wait();
-        // The test runner shows this only for tests that fail.
+        // The test runner shows this output only for tests that fail.
         let log = self.log();
         let lines: Vec<_> = log.lines().collect();
         let shown = &lines[lines.len().saturating_sub(if thread::panicking() { 100 } else { 20 })..];
@@ -159,11 +162,12 @@ impl Exit {
         self
     }
 
+    /// Whether the process died of SIGABRT, as it does at a failpoint.
     pub fn was_aborted(&self) -> bool {
         self.status.signal() == Some(Signal::ABORT.as_raw())
     }
 
-    /// Everything that a user at a terminal saw.
+    /// Standard output, followed by standard error.
     pub fn output(&self) -> String {
         format!("{}{}", self.stdout, self.log)
     }
@@ -183,7 +187,8 @@ fn text_of(file: &NamedTempFile) -> String {
     String::from_utf8_lossy(&fs::read(file.path()).unwrap()).into_owned()
 }
 
-/// No core dumps from the crashes that tests ask for, and no orphans when the tests themselves are killed.
+/// Turns off core dumps, since tests crash agents on purpose, and has the kernel kill the child if the tests are
+/// killed.
 fn confine() -> std::io::Result<()> {
     use rustix::process::{Resource, Rlimit, setrlimit};
     setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;

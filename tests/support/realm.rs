@@ -1,4 +1,4 @@
-//! The KDC of a cluster that has Kerberos. Its principal `weir` may act for `alice`, and for nobody else.
+//! The Kerberos realm of a secured HDFS cluster. The principal `weir` may impersonate `alice`, and nobody else.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -6,7 +6,7 @@ use std::process::Command;
 use super::hdfs::Hdfs;
 
 impl Hdfs {
-    /// Makes a principal whose tickets last this many seconds, and returns its keytab.
+    /// Creates a principal whose tickets last `lifetime` seconds, and returns the path of its keytab.
     pub fn add_principal(&self, name: &str, lifetime: u64) -> PathBuf {
         let keytab = self.cluster.dir.join(format!("kerberos/{}.keytab", name.replace('/', "-")));
         self.kadmin(&["addprinc", "-randkey", "-maxlife", &format!("{lifetime}s"), name]);
@@ -19,7 +19,7 @@ impl Hdfs {
         self.krb5(&[&["kadmin.local"], args].concat());
     }
 
-    /// Runs a tool such as `kinit`. Agents share its ticket cache.
+    /// Runs a Kerberos tool such as `kinit`. Agents use the same ticket cache as the tool.
     #[track_caller]
     pub fn krb5(&self, command: &[&str]) -> String {
         self.run("krb5", command)
@@ -29,7 +29,7 @@ impl Hdfs {
         self.cluster.dir.join("kerberos/krb5.conf")
     }
 
-    /// Makes this the realm of a command.
+    /// Sets a command's environment so that it uses this cluster's realm and Kerberos libraries.
     pub fn in_realm<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         command.env("KRB5_CONFIG", self.krb5_conf()).env("LD_LIBRARY_PATH", self.cluster.dir.join("kerberos/lib"))
     }

@@ -1,10 +1,10 @@
-//! Reads text, gzip and SequenceFile from their public descriptions. A torn or malformed file yields nothing.
+//! Independent readers of text, gzip and SequenceFile output, written from the public descriptions of those formats.
 
 use std::io::Read;
 
 use flate2::read::MultiGzDecoder;
 
-/// The bodies in a file, whose format is told from its first bytes.
+/// Returns the event bodies in a file, or `None` if the file is torn or malformed. The first bytes decide the format.
 pub fn bodies(file: &[u8]) -> Option<Vec<Vec<u8>>> {
     match file {
         [b'S', b'E', b'Q', 6, rest @ ..] => sequence_file(Cursor(rest)),
@@ -81,7 +81,7 @@ impl<'a> Cursor<'a> {
         self.number(4)
     }
 
-    /// Hadoop's variable-length integer, when it is not negative.
+    /// Reads Hadoop's variable-length integer. Negative values are not supported.
     fn vint(&mut self) -> Option<usize> {
         match self.number(1)? {
             small @ ..0x80 => Some(small),

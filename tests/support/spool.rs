@@ -1,4 +1,4 @@
-//! A folder for the `spooldir` source.
+//! A folder into which a test puts files for the `spooldir` source.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ impl Spool {
         Self { folder }
     }
 
-    /// Moves a whole file in.
+    /// Writes a file under a hidden name and renames it, so that the source never sees a partial file.
     pub fn put(&self, name: impl AsRef<Path>, bytes: impl AsRef<[u8]>) {
         let (draft, path) = (self.folder.join(".draft"), self.folder.join(name));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -22,13 +22,13 @@ impl Spool {
         fs::rename(draft, path).unwrap();
     }
 
-    /// Like `put`, with this many seconds since 1970 as the time of its last change.
+    /// Like [`Self::put`], and sets the file's modification time, in seconds since 1970.
     pub fn put_dated(&self, name: &str, bytes: impl AsRef<[u8]>, seconds: u64) {
         self.put(name, bytes);
         File::open(self.folder.join(name)).unwrap().set_modified(UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
     }
 
-    /// The paths of its files, sorted, without an agent's own state.
+    /// The sorted paths of the files in the folder, without the state that Weir or Flume keeps there.
     pub fn names(&self) -> Vec<String> {
         let (mut names, mut folders) = (Vec::new(), vec![self.folder.clone()]);
         while let Some(folder) = folders.pop() {

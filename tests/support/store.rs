@@ -1,4 +1,4 @@
-//! Where a table is kept, so that one scenario runs on a local folder and on HDFS.
+//! File operations that work on a local folder and on HDFS, so that one test can run against both stores.
 
 use std::fs;
 
@@ -15,7 +15,7 @@ impl Store {
         Self::Hdfs(Hdfs::shared())
     }
 
-    /// The names in a folder, each with whether it is a folder too. One that does not exist is empty.
+    /// Lists a folder. Each name comes with `true` if it is a subfolder. A missing folder gives an empty list.
     pub fn list(self, path: &str) -> Vec<(String, bool)> {
         match self {
             Self::Local => (fs::read_dir(path).into_iter().flatten().flatten())
@@ -45,7 +45,7 @@ impl Store {
         }
     }
 
-    /// As the agents' user.
+    /// Creates a folder and its parents, as the agents' user.
     pub fn make_folder(self, path: &str) {
         match self {
             Self::Local => fs::create_dir_all(path).unwrap(),
@@ -53,7 +53,7 @@ impl Store {
         }
     }
 
-    /// With all that is below it. It need not exist.
+    /// Removes a folder and everything under it, if the folder exists.
     pub fn remove(self, folder: &str) {
         match self {
             Self::Local => drop(fs::remove_dir_all(folder)),
@@ -61,7 +61,7 @@ impl Store {
         }
     }
 
-    /// Copies the files below a folder that nothing is changing.
+    /// Copies the files under a folder. Nothing may change the folder during the copy.
     pub fn copy(self, from: &str, to: &str) {
         for (name, is_folder) in self.list(from) {
             let (original, copy) = (format!("{from}/{name}"), format!("{to}/{name}"));
@@ -73,10 +73,10 @@ impl Store {
         }
     }
 
-    /// Keeps agents from writing in a folder that does not exist yet.
+    /// Prevents agents from writing in a folder, until [`Self::allow`] is called. The folder must not exist yet.
     pub fn forbid(self, path: &str) {
         match self {
-            // Modes do not bind root, whom tests may run as.
+            // Tests may run as root, who ignores modes, so put a file where the folder would be.
             Self::Local => fs::write(path, "in the way\n").unwrap(),
             Self::Hdfs(hdfs) => hdfs.make_folder(path, 0o755),
         }

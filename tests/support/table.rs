@@ -1,4 +1,4 @@
-//! A sink's output, seen as its readers see it. Files are named by their paths below the table's root.
+//! Reads and checks the table that a file sink writes. Files are named by their paths relative to the table's root.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -18,12 +18,12 @@ impl Table {
         format!("{}/{below}", self.root)
     }
 
-    /// The files that have their final names, in the order of those names.
+    /// The published files, sorted by path.
     pub fn published(&self) -> Vec<String> {
         self.files_but_staged().into_iter().filter(|file| !is_hidden(file) && !file.ends_with(".tmp")).collect()
     }
 
-    /// Where the files are that agents have committed and not closed.
+    /// The staging paths of the files that agents have committed but not yet closed.
     pub fn open(&self) -> Vec<String> {
         let mut open =
             Vec::from_iter(backups::unpublished(self).into_iter().filter(|it| it.is_open).map(|it| it.staged));
@@ -31,18 +31,19 @@ impl Table {
         open
     }
 
-    /// The files that Flume has open.
+    /// The `.tmp` files, which Flume has open.
     pub fn in_use(&self) -> Vec<String> {
         self.files_but_staged().into_iter().filter(|file| file.ends_with(".tmp")).collect()
     }
 
-    /// What Hive reads: it skips only names that start with `_` or `.`.
+    /// The files that Hive would read. Hive skips only the names that start with `_` or `.`.
     pub fn seen_by_hive(&self) -> Vec<String> {
         self.files_but_staged().into_iter().filter(|file| !is_hidden(file)).collect()
     }
 
+    /// The working files under `_weir`. After a clean stop there should be none.
     pub fn staged(&self) -> Vec<String> {
-        // The accounts, the backups, finished rewrites, and a group's ledger and dead letters, are there to stay.
+        // The manifest, ledger backups, finished rewrites, and a Kafka group's ledger and dead letters are permanent.
         let lasting = ["_weir/accounts/", "_weir/rewrites/done/", "_weir/rewrites/head/", "_weir/kafka-"];
         let stays = |file: &String| file.contains("/backup/") || lasting.iter().any(|folder| file.starts_with(folder));
         self.files_below("_weir/").into_iter().filter(|file| !stays(file)).collect()
@@ -58,12 +59,12 @@ impl Table {
         records::bodies(&self.bytes(file)).unwrap_or_else(|| panic!("{file} is torn or malformed"))
     }
 
-    /// Every published event, file after file.
+    /// The body of every published event, file after file.
     pub fn events(&self) -> Vec<String> {
         self.partitions().into_values().flatten().collect()
     }
 
-    /// The published events of each folder.
+    /// The bodies of the published events, by partition folder.
     pub fn partitions(&self) -> BTreeMap<String, Vec<String>> {
         let mut partitions = BTreeMap::<_, Vec<_>>::new();
         for file in self.published() {
@@ -72,7 +73,7 @@ impl Table {
         partitions
     }
 
-    /// The committed events, published or not. It may miss a file that is being moved, so poll it.
+    /// The bodies of the committed events, published or not. A call can miss a file that is being moved, so poll.
     pub fn committed(&self) -> Vec<String> {
         let (unpublished, published) = (backups::unpublished(self), self.published());
         let staged = unpublished.iter().filter(|file| !published.contains(&file.final_name));
@@ -91,7 +92,8 @@ impl Table {
         assert_eq!(self.staged(), [""; 0], "staged files are left");
     }
 
-    /// The table holds these generated lines and no others, each once, whole and in its partition, and no litter.
+    /// Checks that the table holds exactly these numbered lines, each once, unchanged and in the right partition, and
+    /// that no orphan files are left.
     #[track_caller]
     pub fn assert_exactly_once(&self, numbers: Range<u64>) {
         let mut counts = vec![0_u32; (numbers.end - numbers.start) as usize];
@@ -143,7 +145,8 @@ fn text(body: impl AsRef<[u8]>) -> String {
     String::from_utf8_lossy(body.as_ref()).into_owned()
 }
 
-/// The first few runs of consecutive numbers, which say more about a fault than the numbers do.
+/// Groups numbers into ranges and keeps the first 20, because ranges show the pattern of a fault better than numbers
+/// do.
 fn runs(numbers: impl Iterator<Item = u64>) -> Vec<Range<u64>> {
     let mut runs: Vec<Range<u64>> = Vec::new();
     for number in numbers {

@@ -1,13 +1,14 @@
-//! Waiting for a condition. The deadline only ends a test that has failed, so it suits the slowest machine.
+//! Waits for a condition by polling. Only a failing test reaches the deadline, so it is set for the slowest machine.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// `WEIR_TEST_DEADLINE`, in seconds, shortens it for someone who is chasing a failure.
+/// How long a wait may take: three minutes, or `WEIR_TEST_DEADLINE` seconds. Shorten it while you debug a failure.
 pub fn deadline() -> Duration {
     Duration::from_secs(std::env::var("WEIR_TEST_DEADLINE").map_or(180, |seconds| seconds.parse().unwrap()))
 }
 
+/// Calls `attempt` until it returns a value. `what` names the awaited thing in the failure message.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();

@@ -1,4 +1,4 @@
-//! Follows a page of the manual to the letter, in one shell and an empty folder, as a reader would.
+//! Runs the examples on a page of the manual as a reader would: in order, in one shell, starting in an empty folder.
 //!
 //! | A fenced block marked | Is |
 //! |---|---|
@@ -7,8 +7,8 @@
 //! | `console root` | Commands that change the machine. They are not run, and the test must name each of them |
 //!
 //! Any other block fails the test, so no example goes untested unnoticed. A command must succeed unless the page shows
-//! an error, and must print no warning that the page hides. While a job that was started with `&` runs, a command that
-//! only looks is repeated until it prints what the page says.
+//! an error, and must print no warning that the page hides. While a job that was started with `&` runs, a read-only
+//! command is repeated until it prints what the page shows.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -26,12 +26,13 @@ use tempfile::TempDir;
 use super::wait::{deadline, wait_for};
 use super::{binary, checkout};
 
-/// The commands that change nothing, and so may be repeated.
+/// The commands that change nothing, and so are safe to repeat.
 const LOOKS: [&str; 8] =
     ["weir status", "weir top", "weir partitions", "weir dead-letters list", "curl ", "cat ", "grep ", "ls "];
 
+/// A fenced code block of a page.
 pub struct Block<'a> {
-    /// What follows the opening fence.
+    /// The text after the opening fence, such as `console`.
     pub kind: &'a str,
     pub text: &'a str,
 }
@@ -41,7 +42,7 @@ impl<'a> Block<'a> {
         self.kind.split_once(" title=").map(|(_, title)| title.trim_matches('"'))
     }
 
-    /// Each command of a `console` block, with what the page says that it prints.
+    /// Each command of a `console` block, with the output that the page shows for it.
     pub fn steps(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
         let text = self.text.strip_prefix("$ ").unwrap_or_else(|| panic!("no command starts:\n{}", self.text));
         text.split("\n$ ").map(|step| step.split_once('\n').unwrap_or((step, "")))
@@ -53,14 +54,15 @@ pub fn blocks(page: &str) -> impl Iterator<Item = Block<'_>> {
     fenced.map(|block| block.split_once('\n').unwrap()).map(|(kind, text)| Block { kind, text })
 }
 
-/// A page, by its path in the repository.
+/// Reads a page, given its path in the repository.
 pub fn page(path: &str) -> String {
     fs::read_to_string(checkout(path)).unwrap()
 }
 
 pub struct Walkthrough {
     shell: Child,
-    /// The shell writes a line here after each command: its exit status, and the ids of the jobs that still run.
+    /// After each command, the shell sends one line with the exit status and the ids of the background jobs that still
+    /// run.
     endings: Receiver<String>,
     home: TempDir,
     commands_run: usize,
@@ -77,7 +79,7 @@ impl Walkthrough {
         Self::with(|_| ())
     }
 
-    /// `equip` adds to the shell's environment whatever a page needs besides `weir`.
+    /// Starts the shell. `equip` adds to the shell's environment whatever the page needs besides `weir`.
     pub fn with(equip: impl FnOnce(&mut Command)) -> Self {
         let home = tempfile::Builder::new().prefix("weir-guide-").tempdir().unwrap();
         let folder = home.path().join("work");
@@ -91,7 +93,7 @@ impl Walkthrough {
         shell.env("HADOOP_CONF_DIR", &folder).env("TZ", "UTC").env("no_proxy", "127.0.0.1").env_remove("WEIR_LOG");
         equip(&mut shell);
         let mut shell = shell.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        // The shell's input ends however the tests die, and its jobs must not outlive them.
+        // The shell exits when its input closes, even if the tests are killed. The trap then kills its background jobs.
         writeln!(shell.stdin.as_mut().unwrap(), "trap 'kill -KILL 0' EXIT").unwrap();
 
         let (sender, endings) = mpsc::channel();
@@ -111,7 +113,7 @@ impl Walkthrough {
         self.follow_except(page, &[])
     }
 
-    /// `root_commands` are all that the page has in `console root` blocks, which are not run.
+    /// Follows a page that has `console root` blocks. Their commands are not run, and must equal `root_commands`.
     #[track_caller]
     pub fn follow_except(&mut self, page: &str, root_commands: &[&str]) -> &mut Self {
         let (mut followed, mut left_out) = (0, Vec::new());
@@ -145,7 +147,7 @@ impl Walkthrough {
         let start = Instant::now();
         let ending = wait_for(command, || {
             let ending = self.run(command);
-            // Giving up before `wait_for` does lets the failure show what was printed.
+            // Give up a little before `wait_for` does, so that the failure can show the command's output.
             let may_change = only_looks && ending.has_jobs && start.elapsed() < deadline() * 9 / 10;
             (ending.is_as_said(expected) || !may_change).then_some(ending)
         });
@@ -160,11 +162,11 @@ impl Walkthrough {
     #[track_caller]
     fn run(&mut self, command: &str) -> Ending {
         self.commands_run += 1;
-        // A file for each command, because a job that runs on keeps its file open.
+        // Each command gets its own output file, because a background job keeps writing to its file.
         let output = self.home.path().join(format!("output-{}", self.commands_run));
         let script = format!("{{ {command}\n}} </dev/null >'{}' 2>&1\necho $? $(jobs -pr)", output.display());
         writeln!(self.shell.stdin.as_mut().unwrap(), "{script}").unwrap();
-        // One command may be a whole build, or Spark, on a machine that runs every other test too.
+        // A command may be a whole build or a Spark query, on a machine that is running all the other tests too.
         let ending = self.endings.recv_timeout(deadline() * 5);
         let printed = String::from_utf8_lossy(&fs::read(output).unwrap_or_default()).into_owned();
         let ending = ending.unwrap_or_else(|error| panic!("$ {command}\n{printed}\nIt did not end: {error}"));

@@ -1,4 +1,5 @@
-//! Just enough of Hadoop's REST interface. Through it the tests read with Hadoop's own client, not with Weir's.
+//! A minimal client of WebHDFS, Hadoop's REST interface. WebHDFS lets the tests read files through Hadoop's own HDFS
+//! client, and not through Weir's.
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
@@ -12,21 +13,22 @@ use super::wait::wait_for;
 /// A DataNode sends this before its answer to a write.
 const CONTINUE: &[u8] = b"HTTP/1.1 100 Continue\r\n\r\n";
 
-/// What a cluster says while it recovers from a fault.
+/// The errors that a cluster returns while it recovers from a fault. A call that gets one of them is retried.
 const PASSING: [&str; 5] =
     ["StandbyException", "RetriableException", "SafeModeException", "Cannot obtain block length", "in startup mode"];
 
-/// Calls an operation such as `MKDIRS&permission=777`, as the superuser unless it names another. The answer is nothing if the path does not exist.
+/// Calls an operation such as `MKDIRS&permission=777`, as the superuser unless the operation names another user.
+/// Returns `None` if the path does not exist.
 pub fn call(port: impl Fn() -> u16, method: &str, path: &str, operation: &str, body: &[u8]) -> Option<Vec<u8>> {
     let user = if operation.contains("&user.name=") { String::new() } else { format!("&user.name={SUPERUSER}") };
     let target = format!("webhdfs/v1{}?op={operation}{user}", encoded(path));
-    // A read may be sent on to a dead DataNode.
+    // Retry, because the NameNode may redirect a read to a dead DataNode.
     wait_for(&format!("an answer to {target}"), || {
         request(method, &format!("http://127.0.0.1:{}/{target}", port()), body).ok()
     })
 }
 
-/// A server's first JMX bean of this name, which may end in `*`. Its figures can be ten seconds old.
+/// Returns a server's first JMX bean that matches `name`, which may end in `*`. The figures can be ten seconds old.
 pub fn bean(address: &str, name: &str) -> Value {
     let answer = request("GET", &format!("http://{address}/jmx?qry=Hadoop:{name}"), b"").unwrap().unwrap();
     serde_json::from_slice::<Value>(&answer).unwrap()["beans"][0].take()
@@ -42,7 +44,7 @@ fn request(method: &str, url: &str, content: &[u8]) -> io::Result<Option<Vec<u8>
     let port: u16 = address.rsplit_once(':').unwrap().1.parse().unwrap();
     let mut connection = TcpStream::connect(("127.0.0.1", port))?;
     connection.set_read_timeout(Some(Duration::from_secs(60)))?;
-    // Version 1.0 has no chunks, and the answer ends with the connection.
+    // With HTTP/1.0 the response is not chunked, and ends when the connection closes.
     let head = format!("{method} /{target} HTTP/1.0\r\nHost: {address}\r\nContent-Length: {}\r\n\r\n", content.len());
     connection.write_all(&[head.as_bytes(), content].concat())?;
     let mut answer = Vec::new();

@@ -1,4 +1,4 @@
-//! What a topic holds, and jobs that write to one.
+//! Reads back what a topic holds, and configures sinks and channels that write to a topic.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -14,6 +14,7 @@ use crate::support::config::Config;
 use crate::support::lines::number_of;
 use crate::support::wait::wait_until;
 
+/// A record as a consumer reads it from a topic.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stored {
     pub value: Vec<u8>,
@@ -24,7 +25,7 @@ pub struct Stored {
 }
 
 impl Topic {
-    /// Each partition's records are in their order.
+    /// Reads every record of the topic. The records of each partition are in offset order.
     pub fn contents(&self) -> Vec<Stored> {
         let consumer: BaseConsumer =
             self.client.clone().set("group.id", "onlookers").set("enable.auto.commit", "false").create().unwrap();
@@ -54,7 +55,7 @@ impl Topic {
         all
     }
 
-    /// The values that a reader of committed data gets, with no transaction open.
+    /// The values that a `read_committed` consumer gets. Call this only while no transaction is open.
     pub fn committed_values(&self) -> Vec<Vec<u8>> {
         let mut config = self.client.clone();
         config.set("group.id", "onlookers").set("enable.auto.commit", "false");
@@ -77,12 +78,12 @@ impl Topic {
         values
     }
 
-    /// In records.
+    /// The number of records that have been written to the topic.
     pub fn size(&self) -> usize {
         self.ends().iter().sum::<i64>() as usize
     }
 
-    /// Fails unless it holds each of these numbered lines, and no other. Returns how many repeats it holds.
+    /// Checks that the topic holds each of these numbered lines and no other line. Returns the number of duplicates.
     #[track_caller]
     pub fn assert_at_least_once(&self, numbers: Range<u64>) -> usize {
         let all = Vec::from_iter(self.contents().iter().map(|record| number_of(&record.value).unwrap()));
@@ -97,7 +98,7 @@ impl Topic {
 }
 
 impl Config {
-    /// Makes this sink one that writes the channel's events to the topic, whatever their headers say.
+    /// Makes `sink` a Kafka sink that writes the channel's events to the topic, and ignores their `topic` header.
     pub fn kafka_sink(&mut self, sink: &str, channel: &str, topic: &Topic) -> &mut Self {
         let key = |key: &str| format!("sinks.{sink}.{key}");
         self.remove(&key("")).set(&key("type"), "org.apache.flume.sink.kafka.KafkaSink").set(&key("channel"), channel);
@@ -105,6 +106,7 @@ impl Config {
         self.set(&key("allowTopicOverride"), false)
     }
 
+    /// Makes `channel` a Kafka channel on the topic.
     pub fn kafka_channel(&mut self, channel: &str, topic: &Topic) -> &mut Self {
         let key = |key: &str| format!("channels.{channel}.{key}");
         self.remove(&key("")).set(&key("type"), "org.apache.flume.channel.kafka.KafkaChannel");

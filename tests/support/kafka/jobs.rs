@@ -1,4 +1,4 @@
-//! Jobs that read a topic, and the agents that share one.
+//! Jobs that read a topic, and several agents that share a topic as one consumer group.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -11,7 +11,7 @@ use crate::support::store::Store;
 use crate::support::wait::wait_until;
 
 impl Job {
-    /// The reference job with a topic in place of its logs, and no key that it can do without.
+    /// The reference job with a Kafka source in place of its logs. Every timer keeps its default.
     pub fn on_defaults(topic: &Topic, store: Store) -> Self {
         let mut job = Self::unchanged(store);
         job.config.remove("sources.r1.positionFile").remove("sources.r1.filegroups");
@@ -22,11 +22,12 @@ impl Job {
         job
     }
 
-    /// The same with short timers, so that tests wait less. It starts at the topic's beginning.
+    /// Like [`Self::on_defaults`], but starts at the topic's beginning, and has short timers so that tests wait less.
     pub fn reading(topic: &Topic, store: Store) -> Self {
         let mut job = Self::on_defaults(topic, store);
         job.consumer("auto.offset.reset", "earliest").config.source("checkpoint.interval", "200ms");
-        // A dead agent's partitions wait this long, and the others learn of a rebalance by a heartbeat.
+        // A dead agent keeps its partitions until its session times out, and the other agents learn of the rebalance at
+        // their next heartbeat.
         job.consumer("session.timeout.ms", "3000").consumer("heartbeat.interval.ms", "200");
         job.consumer("reconnect.backoff.max.ms", "500");
         job
@@ -38,7 +39,7 @@ impl Job {
         self
     }
 
-    /// `weir run` with an empty state folder of its own, as on a host that has never run an agent.
+    /// Builds `weir run` with a new, empty state folder, as on a host that has never run an agent.
     pub fn on_a_new_host(&self) -> Command {
         let state = tempfile::Builder::new().prefix("host-").tempdir_in(self.path("")).unwrap().keep();
         symlink(fs::read_link(self.path("state/compiled")).unwrap(), state.join("compiled")).unwrap();
@@ -47,7 +48,7 @@ impl Job {
         command
     }
 
-    /// Starts an agent on a new host, and waits until it owns partitions.
+    /// Starts an agent with a new state folder, and waits until the group assigns it partitions.
     #[track_caller]
     pub fn join(&self) -> Process {
         let mut agent = Process::spawn(&mut self.on_a_new_host());
@@ -57,7 +58,7 @@ impl Job {
 }
 
 impl Process {
-    /// How many times this agent has been given partitions.
+    /// The number of times that the group has assigned partitions to this agent.
     pub fn assignments(&self) -> usize {
         self.log().matches("assigned ").count()
     }
@@ -70,7 +71,8 @@ impl Process {
 }
 
 impl Topic {
-    /// Waits until the group's offsets, which follow checkpoints, pass all that the topic holds now.
+    /// Waits until the group's offsets reach the topic's current end. An agent commits offsets after a checkpoint, so
+    /// the events are then committed too.
     #[track_caller]
     pub fn wait_until_read(&self, agent: &mut Process) {
         let (group, ends) = (self.observer(), self.ends());

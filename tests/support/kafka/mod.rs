@@ -1,4 +1,4 @@
-//! A real broker, which `scripts/cluster` runs on free loopback ports, and jobs that read from it.
+//! A real Kafka broker, which `scripts/cluster` runs on free loopback ports, with topics and jobs that use it.
 
 pub mod contents;
 mod jobs;
@@ -25,7 +25,7 @@ pub struct Kafka {
 }
 
 impl Kafka {
-    /// The broker of all the tests that do it no harm.
+    /// The broker that all tests share. A test that kills or reconfigures a broker must call [`Self::start`] instead.
     pub fn shared() -> &'static Self {
         static SHARED: LazyLock<Kafka> = LazyLock::new(Kafka::start);
         &SHARED
@@ -35,7 +35,7 @@ impl Kafka {
         Self::start_with(&[], &[])
     }
 
-    /// With listeners such as `SSL://127.0.0.1:9093` besides the plain one, and what else `scripts/cluster` takes.
+    /// Starts a broker with extra listeners, such as `SSL://127.0.0.1:9093`, and extra settings for `scripts/cluster`.
     pub fn start_with(listeners: &[String], settings: &[String]) -> Self {
         Self::launch(|port, controller_port| {
             let own = format!("listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}");
@@ -43,7 +43,7 @@ impl Kafka {
         })
     }
 
-    /// `settings` is given the broker's port and the controller's.
+    /// `settings` receives the broker's port and the controller's port.
     fn launch(settings: impl FnOnce(u16, u16) -> Vec<String>) -> Self {
         let (port, controller_port) = (free_port(), free_port());
         let settings = settings(port, controller_port);
@@ -52,34 +52,34 @@ impl Kafka {
         kafka
     }
 
-    /// A second broker of this cluster, with the id 2.
+    /// Starts a second broker in this cluster, with the id 2.
     pub fn add_broker(&self) -> Self {
         let voter = format!("controller.quorum.voters=1@127.0.0.1:{}", self.controller_port);
         let roles = ["process.roles=broker".to_owned(), "node.id=2".to_owned(), voter];
         Self::launch(|port, _| [&roles[..], &[format!("listeners=PLAINTEXT://127.0.0.1:{port}")]].concat())
     }
 
-    /// `kill -9`.
+    /// Kills the broker with SIGKILL, and waits until its ports are closed.
     pub fn kill(&self) {
         run(&mut self.cluster.script("stop"));
         let is_open = |port| TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok();
         wait_until("the broker to die", || !is_open(self.port) && !is_open(self.controller_port));
     }
 
-    /// Starts the broker on the data that it has, and waits until it serves.
+    /// Starts the broker on its existing data, and waits until it is ready.
     pub fn revive(&self) {
         let mut start = self.cluster.script("kafka");
         start.args(&self.settings).env("KAFKA_PORT", self.port.to_string());
-        // No deadline here: the script has one, which leaves out the time of its downloads.
+        // The script has its own deadline, which does not count the time of its downloads.
         run(start.env("KAFKA_CONTROLLER_PORT", self.controller_port.to_string()));
     }
 
-    /// In bytes. A test's log never fills its first segment.
+    /// The length in bytes of a partition's first segment. No test writes enough to start a second segment.
     pub fn log_length(&self, topic: &Topic, partition: i32) -> u64 {
         fs::metadata(self.segment(topic, partition)).unwrap().len()
     }
 
-    /// While the broker is down, makes it lose all after an earlier length of a log, as a power cut can.
+    /// Truncates a partition's log to `length` bytes, as a power cut can. The broker must be down.
     pub fn cut_log(&self, topic: &Topic, partition: i32, length: u64) {
         fs::File::options().write(true).open(self.segment(topic, partition)).unwrap().set_len(length).unwrap();
     }
@@ -88,7 +88,7 @@ impl Kafka {
         self.data().join(format!("{}-{partition}/{:020}.log", topic.name, 0))
     }
 
-    /// Copies all that the broker stores, while it is down.
+    /// Copies the broker's data folder, and returns the copy's path. The broker must be down.
     pub fn back_up(&self) -> PathBuf {
         let backup = self.data().with_extension("backup");
         run(Command::new("cp").arg("-a").arg(self.data()).arg(&backup));
@@ -108,7 +108,7 @@ impl Kafka {
         format!("127.0.0.1:{}", self.port)
     }
 
-    /// For a test's own producers and consumers.
+    /// The settings with which a test's own producers and consumers reach this broker.
     pub fn client(&self) -> ClientConfig {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", self.address()).set("reconnect.backoff.max.ms", "500");

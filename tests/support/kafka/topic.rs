@@ -1,4 +1,4 @@
-//! A topic of a test's own: what goes into it, and how far a group has read.
+//! A topic that belongs to one test. The test writes numbered lines to it, and watches how far a group has read.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
@@ -17,7 +17,7 @@ use super::Kafka;
 use crate::support::lines::line;
 use crate::support::wait::{deadline, wait_for, wait_until};
 
-/// For calls that are tried again.
+/// The timeout of one attempt at a call that is retried.
 const ATTEMPT: Duration = Duration::from_secs(5);
 
 pub type Record<'a> = BaseRecord<'a, [u8], [u8]>;
@@ -25,7 +25,7 @@ pub type Record<'a> = BaseRecord<'a, [u8], [u8]>;
 #[derive(Clone)]
 pub struct Topic {
     pub name: String,
-    /// The consumer group that its jobs join.
+    /// The consumer group of the jobs that read this topic.
     pub group: String,
     pub partitions: i32,
     pub(super) client: ClientConfig,
@@ -34,7 +34,7 @@ pub struct Topic {
 }
 
 impl Kafka {
-    /// A new topic, with a name and a group that no other test uses.
+    /// Creates a topic with a name and a consumer group that no other test uses.
     pub fn topic(&self, partitions: i32) -> Topic {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         self.topic_with(&format!("topic{}", COUNT.fetch_add(1, Ordering::Relaxed)), partitions, &[])
@@ -56,24 +56,25 @@ impl Topic {
         let producer = producer(&client, &[]);
         client.set("isolation.level", "read_uncommitted");
         let topic = Topic { name, group, partitions, client, producer, next: Arc::default() };
-        // The partitions get their leader a moment after they exist.
+        // Wait for the partitions' leaders, which are elected a moment after the topic is created.
         topic.ends();
         topic
     }
 
-    /// The same topic and numbering, through a producer with these settings.
+    /// Returns a handle that writes to this topic through a producer with these settings. Both handles share one
+    /// numbering of lines.
     pub fn through(&self, settings: &[(&str, &str)]) -> Self {
         let mut client = self.client.clone();
         client.remove("isolation.level");
         Self { producer: producer(&client, settings), ..self.clone() }
     }
 
-    /// Makes this topic continue the numbers of another, so that one table can hold both.
+    /// Makes this topic share the line numbering of `other`, so that one table can hold the lines of both topics.
     pub fn numbered_with(self, other: &Topic) -> Self {
         Self { next: other.next.clone(), ..self }
     }
 
-    /// The same topic with more partitions.
+    /// Adds partitions until the topic has this many.
     pub fn grown_to(self, partitions: i32) -> Self {
         let admin: AdminClient<DefaultClientContext> = self.client.create().unwrap();
         let new = NewPartitions::new(&self.name, partitions as usize);
@@ -90,26 +91,26 @@ impl Topic {
         block_on(admin.delete_topics(&[&self.name], &patiently())).unwrap().remove(0).unwrap();
     }
 
-    /// Deletes it, and makes an empty one of the same name, which continues its numbers.
+    /// Deletes the topic, and creates an empty topic of the same name. The numbering of lines continues.
     pub fn made_again(self) -> Self {
         self.delete();
         Self::create(self.client.clone(), &self.name, self.partitions, &[]).numbered_with(&self)
     }
 
-    /// The same topic and numbering, through a producer that is ready to begin a transaction.
+    /// Returns a handle that writes to this topic through a transactional producer, ready to begin a transaction.
     pub fn in_transactions(&self) -> Self {
         let topic = self.through(&[("transactional.id", &self.name), ("transaction.timeout.ms", "600000")]);
         topic.producer.init_transactions(deadline()).unwrap();
         topic
     }
 
-    /// Removes the group's offsets, as the broker does a week after its last member has left.
+    /// Deletes the group's offsets, as the broker does a week after the group's last member has left.
     pub fn forget_group(&self) {
         let admin: AdminClient<DefaultClientContext> = self.client.create().unwrap();
         block_on(admin.delete_groups(&[&self.group], &patiently())).unwrap().remove(0).unwrap();
     }
 
-    /// The same topic, as read by another group.
+    /// Changes the consumer group that jobs use to read this topic.
     pub fn read_by(self, group: &str) -> Self {
         Self { group: group.to_owned(), ..self }
     }
@@ -118,13 +119,13 @@ impl Topic {
         &*self.producer
     }
 
-    /// Writes the next numbered lines, to each partition in turn. Returns the numbers of all lines so far.
+    /// Writes the next `count` numbered lines, to each partition in turn. Returns the numbers of all lines so far.
     pub fn add(&self, count: u64) -> Range<u64> {
         self.enqueue_lines(count);
         self.flush()
     }
 
-    /// Keeps adding lines, a few hundred a second, through outages too.
+    /// Starts a thread that adds a few hundred lines a second, even while the broker is down.
     pub fn keep_adding(&self) -> Flood {
         let (topic, is_over) = (self.clone(), Arc::new(AtomicBool::new(false)));
         let is_told_to_stop = is_over.clone();
@@ -141,7 +142,7 @@ impl Topic {
         BaseRecord::to(&self.name).partition(partition)
     }
 
-    /// Only [`Self::flush`] makes sure that it arrives.
+    /// Queues a record in the producer. Call [`Self::flush`] to be sure that the record has arrived.
     pub fn enqueue(&self, mut record: Record) {
         while let Err((error, refused)) = self.producer.send(record) {
             assert_eq!(error.rdkafka_error_code(), Some(RDKafkaErrorCode::QueueFull), "{error}");
@@ -150,9 +151,9 @@ impl Topic {
         }
     }
 
-    /// Waits until the broker has everything. Returns the numbers of all lines so far.
+    /// Waits until the broker has acknowledged the records queued so far. Returns the numbers of all lines so far.
     pub fn flush(&self) -> Range<u64> {
-        // Under a flood, a slow broker always has some record in flight.
+        // While `keep_adding` runs, a slow broker may always have a record in flight, so count delivery reports too.
         let reported = || self.producer.context().reported.load(Ordering::SeqCst);
         let enough = self.producer.in_flight_count() as u64 + reported();
         wait_until("the broker to take the records", || self.producer.in_flight_count() == 0 || reported() >= enough);
@@ -166,7 +167,7 @@ impl Topic {
         (0..self.partitions).map(|partition| wait_for("a partition's end", || end(partition)).1).collect()
     }
 
-    /// Looks at the group without joining it.
+    /// Returns a client that reads the group's offsets without joining the group.
     pub fn observer(&self) -> Observer {
         Observer { consumer: self.client.clone().set("group.id", &self.group).create().unwrap(), topic: self.clone() }
     }
@@ -187,6 +188,7 @@ impl Topic {
     }
 }
 
+/// The background writer that [`Topic::keep_adding`] starts.
 pub struct Flood {
     topic: Topic,
     is_over: Arc<AtomicBool>,
@@ -194,7 +196,7 @@ pub struct Flood {
 }
 
 impl Flood {
-    /// Returns the numbers of all lines in the topic.
+    /// Stops writing, and returns the numbers of all lines in the topic.
     pub fn stop(mut self) -> Range<u64> {
         self.is_over.store(true, Ordering::Relaxed);
         self.thread.take().unwrap().join().unwrap();
@@ -231,7 +233,7 @@ impl Observer {
         (0..self.topic.partitions).map(commit).collect()
     }
 
-    /// A partition that has no commit counts as 0.
+    /// The committed offset of each partition, or 0 for a partition that has none.
     pub fn offsets(&self) -> Vec<i64> {
         self.commits().into_iter().map(|commit| commit.map_or(0, |(offset, _)| offset)).collect()
     }
@@ -240,7 +242,7 @@ impl Observer {
         self.offsets().iter().zip(ends).all(|(offset, end)| offset >= end)
     }
 
-    /// Sets the offsets as Kafka's own tools do, which works only while the group has no members.
+    /// Sets the group's offsets, as Kafka's own tools do. The broker allows this only while the group has no members.
     pub fn commit(&self, offsets: &[i64]) {
         let mut list = TopicPartitionList::new();
         for (partition, &offset) in (0..).zip(offsets) {
@@ -250,6 +252,7 @@ impl Observer {
     }
 }
 
+/// Counts a producer's delivery reports, and keeps the latest failure.
 #[derive(Default)]
 pub struct Deliveries {
     reported: AtomicU64,
@@ -269,11 +272,11 @@ impl ProducerContext for Deliveries {
     }
 }
 
-/// Idempotent and tireless, so that the topic holds each record once whatever happens to the broker.
+/// The producer is idempotent and retries for ever, so the topic holds each record once whatever happens to the broker.
 fn producer(client: &ClientConfig, settings: &[(&str, &str)]) -> Arc<ThreadedProducer<Deliveries>> {
     let mut config = client.clone();
     config.set("enable.idempotence", "true").set("message.timeout.ms", "0");
-    // Otherwise it may make a topic again that a test has just deleted.
+    // Otherwise the producer could recreate a topic that a test has just deleted.
     config.set("allow.auto.create.topics", "false");
     config.extend(settings.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())));
     Arc::new(config.create_with_context(Deliveries::default()).unwrap())
