@@ -26,7 +26,7 @@ groups:
         annotations:
           summary: "Records that {{ $labels.part }} has not delivered are {{ $value | humanizePercentage }} of the way to being deleted"
 
-      # A series can begin above 0, which increase() does not see.
+      # A new series can begin above 0, and increase() does not count that first value.
       - alert: WeirDataLost
         expr: |
           increase(weir_own_total{kind=~"source|channel|sink", name=~"lost-.+|dropped|droppedBySystem"}[1h]) > 0

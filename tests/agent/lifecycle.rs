@@ -1,4 +1,4 @@
-//! An agent from its start to its stop.
+//! Starting, idling and stopping an agent, and the locks that keep two agents off the same state.
 
 use std::thread;
 use std::time::Duration;
@@ -31,7 +31,8 @@ fn a_quiet_agent_uses_next_to_no_cpu() {
     let mut agent = job.start();
     job.wait_for_events(&mut agent, 100);
 
-    // The sleep is the measurement. Other work on the machine can only take CPU time away from the agent.
+    // This sleep is the measurement window. A busy machine can only lower the agent's CPU time, so it cannot fail the
+    // test.
     let (before, window) = (agent.cpu_time(), Duration::from_secs(5));
     thread::sleep(window);
     let used = agent.cpu_time() - before;

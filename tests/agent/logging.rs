@@ -1,4 +1,4 @@
-//! Standard error: its formats, what cannot get into it, and lasting faults.
+//! The agent's log: its formats, the secrets and forged lines that it keeps out, and its reminders of lasting faults.
 
 use std::fs;
 
@@ -9,7 +9,7 @@ use crate::support::job::Job;
 use crate::support::process::{Exit, Process};
 use crate::support::store::Store;
 
-/// The level and the message of each line, all of which must be JSON.
+/// The level and the message of each log line. Fails unless every line is JSON.
 #[track_caller]
 fn entries(exit: &Exit) -> String {
     let entry = |line: &str| {
@@ -82,7 +82,7 @@ fn a_fault_that_is_never_tried_again_is_still_repeated_until_it_ends() {
     let mut agent = job.spawn_failing("remind-often=return");
     agent.wait_for_log(": running");
 
-    // A module's file is read again only when it changes.
+    // The agent reads a module's file again only when the file changes, so nothing retries this fault.
     fs::rename(&module, &away).unwrap();
     agent.wait_for_log("r1.i1: still, after");
     fs::rename(&away, &module).unwrap();

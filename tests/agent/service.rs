@@ -1,4 +1,4 @@
-//! The agent as systemd sees it: the commands of the packaged unit, with a socket of the test's as `NOTIFY_SOCKET`.
+//! The agent under systemd. The tests run the packaged unit's commands, and listen on their own `NOTIFY_SOCKET`.
 
 use std::fs;
 use std::os::unix::net::UnixDatagram;
@@ -15,11 +15,11 @@ const UNIT: &str = include_str!("../../packaging/weir@.service");
 struct Service {
     agent: Process,
     socket: UnixDatagram,
-    /// Each assignment that has come and has not been waited for.
+    /// The notifications, such as `READY=1`, that have arrived and that `hear` has not yet returned.
     said: Vec<String>,
 }
 
-/// A command of the unit, moved into the job's folder.
+/// Builds a command of the unit file, with its paths changed to the job's folder.
 fn command_of(setting: &str, job: &Job) -> Command {
     let line = UNIT.lines().find_map(|line| line.strip_prefix(setting)?.strip_prefix("=/usr/bin/weir ")).unwrap();
     let moved = |word| match word {
@@ -45,7 +45,7 @@ impl Service {
         Self { agent, socket, said: Vec::new() }
     }
 
-    /// Waits for an assignment that starts so, and returns it with those before it.
+    /// Waits for a notification that begins with `start`, and returns all notifications up to and including that one.
     #[track_caller]
     fn hear(&mut self, start: &str) -> Vec<String> {
         let position = |said: &[String]| said.iter().position(|it| it.starts_with(start));
@@ -66,7 +66,7 @@ fn systemd_hears_of_the_start_of_each_reload_and_of_the_stop() {
     job.log("a.log").append(numbered(0..100));
     let mut service = Service::start(&job);
     assert_eq!(service.hear("READY=1"), ["READY=1"]);
-    // Whatever is ordered after the service may use it at once.
+    // A unit that is ordered after this service may use the agent as soon as it is ready.
     job.run(&["status"]).expect_code(0);
     service.hear("STATUS=running");
 
@@ -95,13 +95,13 @@ fn a_refused_reload_fails_and_leaves_the_service_ready_and_saying_why() {
     job.config.sink("rollSize", "plenty");
     assert_mentions(&reload(&job).expect_code(1).log, &["rollSize", "plenty"]);
     service.hear("RELOADING=1");
-    // In either order.
+    // The status and `READY=1` may arrive in either order.
     let mut said = service.hear("STATUS=running, but the last reload was refused");
     assert_mentions(said.last().unwrap(), &["rollSize"]);
     if !said.contains(&"READY=1".to_owned()) {
         said.extend(service.hear("READY=1"));
     }
-    // The refusal has several lines, and none may pass for an assignment.
+    // The refusal has several lines, and systemd must not take any of them for a notification.
     said.append(&mut service.said);
     let is_known = |it: &String| ["MONOTONIC_USEC=", "READY=1", "STATUS="].iter().any(|start| it.starts_with(start));
     assert!(said.iter().all(is_known), "{said:?}");

@@ -1,4 +1,4 @@
-//! One Weir's sink feeds another's source.
+//! Two Weir agents, where the Avro sink of the first feeds the Avro source of the second.
 
 use std::collections::BTreeSet;
 
@@ -29,7 +29,7 @@ fn nothing_is_lost_when_a_receiver_with_a_file_channel_is_killed() {
     for round in 0..4 {
         let mut receiving = receiver.start();
         log.append(joined(numbers(round * ROUND..(round + 1) * ROUND)));
-        // In turn: in the middle of the traffic, and as soon as the sender has let go of everything.
+        // Kill the receiver during the traffic in even rounds, and just after the last acknowledgement in odd rounds.
         if round % 2 == 0 {
             let first = (round * ROUND).to_string();
             receiving.wait_until("the round's first event", || receiver.table.committed().contains(&first));
@@ -80,7 +80,7 @@ fn events_that_are_too_large_become_dead_letters_and_hold_up_no_others() {
 
 #[test]
 fn the_sink_connects_anew_after_the_reset_interval() {
-    // A dead letter names the connection that it came by.
+    // A dead letter names the connection that delivered the event, which shows when the sink reconnects.
     let port = free_port();
     let (receiver, sender) = (receiver(port, "maxEventSize = 1"), sender(port, "reset-connection-interval = 1"));
     let (_receiving, mut sending) = (receiver.start(), sender.start());
@@ -91,7 +91,7 @@ fn the_sink_connects_anew_after_the_reset_interval() {
     assert_eq!(sending.stop().logged_at("ERROR"), [""; 0]);
 }
 
-/// What `check --connect` says of a sink with these keys, if it fails.
+/// The output of `check --connect` for a sink with these keys, or `None` if the check passes.
 fn refusal(port: u16, keys: &str) -> Option<String> {
     let checked = sender(port, keys).run(&["check", "--connect"]);
     (!checked.status.success()).then(|| checked.output())

@@ -1,4 +1,4 @@
-//! The source, as a client that writes its own bytes sees it.
+//! The Avro source, tested with a client that encodes its own requests.
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
@@ -38,7 +38,7 @@ impl Client {
     }
 }
 
-/// Of up to 8191 bytes.
+/// Prefixes the bytes with their length, which must be at most 8191.
 fn sized(bytes: &[u8]) -> Vec<u8> {
     let zigzag = bytes.len() * 2;
     [&[zigzag as u8 | 0x80, (zigzag >> 7) as u8], bytes].concat()

@@ -1,4 +1,4 @@
-//! The avro source and sink. `comparison/agents.rs` joins them to Flume's.
+//! The Avro source and sink. `comparison/agents.rs` connects them to Flume's Avro source and sink.
 
 mod between_agents;
 mod clients;
@@ -10,7 +10,7 @@ pub fn avro_source(port: u16, keys: &str) -> String {
     format!("type = avro; bind = 127.0.0.1; port = {port}; {keys}").trim_end_matches("; ").to_owned()
 }
 
-/// It is patient, since a request that times out on a busy machine is sent twice.
+/// The keys of an Avro sink. The timeouts are long, because a request that times out on a busy machine is sent twice.
 pub fn avro_sink(port: u16, keys: &str) -> String {
     let patience = "connect-timeout = 180000; request-timeout = 180000";
     format!("type = avro; hostname = 127.0.0.1; port = {port}; {patience}; {keys}").trim_end_matches("; ").to_owned()
@@ -20,7 +20,7 @@ fn receiver(port: u16, keys: &str) -> Job {
     job_of([("r1", avro_source(port, keys), to_table("all"))])
 }
 
-/// It follows the log `k1`.
+/// A job that sends the log `k1` to an Avro sink.
 fn sender(port: u16, keys: &str) -> Job {
     job_of([("k1", from_log(), avro_sink(port, keys))])
 }

@@ -1,4 +1,5 @@
-//! The raw limits: a library or the disk with nothing round it. Each runs as a process, so that its CPU is known.
+//! Measures the raw limits: what a library or the disk achieves with no agent around it. Each measurement runs as a
+//! separate process, so that its CPU time is known.
 
 use std::env;
 use std::fs::File;
@@ -20,7 +21,7 @@ use crate::measure;
 use crate::support::hdfs::{Hdfs, SUPERUSER};
 use crate::support::kafka::Kafka;
 
-/// Holds the task of a process that this program starts of itself.
+/// The environment variable through which the benchmark gives a task to a child copy of itself.
 const TASK: &str = "WEIR_BENCH_TASK";
 const CHUNK: u64 = 256 << 10;
 const BLOCK: u64 = 128 << 20;
@@ -42,7 +43,7 @@ pub fn copy(logs: &Logs) -> Run {
     run
 }
 
-/// Writes the log's first `bytes`, which hold `events`.
+/// Writes the first `bytes` of the log to HDFS. Those bytes hold `events` events.
 pub fn hdfs_write(logs: &Logs, bytes: u64, events: u64, hdfs: &Hdfs) -> Run {
     let (run, _) = start(&Task::Write { log: logs.path(0), bytes, url: hdfs.url() }, events);
     assert_eq!(hdfs.list(ON_HDFS)[0]["length"], bytes, "the length of the file on HDFS");
@@ -58,7 +59,7 @@ pub fn consumer(records: &Records) -> Run {
     run
 }
 
-/// Reads the log and finds its lines, with or without parsing each. Returns how many have a time, or else how many there are.
+/// Reads the log and splits it into lines. Returns the number of lines, or with `parse` the number that have a time.
 pub fn split(logs: &Logs, parse: bool) -> (Run, u64) {
     start(&Task::Split { log: logs.path(0), parse }, logs.lines.count)
 }
@@ -69,7 +70,7 @@ fn start(task: &Task, events: u64) -> (Run, u64) {
     (run, exit.json().as_u64().unwrap())
 }
 
-/// Does this process's task and prints its count, if it was started for one.
+/// If this process was started for a task, performs the task, prints its count and returns true.
 pub fn serve_if_asked() -> bool {
     let Ok(task) = env::var(TASK) else { return false };
     let count = match serde_json::from_str(&task).unwrap() {
@@ -82,9 +83,9 @@ pub fn serve_if_asked() -> bool {
     true
 }
 
-/// One stream, synced at the end of each block, since finishing a block does not put it on disk.
+/// Writes one stream, and syncs at the end of each block, because finishing a block does not force it to disk.
 ///
-/// The file is left open: to close it, the client mostly sleeps for half a second.
+/// The file is left open, because the client usually sleeps for half a second when it closes a file.
 async fn write(log: &Path, bytes: u64, url: &str) -> u64 {
     let client = ClientBuilder::new().with_config_dir("/dev/null").with_user(SUPERUSER).with_url(url).build().unwrap();
     let mut file = client.create(ON_HDFS, WriteOptions::default().block_size(BLOCK).overwrite(true)).await.unwrap();
@@ -101,11 +102,12 @@ async fn write(log: &Path, bytes: u64, url: &str) -> u64 {
     written
 }
 
-/// Joins no group, and returns the bytes of the values.
+/// Reads the topic without joining a group, and returns the total size of the values in bytes.
 fn consume(broker: &str, topic: &str, partitions: i32, records: u64) -> u64 {
     let mut config = ClientConfig::new();
     config.set("bootstrap.servers", broker).set("group.id", "bare").set("enable.auto.commit", "false");
-    // Flume and Weir check checksums too. By default a full queue stops fetching for a second.
+    // Flume and Weir verify checksums too. The backoff is short because by default a full queue stops fetches for a
+    // second.
     config.set("check.crcs", "true").set("fetch.queue.backoff.ms", "5").set("fetch.wait.max.ms", "10");
     let (consumer, mut list): (BaseConsumer, _) = (config.create().unwrap(), TopicPartitionList::new());
     (0..partitions).for_each(|partition| list.add_partition_offset(topic, partition, Offset::Offset(0)).unwrap());

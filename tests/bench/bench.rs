@@ -1,4 +1,4 @@
-//! What the cases share: their sizes, and the inputs and servers that are made when the first of them asks.
+//! What all cases share: the size of the run, and the inputs and servers, which are created on first use.
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
@@ -27,7 +27,7 @@ impl Bench {
         Self { events, runs, has_flume, logs: OnceCell::new(), records: OnceCell::new(), guest: OnceCell::new() }
     }
 
-    /// The first of the reference job's lines: this share of the most that any case reads.
+    /// The first lines of the reference job's input. `share` is a fraction of the largest input of any case.
     pub fn lines(&self, share: f64) -> Lines {
         Lines { count: (self.events as f64 * share) as u64, dates: Dates::Reference }
     }
@@ -49,7 +49,7 @@ impl Bench {
         self.cluster().store()
     }
 
-    /// The module of `guest/`.
+    /// Builds the guest in `guest/` on first use, and returns the path of its module.
     pub fn guest(&self) -> &Path {
         self.guest.get_or_init(|| {
             let mut compile = Command::new(checkout("scripts/guests"));

@@ -1,8 +1,9 @@
-//! The jobs as an SVG bar chart. It has no background, and its colours are mid-tones that suit a light or a dark page.
+//! Draws the results of the jobs as an SVG bar chart. The chart has no background, and its colours suit both light and
+//! dark pages.
 
 use crate::figures::rounded;
 
-/// How many jobs a whole chart has.
+/// The number of jobs in a complete chart.
 pub const JOBS: usize = 4;
 
 const WIDTH: u32 = 860;
@@ -36,7 +37,7 @@ const PANELS: [Panel; 2] = [
     Panel { heading: "CPU per event, µs (less is better)", left: 550, figure: |bar| bar.cpu_micros },
 ];
 
-/// Each job has scales of its own, which start at zero.
+/// Draws each job on its own scales, which start at zero.
 pub fn draw(jobs: &[(&str, &[Bar])]) -> String {
     let mut shapes = Vec::from(PANELS.map(|panel| text(panel.left, 0, "", panel.heading)));
     let mut top = ROW;

@@ -1,4 +1,4 @@
-//! Holds a table against the lines that went in.
+//! Checks a table against the lines that were its input.
 
 use std::collections::HashMap;
 use std::thread;
@@ -18,7 +18,8 @@ struct File {
     numbers: Vec<u64>,
 }
 
-/// Fails unless every line is published once, unchanged and in its partition, with nothing else. Then frees the disk.
+/// Checks that the table holds exactly these lines, each once, unchanged and in the right partition. Then deletes a
+/// table on HDFS, to free the disk.
 pub fn check(table: &Table, lines: Lines) -> Output {
     let output = Output::read(table, lines);
     let mut counts = vec![0_u32; lines.count as usize];
@@ -27,7 +28,7 @@ pub fn check(table: &Table, lines: Lines) -> Output {
     let repeated = counts.iter().filter(|&&count| count > 1).count();
     assert!(lost + repeated == 0, "of {} lines, {lost} are lost and {repeated} repeated", lines.count);
     table.assert_nothing_is_left_over();
-    // A local table goes with its job.
+    // A local table is deleted with its job.
     if let Store::Hdfs(hdfs) = table.store {
         hdfs.call("DELETE", &table.root, "DELETE&recursive=true");
     }

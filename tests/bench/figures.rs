@@ -1,4 +1,4 @@
-//! What a run yields, and how several are summed up and written.
+//! The figures of a run, and how those of several runs are summarized and formatted.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ pub struct Run {
     /// User and system time.
     pub cpu: Duration,
     pub peak_memory: u64,
-    /// For each event.
+    /// The bytes stored per event.
     pub stored_bytes: Option<f64>,
 }
 
@@ -53,7 +53,7 @@ pub fn median(runs: &[Run], figure: fn(&Run) -> f64) -> f64 {
     Spread::of(runs.iter().map(figure)).median
 }
 
-/// To three significant digits.
+/// Formats a figure with three significant digits.
 pub fn rounded(figure: f64) -> String {
     if !figure.is_normal() {
         return figure.to_string();
@@ -67,7 +67,7 @@ pub fn rounded(figure: f64) -> String {
     format!("{sign}{}", grouped(((figure.abs() / step).round() * step) as u64))
 }
 
-/// With commas between the thousands.
+/// Formats a count with commas between the thousands.
 pub fn grouped(count: u64) -> String {
     if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
 }

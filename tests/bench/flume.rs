@@ -1,4 +1,4 @@
-//! One run of Flume, tuned, and timed only once it is warm.
+//! Measures Flume with tuned settings, and times it only after the JVM has warmed up.
 
 use std::net::{Ipv4Addr, UdpSocket};
 use std::time::{Duration, Instant};
@@ -14,10 +14,11 @@ use crate::support::process::Process;
 use crate::support::store::Store;
 use crate::support::wait::deadline;
 
-/// The part of the events that is timed. Before it the JVM warms up, and after it the source may have finished.
+/// The fractions of the events between which a run is timed. Earlier the JVM is still warming up, and later the source
+/// may have finished.
 pub const TIMED: (f64, f64) = (0.35, 0.85);
 const BATCH: u32 = 2000;
-/// It counts an event when a sink has flushed it.
+/// The metric that counts an event once a sink has flushed it.
 const DELIVERED: &[u8] = b"CHANNEL.c1.EventTakeSuccessCount";
 
 struct Progress {
@@ -26,10 +27,12 @@ struct Progress {
     cpu: Duration,
 }
 
-/// Returns up to `windows` stretches of the one run, since to warm Flume up for each would take most of the time.
+/// Runs Flume once, and returns up to `windows` intervals of that run as separate measurements. Warming Flume up for
+/// each measurement would take most of the benchmark's time.
 pub fn flume(mut job: Job, lines: Lines, windows: u64) -> Vec<Run> {
     tune(&mut job);
-    // Its reports for Ganglia go to loopback, whereas its HTTP server would listen on every address.
+    // Read the metrics through Ganglia reports, which go to loopback. Flume's HTTP server would listen on every
+    // address.
     let reports = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     let hosts = format!("hosts={}", reports.local_addr().unwrap());
     let options =
@@ -67,13 +70,14 @@ pub fn tune(job: &mut Job) {
             job.config.sink("path", path)
         }
     };
-    // As in the reference job. In a larger channel the source would run ahead, and its work be charged to too few events.
+    // Keep the reference job's capacity. With a larger channel the source would run ahead, and its CPU time would be
+    // charged to too few events.
     job.config.set("channels.c1.capacity", 100_000).set("channels.c1.transactionCapacity", BATCH);
     job.config.source("batchSize", BATCH).sink("batchSize", BATCH).sink("idleTimeout", 3);
     job.config.set("sinks", "k1 k2").copy("sinks.k1", "sinks.k2").set("sinks.k2.hdfs.filePrefix", "second");
 }
 
-/// Notes each report, until all events are delivered.
+/// Records each Ganglia report until all events are delivered.
 fn follow(flume: &mut Process, reports: &UdpSocket, events: f64) -> Vec<Progress> {
     reports.set_read_timeout(Some(Duration::from_secs(1))).unwrap();
     let (mut progress, mut packet) = (Vec::new(), [0; 1500]);
@@ -92,7 +96,8 @@ fn follow(flume: &mut Process, reports: &UdpSocket, events: f64) -> Vec<Progress
     progress
 }
 
-/// A metric's value follows its name. Each is a length and text, padded to four bytes.
+/// Extracts the metric from a Ganglia packet. The value follows the name, and each is a length and text, padded to four
+/// bytes.
 fn delivered(packet: &[u8]) -> Option<f64> {
     let after_name = (memmem::find(packet, DELIVERED)? + DELIVERED.len()).next_multiple_of(4);
     let (length, value) = packet.get(after_name..)?.split_first_chunk()?;

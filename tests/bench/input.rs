@@ -1,4 +1,4 @@
-//! Numbered lines in logs or in a topic, and the reference job on each.
+//! The benchmark's input: numbered lines in logs or in a topic, and the reference job set up to read them.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -13,20 +13,20 @@ use crate::support::kafka::{Kafka, Topic};
 use crate::support::lines::{line, with_time};
 use crate::support::store::Store;
 
-/// Of 2020-07-21, in UTC.
+/// Noon UTC on 2020-07-21, in seconds since 1970.
 const NOON: i64 = 1_595_332_800;
 
 #[derive(Clone, Copy)]
 pub enum Dates {
-    /// Nearly all of one day, with some late lines and some dirty ones.
+    /// Nearly all lines are from one day. Some lines are late, and some are malformed.
     Reference,
-    /// This many days, one after the other.
+    /// The lines cover this many days, one day after another.
     InTurn(u64),
-    /// This many days, with each line of another day than the last.
+    /// The lines cover this many days, and each line has a different day from the line before.
     Interleaved(u64),
 }
 
-/// The lines numbered from 0. A number decides its line, so the checker needs no copy.
+/// Lines numbered from 0. A line's number determines its content, so the checker needs no copy of the input.
 #[derive(Clone, Copy)]
 pub struct Lines {
     pub count: u64,
@@ -34,7 +34,7 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// A body, and the partition in which it belongs.
+    /// Returns a line's body, and the partition in which the line belongs.
     pub fn get(self, number: u64) -> (Vec<u8>, Cow<'static, str>) {
         let days_ago = match self.dates {
             Dates::Reference => {
@@ -56,7 +56,7 @@ pub struct Logs {
 }
 
 impl Logs {
-    /// Each file gets a run of the lines.
+    /// Writes the lines into this many logs, with a consecutive range of lines in each log.
     pub fn write(lines: Lines, files: u64) -> Self {
         let dir = tempfile::Builder::new().prefix("weir-bench-").tempdir().unwrap();
         let mut logs = Self { lines, bytes: 0, dir };
@@ -86,13 +86,13 @@ impl Logs {
 
 pub struct Records {
     pub lines: Lines,
-    /// Of the values.
+    /// The total size of the records' values.
     pub bytes: u64,
     pub topic: Topic,
 }
 
 impl Records {
-    /// Runs of lines go to the partitions in turn, as they do from Java's producer.
+    /// Sends runs of lines to the partitions in turn, as Java's producer does.
     pub fn produce(lines: Lines, partitions: i32) -> Self {
         const RUN: u64 = 50;
         let (topic, mut bytes) = (Kafka::shared().topic(partitions), 0);
@@ -105,11 +105,11 @@ impl Records {
         Self { lines, bytes, topic }
     }
 
-    /// In a group that has read nothing.
+    /// A job that reads the topic in a new consumer group.
     pub fn job(&self, store: Store) -> Job {
         let topic = self.topic.clone().read_by(&format!("group{}", fastrand::u64(..)));
         let mut job = writing_text(Job::reading(&topic, store));
-        // The tests shorten these.
+        // Restore the defaults of the timers that `Job::reading` shortens.
         for key in ["checkpoint.", "kafka.consumer.session.", "kafka.consumer.heartbeat."] {
             job.config.remove(&format!("sources.r1.{key}"));
         }
@@ -117,7 +117,7 @@ impl Records {
     }
 }
 
-/// So that every contender writes the same bytes, in blocks of HDFS's usual size.
+/// Makes the job write plain text in blocks of HDFS's default size, so that every contender writes the same bytes.
 fn writing_text(mut job: Job) -> Job {
     job.config.sink("fileType", "DataStream");
     job.hadoop.remove("dfs.blocksize");

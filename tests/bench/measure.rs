@@ -1,4 +1,4 @@
-//! One run of a process, from its start to its exit.
+//! Measures one run of a process, from its start to its exit.
 
 use std::mem::MaybeUninit;
 use std::process::Command;
@@ -15,19 +15,19 @@ use crate::support::wait::deadline;
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(2);
 
-/// Weir on a job that writes files: its start, its last sync and the publication are all in the run.
+/// Measures Weir on a job that writes files. The time includes the start, the last sync and the publication.
 pub fn weir(job: &Job, lines: Lines) -> (Run, Output) {
     weir_watched(job, lines, |_| ())
 }
 
-/// `watch` is called again and again while the agent runs, with the time since its start.
+/// Like [`weir`], and calls `watch` repeatedly while the agent runs, with the time since the start.
 pub fn weir_watched(job: &Job, lines: Lines, watch: impl FnMut(Duration)) -> (Run, Output) {
     let (run, _) = watched(&mut job.command(&["run", "--drain"]), lines.count, watch);
     let output = check(&job.table, lines);
     (Run { stored_bytes: Some(output.bytes() as f64 / run.events), ..run }, output)
 }
 
-/// Lets Weir compile a job's guests, as it would have on any day but its first.
+/// Fills the module cache with a job's guests, so that no measured run includes their compilation.
 pub fn compile_guests(configure: impl FnOnce(&mut Job)) {
     let logs = Logs::write(Lines { count: 1, dates: Dates::Reference }, 1);
     let mut job = logs.job(Store::Local);
@@ -40,7 +40,7 @@ pub fn process(command: &mut Command, events: u64) -> (Run, Exit) {
 }
 
 fn watched(command: &mut Command, events: u64, mut watch: impl FnMut(Duration)) -> (Run, Exit) {
-    // Or this run would pay for what the last one wrote and deleted.
+    // Otherwise this run would pay for flushing what the previous run wrote and deleted.
     rustix::fs::sync();
     let (cpu_before, start, limit) = (cpu_of_ended_children(), Instant::now(), deadline());
     let process = Process::spawn(command).quietly();
@@ -57,7 +57,8 @@ fn watched(command: &mut Command, events: u64, mut watch: impl FnMut(Duration)) 
     (Run { events: events as f64, time, cpu, peak_memory, stored_bytes: None }, exit)
 }
 
-/// To the microsecond, where `/proc` counts in hundredths of a second.
+/// The CPU time of the children that have exited. `getrusage` has microseconds, where `/proc` has only hundredths of a
+/// second.
 fn cpu_of_ended_children() -> Duration {
     let mut usage = MaybeUninit::<libc::rusage>::uninit();
     // SAFETY: the pointer is to a whole `rusage`, which the call has filled if it returns 0.

@@ -1,4 +1,4 @@
-//! The figures as Markdown, each beside its target.
+//! Writes the figures as Markdown, each beside its target.
 
 use std::fmt::{self, Display};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -15,7 +15,7 @@ pub enum Target {
     AtLeast(f64),
     AtMost(f64),
     Under(f64),
-    /// The figure is only shown.
+    /// The figure is shown, but has no target.
     None,
 }
 
@@ -26,7 +26,7 @@ struct Verdict {
     is_met: Option<bool>,
 }
 
-/// What one case has found.
+/// The results of one case.
 pub struct Section {
     name: &'static str,
     title: &'static str,
@@ -41,7 +41,7 @@ impl Section {
         Self { name, title, text: String::new(), verdicts: Vec::new(), failures: Vec::new(), bars: Vec::new() }
     }
 
-    /// Notes a failure of `work`, and goes on.
+    /// Runs `work`. If it panics, records the failure and returns `None`, so that the benchmark can go on.
     pub fn attempt<T>(&mut self, what: &str, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
         let panic = match catch_unwind(AssertUnwindSafe(|| work(self))) {
             Ok(result) => return Some(result),
@@ -57,7 +57,7 @@ impl Section {
         self.text += &format!("\n{paragraph}\n");
     }
 
-    /// Starts a table whose first column has names, and the others figures.
+    /// Starts a table with names in the first column and figures in the others.
     pub fn columns(&mut self, names: &[&str]) {
         self.text += &format!("\n| {} |\n|---|{}\n", names.join(" | "), "--:|".repeat(names.len() - 1));
     }
@@ -66,7 +66,7 @@ impl Section {
         self.text += &format!("| {} |\n", cells.join(" | "));
     }
 
-    /// `unit` follows the figure and the target as it is, so it may start with a space.
+    /// Compares a figure with its target. `unit` is appended verbatim to both, so it may start with a space.
     pub fn judge(&mut self, what: &str, figure: f64, unit: &str, target: Target) {
         let (target, is_met) = match target {
             Target::AtLeast(least) => (format!("at least {least}{unit}"), Some(figure >= least)),
@@ -113,7 +113,7 @@ impl Report {
         Self { machine, sections: Vec::new() }
     }
 
-    /// Prints the section and saves all so far, so that an interrupted run keeps its figures.
+    /// Prints the section and saves all sections so far, so that an interrupted run keeps its figures.
     pub fn add(&mut self, section: Section) {
         let titled = |section: &Section| format!("## {}\n{section}\n", section.title);
         print!("{}", titled(&section));
@@ -126,7 +126,8 @@ impl Report {
         }
     }
 
-    /// Replaces what stands between `<!-- NAME -->` and `<!-- /NAME -->` for each case that has such a place.
+    /// In `docs/performance.md`, replaces the text between `<!-- NAME -->` and `<!-- /NAME -->` with each case's
+    /// results.
     pub fn update_docs(&self) {
         let path = checkout("docs/performance.md");
         let mut page = fs::read_to_string(&path).unwrap();

@@ -1,4 +1,4 @@
-//! The parts of the tests' support that the benchmark stands on, for a binary that is built apart from it.
+//! Includes the helpers from `tests/support` that the benchmark needs, since the benchmark is a separate binary.
 
 #![allow(dead_code, reason = "the tests use the rest")]
 
@@ -40,12 +40,12 @@ mod web_hdfs;
 use std::env;
 use std::path::PathBuf;
 
-/// A path in the repository.
+/// Turns a path relative to the repository's root into an absolute path.
 pub fn checkout(path: &str) -> PathBuf {
     from_script("CARGO_MANIFEST_DIR").ancestors().nth(2).unwrap().join(path)
 }
 
-/// The `weir` that is measured.
+/// The path of the `weir` binary that is measured.
 pub fn binary() -> PathBuf {
     from_script("WEIR_BINARY")
 }

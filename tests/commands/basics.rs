@@ -1,4 +1,4 @@
-//! `demo`, `try`, and the command line itself.
+//! `weir demo`, `weir try`, usage errors, and the generated page of keys.
 
 use std::fs::{self, File};
 

@@ -9,7 +9,7 @@ use crate::support::network::Relay;
 use crate::support::process::Process;
 use crate::support::store::Store;
 
-/// The message about a key: from its file and line to the end of its help.
+/// Extracts the message about a key from the output, from the file and line to the end of the help.
 #[track_caller]
 fn problem_with(job: &Job, key: &str, output: &str) -> String {
     let place = format!("agent.conf:{}: a1.{key}: ", job.config.line_of(key));
@@ -21,7 +21,7 @@ fn problem_with(job: &Job, key: &str, output: &str) -> String {
 
 #[test]
 fn a_bad_value_gets_its_file_line_key_and_a_fix() {
-    // The key, its value, and something that the message must offer.
+    // Each case is a key, a bad value, and text that the message must suggest.
     let cases = [
         ("sources.r1.type", "TAILDIRR", "taildir"),
         ("sources.r1.channels", "c2", "c1"),
@@ -271,7 +271,7 @@ fn check_says_when_events_become_visible_and_warns_if_nothing_bounds_that() {
 #[test]
 fn check_describes_the_flow_and_touches_neither_network_nor_data() {
     let mut job = Job::unchanged(Store::Local);
-    // Cut from the start, so it only counts who calls.
+    // The relay is cut from the start, so it only counts connections.
     let namenode = Relay::to(0);
     namenode.cut();
     job.hadoop.insert("fs.defaultFS", format!("hdfs://{}", namenode.address));

@@ -1,4 +1,4 @@
-//! The command line, and what it says about a configuration.
+//! The command line: basic commands, messages about a configuration, shell completions, and `flume-ng`'s flags.
 
 mod basics;
 mod configuration;

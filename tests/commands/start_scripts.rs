@@ -74,7 +74,7 @@ fn no_reload_conf_leaves_a_changed_file_for_sighup() {
     job.config.sink("rollCount", 1).sink("filePrefix", "old");
     fs::write(job.path("conf/flume-env.sh"), "").unwrap();
     let mut agent = spawn(&job, "agent -c conf -f agent.conf --no-reload-conf");
-    // One that does reload shows when the change has had time to be noticed.
+    // A second agent does reload. Once it has reloaded twice, the first agent has had time to notice its own change.
     let mut witness = Job::plain(Store::Local);
     let mut watching = witness.start();
     agent.wait_for_log(": running");

@@ -1,4 +1,4 @@
-//! One Weir and one Flume: each feeds the other by Avro RPC, and both run the same commands and generators.
+//! A Weir agent and a Flume agent feed each other by Avro RPC, and both run the same exec and generator sources.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,7 +12,7 @@ use crate::support::network::free_port;
 use crate::support::pipes::{from_log, job_of, to_table};
 use crate::support::process::Signal;
 
-/// Each is read into files by both agents.
+/// Each source's name, keys and number of events. Both agents write each source's events to files.
 const SOURCES: [(&str, &str, usize); 4] = [
     ("r1", "type = seq; totalEvents = 25; batchSize = 10", 25),
     ("stress", "type = org.apache.flume.source.StressSource; size = 3; maxTotalEvents = 7; batchSize = 2", 7),
@@ -73,7 +73,7 @@ fn flume_and_weir_feed_each_other_and_make_the_same_events() {
     let (weir_job, flume_job) = (job_of(of_weir), job_of(of_flume.clone()));
     of_flume.iter().for_each(|(name, ..)| fs::create_dir_all(flume_job.path("rolled").join(name)).unwrap());
 
-    // Several requests, an empty body, and bodies that span Java's chunks and TLS records.
+    // The input makes several requests, and has an empty body and bodies that span Java's chunks and TLS records.
     let body = |number: usize| format!("é{number}").repeat(if number % 100 == 50 { 30_000 } else { number % 7 });
     let bodies: Vec<_> = (0..250).map(body).collect();
     for mode in modes {

@@ -1,4 +1,4 @@
-//! Spool folders into every format that Flume can write without native libraries, all in one agent.
+//! Flume and Weir read the same spool folders, and write every format that Flume supports without native libraries.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -16,7 +16,7 @@ use crate::support::store::Store;
 const ROLL: &str = "type=file_roll sink.serializer=header_and_text";
 const AVRO_BODY: &str = "hdfs.fileType=DataStream serializer=org.apache.flume.sink.hdfs.AvroEventSerializer$Builder";
 
-/// An agent's configuration, grown a source at a time. Keys are given as `key=value`, with blanks between.
+/// An agent's configuration, built one source at a time. Keys are given as `key=value`, separated by spaces.
 struct Agent {
     job: Job,
     spools: BTreeMap<String, Spool>,
@@ -36,7 +36,8 @@ impl Agent {
         }
     }
 
-    /// A file is one transaction in Flume, so an `hdfs` sink that has closed a file has had all of it.
+    /// Adds a spool source with a channel for each sink. Flume reads each file in one transaction, so an `hdfs` sink
+    /// that has closed its output has received the whole file.
     fn spool(&mut self, name: &str, keys: &str, sinks: &[&str]) -> &Spool {
         let spool = Spool::at(self.job.path(name));
         let channels: Vec<_> = (0..sinks.len()).map(|n| format!("{name}{n}")).collect();
@@ -176,7 +177,7 @@ fn flume_and_weir_make_the_same_files_of_the_same_spool_folders() {
 fn each_goes_on_in_the_file_that_the_other_has_begun() {
     let mut agent = Agent::new();
     agent.spool("back", "", &["type=file_roll"]).put("a.log", "one\n");
-    // The file grows while Weir is down, and Weir stops before it has settled.
+    // The file grows while Weir is down, and Weir stops again before the file has settled.
     assert!(agent.job.drain_failing("spool-before-disposal=return").was_aborted());
     fs::write(agent.spools["back"].folder.join("a.log"), "one\ntwo\n").unwrap();
     agent.set("sources.back", "settleTime=1h");

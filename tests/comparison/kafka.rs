@@ -1,4 +1,4 @@
-//! The Kafka sink and the Kafka channel, beside Flume's.
+//! Compares the Kafka sink and the Kafka channel with Flume's.
 
 use rdkafka::message::{Header, OwnedHeaders};
 
@@ -11,12 +11,12 @@ use crate::support::store::Store;
 
 const EVENTS: usize = 300;
 
-/// What one of the two programs writes.
+/// The topics that one of the two programs writes.
 struct Outputs {
-    /// Of its sink.
+    /// The output of the program's sink.
     sunk: Topic,
     channel: Topic,
-    /// What it found in the other's channel.
+    /// The events that the program read from the other program's channel.
     relayed: Topic,
 }
 
@@ -26,7 +26,8 @@ impl Outputs {
         Self { sunk, channel, relayed }
     }
 
-    /// `c2` has no sink and `c3` no source.
+    /// Builds the program's job. The job only writes to its own channel `c2`, and only reads the other program's
+    /// channel `c3`.
     fn job(&self, input: &Topic, other: &Self) -> Job {
         let mut job = Job::reading(&input.clone().read_by(&self.sunk.group), Store::Local);
         job.consumer("session.timeout.ms", "60000");
@@ -45,7 +46,7 @@ impl Outputs {
     }
 }
 
-/// Where a record with no key goes is a matter of chance.
+/// The topic's records, sorted. The partition of a record with no key is random, so it is left out.
 fn comparable(topic: &Topic) -> Vec<Stored> {
     let placed =
         |record: Stored| Stored { partition: if record.key.is_some() { record.partition } else { -1 }, ..record };

@@ -16,7 +16,7 @@ use crate::support::process::Process;
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
 
-/// A source, what it is sent, and how many events that makes. Each input has a connection or datagram of its own.
+/// A source, its inputs, and the number of events that they make. Each input gets its own connection or datagram.
 struct Case {
     name: &'static str,
     keys: &'static str,
@@ -41,7 +41,7 @@ fn netcat_cases() -> Vec<Case> {
 
 fn syslog_cases() -> Vec<Case> {
     let yesterday = (Utc::now() - Days::new(1)).format("%b %e %H:%M:%S");
-    // In this order, since Flume leaves a message's priority and version on later ones that do not parse.
+    // The order matters, because Flume copies a message's priority and version to later messages that do not parse.
     let messages = [
         "no priority".to_owned(),
         "<1x>bad priority".to_owned(),
@@ -114,7 +114,7 @@ fn http_cases() -> Vec<Case> {
     ]
 }
 
-/// The answers, and then the events with their headers in order.
+/// The source's answers, and its events with their headers sorted.
 type Outcome = (Vec<String>, Vec<String>);
 
 fn exercise(job: &Job, mut agent: Process, cases: &[(Case, u16, UdpSocket)]) -> BTreeMap<&'static str, Outcome> {
@@ -130,7 +130,7 @@ fn exercise(job: &Job, mut agent: Process, cases: &[(Case, u16, UdpSocket)]) -> 
     for (case, ..) in cases {
         agent.wait_until(&format!("the events of {}", case.name), || events(job, case.name).len() >= case.events);
     }
-    // So that the ports are free. Flume takes long to stop in good order.
+    // Kill the agent to free its ports, because Flume is slow to stop cleanly.
     agent.kill();
     cases.iter().zip(answers).map(|((case, ..), answers)| (case.name, (answers, events(job, case.name)))).collect()
 }
@@ -138,7 +138,7 @@ fn exercise(job: &Job, mut agent: Process, cases: &[(Case, u16, UdpSocket)]) -> 
 fn events(job: &Job, name: &str) -> Vec<String> {
     let files = fs::read_dir(job.path(name)).unwrap().flatten();
     let mut files = Vec::from_iter(files.filter(|file| !file.file_name().to_string_lossy().starts_with(['.', '_'])));
-    // Flume's counter has no leading zeros.
+    // Sort by length first, because Flume's file counter has no leading zeros.
     files.sort_by_key(|file| (file.file_name().len(), file.file_name()));
     let bytes: Vec<u8> = files.iter().flat_map(|file| fs::read(file.path()).unwrap_or_default()).collect();
     let in_order = |line: &[u8]| {

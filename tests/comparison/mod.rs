@@ -1,4 +1,4 @@
-//! The same configuration and input through Flume and Weir.
+//! Gives Flume and Weir the same configuration and input, and compares their output.
 
 mod agents;
 mod files;

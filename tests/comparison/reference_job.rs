@@ -1,4 +1,4 @@
-//! Weir beside Apache Flume itself, on the same configuration.
+//! Runs the reference job in both Apache Flume and Weir.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ fn flume_and_weir_put_a_million_lines_in_the_same_partitions() {
     weir.drain();
     run_flume_until_published(&mut flume, &log, LINES as usize);
 
-    // Each has every line just where the generator meant it to go, so they agree.
+    // Both tables have every line in its expected partition, so the tables agree with each other.
     flume.table.assert_exactly_once(0..LINES);
     weir.table.assert_exactly_once(0..LINES);
 }
@@ -31,7 +31,7 @@ fn flume_and_weir_put_a_million_lines_in_the_same_partitions() {
 #[test]
 #[ignore = "needs Java"]
 fn weir_differs_from_flume_on_spaces_seconds_and_broken_clocks() {
-    // The time, its partition with Flume, and with Weir.
+    // Each case is a time, its partition in Flume, and its partition in Weir.
     let differences = [
         (" 1595312507640", UNKNOWN, "dt=2020-07-21"),
         ("1595312507", "dt=1970-01-19", "dt=2020-07-21"),
@@ -73,7 +73,7 @@ fn a_team_can_move_from_weir_to_flume_and_back_without_a_loss_or_a_repeat() {
     job.table.assert_exactly_once(0..2000);
 
     log.append(numbered(2000..3000));
-    // Weir cannot know what became of the lines that Flume read.
+    // Weir cannot know whether the lines that Flume read were delivered, so it records a gap.
     assert_mentions(&job.run(&["run", "--drain"]).expect_code(1).log, &["a gap is recorded", "Flume"]);
     job.table.assert_exactly_once(0..3000);
     job.run(&["verify", "--acknowledge"]).expect_code(0);

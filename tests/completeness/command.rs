@@ -1,4 +1,4 @@
-//! The command hears of each partition at least once, and its failures hold nothing up.
+//! The notification command is called at least once for each partition, and its failures never block the flow.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use super::{DAY, at_noon, judged, wait_for_marker};
 use crate::support::job::Job;
 use crate::support::store::Store;
 
-/// It hangs or fails while a file of that name exists.
+/// The notification command. It hangs while a file named `hang` exists, and fails while a file named `fail` exists.
 const SCRIPT: &str = r#"
 test -e hang && sleep 600
 test -e fail && { echo "the metastore is down" >&2; exit 3; }

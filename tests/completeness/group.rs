@@ -1,4 +1,4 @@
-//! Agents that share a topic agree on one marker.
+//! Agents that share a topic agree on each partition's `_SUCCESS` marker.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +19,7 @@ struct Devices<'a> {
     topic: &'a Topic,
     job: &'a Job,
     sent: u64,
-    /// By the start of their period: how many events there are, and how many had arrived by its deadline.
+    /// For each period, by its start: the number of events, and how many of them had arrived by the period's deadline.
     periods: BTreeMap<i64, (u64, u64)>,
     first_markers: BTreeMap<i64, Value>,
 }
@@ -29,7 +29,7 @@ fn folder(start: i64) -> String {
 }
 
 impl Devices<'_> {
-    /// One event to each of the topic's partitions but the last, which stays idle.
+    /// Sends one event to each of the topic's partitions except the last, which stays idle.
     fn send(&mut self, time: i64) {
         let (count, start) = (self.topic.partitions - 1, time - time % PERIOD);
         for partition in 0..count {
@@ -52,7 +52,7 @@ impl Devices<'_> {
         }
     }
 
-    /// Sends on until the period that is now under way has its marker, and only while that takes a usual time.
+    /// Waits for the marker of the current period. Keeps sending meanwhile, but for at most three periods.
     fn go_on_until_marked(&mut self, agent: &mut Process) {
         let time = now();
         self.send(time);
@@ -79,7 +79,7 @@ fn kills_an_idle_partition_and_a_device_in_2099_make_no_marker_early_or_wrong() 
     devices.send(IN_2099);
     devices.go_on_until_marked(&mut judge);
 
-    // It dies with open files, and with events that have arrived and that it has not read.
+    // The other agent dies with open files, and with events in the topic that it has not read.
     devices.send(now());
     topic.wait_until_read(&mut other);
     other.signal(Signal::STOP);
@@ -115,7 +115,7 @@ fn kills_an_idle_partition_and_a_device_in_2099_make_no_marker_early_or_wrong() 
 
 #[test]
 #[ignore = "needs Java"]
-fn the_judge_waits_for_the_logs_that_another_agent_puts_into_their_channel() {
+fn the_leader_waits_for_the_logs_that_another_agent_puts_into_their_channel() {
     let topic = Kafka::shared().topic(2);
     let reading = Job::reading(&topic, Store::Local);
     let agent_of_group = || {

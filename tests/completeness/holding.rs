@@ -1,4 +1,5 @@
-//! A marker is held back while many events go wrong, with a reason and two ways out.
+//! A marker is held back while too many events are bad. The agent gives the reason, and the operator can raise the
+//! limit or mark the partition by hand.
 
 use std::fs;
 
@@ -9,7 +10,7 @@ use crate::support::lines::{joined, with_time};
 use crate::support::process::{Process, Signal};
 use crate::support::store::Store;
 
-/// A fifth of its lines have no time.
+/// Starts an agent on a log in which a fifth of the lines have no time, and waits until the marker is held back.
 fn start_held(job: &Job, reason: &str) -> Process {
     job.log("a.log").append([at_noon(0..80), b"no time\n".repeat(20)].concat());
     let mut agent = job.start();
@@ -71,7 +72,7 @@ fn what_was_rejected_before_a_channel_is_counted_once_by_a_later_run() {
     through_a_file_channel(&mut job);
     job.config.guest("onError", "reject");
     job.log("a.log").append([at_noon(0..80), b"no time\n".repeat(20)].concat());
-    // The sink cannot make its folder, so nothing is committed behind the channel.
+    // The sink cannot create its folder, so the flow after the channel commits nothing.
     let (path, obstacle) = (job.config.get("sinks.k1.hdfs.path").unwrap().to_owned(), job.path("obstacle"));
     fs::write(&obstacle, "").unwrap();
     job.config.sink("path", format!("file://{}/dt=%{{eventDate}}", obstacle.display()));

@@ -1,4 +1,5 @@
-//! `_SUCCESS` is never early and never stays away, and a command hears of it.
+//! A partition's `_SUCCESS` marker is never written early, is always written in the end, and is reported to the
+//! notification command.
 
 mod command;
 mod group;
@@ -19,7 +20,7 @@ use crate::support::table::{Table, partition_of};
 const DAY: &str = "dt=2020-07-21";
 const NOON: &str = "1595332800000";
 
-/// The generated lines are from 2020, so each of their days is due as soon as it is seen.
+/// Turns markers on. The numbered lines are from 2020, so each of their days is due as soon as the agent sees it.
 fn judged(mut job: Job) -> Job {
     job.config.sink("complete.after", "2h").sink("complete.reviseAfter", "1ms");
     job
@@ -30,12 +31,12 @@ fn through_a_file_channel(job: &mut Job) {
     job.config.remove("channels.c1.").set("channels.c1.type", "file").set("channels.c1.dataDirs", data.display());
 }
 
-/// Lines of [`DAY`].
+/// Numbered lines whose time is noon on [`DAY`].
 fn at_noon(numbers: std::ops::Range<u64>) -> Vec<u8> {
     joined(numbers.map(|number| with_time(number, NOON)))
 }
 
-/// It panics at half of one.
+/// Reads a partition's marker, if there is one. Panics if the marker is partly written.
 fn marker(table: &Table, partition: &str) -> Option<Value> {
     let bytes = table.store.read(&table.path(&format!("{partition}/_SUCCESS")))?;
     Some(serde_json::from_slice(&bytes).unwrap())
@@ -48,7 +49,7 @@ fn wait_for_marker(job: &Job, agent: &mut Process, partition: &str, revision: u6
     marker(&job.table, partition).unwrap()
 }
 
-/// The marker says what the partition's published files hold.
+/// Checks that the marker's counts match the partition's published files.
 #[track_caller]
 fn assert_counts_are_exact(table: &Table, partition: &str) {
     let files: Vec<_> = table.published().into_iter().filter(|file| partition_of(file) == partition).collect();
@@ -59,7 +60,7 @@ fn assert_counts_are_exact(table: &Table, partition: &str) {
     assert_eq!(counts, [events, files.len(), bytes, 0], "{partition}");
 }
 
-/// Each day of these generated lines has one marker, which had all its lines from the first.
+/// Checks that each day of these numbered lines has a marker whose first revision already counted all the day's lines.
 #[track_caller]
 fn assert_each_day_is_marked_once(job: &Job, lines: u64, mut agent: Option<&mut Process>) {
     let mut days = BTreeMap::<_, u64>::new();

@@ -1,4 +1,4 @@
-//! A marker waits for a rewrite of its partition, and follows one that has made it.
+//! No marker is written during a rewrite of its partition, and a partition that a rewrite creates gets a marker.
 
 use std::fs;
 
@@ -39,7 +39,7 @@ fn neither_a_marker_nor_a_revision_is_written_while_a_rewrite_holds_the_files() 
         assert_mentions(&job.run(&["run", "--drain"]).output(), &["`weir compact` has not finished"]);
         assert_eq!(marker(&job.table, DAY), before);
 
-        // It finishes the rewrite, and finds nothing else to do.
+        // This command finishes the interrupted rewrite, and finds nothing else to do.
         run(&job, REPARTITION, None).expect_code(0);
         job.drain();
         let found = marker(&job.table, DAY).unwrap();

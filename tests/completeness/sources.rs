@@ -1,4 +1,5 @@
-//! Each kind of source is read to where it ended, and no further, before a marker is written.
+//! For each kind of source, a marker waits until the agent has read up to the source's end at the deadline, but does
+//! not wait for later events.
 
 use std::time::Duration;
 use std::{fs, thread};
@@ -14,12 +15,12 @@ use crate::support::lines::{joined, numbered, with_time};
 use crate::support::spool::Spool;
 use crate::support::store::Store;
 
-/// Enough to take many checkpoints.
+/// Enough lines to take many checkpoints.
 const BACKLOG: u64 = 4000;
 
 on_each_store!(a_backlog_is_marked_once_and_a_late_event_raises_the_revision, a_crash_around_a_marker_is_repaired);
 
-/// Its logs are read a line at a time, so that a backlog lasts.
+/// A job that reads its logs one line at a time, so that a backlog lasts.
 fn slow_job(store: Store) -> Job {
     let mut job = judged(Job::reference(store));
     job.config.source("batchSize", 1).source("maxBatchCount", 1);
@@ -137,7 +138,7 @@ fn what_is_pushed_waits_for_its_deadline_whatever_a_device_says() {
 }
 
 #[test]
-fn what_cannot_be_judged_is_refused() {
+fn a_job_whose_completeness_cannot_be_determined_is_refused() {
     let refusal = |change: &dyn Fn(&mut Job)| {
         let mut job = judged(Job::reference(Store::Local));
         change(&mut job);

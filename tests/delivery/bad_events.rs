@@ -1,4 +1,4 @@
-//! No event can stop the flow. Each is delivered, or is a dead letter.
+//! No event can stop the flow. Each event is delivered, or becomes a dead letter.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -51,7 +51,8 @@ fn random_damage_to_lines_loses_none() {
 
 const HUGE: usize = 64 << 20;
 
-/// Puts something huge between the lines `n1` and `n3`, which must arrive. Returns the one dead letter.
+/// Writes something huge between the lines `n1` and `n3`, checks that both lines arrive, and returns the only dead
+/// letter.
 fn divert_under_a_limit_of_1_mib(write_huge: impl Fn(&Log)) -> Value {
     let mut job = Job::plain(Store::Local);
     job.config.source("maxEventSize", "1MiB");
@@ -136,7 +137,8 @@ fn a_timestamp_that_is_no_number_does_not_stop_a_sequence_file() {
     assert_eq!(job.table.events().len() + job.dead_letters().len(), 2);
 }
 
-/// Each value is the header `to` of a log of its own, whose one line is its index.
+/// A job with one log for each value. The log's events have the value as their header `to`, and the log's only line is
+/// its index.
 fn job_partitioned_by(store: Store, values: &[&str]) -> Job {
     let mut job = Job::plain(store);
     job.partition_by("%{to}");

@@ -1,4 +1,4 @@
-//! Exactly once, whenever the agent dies, while its logs grow and rotate.
+//! Delivery is exactly once whenever the agent dies, while its logs grow and rotate.
 
 use std::fs::File;
 use std::time::Duration;
@@ -22,7 +22,7 @@ pub const CHECKPOINT_STEPS: [&str; 7] = [
     "before-publish",
     "after-publish",
 ];
-/// Only a flow that writes a table has these.
+/// The failpoints around a write to the manifest. Only a flow that writes a table reaches them.
 pub const BOOKING_STEPS: [&str; 2] = ["book-before-page", "after-booking"];
 
 on_each_store!(
@@ -73,7 +73,7 @@ pub fn rolling_job(store: Store) -> Job {
 }
 
 pub fn survive_kills(jobs: &[&Job], mut feeder: Feeder) {
-    // A log's older generations are not the agent's business until it has run once.
+    // On its first run an agent skips logs that were already rotated, so run each job once before any rotation.
     for job in jobs {
         job.drain();
     }
@@ -86,7 +86,7 @@ pub fn survive_kills(jobs: &[&Job], mut feeder: Feeder) {
             agents.push(job.spawn());
         }
     }
-    // The last ones take up what is left. Their stop must be clean.
+    // The last agents deliver what is left, and must stop cleanly.
     for agent in &mut agents {
         agent.wait_for_log(": running");
     }
@@ -99,7 +99,8 @@ pub fn survive_kills(jobs: &[&Job], mut feeder: Feeder) {
     jobs[0].assert_exact_and_accounted(written);
 }
 
-/// One kill in four may land in the start and recovery. The others wait for those, however slow the machine is.
+/// One kill in four may hit the agent's start and recovery. The other kills wait until the agent is running, however
+/// slow the machine is.
 fn kill_at_a_random_moment(mut agent: Process, feeder: &mut Feeder) {
     if feeder.random.u8(..4) > 0 {
         feeder.feed_until("the agent to read", || agent.log().contains(": running") || agent.has_exited());
@@ -121,7 +122,8 @@ fn a_crash_at_any_step_of_a_checkpoint_loses_and_repeats_nothing(store: Store) {
         let job = rolling_job(store);
         let mut feeder = Feeder::new([(job.log("a.log"), Rotation::Rename)]);
         job.drain();
-        // Once with files open and recorded, and then at the first chance, which is in the recovery from that.
+        // Crash first with committed open files, and then at the first pass, which is during the recovery from the
+        // first crash.
         crash_at(&job, &mut feeder, step, 4);
         crash_at(&job, &mut feeder, step, 0);
         let written = feeder.pause();
@@ -135,12 +137,13 @@ fn a_crash_while_recovering_from_a_crash_loses_and_repeats_nothing(store: Store)
         let job = Job::reference(store);
         let mut feeder = Feeder::new([(job.log("a.log"), Rotation::Rename)]);
         job.drain();
-        // This leaves open files that are longer than the ledger says, unless that checkpoint had no new events.
+        // The crash leaves open files longer than the ledger records, unless that checkpoint had no new events.
         wait_until("a file that is longer than the ledger says", || {
             crash_at(&job, &mut feeder, "checkpoint-after-sync", 6);
             unpublished(&job.table).iter().any(|file| job.table.bytes(&file.staged).len() > file.length)
         });
-        // A local file is copied, and not cut in place, only while its lock says that its writer may yet wake.
+        // Recovery truncates a local file in place. It copies the file only if a lock shows that the old writer may
+        // still wake.
         let is_held = matches!(store, Store::Local) && step == "adopt-after-copy";
         let locks: Vec<_> =
             job.table.open().iter().filter(|_| is_held).map(|file| lock(&job.table.path(file))).collect();

@@ -1,4 +1,4 @@
-//! Listing dead letters, and bringing them back after a fix.
+//! Listing dead letters, replaying them after a fix, and keeping unmasked dead letters out of the table.
 
 use std::fs;
 
@@ -11,7 +11,7 @@ use crate::support::lines::{joined, numbered};
 use crate::support::process::Process;
 use crate::support::store::Store;
 
-/// The guest looks in the wrong field, and so rejects every line.
+/// A job whose guest looks for the time in the wrong field, and so rejects every line.
 fn rejecting_job(lines: u64) -> Job {
     let mut job = Job::reference(Store::Local);
     job.config.guest("field", "mistyped").guest("onError", "reject");
@@ -65,7 +65,7 @@ fn a_running_agent_replays_letters_whose_file_is_still_open() {
     let mut agent = job.start();
     agent.wait_until("the letters", || waiting(&job).len() == 500);
 
-    // Without a fix, each comes back as a new letter.
+    // Without a fix, each replayed event becomes a new dead letter.
     let first_id = waiting(&job)[0]["id"].clone();
     assert_eq!(replay(&job, &[])["replayed"], 500);
     let again = waiting(&job);
@@ -170,7 +170,7 @@ fn a_replay_does_not_get_round_an_interceptor_that_has_been_put_in_front() {
     job.table.assert_exactly_once(0..10);
 }
 
-/// Its ledger is under its table, as a Kafka group's is, and its guest rejects every line of `NUMBERS`.
+/// A job whose ledger is under its table, like a Kafka group's, and whose guest rejects every line of `NUMBERS`.
 fn job_with_its_ledger_in_the_table() -> Job {
     let mut job = Job::unchanged(Store::Local);
     fs::create_dir_all(job.table.path("_weir")).unwrap();
@@ -262,7 +262,7 @@ fn unmasked_letters_stay_out_of_a_former_table_and_of_another_flows() {
 }
 
 #[test]
-fn no_entrance_takes_a_letter_round_a_mask() {
+fn no_replay_takes_a_dead_letter_round_a_mask() {
     let mut job = Job::plain(Store::Local);
     put_a_mask_first(&mut job);
     job.config.guest("type", "static");

@@ -1,4 +1,4 @@
-//! A table that cannot be reached or written gets one message and retries, and nothing is lost.
+//! When a table cannot be reached or written, the agent logs one message, retries, and loses nothing.
 
 use crate::support::assert_mentions;
 use crate::support::hdfs::Hdfs;
@@ -16,7 +16,7 @@ on_each_store!(
     drain_fails_while_a_file_cannot_be_published,
 );
 
-/// Writes the lines from 100 to 500.
+/// Writes the lines 100..500, with three rotations between them.
 fn rotate_three_times(log: &Log) {
     for start in [100, 200, 300] {
         log.append(numbered(start..start + 100));
@@ -68,7 +68,7 @@ fn a_namenode_that_goes_away_gets_one_message_and_nothing_is_lost_while_the_log_
     agent.wait_for_log("working again");
 
     let exit = agent.stop();
-    // The write that fails, and then the attempts to connect, may each have their say.
+    // The failed write and the failed reconnections may each log one error.
     let messages = exit.logged_at("ERROR");
     assert!(messages.len() <= 2, "{}", exit.log);
     assert_mentions(messages[0], &[&relay.address]);
@@ -132,7 +132,7 @@ fn a_stop_or_a_kill_during_an_outage_leaves_no_gap() {
     }
 }
 
-/// A job whose table has been written to, and in which the day after is forbidden. Returns that folder too.
+/// A job that has written one day, and may not write the next day's folder. Returns that folder too.
 fn job_with_a_forbidden_day(store: Store) -> (Job, String) {
     let mut job = Job::reference(store);
     job.config.sink("idleTimeout", 1);
@@ -155,7 +155,7 @@ fn a_forbidden_partition_is_named_and_floods_no_other_with_repeats(store: Store)
     let allowed = || job.table.published().iter().filter(|file| file.starts_with("dt=2020-07-21/")).count();
     let mut agent = job.spawn();
     agent.wait_for_log("ERROR");
-    // The other day keeps flowing through the retries.
+    // The allowed day's events keep flowing during the retries.
     for files in 2..=4 {
         agent.wait_until("the allowed day's file", || allowed() >= files);
         job.log("a.log").append(joined([with_time(files as u64 + 1, "1595312507640")]));

@@ -1,4 +1,4 @@
-//! The job that Weir was built for, from `examples/reference-job`.
+//! The reference job in `examples/reference-job`, which files each line of a log under the day of its event.
 
 use crate::support::hdfs::Hdfs;
 use crate::support::job::Job;
@@ -40,13 +40,13 @@ fn a_late_line_joins_a_day_that_was_already_published(store: Store) {
 fn hadoop_reads_the_sample_events_back() {
     let hdfs = Hdfs::shared();
     let mut job = Job::unchanged(Store::Hdfs(hdfs));
-    // The cluster is known only through -c.
+    // The agent learns of the cluster only through `-c`.
     job.hadoop.clear();
     job.log("startup.log").append(SAMPLE);
 
     job.run(&["run", "--drain", "-n", "a1", "-c", hdfs.conf_dir().to_str().unwrap()]).expect_code(0);
 
-    // A record is shown as its key, which is the event's time, and its value in hexadecimal.
+    // Hadoop prints each record as its key, which is the event's time, and its value in hexadecimal.
     let hex = |line: &str| line.bytes().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ");
     let records = ["1595312507640", "1595312539940"].iter().zip(SAMPLE.lines());
     let expected: String = records.map(|(time, line)| format!("{time}\t{}\n", hex(line))).collect();

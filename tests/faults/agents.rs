@@ -1,4 +1,4 @@
-//! Agents that die, freeze, or are given other interceptors.
+//! Faults of agents: kills, stops, crashes, freezes, and changes to their interceptors.
 
 use std::mem;
 use std::process::Command;
@@ -27,7 +27,8 @@ impl Subject<'_> {
         }
     }
 
-    /// While HDFS is recovering, an agent that is stopped may have to leave its files to the next, and say so.
+    /// Kills or stops all the job's agents. The exit status is ignored, because an agent that stops while HDFS recovers
+    /// may have to leave its files to a successor, and then exits with an error.
     pub fn end_agents(&mut self) {
         let signal = if self.random.bool() { Signal::KILL } else { Signal::TERM };
         self.agents.iter_mut().for_each(|agent| agent.signal(signal));
@@ -35,7 +36,7 @@ impl Subject<'_> {
     }
 
     pub fn wait_until_running(&mut self) {
-        // A flow that starts during an outage says that it works only once the outage is over.
+        // A flow that starts during an outage logs that it works only after the outage.
         let is_running = |log: String| log.contains(": running") || log.contains("working again");
         for agent in &mut self.agents {
             let log = agent.log_reader();
@@ -43,7 +44,7 @@ impl Subject<'_> {
         }
     }
 
-    /// The agents of a group keep nothing on their hosts.
+    /// The command that starts an agent. An agent of a Kafka group needs no local state, so it gets a new state folder.
     pub fn command(&self) -> Command {
         if self.input.as_topic().is_some() { self.job.on_a_new_host() } else { self.job.command(&["run"]) }
     }
@@ -59,7 +60,8 @@ impl Subject<'_> {
     }
 }
 
-/// A process is killed when the thread that started it ends, and each round has new threads.
+/// Spawns from a permanent thread, because a child is killed when the thread that started it ends, and each round has
+/// new threads.
 fn spawn_lasting(mut command: Command) -> Process {
     static SPAWNER: LazyLock<Sender<Box<dyn FnOnce() + Send>>> = LazyLock::new(|| {
         let (sender, jobs) = channel::<Box<dyn FnOnce() + Send>>();
@@ -85,7 +87,7 @@ fn crash(subject: &mut Subject) -> bool {
             subject.pause();
         }
     }
-    // Files are published only at a stop.
+    // This job publishes files only when it stops, so some failpoints are reached only then.
     let exit = if agent.has_exited() { agent.wait() } else { agent.end_with(Signal::TERM) };
     subject.start_agents();
     exit.was_aborted()
@@ -106,7 +108,7 @@ fn freeze(subject: &mut Subject) -> bool {
 }
 
 fn mistype_filter(subject: &mut Subject) -> bool {
-    // An agent on a new host would take it for the first configuration, which has no trial.
+    // An agent that starts on a new host would treat the bad filter as its first configuration, which gets no trial.
     subject.catch_up();
     subject.wait_until_running();
     let (sound, refusals) = (subject.job.config.clone(), count(subject, "wasm.trial.maxDropped"));
@@ -127,7 +129,7 @@ fn mistype_filter(subject: &mut Subject) -> bool {
     true
 }
 
-/// It hides nothing that the events hold, and moves the dead letters out of the table.
+/// Adds or changes a mask. The mask matches nothing in the events, but it moves the dead letters out of the table.
 fn change_mask(subject: &mut Subject) -> bool {
     subject.job.config.source("interceptors", "hide i1").source("interceptors.hide.type", "mask");
     subject.job.config.source("interceptors.hide.regex", format!("secret-{}", subject.random.u32(..)));

@@ -1,4 +1,4 @@
-//! What the jobs read, and a reader of the test's own for each.
+//! The jobs' inputs. The test writes each input, and reads it back independently of the agents.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -16,11 +16,11 @@ use crate::support::store::Store;
 
 pub struct Input {
     pub kind: Kind,
-    /// What the source has held, or a listener has acknowledged. The table must have each once.
+    /// The lines that the source has held, or that a listener has acknowledged. The table must hold each exactly once.
     pub seen: BTreeSet<Vec<u8>>,
-    /// What a client sent and got no answer to. The table may have each once.
+    /// The lines that a client sent without getting an answer. The table may hold each at most once.
     pub unanswered: BTreeSet<Vec<u8>>,
-    /// A topic was made again or cut short.
+    /// Whether the topic was ever recreated or truncated.
     pub was_replaced: bool,
     next: u64,
 }
@@ -82,12 +82,12 @@ impl Input {
         acknowledged as u64 == count
     }
 
-    /// A way to ask whether the agents have taken all that is there now.
+    /// Returns a function that tells whether the agents have read everything that the source holds now.
     pub fn watch<'a>(&'a mut self, job: &'a Job) -> Box<dyn FnMut() -> bool + 'a> {
         match self.kind {
             Kind::Topic(ref topic) => {
                 let (group, ends) = (topic.observer(), topic.ends());
-                // Offsets past the end are of a log that was cut, and a transaction's marker can still move the end.
+                // Offsets past the end belong to a truncated log, and a transaction's marker can still move the end.
                 Box::new(move || group.has_reached(&ends) && group.offsets() == topic.ends())
             }
             Kind::Log => Box::new(|| job.position(&job.log("a.log")) == Some(job.log("a.log").size())),
@@ -95,7 +95,7 @@ impl Input {
         }
     }
 
-    /// Adds all that the source holds to what has been seen.
+    /// Adds every line that the source holds to `seen`.
     pub fn read_source(&mut self, job: &Job) {
         match &self.kind {
             Kind::Topic(topic) => self.seen.extend(topic.committed_values()),

@@ -1,7 +1,8 @@
-//! A seeded mix of every fault, in many jobs at once, on default settings. `scripts/test-faults` runs a long one.
+//! A seeded random mix of every fault, in many jobs at once, on default settings. `scripts/test-faults` runs a long
+//! mix.
 //!
-//! The jobs share a broker and a cluster, which fail under them. At the end each table is held against what a reader
-//! of the job's source has seen.
+//! The jobs share a broker and an HDFS cluster, which also fail. At the end, each table is compared with what the test
+//! itself read from the job's source.
 
 mod agents;
 mod inputs;
@@ -24,10 +25,10 @@ use crate::support::process::Process;
 use crate::support::store::Store;
 use crate::support::{binary, seeded};
 
-/// A fault's name, and how to inflict it. That returns false if the fault did not come about.
+/// A fault's name, and a function that injects the fault and returns whether it took effect.
 type Fault = (&'static str, fn(&mut Subject) -> bool);
 
-/// How often each fault has come about.
+/// How many times each fault has taken effect.
 #[derive(Default)]
 struct Tally(Mutex<BTreeMap<&'static str, usize>>);
 
@@ -41,22 +42,23 @@ impl Tally {
     }
 }
 
-/// One job, with its agents and its source. Agents come first, so that they end before their folders go.
+/// One job, with its agents and its input. `agents` is the first field, so that the agents are killed before the job's
+/// folder is deleted.
 struct Subject<'a> {
     agents: Vec<Process>,
-    /// How many agents it has while none is down.
+    /// The number of agents that the job has while none is down.
     hosts: usize,
     job: Job,
     input: Input,
     servers: &'a Servers,
     random: fastrand::Rng,
-    /// The faults that it has yet to meet before any comes again.
+    /// The faults still to be injected before any fault is repeated.
     coming: Vec<Fault>,
     faults: usize,
     has_failed: bool,
 }
 
-/// The jobs meet this many faults each, on average, between two losses of the broker's logs.
+/// The average number of faults for each job between two truncations of the broker's logs.
 const ROUND: RangeInclusive<usize> = 16..=50;
 
 #[test]
@@ -94,8 +96,8 @@ fn a_random_mix_of_every_fault_loses_and_repeats_nothing() {
     assert!(failed.is_empty(), "these jobs failed: {failed:?}");
 }
 
-/// A job that fails is left out from then on, and the others are still judged.
-/// `meanwhile` is given a way to ask whether all the work has ended.
+/// Runs `work` on all jobs at once. A job that fails is left out from then on, and the other jobs are still checked.
+/// `meanwhile` receives a function that tells whether all the work has ended.
 fn in_parallel<'a>(
     subjects: &mut [Subject<'a>],
     work: impl Fn(&mut Subject<'a>) + Sync,
@@ -128,7 +130,7 @@ impl<'a> Subject<'a> {
     }
 
     fn begin(&mut self) {
-        // A new group starts at the end of its topic, so events come only after that.
+        // A new group starts at the end of its topic, so the group must exist before any event is added.
         self.job.run(&["run", "--drain", "--give-up-after", "3m"]).expect_code(0);
         self.start_agents();
     }
@@ -140,7 +142,8 @@ impl<'a> Subject<'a> {
             self.random.shuffle(&mut self.coming);
         }
         let (name, inflict) = self.coming.pop().unwrap();
-        // The others recover far sooner than a group does, and would meet nearly all of the faults.
+        // Slow down the jobs that read no topic. They recover much sooner than a Kafka group, and would get nearly all
+        // the faults.
         for _ in 0..if self.input.as_topic().is_some() { 1 } else { 2 } {
             self.feed();
             self.pause();
@@ -150,7 +153,7 @@ impl<'a> Subject<'a> {
             tally.count(name);
             self.faults += 1;
         }
-        // Otherwise the next fault comes during the recovery from this one.
+        // Two times in three, the next fault comes during the recovery from this fault.
         if self.random.u8(..3) == 0 {
             self.catch_up();
         }
@@ -164,7 +167,7 @@ impl<'a> Subject<'a> {
         thread::sleep(Duration::from_millis(self.random.u64(..3000)));
     }
 
-    /// Adds events, and waits until the agents have taken them all. No fault is a reason for an agent to exit.
+    /// Adds events, and waits until the agents have read them all. No fault may make an agent exit.
     #[track_caller]
     fn catch_up(&mut self) {
         self.feed();
@@ -194,7 +197,8 @@ impl<'a> Subject<'a> {
         assert!(missing.is_empty(), "{place:?} has lost {missing:?}");
         table.assert_nothing_is_left_over();
 
-        // Weir cannot know that a log had no more than it has read, when that log was cut or deleted.
+        // When a log is truncated or deleted, Weir cannot know that it had read everything, so it records an open-ended
+        // gap.
         let report = self.job.run(&["verify", "--json", "--state-dir", "state"]).json();
         let gaps = report["gaps"].as_array().unwrap();
         assert!(gaps.iter().all(|gap| gap["kind"] == "gap" && gap["end"].is_null()), "{place:?}: {report}");

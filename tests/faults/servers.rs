@@ -34,7 +34,7 @@ const FAULTS: [Fault; 5] = [
 pub struct Servers {
     pub kafka: Kafka,
     pub hdfs: OwnHdfs,
-    /// Held for writing during a fault.
+    /// A fault holds this lock for writing.
     health: RwLock<()>,
 }
 
@@ -45,7 +45,7 @@ impl Servers {
         Self { kafka: Kafka::start(), hdfs, health: RwLock::default() }
     }
 
-    /// Keeps the servers up for a step of the test's own that cannot be tried again.
+    /// Holds faults off during a step of the test that cannot be retried.
     pub fn kept_up(&self) -> RwLockReadGuard<'_, ()> {
         self.health.read().unwrap()
     }
@@ -54,7 +54,7 @@ impl Servers {
         let mut faults = FAULTS;
         random.shuffle(&mut faults);
         for (name, inflict) in faults.into_iter().cycle() {
-            // A group needs up to a minute of calm to get anywhere.
+            // A Kafka group needs up to a minute without faults to make progress.
             for _ in 0..random.u8(20..100) {
                 if is_over() {
                     return;

@@ -1,4 +1,4 @@
-//! Ledgers, tables and channels that are lost, old, copied, renamed or out of reach.
+//! Faults of state: ledgers, tables and channels that are lost, outdated, copied, renamed or unreachable.
 
 use super::inputs::Kind;
 use super::{Fault, Subject};
@@ -18,7 +18,7 @@ pub const FAULTS: &[Fault] = &[
     ("a partition is moved away", move_partition),
 ];
 
-/// For a source that keeps its state on the agent's host.
+/// The faults for a job whose source keeps its state on the agent's host.
 pub const LOCAL_FAULTS: &[Fault] = &[
     ("the channel's type changes", change_channel),
     ("the ledger is cloned with its host", clone_host),
@@ -29,7 +29,7 @@ pub const LOCAL_FAULTS: &[Fault] = &[
     }),
 ];
 
-/// One of the job's ledgers, whose agents have ended.
+/// Picks one of the job's ledgers. The job's agents must have exited.
 fn any_ledger(subject: &mut Subject) -> (Store, String) {
     let table = &subject.job.table;
     if subject.input.as_topic().is_some() {
@@ -96,7 +96,7 @@ fn rename_table(subject: &mut Subject) -> bool {
     true
 }
 
-/// Its files come back afterwards, so that the table can be judged whole.
+/// Moves a partition away. Its files are put back afterwards, so that the whole table can be checked.
 fn move_partition(subject: &mut Subject) -> bool {
     subject.catch_up();
     let (table, archive) = (subject.job.table.clone(), subject.job.path("archive").display().to_string());
@@ -127,7 +127,7 @@ fn change_channel(subject: &mut Subject) -> bool {
     true
 }
 
-/// The clone delivers a log of its own into the same table.
+/// Clones the agent's state to a second host, which delivers its own log into the same table.
 fn clone_host(subject: &mut Subject) -> bool {
     let home = |job: &Job| format!("{}.weir", job.position_file().display());
     if !matches!(subject.input.kind, Kind::Log) {

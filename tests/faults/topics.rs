@@ -1,4 +1,4 @@
-//! Topics that grow, are made again, hold aborted records, or lose their ends.
+//! Faults of topics: added partitions, recreation, aborted transactions and truncated logs.
 
 use rdkafka::producer::Producer;
 
@@ -36,7 +36,7 @@ fn while_down(subject: &mut Subject, inflict: fn(&mut Subject) -> bool) -> bool 
     true
 }
 
-/// What Kafka is about to lose has been read, by the agents and by the test.
+/// Lets the agents and the test read the whole topic, before Kafka loses any of it.
 fn read_all(subject: &mut Subject) {
     subject.catch_up();
     subject.input.read_source(&subject.job);
@@ -52,7 +52,7 @@ fn grow(subject: &mut Subject) -> bool {
 fn make_again(subject: &mut Subject) -> bool {
     let before = subject.input.as_topic().unwrap().size() as u64;
     subject.change_topic(Topic::made_again);
-    // The new log is as likely to be longer than the old as shorter.
+    // The new log is as likely to be longer than the old log as to be shorter.
     subject.input.feed(&subject.job, subject.random.u64(..2 * before.min(1000)));
     true
 }
@@ -66,7 +66,7 @@ fn abort(subject: &mut Subject) -> bool {
     true
 }
 
-/// The broker loses power, and with it the last records of each topic's first partition.
+/// Simulates a power cut, in which the broker loses the last records of each topic's first partition.
 pub fn cut_logs(subjects: &mut [Subject], servers: &Servers, tally: &Tally) {
     let is_left_out = |subject: &Subject| subject.input.as_topic().is_none() || subject.has_failed;
     subjects.sort_by_key(is_left_out);
@@ -80,7 +80,7 @@ pub fn cut_logs(subjects: &mut [Subject], servers: &Servers, tally: &Tally) {
     topics.iter().zip(lengths).for_each(|(topic, length)| servers.kafka.cut_log(topic, 0, length));
     servers.kafka.revive();
     for subject in subjects {
-        // The producer's sequence numbers went with the records.
+        // Use a new producer, because the broker lost the old producer's sequence numbers with the records.
         subject.change_topic(|topic| topic.through(&[]));
         subject.input.feed(&subject.job, subject.random.u64(..600));
         tally.count("the broker loses the end of a log");

@@ -1,4 +1,4 @@
-//! A channel that is changed, removed, lost or restored while it has work. Every timer has its default.
+//! A file channel is changed, removed, lost or restored while it holds events. Every timer has its default.
 
 use std::fs;
 use std::ops::Range;
@@ -90,7 +90,7 @@ fn a_channel_that_changes_as_the_state_folder_is_lost_is_found_by_its_source() {
 fn after_a_crash_a_renamed_source_goes_on_from_what_the_channel_had_committed() {
     let mut job = job();
     deliver_and_kill(&job, 0..100);
-    // It is written only now and then, so a crash can leave it this far behind.
+    // The position file is written only periodically, so after a crash it may not exist yet.
     fs::remove_file(job.position_file()).ok();
     job.config.set("sources", "r2").copy("sources.r1", "sources.r2").remove("sources.r1");
     job.log("a.log").append(numbered(100..200));
@@ -155,7 +155,7 @@ fn a_reload_that_makes_it_a_memory_channel_leaves_no_event_behind() {
     job.table.assert_exactly_once(0..200);
 }
 
-/// The channel and its sink give way to others, so nothing says whose the waiting events are.
+/// Replaces both the channel and its sink, so that nothing in the configuration claims the old channel's events.
 fn job_with_a_stranded_channel() -> Job {
     let mut job = job();
     job.log("a.log").append(numbered(0..100));

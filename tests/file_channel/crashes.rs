@@ -1,4 +1,4 @@
-//! Exactly once through the channel, whenever the agent dies.
+//! Delivery through a file channel is exactly once, whenever the agent dies.
 
 use std::fs;
 
@@ -13,7 +13,7 @@ use crate::support::store::Store;
 
 on_each_store!(twenty_kills_lose_and_repeat_nothing);
 
-/// With small segments, so that some are always being closed and deleted.
+/// A job with small segments, so that some are always being closed and deleted.
 fn job_with_small_segments(store: Store) -> Job {
     let mut job = with_channel(rolling_job(store));
     job.config.set("channels.c1.maxFileSize", 60_000);
@@ -32,7 +32,7 @@ fn a_crash_at_any_step_of_either_flow_loses_and_repeats_nothing() {
     let mut feeder = Feeder::new([(job.log("a.log"), Rotation::CopyTruncate)]);
     job.drain();
     for step in CHECKPOINT_STEPS {
-        // The flows share their failpoints, so the first also runs alone.
+        // The flows before and after the channel share their failpoints, so also crash the first flow by itself.
         without(&mut job, "sinks", |job| crash_at(job, &mut feeder, step, 3));
         crash_at(&job, &mut feeder, step, 4);
         crash_at(&job, &mut feeder, step, 0);
@@ -47,7 +47,8 @@ fn a_crash_at_any_step_of_either_flow_loses_and_repeats_nothing() {
     assert_empty(&job);
 }
 
-/// Leaves the lines 0..100 committed in an open segment, and 100..200 behind them, written and not committed.
+/// Leaves an open segment in which the lines 0..100 are committed, and the lines 100..200 are written but not
+/// committed.
 fn job_killed_with_an_open_segment() -> Job {
     let mut job = with_channel(Job::reference(Store::Local));
     let log = job.log("a.log");

@@ -11,7 +11,7 @@ use crate::support::job::Job;
 use crate::support::lines::numbered;
 use crate::support::store::Store;
 
-/// Puts the lines in a segment of their own, where they wait.
+/// Leaves the lines waiting in a new segment.
 fn queue(job: &mut Job, lines: Range<u64>) {
     job.log("a.log").append(numbered(lines));
     without(job, "sinks", Job::drain);
@@ -83,7 +83,7 @@ fn a_segment_of_a_newer_format_stops_the_agent_and_stays() {
 }
 
 #[test]
-fn a_full_disk_pauses_intake_which_resumes_unaided_and_leaves_no_litter() {
+fn a_full_disk_pauses_the_source_which_resumes_unaided_and_leaves_no_orphan_files() {
     let job = with_channel(Job::reference(Store::Local));
     let (log, sign) = (job.log("a.log"), job.path("the-disk-is-full"));
     log.append(numbered(0..100));
@@ -95,7 +95,7 @@ fn a_full_disk_pauses_intake_which_resumes_unaided_and_leaves_no_litter() {
     fs::write(&sign, "").unwrap();
     log.append(numbered(100..200));
     agent.wait_for_log("No space left on device");
-    // The second fault is that of a retry, which cannot even write to the ledger.
+    // The second error comes from a retry, which cannot even write to the ledger.
     agent.wait_for_log("entrance/ledger/snapshots");
     assert_mentions(&agent.log(), &["free some space", "Nothing is lost"]);
     assert_eq!(job.position(&log), Some(saved));

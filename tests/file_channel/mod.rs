@@ -24,7 +24,7 @@ fn folder(job: &Job) -> PathBuf {
     job.path("data/weir.a1.c1")
 }
 
-/// Does something with the job while it has no `sources`, or no `sinks`.
+/// Runs `act` with the job's `sources` or `sinks` removed, and then restores the configuration.
 pub fn without<T>(job: &mut Job, kind: &str, act: impl FnOnce(&Job) -> T) -> T {
     let whole = job.config.clone();
     job.config.remove(kind);
@@ -33,7 +33,7 @@ pub fn without<T>(job: &mut Job, kind: &str, act: impl FnOnce(&Job) -> T) -> T {
     outcome
 }
 
-/// Every file that holds events, wherever it is in the channel's folder.
+/// Every segment file, anywhere under the channel's folder.
 pub fn segments(job: &Job) -> Vec<PathBuf> {
     let is_segment = |file: &PathBuf| fs::read(file).is_ok_and(|bytes| bytes.starts_with(b"weir-channel"));
     files_below(&folder(job)).into_iter().filter(is_segment).collect()
@@ -46,12 +46,12 @@ pub fn assert_empty(job: &Job) {
     assert_eq!(files_below(&folder(job).join("_weir")).iter().find(is_staged), None);
 }
 
-/// Where a numbered line's text starts in a segment.
+/// The offset in a segment at which a numbered line's text starts.
 fn place_of_line(segment: &[u8], number: u64) -> usize {
     memchr::memmem::find(segment, &line(number).body).unwrap()
 }
 
-/// Those of the lines in the table, in order.
+/// The sorted numbers of the lines in the table.
 fn numbers(job: &Job) -> Vec<u64> {
     let mut numbers: Vec<_> = job.table.events().iter().map(|event| number_of(event.as_bytes()).unwrap()).collect();
     numbers.sort_unstable();

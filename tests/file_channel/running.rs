@@ -1,4 +1,4 @@
-//! What passes through the channel, what holds it back, and what it does with its folders.
+//! A file channel in normal use: the events that it carries, its backpressure, and its folders.
 
 use std::fs;
 
@@ -50,7 +50,7 @@ fn a_full_channel_holds_its_source_back_until_a_sink_makes_room() {
     });
     assert!((1..log.size() / 2).contains(&job.position(&log).unwrap()));
 
-    // Room comes with checkpoints, which must not wait for their hour.
+    // Only a checkpoint frees room, so a full channel must bring checkpoints forward from their hourly interval.
     job.drain();
     assert_eq!(job.table.events().len(), 20_000);
     assert_empty(&job);

@@ -1,4 +1,4 @@
-//! `weir guest`, as far as it goes with no toolchain. `languages/` has the rest.
+//! The `weir guest` commands that need no toolchain. `languages/` tests those that do.
 
 use std::fs;
 use std::time::{Duration, SystemTime};
@@ -153,7 +153,7 @@ fn inspect_gives_a_modules_world_imports_size_and_digest() {
 }
 
 #[test]
-fn a_bench_counts_events_by_their_fate_and_measures_memory() {
+fn a_bench_counts_events_by_their_outcome_and_measures_memory() {
     let job = job_with(&[("a.log", &format!("{LINE}\nno time\n")), ("a.properties", "onError = reject")]);
     let figures = guest(&job, &["bench", "event-time", "--for", "10ms", "--json"]).expect_code(0).json();
     let [events, rejected, memory] = ["events", "rejected", "memory"].map(|name| figures[name].as_u64().unwrap());

@@ -1,4 +1,5 @@
-//! An event's own time decides its partition, in any zone and unit, and however wrong it is.
+//! The `event-time` guest: an event's own time decides its partition, in any zone and unit, even when the time is
+//! wrong.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -51,7 +52,7 @@ fn local_times_follow_summer_time_and_none_is_lost_when_clocks_change() {
     let times = ["2024-01-15 12:00", "2024-03-31 02:30", "2024-07-15 12:00", "2024-10-27 02:30"];
     job.log("a.log").append(events_at(times.map(|time| format!("{time:?}"))));
     job.drain();
-    // As in Java, a skipped time moves on by the gap and a repeated one is its first occurrence.
+    // As in Java, a skipped time moves forward by the gap, and a repeated time means its first occurrence.
     let in_utc = ["2024-01-15_1100", "2024-03-31_0130", "2024-07-15_1000", "2024-10-27_0030"];
     assert_counts(&job, &in_utc.map(|partition| (partition, 1)));
 }
@@ -76,7 +77,7 @@ fn a_time_that_is_implausible_in_a_fixed_unit_is_bad() {
     }
 }
 
-/// 1,000 events of this minute among 5,000 that are a week apart, from 1999 on. Returns their times.
+/// Writes 1,000 events with the current time among 5,000 that are a week apart from 1999 on. Returns their times.
 fn write_broken_clocks(job: &Job) -> Vec<i64> {
     let now = Utc::now().timestamp_millis();
     let strays = (0..5000).map(|week| 915_192_000_000 + week * 7 * 86_400_000);
@@ -138,7 +139,7 @@ fn a_trickle_into_more_partitions_than_open_files_puts_no_checkpoint_off() {
     let mut job = job_reading_ts();
     job.config.sink("maxOpenFiles", 1);
     let (mut agent, mut lines) = (job.start(), 0);
-    // Were each of these checkpoints put off for its minute, the deadline would pass.
+    // If each of these checkpoints were postponed by a minute, the test's deadline would pass.
     for _ in 0..5 {
         let wanted = lines + 3;
         agent.wait_until("a checkpoint", || {
@@ -169,7 +170,7 @@ fn a_time_window_keeps_broken_clocks_from_opening_partitions() {
     write_broken_clocks(&job);
     job.drain();
 
-    // One of the strays may fall into the window.
+    // One of the weekly events may fall inside the window.
     let (written, rejected) = (job.table.events().len(), job.dead_letters().len());
     assert!((1000..=1001).contains(&written) && written + rejected == 6000, "{written} written, {rejected} rejected");
     assert!(counts(&job).len() <= 2);
@@ -195,7 +196,8 @@ fn a_mistyped_field_is_reported_with_its_cause() {
     assert_counts(&job, &[("dt=unknown", 5000)]);
 }
 
-/// What a program in `tests/flume` prints. It has no deadline, because the first call fetches Flume.
+/// Runs a Java program in `tests/flume`, and returns its output. There is no deadline, because the first call downloads
+/// Flume.
 fn printed_by_java(program: &str, args: &[&str]) -> String {
     let mut java = Command::new(checkout("scripts/cluster"));
     let output = java.arg("flume-java").arg(checkout(&format!("tests/flume/{program}"))).args(args).output().unwrap();
@@ -254,7 +256,7 @@ fn json_that_fastjson_reads_gets_the_same_time_and_a_line_that_is_cut_short_gets
 #[test]
 #[ignore = "needs Java"]
 fn times_that_java_prints_are_read_back() {
-    // Most of these share an abbreviation with another.
+    // Most of these zones share an abbreviation with another zone.
     let zones = "Asia/Shanghai America/Chicago America/Havana Asia/Kolkata Europe/Dublin Asia/Jerusalem Europe/London \
         Asia/Dhaka Asia/Manila America/Los_Angeles Asia/Riyadh America/Halifax Europe/Berlin Australia/Lord_Howe \
         America/Sao_Paulo Asia/Kathmandu Etc/GMT+5 UTC";
@@ -262,7 +264,7 @@ fn times_that_java_prints_are_read_back() {
     let rows = Vec::from_iter(printed.lines().map(|row| Vec::from_iter(row.split('\t'))));
     assert_mentions(&printed, &["CEST", "\u{202f}PM", "Sept", "下午"]);
 
-    // Each zone and pattern has an interceptor, which reads a field of its own.
+    // Each pair of a zone and a pattern gets its own interceptor and its own field.
     let (mut job, mut names, mut lines) = (Job::plain(Store::Local), Vec::new(), Vec::new());
     for (number, alike) in rows.chunk_by(|one, other| one[..2] == other[..2]).enumerate() {
         let name = format!("i{number}");
@@ -282,7 +284,7 @@ fn auto_gives_a_day_to_common_spellings_and_none_to_numbers_from_other_epochs() 
     let job = job_reading_ts();
     let spelt =
         ["09/Mar/2024:15:04:05 +0000", "2024-03-09 23:04:05.5 +0800 CST m=+0.1", "Sat, 09 Mar 2024 15:04:05 GMT"];
-    // The same moment for Apple, NTP, .NET and Excel, and as yyyyMMddHH.
+    // The same moment in the epochs of Apple, NTP, .NET and Excel, and as yyyyMMddHH.
     let numbers = [731_689_445_i64, 3_918_985_445, 638_455_934_450_000_000, 45_360, 2_024_030_915];
     job.log("a.log").append(events_at(spelt.map(|time| format!("{time:?}"))));
     job.log("a.log").append(events_at(numbers));

@@ -1,4 +1,4 @@
-//! The jobs in `examples/`, with only their folders changed. Lines of a sample are named by their numbers, from 1.
+//! Runs the jobs in `examples/` with only their folders changed. The tests name a sample's lines by number, from 1.
 
 use std::fs;
 
@@ -27,7 +27,7 @@ impl Example {
         Self { job, sample }
     }
 
-    /// Runs a folder of `replacing-java`, with its second file as it is.
+    /// Runs an example in `replacing-java`, with its `weir.conf` unchanged.
     fn replacing_java(name: &str) -> Self {
         let example = Self::new(&format!("replacing-java/{name}"), "flume.conf");
         assert_mentions(&example.job.run(&["check"]).expect_code(1).output(), &["Java class"]);
@@ -39,7 +39,7 @@ impl Example {
         example
     }
 
-    /// The lines of each partition, and those that are dead letters. The others were dropped.
+    /// The line numbers in each partition and in the dead letters. Any other line was dropped.
     fn outcome(&self) -> Value {
         let number = |line: &str| self.sample.lines().position(|known| known == line).unwrap() + 1;
         let partitions = self.job.table.partitions().into_iter();

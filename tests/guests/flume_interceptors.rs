@@ -1,4 +1,5 @@
-//! Flume's own interceptors in the sandbox. Their package compares many more settings with Flume's classes.
+//! The ports of Flume's built-in interceptors, in the sandbox. The tests in their own package compare many more
+//! settings with Flume's classes.
 
 use chrono::DateTime;
 
@@ -7,7 +8,7 @@ use crate::support::flume::run_flume_until_published;
 use crate::support::job::Job;
 use crate::support::store::Store;
 
-/// Each of the eight changes what comes out.
+/// A chain in which each of the eight interceptors affects the output.
 const CHAIN: &str = r"
     arrival.type = TIMESTAMP
     arrival.headerName = arrived
@@ -44,7 +45,7 @@ fn job_with_all_eight() -> Job {
     job
 }
 
-/// A line, and whether it is to be kept.
+/// Returns a random line, and whether the chain should keep it.
 fn generated_line(random: &mut fastrand::Rng) -> (String, bool) {
     let time = DateTime::from_timestamp(random.i64(0..2_000_000_000), 0).unwrap().format("%d/%b/%Y:%H:%M:%S");
     let phone = random.u64(9_000_000_000..21_000_000_000);
@@ -54,7 +55,7 @@ fn generated_line(random: &mut fastrand::Rng) -> (String, bool) {
     (format!("[{time} {offset}] {level} {user} called {phone}{end}\n"), level != "Debug" && end != " ")
 }
 
-/// The events in the table, with their headers in order, and only the form of what the clock or chance gave.
+/// The events in the table, with their headers sorted. Timestamps and UUIDs are reduced to their shape.
 fn events(job: &Job) -> Vec<String> {
     let comparable = |event: &String| {
         let (headers, body) = event.strip_prefix('{').unwrap().split_once("} ").unwrap();

@@ -1,4 +1,4 @@
-//! The built-in guests, the SDK and `weir guest`, in the real sandbox.
+//! The built-in guests, the examples, the SDK, `weir guest`, and the replacements suggested for Java interceptors.
 
 mod commands;
 mod event_time;

@@ -1,4 +1,4 @@
-//! What `weir check` suggests for Java classes, pasted as it is printed.
+//! The settings that `weir check` suggests in place of Java interceptors work when pasted exactly as printed.
 
 use std::fs;
 

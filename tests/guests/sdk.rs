@@ -1,4 +1,4 @@
-//! What the Rust SDK promises that only the real sandbox can show.
+//! The guarantees of the Rust SDK that can be tested only in the real sandbox.
 
 use crate::support::job::Job;
 use crate::support::store::Store;

@@ -1,4 +1,4 @@
-//! `filter`, `set-header`, `reshape`, `mask`, `dedupe` and `split` in the real sandbox. Each has its own unit tests too.
+//! `filter`, `set-header`, `reshape`, `mask`, `dedupe` and `split` in the real sandbox. Each guest also has unit tests.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -115,7 +115,7 @@ fn an_event_that_is_too_much_for_mask_goes_to_the_dead_letters_and_not_to_the_ta
 fn dedupe_loses_nothing_when_a_sink_fault_rewinds_the_flow() {
     let mut job = Job::reference(Store::Local);
     job.config.source("interceptors", "i1 once").source("interceptors.once.type", "dedupe");
-    // So that the sink closes a file, and fails, when `dedupe` has seen events that no checkpoint has.
+    // Small files make the sink close a file, and fail, while `dedupe` has seen events that are not yet committed.
     job.config.sink("rollCount", 20);
     job.log("a.log").append(numbered(0..200).repeat(2));
 

@@ -1,6 +1,6 @@
-//! A topic goes to HDFS, with its ledger there too, while the cluster's nodes fail. Nobody helps the agent.
+//! The agent delivers to HDFS while the cluster's nodes fail, and recovers with no help from an operator.
 //!
-//! Clusters are slow to start, so each test takes one through several faults.
+//! A cluster is slow to start, so each test takes its cluster through several faults.
 
 use std::thread;
 use std::time::Duration;
@@ -26,7 +26,7 @@ fn every_block_of_a_file_is_forced_to_disk_and_not_only_the_one_that_a_checkpoin
     job.hadoop.insert("dfs.blocksize", "1m".to_owned());
     job.config.remove("sources.r1.interceptors").sink("fileType", "DataStream").sink("path", &job.table.root);
     job.config.remove("sinks.k1.hdfs.codeC").sink("rollSize", 0);
-    // It ends with a block, which is the other place where a sync could be missed.
+    // The file ends exactly at a block boundary, which is the other place where a sync could be missed.
     let lines: String = (0..BLOCKS * 1024).map(|number| format!("{number:1023}\n")).collect();
     job.log("a.log").append(&lines);
     job.drain();
@@ -38,7 +38,7 @@ fn every_block_of_a_file_is_forced_to_disk_and_not_only_the_one_that_a_checkpoin
 
 #[test]
 #[ignore = "needs Java"]
-fn intake_goes_on_when_one_of_three_datanodes_dies_and_each_event_is_published_once() {
+fn delivery_goes_on_when_one_of_three_datanodes_dies_and_each_event_is_published_once() {
     let hdfs = OwnHdfs::start(Layout { datanodes: 3, ..Layout::SMALLEST });
     an_erasure_coded_table_is_named_and_the_fix_works(&hdfs);
 
@@ -47,7 +47,7 @@ fn intake_goes_on_when_one_of_three_datanodes_dies_and_each_event_is_published_o
     let mut agent = job.join();
     topic.add(1000);
     topic.wait_until_read(&mut agent);
-    // Frozen first, so that it dies while a sync waits for it.
+    // Freeze the node first, so that it dies while a sync is waiting for it.
     hdfs.freeze_datanode(2);
     thread::sleep(Duration::from_secs(1));
     hdfs.kill_datanode(2);
@@ -55,7 +55,7 @@ fn intake_goes_on_when_one_of_three_datanodes_dies_and_each_event_is_published_o
     let exit = agent.kill();
     assert_eq!(exit.log.matches(FEWER_REPLICAS).count(), 1, "{}", exit.log);
 
-    // The dead node is still offered while the next agent reads the ledger and finishes the files.
+    // The NameNode still offers the dead node while the next agent reads the ledger and recovers the files.
     let mut agent = job.join();
     let numbers = flood.stop();
     topic.wait_until_read(&mut agent);
@@ -69,7 +69,7 @@ fn intake_goes_on_when_one_of_three_datanodes_dies_and_each_event_is_published_o
     intake_goes_on_while_a_datanode_stays_silent(&hdfs);
 }
 
-/// The failed node stays as it is, so only the agent's own deadlines can get these events through.
+/// Checks that events still flow. The failed node stays down, so only the agent's own timeouts can get them through.
 #[track_caller]
 fn intake_goes_on(topic: &Topic, agent: &mut Process) {
     topic.add(100);
@@ -100,7 +100,7 @@ fn an_erasure_coded_table_is_named_and_the_fix_works(hdfs: &OwnHdfs) {
     job.verify();
 }
 
-/// The client cannot start a file's second block while a dead node is offered.
+/// The HDFS client cannot start a file's second block while the NameNode offers a dead node.
 fn a_backlog_of_many_blocks_is_delivered_without_an_error(hdfs: &OwnHdfs) {
     let mut job = Job::unchanged(hdfs.store());
     job.hadoop.insert("dfs.blocksize", "4m".to_owned());
@@ -137,7 +137,7 @@ fn each_event_is_published_once_through_safe_mode_a_namenode_restart_and_failove
     let topic = Kafka::shared().topic(2);
     let (mut job, flood) = (Job::reading(&topic, hdfs.store()), topic.keep_adding());
     job.config.sink("callTimeout", 8000).sink("rollInterval", 10);
-    // The one that will go silent comes first.
+    // List first the NameNode that will be frozen.
     job.hadoop.insert("dfs.ha.namenodes.pair", "nn2,nn1".to_owned());
     let observer_reads = "org.apache.hadoop.hdfs.server.namenode.ha.ObserverReadProxyProvider";
     job.hadoop.insert("dfs.client.failover.proxy.provider.pair", observer_reads.to_owned());
@@ -181,7 +181,7 @@ fn a_close_that_times_out_ends_in_a_closed_file_of_the_right_length(hdfs: &OwnHd
 
     hdfs.freeze_datanode(1);
     job.log("a.log").append(joined(&lines[20..]));
-    // The next writer must read the backup of its ledger before it recovers the lease.
+    // The successor must read its ledger's backup before it recovers the lease.
     agent.wait_for_log("/backup/");
     assert!(!agent.log().contains("working again"), "a rewind passed for the end of the fault");
     assert_eq!(job.table.published(), [""; 0], "a file that is still open was published");

@@ -1,4 +1,4 @@
-//! What is particular to HDFS: its users, and the failures of its nodes.
+//! Behaviour specific to HDFS: users and Kerberos logins, and failures of the cluster's nodes.
 
 mod faults;
 mod users;

@@ -1,4 +1,4 @@
-//! Who the agent is on HDFS: a plain name, a proxy user, or a Kerberos principal.
+//! The agent's identity on HDFS: a plain user name, a proxy user, or a Kerberos principal.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -133,7 +133,8 @@ fn a_topic_reaches_a_kerberized_hdfs_across_the_expiry_of_a_ticket_and_a_failove
     a_namenode_that_does_not_prove_who_it_is_is_refused(&hdfs, &keytab);
 
     thread::sleep(expiry.saturating_duration_since(Instant::now()));
-    // Over the connection that the expired ticket opened, and then over one that needs a new ticket.
+    // Write first over the connection that the expired ticket opened, and then over a connection that needs a new
+    // ticket.
     topic.add(1000);
     topic.wait_until_read(&mut agent);
     relay.cut();

@@ -1,4 +1,4 @@
-//! Exactly once, whenever an agent dies or freezes. No agent here ever sees another's disk.
+//! Delivery from Kafka is exactly once, whenever an agent dies or freezes. Each agent has its own state folder.
 
 use std::thread;
 use std::time::Duration;
@@ -24,14 +24,15 @@ fn a_crash_at_any_step_of_a_commit_loses_and_repeats_nothing() {
         let (topic, mut job) = topic_and_job(4, Store::hdfs());
         roll_and_evict_often(&mut job);
         let flood = topic.keep_adding();
-        // Once with files open and recorded, and then at the first chance, which is in taking over from that.
+        // Crash first with committed open files, and then at the first pass, which is during the takeover from the
+        // first crash.
         crash_at(&job, step, 6);
         crash_at(&job, step, 0);
         let written = flood.stop();
         job.drain();
         job.assert_exact_and_accounted(written);
     };
-    // Most of the time goes in waiting for Kafka to miss the dead.
+    // Run several steps at once, because most of the time is spent waiting for dead agents' sessions to time out.
     for steps in checkpoint_steps().chunks(4) {
         thread::scope(|scope| steps.iter().for_each(|step| drop(scope.spawn(|| scenario(step)))));
     }
@@ -44,7 +45,7 @@ fn a_crash_while_finishing_a_dead_agents_gzip_files_leaves_each_whole() {
     job.config.sink("fileType", "CompressedStream").sink("codeC", "gzip");
     let flood = topic.keep_adding();
     for step in ["adopt-after-move", "adopt-after-copy"] {
-        // This leaves open files that are longer than the ledger says.
+        // This crash leaves open files that are longer than the ledger records.
         crash_at(&job, "checkpoint-after-sync", 8);
         crash_at(&job, step, 0);
     }
@@ -104,7 +105,7 @@ fn an_agent_woken_after_a_takeover_repeats_nothing_locally() {
     freeze_and_wake(Store::Local);
 }
 
-/// Two agents take turns at being frozen, so each must have gone back to work after its waking.
+/// Two agents are frozen in turn, so the test passes only if each agent resumes work after it wakes.
 fn freeze_and_wake(store: Store) {
     let (topic, mut job) = topic_and_job(4, store);
     roll_and_evict_often(&mut job);
@@ -115,7 +116,7 @@ fn freeze_and_wake(store: Store) {
         topic.wait_until_read(&mut frozen);
         thread::sleep(Duration::from_millis(random.u64(..400)));
         frozen.signal(Signal::STOP);
-        // Only the other can read these, and there is one in each partition.
+        // There is one new record in each partition, and only the other agent can read them.
         topic.add(4);
         topic.wait_until_read(&mut other);
 
@@ -163,7 +164,7 @@ fn an_agent_that_wakes_in_the_middle_of_a_commit_changes_nothing() {
 fn the_last_agent_to_leave_publishes_the_files_of_one_that_died_owning_no_partition() {
     let (topic, mut job) = topic_and_job(1, Store::Local);
     job.config.source("ledger.evictAfter", "1h");
-    // Members are given partitions in the order of their ids, which start with this.
+    // Kafka assigns partitions in the order of the members' ids, which start with `client.id`.
     let mut first = job.consumer("client.id", "b").join();
     let written = topic.add(1000);
     topic.wait_until_read(&mut first);

@@ -1,4 +1,4 @@
-//! Failing brokers.
+//! Brokers that restart, and partitions that lose their leader.
 
 use crate::support::job::Job;
 use crate::support::kafka::Kafka;
@@ -17,7 +17,7 @@ fn a_broker_restart_loses_and_repeats_nothing_and_closes_no_file() {
     topic.wait_until_read(&mut agents[0]);
 
     kafka.kill();
-    // One that starts meanwhile waits, and says for what.
+    // An agent that starts during the outage waits, and logs which broker it cannot reach.
     let mut latecomer = Process::spawn(&mut job.on_a_new_host());
     latecomer.wait_for_log(&format!("cannot reach Kafka at {}", kafka.address()));
     kafka.revive();
@@ -35,7 +35,7 @@ fn a_broker_restart_loses_and_repeats_nothing_and_closes_no_file() {
 #[ignore = "needs Java"]
 fn a_partition_with_no_leader_is_named_and_holds_up_no_other() {
     let kafka = Kafka::start();
-    // The group's coordinator comes to be while there is one broker.
+    // Create the group coordinator while there is only one broker, so that it is not on the broker that will fail.
     kafka.topic(1).observer().commit(&[0]);
     let second = kafka.add_broker();
     let topic = kafka.topic(2);

@@ -13,7 +13,7 @@ use crate::support::store::Store;
 use crate::support::table::Table;
 use crate::support::wait::wait_until;
 
-/// The table's partitions that numbered lines go to.
+/// The number of table partitions that numbered lines go to.
 const DAYS: usize = 5;
 
 #[test]
@@ -31,7 +31,7 @@ fn only_an_agent_that_leaves_closes_its_files_when_rebalances_are_cooperative() 
 fn join_and_leave(assignor: &str) {
     let (topic, mut job) = topic_and_job(6, Store::hdfs());
     job.consumer("partition.assignment.strategy", &format!("org.apache.kafka.clients.consumer.{assignor}"));
-    // However slow the machine is, nobody here is taken for dead.
+    // No session may time out in this test, however slow the machine is.
     job.consumer("session.timeout.ms", "120000");
     let flood = topic.keep_adding();
 
@@ -68,7 +68,7 @@ fn a_handover_behind_a_slow_sink_repeats_nothing_and_offsets_never_go_back() {
     let slow = || Process::spawn(job.on_a_new_host().env("FAILPOINTS", "checkpoint-after-sync=sleep(300)"));
     let group = topic.observer();
     let mut last = group.offsets();
-    // Each thousand is added before the one before it is through, so that there is always work in flight.
+    // Add each thousand records before the previous thousand is committed, so that there is always work in flight.
     let mut advance = |agent: &mut Process, thousands: usize| {
         for _ in 0..thousands {
             let ends = topic.ends();
@@ -114,7 +114,8 @@ fn an_agent_that_gets_no_partition_stands_by() {
     job.verify();
 }
 
-/// Starts a drain, and a member that reads nothing, as does one that dies while it joins. Returns when it has a share.
+/// Starts a drain, and a group member that reads nothing, like an agent that dies while joining. Returns once the
+/// member has been assigned partitions.
 fn drain_beside_an_idle_member(topic: &Topic, job: &Job) -> (Process, BaseConsumer) {
     let member: BaseConsumer = Kafka::shared()
         .client()
@@ -153,7 +154,7 @@ fn a_drain_names_the_partitions_that_it_leaves_to_a_live_member() {
     let (topic, job) = topic_and_job(4, Store::Local);
     let written = topic.add(400);
     let (mut drain, member) = drain_beside_an_idle_member(&topic, &job);
-    // A consumer cannot be dropped while a list of its partitions lives.
+    // Copy the assignment, because a consumer cannot be dropped while a list of its partitions exists.
     let share = member.assignment().unwrap().to_topic_map();
     let mut names = Vec::from_iter(share.keys().map(|(topic, number)| format!("{topic}-{number}")));
     names.sort();
@@ -237,7 +238,7 @@ fn a_removed_ledger_is_never_made_again_silently() {
     job.run(&["offsets", "reset", "--to", "committed"]).expect_code(0);
     job.drain();
     job.table.assert_exactly_once(written);
-    // The accounts of the first files went with the ledger.
+    // The manifest entries of the first files were removed with the ledger.
     job.run(&["verify", "--allow-unknown"]).expect_code(0);
 }
 
@@ -262,7 +263,7 @@ fn another_consumer_that_commits_for_the_group_stops_the_agent() {
     job.table.assert_nothing_is_left_over();
 }
 
-/// A Kafka job for `weir check`, which asks no server.
+/// A Kafka job for `weir check`, which contacts no server.
 fn offline_job() -> Job {
     let mut job = Job::plain(Store::Local);
     job.config.remove("sources.r1.positionFile").remove("sources.r1.filegroups").source("type", "kafka");

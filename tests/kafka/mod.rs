@@ -26,21 +26,22 @@ pub fn checkpoint_steps() -> Vec<&'static str> {
     [&CHECKPOINT_STEPS[..], &["before-kafka-commit"]].concat()
 }
 
-/// A new topic on the shared broker, and the reference job on it.
+/// Creates a topic on the shared broker, and a reference job that reads the topic.
 fn topic_and_job(partitions: i32, store: Store) -> (Topic, Job) {
     let topic = Kafka::shared().topic(partitions);
     let job = Job::reading(&topic, store);
     (topic, job)
 }
 
-/// Copies values into text files in the table's root, with no guest.
+/// A job with no guest, which copies the records' values into text files in the table's root.
 fn plain_job(topic: &Topic) -> Job {
     let mut job = Job::reading(topic, Store::Local);
     job.config.remove("sources.r1.interceptors").sink("fileType", "DataStream").sink("path", &job.table.root);
     job
 }
 
-/// Expects `weir verify` to fail for just these gaps and repeats, each with its stream, start and end, and acknowledges them.
+/// Checks that `weir verify` fails with exactly these gaps and repeats, and then acknowledges them. Each is given as
+/// its kind, stream, start and end.
 #[track_caller]
 fn assert_gaps(job: &Job, expected: &[(&str, &str, u64, Option<u64>)]) {
     let report = job.run(&["verify", "--json"]).expect_code(1).json();
@@ -54,7 +55,7 @@ fn assert_gaps(job: &Job, expected: &[(&str, &str, u64, Option<u64>)]) {
     job.run(&["verify", "--acknowledge"]).expect_code(0);
 }
 
-/// Small files, so that some are always being closed and published, and little patience with silent agents.
+/// Makes files small, so that some are always being closed and published, and fences silent agents quickly.
 fn roll_and_evict_often(job: &mut Job) {
     job.config.sink("rollSize", 100_000).source("ledger.evictAfter", "8s");
 }

@@ -12,7 +12,8 @@ use crate::support::store::Store;
 fn added_partitions_are_read_from_their_start_whether_or_not_the_agent_runs() {
     let topic = Kafka::shared().topic(1);
     let (job, skipped) = (Job::on_defaults(&topic, Store::Local), topic.add(100));
-    // The client's own look at the topic comes later than the test's deadline.
+    // The Kafka client's own metadata refresh would come after the test's deadline, so Weir must find the partitions
+    // itself.
     let mut agent = job.join();
     let topic = topic.grown_to(3);
     topic.add(300);
@@ -30,7 +31,7 @@ fn topics_that_come_to_match_while_the_agent_is_down_are_read_from_their_start()
     let (kafka, other) = (Kafka::shared(), Kafka::shared().topic(1));
     let mut job = Job::on_defaults(&other, Store::Local);
     job.config.remove("sources.r1.kafka.topics").source("kafka.topics.regex", "orders-.*");
-    // Not even a group that has had nothing to read is new.
+    // After this run the group is no longer new, although it had nothing to read.
     job.drain();
     for name in ["orders-1", "orders-2"] {
         kafka.topic_with(name, 2, &[]).numbered_with(&other).add(200);

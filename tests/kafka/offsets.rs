@@ -1,4 +1,4 @@
-//! Where reading starts, `weir offsets`, and records that are gone before they are read.
+//! Where reading starts, the `weir offsets` commands, and records that are deleted before they are read.
 
 use std::fs;
 use std::process::Command;
@@ -12,7 +12,7 @@ use crate::support::network::ClosedPort;
 use crate::support::store::Store;
 use crate::support::{assert_mentions, files_below};
 
-/// One field of what `weir offsets show` says, for each partition.
+/// One field of the output of `weir offsets show`, for each partition.
 #[track_caller]
 fn shown(job: &Job, field: &str) -> Value {
     let report = job.run(&["offsets", "show", "--json"]).expect_code(0).json();
@@ -72,7 +72,7 @@ fn a_reset_moves_the_group_to_either_end_a_time_or_a_number() {
     let cases: [(&[&str], _); 6] = [
         (&["earliest", "--dry-run"], [10, 10]),
         (&["earliest"], [0, 0]),
-        // The same reset twice is two resets.
+        // Repeating a reset must take effect again.
         (&["earliest"], [0, 0]),
         (&["2020-07-21T08:06:30+08:00"], [7, 7]),
         (&["4", "--topic", &topic.name, "--partition", "1"], [10, 4]),
@@ -85,7 +85,7 @@ fn a_reset_moves_the_group_to_either_end_a_time_or_a_number() {
     }
     job.run(&["verify", "--acknowledge"]).expect_code(0);
 
-    // What a reset passes over or reads again is on record, however much it was meant.
+    // The records that a reset skips or rereads are recorded as gaps and repeats, even though the reset was deliberate.
     let streams = [0, 1].map(|partition| format!("{}-{partition}", topic.name));
     topic.add(10);
     job.run(&["offsets", "reset", "--to", "latest"]).expect_code(0);
@@ -116,7 +116,7 @@ fn offsets_that_another_tool_set_are_adopted_once_even_across_a_crash() {
     let (topic, job) = topic_and_job(2, Store::Local);
     topic.observer().commit(&[50, 50]);
     let written = topic.add(1000);
-    // The ledger moves on, and Kafka still has the foreign offsets.
+    // The crash comes after the ledger's commit, while Kafka still has the other tool's offsets.
     assert!(job.spawn_failing("before-kafka-commit=return").wait().was_aborted());
     job.drain();
     job.table.assert_exactly_once(100..written.end);
@@ -126,7 +126,7 @@ fn offsets_that_another_tool_set_are_adopted_once_even_across_a_crash() {
 #[ignore = "needs Java"]
 fn records_that_retention_removed_are_reported_and_counted() {
     let (topic, mut job) = topic_and_job(1, Store::Local);
-    // Whatever the policy for new groups is, what is left is read.
+    // The remaining records are read, whatever `auto.offset.reset` says.
     job.consumer("auto.offset.reset", "latest");
     job.drain();
     let written = topic.add(1000);
@@ -212,7 +212,7 @@ fn a_ledger_that_is_put_back_with_its_backups_is_refused_until_a_reset_says_what
         assert_mentions(&job.spawn().wait().expect_code(1).log, &["an older copy", &format!("--to {target}")]);
         assert_eq!(state(), before);
         job.run(&["offsets", "reset", "--to", target]).expect_code(0);
-        // The older accounts know nothing of what was delivered since.
+        // The restored manifest has no record of what was delivered after the copy was made.
         job.run(&["run", "--drain"]).expect_code((target == "committed").into());
         job.table.assert_exactly_once(written);
     }

@@ -67,7 +67,7 @@ fn a_pattern_matches_whole_names_and_finds_new_topics() {
     }
     let mut job = Job::reading(&first, Store::Local);
     job.config.source("kafka.topics", "old-clicks-1").source("kafka.topics.regex", r"clicks-\\d+");
-    // A topic that appears later is read from its start even so.
+    // A topic that appears later is read from its start, despite this setting.
     job.consumer("auto.offset.reset", "latest");
     let mut agent = job.join();
     first.add(500);
@@ -183,7 +183,7 @@ fn the_gaps_that_compaction_leaves_are_no_loss() {
     let topic = Kafka::shared().topic_with("compacted", 1, &settings);
     let job = Job::reading(&topic, Store::Local);
     for number in 0..=200_u64 {
-        // The last one is so much later that it starts a segment, which frees the others for compaction.
+        // The last record is so much later that it starts a new segment, which lets the broker compact the others.
         let record = || topic.record(0).timestamp(TIME + i64::from(number == 200) * 60_000);
         if number < 200 {
             topic.enqueue(record().key(&number.to_be_bytes()).payload(b"superseded"));

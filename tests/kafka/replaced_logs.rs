@@ -1,4 +1,4 @@
-//! Logs whose offsets come to hold other records: topics that are made again, and logs that are cut short.
+//! Recreated topics and truncated logs, in which an old offset comes to name a different record.
 
 use rdkafka::producer::Producer;
 
@@ -16,7 +16,7 @@ fn from_the_start(topic: &Topic) -> Job {
     job
 }
 
-/// A flow that shares no ledger, and the topic that it writes.
+/// A job that copies the topic to another topic, and so has no shared ledger. Returns the other topic too.
 fn relay_of(topic: &Topic) -> (Job, Topic) {
     let copy = Kafka::shared().topic(1);
     let mut job = from_the_start(&topic.clone().read_by(&copy.group));
@@ -38,7 +38,8 @@ fn a_topic_that_is_made_again_is_read_once_from_its_start_whether_or_not_the_age
     assert_gaps(&job, &[("gap", &stream, 100, None)]);
 
     let mut agents = [job.join(), relay.join()];
-    // The new log is shorter than the position, and then longer. The agents see it only once it is.
+    // The new log is first shorter than the agents' position, and then longer. The agents are frozen while the log is
+    // filled.
     for records in [10, 2000] {
         topic.wait_until_read(&mut agents[0]);
         agents[1].wait_until("the copy", || copy.size() >= topic.flush().count());
@@ -59,7 +60,7 @@ fn a_topic_that_is_made_again_is_read_once_from_its_start_whether_or_not_the_age
 #[ignore = "needs Java"]
 fn a_log_that_was_cut_short_is_read_on_from_where_it_diverges() {
     let kafka = Kafka::start();
-    // The first is read throughout. The others regrow to less than the position, to just that, and to more.
+    // The first topic is read throughout. The others regrow to below the position, exactly to it, and beyond it.
     let topics = [1000, 200, 500, 1000].map(|regrowth| (kafka.topic(1), regrowth));
     let jobs = topics.each_ref().map(|(topic, _)| from_the_start(topic));
     let (relay, copy) = relay_of(&topics[3].0);
@@ -103,7 +104,8 @@ fn a_position_that_was_not_reached_by_reading_still_finds_out_that_its_log_was_c
         topic.add(100);
         kafka.log_length(topic, 0)
     });
-    // A new group at the end, one that Flume has brought there, and one whose log ends in a transaction's marker.
+    // Three cases: a new group at the end, a group that Flume has brought to the end, and a log that ends in a
+    // transaction's marker.
     topics[..2].iter().for_each(|topic| _ = topic.add(100));
     topics[1].observer().commit(&[200]);
     let in_transactions = topics[2].in_transactions();
@@ -156,7 +158,7 @@ fn a_loss_that_the_broker_cannot_place_is_refused_until_a_reset() {
     let all = || jobs.iter().chain([&relay]);
     let add = |topic: &Topic, count| topic.through(&[]).add(count);
     topics.iter().for_each(|topic| _ = add(topic, 500));
-    // A broker that is put back whole gives out the same leader epoch again.
+    // A broker that is restored from a full backup gives out the same leader epoch again.
     kafka.kill();
     let backup = kafka.back_up();
     kafka.revive();
@@ -170,7 +172,7 @@ fn a_loss_that_the_broker_cannot_place_is_refused_until_a_reset() {
     add(&topics[0], 200);
     [&jobs[0], &relay].into_iter().for_each(refuses);
     add(&topics[0], 800);
-    // This one is never seen while it is short.
+    // No agent sees this topic while it is shorter than the position.
     add(&topics[1], 1000);
     all().for_each(refuses);
 

@@ -12,7 +12,7 @@ use crate::support::network::free_port;
 use crate::support::process::Process;
 use crate::support::{assert_mentions, checkout};
 
-/// Every password here, right or wrong, starts with this.
+/// Every password in these tests, right or wrong, starts with this text.
 const SECRET: &str = "s3cret";
 const PLAIN: &str = "org.apache.kafka.common.security.plain.PlainLoginModule required";
 const SCRAM: &str = "org.apache.kafka.common.security.scram.ScramLoginModule required";
@@ -30,7 +30,7 @@ const KEYTOOL: [&str; 6] = [
 struct Secured {
     kafka: Kafka,
     sasl_port: u16,
-    /// TLS with a certificate of the client's.
+    /// The port of the TLS listener that requires a client certificate.
     mutual_port: u16,
     stores: BTreeMap<&'static str, Vec<u8>>,
 }
@@ -64,7 +64,7 @@ fn secured() -> &'static Secured {
     &SECURED
 }
 
-/// The stores are in its working folder.
+/// A job that connects to this port. The key stores are in the job's working folder.
 fn job_on(port: u16, protocol: &str) -> (Topic, Job) {
     let topic = secured().kafka.topic(2);
     let mut job = plain_job(&topic);
@@ -82,7 +82,7 @@ fn scram_job() -> (Topic, Job) {
     (topic, job)
 }
 
-/// Runs `weir ARGS` at its most talkative, and returns all that it said, in which there must be no password.
+/// Runs `weir ARGS` with trace logging, checks that the output holds no password or key, and returns the output.
 #[track_caller]
 fn run_discreetly(job: &Job, args: &[&str], code: i32) -> String {
     let output = Process::spawn(job.command(args).env("WEIR_LOG", "trace")).wait().expect_code(code).output();
@@ -179,7 +179,7 @@ fn a_certificate_for_another_host_is_refused_unless_flumes_key_allows_it() {
 fn each_mistake_is_named_with_the_key_that_mends_it() {
     let Secured { kafka, sasl_port, mutual_port, .. } = secured();
     let (sasl, mutual) = (format!("127.0.0.1:{sasl_port}"), format!("127.0.0.1:{mutual_port}"));
-    // The address, a key and its value, and what the report must say.
+    // Each case is an address, a key, its value, and what the report must say.
     let mistakes = [
         (&sasl, "sasl.mechanism", "PLAIN", ["user name or the password", "consumer.sasl.jaas.config"]),
         (&sasl, "sasl.mechanism", "SCRAM-SHA-256", ["does not offer", "consumer.sasl.mechanism to one of"]),
@@ -192,7 +192,7 @@ fn each_mistake_is_named_with_the_key_that_mends_it() {
         (&kafka.address(), "security.protocol", "SSL", ["another protocol", "consumer.security.protocol"]),
         (&kafka.address(), "security.protocol", "SASL_PLAINTEXT", ["no SASL login", "consumer.security.protocol"]),
     ];
-    // Each waits for a deadline.
+    // Run the cases at once, because each waits for a timeout.
     thread::scope(|scope| {
         for (address, key, value, parts) in mistakes {
             scope.spawn(move || {

@@ -46,7 +46,7 @@ fn a_record_that_is_too_large_is_a_dead_letter_and_its_neighbours_are_delivered_
     let job = tail_into(&topic);
     let lines =
         Vec::from_iter((0..200).map(|number| format!("line {number:03} of a batch that is too large as a whole")));
-    // One is too large for the broker, and one for the client.
+    // One record is too large for the broker, and the other for the client.
     let large = ["x".repeat(3000), "y".repeat(2 << 20)];
     job.log("a.log").append(joined(lines[..70].iter().chain(&large[..1]).chain(&lines[70..]).chain(&large[1..])));
 
@@ -138,7 +138,7 @@ fn hosts_that_share_no_ledger_go_by_the_groups_offsets_alone() {
     let shown = job.run(&["offsets", "show", "--json", "--state-dir", "state"]).expect_code(0).json();
     assert_eq!((&shown["partitions"][0]["position"], &shown["partitions"][0]["lag"]), (&150.into(), &0.into()));
 
-    // The first host comes back, and is joined by another while records keep coming.
+    // The first host comes back, and a second host joins it while records keep coming.
     let flood = from.keep_adding();
     let mut first = job.start();
     first.wait_for_assignment(1);
@@ -182,7 +182,7 @@ fn a_sources_topic_header_never_sends_events_back_whatever_lies_between() {
         job.drain();
         let written = from.add(200);
         if channel == "kafka" {
-            // Each end of the channel is an agent that knows nothing of the other.
+            // Run each end of the channel as a separate agent, which knows nothing of the other end.
             without(&mut job, "sinks", Job::drain);
             job.config.remove("sources");
         }

@@ -1,4 +1,4 @@
-//! A sink that takes longer than Kafka's patience.
+//! A sink that stalls for longer than the consumer's poll interval, or behind a large backlog.
 
 use super::{plain_job, roll_and_evict_often, topic_and_job};
 use crate::support::job::Job;
@@ -6,7 +6,7 @@ use crate::support::kafka::Kafka;
 use crate::support::process::Process;
 use crate::support::store::Store;
 
-/// One of its checkpoints takes this many milliseconds.
+/// Starts an agent in which one checkpoint takes `millis` milliseconds.
 fn stalling_agent(job: &Job, after_checkpoints: usize, millis: u64) -> Process {
     let failpoints = format!("checkpoint-after-sync={after_checkpoints}*off->1*sleep({millis})->off");
     Process::spawn(job.on_a_new_host().env("FAILPOINTS", failpoints))
@@ -21,7 +21,7 @@ fn a_sink_that_stalls_past_the_poll_interval_loses_and_repeats_nothing() {
         job.consumer("max.poll.interval.ms", "3000");
         let (flood, company) = (topic.keep_adding(), has_company.then(|| job.join()));
         let mut agent = stalling_agent(&job, 6, 7000);
-        // More checkpoints than come before the stall.
+        // Cause enough checkpoints to reach the one that stalls.
         agent.wait_for_log("assigned ");
         for _ in 0..10 {
             topic.add(100);
@@ -49,7 +49,7 @@ fn a_backlog_behind_a_stalled_sink_stays_in_kafka() {
     let at_rest = idle.peak_memory().unwrap();
     idle.stop();
 
-    // They compress about twentyfold, as logs do.
+    // The values compress about twentyfold, as logs do.
     let (mut value, mut random) = ([b'x'; VALUE_BYTES], fastrand::Rng::with_seed(1));
     for number in 0..RECORDS {
         value[..80].fill_with(|| random.alphanumeric() as u8);

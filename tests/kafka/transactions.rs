@@ -32,7 +32,7 @@ fn only_committed_records_are_read_and_the_rest_leave_neither_lag_nor_gap() {
         topic.add(300);
         producer.commit_transaction(deadline()).unwrap();
     }
-    // One that stays open must not hold a drain up.
+    // A transaction that stays open must not block a drain.
     begin_doomed(&topic);
     assert_mentions(&job.run(&["run", "--drain"]).expect_code(0).log, &["a transaction is open"]);
     job.table.assert_exactly_once(0..600);
@@ -67,7 +67,8 @@ fn a_partition_is_not_complete_while_its_events_wait_behind_an_open_transaction(
 
     let mut agent = job.join();
     doomed.producer().abort_transaction(deadline()).unwrap();
-    // The log ends in the transaction's marker, which must be passed although other records keep the agent busy.
+    // The log ends in the transaction's marker. The agent must move past that marker although other records keep it
+    // busy.
     agent.wait_until("the marker", || {
         busy.enqueue(busy.record(0).payload(&with_time(0, "1500000000000")));
         marker().is_some()

@@ -1,4 +1,4 @@
-//! Configurations from the time when consumers knew only ZooKeeper.
+//! Old configurations, which name ZooKeeper in place of the brokers.
 
 use std::process::Command;
 
@@ -13,7 +13,7 @@ use crate::support::{assert_mentions, checkout};
 #[ignore = "needs Java"]
 fn the_brokers_and_the_groups_old_offsets_are_found_in_zookeeper() {
     let ((topic, mut job), down, port) = (topic_and_job(2, Store::Local), ClosedPort::new(), free_port());
-    // Downloads first, which no deadline should cover.
+    // Download first, so that the download does not count against a deadline.
     assert!(Command::new(checkout("scripts/cluster")).args(["fetch", "flume"]).status().unwrap().success());
     let mut keeper = Command::new(checkout("scripts/cluster"));
     keeper.arg("flume-java").arg(checkout("tests/flume/Keeper.java")).arg(job.path("zookeeper")).arg(port.to_string());

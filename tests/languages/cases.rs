@@ -1,4 +1,4 @@
-//! One suite of cases for the guest that every template holds, under the default limits.
+//! Runs the same cases against the guest in each language's template, under the default limits.
 
 use std::fs;
 
@@ -58,7 +58,7 @@ fn every_outcome_reaches_the_agent_however_the_batches_fall(language: Language) 
 8: dropped
 counter repeats = 3
 "##;
-    // In batches of one or two, a repeat is known only by what the guest remembers of an earlier batch.
+    // With batches of one or two events, the guest can detect a repeat only by remembering an earlier batch.
     for batch in ["1", "2", "100"] {
         let flags = ["--set", "maxLength=10", "--batch", batch];
         assert_eq!(output(language, "a.jsonl", sample, &flags), expected, "in batches of {batch}");

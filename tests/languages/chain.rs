@@ -14,7 +14,7 @@ use crate::support::process::Process;
 
 const BACKLOG_BYTES: u64 = 1 << 20;
 
-/// Keeps the agent behind its log, and knows what the table must come to.
+/// Writes lines faster than the agent reads them, and computes what the table must hold in the end.
 #[derive(Default)]
 struct Load {
     next: u64,
@@ -44,7 +44,7 @@ impl Load {
                 expect("of-----", &format!("#{line}"));
                 format!("#{line}\n")
             }
-            // The first guest splits it, and only the others measure the parts.
+            // The first guest splits this line, and only the later guests measure the parts.
             2 => {
                 ["a", "b"].iter().for_each(|part| expect("of--201-201-201-201", &format!("{part}{line}")));
                 format!("a{line}|b{line}\n")
@@ -99,7 +99,7 @@ fn five_languages_run_as_one_chain_and_python_replaces_rust_under_load() {
     let trial = swap.wait().expect_code(0).json()["trial"].clone();
     assert!(trial["events"].as_u64() > Some(0) && trial["changed"] == 0, "{trial}");
     run_on(&mut agent, &mut load);
-    // A new guest's counters start at 0, so these repeats were Python's to drop.
+    // A new guest's counters start at 0, so the Python guest dropped these repeats.
     let flow = flow_status(&job);
     assert!(flow["guests"][0]["digest"] == digest && flow["counters"]["r1.rust.repeats"].as_u64() > Some(0), "{flow}");
     assert!(!flow["counters"].to_string().contains("restarts"), "an instance was replaced: {flow}");
@@ -117,7 +117,7 @@ fn five_languages_run_as_one_chain_and_python_replaces_rust_under_load() {
 #[test]
 #[ignore = "needs the guests' toolchains"]
 fn a_guest_with_state_that_runs_out_of_memory_loses_no_event_and_the_operator_is_told() {
-    // The template remembers the last event, so a second of this size does not fit.
+    // The template's guest keeps the previous event in memory, so a second event of this size does not fit.
     let (mut job, lines) = (job(), ["a", "b", "c"].map(|letter| letter.repeat(3 << 20)));
     job.config.source("interceptors", "i1").guest("type", Language::Go.template().display());
     job.config.guest("maxLength", 4 << 20).guest("wasm.memory", "12MiB");

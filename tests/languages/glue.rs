@@ -1,6 +1,7 @@
-//! What each template's `weir/` folder does between the agent and an author's code, seen through `probes/`.
+//! Tests the glue code in each template's `weir/` folder, which sits between the agent and the author's code.
 //!
-//! A probe is stateless, and does what an event's body says: `ask`, `draw`, `say`, `fail` or `leak`.
+//! The tests use the guests in `probes/`. A probe is stateless, and does what an event's body says: `ask`, `draw`,
+//! `say`, `fail` or `leak`.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -89,7 +90,7 @@ fn a_crash_costs_one_event_and_its_message_reaches_the_operator(language: Langua
 }
 
 fn a_leaky_guest_is_replaced_and_loses_nothing(language: Language) {
-    // Each takes a mebibyte for good, so together they take twice the default limit.
+    // Each event leaks a mebibyte, so together they take twice the default memory limit.
     let lines = ["leak"; 128];
     let job = agent_with_probe(language, &(lines.join("\n") + "\n"));
     let counts = job.drain();

@@ -1,4 +1,4 @@
-//! Each language's modules. They are built and compiled once, since that costs far more than any test of them.
+//! Builds each language's modules once for all tests, because a build costs far more than any test.
 
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder};
@@ -38,7 +38,7 @@ impl Language {
         &self.modules().template
     }
 
-    /// The guest in `probes/`, on the same template. It must be granted a file named `table`.
+    /// The guest in `probes/`, built on the same template. The guest must be granted a file named `table`.
     pub fn probe(self) -> &'static Path {
         &self.modules().probe
     }
@@ -49,7 +49,7 @@ impl Language {
     }
 
     fn build(self) -> Result<Modules, String> {
-        // A space in the path, as many people's folders have.
+        // Put a space in the path, as many users' folders have.
         let (empty, name) = (tempfile::Builder::new().prefix("weir test ").tempdir().unwrap(), self.name());
         let made = weir(empty.path(), &["guest", "new", "tidy", "--lang", &name, "--json"])?;
         let source =
@@ -63,7 +63,7 @@ impl Language {
             Ok::<_, String>(kept)
         };
         if self == Self::Python {
-            // Its interpreter takes a minute to compile in a test build, so one module holds both guests.
+            // Python's interpreter takes a minute to compile in a debug build, so one module holds both guests.
             fs::write(&source, fs::read_to_string(&source).unwrap() + &probe).unwrap();
             let both = keep("test", "both")?;
             return Ok(Modules { template: both.clone(), probe: both });
@@ -75,7 +75,7 @@ impl Language {
     }
 }
 
-/// Gives a command the toolchains, `weir`, and the caches that these tests share.
+/// Sets a command's environment so that it finds the toolchains, `weir`, and the caches that these tests share.
 pub fn equip(command: &mut Command) -> &mut Command {
     static PATH: LazyLock<OsString> = LazyLock::new(|| {
         let tools = Process::spawn(Command::new(checkout("scripts/toolchains")).arg("path")).wait().expect_code(0);
@@ -85,7 +85,7 @@ pub fn equip(command: &mut Command) -> &mut Command {
     command.env("PATH", &*PATH).env("WEIR_CACHE", cache()).env("CARGO_TARGET_DIR", cache().join("target"))
 }
 
-/// With no deadline, since a build has to share the machine with every other test.
+/// Runs `weir` with no deadline, because a build shares the machine with all the other tests.
 fn weir(folder: &Path, args: &[&str]) -> Result<String, String> {
     let output = equip(&mut Command::new(env!("CARGO_BIN_EXE_weir"))).current_dir(folder).args(args).output().unwrap();
     let [stdout, log] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
@@ -98,7 +98,7 @@ fn cache() -> PathBuf {
     folder
 }
 
-/// Copies lines into text files, and finds these modules compiled.
+/// A job that copies lines into text files, and uses the cache in which these modules are already compiled.
 pub fn job() -> Job {
     let job = Job::plain(Store::Local);
     fs::remove_file(job.path("state/compiled")).unwrap();
@@ -106,7 +106,7 @@ pub fn job() -> Job {
     job
 }
 
-/// Runs `weir guest test --accept` on a sample in the job's folder, and returns how it ended and what it accepted.
+/// Runs `weir guest test --accept` on a sample in the job's folder. Returns the exit, and the accepted output.
 pub fn transcribe(job: &Job, module: &Path, sample: &str, flags: &[&str]) -> (Exit, String) {
     let mut command = job.weir();
     command.env("WEIR_CACHE", cache()).args(["guest", "test", "--accept"]).arg(module).arg(sample).args(flags);

@@ -1,4 +1,4 @@
-//! `weir check` has nothing to say against any configuration that a reader might copy.
+//! Every configuration that a reader might copy from the manual or the examples passes `weir check`.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -13,14 +13,14 @@ use crate::support::process::Process;
 use crate::support::store::Store;
 use crate::support::{checkout, compile_guest};
 
-/// The runs of lines that set an agent's keys, with the agent renamed to `a1`.
+/// Finds each block of configuration lines on a page, and renames its agent to `a1`.
 fn excerpts(page: &str) -> Vec<String> {
     let excerpt = Regex::new(r"(?m)^ *(a\d)\.\S+ *=(.*\\\n)*.*\n(\n?( *#.*\n)* *\1\.\S+ *=(.*\\\n)*.*\n)*").unwrap();
     let agent = Regex::new(r"(?m)^ *a\d\.").unwrap();
     excerpt.find_iter(page).map(|found| agent.replace_all(found.unwrap().as_str(), "a1.").into_owned()).collect()
 }
 
-/// What an excerpt leaves unsaid: the rest of a job whose parts suit its keys.
+/// Builds the rest of a job around an excerpt, with components that suit the excerpt's keys.
 fn surroundings(excerpt: &str) -> String {
     let value = |key: &str| excerpt.lines().find_map(|line| line.strip_prefix(&format!("a1.{key} = ")));
     let mentions = |key: &str| excerpt.contains(&format!("a1.{key}"));
@@ -67,7 +67,7 @@ fn surroundings(excerpt: &str) -> String {
     keys.iter().map(|key| format!("a1.{key}\n")).collect()
 }
 
-/// A host that has the files which the manual names, with its `/etc` in the job's folder.
+/// A job whose folder stands in for `/etc`, and holds the files that the manual names.
 fn furnished_host() -> Job {
     let (mut job, store) = (Job::unchanged(Store::Local), KeyStore::new("127.0.0.1"));
     let folder = job.path("");
@@ -85,7 +85,7 @@ fn furnished_host() -> Job {
     job
 }
 
-/// With one key, for `weir/host@EXAMPLE.COM`.
+/// A keytab with one key, for `weir/host@EXAMPLE.COM`.
 fn keytab() -> Vec<u8> {
     let counted = |bytes: &[u8]| [&(bytes.len() as u16).to_be_bytes(), bytes].concat();
     let name = [vec![0, 2], counted(b"EXAMPLE.COM"), counted(b"weir"), counted(b"host"), vec![0, 0, 0, 1]].concat();
@@ -94,7 +94,7 @@ fn keytab() -> Vec<u8> {
     [vec![5, 2], (entry.len() as u32).to_be_bytes().to_vec(), entry].concat()
 }
 
-/// What `check` says against the last of the files, or against any if that stops the agent.
+/// Runs `weir check`, and returns its output if it fails or warns about the last of the files.
 fn complaints(job: &Job, files: &[&Path]) -> Option<String> {
     let mut check = job.weir();
     check
@@ -106,7 +106,7 @@ fn complaints(job: &Job, files: &[&Path]) -> Option<String> {
     let exit = Process::spawn(&mut check).quietly().wait();
     let place = format!("{}:", files.last().unwrap().display());
     let output = exit.output();
-    // What only a server can say is no complaint, and a job of Flume's shows its open files.
+    // Ignore advice to use `--connect`, and the warning that Hive will read the open files of a Flume job.
     let is_complaint = |(problem, help): (&str, &str)| {
         problem.contains(&place) && !help.contains("--connect") && !problem.contains("Hive will read")
     };

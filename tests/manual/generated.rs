@@ -1,4 +1,4 @@
-//! The generated parts of the reference say what the program says: its commands, and its metrics.
+//! The generated reference pages on commands and metrics match what the program prints.
 //!
 //! With `WEIR_UPDATE_MANUAL=1`, a test writes its part of the page instead of comparing it.
 
@@ -69,7 +69,7 @@ impl Help {
 }
 
 fn entries(lines: &str) -> Vec<Entry> {
-    // A name is indented by six columns at most, and the rest of a wrapped meaning by more.
+    // A name is indented by at most six columns, and the continuation of a wrapped description by more.
     let unwrapped = Regex::new(r"\n {7,}").unwrap().replace_all(lines, "  ");
     let entry = |line: &str| {
         let (name, meaning) = line.trim().split_once("  ").unwrap_or_else(|| panic!("{line:?} has no help"));
@@ -131,7 +131,7 @@ fn the_page_of_commands_is_what_their_help_says() {
     assert_current("docs/reference/commands.md", &commands.text);
 }
 
-/// `scrape` must come from an agent that serves every metric, which takes a Kafka broker.
+/// Checks the page of metrics. `scrape` must come from an agent that serves every metric, which needs a Kafka broker.
 #[track_caller]
 pub fn assert_the_page_of_metrics_describes(scrape: &str) {
     let label = Regex::new(r#"[{,](\w+)=""#).unwrap();

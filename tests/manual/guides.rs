@@ -1,6 +1,7 @@
-//! Each guide is followed to the letter. `bin/` starts the real programs of Flume, Kafka and Spark that guides name.
+//! Runs every command of each guide. The scripts in `bin/` start the real Flume, Kafka and Spark programs that the
+//! guides name.
 //!
-//! `languages/tutorial.rs` follows the two guides that need a compiler.
+//! `languages/tutorial.rs` runs the two guides that need a compiler.
 
 use std::fs;
 use std::process::Command;
@@ -23,7 +24,7 @@ fn on_a_free_port(page: &str) -> String {
     page.replace("9464", &free_port().to_string())
 }
 
-/// Downloads first, which no deadline should cover.
+/// Downloads programs in advance, so that the download does not count against a deadline.
 fn fetch(what: &[&str]) {
     let fetched = Command::new(checkout("scripts/cluster")).arg("fetch").args(what).output().unwrap();
     assert!(fetched.status.success(), "{}", String::from_utf8_lossy(&fetched.stderr));

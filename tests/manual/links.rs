@@ -1,3 +1,5 @@
+//! Every link in the manual leads to a file and a heading that exist, and the contents list every page.
+
 use std::fs;
 use std::path::Path;
 
@@ -6,7 +8,7 @@ use fancy_regex::Regex;
 use super::{files, pages};
 use crate::support::checkout;
 
-/// Each link that stays in the checkout: its path, and the heading that it names, if any.
+/// Each link on a page to a file in the repository, as its path and its anchor, which may be empty.
 fn links(page: &Path) -> Vec<(String, String)> {
     let (link, text) =
         (Regex::new(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)").unwrap(), fs::read_to_string(page).unwrap());

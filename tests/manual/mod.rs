@@ -1,4 +1,4 @@
-//! The README, `docs/` and `examples/` say what is so.
+//! Checks the README, `docs/` and `examples/` against the program: commands, configurations, links and layers.
 
 mod configurations;
 pub mod generated;
@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use crate::support::checkout;
 
-/// Every file under these paths of the checkout that has the extension.
+/// Every file with this extension under these paths of the repository.
 fn files(paths: &[&str], extension: &str) -> Vec<PathBuf> {
     let (mut waiting, mut found): (Vec<_>, _) = (paths.iter().map(|path| checkout(path)).collect(), Vec::new());
     while let Some(path) = waiting.pop() {

@@ -1,3 +1,5 @@
+//! The Prometheus counters match the events that were read, delivered and lost.
+
 use std::collections::BTreeMap;
 use std::fs;
 
@@ -18,7 +20,8 @@ fn delivered_events_equal_the_output_after_a_rewind_a_swap_and_a_reload() {
     let (mut watched, log) = (Watched::start(command), job.log("a.log"));
     log.append(numbered(0..2000));
     watched.wait_for("events_delivered_total", "k1", 2000.0);
-    // Lest the scrape have seen one part before the last batch, and the next after it.
+    // Scrape again, because a single scrape can read one component before the last batch and the next component after
+    // it.
     watched.scrape();
     for (way, part) in ["in", "out"].into_iter().flat_map(|way| ["r1", "r1.i1", "c1", "k1"].map(|part| (way, part))) {
         assert_eq!(watched.value(&format!("events_{way}_total"), part), Some(2000.0), "{way} {part}");

@@ -1,4 +1,4 @@
-//! What `--http` serves to machines, and the rules and the dashboard that stand on it.
+//! The metrics and health checks that `--http` serves, and the alert rules and dashboard in `examples/monitoring`.
 
 mod counters;
 mod prometheus;
@@ -17,14 +17,14 @@ use crate::support::process::Process;
 struct Watched {
     agent: Process,
     port: u16,
-    /// The latest value of each series, by its name and labels as they are served.
+    /// The latest value of each series, by its name and labels.
     series: BTreeMap<String, f64>,
 }
 
 impl Watched {
     fn start(command: Command) -> Self {
         let watched = Self::spawn(command);
-        // The answer waits until the agent has started.
+        // The agent answers this request only after it has started.
         watched.vitals();
         watched
     }
@@ -36,7 +36,7 @@ impl Watched {
         Self { agent, port, series: BTreeMap::new() }
     }
 
-    /// `request` is such as `GET /metrics`.
+    /// Sends a request such as `GET /metrics`, and returns the status code and the body.
     fn ask(&self, request: &str) -> (u16, String) {
         let answer = send(self.port, format!("{request} HTTP/1.0\r\n\r\n"));
         (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.to_owned())
@@ -57,7 +57,7 @@ impl Watched {
         text
     }
 
-    /// As of the last scrape, summed over the series of this metric that have a label of this value.
+    /// The sum, at the last scrape, of this metric's series that have a label with the value `label`.
     fn value(&self, metric: &str, label: &str) -> Option<f64> {
         let is_wanted =
             |series: &str| series.starts_with(&format!("weir_{metric}{{")) && series.contains(&format!("\"{label}\""));
@@ -77,7 +77,7 @@ impl Watched {
         self.wait_until(metric, label, |value| value == expected);
     }
 
-    /// Returns the reasons.
+    /// Waits until `/readyz` returns this status, and returns the reasons in its body.
     #[track_caller]
     fn wait_for_readiness(&mut self, status: u16) -> String {
         crate::support::wait::wait_for("/readyz", || Some(self.ask("GET /readyz")).filter(|it| it.0 == status)).1

@@ -1,3 +1,5 @@
+//! Checks the metrics, the alert rules and the dashboard's queries with Prometheus's `promtool`.
+
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::process::Command;

@@ -1,3 +1,5 @@
+//! The liveness and readiness checks, and the faults that they and the metrics report.
+
 use std::fs;
 use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
@@ -37,7 +39,7 @@ fn a_call_that_hangs_makes_its_flow_stuck_and_an_idle_flow_is_not() {
     assert_eq!(watched.value("channel_queued_events", "hung"), Some(1.0));
     assert!(watched.value("flow_unpublished_age_seconds", "hung -> hung -> hung") >= Some(15.0));
 
-    // The probe came first, and sent nothing.
+    // Skip the health check's connection, which came first and sent nothing.
     let mut client = server.incoming().flatten().find(|client| client.peek(&mut [0]).is_ok_and(|it| it > 0)).unwrap();
     client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").unwrap();
     watched.wait_for_readiness(200);

@@ -1,4 +1,4 @@
-//! Tests that need a package or an earlier release. Each has a script of its own.
+//! Tests that need a built package or an earlier release. `scripts/test-tarball` and `scripts/test-upgrade` run them.
 
 mod tarball;
 mod upgrade;

@@ -1,4 +1,4 @@
-//! The packaged binary on glibc 2.17, with the Kerberos that it brings. `scripts/test-tarball` runs this.
+//! The packaged binary on glibc 2.17, with its bundled Kerberos library. `scripts/test-tarball` runs this test.
 
 use std::fs;
 
@@ -32,7 +32,7 @@ fn it_logs_in_at_both_ends_with_its_own_gssapi() {
 
     let mut job = Job::reading(&topic, hdfs.store());
     job.binary = binary.into();
-    // The guests that other tests have compiled would spare this binary the work.
+    // Leave the shared module cache out, so that this binary has to compile its guests itself.
     fs::remove_file(job.path("state/compiled")).unwrap();
     job.config.sink("kerberosPrincipal", "weir@WEIR.TEST").sink("kerberosKeytab", keytab.display());
     job.config.source("kafka.bootstrap.servers", &address);
@@ -48,7 +48,7 @@ fn it_logs_in_at_both_ends_with_its_own_gssapi() {
     run(&job, &["run", "--drain"], "tickets").expect_code(0);
     job.table.assert_exactly_once(0..1000);
 
-    // With the ticket that the keytab has left, and then with none.
+    // Log in with the ticket that the keytab login cached, and then with no ticket.
     job.consumer("sasl.jaas.config", &format!("{LOGIN} useTicketCache=true;"));
     topic.add(1000);
     run(&job, &["run", "--drain"], "tickets").expect_code(0);

@@ -1,4 +1,5 @@
-//! The first release crashes in mid-work, and this one finishes. `scripts/test-upgrade` builds that release.
+//! The first release crashes with work in progress, and this build finishes the work. `scripts/test-upgrade` builds the
+//! first release.
 
 use std::mem;
 use std::ops::Range;
@@ -15,7 +16,7 @@ use crate::support::network::free_port;
 use crate::support::store::Store;
 use crate::support::wait::wait_until;
 
-/// Does something with the job under the first release. Lines that have no time become dead letters.
+/// Runs `act` with the first release as the job's binary. Lines that have no time become dead letters.
 fn as_released<T>(job: &mut Job, act: impl FnOnce(&mut Job) -> T) -> T {
     let released = std::env::var_os("WEIR_RELEASED").expect("scripts/test-upgrade runs this test");
     let present = mem::replace(&mut job.binary, released.into());
@@ -25,7 +26,7 @@ fn as_released<T>(job: &mut Job, act: impl FnOnce(&mut Job) -> T) -> T {
     outcome
 }
 
-/// The agent dies with bytes past its last checkpoint in its open files.
+/// Crashes the agent while its open files hold bytes beyond the last checkpoint.
 fn crash_in_mid_work(job: &Job, checkpoints: usize, mut feed: impl FnMut()) {
     let mut agent = job.spawn_failing(&format!("checkpoint-after-sync={checkpoints}*off->return"));
     agent.wait_for_log(": running");

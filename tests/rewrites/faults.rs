@@ -1,4 +1,4 @@
-//! Rewrites that are killed, frozen or hindered, beside each other and beside an agent.
+//! Rewrites that are killed, frozen or blocked, and rewrites that run beside each other or beside an agent.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -15,7 +15,7 @@ on_each_store!(
     rewrites_run_beside_an_agent,
 );
 
-/// Each with how many passes go by first, and whether it leaves the table half changed.
+/// Each failpoint, the number of passes before it fires, and whether a crash there leaves the table half changed.
 const STEPS: [(&str, usize, bool); 10] = [
     ("rewrite-before-close", 0, false),
     ("rewrite-before-plan", 0, false),
@@ -65,7 +65,7 @@ fn a_kill_at_each_step_loses_and_repeats_nothing(store: Store) {
 
 fn a_rewrite_that_wakes_after_another_does_no_harm(store: Store) {
     let mut job = job(store);
-    // One that had not committed finds its originals gone.
+    // A rewrite that had not yet committed finds its originals gone when it wakes.
     let steps = [
         ("rewrite-after-listing", 1),
         ("rewrite-before-head", 1),

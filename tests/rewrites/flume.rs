@@ -1,4 +1,4 @@
-//! Tables that Flume itself has written.
+//! Rewrites of tables that Apache Flume wrote.
 
 use super::{report, run};
 use crate::support::flume::start_flume;
@@ -24,7 +24,7 @@ const FORMATS: [&str; 12] = [
     "hdfs.fileType=DataStream hdfs.fileSuffix=.avro serializer=avro_event serializer.compressionCodec=snappy",
 ];
 
-/// The partition of each row in these files, and the row as Hadoop shows it, with its key or its headers.
+/// Each row of these files as Hadoop prints it, with its key or headers, paired with the row's partition.
 fn rows(files: &[String], shown: &[Vec<u8>]) -> Vec<(Vec<u8>, String)> {
     let rows_of = |(file, shown): (&String, &Vec<u8>)| {
         let rows = shown.split_inclusive(|&byte| byte == b'\n').filter(|row| !row.starts_with(b"# "));

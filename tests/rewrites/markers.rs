@@ -1,4 +1,4 @@
-//! Markers and `hdfs.notify.command`, after kills, failed calls and forgotten files.
+//! How rewrites update markers and call `hdfs.notify.command`, after kills, failed calls and forgotten files.
 
 use std::fs;
 
@@ -15,7 +15,8 @@ const DAY: &str = "dt=2020-07-21";
 const IN_DAY: &str = "1595312507640";
 const DAY_BEFORE: &str = "1595212507640";
 
-/// A marked day of two files with an event each. The command fails for a partition while a file has its name.
+/// A job with one complete day, which has two files of one event each. The notification command fails for a partition
+/// while a file named after that partition exists.
 fn marked() -> Job {
     let mut job = job(Store::Local);
     job.config.sink("fileType", "DataStream").sink("complete.after", "1h").sink("rollCount", 1);
@@ -33,7 +34,7 @@ fn with_strays() -> Job {
     job
 }
 
-/// Since the last look.
+/// The notifications since the previous call.
 fn told(job: &Job) -> String {
     let told = fs::read_to_string(job.path("tell.log")).unwrap_or_default();
     fs::write(job.path("tell.log"), "").unwrap();

@@ -32,7 +32,7 @@ fn deliver(job: &Job, numbers: Range<u64>) {
     job.drain();
 }
 
-/// With a mistyped field, so that all of them land in `dt=unknow`.
+/// Delivers the lines with a mistyped `field` setting, so that they all land in `dt=unknow`.
 fn misfile(job: &mut Job, numbers: Range<u64>) {
     job.config.guest("field", "app_active.tiem");
     deliver(job, numbers);
@@ -60,7 +60,7 @@ fn assert_sound(job: &Job, numbers: Range<u64>) {
     run(job, &["verify"]).expect_code(0);
 }
 
-/// A file that some other program has written into a local table.
+/// Writes a file into a local table, as another program would.
 fn put(job: &Job, path: &str, bytes: impl AsRef<[u8]>) {
     let path = std::path::PathBuf::from(job.table.path(path));
     fs::create_dir_all(path.parent().unwrap()).unwrap();

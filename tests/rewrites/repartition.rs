@@ -117,7 +117,8 @@ fn markers_are_revised_and_the_command_hears_of_new_partitions() {
 fn each_of_more_partitions_than_can_be_open_gets_one_file() {
     let mut job = job(Store::Local);
     job.config.sink("fileType", "DataStream");
-    // Each file has several batches. The first stays within 256 days at first, so that it is deferred from its middle.
+    // Each file has several batches. The first file starts within 256 days, so its events are deferred only from its
+    // middle on.
     let day = |number: u64| if number < 6000 { number % 200 } else { number % 300 };
     let event = |number| with_time(number, &(1_500_000_000_000 + day(number) * 86_400_000).to_string());
     put(&job, "dt=unknow/a.1000000000001", joined((0..9000).map(event)));

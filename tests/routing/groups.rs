@@ -9,7 +9,7 @@ use crate::support::network::Relay;
 use crate::support::store::Store;
 use crate::support::table::Table;
 
-/// `k1` is preferred to `k2`, which is listed first.
+/// A job with a group of two sinks. `k1` has the higher priority, although `k2` is listed first.
 fn group(store: Store, processor: &str) -> (Job, Table) {
     let mut job = Job::reference(store);
     let second = add_sink(&mut job, "k2", "c1", Store::Local);
@@ -90,7 +90,7 @@ fn a_group_whose_sinks_were_all_down_goes_on_with_the_first_that_returns() {
 }
 
 #[test]
-fn a_sink_that_fails_at_a_checkpoint_is_stood_in_for_exactly_once() {
+fn a_sink_that_fails_at_a_checkpoint_fails_over_and_delivery_is_exactly_once() {
     let (mut job, standby) = group(Store::Local, "failover");
     job.config.sink("rollCount", 100);
     job.log("a.log").append(numbered(0..5000));

@@ -1,4 +1,4 @@
-//! Flume's metrics, for an agent with several branches.
+//! Flume's JSON metrics, for an agent with several channels and sinks.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;

@@ -26,7 +26,7 @@ fn two_branches() -> (Job, Table) {
     (job, second)
 }
 
-/// The numbers of the generated lines that are published, in ascending order.
+/// The sorted numbers of the published lines.
 fn numbers(table: &Table) -> Vec<u64> {
     let bodies = table.published().into_iter().flat_map(|file| table.bodies(&file));
     let mut numbers: Vec<_> = bodies.map(|body| crate::support::lines::number_of(&body).unwrap()).collect();

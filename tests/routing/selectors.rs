@@ -1,4 +1,4 @@
-//! Which channels a source gives each event to.
+//! Channel selectors, which decide the channels that receive each event.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Flume's serializer for bodies that are Avro datums: where schemas come from, and what is refused.
+//! `AvroEventSerializer`, whose event bodies are Avro datums: where schemas come from, and which events are refused.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -16,7 +16,7 @@ use crate::support::store::Store;
 
 const STRING: &str = r#""string""#;
 
-/// Each of these is a header for a log of its own, with the same lines.
+/// A job with one log for each schema header. Every log holds the same lines.
 fn job_with(store: Store, headers: impl FnOnce(&Job) -> Vec<(&'static str, String)>, lines: &[u8]) -> Job {
     let mut job = Job::plain(store);
     job.config.set("sinks.k1.serializer", "org.apache.flume.sink.hdfs.AvroEventSerializer$Builder");
@@ -24,7 +24,7 @@ fn job_with(store: Store, headers: impl FnOnce(&Job) -> Vec<(&'static str, Strin
     job.config.source("filegroups", (0..headers.len()).map(|n| format!("g{n} ")).collect::<String>());
     for (n, (name, value)) in headers.iter().enumerate() {
         let log = job.log(&format!("{n}.log"));
-        // Logs that begin alike would be taken for copies of one another.
+        // Start each log differently, or the source would take the logs for copies of one another.
         log.append([&joined([counted(format!("log #{n}"))]), lines].concat());
         job.config.remove("sources.r1.filegroups.f1").source(&format!("filegroups.g{n}"), log.path.display());
         job.config.source(&format!("headers.g{n}.flume.avro.schema.{name}"), value);
@@ -103,7 +103,7 @@ fn a_missing_schema_url_holds_events_back_and_refuses_none() {
 #[test]
 #[ignore = "needs Java"]
 fn a_schema_is_read_from_the_sinks_cluster() {
-    // An agent puts it there, as the one line of a file.
+    // Another agent writes the schema to HDFS, as the only line of a file.
     let mut writer = Job::plain(Store::hdfs());
     writer.config.sink("fileSuffix", ".avsc");
     writer.log("a.log").append(joined([STRING]));

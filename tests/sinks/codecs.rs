@@ -1,4 +1,4 @@
-//! Every codec and serializer, opened by other people's readers, also after a crash has cut the files.
+//! Third-party readers open the files of every codec and serializer, including files that were recovered after a crash.
 
 use crate::support::job::Job;
 use crate::support::lines::joined;
@@ -19,7 +19,7 @@ const CODECS: [(&str, &str); 9] = [
     ("lzop", "lzo"),
 ];
 
-/// One line is longer than the codecs' blocks, and one does not compress.
+/// Lines of which one is longer than the codecs' blocks, and one does not compress.
 fn lines() -> Vec<String> {
     let mut random = fastrand::Rng::with_seed(1);
     let filling = |n| match n {
@@ -30,7 +30,7 @@ fn lines() -> Vec<String> {
     (0..900).map(filling).enumerate().map(|(n, filling)| format!("line {n} 九江 {filling}")).collect()
 }
 
-/// Leaves open files that hold two checkpoints of these lines, and the rest unread.
+/// Crashes the agent with two checkpoints of these lines in its open files, and the other lines unread.
 fn crash_with_files_open(job: &Job, lines: &[String]) {
     let log = job.log("a.log");
     let mut agent = job.start();
@@ -49,7 +49,7 @@ fn crash_with_files_open(job: &Job, lines: &[String]) {
 #[ignore = "needs Java"]
 fn hadoop_and_avro_read_every_format_whether_it_was_closed_or_cut() {
     let key = |key: &str, value: &str| (key.to_owned(), value.to_owned());
-    // Each with what a reader shows before a body, and the extension.
+    // Each format comes with the prefix that a reader prints before a body, and with its file extension.
     let mut formats = Vec::new();
     let (with_key, with_headers) = (format!("{TIMESTAMP}\t"), format!("{{timestamp={TIMESTAMP}}} "));
     for (codec, extension) in CODECS {
@@ -107,7 +107,7 @@ fn lzop_opens_files_that_crashes_left_open(store: Store) {
     job.config.sink("fileType", "CompressedStream").sink("codeC", "lzop");
     let lines = lines();
     crash_with_files_open(&job, &lines);
-    // Giving a file its end mark bears repeating.
+    // Crash during recovery too, to show that adding a file's end mark is idempotent.
     for failpoint in ["adopt-after-copy", "checkpoint-after-sync"] {
         assert!(job.drain_failing(&format!("{failpoint}=return")).was_aborted(), "at {failpoint}");
     }

@@ -1,4 +1,4 @@
-//! The bytes of each file format: as Flume writes them, and as Hadoop reads them.
+//! Each file format has the bytes that Flume writes, and Hadoop can read it.
 
 use crate::support::hdfs::Hdfs;
 use crate::support::job::Job;
@@ -117,7 +117,7 @@ fn hadoop_reads_every_format_across_checkpoints() {
         job.table.path(&file)
     });
 
-    // One call for all, since Java takes seconds to start.
+    // Read all the files in one call, because Java takes seconds to start.
     let shown = hdfs.dfs(&[&["-text"][..], &files.each_ref().map(String::as_str)].concat());
 
     let mut shown = shown.lines();

@@ -1,4 +1,4 @@
-//! The http sink, against a server that answers as each body asks.
+//! The HTTP sink, against a test server whose answers are scripted by the events' bodies.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
@@ -12,7 +12,7 @@ use crate::support::job::Job;
 use crate::support::key_store::KeyStore;
 use crate::support::pipes::{dead_letters, from_log, job_of};
 
-/// A body is a list of what to do on its first arrival, its second and so on: a status, `drop`, `ignore` or `slow`.
+/// A body lists the server's action on each of its arrivals in turn: a status code, `drop`, `ignore` or `slow`.
 struct Server {
     port: u16,
     requests: Arc<Mutex<Vec<Request>>>,

@@ -1,4 +1,4 @@
-//! When files end and appear, and what they are called.
+//! When files are rolled and published, and how they are named.
 
 use std::fs;
 

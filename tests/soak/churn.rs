@@ -1,4 +1,5 @@
-//! The reference job, with a file channel and a second guest, and what is done to it in a round.
+//! The soak test's job, which is the reference job with a file channel and a second guest, and the changes of one
+//! round.
 
 use std::fs;
 use std::path::PathBuf;
@@ -11,7 +12,7 @@ use crate::support::store::Store;
 use crate::support::{assert_mentions, checkout};
 use crate::swaps::guests::{digest, version};
 
-/// Compiling the real guest takes far more CPU than all else, so only one round in this many does it.
+/// Compiling the real guest takes far more CPU than everything else, so only one round in this many compiles it.
 const ROUNDS_PER_COMPILATION: usize = 4;
 
 pub struct Churn {
@@ -23,7 +24,7 @@ impl Churn {
     pub fn new(binary: Option<PathBuf>) -> Self {
         let mut job = Job::unchanged(Store::Local);
         job.binary = binary.unwrap_or(job.binary.clone());
-        // The agent's own cache is among what must stay bounded.
+        // Give the agent its own module cache, which must stay bounded too.
         fs::remove_file(job.path("state/compiled")).unwrap();
         let data = job.path("data");
         job.config.set("channels.c1.type", "file").set("channels.c1.dataDirs", data.display());
@@ -43,7 +44,7 @@ impl Churn {
     }
 
     pub fn round(&mut self, round: usize, agent: &mut Process) {
-        // It stays through the swaps and the reload, and then vanishes.
+        // The tap stays attached through the swaps and the reload, and is then killed.
         let mut tap = Process::spawn(self.job.weir().args(["tap", "i1", "--rate", "100"])).quietly();
         tap.wait_for_log("tapping");
         self.swap(round, agent);
@@ -60,7 +61,7 @@ impl Churn {
         }
     }
 
-    /// Every module has bytes that the agent has never seen.
+    /// Shadows, swaps and rolls back modules. Each module has a digest that the agent has never seen.
     fn swap(&self, round: usize, agent: &mut Process) {
         self.put("candidate.wasm", version(&format!("by-command-{round}")).component());
         self.ask(&["shadow", "i2", "candidate.wasm", "--events", "1"]);
@@ -79,7 +80,7 @@ impl Churn {
         }
     }
 
-    /// Restarts the flow before the channel and the one after it in turn.
+    /// Reloads with a change that restarts a flow: in turn, the flow after the channel and the flow before it.
     fn reload(&mut self, round: usize) {
         match round % 2 {
             0 => self.job.config.sink("filePrefix", format!("round{round}")),
@@ -100,7 +101,7 @@ impl Churn {
     }
 }
 
-/// An empty section of this name, which changes a module's digest and nothing that it does.
+/// An empty custom section, which changes a module's digest but not its behaviour.
 fn custom_section(name: &str) -> Vec<u8> {
     [&[0, name.len() as u8 + 1, name.len() as u8], name.as_bytes()].concat()
 }

@@ -1,6 +1,7 @@
-//! One agent under a steady load, and all that operators do to it, round after round. `scripts/soak` runs it.
+//! Looks for leaks in one agent under a steady load, through rounds of everything that an operator does to an agent.
+//! `scripts/soak` runs this test.
 //!
-//! Each round waits for its own outcome, so a slow machine only has fewer of them.
+//! Each round waits for its own outcome, so a slow machine only runs fewer rounds.
 
 mod churn;
 mod stream;
@@ -14,7 +15,7 @@ use churn::Churn;
 use stream::Stream;
 use usage::Usage;
 
-/// Fewer say nothing about a trend, so a short run takes longer than it was told to.
+/// Fewer rounds show no trend, so a short run is extended until it has this many.
 const LEAST_ROUNDS: usize = 24;
 
 #[test]

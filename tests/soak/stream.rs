@@ -1,4 +1,4 @@
-//! Writes numbered lines, and checks and deletes the files that are published, so that the disk never fills.
+//! Writes numbered lines, and checks each published file. Checked files are deleted, so that the disk never fills.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -12,16 +12,16 @@ use crate::support::log::{Log, Rotation};
 use crate::support::table::{Table, partition_of};
 
 const PAUSE: Duration = Duration::from_millis(100);
-/// To each of two logs, which makes 1,000 lines a second.
+/// The lines of one write to each of the two logs, which makes 1,000 lines a second in all.
 const LINES_PER_WRITE: u64 = 50;
 
 pub struct Stream {
-    /// Writing and rotating take turns, so even copytruncate destroys no line.
+    /// The lock keeps writes out of a rotation, so even copytruncate destroys no line.
     writer: Arc<Mutex<Writer>>,
     table: Table,
-    /// Every line before this one has been published.
+    /// Every line with a lower number has been published.
     complete: u64,
-    /// The later ones that have.
+    /// The numbers above `complete` that have been published.
     ahead: BTreeSet<u64>,
 }
 
@@ -42,12 +42,12 @@ impl Stream {
                 thread::sleep(PAUSE);
             }
         });
-        // A log that is rotated before the agent has seen it is not the agent's to read.
+        // The agent skips a log that is rotated before the agent has seen it.
         crate::support::wait::wait_until("the first lines", || stream.consume() >= 2 * LINES_PER_WRITE);
         stream
     }
 
-    /// Returns how many lines have been written before it.
+    /// Rotates both logs, and returns the number of lines written before the rotation.
     pub fn rotate(&self) -> u64 {
         let writer = self.writer.lock().unwrap();
         writer.logs.iter().for_each(|(log, rotation)| log.rotate(*rotation));
@@ -58,14 +58,15 @@ impl Stream {
         self.writer.lock().unwrap().logs.iter().for_each(|(log, _)| fs::remove_file(log.generation(1)).unwrap());
     }
 
-    /// Returns how many lines have been written.
+    /// Stops writing, and returns the number of lines written.
     pub fn stop(&self) -> u64 {
         let mut writer = self.writer.lock().unwrap();
         writer.is_stopped = true;
         writer.written
     }
 
-    /// Fails on a line that is repeated, changed or misplaced. Returns the number of the first that is missing.
+    /// Checks and deletes the published files, and returns the number of the first line that is still missing. Fails on
+    /// a repeated, changed or misplaced line.
     pub fn consume(&mut self) -> u64 {
         for file in self.table.published() {
             for body in self.table.bodies(&file) {
@@ -85,7 +86,7 @@ impl Stream {
 }
 
 impl Writer {
-    /// False once it has been stopped.
+    /// Appends to each log. Returns false once the stream has been stopped.
     fn write(&mut self) -> bool {
         for (log, _) in self.logs.iter().filter(|_| !self.is_stopped) {
             log.append(numbered(self.written..self.written + LINES_PER_WRITE));

@@ -1,4 +1,4 @@
-//! What the agent holds, and whether that is level.
+//! Samples the agent's memory, descriptors, threads and mappings, and checks that they do not grow.
 
 use std::time::Duration;
 use std::{array, fmt, fs, thread};
@@ -6,12 +6,12 @@ use std::{array, fmt, fs, thread};
 struct Resource {
     name: &'static str,
     read: fn(u32) -> u64,
-    /// How much growth is only noise.
+    /// Growth up to this amount counts as noise.
     slack: u64,
 }
 
 const RESOURCES: [Resource; 4] = [
-    // Pages of files are left out, since the system takes those back when it likes.
+    // File-backed pages are left out, because the kernel can reclaim them at any time.
     Resource { name: "memory KiB", read: |pid| status(pid, "RssAnon:") + status(pid, "VmSwap:"), slack: 4096 },
     Resource {
         name: "descriptors",
@@ -25,7 +25,7 @@ const RESOURCES: [Resource; 4] = [
 pub struct Usage([u64; RESOURCES.len()]);
 
 impl Usage {
-    /// The least of several looks, which leaves out what is only passing.
+    /// Takes the minimum of several readings, to leave out short peaks.
     pub fn at_rest(pid: u32) -> Self {
         let mut least = [u64::MAX; RESOURCES.len()];
         for _ in 0..10 {
@@ -46,7 +46,8 @@ impl fmt::Display for Usage {
     }
 }
 
-/// The first quarter is the warm-up. It compares the medians of the second and the last, and prints them.
+/// Compares the medians of the second and the last quarter of the samples, and prints them. The first quarter is a
+/// warm-up.
 pub fn is_level(samples: &[Usage]) -> bool {
     let quarter = samples.len() / 4;
     let mut is_level = true;

@@ -1,4 +1,4 @@
-//! Ledgers that were cloned with a host's image, or moved, or whose host is gone.
+//! Ledgers that are cloned with a host's image, moved, or left behind by a host that is gone.
 
 use std::fs;
 use std::path::Path;
@@ -11,7 +11,7 @@ use crate::support::store::Store;
 
 on_each_store!(clones_of_one_ledger_write_one_table_side_by_side);
 
-/// Another host, with logs of its own, that writes the same table.
+/// A job for another host, which has its own logs and writes the same table.
 fn beside(job: &Job) -> Job {
     let mut other = Job::unchanged(job.table.store);
     other.table = job.table.clone();
@@ -112,7 +112,7 @@ fn the_files_of_a_ledger_that_is_gone_fail_verify_and_a_drain_until_they_are_pub
     let dead = Job::unchanged(Store::Local);
     let other = beside(&dead);
     crash_after(&dead, 0..1000);
-    // Its agent may only be restarting.
+    // The dead agent may only be restarting, so its open files are no fault yet.
     other.run(&["verify"]).expect_code(0);
     fs::remove_dir_all(home(&dead)).unwrap();
 

@@ -66,7 +66,7 @@ fn an_older_ledger_is_found_out_when_its_table_comes_back_within_reach() {
     crash_after(&job, 1000..2000);
     fs::remove_dir_all(job.path("conf")).unwrap();
     copy(job.path("copy"), job.path("conf"));
-    // A link to itself fails every call, as a server that is down does.
+    // A symbolic link to itself makes every call fail, like a server that is down.
     fs::rename(&job.table.root, job.path("away")).unwrap();
     std::os::unix::fs::symlink(&job.table.root, &job.table.root).unwrap();
 
@@ -147,7 +147,7 @@ fn the_open_files_of_a_source_that_was_given_another_position_file_are_published
 
 #[test]
 fn a_ledger_that_is_lost_or_older_comes_back_whole_across_changes_of_channel() {
-    // Lines are delivered after each choice of a channel.
+    // Each `file` or `memory` step sets the channel's type, and then delivers some lines.
     for steps in [
         "file copy file restore memory",
         "memory copy file restore memory file",

@@ -1,4 +1,4 @@
-//! State that is lost, old, copied or out of reach. Every job here has its default settings.
+//! Ledgers and tables that are lost, outdated, copied or unreachable. Every job here has its default settings.
 
 mod copies;
 mod ledgers;
@@ -21,14 +21,14 @@ fn copy(from: impl AsRef<Path>, to: impl AsRef<Path>) {
     assert!(Command::new("cp").arg("-aT").arg(from.as_ref()).arg(to.as_ref()).status().unwrap().success());
 }
 
-/// Returns once a checkpoint has covered the lines.
+/// Appends the lines, and waits until a checkpoint has committed them.
 fn feed(job: &Job, agent: &mut Process, lines: Range<u64>) {
     let log = job.log("a.log");
     log.append(numbered(lines));
     agent.wait_until("a checkpoint", || job.position(&log) == Some(log.size()));
 }
 
-/// Leaves the lines committed, in open files.
+/// Kills an agent once it has committed the lines to files that are still open.
 fn crash_after(job: &Job, lines: Range<u64>) {
     let mut agent = job.start();
     feed(job, &mut agent, lines);

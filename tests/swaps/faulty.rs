@@ -1,10 +1,11 @@
-//! Guests that misbehave in a running agent. The host's own tests try each limit of the sandbox more closely.
+//! Guests that misbehave in a running agent. The unit tests of `weir_wasm` check each limit of the sandbox more
+//! closely.
 
 use super::guests::{LOOP, TRAP, on, version, version_that};
 use super::*;
 use crate::support::assert_mentions;
 
-/// Drains ten lines, of which the guest is to fail on the one with `!` alone. Returns the reason.
+/// Drains ten lines, expects the guest to fail only on the line with `!`, and returns the dead letter's reason.
 #[track_caller]
 fn reason_for_one_dead_letter(job: &Job) -> String {
     append(job, 0..10);
@@ -161,7 +162,7 @@ fn events_that_fail_again_in_a_replay_or_a_try_pause_nothing() {
     assert_eq!(job.try_lines("!\n".repeat(20)).len(), 20);
 }
 
-/// The compiler's work on it grows with the product of its variables and its branches.
+/// A guest that is slow to compile. The compiler's work grows with the product of the variables and the branches.
 fn hard_to_compile() -> TestGuest {
     let (variables, branches) = (30_000, 30_000);
     let reads: String = (1..variables).map(|variable| format!(" local.get {variable} i32.add")).collect();

@@ -1,4 +1,4 @@
-//! One upload for many agents, and swaps under Kafka.
+//! `weir guest publish`, which swaps a module in many agents with one upload, and swaps in a flow that reads Kafka.
 
 use super::guests::{digest, version};
 use super::*;
@@ -9,7 +9,7 @@ use crate::support::network::{ClosedPort, Relay};
 
 on_each_store!(a_published_module_reaches_every_agent_and_previous_takes_it_back);
 
-/// Where a job keeps modules in its store.
+/// The location in the job's store to which modules are published.
 fn url(job: &Job) -> String {
     let path = job.path("library/guest.wasm").display().to_string();
     match job.table.store {
@@ -47,7 +47,7 @@ fn a_published_module_reaches_every_agent_and_previous_takes_it_back(store: Stor
     fs::write(desk.path("cut.wasm"), &version("v2").component()[..500]).unwrap();
     assert_mentions(&ask(&desk, &["guest", "publish", "cut.wasm", &url]).expect_code(1).log, &["not published"]);
     assert_eq!(publish(&desk, &version("v2"), &url)["replaced"], digest(&version("v1")));
-    // Publishing it again must not cost the way back.
+    // Publishing the same module again must not overwrite the previous version.
     publish(&desk, &version("v2"), &url);
     expect("v2", 100..200);
     ask(&desk, &["guest", "publish", "--previous", &url]).expect_code(0);
@@ -95,7 +95,7 @@ fn swaps_under_kafka_leave_the_assignment_and_the_open_files_alone() {
     let topic = Kafka::shared().topic(3);
     let mut job = Job::reading(&topic, Store::Local);
     job.config.source("interceptors", "i1 i2").source("interceptors.i2.type", "guest.wasm");
-    // A busy machine must not end the session, which would be a new assignment too.
+    // A session timeout on a busy machine would also cause a new assignment.
     job.consumer("session.timeout.ms", "120000");
     put(&job, "guest.wasm", &version("v1"));
     topic.add(3000);

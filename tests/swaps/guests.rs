@@ -1,4 +1,4 @@
-//! Real components that say which of them an event has passed through.
+//! Test guests, assembled from WebAssembly text. Each sets a header that shows which guest an event passed through.
 
 use sha2::{Digest, Sha256};
 
@@ -9,12 +9,12 @@ pub const LOOP: &str = "(loop $again (br $again))";
 pub const DROP: &str = "(i32.store (local.get $outcome) (i32.const 3))";
 pub const REJECT: &str = "(call $choose (local.get $outcome) (i32.const 4) <<not wanted>>)";
 
-/// Sets the header `version`.
+/// A guest that sets the header `version` to `name`.
 pub fn version(name: &str) -> TestGuest {
     version_that(name, "")
 }
 
-/// Then does `action` to each event.
+/// Like [`version`], and then runs the WebAssembly instructions in `action` on each event.
 pub fn version_that(name: &str, action: &str) -> TestGuest {
     TestGuest::plain(set("version", name) + action)
 }
@@ -23,7 +23,7 @@ pub fn set(header: &str, value: &str) -> String {
     format!("(call $choose (local.get $outcome) (i32.const 1) (call $pair <<{header}>> <<{value}>>) (i32.const 1))")
 }
 
-/// Names the version after its first setting.
+/// A guest that sets the header `version` to the value of its first setting.
 pub fn configurable() -> TestGuest {
     let configure = "(memory.copy (i32.const 512) (call $get (i32.add (local.get $settings) (i32.const 8))))
         (i32.store (i32.const 508) (i32.load offset=12 (local.get $settings)))";
@@ -32,8 +32,8 @@ pub fn configurable() -> TestGuest {
     TestGuest { configure: configure.into(), ..TestGuest::plain(each) }
 }
 
-/// In the packed world. It also adds one to each body's first byte, so that a second pass would show, and takes
-/// some tens of microseconds over each event, so that a test can keep it busy.
+/// A guest in the packed world. It also adds one to each body's first byte, so that a second pass would show. It takes
+/// tens of microseconds for each event, so that a test can keep it busy.
 pub fn laborious(name: &str) -> TestGuest {
     let each = "(i32.store8 (local.get $body) (i32.add (i32.load8_u (local.get $body)) (i32.const 1)))
         (i32.store (i32.const 64) (i32.const 40000))

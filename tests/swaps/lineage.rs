@@ -1,4 +1,4 @@
-//! What the accounts say of the guests that shaped a file.
+//! The lineage in the manifest, which records the guests that each file's events passed through.
 
 use serde_json::json;
 
@@ -11,7 +11,7 @@ fn offset(number: u64) -> usize {
     lines(0..number).iter().map(|line| line.len() + 1).sum()
 }
 
-/// Of the table's only file: each stretch's digest and ranges.
+/// The guest's digest and the source ranges of each lineage run in the table's only file.
 #[track_caller]
 fn stretches(job: &Job) -> Vec<Value> {
     let [file] = Vec::from_iter(job.table.assert_accounted().files.into_values()).try_into().unwrap();
@@ -25,7 +25,7 @@ fn stretch(job: &Job, guest: &TestGuest, numbers: Range<u64>) -> Value {
 }
 
 #[test]
-fn a_swap_and_a_rollback_in_the_middle_of_a_file_begin_stretches_that_outlast_a_kill() {
+fn a_swap_and_a_rollback_in_the_middle_of_a_file_begin_lineage_runs_that_outlast_a_kill() {
     let (first, second) = (version("v1"), version("v2"));
     let mut job = job_with(&first);
     job.partition_by("");
@@ -44,7 +44,7 @@ fn a_swap_and_a_rollback_in_the_middle_of_a_file_begin_stretches_that_outlast_a_
 }
 
 #[test]
-fn the_batch_that_reverts_a_swap_is_booked_to_the_guest_that_took_it_over() {
+fn the_batch_that_reverts_a_swap_is_attributed_to_the_guest_that_took_it_over() {
     let (first, faulty) = (version("v1"), version_that("v2", &on('!', TRAP)));
     let mut job = job_with(&first);
     job.config.guest("wasm.revertAfter", 1);
@@ -93,7 +93,7 @@ fn other_settings_have_another_digest_and_are_not_shown() {
 }
 
 #[test]
-fn a_range_that_was_dropped_whole_is_booked_with_its_guest_even_after_a_kill() {
+fn a_range_that_was_dropped_whole_is_recorded_with_its_guest_even_after_a_kill() {
     let (keeper, dropper) = (version_that("v1", &on('!', DROP)), version_that("v1", DROP));
     let job = job_with(&keeper);
     let mut agent = job.start();

@@ -1,4 +1,4 @@
-//! Swaps while the agent has more to read than it can, and is killed.
+//! Swaps in an agent that always has a backlog, and that is killed from time to time.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -11,7 +11,7 @@ use crate::support::wait::wait_until;
 
 const SWAPS: usize = 200;
 
-/// Kills stop after this many swaps, so that the rest can show whether one process grows.
+/// The kills stop after this many swaps, so that the later swaps can show whether one process grows.
 const SWAPS_WITH_KILLS: usize = 100;
 const WARMED_UP: usize = 130;
 
@@ -21,7 +21,7 @@ fn line(number: usize) -> String {
     format!("a{number:09}{}", ".".repeat(if number % 50_000 == 999 { 1 << 20 } else { 190 }))
 }
 
-/// Returns how many lines it wrote.
+/// Keeps a backlog in the log until `is_done` is set. Returns the number of lines written.
 fn keep_behind(job: &Job, is_done: &AtomicBool) -> usize {
     let (log, mut written) = (job.log("a.log"), 0);
     log.append("");
@@ -36,7 +36,7 @@ fn keep_behind(job: &Job, is_done: &AtomicBool) -> usize {
     written
 }
 
-/// Ends the writing however the test ends.
+/// Stops the writer when dropped, even if the test panics.
 struct Done<'a>(&'a AtomicBool);
 
 impl Drop for Done<'_> {
@@ -45,7 +45,8 @@ impl Drop for Done<'_> {
     }
 }
 
-/// Every module and every instance takes mappings, so their number shows a leak long before memory does.
+/// Counts the agent's memory mappings. Every module and instance takes some, so the count shows a leak long before
+/// resident memory does.
 fn mappings(job: &Job) -> usize {
     fs::read_to_string(format!("/proc/{}/maps", status(job)["pid"])).unwrap().lines().count()
 }
@@ -90,7 +91,7 @@ fn two_hundred_swaps_under_load_and_kills_lose_and_repeat_nothing_and_memory_sta
     });
     job.drain();
 
-    // Versions only ever follow each other, so their folders in order hold the log in order.
+    // No version comes back after a later one, so reading the versions' folders in order gives the log in order.
     let (mut next, mut versions) = (0, std::collections::BTreeSet::new());
     for file in job.table.published() {
         for body in job.table.bodies(&file) {

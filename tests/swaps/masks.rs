@@ -20,7 +20,8 @@ fn append_people(job: &Job, round: u64) {
     job.log("a.log").append(String::from_iter((0..100).map(person)));
 }
 
-/// Of one round: how many events are in the table, and how many of those show a phone and a mail address.
+/// Three counts of one round's events in the table: all of them, those that show a phone number, and those that show a
+/// mail address.
 fn landed(job: &Job, round: u64) -> [usize; 3] {
     let events = job.table.events();
     let of_round = || events.iter().filter(|event| event.contains(&format!(r#""round":{round},"#)));

@@ -25,7 +25,7 @@ use crate::support::process::{Exit, Process};
 use crate::support::store::Store;
 use guests::TestGuest;
 
-/// Copies lines into text files through `guest.wasm`, in a folder for each version that the guests name.
+/// A job that copies lines through `guest.wasm` into text files, with a folder for each value of the header `version`.
 fn job_with(guest: &TestGuest) -> Job {
     let mut job = Job::plain(Store::Local);
     use_module(&mut job, guest);
@@ -33,29 +33,30 @@ fn job_with(guest: &TestGuest) -> Job {
 }
 
 fn use_module(job: &mut Job, guest: &TestGuest) {
-    // So many modules would push the other tests' out of the cache that they share.
+    // Use a private module cache, because this many modules would push other tests' modules out of the shared cache.
     fs::remove_file(job.path("state/compiled")).unwrap();
     job.config.source("interceptors", "i1").guest("type", "guest.wasm").guest("wasm.trial.time", "10m");
-    // Every swap moves every event, since each version has a folder of its own.
+    // Each version has its own folder, so every swap moves every event to another partition.
     job.config.guest("wasm.trial.maxMoved", "100%");
     job.partition_by("%{version}");
     put(job, "guest.wasm", guest);
 }
 
-/// Copies lines into text files in the table's root, with no interceptor and no key that only a test would set.
+/// A job that copies lines into text files in the table's root, with no interceptor and the default checkpoint
+/// interval.
 fn job_on_defaults() -> Job {
     let mut job = Job::plain(Store::Local);
     job.config.remove("sources.r1.checkpoint.interval");
     job
 }
 
-/// Writes a module, as a deployment should: by rename.
+/// Writes a module by rename, as a deployment should.
 fn put(job: &Job, name: &str, guest: &TestGuest) {
     fs::write(job.path("draft"), guest.component()).unwrap();
     fs::rename(job.path("draft"), job.path(name)).unwrap();
 }
 
-/// A command for the job's agent, which it has to find alone.
+/// Runs a command without `-f` or `--state-dir`, so the command must find the job's agent by itself.
 #[track_caller]
 fn ask(job: &Job, args: &[&str]) -> Exit {
     Process::spawn(job.weir().args(args)).wait()
@@ -83,7 +84,7 @@ fn wait_until_live(job: &Job, agent: &mut Process, guest: &TestGuest) {
     agent.wait_until("the module to go live", || guest_status(job)["digest"] == digest);
 }
 
-/// One line in ten starts with `!`, for guests to single out.
+/// Short numbered lines. One line in ten starts with `!`, so that a guest can single it out.
 fn lines(numbers: Range<u64>) -> Vec<String> {
     numbers.map(|number| format!("{}n{number:04}", if number % 10 == 7 { "!" } else { "" })).collect()
 }
@@ -100,7 +101,7 @@ fn feed(job: &Job, agent: &mut Process, numbers: Range<u64>) {
     agent.wait_until("the lines to be committed", || job.position(&log) == Some(log.size()));
 }
 
-/// The table holds exactly these lines, each under the version that it passed through.
+/// Checks that the table holds exactly these lines, each in the folder of the version that processed it.
 #[track_caller]
 fn assert_versions(job: &Job, expected: &[(&str, Range<u64>)]) {
     let mut partitions = BTreeMap::<_, Vec<_>>::new();

@@ -1,4 +1,4 @@
-//! A configuration that changes under a running agent.
+//! Reloads of a running agent's configuration.
 
 use std::net::TcpListener;
 
@@ -10,7 +10,7 @@ use crate::support::process::Signal;
 use crate::support::table::Table;
 use crate::support::wait::wait_for;
 
-/// A flow from `b.txt` to the folder `second` of the table.
+/// Adds a flow from the log `b.txt` to the table's folder `second`.
 fn add_second_flow(job: &mut Job) {
     let (log, positions, folder) = (job.log("b.txt").path, job.path("conf/second.json"), job.table.path("second"));
     job.config.set("sources", "r1 r2").set("channels", "c1 c2").set("sinks", "k1 k2");

@@ -1,4 +1,4 @@
-//! `weir shadow`
+//! `weir shadow`, which runs a candidate guest on copies of live events and delivers none of its output.
 
 use super::guests::{DROP, LOOP, TRAP, digest, on, set, version, version_that};
 use super::*;
@@ -14,7 +14,7 @@ fn start_shadow(job: &Job, guest: &TestGuest, flags: &[&str]) -> Process {
     shadow
 }
 
-/// Keeps tens of lines coming, since a busy machine makes a shadow run skip some.
+/// Adds ten lines at a time until the shadow run ends, because a shadow run skips batches on a busy machine.
 fn feed_until_it_ends(job: &Job, agent: &mut Process, shadow: &mut Process) {
     let mut written = 0;
     wait_until("the shadow run to end", || {

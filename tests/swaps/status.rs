@@ -32,7 +32,7 @@ fn commands_find_one_agent_alone_and_one_of_several_by_its_file_or_folder() {
     let (job, other) = (job_with(&version("v1")), Job::plain(Store::Local));
     assert_mentions(&ask(&job, &["status"]).expect_code(1).log, &["no such agent is running"]);
     let first = job.start();
-    // Deeper than a socket's address can be.
+    // This path is longer than a Unix socket's address can be.
     let deep = other.path(&"deep/".repeat(40)).display().to_string();
     let mut second = Process::spawn(job.weir().args(["run", "--state-dir", &deep, "-f"]).arg(other.save()));
     second.wait_for_log(": running");

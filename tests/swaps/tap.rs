@@ -1,4 +1,4 @@
-//! `weir tap`
+//! `weir tap`, which shows the events that pass through a running agent.
 
 use serde_json::json;
 
@@ -24,7 +24,7 @@ fn events(tapped: &Exit) -> Vec<String> {
 #[test]
 fn a_tap_shows_what_enters_an_interceptor_and_what_becomes_of_it() {
     let mut job = job_with(&version_that("v1", &[on('d', DROP), on('r', REJECT)].concat()));
-    // The parts of one line share its offset, and still each has its own fate.
+    // The parts of a split line share the line's offset, but each part must still have its own outcome.
     job.config.source("interceptors", "i0 i1").source("interceptors.i0.type", "split");
     let agent = job.start();
     let [read, before, after, lost] =

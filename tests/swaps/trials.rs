@@ -1,4 +1,4 @@
-//! What a trial lets by on default settings: at a reload, with no recent events, and at a start.
+//! Which changes pass a trial on default settings: at a reload, with no recent events, and at a start.
 
 use super::guests::{DROP, digest, on};
 use super::*;

@@ -1,4 +1,5 @@
-//! `weir verify` against the source. Each gap is held against the bytes that the test itself kept from the agent.
+//! The gaps and repeats that `weir verify` reports. Each gap is compared with the bytes that the test withheld from the
+//! agent.
 
 use serde_json::json;
 
@@ -10,7 +11,7 @@ use crate::support::log::{Log, Rotation};
 
 on_each_store!(a_skip_fails_the_drain_and_verify_until_it_is_acknowledged_and_a_later_one_fails_again);
 
-/// The kind, start and end of each that is not acknowledged. `weir verify` must fail if there is one.
+/// The kind, start and end of each unacknowledged gap or repeat. `weir verify` must fail if there is any.
 #[track_caller]
 fn gaps(job: &Job) -> Value {
     let exit = job.run(&["verify", "--json"]);
@@ -169,7 +170,7 @@ fn the_rest_of_a_spooled_file_that_is_removed_half_read_is_a_gap() {
     job.config.set("channels.c1.capacity", 100).set("channels.c1.transactionCapacity", 100).sink("rollSize", 0);
     let line = format!("{}\n", "x".repeat(999));
     spool.put("a.log", line.repeat(50_000));
-    // A channel that nothing empties stops the source inside the file.
+    // With no sink the channel fills up, which stops the source in the middle of the file.
     without(&mut job, "sinks", |job| {
         let mut agent = job.start();
         agent.wait_until("events in the channel", || !segments(job).is_empty());

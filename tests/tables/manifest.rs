@@ -1,4 +1,5 @@
-//! What the accounts record. The suites of crashes hold them against the files too, and `swaps/lineage.rs` has the guests.
+//! What a table's manifest records. The crash tests also compare the manifest with the files, and `swaps/lineage.rs`
+//! tests the lineage.
 
 use std::fs;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -15,9 +16,9 @@ use crate::support::store::Store;
 use crate::support::table::Table;
 use crate::support::{assert_mentions, clients};
 
-on_each_store!(nothing_is_published_while_the_accounts_cannot_be_written);
+on_each_store!(nothing_is_published_while_the_manifest_cannot_be_written);
 
-fn nothing_is_published_while_the_accounts_cannot_be_written(store: Store) {
+fn nothing_is_published_while_the_manifest_cannot_be_written(store: Store) {
     let job = Job::plain(store);
     job.drain();
     store.forbid(&job.table.path("_weir/accounts"));
@@ -64,7 +65,7 @@ fn events_written_after_their_period_has_ended_are_late() {
 }
 
 #[test]
-fn thousands_of_publications_leave_few_pages_and_a_ledger_no_larger() {
+fn thousands_of_publications_leave_few_manifest_files_and_a_ledger_no_larger() {
     let mut job = Job::plain(Store::Local);
     job.config.sink("rollCount", 1);
     let snapshots = job.position_file().with_added_extension("weir").join("ledger/snapshots");
@@ -79,12 +80,12 @@ fn thousands_of_publications_leave_few_pages_and_a_ledger_no_larger() {
     let accounts = job.table.assert_accounted();
     assert_eq!((accounts.files.len(), &accounts.counts()["read"]), (2000, &json!(2000)));
     assert!(accounts.pages <= 16, "{} pages", accounts.pages);
-    // Only its numbers have more digits.
+    // The ledger grows only because its numbers have more digits.
     assert!(sizes[24] < sizes[0] + 50, "{sizes:?}");
 }
 
 #[test]
-fn a_crash_in_the_middle_of_a_fold_loses_no_account() {
+fn a_crash_in_the_middle_of_a_manifest_merge_loses_no_entry() {
     let job = Job::plain(Store::Local);
     let crashes = |round: &u64| {
         job.log("a.log").append(numbered(*round..round + 1));
@@ -136,7 +137,7 @@ fn the_totals_say_how_many_events_are_in_files_that_are_still_open() {
 }
 
 #[test]
-fn a_file_that_was_deleted_after_a_crash_has_an_account_that_shows_the_loss() {
+fn a_file_that_was_deleted_after_a_crash_has_an_entry_that_shows_the_loss() {
     let (job, log) = (Job::plain(Store::Local), "a.log");
     job.log(log).append(numbered(0..10));
     let mut agent = job.start();

@@ -1,4 +1,4 @@
-//! Looking at a table: `weir partitions`, `weir verify`, and Spark SQL.
+//! Tables: their manifests, gaps and permissions, `weir partitions`, `weir verify`, and queries in Spark SQL.
 
 mod gaps;
 mod manifest;
@@ -34,7 +34,7 @@ fn generated(numbers: Range<u64>) -> BTreeMap<String, u64> {
     counts
 }
 
-/// Text files of a JSON line for each value, in a path that has the value as `%{key}`.
+/// Delivers a JSON line for each value into text files. `path` can use the value as `%{key}`.
 fn filed_by_key(store: Store, path: &str, values: &[&str]) -> Job {
     let mut job = Job::plain(store);
     job.config.source("interceptors", "i1").guest("type", "set-header").guest("header", "key").guest("field", "key");
@@ -51,7 +51,7 @@ fn rows(job: &Job, args: &[&str]) -> BTreeMap<String, Value> {
     rows.map(|row| (row["partition"].as_str().unwrap().to_owned(), row.clone())).collect()
 }
 
-/// Behind Weir's back, as is [`remove`].
+/// Writes a file into the table without Weir's knowledge.
 fn put(job: &Job, file: &str, bytes: &[u8]) {
     let path = job.table.path(file);
     match job.table.store {

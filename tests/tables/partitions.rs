@@ -1,4 +1,4 @@
-//! `weir partitions`
+//! `weir partitions`, which lists a table's partitions and prints the SQL statements that register them.
 
 use serde_json::json;
 
@@ -12,7 +12,7 @@ fn each_partition_is_listed_with_what_it_holds(store: Store) {
     let mut job = delivered(store, 0..1000);
     job.log("a.log").append(numbered(1000..2000));
     job.drain();
-    // Looking at a table takes neither its source nor its guests.
+    // Listing a table needs neither the job's source nor its guests.
     job.config.guest("type", "absent.wasm");
 
     let listed = rows(&job, &[]);
@@ -31,7 +31,7 @@ fn each_partition_is_listed_with_what_it_holds(store: Store) {
 }
 
 #[test]
-fn files_with_no_account_and_files_in_use_are_not_passed_off_as_counted() {
+fn files_with_no_manifest_entry_and_files_in_use_are_not_passed_off_as_counted() {
     let job = delivered(Store::Local, 0..100);
     put(&job, FLUME_FILE, b"old\n");
     put(&job, &format!("{FLUME_FILE}1.tmp"), b"open\n");

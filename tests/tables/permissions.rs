@@ -1,4 +1,5 @@
-//! Who can read a table's files and what is under its `_weir`. On HDFS the agent is in none of the groups here.
+//! Who can read a table's files and its `_weir` folder. On HDFS, the agent belongs to none of the groups in these
+//! tests.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
@@ -31,11 +32,11 @@ fn set_mode(store: Store, path: &str, mode: u32) {
     }
 }
 
-/// Makes a folder of the agent's, with this group, and a default ACL for its group and for the user of that number.
+/// Creates a folder that the agent owns, with the group `id`, and a default ACL for that group and for the user `id`.
 fn make_shared_folder(store: Store, path: &str, id: u32) {
     let Store::Hdfs(hdfs) = store else {
         fs::create_dir_all(path).unwrap();
-        // Only root may choose any group. For others, the ACL still differs.
+        // Only root may choose any group. For other users, the ACL alone sets the folder apart.
         chown(path, None, Some(id)).ok();
         set_mode(store, path, 0o2750);
         let entries = [(1_u16, 7_u16, u32::MAX), (2, 7, id), (4, 5, u32::MAX), (16, 7, u32::MAX), (32, 0, u32::MAX)];
@@ -51,7 +52,7 @@ fn make_shared_folder(store: Store, path: &str, id: u32) {
     hdfs.call("PUT", path, &format!("SETACL&aclspec={acl},{default}")).unwrap();
 }
 
-/// The group, the mode and both ACLs.
+/// A path's group, mode, access ACL and default ACL.
 fn rights(store: Store, path: &str) -> String {
     let Store::Hdfs(hdfs) = store else {
         let acl = |name| {
@@ -66,7 +67,8 @@ fn rights(store: Store, path: &str) -> String {
     ["group", "permission", "entries"].map(|key| status["AclStatus"][key].to_string()).join(" ")
 }
 
-/// Has Hadoop's shell, or the standard library, make a hidden file and a hidden folder in each of these folders.
+/// Creates a hidden file and a hidden folder in each folder, with Hadoop's shell or the standard library, to show what
+/// permissions a new entry inherits there.
 fn make_samples(store: Store, folders: &[String]) {
     for (command, name) in [("-touchz", "_file"), ("-mkdir", "_folder")] {
         let paths = Vec::from_iter(folders.iter().map(|folder| format!("{folder}/{name}")));
@@ -109,7 +111,7 @@ fn files_get_what_their_partition_gives_and_no_copy_under_weir_is_open_to_others
     job.drain();
     assert_inherited(10);
 
-    // It dies with more in its open files than is committed, so on HDFS the next agent copies them.
+    // The agent dies with uncommitted bytes in its open files, so on HDFS its successor copies those files.
     let mut agent = job.spawn_failing("checkpoint-after-sync=1*off->return");
     job.log("a.log").append(two_days(10..20));
     job.wait_for_events(&mut agent, 20);
@@ -215,7 +217,7 @@ fn in_a_table_with_no_partitions_impala_reads_only_the_published_files() {
     assert_hidden();
     assert_ne!(job.run(&["dead-letters", "list"]).expect_code(0).stdout, "");
 
-    // The names and modes of release 0.1.0.
+    // Recreate the names and modes of release 0.1.0.
     for folder in ["accounts", "rewrites/done", "rewrites/head"].map(|name| job.table.path(&format!("_weir/{name}"))) {
         for (name, is_folder) in job.table.store.list(&folder) {
             let shown = format!("{folder}/{}", &name[1..]);

@@ -1,4 +1,4 @@
-//! Spark SQL, with Hive's metastore and Hive's readers, queries tables on HDFS through our statements.
+//! Spark SQL queries tables on HDFS, with Hive's metastore and readers, using the statements that Weir prints.
 
 use std::process::Command;
 

@@ -1,4 +1,4 @@
-//! `weir verify`. The fault suites run it too.
+//! `weir verify`, which compares a table's files with its manifest. The crash and fault tests run it too.
 
 use super::*;
 use crate::support::assert_mentions;
@@ -8,7 +8,7 @@ use crate::support::process::Process;
 
 on_each_store!(each_deleted_cut_changed_or_added_file_is_named, a_live_agent_causes_no_alarm);
 
-/// Each file's state.
+/// Runs `weir verify`, and returns the name and the state of each file that it reports.
 #[track_caller]
 fn findings(job: &Job, args: &[&str], code: i32) -> Vec<(String, String)> {
     let report = job.run(&[&["verify", "--json"], args].concat()).expect_code(code).json();
@@ -70,7 +70,7 @@ fn a_live_agent_causes_no_alarm(store: Store) {
 }
 
 #[test]
-fn a_booked_file_is_on_its_way_from_staging_until_it_is_removed() {
+fn a_staged_file_in_the_manifest_is_on_its_way_until_it_is_removed() {
     let mut job = Job::plain(Store::Local);
     job.config.sink("rollCount", 2);
     job.log("a.log").append("one\ntwo\nthree\n");
@@ -108,7 +108,7 @@ fn a_dropped_partition_is_missing_until_it_is_forgotten() {
 }
 
 #[test]
-fn files_that_went_with_their_page_are_missed_in_the_totals() {
+fn files_that_went_with_their_manifest_file_are_missed_in_the_totals() {
     let job = delivered(Store::Local, 0..100);
     let pages = job.table.store.list(&job.table.path("_weir/accounts"));
     let first = [job.table.published(), Vec::from_iter(pages.iter().map(|(name, _)| format!("_weir/accounts/{name}")))];

@@ -19,7 +19,7 @@ pub struct Browser {
     line: BufReader<UnixStream>,
     session: Option<String>,
     calls: u64,
-    /// What the browser has said unasked.
+    /// The DevTools events that the browser has sent.
     events: Vec<Value>,
     process: Process,
     _profile: TempDir,
@@ -65,7 +65,7 @@ impl Browser {
         answer["result"]["value"].clone()
     }
 
-    /// What a reader sees in the elements that match, a line or more for each.
+    /// The visible text of the elements that match the selector, with at least one line for each element.
     pub fn text(&mut self, selector: &str) -> String {
         let script = format!("[...document.querySelectorAll({selector:?})].map(it => it.innerText).join('\\n')");
         self.evaluate(&script).as_str().unwrap().to_owned()
@@ -76,7 +76,7 @@ impl Browser {
         wait_for(&format!("{part:?} in {selector}"), || Some(self.text(selector)).filter(|text| text.contains(part)))
     }
 
-    /// Every address that the page has asked for.
+    /// Every URL that the page has requested.
     pub fn requests(&self) -> Vec<&str> {
         let sent = self.events.iter().filter(|event| event["method"] == "Network.requestWillBeSent");
         sent.map(|event| event["params"]["request"]["url"].as_str().unwrap()).collect()
@@ -90,8 +90,8 @@ impl Browser {
         self.events.iter().filter(is_complaint).collect()
     }
 
-    /// Fails if the page scrolls sideways on a wide or a narrow screen, or if any text is faint.
-    /// With `WEIR_SCREENSHOTS`, a folder, it saves a picture of each look.
+    /// Fails if the page scrolls sideways on a wide or a narrow screen, or if any text has too little contrast. If
+    /// `WEIR_SCREENSHOTS` names a folder, saves a screenshot of each width and colour scheme there.
     #[track_caller]
     pub fn assert_legible(&mut self, name: &str) {
         for (width, scheme) in [(360, "dark"), (360, "light"), (1200, "dark"), (1200, "light")] {
@@ -135,7 +135,7 @@ impl Browser {
 }
 
 impl Drop for Browser {
-    /// Its own processes end with it, and leave the profile alone, only if it closes in good order.
+    /// Closes Chromium cleanly. Otherwise its child processes live on, and keep writing to the profile.
     fn drop(&mut self) {
         self.line.get_ref().shutdown(std::net::Shutdown::Both).ok();
         if !std::thread::panicking() {

@@ -1,3 +1,5 @@
+//! `weir demo --watch`, which serves the status page and prints commands to try.
+
 use std::fs;
 use std::process::Command;
 
@@ -21,7 +23,7 @@ fn the_watched_demo_serves_the_page_and_its_commands_work_as_pasted() {
     assert_mentions(&get(""), &["<title>Weir</title>"]);
     demo.wait_until("data to flow", || overview()["headline"] == "Data is flowing");
 
-    // From another folder, and with no weir on the path.
+    // Run the commands from another folder, and without `weir` on the path.
     fs::create_dir(job.path("elsewhere")).unwrap();
     let paste = |line: &str| {
         Process::spawn(Command::new("/bin/sh").args(["-c", line]).env_clear().current_dir(job.path("elsewhere"))).wait()

@@ -14,7 +14,7 @@ use crate::support::process::Process;
 use crate::support::store::Store;
 use crate::swaps::guests::{TestGuest, on};
 
-/// Would be an element in a page, and would clear a terminal, if they were not kept as text.
+/// Hostile names, which would become an HTML element or clear a terminal if they were not escaped.
 const PARTITION: &str = "<b>bold\u{9b}2J";
 const MODULE: &str = "<img src=x>\x1b[2J.wasm";
 const GUESTS_WORDS: &str = "<marquee id=hunter2";
@@ -28,7 +28,8 @@ fn serve(job: &Job) -> (Process, String) {
     (agent, address)
 }
 
-/// Files each line under its own text. Its guest stops the flow at a line that starts with `!`.
+/// A job that files each line in a partition named after its text. The guest stops the flow at a line that starts with
+/// `!`.
 fn unruly_job() -> Job {
     let mut job = Job::plain(Store::Local);
     let each = "(call $choose (local.get $outcome) (i32.const 1)
@@ -42,7 +43,7 @@ fn unruly_job() -> Job {
     job
 }
 
-/// With an empty custom section, and so another digest.
+/// Appends an empty custom section, which gives the module another digest.
 fn another_build(module: Vec<u8>) -> Vec<u8> {
     [module, vec![0, 2, 1, b'x']].concat()
 }

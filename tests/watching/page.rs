@@ -1,3 +1,5 @@
+//! The status page, in a real browser.
+
 use std::collections::BTreeSet;
 use std::fs;
 
@@ -21,7 +23,7 @@ use crate::support::{assert_mentions, checkout};
 fn the_page_shows_rates_move_a_swap_and_a_stopped_hdfs_as_the_cause_of_a_stall() {
     let hdfs = OwnHdfs::start(Layout::SMALLEST);
     let job = Job::reference(hdfs.store());
-    // Followed from the start, since a log that rotates before it was ever seen is left alone.
+    // Create the log before the start, because the source skips a log that is rotated before it has been seen.
     job.log("a.log").append("");
     let (agent, address) = serve(&job);
     let mut browser = Browser::open(&format!("http://{address}/"));
@@ -106,7 +108,7 @@ fn behind_a_prefix_the_page_holds_many_flows_and_partitions_and_keeps_text_as_te
     assert_eq!(browser.evaluate("document.querySelectorAll('main img, marquee, .partitions b').length"), 0);
     browser.assert_legible("crowded");
 
-    // What the reader has opened and focused outlasts the readings that follow.
+    // The element that the user has opened and focused must stay so when the page refreshes its data.
     let (button, graphs) = ("document.querySelector('.flow:last-child button')", "document.querySelectorAll('.graph')");
     assert_eq!(browser.evaluate(&format!("{graphs}.length")), 4);
     browser.evaluate(&format!("{button}.focus(); {button}.click()"));

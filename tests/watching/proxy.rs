@@ -6,7 +6,7 @@ use std::thread;
 
 const PREFIX: &str = "/agents/one";
 
-/// Returns the URL of the agent's root.
+/// Starts the proxy, and returns the URL at which it serves the agent's root.
 pub fn before(agent: &str) -> String {
     let (listener, agent) = (TcpListener::bind("127.0.0.1:0").unwrap(), agent.to_owned());
     let url = format!("http://{}{PREFIX}/", listener.local_addr().unwrap());

@@ -1,3 +1,5 @@
+//! `weir top`, in a real terminal and without one.
+
 use std::fs;
 
 use super::terminal::Terminal;

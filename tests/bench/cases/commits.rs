@@ -14,11 +14,11 @@ use crate::support::wait::wait_until;
 const AGENTS: [usize; 4] = [1, 2, 4, 8];
 const FILES: [usize; 3] = [1, 8, 32];
 const PARTITIONS: i32 = 8;
-/// Between an agent's checkpoints.
+/// The time between an agent's checkpoints.
 const INTERVAL: Duration = Duration::from_secs(1);
 const TIME_PER_ROW: Duration = Duration::from_secs(6);
 
-/// As an agent logs it.
+/// The figures that an agent logs for a checkpoint.
 struct Checkpoint {
     files: usize,
     sync_ms: f64,
@@ -26,7 +26,7 @@ struct Checkpoint {
 }
 
 pub fn commits(bench: &Bench, section: &mut Section) {
-    // Warms the servers up.
+    // Warm the servers up.
     measure(bench, 8, &[2]);
     section
         .say("Every open file changes between two checkpoints. Times are in ms: the median, and the 95th percentile.");
@@ -36,11 +36,11 @@ pub fn commits(bench: &Bench, section: &mut Section) {
     }
 }
 
-/// Grows one group to each of these sizes. The rows come only after its output has been checked.
+/// Grows one consumer group to each of these sizes, and returns a row for each size after checking the output.
 fn measure(bench: &Bench, files: usize, sizes: &[usize]) -> Vec<[String; 6]> {
     let topic = Kafka::shared().topic(PARTITIONS);
     let mut job = Job::reading(&topic, bench.hdfs());
-    // The DataNode sets a whole block aside for each open file.
+    // Use small blocks, because the DataNode reserves a whole block for each open file.
     job.hadoop.insert("dfs.blocksize", "4m".to_owned());
     job.config.remove("sources.r1.interceptors").source("checkpoint.interval", humantime::format_duration(INTERVAL));
     job.consumer("session.timeout.ms", "120000").partition_by("%{key}");
@@ -74,7 +74,7 @@ fn measure(bench: &Bench, files: usize, sizes: &[usize]) -> Vec<[String; 6]> {
     rows
 }
 
-/// Takes a third of an interval. Returns the number of records.
+/// Sends records to every open file, over a third of a checkpoint interval. Returns the number of records.
 fn touch_every_file(topic: &Topic, files: usize) -> usize {
     for partition in 0..PARTITIONS {
         for file in 0..files {

@@ -1,4 +1,4 @@
-//! How the work grows with the job.
+//! How CPU time and memory grow with the number of logs, days and partitions.
 
 use crate::bench::Bench;
 use crate::figures::{MIB, Run, Spread, grouped, rounded};
@@ -7,15 +7,15 @@ use crate::measure::{compile_guests, weir};
 use crate::report::{Section, Target};
 use crate::support::store::Store;
 
-/// Ten times, and a tenth more for noise.
+/// Ten times the input may cost ten times the CPU, and a tenth more for noise.
 const ABOUT_TENFOLD: Target = Target::AtMost(11.0);
-/// Few, so that the cost of a log, a day or a partition is not hidden by that of its events.
+/// The number is small, so that the cost of the events does not hide the cost of a log, a day or a partition.
 const EVENTS_OF_EACH: u64 = 50;
 /// About twice `hdfs.maxOpenFiles`.
 const BACKFILL_DAYS: u64 = 1000;
 const BACKFILL_BUFFER_MIB: f64 = 64.0;
 
-/// Runs Weir on an input that has been made for it.
+/// Runs Weir once on a prepared input.
 type Runner = Box<dyn Fn() -> Run>;
 
 pub fn growth(bench: &Bench, section: &mut Section) {

@@ -1,4 +1,4 @@
-//! What the sandbox costs: for each event, on a second core, and at a start.
+//! The sandbox's cost for each event, its speed-up with a second worker, and its start-up time.
 
 use std::path::Path;
 
@@ -12,10 +12,10 @@ use crate::support::job::Job;
 use crate::support::lines::UNKNOWN;
 use crate::support::store::Store;
 
-/// Each takes about half a microsecond, so that the guest is nearly all of the job.
+/// Each pass over a body takes about half a microsecond, so with this many the guest does nearly all of the job's work.
 const PASSES: u32 = 20;
 
-/// A cost is the CPU of a run with the work, less that of the same round's run without it.
+/// Measures each cost as the CPU time of a run with the work, minus that of a run without the work in the same round.
 pub fn boundary(bench: &Bench, section: &mut Section) {
     let (logs, idle) = (bench.logs(), bench.guest());
     let with_time = (0..logs.lines.count).filter(|&number| logs.lines.get(number).1 != UNKNOWN).count() as u64;
@@ -34,7 +34,7 @@ pub fn boundary(bench: &Bench, section: &mut Section) {
         let [one, five] = [1, 5].map(|count| discard(logs, &vec![idle; count]).0 - chainless);
         [timing - chainless, natively(true, with_time) - natively(false, logs.lines.count), one, five]
     };
-    // A difference is noisier than either side of it.
+    // Run extra rounds, because a difference is noisier than either of its terms.
     let rounds: Vec<_> = (0..bench.runs + 2).map(|_| round()).collect();
     let costs = [0, 1, 2, 3].map(|index| Spread::of(rounds.iter().map(|round| round[index] * 1e3)));
 
@@ -49,7 +49,8 @@ pub fn boundary(bench: &Bench, section: &mut Section) {
     section.judge(names[3], five, " ns", Target::Under(250.0));
 }
 
-/// Tails into the null sink. Returns the CPU per event in µs, and the events that the first guest counts as having no time.
+/// Tails the logs into the null sink. Returns the CPU time per event in µs, and the number of events in which the first
+/// guest found no time.
 fn discard(logs: &Logs, chain: &[&Path]) -> (f64, u64) {
     const NO_TIME: [&str; 4] = ["no_json", "malformed_json", "time_missing", "time_unreadable"];
     let mut job = logs.job(Store::Local);
@@ -99,7 +100,7 @@ pub fn workers(bench: &Bench, section: &mut Section) {
     );
 }
 
-/// The first event is somewhere within a run that has only one, so this is an upper bound.
+/// Times a whole run that has one event, which is an upper bound on the time to the first event.
 pub fn warm_start(bench: &Bench, section: &mut Section) {
     let logs = Logs::write(Lines { count: 1, dates: Dates::Reference }, 1);
     compile_guests(|_| ());

@@ -27,7 +27,7 @@ const BATCHES: [u64; 2] = [100, 1000];
 
 pub fn http(bench: &Bench, section: &mut Section) {
     compile_guests(|_| ());
-    // JSON cannot carry the dirty lines of the other cases.
+    // JSON cannot carry the malformed lines that the other cases use.
     let lines = Lines { count: bench.events / 3, dates: Dates::InTurn(4) };
     let title = format!("{} events, {CLIENTS} clients", grouped(lines.count));
     section.columns(&[&title, "Events a second", "Slowest to fastest", "CPU per event", "Peak memory"]);
@@ -66,14 +66,14 @@ fn flume(load: &Load) -> Run {
     tune(&mut job);
     let mut agent = start_flume(&job).quietly();
     let run = load.post(port, &agent);
-    // Its sinks close a file only when they have had nothing for it for seconds.
+    // Flume's sinks close a file only after it has been idle for some seconds.
     agent.wait_until("Flume to publish everything", || job.table.in_use().is_empty());
     agent.kill();
     check(&job.table, load.lines);
     run
 }
 
-/// The reference job, with an HTTP source in the place of its own.
+/// The reference job with an HTTP source in place of its TAILDIR source.
 fn listening_job() -> (Job, u16) {
     let (mut job, port) = (Job::unchanged(Store::Local), free_port());
     job.config.remove("sources.r1.filegroups").remove("sources.r1.positionFile").sink("fileType", "DataStream");
@@ -81,7 +81,7 @@ fn listening_job() -> (Job, u16) {
     (job, port)
 }
 
-/// The requests are made beforehand, so that the clients take little of the machine.
+/// The requests are built in advance, so that the clients use little CPU during the run.
 struct Load {
     lines: Lines,
     batch: u64,
@@ -100,7 +100,7 @@ impl Load {
         Self { lines, batch, requests: (0..lines.count).step_by(batch as usize).map(request).collect() }
     }
 
-    /// Returns when every request has been acknowledged. The middle of that is timed.
+    /// Posts every request and waits for its acknowledgement. Only the middle part of the run is timed.
     fn post(&self, port: u16, agent: &Process) -> Run {
         rustix::fs::sync();
         let [first, last] = [TIMED.0, TIMED.1].map(|share| (self.requests.len() as f64 * share) as usize);
@@ -147,7 +147,7 @@ impl Client {
             let lines = self.0.by_ref().lines().map(|line| line.unwrap().to_lowercase());
             let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
             if head[0].contains(" 200") {
-                // Flume's empty body is a last chunk.
+                // Flume sends its empty body as a final chunk.
                 if head.iter().any(|line| line == "transfer-encoding: chunked") {
                     let end = Vec::from_iter(self.0.by_ref().lines().take(2).map(Result::unwrap));
                     return assert_eq!(end, ["0", ""]);

@@ -1,4 +1,4 @@
-//! Four whole jobs, each run by Flume, by Weir and at its raw limit.
+//! Four whole jobs. Each is run by Flume, by Weir, and by the bare library or disk that limits the job.
 
 use crate::bare;
 use crate::bench::{Bench, KAFKA_PARTITIONS};
@@ -130,14 +130,14 @@ impl Measured {
     }
 }
 
-/// Should Flume fail, the others are still measured.
+/// Measures Flume. If Flume fails, the failure is recorded and the other contenders are still measured.
 fn run_flume(bench: &Bench, section: &mut Section, job: impl FnOnce() -> (Job, Lines)) -> Option<Measured> {
     let (job, lines) = bench.has_flume.then(job)?;
     let runs = section.attempt("Flume", |_| flume(job, lines, bench.runs))?;
     Some(Measured { name: "Flume", side: Side::Flume, runs })
 }
 
-/// So that a change in the machine's load touches all alike.
+/// Runs the contenders in turn, so that a change in the machine's load affects them all equally.
 fn in_turn<const N: usize>(bench: &Bench, contenders: [Contender; N]) -> [Measured; N] {
     compile_guests(|_| ());
     let mut measured = contenders.map(|(name, side, _)| Measured { name, side, runs: Vec::new() });

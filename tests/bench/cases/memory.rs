@@ -1,4 +1,4 @@
-//! Peak memory with 30 partitions open, whatever the backlog, and while HDFS takes nothing.
+//! Peak memory with 30 partitions open, for backlogs of several sizes and while HDFS accepts no writes.
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use crate::support::job::Job;
 use crate::support::own_hdfs::OwnHdfs;
 use crate::support::store::Store;
 
-/// Of the table, and of the topic.
+/// The number of partitions in both the table and the topic.
 const PARTITIONS: u64 = 30;
 const STALL: Duration = Duration::from_secs(5);
 
@@ -39,7 +39,7 @@ pub fn memory(bench: &Bench, section: &mut Section) {
     }
 }
 
-/// A run in which the only DataNode stands still for a while, from this long after the start.
+/// Runs Weir, and freezes the only DataNode for [`STALL`] once the time `from` has passed.
 fn stalled(cluster: &OwnHdfs, job: &Job, lines: Lines, from: Duration) -> Run {
     let (mut frozen, mut has_stalled) = (None::<Frozen>, false);
     let (run, _) = weir_watched(job, lines, |elapsed| match &frozen {
@@ -51,7 +51,7 @@ fn stalled(cluster: &OwnHdfs, job: &Job, lines: Lines, from: Duration) -> Run {
     run
 }
 
-/// Thaws the DataNode however the run ends, since later cases need it.
+/// Thaws the DataNode when dropped, even after a panic, because later cases need the DataNode.
 struct Frozen<'a> {
     cluster: &'a OwnHdfs,
     since: Instant,

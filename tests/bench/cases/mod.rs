@@ -1,4 +1,4 @@
-//! What can be measured. Each case has its targets with it.
+//! The list of benchmark cases. Each case defines its own targets.
 
 mod commits;
 mod growth;
@@ -22,7 +22,7 @@ const fn case(name: &'static str, title: &'static str, run: fn(&Bench, &mut Sect
     Case { name, title, is_default: true, run }
 }
 
-/// In the order in which they run: those that need no server come first, and have the machine to themselves.
+/// The cases in running order. Those that need no server come first, so that they have the machine to themselves.
 pub const CASES: &[Case] = &[
     case("tail-local", "Tail to a local folder", jobs::tail_to_local),
     case("http", "Batching HTTP clients", http::http),

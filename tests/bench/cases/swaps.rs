@@ -18,7 +18,7 @@ use crate::support::store::Store;
 
 const SWAPS: usize = 5;
 
-/// In milliseconds.
+/// The timings of one swap, in milliseconds.
 struct Swap {
     until_live: f64,
     pause: f64,
@@ -27,7 +27,7 @@ struct Swap {
 
 pub fn swaps(bench: &Bench, section: &mut Section) {
     let mut swaps = Vec::new();
-    // A faster agent reads the log in fewer swaps, and perhaps in none.
+    // A fast agent may finish the log after few swaps or none, so repeat the run until there are enough swaps.
     for _ in 0..SWAPS {
         swaps.extend(swap_during_one_run(bench.logs()));
         if swaps.len() >= SWAPS {
@@ -73,7 +73,7 @@ fn swap_during_one_run(logs: &Logs) -> Vec<Swap> {
     swaps
 }
 
-/// A custom section makes each a module that the agent has never seen.
+/// Replaces the module. A numbered custom section gives the module a digest that the agent has never seen.
 fn replace_module(job: &Job, number: u32) {
     let module = fs::read(checkout("host/guests/event-time.wasm")).unwrap();
     fs::write(job.path("draft"), [&module[..], b"\0\x06\x01n", &number.to_le_bytes()].concat()).unwrap();

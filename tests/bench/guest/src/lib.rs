@@ -1,4 +1,4 @@
-//! Keeps every event as it is, after hashing its body `passes` times. By default that is never.
+//! A guest that hashes each body `passes` times, 0 by default, and keeps the event unchanged.
 
 use std::hint::black_box;
 
