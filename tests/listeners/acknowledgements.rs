@@ -1,4 +1,4 @@
-//! What was acknowledged is delivered, whatever happens to the agent while clients send.
+//! Every acknowledged event is delivered, whatever happens to the agent while clients send.
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
@@ -14,7 +14,7 @@ use crate::support::job::Job;
 use crate::support::process::{Process, Signal};
 use crate::support::wait::wait_until;
 
-/// Clients that send new events without end, through whatever happens to their connections.
+/// Clients that keep sending new events, whatever happens to their connections.
 struct Crowd {
     shared: Arc<Shared>,
     clients: Vec<JoinHandle<()>>,

@@ -1,4 +1,4 @@
-//! Too many clients, slow ones, large requests, and a flow that cannot keep up.
+//! A listener's limits: too many clients, slow clients, large requests, and a flow that cannot keep up.
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::Shutdown;

@@ -1,4 +1,5 @@
-//! Input that is small on the wire, and large as events, while the flow takes none of it.
+//! A listener's memory stays bounded while the flow is stalled, even if its input is small on the wire but large as
+//! events.
 
 use std::io::Write;
 use std::thread;
@@ -8,7 +9,7 @@ use crate::support::clients::{connect, request, status_of};
 use crate::support::process::Process;
 use crate::support::store::Store;
 
-/// Each test sends what would take a gigabyte as events.
+/// Each test sends input that would take a gigabyte if it were held as events.
 #[track_caller]
 fn assert_grew_little(agent: &Process, before: u64) {
     let growth = (agent.peak_memory().unwrap() - before) >> 20;

@@ -1,4 +1,4 @@
-//! What operators are told, and what becomes of input that makes no event.
+//! A listener's messages to the operator, and its handling of input that makes no event.
 
 use std::net::{TcpListener, UdpSocket};
 

@@ -1,4 +1,4 @@
-//! The netcat, syslog and HTTP sources: their bounds, their TLS, and what an acknowledgement promises.
+//! The netcat, syslog, HTTP and exec sources: their limits, their TLS, and what an acknowledgement guarantees.
 
 mod acknowledgements;
 mod bounds;

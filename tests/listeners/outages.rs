@@ -125,7 +125,7 @@ fn a_new_state_folder_is_refused_until_the_old_ones_events_are_recovered_through
             fs::write(job.path(file), job.config.to_string().replace("a1.", &format!("{agent}."))).unwrap();
             Process::spawn(job.weir().args(args).args(["-f", file]))
         };
-        // The log is left unread by a mask that does not load.
+        // A mask that fails to load holds the flow, so the listener's log stays unread.
         let mut agent = weir(&job, "old.conf", "a1", &["run"]);
         agent.wait_for_log(": running");
         job.config.source("interceptors", "hide").source("interceptors.hide.type", "mask");

@@ -1,4 +1,4 @@
-//! Exactly once from a spool folder, whenever the agent dies.
+//! Delivery from a spool folder is exactly once, whenever the agent dies.
 
 use std::fs;
 use std::thread;
@@ -14,13 +14,14 @@ use crate::support::{avro, seeded};
 const POLICIES: [(&str, &str); 3] =
     [("trackingPolicy", "rename"), ("deletePolicy", "immediate"), ("trackingPolicy", "tracker_dir")];
 
-/// The reference job. Some of its lines are not UTF-8, and this character set passes any byte.
+/// The reference job on a spool folder. Some numbered lines are not UTF-8, so the job uses ISO-8859-1, which passes any
+/// byte.
 fn reference(keys: &[(&str, &str)]) -> (Job, Spool) {
     let bytes = [("inputCharset", "ISO-8859-1"), ("deserializer.outputCharset", "ISO-8859-1")];
     spooling(Job::reference(Store::Local), &[&bytes, keys].concat())
 }
 
-/// Puts numbered lines into files, some of them of several batches.
+/// Puts files of numbered lines into the spool folder. Some files hold several batches.
 struct Supplier {
     spool: Spool,
     random: fastrand::Rng,
@@ -86,7 +87,7 @@ fn a_crash_on_either_side_of_putting_a_file_away_repeats_nothing() {
         let mut supplier = Supplier::new(spool);
         for failpoint in [
             "checkpoint-after-sync=return",
-            // Two commits come before the first checkpoint's.
+            // The ledger commits twice before the first checkpoint does.
             "commit-before-head=2*off->return",
             "commit-after-head=2*off->return",
             "spool-before-disposal=1*off->return",

@@ -12,7 +12,7 @@ fn lines(numbers: Range<u64>) -> Vec<String> {
     numbers.map(|number| format!("2024-01-01 12:00:00 INFO request {number}")).collect()
 }
 
-/// Each has the number of lines in the log, and a script that changes the log.
+/// Each case is the number of lines in the log, and a script that changes the log.
 const CHANGES: [(u64, &str); 8] = [
     (200, "sed -i '$d' a.log"),
     (200, "sed -i.bak '$d' a.log"),

@@ -12,7 +12,8 @@ const LOGS: u64 = 3000;
 
 fn job_with_idle_logs() -> (Job, PathBuf) {
     let mut job = Job::unchanged(Store::Local);
-    // With one last checkpoint for most of the logs, the attachment does not depend on the speed of the machine.
+    // With a long interval, one final checkpoint covers most of the logs, so the ledger's attachment does not depend on
+    // the machine's speed.
     job.config.source("checkpoint.interval", "1h");
     (0..LOGS).for_each(|number| job.log(&format!("app{number}x.log")).append(numbered(number..number + 1)));
     job.drain();

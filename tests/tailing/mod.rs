@@ -1,4 +1,4 @@
-//! Which files the TAILDIR source reads, and what it takes for a line.
+//! The TAILDIR source: which files it reads, how it splits lines, and how it follows logs through rotation.
 
 mod archives;
 mod copies;

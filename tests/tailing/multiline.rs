@@ -10,7 +10,7 @@ use crate::support::{assert_mentions, seeded};
 
 const TRACE: &str = "2020-07-21 ERROR boom\n\tat a.B.c(B.java:1)\n\tat d.E.f(E.java:2)";
 
-/// It writes SequenceFiles, in which an event may hold line feeds.
+/// A job that joins lines into records. The job writes SequenceFiles, in which an event may hold line feeds.
 fn joining_job(timeout: &str) -> Job {
     let mut job = Job::plain(Store::Local);
     job.config.sink("fileType", "SequenceFile");

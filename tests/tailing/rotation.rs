@@ -174,10 +174,10 @@ fn a_new_log_in_a_deleted_ones_place_is_read_from_its_start() {
     let log = job.log("a.log");
     log.append(numbered(0..10));
     job.drain();
-    // Many file systems give the new file the old one's inode.
+    // Many file systems give the new file the old file's inode.
     fs::remove_file(&log.path).unwrap();
     log.append(numbered(10..50));
-    // Nothing shows that the old one had not grown.
+    // The agent cannot know whether the old log had grown, so it records a gap.
     assert!(job.run(&["run", "--drain"]).expect_code(1).log.contains("replaced while the agent was down"));
     job.table.assert_exactly_once(0..50);
 }
@@ -225,7 +225,7 @@ fn an_old_log_that_is_unpacked_again_is_not_a_missed_generation() {
     log.append(numbered(50..60));
     job.wait_for_events(&mut agent, 60);
     fs::remove_file(log.generation(1)).unwrap();
-    // Until the agent has forgotten it, of which it gives no sign.
+    // Wait until the agent has forgotten the deleted file. The agent gives no sign of that.
     std::thread::sleep(std::time::Duration::from_secs(17));
 
     job.log("a.log.1").append(numbered(0..50));
