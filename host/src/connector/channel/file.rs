@@ -1,4 +1,4 @@
-//! The keys of the file channel, and of the spillable memory channel, which runs as one.
+//! The keys of the file channel. The spillable memory channel is here too, because it runs as a file channel.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -79,7 +79,7 @@ fn durable(keys: &mut Section, capacity: u64, capacity_key: &'static str) -> Opt
     Some(ChannelPlan::Durable(Durable::on_disk(settings, yields_to_kafka)))
 }
 
-/// As in Flume, the default stands in for a number that is not above 0.
+/// Reads a number. As in Flume, the default replaces a number that is not above 0.
 fn positive(keys: &mut Section, key: &str, default: u64, meaning: &'static str) -> u64 {
     match keys.optional::<i64>(key, &format!("`{default}`"), meaning) {
         Some(number @ 1..) => return number.unsigned_abs(),
@@ -122,7 +122,7 @@ fn folder(keys: &mut Section) -> Option<Folder> {
     if folders.is_empty() {
         keys.error("dataDirs", Invalid::new("this user has no home folder for it", "set it to a path"));
     }
-    // The list may have been put in another order since.
+    // Prefer a folder that exists, because `dataDirs` may have been reordered since the channel was created.
     folders.iter().find(|folder| folder.path().exists()).or(folders.first()).cloned()
 }
 
@@ -145,9 +145,9 @@ fn refuse_encryption(keys: &mut Section) {
 }
 
 impl Durable {
-    /// Both halves of a file channel that has these settings.
+    /// Makes both halves of a file channel that has these settings.
     pub fn on_disk(log: Settings, yields_to_kafka: bool) -> Self {
-        // A running channel may take events until the moment at which a reload stops it.
+        // An open channel counts even if it is empty, because it may take events until a reload stops it.
         let has_leftovers = Log::if_open(&log.folder).is_some() || Contents::has_events(&log.folder);
         let (entrance, exit) = (Box::new(Entrance::new(log.clone())), Box::new(Exit(log)));
         Self { entrance, exit, yields_to_kafka, has_leftovers }

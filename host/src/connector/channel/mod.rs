@@ -1,4 +1,7 @@
-//! Channels. One is either a bounded queue inside a flow, or a durable log that cuts the graph into two flows.
+//! Channels. A memory channel is a bounded queue inside a flow. A durable channel is a sink joined to a source, and
+//! cuts the graph into two flows.
+//!
+//! This module only reads the channels' keys. The two halves of a durable channel are in `sink` and `source`.
 
 pub mod file;
 mod kafka;
@@ -11,24 +14,29 @@ use crate::connector::source::SourcePlan;
 
 const QUEUE: &str = "A queue holds a few batches, and a full one makes the source wait.";
 
+/// What a channel's keys ask for.
 pub enum ChannelPlan {
-    /// It loses nothing behind a source that can replay, since positions move after the sink.
+    /// A queue in memory. It loses nothing behind a source that can replay, because positions move only after the sink
+    /// has committed.
     Queue,
     Durable(Durable),
 }
 
-/// A sink joined to a source. Both go by the channel's name, and an agent may run either without the other.
+/// A sink joined to a source. Both halves have the channel's name, and an agent may run either half without the other.
 ///
-/// A reload may restart one of the two flows alone, so the halves of one plan must share nothing.
+/// A reload may restart only one of the two flows, so the halves of a plan must share no state.
 pub struct Durable {
+    /// Writes the channel, as a sink of the flow before the channel.
     pub entrance: Box<dyn SinkPlan>,
+    /// Reads the channel, as a source of the flow after the channel.
     pub exit: Box<dyn SourcePlan>,
-    /// It is to be a queue if only Kafka feeds it, since Kafka already holds the events.
+    /// Whether the channel becomes a queue if only Kafka feeds it. Kafka already holds the events durably.
     pub yields_to_kafka: bool,
-    /// Events from an earlier run wait in it, which a queue would leave there.
+    /// Whether events from an earlier run may be waiting in the channel. A queue in its place would never deliver them.
     pub has_leftovers: bool,
 }
 
+/// The channel types that a configuration can name.
 pub const TYPES: &[Type<ChannelPlan>] = &[
     Type { name: "file", class: "org.apache.flume.channel.file.FileChannel", configure: file::configure },
     Type { name: "kafka", class: "org.apache.flume.channel.kafka.KafkaChannel", configure: kafka::configure },

@@ -1,6 +1,7 @@
-//! The `seq` and stress sources, which make events up.
+//! The `seq` and stress sources, which generate events.
 //!
-//! An event follows from its number, so they need no log to repeat what a rewind undid. Each start counts from 0.
+//! An event follows from its number, so these sources need no log to repeat events after a rewind. The count is not
+//! stored, and each start of the source counts from 0.
 
 use std::time::{Duration, Instant};
 
@@ -50,12 +51,12 @@ struct Generator {
 #[derive(Clone, Copy)]
 enum Body {
     Number,
-    /// Of this many bytes.
+    /// A body of this many bytes.
     Filler(usize),
 }
 
 impl Generator {
-    /// Up to `most` events from the number `first` on: fewer if the batch fills or the total is reached.
+    /// Makes up to `most` events, from the number `first` on. Makes fewer if the batch fills or the total is reached.
     fn batch(&self, first: u64, most: u64) -> Batch {
         let mut batch = Batch::from_stream(self.name.clone(), Default::default(), &[]);
         let (mut digits, mut filler) = (itoa::Buffer::new(), None);
@@ -111,12 +112,12 @@ struct Counting {
     purpose: Purpose,
     pace: Pace,
     next: u64,
-    /// How many events the latest checkpoint covers, or is about to.
+    /// The value of `next` at the latest checkpoint barrier.
     drawn: u64,
     committed: u64,
 }
 
-/// How many events may be made now. At most a second's worth is saved up.
+/// A token bucket that says how many events may be made now. At most a second's worth is saved up.
 struct Pace {
     allowance: f64,
     as_of: Instant,
@@ -166,7 +167,7 @@ impl Source for Counting {
         Ok(())
     }
 
-    /// An event arrives when it is made.
+    /// Always true, because no event exists before it is read.
     fn has_read_to_noted_end(&self) -> bool {
         true
     }

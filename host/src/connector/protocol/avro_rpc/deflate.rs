@@ -13,7 +13,7 @@ use super::MISMATCH;
 
 const ZLIB_HEADER: [u8; 2] = [0x78, 0x01];
 
-/// A block that is not compressed, and is not the last (RFC 1951, section 3.2.4).
+/// Appends a stored block: one that is not compressed, and is not the last (RFC 1951, section 3.2.4).
 fn put_stored_block(out: &mut Vec<u8>, bytes: &[u8]) {
     let length = bytes.len() as u16;
     out.push(0);
@@ -21,6 +21,7 @@ fn put_stored_block(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
+/// Reads `compression-type`, and returns whether it asks for deflate.
 pub fn is_wanted(keys: &mut Section) -> bool {
     const KEY: &str = "compression-type";
     let kind: String = keys.or(KEY, "none", "`none` or `deflate`. Both ends must say the same.");
@@ -30,10 +31,11 @@ pub fn is_wanted(keys: &mut Section) -> bool {
     kind.eq_ignore_ascii_case("deflate")
 }
 
+/// A stream that inflates what it reads and deflates what it writes.
 pub struct Deflated<S> {
     stream: BufReader<S>,
     inflater: Decompress,
-    /// At level 0 there is none, which saves a server a third of a megabyte for each client.
+    /// `None` at level 0, which saves a server a third of a megabyte for each client.
     deflater: Option<ZlibEncoder<Vec<u8>>>,
     unsent: Vec<u8>,
     sent: usize,
@@ -66,7 +68,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Deflated<S> {
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for Deflated<S> {
-    /// The inflater is asked before the stream, since it may hold the end of a message after which nothing comes.
+    /// Asks the inflater before the stream. The inflater may hold the end of a message, and no more input may follow.
     fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, out: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let Self { stream, inflater, .. } = self.get_mut();
         let not_zlib = |_| io::Error::other(format!("what it sent does not inflate (help: {MISMATCH})"));
@@ -97,7 +99,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Deflated<S> {
             }
             None => bytes.chunks(u16::MAX.into()).for_each(|chunk| put_stored_block(unsent, chunk)),
         }
-        // What cannot go now goes with the next write or flush.
+        // Bytes that cannot be sent now are sent by the next write or flush.
         let _ = self.poll_send(context)?;
         Poll::Ready(Ok(bytes.len()))
     }

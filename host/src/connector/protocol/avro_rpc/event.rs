@@ -1,9 +1,10 @@
-//! Flume's event as one bare Avro datum: a map of strings, and then bytes.
+//! Flume's event as one bare Avro datum: a map of strings for the headers, and then the bytes of the body.
 
 use weir_core::event::Batch;
 use weir_storage::format::avro::binary::{bytes, items, put_bytes, put_count};
 
-/// Columns are dense, so an event with very many headers would cost every event of its batch.
+/// A batch has a dense column for each header, so an event with very many headers would enlarge every event in the
+/// batch.
 const MAX_HEADERS: usize = 1000;
 pub const TOO_MANY_HEADERS: &str = "the event has over 1000 headers";
 
@@ -14,7 +15,8 @@ pub struct FlumeEvent<'a> {
 }
 
 impl<'a> FlumeEvent<'a> {
-    /// Becomes the event at the front of `rest`. It keeps at most one header more than an event may have.
+    /// Overwrites `self` with the event at the front of `rest`. Keeps at most `MAX_HEADERS + 1` headers, which is
+    /// enough to tell that the event has too many.
     pub fn read(&mut self, rest: &mut &'a [u8]) -> Option<()> {
         self.headers.clear();
         items(rest, |rest| {
@@ -33,12 +35,12 @@ impl<'a> FlumeEvent<'a> {
     }
 }
 
-/// Reads a Kafka record's value.
+/// Reads the value of a Kafka record as an event.
 pub fn decode(mut rest: &[u8]) -> Result<FlumeEvent<'_>, &'static str> {
     const MALFORMED: &str = "the value is not a Flume event \
         (help: for plain records, set useFlumeEventFormat = false, or a channel's parseAsFlumeEvent)";
     let mut event = FlumeEvent::default();
-    // Text can start like an event. Taking that start for the whole would drop the rest.
+    // Plain text can start like an event. Accepting only that start would drop the rest of the text.
     event.read(&mut rest).filter(|()| rest.is_empty()).ok_or(MALFORMED)?;
     if event.has_too_many_headers() { Err(TOO_MANY_HEADERS) } else { Ok(event) }
 }

@@ -8,9 +8,10 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::MISMATCH;
 
 const HEAD: usize = 12;
-/// Java's chunks hold 8 KiB, so this is far more than any real frame has, and less than four letters of text.
+/// Java's chunks hold 8 KiB, so no real frame has this many. Four letters of text read as a larger count, which is how
+/// other protocols are recognized.
 const MAX_CHUNKS: u32 = 1 << 20;
-/// Frames take memory in steps of this size. The first is free, so a small frame never waits.
+/// A frame takes memory in steps of this size. The first step needs no permit, so a small frame never waits.
 const STEP: usize = 16 << 10;
 const SHARED_STEPS: usize = (64 << 20) / STEP;
 
@@ -25,7 +26,8 @@ pub enum Unframed {
 }
 
 impl From<io::Error> for Unframed {
-    /// A peer that ends without TLS's goodbye has only hung up: frames have lengths, so none is cut short unnoticed.
+    /// Treats a missing TLS `close_notify` as an ordinary disconnect. Frames have lengths, so truncation is still
+    /// noticed.
     fn from(error: io::Error) -> Self {
         let stack = error.get_ref().and_then(|cause| cause.downcast_ref::<openssl::ssl::Error>()?.ssl_error());
         let mut reasons = stack.iter().flat_map(|stack| stack.errors()).filter_map(|it| it.reason());
@@ -34,18 +36,18 @@ impl From<io::Error> for Unframed {
     }
 }
 
-/// Bounds the memory of frames that are being read or worked on, however many connections share it.
+/// Reads frames for any number of connections, and bounds the memory of the frames that are being read or processed.
 pub struct Room {
     limit: usize,
-    /// A permit for each step.
+    /// Holds a permit for each step of memory that the connections share.
     shared: Semaphore,
-    /// One frame at a time may grow without those. Otherwise frames that are half read could wait for each other.
+    /// Lets one frame at a time grow without shared permits. Otherwise half-read frames could deadlock.
     overdraft: Semaphore,
 }
 
 pub struct Frame<'a> {
     pub serial: u32,
-    /// The chunks, joined.
+    /// The frame's chunks, joined.
     pub payload: Vec<u8>,
     _memory: Vec<SemaphorePermit<'a>>,
 }
@@ -55,7 +57,7 @@ impl Room {
         Self { limit, shared: Semaphore::new(SHARED_STEPS), overdraft: Semaphore::new(1) }
     }
 
-    /// Memory grows only as bytes arrive, whatever lengths they claim.
+    /// Reads one frame. Memory grows only as bytes arrive, whatever lengths the frame claims.
     pub async fn read(&self, stream: &mut (impl AsyncRead + Unpin)) -> Result<Frame<'_>, Unframed> {
         let (serial, chunks) = (stream.read_u32().await?, stream.read_u32().await?);
         if !(1..=MAX_CHUNKS).contains(&chunks) {
@@ -88,7 +90,7 @@ impl Room {
     }
 }
 
-/// Makes `out` a frame of one chunk, which `fill` appends.
+/// Overwrites `out` with a frame of one chunk. `fill` appends the chunk's bytes.
 pub fn write(out: &mut Vec<u8>, serial: u32, fill: impl FnOnce(&mut Vec<u8>)) {
     out.clear();
     out.extend([serial, 1, 0].into_iter().flat_map(u32::to_be_bytes));

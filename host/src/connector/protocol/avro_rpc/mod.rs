@@ -1,6 +1,7 @@
-//! Flume's event in Avro's binary encoding, and the RPC that carries it between agents.
+//! Flume's event in Avro's binary encoding, and the RPC that carries events between agents.
 //!
-//! The protocol has one record and two calls, so it is read and written directly, with no schema at run time.
+//! The protocol has one record and two calls, so it is read and written directly, with no schema at run time. A length
+//! that a peer claims never decides how much memory is allocated, and a malformed request yields no events.
 
 pub mod deflate;
 pub mod event;
@@ -11,5 +12,5 @@ pub mod request;
 #[cfg(test)]
 mod tests;
 
-/// Neither is negotiated, so this is the usual cause of bytes that make no sense.
+/// The help for bytes that make no sense. Neither TLS nor compression is negotiated, so a mismatch is the usual cause.
 pub const MISMATCH: &str = "`ssl` and `compression-type` must be the same at both ends";

@@ -1,4 +1,4 @@
-//! The text that describes Flume's protocol, which each end shows the other in the handshake.
+//! The JSON description of Flume's protocol and its hash, which the two ends exchange in the handshake.
 
 use std::sync::LazyLock;
 
@@ -31,7 +31,8 @@ pub static HASH: LazyLock<Hash> = LazyLock::new(|| {
     digest.ok().and_then(|digest| Hash::try_from(&*digest).ok()).expect("the OpenSSL that is built in has MD5")
 });
 
-/// Whether a client with this protocol lays out events as Flume does. The texts differ in comments and annotations.
+/// Whether a client with this protocol lays out events as Flume does. Hashes cannot tell, because equivalent protocols
+/// differ in comments and annotations.
 pub fn has_flumes_events(text: &[u8]) -> bool {
     let protocol: Value = serde_json::from_slice(text).unwrap_or_default();
     let is = |schema: &Value, name: &str| *schema == name || schema["type"] == name;

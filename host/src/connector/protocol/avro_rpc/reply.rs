@@ -1,13 +1,13 @@
-//! What a server sends in a frame: its half of the handshake if the request had one, and then the call's result.
+//! What a server sends in a frame: a handshake response if the request had a handshake, and then the call's result.
 
 use weir_storage::format::avro::binary::{bytes, long, metadata, put_bytes, put_count};
 
 use super::protocol::{HASH, TEXT};
 
-/// How the error starts by which one Weir tells another that sending the same again is no use.
+/// The start of the error that tells a Weir client not to retry, because the request will never fit.
 pub const TOO_LARGE: &str = "the request is too large";
 
-/// Which of the two protocols the handshake has settled.
+/// Avro's `HandshakeMatch`: which ends already know the other end's protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Match {
     Both,
@@ -36,10 +36,11 @@ impl Match {
     }
 }
 
+/// The result of an `append` or `appendBatch` call.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Outcome {
     Taken,
-    /// Flume's FAILED or UNKNOWN.
+    /// Flume's status FAILED or UNKNOWN. The client may send the events again.
     NotTaken,
     Error(String),
 }
@@ -55,7 +56,7 @@ impl Outcome {
         }
     }
 
-    /// No metadata, whether it is an error, and the index of the status or of the kind of error.
+    /// Writes empty metadata, a flag for an error, and the index of the status or of the kind of error.
     pub fn put(&self, out: &mut Vec<u8>) {
         match self {
             Self::Taken => out.extend([0, 0, 0]),

@@ -11,7 +11,7 @@ const APPEND_BATCH: &[u8] = b"appendBatch";
 pub struct Hello<'a> {
     pub client_hash: Hash,
     pub client_protocol: Option<&'a [u8]>,
-    /// The protocol that it takes the server to have.
+    /// The hash of the protocol that the client expects the server to have.
     pub server_hash: Hash,
 }
 
@@ -24,7 +24,7 @@ impl<'a> Hello<'a> {
     }
 }
 
-/// A handshake that any server can accept at once, and a call with no name, which asks for nothing more.
+/// Appends a handshake that any server can accept at once, and a call with an empty name, which does nothing.
 pub fn put_hello(out: &mut Vec<u8>) {
     out.extend(*HASH);
     put_count(out, 1);
@@ -34,7 +34,7 @@ pub fn put_hello(out: &mut Vec<u8>) {
     out.extend([0, 0, 0]);
 }
 
-/// `events` holds `count` encoded events, and at least one.
+/// Appends an `appendBatch` call. `events` holds `count` encoded events, and `count` is at least 1.
 pub fn put_append_batch(out: &mut Vec<u8>, count: usize, events: &[u8]) {
     put_count(out, 0);
     put_bytes(out, APPEND_BATCH);
@@ -48,12 +48,12 @@ pub enum Call<'a> {
     Append(Events<'a>),
 }
 
-/// Events that are known to be well formed, so that a bad request delivers none.
+/// The events of a request. All were checked before the first is read, so a malformed request delivers no events.
 #[derive(Clone)]
 pub struct Events<'a> {
     pub is_batch: bool,
     rest: &'a [u8],
-    /// How many more there are in the current block of the array.
+    /// How many events are left in the current block of the array.
     left_in_block: u64,
 }
 
@@ -74,12 +74,12 @@ impl<'a> Call<'a> {
 }
 
 impl<'a> Events<'a> {
-    /// Makes `event` the next one. False if there is no more.
+    /// Overwrites `event` with the next event. Returns false if there are no more.
     pub fn read(&mut self, event: &mut FlumeEvent<'a>) -> bool {
         self.step(event) == Some(true)
     }
 
-    /// `None` if the request is malformed.
+    /// Like `read`, but returns `None` if the request is malformed.
     fn step(&mut self, event: &mut FlumeEvent<'a>) -> Option<bool> {
         if self.is_batch && self.left_in_block == 0 {
             self.left_in_block = items_in_block(&mut self.rest)?;

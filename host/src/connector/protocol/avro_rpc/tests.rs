@@ -1,3 +1,5 @@
+//! Tests of frames, requests and compression, with whole, split and damaged input.
+
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
@@ -14,7 +16,7 @@ use super::{event, protocol};
 
 const LIMIT: usize = 4096;
 
-/// `None` if it would have to wait.
+/// Polls the future once, and returns `None` if it is not ready.
 fn at_once<T>(future: impl Future<Output = T>) -> Option<T> {
     let Poll::Ready(value) = pin!(future).poll(&mut Context::from_waker(Waker::noop())) else { return None };
     Some(value)
@@ -24,7 +26,7 @@ fn read_frame(mut wire: impl AsyncRead + Unpin, limit: usize) -> Result<(u32, Ve
     at_once(Room::new(limit).read(&mut wire)).unwrap().map(|frame| (frame.serial, frame.payload))
 }
 
-/// Reads as both a server and a client would, and returns how many events it found.
+/// Parses the payload both as a request and as a reply, and returns how many events were found.
 fn read_every_way(payload: &[u8]) -> usize {
     let _ = (Match::read(payload), Outcome::read(payload), protocol::has_flumes_events(payload));
     let (mut after_hello, mut found) = (payload, 0);
@@ -56,7 +58,7 @@ fn batches() -> impl Strategy<Value = Batch> {
     })
 }
 
-/// Mostly the bytes that make small counts and huge ones.
+/// Generates mostly the bytes that decode to small counts and to huge counts.
 fn telling_bytes() -> impl Strategy<Value = Vec<u8>> {
     vec(prop_oneof![4 => Just(0), 2 => 1..5_u8, 1 => Just(0xff), 1 => any::<u8>()], 0..60)
 }

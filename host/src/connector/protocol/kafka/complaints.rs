@@ -1,4 +1,6 @@
-//! Keeps the best reason that a client has given for a failure: a call itself only times out.
+//! Keeps the most specific error that a client has reported.
+//!
+//! A failing call to librdkafka only times out. The cause arrives separately, through the error and log callbacks.
 
 use parking_lot::Mutex;
 use rdkafka::ClientContext;
@@ -8,11 +10,12 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use super::Client;
 
+/// A client context that collects the errors from librdkafka's callbacks.
 pub struct Complaints {
     client: Client,
-    /// With whether it says more than that a connection is lost.
+    /// The best explanation so far, and whether it is more specific than a lost connection.
     best: Mutex<Option<(String, bool)>>,
-    /// Why `kinit` failed. That matters only if the login then fails too.
+    /// Why `kinit` failed, which is reported only if the login then fails too.
     kinit: Mutex<Option<String>>,
 }
 
@@ -26,11 +29,12 @@ impl Complaints {
         self.best.lock().as_ref().map(|(message, _)| format!("{message}{kinit}"))
     }
 
+    /// Returns the best explanation so far, or else an explanation of `error` itself.
     pub fn cause_of(&self, error: &KafkaError) -> String {
         self.best().unwrap_or_else(|| self.client.explain(error, &error.to_string()).0)
     }
 
-    /// For when Kafka has answered.
+    /// Discards the errors. Call this when Kafka has answered.
     pub fn forget(&self) {
         *self.best.lock() = None;
         *self.kinit.lock() = None;
@@ -38,7 +42,8 @@ impl Complaints {
 }
 
 impl ClientContext for Complaints {
-    /// A broker that hangs up, as it does on the wrong protocol, is only logged.
+    /// Treats some log lines as errors. librdkafka only logs a broker that hangs up, as a broker does on the wrong
+    /// protocol.
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::trace!("librdkafka: {facility} {message}");
         if facility == "FAIL" {

@@ -1,6 +1,6 @@
 //! Says what librdkafka's errors mean, in terms of the keys that a user can change.
 //!
-//! Its codes are coarse, so the causes are told apart by the words of its reason.
+//! librdkafka's error codes are coarse, so the causes are told apart by the words of the error's reason.
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 
@@ -19,7 +19,7 @@ pub fn explain(client: &Client, code: Option<Code>, reason: &str) -> (String, bo
         Some(Code::Authentication | Code::SaslAuthenticationFailed | Code::UnsupportedSASLMechanism) => {
             Some(login(client, reason))
         }
-        // The client's log has the same reasons with no code, and they may come first.
+        // The client's log gives these reasons too, with no code, and the log line may come before the error.
         _ if says(&LOGIN_FAILURES) => Some(login(client, reason)),
         Some(Code::SSL) => Some(tls(client, reason)),
         // Under TLS 1.3 a client learns only after the handshake that its certificate was refused.
@@ -58,7 +58,7 @@ fn tls(client: &Client, reason: &str) -> Explanation {
     let prefix = &client.full_prefix;
     let says = |words: &[&str]| words.iter().any(|word| reason.contains(word));
     if says(&["certificate verify failed", "verify broker certificate"]) {
-        // OpenSSL knows which of these it is, but librdkafka does not ask.
+        // OpenSSL knows why the certificate failed, but librdkafka does not pass that on, so every cause is listed.
         let mut cause = format!("the broker's certificate is not trusted by {}, or has expired", client.trust_origin);
         let mut fix = format!("set {prefix}ssl.truststore.location to a store with its root authority");
         if client.native.get("ssl.endpoint.identification.algorithm") == Some("https") {
@@ -102,7 +102,8 @@ fn refusal(client: &Client, code: Code) -> Option<Explanation> {
     Some((cause.to_owned(), fix))
 }
 
-/// A broker that is going down hangs up just as one does that expects another protocol, so none of these is certain.
+/// Explains a lost connection. The cause is a guess, because a broker that is shutting down hangs up just like a broker
+/// that expects another protocol.
 fn connection(client: &Client, code: Option<Code>, reason: &str) -> Explanation {
     let Client { servers, servers_key, .. } = client;
     if reason.contains("Invalid response size") || is_early_hang_up(client, reason) {
@@ -118,7 +119,7 @@ fn connection(client: &Client, code: Option<Code>, reason: &str) -> Explanation 
     (format!("cannot reach Kafka at {servers}"), fix)
 }
 
-/// The reason ends as in `(after 6ms in state UP)`.
+/// Reads the connection's age and state from the end of the reason, as in `(after 6ms in state UP)`.
 fn is_early_hang_up(client: &Client, reason: &str) -> bool {
     let Some((millis, state)) = reason.rsplit_once("(after ").and_then(|(_, end)| end.split_once("ms in state "))
     else {
@@ -128,7 +129,7 @@ fn is_early_hang_up(client: &Client, reason: &str) -> bool {
     let may_want_login =
         client.native.get("sasl.mechanisms").is_none() && millis.parse().is_ok_and(|it: u64| it < 2000);
     let is_early = state.starts_with("SSL_HANDSHAKE") || state.starts_with("APIVERSION_QUERY");
-    // The second if the client was writing at that moment.
+    // The pipe is reported as broken if the client was writing when the broker hung up.
     let has_hung_up = reason.contains("Disconnected") || reason.contains("Broken pipe");
     has_hung_up && (is_early || (state.starts_with("UP") && may_want_login))
 }
@@ -138,7 +139,7 @@ fn check_protocol(client: &Client) -> String {
     format!("check that {}security.protocol, now {protocol}, is that of the broker's port", client.full_prefix)
 }
 
-/// librdkafka's advice names its own keys, which do not exist here.
+/// Removes librdkafka's advice, which names librdkafka's keys and not Weir's.
 fn without_advice(reason: &str) -> &str {
     let starts = [": broker certificate could not be verified", ": client SSL authentication might", ": increase "];
     &reason[..starts.iter().filter_map(|start| reason.find(start)).min().unwrap_or(reason.len())]

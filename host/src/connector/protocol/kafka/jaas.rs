@@ -17,7 +17,7 @@ pub struct Malformed {
     pub expected: &'static str,
 }
 
-/// The value of `sasl.jaas.config`.
+/// Parses the value of `sasl.jaas.config`.
 pub fn parse_inline(text: &str) -> Result<Login, Malformed> {
     let mut parser = Parser::new(text);
     let module = parser.word("the class of a login module")?;
@@ -28,7 +28,7 @@ pub fn parse_inline(text: &str) -> Result<Login, Malformed> {
     }
 }
 
-/// The first login module of the section with this name.
+/// Parses a JAAS file, and returns the first login module of the named section.
 pub fn parse_file(text: &str, section: &str) -> Result<Option<Login>, Malformed> {
     let (mut parser, mut found) = (Parser::new(text.trim_start_matches('\u{feff}')), None);
     loop {
@@ -132,7 +132,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// The escapes of Java's `StreamTokenizer`.
+    /// Reads what follows a backslash, with the escapes of Java's `StreamTokenizer`.
     fn escaped(&mut self) -> Option<char> {
         Some(match self.next()? {
             'a' => '\x07',

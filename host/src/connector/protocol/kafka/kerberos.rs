@@ -1,4 +1,6 @@
-//! GSSAPI. librdkafka gets its tickets by giving a `kinit` command to a shell, so only plain words may go into it.
+//! Logging in with Kerberos (GSSAPI).
+//!
+//! librdkafka gets its tickets by running a `kinit` command in a shell, so only plain words may go into that command.
 
 use std::path::Path;
 
@@ -46,7 +48,7 @@ impl Kerberos {
                 let help = "set useKeyTab=true with keyTab and principal, or useTicketCache=true and KRB5CCNAME";
                 return Err(Invalid::new("the login uses neither a keytab nor the default ticket cache", help));
             }
-            // Whoever fills the cache renews it.
+            // Whoever fills the ticket cache also renews the tickets, so librdkafka must not run `kinit`.
             native.set("sasl.kerberos.min.time.before.relogin", "0");
             return Ok(());
         }
@@ -68,7 +70,8 @@ impl Kerberos {
     }
 }
 
-/// Text that means nothing to a shell between single quotes, to librdkafka's templates, or to `kinit` as an option.
+/// Accepts only text that has no special meaning to a shell between single quotes, to librdkafka's templates, or to
+/// `kinit` as an option.
 fn plain<'a>(what: &str, text: &'a str) -> Result<&'a str, Invalid> {
     let is_plain = |it: char| it.is_alphanumeric() || " $+-./:=@_".contains(it);
     if text.is_empty() || text.starts_with('-') || !text.chars().all(is_plain) {

@@ -1,4 +1,4 @@
-//! The keys of a component that are under the client's prefix, by their names in Java.
+//! Reads a component's keys under the Kafka client's prefix, by the names that the Java client gives them.
 
 use weir_core::config::{Invalid, Section, Value};
 
@@ -13,7 +13,7 @@ impl Keys<'_> {
         format!("{}{name}", self.prefix)
     }
 
-    /// As it is written in the file.
+    /// Returns the whole key, as it is written in the configuration file.
     pub fn full(&self, name: &str) -> String {
         self.section.full_key(&self.key(name))
     }

@@ -1,6 +1,7 @@
-//! Turns the settings of Kafka's Java client, as Flume's files hold them, into librdkafka's.
+//! Configures a Kafka client. Flume's files hold the settings of Kafka's Java client, and this module translates them
+//! for librdkafka. It also explains librdkafka's errors in terms of Flume's keys.
 //!
-//! Only looking brokers up touches the network, and no password or key appears in a message.
+//! Only the lookups in ZooKeeper use the network. No password or private key appears in a message.
 
 mod complaints;
 mod explain;
@@ -35,7 +36,8 @@ pub use self::topic::{TOPIC_NAMES, is_topic_name, topic_key};
 pub use self::zookeeper::ZooKeeper;
 use crate::connector::component::Context;
 
-/// librdkafka's settings. Each has one name here, since the order in which its aliases apply is not defined.
+/// Settings under librdkafka's names. Each setting is always given one name, because librdkafka applies aliases in no
+/// defined order.
 #[derive(Clone, Default)]
 struct Native(BTreeMap<String, String>);
 
@@ -60,7 +62,7 @@ impl Native {
 #[derive(Clone, Copy)]
 pub enum Role {
     Consumer,
-    /// With the `acks` that holds unless a key sets it.
+    /// Holds the default of `acks`.
     Producer(&'static str),
 }
 
@@ -73,24 +75,26 @@ impl Role {
     }
 }
 
+/// The checked settings of a Kafka client, from which consumers or producers are made.
 #[derive(Clone)]
 pub struct Client {
-    /// The brokers, or else the ZooKeeper that lists them.
+    /// The brokers' addresses, or a description of the ZooKeeper that lists the brokers.
     servers: String,
     looks_up: bool,
     zookeeper: Option<ZooKeeper>,
-    /// Such as `a1.sources.r1.kafka.bootstrap.servers`.
+    /// The full key that names the servers, such as `a1.sources.r1.kafka.bootstrap.servers`.
     servers_key: String,
-    /// Such as `a1.sources.r1.kafka.consumer.`.
+    /// The full prefix of the client's keys, such as `a1.sources.r1.kafka.consumer.`.
     full_prefix: String,
-    /// Where the trusted certificates and the login come from, in words.
+    /// Where the trusted certificates and the login come from, in words for error messages.
     trust_origin: String,
     login_origin: String,
     native: Native,
 }
 
 impl Client {
-    /// Reads every key under the role's prefix that is still unread, also when the brokers' addresses are wrong.
+    /// Reads every unread key under the role's prefix. The keys are checked even if `brokers` had an error and is
+    /// `None`.
     pub fn configure(keys: &mut Section, brokers: Option<Brokers>, role: Role, context: &Context) -> Option<Client> {
         let prefix = role.prefix();
         keys.ignore(&[&format!("{prefix}bootstrap.servers")], "As in Flume, `kafka.bootstrap.servers` overrides it.");
@@ -120,12 +124,12 @@ impl Client {
         self.zookeeper.as_ref()
     }
 
-    /// Other names for the same brokers go unnoticed.
+    /// Compares addresses as text, so two names for one broker count as different brokers.
     pub fn shares_a_broker_with(&self, other: &Self) -> bool {
         self.servers.split(',').any(|ours| other.servers.split(',').any(|theirs| ours.eq_ignore_ascii_case(theirs)))
     }
 
-    /// Whether a producer is to be idempotent where the brokers let it, since no key decides.
+    /// Whether a producer should be idempotent if the brokers allow it: `acks` is `all`, and no key sets idempotence.
     pub fn prefers_idempotence(&self) -> bool {
         self.native.get("acks") == Some("all") && self.native.get("enable.idempotence").is_none()
     }
@@ -134,7 +138,8 @@ impl Client {
         Duration::from_millis(self.native.session_timeout_ms().unsigned_abs())
     }
 
-    /// The settings with the brokers, which may take a question to ZooKeeper. They hold secrets: never log them.
+    /// Returns the settings with the brokers' addresses, which may need a lookup in ZooKeeper. The settings hold
+    /// secrets, so never log them.
     pub fn config(&self) -> anyhow::Result<ClientConfig> {
         let servers = match self.zookeeper().filter(|_| self.looks_up) {
             Some(zookeeper) => {
@@ -154,19 +159,20 @@ impl Client {
 
     fn settings(&self) -> ClientConfig {
         let mut config: ClientConfig = self.native.0.clone().into_iter().collect();
-        // A broker that hangs up causes no error, only a line at this level.
+        // A broker that hangs up causes no error, only a log line at this level.
         config.set("log.thread.name", "false").set_log_level(RDKafkaLogLevel::Info);
         config
     }
 
-    /// The cause and the fix of what librdkafka's error callback reports, and whether that says more than
-    /// that a connection is lost.
+    /// Explains an error from librdkafka's callback. Returns the cause with its fix, and whether the cause is more
+    /// specific than a lost connection.
     pub fn explain(&self, error: &KafkaError, reason: &str) -> (String, bool) {
         explain::explain(self, error.rdkafka_error_code(), reason)
     }
 }
 
-/// Whoever sets these believes that the connection is protected.
+/// Warns of security keys that the protocol leaves unused. A user who sets them believes that the connection is
+/// protected.
 fn warn_of_unused_security(keys: &mut Keys, protocol: &str) {
     for (name, layer) in
         [("ssl.truststore.location", "SSL"), ("ssl.keystore.location", "SSL"), ("sasl.jaas.config", "SASL")]

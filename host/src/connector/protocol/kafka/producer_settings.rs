@@ -1,4 +1,4 @@
-//! The settings that only Java's producer has.
+//! The rules and defaults for the settings that only Java's producer has.
 
 use weir_core::config::Invalid;
 
@@ -47,13 +47,14 @@ pub fn defaults(acks: &'static str) -> [(&'static str, &'static str); 8] {
         ("max.in.flight", "5"),
         ("message.max.bytes", "1048576"),
         ("message.timeout.ms", "120000"),
-        // The sink hands over one whole batch and waits, so there is nothing to linger for, and that bounds the queue.
+        // The sink hands over one whole batch and waits. So lingering gains nothing, and the batch bounds the queue.
         ("linger.ms", "1"),
         ("queue.buffering.max.messages", "0"),
         ("queue.buffering.max.kbytes", "2147483647"),
     ]
 }
 
+/// Adjusts the settings that idempotence depends on, and warns if `acks` is 0.
 pub fn reconcile(native: &mut Native, keys: &mut Keys) {
     if native.get("enable.idempotence") == Some("true") {
         native.set("acks", "all");

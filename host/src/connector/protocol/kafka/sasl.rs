@@ -32,7 +32,7 @@ impl Sasl {
         }
     }
 
-    /// Returns in words where the login comes from.
+    /// Adds the login to `native`, and returns where the login comes from, in words for error messages.
     pub fn apply(self, keys: &mut Keys, context: &Context, native: &mut Native) -> Option<String> {
         let mechanism = self.mechanism.as_deref().unwrap_or("GSSAPI").to_uppercase();
         let module = match &*mechanism {
@@ -65,7 +65,7 @@ impl Sasl {
         Some(origin)
     }
 
-    /// `module` is the one that the mechanism needs.
+    /// Finds the login and its origin. `module` is the login module that the mechanism needs, for the help of an error.
     fn login(&self, module: &str, keys: &Keys, context: &Context) -> Result<(Login, String), Invalid> {
         let password = "required username=\"…\" password=\"…\";";
         let form = match module {
@@ -86,7 +86,7 @@ impl Sasl {
             let help = if self.mechanism.is_none() { help + &other } else { help };
             return Err(Invalid::new("SASL needs a login, and none is given", help));
         };
-        // Java takes a URL too, and a second `=` to mean "this file alone".
+        // Java also accepts a URL, and a second `=` that means "this file alone".
         let path = path.trim_start_matches('=');
         let path = path.strip_prefix("file:").unwrap_or(path);
         let text = String::from_utf8_lossy(&file::read(Path::new(path))?).into_owned();
@@ -96,7 +96,7 @@ impl Sasl {
         let mut login = login.ok_or_else(|| {
             Invalid::new(format!("{path} has no login in a section {SECTION}"), format!("add {SECTION} {{ {form} }};"))
         })?;
-        // In a file, though not inline, Java fills in system properties.
+        // Java fills in system properties in a JAAS file, though not in an inline login.
         for value in login.options.values_mut() {
             for (name, replacement) in &context.system {
                 *value = value.replace(&format!("${{{name}}}"), replacement);

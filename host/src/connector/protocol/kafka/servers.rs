@@ -1,4 +1,4 @@
-//! The brokers to ask first.
+//! The keys that name the bootstrap brokers, directly or through ZooKeeper.
 
 use weir_core::config::{Invalid, Section, Value};
 
@@ -17,7 +17,7 @@ impl Value for Servers {
     fn parse(text: &str) -> Result<Self, Invalid> {
         const HELP: &str = "write host:port for each broker, with commas between them";
         let listed = text.split(',').map(str::trim).filter(|server| !server.is_empty());
-        // Java ignores a listener's name in front. librdkafka would take it for the protocol.
+        // Java ignores a listener's name before the address. librdkafka would take the name for the protocol.
         let servers: Vec<_> = listed.map(|server| server.split_once("://").map_or(server, |(_, rest)| rest)).collect();
         if let Some(wrong) = servers.iter().find(|server| !is_address(server)) {
             return Err(Invalid::new(format!("{wrong:?} is not a host and a port"), HELP));
@@ -38,9 +38,9 @@ pub fn is_address(server: &str) -> bool {
 
 #[derive(Clone)]
 pub struct Brokers {
-    /// The full key that names them.
+    /// The full key that names the brokers.
     pub(super) key: String,
-    /// `None` if they are to be looked up.
+    /// `None` if the brokers must be looked up in ZooKeeper.
     pub(super) addresses: Option<String>,
     pub(super) zookeeper: Option<ZooKeeper>,
 }

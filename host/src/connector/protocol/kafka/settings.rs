@@ -1,4 +1,4 @@
-//! The Java client's settings other than those of TLS and SASL.
+//! Translates the Java client's settings, other than those of TLS and SASL, by a table of rules.
 
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
@@ -6,20 +6,24 @@ use weir_core::config::{Invalid, nearest};
 
 use super::{Keys, Native, Role, producer_settings};
 
+/// How one setting of the Java client becomes a setting of librdkafka.
 pub enum Rule {
+    /// librdkafka has the same name and the same values.
     Same,
-    /// With librdkafka's range.
+    /// A number, which is clamped to librdkafka's range.
     Number(i64, i64),
-    /// A number that has another name there.
+    /// Like `Number`, under the name that librdkafka has for the setting.
     Renamed(&'static str, i64, i64),
+    /// librdkafka's name for the setting, and the function that converts the value.
     Converted(&'static str, fn(&str) -> Result<String, Invalid>),
-    /// When it is true, this setting gets this value.
+    /// If the Java setting is true, the named setting of librdkafka gets the given value.
     Switch(&'static str, &'static str),
-    /// It tunes something that only the Java client has.
+    /// The setting tunes something that only the Java client has.
     Needless,
-    /// It would change what happens, so its loss gets a warning with this help.
+    /// The setting would change behaviour, so it gets a warning with this help.
     Lost(&'static str),
-    /// Flume needs one of Kafka's own, which leave the bytes alone.
+    /// A serializer or deserializer class. Only Kafka's own classes for strings and bytes are accepted, because they
+    /// leave the bytes unchanged.
     Codec,
 }
 
@@ -82,7 +86,7 @@ const CONSUMER: &[(&str, Rule)] = &[
     ("value.deserializer", Codec),
 ];
 
-/// librdkafka's own, for which Java has no name.
+/// Settings of librdkafka for which Java has no name.
 const NATIVE: &[(&str, Rule)] = &[("broker.address.family", Same), ("socket.keepalive.enable", Same)];
 
 const NATIVE_OF_CONSUMER: &[(&str, Rule)] = &[
@@ -102,25 +106,25 @@ const DEFAULTS: &[(&str, &str)] = &[
 const DEFAULTS_OF_CONSUMER: &[(&str, &str)] = &[
     // Java's default.
     ("check.crcs", "true"),
-    // Java's would deliver the records of aborted transactions.
+    // Java's default would deliver the records of aborted transactions.
     ("isolation.level", "read_committed"),
-    // librdkafka has announced another default.
+    // librdkafka has announced that its default will change.
     ("group.protocol", "classic"),
     ("allow.auto.create.topics", "false"),
     ("queued.max.messages.kbytes", "8192"),
-    // The queue may pass its limits by one fetch from each broker, which is this many bytes before it is decompressed.
+    // The queue may exceed its limits by one fetch from each broker. This is a fetch's size before decompression.
     ("fetch.max.bytes", "1048576"),
-    // A record costs some 300 bytes besides its value, which the limit above does not count.
+    // A record costs some 300 bytes besides its value, and `queued.max.messages.kbytes` does not count those.
     ("queued.min.messages", "20000"),
     // By default a full queue stops fetching for a second.
     ("fetch.queue.backoff.ms", "5"),
-    // After such a stop a fetch may name only partitions that have nothing new, and the others wait this long for it.
+    // After the queue was full, a fetch may name only idle partitions. The other partitions wait this long for it.
     ("fetch.wait.max.ms", "100"),
 ];
 
 pub const INT: i64 = i32::MAX as i64;
 
-/// Reads every key that is still unread.
+/// Translates every key under the client's prefix that is still unread, on top of the role's defaults.
 pub fn configure(keys: &mut Keys, role: Role) -> Native {
     let mut native = Native::default();
     let own_defaults = match role {
@@ -179,7 +183,7 @@ pub fn names<'a>(role: Role) -> impl Iterator<Item = &'a str> {
 
 fn warn_of_unknown(keys: &mut Keys, role: Role, name: &str) {
     let known = keys.section.declared().iter().filter_map(|key| key.name.strip_prefix(keys.prefix)).chain(names(role));
-    // `nearest` takes any name with the same last word, and dozens end in `.ms` or `.bytes`.
+    // `nearest` accepts any name with the same last word, and dozens of settings end in `.ms` or `.bytes`.
     let similar = known.filter(|known| strsim::jaro(known, name) > 0.75 || known.ends_with(name));
     let help = match nearest(name, similar) {
         Some(near) => format!("did you mean {}?", keys.full(near)),
@@ -188,7 +192,7 @@ fn warn_of_unknown(keys: &mut Keys, role: Role, name: &str) {
     keys.warn(name, Invalid::new("this setting is unknown, and has no effect", help));
 }
 
-/// Asks librdkafka, which needs no connection for it.
+/// Asks librdkafka whether it accepts the value, which needs no connection.
 fn validate(name: &str, value: &str) -> Result<(), Invalid> {
     const HELP: &str = "correct the value, or remove the key";
     match ClientConfig::new().set(name, value).create_native_config() {
@@ -200,7 +204,7 @@ fn validate(name: &str, value: &str) -> Result<(), Invalid> {
     }
 }
 
-/// librdkafka refuses some pairs of values that Java takes.
+/// Adjusts the pairs of consumer settings that Java accepts and librdkafka refuses.
 fn reconcile(native: &mut Native) {
     let number = |name, default| native.number(name, default);
     let session = native.session_timeout_ms();
@@ -216,8 +220,8 @@ fn leaves_bytes_alone(class: &str) -> bool {
     name.starts_with("String") || name.starts_with("Byte")
 }
 
-/// Java's ranges are wider, and its users write the largest integer for "no limit".
-/// librdkafka itself would read `10s` as 10.
+/// Parses a number and clamps it. Java's ranges are wider, and its users write the largest integer for "no limit". The
+/// number is parsed here because librdkafka would read `10s` as 10.
 fn between(text: &str, least: i64, most: i64) -> Result<String, Invalid> {
     match text.parse::<i64>() {
         Ok(number @ 0..) => Ok(number.clamp(least, most).to_string()),
@@ -253,7 +257,7 @@ fn assignors(text: &str) -> Result<String, Invalid> {
             }
         });
     }
-    // librdkafka cannot mix the two kinds. Given both, Java too rebalances eagerly.
+    // librdkafka cannot mix eager and cooperative assignors. Given both kinds, Java too rebalances eagerly.
     if names.iter().any(|name| *name != "cooperative-sticky") {
         names.retain(|name| *name != "cooperative-sticky");
     }

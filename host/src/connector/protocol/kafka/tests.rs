@@ -1,3 +1,5 @@
+//! Tests of how Java's settings are translated, and of how errors are explained. No test needs a broker.
+
 use std::fs;
 use std::sync::Arc;
 
@@ -12,7 +14,7 @@ use crate::connector::protocol::tls::store::samples;
 
 const PLAIN: &str = "org.apache.kafka.common.security.plain.PlainLoginModule required";
 
-/// The client, and the problems as a user reads them.
+/// Returns the client, and the problems as a user reads them.
 fn configure_source(text: &str, system: &[(&str, &str)]) -> (Option<Client>, String) {
     let system = system.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
     let context = Context { zone: Zone::named("UTC").unwrap(), hadoop: Arc::default(), system };
@@ -23,7 +25,7 @@ fn configure_source(text: &str, system: &[(&str, &str)]) -> (Option<Client>, Str
     (client, keys.finish().sorted().iter().map(|problem| format!("{problem}\n")).collect())
 }
 
-/// The settings start on line 2.
+/// Configures a consumer. The settings start on line 2 of the file.
 fn configure(settings: &[&str], system: &[(&str, &str)]) -> (Option<Client>, String) {
     let lines: String = settings.iter().map(|setting| format!("kafka.consumer.{setting}\n")).collect();
     configure_source(&format!("kafka.bootstrap.servers = 127.0.0.1:9092\n{lines}"), system)
@@ -34,7 +36,7 @@ fn accepted(settings: &[&str], system: &[(&str, &str)]) -> Client {
     let (client, problems) = configure(settings, system);
     assert_eq!(problems, "");
     let client = client.unwrap();
-    // Only making a client checks the settings against each other. With no brokers it connects to nothing.
+    // librdkafka checks settings against each other only when it makes a client. With no brokers, nothing connects.
     client.settings().set("group.id", "g").create::<BaseConsumer>().unwrap();
     client
 }
@@ -107,7 +109,7 @@ fn any_values_are_refused_at_their_line_or_make_a_working_client() {
             || format!("{} = {}", names[random.usize(..names.len())], values[random.usize(..values.len())]);
         let settings = [setting(), setting()];
         if let (Some(client), _) = configure(&[&settings[0], &settings[1]], &[]) {
-            // With no group there is none to leave, which would take a while.
+            // No group is set, because leaving a group would take a while.
             let made = client.settings().create::<BaseConsumer>();
             assert!(made.is_ok(), "{settings:?}: {:?}", made.err());
         }

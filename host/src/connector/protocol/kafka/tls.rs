@@ -1,4 +1,4 @@
-//! The `ssl.*` settings. Stores are read once, here, and reach librdkafka as PEM in memory.
+//! The `ssl.*` settings. The key store and the trust store are read once, here, and reach librdkafka as PEM in memory.
 
 use std::env;
 use std::path::Path;
@@ -31,10 +31,10 @@ struct StoreKeys {
 }
 
 enum Content {
-    /// With the key that holds it.
+    /// A configuration key, and the PEM text that is its value.
     Inline(&'static str, String),
     File(String),
-    /// A file for the whole agent, with the name of the property or variable that gives it.
+    /// The property or variable that names a store for the whole agent, and the store's path.
     Global(String, String),
 }
 
@@ -68,7 +68,7 @@ impl Tls {
         }
     }
 
-    /// Returns in words where the trusted certificates come from.
+    /// Adds the TLS settings to `native`, and returns where the trusted certificates come from, in words.
     pub fn apply(self, keys: &mut Keys, native: &mut Native) -> String {
         native.set("ssl.endpoint.identification.algorithm", if self.checks_host_name { "https" } else { "none" });
         self.restrict(keys, native);
@@ -82,7 +82,7 @@ impl Tls {
             self.set_trust(&certificates, keys, native);
         }
         let Some(content) = &self.trust.content else {
-            // The OpenSSL that is built in knows no distribution's paths, but heeds these variables.
+            // The built-in OpenSSL knows no distribution's certificate paths, but it does obey these variables.
             if env::var_os("SSL_CERT_FILE").is_none() && env::var_os("SSL_CERT_DIR").is_none() {
                 native.set("ssl.ca.location", "probe");
             }
@@ -110,7 +110,7 @@ impl Tls {
         }
         let suites = self.cipher_suites.iter().flat_map(|list| list.split(',')).map(str::trim);
         let mut names = Vec::new();
-        // Only the suites of TLS 1.3 lack that word, and librdkafka cannot choose among those.
+        // Only the suites of TLS 1.3 lack `_WITH_`, and librdkafka cannot choose among the suites of TLS 1.3.
         for suite in suites.filter(|suite| suite.contains("_WITH_")) {
             match openssl::ssl::cipher_name(&suite.replace('\0', "")) {
                 "(NONE)" => {
@@ -174,7 +174,7 @@ impl StoreKeys {
         }
     }
 
-    /// Nothing if there is no store, or it has an error.
+    /// Returns `None` if no store is set, or if the store has an error, which is reported in `keys`.
     fn open<T>(&self, keys: &mut Keys, read: impl Fn(&[u8], Option<&Secret>) -> Result<T, Unreadable>) -> Option<T> {
         let bytes = match self.content.as_ref()? {
             Content::Inline(_, pem) => Ok(pem.clone().into_bytes()),

@@ -1,4 +1,4 @@
-//! Topics' names.
+//! Reads and checks the names of topics.
 
 use weir_core::config::Section;
 
@@ -9,7 +9,7 @@ pub fn is_topic_name(name: &str) -> bool {
     (1..=249).contains(&name.len()) && name.chars().all(is_legal) && name != "." && name != ".."
 }
 
-/// The key that names the one topic of a sink or a channel, and its value.
+/// Reads the topic of a sink or a channel. Returns the key that names the topic, and the name.
 pub fn topic_key(keys: &mut Section, default: &'static str, meaning: &'static str) -> (&'static str, String) {
     let topic = keys.or("kafka.topic", default, meaning);
     let old = keys.optional("topic", "", "The old name of `kafka.topic`.").filter(|_| !keys.has("kafka.topic"));

@@ -1,6 +1,7 @@
-//! The little that old configurations need of ZooKeeper: the brokers' addresses, and offsets from before Kafka 0.9.
+//! A minimal ZooKeeper client for old configurations. It reads the brokers' addresses, and offsets from before Kafka
+//! 0.9.
 //!
-//! It only reads, with no login, in a session that lasts for one question.
+//! The client never writes and does not log in. Each lookup has a session of its own.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -17,7 +18,7 @@ use super::servers::is_address;
 const DEADLINE: Duration = Duration::from_secs(5);
 /// A node holds at most 1 MiB.
 const MAX_REPLY_BYTES: usize = 2 << 20;
-/// Any one of them tells the client of the rest.
+/// Any one broker tells the client about the rest, so a few are enough.
 const MAX_BROKERS: usize = 16;
 const GET_DATA: i32 = 4;
 const GET_CHILDREN: i32 = 8;
@@ -27,7 +28,7 @@ const NO_NODE: i32 = -101;
 #[derive(Clone)]
 pub struct ZooKeeper {
     servers: Vec<String>,
-    /// Kafka's own node, such as `/kafka`, or nothing.
+    /// Kafka's root node, such as `/kafka`. It may be empty.
     root: String,
 }
 
@@ -53,11 +54,11 @@ impl fmt::Display for ZooKeeper {
     }
 }
 
-/// What a broker says of itself.
+/// What a broker has registered in ZooKeeper.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Registration {
-    /// Such as `INTERNAL://host:9092`. Kafka 0.9 added them.
+    /// Addresses such as `INTERNAL://host:9092`. Brokers before Kafka 0.9 have only `host` and `port`.
     endpoints: Vec<String>,
     listener_security_protocol_map: BTreeMap<String, String>,
     host: Option<String>,
@@ -77,7 +78,7 @@ impl Registration {
 }
 
 impl ZooKeeper {
-    /// Their listeners that speak this protocol, with commas between them.
+    /// Returns the addresses of the brokers' listeners for this security protocol, separated by commas.
     pub fn brokers(&self, protocol: &str) -> Result<String> {
         let addresses = self.ask(|session| {
             let mut addresses = Vec::new();
@@ -91,7 +92,7 @@ impl ZooKeeper {
         Ok(addresses.join(","))
     }
 
-    /// By partition.
+    /// Returns the group's committed offset in each partition of the topic.
     pub fn offsets(&self, group: &str, topic: &str) -> Result<BTreeMap<i32, i64>> {
         let node = format!("/consumers/{group}/offsets/{topic}");
         self.ask(|session| {
@@ -105,7 +106,7 @@ impl ZooKeeper {
         })
     }
 
-    /// Tries each server in turn.
+    /// Runs `question` against each server in turn, until one server answers.
     fn ask<T>(&self, question: impl Fn(&mut Session) -> Result<T>) -> Result<T> {
         let mut failure = anyhow!("it has no server");
         for server in &self.servers {
@@ -131,12 +132,13 @@ impl<'a> Session<'a> {
         stream.set_read_timeout(Some(DEADLINE))?;
         stream.set_write_timeout(Some(DEADLINE))?;
         let mut session = Self { stream, root };
-        // The version and the last change seen, the session's timeout, its id, and its password: a new one has zeros.
+        // The connect request: the protocol version, the last zxid seen, the session's timeout, and the session's id
+        // and password, which are zeros for a new session.
         session.exchange(&[&[0; 12], &30_000_i32.to_be_bytes(), &[0; 8], &16_i32.to_be_bytes(), &[0; 16]])?;
         Ok(session)
     }
 
-    /// A node that does not exist has none.
+    /// A node that does not exist has no children.
     fn children(&mut self, path: &str) -> Result<Vec<String>> {
         let Some(reply) = self.get(GET_CHILDREN, path)? else { return Ok(Vec::new()) };
         names_in(&reply).context("its list of nodes is malformed")
@@ -151,7 +153,7 @@ impl<'a> Session<'a> {
         let path = format!("{}{path}", self.root);
         let (number, length, watches) = (1_i32.to_be_bytes(), i32::try_from(path.len())?.to_be_bytes(), [0]);
         let reply = self.exchange(&[&number, &operation.to_be_bytes(), &length, path.as_bytes(), &watches])?;
-        // Past the request's number and that of the last change.
+        // Skip the reply's xid and zxid.
         let mut rest = reply.get(12..).unwrap_or_default();
         match integer(&mut rest).context("its reply is cut short")? {
             0 => Ok(Some(rest.to_vec())),
@@ -186,7 +188,7 @@ fn integer(rest: &mut &[u8]) -> Option<i32> {
     Some(i32::from_be_bytes(rest.split_off(..4)?.try_into().ok()?))
 }
 
-/// A length of -1 stands for nothing.
+/// Reads bytes that follow their length. A length of -1 stands for null, and gives no bytes.
 fn sized<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     integer(rest).and_then(|length| rest.split_off(..usize::try_from(length).unwrap_or(0)))
 }

@@ -1,4 +1,4 @@
-//! Where a listener listens. A name is looked up when the port is taken, and not before.
+//! The address that a listener binds. A host name is resolved only when the port is bound.
 
 use std::fmt;
 use std::io::{self, ErrorKind};
@@ -8,10 +8,10 @@ use anyhow::{Result, anyhow};
 use socket2::{Domain, Socket, Type};
 use weir_core::config::{Invalid, Section, Value};
 
-/// How many clients the system keeps waiting until they are accepted.
+/// How many clients the operating system queues until they are accepted.
 pub(super) const BACKLOG: u16 = 1024;
 
-/// 0 stands for any free port.
+/// A port number. 0 stands for any free port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Port(pub u16);
 
@@ -31,14 +31,14 @@ pub struct Address {
     port: u16,
 }
 
-/// A port that a source will take.
+/// A port that a source will bind.
 pub enum Binding<'a> {
     Tcp(&'a Address),
     Udp(&'a Address),
 }
 
 impl Binding<'_> {
-    /// Whether the two cannot both be taken, as far as can be told without looking up a name.
+    /// Whether binding both ports must fail, as far as can be told without resolving a name.
     pub fn clashes_with(&self, other: &Binding) -> bool {
         let ((Binding::Tcp(one), Binding::Tcp(other)) | (Binding::Udp(one), Binding::Udp(other))) = (self, other)
         else {
@@ -105,7 +105,8 @@ impl Address {
         if address.is_ipv6() {
             socket.set_only_v6(false)?;
         }
-        // For TCP this lets a restart take the port at once. For UDP it would let two agents share it.
+        // For TCP, this option lets a restarted agent bind the port at once. For UDP, it would let two agents share the
+        // port.
         socket.set_reuse_address(kind == Type::STREAM)?;
         socket.bind(&address.into())?;
         Ok(socket)

@@ -1,7 +1,8 @@
-//! A client's stream, on which no read or write waits for ever.
+//! A client's connection, with deadlines on its reads and writes.
 //!
-//! A request begins with the first byte after an answer. From then on the time that reads wait is taken from an
-//! allowance, which each byte tops up by a millisecond. So a slow link gets through, and a trickle does not.
+//! A request begins with the first byte after an answer. From then on, the time that reads wait is taken from an
+//! allowance, and each byte that arrives adds a millisecond to the allowance. So a client on a slow link gets through,
+//! and a client that trickles bytes is cut off.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -16,7 +17,7 @@ use tokio::time::{Sleep, sleep, timeout};
 
 use super::Limits;
 
-/// Once the listener is closing, reads go on until the client pauses for `LULL`, and at most for `LAST_READS`.
+/// Once the listener is closing, reads go on until the client pauses for `QUIET_PERIOD`, and at most for `LAST_READS`.
 const LULL: Duration = Duration::from_millis(100);
 const LAST_READS: Duration = Duration::from_millis(1500);
 const LINGER: Duration = Duration::from_secs(1);
@@ -25,22 +26,23 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-/// What a listener tells its connections.
+/// The state that a listener shares with its connections.
 pub(super) struct Signals {
     pub limits: Limits,
     pub closing_since: watch::Sender<Option<Instant>>,
-    /// Has a permit while a client waits for room. The connection that has been idle longest takes it.
+    /// Holds a permit while a new client waits for a full listener. The connection that has been idle longest takes the
+    /// permit, and closes.
     pub evictions: Semaphore,
 }
 
-/// A read fails with `TimedOut` if the client is too slow, and with `ConnectionAborted` if the listener is closing
-/// or needs the room.
+/// One client's stream. A read fails with `TimedOut` if the client is too slow. It fails with `ConnectionAborted` if
+/// the listener is closing, or if the client is idle and a new client needs its place.
 pub struct Connection {
     pub peer: SocketAddr,
     pub local: SocketAddr,
     stream: Box<dyn Stream>,
     signals: Arc<Signals>,
-    /// `None` between requests.
+    /// How much longer reads may wait in the current request. It is `None` between requests.
     allowance: Option<Duration>,
     read_wait: Option<Wait>,
     write_wait: Option<Pin<Box<Sleep>>>,
@@ -56,12 +58,13 @@ impl Connection {
         Self { peer, local, stream, signals, allowance: None, read_wait: None, write_wait: None }
     }
 
-    /// A request is whole, so the client may now be silent. Writing an answer says the same.
+    /// Marks the end of a request, after which the client may be silent. Writing an answer also ends the request.
     pub fn rest(&mut self) {
         self.allowance = None;
     }
 
-    /// Hangs up so that the last answers arrive: to drop a socket with unread input would reset it.
+    /// Closes the connection so that the last answers arrive. Dropping a socket with unread input would reset the
+    /// connection.
     pub async fn close(mut self) {
         let linger = async {
             self.stream.shutdown().await?;
@@ -85,7 +88,7 @@ fn closing() -> io::Error {
     io::Error::new(ErrorKind::ConnectionAborted, "the listener is closing")
 }
 
-/// Ends when a read has waited long enough.
+/// Completes, with the error to return, when a pending read has waited long enough.
 async fn give_up(signals: Arc<Signals>, allowance: Option<Duration>) -> io::Error {
     let closed = async {
         signals.closing_since.subscribe().wait_for(Option::is_some).await.ok();
@@ -130,7 +133,7 @@ impl AsyncRead for Connection {
 impl AsyncWrite for Connection {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.rest();
-        // A read that is waiting does so on the old terms, and must start again.
+        // A pending read still has the deadline of the request that has just ended, so the read must start again.
         if self.read_wait.take().is_some() {
             context.waker().wake_by_ref();
         }

@@ -1,4 +1,4 @@
-//! HTTP/1 on a listener's connections.
+//! Serves HTTP/1 on a listener's connections.
 
 use std::convert::Infallible;
 use std::error::Error;
@@ -17,7 +17,7 @@ use hyper_util::rt::TokioIo;
 
 use super::{Connection, Listener};
 
-/// The most that a request's line and headers may take.
+/// The most bytes that a request's line and headers may take.
 const LONGEST_HEAD: usize = 64 << 10;
 
 pub type Request = hyper::Request<hyper::body::Incoming>;
@@ -30,7 +30,7 @@ pub fn response(status: StatusCode, content_type: &'static str, body: impl Into<
     response
 }
 
-/// [`Listener::start`], with `answer` called for each request and its client's address.
+/// Like [`Listener::start`], but calls `answer` with each request and the address of its client.
 pub fn start<F>(
     listener: &Listener,
     is_closing: impl Fn() -> bool + Send + 'static,
@@ -53,7 +53,7 @@ async fn serve<F: Future<Output = Response>>(
         async { Ok::<_, Infallible>(response.await) }
     });
     let mut options = http1::Builder::new();
-    // The connection has deadlines of its own.
+    // hyper needs no timeout, because `Connection` has its own deadlines.
     options.half_close(true).header_read_timeout(None).max_buf_size(LONGEST_HEAD).title_case_headers(true);
     let served = options.serve_connection(TokioIo::new(&mut connection), service).await;
     connection.close().await;

@@ -7,7 +7,7 @@ use weir_core::config::{Positive, Section};
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub connections: usize,
-    /// After this long between requests, a connection gives way to a client that finds the listener full.
+    /// A connection that has been idle this long is closed if a new client finds the listener full.
     pub idle: Duration,
     /// How long a client may stall in a handshake, in a request, or in taking an answer.
     pub stall: Duration,

@@ -1,4 +1,4 @@
-//! The accept loop. Each listener has a runtime of its own, so that one whose flow is stalled holds up no other.
+//! The accept loop. Each listener has its own Tokio runtime, so a stalled flow holds up no other flow's listener.
 
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
@@ -24,10 +24,10 @@ use super::{Address, Binding, Connection, Limits, ServerTls};
 const TICK: Duration = Duration::from_millis(50);
 /// How long connections have to finish once the listener is closing.
 const GRACE: Duration = Duration::from_secs(4);
-/// Finds clients that have vanished, since silence alone closes no connection.
+/// Detects clients that have vanished, because a connection is never closed only for being silent.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(300));
 
-/// It holds no port until it is started, and can be started again once it has closed.
+/// A TCP server. It binds no port until it is started, and can be started again once it has closed.
 #[derive(Clone)]
 pub struct Listener {
     name: String,
@@ -38,7 +38,7 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// `name` starts its lines in the log.
+    /// `name` starts the listener's lines in the log.
     pub fn new(name: &str, addresses: Vec<Address>, limits: Limits, tls: Option<ServerTls>) -> Self {
         Self { name: name.to_owned(), addresses, limits, tls, connections: Share::join() }
     }
@@ -52,7 +52,7 @@ impl Listener {
         self.addresses.iter().map(Binding::Tcp).collect()
     }
 
-    /// Takes the ports and gives them back.
+    /// Checks that the ports can be bound, and releases them.
     pub fn probe(&self) -> Result<String> {
         self.addresses.iter().try_for_each(|address| address.bind_tcp().map(drop))?;
         Ok(format!("can listen on {}", self.describe().join(", ")))
@@ -62,11 +62,11 @@ impl Listener {
         self.connections.in_use() as u64
     }
 
-    /// Takes the ports, and serves clients in the background. `serve` may call [`tokio::task::block_in_place`].
-    /// Its errors are logged, at most one a minute.
+    /// Binds the ports, and serves clients in the background. `serve` may call [`tokio::task::block_in_place`]. At most
+    /// one error of `serve` is logged each minute.
     ///
-    /// Once `is_closing`, the ports are given up, and reads fail when they have had what clients had sent.
-    /// Both closures are dropped when the last connection has ended, or else after four seconds.
+    /// Once `is_closing` returns true, the ports are released, and each read fails when it has had what its client had
+    /// sent. Both closures are dropped when the last connection has ended, or else after four seconds.
     pub fn start<F>(
         &self,
         is_closing: impl Fn() -> bool + Send + 'static,
@@ -124,7 +124,7 @@ where
                 Ok(Ok((stream, peer))) => {
                     self.make_room(&mut tasks, is_closing).await;
                     tasks.spawn(self.clone().attend(stream, peer, self.listener.connections.take()));
-                    // So that a busy port starves no other.
+                    // Rotate the sockets, so that a busy port does not starve the others.
                     sockets.rotate_left(1);
                 }
                 Ok(Err(error)) => {
@@ -135,7 +135,7 @@ where
             }
         }
         self.signals.closing_since.send_replace(Some(Instant::now()));
-        // Clients in the system's queue believe that they are connected, and may have sent all they have.
+        // Accept the clients in the backlog too. They believe that they are connected, and may have sent all they have.
         let (connections, closed_at) = (&self.listener.connections, Instant::now());
         for _ in 0..BACKLOG {
             while !connections.has_room() && closed_at.elapsed() < GRACE / 2 {
@@ -167,10 +167,11 @@ where
         };
         self.crowding.raise(message.clone());
         self.signals.evictions.add_permits(1);
-        // A client that leaves makes room for this one, even if the budget has shrunk since it came.
+        // When any client leaves, the new client takes its place, even if the share of descriptors has shrunk
+        // meanwhile.
         while !is_closing() && !has_room(tasks) && timeout(TICK, tasks.join_next()).await.is_err() {}
         self.signals.evictions.forget_permits(1);
-        // The calm starts only now.
+        // Raise the fault again, so that the time until it clears counts from the end of the wait.
         self.crowding.raise(message);
     }
 
@@ -179,7 +180,7 @@ where
         let served = async { (self.serve)(self.open(stream, peer).await?).await };
         match served.await {
             Ok(()) => {}
-            // Health checks hang up like this all day.
+            // Health checks disconnect like this all the time, so it is no cause for a warning.
             Err(error) if is_a_goodbye(&error) => tracing::debug!("{}: client {peer}: {error}", self.listener.name),
             Err(error) if self.complaints.is_due() => tracing::warn!("{}: client {peer}: {error}", self.listener.name),
             Err(_) => {}

@@ -1,4 +1,7 @@
-//! What every listener shares: ports, TLS, bounds on clients, and an orderly close. And TLS for sinks.
+//! TCP and TLS for listeners, and TLS for sinks.
+//!
+//! A listener serves a bounded number of clients, and no stalled client holds its connection for ever. A listener that
+//! is closing first reads what its clients have already sent, for a bounded time.
 
 mod address;
 mod connection;

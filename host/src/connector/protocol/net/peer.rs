@@ -15,13 +15,14 @@ pub fn socket(address: SocketAddr) -> String {
     if address.is_ipv6() { format!("/[{host}]:{port}") } else { format!("/{host}:{port}") }
 }
 
-/// Blocks. A name counts only if it resolves back to the address, since the address's owner chooses it.
+/// Looks up the address's name in DNS, which blocks. The name counts only if it resolves back to the address, because
+/// the owner of an address can give it any name.
 pub fn confirmed_name(address: IpAddr) -> Option<String> {
     let name = dns_lookup::lookup_addr(&address).ok()?;
     dns_lookup::lookup_host(&name).ok()?.any(|found| found == address).then_some(name)
 }
 
-/// Blocks.
+/// Returns the confirmed name, or else the address as text. The lookup blocks.
 pub fn hostname(address: IpAddr) -> String {
     confirmed_name(address).unwrap_or_else(|| ip(address))
 }

@@ -1,4 +1,4 @@
-//! Flume's TLS keys for a sink, made into a connector. The trust store is read with the configuration.
+//! Makes a TLS connector from a sink's keys. The trust store is read when the configuration is loaded.
 
 use std::io;
 use std::pin::Pin;
@@ -36,7 +36,7 @@ pub enum TlsFailure {
 }
 
 impl ClientTls {
-    /// `None` if TLS is off, or has an error, which breaks the section.
+    /// Returns `None` if TLS is off, or if the keys have an error, which is reported in `keys`.
     pub fn read(keys: &mut Section, context: &Context) -> Option<Self> {
         let is_on = keys.flag("ssl", false, "Connects with TLS.");
         let trusts_all =
@@ -51,7 +51,7 @@ impl ClientTls {
             }
             return None;
         }
-        // A public authority vouches for anyone, so there only the name tells the server from others.
+        // A public authority certifies anyone, so without a trust store only the host name identifies the server.
         let checks_name = wants_name || !truststore.is_set();
         let trusted =
             if truststore.is_set() && !trusts_all { truststore.open(keys, store::trusted)? } else { Vec::new() };
@@ -62,7 +62,7 @@ impl ClientTls {
                 builder.set_verify(SslVerifyMode::NONE);
             } else {
                 builder.set_cert_store(store_of(&trusted)?);
-                // As in Java, a server's own certificate in the store stands even when it has expired.
+                // As in Java, a server's own certificate in the trust store is accepted even when it has expired.
                 builder.set_verify_callback(SslVerifyMode::PEER, move |is_valid, check| {
                     let is_own = || check.current_cert().is_some_and(|seen| trusted.iter().any(|it| it == seen));
                     is_valid || check.error().as_raw() == HAS_EXPIRED && check.error_depth() == 0 && is_own()
@@ -102,7 +102,7 @@ const HAS_EXPIRED: i32 = 10;
 const HOSTNAME_MISMATCH: i32 = 62;
 const IP_ADDRESS_MISMATCH: i32 = 64;
 
-/// With no certificates, the system's authorities.
+/// Builds a store of the trusted certificates, or of the system's authorities if `trusted` is empty.
 fn store_of(trusted: &[X509]) -> Result<X509Store, ErrorStack> {
     let mut store = X509StoreBuilder::new()?;
     // Java trusts each certificate in the store, root or not.

@@ -1,4 +1,4 @@
-//! Flume's TLS keys for a source, made into an acceptor. The key store is read with the configuration.
+//! Makes a TLS acceptor from a source's keys. The key store is read when the configuration is loaded.
 
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
@@ -15,12 +15,12 @@ use crate::connector::component::Context;
 use crate::connector::protocol::tls::store::{self, Identity};
 use crate::connector::protocol::tls::{Policy, StoreKeys};
 
-/// A source with other spellings changes these before it opens them.
+/// A source's TLS keys. A source that has other names for some keys changes these fields before it calls `open`.
 pub struct TlsKeys {
     pub is_on: bool,
     pub keystore: StoreKeys,
     pub policy: Policy,
-    /// Whom a client's certificate must come from. Without it, none is asked for.
+    /// The issuers that a client's certificate must come from. Without a trust store, no certificate is asked for.
     pub truststore: Option<StoreKeys>,
 }
 
@@ -37,7 +37,7 @@ impl TlsKeys {
         }
     }
 
-    /// `None` if TLS is off, or has an error, which breaks the section.
+    /// Returns `None` if TLS is off, or if the keys have an error, which is reported in `keys`.
     pub fn open(self, keys: &mut Section) -> Option<ServerTls> {
         if !self.is_on {
             if keys.has("keystore") && !keys.has("ssl") {
@@ -69,7 +69,8 @@ impl TlsKeys {
         let mut builder = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls_server())?;
         self.policy.apply(keys, &mut builder)?;
         builder.set_options(SslOptions::CIPHER_SERVER_PREFERENCE);
-        // A client that never reads would reset its connection on closing, and lose its last lines, if sent a ticket.
+        // Send no session tickets. A client that never reads would close with a ticket unread, which resets the
+        // connection and loses the client's last lines.
         builder.set_num_tickets(0)?;
         let mut chain = identity.chain.into_iter();
         chain.next().map(|own| builder.set_certificate(&own)).transpose()?;

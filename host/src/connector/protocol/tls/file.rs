@@ -1,4 +1,4 @@
-//! Reads the small files that settings name.
+//! Reads a small file that a setting names, such as a key store or a keytab.
 
 use std::fs;
 use std::io;

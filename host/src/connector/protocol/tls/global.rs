@@ -1,4 +1,4 @@
-//! Flume's TLS settings for the whole agent. A `-D` property comes before its variable.
+//! Flume's TLS settings for the whole agent. A `-D` property takes precedence over its environment variable.
 
 use std::env;
 
@@ -6,13 +6,13 @@ use weir_core::config::{Secret, Value};
 
 use crate::connector::component::Context;
 
-/// Where the setting comes from, in words, and its value.
+/// Returns the name of the property or variable that is set, and its value.
 pub fn setting(context: &Context, property: &str, variable: &str) -> Option<(String, String)> {
     let given = context.system.get(property).map(|value| (format!("-D{property}"), value.clone()));
     given.or_else(|| env::var(variable).ok().map(|value| (variable.to_owned(), value)))
 }
 
-/// `kind` is `trust` or `key`.
+/// Returns the origin and the path of the agent's store. `kind` is `trust` or `key`.
 pub fn store_path(context: &Context, kind: &str) -> Option<(String, String)> {
     setting(context, &format!("javax.net.ssl.{kind}Store"), &format!("FLUME_SSL_{}STORE_PATH", kind.to_uppercase()))
 }

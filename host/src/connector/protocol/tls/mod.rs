@@ -1,4 +1,5 @@
-//! What clients and servers share of TLS: Java's stores, and Flume's keys for them.
+//! What TLS clients and servers share: Java's key stores and trust stores, and Flume's keys for stores, protocols and
+//! cipher suites. Stores are read when the configuration is loaded, so a bad store is reported at its key.
 
 pub mod file;
 pub mod global;

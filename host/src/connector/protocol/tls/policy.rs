@@ -1,4 +1,4 @@
-//! Flume's lists of protocols and cipher suites. As in Java, they narrow what is offered, and add nothing.
+//! Flume's lists of TLS protocols and cipher suites. As in Java, the lists narrow what is offered, and add nothing.
 
 use openssl::error::ErrorStack;
 use openssl::ssl::{SslContextBuilder, SslVersion, cipher_name};
@@ -10,7 +10,8 @@ use crate::connector::java_regex::JavaRegex;
 
 const SUITES_OF_1_3: [&str; 3] = ["TLS_AES_256_GCM_SHA384", "TLS_AES_128_GCM_SHA256", "TLS_CHACHA20_POLY1305_SHA256"];
 
-/// The suites of TLS 1.2 are the pairs of these that exist, best first. Java 17 offers them too.
+/// The suites of TLS 1.2 are the valid pairs of a key exchange and a cipher, best first. Java 17 offers these suites
+/// too.
 const EXCHANGES: [&str; 4] = ["ECDHE_ECDSA", "ECDHE_RSA", "DHE_RSA", "RSA"];
 const CIPHERS: [&str; 8] = [
     "AES_256_GCM_SHA384",
@@ -64,7 +65,7 @@ impl Policy {
         self
     }
 
-    /// It is an error in `keys` if the lists leave nothing to offer.
+    /// Restricts `builder`. Reports an error in `keys` if the lists leave nothing to offer.
     pub fn apply(&self, keys: &mut Section, builder: &mut SslContextBuilder) -> Result<(), ErrorStack> {
         let (allows_old, allows_new) = (self.protocols.allows("TLSv1.2"), self.protocols.allows("TLSv1.3"));
         let pairs = EXCHANGES.iter().flat_map(|exchange| CIPHERS.map(|cipher| format!("TLS_{exchange}_WITH_{cipher}")));

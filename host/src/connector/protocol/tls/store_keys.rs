@@ -1,4 +1,4 @@
-//! The keys that name a key store or a trust store, outside Kafka.
+//! The keys that name a key store or a trust store, for every component but Kafka's.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ pub struct StoreKeys {
     key: String,
     password_key: String,
     path: Option<String>,
-    /// The property or variable that gives the path, if no key does.
+    /// The property or variable that gives the path, if no key gives it.
     origin: Option<String>,
     password: Option<Secret>,
 }
@@ -29,7 +29,7 @@ impl StoreKeys {
         Self { key, password_key, path, origin, password: password.or(global.password) }
     }
 
-    /// The store that is set for the whole agent. Problems with it are laid at the key `ssl`.
+    /// The store that is set for the whole agent. Its problems are reported at the key `ssl`.
     pub fn global(context: &Context, kind: &str) -> Self {
         let (origin, path) = global::store_path(context, kind).unzip();
         let password_key = format!("-Djavax.net.ssl.{kind}StorePassword");
@@ -49,7 +49,8 @@ impl StoreKeys {
         self.path.is_some()
     }
 
-    /// `read` is one of [`super::store`]'s functions. Nothing if no store is set, or it has an error.
+    /// Opens the store with `read`, which is one of [`super::store`]'s functions. Returns `None` if no store is set, or
+    /// if the store has an error, which is reported in `keys`.
     pub fn open<T>(
         &self,
         keys: &mut Section,

@@ -1,4 +1,4 @@
-//! Takes a request's events into the source's log.
+//! Handles an `append` or `appendBatch` call, by writing the call's events to the source's log.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -11,9 +11,11 @@ use crate::connector::protocol::avro_rpc::reply::Outcome;
 use crate::connector::protocol::avro_rpc::request::Events;
 use crate::connector::source::push::{Inbox, Parcel};
 
-/// Like the `keep-alive` of Flume's channels. It is well within a client's timeout, so the client hears the refusal.
+/// How long a request waits for a full log, like the `keep-alive` of Flume's channels. The wait is well within a
+/// client's timeout, so the client receives the refusal.
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(3);
-/// By then the events have been put, and a refusal only makes the client repeat them.
+/// How long a request waits for its sync. The wait is long because the events are already queued, so a refusal only
+/// makes the client send duplicates.
 const WAIT_FOR_DISK: Duration = Duration::from_secs(60);
 
 pub async fn take(server: &Server, inbox: &Inbox, parcel: &mut Parcel, mut events: Events<'_>) -> Outcome {
@@ -22,7 +24,7 @@ pub async fn take(server: &Server, inbox: &Inbox, parcel: &mut Parcel, mut event
     if timeout(WAIT_FOR_ROOM, inbox.room()).await.is_ok() {
         let mut event = FlumeEvent::default();
         while events.read(&mut event) {
-            // Tiny events take many times their size as records, so a request goes in parts.
+            // Tiny events take many times their size as log records, so a large request is queued in parts.
             if parcel.is_full() {
                 inbox.put(parcel);
                 inbox.room().await;

@@ -1,6 +1,7 @@
 //! Flume's `ipFilterRules`. The first rule that matches a client decides.
 //!
-//! A client that no rule matches is let in, as in Flume, unless every rule allows: such a list names who may come.
+//! As in Flume, a client that matches no rule is admitted. The exception is a list with only `allow` rules, which
+//! admits only the clients that it names.
 
 use std::cell::LazyCell;
 use std::net::IpAddr;
@@ -41,7 +42,8 @@ impl IpFilter {
         Self::default()
     }
 
-    /// `local` is the address that the client connected to. A rule about names may wait for DNS.
+    /// Whether the client may connect. `local` is the address that the client connected to. A name rule may block on
+    /// DNS.
     pub fn admits(&self, peer: IpAddr, local: IpAddr) -> bool {
         self.admits_named(peer, local, || confirmed_name(peer).unwrap_or_else(|| peer.to_string()))
     }
@@ -77,7 +79,7 @@ impl Rule {
         else {
             return Err(invalid());
         };
-        // It would match nobody, and a rule that was meant to deny would let everyone in.
+        // Such a pattern would match no client, so a rule that was meant to deny would admit everyone.
         if pattern.is_empty() || pattern.contains(['/', ' ']) {
             return Err(invalid());
         }

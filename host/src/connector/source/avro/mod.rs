@@ -1,4 +1,6 @@
-//! The `avro` source: the server of Flume's RPC, for other agents and for applications.
+//! The `avro` source: a server of Flume's RPC, for other agents and for applications.
+//!
+//! A request is acknowledged only after its events have been synced to the source's log on disk.
 
 mod intake;
 mod ip_filter;
@@ -26,7 +28,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn Source
     let Bytes(max_request) = keys.or("maxRequestSize", "64MiB", "A larger request, once inflated, is refused.");
     let (limits, max_event_bytes, name) = (Limits::read(keys), max_event_bytes(keys), keys.name().to_owned());
     let avro = address.map(|address| Avro {
-        // TLS is left to the session, since it may come inside the compression.
+        // The session sets up TLS, not the listener, because TLS may be inside the compression.
         listener: Listener::new(&name, vec![address.clone()], limits, None),
         address,
         server: Arc::new(Server {
@@ -50,7 +52,7 @@ struct Avro {
     server: Arc<Server>,
 }
 
-/// What the connections share.
+/// The settings and counters that all the source's connections share.
 struct Server {
     name: String,
     is_deflated: bool,
@@ -63,6 +65,7 @@ struct Server {
     batches: Calls,
 }
 
+/// Flume's counters for one kind of call.
 #[derive(Default)]
 struct Calls {
     received: AtomicU64,

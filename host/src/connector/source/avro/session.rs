@@ -1,4 +1,4 @@
-//! One client's connection: its layers, its handshake, and its requests, which are answered in order.
+//! Serves one client: sets up TLS and compression, does the handshake, and answers the requests in order.
 
 use std::io;
 use std::sync::Arc;
@@ -18,12 +18,12 @@ use crate::connector::protocol::avro_rpc::request::{Call, Hello};
 use crate::connector::protocol::net::Connection;
 use crate::connector::source::push::{Inbox, Parcel};
 
-/// Replies are a few bytes long, so compressing them would gain nothing.
+/// The compression level. Replies are a few bytes long, so compressing them would gain nothing.
 const LEVEL: u32 = 0;
 const START_OF_TLS: u8 = 0x16;
 const START_OF_ZLIB: u8 = 0x78;
 
-/// The protocols that clients have shown, so that their next connections need not.
+/// The hashes of the protocols that clients have sent, so that a later connection need not send its protocol again.
 #[derive(Default)]
 pub struct KnownProtocols(Mutex<HashSet<Hash>>);
 
@@ -55,7 +55,7 @@ pub async fn serve(server: Arc<Server>, inbox: Inbox, connection: Connection) ->
     let session = Session { server: &server, inbox: &inbox, parcel, has_shaken_hands: false };
     let mut stream = BufReader::new(connection);
     let Some(&first) = stream.fill_buf().await?.first() else { return Ok(()) };
-    // A client may be silent after the TLS handshake, hence each `rest`.
+    // A client may be silent after the TLS handshake, so `end_request` is called after each handshake.
     match (&server.tls, server.is_deflated) {
         (None, false) if matches!(first, START_OF_TLS | START_OF_ZLIB) => {
             Err(io::Error::other(format!("it uses TLS or compression (help: {MISMATCH})")))
@@ -76,7 +76,8 @@ pub async fn serve(server: Arc<Server>, inbox: Inbox, connection: Connection) ->
     }
 }
 
-/// Its Netty drops records of a TLS 1.3 handshake that arrive together, and then stalls or cannot decrypt the rest.
+/// Adds help to an error that Flume 1.9 or older may have caused. Its Netty drops records of a TLS 1.3 handshake that
+/// arrive together, and then stalls or cannot decrypt the rest.
 fn suspect_old_flume(error: io::Error) -> io::Error {
     if error.kind() != io::ErrorKind::TimedOut && !error.to_string().contains("bad record mac") {
         return error;
@@ -116,14 +117,15 @@ impl Session<'_> {
             if let Some(Outcome::Error(refusal)) = outcome {
                 self.inbox.count("requests_refused", 1);
                 stream.shutdown().await.ok();
-                // A client may read only once it has sent everything, and a reset would lose it the reply.
+                // Discard the rest of the input. A client may read only after it has sent everything, and a reset would
+                // lose the reply.
                 tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.ok();
                 return Err(io::Error::other(refusal));
             }
         }
     }
 
-    /// The two parts of the reply, or why the connection must end.
+    /// Returns the handshake response and the call's result, or else why the connection must end.
     async fn answer(&mut self, mut request: &[u8]) -> Result<(Option<Match>, Option<Outcome>), &'static str> {
         let mut matched = None;
         if !self.has_shaken_hands {

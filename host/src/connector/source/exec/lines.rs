@@ -8,7 +8,7 @@ pub struct Lines {
     limit: usize,
     /// The unfinished line, up to the limit.
     start: Vec<u8>,
-    /// Its whole length so far.
+    /// The whole length of the unfinished line, with the bytes past the limit.
     length: usize,
     follows_cr: bool,
     is_first: bool,
@@ -51,7 +51,7 @@ impl Lines {
         }
     }
 
-    /// The output has ended, and so has its last line.
+    /// Passes on an unfinished last line, once the output has ended.
     pub fn finish(&mut self, take: impl FnMut(Line)) {
         if self.length > 0 {
             self.end_line(take);

@@ -1,4 +1,6 @@
 //! The `exec` source: each line that a command prints is an event.
+//!
+//! A command's output cannot be read again, so the lines go through a log on disk: see `push`.
 
 mod lines;
 mod run;
@@ -19,7 +21,7 @@ use super::push::{self, Inbox, Producer};
 use super::{Description, SourcePlan, max_event_bytes};
 use crate::connector::component::Context;
 
-/// A command that had failed counts as working again once it has run for this long, or has ended well.
+/// A command that had failed counts as working again once it has run for this long, or has exited successfully.
 const PROVEN_AFTER: Duration = Duration::from_secs(10);
 
 pub fn configure(keys: &mut Section, _: &Context) -> Option<Box<dyn SourcePlan>> {
@@ -36,7 +38,7 @@ pub fn configure(keys: &mut Section, _: &Context) -> Option<Box<dyn SourcePlan>>
     let exec = command.and_then(|command| {
         let (program, arguments) = split(keys, &command, shell.as_deref())?;
         let name = keys.name().to_owned();
-        // The rest may hold a password, and so may a variable that is set before it.
+        // Messages show only the first word, and not even that if it sets a variable. The rest may hold a password.
         let first_word = command.split_ascii_whitespace().next().filter(|word| !word.contains('='));
         Some(Exec(Arc::new(Settings {
             first_word: first_word.unwrap_or("…").to_owned(),
@@ -69,7 +71,8 @@ fn split(keys: &mut Section, command: &str, shell: Option<&str>) -> Option<(Stri
     Some((program, arguments))
 }
 
-/// Flume decodes and encodes in the same charset, so it matters only for where lines end.
+/// Refuses wide charsets. Flume decodes and encodes in the same charset, so the charset matters only for where lines
+/// end.
 fn check_charset(keys: &mut Section) {
     let charset: String =
         keys.or("charset", "UTF-8", "Bodies keep the command's bytes. UTF-16 and UTF-32 are refused.");
@@ -154,6 +157,7 @@ impl Settings {
         ProcessGroup::start(&self.program, &self.arguments).with_context(|| self.cannot_run())
     }
 
+    /// Reads the command's output, and restarts the command if `restart` is on, until the source closes.
     fn supervise(&self, mut group: Result<ProcessGroup>, inbox: &Inbox) {
         loop {
             let started = Instant::now();

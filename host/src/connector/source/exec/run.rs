@@ -1,4 +1,5 @@
-//! One run of a command. While the source's log is full nothing is read, so the command waits and no line is lost.
+//! One execution of a command. While the source's log is full, the output is not read, so the command blocks and no
+//! line is lost.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -37,7 +38,8 @@ impl<'a> Run<'a> {
         Self { settings, inbox, group, output, complaints, parcel, last_complaint: String::new() }
     }
 
-    /// Returns when the command and its output have both ended, or it has been stopped. `alive` is called meanwhile.
+    /// Returns when the command and its output have both ended, or when the source has stopped the command. `alive` is
+    /// called regularly until then.
     pub fn until_end(mut self, mut alive: impl FnMut()) -> Result<()> {
         let (mut space, mut stopped_at) = (vec![0; 64 << 10], None);
         let status = loop {
@@ -52,7 +54,7 @@ impl<'a> Run<'a> {
             self.pump(&mut space)?;
             alive();
         };
-        // What is left in a pipe fits in one read. The next finds its end.
+        // What is left in a pipe fits in one read, and a second read finds the pipe's end.
         self.group.signal(Signal::KILL);
         (0..2).try_for_each(|_| self.pump(&mut space))?;
         match status.filter(|status| !status.success() && stopped_at.is_none()) {
@@ -85,7 +87,7 @@ impl<'a> Run<'a> {
 }
 
 struct Pipe {
-    /// `None` once it has ended.
+    /// `None` once the pipe has ended.
     file: Option<File>,
     lines: Lines,
 }

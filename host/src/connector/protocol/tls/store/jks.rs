@@ -1,6 +1,7 @@
-//! Sun's key store format: entries, then a SHA-1 digest that is keyed with the password.
+//! JKS, Sun's key store format: entries, and then a SHA-1 digest that is keyed with the password.
 //!
-//! The `jks` crate allocates whatever a length field says and mis-encodes passwords that are not ASCII.
+//! The `jks` crate is not used, because it allocates whatever a length field says, and encodes passwords wrongly unless
+//! they are ASCII.
 
 use openssl::pkey::{PKey, Private};
 use openssl::sha::Sha1;
@@ -16,7 +17,7 @@ struct Entry<'a> {
     chain: Vec<&'a [u8]>,
 }
 
-/// Java also trusts the certificate of each key.
+/// Returns the first certificate of every entry, because Java also trusts the certificate of each private key.
 pub fn trusted(bytes: &[u8], password: Option<&Secret>) -> Result<Vec<X509>, Unreadable> {
     open(bytes, password)?.iter().filter_map(|entry| entry.chain.first()).map(certificate).collect()
 }
@@ -37,7 +38,7 @@ fn certificate(der: &&[u8]) -> Result<X509, Unreadable> {
     X509::from_der(der).map_err(|_| Damaged)
 }
 
-/// As in Java, no password means no check.
+/// Parses the entries and checks the digest. As in Java, the check is skipped if there is no password.
 fn open<'a>(bytes: &'a [u8], password: Option<&Secret>) -> Result<Vec<Entry<'a>>, Unreadable> {
     let mut input = Input(bytes);
     let entries = input.entries().ok_or(Damaged)?;
@@ -49,7 +50,8 @@ fn open<'a>(bytes: &'a [u8], password: Option<&Secret>) -> Result<Vec<Entry<'a>>
     Ok(entries)
 }
 
-/// The key is a salt, PKCS#8 XORed with a chain of digests that starts at the salt, and a digest of the plain text.
+/// Decrypts a key. A protected key has three parts: a salt, the PKCS#8 bytes XORed with a chain of digests that starts
+/// at the salt, and a digest of the plain text.
 fn unprotect(protected: &[u8], password: &Secret) -> Result<PKey<Private>, Unreadable> {
     let (salt, rest) = encrypted_data(protected).and_then(<[u8]>::split_first_chunk::<DIGEST>).ok_or(Damaged)?;
     let (hidden, check) = rest.split_last_chunk::<DIGEST>().ok_or(Damaged)?;
@@ -64,7 +66,8 @@ fn unprotect(protected: &[u8], password: &Secret) -> Result<PKey<Private>, Unrea
     PKey::private_key_from_pkcs8(&plain).map_err(|_| Damaged)
 }
 
-/// The second field of an `EncryptedPrivateKeyInfo`. The first names the algorithm, and JKS has only one.
+/// Returns the second field of an `EncryptedPrivateKeyInfo`. The first field names the algorithm, and JKS has only one
+/// algorithm.
 fn encrypted_data(der: &[u8]) -> Option<&[u8]> {
     let mut fields = Input(Input(der).der_value()?);
     fields.der_value()?;

@@ -1,4 +1,5 @@
-//! Java's key stores and trust stores. As in Java, the content tells the format, whatever the type key says.
+//! Reads key stores and trust stores in JKS, PKCS#12 and PEM. As in Java, a store's content decides its format,
+//! whatever the type key says.
 
 mod jks;
 mod pem;
@@ -12,7 +13,7 @@ use openssl::pkey::{PKey, Private};
 use openssl::x509::X509;
 use weir_core::config::{Invalid, Secret};
 
-/// The proof of who one is.
+/// A private key and its certificate chain.
 pub struct Identity {
     pub key: PKey<Private>,
     /// The key's own certificate comes first.
@@ -66,7 +67,7 @@ fn format(bytes: &[u8]) -> Result<Format, Unreadable> {
     }
 }
 
-/// The certificates that a store vouches for.
+/// Returns the certificates that a store trusts.
 pub fn trusted(bytes: &[u8], password: Option<&Secret>) -> Result<Vec<X509>, Unreadable> {
     let certificates = match format(bytes)? {
         Format::Jks => jks::trusted(bytes, password)?,
@@ -76,7 +77,7 @@ pub fn trusted(bytes: &[u8], password: Option<&Secret>) -> Result<Vec<X509>, Unr
     if certificates.is_empty() { Err(Unreadable::NoCertificate) } else { Ok(certificates) }
 }
 
-/// A store's first key. The store's password stands in for the key's.
+/// Returns a store's first key with its chain. Without `key_password`, the store's password is used for the key.
 pub fn identity(
     bytes: &[u8],
     password: Option<&Secret>,

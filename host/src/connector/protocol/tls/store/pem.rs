@@ -1,4 +1,4 @@
-//! PEM as Kafka reads it: line breaks do not matter, since a properties file removes them.
+//! Reads PEM as Kafka does. Line breaks do not matter, because a properties file removes them.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;

@@ -10,7 +10,7 @@ use weir_core::config::Secret;
 
 use super::Unreadable;
 
-/// The first key, and every certificate.
+/// Returns the store's first key, and all its certificates.
 pub fn open(bytes: &[u8], password: Option<&Secret>) -> Result<(Option<PKey<Private>>, Vec<X509>), Unreadable> {
     let store = Pkcs12::from_der(bytes).map_err(|_| Unreadable::Damaged)?;
     let parse = || store.parse2(password.map_or("", Secret::expose));
@@ -22,7 +22,8 @@ pub fn open(bytes: &[u8], password: Option<&Secret>) -> Result<(Option<PKey<Priv
     Ok((parsed.pkey, parsed.cert.into_iter().chain(parsed.ca.into_iter().flatten()).collect()))
 }
 
-/// Older keytools encrypt certificates with 40-bit RC2. TLS offers none of these ciphers, loaded or not.
+/// Loads OpenSSL's legacy provider, because older keytools encrypt certificates with 40-bit RC2. TLS connections never
+/// offer the legacy ciphers, even once they are loaded.
 pub(super) fn allow_legacy_ciphers() {
     static LEGACY: OnceLock<Option<Provider>> = OnceLock::new();
     LEGACY.get_or_init(|| Provider::try_load(None, "legacy", true).ok());

@@ -19,7 +19,7 @@ pub fn secret(text: &str) -> Secret {
     Secret::parse(text).unwrap()
 }
 
-/// A key, its certificate, and that of the authority which signed it.
+/// Makes a key, its certificate, and the certificate of the authority that signed it.
 pub fn identity() -> Identity {
     let (authority, key) = (new_key(), new_key());
     let chain = vec![certificate("client", &key, &authority), certificate("authority", &authority, &authority)];

@@ -1,3 +1,5 @@
+//! Tests of each store format, with right and wrong passwords and with damaged bytes.
+
 use openssl::hash::MessageDigest;
 use openssl::nid::Nid;
 use openssl::symm::Cipher;
@@ -13,7 +15,7 @@ fn assert_same(read: Result<Identity, Unreadable>, written: &Identity) {
     assert_eq!(read.chain, written.chain);
 }
 
-/// Nothing panics, and a store that is cut short is never taken for a whole one.
+/// Checks that damage causes no panic, and that a truncated store is never accepted.
 fn withstand_damage(store: &[u8], password: &str) {
     let (mut random, password) = (fastrand::Rng::with_seed(7), secret(password));
     for _ in 0..300 {
