@@ -8,7 +8,8 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
-use super::Client;
+use super::client::Client;
+use super::explain::explain;
 
 /// A client context that collects the errors from librdkafka's callbacks.
 pub struct Complaints {
@@ -31,7 +32,7 @@ impl Complaints {
 
     /// Returns the best explanation so far, or else an explanation of `error` itself.
     pub fn cause_of(&self, error: &KafkaError) -> String {
-        self.best().unwrap_or_else(|| self.client.explain(error, &error.to_string()).0)
+        self.best().unwrap_or_else(|| explain(&self.client, error, &error.to_string()).0)
     }
 
     /// Discards the errors. Call this when Kafka has answered.
@@ -54,7 +55,7 @@ impl ClientContext for Complaints {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        let (message, is_specific) = self.client.explain(&error, reason);
+        let (message, is_specific) = explain(&self.client, &error, reason);
         let is_summary = error.rdkafka_error_code() == Some(RDKafkaErrorCode::AllBrokersDown);
         let mut best = self.best.lock();
         if best.as_ref().is_none_or(|(_, was_specific)| is_specific || !(*was_specific || is_summary)) {

@@ -2,9 +2,9 @@
 //!
 //! librdkafka's error codes are coarse, so the causes are told apart by the words of the error's reason.
 
-use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
-use super::Client;
+use super::client::Client;
 
 const LOGIN_FAILURES: [&str; 4] = [
     "mechanism handshake failed: Broker:",
@@ -13,7 +13,10 @@ const LOGIN_FAILURES: [&str; 4] = [
     "Failed to initialize SASL authentication",
 ];
 
-pub fn explain(client: &Client, code: Option<Code>, reason: &str) -> (String, bool) {
+/// Explains an error from librdkafka's callback. Returns the cause with its fix, and whether the cause is more
+/// specific than a lost connection.
+pub fn explain(client: &Client, error: &KafkaError, reason: &str) -> (String, bool) {
+    let code = error.rdkafka_error_code();
     let says = |words: &[&str]| words.iter().any(|word| reason.contains(word));
     let specific = match code {
         Some(Code::Authentication | Code::SaslAuthenticationFailed | Code::UnsupportedSASLMechanism) => {

@@ -7,7 +7,8 @@ use std::path::Path;
 use weir_core::config::Invalid;
 
 use super::jaas::Login;
-use super::{Keys, Native};
+use super::keys::Keys;
+use super::native::Native;
 use crate::connector::protocol::tls::file;
 
 #[derive(Default)]

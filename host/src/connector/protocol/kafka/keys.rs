@@ -2,6 +2,22 @@
 
 use weir_core::config::{Invalid, Section, Value};
 
+#[derive(Clone, Copy)]
+pub enum Role {
+    Consumer,
+    /// Holds the default of `acks`.
+    Producer(&'static str),
+}
+
+impl Role {
+    pub(super) fn prefix(self) -> &'static str {
+        match self {
+            Self::Consumer => "kafka.consumer.",
+            Self::Producer(_) => "kafka.producer.",
+        }
+    }
+}
+
 pub struct Keys<'a> {
     pub section: &'a mut Section,
     /// Such as `kafka.consumer.`.

@@ -4,7 +4,11 @@
 //! Only the lookups in ZooKeeper use the network. No password or private key appears in a message.
 
 mod complaints;
+mod client;
 mod explain;
+mod native;
+mod rule;
+mod address;
 mod jaas;
 mod kerberos;
 mod keys;
@@ -18,174 +22,9 @@ mod tls;
 mod topic;
 mod zookeeper;
 
-use std::collections::BTreeMap;
-use std::fmt;
-use std::time::Duration;
-
-use rdkafka::ClientConfig;
-use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::error::KafkaError;
-use weir_core::config::{Invalid, Section};
-
+pub use self::client::Client;
 pub use self::complaints::Complaints;
-use self::keys::Keys;
-use self::sasl::Sasl;
+pub use self::keys::Role;
 pub use self::servers::Brokers;
-use self::tls::Tls;
 pub use self::topic::{TOPIC_NAMES, is_topic_name, topic_key};
 pub use self::zookeeper::ZooKeeper;
-use crate::connector::component::Context;
-
-/// Settings under librdkafka's names. Each setting is always given one name, because librdkafka applies aliases in no
-/// defined order.
-#[derive(Clone, Default)]
-struct Native(BTreeMap<String, String>);
-
-impl Native {
-    fn set(&mut self, name: &str, value: impl Into<String>) {
-        self.0.insert(name.to_owned(), value.into());
-    }
-
-    fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
-    }
-
-    fn number(&self, name: &str, default: i64) -> i64 {
-        self.get(name).and_then(|value| value.parse().ok()).unwrap_or(default)
-    }
-
-    fn session_timeout_ms(&self) -> i64 {
-        self.number("session.timeout.ms", 45_000).min(self.number("max.poll.interval.ms", 300_000))
-    }
-}
-
-#[derive(Clone, Copy)]
-pub enum Role {
-    Consumer,
-    /// Holds the default of `acks`.
-    Producer(&'static str),
-}
-
-impl Role {
-    fn prefix(self) -> &'static str {
-        match self {
-            Self::Consumer => "kafka.consumer.",
-            Self::Producer(_) => "kafka.producer.",
-        }
-    }
-}
-
-/// The checked settings of a Kafka client, from which consumers or producers are made.
-#[derive(Clone)]
-pub struct Client {
-    /// The brokers' addresses, or a description of the ZooKeeper that lists the brokers.
-    servers: String,
-    looks_up: bool,
-    zookeeper: Option<ZooKeeper>,
-    /// The full key that names the servers, such as `a1.sources.r1.kafka.bootstrap.servers`.
-    servers_key: String,
-    /// The full prefix of the client's keys, such as `a1.sources.r1.kafka.consumer.`.
-    full_prefix: String,
-    /// Where the trusted certificates and the login come from, in words for error messages.
-    trust_origin: String,
-    login_origin: String,
-    native: Native,
-}
-
-impl Client {
-    /// Reads every unread key under the role's prefix. The keys are checked even if `brokers` had an error and is
-    /// `None`.
-    pub fn configure(keys: &mut Section, brokers: Option<Brokers>, role: Role, context: &Context) -> Option<Client> {
-        let prefix = role.prefix();
-        keys.ignore(&[&format!("{prefix}bootstrap.servers")], "As in Flume, `kafka.bootstrap.servers` overrides it.");
-        let protocols = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"].map(|word| (word, word));
-        let protocol = keys.choice(&format!("{prefix}security.protocol"), &protocols, "How to talk to the brokers.");
-        let keys = &mut Keys { section: keys, prefix };
-        let (tls, sasl) = (Tls::read(keys, context), Sasl::read(keys));
-        let mut native = settings::configure(keys, role);
-        native.set("security.protocol", protocol);
-
-        let trust_origin = if protocol.ends_with("SSL") { tls.apply(keys, &mut native) } else { String::new() };
-        let login_origin = protocol.starts_with("SASL").then(|| sasl.apply(keys, context, &mut native));
-        warn_of_unused_security(keys, protocol);
-
-        let Brokers { key: servers_key, addresses, zookeeper } = brokers.filter(|_| !keys.section.is_broken())?;
-        let (full_prefix, login_origin) = (keys.full(""), login_origin.flatten().unwrap_or_default());
-        let looks_up = addresses.is_none();
-        let servers = addresses.or_else(|| Some(format!("ZooKeeper {}", zookeeper.as_ref()?)))?;
-        Some(Client { servers, looks_up, zookeeper, servers_key, full_prefix, trust_origin, login_origin, native })
-    }
-
-    pub fn servers(&self) -> &str {
-        &self.servers
-    }
-
-    pub fn zookeeper(&self) -> Option<&ZooKeeper> {
-        self.zookeeper.as_ref()
-    }
-
-    /// Compares addresses as text, so two names for one broker count as different brokers.
-    pub fn shares_a_broker_with(&self, other: &Self) -> bool {
-        self.servers.split(',').any(|ours| other.servers.split(',').any(|theirs| ours.eq_ignore_ascii_case(theirs)))
-    }
-
-    /// Whether a producer should be idempotent if the brokers allow it: `acks` is `all`, and no key sets idempotence.
-    pub fn prefers_idempotence(&self) -> bool {
-        self.native.get("acks") == Some("all") && self.native.get("enable.idempotence").is_none()
-    }
-
-    pub fn session_timeout(&self) -> Duration {
-        Duration::from_millis(self.native.session_timeout_ms().unsigned_abs())
-    }
-
-    /// Returns the settings with the brokers' addresses, which may need a lookup in ZooKeeper. The settings hold
-    /// secrets, so never log them.
-    pub fn config(&self) -> anyhow::Result<ClientConfig> {
-        let servers = match self.zookeeper().filter(|_| self.looks_up) {
-            Some(zookeeper) => {
-                zookeeper.brokers(self.native.get("security.protocol").unwrap_or_default()).map_err(|error| {
-                    anyhow::anyhow!(
-                        "{error:#} (help: check {}, or name the brokers in kafka.bootstrap.servers)",
-                        self.servers_key
-                    )
-                })?
-            }
-            None => self.servers.clone(),
-        };
-        let mut config = self.settings();
-        config.set("bootstrap.servers", servers);
-        Ok(config)
-    }
-
-    fn settings(&self) -> ClientConfig {
-        let mut config: ClientConfig = self.native.0.clone().into_iter().collect();
-        // A broker that hangs up causes no error, only a log line at this level.
-        config.set("log.thread.name", "false").set_log_level(RDKafkaLogLevel::Info);
-        config
-    }
-
-    /// Explains an error from librdkafka's callback. Returns the cause with its fix, and whether the cause is more
-    /// specific than a lost connection.
-    pub fn explain(&self, error: &KafkaError, reason: &str) -> (String, bool) {
-        explain::explain(self, error.rdkafka_error_code(), reason)
-    }
-}
-
-/// Warns of security keys that the protocol leaves unused. A user who sets them believes that the connection is
-/// protected.
-fn warn_of_unused_security(keys: &mut Keys, protocol: &str) {
-    for (name, layer) in
-        [("ssl.truststore.location", "SSL"), ("ssl.keystore.location", "SSL"), ("sasl.jaas.config", "SASL")]
-    {
-        if keys.has(name) && !protocol.contains(layer) {
-            let help = format!("set {} to a protocol with {layer}, or remove the key", keys.full("security.protocol"));
-            keys.warn(name, Invalid::new(format!("this key has no effect, since the protocol is {protocol}"), help));
-        }
-    }
-}
-
-impl fmt::Debug for Client {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Client").field("servers", &self.servers).finish_non_exhaustive()
-    }
-}

@@ -2,9 +2,10 @@
 
 use weir_core::config::Invalid;
 
-use super::settings::INT;
-use super::settings::Rule::{self, Codec, Converted, Lost, Needless, Number, Renamed, Same, Switch};
-use super::{Keys, Native};
+use super::rule::INT;
+use super::rule::Rule::{self, Codec, Converted, Lost, Needless, Number, Renamed, Same, Switch};
+use super::keys::Keys;
+use super::native::Native;
 
 const USUAL_LEVEL: &str = "remove it: each codec runs at its usual level";
 const NO_TRANSACTIONS: &str = "remove it: like Flume, Weir writes no transactions";

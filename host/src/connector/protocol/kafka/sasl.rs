@@ -6,7 +6,8 @@ use weir_core::config::{Invalid, Secret, Value};
 
 use super::jaas::{self, Login, Malformed};
 use super::kerberos::Kerberos;
-use super::{Keys, Native};
+use super::keys::Keys;
+use super::native::Native;
 use crate::connector::component::Context;
 use crate::connector::protocol::tls::file;
 

@@ -2,7 +2,8 @@
 
 use weir_core::config::{Invalid, Section, Value};
 
-use super::ZooKeeper;
+use super::address::is_address;
+use super::zookeeper::ZooKeeper;
 
 const KEY: &str = "kafka.bootstrap.servers";
 const OLD_KEY: &str = "brokerList";
@@ -27,13 +28,6 @@ impl Value for Servers {
         }
         Ok(Self(servers.join(",")))
     }
-}
-
-pub fn is_address(server: &str) -> bool {
-    server.rsplit_once(':').is_some_and(|(host, port)| {
-        let is_host = !host.is_empty() && host.chars().all(|it| it.is_ascii_alphanumeric() || "-._%:[]".contains(it));
-        is_host && port.parse::<u16>().is_ok_and(|port| port > 0)
-    })
 }
 
 #[derive(Clone)]

@@ -4,30 +4,11 @@ use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use weir_core::config::{Invalid, nearest};
 
-use super::{Keys, Native, Role, producer_settings};
-
-/// How one setting of the Java client becomes a setting of librdkafka.
-pub enum Rule {
-    /// librdkafka has the same name and the same values.
-    Same,
-    /// A number, which is clamped to librdkafka's range.
-    Number(i64, i64),
-    /// Like `Number`, under the name that librdkafka has for the setting.
-    Renamed(&'static str, i64, i64),
-    /// librdkafka's name for the setting, and the function that converts the value.
-    Converted(&'static str, fn(&str) -> Result<String, Invalid>),
-    /// If the Java setting is true, the named setting of librdkafka gets the given value.
-    Switch(&'static str, &'static str),
-    /// The setting tunes something that only the Java client has.
-    Needless,
-    /// The setting would change behaviour, so it gets a warning with this help.
-    Lost(&'static str),
-    /// A serializer or deserializer class. Only Kafka's own classes for strings and bytes are accepted, because they
-    /// leave the bytes unchanged.
-    Codec,
-}
-
-use Rule::{Codec, Converted, Lost, Needless, Number, Renamed, Same, Switch};
+use super::keys::{Keys, Role};
+use super::native::Native;
+use super::producer_settings;
+use super::rule::INT;
+use super::rule::Rule::{self, Codec, Converted, Lost, Needless, Number, Renamed, Same, Switch};
 
 const NO_JAVA: &str = "remove it: Weir runs no Java classes";
 
@@ -121,8 +102,6 @@ const DEFAULTS_OF_CONSUMER: &[(&str, &str)] = &[
     // After the queue was full, a fetch may name only idle partitions. The other partitions wait this long for it.
     ("fetch.wait.max.ms", "100"),
 ];
-
-pub const INT: i64 = i32::MAX as i64;
 
 /// Translates every key under the client's prefix that is still unread, on top of the role's defaults.
 pub fn configure(keys: &mut Keys, role: Role) -> Native {

@@ -8,6 +8,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::BaseProducer;
 use weir_core::config::{Section, Zone};
 
+use super::explain::explain;
 use super::{Brokers, Client, Role};
 use crate::connector::component::Context;
 use crate::connector::protocol::tls::store::samples;
@@ -250,7 +251,7 @@ fn only_an_early_hang_up_is_blamed_on_the_protocol() {
     ];
     for (reason, fix) in cases {
         let (message, is_specific) =
-            client.explain(&KafkaError::Global(RDKafkaErrorCode::BrokerTransportFailure), reason);
+            explain(&client, &KafkaError::Global(RDKafkaErrorCode::BrokerTransportFailure), reason);
         assert!(message.contains(fix) && !is_specific, "{message}");
     }
 }
@@ -265,7 +266,7 @@ fn a_reason_from_the_clients_log_is_explained_without_its_code() {
     ];
     for (reason, cause) in cases {
         let (message, is_specific) =
-            client.explain(&KafkaError::Global(RDKafkaErrorCode::BrokerTransportFailure), reason);
+            explain(&client, &KafkaError::Global(RDKafkaErrorCode::BrokerTransportFailure), reason);
         assert!(message.contains(cause) && is_specific, "{message}");
     }
 }

@@ -8,7 +8,8 @@ use openssl::symm::Cipher;
 use openssl::x509::{X509, X509VerifyResult};
 use weir_core::config::{Invalid, Secret};
 
-use super::{Keys, Native};
+use super::keys::Keys;
+use super::native::Native;
 use crate::connector::component::Context;
 use crate::connector::protocol::tls::store::{self, Identity, Unreadable};
 use crate::connector::protocol::tls::{file, global};

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use weir_core::config::{Invalid, Value};
 
-use super::servers::is_address;
+use super::address::is_address;
 
 const DEADLINE: Duration = Duration::from_secs(5);
 /// A node holds at most 1 MiB.

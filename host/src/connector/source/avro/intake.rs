@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::Server;
+use super::server::Server;
 use crate::connector::protocol::avro_rpc::event::{FlumeEvent, TOO_MANY_HEADERS};
 use crate::connector::protocol::avro_rpc::reply::Outcome;
 use crate::connector::protocol::avro_rpc::request::Events;

@@ -4,6 +4,7 @@
 
 mod intake;
 mod ip_filter;
+mod server;
 mod session;
 
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use anyhow::Result;
 use weir_core::config::{Bytes, Section};
 
 use self::ip_filter::IpFilter;
-use self::session::KnownProtocols;
+use self::server::{Calls, KnownProtocols, Server};
 use super::push::{self, Inbox, Producer};
 use super::{Description, SourcePlan, max_event_bytes};
 use crate::connector::component::Context;
@@ -50,26 +51,6 @@ struct Avro {
     address: Address,
     listener: Listener,
     server: Arc<Server>,
-}
-
-/// The settings and counters that all the source's connections share.
-struct Server {
-    name: String,
-    is_deflated: bool,
-    tls: Option<ServerTls>,
-    filter: IpFilter,
-    room: Room,
-    max_event_bytes: usize,
-    known: KnownProtocols,
-    appends: Calls,
-    batches: Calls,
-}
-
-/// Flume's counters for one kind of call.
-#[derive(Default)]
-struct Calls {
-    received: AtomicU64,
-    accepted: AtomicU64,
 }
 
 impl Producer for Avro {

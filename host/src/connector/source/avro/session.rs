@@ -3,16 +3,14 @@
 use std::io;
 use std::sync::Arc;
 
-use foldhash::HashSet;
-use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::task::block_in_place;
 
-use super::{Server, intake};
+use super::intake;
+use super::server::Server;
 use crate::connector::protocol::avro_rpc::MISMATCH;
 use crate::connector::protocol::avro_rpc::deflate::Deflated;
 use crate::connector::protocol::avro_rpc::frame::{self, Unframed};
-use crate::connector::protocol::avro_rpc::protocol::{self, HASH, Hash};
 use crate::connector::protocol::avro_rpc::reply::{Match, Outcome, TOO_LARGE};
 use crate::connector::protocol::avro_rpc::request::{Call, Hello};
 use crate::connector::protocol::net::Connection;
@@ -22,28 +20,6 @@ use crate::connector::source::push::{Inbox, Parcel};
 const LEVEL: u32 = 0;
 const START_OF_TLS: u8 = 0x16;
 const START_OF_ZLIB: u8 = 0x78;
-
-/// The hashes of the protocols that clients have sent, so that a later connection need not send its protocol again.
-#[derive(Default)]
-pub struct KnownProtocols(Mutex<HashSet<Hash>>);
-
-impl KnownProtocols {
-    fn settle(&self, hello: &Hello) -> Result<Match, &'static str> {
-        match hello.client_protocol {
-            Some(text) if !protocol::has_flumes_events(text) => return Err("the client's protocol is not Flume's"),
-            Some(_) => {
-                let mut known = self.0.lock();
-                if known.len() >= 100 {
-                    known.clear();
-                }
-                known.insert(hello.client_hash);
-            }
-            None if hello.client_hash == *HASH || self.0.lock().contains(&hello.client_hash) => {}
-            None => return Ok(Match::None),
-        }
-        Ok(if hello.server_hash == *HASH { Match::Both } else { Match::Client })
-    }
-}
 
 pub async fn serve(server: Arc<Server>, inbox: Inbox, connection: Connection) -> io::Result<()> {
     let (peer, local) = (connection.peer, connection.local);
