@@ -93,8 +93,8 @@ impl SourcePlan for Generator {
     }
 
     fn open(&self, purpose: Purpose) -> Result<Box<dyn Source>> {
-        let pace = Pace { allowance: 1.0, as_of: Instant::now() };
-        Ok(Box::new(Counting { plan: self.clone(), purpose, pace, next: 0, drawn: 0, committed: 0 }))
+        let rate_limit = RateLimit { allowance: 1.0, as_of: Instant::now() };
+        Ok(Box::new(GeneratorSource { plan: self.clone(), purpose, rate_limit, next: 0, at_barrier: 0, committed: 0 }))
     }
 
     fn connect(&self) -> Result<String> {
@@ -107,23 +107,23 @@ impl SourcePlan for Generator {
     }
 }
 
-struct Counting {
+struct GeneratorSource {
     plan: Generator,
     purpose: Purpose,
-    pace: Pace,
+    rate_limit: RateLimit,
     next: u64,
     /// The value of `next` at the latest checkpoint barrier.
-    drawn: u64,
+    at_barrier: u64,
     committed: u64,
 }
 
 /// A token bucket that says how many events may be made now. At most a second's worth is saved up.
-struct Pace {
+struct RateLimit {
     allowance: f64,
     as_of: Instant,
 }
 
-impl Pace {
+impl RateLimit {
     fn allowed(&mut self, per_second: f64) -> u64 {
         let now = Instant::now();
         self.allowance = (self.allowance + (now - self.as_of).as_secs_f64() * per_second).min(per_second);
@@ -132,9 +132,9 @@ impl Pace {
     }
 }
 
-impl Source for Counting {
+impl Source for GeneratorSource {
     fn rewind(&mut self, _: &Start) -> Result<()> {
-        (self.next, self.drawn) = (self.committed, self.committed);
+        (self.next, self.at_barrier) = (self.committed, self.committed);
         Ok(())
     }
 
@@ -143,9 +143,9 @@ impl Source for Counting {
             let follows = self.purpose == Purpose::Follow;
             return Ok(if follows { Reading::Idle(Duration::from_secs(60)) } else { Reading::End { failure: None } });
         }
-        let batch = self.plan.batch(self.next, self.plan.per_second.map_or(u64::MAX, |rate| self.pace.allowed(rate)));
+        let batch = self.plan.batch(self.next, self.plan.per_second.map_or(u64::MAX, |rate| self.rate_limit.allowed(rate)));
         self.next += batch.len() as u64;
-        self.pace.allowance -= batch.len() as f64;
+        self.rate_limit.allowance -= batch.len() as f64;
         Ok(if batch.is_empty() { Reading::Idle(Duration::from_millis(10)) } else { Reading::Events(batch, Vec::new()) })
     }
 
@@ -158,12 +158,12 @@ impl Source for Counting {
     }
 
     fn progress(&mut self) -> Vec<(String, Update)> {
-        self.drawn = self.next;
+        self.at_barrier = self.next;
         Vec::new()
     }
 
     fn committed(&mut self, _: &Partitions) -> Result<()> {
-        self.committed = self.drawn;
+        self.committed = self.at_barrier;
         Ok(())
     }
 
@@ -201,7 +201,7 @@ mod tests {
 
     #[test]
     fn a_pause_saves_up_only_a_second_of_events() {
-        let mut pace = Pace { allowance: 0.0, as_of: Instant::now() - Duration::from_secs(5) };
-        assert_eq!(pace.allowed(100.0), 100);
+        let mut rate_limit = RateLimit { allowance: 0.0, as_of: Instant::now() - Duration::from_secs(5) };
+        assert_eq!(rate_limit.allowed(100.0), 100);
     }
 }

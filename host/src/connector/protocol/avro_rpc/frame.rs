@@ -16,16 +16,16 @@ const STEP: usize = 16 << 10;
 const SHARED_STEPS: usize = (64 << 20) / STEP;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unframed {
+pub enum FrameError {
     #[error("what it sent is not Avro RPC (help: {MISMATCH})")]
-    Foreign,
+    NotAvroRpc,
     #[error("its message is over {limit} bytes")]
     TooLarge { serial: u32, limit: usize },
     #[error(transparent)]
     Io(io::Error),
 }
 
-impl From<io::Error> for Unframed {
+impl From<io::Error> for FrameError {
     /// Treats a missing TLS `close_notify` as an ordinary disconnect. Frames have lengths, so truncation is still
     /// noticed.
     fn from(error: io::Error) -> Self {
@@ -37,12 +37,12 @@ impl From<io::Error> for Unframed {
 }
 
 /// Reads frames for any number of connections, and bounds the memory of the frames that are being read or processed.
-pub struct Room {
+pub struct FrameReader {
     limit: usize,
     /// Holds a permit for each step of memory that the connections share.
     shared: Semaphore,
     /// Lets one frame at a time grow without shared permits. Otherwise half-read frames could deadlock.
-    overdraft: Semaphore,
+    reserve: Semaphore,
 }
 
 pub struct Frame<'a> {
@@ -52,22 +52,22 @@ pub struct Frame<'a> {
     _memory: Vec<SemaphorePermit<'a>>,
 }
 
-impl Room {
+impl FrameReader {
     pub fn new(limit: usize) -> Self {
-        Self { limit, shared: Semaphore::new(SHARED_STEPS), overdraft: Semaphore::new(1) }
+        Self { limit, shared: Semaphore::new(SHARED_STEPS), reserve: Semaphore::new(1) }
     }
 
     /// Reads one frame. Memory grows only as bytes arrive, whatever lengths the frame claims.
-    pub async fn read(&self, stream: &mut (impl AsyncRead + Unpin)) -> Result<Frame<'_>, Unframed> {
+    pub async fn read(&self, stream: &mut (impl AsyncRead + Unpin)) -> Result<Frame<'_>, FrameError> {
         let (serial, chunks) = (stream.read_u32().await?, stream.read_u32().await?);
         if !(1..=MAX_CHUNKS).contains(&chunks) {
-            return Err(Unframed::Foreign);
+            return Err(FrameError::NotAvroRpc);
         }
         let (mut payload, mut memory, mut allowed) = (Vec::new(), Vec::new(), STEP);
         for _ in 0..chunks {
             let length = stream.read_u32().await? as usize;
             if length > self.limit - payload.len() {
-                return Err(Unframed::TooLarge { serial, limit: self.limit });
+                return Err(FrameError::TooLarge { serial, limit: self.limit });
             }
             let end = payload.len() + length;
             while payload.len() < end {
@@ -75,7 +75,7 @@ impl Room {
                     let (permit, more) = tokio::select! {
                         biased;
                         permit = self.shared.acquire() => (permit, STEP),
-                        permit = self.overdraft.acquire() => (permit, self.limit),
+                        permit = self.reserve.acquire() => (permit, self.limit),
                     };
                     memory.extend(permit);
                     allowed = allowed.saturating_add(more);

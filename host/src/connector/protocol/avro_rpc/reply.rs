@@ -9,7 +9,7 @@ pub const TOO_LARGE: &str = "the request is too large";
 
 /// Avro's `HandshakeMatch`: which ends already know the other end's protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Match {
+pub enum HandshakeMatch {
     Both,
     /// The call goes ahead, and the client learns the server's protocol.
     Client,
@@ -17,7 +17,7 @@ pub enum Match {
     None,
 }
 
-impl Match {
+impl HandshakeMatch {
     pub fn read(mut payload: &[u8]) -> Option<Self> {
         [Self::Both, Self::Client, Self::None].get(usize::try_from(long(&mut payload)?).ok()?).copied()
     }
@@ -38,19 +38,19 @@ impl Match {
 
 /// The result of an `append` or `appendBatch` call.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Outcome {
-    Taken,
+pub enum CallResult {
+    Accepted,
     /// Flume's status FAILED or UNKNOWN. The client may send the events again.
-    NotTaken,
+    Failed,
     Error(String),
 }
 
-impl Outcome {
+impl CallResult {
     pub fn read(mut rest: &[u8]) -> Option<Self> {
         metadata(&mut rest)?;
         match (rest.split_off_first()?, long(&mut rest)?) {
-            (0, 0) => Some(Self::Taken),
-            (0, 1 | 2) => Some(Self::NotTaken),
+            (0, 0) => Some(Self::Accepted),
+            (0, 1 | 2) => Some(Self::Failed),
             (1, 0) => Some(Self::Error(String::from_utf8_lossy(bytes(&mut rest)?).into_owned())),
             _ => None,
         }
@@ -59,8 +59,8 @@ impl Outcome {
     /// Writes empty metadata, a flag for an error, and the index of the status or of the kind of error.
     pub fn put(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Taken => out.extend([0, 0, 0]),
-            Self::NotTaken => out.extend([0, 0, 2]),
+            Self::Accepted => out.extend([0, 0, 0]),
+            Self::Failed => out.extend([0, 0, 2]),
             Self::Error(text) => {
                 out.extend([0, 1, 0]);
                 put_bytes(out, text.as_bytes());

@@ -8,24 +8,24 @@ use super::protocol::{HASH, Hash, TEXT};
 const APPEND_BATCH: &[u8] = b"appendBatch";
 
 /// The client's half of the handshake.
-pub struct Hello<'a> {
+pub struct HandshakeRequest<'a> {
     pub client_hash: Hash,
     pub client_protocol: Option<&'a [u8]>,
     /// The hash of the protocol that the client expects the server to have.
     pub server_hash: Hash,
 }
 
-impl<'a> Hello<'a> {
+impl<'a> HandshakeRequest<'a> {
     pub fn read(rest: &mut &'a [u8]) -> Option<Self> {
         let hash = |rest: &mut &[u8]| Hash::try_from(rest.split_off(..size_of::<Hash>())?).ok();
-        let hello =
+        let handshake =
             Self { client_hash: hash(rest)?, client_protocol: optional(rest, bytes)?, server_hash: hash(rest)? };
-        optional(rest, metadata).map(|_| hello)
+        optional(rest, metadata).map(|_| handshake)
     }
 }
 
 /// Appends a handshake that any server can accept at once, and a call with an empty name, which does nothing.
-pub fn put_hello(out: &mut Vec<u8>) {
+pub fn put_handshake(out: &mut Vec<u8>) {
     out.extend(*HASH);
     put_count(out, 1);
     put_bytes(out, TEXT.as_bytes());

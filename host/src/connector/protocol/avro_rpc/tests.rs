@@ -9,9 +9,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use weir_core::event::Batch;
 
 use super::deflate::Deflated;
-use super::frame::{self, Room, Unframed};
-use super::reply::{Match, Outcome};
-use super::request::{self, Call, Hello};
+use super::frame::{self, FrameReader, FrameError};
+use super::reply::{HandshakeMatch, CallResult};
+use super::request::{self, Call, HandshakeRequest};
 use super::{event, protocol};
 
 const LIMIT: usize = 4096;
@@ -22,16 +22,16 @@ fn at_once<T>(future: impl Future<Output = T>) -> Option<T> {
     Some(value)
 }
 
-fn read_frame(mut wire: impl AsyncRead + Unpin, limit: usize) -> Result<(u32, Vec<u8>), Unframed> {
-    at_once(Room::new(limit).read(&mut wire)).unwrap().map(|frame| (frame.serial, frame.payload))
+fn read_frame(mut wire: impl AsyncRead + Unpin, limit: usize) -> Result<(u32, Vec<u8>), FrameError> {
+    at_once(FrameReader::new(limit).read(&mut wire)).unwrap().map(|frame| (frame.serial, frame.payload))
 }
 
 /// Parses the payload both as a request and as a reply, and returns how many events were found.
 fn read_every_way(payload: &[u8]) -> usize {
-    let _ = (Match::read(payload), Outcome::read(payload), protocol::has_flumes_events(payload));
-    let (mut after_hello, mut found) = (payload, 0);
-    Hello::read(&mut after_hello);
-    for call in [payload, after_hello] {
+    let _ = (HandshakeMatch::read(payload), CallResult::read(payload), protocol::has_flumes_events(payload));
+    let (mut after_handshake, mut found) = (payload, 0);
+    HandshakeRequest::read(&mut after_handshake);
+    for call in [payload, after_handshake] {
         if let Ok(Call::Append(mut events)) = Call::read(call) {
             let count = (0..).take_while(|_| events.read(&mut Default::default())).count();
             found = found.max(count);
@@ -59,7 +59,7 @@ fn batches() -> impl Strategy<Value = Batch> {
 }
 
 /// Generates mostly the bytes that decode to small counts and to huge counts.
-fn telling_bytes() -> impl Strategy<Value = Vec<u8>> {
+fn count_like_bytes() -> impl Strategy<Value = Vec<u8>> {
     vec(prop_oneof![4 => Just(0), 2 => 1..5_u8, 1 => Just(0xff), 1 => any::<u8>()], 0..60)
 }
 
@@ -92,9 +92,9 @@ proptest! {
 
     #[test]
     fn a_damaged_request_gives_no_more_events_than_it_has_bytes(
-        batch in batches(), at: prop::sample::Index, damage in telling_bytes(), has_hello: bool,
+        batch in batches(), at: prop::sample::Index, damage in count_like_bytes(), has_handshake: bool,
     ) {
-        let mut payload = if has_hello { vec![0; 34] } else { Vec::new() };
+        let mut payload = if has_handshake { vec![0; 34] } else { Vec::new() };
         payload.extend(request_of(&batch));
         let at = at.index(payload.len());
         payload.splice(at..=at, damage);
@@ -102,7 +102,7 @@ proptest! {
     }
 
     #[test]
-    fn any_bytes_give_a_frame_within_them_or_an_error(chunks in 0..4_u8, bytes in telling_bytes()) {
+    fn any_bytes_give_a_frame_within_them_or_an_error(chunks in 0..4_u8, bytes in count_like_bytes()) {
         assert!(read_every_way(&bytes) <= bytes.len() / 2);
         let wire = [&[0, 0, 0, 1, 0, 0, 0, chunks], &bytes[..]].concat();
         let plain = read_frame(&wire[..], usize::MAX).ok();
@@ -129,17 +129,17 @@ fn frame_of(size: usize) -> Vec<u8> {
 fn the_limit_holds_for_what_a_frame_inflates_to() {
     let read = |size| read_frame(Deflated::new(&deflated(&frame_of(size))[..], 6), LIMIT);
     assert_eq!(read(LIMIT).unwrap(), (7, vec![0; LIMIT]));
-    assert!(matches!(read(LIMIT + 1), Err(Unframed::TooLarge { serial: 7, .. })));
+    assert!(matches!(read(LIMIT + 1), Err(FrameError::TooLarge { serial: 7, .. })));
 }
 
 #[test]
 fn large_frames_share_a_budget_and_small_ones_do_not_wait() {
-    let (room, large) = (Room::new(usize::MAX), frame_of(10 << 20));
-    let mut held: Vec<_> = (0..100).map_while(|_| at_once(room.read(&mut &large[..]))).collect();
+    let (frames, large) = (FrameReader::new(usize::MAX), frame_of(10 << 20));
+    let mut held: Vec<_> = (0..100).map_while(|_| at_once(frames.read(&mut &large[..]))).collect();
     assert_eq!(held.len(), 64 / 10 + 1);
-    assert!(at_once(room.read(&mut &frame_of(100)[..])).is_some());
+    assert!(at_once(frames.read(&mut &frame_of(100)[..])).is_some());
     held.pop();
-    assert!(at_once(room.read(&mut &large[..])).is_some());
+    assert!(at_once(frames.read(&mut &large[..])).is_some());
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn all_that_was_flushed_inflates_without_waiting_for_more() {
 #[test]
 fn other_protocols_are_told_from_a_frame_by_their_first_bytes() {
     for start in [&b"GET / HTTP/1.1"[..], b"hello, world"] {
-        assert!(matches!(read_frame(start, 64 << 20), Err(Unframed::Foreign)), "{start:?}");
+        assert!(matches!(read_frame(start, 64 << 20), Err(FrameError::NotAvroRpc)), "{start:?}");
     }
 }
 

@@ -8,7 +8,7 @@ use rdkafka::config::RDKafkaLogLevel;
 use weir_core::config::{Invalid, Section};
 
 use super::keys::{Keys, Role};
-use super::native::Native;
+use super::native::NativeSettings;
 use super::sasl::Sasl;
 use super::servers::Brokers;
 use super::settings;
@@ -30,7 +30,7 @@ pub struct Client {
     /// Where the trusted certificates and the login come from, in words for error messages.
     pub(super) trust_origin: String,
     pub(super) login_origin: String,
-    pub(super) native: Native,
+    pub(super) native: NativeSettings,
 }
 
 impl Client {

@@ -8,7 +8,7 @@ use weir_core::config::Invalid;
 
 use super::jaas::Login;
 use super::keys::Keys;
-use super::native::Native;
+use super::native::NativeSettings;
 use crate::connector::protocol::tls::file;
 
 #[derive(Default)]
@@ -29,7 +29,7 @@ impl Kerberos {
         }
     }
 
-    pub fn apply(&self, login: &Login, native: &mut Native) -> Result<(), Invalid> {
+    pub fn apply(&self, login: &Login, native: &mut NativeSettings) -> Result<(), Invalid> {
         if !cfg!(feature = "gssapi") {
             return Err(Invalid::new(
                 "this build of Weir cannot log in to Kafka with Kerberos (GSSAPI)",
@@ -39,7 +39,7 @@ impl Kerberos {
         self.translate(login, native)
     }
 
-    fn translate(&self, login: &Login, native: &mut Native) -> Result<(), Invalid> {
+    fn translate(&self, login: &Login, native: &mut NativeSettings) -> Result<(), Invalid> {
         let option = |name: &str| login.options.get(name).map(String::as_str);
         let is_on = |name: &str| option(name).is_some_and(|value| value.eq_ignore_ascii_case("true"));
         let service = self.service.as_deref().or(option("serviceName")).unwrap_or("kafka");
@@ -88,10 +88,10 @@ mod tests {
 
     use super::*;
 
-    fn translated(kinit: &str, options: &[(&str, &str)]) -> Result<Native, Invalid> {
+    fn translated(kinit: &str, options: &[(&str, &str)]) -> Result<NativeSettings, Invalid> {
         let options = options.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
         let (kerberos, mut native) =
-            (Kerberos { kinit: Some(kinit.to_owned()), ..Kerberos::default() }, Native::default());
+            (Kerberos { kinit: Some(kinit.to_owned()), ..Kerberos::default() }, NativeSettings::default());
         kerberos.translate(&Login { module: String::new(), options }, &mut native).map(|()| native)
     }
 

@@ -3,7 +3,7 @@
 //!
 //! Only the lookups in ZooKeeper use the network. No password or private key appears in a message.
 
-mod complaints;
+mod client_errors;
 mod client;
 mod explain;
 mod native;
@@ -23,7 +23,8 @@ mod topic;
 mod zookeeper;
 
 pub use self::client::Client;
-pub use self::complaints::Complaints;
+pub use self::client_errors::ClientErrors;
+pub use self::explain::explain;
 pub use self::keys::Role;
 pub use self::servers::Brokers;
 pub use self::topic::{TOPIC_NAMES, is_topic_name, topic_key};

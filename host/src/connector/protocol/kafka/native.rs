@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 /// Settings under librdkafka's names. Each setting is always given one name, because librdkafka applies aliases in no
 /// defined order.
 #[derive(Clone, Default)]
-pub struct Native(pub BTreeMap<String, String>);
+pub struct NativeSettings(pub BTreeMap<String, String>);
 
-impl Native {
+impl NativeSettings {
     pub fn set(&mut self, name: &str, value: impl Into<String>) {
         self.0.insert(name.to_owned(), value.into());
     }

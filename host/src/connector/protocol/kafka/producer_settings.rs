@@ -3,9 +3,9 @@
 use weir_core::config::Invalid;
 
 use super::rule::INT;
-use super::rule::Rule::{self, Codec, Converted, Lost, Needless, Number, Renamed, Same, Switch};
+use super::rule::Rule::{self, Serializer, Converted, Unsupported, Ignored, Number, Renamed, Same, Switch};
 use super::keys::Keys;
-use super::native::Native;
+use super::native::NativeSettings;
 
 const USUAL_LEVEL: &str = "remove it: each codec runs at its usual level";
 const NO_TRANSACTIONS: &str = "remove it: like Flume, Weir writes no transactions";
@@ -13,31 +13,31 @@ const NO_TRANSACTIONS: &str = "remove it: like Flume, Weir writes no transaction
 pub const RULES: &[(&str, Rule)] = &[
     ("acks", Converted("acks", acks)),
     ("batch.size", Number(1, INT)),
-    ("block.on.buffer.full", Needless),
-    ("buffer.memory", Needless),
-    ("compression.gzip.level", Lost(USUAL_LEVEL)),
-    ("compression.lz4.level", Lost(USUAL_LEVEL)),
+    ("block.on.buffer.full", Ignored),
+    ("buffer.memory", Ignored),
+    ("compression.gzip.level", Unsupported(USUAL_LEVEL)),
+    ("compression.lz4.level", Unsupported(USUAL_LEVEL)),
     ("compression.type", Same),
-    ("compression.zstd.level", Lost(USUAL_LEVEL)),
+    ("compression.zstd.level", Unsupported(USUAL_LEVEL)),
     ("delivery.timeout.ms", Renamed("message.timeout.ms", 1000, INT)),
     ("enable.idempotence", Converted("enable.idempotence", flag)),
-    ("key.serializer", Codec),
-    ("linger.ms", Needless),
-    ("max.block.ms", Needless),
+    ("key.serializer", Serializer),
+    ("linger.ms", Ignored),
+    ("max.block.ms", Ignored),
     ("max.in.flight.requests.per.connection", Renamed("max.in.flight", 1, 1_000_000)),
     ("max.request.size", Renamed("message.max.bytes", 1000, 1_000_000_000)),
-    ("metadata.fetch.timeout.ms", Needless),
-    ("metadata.max.idle.ms", Needless),
-    ("partitioner.adaptive.partitioning.enable", Needless),
-    ("partitioner.availability.timeout.ms", Needless),
+    ("metadata.fetch.timeout.ms", Ignored),
+    ("metadata.max.idle.ms", Ignored),
+    ("partitioner.adaptive.partitioning.enable", Ignored),
+    ("partitioner.availability.timeout.ms", Ignored),
     ("partitioner.class", Converted("partitioner", partitioner)),
     ("partitioner.ignore.keys", Switch("partitioner", "random")),
     ("request.timeout.ms", Number(1, 900_000)),
-    ("retries", Needless),
-    ("timeout.ms", Needless),
-    ("transaction.timeout.ms", Lost(NO_TRANSACTIONS)),
-    ("transactional.id", Lost(NO_TRANSACTIONS)),
-    ("value.serializer", Codec),
+    ("retries", Ignored),
+    ("timeout.ms", Ignored),
+    ("transaction.timeout.ms", Unsupported(NO_TRANSACTIONS)),
+    ("transactional.id", Unsupported(NO_TRANSACTIONS)),
+    ("value.serializer", Serializer),
 ];
 
 pub fn defaults(acks: &'static str) -> [(&'static str, &'static str); 8] {
@@ -56,7 +56,7 @@ pub fn defaults(acks: &'static str) -> [(&'static str, &'static str); 8] {
 }
 
 /// Adjusts the settings that idempotence depends on, and warns if `acks` is 0.
-pub fn reconcile(native: &mut Native, keys: &mut Keys) {
+pub fn reconcile(native: &mut NativeSettings, keys: &mut Keys) {
     if native.get("enable.idempotence") == Some("true") {
         native.set("acks", "all");
     }

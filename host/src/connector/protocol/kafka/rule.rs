@@ -18,11 +18,11 @@ pub enum Rule {
     /// If the Java setting is true, the named setting of librdkafka gets the given value.
     Switch(&'static str, &'static str),
     /// The setting tunes something that only the Java client has.
-    Needless,
+    Ignored,
     /// The setting would change behaviour, so it gets a warning with this help.
-    Lost(&'static str),
+    Unsupported(&'static str),
     /// A serializer or deserializer class. Only Kafka's own classes for strings and bytes are accepted, because they
     /// leave the bytes unchanged.
-    Codec,
+    Serializer,
 }
 

@@ -7,7 +7,7 @@ use weir_core::config::{Invalid, Secret, Value};
 use super::jaas::{self, Login, Malformed};
 use super::kerberos::Kerberos;
 use super::keys::Keys;
-use super::native::Native;
+use super::native::NativeSettings;
 use crate::connector::component::Context;
 use crate::connector::protocol::tls::file;
 
@@ -34,7 +34,7 @@ impl Sasl {
     }
 
     /// Adds the login to `native`, and returns where the login comes from, in words for error messages.
-    pub fn apply(self, keys: &mut Keys, context: &Context, native: &mut Native) -> Option<String> {
+    pub fn apply(self, keys: &mut Keys, context: &Context, native: &mut NativeSettings) -> Option<String> {
         let mechanism = self.mechanism.as_deref().unwrap_or("GSSAPI").to_uppercase();
         let module = match &*mechanism {
             "PLAIN" => "PlainLoginModule",
@@ -46,8 +46,8 @@ impl Sasl {
                 return None;
             }
         };
-        let blamed = if self.inline.is_some() { INLINE } else { "security.protocol" };
-        let (login, origin) = self.login(module, keys, context).map_err(|what| keys.error(blamed, what)).ok()?;
+        let key_for_errors = if self.inline.is_some() { INLINE } else { "security.protocol" };
+        let (login, origin) = self.login(module, keys, context).map_err(|what| keys.error(key_for_errors, what)).ok()?;
         // Java lets the two modules that hold a password stand in for each other.
         let is_fit = match module {
             "Krb5LoginModule" => login.module.ends_with(module),
@@ -61,7 +61,7 @@ impl Sasl {
             "Krb5LoginModule" => self.kerberos.apply(&login, native),
             _ => set_password(&login, &origin, native),
         };
-        applied.map_err(|what| keys.error(blamed, what)).ok()?;
+        applied.map_err(|what| keys.error(key_for_errors, what)).ok()?;
         native.set("sasl.mechanisms", mechanism);
         Some(origin)
     }
@@ -107,7 +107,7 @@ impl Sasl {
     }
 }
 
-fn set_password(login: &Login, origin: &str, native: &mut Native) -> Result<(), Invalid> {
+fn set_password(login: &Login, origin: &str, native: &mut NativeSettings) -> Result<(), Invalid> {
     if login.options.get("tokenauth").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
         return Err(Invalid::new("Weir cannot log in with a delegation token", "use a user's name and password"));
     }

@@ -5,10 +5,10 @@ use rdkafka::error::KafkaError;
 use weir_core::config::{Invalid, nearest};
 
 use super::keys::{Keys, Role};
-use super::native::Native;
+use super::native::NativeSettings;
 use super::producer_settings;
 use super::rule::INT;
-use super::rule::Rule::{self, Codec, Converted, Lost, Needless, Number, Renamed, Same, Switch};
+use super::rule::Rule::{self, Serializer, Converted, Unsupported, Ignored, Number, Renamed, Same, Switch};
 
 const NO_JAVA: &str = "remove it: Weir runs no Java classes";
 
@@ -18,37 +18,37 @@ const COMMON: &[(&str, Rule)] = &[
     ("client.rack", Same),
     ("connections.max.idle.ms", Converted("connections.max.idle.ms", minus_one_as_zero)),
     ("enable.metrics.push", Same),
-    ("interceptor.classes", Lost(NO_JAVA)),
+    ("interceptor.classes", Unsupported(NO_JAVA)),
     ("metadata.max.age.ms", Renamed("topic.metadata.refresh.interval.ms", 1, 3_600_000)),
     ("metadata.recovery.rebootstrap.trigger.ms", Number(0, INT)),
     ("metadata.recovery.strategy", Same),
-    ("metric.reporters", Lost(NO_JAVA)),
-    ("metrics.num.samples", Needless),
-    ("metrics.recording.level", Needless),
-    ("metrics.sample.window.ms", Needless),
+    ("metric.reporters", Unsupported(NO_JAVA)),
+    ("metrics.num.samples", Ignored),
+    ("metrics.recording.level", Ignored),
+    ("metrics.sample.window.ms", Ignored),
     ("receive.buffer.bytes", Converted("socket.receive.buffer.bytes", minus_one_as_zero)),
     ("reconnect.backoff.max.ms", Number(0, 3_600_000)),
     ("reconnect.backoff.ms", Number(0, 3_600_000)),
     ("retry.backoff.max.ms", Number(1, 300_000)),
     ("retry.backoff.ms", Number(1, 300_000)),
-    ("sasl.client.callback.handler.class", Lost(NO_JAVA)),
-    ("sasl.login.callback.handler.class", Lost(NO_JAVA)),
-    ("sasl.login.class", Lost(NO_JAVA)),
-    ("security.providers", Lost(NO_JAVA)),
+    ("sasl.client.callback.handler.class", Unsupported(NO_JAVA)),
+    ("sasl.login.callback.handler.class", Unsupported(NO_JAVA)),
+    ("sasl.login.class", Unsupported(NO_JAVA)),
+    ("security.providers", Unsupported(NO_JAVA)),
     ("send.buffer.bytes", Converted("socket.send.buffer.bytes", minus_one_as_zero)),
-    ("socket.connection.setup.timeout.max.ms", Needless),
+    ("socket.connection.setup.timeout.max.ms", Ignored),
     ("socket.connection.setup.timeout.ms", Number(1000, INT)),
-    ("ssl.engine.factory.class", Lost(NO_JAVA)),
-    ("ssl.secure.random.implementation", Needless),
+    ("ssl.engine.factory.class", Unsupported(NO_JAVA)),
+    ("ssl.secure.random.implementation", Ignored),
 ];
 
 const CONSUMER: &[(&str, Rule)] = &[
     ("allow.auto.create.topics", Same),
-    ("auto.commit.interval.ms", Needless),
+    ("auto.commit.interval.ms", Ignored),
     ("check.crcs", Same),
-    ("default.api.timeout.ms", Needless),
-    ("enable.auto.commit", Needless),
-    ("exclude.internal.topics", Needless),
+    ("default.api.timeout.ms", Ignored),
+    ("enable.auto.commit", Ignored),
+    ("exclude.internal.topics", Ignored),
     ("fetch.max.bytes", Number(1000, 2_000_000_000)),
     ("fetch.max.wait.ms", Renamed("fetch.wait.max.ms", 0, 300_000)),
     ("fetch.min.bytes", Number(1, 100_000_000)),
@@ -56,15 +56,15 @@ const CONSUMER: &[(&str, Rule)] = &[
     ("group.protocol", Converted("group.protocol", group_protocol)),
     ("heartbeat.interval.ms", Number(1, 3_600_000)),
     ("isolation.level", Same),
-    ("key.deserializer", Codec),
+    ("key.deserializer", Serializer),
     ("max.partition.fetch.bytes", Number(1, 1_000_000_000)),
     ("max.poll.interval.ms", Number(1, 86_400_000)),
-    ("max.poll.records", Needless),
-    ("timeout.ms", Needless),
+    ("max.poll.records", Ignored),
+    ("timeout.ms", Ignored),
     ("partition.assignment.strategy", Converted("partition.assignment.strategy", assignors)),
     ("request.timeout.ms", Renamed("socket.timeout.ms", 10, 300_000)),
     ("session.timeout.ms", Number(1, 3_600_000)),
-    ("value.deserializer", Codec),
+    ("value.deserializer", Serializer),
 ];
 
 /// Settings of librdkafka for which Java has no name.
@@ -104,8 +104,8 @@ const DEFAULTS_OF_CONSUMER: &[(&str, &str)] = &[
 ];
 
 /// Translates every key under the client's prefix that is still unread, on top of the role's defaults.
-pub fn configure(keys: &mut Keys, role: Role) -> Native {
-    let mut native = Native::default();
+pub fn configure(keys: &mut Keys, role: Role) -> NativeSettings {
+    let mut native = NativeSettings::default();
     let own_defaults = match role {
         Role::Consumer => DEFAULTS_OF_CONSUMER,
         Role::Producer(acks) => &producer_settings::defaults(acks),
@@ -119,12 +119,12 @@ pub fn configure(keys: &mut Keys, role: Role) -> Native {
             Some(&Number(least, most)) => between(&value, least, most).map(|value| (name.as_str(), value)),
             Some(&Renamed(native, least, most)) => between(&value, least, most).map(|value| (native, value)),
             Some(Converted(native, convert)) => convert(&value).map(|value| (*native, value)),
-            Some(Codec) if !leaves_bytes_alone(&value) => {
+            Some(Serializer) if !leaves_bytes_alone(&value) => {
                 Err(Invalid::new(format!("Weir cannot run {value}"), "remove the key, and convert in an interceptor"))
             }
             Some(&Switch(native, setting)) if value.eq_ignore_ascii_case("true") => Ok((native, setting.to_owned())),
-            Some(Needless | Codec | Switch(..)) => continue,
-            Some(Lost(help)) => {
+            Some(Ignored | Serializer | Switch(..)) => continue,
+            Some(Unsupported(help)) => {
                 keys.warn(&name, Invalid::new("this setting has no effect in Weir", *help));
                 continue;
             }
@@ -184,7 +184,7 @@ fn validate(name: &str, value: &str) -> Result<(), Invalid> {
 }
 
 /// Adjusts the pairs of consumer settings that Java accepts and librdkafka refuses.
-fn reconcile(native: &mut Native) {
+fn reconcile(native: &mut NativeSettings) {
     let number = |name, default| native.number(name, default);
     let session = native.session_timeout_ms();
     let largest = number("fetch.max.bytes", 0).min(1_000_000);

@@ -9,9 +9,9 @@ use openssl::x509::{X509, X509VerifyResult};
 use weir_core::config::{Invalid, Secret};
 
 use super::keys::Keys;
-use super::native::Native;
+use super::native::NativeSettings;
 use crate::connector::component::Context;
-use crate::connector::protocol::tls::store::{self, Identity, Unreadable};
+use crate::connector::protocol::tls::store::{self, Identity, StoreError};
 use crate::connector::protocol::tls::{file, global};
 
 /// The keys that only TLS reads.
@@ -70,14 +70,14 @@ impl Tls {
     }
 
     /// Adds the TLS settings to `native`, and returns where the trusted certificates come from, in words.
-    pub fn apply(self, keys: &mut Keys, native: &mut Native) -> String {
+    pub fn apply(self, keys: &mut Keys, native: &mut NativeSettings) -> String {
         native.set("ssl.endpoint.identification.algorithm", if self.checks_host_name { "https" } else { "none" });
         self.restrict(keys, native);
         if let Some(identity) =
             self.own.open(keys, |bytes, word| store::identity(bytes, word, self.key_password.as_ref()))
             && set_identity(&identity, native).is_err()
         {
-            self.own.refuse(keys, Unreadable::Damaged);
+            self.own.refuse(keys, StoreError::Damaged);
         }
         if let Some(certificates) = self.trust.open(keys, store::trusted) {
             self.set_trust(&certificates, keys, native);
@@ -92,18 +92,18 @@ impl Tls {
         content.describe(keys)
     }
 
-    fn set_trust(&self, certificates: &[X509], keys: &mut Keys, native: &mut Native) {
+    fn set_trust(&self, certificates: &[X509], keys: &mut Keys, native: &mut NativeSettings) {
         match pem(certificates) {
             Ok(pem) => native.set("ssl.ca.pem", pem),
-            Err(_) => self.trust.refuse(keys, Unreadable::Damaged),
+            Err(_) => self.trust.refuse(keys, StoreError::Damaged),
         }
         if !certificates.iter().any(|it| it.issued(it) == X509VerifyResult::OK) {
             let cause = "the trust store holds no root certificate, and unlike Java, Weir trusts no chain without one";
-            keys.warn(&self.trust.blamed_key(), Invalid::new(cause, "add the certificate of the root authority to it"));
+            keys.warn(&self.trust.key_for_errors(), Invalid::new(cause, "add the certificate of the root authority to it"));
         }
     }
 
-    fn restrict(&self, keys: &mut Keys, native: &mut Native) {
+    fn restrict(&self, keys: &mut Keys, native: &mut NativeSettings) {
         if self.protocols.as_ref().is_some_and(|protocols| !protocols.contains("TLSv1.2")) {
             let what =
                 Invalid::new("Weir offers TLS 1.2 and 1.3, whatever this says", "set the versions on the brokers");
@@ -144,7 +144,7 @@ fn checks_host_name(keys: &mut Keys) -> bool {
     !is_off
 }
 
-fn set_identity(identity: &Identity, native: &mut Native) -> Result<(), ErrorStack> {
+fn set_identity(identity: &Identity, native: &mut NativeSettings) -> Result<(), ErrorStack> {
     // rdkafka's `Debug` hides the key's password but not the key, so the key gets a password that nobody knows.
     let mut random = [0; 24];
     openssl::rand::rand_bytes(&mut random)?;
@@ -176,7 +176,7 @@ impl StoreKeys {
     }
 
     /// Returns `None` if no store is set, or if the store has an error, which is reported in `keys`.
-    fn open<T>(&self, keys: &mut Keys, read: impl Fn(&[u8], Option<&Secret>) -> Result<T, Unreadable>) -> Option<T> {
+    fn open<T>(&self, keys: &mut Keys, read: impl Fn(&[u8], Option<&Secret>) -> Result<T, StoreError>) -> Option<T> {
         let bytes = match self.content.as_ref()? {
             Content::Inline(_, pem) => Ok(pem.clone().into_bytes()),
             Content::File(path) => file::read(Path::new(path)),
@@ -184,11 +184,11 @@ impl StoreKeys {
                 file::read(Path::new(path)).map_err(|what| Invalid::new(format!("{origin}: {}", what.cause), what.help))
             }
         };
-        let bytes = bytes.map_err(|what| keys.error(&self.blamed_key(), what)).ok()?;
+        let bytes = bytes.map_err(|what| keys.error(&self.key_for_errors(), what)).ok()?;
         read(&bytes, self.password.as_ref()).map_err(|why| self.refuse(keys, why)).ok()
     }
 
-    fn blamed_key(&self) -> String {
+    fn key_for_errors(&self) -> String {
         match self.content {
             Some(Content::Inline(key, _)) => key.to_owned(),
             Some(Content::File(_)) => format!("ssl.{}.location", self.name),
@@ -196,15 +196,15 @@ impl StoreKeys {
         }
     }
 
-    fn refuse(&self, keys: &mut Keys, why: Unreadable) {
+    fn refuse(&self, keys: &mut Keys, why: StoreError) {
         let password_key = match why {
-            Unreadable::KeyPassword => "ssl.key.password".to_owned(),
+            StoreError::KeyPassword => "ssl.key.password".to_owned(),
             _ => format!("ssl.{}.password", self.name),
         };
-        let is_password = matches!(why, Unreadable::StorePassword | Unreadable::KeyPassword) && keys.has(&password_key);
+        let is_password = matches!(why, StoreError::StorePassword | StoreError::KeyPassword) && keys.has(&password_key);
         let store = self.content.as_ref().map(|content| content.describe(keys)).unwrap_or_default();
         let what = why.explain(&store, self.password.is_some(), &keys.full(&password_key));
-        let key = if is_password { password_key } else { self.blamed_key() };
+        let key = if is_password { password_key } else { self.key_for_errors() };
         keys.error(&key, what);
     }
 }

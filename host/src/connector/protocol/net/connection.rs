@@ -18,7 +18,7 @@ use tokio::time::{Sleep, sleep, timeout};
 use super::Limits;
 
 /// Once the listener is closing, reads go on until the client pauses for `QUIET_PERIOD`, and at most for `LAST_READS`.
-const LULL: Duration = Duration::from_millis(100);
+const QUIET_PERIOD: Duration = Duration::from_millis(100);
 const LAST_READS: Duration = Duration::from_millis(1500);
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -27,7 +27,7 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// The state that a listener shares with its connections.
-pub(super) struct Signals {
+pub(super) struct ListenerState {
     pub limits: Limits,
     pub closing_since: watch::Sender<Option<Instant>>,
     /// Holds a permit while a new client waits for a full listener. The connection that has been idle longest takes the
@@ -41,7 +41,7 @@ pub struct Connection {
     pub peer: SocketAddr,
     pub local: SocketAddr,
     stream: Box<dyn Stream>,
-    signals: Arc<Signals>,
+    state: Arc<ListenerState>,
     /// How much longer reads may wait in the current request. It is `None` between requests.
     allowance: Option<Duration>,
     read_wait: Option<Wait>,
@@ -54,8 +54,8 @@ struct Wait {
 }
 
 impl Connection {
-    pub(super) fn new(stream: Box<dyn Stream>, peer: SocketAddr, local: SocketAddr, signals: Arc<Signals>) -> Self {
-        Self { peer, local, stream, signals, allowance: None, read_wait: None, write_wait: None }
+    pub(super) fn new(stream: Box<dyn Stream>, peer: SocketAddr, local: SocketAddr, state: Arc<ListenerState>) -> Self {
+        Self { peer, local, stream, state, allowance: None, read_wait: None, write_wait: None }
     }
 
     /// Marks the end of a request, after which the client may be silent. Writing an answer also ends the request.
@@ -78,7 +78,7 @@ impl Connection {
             self.write_wait = None;
             return poll;
         }
-        let stall = self.signals.limits.stall;
+        let stall = self.state.limits.stall;
         ready!(self.write_wait.get_or_insert_with(|| Box::pin(sleep(stall))).as_mut().poll(context));
         Poll::Ready(Err(io::Error::new(ErrorKind::TimedOut, "it has not read its answers within clientTimeout")))
     }
@@ -89,14 +89,14 @@ fn closing() -> io::Error {
 }
 
 /// Completes, with the error to return, when a pending read has waited long enough.
-async fn give_up(signals: Arc<Signals>, allowance: Option<Duration>) -> io::Error {
+async fn read_deadline(state: Arc<ListenerState>, allowance: Option<Duration>) -> io::Error {
     let closed = async {
-        signals.closing_since.subscribe().wait_for(Option::is_some).await.ok();
-        sleep(LULL).await;
+        state.closing_since.subscribe().wait_for(Option::is_some).await.ok();
+        sleep(QUIET_PERIOD).await;
     };
     let evicted = async {
-        sleep(signals.limits.idle).await;
-        signals.evictions.acquire().await.map(|permit| permit.forget())
+        sleep(state.limits.idle).await;
+        state.evictions.acquire().await.map(|permit| permit.forget())
     };
     tokio::select! {
         () = closed => closing(),
@@ -111,20 +111,20 @@ async fn give_up(signals: Arc<Signals>, allowance: Option<Duration>) -> io::Erro
 
 impl AsyncRead for Connection {
     fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let Self { stream, signals, allowance, read_wait, .. } = self.get_mut();
-        if signals.closing_since.borrow().is_some_and(|since| since.elapsed() > LAST_READS) {
+        let Self { stream, state, allowance, read_wait, .. } = self.get_mut();
+        if state.closing_since.borrow().is_some_and(|since| since.elapsed() > LAST_READS) {
             return Poll::Ready(Err(closing()));
         }
         let before = buffer.filled().len();
         if Pin::new(stream).poll_read(context, buffer)?.is_pending() {
-            let start = || Wait { since: Instant::now(), end: Box::pin(give_up(signals.clone(), *allowance)) };
+            let start = || Wait { since: Instant::now(), end: Box::pin(read_deadline(state.clone(), *allowance)) };
             let error = ready!(read_wait.get_or_insert_with(start).end.as_mut().poll(context));
             *read_wait = None;
             return Poll::Ready(Err(error));
         }
         let waited = read_wait.take().map(|wait| wait.since.elapsed()).unwrap_or_default();
         let earned = Duration::from_millis((buffer.filled().len() - before) as u64);
-        let most = signals.limits.stall;
+        let most = state.limits.stall;
         *allowance = Some(allowance.map_or(most, |left| most.min(left.saturating_sub(waited) + earned)));
         Poll::Ready(Ok(()))
     }

@@ -18,7 +18,7 @@ use weir_core::fault::{Fault, Throttle};
 use weir_core::os::descriptors::{Descriptor, Share};
 
 use super::address::BACKLOG;
-use super::connection::{Signals, Stream};
+use super::connection::{ListenerState, Stream};
 use super::{Address, Binding, Connection, Limits, ServerTls};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -88,10 +88,10 @@ impl Listener {
         };
         let sockets = sockets.into_iter().map(register).collect::<io::Result<Vec<_>>>()?;
         let bound = sockets.iter().map(TcpListener::local_addr).collect::<io::Result<Vec<_>>>()?;
-        let signals =
-            Signals { limits: self.limits, closing_since: watch::Sender::new(None), evictions: Semaphore::new(0) };
-        let (signals, complaints, crowding) = (Arc::new(signals), Throttle::default(), Fault::minor(&self.name));
-        let server = Arc::new(Server { listener: self.clone(), serve, signals, complaints, crowding });
+        let state =
+            ListenerState { limits: self.limits, closing_since: watch::Sender::new(None), evictions: Semaphore::new(0) };
+        let (state, warnings, overload) = (Arc::new(state), Throttle::default(), Fault::minor(&self.name));
+        let server = Arc::new(Server { listener: self.clone(), serve, state, warnings, overload });
         thread::Builder::new().name("listener".to_owned()).spawn(move || {
             runtime.block_on(server.run(sockets, &is_closing));
             runtime.shutdown_background();
@@ -104,9 +104,9 @@ impl Listener {
 struct Server<S> {
     listener: Listener,
     serve: S,
-    signals: Arc<Signals>,
-    complaints: Throttle,
-    crowding: Fault,
+    state: Arc<ListenerState>,
+    warnings: Throttle,
+    overload: Fault,
 }
 
 impl<S, F> Server<S>
@@ -119,22 +119,22 @@ where
         while !is_closing() {
             let accepted = timeout(TICK, accept(&sockets)).await;
             while tasks.try_join_next().is_some() {}
-            self.crowding.clear_once_calm();
+            self.overload.clear_once_calm();
             match accepted {
                 Ok(Ok((stream, peer))) => {
-                    self.make_room(&mut tasks, is_closing).await;
-                    tasks.spawn(self.clone().attend(stream, peer, self.listener.connections.take()));
+                    self.wait_for_capacity(&mut tasks, is_closing).await;
+                    tasks.spawn(self.clone().serve_client(stream, peer, self.listener.connections.take()));
                     // Rotate the sockets, so that a busy port does not starve the others.
                     sockets.rotate_left(1);
                 }
                 Ok(Err(error)) => {
-                    self.crowding.raise(format!("cannot accept a client: {error}"));
+                    self.overload.raise(format!("cannot accept a client: {error}"));
                     sleep(TICK).await;
                 }
                 Err(_) => {}
             }
         }
-        self.signals.closing_since.send_replace(Some(Instant::now()));
+        self.state.closing_since.send_replace(Some(Instant::now()));
         // Accept the clients in the backlog too. They believe that they are connected, and may have sent all they have.
         let (connections, closed_at) = (&self.listener.connections, Instant::now());
         for _ in 0..BACKLOG {
@@ -145,7 +145,7 @@ where
                 break;
             }
             let Ok(Ok((stream, peer))) = timeout(Duration::from_millis(1), accept(&sockets)).await else { break };
-            tasks.spawn(self.clone().attend(stream, peer, connections.take()));
+            tasks.spawn(self.clone().serve_client(stream, peer, connections.take()));
         }
         drop(sockets);
         timeout(GRACE.saturating_sub(closed_at.elapsed()), async { while tasks.join_next().await.is_some() {} })
@@ -153,7 +153,7 @@ where
             .ok();
     }
 
-    async fn make_room(&self, tasks: &mut JoinSet<()>, is_closing: &impl Fn() -> bool) {
+    async fn wait_for_capacity(&self, tasks: &mut JoinSet<()>, is_closing: &impl Fn() -> bool) {
         let most = self.listener.limits.connections;
         let has_room = |tasks: &JoinSet<()>| tasks.len() < most && self.listener.connections.has_room();
         if has_room(tasks) {
@@ -165,24 +165,24 @@ where
             }
             false => format!("clients wait, since {most} are connected\n  help: raise maxConnections"),
         };
-        self.crowding.raise(message.clone());
-        self.signals.evictions.add_permits(1);
+        self.overload.raise(message.clone());
+        self.state.evictions.add_permits(1);
         // When any client leaves, the new client takes its place, even if the share of descriptors has shrunk
         // meanwhile.
         while !is_closing() && !has_room(tasks) && timeout(TICK, tasks.join_next()).await.is_err() {}
-        self.signals.evictions.forget_permits(1);
+        self.state.evictions.forget_permits(1);
         // Raise the fault again, so that the time until it clears counts from the end of the wait.
-        self.crowding.raise(message);
+        self.overload.raise(message);
     }
 
-    async fn attend(self: Arc<Self>, stream: TcpStream, peer: SocketAddr, _counted: Descriptor) {
+    async fn serve_client(self: Arc<Self>, stream: TcpStream, peer: SocketAddr, _counted: Descriptor) {
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
         let served = async { (self.serve)(self.open(stream, peer).await?).await };
         match served.await {
             Ok(()) => {}
             // Health checks disconnect like this all the time, so it is no cause for a warning.
-            Err(error) if is_a_goodbye(&error) => tracing::debug!("{}: client {peer}: {error}", self.listener.name),
-            Err(error) if self.complaints.is_due() => tracing::warn!("{}: client {peer}: {error}", self.listener.name),
+            Err(error) if is_disconnect(&error) => tracing::debug!("{}: client {peer}: {error}", self.listener.name),
+            Err(error) if self.warnings.is_due() => tracing::warn!("{}: client {peer}: {error}", self.listener.name),
             Err(_) => {}
         }
     }
@@ -198,7 +198,7 @@ where
                 Box::new(timeout(self.listener.limits.stall, tls.accept(stream)).await.map_err(late)??)
             }
         };
-        Ok(Connection::new(stream, peer, local, self.signals.clone()))
+        Ok(Connection::new(stream, peer, local, self.state.clone()))
     }
 }
 
@@ -207,7 +207,7 @@ async fn accept(sockets: &[TcpListener]) -> io::Result<(TcpStream, SocketAddr)> 
         .await
 }
 
-fn is_a_goodbye(error: &io::Error) -> bool {
+fn is_disconnect(error: &io::Error) -> bool {
     use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, NotConnected, UnexpectedEof};
     matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | NotConnected | UnexpectedEof)
 }

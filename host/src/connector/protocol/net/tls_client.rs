@@ -85,11 +85,11 @@ impl ClientTls {
         let mut stream = stream.map_err(|error| TlsFailure::Handshake(error.to_string()))?;
         let Err(error) = Pin::new(&mut stream).connect().await else { return Ok(stream) };
         let reason = error.ssl_error().and_then(|stack| stack.errors().iter().find_map(|it| it.reason()));
-        let verdict = stream.ssl().verify_result();
-        if verdict != X509VerifyResult::OK && reason == Some("certificate verify failed") {
-            return Err(match verdict.as_raw() {
+        let verified = stream.ssl().verify_result();
+        if verified != X509VerifyResult::OK && reason == Some("certificate verify failed") {
+            return Err(match verified.as_raw() {
                 HOSTNAME_MISMATCH | IP_ADDRESS_MISMATCH => TlsFailure::OtherName(host.to_owned()),
-                _ => TlsFailure::Untrusted(verdict.error_string()),
+                _ => TlsFailure::Untrusted(verified.error_string()),
             });
         }
         let reason = reason.map(str::to_owned).or_else(|| error.io_error().map(io::Error::to_string));

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use weir_core::config::{Invalid, Secret, Section};
 
-use super::store::Unreadable;
+use super::store::StoreError;
 use super::{file, global};
 use crate::connector::component::Context;
 
@@ -54,14 +54,14 @@ impl StoreKeys {
     pub fn open<T>(
         &self,
         keys: &mut Section,
-        read: impl FnOnce(&[u8], Option<&Secret>) -> Result<T, Unreadable>,
+        read: impl FnOnce(&[u8], Option<&Secret>) -> Result<T, StoreError>,
     ) -> Option<T> {
         let path = self.path.as_ref()?;
         let from = self.origin.as_ref().map(|origin| format!(" (from {origin})")).unwrap_or_default();
         let unread = |what: Invalid| keys.error(&self.key, Invalid::new(what.cause + &from, what.help));
         let bytes = file::read(Path::new(path)).map_err(unread).ok()?;
-        let refuse = |why: Unreadable| {
-            let is_password = matches!(why, Unreadable::StorePassword | Unreadable::KeyPassword);
+        let refuse = |why: StoreError| {
+            let is_password = matches!(why, StoreError::StorePassword | StoreError::KeyPassword);
             let key = if is_password && keys.has(&self.password_key) { &self.password_key } else { &self.key };
             let is_property = self.password_key.starts_with("-D");
             let password_key = if is_property { self.password_key.clone() } else { keys.full_key(&self.password_key) };

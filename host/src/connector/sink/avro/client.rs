@@ -11,8 +11,8 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::connector::protocol::avro_rpc::deflate::Deflated;
-use crate::connector::protocol::avro_rpc::frame::{self, Room, Unframed};
-use crate::connector::protocol::avro_rpc::reply::{Match, Outcome};
+use crate::connector::protocol::avro_rpc::frame::{self, FrameReader, FrameError};
+use crate::connector::protocol::avro_rpc::reply::{HandshakeMatch, CallResult};
 use crate::connector::protocol::avro_rpc::{MISMATCH, request};
 use crate::connector::protocol::net::{ClientTls, Stream, TlsFailure};
 
@@ -76,9 +76,9 @@ impl Server {
             }
             let mut client = Client { stream: deflate(stream, !compresses_last), serial: 0, frame: Vec::new() };
             let help = "it must be an avro source whose ipFilterRules let this agent in";
-            let reply = client.call(request::put_hello).await;
-            match Match::read(&reply.map_err(|error| anyhow!("{error} (help: {help}, and {MISMATCH})"))?) {
-                Some(Match::Both | Match::Client) => Ok(client),
+            let reply = client.call(request::put_handshake).await;
+            match HandshakeMatch::read(&reply.map_err(|error| anyhow!("{error} (help: {help}, and {MISMATCH})"))?) {
+                Some(HandshakeMatch::Both | HandshakeMatch::Client) => Ok(client),
                 _ => bail!("it does not take Flume's protocol (help: it must be an avro source)"),
             }
         };
@@ -100,24 +100,24 @@ pub struct HungUp;
 
 impl Client {
     /// `events` holds `count` encoded events. After an error, the client is of no more use.
-    pub async fn append(&mut self, count: usize, events: &[u8], deadline: Duration) -> Result<Outcome> {
+    pub async fn append(&mut self, count: usize, events: &[u8], deadline: Duration) -> Result<CallResult> {
         let reply = timeout(deadline, self.call(|out| request::put_append_batch(out, count, events))).await;
-        Outcome::read(&reply.ok().context("no answer within request-timeout")??).context("its answer is malformed")
+        CallResult::read(&reply.ok().context("no answer within request-timeout")??).context("its answer is malformed")
     }
 
     async fn call(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> Result<Vec<u8>> {
         self.serial = self.serial.wrapping_add(1);
         frame::write(&mut self.frame, self.serial, fill);
-        let room = Room::new(MAX_REPLY);
+        let room = FrameReader::new(MAX_REPLY);
         let exchange = async {
             self.stream.write_all(&self.frame).await?;
             self.stream.flush().await?;
             room.read(&mut self.stream).await
         };
         let reply = exchange.await.map_err(|error| match error {
-            Unframed::Io(error) if is_a_hang_up(error.kind()) => HungUp.into(),
-            Unframed::Io(error) => anyhow!(error),
-            Unframed::Foreign | Unframed::TooLarge { .. } => anyhow!("its answer is not Avro RPC"),
+            FrameError::Io(error) if is_a_hang_up(error.kind()) => HungUp.into(),
+            FrameError::Io(error) => anyhow!(error),
+            FrameError::NotAvroRpc | FrameError::TooLarge { .. } => anyhow!("its answer is not Avro RPC"),
         })?;
         ensure!(reply.serial == self.serial, "it answered another request");
         Ok(reply.payload)

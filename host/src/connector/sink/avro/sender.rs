@@ -10,7 +10,7 @@ use weir_core::event::{Batch, DeadLetter};
 use super::Avro;
 use super::client::{Client, HungUp};
 use crate::connector::protocol::avro_rpc::event;
-use crate::connector::protocol::avro_rpc::reply::{Outcome, TOO_LARGE};
+use crate::connector::protocol::avro_rpc::reply::{CallResult, TOO_LARGE};
 use crate::connector::sink::{RetryPolicy, Sink};
 
 /// A request ends with the event that takes it past this size.
@@ -43,7 +43,7 @@ impl Sink for Sender<'_> {
             }
             let send = || self.link.send(count, &self.encoded).with_context(|| plan.failure());
             match self.retry_policy.retry(send)? {
-                Sent::Taken => (next, most) = (next + count, plan.batch_size.min(most.saturating_mul(2))),
+                Sent::Accepted => (next, most) = (next + count, plan.batch_size.min(most.saturating_mul(2))),
                 Sent::TooLarge(_) if count > 1 => most = count / 2,
                 Sent::TooLarge(reason) => {
                     letters.push(batch.refuse(next, &plan.name, format!("{} says that {reason}", plan.server)));
@@ -61,7 +61,7 @@ impl Sink for Sender<'_> {
 }
 
 enum Sent {
-    Taken,
+    Accepted,
     TooLarge(String),
 }
 
@@ -97,18 +97,18 @@ impl<'a> Link<'a> {
         self.reset_if_due();
         let (was_connected, deadline) = (self.client.is_some(), self.plan.server.request_timeout);
         let (runtime, client) = self.connect()?;
-        let outcome = runtime.block_on(client.append(count, events, deadline));
-        if !matches!(outcome, Ok(Outcome::Taken)) {
+        let result = runtime.block_on(client.append(count, events, deadline));
+        if !matches!(result, Ok(CallResult::Accepted)) {
             // Behind a load balancer, the next connection may find a better server.
             self.disconnect();
         }
-        match outcome {
-            Ok(Outcome::Taken) => Ok(Sent::Taken),
-            Ok(Outcome::NotTaken) => bail!(
+        match result {
+            Ok(CallResult::Accepted) => Ok(Sent::Accepted),
+            Ok(CallResult::Failed) => bail!(
                 "it takes no events for now (help: its channel is full, or its transactionCapacity is below batch-size)"
             ),
-            Ok(Outcome::Error(text)) if text.starts_with(TOO_LARGE) => Ok(Sent::TooLarge(text)),
-            Ok(Outcome::Error(text)) => bail!("it answered {:?}", String::from_iter(text.chars().take(500))),
+            Ok(CallResult::Error(text)) if text.starts_with(TOO_LARGE) => Ok(Sent::TooLarge(text)),
+            Ok(CallResult::Error(text)) => bail!("it answered {:?}", String::from_iter(text.chars().take(500))),
             // Servers and firewalls close idle connections, which is no fault.
             Err(error) if was_connected && error.is::<HungUp>() => self.send(count, events),
             Err(error) => Err(error),

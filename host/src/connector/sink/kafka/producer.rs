@@ -11,7 +11,7 @@ use rdkafka::producer::{BaseProducer, DeliveryResult, Producer as _, ProducerCon
 use rdkafka::{ClientConfig, ClientContext};
 
 use super::record::Record;
-use crate::connector::protocol::kafka::{Client, Complaints};
+use crate::connector::protocol::kafka::{Client, ClientErrors};
 
 /// Silence for this long is a fault. The records stay under way meanwhile, so it repeats none.
 const DEADLINE: Duration = Duration::from_secs(8);
@@ -20,7 +20,7 @@ const DEADLINE: Duration = Duration::from_secs(8);
 pub type Failure = (usize, Code);
 
 struct Inbox {
-    complaints: Complaints,
+    complaints: ClientErrors,
     reports: Mutex<Reports>,
 }
 
@@ -99,7 +99,7 @@ impl<'a> Slot<'a> {
 
 impl Producer {
     fn with(client: &Client, config: &ClientConfig) -> Result<Self> {
-        let inbox = Inbox { complaints: Complaints::about(client), reports: Mutex::default() };
+        let inbox = Inbox { complaints: ClientErrors::new(client), reports: Mutex::default() };
         config.create_with_context(inbox).map(Self).context("cannot set up the Kafka client")
     }
 
@@ -124,7 +124,7 @@ impl Producer {
             let mut reports = self.inbox().reports.lock();
             if reports.awaited == 0 {
                 if reports.failures.is_empty() {
-                    self.inbox().complaints.forget();
+                    self.inbox().complaints.clear();
                 }
                 return Ok(std::mem::take(&mut reports.failures));
             }

@@ -75,7 +75,7 @@ impl Rule {
         let help = "write allow or deny, then ip or name, then a pattern with * and ?, as in allow:ip:10.1.*";
         let invalid = || Invalid::new(format!("{text:?} is not a rule"), help);
         let lower = text.to_lowercase();
-        let [verdict @ ("allow" | "deny"), kind, pattern] = lower.splitn(3, ':').map(str::trim).collect::<Vec<_>>()[..]
+        let [action @ ("allow" | "deny"), kind, pattern] = lower.splitn(3, ':').map(str::trim).collect::<Vec<_>>()[..]
         else {
             return Err(invalid());
         };
@@ -91,7 +91,7 @@ impl Rule {
             "name" => Pattern::Name(regex),
             _ => return Err(invalid()),
         };
-        Ok(Self { allows: verdict == "allow", pattern })
+        Ok(Self { allows: action == "allow", pattern })
     }
 }
 
@@ -119,8 +119,8 @@ mod tests {
             ("deny:name:example.*", "10.0.0.2", true),
         ] {
             let (filter, local) = (IpFilter::parse(rules).unwrap(), "10.0.0.1".parse().unwrap());
-            let verdict = filter.admits_named(peer.parse().unwrap(), local, || "Web1.example.com".to_owned());
-            assert_eq!(verdict, is_admitted, "{rules} on {peer}");
+            let admitted = filter.admits_named(peer.parse().unwrap(), local, || "Web1.example.com".to_owned());
+            assert_eq!(admitted, is_admitted, "{rules} on {peer}");
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A request is acknowledged only after its events have been synced to the source's log on disk.
 
-mod intake;
+mod append;
 mod ip_filter;
 mod server;
 mod session;
@@ -14,12 +14,12 @@ use anyhow::Result;
 use weir_core::config::{Bytes, Section};
 
 use self::ip_filter::IpFilter;
-use self::server::{Calls, KnownProtocols, Server};
+use self::server::{CallCounters, KnownProtocols, Server};
 use super::push::{self, Inbox, Producer};
 use super::{Description, SourcePlan, max_event_bytes};
 use crate::connector::component::Context;
 use crate::connector::protocol::avro_rpc::deflate;
-use crate::connector::protocol::avro_rpc::frame::Room;
+use crate::connector::protocol::avro_rpc::frame::FrameReader;
 use crate::connector::protocol::net::{Address, Binding, Limits, Listener, ServerTls};
 
 pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SourcePlan>> {
@@ -37,11 +37,11 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn Source
             is_deflated,
             tls,
             filter,
-            room: Room::new(max_request as usize),
+            frames: FrameReader::new(max_request as usize),
             max_event_bytes,
             known: KnownProtocols::default(),
-            appends: Calls::default(),
-            batches: Calls::default(),
+            appends: CallCounters::default(),
+            batches: CallCounters::default(),
         }),
     });
     push::plan(keys, avro)

@@ -6,10 +6,10 @@ use foldhash::HashSet;
 use parking_lot::Mutex;
 
 use super::ip_filter::IpFilter;
-use crate::connector::protocol::avro_rpc::frame::Room;
+use crate::connector::protocol::avro_rpc::frame::FrameReader;
 use crate::connector::protocol::avro_rpc::protocol::{self, HASH, Hash};
-use crate::connector::protocol::avro_rpc::reply::Match;
-use crate::connector::protocol::avro_rpc::request::Hello;
+use crate::connector::protocol::avro_rpc::reply::HandshakeMatch;
+use crate::connector::protocol::avro_rpc::request::HandshakeRequest;
 use crate::connector::protocol::net::ServerTls;
 
 pub struct Server {
@@ -17,16 +17,16 @@ pub struct Server {
     pub is_deflated: bool,
     pub tls: Option<ServerTls>,
     pub filter: IpFilter,
-    pub room: Room,
+    pub frames: FrameReader,
     pub max_event_bytes: usize,
     pub known: KnownProtocols,
-    pub appends: Calls,
-    pub batches: Calls,
+    pub appends: CallCounters,
+    pub batches: CallCounters,
 }
 
 /// Flume's counters for one kind of call.
 #[derive(Default)]
-pub struct Calls {
+pub struct CallCounters {
     pub received: AtomicU64,
     pub accepted: AtomicU64,
 }
@@ -36,20 +36,20 @@ pub struct Calls {
 pub struct KnownProtocols(Mutex<HashSet<Hash>>);
 
 impl KnownProtocols {
-    pub fn settle(&self, hello: &Hello) -> Result<Match, &'static str> {
-        match hello.client_protocol {
+    pub fn negotiate(&self, handshake: &HandshakeRequest) -> Result<HandshakeMatch, &'static str> {
+        match handshake.client_protocol {
             Some(text) if !protocol::has_flumes_events(text) => return Err("the client's protocol is not Flume's"),
             Some(_) => {
                 let mut known = self.0.lock();
                 if known.len() >= 100 {
                     known.clear();
                 }
-                known.insert(hello.client_hash);
+                known.insert(handshake.client_hash);
             }
-            None if hello.client_hash == *HASH || self.0.lock().contains(&hello.client_hash) => {}
-            None => return Ok(Match::None),
+            None if handshake.client_hash == *HASH || self.0.lock().contains(&handshake.client_hash) => {}
+            None => return Ok(HandshakeMatch::None),
         }
-        Ok(if hello.server_hash == *HASH { Match::Both } else { Match::Client })
+        Ok(if handshake.server_hash == *HASH { HandshakeMatch::Both } else { HandshakeMatch::Client })
     }
 }
 

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::task::block_in_place;
 
-use super::intake;
+use super::append;
 use super::server::Server;
 use crate::connector::protocol::avro_rpc::MISMATCH;
 use crate::connector::protocol::avro_rpc::deflate::Deflated;
-use crate::connector::protocol::avro_rpc::frame::{self, Unframed};
-use crate::connector::protocol::avro_rpc::reply::{Match, Outcome, TOO_LARGE};
-use crate::connector::protocol::avro_rpc::request::{Call, Hello};
+use crate::connector::protocol::avro_rpc::frame::{self, FrameError};
+use crate::connector::protocol::avro_rpc::reply::{HandshakeMatch, CallResult, TOO_LARGE};
+use crate::connector::protocol::avro_rpc::request::{Call, HandshakeRequest};
 use crate::connector::protocol::net::Connection;
 use crate::connector::source::push::{Inbox, Parcel};
 
@@ -28,7 +28,7 @@ pub async fn serve(server: Arc<Server>, inbox: Inbox, connection: Connection) ->
         return Err(io::Error::other("ipFilterRules denies it"));
     }
     let parcel = Parcel::new(peer.to_string());
-    let session = Session { server: &server, inbox: &inbox, parcel, has_shaken_hands: false };
+    let session = Session { server: &server, inbox: &inbox, parcel, is_handshake_done: false };
     let mut stream = BufReader::new(connection);
     let Some(&first) = stream.fill_buf().await?.first() else { return Ok(()) };
     // A client may be silent after the TLS handshake, so `end_request` is called after each handshake.
@@ -36,25 +36,25 @@ pub async fn serve(server: Arc<Server>, inbox: Inbox, connection: Connection) ->
         (None, false) if matches!(first, START_OF_TLS | START_OF_ZLIB) => {
             Err(io::Error::other(format!("it uses TLS or compression (help: {MISMATCH})")))
         }
-        (None, false) => session.talk(stream).await,
-        (None, true) => session.talk(Deflated::new(stream, LEVEL)).await,
+        (None, false) => session.serve_requests(stream).await,
+        (None, true) => session.serve_requests(Deflated::new(stream, LEVEL)).await,
         // Flume 1.11 encrypts first and compresses the result.
         (Some(tls), true) if first != START_OF_TLS => {
             let mut stream = tls.accept(Deflated::new(stream, LEVEL)).await?;
             stream.get_mut().get_mut().get_mut().rest();
-            session.talk(stream).await
+            session.serve_requests(stream).await
         }
         (Some(tls), is_deflated) => {
-            let mut stream = tls.accept(stream).await.map_err(suspect_old_flume)?;
+            let mut stream = tls.accept(stream).await.map_err(add_help_for_old_flume)?;
             stream.get_mut().get_mut().rest();
-            if is_deflated { session.talk(Deflated::new(stream, LEVEL)).await } else { session.talk(stream).await }
+            if is_deflated { session.serve_requests(Deflated::new(stream, LEVEL)).await } else { session.serve_requests(stream).await }
         }
     }
 }
 
 /// Adds help to an error that Flume 1.9 or older may have caused. Its Netty drops records of a TLS 1.3 handshake that
 /// arrive together, and then stalls or cannot decrypt the rest.
-fn suspect_old_flume(error: io::Error) -> io::Error {
+fn add_help_for_old_flume(error: io::Error) -> io::Error {
     if error.kind() != io::ErrorKind::TimedOut && !error.to_string().contains("bad record mac") {
         return error;
     }
@@ -65,32 +65,32 @@ struct Session<'a> {
     server: &'a Server,
     inbox: &'a Inbox,
     parcel: Parcel,
-    has_shaken_hands: bool,
+    is_handshake_done: bool,
 }
 
 impl Session<'_> {
-    async fn talk(mut self, mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
+    async fn serve_requests(mut self, mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
         let mut reply = Vec::new();
         loop {
-            let (serial, answer) = match self.server.room.read(&mut stream).await {
+            let (serial, answer) = match self.server.frames.read(&mut stream).await {
                 Ok(frame) => (frame.serial, self.answer(&frame.payload).await.map_err(str::to_owned)),
-                Err(Unframed::TooLarge { serial, limit }) => {
+                Err(FrameError::TooLarge { serial, limit }) => {
                     let help = "lower the sender's batch-size, or raise the source's maxRequestSize";
                     (serial, Err(format!("{TOO_LARGE}: the limit is {limit} bytes (help: {help})")))
                 }
-                Err(Unframed::Io(error)) => return Err(error),
-                Err(foreign) => return Err(io::Error::other(foreign)),
+                Err(FrameError::Io(error)) => return Err(error),
+                Err(not_avro_rpc) => return Err(io::Error::other(not_avro_rpc)),
             };
-            let (matched, outcome) = answer.unwrap_or_else(|refusal| {
-                ((!self.has_shaken_hands).then_some(Match::Both), Some(Outcome::Error(refusal)))
+            let (matched, result) = answer.unwrap_or_else(|refusal| {
+                ((!self.is_handshake_done).then_some(HandshakeMatch::Both), Some(CallResult::Error(refusal)))
             });
             frame::write(&mut reply, serial, |out| {
                 matched.inspect(|matched| matched.put(out));
-                outcome.as_ref().inspect(|outcome| outcome.put(out));
+                result.as_ref().inspect(|result| result.put(out));
             });
             stream.write_all(&reply).await?;
             stream.flush().await?;
-            if let Some(Outcome::Error(refusal)) = outcome {
+            if let Some(CallResult::Error(refusal)) = result {
                 self.inbox.count("requests_refused", 1);
                 stream.shutdown().await.ok();
                 // Discard the rest of the input. A client may read only after it has sent everything, and a reset would
@@ -102,20 +102,20 @@ impl Session<'_> {
     }
 
     /// Returns the handshake response and the call's result, or else why the connection must end.
-    async fn answer(&mut self, mut request: &[u8]) -> Result<(Option<Match>, Option<Outcome>), &'static str> {
+    async fn answer(&mut self, mut request: &[u8]) -> Result<(Option<HandshakeMatch>, Option<CallResult>), &'static str> {
         let mut matched = None;
-        if !self.has_shaken_hands {
-            let hello = Hello::read(&mut request).ok_or("the handshake is malformed")?;
-            matched = Some(self.server.known.settle(&hello)?);
-            if matched == Some(Match::None) {
+        if !self.is_handshake_done {
+            let handshake = HandshakeRequest::read(&mut request).ok_or("the handshake is malformed")?;
+            matched = Some(self.server.known.negotiate(&handshake)?);
+            if matched == Some(HandshakeMatch::None) {
                 return Ok((matched, None));
             }
         }
-        let outcome = match Call::read(request)? {
+        let result = match Call::read(request)? {
             Call::HandshakeOnly => None,
-            Call::Append(events) => Some(intake::take(self.server, self.inbox, &mut self.parcel, events).await),
+            Call::Append(events) => Some(append::handle(self.server, self.inbox, &mut self.parcel, events).await),
         };
-        self.has_shaken_hands = true;
-        Ok((matched, outcome))
+        self.is_handshake_done = true;
+        Ok((matched, result))
     }
 }

@@ -3,7 +3,7 @@
 //! A command's output cannot be read again, so the lines go through a log on disk: see `push`.
 
 mod lines;
-mod run;
+mod execution;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -16,13 +16,13 @@ use weir_core::config::{Invalid, Section};
 use weir_core::fault::Fault;
 use weir_core::os::process_group::ProcessGroup;
 
-use self::run::Run;
+use self::execution::Execution;
 use super::push::{self, Inbox, Producer};
 use super::{Description, SourcePlan, max_event_bytes};
 use crate::connector::component::Context;
 
 /// A command that had failed counts as working again once it has run for this long, or has exited successfully.
-const PROVEN_AFTER: Duration = Duration::from_secs(10);
+const HEALTHY_AFTER: Duration = Duration::from_secs(10);
 
 pub fn configure(keys: &mut Section, _: &Context) -> Option<Box<dyn SourcePlan>> {
     let command = keys.required::<String>("command", "What to run. Without `shell`, it is split at blanks.");
@@ -162,11 +162,11 @@ impl Settings {
         loop {
             let started = Instant::now();
             let alive = || {
-                if started.elapsed() >= PROVEN_AFTER {
+                if started.elapsed() >= HEALTHY_AFTER {
                     self.fault.clear();
                 }
             };
-            match group.and_then(|group| Run::new(self, inbox, group).until_end(alive)) {
+            match group.and_then(|group| Execution::new(self, inbox, group).until_end(alive)) {
                 Ok(()) if inbox.is_closing() => return,
                 Ok(()) => self.fault.clear(),
                 Err(error) => {

@@ -15,7 +15,7 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::topic_ids::{self, TopicIds};
 use super::{Commit, Commits, Kafka, Partition, Topics, committer, topics_of};
-use crate::connector::protocol::kafka::Complaints;
+use crate::connector::protocol::kafka::ClientErrors;
 
 pub(super) const DEADLINE: Duration = Duration::from_secs(8);
 const CLOSE_DEADLINE: Duration = Duration::from_secs(4);
@@ -47,7 +47,7 @@ pub struct Cluster {
     plan: Kafka,
     /// It sees as much of a log as the source may read. Otherwise it also sees open transactions.
     is_reader: bool,
-    consumer: OnceLock<Closing<Complaints>>,
+    consumer: OnceLock<Closing<ClientErrors>>,
 }
 
 impl Kafka {
@@ -76,7 +76,7 @@ impl Cluster {
         Self { is_reader: true, ..Self::of(plan) }
     }
 
-    pub(super) fn consumer(&self) -> Result<&BaseConsumer<Complaints>> {
+    pub(super) fn consumer(&self) -> Result<&BaseConsumer<ClientErrors>> {
         if let Some(consumer) = self.consumer.get() {
             return Ok(consumer);
         }
@@ -84,7 +84,7 @@ impl Cluster {
         if !self.is_reader {
             config.set("isolation.level", "read_uncommitted");
         }
-        let consumer = config.create_with_context(Complaints::about(&self.plan.client));
+        let consumer = config.create_with_context(ClientErrors::new(&self.plan.client));
         let consumer = Closing::new(consumer.context("cannot set up the Kafka client")?);
         Ok(self.consumer.get_or_init(|| consumer))
     }
@@ -96,7 +96,7 @@ impl Cluster {
         while (0..32).any(|_| consumer.poll(Duration::ZERO).is_some()) {}
         let complaints = consumer.context();
         let explain = |error| anyhow!("cannot get {question} from Kafka: {}", complaints.cause_of(&error));
-        answer.inspect(|_| complaints.forget()).map_err(explain)
+        answer.inspect(|_| complaints.clear()).map_err(explain)
     }
 
     pub fn id(&self) -> Result<String> {

@@ -14,7 +14,7 @@ use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::cluster::{Closing, list};
 use super::{Kafka, Offsets, Partition};
-use crate::connector::protocol::kafka::Client;
+use crate::connector::protocol::kafka::{Client, explain};
 
 #[derive(Clone, Debug)]
 pub enum Rebalance {
@@ -33,7 +33,7 @@ pub struct Inbox {
 
 impl ClientContext for Inbox {
     fn error(&self, error: KafkaError, reason: &str) {
-        *self.complaint.lock() = self.client.explain(&error, reason).0;
+        *self.complaint.lock() = explain(&self.client, &error, reason).0;
     }
 }
 

@@ -8,17 +8,17 @@ use openssl::sha::Sha1;
 use openssl::x509::X509;
 use weir_core::config::Secret;
 
-use super::Unreadable::{self, Damaged};
+use super::StoreError::{self, Damaged};
 
 const DIGEST: usize = 20;
 
-struct Entry<'a> {
+struct JksEntry<'a> {
     protected_key: Option<&'a [u8]>,
     chain: Vec<&'a [u8]>,
 }
 
 /// Returns the first certificate of every entry, because Java also trusts the certificate of each private key.
-pub fn trusted(bytes: &[u8], password: Option<&Secret>) -> Result<Vec<X509>, Unreadable> {
+pub fn trusted(bytes: &[u8], password: Option<&Secret>) -> Result<Vec<X509>, StoreError> {
     open(bytes, password)?.iter().filter_map(|entry| entry.chain.first()).map(certificate).collect()
 }
 
@@ -26,33 +26,33 @@ pub fn first_key(
     bytes: &[u8],
     password: Option<&Secret>,
     key_password: Option<&Secret>,
-) -> Result<(Option<PKey<Private>>, Vec<X509>), Unreadable> {
+) -> Result<(Option<PKey<Private>>, Vec<X509>), StoreError> {
     let entries = open(bytes, password)?;
     let with_key = entries.iter().find_map(|entry| Some((entry.protected_key?, &entry.chain)));
-    let (protected, chain) = with_key.ok_or(Unreadable::NoKey)?;
-    let key = unprotect(protected, key_password.ok_or(Unreadable::KeyPassword)?)?;
+    let (protected, chain) = with_key.ok_or(StoreError::NoKey)?;
+    let key = unprotect(protected, key_password.ok_or(StoreError::KeyPassword)?)?;
     Ok((Some(key), chain.iter().map(certificate).collect::<Result<_, _>>()?))
 }
 
-fn certificate(der: &&[u8]) -> Result<X509, Unreadable> {
+fn certificate(der: &&[u8]) -> Result<X509, StoreError> {
     X509::from_der(der).map_err(|_| Damaged)
 }
 
 /// Parses the entries and checks the digest. As in Java, the check is skipped if there is no password.
-fn open<'a>(bytes: &'a [u8], password: Option<&Secret>) -> Result<Vec<Entry<'a>>, Unreadable> {
+fn open<'a>(bytes: &'a [u8], password: Option<&Secret>) -> Result<Vec<JksEntry<'a>>, StoreError> {
     let mut input = Input(bytes);
     let entries = input.entries().ok_or(Damaged)?;
     let signed = &bytes[..bytes.len() - input.0.len()];
     let digest = input.take(DIGEST).ok_or(Damaged)?;
     if password.is_some_and(|password| sha1(password, &[b"Mighty Aphrodite", signed]) != digest) {
-        return Err(Unreadable::StorePassword);
+        return Err(StoreError::StorePassword);
     }
     Ok(entries)
 }
 
 /// Decrypts a key. A protected key has three parts: a salt, the PKCS#8 bytes XORed with a chain of digests that starts
 /// at the salt, and a digest of the plain text.
-fn unprotect(protected: &[u8], password: &Secret) -> Result<PKey<Private>, Unreadable> {
+fn unprotect(protected: &[u8], password: &Secret) -> Result<PKey<Private>, StoreError> {
     let (salt, rest) = encrypted_data(protected).and_then(<[u8]>::split_first_chunk::<DIGEST>).ok_or(Damaged)?;
     let (hidden, check) = rest.split_last_chunk::<DIGEST>().ok_or(Damaged)?;
     let (mut pad, mut plain) = (*salt, Vec::new());
@@ -61,7 +61,7 @@ fn unprotect(protected: &[u8], password: &Secret) -> Result<PKey<Private>, Unrea
         plain.extend(block.iter().zip(pad).map(|(byte, pad)| byte ^ pad));
     }
     if sha1(password, &[&plain]) != *check {
-        return Err(Unreadable::KeyPassword);
+        return Err(StoreError::KeyPassword);
     }
     PKey::private_key_from_pkcs8(&plain).map_err(|_| Damaged)
 }
@@ -84,12 +84,12 @@ fn sha1(password: &Secret, parts: &[&[u8]]) -> [u8; DIGEST] {
 struct Input<'a>(&'a [u8]);
 
 impl<'a> Input<'a> {
-    fn entries(&mut self) -> Option<Vec<Entry<'a>>> {
+    fn entries(&mut self) -> Option<Vec<JksEntry<'a>>> {
         let (_magic, version, count) = (self.number(4)?, self.number(4)?, self.number(4)?);
         (0..count).map(|_| self.entry(version)).collect()
     }
 
-    fn entry(&mut self, version: usize) -> Option<Entry<'a>> {
+    fn entry(&mut self, version: usize) -> Option<JksEntry<'a>> {
         let (tag, _alias, _time) = (self.number(4)?, self.counted(2)?, self.take(8)?);
         let (protected_key, certificates) = match tag {
             1 => (Some(self.counted(4)?), self.number(4)?),
@@ -97,7 +97,7 @@ impl<'a> Input<'a> {
             _ => return None,
         };
         let chain = (0..certificates).map(|_| self.certificate(version)).collect::<Option<_>>()?;
-        Some(Entry { protected_key, chain })
+        Some(JksEntry { protected_key, chain })
     }
 
     fn certificate(&mut self, version: usize) -> Option<&'a [u8]> {

@@ -21,7 +21,7 @@ pub struct Identity {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unreadable {
+pub enum StoreError {
     UnknownFormat,
     Jceks,
     Damaged,
@@ -32,7 +32,7 @@ pub enum Unreadable {
     KeyWithoutItsCertificate,
 }
 
-impl Unreadable {
+impl StoreError {
     /// `store` describes the store, and `password_key` is the key that holds the password in question.
     pub fn explain(self, store: &str, has_password: bool, password_key: &str) -> Invalid {
         let set_password = format!("set {password_key} to the right one");
@@ -57,24 +57,24 @@ enum Format {
     Pem,
 }
 
-fn format(bytes: &[u8]) -> Result<Format, Unreadable> {
+fn format(bytes: &[u8]) -> Result<Format, StoreError> {
     match bytes {
         [0xfe, 0xed, 0xfe, 0xed, ..] => Ok(Format::Jks),
-        [0xce, 0xce, 0xce, 0xce, ..] => Err(Unreadable::Jceks),
+        [0xce, 0xce, 0xce, 0xce, ..] => Err(StoreError::Jceks),
         [0x30, 0x80..=0x84, ..] => Ok(Format::Pkcs12),
         _ if pem::is_pem(bytes) => Ok(Format::Pem),
-        _ => Err(Unreadable::UnknownFormat),
+        _ => Err(StoreError::UnknownFormat),
     }
 }
 
 /// Returns the certificates that a store trusts.
-pub fn trusted(bytes: &[u8], password: Option<&Secret>) -> Result<Vec<X509>, Unreadable> {
+pub fn trusted(bytes: &[u8], password: Option<&Secret>) -> Result<Vec<X509>, StoreError> {
     let certificates = match format(bytes)? {
         Format::Jks => jks::trusted(bytes, password)?,
         Format::Pkcs12 => pkcs12::open(bytes, password)?.1,
         Format::Pem => pem::certificates(bytes)?,
     };
-    if certificates.is_empty() { Err(Unreadable::NoCertificate) } else { Ok(certificates) }
+    if certificates.is_empty() { Err(StoreError::NoCertificate) } else { Ok(certificates) }
 }
 
 /// Returns a store's first key with its chain. Without `key_password`, the store's password is used for the key.
@@ -82,15 +82,15 @@ pub fn identity(
     bytes: &[u8],
     password: Option<&Secret>,
     key_password: Option<&Secret>,
-) -> Result<Identity, Unreadable> {
+) -> Result<Identity, StoreError> {
     let key_password = key_password.or(password);
     let (key, mut chain) = match format(bytes)? {
         Format::Jks => jks::first_key(bytes, password, key_password)?,
         Format::Pkcs12 => pkcs12::open(bytes, password.or(key_password))?,
         Format::Pem => (pem::key(bytes, key_password)?, pem::certificates(bytes)?),
     };
-    let key = key.ok_or(Unreadable::NoKey)?;
+    let key = key.ok_or(StoreError::NoKey)?;
     let own = chain.iter().position(|certificate| certificate.public_key().is_ok_and(|public| public.public_eq(&key)));
-    chain[..=own.ok_or(Unreadable::KeyWithoutItsCertificate)?].rotate_right(1);
+    chain[..=own.ok_or(StoreError::KeyWithoutItsCertificate)?].rotate_right(1);
     Ok(Identity { key, chain })
 }

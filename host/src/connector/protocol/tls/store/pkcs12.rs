@@ -8,17 +8,17 @@ use openssl::provider::Provider;
 use openssl::x509::X509;
 use weir_core::config::Secret;
 
-use super::Unreadable;
+use super::StoreError;
 
 /// Returns the store's first key, and all its certificates.
-pub fn open(bytes: &[u8], password: Option<&Secret>) -> Result<(Option<PKey<Private>>, Vec<X509>), Unreadable> {
-    let store = Pkcs12::from_der(bytes).map_err(|_| Unreadable::Damaged)?;
+pub fn open(bytes: &[u8], password: Option<&Secret>) -> Result<(Option<PKey<Private>>, Vec<X509>), StoreError> {
+    let store = Pkcs12::from_der(bytes).map_err(|_| StoreError::Damaged)?;
     let parse = || store.parse2(password.map_or("", Secret::expose));
     let parsed = parse().or_else(|_| {
         allow_legacy_ciphers();
         parse()
     });
-    let parsed = parsed.map_err(|_| Unreadable::StorePassword)?;
+    let parsed = parsed.map_err(|_| StoreError::StorePassword)?;
     Ok((parsed.pkey, parsed.cert.into_iter().chain(parsed.ca.into_iter().flatten()).collect()))
 }
 

@@ -4,12 +4,12 @@ use openssl::hash::MessageDigest;
 use openssl::nid::Nid;
 use openssl::symm::Cipher;
 
-use super::Unreadable::{Damaged, Jceks, KeyPassword, KeyWithoutItsCertificate, NoKey, StorePassword, UnknownFormat};
+use super::StoreError::{Damaged, Jceks, KeyPassword, KeyWithoutItsCertificate, NoKey, StorePassword, UnknownFormat};
 use super::samples::{self, keytool, secret};
-use super::{Identity, Unreadable, identity, trusted};
+use super::{Identity, StoreError, identity, trusted};
 
 #[track_caller]
-fn assert_same(read: Result<Identity, Unreadable>, written: &Identity) {
+fn assert_same(read: Result<Identity, StoreError>, written: &Identity) {
     let read = read.unwrap();
     assert_eq!(read.key.private_key_to_der().unwrap(), written.key.private_key_to_der().unwrap());
     assert_eq!(read.chain, written.chain);

@@ -18,24 +18,24 @@ use crate::connector::source::push::{Inbox, Parcel};
 
 /// How long a command has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
-const MAX_COMPLAINT: usize = 4096;
+const MAX_STDERR_LINE: usize = 4096;
 
-pub struct Run<'a> {
+pub struct Execution<'a> {
     settings: &'a Settings,
     inbox: &'a Inbox,
     group: ProcessGroup,
     output: Pipe,
-    complaints: Pipe,
+    stderr: Pipe,
     parcel: Parcel,
-    last_complaint: String,
+    last_stderr_line: String,
 }
 
-impl<'a> Run<'a> {
+impl<'a> Execution<'a> {
     pub fn new(settings: &'a Settings, inbox: &'a Inbox, mut group: ProcessGroup) -> Self {
         let output = Pipe::new(group.command.stdout.take(), settings.max_event_bytes);
-        let complaints = Pipe::new(group.command.stderr.take(), MAX_COMPLAINT);
+        let stderr = Pipe::new(group.command.stderr.take(), MAX_STDERR_LINE);
         let parcel = Parcel::new(settings.shown());
-        Self { settings, inbox, group, output, complaints, parcel, last_complaint: String::new() }
+        Self { settings, inbox, group, output, stderr, parcel, last_stderr_line: String::new() }
     }
 
     /// Returns when the command and its output have both ended, or when the source has stopped the command. `alive` is
@@ -58,26 +58,26 @@ impl<'a> Run<'a> {
         self.group.signal(Signal::KILL);
         (0..2).try_for_each(|_| self.pump(&mut space))?;
         match status.filter(|status| !status.success() && stopped_at.is_none()) {
-            Some(status) if self.last_complaint.is_empty() => bail!("it ended with {status}"),
-            Some(status) => bail!("it ended with {status}{LAST_WORDS} {:?}", self.last_complaint),
+            Some(status) if self.last_stderr_line.is_empty() => bail!("it ended with {status}"),
+            Some(status) => bail!("it ended with {status}{LAST_WORDS} {:?}", self.last_stderr_line),
             None => Ok(()),
         }
     }
 
     fn pump(&mut self, space: &mut [u8]) -> io::Result<()> {
-        let Self { settings, parcel, last_complaint, .. } = self;
-        let [has_output, has_complaints] = wait_for_any([&self.output, &self.complaints])?;
+        let Self { settings, parcel, last_stderr_line, .. } = self;
+        let [has_output, has_stderr] = wait_for_any([&self.output, &self.stderr])?;
         if has_output {
             self.inbox.block_for_room(Duration::MAX);
             self.output.read(space, |line| line.add_to(parcel, settings.max_event_bytes))?;
             self.inbox.put(parcel);
         }
-        if has_complaints {
-            self.complaints.read(space, |(Line::Whole(line) | Line::TooLong { start: line, .. })| {
+        if has_stderr {
+            self.stderr.read(space, |(Line::Whole(line) | Line::TooLong { start: line, .. })| {
                 if !line.is_empty() {
-                    *last_complaint = String::from_utf8_lossy(line).into_owned();
+                    *last_stderr_line = String::from_utf8_lossy(line).into_owned();
                     if settings.logs_stderr {
-                        tracing::info!("{}: stderr: {last_complaint:?}", settings.name);
+                        tracing::info!("{}: stderr: {last_stderr_line:?}", settings.name);
                     }
                 }
             })?;

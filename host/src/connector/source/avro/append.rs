@@ -7,21 +7,21 @@ use tokio::time::timeout;
 
 use super::server::Server;
 use crate::connector::protocol::avro_rpc::event::{FlumeEvent, TOO_MANY_HEADERS};
-use crate::connector::protocol::avro_rpc::reply::Outcome;
+use crate::connector::protocol::avro_rpc::reply::CallResult;
 use crate::connector::protocol::avro_rpc::request::Events;
 use crate::connector::source::push::{Inbox, Parcel};
 
 /// How long a request waits for a full log, like the `keep-alive` of Flume's channels. The wait is well within a
 /// client's timeout, so the client receives the refusal.
-const WAIT_FOR_ROOM: Duration = Duration::from_secs(3);
+const WAIT_FOR_CAPACITY: Duration = Duration::from_secs(3);
 /// How long a request waits for its sync. The wait is long because the events are already queued, so a refusal only
 /// makes the client send duplicates.
 const WAIT_FOR_DISK: Duration = Duration::from_secs(60);
 
-pub async fn take(server: &Server, inbox: &Inbox, parcel: &mut Parcel, mut events: Events<'_>) -> Outcome {
+pub async fn handle(server: &Server, inbox: &Inbox, parcel: &mut Parcel, mut events: Events<'_>) -> CallResult {
     let calls = if events.is_batch { &server.batches } else { &server.appends };
     calls.received.fetch_add(1, Ordering::Relaxed);
-    if timeout(WAIT_FOR_ROOM, inbox.room()).await.is_ok() {
+    if timeout(WAIT_FOR_CAPACITY, inbox.room()).await.is_ok() {
         let mut event = FlumeEvent::default();
         while events.read(&mut event) {
             // Tiny events take many times their size as log records, so a large request is queued in parts.
@@ -33,11 +33,11 @@ pub async fn take(server: &Server, inbox: &Inbox, parcel: &mut Parcel, mut event
         }
         if timeout(WAIT_FOR_DISK, inbox.put(parcel).synced()).await == Ok(true) {
             calls.accepted.fetch_add(1, Ordering::Relaxed);
-            return Outcome::Taken;
+            return CallResult::Accepted;
         }
     }
     inbox.count("requests_deferred", 1);
-    Outcome::NotTaken
+    CallResult::Failed
 }
 
 fn add(parcel: &mut Parcel, event: &FlumeEvent, limit: usize) {

@@ -12,7 +12,7 @@ use super::client::Client;
 use super::explain::explain;
 
 /// A client context that collects the errors from librdkafka's callbacks.
-pub struct Complaints {
+pub struct ClientErrors {
     client: Client,
     /// The best explanation so far, and whether it is more specific than a lost connection.
     best: Mutex<Option<(String, bool)>>,
@@ -20,8 +20,8 @@ pub struct Complaints {
     kinit: Mutex<Option<String>>,
 }
 
-impl Complaints {
-    pub fn about(client: &Client) -> Self {
+impl ClientErrors {
+    pub fn new(client: &Client) -> Self {
         Self { client: client.clone(), best: Mutex::default(), kinit: Mutex::default() }
     }
 
@@ -36,13 +36,13 @@ impl Complaints {
     }
 
     /// Discards the errors. Call this when Kafka has answered.
-    pub fn forget(&self) {
+    pub fn clear(&self) {
         *self.best.lock() = None;
         *self.kinit.lock() = None;
     }
 }
 
-impl ClientContext for Complaints {
+impl ClientContext for ClientErrors {
     /// Treats some log lines as errors. librdkafka only logs a broker that hangs up, as a broker does on the wrong
     /// protocol.
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
@@ -64,4 +64,4 @@ impl ClientContext for Complaints {
     }
 }
 
-impl ConsumerContext for Complaints {}
+impl ConsumerContext for ClientErrors {}
