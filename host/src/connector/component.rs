@@ -1,4 +1,4 @@
-//! What sources, channels and sinks have in common: a `type` key that picks an entry of a table.
+//! Configures a source, channel or sink by its `type` key, and suggests a type if the key names none.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,20 +12,22 @@ use crate::connector::unsupported;
 pub struct Context {
     pub zone: Zone,
     pub hadoop: Arc<HadoopConf>,
-    /// What `-D` sets.
+    /// The Java system properties, which `-D` sets.
     pub system: BTreeMap<String, String>,
 }
 
+/// A row in a `TYPES` table: one type of source, channel or sink.
 pub struct Type<T> {
-    /// Matches in any letter case.
+    /// The short name for the `type` key, which matches in any letter case.
     pub name: &'static str,
-    /// Flume's class for it.
+    /// The name of Flume's class, which the `type` key may give instead.
     pub class: &'static str,
-    /// `None` when the section has an error.
+    /// Reads the component's keys. Returns `None` if a key has an error, which is reported in the section.
     pub configure: fn(&mut Section, &Context) -> Option<T>,
 }
 
-/// `kind` is `source`, `channel` or `sink`.
+/// Configures the component with the row of `types` that its `type` key names. `kind` is `source`, `channel` or `sink`,
+/// for messages.
 pub fn configure<T>(kind: &str, types: &[Type<T>], keys: &mut Section, context: &Context) -> Option<T> {
     let Some(wanted) = keys.required::<String>("type", "What the component is.") else {
         keys.abandon();
@@ -36,7 +38,7 @@ pub fn configure<T>(kind: &str, types: &[Type<T>], keys: &mut Section, context: 
     }
     let names: Vec<_> = types.iter().map(|it| it.name).collect();
     let unknown = |help| Invalid::new(format!("Weir has no {kind} of type {wanted:?}"), help);
-    // Flume's classes share a long start, which would make any of them near to any other.
+    // Classes need a stricter test than `nearest`. They share a long prefix, which makes each near to every other.
     let is_slip = |class: &&str| strsim::damerau_levenshtein(&class.to_lowercase(), &wanted.to_lowercase()) <= 2;
     let class = types.iter().map(|it| it.class).filter(|_| wanted.len() < 200).find(is_slip);
     let what = unsupported::explain(kind, &wanted, &names).filter(|_| class.is_none()).unwrap_or_else(|| {

@@ -1,10 +1,11 @@
-//! The components that Weir does not have, and the nearest way to do each one's job.
+//! The Flume components that Weir does not have, and the nearest way to do the job of each.
 
 use weir_core::config::Invalid;
 
 struct LeftOut {
     kind: &'static str,
-    /// Its alias or its class has this in it, in lower case. Many have copies under other packages.
+    /// Text that the component's alias or class contains, in lower case. The whole class is not matched, because many
+    /// components have copies under other packages.
     clue: &'static str,
     name: &'static str,
     instead: &'static str,
@@ -49,10 +50,11 @@ const PARTS: &[LeftOut] = &[
     part("channel", "pseudotxn", "pseudo-transactional", "use a memory channel"),
 ];
 
-/// Why there is no `wanted`, if that is not a slip of the pen. `types` are those of its kind that Weir has.
+/// Explains why Weir has no type `wanted`. Returns `None` if `wanted` is neither a known component nor a Java class,
+/// and so is probably a typing error. `types` are Weir's types of this kind.
 pub fn explain(kind: &str, wanted: &str, types: &[&str]) -> Option<Invalid> {
     let lower = wanted.to_lowercase();
-    // Short clues hide in other words, as in `archive` and `circular`.
+    // A short pattern must start or end a word, or `hive` would match `archive`, and `irc` would match `circular`.
     let has = |clue: &str| match clue.len() {
         ..=4 => lower.split('.').any(|word| word.starts_with(clue) || word.ends_with(&format!("_{clue}"))),
         _ => lower.contains(clue),

@@ -1,4 +1,7 @@
-//! The source that reads the log.
+//! The reading half of a file channel. Push sources read their own logs with the same [`ChannelReader`].
+//!
+//! A segment is deleted only after a checkpoint has passed its last event. Damaged bytes are skipped and kept aside,
+//! and the events lost with them are recorded as a gap.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,7 +20,7 @@ use super::{Description, Purpose, Reading, Source, SourcePlan, Start};
 
 const PARTITION: &str = "log";
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
-/// An upstream flow that has not started by then is taken to be gone from the configuration.
+/// An upstream flow that has not started within this time is assumed to be gone from the configuration.
 const UNTENDED_AFTER: Duration = Duration::from_secs(60);
 
 pub struct Exit(pub Settings);
@@ -69,9 +72,10 @@ pub struct ChannelReader {
     settings: Settings,
     log: Hold,
     reader: Reader,
-    /// The position that the latest checkpoint covers, or is about to.
+    /// The reader's position at the latest checkpoint barrier.
     drawn: Position,
-    /// The number after that of the last event, until the reader has got there or found that there is no more.
+    /// The number after the last event at `note_end`. It is cleared when the reader finds that there is no more to
+    /// read.
     noted_end: Option<u64>,
     is_sealed: bool,
     opened: Instant,
@@ -79,9 +83,9 @@ pub struct ChannelReader {
     sweeping: Fault,
     lost_events: u64,
     damaged_bytes: u64,
-    /// Only losses, since the events' own sources account for what is read.
+    /// Holds only losses. The sources that first read the events record what was read.
     reads: Reads,
-    /// The first event that a deleted or short segment lacks, until a later one shows how many are lost.
+    /// The first event that a deleted or short segment lacks, until a later segment shows how many events are lost.
     missing_from: Option<u64>,
 }
 
@@ -106,12 +110,12 @@ impl ChannelReader {
         })
     }
 
-    /// How far it has read.
+    /// How far the source has read.
     pub fn position(&self) -> Position {
         self.reader.position
     }
 
-    /// How far the latest checkpoint goes, or is about to.
+    /// The reader's position at the latest checkpoint barrier.
     pub fn drawn(&self) -> Position {
         self.drawn
     }
@@ -121,12 +125,14 @@ impl ChannelReader {
         Stream { key: name.clone(), name, identity: None, unit: Unit::Event }
     }
 
+    /// Tells the log that the events before the barrier are delivered, which frees their capacity.
     fn take_drawn(&self) -> Result<()> {
         let taken = self.log.take(self.drawn)?;
         self.settings.witness.iter().for_each(|witness| witness.note(taken));
         Ok(())
     }
 
+    /// Deletes the segments whose events have all been delivered.
     fn sweep(&mut self) {
         self.swept = Instant::now();
         let is_late = self.is_sealed || self.opened.elapsed() >= UNTENDED_AFTER;
@@ -207,7 +213,7 @@ impl Source for ChannelReader {
         self.log.waker.0.try_send(()).ok();
     }
 
-    /// A segment may be taken before it is published, and can only be deleted after.
+    /// Sweeps regularly, because a segment may be delivered before it is published, and can be deleted only afterwards.
     fn watch(&mut self) {
         if self.swept.elapsed() >= SWEEP_EVERY {
             self.sweep();

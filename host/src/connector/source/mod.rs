@@ -1,6 +1,25 @@
-//! Sources: logs with positions, which can be read again from any position that the ledger holds.
+//! Sources. A source is a log with positions, and can read again from any position that the ledger holds. That is all a
+//! flow needs from a source to deliver each event exactly once.
 //!
-//! One that cannot replay, such as a listener, writes a log on disk that can: see [`push`].
+//! # Adding a source
+//!
+//! Give the source a file or a folder here, with a `configure` function that reads its keys, and add a row to
+//! [`TYPES`]. What the source implements depends on its input:
+//!
+//! - If the input can be read again, as a file or a Kafka topic can, implement [`SourcePlan`] and [`Source`].
+//!   `generator` is the smallest example, and `file_channel` is a small source that records a position.
+//! - If the input cannot be read again, as with a listener or a command, implement only [`push::Producer`], and return
+//!   [`push::plan`] from `configure`. `push` writes the events to a log on disk, and reads that log as the source.
+//!   `exec` is an example.
+//!
+//! # How a flow drives a source
+//!
+//! 1. [`Source::rewind`] sets the positions from the ledger.
+//! 2. [`Source::read`] returns batches, and moves the positions only in memory.
+//! 3. At a checkpoint barrier, [`Source::progress`] returns the positions for the flow to commit.
+//! 4. [`Source::committed`] says that those positions are in the ledger. Reading has gone on meanwhile.
+//!
+//! After any error the flow starts again at step 1. So a source must not delete or acknowledge its input before step 4.
 
 mod avro;
 mod charset;
@@ -34,10 +53,11 @@ pub use file::Unsynced;
 pub use sample::{Readings, Sample};
 pub use taildir::trim as event_of_line;
 
-/// How much of an event that is too long its dead letter keeps.
+/// How many bytes of an oversized event its dead letter keeps.
 const KEPT_OF_LONG_EVENT: usize = 1024 * 1024;
 const REST_OF_A_LINE: &str = "this is the rest of a line whose start was sent or lost without it";
 
+/// The source types that a configuration can name.
 pub const TYPES: &[Type<Box<dyn SourcePlan>>] = &[
     Type { name: "avro", class: "org.apache.flume.source.AvroSource", configure: avro::configure },
     Type { name: "exec", class: "org.apache.flume.source.ExecSource", configure: exec::configure },
@@ -58,19 +78,23 @@ pub const TYPES: &[Type<Box<dyn SourcePlan>>] = &[
     Type { name: "taildir", class: "org.apache.flume.source.taildir.TaildirSource", configure: taildir::configure },
 ];
 
-/// A configured source. It has touched nothing yet.
+/// A source whose keys have been read, and which has opened nothing yet. The planner and `weir check` ask a plan about
+/// the source, and a flow calls [`Self::open`].
 pub trait SourcePlan: Send + Sync {
+    /// Describes the source for `weir check` and for the planner.
     fn describe(&self) -> Description;
 
-    /// A local folder that only this source uses. Its flow's ledger may be kept there.
+    /// A local folder that only this source uses. The flow's ledger may be kept there.
     fn state_folder(&self) -> Option<PathBuf> {
         None
     }
 
+    /// The ports that the source will bind, so that the planner can report two sources on one port.
     fn bindings(&self) -> Vec<Binding<'_>> {
         Vec::new()
     }
 
+    /// The local folders that the source reads, so that the planner can report a sink that writes into one.
     fn folders(&self) -> Vec<Watched<'_>> {
         Vec::new()
     }
@@ -80,45 +104,47 @@ pub trait SourcePlan: Send + Sync {
         false
     }
 
-    /// For checks and commands that are particular to Kafka.
+    /// Returns the Kafka source's configuration, for checks and commands that are particular to Kafka.
     fn as_kafka(&self) -> Option<&kafka::Kafka> {
         None
     }
 
-    /// The log on local disk that it reads: that of a file channel, or its own.
+    /// The log on local disk that the source reads: a file channel's log, or a push source's own log.
     fn log(&self) -> Option<&Settings> {
         None
     }
 
-    /// Its own log, whose folder the planner chooses.
+    /// A push source's own log, so that the planner can choose the log's folder.
     fn log_mut(&mut self) -> Option<&mut Settings> {
         None
     }
 
-    /// Whether its events can be found again by their offsets, once they have been delivered.
+    /// Whether an event that has been delivered can still be found in the source by its offset.
     fn replays(&self) -> bool {
         true
     }
 
-    /// Whether a drain can ever have read all of it.
+    /// Whether the source's input can end. `weir run --drain` refuses a source whose input cannot.
     fn has_end(&self) -> bool {
         true
     }
 
-    /// Those of Flume's metrics that the flow cannot know, under Flume's names.
+    /// The Flume metrics that only the source can measure, under Flume's names.
     fn flume_metrics(&self) -> Vec<(&'static str, u64)> {
         Vec::new()
     }
 
+    /// Makes the running source. The source learns its positions later, from [`Source::rewind`].
     fn open(&self, purpose: Purpose) -> anyhow::Result<Box<dyn Source>>;
 
-    /// Tries what it would read from, and says what it found.
+    /// Tests the source's input for `weir check --connect`, and says in words what was found.
     fn connect(&self) -> anyhow::Result<String>;
 
-    /// Up to this many of its events, one in each reading. No position moves.
+    /// Reads up to `most` events from the real input, with one event in each reading. No position moves.
     fn sample(&self, most: usize) -> anyhow::Result<Vec<Reading>>;
 
-    /// What it would make of a sample, one event in each reading.
+    /// Turns a sample that the user supplies into the events that this source would make, with one event in each
+    /// reading.
     fn read_sample(&self, sample: Sample) -> anyhow::Result<Readings<'_>> {
         Ok(sample.lines(self.describe(), |_| ()))
     }
@@ -130,97 +156,115 @@ pub struct Watched<'a> {
     pub is_recursive: bool,
 }
 
+/// Why a source is opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
+    /// Read for as long as the agent runs.
     Follow,
-    /// Read what is there now, and no more.
+    /// Read the input that is there now, and then end.
     Drain,
-    /// Like `Drain`, without running a command. Only a source that has a log is opened for it.
+    /// Like `Drain`, but without running a command. Only a source that has a log is opened for this purpose.
     EmptyLog,
-    /// Like `Drain`, without locking or writing anything.
+    /// Like `Drain`, but without locking or writing anything.
     Sample,
 }
 
-/// Where a source goes on from, at a start or after a rewind.
+/// Where a source continues from, at a start or after a rewind.
 pub struct Start<'a> {
+    /// The source's committed positions, by the partition names that [`Source::progress`] gave them.
     pub recorded: &'a Partitions,
-    /// Names the ledger in commits to Kafka. `None` if the flow writes no files, and Kafka's offsets rule alone.
+    /// Names the shared ledger in commits to Kafka. `None` if the flow shares no ledger, so that Kafka's offsets are
+    /// the only positions.
     pub stamp: Option<kafka::Stamp>,
 }
 
-/// A source outlives its flow's rewinds, so that it keeps hold of what it has not delivered.
+/// A running source. The flow makes one call at a time.
+///
+/// A source outlives its flow's rewinds, so it can keep hold of input that has not been delivered, such as an open log
+/// file that has since been deleted.
 pub trait Source: Send {
-    /// Goes back to the positions that the ledger holds. It is called before anything else.
+    /// Goes back to the positions that the ledger holds. The flow calls this before the first `read`, and after each
+    /// error.
     fn rewind(&mut self, start: &Start) -> anyhow::Result<()>;
 
-    /// Waits only briefly for events, since a checkpoint waits for it.
+    /// Returns the next batch, or says that there is none. It must wait only briefly, because a checkpoint waits for
+    /// `read` to return.
     fn read(&mut self) -> anyhow::Result<Reading>;
 
-    /// Rings when there is something to read, and so cuts a [`Reading::Idle`] short.
+    /// A channel that gets a message when there is something to read, which cuts a [`Reading::Idle`] short.
     fn waker(&self) -> Option<Receiver<()>> {
         None
     }
 
-    /// For the exit of a durable channel in a drain: all that will enter has entered, so it may now end.
-    /// It comes once, at any time, even before `rewind`.
+    /// Tells the source of a durable channel, in a drain, that nothing more will be written, so the source may end. The
+    /// call comes once, at any time, even before `rewind`.
     fn seal(&mut self) {}
 
-    /// The flow is stopping. Called until it says that the last checkpoint would leave nothing behind.
+    /// Tells the source that the flow is stopping. Returns true once a last checkpoint would leave no accepted event
+    /// behind. The flow keeps reading, and calls again while the answer is false.
     fn wind_down(&mut self) -> bool {
         true
     }
 
-    /// Undoes `wind_down`, when a reload keeps the source for its next flow.
+    /// Undoes `wind_down`, when a reload keeps the source for the next flow.
     fn resume(&mut self) -> anyhow::Result<()> {
         Ok(())
     }
 
-    /// A full channel keeps the flow from reading it, until the next `read`.
+    /// Tells the source that the flow is not reading for now, for example because a channel is full. The next `read`
+    /// ends the pause.
     fn hold_back(&mut self) {}
 
-    /// Called several times a second, also while the flow is stalled or down.
+    /// Does background upkeep. The flow calls this several times a second, even while it is stalled or down.
     fn watch(&mut self) {}
 
-    /// The flow has stopped reading, until the next `rewind` or for good.
+    /// Tells the source that the flow has stopped reading, until the next `rewind` or for good.
     fn halt(&mut self) {}
 
-    /// What keeps it from reading, and for how long it has.
+    /// The fault that keeps the source from reading, and how long the fault has lasted.
     fn fault(&self) -> Option<(String, Duration)>;
 
-    /// One that does not keep it from reading.
+    /// A fault that does not keep the source from reading, and how long the fault has lasted.
     fn lesser_fault(&self) -> Option<(String, Duration)> {
         None
     }
 
+    /// How soon the source needs a checkpoint.
     fn urgency(&self) -> Urgency;
 
-    /// What a checkpoint must record for all that has been read so far, by partition.
+    /// Returns the ledger updates that cover every batch read so far, by partition. The flow calls this at a checkpoint
+    /// barrier. A partition must be claimed before its position can advance: see [`Update`].
     fn progress(&mut self) -> Vec<(String, Update)>;
 
-    /// What it has read and lost since the last call or rewind. It comes right after each `progress`.
+    /// Returns the ranges that were read and lost since the last call or rewind, for the table's manifest. The flow
+    /// calls this right after `progress`.
     fn take_reads(&mut self) -> Reads {
         Reads::default()
     }
 
-    /// The files that must be on disk before the last `progress` is. It comes right after that.
+    /// Returns the input files that must be synced before the last `progress` is committed. The flow calls this right
+    /// after `progress`.
     fn take_unsynced(&mut self) -> Unsynced {
         Unsynced::default()
     }
 
-    /// The last `progress` is in the ledger.
+    /// Tells the source that the last `progress` is in the ledger. `recorded` is what the ledger now holds for the
+    /// source.
     fn committed(&mut self, recorded: &Partitions) -> anyhow::Result<()>;
 
-    /// Notes where its input ends now. Kafka is not asked this: see [`kafka::Ends`].
+    /// Notes where the input ends now, so that the flow can tell when a table partition is complete. A Kafka source is
+    /// not asked: see [`kafka::Ends`].
     fn note_end(&mut self) -> anyhow::Result<()> {
         Ok(())
     }
 
-    /// Whether it has given every whole event that had arrived at the last `note_end`. A rewind voids the note.
+    /// Whether `read` has returned every whole event that had arrived at the last `note_end`. A rewind cancels the
+    /// note.
     fn has_read_to_noted_end(&self) -> bool {
         self.backlog() == 0
     }
 
-    /// For Kafka in a drain, the ends that its group is to reach.
+    /// For a Kafka source in a drain, the end offsets that its group must reach.
     fn drain_goal(&self) -> Option<kafka::Ends> {
         None
     }
@@ -233,35 +277,39 @@ pub trait Source: Send {
         Lag { amount: self.backlog(), ..Lag::default() }
     }
 
-    /// In words, the lines that it holds back because they have no end yet.
+    /// Describes each line that the source is holding back because the line has no end yet.
     fn unfinished_lines(&self) -> Vec<String> {
         Vec::new()
     }
 
-    /// For the exit of a durable channel that has a capacity, the share of it that is used.
+    /// For the source of a durable channel that has a capacity, the fraction of the capacity that is used.
     fn fill(&self) -> Option<f64> {
         None
     }
 
+    /// The source's own counters, each under a name that starts with the source's name.
     fn counters(&self) -> Vec<(String, u64)>;
 }
 
+/// The result of one [`Source::read`].
 pub enum Reading {
-    /// With what the source itself could make no event of.
+    /// A batch, and dead letters for the input that the source could not turn into events.
     Events(Batch, Vec<DeadLetter>),
-    /// Nothing for now: ask again after this long.
+    /// There is nothing to read now. The flow should ask again after this long.
     Idle(Duration),
-    /// A drain has read all that it can, or else the source cannot go on.
+    /// A drain has read all that it can, or the source cannot go on because of `failure`.
     End { failure: Option<String> },
 }
 
+/// What `weir check` and the planner know about a source.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Description {
     pub name: String,
     pub r#type: &'static str,
+    /// The source's inputs, in words.
     pub reads: Vec<String>,
-    /// The headers that it sets. `None` if its events may bring any.
+    /// The headers that the source sets. `None` if its events may have any headers.
     pub headers: Option<Vec<String>>,
     pub max_event_bytes: usize,
 }

@@ -1,6 +1,7 @@
-//! Keeps an eye on the cluster from a thread of its own, also while the flow is down.
+//! Polls the cluster from a background thread, even while the flow is down.
 //!
-//! It finds new topics and partitions, notices anyone else committing for the group, and warns before retention takes unread records.
+//! The monitor finds new topics and partitions, measures the group's lag, notices another program that commits for the
+//! group, and warns before retention removes unread records.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,29 +28,32 @@ const CLOSE_TO_RETENTION: f64 = 0.8;
 /// The number of partitions and the id of each topic.
 pub type Shapes = BTreeMap<String, (usize, Option<String>)>;
 
+/// What the monitor has learned, for the source to read.
 #[derive(Default)]
 pub struct Findings {
+    /// Set by the first successful poll.
     pub beginning: Option<Arc<Beginning>>,
-    /// Nothing more will be written that a drain must read.
+    /// Whether the input of a drain is complete, so that the drain's end offsets can be fixed.
     is_sealed: bool,
-    /// At the first audit after that: how far each partition could be read, and where it ended.
+    /// From the first poll after sealing: how far each partition could be read, and where it ended. The two differ
+    /// while a transaction is open.
     pub at_seal: Option<(Offsets, Ends)>,
     pub ends: Offsets,
-    /// Of the whole group, by its commits.
+    /// The lag of the whole group, by its committed offsets.
     pub lag: Lag,
-    /// Why the agent must stop, if it has a ledger.
+    /// Set when another program has committed for the group. An agent with a shared ledger stops with this message.
     pub intruder: Option<String>,
-    /// Why `at_seal` lacks a listed topic, or a partition.
+    /// Why `at_seal` lacks a listed topic or a partition, if it does.
     pub missing_at_seal: Option<String>,
     pub shapes: Arc<Shapes>,
-    /// Until the flow has reached its ledger, it reports an unreachable cluster itself.
+    /// False until the flow has reached its ledger. Until then the flow itself reports an unreachable cluster.
     pub reports_faults: bool,
 }
 
 pub struct Audit {
     pub findings: Arc<Mutex<Findings>>,
     pub fault: Arc<Fault>,
-    /// Asks for an audit at once. The thread stops when this is dropped.
+    /// Asks for a poll at once. The thread stops when this sender is dropped.
     bell: Sender<()>,
 }
 
@@ -57,7 +61,7 @@ struct Auditor {
     plan: Arc<Kafka>,
     cluster: Arc<Cluster>,
     findings: Arc<Mutex<Findings>>,
-    /// What had been committed for a partition when it was first seen.
+    /// What had been committed for each partition when the monitor first saw the partition.
     first_commits: BTreeMap<Partition, Option<Commit>>,
     retention: Option<(BTreeMap<String, i64>, Instant)>,
     retention_warning: Throttle,
@@ -81,7 +85,7 @@ impl Audit {
             reached: None,
         };
         thread::Builder::new().name("audit".to_owned()).spawn(move || {
-            // Leaders and coordinators take a moment to be elected, which is no fault.
+            // One failure is no fault, because leaders and coordinators take a moment to be elected.
             let mut failures = 0;
             loop {
                 match auditor.audit() {
@@ -150,7 +154,7 @@ impl Auditor {
         layout.require_all().map(drop)
     }
 
-    /// How far these partitions can be read, up to these ends.
+    /// Waits briefly for open transactions to end, and returns how far each partition can be read, up to `ends`.
     fn outwait_transactions(&self, ends: &Offsets) -> Result<Offsets> {
         let (reader, started) = (Cluster::as_reader(&self.plan), Instant::now());
         loop {
@@ -163,6 +167,7 @@ impl Auditor {
         }
     }
 
+    /// Returns a message if another program has committed for the partition since the monitor first saw the partition.
     fn intruder(&mut self, partition: &Partition, commit: Option<&Commit>) -> Option<String> {
         let first = self.first_commits.entry(partition.clone()).or_insert_with(|| commit.cloned());
         commit.filter(|commit| commit.is_foreign() && first.as_ref() != Some(commit)).map(|commit| {
@@ -175,12 +180,13 @@ impl Auditor {
         })
     }
 
-    /// `behind` has the group's offset in each partition that has a backlog.
+    /// Updates the group's lag, and warns if retention is close. `behind` has the group's offset in each partition that
+    /// has a backlog.
     fn watch_retention(&mut self, behind: &Offsets, ends: &Offsets) -> Result<()> {
         let partitions: Vec<_> = behind.keys().cloned().collect();
         let starts = self.cluster.earliest(&partitions)?;
         let backlog = |partition: &Partition| ends[partition] - behind[partition];
-        // Where records are being removed already, by whatever rule, the log is about as long as it may be.
+        // A log that Kafka has begun to trim, by whatever rule, is about as long as retention allows.
         let trimmed = starts.into_iter().filter(|(_, start)| *start > 0);
         let mut shares =
             Vec::from_iter(trimmed.map(|(it, start)| (backlog(&it) as f64 / (ends[&it] - start).max(1) as f64, it)));
@@ -206,7 +212,8 @@ impl Auditor {
         Ok(())
     }
 
-    /// The age of the topic's oldest undelivered record, in whole tenths of its retention, and where it is.
+    /// Returns the age of the topic's oldest undelivered record, in whole tenths of the retention, and the record's
+    /// partition.
     fn share_by_age(&self, behind: &Offsets, topic: &str, millis: i64) -> Result<Option<(f64, Partition)>> {
         let mut older = Vec::from_iter(behind.keys().filter(|partition| partition.topic == topic).cloned());
         let (now, mut found) = (chrono::Utc::now().timestamp_millis(), None);
@@ -225,7 +232,7 @@ impl Auditor {
         if topics.is_empty() {
             return BTreeMap::new();
         }
-        // Reading a topic's settings takes a right that a consumer may lack.
+        // A failure is ignored, because reading a topic's settings needs a permission that a consumer may lack.
         self.retention
             .get_or_insert_with(|| (self.cluster.retention(&topics).unwrap_or_default(), Instant::now()))
             .0

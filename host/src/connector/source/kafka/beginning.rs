@@ -1,7 +1,7 @@
-//! Where reading starts in a partition that has no position.
+//! Decides where reading starts in a partition that has no position.
 //!
-//! `auto.offset.reset` is asked once, at a new group's first start, for all the partitions of that moment. The ledger
-//! keeps the answer. Any other partition is read from its start.
+//! `auto.offset.reset` is applied once, at a new group's first start, to all the partitions that exist then. The ledger
+//! keeps the resulting offsets. A partition that appears later is read from its start.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,14 +13,14 @@ use super::positions::{Position, Positions, Recorded, Starts};
 use super::topic_ids::TopicIds;
 use super::{Cluster, Commit, Commits, Kafka, Offsets, Partition, Reset};
 
-/// The group and its topics, as the source first saw them.
+/// The offsets of the group and its topics when the source first reached the cluster.
 pub struct Beginning {
     /// The partitions for which the group had no offset in Kafka.
     unread: Vec<Partition>,
-    /// What ZooKeeper had for those.
+    /// The offsets that ZooKeeper had for the `unread` partitions.
     inherited: Offsets,
     has_offsets: bool,
-    /// Where `latest` starts, with the number of offsets that it passes over.
+    /// Where `latest` starts in each partition, and how many offsets that skips.
     latest: BTreeMap<Partition, (Position, i64)>,
 }
 
@@ -34,7 +34,8 @@ impl Beginning {
             ends = cluster.first_ends(&unread)?;
             if ends.is_empty() && !has_offsets {
                 ends = cluster.stable_ends(&layout.readable())?;
-                // This outlasts an agent that ends before it reaches its ledger. A group with members refuses it.
+                // Note the ends in Kafka, in case the agent stops before it reaches its ledger. Kafka refuses the
+                // commit if the group has members.
                 let notes = ends.iter().map(|(partition, &end)| (partition.clone(), Commit::first_end(end)));
                 cluster.commit(&notes.collect()).unwrap_or_else(|error| tracing::debug!("{}: {error:#}", plan.name));
             }
@@ -49,7 +50,7 @@ impl Beginning {
         Ok(Self { unread, inherited, has_offsets, latest: latest.collect() })
     }
 
-    /// For a ledger that has none yet.
+    /// Chooses the start of each unread partition, for a ledger that has no starts yet.
     pub fn starts(&self, plan: &Kafka, recorded: &Recorded) -> Result<Starts> {
         let (source, known) = (&plan.name, BTreeSet::from_iter(recorded.names()));
         let mut starts = Starts::new();
@@ -79,14 +80,15 @@ impl Beginning {
     }
 }
 
-/// Where these partitions start unless a shared ledger has a position for them.
+/// Returns where these partitions start, unless a shared ledger has positions for them.
 pub fn first_positions(partitions: &[Partition], commits: &Commits, recorded: &Recorded) -> Positions {
     let starts = recorded.starts();
     let names = recorded.names().chain(starts.keys().map(String::as_str));
     let known_topics = BTreeSet::from_iter(names.filter_map(|name| Some(name.rsplit_once('-')?.0)));
     let position = |partition: &Partition| {
         let known = commits.get(partition).map(Commit::to_position).or_else(|| recorded.position(partition));
-        // A partition that was added to one of the group's topics has held nothing that the group was not to read.
+        // A partition that was added to one of the group's topics has only ever held records that the group should
+        // read.
         let is_added = known_topics.contains(partition.topic.as_str());
         let unknown = || if is_added { Position::at(0) } else { Position::earliest() };
         known.or_else(|| starts.get(&partition.to_string()).cloned()).unwrap_or_else(unknown)

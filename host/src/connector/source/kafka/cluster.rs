@@ -1,4 +1,4 @@
-//! Questions to the brokers, asked without joining the group. Each has a deadline.
+//! Queries to the brokers, made without joining the group. Each query has a deadline.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -23,29 +23,31 @@ const INTERNAL_TOPICS: [&str; 3] = ["__consumer_offsets", "__transaction_state",
 
 pub type Offsets = BTreeMap<Partition, i64>;
 
-/// What the source's topics consist of now.
+/// The partitions that the source's topics have now.
 #[derive(Clone, Default)]
 pub struct Layout {
     pub partitions: Vec<Partition>,
     pub leaderless: BTreeSet<Partition>,
-    /// What is wrong with a partition, or with a topic that is listed and has none here.
+    /// What is wrong with a partition, or with a listed topic for which no partition was found.
     pub trouble: Option<String>,
 }
 
 impl Layout {
-    /// A question about a partition with no leader would hold up the answers about the rest.
+    /// The partitions that have a leader. Querying a partition with no leader would delay the answers about the others.
     pub fn readable(&self) -> Vec<Partition> {
         self.partitions.iter().filter(|partition| !self.leaderless.contains(partition)).cloned().collect()
     }
 
+    /// Returns all the partitions, or fails if any topic or partition cannot be read.
     pub fn require_all(self) -> Result<Vec<Partition>> {
         self.trouble.map_or(Ok(self.partitions), |trouble| Err(anyhow!(trouble)))
     }
 }
 
+/// A client for queries about the source's topics and group.
 pub struct Cluster {
     plan: Kafka,
-    /// It sees as much of a log as the source may read. Otherwise it also sees open transactions.
+    /// If true, the client sees as much of a log as the source may read. If false, it also sees open transactions.
     is_reader: bool,
     consumer: OnceLock<Closing<ClientErrors>>,
 }
@@ -58,7 +60,7 @@ impl Kafka {
         Ok(config)
     }
 
-    /// For a client that never joins the group.
+    /// The configuration for a client that never joins the group.
     pub(super) fn onlooker_config(&self) -> Result<ClientConfig> {
         let mut config = self.consumer_config()?;
         config.remove("group.instance.id");
@@ -67,7 +69,7 @@ impl Kafka {
 }
 
 impl Cluster {
-    /// Returns at once: the client is made for the first question.
+    /// Returns at once, because the client is made only for the first query.
     pub fn of(plan: &Kafka) -> Self {
         Self { plan: plan.clone(), is_reader: false, consumer: OnceLock::new() }
     }
@@ -90,8 +92,8 @@ impl Cluster {
     }
 
     fn ask<T>(&self, question: &str, answer: KafkaResult<T>) -> Result<T> {
-        // Complaints arrive by polling, and those from before an answer are out of date.
-        // A poll that meets a line of the client's log returns nothing too, so one such poll does not mean the end.
+        // Poll to collect the client's errors, which explain a failure and are out of date after a success. A poll that
+        // handles a log line also returns nothing, so one empty poll does not mean that the queue is empty.
         let consumer = self.consumer()?;
         while (0..32).any(|_| consumer.poll(Duration::ZERO).is_some()) {}
         let complaints = consumer.context();
@@ -130,7 +132,7 @@ impl Cluster {
                 layout.partitions.push(partition);
             }
             let error = topic.error().map(RDKafkaErrorCode::from).filter(|_| topic.partitions().is_empty());
-            // A channel's first event makes its topic.
+            // A channel's topic may not exist yet, because the channel's first event creates it.
             let is_to_come = self.plan.is_channel && error == Some(RDKafkaErrorCode::UnknownTopicOrPartition);
             if let Some(error) = error.filter(|_| !is_to_come) {
                 let key = if self.plan.is_channel { "kafka.topic" } else { "kafka.topics" };
@@ -146,12 +148,13 @@ impl Cluster {
         self.ask("the topics' ids", topic_ids::fetch(self.consumer()?.client().native_client(), topics, DEADLINE))
     }
 
-    /// Of those partitions that the group has an offset for.
+    /// Returns the group's commit for each of these partitions that has one.
     pub fn commits(&self, partitions: &[Partition]) -> Result<Commits> {
         Ok(self.stored(partitions)?.into_iter().filter(|(_, commit)| !commit.is_first_end()).collect())
     }
 
-    /// Where those partitions ended at the group's first start that it has not read since.
+    /// Returns the end offsets that were noted at the group's first start, for the partitions that have not been read
+    /// since.
     pub(super) fn first_ends(&self, partitions: &[Partition]) -> Result<Offsets> {
         let notes = self.stored(partitions)?.into_iter().filter(|(_, commit)| commit.is_first_end());
         Ok(notes.map(|(partition, commit)| (partition, commit.offset)).collect())
@@ -163,7 +166,7 @@ impl Cluster {
         let answer = self.ask_each("the group's offsets", partitions, Offset::Invalid, ask)?;
         let commits = answer.elements().into_iter().filter_map(|element| {
             let Offset::Offset(offset) = element.offset() else { return None };
-            // rdkafka panics on metadata that is not UTF-8, which is not ours.
+            // rdkafka panics on metadata that is not UTF-8. Weir never writes such metadata, so it can count as empty.
             let metadata = catch_unwind(AssertUnwindSafe(|| element.metadata().to_owned())).unwrap_or_default();
             Some((
                 Partition { topic: element.topic().to_owned(), number: element.partition() },
@@ -173,7 +176,7 @@ impl Cluster {
         Ok(commits.collect())
     }
 
-    /// Those that consumers from before Kafka 0.9 have left in ZooKeeper for these partitions, which are in order.
+    /// Returns the offsets that consumers from before Kafka 0.9 left in ZooKeeper. `partitions` must be sorted.
     pub(super) fn inherited(&self, partitions: &[Partition]) -> Result<Offsets> {
         let Some(zookeeper) = self.plan.client.zookeeper().filter(|_| self.plan.inherits_offsets) else {
             return Ok(Offsets::new());
@@ -198,12 +201,13 @@ impl Cluster {
         self.find(partitions, Offset::End)
     }
 
-    /// As far as the source can read now, which is up to the first open transaction.
+    /// Returns how far the source can read now, which is up to the first open transaction.
     pub fn stable_ends(&self, partitions: &[Partition]) -> Result<Offsets> {
         Self::as_reader(&self.plan).latest(partitions)
     }
 
-    /// The first record at or after a time, in milliseconds since the epoch, or else the end.
+    /// Returns the offset of each partition's first record at or after `millis` since the epoch, or else the
+    /// partition's end.
     pub fn at_time(&self, partitions: &[Partition], millis: i64) -> Result<Offsets> {
         let mut offsets = self.latest(partitions)?;
         offsets.extend(self.find(partitions, Offset::Offset(millis.max(0)))?);
@@ -245,12 +249,12 @@ impl Cluster {
         Ok(active.map(|group| group.members().len()).sum())
     }
 
-    /// Kafka takes it only while the group has no members.
+    /// Commits for the group, which Kafka allows this client only while the group has no members.
     pub fn commit(&self, commits: &Commits) -> Result<()> {
         self.ask("a commit", committer::commit(self.consumer()?, commits))
     }
 
-    /// `retention.ms` of the topics that have one and let us see it.
+    /// Returns `retention.ms` of each topic that deletes by age and whose settings this user may read.
     pub fn retention(&self, topics: &[&str]) -> Result<BTreeMap<String, i64>> {
         let admin: AdminClient<DefaultClientContext> = self.plan.client.config()?.create()?;
         let resources: Vec<_> = topics.iter().map(|topic| ResourceSpecifier::Topic(topic)).collect();
@@ -284,7 +288,8 @@ fn offsets_in(list: &TopicPartitionList) -> Offsets {
     offsets.collect()
 }
 
-/// A consumer whose drop is waited for only so long. Closing has no deadline of its own.
+/// A consumer that closes on another thread when it is dropped. The drop waits at most `CLOSE_DEADLINE`, because
+/// librdkafka's close has no deadline.
 pub(super) struct Closing<C: ConsumerContext + 'static>(Option<Arc<BaseConsumer<C>>>);
 
 impl<C: ConsumerContext> Closing<C> {
@@ -305,7 +310,8 @@ impl<C: ConsumerContext> Drop for Closing<C> {
     fn drop(&mut self) {
         let (consumer, (closed, is_closed)) = (self.0.take(), crossbeam_channel::bounded::<()>(0));
         thread::spawn(move || {
-            // It closes where its last user drops it, so wait to be that.
+            // The consumer closes on the thread that drops the last reference, so wait until this reference is the
+            // last.
             while consumer.as_ref().is_some_and(|consumer| Arc::strong_count(consumer) > 1) {
                 thread::sleep(Duration::from_millis(5));
             }
@@ -316,7 +322,8 @@ impl<C: ConsumerContext> Drop for Closing<C> {
     }
 }
 
-/// Its own drop would do the same, and look for the end only after 100 ms. A start and a stop have several.
+/// Closes a consumer quickly. rdkafka's own drop checks for the end only every 100 ms, and each start and stop closes
+/// several consumers.
 fn close<C: ConsumerContext>(consumer: Arc<BaseConsumer<C>>) {
     if consumer.close_queue().is_ok() {
         while !consumer.closed() {

@@ -1,6 +1,7 @@
-//! Keeps Kafka's offsets up with the checkpoints.
+//! Commits offsets to Kafka after each checkpoint.
 //!
-//! The client's asynchronous commit reports no outcome, and its synchronous one has no deadline, so a thread makes it.
+//! The client's asynchronous commit reports no result, and its synchronous commit has no deadline. So a background
+//! thread makes synchronous commits.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,7 +15,7 @@ use weir_core::fault::Fault;
 use super::worker::Worker;
 use super::{Commits, Kafka, Partition};
 
-/// Commits fail in every rebalance, which is no fault.
+/// Commits fail in every rebalance, so failures are a fault only when they last this long.
 const TOLERATED_FAILURES: Duration = Duration::from_secs(60);
 
 pub fn commit<C: ConsumerContext>(consumer: &BaseConsumer<C>, commits: &Commits) -> KafkaResult<()> {
@@ -29,7 +30,7 @@ pub fn commit<C: ConsumerContext>(consumer: &BaseConsumer<C>, commits: &Commits)
 
 pub struct Committer {
     worker: Worker<Commits, KafkaResult<Commits>>,
-    /// What Kafka should have, and what it has confirmed.
+    /// The offsets that Kafka should have. `confirmed` has the offsets that Kafka has acknowledged.
     wanted: Commits,
     confirmed: Commits,
     pub failures: u64,
@@ -77,7 +78,7 @@ impl Committer {
         }
     }
 
-    /// If a commit ends within this long: the partitions that it was for, or `Err` if it failed.
+    /// Waits up to `timeout` for the commit in progress. Returns the partitions that were committed, or the error.
     pub fn outcome(&mut self, patience: Duration) -> Option<KafkaResult<Vec<Partition>>> {
         let outcome = self.worker.outcome(patience)?;
         match &outcome {

@@ -1,4 +1,7 @@
-//! The running source. It joins the group anew for each writer, and only once the sinks have passed their probe.
+//! The running Kafka source.
+//!
+//! The source joins the group again for each writer of the ledger, and only once the sinks have passed their probe. So
+//! an agent that cannot write holds no partitions.
 
 use std::sync::Arc;
 use std::thread;
@@ -27,16 +30,16 @@ pub struct KafkaSource {
     purpose: Purpose,
     stamp: Option<Stamp>,
     recorded: Recorded,
-    /// What the next checkpoint is to record, while the ledger has none.
+    /// The starts that the next checkpoint must record, while the ledger has none.
     starts: Option<Starts>,
     deleted: Deleted,
     cluster: Arc<Cluster>,
     audit: Audit,
-    /// Of a drain, once it is known.
+    /// Where a drain ends, once that is known.
     goal: Option<Goal>,
     session: Option<Session>,
     fault: Fault,
-    /// Of the sessions that have ended.
+    /// The values of `COUNTERS`, summed over the sessions that have ended.
     counts: [u64; 2],
 }
 
@@ -59,7 +62,7 @@ impl KafkaSource {
         })
     }
 
-    /// Does nothing until the cluster has answered.
+    /// Chooses `starts`, or does nothing if the cluster has not answered yet.
     fn choose_starts(&mut self) -> Result<()> {
         let beginning = self.audit.findings.lock().beginning.clone();
         if let Some(beginning) = beginning.filter(|_| self.starts.is_none()) {
@@ -74,7 +77,7 @@ impl KafkaSource {
         }
         let findings = self.audit.findings.lock();
         if self.purpose == Purpose::Drain {
-            // A channel is never full, so its exit can wait until all has entered.
+            // A Kafka channel is never full, so its source can wait until the upstream flow has written everything.
             let Some((ends, arrived)) = &findings.at_seal else { return Ok(None) };
             let goal = self.goal.get_or_insert_with(|| Goal::new(&self.plan, ends.clone(), arrived.clone()));
             goal.lower_to(&findings.ends);
@@ -101,7 +104,7 @@ impl KafkaSource {
         reading
     }
 
-    /// False if Kafka may lack the offsets of the last checkpoint.
+    /// Ends the session. Returns false if Kafka may lack the offsets of the last checkpoint.
     fn leave(&mut self) -> bool {
         self.counts = self.counts();
         self.session.take().is_none_or(Session::leave)
@@ -127,8 +130,8 @@ impl Source for KafkaSource {
         self.recorded = Recorded::new(start.recorded.clone(), self.stamp.is_none().then_some(&self.plan.group));
         (self.starts, self.deleted) = (None, Deleted::default());
         self.audit.findings.lock().reports_faults = true;
-        // The starts are recorded even if no sink can be reached. A shared ledger was found through the cluster,
-        // which is therefore about to answer. A refusal comes again in `read`.
+        // Choose the starts now, so that they are recorded even if no sink can be reached. The wait is short, because
+        // the cluster has just answered when the shared ledger was found. An error here comes again in `read`.
         let until = Instant::now() + if self.stamp.is_some() { DEADLINE } else { Duration::ZERO };
         while !self.recorded.has_starts()
             && self.choose_starts().is_ok()
@@ -147,7 +150,7 @@ impl Source for KafkaSource {
         Ok(match self.step() {
             Ok(Some(reading)) => reading,
             Ok(None) => self.end_of_drain().unwrap_or(Reading::Idle(PAUSE)),
-            // What has been read so far is still checkpointed and published.
+            // End instead of failing, so that the events read so far are still checkpointed and published.
             Err(error) if error.is::<Fatal>() => Reading::End { failure: Some(error.to_string()) },
             Err(error) => return Err(error).context(self.plan.name.clone()),
         })
@@ -218,7 +221,7 @@ impl Source for KafkaSource {
 
     fn lag(&self) -> Lag {
         let of_group = self.audit.findings.lock().lag;
-        // While its flow is down it has no share of the partitions.
+        // While the flow is down the source has no partitions, so it reports the lag of the whole group.
         if self.session.is_some() { Lag { amount: self.backlog(), ..of_group } } else { of_group }
     }
 

@@ -1,7 +1,7 @@
-//! Finds the partitions that have a position and no longer exist. What they held past it is a gap.
+//! Finds the partitions that have a position but no longer exist. Whatever they held past the position is a gap.
 //!
-//! The ledger gets an entry of its own for each, so that it is reported once. The position stays as it is, since another
-//! agent may be taking on a new partition of that name.
+//! Each such partition gets a separate entry in the ledger, so that the gap is reported only once. The position is left
+//! alone, because another agent may be claiming a new partition of the same name.
 
 use std::sync::Arc;
 
@@ -14,14 +14,14 @@ use super::{Cluster, Kafka, Partition};
 
 #[derive(Default)]
 pub struct Deleted {
-    /// The topics as they were at the last look.
+    /// The topics as they were at the last check.
     shapes: Arc<Shapes>,
-    /// For the next checkpoint.
+    /// The deleted partitions that the next checkpoint must record.
     found: Positions,
 }
 
 impl Deleted {
-    /// It looks once after each audit. A question that fails is asked again after the next.
+    /// Checks once after each poll of the monitor. If a query fails, the check is repeated after the next poll.
     pub fn look(&mut self, plan: &Kafka, cluster: &Cluster, shapes: &Arc<Shapes>, recorded: &Recorded) {
         if Arc::ptr_eq(&std::mem::replace(&mut self.shapes, shapes.clone()), shapes) {
             return;
@@ -30,13 +30,13 @@ impl Deleted {
             let (topic, number) = name.rsplit_once('-')?;
             let partition = Partition { topic: topic.to_owned(), number: number.parse().ok()? };
             let exists = shapes.get(topic).is_some_and(|(count, _)| (partition.number as usize) < *count);
-            // One that has an owner may still be read further.
+            // A partition that has an owner may still be read further.
             let is_due = !exists && plan.reads(topic) && recorded.partitions.get(name)?.owner.is_none();
             let position = is_due.then(|| recorded.position(&partition))??;
             (!recorded.partitions.contains_key(&entry(&partition, &position))).then_some((partition, position))
         };
         let mut suspects = Positions::from_iter(recorded.names().filter_map(suspect));
-        // The audit may be older than a partition that another agent has read since.
+        // Ask the cluster again, because another agent may have read a partition that is newer than the monitor's poll.
         if !suspects.is_empty()
             && let Ok(layout) = cluster.partitions()
             && layout.trouble.is_none()
@@ -55,7 +55,7 @@ impl Deleted {
         entries.flat_map(|name| [(name.clone(), Update::Claim(Arc::default())), (name, Update::Release)])
     }
 
-    /// It comes right after `progress`.
+    /// Adds the gaps to `reads`. The source calls this right after `progress`.
     pub fn take_reads(&mut self, reads: &mut Reads) {
         for (partition, position) in std::mem::take(&mut self.found) {
             let stream = position.stream(&partition, true);

@@ -1,4 +1,4 @@
-//! Where a source's partitions ended at some moment, and whether its group has got there.
+//! The end offsets of a source's partitions at one moment, and whether the group has committed up to them.
 
 use anyhow::Result;
 use weir_storage::ledger::Partitions;
@@ -13,13 +13,14 @@ pub struct Ends {
 }
 
 impl Ends {
-    /// Fails while any partition cannot be asked. Records behind an open transaction have arrived too, so they count.
+    /// Fetches the end offsets, and fails if any partition cannot be queried. Records after the start of an open
+    /// transaction have arrived too, so they count.
     pub fn now(cluster: &Cluster) -> Result<Self> {
         let partitions = cluster.partitions()?.require_all()?;
         Ok(Self { topic_ids: cluster.topic_ids(&topics_of(&partitions))?, offsets: cluster.latest(&partitions)? })
     }
 
-    /// Gives up what Kafka no longer has.
+    /// Lowers or drops the ends that Kafka no longer has, after a truncation or the deletion of a topic.
     pub fn lower_to(&mut self, later: Self) {
         self.offsets.retain(|partition, end| {
             let now = later.offsets.get(partition).inspect(|&&now| *end = now.min(*end));
@@ -27,7 +28,7 @@ impl Ends {
         });
     }
 
-    /// Names a partition whose position in the ledger is before its end.
+    /// Describes a partition whose position in the ledger is before its end, if there is one.
     pub fn shortfall(&self, recorded: &Partitions) -> Option<String> {
         self.offsets.iter().find_map(|(partition, &end)| {
             let position = Position::recorded(recorded, partition);

@@ -1,4 +1,4 @@
-//! Leader epochs in librdkafka, for which rdkafka has no calls.
+//! Reads leader epochs through librdkafka, since rdkafka has no calls for them.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ use super::{Kafka, Partition};
 
 const PAUSE: Duration = Duration::from_millis(10);
 
-/// The last error's text.
+/// A client context that keeps the text of the last error.
 #[derive(Default)]
 struct Reason(Mutex<String>);
 
@@ -27,11 +27,11 @@ impl ClientContext for Reason {
 
 impl ConsumerContext for Reason {}
 
-/// The broker's latest epoch that is no later than this one, and the offset at which it ends. `None` if the broker is
-/// older than Kafka 2.1, or has not got so far.
+/// Returns the broker's latest epoch that is no later than `epoch`, and the offset at which that epoch ends. Returns
+/// `None` if the broker is older than Kafka 2.1, or has not reached `epoch`.
 ///
-/// librdkafka sends `OffsetForLeaderEpoch` only to check a seek, and gives the answer only in the text of an error.
-/// So this seeks to an offset that no log has.
+/// librdkafka sends `OffsetForLeaderEpoch` only to check a seek, and gives the answer only in the text of an error. So
+/// this function seeks to an offset that no log has.
 pub fn end_of(plan: &Kafka, partition: &Partition, epoch: i32) -> Result<Option<(i32, i64)>> {
     let consumer = plan.onlooker_config()?.create_with_context(Reason::default());
     let consumer: Closing<Reason> = Closing::new(consumer.context("cannot set up the Kafka client")?);
@@ -71,7 +71,7 @@ fn answer_in(reason: &str) -> Option<(i32, i64)> {
     (epoch >= 0 && end >= 0).then_some((epoch, end))
 }
 
-/// The partitions of the list that have an offset, each with that and its epoch.
+/// Returns each partition in the list that has an offset, with the offset and its leader epoch.
 pub fn positions_in(list: &TopicPartitionList) -> Vec<(Partition, i64, Option<i32>)> {
     let positions = list.elements().into_iter().enumerate().filter_map(|(index, element)| {
         let Offset::Offset(offset) = element.offset() else { return None };

@@ -1,9 +1,12 @@
-//! Takes records from the client, and gives out only those that are known to follow the position in the same log.
+//! Takes records from the client, and passes on only those that are known to follow the position in the same log.
 //!
-//! The client goes on at the same offsets in a topic that has been made again, and does not say so. So batches are
-//! held until the brokers, asked after the batches were read, still give the topic's id. The client does not notice
-//! either that a log was cut and has regrown before it started. So a partition is fetched from the last record that was
-//! read of it, which must be the same. A position that was not reached by reading first learns the record before it.
+//! The client misses two changes, so the fetcher checks for both:
+//!
+//! - If a topic is deleted and created again, the client silently continues at the same offsets. So each batch is held
+//!   until the brokers, asked after the batch was read, still give the same topic id.
+//! - A log may have been truncated and have regrown before the client started. So a partition is fetched from the last
+//!   record that was read, and that record must be unchanged. A position that was not reached by reading has no last
+//!   record, and first takes the preceding record as its last.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
@@ -26,34 +29,36 @@ use super::{Cluster, Kafka, Offsets, Partition, Position, epochs};
 use crate::connector::source::Reading;
 
 const WAIT: Duration = Duration::from_millis(50);
-/// The brokers are asked for ids no more often than this, unless half as much is held as may be.
+/// Topic ids are requested no more often than this, unless the unconfirmed batches reach half of the limits below.
 const ASK_EVERY: Duration = Duration::from_millis(100);
 const MOST_BYTES: usize = 16 * Batch::TARGET_BYTES;
 const MOST_BATCHES: usize = 64;
 /// How long a drain waits for the record before a position, which compaction may have removed.
 const ANCHOR_WAIT: Duration = Duration::from_secs(5);
 
-/// A batch, and the offsets that it covers. With no reading, they were all markers of transactions, or aborted.
+/// A batch, and the offsets that it covers. `reading` is `None` if those offsets held only transaction markers or
+/// aborted records.
 pub struct Fetched {
     pub reading: Option<Reading>,
     pub runs: Vec<Run>,
     bytes: usize,
 }
 
+/// Consecutive offsets of one partition.
 pub struct Run {
     pub partition: Partition,
     pub offsets: Range<i64>,
-    /// As it is after the run.
+    /// The partition's history at the end of the range.
     pub history: History,
 }
 
-/// Why the client cannot be trusted to go on.
+/// Why the client cannot be trusted to go on, so that the session must end.
 pub enum Doubt {
-    /// A topic is not the one that it was, or a partition can be reached that could not.
+    /// A topic or its partitions have changed, or an unreachable partition has become reachable.
     Layout,
-    /// The last record that was read has another in its place.
+    /// Another record is at the offset of the last record that was read.
     RecordDiffers(Partition),
-    /// The records around it are not as they were, which compaction may explain.
+    /// The last record that was read is gone, or the records around it have changed. Compaction may be the cause.
     RecordIsMissing(Partition),
 }
 
@@ -63,22 +68,23 @@ struct Cursor {
     history: History,
     topic_id: Option<String>,
     is_reconciled: bool,
-    /// The last record that was read has yet to come again.
+    /// Whether the last record that was read has yet to be fetched again and compared.
     awaits_last: bool,
-    /// Since when it has waited for the record before the position, which nothing has read for this ledger.
+    /// When the cursor began to wait for the record before the position, if the position has no last record.
     awaits_anchor: Option<Instant>,
 }
 
 pub struct Fetcher {
     cursors: BTreeMap<Partition, Cursor>,
-    /// Oldest first: the confirmed, those that the question under way is about, and the rest.
+    /// The batches not yet passed on, oldest first. The first `confirmed` have had their topic ids confirmed. The next
+    /// `asked` are covered by the request in progress.
     held: VecDeque<Fetched>,
     confirmed: usize,
     asked: usize,
     asker: Worker<Vec<String>, Result<TopicIds>>,
     last_asked: Instant,
     markers_noted: Instant,
-    /// Nothing more is fetched once there is one of these.
+    /// Nothing more is fetched once this field or `error` is set.
     pub doubt: Option<Doubt>,
     pub error: Option<KafkaError>,
 }
@@ -99,7 +105,7 @@ impl Fetcher {
         })
     }
 
-    /// Returns the offset from which the client must fetch it.
+    /// Adds a partition, and returns the offset from which the client must fetch the partition.
     pub fn add(&mut self, partition: &Partition, position: &Position, is_reconciled: bool, is_unanchored: bool) -> i64 {
         let Position { next, history, topic_id, .. } = position.clone();
         let (last, awaits_anchor) = (history.last.map(|(offset, _)| offset), is_unanchored.then(Instant::now));
@@ -108,7 +114,7 @@ impl Fetcher {
         last.unwrap_or(next - i64::from(is_unanchored))
     }
 
-    /// Only while nothing is held.
+    /// Removes partitions. Call this only while no batch is held.
     pub fn remove(&mut self, partitions: &[Partition]) {
         self.cursors.retain(|partition, _| !partitions.contains(partition));
     }
@@ -117,7 +123,8 @@ impl Fetcher {
         !self.held.is_empty()
     }
 
-    /// Whether the record before each position has been found, in so far as it is before these ends.
+    /// Whether every partition's position has been checked against the log, as far as the record to compare is before
+    /// `ends`.
     pub fn has_compared(&self, ends: &Offsets) -> bool {
         let is_awaited = |(partition, cursor): (&Partition, &Cursor)| {
             let anchor = cursor.awaits_anchor.filter(|since| since.elapsed() < ANCHOR_WAIT).map(|_| cursor.next - 1);
@@ -127,7 +134,7 @@ impl Fetcher {
         self.doubt.is_none() && self.held.is_empty() && !self.cursors.iter().any(is_awaited)
     }
 
-    /// Waits briefly for a confirmed batch. A drain reads nothing past its `goal`.
+    /// Waits briefly for a confirmed batch. In a drain, nothing past `target` is read.
     pub fn next(&mut self, plan: &Kafka, member: &Member, goal: Option<&Offsets>) -> Result<Option<Fetched>> {
         let until = Instant::now() + WAIT;
         loop {
@@ -153,7 +160,7 @@ impl Fetcher {
         }
     }
 
-    /// Whether the batches from this one on are one in `parts` of all that may be held.
+    /// Whether the held batches from index `first` on amount to at least `1 / parts` of either limit.
     fn holds_share(&self, first: usize, parts: usize) -> bool {
         let batches = self.held.range(first..);
         batches.len() >= MOST_BATCHES / parts || batches.map(|it| it.bytes).sum::<usize>() >= MOST_BYTES / parts
@@ -163,7 +170,7 @@ impl Fetcher {
         let (mut batcher, mut runs, started) = (Batcher::new(&plan.decoding), Vec::new(), Instant::now());
         let (consumer, mut polls) = (member.consumer(), 1..Batch::MAX_EVENTS);
         let mut next = consumer.poll(patience);
-        // Records come in runs of one partition, which is looked up once for each.
+        // Records come in runs from one partition, so the partition is looked up once for each run.
         while let Some(Ok(first)) = &next {
             let (partition, run) = (Partition::of(first), (first.topic_ptr(), first.partition()));
             let (mut cursor, end) = (self.cursors.get_mut(&partition), end_in(goal, &partition));
@@ -196,7 +203,8 @@ impl Fetcher {
         }
     }
 
-    /// The markers of transactions and aborted records take offsets, and are never handed to us.
+    /// Moves the cursors past transaction markers and aborted records, which take offsets but are never returned by a
+    /// poll.
     fn pass_markers(&mut self, member: &Member, goal: Option<&Offsets>) -> Result<()> {
         if self.doubt.is_some() || member.is_rebalancing() || self.markers_noted.elapsed() < ASK_EVERY {
             return Ok(());
@@ -221,6 +229,7 @@ impl Fetcher {
         Ok(())
     }
 
+    /// Requests the topic ids for the unconfirmed batches when that is due, and applies an answer that arrives in time.
     fn confirm(&mut self, is_urgent: bool, patience: Duration) {
         let is_due = is_urgent || self.last_asked.elapsed() >= ASK_EVERY || self.holds_share(self.confirmed, 2);
         if self.asked == 0 && self.confirmed < self.held.len() {
@@ -241,12 +250,12 @@ impl Fetcher {
                 self.held.truncate(self.confirmed);
                 self.doubt = Some(Doubt::Layout);
             }
-            // It is asked again, and the audit reports why it fails.
+            // The request is repeated later, and the monitor reports why the cluster is failing.
             Err(_) => std::thread::sleep(WAIT),
         }
     }
 
-    /// The topics and ids that this many batches after the confirmed ones rest on.
+    /// Returns the topics and expected ids of the first `batches` unconfirmed batches.
     fn ids(&self, batches: usize) -> impl Iterator<Item = (&String, &String)> {
         let runs = self.held.range(self.confirmed..self.confirmed + batches).flat_map(|batch| &batch.runs);
         runs.filter_map(|run| Some((&run.partition.topic, self.cursors.get(&run.partition)?.topic_id.as_ref()?)))
@@ -259,11 +268,11 @@ fn end_in(goal: Option<&Offsets>, partition: &Partition) -> i64 {
 
 type Checked<T> = Result<T, fn(Partition) -> Doubt>;
 
-/// What a record is to its partition's cursor.
+/// What a fetched record means to its partition's cursor.
 enum Role {
-    /// It is to be delivered, and the cursor has passed it.
+    /// The record must be delivered, and the cursor has moved past it.
     Next,
-    /// It is the one before the position, and only shows which log that is in.
+    /// The record is the one before the position, and serves only to identify the log.
     Anchor,
     None,
 }
@@ -280,7 +289,7 @@ impl Cursor {
                 self.awaits_last = false;
                 return if checksum_of(record) == checksum { Ok(Role::None) } else { Err(Doubt::RecordDiffers) };
             }
-            // Only markers were between the last record and the position, and epochs never go back.
+            // Only markers lay between the last record and the position, and epochs never decrease.
             let is_misplaced = offset < self.next || epoch.is_some_and(|epoch| Some(epoch) < self.history.epoch());
             if offset > last && is_misplaced {
                 return Err(Doubt::RecordIsMissing);
@@ -295,13 +304,13 @@ impl Cursor {
         Ok(Role::Next)
     }
 
-    /// The client has got to this offset, with no record before it that the cursor has not seen.
+    /// Notes that the client has reached `offset`, and that the cursor has seen every record before it.
     fn come_to(&mut self, offset: i64, epoch: Option<i32>) -> Checked<()> {
         if !self.is_reconciled {
             return Err(|_| Doubt::Layout);
         }
         if self.awaits_last && self.history.last.is_some_and(|(last, _)| offset >= last) {
-            // A log that goes on in the same epoch has not been cut.
+            // A log that continues in the same epoch has not been truncated.
             if epoch != self.history.epoch() {
                 return Err(Doubt::RecordIsMissing);
             }

@@ -1,17 +1,19 @@
-//! Where a drain ends, and what it does about the partitions that the group has given to others.
+//! Decides when a drain has ended, also when the group has given some partitions to other members.
 
 use std::time::{Duration, Instant};
 
 use super::{Ends, Kafka, Offsets};
 
-/// Each rebalance begins the wait again, and some groups never settle.
+/// Each rebalance restarts the wait, and some groups never settle. So a drain waits at most this many timeouts in all.
 const MOST_WAITS: u32 = 3;
 
 pub struct Goal {
+    /// The offsets that the drain reads up to.
     pub ends: Offsets,
-    /// All that had arrived, with what is behind an open transaction.
+    /// The partitions' ends when the drain began, with the records after the start of an open transaction.
     pub arrived: Ends,
-    /// An agent that dies while it joins is given partitions all the same. By this time Kafka has taken them back.
+    /// How long to wait for other members' partitions. An agent that dies while joining is still given partitions, and
+    /// Kafka has taken them back within this time.
     patience: Duration,
     waiting_since: Option<Instant>,
 }
@@ -27,14 +29,15 @@ impl Goal {
         Self { ends, arrived, patience: plan.client.session_timeout() * 2, waiting_since: None }
     }
 
-    /// A log that is cut short or made again may never get back to its end.
+    /// Lowers the ends to `later`, because a log that was truncated or created again may never reach its old end.
     pub fn lower_to(&mut self, later: &Offsets) {
         for (partition, end) in &mut self.ends {
             *end = later.get(partition).map_or(*end, |now| *now.min(end));
         }
     }
 
-    /// Whether a drain may end that has read its share, which it has had for this long.
+    /// Whether the drain may end, given that it has read all its own partitions. `share` has those partitions, and
+    /// `had_for` is how long ago they were assigned.
     pub fn is_met_by(&mut self, source: &str, share: &Offsets, had_for: Duration) -> bool {
         let others = Vec::from_iter(self.ends.keys().filter(|partition| !share.contains_key(partition)));
         if others.is_empty() {

@@ -1,12 +1,14 @@
-//! What a position remembers of the log before it, so that another log at the same offsets is not taken for that one.
+//! What a position remembers about the log before it, so that another log with the same offsets is recognized as
+//! different.
 //!
-//! The last record shows whether the log is still the same. The leader epochs show where it stopped being so.
+//! The last record shows whether the log is still the same. The leader epochs show where a different log diverges.
 
 use anyhow::Result;
 use rdkafka::message::{BorrowedMessage, Message};
 use serde::{Deserialize, Serialize};
 
-/// A replica that has missed more elections than this is far enough behind for its own end to be the answer.
+/// How many epochs are kept. A replica that has missed more elections is so far behind that its log diverges at its own
+/// end.
 const MOST_EPOCHS: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,12 +21,12 @@ pub struct History {
     pub last: Option<(i64, u32)>,
 }
 
-/// How the broker's log compares with the one that was read.
+/// How the broker's log compares with the log that was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Comparison {
     Same,
     DivergesAt(i64),
-    /// It has lost records, and its epochs do not show which.
+    /// The broker has lost records, and its epochs do not show which.
     Diverges,
     /// There are no epochs to compare.
     Unknown,
@@ -39,7 +41,8 @@ impl History {
         self.epochs.last().map(|&(epoch, _)| epoch)
     }
 
-    /// What follows this position was written in this epoch. Records of the formats before Kafka 0.11 have none.
+    /// Notes that the records from `position` on were written in `epoch`. Records in formats before Kafka 0.11 have no
+    /// epoch.
     pub fn note_epoch(&mut self, epoch: Option<i32>, position: i64) {
         let Some(epoch) = epoch.filter(|&epoch| self.epoch() != Some(epoch)) else { return };
         self.epochs.retain(|&(earlier, _)| earlier < epoch);
@@ -52,7 +55,8 @@ impl History {
         self.last = None;
     }
 
-    /// `end_of` asks the broker for its latest epoch that is no later than the given one, and for where that ends.
+    /// Compares the log that was read up to `next` with the broker's log. `end_of` returns the broker's latest epoch
+    /// that is no later than a given epoch, and the offset at which that epoch ends.
     pub fn compare(&self, next: i64, end_of: impl Fn(i32) -> Result<Option<(i32, i64)>>) -> Result<Comparison> {
         let Some(ours) = self.epoch() else { return Ok(Comparison::Unknown) };
         let Some((theirs, end)) = end_of(ours)? else { return Ok(Comparison::Unknown) };
@@ -61,7 +65,8 @@ impl History {
         let shared = end.min(our_end);
         Ok(match shared >= next {
             true => Comparison::Same,
-            // The current epoch ends where the log does, however much of it has been written twice.
+            // The current epoch always ends where the log does, so its end cannot show which offsets were written
+            // twice.
             false if theirs == ours && end_of(ours.saturating_add(1))?.is_none() => Comparison::Diverges,
             false => Comparison::DivergesAt(shared),
         })
@@ -74,7 +79,7 @@ pub fn epoch_of(record: &BorrowedMessage) -> Option<i32> {
     (epoch >= 0).then_some(epoch)
 }
 
-/// Of all that neither compaction nor replication changes in a record.
+/// A checksum of the parts of a record that neither compaction nor replication changes.
 pub fn checksum_of(record: &BorrowedMessage) -> u32 {
     let (epoch, time) = (epoch_of(record).unwrap_or(-1), record.timestamp().to_millis().unwrap_or(-1));
     let (key, value) = (record.key().unwrap_or_default(), record.payload().unwrap_or_default());

@@ -1,4 +1,4 @@
-//! The source's keys.
+//! Reads the keys of the Kafka source, and of the reading half of a Kafka channel.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn Source
     Some(Box::new(Kafka { shares_ledger, ..consumer(keys, brokers, topics, reset, decoding, context)? }))
 }
 
-/// The reading half of a Kafka channel.
+/// Configures the reading half of a Kafka channel.
 pub fn configure_exit(
     keys: &mut Section,
     brokers: Option<Brokers>,

@@ -1,6 +1,6 @@
-//! This agent as a member of the consumer group: what it is given, and what it gives back.
+//! This agent as a member of the consumer group, which assigns and revokes its partitions.
 //!
-//! A rebalance is not answered in its callback. It waits, with the group, until the ledger has recorded it.
+//! A rebalance is not answered in the client's callback. The group waits until the ledger has recorded the change.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -22,7 +22,7 @@ pub enum Rebalance {
     Revoke(Vec<Partition>),
 }
 
-/// What the client's callbacks have brought.
+/// The client's context, which keeps what the callbacks report.
 pub struct Inbox {
     client: Client,
     pub rebalance: Mutex<Option<Rebalance>>,
@@ -79,13 +79,13 @@ impl Member {
         self.inbox().rebalance.lock().is_some()
     }
 
-    /// Answers the waiting assignment: these are where its partitions start.
+    /// Answers the pending assignment. `starts` has the offset from which to fetch each partition.
     pub fn accept(&self, starts: &Offsets) -> KafkaResult<()> {
         self.inbox().rebalance.lock().take();
         assign(&self.0, &list(starts)?)
     }
 
-    /// Answers the waiting revocation.
+    /// Answers the pending revocation.
     pub fn give_back(&self) -> KafkaResult<()> {
         let rebalance = self.inbox().rebalance.lock().take();
         let Some(Rebalance::Revoke(partitions)) = rebalance else { return Ok(()) };
@@ -93,7 +93,7 @@ impl Member {
     }
 }
 
-/// The client cannot close with a rebalance unanswered.
+/// Answers any pending rebalance, because the client cannot close until the rebalance is answered.
 impl Drop for Member {
     fn drop(&mut self) {
         self.inbox().is_leaving.store(true, Ordering::Relaxed);

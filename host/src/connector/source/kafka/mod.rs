@@ -1,9 +1,17 @@
-//! Flume's Kafka source.
+//! The Kafka source, which is also the reading half of a Kafka channel.
 //!
-//! Kafka's consumer group only shares out the work. Who may deliver a partition, and from where, is in the ledger.
-//! Offsets go to Kafka after each checkpoint, for lag monitors and for going back to Flume.
+//! Kafka's consumer group only shares out the work. The ledger decides who may deliver a partition, and from which
+//! offset. Offsets are also committed to Kafka after each checkpoint, for lag monitors and for a return to Flume. A
+//! flow that writes no files shares no ledger. Kafka's offsets are then the only positions, and events may repeat.
+//! `docs/internals/kafka-protocol.md` explains the protocol.
 //!
-//! A flow that writes no files shares no ledger. There those offsets are the only positions, and events may repeat.
+//! Each file uses only the files of its own step and of later steps:
+//!
+//! 1. `keys` reads the configuration, and `plan` implements `SourcePlan`.
+//! 2. `consumer` implements `Source`. It runs a `monitor` of the cluster, and one `session` at a time.
+//! 3. `session` claims and releases partitions. It checks their positions with `reconcile`, reads with `fetcher`,
+//!    answers the group through `member`, and commits to Kafka with `committer`.
+//! 4. `cluster` queries the brokers, and `positions` and `commit_metadata` define what is stored.
 
 mod audit;
 mod beginning;
@@ -48,22 +56,24 @@ use super::{Description, Purpose, Reading, Readings, Sample, Source, SourcePlan}
 use crate::connector::java_regex::JavaRegex;
 use crate::connector::protocol::kafka::Client;
 
+/// The configuration of a Kafka source.
 #[derive(Clone)]
 pub struct Kafka {
     pub name: String,
     pub group: String,
     pub ledger_folder: Option<Location>,
+    /// How long an agent may go without a commit before another agent fences it.
     pub evict_after: Duration,
-    /// If not, a flow into file channels goes by Kafka's offsets, so that any number of hosts can run it.
+    /// If false, a flow into file channels uses only Kafka's offsets, so that any number of hosts can run the flow.
     pub shares_ledger: bool,
-    /// It is the exit of a Kafka channel.
+    /// Whether this source is the reading half of a Kafka channel.
     pub is_channel: bool,
-    /// A channel's own. That of a source is read with the keys that every source has.
+    /// Set only for a channel. A source's interval is read with the keys that every source has.
     pub checkpoint_interval: Option<Duration>,
     pub client: Client,
     topics: Topics,
     reset: Reset,
-    /// A partition with no offset in Kafka starts from the one in ZooKeeper, if that is named.
+    /// Whether a partition with no offset in Kafka starts from its offset in ZooKeeper, if `zookeeperConnect` is set.
     inherits_offsets: bool,
     decoding: Arc<Decoding>,
     timers: Arc<Timers>,
@@ -102,7 +112,7 @@ impl fmt::Display for Partition {
     }
 }
 
-/// The partitions are in order.
+/// Returns the distinct topics of `partitions`, which must be sorted.
 fn topics_of<'a>(partitions: impl IntoIterator<Item = &'a Partition>) -> Vec<&'a str> {
     let mut topics: Vec<_> = partitions.into_iter().map(|partition| partition.topic.as_str()).collect();
     topics.dedup();
@@ -117,7 +127,7 @@ impl Topics {
         }
     }
 
-    /// A topic or a pattern that is in both. Two different patterns cannot be compared.
+    /// Returns a topic or a pattern that both have. Two different patterns cannot be compared, and count as disjoint.
     fn shared_with<'a>(&'a self, other: &'a Self) -> Option<&'a String> {
         match (self, other) {
             (Self::Listed(topics), rest) | (rest, Self::Listed(topics)) => topics.iter().find(|topic| rest.has(topic)),
@@ -127,7 +137,8 @@ impl Topics {
 }
 
 impl Kafka {
-    /// A topic whose partitions the group would move between the two sources, each with positions of its own.
+    /// Returns a topic that both sources read in one group. The group would move the topic's partitions between the two
+    /// sources, although each source has its own positions.
     pub fn shared_topic<'a>(&'a self, other: &'a Self) -> Option<&'a String> {
         let is_one_group = self.group == other.group && self.client.servers() == other.client.servers();
         self.topics.shared_with(&other.topics).filter(|_| is_one_group)
@@ -137,7 +148,7 @@ impl Kafka {
         self.topics.has(topic)
     }
 
-    /// The header that it sets to each record's topic.
+    /// The header that the source sets to each record's topic.
     pub fn topic_header(&self) -> Option<&str> {
         self.decoding.topic_header.as_deref()
     }
@@ -150,7 +161,8 @@ impl Kafka {
         format!("no topic matches yet: {} (help: {help})", self.describe().reads.concat())
     }
 
-    /// The name of its ledger's home. Many unrelated flows share the group `flume`, so the source's name is in it.
+    /// The name of the shared ledger's folder. It includes the source's name, because many unrelated flows use the
+    /// default group, `flume`.
     pub fn home_name(&self, cluster_id: &str) -> String {
         let name = format!("kafka-{cluster_id}-{}-{}", self.group, self.name);
         name.replace(|character: char| "/:".contains(character) || character.is_control(), "_")
@@ -197,7 +209,7 @@ impl SourcePlan for Kafka {
         Ok(format!("{} has {} partitions to read", self.client.servers(), partitions.len()))
     }
 
-    /// The newest records. The group is not joined.
+    /// Reads the newest records, without joining the group.
     fn sample(&self, most: usize) -> Result<Vec<Reading>> {
         const PATIENCE: Duration = Duration::from_secs(3);
         let cluster = Cluster::as_reader(self);
@@ -228,7 +240,7 @@ impl SourcePlan for Kafka {
 }
 
 impl Kafka {
-    /// Gives sample lines the headers that it would give records.
+    /// Gives sample lines the headers that the source would give records.
     fn label(&self, samples: &mut Batch) {
         if !self.decoding.tells_origin {
             return;

@@ -1,4 +1,4 @@
-//! A partition's position, and how a ledger holds it.
+//! A partition's position, and how the ledger stores it. The serialized fields are a stored format.
 
 use std::collections::BTreeMap;
 
@@ -9,28 +9,33 @@ use weir_storage::manifest::{Stream, Unit};
 use super::Partition;
 use super::history::History;
 
-/// The entry that has [`Starts`]. No partition can have this name, since theirs end in a number.
+/// The name of the ledger entry that holds [`Starts`]. No partition can have this name, because a partition's name ends
+/// in a number.
 const STARTS: &str = "start";
 
 pub type Positions = BTreeMap<Partition, Position>;
 
-/// Where each partition starts that had no position at the flow's first start, by name.
+/// Where reading starts in each partition that had no position at the flow's first start, by the partition's name.
 pub type Starts = BTreeMap<String, Position>;
 
+/// Where reading continues in a Kafka partition, and what identifies the log that was read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Position {
+    /// The offset of the next record to read.
     pub next: i64,
-    /// The foreign commit that reading started from, until one of ours has replaced it in Kafka.
+    /// The foreign commit that reading started from, until a commit by Weir has replaced it in Kafka.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub adopted: Option<String>,
-    /// Of the topic in which `next` is an offset.
+    /// The id of the topic in which `next` is an offset.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub topic_id: Option<String>,
-    /// It stands for the oldest record, wherever that is. What Kafka removed before was never this group's to read.
+    /// Whether the position means the oldest record, wherever that is. Records that Kafka removed earlier are then no
+    /// gap.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_earliest: bool,
-    /// How often a reset, a truncation or a new topic has moved it. With `next`, it puts positions in order of time.
+    /// How often a reset, a truncation or a new topic has moved the position. Positions are ordered in time by this
+    /// count, and then by `next`.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub resets: u32,
     #[serde(flatten)]
@@ -39,13 +44,14 @@ pub struct Position {
     pub(super) divergence: Option<Divergence>,
 }
 
-/// The log is not the one that was read.
+/// The broker's log differs from the log that was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) enum Divergence {
-    /// The broker has yet to be asked from where.
+    /// The broker has not yet been asked where the logs diverge.
     Found,
-    /// The broker could not say. Only a reset ends this, since the log may grow until nothing looks amiss.
+    /// The broker could not say where the logs diverge. Only a reset clears this state, because the log may grow until
+    /// nothing looks wrong.
     Unlocated,
 }
 
@@ -74,7 +80,8 @@ impl Position {
         self.topic_id.as_ref().zip(id).is_some_and(|(ours, now)| ours != now)
     }
 
-    /// `is_shared` if one ledger hears of all that is read from the partition.
+    /// The partition as a stream in the manifest. `is_shared` says that one ledger records all that is read from the
+    /// partition.
     pub(super) fn stream(&self, partition: &Partition, is_shared: bool) -> Stream {
         let id = self.topic_id.as_deref();
         Stream {
@@ -88,10 +95,11 @@ impl Position {
 
 /// The source's part of its flow's ledger.
 ///
-/// A flow that shares no ledger has one of its own. Its positions there count only once Kafka has forgotten the group's.
+/// A flow that shares no ledger has a local ledger. The positions in a local ledger are used only when Kafka has let
+/// the group's offsets expire.
 #[derive(Default)]
 pub struct Recorded {
-    /// In a ledger of the flow's own, names begin with the group, which that ledger may outlive.
+    /// In a local ledger each name begins with the group, because the ledger may outlive a change of group.
     prefix: String,
     pub partitions: Partitions,
 }
@@ -111,7 +119,7 @@ impl Recorded {
 
     /// The names of the partitions that have a position.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        // No topic has a space in its name.
+        // Other entries have a space in their names, which no topic has.
         let is_partition = |name: &&str| *name != STARTS && !name.contains(' ');
         self.partitions.keys().filter_map(|key| key.strip_prefix(&self.prefix)).filter(is_partition)
     }
@@ -125,7 +133,8 @@ impl Recorded {
         entry.and_then(|entry| Starts::deserialize(&*entry.position).ok()).unwrap_or_default()
     }
 
-    /// The first agent's count. The entry is given up in the same commit, so claiming it evicts nobody.
+    /// The updates that record `starts`, unless another agent has recorded its starts first. The entry is released in
+    /// the same commit, so a later claim fences nobody.
     pub fn propose(&self, starts: &Starts) -> [(String, Update); 2] {
         let entry = serde_json::to_value(starts).expect("positions hold only numbers and text").into();
         [(self.key(STARTS), Update::Claim(entry)), (self.key(STARTS), Update::Release)]

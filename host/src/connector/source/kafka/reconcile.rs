@@ -1,7 +1,7 @@
-//! Where reading goes on in a partition, when its position, Kafka's offsets and the log itself may disagree.
+//! Decides where reading continues in a partition, when its position, Kafka's offsets and the log itself may disagree.
 //!
-//! This is done whenever a partition is taken on. A session that comes to doubt a position gives its partitions back,
-//! so that the next one does it again.
+//! A session reconciles each partition that it is assigned. A session that later finds an inconsistency releases its
+//! partitions and ends, so that the next session reconciles them again.
 
 use std::collections::BTreeSet;
 
@@ -22,16 +22,17 @@ pub struct Tally {
 
 pub struct Reconciled {
     pub positions: Positions,
-    /// These have no leader or no topic, so their positions are as they were.
+    /// The partitions that have no leader or no topic. Their positions are unchanged.
     pub unreachable: BTreeSet<Partition>,
-    /// These positions know nothing of the record before them, which the log has.
+    /// The partitions whose positions have no history, although the log has a record before the position.
     pub unanchored: BTreeSet<Partition>,
     /// Why the agent must not go on.
     pub refusal: Option<String>,
     pub tally: Tally,
 }
 
-/// It changes nothing, so it can be tried again after an error. `is_shared` if the positions are a shared ledger's.
+/// Checks each position against the cluster. Nothing is stored, so the call can be repeated after an error. `is_shared`
+/// says that the positions are from a shared ledger.
 pub fn reconcile(
     plan: &Kafka,
     cluster: &Cluster,
@@ -43,8 +44,8 @@ pub fn reconcile(
     reachable.retain(|partition| positions.contains_key(partition));
     let topics = topics_of(&reachable);
     let ids = cluster.topic_ids(&topics)?;
-    // Kafka's offsets are read again now that the partitions are ours. Had another agent moved on from
-    // a foreign commit that we saw earlier, adopting it would repeat events.
+    // Read Kafka's offsets again, now that the partitions are claimed. Another agent may have moved on from a foreign
+    // commit that was seen earlier, and adopting that commit would repeat events.
     let commits = if is_shared { cluster.commits(&reachable)? } else { Default::default() };
     let (starts, ends) = (cluster.earliest(&reachable)?, cluster.latest(&reachable)?);
     let (mut unreachable, mut unanchored, mut refusal) = (BTreeSet::new(), BTreeSet::new(), None);
@@ -75,6 +76,7 @@ pub fn reconcile(
     Ok(Reconciled { positions, unreachable, unanchored, refusal, tally })
 }
 
+/// Reconciles the position of one partition.
 struct Log<'a> {
     plan: &'a Kafka,
     partition: &'a Partition,
@@ -108,7 +110,7 @@ impl Log<'_> {
                 tracing::info!(
                     "{source}: adopting offset {next} of {partition}: Flume or a reset has moved it from {before}"
                 );
-                // A position that was only ever set wrongly has lost nothing.
+                // A position with no history was set wrongly and never read from, so nothing was lost.
                 if self.position.divergence.is_some() && !self.position.history.is_empty() {
                     self.note_truncation(next, &format!("Kafka's log was cut short, and a reset went on from {next}"));
                 }
@@ -119,7 +121,8 @@ impl Log<'_> {
         }
     }
 
-    /// Where the position has its last record, the fetcher compares that, and the broker is asked only in doubt.
+    /// Moves the position back if the log was truncated. The broker is asked only on suspicion, because the fetcher
+    /// checks a position that has a last record.
     fn follow_truncation(&mut self, start: i64, end: i64) -> Result<()> {
         let Position { next, divergence, ref mut history, .. } = *self.position;
         history.last.take_if(|(offset, _)| *offset < start);
@@ -198,13 +201,14 @@ impl Log<'_> {
         }
     }
 
-    /// The position in the same topic that remembers nothing of the log.
+    /// Returns a position at `next` in the same topic, with no history and one more reset.
     fn reset_to(&self, next: i64) -> Position {
         let Position { adopted, topic_id, resets, .. } = self.position.clone();
         Position { adopted, topic_id, resets: resets.saturating_add(1), ..Position::at(next) }
     }
 
-    /// A ledger that is not shared hears only of losses, since other agents read the offsets between them.
+    /// Records a loss. An unshared ledger records only losses and ends the stream after each, because other agents read
+    /// the offsets in between.
     fn tell(&mut self, steps: impl FnOnce(&mut Reads, &Stream)) {
         let stream = self.position.stream(self.partition, self.is_shared);
         steps(&mut self.tally.reads, &stream);

@@ -1,4 +1,4 @@
-//! From Kafka's records to a batch of events with Flume's headers.
+//! Turns Kafka's records into a batch of events with Flume's headers.
 
 use std::borrow::Cow;
 
@@ -13,16 +13,16 @@ use crate::connector::source::{KEPT_OF_LONG_EVENT, Reading};
 pub struct Decoding {
     pub source: String,
     pub is_flume_format: bool,
-    /// Events get their record's time, partition and offset. A channel adds none of them.
+    /// Whether events get headers for their record's time, partition and offset. A channel adds none of these headers.
     pub tells_origin: bool,
     pub topic_header: Option<String>,
-    /// The event's header, and the record's header that it is set from.
+    /// Pairs of an event's header and the record's header that it is set from.
     pub mapped_headers: Vec<(String, String)>,
     pub max_event_bytes: usize,
 }
 
 impl Decoding {
-    /// `None` if the records may bring any.
+    /// The headers that events get. `None` if the records may bring any headers.
     pub fn header_names(&self) -> Option<Vec<String>> {
         let origin = [TIMESTAMP, "partition", "offset"].into_iter().filter(|_| self.tells_origin);
         let always = origin.chain(["key"]).map(str::to_owned);
@@ -31,16 +31,16 @@ impl Decoding {
     }
 }
 
-/// The headers that every event gets are made a column at a time, when the batch is finished.
+/// Builds one batch. The headers that every event gets are added a column at a time, when the batch is finished.
 pub struct Batcher<'a> {
     decoding: &'a Decoding,
     batch: Batch,
     refused: Vec<DeadLetter>,
-    /// With keys, headers and refused records.
+    /// The size so far, including keys, headers and refused records.
     bytes: usize,
-    /// One for each of the batch's streams. Records come from the last.
+    /// The partition of each of the batch's streams. New records belong to the last partition.
     partitions: Vec<Partition>,
-    /// Of each event's record.
+    /// The timestamp of each event's record.
     times: Vec<i64>,
 }
 
@@ -74,7 +74,7 @@ impl<'a> Batcher<'a> {
         Reading::Events(self.batch, self.refused)
     }
 
-    /// The records that follow are of this partition.
+    /// Says that the records that follow are from this partition.
     pub fn turn_to(&mut self, partition: Partition) {
         if self.partitions.is_empty() {
             self.batch = Batch::with_room();
@@ -102,7 +102,7 @@ impl<'a> Batcher<'a> {
         }
     }
 
-    /// Of headers with one name the last is kept, and they are set in Flume's order.
+    /// Adds an event. Headers are set in Flume's order, and a later header replaces an earlier header of the same name.
     fn accept(&mut self, record: &BorrowedMessage, FlumeEvent { headers, body }: &FlumeEvent) {
         let origin = Origin { stream: self.partitions.len() as u32 - 1, offset: record.offset().unsigned_abs() };
         let event = self.batch.push(body, origin);
@@ -173,7 +173,7 @@ fn text(bytes: &[u8]) -> Cow<'_, str> {
 
 fn last_header<'a>(record: &'a BorrowedMessage, name: &str) -> Option<&'a [u8]> {
     let headers = record.headers()?;
-    // rdkafka panics on a header whose name is not UTF-8, and that is not the header we want.
+    // rdkafka panics on a header whose name is not UTF-8. Such a header cannot be the wanted one.
     let get = |index| std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| headers.try_get(index))).ok().flatten();
     (0..headers.count()).rev().filter_map(get).find(|header| header.key == name)?.value
 }

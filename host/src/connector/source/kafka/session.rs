@@ -1,6 +1,8 @@
-//! One membership of the group, under one writer: taking partitions on, reading them, and giving them back.
+//! One membership of the consumer group, under one writer of the ledger: claiming partitions, reading them and
+//! releasing them.
 //!
-//! The client's idea of a topic or a position is never put right in place. The session ends, and the next has a new client.
+//! A client that is wrong about a topic or a position is never corrected in place. The session ends, and the next
+//! session has a new client.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -26,49 +28,50 @@ use super::{Cluster, Commits, Kafka, Offsets, Partition, Stamp};
 use crate::connector::source::Reading;
 
 const COMMIT_WAIT: Duration = Duration::from_secs(4);
-/// Questions fail while leaders are elected, which is no fault.
+/// Queries fail while leaders are elected, so failures are a fault only when they last this long.
 const TOLERATED_SILENCE: Duration = Duration::from_secs(30);
 
 enum Phase {
     Reading,
-    /// Waits for a checkpoint that claims these. Their positions count only where the ledger has none.
+    /// Waiting for a checkpoint that claims these partitions. The positions are used only where the ledger has none.
     Claiming(Positions),
-    /// They are ours in the ledger, at these positions.
+    /// The ledger has granted these partitions, at these positions.
     Claimed(Positions),
-    /// Waits for a checkpoint that gives these up.
+    /// Waiting for a checkpoint that releases these partitions.
     Releasing(Vec<Partition>),
-    /// It has given up all, and another session is to take its place.
+    /// Every partition is released, and a new session must replace this session.
     Over,
 }
 
 pub struct Session {
     plan: Arc<Kafka>,
     cluster: Arc<Cluster>,
-    /// Dropped before the member, which waits for it to let go of the client.
+    /// Must be dropped before `member`, whose drop waits until the committer has let go of the client.
     committer: Committer,
     member: Member,
     fetcher: Fetcher,
     signature: Signature,
     topics: Vec<String>,
-    /// Of every topic that it has subscribed to.
+    /// Every topic that the session has subscribed to, as the topic was then.
     shapes: Shapes,
     phase: Phase,
-    /// When it last got partitions, unless it has had to give some back since.
+    /// When the session was last assigned partitions. `None` if it has released some since.
     assigned: Option<Instant>,
     owned: Positions,
-    /// Those of them whose positions could not be held against their logs.
+    /// The owned partitions whose positions could not be checked against their logs.
     unreachable: BTreeSet<Partition>,
-    /// The checkpoint under way has these, and the flag says that it ends the phase.
+    /// The offsets in the checkpoint that is in progress, and whether that checkpoint ends the phase.
     pending: Option<(Commits, bool)>,
     urgency: Urgency,
     tally: Tally,
     unanswered_since: Option<Instant>,
-    /// A lasting complaint of the client's.
+    /// A lasting error of the client, which the source reports as its fault.
     pub trouble: Option<String>,
 }
 
 impl Session {
-    /// With no stamp, Kafka's offsets rule alone. Checkpoints then claim nothing, and mainly say when to commit.
+    /// Without a shared ledger, Kafka's offsets are the only positions. Checkpoints then claim nothing from other
+    /// agents, and mainly decide when to commit to Kafka.
     pub fn new(plan: &Arc<Kafka>, cluster: &Arc<Cluster>, stamp: Option<Stamp>) -> Result<Self> {
         let member = Member::new(plan)?;
         Ok(Self {
@@ -96,7 +99,8 @@ impl Session {
         self.signature.stamp().is_some()
     }
 
-    /// The client would take minutes to notice new partitions, and keeps the leader epochs of a deleted topic.
+    /// Subscribes to the topics that the monitor has found. A changed topic ends the session, because the client would
+    /// take minutes to notice new partitions, and keeps the leader epochs of a deleted topic.
     pub fn subscribe(&mut self, shapes: &Shapes) -> Result<()> {
         if !matches!(self.phase, Phase::Reading) || shapes.is_empty() {
             return Ok(());
@@ -115,7 +119,7 @@ impl Session {
         self.owned.iter().map(|(partition, position)| (partition.clone(), position.next)).collect()
     }
 
-    /// Whether it has read its share of the partitions up to these ends.
+    /// Whether the session has read its partitions up to these ends.
     pub fn has_reached(&self, ends: &Offsets) -> bool {
         let is_done = |(partition, position): (&Partition, &Position)| {
             ends.get(partition).is_none_or(|&end| position.adopted.is_none() && position.next >= end)
@@ -132,7 +136,8 @@ impl Session {
         matches!(self.phase, Phase::Over)
     }
 
-    /// `None` when there is nothing to read now. A drain reads nothing past its `goal`.
+    /// Handles a rebalance or reads a batch. Returns `None` if there is nothing to read now. In a drain, nothing past
+    /// `target` is read.
     pub fn step(&mut self, recorded: &Recorded, goal: Option<&Offsets>) -> Result<Option<Reading>> {
         let rebalance = self.member.inbox().rebalance.lock().clone();
         let asked = match (&self.phase, rebalance) {
@@ -153,7 +158,7 @@ impl Session {
         };
         match asked {
             Err(error) if error.is::<Fatal>() || error.is::<KafkaError>() => return Err(error),
-            // A question to the cluster that fails is asked again.
+            // A query that fails is repeated at the next step.
             Err(error) if self.unanswered_since.get_or_insert_with(Instant::now).elapsed() >= TOLERATED_SILENCE => {
                 self.trouble = Some(format!("{error:#}"));
             }
@@ -177,16 +182,17 @@ impl Session {
         Ok(())
     }
 
+    /// Reconciles the claimed positions, and answers the assignment with them.
     fn take_on(&mut self, claimed: Positions) -> Result<()> {
         let Reconciled { positions, unreachable, unanchored, refusal, tally } =
             reconcile(&self.plan, &self.cluster, claimed.clone(), self.is_shared(), self.tally.clone())?;
         let has_moved = |(partition, position): (&Partition, &Position)| position.resets != claimed[partition].resets;
-        // In any case the next checkpoint puts the ledger's name on these partitions in Kafka.
+        // A checkpoint is needed even if nothing moved, to put the ledger's name on these partitions in Kafka.
         self.urgency = self.urgency.max(if positions.iter().any(has_moved) { Urgency::Now } else { Urgency::Soon });
         self.owned.extend(positions.clone());
         self.unreachable.extend(unreachable);
         (self.phase, self.tally) = (Phase::Reading, tally);
-        // The last checkpoint records the refusal with the position.
+        // The flow's last checkpoint records the refusal with the position.
         if let Some(reason) = refusal {
             bail!(Fatal(reason));
         }
@@ -195,7 +201,7 @@ impl Session {
         };
         self.member.accept(&positions.iter().map(start).collect())?;
         if !self.is_shared() {
-            // Else another host would not know where these start, if this one crashed before its first checkpoint.
+            // Commit now. If this host crashed before its first checkpoint, no other host would know where to start.
             self.committer.commit(self.commits());
             self.note_commits(COMMIT_WAIT);
         }
@@ -209,7 +215,7 @@ impl Session {
         (self.phase, self.urgency, self.assigned) = (Phase::Releasing(partitions), Urgency::Now, None);
     }
 
-    /// Whoever takes the partition on next then asks the broker where its log diverges.
+    /// Marks the position, so that the partition's next owner asks the broker where the log diverges.
     fn record_doubt(&mut self) {
         match &self.fetcher.doubt {
             Some(Doubt::RecordDiffers(partition)) if let Some(position) = self.owned.get_mut(partition) => {
@@ -253,11 +259,11 @@ impl Session {
             Some(Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation) => {
                 self.fetcher.doubt.get_or_insert(Doubt::Layout);
             }
-            // The client would go on after records that it could not decode.
+            // Fail, because the client would skip the records that it could not decode.
             Some(Code::BadMessage | Code::BadCompression | Code::NotImplemented | Code::InvalidMessage) => {
                 bail!(complaint)
             }
-            // These heal by themselves, or the audit reports them.
+            // These errors heal by themselves, or else the monitor reports them.
             Some(Code::BrokerTransportFailure | Code::AllBrokersDown | Code::Resolve | Code::OperationTimedOut)
             | Some(Code::PollExceeded | Code::UnknownTopicOrPartition | Code::NotCoordinator) => {
                 tracing::debug!("{complaint}")
@@ -267,7 +273,7 @@ impl Session {
         Ok(())
     }
 
-    /// Leaves the group. False if Kafka may lack the offsets of the last checkpoint.
+    /// Leaves the group. Returns false if Kafka may lack the offsets of the last checkpoint.
     pub fn leave(mut self) -> bool {
         self.note_commits(COMMIT_WAIT);
         !self.committer.is_behind()
@@ -295,7 +301,7 @@ impl Session {
         &self.committer.fault
     }
 
-    /// The offsets that were lost, and the commits to Kafka that have failed.
+    /// Returns the number of offsets that were lost, and the number of commits to Kafka that failed.
     pub fn counts(&self) -> [u64; 2] {
         [self.tally.lost_offsets, self.committer.failures]
     }
@@ -304,7 +310,7 @@ impl Session {
         let update = |make: fn(_) -> Update| {
             move |(it, position): (&Partition, &Position)| (recorded.key(it), make(position.to_record()))
         };
-        // In a ledger of the flow's own there is nobody to wait for, so a claim is made in passing.
+        // A local ledger has no other owner to wait for, so each checkpoint claims and advances together.
         let mut updates = Vec::from_iter(self.owned.iter().filter(|_| !self.is_shared()).map(update(Update::Claim)));
         updates.extend(self.owned.iter().map(update(Update::Advance)));
         match &self.phase {
@@ -319,7 +325,8 @@ impl Session {
         updates
     }
 
-    /// Kafka may have a foreign commit for a partition that is unreachable, which has yet to be adopted.
+    /// The offsets to commit to Kafka. Unreachable partitions are left out, because Kafka may have a foreign commit for
+    /// them that has yet to be adopted.
     fn commits(&self) -> Commits {
         let reachable = self.owned.iter().filter(|(partition, _)| !self.unreachable.contains(partition));
         reachable.map(|(partition, position)| (partition.clone(), self.signature.sign(position))).collect()
@@ -342,7 +349,7 @@ impl Session {
         }
         self.committer.commit(commits);
         if ends_phase && matches!(self.phase, Phase::Releasing(_)) {
-            // Kafka takes the commit only until the rebalance goes on.
+            // Wait for the commit, because Kafka accepts it only until the rebalance goes on.
             self.note_commits(COMMIT_WAIT);
         }
         match &mut self.phase {

@@ -1,6 +1,7 @@
-//! The metadata of the offsets that Weir commits to Kafka. It names the ledger that outranks them.
+//! The metadata of the offsets that Weir commits to Kafka. It names the ledger whose positions outrank those offsets.
 //!
-//! It is `weir:2:<CRC-32C of the rest>:<ledger and source>:<resets>:<folder>`. Format 1 has no count of resets.
+//! The format is `weir:2:<CRC-32C of the rest>:<ledger and source>:<resets>:<folder>`. Format 1 has no count of resets.
+//! A commit that names no ledger, such as Flume's or an offset tool's, is called *foreign*.
 
 use std::collections::BTreeMap;
 
@@ -8,20 +9,20 @@ use weir_storage::ledger::Partitions;
 
 use super::{Kafka, Partition, Position};
 
-/// Of every format, so that no release takes another's commit for Flume's.
+/// Every format starts with this prefix, so that no release mistakes another release's commit for Flume's.
 const PREFIX: &str = "weir:";
-/// Of a flow that shares no ledger. To a flow that does, its commits are as foreign as Flume's.
-/// A random number follows, and then the whole position as JSON, since there is no other place for it.
+/// The prefix for a flow that shares no ledger. A flow with a shared ledger treats such commits as foreign. A random
+/// number follows, and then the whole position as JSON, because other hosts can read it nowhere else.
 const WITHOUT_LEDGER: &str = "weir-at-least-once:";
-/// It only notes where a partition ended when a new group was first started.
+/// The metadata of a commit that only notes where a partition ended when a new group first started.
 const FIRST_END: &str = "weir-start:";
 
 pub type Commits = BTreeMap<Partition, Commit>;
 
-/// What one session puts on its commits.
+/// Writes the metadata of one session's commits.
 pub(super) enum Signature {
     Ledger(Stamp),
-    /// Two sessions that commit the same offset can be told apart by the number.
+    /// Holds a random number, which tells apart two sessions that commit the same offset.
     WithoutLedger(u64),
 }
 
@@ -37,7 +38,7 @@ impl Signature {
     pub fn sign(&self, position: &Position) -> Commit {
         let metadata = match self {
             Self::Ledger(Stamp { ledger_id, folder }) => {
-                // Brokers take 4 KiB of metadata, and the folder is only for messages.
+                // Brokers accept 4 KiB of metadata. The folder can be cut short, because it is only for messages.
                 let rest = format!("{ledger_id}:{}:{folder:.900}", position.resets);
                 format!("{PREFIX}2:{:08x}:{rest}", crc32c::crc32c(rest.as_bytes()))
             }
@@ -47,15 +48,17 @@ impl Signature {
     }
 }
 
+/// Names a shared ledger in a commit's metadata.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Stamp {
     pub ledger_id: String,
-    /// The value of `ledger.dir` that finds it.
+    /// The value of `ledger.dir` that finds the ledger.
     pub folder: String,
 }
 
 impl Stamp {
-    /// Each source has positions of its own in the ledger, so no other may go on from its commits.
+    /// Adds the source's name to the id. Each source has its own positions in the ledger, so no other source may
+    /// continue from this source's commits.
     pub(super) fn of_source(&self, name: &str) -> Self {
         Self { ledger_id: format!("{}.{:08x}", self.ledger_id, crc32c::crc32c(name.as_bytes())), ..self.clone() }
     }
@@ -77,7 +80,7 @@ impl Commit {
         self.metadata == FIRST_END
     }
 
-    /// Whether Flume or an offset tool made it.
+    /// Whether the commit names no ledger, as when Flume or an offset tool made it.
     pub fn is_foreign(&self) -> bool {
         !self.metadata.starts_with(PREFIX)
     }
@@ -91,7 +94,8 @@ impl Commit {
         }
     }
 
-    /// With the position's count of resets. `None` unless it is whole, and of a format that this release knows.
+    /// Parses the ledger's name and the position's count of resets. Returns `None` unless the metadata is intact and in
+    /// a format that this release knows.
     fn stamp(&self) -> Option<(Stamp, u32)> {
         let (format, rest) = self.metadata.strip_prefix(PREFIX)?.split_once(':')?;
         let (checksum, rest) = rest.split_once(':')?;
@@ -116,7 +120,7 @@ impl Commit {
         }
     }
 
-    /// Whether it was made after a checkpoint that the ledger with this position knows nothing of.
+    /// Whether the commit is from a later checkpoint than `position`.
     pub fn is_newer_than(&self, position: &Position) -> bool {
         self.stamp().is_some_and(|(_, resets)| (resets, self.offset) > (position.resets, position.next))
     }
@@ -126,7 +130,7 @@ impl Commit {
         self.foreign_identity().is_some_and(|identity| position.adopted != Some(identity))
     }
 
-    /// Tells one foreign commit from another.
+    /// Returns text that tells this foreign commit from any other, or `None` if the commit is not foreign.
     fn foreign_identity(&self) -> Option<String> {
         self.is_foreign().then(|| format!("{}:{}", self.offset, self.metadata))
     }
@@ -166,7 +170,8 @@ impl Kafka {
         ))
     }
 
-    /// Why this agent must not go on, if the ledger's own commits are newer than its positions, which were read later.
+    /// Why this agent must not go on, if Kafka has commits of this ledger that are newer than the ledger's positions.
+    /// `recorded` must have been read after `commits`.
     pub fn older_ledger(&self, commits: &Commits, ledger: &Stamp, recorded: &Partitions) -> Option<String> {
         let ours = ledger.of_source(&self.name).ledger_id;
         let mut own = commits.iter().filter(|(_, it)| it.stamp().is_some_and(|(stamp, _)| stamp.ledger_id == ours));

@@ -1,4 +1,4 @@
-//! What Flume's metrics say of a consumer.
+//! The measurements behind Flume's metrics for a Kafka consumer.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,7 +12,7 @@ pub struct Timers {
 }
 
 impl Timers {
-    /// How long it took, if it brought records.
+    /// Notes one poll. `took` is `None` if the poll brought no records.
     pub fn note_poll(&self, took: Option<Duration>) {
         match took {
             Some(took) => self.poll_micros.fetch_add(took.as_micros() as u64, Relaxed),

@@ -1,4 +1,4 @@
-//! Asks for topics' ids, which tell a topic from an earlier one of the same name. rdkafka does not wrap this call.
+//! Fetches topic ids, which tell a topic from an earlier topic of the same name. rdkafka does not wrap this call.
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
@@ -8,7 +8,7 @@ use rdkafka::bindings as native;
 use rdkafka::client::NativeClient;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 
-/// By topic. One that does not exist has none, and neither has any on brokers before 2.8.
+/// The id of each topic, by name. A topic that does not exist has no id, and brokers before 2.8 give no ids at all.
 pub type TopicIds = BTreeMap<String, String>;
 
 pub fn fetch(client: &NativeClient, topics: &[&str], deadline: Duration) -> KafkaResult<TopicIds> {

@@ -1,4 +1,4 @@
-//! Makes a call to Kafka from a thread of its own, so that reading and checkpoints never wait for it.
+//! Makes calls to Kafka on a background thread, so that reading and checkpoints need not wait for them.
 
 use std::thread;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
 
-/// One call is under way at a time. Of those asked for meanwhile, only the last is made.
+/// Runs one call at a time. Of the requests that arrive during a call, only the last is made.
 pub struct Worker<Request, Outcome> {
     requests: Sender<Request>,
     outcomes: Receiver<Outcome>,
@@ -31,7 +31,7 @@ impl<Request: Send + 'static, Outcome: Send + 'static> Worker<Request, Outcome> 
         }
     }
 
-    /// The outcome of the call under way, if it comes within this long.
+    /// Returns the result of the call in progress, if the call ends within `timeout`.
     pub fn outcome(&mut self, patience: Duration) -> Option<Outcome> {
         let outcome = self.is_busy.then(|| self.outcomes.recv_timeout(patience).ok())??;
         self.is_busy = self.waiting.take().is_some_and(|request| self.requests.send(request).is_ok());
