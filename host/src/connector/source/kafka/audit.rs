@@ -15,7 +15,11 @@ use weir_core::fault::{Fault, Throttle};
 use weir_core::metrics::Lag;
 
 use super::beginning::Beginning;
-use super::{Cluster, Commit, Ends, Kafka, Offsets, Partition, topics_of};
+use super::cluster::Cluster;
+use super::stamp::Commit;
+use super::ends::Ends;
+use super::config::Kafka;
+use super::partition::{Offsets, Partition, topics_of};
 
 const AUDIT_EVERY: Duration = Duration::from_secs(5);
 /// How long a start waits for a partition to get a leader, before it goes on with the others.

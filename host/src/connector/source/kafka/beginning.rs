@@ -8,10 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail};
 use weir_core::fault::Fatal;
 
-use super::cluster::Layout;
+use super::cluster::{Layout, Cluster};
 use super::positions::{Position, Positions, Recorded, Starts};
 use super::topic_ids::TopicIds;
-use super::{Cluster, Commit, Commits, Kafka, Offsets, Partition, Reset};
+use super::stamp::{Commit, Commits};
+use super::config::{Kafka, Reset};
+use super::partition::{Offsets, Partition};
 
 /// The offsets of the group and its topics when the source first reached the cluster.
 pub struct Beginning {

@@ -9,19 +9,19 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::client::DefaultClientContext;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::topic_ids::{self, TopicIds};
-use super::{Commit, Commits, Kafka, Partition, Topics, committer, topics_of};
+use super::stamp::{Commit, Commits};
+use super::config::{Kafka, Topics};
+use super::partition::{Partition, Offsets, topics_of};
 use crate::connector::protocol::kafka::ClientErrors;
 
 pub(super) const DEADLINE: Duration = Duration::from_secs(8);
 const CLOSE_DEADLINE: Duration = Duration::from_secs(4);
 const INTERNAL_TOPICS: [&str; 3] = ["__consumer_offsets", "__transaction_state", "__share_group_state"];
-
-pub type Offsets = BTreeMap<Partition, i64>;
 
 /// The partitions that the source's topics have now.
 #[derive(Clone, Default)]
@@ -251,7 +251,7 @@ impl Cluster {
 
     /// Commits for the group, which Kafka allows this client only while the group has no members.
     pub fn commit(&self, commits: &Commits) -> Result<()> {
-        self.ask("a commit", committer::commit(self.consumer()?, commits))
+        self.ask("a commit", commit(self.consumer()?, commits))
     }
 
     /// Returns `retention.ms` of each topic that deletes by age and whose settings this user may read.
@@ -268,6 +268,16 @@ impl Cluster {
         });
         Ok(limits.collect())
     }
+}
+
+pub(super) fn commit<C: ConsumerContext>(consumer: &BaseConsumer<C>, commits: &Commits) -> KafkaResult<()> {
+    let mut list = TopicPartitionList::new();
+    for (partition, commit) in commits {
+        let mut element = list.add_partition(&partition.topic, partition.number);
+        element.set_metadata(&commit.metadata);
+        element.set_offset(Offset::Offset(commit.offset))?;
+    }
+    if commits.is_empty() { Ok(()) } else { consumer.commit(&list, CommitMode::Sync) }
 }
 
 pub(super) fn list(offsets: &Offsets) -> KafkaResult<TopicPartitionList> {

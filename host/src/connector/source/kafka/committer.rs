@@ -7,26 +7,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::KafkaResult;
-use rdkafka::{Offset, TopicPartitionList};
 use weir_core::fault::Fault;
 
+use super::cluster::commit;
 use super::worker::Worker;
-use super::{Commits, Kafka, Partition};
+use super::stamp::Commits;
+use super::config::Kafka;
+use super::partition::Partition;
 
 /// Commits fail in every rebalance, so failures are a fault only when they last this long.
 const TOLERATED_FAILURES: Duration = Duration::from_secs(60);
-
-pub fn commit<C: ConsumerContext>(consumer: &BaseConsumer<C>, commits: &Commits) -> KafkaResult<()> {
-    let mut list = TopicPartitionList::new();
-    for (partition, commit) in commits {
-        let mut element = list.add_partition(&partition.topic, partition.number);
-        element.set_metadata(&commit.metadata);
-        element.set_offset(Offset::Offset(commit.offset))?;
-    }
-    if commits.is_empty() { Ok(()) } else { consumer.commit(&list, CommitMode::Sync) }
-}
 
 pub struct Committer {
     worker: Worker<Commits, KafkaResult<Commits>>,

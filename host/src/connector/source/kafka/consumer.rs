@@ -14,12 +14,14 @@ use weir_storage::ledger::{Partitions, Update, Urgency};
 use weir_storage::manifest::Reads;
 
 use super::audit::Audit;
-use super::cluster::DEADLINE;
+use super::cluster::{DEADLINE, Cluster};
 use super::deleted::Deleted;
 use super::goal::Goal;
 use super::positions::{Recorded, Starts};
 use super::session::Session;
-use super::{Cluster, Ends, Kafka, Stamp};
+use super::ends::Ends;
+use super::config::Kafka;
+use super::stamp::Stamp;
 use crate::connector::source::{Purpose, Reading, Source, Start};
 
 const PAUSE: Duration = Duration::from_millis(10);

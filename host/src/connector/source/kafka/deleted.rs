@@ -10,7 +10,9 @@ use weir_storage::manifest::Reads;
 
 use super::audit::Shapes;
 use super::positions::{Position, Positions, Recorded};
-use super::{Cluster, Kafka, Partition};
+use super::cluster::Cluster;
+use super::config::Kafka;
+use super::partition::Partition;
 
 #[derive(Default)]
 pub struct Deleted {

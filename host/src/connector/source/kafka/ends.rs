@@ -4,7 +4,9 @@ use anyhow::Result;
 use weir_storage::ledger::Partitions;
 
 use super::topic_ids::TopicIds;
-use super::{Cluster, Offsets, Position, topics_of};
+use super::cluster::Cluster;
+use super::partition::{Offsets, topics_of};
+use super::positions::Position;
 
 #[derive(Clone)]
 pub struct Ends {

@@ -11,7 +11,8 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use super::cluster::{Closing, DEADLINE};
-use super::{Kafka, Partition};
+use super::config::Kafka;
+use super::partition::Partition;
 
 const PAUSE: Duration = Duration::from_millis(10);
 

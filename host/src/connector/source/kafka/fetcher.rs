@@ -25,7 +25,11 @@ use super::member::Member;
 use super::records::Batcher;
 use super::topic_ids::TopicIds;
 use super::worker::Worker;
-use super::{Cluster, Kafka, Offsets, Partition, Position, epochs};
+use super::cluster::Cluster;
+use super::config::Kafka;
+use super::partition::{Offsets, Partition};
+use super::positions::Position;
+use super::epochs;
 use crate::connector::source::Reading;
 
 const WAIT: Duration = Duration::from_millis(50);

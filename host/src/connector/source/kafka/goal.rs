@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Ends, Kafka, Offsets};
+use super::ends::Ends;
+use super::config::Kafka;
+use super::partition::Offsets;
 
 /// Each rebalance restarts the wait, and some groups never settle. So a drain waits at most this many timeouts in all.
 const MOST_WAITS: u32 = 3;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weir_core::config::{Invalid, Section};
 
 use super::records::Decoding;
-use super::{Kafka, Reset, Topics};
+use super::config::{Kafka, Reset, Topics};
 use crate::connector::component::Context;
 use crate::connector::java_regex::JavaRegex;
 use crate::connector::protocol::kafka::{Brokers, Client, Role, is_topic_name};

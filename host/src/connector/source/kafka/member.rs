@@ -13,7 +13,8 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::cluster::{Closing, list};
-use super::{Kafka, Offsets, Partition};
+use super::config::Kafka;
+use super::partition::{Offsets, Partition};
 use crate::connector::protocol::kafka::{Client, explain};
 
 #[derive(Clone, Debug)]

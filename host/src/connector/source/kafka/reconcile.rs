@@ -11,7 +11,11 @@ use weir_storage::manifest::{Reads, Stream};
 
 use super::history::{Comparison, History};
 use super::positions::{Divergence, Position, Positions};
-use super::{Cluster, Commit, Kafka, Partition, epochs, topics_of};
+use super::cluster::Cluster;
+use super::stamp::Commit;
+use super::config::Kafka;
+use super::partition::{Partition, topics_of};
+use super::epochs;
 
 /// What has been read and lost, for the next checkpoint and for the counters.
 #[derive(Clone, Default)]

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use rdkafka::message::{BorrowedMessage, Headers, Message};
 use weir_core::event::{Batch, Column, DeadLetter, Event, Origin, Packed, TIMESTAMP};
 
-use super::Partition;
+use super::partition::Partition;
 use crate::connector::protocol::avro_rpc::event as flume_event;
 use crate::connector::protocol::avro_rpc::event::FlumeEvent;
 use crate::connector::source::{KEPT_OF_LONG_EVENT, Reading};

@@ -23,8 +23,10 @@ use super::fetcher::{Doubt, Fetched, Fetcher, Run};
 use super::member::{Member, Rebalance};
 use super::positions::{Divergence, Position, Positions, Recorded, partitions_of};
 use super::reconcile::{Reconciled, Tally, reconcile};
-use super::stamp::Signature;
-use super::{Cluster, Commits, Kafka, Offsets, Partition, Stamp};
+use super::stamp::{Signature, Commits, Stamp};
+use super::cluster::Cluster;
+use super::config::Kafka;
+use super::partition::{Offsets, Partition};
 use crate::connector::source::Reading;
 
 const COMMIT_WAIT: Duration = Duration::from_secs(4);

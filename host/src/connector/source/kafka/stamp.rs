@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 
 use weir_storage::ledger::Partitions;
 
-use super::{Kafka, Partition, Position};
+use super::config::Kafka;
+use super::partition::Partition;
+use super::positions::Position;
 
 /// Every format starts with this prefix, so that no release mistakes another release's commit for Flume's.
 const PREFIX: &str = "weir:";
