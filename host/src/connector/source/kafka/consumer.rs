@@ -121,8 +121,11 @@ impl KafkaSource {
         let (goal, session, name) = (self.goal.as_mut()?, self.session.as_ref()?, &self.plan.name);
         let is_over =
             session.has_reached(&goal.ends) && goal.is_met_by(name, &session.offsets(), session.has_had_share_for());
+        if !is_over {
+            return None;
+        }
         let failure = self.audit.findings.lock().missing_at_seal.as_ref().map(|missing| format!("{name}: {missing}"));
-        is_over.then_some(Reading::End { failure })
+        Some(Reading::End { failure })
     }
 }
 
