@@ -39,8 +39,8 @@ pub fn configure<T>(kind: &str, types: &[Type<T>], keys: &mut Section, context: 
     let names: Vec<_> = types.iter().map(|it| it.name).collect();
     let unknown = |help| Invalid::new(format!("Weir has no {kind} of type {wanted:?}"), help);
     // Classes need a stricter test than `nearest`. They share a long prefix, which makes each near to every other.
-    let is_slip = |class: &&str| strsim::damerau_levenshtein(&class.to_lowercase(), &wanted.to_lowercase()) <= 2;
-    let class = types.iter().map(|it| it.class).filter(|_| wanted.len() < 200).find(is_slip);
+    let is_typo = |class: &&str| strsim::damerau_levenshtein(&class.to_lowercase(), &wanted.to_lowercase()) <= 2;
+    let class = types.iter().map(|it| it.class).filter(|_| wanted.len() < 200).find(is_typo);
     let what = unsupported::explain(kind, &wanted, &names).filter(|_| class.is_none()).unwrap_or_else(|| {
         match class.or_else(|| nearest(&wanted, names.iter().copied().chain(types.iter().map(|it| it.class)))) {
             Some(near) => unknown(format!("did you mean {near}?")),

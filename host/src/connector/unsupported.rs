@@ -2,17 +2,17 @@
 
 use weir_core::config::Invalid;
 
-struct LeftOut {
+struct Unsupported {
     kind: &'static str,
     /// Text that the component's alias or class contains, in lower case. The whole class is not matched, because many
     /// components have copies under other packages.
-    clue: &'static str,
+    pattern: &'static str,
     name: &'static str,
     instead: &'static str,
 }
 
-const fn part(kind: &'static str, clue: &'static str, name: &'static str, instead: &'static str) -> LeftOut {
-    LeftOut { kind, clue, name, instead }
+const fn part(kind: &'static str, pattern: &'static str, name: &'static str, instead: &'static str) -> Unsupported {
+    Unsupported { kind, pattern, name, instead }
 }
 
 const BY_CONNECT: &str = "write to a topic with the kafka sink, and load it from there with a Kafka Connect sink";
@@ -21,7 +21,7 @@ const BY_AVRO: &str =
 const BY_COPY: &str =
     "write to HDFS or a local folder with the hdfs sink, and copy finished files with distcp or rclone";
 
-const PARTS: &[LeftOut] = &[
+const PARTS: &[Unsupported] = &[
     part("sink", "hbase", "HBase", BY_CONNECT),
     part("sink", "elasticsearch", "Elasticsearch", BY_CONNECT),
     part("sink", "solr", "Solr", BY_CONNECT),
@@ -55,11 +55,11 @@ const PARTS: &[LeftOut] = &[
 pub fn explain(kind: &str, wanted: &str, types: &[&str]) -> Option<Invalid> {
     let lower = wanted.to_lowercase();
     // A short pattern must start or end a word, or `hive` would match `archive`, and `irc` would match `circular`.
-    let has = |clue: &str| match clue.len() {
-        ..=4 => lower.split('.').any(|word| word.starts_with(clue) || word.ends_with(&format!("_{clue}"))),
-        _ => lower.contains(clue),
+    let has = |pattern: &str| match pattern.len() {
+        ..=4 => lower.split('.').any(|word| word.starts_with(pattern) || word.ends_with(&format!("_{pattern}"))),
+        _ => lower.contains(pattern),
     };
-    if let Some(part) = PARTS.iter().find(|part| part.kind == kind && has(part.clue)) {
+    if let Some(part) = PARTS.iter().find(|part| part.kind == kind && has(part.pattern)) {
         return Some(Invalid::new(format!("Weir has no {} {kind} ({wanted:?})", part.name), part.instead));
     }
     let (_, class) = lower.rsplit_once('.')?;

@@ -23,9 +23,9 @@ const SWEEP_EVERY: Duration = Duration::from_secs(1);
 /// An upstream flow that has not started within this time is assumed to be gone from the configuration.
 const UNTENDED_AFTER: Duration = Duration::from_secs(60);
 
-pub struct Exit(pub Settings);
+pub struct FileChannelSource(pub Settings);
 
-impl SourcePlan for Exit {
+impl SourcePlan for FileChannelSource {
     fn describe(&self) -> Description {
         let (name, reads) = (self.0.name.clone(), vec![self.0.folder.0.to_string()]);
         Description { name, r#type: "file", reads, headers: None, max_event_bytes: 1 << 30 }
@@ -73,7 +73,7 @@ pub struct ChannelReader {
     log: Hold,
     reader: Reader,
     /// The reader's position at the latest checkpoint barrier.
-    drawn: Position,
+    at_barrier: Position,
     /// The number after the last event at `note_end`. It is cleared when the reader finds that there is no more to
     /// read.
     noted_end: Option<u64>,
@@ -97,7 +97,7 @@ impl ChannelReader {
             settings: settings.clone(),
             log,
             reader: Reader::new(&settings.folder, taken),
-            drawn: taken,
+            at_barrier: taken,
             noted_end: None,
             is_sealed: false,
             opened: Instant::now(),
@@ -117,7 +117,7 @@ impl ChannelReader {
 
     /// The reader's position at the latest checkpoint barrier.
     pub fn drawn(&self) -> Position {
-        self.drawn
+        self.at_barrier
     }
 
     fn stream(&self) -> Stream {
@@ -126,8 +126,8 @@ impl ChannelReader {
     }
 
     /// Tells the log that the events before the barrier are delivered, which frees their capacity.
-    fn take_drawn(&self) -> Result<()> {
-        let taken = self.log.take(self.drawn)?;
+    fn release_delivered(&self) -> Result<()> {
+        let taken = self.log.take(self.at_barrier)?;
         self.settings.witness.iter().for_each(|witness| witness.note(taken));
         Ok(())
     }
@@ -150,16 +150,16 @@ impl Source for ChannelReader {
             saved.with_context(|| format!("{}: the ledger's position is not a channel's", self.settings.name))?;
         let mut contents = self.log.contents.lock();
         let saved = saved.unwrap_or(contents.taken);
-        self.drawn = contents.resume_from(saved)?;
+        self.at_barrier = contents.resume_from(saved)?;
         drop(contents);
         (self.reads, self.missing_from) = (Reads::default(), None);
-        if self.drawn.event < saved.event {
+        if self.at_barrier.event < saved.event {
             let cause = "it was put back from an older copy. Events that waited in the newer one are lost, and sources \
                          that were put back with it repeat what had been delivered since";
             self.reads.lose_rest(&self.stream(), saved.event, cause);
         }
-        self.reader = Reader::new(&self.settings.folder, self.drawn);
-        self.take_drawn()?;
+        self.reader = Reader::new(&self.settings.folder, self.at_barrier);
+        self.release_delivered()?;
         Ok(())
     }
 
@@ -226,18 +226,18 @@ impl Source for ChannelReader {
 
     fn urgency(&self) -> Urgency {
         match self.reader.position {
-            position if position == self.drawn => Urgency::Never,
-            position if position.event.saturating_sub(self.drawn.event) >= self.settings.half_capacity() => {
+            position if position == self.at_barrier => Urgency::Never,
+            position if position.event.saturating_sub(self.at_barrier.event) >= self.settings.half_capacity() => {
                 Urgency::Now
             }
-            position if position.segment > self.drawn.segment && self.settings.is_short_of_space() => Urgency::Now,
+            position if position.segment > self.at_barrier.segment && self.settings.is_short_of_space() => Urgency::Now,
             _ => Urgency::Usual,
         }
     }
 
     fn progress(&mut self) -> Vec<(String, Update)> {
-        self.drawn = self.reader.position;
-        let position = Arc::new(serde_json::to_value(self.drawn).expect("a position holds only numbers"));
+        self.at_barrier = self.reader.position;
+        let position = Arc::new(serde_json::to_value(self.at_barrier).expect("a position holds only numbers"));
         [Update::Claim(position.clone()), Update::Advance(position)].map(|update| (PARTITION.to_owned(), update)).into()
     }
 
@@ -249,7 +249,7 @@ impl Source for ChannelReader {
     }
 
     fn committed(&mut self, _: &Partitions) -> Result<()> {
-        self.take_drawn()?;
+        self.release_delivered()?;
         self.sweep();
         Ok(())
     }

@@ -143,7 +143,8 @@ impl Source for GeneratorSource {
             let follows = self.purpose == Purpose::Follow;
             return Ok(if follows { Reading::Idle(Duration::from_secs(60)) } else { Reading::End { failure: None } });
         }
-        let batch = self.plan.batch(self.next, self.plan.per_second.map_or(u64::MAX, |rate| self.rate_limit.allowed(rate)));
+        let batch =
+            self.plan.batch(self.next, self.plan.per_second.map_or(u64::MAX, |rate| self.rate_limit.allowed(rate)));
         self.next += batch.len() as u64;
         self.rate_limit.allowance -= batch.len() as f64;
         Ok(if batch.is_empty() { Reading::Idle(Duration::from_millis(10)) } else { Reading::Events(batch, Vec::new()) })

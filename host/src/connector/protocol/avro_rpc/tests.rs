@@ -9,8 +9,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use weir_core::event::Batch;
 
 use super::deflate::Deflated;
-use super::frame::{self, FrameReader, FrameError};
-use super::reply::{HandshakeMatch, CallResult};
+use super::frame::{self, FrameError, FrameReader};
+use super::reply::{CallResult, HandshakeMatch};
 use super::request::{self, Call, HandshakeRequest};
 use super::{event, protocol};
 

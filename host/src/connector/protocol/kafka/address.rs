@@ -6,4 +6,3 @@ pub fn is_address(server: &str) -> bool {
         is_host && port.parse::<u16>().is_ok_and(|port| port > 0)
     })
 }
-

@@ -3,16 +3,16 @@
 //!
 //! Only the lookups in ZooKeeper use the network. No password or private key appears in a message.
 
-mod client_errors;
-mod client;
-mod explain;
-mod native;
-mod rule;
 mod address;
+mod client;
+mod client_errors;
+mod explain;
 mod jaas;
 mod kerberos;
 mod keys;
+mod native;
 mod producer_settings;
+mod rule;
 mod sasl;
 mod servers;
 mod settings;
@@ -28,4 +28,3 @@ pub use self::explain::explain;
 pub use self::keys::Role;
 pub use self::servers::Brokers;
 pub use self::topic::{TOPIC_NAMES, is_topic_name, topic_key};
-pub use self::zookeeper::ZooKeeper;

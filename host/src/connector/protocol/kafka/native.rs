@@ -24,4 +24,3 @@ impl NativeSettings {
         self.number("session.timeout.ms", 45_000).min(self.number("max.poll.interval.ms", 300_000))
     }
 }
-

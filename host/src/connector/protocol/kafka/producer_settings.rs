@@ -2,10 +2,10 @@
 
 use weir_core::config::Invalid;
 
-use super::rule::INT;
-use super::rule::Rule::{self, Serializer, Converted, Unsupported, Ignored, Number, Renamed, Same, Switch};
 use super::keys::Keys;
 use super::native::NativeSettings;
+use super::rule::INT;
+use super::rule::Rule::{self, Converted, Ignored, Number, Renamed, Same, Serializer, Switch, Unsupported};
 
 const USUAL_LEVEL: &str = "remove it: each codec runs at its usual level";
 const NO_TRANSACTIONS: &str = "remove it: like Flume, Weir writes no transactions";

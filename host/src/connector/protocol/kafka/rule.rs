@@ -25,4 +25,3 @@ pub enum Rule {
     /// leave the bytes unchanged.
     Serializer,
 }
-

@@ -47,7 +47,8 @@ impl Sasl {
             }
         };
         let key_for_errors = if self.inline.is_some() { INLINE } else { "security.protocol" };
-        let (login, origin) = self.login(module, keys, context).map_err(|what| keys.error(key_for_errors, what)).ok()?;
+        let (login, origin) =
+            self.login(module, keys, context).map_err(|what| keys.error(key_for_errors, what)).ok()?;
         // Java lets the two modules that hold a password stand in for each other.
         let is_fit = match module {
             "Krb5LoginModule" => login.module.ends_with(module),

@@ -8,7 +8,7 @@ use super::keys::{Keys, Role};
 use super::native::NativeSettings;
 use super::producer_settings;
 use super::rule::INT;
-use super::rule::Rule::{self, Serializer, Converted, Unsupported, Ignored, Number, Renamed, Same, Switch};
+use super::rule::Rule::{self, Converted, Ignored, Number, Renamed, Same, Serializer, Switch, Unsupported};
 
 const NO_JAVA: &str = "remove it: Weir runs no Java classes";
 

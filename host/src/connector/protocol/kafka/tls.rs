@@ -99,7 +99,10 @@ impl Tls {
         }
         if !certificates.iter().any(|it| it.issued(it) == X509VerifyResult::OK) {
             let cause = "the trust store holds no root certificate, and unlike Java, Weir trusts no chain without one";
-            keys.warn(&self.trust.key_for_errors(), Invalid::new(cause, "add the certificate of the root authority to it"));
+            keys.warn(
+                &self.trust.key_for_errors(),
+                Invalid::new(cause, "add the certificate of the root authority to it"),
+            );
         }
     }
 

@@ -88,8 +88,11 @@ impl Listener {
         };
         let sockets = sockets.into_iter().map(register).collect::<io::Result<Vec<_>>>()?;
         let bound = sockets.iter().map(TcpListener::local_addr).collect::<io::Result<Vec<_>>>()?;
-        let state =
-            ListenerState { limits: self.limits, closing_since: watch::Sender::new(None), evictions: Semaphore::new(0) };
+        let state = ListenerState {
+            limits: self.limits,
+            closing_since: watch::Sender::new(None),
+            evictions: Semaphore::new(0),
+        };
         let (state, warnings, overload) = (Arc::new(state), Throttle::default(), Fault::minor(&self.name));
         let server = Arc::new(Server { listener: self.clone(), serve, state, warnings, overload });
         thread::Builder::new().name("listener".to_owned()).spawn(move || {

@@ -11,8 +11,8 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::connector::protocol::avro_rpc::deflate::Deflated;
-use crate::connector::protocol::avro_rpc::frame::{self, FrameReader, FrameError};
-use crate::connector::protocol::avro_rpc::reply::{HandshakeMatch, CallResult};
+use crate::connector::protocol::avro_rpc::frame::{self, FrameError, FrameReader};
+use crate::connector::protocol::avro_rpc::reply::{CallResult, HandshakeMatch};
 use crate::connector::protocol::avro_rpc::{MISMATCH, request};
 use crate::connector::protocol::net::{ClientTls, Stream, TlsFailure};
 

@@ -52,4 +52,3 @@ impl KnownProtocols {
         Ok(if handshake.server_hash == *HASH { HandshakeMatch::Both } else { HandshakeMatch::Client })
     }
 }
-

@@ -11,7 +11,7 @@ use super::server::Server;
 use crate::connector::protocol::avro_rpc::MISMATCH;
 use crate::connector::protocol::avro_rpc::deflate::Deflated;
 use crate::connector::protocol::avro_rpc::frame::{self, FrameError};
-use crate::connector::protocol::avro_rpc::reply::{HandshakeMatch, CallResult, TOO_LARGE};
+use crate::connector::protocol::avro_rpc::reply::{CallResult, HandshakeMatch, TOO_LARGE};
 use crate::connector::protocol::avro_rpc::request::{Call, HandshakeRequest};
 use crate::connector::protocol::net::Connection;
 use crate::connector::source::push::{Inbox, Parcel};
@@ -47,7 +47,11 @@ pub async fn serve(server: Arc<Server>, inbox: Inbox, connection: Connection) ->
         (Some(tls), is_deflated) => {
             let mut stream = tls.accept(stream).await.map_err(add_help_for_old_flume)?;
             stream.get_mut().get_mut().rest();
-            if is_deflated { session.serve_requests(Deflated::new(stream, LEVEL)).await } else { session.serve_requests(stream).await }
+            if is_deflated {
+                session.serve_requests(Deflated::new(stream, LEVEL)).await
+            } else {
+                session.serve_requests(stream).await
+            }
         }
     }
 }
@@ -102,7 +106,10 @@ impl Session<'_> {
     }
 
     /// Returns the handshake response and the call's result, or else why the connection must end.
-    async fn answer(&mut self, mut request: &[u8]) -> Result<(Option<HandshakeMatch>, Option<CallResult>), &'static str> {
+    async fn answer(
+        &mut self,
+        mut request: &[u8],
+    ) -> Result<(Option<HandshakeMatch>, Option<CallResult>), &'static str> {
         let mut matched = None;
         if !self.is_handshake_done {
             let handshake = HandshakeRequest::read(&mut request).ok_or("the handshake is malformed")?;

@@ -2,8 +2,8 @@
 //!
 //! A command's output cannot be read again, so the lines go through a log on disk: see `push`.
 
-mod lines;
 mod execution;
+mod lines;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};

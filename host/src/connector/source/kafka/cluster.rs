@@ -13,10 +13,10 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use super::topic_ids::{self, TopicIds};
-use super::stamp::{Commit, Commits};
+use super::commit_metadata::{Commit, Commits};
 use super::config::{Kafka, Topics};
-use super::partition::{Partition, Offsets, topics_of};
+use super::partition::{Offsets, Partition, topics_of};
+use super::topic_ids::{self, TopicIds};
 use crate::connector::protocol::kafka::ClientErrors;
 
 pub(super) const DEADLINE: Duration = Duration::from_secs(8);
@@ -29,7 +29,7 @@ pub struct Layout {
     pub partitions: Vec<Partition>,
     pub leaderless: BTreeSet<Partition>,
     /// What is wrong with a partition, or with a listed topic for which no partition was found.
-    pub trouble: Option<String>,
+    pub problem: Option<String>,
 }
 
 impl Layout {
@@ -40,7 +40,7 @@ impl Layout {
 
     /// Returns all the partitions, or fails if any topic or partition cannot be read.
     pub fn require_all(self) -> Result<Vec<Partition>> {
-        self.trouble.map_or(Ok(self.partitions), |trouble| Err(anyhow!(trouble)))
+        self.problem.map_or(Ok(self.partitions), |problem| Err(anyhow!(problem)))
     }
 }
 
@@ -49,7 +49,7 @@ pub struct Cluster {
     plan: Kafka,
     /// If true, the client sees as much of a log as the source may read. If false, it also sees open transactions.
     is_reader: bool,
-    consumer: OnceLock<Closing<ClientErrors>>,
+    consumer: OnceLock<ClosingConsumer<ClientErrors>>,
 }
 
 impl Kafka {
@@ -61,7 +61,7 @@ impl Kafka {
     }
 
     /// The configuration for a client that never joins the group.
-    pub(super) fn onlooker_config(&self) -> Result<ClientConfig> {
+    pub(super) fn non_member_config(&self) -> Result<ClientConfig> {
         let mut config = self.consumer_config()?;
         config.remove("group.instance.id");
         Ok(config)
@@ -82,12 +82,12 @@ impl Cluster {
         if let Some(consumer) = self.consumer.get() {
             return Ok(consumer);
         }
-        let mut config = self.plan.onlooker_config()?;
+        let mut config = self.plan.non_member_config()?;
         if !self.is_reader {
             config.set("isolation.level", "read_uncommitted");
         }
         let consumer = config.create_with_context(ClientErrors::new(&self.plan.client));
-        let consumer = Closing::new(consumer.context("cannot set up the Kafka client")?);
+        let consumer = ClosingConsumer::new(consumer.context("cannot set up the Kafka client")?);
         Ok(self.consumer.get_or_init(|| consumer))
     }
 
@@ -96,9 +96,9 @@ impl Cluster {
         // handles a log line also returns nothing, so one empty poll does not mean that the queue is empty.
         let consumer = self.consumer()?;
         while (0..32).any(|_| consumer.poll(Duration::ZERO).is_some()) {}
-        let complaints = consumer.context();
-        let explain = |error| anyhow!("cannot get {question} from Kafka: {}", complaints.cause_of(&error));
-        answer.inspect(|_| complaints.clear()).map_err(explain)
+        let errors = consumer.context();
+        let explain = |error| anyhow!("cannot get {question} from Kafka: {}", errors.cause_of(&error));
+        answer.inspect(|_| errors.clear()).map_err(explain)
     }
 
     pub fn id(&self) -> Result<String> {
@@ -126,7 +126,7 @@ impl Cluster {
                 let partition = Partition { topic: topic.name().to_owned(), number: part.id() };
                 if part.leader() < 0 {
                     let help = "start a broker that has a replica of it";
-                    layout.trouble = Some(format!("cannot read {partition}: it has no leader (help: {help})"));
+                    layout.problem = Some(format!("cannot read {partition}: it has no leader (help: {help})"));
                     layout.leaderless.insert(partition.clone());
                 }
                 layout.partitions.push(partition);
@@ -137,7 +137,7 @@ impl Cluster {
             if let Some(error) = error.filter(|_| !is_to_come) {
                 let key = if self.plan.is_channel { "kafka.topic" } else { "kafka.topics" };
                 let help = format!("check {key}, and that the topic exists and this user may read it");
-                layout.trouble = Some(format!("cannot read the topic {}: {error} (help: {help})", topic.name()));
+                layout.problem = Some(format!("cannot read the topic {}: {error} (help: {help})", topic.name()));
             }
         }
         layout.partitions.sort();
@@ -177,8 +177,8 @@ impl Cluster {
     }
 
     /// Returns the offsets that consumers from before Kafka 0.9 left in ZooKeeper. `partitions` must be sorted.
-    pub(super) fn inherited(&self, partitions: &[Partition]) -> Result<Offsets> {
-        let Some(zookeeper) = self.plan.client.zookeeper().filter(|_| self.plan.inherits_offsets) else {
+    pub(super) fn zookeeper_offsets(&self, partitions: &[Partition]) -> Result<Offsets> {
+        let Some(zookeeper) = self.plan.client.zookeeper().filter(|_| self.plan.migrates_zookeeper_offsets) else {
             return Ok(Offsets::new());
         };
         let mut offsets = Offsets::new();
@@ -300,15 +300,15 @@ fn offsets_in(list: &TopicPartitionList) -> Offsets {
 
 /// A consumer that closes on another thread when it is dropped. The drop waits at most `CLOSE_DEADLINE`, because
 /// librdkafka's close has no deadline.
-pub(super) struct Closing<C: ConsumerContext + 'static>(Option<Arc<BaseConsumer<C>>>);
+pub(super) struct ClosingConsumer<C: ConsumerContext + 'static>(Option<Arc<BaseConsumer<C>>>);
 
-impl<C: ConsumerContext> Closing<C> {
+impl<C: ConsumerContext> ClosingConsumer<C> {
     pub fn new(consumer: BaseConsumer<C>) -> Self {
         Self(Some(Arc::new(consumer)))
     }
 }
 
-impl<C: ConsumerContext> std::ops::Deref for Closing<C> {
+impl<C: ConsumerContext> std::ops::Deref for ClosingConsumer<C> {
     type Target = Arc<BaseConsumer<C>>;
 
     fn deref(&self) -> &Self::Target {
@@ -316,7 +316,7 @@ impl<C: ConsumerContext> std::ops::Deref for Closing<C> {
     }
 }
 
-impl<C: ConsumerContext> Drop for Closing<C> {
+impl<C: ConsumerContext> Drop for ClosingConsumer<C> {
     fn drop(&mut self) {
         let (consumer, (closed, is_closed)) = (self.0.take(), crossbeam_channel::bounded::<()>(0));
         thread::spawn(move || {

@@ -11,9 +11,9 @@ use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::KafkaResult;
 use weir_core::fault::Fault;
 
+use super::background::BackgroundCall;
 use super::cluster::commit;
-use super::worker::Worker;
-use super::stamp::Commits;
+use super::commit_metadata::Commits;
 use super::config::Kafka;
 use super::partition::Partition;
 
@@ -21,7 +21,7 @@ use super::partition::Partition;
 const TOLERATED_FAILURES: Duration = Duration::from_secs(60);
 
 pub struct Committer {
-    worker: Worker<Commits, KafkaResult<Commits>>,
+    background: BackgroundCall<Commits, KafkaResult<Commits>>,
     /// The offsets that Kafka should have. `confirmed` has the offsets that Kafka has acknowledged.
     wanted: Commits,
     confirmed: Commits,
@@ -40,7 +40,7 @@ impl Committer {
             outcome.map(|()| commits)
         };
         Ok(Self {
-            worker: Worker::start("committer", make)?,
+            background: BackgroundCall::start("committer", make)?,
             wanted: Commits::new(),
             confirmed: Commits::new(),
             failures: 0,
@@ -59,7 +59,7 @@ impl Committer {
 
     pub fn commit(&mut self, commits: Commits) {
         if self.lacks(&commits) {
-            self.worker.request(commits.clone());
+            self.background.request(commits.clone());
         }
         self.wanted = commits;
     }
@@ -71,8 +71,8 @@ impl Committer {
     }
 
     /// Waits up to `timeout` for the commit in progress. Returns the partitions that were committed, or the error.
-    pub fn outcome(&mut self, patience: Duration) -> Option<KafkaResult<Vec<Partition>>> {
-        let outcome = self.worker.outcome(patience)?;
+    pub fn outcome(&mut self, timeout: Duration) -> Option<KafkaResult<Vec<Partition>>> {
+        let outcome = self.background.outcome(timeout)?;
         match &outcome {
             Ok(commits) => {
                 self.confirmed.extend(commits.clone());

@@ -29,7 +29,7 @@ pub struct Kafka {
     pub(super) topics: Topics,
     pub(super) reset: Reset,
     /// Whether a partition with no offset in Kafka starts from its offset in ZooKeeper, if `zookeeperConnect` is set.
-    pub(super) inherits_offsets: bool,
+    pub(super) migrates_zookeeper_offsets: bool,
     pub(super) decoding: Arc<Decoding>,
     pub(super) timers: Arc<Timers>,
 }
@@ -97,4 +97,3 @@ impl Kafka {
         name.replace(|character: char| "/:".contains(character) || character.is_control(), "_")
     }
 }
-

@@ -13,15 +13,15 @@ use weir_core::metrics::Lag;
 use weir_storage::ledger::{Partitions, Update, Urgency};
 use weir_storage::manifest::Reads;
 
-use super::audit::Audit;
-use super::cluster::{DEADLINE, Cluster};
-use super::deleted::Deleted;
-use super::goal::Goal;
+use super::cluster::{Cluster, DEADLINE};
+use super::commit_metadata::Stamp;
+use super::config::Kafka;
+use super::deleted::DeletedPartitions;
+use super::drain_target::DrainTarget;
+use super::end_offsets::Ends;
+use super::monitor::Monitor;
 use super::positions::{Recorded, Starts};
 use super::session::Session;
-use super::ends::Ends;
-use super::config::Kafka;
-use super::stamp::Stamp;
 use crate::connector::source::{Purpose, Reading, Source, Start};
 
 const PAUSE: Duration = Duration::from_millis(10);
@@ -30,15 +30,15 @@ const COUNTERS: [&str; 2] = ["lost-offsets", "failed-kafka-commits"];
 pub struct KafkaSource {
     plan: Arc<Kafka>,
     purpose: Purpose,
-    stamp: Option<Stamp>,
+    ledger_ref: Option<Stamp>,
     recorded: Recorded,
     /// The starts that the next checkpoint must record, while the ledger has none.
     starts: Option<Starts>,
-    deleted: Deleted,
+    deleted: DeletedPartitions,
     cluster: Arc<Cluster>,
-    audit: Audit,
+    monitor: Monitor,
     /// Where a drain ends, once that is known.
-    goal: Option<Goal>,
+    target: Option<DrainTarget>,
     session: Option<Session>,
     fault: Fault,
     /// The values of `COUNTERS`, summed over the sessions that have ended.
@@ -49,16 +49,16 @@ impl KafkaSource {
     pub fn new(plan: Arc<Kafka>, purpose: Purpose) -> Result<Self> {
         let cluster = Arc::new(Cluster::of(&plan));
         Ok(Self {
-            audit: Audit::start(plan.clone(), cluster.clone(), purpose == Purpose::Drain && !plan.is_channel)?,
+            monitor: Monitor::start(plan.clone(), cluster.clone(), purpose == Purpose::Drain && !plan.is_channel)?,
             fault: Fault::new(&plan.name),
             plan,
             purpose,
-            stamp: None,
+            ledger_ref: None,
             recorded: Recorded::default(),
             starts: None,
-            deleted: Deleted::default(),
+            deleted: DeletedPartitions::default(),
             cluster,
-            goal: None,
+            target: None,
             session: None,
             counts: [0; 2],
         })
@@ -66,9 +66,9 @@ impl KafkaSource {
 
     /// Chooses `starts`, or does nothing if the cluster has not answered yet.
     fn choose_starts(&mut self) -> Result<()> {
-        let beginning = self.audit.findings.lock().beginning.clone();
-        if let Some(beginning) = beginning.filter(|_| self.starts.is_none()) {
-            self.starts = Some(beginning.starts(&self.plan, &self.recorded)?);
+        let initial_offsets = self.monitor.observed.lock().initial_offsets.clone();
+        if let Some(initial_offsets) = initial_offsets.filter(|_| self.starts.is_none()) {
+            self.starts = Some(initial_offsets.starts(&self.plan, &self.recorded)?);
         }
         Ok(())
     }
@@ -77,17 +77,19 @@ impl KafkaSource {
         if !self.recorded.has_starts() {
             return self.choose_starts().map(|()| None);
         }
-        let findings = self.audit.findings.lock();
+        let observed = self.monitor.observed.lock();
         if self.purpose == Purpose::Drain {
             // A Kafka channel is never full, so its source can wait until the upstream flow has written everything.
-            let Some((ends, arrived)) = &findings.at_seal else { return Ok(None) };
-            let goal = self.goal.get_or_insert_with(|| Goal::new(&self.plan, ends.clone(), arrived.clone()));
-            goal.lower_to(&findings.ends);
+            let Some((ends, arrived)) = &observed.at_seal else { return Ok(None) };
+            let target = self.target.get_or_insert_with(|| DrainTarget::new(&self.plan, ends.clone(), arrived.clone()));
+            target.lower_to(&observed.ends);
         }
-        let Some(shapes) = findings.beginning.as_ref().map(|_| findings.shapes.clone()) else { return Ok(None) };
-        drop(findings);
-        if self.stamp.is_some() {
-            self.deleted.look(&self.plan, &self.cluster, &shapes, &self.recorded);
+        let Some(summaries) = observed.initial_offsets.as_ref().map(|_| observed.summaries.clone()) else {
+            return Ok(None);
+        };
+        drop(observed);
+        if self.ledger_ref.is_some() {
+            self.deleted.check(&self.plan, &self.cluster, &summaries, &self.recorded);
         }
 
         if self.session.as_ref().is_some_and(Session::is_over) {
@@ -95,12 +97,12 @@ impl KafkaSource {
         }
         let session = match &mut self.session {
             Some(session) => session,
-            none => none.insert(Session::new(&self.plan, &self.cluster, self.stamp.clone())?),
+            none => none.insert(Session::new(&self.plan, &self.cluster, self.ledger_ref.clone())?),
         };
-        let goal = self.goal.as_ref().map(|goal| &goal.ends);
-        let reading = session.subscribe(&shapes).and_then(|()| session.step(&self.recorded, goal));
-        match &session.trouble {
-            Some(trouble) => self.fault.raise(trouble.clone()),
+        let target = self.target.as_ref().map(|target| &target.ends);
+        let reading = session.subscribe(&summaries).and_then(|()| session.step(&self.recorded, target));
+        match &session.problem {
+            Some(problem) => self.fault.raise(problem.clone()),
             None => self.fault.clear(),
         }
         reading
@@ -118,26 +120,26 @@ impl KafkaSource {
     }
 
     fn end_of_drain(&mut self) -> Option<Reading> {
-        let (goal, session, name) = (self.goal.as_mut()?, self.session.as_ref()?, &self.plan.name);
-        let is_over =
-            session.has_reached(&goal.ends) && goal.is_met_by(name, &session.offsets(), session.has_had_share_for());
+        let (target, session, name) = (self.target.as_mut()?, self.session.as_ref()?, &self.plan.name);
+        let is_over = session.has_reached(&target.ends)
+            && target.is_met_by(name, &session.offsets(), session.time_since_assignment());
         if !is_over {
             return None;
         }
-        let failure = self.audit.findings.lock().missing_at_seal.as_ref().map(|missing| format!("{name}: {missing}"));
+        let failure = self.monitor.observed.lock().missing_at_seal.as_ref().map(|missing| format!("{name}: {missing}"));
         Some(Reading::End { failure })
     }
 }
 
 impl Source for KafkaSource {
     fn rewind(&mut self, start: &Start) -> Result<()> {
-        self.stamp = start.stamp.as_ref().map(|stamp| stamp.of_source(&self.plan.name));
-        self.recorded = Recorded::new(start.recorded.clone(), self.stamp.is_none().then_some(&self.plan.group));
-        (self.starts, self.deleted) = (None, Deleted::default());
-        self.audit.findings.lock().reports_faults = true;
+        self.ledger_ref = start.stamp.as_ref().map(|ledger_ref| ledger_ref.of_source(&self.plan.name));
+        self.recorded = Recorded::new(start.recorded.clone(), self.ledger_ref.is_none().then_some(&self.plan.group));
+        (self.starts, self.deleted) = (None, DeletedPartitions::default());
+        self.monitor.observed.lock().reports_faults = true;
         // Choose the starts now, so that they are recorded even if no sink can be reached. The wait is short, because
         // the cluster has just answered when the shared ledger was found. An error here comes again in `read`.
-        let until = Instant::now() + if self.stamp.is_some() { DEADLINE } else { Duration::ZERO };
+        let until = Instant::now() + if self.ledger_ref.is_some() { DEADLINE } else { Duration::ZERO };
         while !self.recorded.has_starts()
             && self.choose_starts().is_ok()
             && self.starts.is_none()
@@ -149,7 +151,8 @@ impl Source for KafkaSource {
     }
 
     fn read(&mut self) -> Result<Reading> {
-        if let Some(reason) = self.audit.findings.lock().intruder.as_ref().filter(|_| self.stamp.is_some()) {
+        if let Some(reason) = self.monitor.observed.lock().foreign_commit.as_ref().filter(|_| self.ledger_ref.is_some())
+        {
             return Ok(Reading::End { failure: Some(reason.clone()) });
         }
         Ok(match self.step() {
@@ -162,12 +165,12 @@ impl Source for KafkaSource {
     }
 
     fn seal(&mut self) {
-        self.audit.seal();
+        self.monitor.seal();
     }
 
     fn halt(&mut self) {
         if !self.leave() {
-            let outcome = match self.stamp {
+            let outcome = match self.ledger_ref {
                 Some(_) => "That does Weir no harm, but Flume would repeat events if it took over now",
                 None => "The events since will be delivered again",
             };
@@ -176,7 +179,7 @@ impl Source for KafkaSource {
     }
 
     fn fault(&self) -> Option<(String, Duration)> {
-        self.audit.fault.ongoing().or_else(|| self.fault.ongoing())
+        self.monitor.fault.ongoing().or_else(|| self.fault.ongoing())
     }
 
     fn lesser_fault(&self) -> Option<(String, Duration)> {
@@ -211,12 +214,12 @@ impl Source for KafkaSource {
     }
 
     fn drain_goal(&self) -> Option<Ends> {
-        Some(self.goal.as_ref()?.arrived.clone())
+        Some(self.target.as_ref()?.arrived.clone())
     }
 
     fn backlog(&self) -> u64 {
         let Some(session) = &self.session else { return 0 };
-        let ends = &self.audit.findings.lock().ends;
+        let ends = &self.monitor.observed.lock().ends;
         let behind = session
             .offsets()
             .into_iter()
@@ -225,7 +228,7 @@ impl Source for KafkaSource {
     }
 
     fn lag(&self) -> Lag {
-        let of_group = self.audit.findings.lock().lag;
+        let of_group = self.monitor.observed.lock().lag;
         // While the flow is down the source has no partitions, so it reports the lag of the whole group.
         if self.session.is_some() { Lag { amount: self.backlog(), ..of_group } } else { of_group }
     }

@@ -8,30 +8,30 @@ use std::sync::Arc;
 use weir_storage::ledger::Update;
 use weir_storage::manifest::Reads;
 
-use super::audit::Shapes;
-use super::positions::{Position, Positions, Recorded};
 use super::cluster::Cluster;
 use super::config::Kafka;
+use super::monitor::TopicSummaries;
 use super::partition::Partition;
+use super::positions::{Position, Positions, Recorded};
 
 #[derive(Default)]
-pub struct Deleted {
+pub struct DeletedPartitions {
     /// The topics as they were at the last check.
-    shapes: Arc<Shapes>,
+    summaries: Arc<TopicSummaries>,
     /// The deleted partitions that the next checkpoint must record.
     found: Positions,
 }
 
-impl Deleted {
+impl DeletedPartitions {
     /// Checks once after each poll of the monitor. If a query fails, the check is repeated after the next poll.
-    pub fn look(&mut self, plan: &Kafka, cluster: &Cluster, shapes: &Arc<Shapes>, recorded: &Recorded) {
-        if Arc::ptr_eq(&std::mem::replace(&mut self.shapes, shapes.clone()), shapes) {
+    pub fn check(&mut self, plan: &Kafka, cluster: &Cluster, summaries: &Arc<TopicSummaries>, recorded: &Recorded) {
+        if Arc::ptr_eq(&std::mem::replace(&mut self.summaries, summaries.clone()), summaries) {
             return;
         }
         let suspect = |name: &str| {
             let (topic, number) = name.rsplit_once('-')?;
             let partition = Partition { topic: topic.to_owned(), number: number.parse().ok()? };
-            let exists = shapes.get(topic).is_some_and(|(count, _)| (partition.number as usize) < *count);
+            let exists = summaries.get(topic).is_some_and(|(count, _)| (partition.number as usize) < *count);
             // A partition that has an owner may still be read further.
             let is_due = !exists && plan.reads(topic) && recorded.partitions.get(name)?.owner.is_none();
             let position = is_due.then(|| recorded.position(&partition))??;
@@ -41,7 +41,7 @@ impl Deleted {
         // Ask the cluster again, because another agent may have read a partition that is newer than the monitor's poll.
         if !suspects.is_empty()
             && let Ok(layout) = cluster.partitions()
-            && layout.trouble.is_none()
+            && layout.problem.is_none()
         {
             suspects.retain(|partition, _| !layout.partitions.contains(partition));
             self.found = suspects;

@@ -10,7 +10,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::cluster::{Closing, DEADLINE};
+use super::cluster::{ClosingConsumer, DEADLINE};
 use super::config::Kafka;
 use super::partition::Partition;
 
@@ -18,15 +18,15 @@ const PAUSE: Duration = Duration::from_millis(10);
 
 /// A client context that keeps the text of the last error.
 #[derive(Default)]
-struct Reason(Mutex<String>);
+struct LastError(Mutex<String>);
 
-impl ClientContext for Reason {
+impl ClientContext for LastError {
     fn error(&self, _: KafkaError, reason: &str) {
         reason.clone_into(&mut self.0.lock());
     }
 }
 
-impl ConsumerContext for Reason {}
+impl ConsumerContext for LastError {}
 
 /// Returns the broker's latest epoch that is no later than `epoch`, and the offset at which that epoch ends. Returns
 /// `None` if the broker is older than Kafka 2.1, or has not reached `epoch`.
@@ -34,8 +34,9 @@ impl ConsumerContext for Reason {}
 /// librdkafka sends `OffsetForLeaderEpoch` only to check a seek, and gives the answer only in the text of an error. So
 /// this function seeks to an offset that no log has.
 pub fn end_of(plan: &Kafka, partition: &Partition, epoch: i32) -> Result<Option<(i32, i64)>> {
-    let consumer = plan.onlooker_config()?.create_with_context(Reason::default());
-    let consumer: Closing<Reason> = Closing::new(consumer.context("cannot set up the Kafka client")?);
+    let consumer = plan.non_member_config()?.create_with_context(LastError::default());
+    let consumer: ClosingConsumer<LastError> =
+        ClosingConsumer::new(consumer.context("cannot set up the Kafka client")?);
     let (started, mut list) = (Instant::now(), TopicPartitionList::new());
     list.add_partition_offset(&partition.topic, partition.number, Offset::End)?;
     consumer.assign(&list)?;
@@ -57,7 +58,7 @@ pub fn end_of(plan: &Kafka, partition: &Partition, epoch: i32) -> Result<Option<
     }
 }
 
-fn seek_past_the_end(consumer: &BaseConsumer<Reason>, partition: &Partition, epoch: i32) -> Result<bool> {
+fn seek_past_the_end(consumer: &BaseConsumer<LastError>, partition: &Partition, epoch: i32) -> Result<bool> {
     let mut list = TopicPartitionList::new();
     list.add_partition_offset(&partition.topic, partition.number, Offset::Offset(i64::MAX / 2))?;
     // SAFETY: the list is ours alone, and has this one element.

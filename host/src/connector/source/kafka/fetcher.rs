@@ -20,16 +20,16 @@ use rdkafka::error::KafkaError;
 use rdkafka::message::BorrowedMessage;
 use weir_core::event::Batch;
 
-use super::history::{History, checksum_of, epoch_of};
-use super::member::Member;
-use super::records::Batcher;
-use super::topic_ids::TopicIds;
-use super::worker::Worker;
+use super::background::BackgroundCall;
 use super::cluster::Cluster;
 use super::config::Kafka;
+use super::epochs;
+use super::history::{History, checksum_of, epoch_of};
+use super::member::GroupMember;
 use super::partition::{Offsets, Partition};
 use super::positions::Position;
-use super::epochs;
+use super::records::Batcher;
+use super::topic_ids::TopicIds;
 use crate::connector::source::Reading;
 
 const WAIT: Duration = Duration::from_millis(50);
@@ -38,18 +38,18 @@ const ASK_EVERY: Duration = Duration::from_millis(100);
 const MOST_BYTES: usize = 16 * Batch::TARGET_BYTES;
 const MOST_BATCHES: usize = 64;
 /// How long a drain waits for the record before a position, which compaction may have removed.
-const ANCHOR_WAIT: Duration = Duration::from_secs(5);
+const PRECEDING_WAIT: Duration = Duration::from_secs(5);
 
 /// A batch, and the offsets that it covers. `reading` is `None` if those offsets held only transaction markers or
 /// aborted records.
 pub struct Fetched {
     pub reading: Option<Reading>,
-    pub runs: Vec<Run>,
+    pub ranges: Vec<OffsetRange>,
     bytes: usize,
 }
 
 /// Consecutive offsets of one partition.
-pub struct Run {
+pub struct OffsetRange {
     pub partition: Partition,
     pub offsets: Range<i64>,
     /// The partition's history at the end of the range.
@@ -57,7 +57,7 @@ pub struct Run {
 }
 
 /// Why the client cannot be trusted to go on, so that the session must end.
-pub enum Doubt {
+pub enum Inconsistency {
     /// A topic or its partitions have changed, or an unreachable partition has become reachable.
     Layout,
     /// Another record is at the offset of the last record that was read.
@@ -75,7 +75,7 @@ struct Cursor {
     /// Whether the last record that was read has yet to be fetched again and compared.
     awaits_last: bool,
     /// When the cursor began to wait for the record before the position, if the position has no last record.
-    awaits_anchor: Option<Instant>,
+    awaits_preceding: Option<Instant>,
 }
 
 pub struct Fetcher {
@@ -85,11 +85,11 @@ pub struct Fetcher {
     held: VecDeque<Fetched>,
     confirmed: usize,
     asked: usize,
-    asker: Worker<Vec<String>, Result<TopicIds>>,
+    id_requests: BackgroundCall<Vec<String>, Result<TopicIds>>,
     last_asked: Instant,
     markers_noted: Instant,
     /// Nothing more is fetched once this field or `error` is set.
-    pub doubt: Option<Doubt>,
+    pub inconsistency: Option<Inconsistency>,
     pub error: Option<KafkaError>,
 }
 
@@ -101,21 +101,21 @@ impl Fetcher {
             held: VecDeque::new(),
             confirmed: 0,
             asked: 0,
-            asker: Worker::start("topic-ids", ask)?,
+            id_requests: BackgroundCall::start("topic-ids", ask)?,
             last_asked: Instant::now(),
             markers_noted: Instant::now(),
-            doubt: None,
+            inconsistency: None,
             error: None,
         })
     }
 
     /// Adds a partition, and returns the offset from which the client must fetch the partition.
-    pub fn add(&mut self, partition: &Partition, position: &Position, is_reconciled: bool, is_unanchored: bool) -> i64 {
+    pub fn add(&mut self, partition: &Partition, position: &Position, is_reconciled: bool, lacks_history: bool) -> i64 {
         let Position { next, history, topic_id, .. } = position.clone();
-        let (last, awaits_anchor) = (history.last.map(|(offset, _)| offset), is_unanchored.then(Instant::now));
-        let cursor = Cursor { next, history, topic_id, is_reconciled, awaits_last: last.is_some(), awaits_anchor };
+        let (last, awaits_preceding) = (history.last.map(|(offset, _)| offset), lacks_history.then(Instant::now));
+        let cursor = Cursor { next, history, topic_id, is_reconciled, awaits_last: last.is_some(), awaits_preceding };
         self.cursors.insert(partition.clone(), cursor);
-        last.unwrap_or(next - i64::from(is_unanchored))
+        last.unwrap_or(next - i64::from(lacks_history))
     }
 
     /// Removes partitions. Call this only while no batch is held.
@@ -131,29 +131,30 @@ impl Fetcher {
     /// `ends`.
     pub fn has_compared(&self, ends: &Offsets) -> bool {
         let is_awaited = |(partition, cursor): (&Partition, &Cursor)| {
-            let anchor = cursor.awaits_anchor.filter(|since| since.elapsed() < ANCHOR_WAIT).map(|_| cursor.next - 1);
+            let preceding =
+                cursor.awaits_preceding.filter(|since| since.elapsed() < PRECEDING_WAIT).map(|_| cursor.next - 1);
             let last = cursor.history.last.filter(|_| cursor.awaits_last).map(|(offset, _)| offset);
-            anchor.or(last).zip(ends.get(partition)).is_some_and(|(offset, &end)| offset < end)
+            preceding.or(last).zip(ends.get(partition)).is_some_and(|(offset, &end)| offset < end)
         };
-        self.doubt.is_none() && self.held.is_empty() && !self.cursors.iter().any(is_awaited)
+        self.inconsistency.is_none() && self.held.is_empty() && !self.cursors.iter().any(is_awaited)
     }
 
     /// Waits briefly for a confirmed batch. In a drain, nothing past `target` is read.
-    pub fn next(&mut self, plan: &Kafka, member: &Member, goal: Option<&Offsets>) -> Result<Option<Fetched>> {
+    pub fn next(&mut self, plan: &Kafka, member: &GroupMember, target: Option<&Offsets>) -> Result<Option<Fetched>> {
         let until = Instant::now() + WAIT;
         loop {
-            let may_fetch = self.doubt.is_none() && self.error.is_none() && !member.is_rebalancing();
+            let may_fetch = self.inconsistency.is_none() && self.error.is_none() && !member.is_rebalancing();
             let may_fetch = may_fetch && !self.holds_share(0, 1);
-            let patience = match self.confirmed {
+            let timeout = match self.confirmed {
                 0 if self.held.is_empty() => until.saturating_duration_since(Instant::now()),
                 0 => Duration::from_millis(1),
                 _ => Duration::ZERO,
             };
             if may_fetch {
-                self.fetch(plan, member, goal, patience);
-                self.pass_markers(member, goal)?;
+                self.fetch(plan, member, target, timeout);
+                self.skip_markers(member, target)?;
             }
-            self.confirm(!may_fetch, if may_fetch { Duration::ZERO } else { patience });
+            self.confirm(!may_fetch, if may_fetch { Duration::ZERO } else { timeout });
             if self.confirmed > 0 {
                 self.confirmed -= 1;
                 return Ok(self.held.pop_front());
@@ -170,38 +171,38 @@ impl Fetcher {
         batches.len() >= MOST_BATCHES / parts || batches.map(|it| it.bytes).sum::<usize>() >= MOST_BYTES / parts
     }
 
-    fn fetch(&mut self, plan: &Kafka, member: &Member, goal: Option<&Offsets>, patience: Duration) {
-        let (mut batcher, mut runs, started) = (Batcher::new(&plan.decoding), Vec::new(), Instant::now());
+    fn fetch(&mut self, plan: &Kafka, member: &GroupMember, target: Option<&Offsets>, timeout: Duration) {
+        let (mut batcher, mut ranges, started) = (Batcher::new(&plan.decoding), Vec::new(), Instant::now());
         let (consumer, mut polls) = (member.consumer(), 1..Batch::MAX_EVENTS);
-        let mut next = consumer.poll(patience);
+        let mut next = consumer.poll(timeout);
         // Records come in runs from one partition, so the partition is looked up once for each run.
         while let Some(Ok(first)) = &next {
             let (partition, run) = (Partition::of(first), (first.topic_ptr(), first.partition()));
-            let (mut cursor, end) = (self.cursors.get_mut(&partition), end_in(goal, &partition));
+            let (mut cursor, end) = (self.cursors.get_mut(&partition), end_in(target, &partition));
             let (start, mut last) = (cursor.as_ref().map_or(0, |cursor| cursor.next), None);
-            batcher.turn_to(partition.clone());
+            batcher.switch_to(partition.clone());
             let is_in_run = |it: &BorrowedMessage| (it.topic_ptr(), it.partition()) == run;
             while let Some(Ok(record)) = next.take_if(|it| it.as_ref().is_ok_and(is_in_run)) {
-                match cursor.as_mut().map_or(Ok(Role::None), |cursor| cursor.take(&record, end)) {
-                    Ok(Role::Next) => batcher.add(last.insert(record)),
-                    Ok(Role::Anchor) => last = Some(record),
-                    Ok(Role::None) => {}
-                    Err(doubt) => self.doubt = Some(doubt(partition.clone())),
+                match cursor.as_mut().map_or(Ok(RecordRole::None), |cursor| cursor.take(&record, end)) {
+                    Ok(RecordRole::Next) => batcher.add(last.insert(record)),
+                    Ok(RecordRole::Preceding) => last = Some(record),
+                    Ok(RecordRole::None) => {}
+                    Err(inconsistency) => self.inconsistency = Some(inconsistency(partition.clone())),
                 }
-                if self.doubt.is_none() && !batcher.is_full() {
+                if self.inconsistency.is_none() && !batcher.is_full() {
                     next = polls.next().and_then(|_| consumer.poll(Duration::ZERO));
                 }
             }
             if let Some((cursor, last)) = cursor.zip(last) {
                 cursor.history.last = Some((last.offset(), checksum_of(&last)));
-                runs.push(Run { partition, offsets: start..cursor.next, history: cursor.history.clone() });
+                ranges.push(OffsetRange { partition, offsets: start..cursor.next, history: cursor.history.clone() });
             }
         }
         self.error = next.and_then(Result::err);
-        if !runs.is_empty() {
+        if !ranges.is_empty() {
             plan.timers.note_poll(Some(started.elapsed()));
-            let (bytes, has_records) = (batcher.bytes(), runs.iter().any(|run| !run.offsets.is_empty()));
-            self.held.push_back(Fetched { bytes, reading: has_records.then(|| batcher.finish()), runs });
+            let (bytes, has_records) = (batcher.bytes(), ranges.iter().any(|run| !run.offsets.is_empty()));
+            self.held.push_back(Fetched { bytes, reading: has_records.then(|| batcher.finish()), ranges });
         } else if self.held.is_empty() {
             plan.timers.note_poll(None);
         }
@@ -209,32 +210,36 @@ impl Fetcher {
 
     /// Moves the cursors past transaction markers and aborted records, which take offsets but are never returned by a
     /// poll.
-    fn pass_markers(&mut self, member: &Member, goal: Option<&Offsets>) -> Result<()> {
-        if self.doubt.is_some() || member.is_rebalancing() || self.markers_noted.elapsed() < ASK_EVERY {
+    fn skip_markers(&mut self, member: &GroupMember, target: Option<&Offsets>) -> Result<()> {
+        if self.inconsistency.is_some() || member.is_rebalancing() || self.markers_noted.elapsed() < ASK_EVERY {
             return Ok(());
         }
         self.markers_noted = Instant::now();
-        let mut runs = Vec::new();
+        let mut ranges = Vec::new();
         for (partition, reached, epoch) in epochs::positions_in(&member.consumer().position()?) {
             let Some(cursor) = self.cursors.get_mut(&partition) else { continue };
-            if let Err(doubt) = cursor.come_to(reached - 1, epoch) {
-                self.doubt = Some(doubt(partition));
+            if let Err(inconsistency) = cursor.come_to(reached - 1, epoch) {
+                self.inconsistency = Some(inconsistency(partition));
                 break;
             }
-            let offsets = cursor.next..reached.min(end_in(goal, &partition));
-            let is_anchor = reached >= cursor.next && cursor.awaits_anchor.take().is_some();
-            if is_anchor || !offsets.is_empty() {
-                cursor.history.note_epoch(epoch, cursor.next - i64::from(is_anchor));
+            let offsets = cursor.next..reached.min(end_in(target, &partition));
+            let is_preceding = reached >= cursor.next && cursor.awaits_preceding.take().is_some();
+            if is_preceding || !offsets.is_empty() {
+                cursor.history.note_epoch(epoch, cursor.next - i64::from(is_preceding));
                 cursor.next = cursor.next.max(offsets.end);
-                runs.push(Run { partition, offsets: offsets.start..cursor.next, history: cursor.history.clone() });
+                ranges.push(OffsetRange {
+                    partition,
+                    offsets: offsets.start..cursor.next,
+                    history: cursor.history.clone(),
+                });
             }
         }
-        self.held.extend((!runs.is_empty()).then_some(Fetched { reading: None, runs, bytes: 0 }));
+        self.held.extend((!ranges.is_empty()).then_some(Fetched { reading: None, ranges, bytes: 0 }));
         Ok(())
     }
 
     /// Requests the topic ids for the unconfirmed batches when that is due, and applies an answer that arrives in time.
-    fn confirm(&mut self, is_urgent: bool, patience: Duration) {
+    fn confirm(&mut self, is_urgent: bool, timeout: Duration) {
         let is_due = is_urgent || self.last_asked.elapsed() >= ASK_EVERY || self.holds_share(self.confirmed, 2);
         if self.asked == 0 && self.confirmed < self.held.len() {
             let topics =
@@ -242,17 +247,17 @@ impl Fetcher {
             if topics.is_empty() {
                 self.confirmed = self.held.len();
             } else if is_due {
-                self.asker.request(topics.into_iter().collect());
+                self.id_requests.request(topics.into_iter().collect());
                 (self.asked, self.last_asked) = (self.held.len() - self.confirmed, Instant::now());
             }
         }
-        let Some(answer) = self.asker.outcome(patience) else { return };
+        let Some(answer) = self.id_requests.outcome(timeout) else { return };
         let asked = std::mem::take(&mut self.asked);
         match answer {
             Ok(ids) if self.ids(asked).all(|(topic, id)| ids.get(topic) == Some(id)) => self.confirmed += asked,
             Ok(_) => {
                 self.held.truncate(self.confirmed);
-                self.doubt = Some(Doubt::Layout);
+                self.inconsistency = Some(Inconsistency::Layout);
             }
             // The request is repeated later, and the monitor reports why the cluster is failing.
             Err(_) => std::thread::sleep(WAIT),
@@ -261,62 +266,66 @@ impl Fetcher {
 
     /// Returns the topics and expected ids of the first `batches` unconfirmed batches.
     fn ids(&self, batches: usize) -> impl Iterator<Item = (&String, &String)> {
-        let runs = self.held.range(self.confirmed..self.confirmed + batches).flat_map(|batch| &batch.runs);
-        runs.filter_map(|run| Some((&run.partition.topic, self.cursors.get(&run.partition)?.topic_id.as_ref()?)))
+        let ranges = self.held.range(self.confirmed..self.confirmed + batches).flat_map(|batch| &batch.ranges);
+        ranges.filter_map(|run| Some((&run.partition.topic, self.cursors.get(&run.partition)?.topic_id.as_ref()?)))
     }
 }
 
-fn end_in(goal: Option<&Offsets>, partition: &Partition) -> i64 {
-    goal.map_or(i64::MAX, |goal| goal.get(partition).copied().unwrap_or(0))
+fn end_in(target: Option<&Offsets>, partition: &Partition) -> i64 {
+    target.map_or(i64::MAX, |target| target.get(partition).copied().unwrap_or(0))
 }
 
-type Checked<T> = Result<T, fn(Partition) -> Doubt>;
+type Checked<T> = Result<T, fn(Partition) -> Inconsistency>;
 
 /// What a fetched record means to its partition's cursor.
-enum Role {
+enum RecordRole {
     /// The record must be delivered, and the cursor has moved past it.
     Next,
     /// The record is the one before the position, and serves only to identify the log.
-    Anchor,
+    Preceding,
     None,
 }
 
 impl Cursor {
-    fn take(&mut self, record: &BorrowedMessage, end: i64) -> Checked<Role> {
+    fn take(&mut self, record: &BorrowedMessage, end: i64) -> Checked<RecordRole> {
         let (offset, epoch) = (record.offset(), epoch_of(record));
-        if self.awaits_anchor.take().is_some() && offset < self.next {
+        if self.awaits_preceding.take().is_some() && offset < self.next {
             self.history.note_epoch(epoch, offset);
-            return Ok(Role::Anchor);
+            return Ok(RecordRole::Preceding);
         }
         if let Some((last, checksum)) = self.history.last.filter(|_| self.is_reconciled) {
             if self.awaits_last && offset == last {
                 self.awaits_last = false;
-                return if checksum_of(record) == checksum { Ok(Role::None) } else { Err(Doubt::RecordDiffers) };
+                return if checksum_of(record) == checksum {
+                    Ok(RecordRole::None)
+                } else {
+                    Err(Inconsistency::RecordDiffers)
+                };
             }
             // Only markers lay between the last record and the position, and epochs never decrease.
             let is_misplaced = offset < self.next || epoch.is_some_and(|epoch| Some(epoch) < self.history.epoch());
             if offset > last && is_misplaced {
-                return Err(Doubt::RecordIsMissing);
+                return Err(Inconsistency::RecordIsMissing);
             }
         }
         self.come_to(offset, epoch)?;
         if !(self.next..end).contains(&offset) {
-            return Ok(Role::None);
+            return Ok(RecordRole::None);
         }
         self.history.note_epoch(epoch, self.next);
         self.next = offset + 1;
-        Ok(Role::Next)
+        Ok(RecordRole::Next)
     }
 
     /// Notes that the client has reached `offset`, and that the cursor has seen every record before it.
     fn come_to(&mut self, offset: i64, epoch: Option<i32>) -> Checked<()> {
         if !self.is_reconciled {
-            return Err(|_| Doubt::Layout);
+            return Err(|_| Inconsistency::Layout);
         }
         if self.awaits_last && self.history.last.is_some_and(|(last, _)| offset >= last) {
             // A log that continues in the same epoch has not been truncated.
             if epoch != self.history.epoch() {
-                return Err(Doubt::RecordIsMissing);
+                return Err(Inconsistency::RecordIsMissing);
             }
             self.awaits_last = false;
         }

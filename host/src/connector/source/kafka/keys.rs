@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use weir_core::config::{Invalid, Section};
 
-use super::records::Decoding;
 use super::config::{Kafka, Reset, Topics};
+use super::records::Decoding;
 use crate::connector::component::Context;
 use crate::connector::java_regex::JavaRegex;
 use crate::connector::protocol::kafka::{Brokers, Client, Role, is_topic_name};
@@ -33,7 +33,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn Source
 }
 
 /// Configures the reading half of a Kafka channel.
-pub fn configure_exit(
+pub fn configure_channel_source(
     keys: &mut Section,
     brokers: Option<Brokers>,
     topic: &str,
@@ -49,7 +49,7 @@ pub fn configure_exit(
     let decoding = Decoding {
         source: keys.name().to_owned(),
         is_flume_format,
-        tells_origin: false,
+        sets_origin_headers: false,
         topic_header: None,
         mapped_headers: Vec::new(),
         max_event_bytes: source::max_event_bytes(keys),
@@ -90,7 +90,7 @@ fn consumer(
         "An agent that has not committed for this long has its open files finished by another. Give all the same value.",
     );
     let meaning = "With `zookeeperConnect`, a partition with no offset in Kafka starts from the group's offset there.";
-    let inherits_offsets = keys.flag("migrateZookeeperOffsets", true, meaning);
+    let migrates_zookeeper_offsets = keys.flag("migrateZookeeperOffsets", true, meaning);
     let client = Client::configure(keys, brokers, Role::Consumer, context);
     Some(Kafka {
         name: keys.name().to_owned(),
@@ -103,7 +103,7 @@ fn consumer(
         client: client?,
         topics: topics?,
         reset,
-        inherits_offsets,
+        migrates_zookeeper_offsets,
         decoding: Arc::new(decoding),
         timers: Arc::default(),
     })
@@ -146,7 +146,7 @@ fn decoding(keys: &mut Section) -> Decoding {
     Decoding {
         source: keys.name().to_owned(),
         is_flume_format,
-        tells_origin: true,
+        sets_origin_headers: true,
         topic_header: sets_topic.then_some(topic_header),
         mapped_headers: keys.family("header.<name>", "Set this header from the record's header of the given name."),
         max_event_bytes: source::max_event_bytes(keys),

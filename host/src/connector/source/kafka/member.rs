@@ -12,7 +12,7 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 
-use super::cluster::{Closing, list};
+use super::cluster::{ClosingConsumer, list};
 use super::config::Kafka;
 use super::partition::{Offsets, Partition};
 use crate::connector::protocol::kafka::{Client, explain};
@@ -24,21 +24,21 @@ pub enum Rebalance {
 }
 
 /// The client's context, which keeps what the callbacks report.
-pub struct Inbox {
+pub struct MemberContext {
     client: Client,
     pub rebalance: Mutex<Option<Rebalance>>,
     /// The last error, in plain words.
-    pub complaint: Mutex<String>,
+    pub last_error: Mutex<String>,
     is_leaving: AtomicBool,
 }
 
-impl ClientContext for Inbox {
+impl ClientContext for MemberContext {
     fn error(&self, error: KafkaError, reason: &str) {
-        *self.complaint.lock() = explain(&self.client, &error, reason).0;
+        *self.last_error.lock() = explain(&self.client, &error, reason).0;
     }
 }
 
-impl ConsumerContext for Inbox {
+impl ConsumerContext for MemberContext {
     fn rebalance(&self, consumer: &BaseConsumer<Self>, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
         let elements = list.elements();
         let partitions =
@@ -53,57 +53,57 @@ impl ConsumerContext for Inbox {
     }
 }
 
-pub struct Member(Closing<Inbox>);
+pub struct GroupMember(ClosingConsumer<MemberContext>);
 
-impl Member {
+impl GroupMember {
     pub fn new(plan: &Kafka) -> Result<Self> {
-        let inbox = Inbox {
+        let member_context = MemberContext {
             client: plan.client.clone(),
             rebalance: Mutex::default(),
-            complaint: Mutex::default(),
+            last_error: Mutex::default(),
             is_leaving: AtomicBool::new(false),
         };
-        Ok(Self(Closing::new(
-            plan.consumer_config()?.create_with_context(inbox).context("cannot set up the Kafka client")?,
+        Ok(Self(ClosingConsumer::new(
+            plan.consumer_config()?.create_with_context(member_context).context("cannot set up the Kafka client")?,
         )))
     }
 
-    pub fn consumer(&self) -> &Arc<BaseConsumer<Inbox>> {
+    pub fn consumer(&self) -> &Arc<BaseConsumer<MemberContext>> {
         &self.0
     }
 
-    pub fn inbox(&self) -> &Inbox {
+    pub fn context(&self) -> &MemberContext {
         self.0.context()
     }
 
     pub fn is_rebalancing(&self) -> bool {
-        self.inbox().rebalance.lock().is_some()
+        self.context().rebalance.lock().is_some()
     }
 
     /// Answers the pending assignment. `starts` has the offset from which to fetch each partition.
     pub fn accept(&self, starts: &Offsets) -> KafkaResult<()> {
-        self.inbox().rebalance.lock().take();
+        self.context().rebalance.lock().take();
         assign(&self.0, &list(starts)?)
     }
 
     /// Answers the pending revocation.
-    pub fn give_back(&self) -> KafkaResult<()> {
-        let rebalance = self.inbox().rebalance.lock().take();
+    pub fn accept_revocation(&self) -> KafkaResult<()> {
+        let rebalance = self.context().rebalance.lock().take();
         let Some(Rebalance::Revoke(partitions)) = rebalance else { return Ok(()) };
         unassign(&self.0, &partitions)
     }
 }
 
 /// Answers any pending rebalance, because the client cannot close until the rebalance is answered.
-impl Drop for Member {
+impl Drop for GroupMember {
     fn drop(&mut self) {
-        self.inbox().is_leaving.store(true, Ordering::Relaxed);
-        let waiting = self.inbox().rebalance.lock().take();
+        self.context().is_leaving.store(true, Ordering::Relaxed);
+        let waiting = self.context().rebalance.lock().take();
         waiting.inspect(|rebalance| decline(&self.0, rebalance));
     }
 }
 
-fn decline(consumer: &BaseConsumer<Inbox>, rebalance: &Rebalance) {
+fn decline(consumer: &BaseConsumer<MemberContext>, rebalance: &Rebalance) {
     let answered = match rebalance {
         Rebalance::Assign(_) => assign(consumer, &TopicPartitionList::new()),
         Rebalance::Revoke(partitions) => unassign(consumer, partitions),
@@ -111,15 +111,15 @@ fn decline(consumer: &BaseConsumer<Inbox>, rebalance: &Rebalance) {
     answered.ok();
 }
 
-fn is_cooperative(consumer: &BaseConsumer<Inbox>) -> bool {
+fn is_cooperative(consumer: &BaseConsumer<MemberContext>) -> bool {
     matches!(consumer.rebalance_protocol(), RebalanceProtocol::Cooperative)
 }
 
-fn assign(consumer: &BaseConsumer<Inbox>, list: &TopicPartitionList) -> KafkaResult<()> {
+fn assign(consumer: &BaseConsumer<MemberContext>, list: &TopicPartitionList) -> KafkaResult<()> {
     if is_cooperative(consumer) { consumer.incremental_assign(list) } else { consumer.assign(list) }
 }
 
-fn unassign(consumer: &BaseConsumer<Inbox>, partitions: &[Partition]) -> KafkaResult<()> {
+fn unassign(consumer: &BaseConsumer<MemberContext>, partitions: &[Partition]) -> KafkaResult<()> {
     if !is_cooperative(consumer) {
         return consumer.unassign();
     }

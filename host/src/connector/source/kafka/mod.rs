@@ -15,35 +15,35 @@
 //!
 //! `config` and `partition` hold the types that every step uses.
 
-mod audit;
-mod beginning;
+mod background;
 mod cluster;
+mod commit_metadata;
 mod committer;
 mod config;
 mod consumer;
-mod partition;
-mod plan;
 mod deleted;
-mod ends;
+mod drain_target;
+mod end_offsets;
 mod epochs;
 mod fetcher;
-mod goal;
 mod history;
+mod initial_offsets;
 mod keys;
 mod member;
+mod monitor;
+mod partition;
+mod plan;
 mod positions;
 mod reconcile;
 mod records;
 mod session;
-mod stamp;
 mod timers;
 mod topic_ids;
-mod worker;
 
 pub use self::cluster::Cluster;
+pub use self::commit_metadata::{Commit, Commits, Stamp};
 pub use self::config::Kafka;
-pub use self::ends::Ends;
-pub use self::keys::{configure, configure_exit};
+pub use self::end_offsets::Ends;
+pub use self::keys::{configure, configure_channel_source};
 pub use self::partition::{Offsets, Partition};
 pub use self::positions::Position;
-pub use self::stamp::{Commit, Commits, Stamp};

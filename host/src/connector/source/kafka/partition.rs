@@ -33,4 +33,3 @@ pub(super) fn topics_of<'a>(partitions: impl IntoIterator<Item = &'a Partition>)
     topics.dedup();
     topics
 }
-

@@ -8,10 +8,10 @@ use rdkafka::consumer::Consumer;
 use weir_core::event::{Batch, Column, TIMESTAMP};
 
 use super::cluster::{self, Cluster};
-use super::records::Batcher;
 use super::config::{Kafka, Topics};
-use super::partition::Partition;
 use super::consumer;
+use super::partition::Partition;
+use super::records::Batcher;
 use crate::connector::source::{Description, Purpose, Reading, Readings, Sample, Source, SourcePlan};
 
 impl SourcePlan for Kafka {
@@ -56,7 +56,7 @@ impl SourcePlan for Kafka {
 
     /// Reads the newest records, without joining the group.
     fn sample(&self, most: usize) -> Result<Vec<Reading>> {
-        const PATIENCE: Duration = Duration::from_secs(3);
+        const POLL_TIMEOUT: Duration = Duration::from_secs(3);
         let cluster = Cluster::as_reader(self);
         let partitions = cluster.partitions()?.require_all()?;
         let (mut starts, ends) = (cluster.earliest(&partitions)?, cluster.latest(&partitions)?);
@@ -67,10 +67,10 @@ impl SourcePlan for Kafka {
         }
         cluster.consumer()?.assign(&cluster::list(&starts)?)?;
         let (mut readings, mut last) = (Vec::new(), Instant::now());
-        while readings.len() < most.min(available) && last.elapsed() < PATIENCE {
-            if let Some(record) = cluster.consumer()?.poll(PATIENCE).transpose()? {
+        while readings.len() < most.min(available) && last.elapsed() < POLL_TIMEOUT {
+            if let Some(record) = cluster.consumer()?.poll(POLL_TIMEOUT).transpose()? {
                 let mut batcher = Batcher::new(&self.decoding);
-                batcher.turn_to(Partition::of(&record));
+                batcher.switch_to(Partition::of(&record));
                 batcher.add(&record);
                 readings.push(batcher.finish());
                 last = Instant::now();
@@ -87,7 +87,7 @@ impl SourcePlan for Kafka {
 impl Kafka {
     /// Gives sample lines the headers that the source would give records.
     fn label(&self, samples: &mut Batch) {
-        if !self.decoding.tells_origin {
+        if !self.decoding.sets_origin_headers {
             return;
         }
         let topic = match &self.topics {

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use weir_storage::ledger::{Partitions, Update};
 use weir_storage::manifest::{Stream, Unit};
 
-use super::partition::Partition;
 use super::history::History;
+use super::partition::Partition;
 
 /// The name of the ledger entry that holds [`Starts`]. No partition can have this name, because a partition's name ends
 /// in a number.

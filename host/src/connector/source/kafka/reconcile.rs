@@ -9,17 +9,17 @@ use anyhow::{Result, bail, ensure};
 use weir_core::fault::Fatal;
 use weir_storage::manifest::{Reads, Stream};
 
-use super::history::{Comparison, History};
-use super::positions::{Divergence, Position, Positions};
 use super::cluster::Cluster;
-use super::stamp::Commit;
+use super::commit_metadata::Commit;
 use super::config::Kafka;
-use super::partition::{Partition, topics_of};
 use super::epochs;
+use super::history::{Comparison, History};
+use super::partition::{Partition, topics_of};
+use super::positions::{Divergence, Position, Positions};
 
 /// What has been read and lost, for the next checkpoint and for the counters.
 #[derive(Clone, Default)]
-pub struct Tally {
+pub struct ReadsAndLosses {
     pub reads: Reads,
     pub lost_offsets: u64,
 }
@@ -29,10 +29,10 @@ pub struct Reconciled {
     /// The partitions that have no leader or no topic. Their positions are unchanged.
     pub unreachable: BTreeSet<Partition>,
     /// The partitions whose positions have no history, although the log has a record before the position.
-    pub unanchored: BTreeSet<Partition>,
+    pub without_history: BTreeSet<Partition>,
     /// Why the agent must not go on.
     pub refusal: Option<String>,
-    pub tally: Tally,
+    pub report: ReadsAndLosses,
 }
 
 /// Checks each position against the cluster. Nothing is stored, so the call can be repeated after an error. `is_shared`
@@ -42,7 +42,7 @@ pub fn reconcile(
     cluster: &Cluster,
     mut positions: Positions,
     is_shared: bool,
-    mut tally: Tally,
+    mut report: ReadsAndLosses,
 ) -> Result<Reconciled> {
     let mut reachable = cluster.partitions()?.readable();
     reachable.retain(|partition| positions.contains_key(partition));
@@ -52,7 +52,7 @@ pub fn reconcile(
     // commit that was seen earlier, and adopting that commit would repeat events.
     let commits = if is_shared { cluster.commits(&reachable)? } else { Default::default() };
     let (starts, ends) = (cluster.earliest(&reachable)?, cluster.latest(&reachable)?);
-    let (mut unreachable, mut unanchored, mut refusal) = (BTreeSet::new(), BTreeSet::new(), None);
+    let (mut unreachable, mut without_history, mut refusal) = (BTreeSet::new(), BTreeSet::new(), None);
     ensure!(cluster.topic_ids(&topics)? == ids, "a topic has just been made again");
     for (partition, position) in &mut positions {
         let Some((&start, &end)) = starts.get(partition).zip(ends.get(partition)) else {
@@ -62,34 +62,34 @@ pub fn reconcile(
         if let Some(reason) = commits.get(partition).and_then(|commit| plan.outdated(partition, commit, position)) {
             bail!(Fatal(reason));
         }
-        let mut log = Log { plan, partition, position, is_shared, tally: &mut tally };
-        log.follow_new_topic(ids.get(&partition.topic));
+        let mut reconciler = Reconciler { plan, partition, position, is_shared, report: &mut report };
+        reconciler.follow_new_topic(ids.get(&partition.topic));
         if is_shared {
-            log.adopt_foreign_commit(commits.get(partition));
+            reconciler.adopt_foreign_commit(commits.get(partition));
         }
-        log.follow_truncation(start, end)?;
-        if log.position.divergence.is_some() {
-            refusal = Some(log.refusal(end));
+        reconciler.follow_truncation(start, end)?;
+        if reconciler.position.divergence.is_some() {
+            refusal = Some(reconciler.refusal(end));
         } else {
-            log.skip_what_is_gone(start);
+            reconciler.skip_expired_records(start);
         }
         if position.history.is_empty() && position.next > start {
-            unanchored.insert(partition.clone());
+            without_history.insert(partition.clone());
         }
     }
-    Ok(Reconciled { positions, unreachable, unanchored, refusal, tally })
+    Ok(Reconciled { positions, unreachable, without_history, refusal, report })
 }
 
 /// Reconciles the position of one partition.
-struct Log<'a> {
+struct Reconciler<'a> {
     plan: &'a Kafka,
     partition: &'a Partition,
     position: &'a mut Position,
     is_shared: bool,
-    tally: &'a mut Tally,
+    report: &'a mut ReadsAndLosses,
 }
 
-impl Log<'_> {
+impl Reconciler<'_> {
     fn follow_new_topic(&mut self, id: Option<&String>) {
         if self.position.is_in_other_topic_than(id) {
             let (source, partition, next) = (&self.plan.name, self.partition, self.position.next);
@@ -97,7 +97,7 @@ impl Log<'_> {
                 "{source}: the topic of {partition} was made again, and is read from its start. \
                  Whatever the old one held from offset {next} on is gone"
             );
-            self.tell(|reads, stream| {
+            self.record_loss(|reads, stream| {
                 reads.lose_rest(stream, next.unsigned_abs(), "the topic was deleted and made again");
                 reads.end(stream);
             });
@@ -130,8 +130,8 @@ impl Log<'_> {
     fn follow_truncation(&mut self, start: i64, end: i64) -> Result<()> {
         let Position { next, divergence, ref mut history, .. } = *self.position;
         history.last.take_if(|(offset, _)| *offset < start);
-        let is_doubtful = divergence.is_some() || next > end || (history.last.is_none() && next > start);
-        if !is_doubtful || divergence == Some(Divergence::Unlocated) {
+        let is_suspect = divergence.is_some() || next > end || (history.last.is_none() && next > start);
+        if !is_suspect || divergence == Some(Divergence::Unlocated) {
             return Ok(());
         }
         let differing = history.last.map(|(offset, _)| offset).filter(|_| divergence.is_some());
@@ -156,7 +156,7 @@ impl Log<'_> {
              (help: look for an unclean leader election, or a broker that has lost data)",
             next - 1
         );
-        self.tally.lost_offsets += lost;
+        self.report.lost_offsets += lost;
         self.note_truncation(offset, &format!("Kafka cut the log back to offset {offset}"));
         let mut history = std::mem::take(&mut self.position.history);
         history.truncate(offset);
@@ -165,7 +165,7 @@ impl Log<'_> {
 
     fn note_truncation(&mut self, offset: i64, cause: &str) {
         let (next, is_shared) = (self.position.next, self.is_shared);
-        self.tell(|reads, stream| {
+        self.record_loss(|reads, stream| {
             reads.lose_rest(stream, next.unsigned_abs(), cause);
             if is_shared {
                 reads.truncate(stream, offset.unsigned_abs());
@@ -175,19 +175,19 @@ impl Log<'_> {
 
     fn refusal(&self, end: i64) -> String {
         let (source, partition, next) = (&self.plan.name, self.partition, self.position.next);
-        let sign = match next > end {
+        let symptom = match next > end {
             true => format!("ends at offset {end}, before our position {next}"),
             false => format!("no longer has the records that were read before offset {next}"),
         };
         format!(
-            "{source}: {partition} {sign}. Kafka has lost records, or the offset was set wrongly, and the broker \
+            "{source}: {partition} {symptom}. Kafka has lost records, or the offset was set wrongly, and the broker \
              cannot say which of its records are new\n  help: say where to go on with `weir offsets reset --topic {} \
              --partition {} --to WHERE`. A time just before the loss, or `earliest`, skips nothing",
             partition.topic, partition.number
         )
     }
 
-    fn skip_what_is_gone(&mut self, start: i64) {
+    fn skip_expired_records(&mut self, start: i64) {
         let (source, partition, next) = (&self.plan.name, self.partition, self.position.next);
         if !std::mem::take(&mut self.position.is_earliest) && next < start {
             tracing::error!(
@@ -196,9 +196,9 @@ impl Log<'_> {
                 start - next,
                 start - 1
             );
-            self.tally.lost_offsets += (start - next).unsigned_abs();
+            self.report.lost_offsets += (start - next).unsigned_abs();
             let offsets = next.unsigned_abs()..start.unsigned_abs();
-            self.tell(|reads, stream| reads.lose(stream, offsets, "Kafka's retention removed them"));
+            self.record_loss(|reads, stream| reads.lose(stream, offsets, "Kafka's retention removed them"));
         }
         if next < start {
             (self.position.next, self.position.history) = (start, History::default());
@@ -213,11 +213,11 @@ impl Log<'_> {
 
     /// Records a loss. An unshared ledger records only losses and ends the stream after each, because other agents read
     /// the offsets in between.
-    fn tell(&mut self, steps: impl FnOnce(&mut Reads, &Stream)) {
+    fn record_loss(&mut self, steps: impl FnOnce(&mut Reads, &Stream)) {
         let stream = self.position.stream(self.partition, self.is_shared);
-        steps(&mut self.tally.reads, &stream);
+        steps(&mut self.report.reads, &stream);
         if !self.is_shared {
-            self.tally.reads.end(&stream);
+            self.report.reads.end(&stream);
         }
     }
 }

@@ -14,7 +14,7 @@ pub struct Decoding {
     pub source: String,
     pub is_flume_format: bool,
     /// Whether events get headers for their record's time, partition and offset. A channel adds none of these headers.
-    pub tells_origin: bool,
+    pub sets_origin_headers: bool,
     pub topic_header: Option<String>,
     /// Pairs of an event's header and the record's header that it is set from.
     pub mapped_headers: Vec<(String, String)>,
@@ -24,7 +24,7 @@ pub struct Decoding {
 impl Decoding {
     /// The headers that events get. `None` if the records may bring any headers.
     pub fn header_names(&self) -> Option<Vec<String>> {
-        let origin = [TIMESTAMP, "partition", "offset"].into_iter().filter(|_| self.tells_origin);
+        let origin = [TIMESTAMP, "partition", "offset"].into_iter().filter(|_| self.sets_origin_headers);
         let always = origin.chain(["key"]).map(str::to_owned);
         let mapped = self.mapped_headers.iter().map(|(name, _)| name.clone());
         (!self.is_flume_format).then(|| mapped.chain(always).chain(self.topic_header.clone()).collect())
@@ -60,13 +60,13 @@ impl<'a> Batcher<'a> {
 
     pub fn finish(mut self) -> Reading {
         let Self { decoding, batch, partitions, times, .. } = &mut self;
-        if decoding.tells_origin {
+        if decoding.sets_origin_headers {
             add_defaults(batch, numbers(TIMESTAMP, times.iter().copied()));
         }
         if let Some(name) = &decoding.topic_header {
             add_defaults(batch, by_stream(name, batch, partitions.iter().map(|it| &it.topic).collect()));
         }
-        if decoding.tells_origin {
+        if decoding.sets_origin_headers {
             let values = partitions.iter().map(|it| it.number.to_string()).collect();
             add_defaults(batch, by_stream("partition", batch, values));
             add_defaults(batch, numbers("offset", batch.origins().iter().map(|it| it.offset.cast_signed())));
@@ -75,7 +75,7 @@ impl<'a> Batcher<'a> {
     }
 
     /// Says that the records that follow are from this partition.
-    pub fn turn_to(&mut self, partition: Partition) {
+    pub fn switch_to(&mut self, partition: Partition) {
         if self.partitions.is_empty() {
             self.batch = Batch::with_room();
         }
@@ -119,7 +119,7 @@ impl<'a> Batcher<'a> {
         if let Some(key) = record.key() {
             set("key", key);
         }
-        if self.decoding.tells_origin {
+        if self.decoding.sets_origin_headers {
             self.times.push(record.timestamp().to_millis().unwrap_or_else(|| chrono::Utc::now().timestamp_millis()));
         }
     }

@@ -16,22 +16,22 @@ use weir_core::fault::{Fatal, Fault};
 use weir_storage::ledger::{Update, Urgency};
 use weir_storage::manifest::Reads;
 
-use super::audit::Shapes;
-use super::beginning::first_positions;
-use super::committer::Committer;
-use super::fetcher::{Doubt, Fetched, Fetcher, Run};
-use super::member::{Member, Rebalance};
-use super::positions::{Divergence, Position, Positions, Recorded, partitions_of};
-use super::reconcile::{Reconciled, Tally, reconcile};
-use super::stamp::{Signature, Commits, Stamp};
 use super::cluster::Cluster;
+use super::commit_metadata::{Commits, MetadataWriter, Stamp};
+use super::committer::Committer;
 use super::config::Kafka;
+use super::fetcher::{Fetched, Fetcher, Inconsistency, OffsetRange};
+use super::initial_offsets::first_positions;
+use super::member::{GroupMember, Rebalance};
+use super::monitor::TopicSummaries;
 use super::partition::{Offsets, Partition};
+use super::positions::{Divergence, Position, Positions, Recorded, partitions_of};
+use super::reconcile::{ReadsAndLosses, Reconciled, reconcile};
 use crate::connector::source::Reading;
 
 const COMMIT_WAIT: Duration = Duration::from_secs(4);
 /// Queries fail while leaders are elected, so failures are a fault only when they last this long.
-const TOLERATED_SILENCE: Duration = Duration::from_secs(30);
+const TOLERATED_FAILURES: Duration = Duration::from_secs(30);
 
 enum Phase {
     Reading,
@@ -50,12 +50,12 @@ pub struct Session {
     cluster: Arc<Cluster>,
     /// Must be dropped before `member`, whose drop waits until the committer has let go of the client.
     committer: Committer,
-    member: Member,
+    member: GroupMember,
     fetcher: Fetcher,
-    signature: Signature,
+    metadata: MetadataWriter,
     topics: Vec<String>,
     /// Every topic that the session has subscribed to, as the topic was then.
-    shapes: Shapes,
+    summaries: TopicSummaries,
     phase: Phase,
     /// When the session was last assigned partitions. `None` if it has released some since.
     assigned: Option<Instant>,
@@ -65,54 +65,54 @@ pub struct Session {
     /// The offsets in the checkpoint that is in progress, and whether that checkpoint ends the phase.
     pending: Option<(Commits, bool)>,
     urgency: Urgency,
-    tally: Tally,
+    report: ReadsAndLosses,
     unanswered_since: Option<Instant>,
     /// A lasting error of the client, which the source reports as its fault.
-    pub trouble: Option<String>,
+    pub problem: Option<String>,
 }
 
 impl Session {
     /// Without a shared ledger, Kafka's offsets are the only positions. Checkpoints then claim nothing from other
     /// agents, and mainly decide when to commit to Kafka.
-    pub fn new(plan: &Arc<Kafka>, cluster: &Arc<Cluster>, stamp: Option<Stamp>) -> Result<Self> {
-        let member = Member::new(plan)?;
+    pub fn new(plan: &Arc<Kafka>, cluster: &Arc<Cluster>, ledger_ref: Option<Stamp>) -> Result<Self> {
+        let member = GroupMember::new(plan)?;
         Ok(Self {
             plan: plan.clone(),
             cluster: cluster.clone(),
             committer: Committer::start(plan, member.consumer().clone())?,
             member,
             fetcher: Fetcher::new(cluster.clone())?,
-            signature: Signature::new(stamp),
+            metadata: MetadataWriter::new(ledger_ref),
             topics: Vec::new(),
-            shapes: Shapes::new(),
+            summaries: TopicSummaries::new(),
             phase: Phase::Reading,
             assigned: None,
             owned: Positions::new(),
             unreachable: BTreeSet::new(),
             pending: None,
             urgency: Urgency::Never,
-            tally: Tally::default(),
+            report: ReadsAndLosses::default(),
             unanswered_since: None,
-            trouble: None,
+            problem: None,
         })
     }
 
     fn is_shared(&self) -> bool {
-        self.signature.stamp().is_some()
+        self.metadata.ledger_ref().is_some()
     }
 
     /// Subscribes to the topics that the monitor has found. A changed topic ends the session, because the client would
     /// take minutes to notice new partitions, and keeps the leader epochs of a deleted topic.
-    pub fn subscribe(&mut self, shapes: &Shapes) -> Result<()> {
-        if !matches!(self.phase, Phase::Reading) || shapes.is_empty() {
+    pub fn subscribe(&mut self, summaries: &TopicSummaries) -> Result<()> {
+        if !matches!(self.phase, Phase::Reading) || summaries.is_empty() {
             return Ok(());
         }
-        if shapes.iter().any(|(topic, shape)| self.shapes.get(topic).is_some_and(|known| known != shape)) {
-            self.fetcher.doubt.get_or_insert(Doubt::Layout);
-        } else if !shapes.keys().eq(&self.topics) {
-            self.member.consumer().subscribe(&Vec::from_iter(shapes.keys().map(String::as_str)))?;
-            self.topics = shapes.keys().cloned().collect();
-            self.shapes.extend(shapes.clone());
+        if summaries.iter().any(|(topic, summary)| self.summaries.get(topic).is_some_and(|known| known != summary)) {
+            self.fetcher.inconsistency.get_or_insert(Inconsistency::Layout);
+        } else if !summaries.keys().eq(&self.topics) {
+            self.member.consumer().subscribe(&Vec::from_iter(summaries.keys().map(String::as_str)))?;
+            self.topics = summaries.keys().cloned().collect();
+            self.summaries.extend(summaries.clone());
         }
         Ok(())
     }
@@ -130,7 +130,7 @@ impl Session {
         ends.is_empty() || (is_settled && self.owned.iter().all(is_done) && self.fetcher.has_compared(ends))
     }
 
-    pub fn has_had_share_for(&self) -> Duration {
+    pub fn time_since_assignment(&self) -> Duration {
         self.assigned.map(|assigned| assigned.elapsed()).unwrap_or_default()
     }
 
@@ -140,14 +140,14 @@ impl Session {
 
     /// Handles a rebalance or reads a batch. Returns `None` if there is nothing to read now. In a drain, nothing past
     /// `target` is read.
-    pub fn step(&mut self, recorded: &Recorded, goal: Option<&Offsets>) -> Result<Option<Reading>> {
-        let rebalance = self.member.inbox().rebalance.lock().clone();
+    pub fn step(&mut self, recorded: &Recorded, target: Option<&Offsets>) -> Result<Option<Reading>> {
+        let rebalance = self.member.context().rebalance.lock().clone();
         let asked = match (&self.phase, rebalance) {
             (Phase::Claiming(_) | Phase::Releasing(_) | Phase::Over, _) => Ok(()),
-            (Phase::Claimed(positions), _) => self.take_on(positions.clone()),
-            _ if self.fetcher.holds_any() => return self.read(goal),
-            _ if self.fetcher.doubt.is_some() => {
-                self.record_doubt();
+            (Phase::Claimed(positions), _) => self.start_reading(positions.clone()),
+            _ if self.fetcher.holds_any() => return self.read(target),
+            _ if self.fetcher.inconsistency.is_some() => {
+                self.record_inconsistency();
                 self.release(partitions_of(&self.owned));
                 Ok(())
             }
@@ -156,13 +156,13 @@ impl Session {
                 self.release(partitions);
                 Ok(())
             }
-            (_, None) => return self.read(goal),
+            (_, None) => return self.read(target),
         };
         match asked {
             Err(error) if error.is::<Fatal>() || error.is::<KafkaError>() => return Err(error),
             // A query that fails is repeated at the next step.
-            Err(error) if self.unanswered_since.get_or_insert_with(Instant::now).elapsed() >= TOLERATED_SILENCE => {
-                self.trouble = Some(format!("{error:#}"));
+            Err(error) if self.unanswered_since.get_or_insert_with(Instant::now).elapsed() >= TOLERATED_FAILURES => {
+                self.problem = Some(format!("{error:#}"));
             }
             Err(error) => tracing::debug!("{}: {error:#}", self.plan.name),
             Ok(()) => self.unanswered_since = None,
@@ -173,11 +173,11 @@ impl Session {
     fn claim(&mut self, partitions: &[Partition], recorded: &Recorded) -> Result<()> {
         let commits = self.cluster.commits(partitions)?;
         let mut positions = first_positions(partitions, &commits, recorded);
-        let Some(stamp) = self.signature.stamp() else {
+        let Some(ledger_ref) = self.metadata.ledger_ref() else {
             positions.values_mut().for_each(|position| position.adopted = None);
-            return self.take_on(positions);
+            return self.start_reading(positions);
         };
-        if let Some(reason) = self.plan.other_ledger(&commits, stamp) {
+        if let Some(reason) = self.plan.other_ledger(&commits, ledger_ref) {
             bail!(Fatal(reason));
         }
         (self.phase, self.urgency) = (Phase::Claiming(positions), Urgency::Now);
@@ -185,21 +185,21 @@ impl Session {
     }
 
     /// Reconciles the claimed positions, and answers the assignment with them.
-    fn take_on(&mut self, claimed: Positions) -> Result<()> {
-        let Reconciled { positions, unreachable, unanchored, refusal, tally } =
-            reconcile(&self.plan, &self.cluster, claimed.clone(), self.is_shared(), self.tally.clone())?;
+    fn start_reading(&mut self, claimed: Positions) -> Result<()> {
+        let Reconciled { positions, unreachable, without_history, refusal, report } =
+            reconcile(&self.plan, &self.cluster, claimed.clone(), self.is_shared(), self.report.clone())?;
         let has_moved = |(partition, position): (&Partition, &Position)| position.resets != claimed[partition].resets;
         // A checkpoint is needed even if nothing moved, to put the ledger's name on these partitions in Kafka.
         self.urgency = self.urgency.max(if positions.iter().any(has_moved) { Urgency::Now } else { Urgency::Soon });
         self.owned.extend(positions.clone());
         self.unreachable.extend(unreachable);
-        (self.phase, self.tally) = (Phase::Reading, tally);
+        (self.phase, self.report) = (Phase::Reading, report);
         // The flow's last checkpoint records the refusal with the position.
         if let Some(reason) = refusal {
             bail!(Fatal(reason));
         }
         let start = |(it, position): (&Partition, _)| {
-            (it.clone(), self.fetcher.add(it, position, !self.unreachable.contains(it), unanchored.contains(it)))
+            (it.clone(), self.fetcher.add(it, position, !self.unreachable.contains(it), without_history.contains(it)))
         };
         self.member.accept(&positions.iter().map(start).collect())?;
         if !self.is_shared() {
@@ -209,7 +209,7 @@ impl Session {
         }
         let names = Vec::from_iter(positions.keys().map(Partition::to_string)).join(", ");
         tracing::info!("{}: assigned {}", self.plan.name, if names.is_empty() { "no partition" } else { &names });
-        (self.assigned, self.trouble) = (Some(Instant::now()), None);
+        (self.assigned, self.problem) = (Some(Instant::now()), None);
         Ok(())
     }
 
@@ -218,34 +218,34 @@ impl Session {
     }
 
     /// Marks the position, so that the partition's next owner asks the broker where the log diverges.
-    fn record_doubt(&mut self) {
-        match &self.fetcher.doubt {
-            Some(Doubt::RecordDiffers(partition)) if let Some(position) = self.owned.get_mut(partition) => {
+    fn record_inconsistency(&mut self) {
+        match &self.fetcher.inconsistency {
+            Some(Inconsistency::RecordDiffers(partition)) if let Some(position) = self.owned.get_mut(partition) => {
                 position.divergence = Some(Divergence::Found);
             }
-            Some(Doubt::RecordIsMissing(partition)) if let Some(position) = self.owned.get_mut(partition) => {
+            Some(Inconsistency::RecordIsMissing(partition)) if let Some(position) = self.owned.get_mut(partition) => {
                 position.history.last = None;
             }
             _ => {}
         }
     }
 
-    fn read(&mut self, goal: Option<&Offsets>) -> Result<Option<Reading>> {
-        let fetched = self.fetcher.next(&self.plan, &self.member, goal)?;
+    fn read(&mut self, target: Option<&Offsets>) -> Result<Option<Reading>> {
+        let fetched = self.fetcher.next(&self.plan, &self.member, target)?;
         self.note_commits(Duration::ZERO);
         match self.fetcher.error.take() {
             Some(error) => self.note_error(&error)?,
-            None if fetched.is_some() => self.trouble = None,
+            None if fetched.is_some() => self.problem = None,
             None => {}
         }
-        let Some(Fetched { reading, runs, .. }) = fetched else { return Ok(None) };
+        let Some(Fetched { reading, ranges, .. }) = fetched else { return Ok(None) };
         let is_shared = self.is_shared();
-        for Run { partition, offsets, history } in runs {
+        for OffsetRange { partition, offsets, history } in ranges {
             let Some(position) = self.owned.get_mut(&partition) else { continue };
             (position.next, position.history) = (offsets.end, history);
             if is_shared && !offsets.is_empty() {
                 let offsets = offsets.start.unsigned_abs()..offsets.end.unsigned_abs();
-                self.tally.reads.read(&position.stream(&partition, true), offsets);
+                self.report.reads.read(&position.stream(&partition, true), offsets);
             }
         }
         self.urgency = self.urgency.max(Urgency::Usual);
@@ -254,23 +254,23 @@ impl Session {
 
     fn note_error(&mut self, error: &KafkaError) -> Result<()> {
         use RDKafkaErrorCode as Code;
-        let complaint = std::mem::take(&mut *self.member.inbox().complaint.lock());
-        let complaint = if complaint.is_empty() { error.to_string() } else { complaint };
+        let last_error = std::mem::take(&mut *self.member.context().last_error.lock());
+        let last_error = if last_error.is_empty() { error.to_string() } else { last_error };
         match error.rdkafka_error_code() {
-            _ if matches!(error, KafkaError::MessageConsumptionFatal(_)) => bail!(complaint),
+            _ if matches!(error, KafkaError::MessageConsumptionFatal(_)) => bail!(last_error),
             Some(Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation) => {
-                self.fetcher.doubt.get_or_insert(Doubt::Layout);
+                self.fetcher.inconsistency.get_or_insert(Inconsistency::Layout);
             }
             // Fail, because the client would skip the records that it could not decode.
             Some(Code::BadMessage | Code::BadCompression | Code::NotImplemented | Code::InvalidMessage) => {
-                bail!(complaint)
+                bail!(last_error)
             }
             // These errors heal by themselves, or else the monitor reports them.
             Some(Code::BrokerTransportFailure | Code::AllBrokersDown | Code::Resolve | Code::OperationTimedOut)
             | Some(Code::PollExceeded | Code::UnknownTopicOrPartition | Code::NotCoordinator) => {
-                tracing::debug!("{complaint}")
+                tracing::debug!("{last_error}")
             }
-            _ => self.trouble = Some(complaint),
+            _ => self.problem = Some(last_error),
         }
         Ok(())
     }
@@ -281,8 +281,8 @@ impl Session {
         !self.committer.is_behind()
     }
 
-    fn note_commits(&mut self, patience: Duration) {
-        while let Some(outcome) = self.committer.outcome(patience) {
+    fn note_commits(&mut self, timeout: Duration) {
+        while let Some(outcome) = self.committer.outcome(timeout) {
             let Ok(partitions) = outcome else {
                 self.urgency = self.urgency.max(Urgency::Usual);
                 continue;
@@ -305,7 +305,7 @@ impl Session {
 
     /// Returns the number of offsets that were lost, and the number of commits to Kafka that failed.
     pub fn counts(&self) -> [u64; 2] {
-        [self.tally.lost_offsets, self.committer.failures]
+        [self.report.lost_offsets, self.committer.failures]
     }
 
     pub fn progress(&mut self, recorded: &Recorded) -> Vec<(String, Update)> {
@@ -331,11 +331,11 @@ impl Session {
     /// them that has yet to be adopted.
     fn commits(&self) -> Commits {
         let reachable = self.owned.iter().filter(|(partition, _)| !self.unreachable.contains(partition));
-        reachable.map(|(partition, position)| (partition.clone(), self.signature.sign(position))).collect()
+        reachable.map(|(partition, position)| (partition.clone(), self.metadata.commit_for(position))).collect()
     }
 
     pub fn take_reads(&mut self) -> Reads {
-        let mut reads = std::mem::take(&mut self.tally.reads);
+        let mut reads = std::mem::take(&mut self.report.reads);
         for (partition, position) in self.owned.iter().filter(|_| self.is_shared()) {
             if !self.unreachable.contains(partition) && position.divergence.is_none() {
                 reads.position(&position.stream(partition, true), position.next.unsigned_abs());
@@ -369,8 +369,8 @@ impl Session {
                 self.unreachable.retain(|partition| !partitions.contains(partition));
                 self.fetcher.remove(partitions);
                 self.committer.forget(partitions);
-                self.phase = if self.fetcher.doubt.is_some() { Phase::Over } else { Phase::Reading };
-                self.member.give_back()?;
+                self.phase = if self.fetcher.inconsistency.is_some() { Phase::Over } else { Phase::Reading };
+                self.member.accept_revocation()?;
             }
             _ => {}
         }

@@ -14,29 +14,29 @@ use parking_lot::Mutex;
 use weir_core::fault::{Fault, Throttle};
 use weir_core::metrics::Lag;
 
-use super::beginning::Beginning;
 use super::cluster::Cluster;
-use super::stamp::Commit;
-use super::ends::Ends;
+use super::commit_metadata::Commit;
 use super::config::Kafka;
+use super::end_offsets::Ends;
+use super::initial_offsets::InitialOffsets;
 use super::partition::{Offsets, Partition, topics_of};
 
-const AUDIT_EVERY: Duration = Duration::from_secs(5);
+const POLL_EVERY: Duration = Duration::from_secs(5);
 /// How long a start waits for a partition to get a leader, before it goes on with the others.
-const ELECTION: Duration = Duration::from_secs(5);
+const ELECTION_WAIT: Duration = Duration::from_secs(5);
 /// How long a drain waits for the transactions that are open at its start.
-const TRANSACTION: Duration = Duration::from_secs(5);
+const TRANSACTION_WAIT: Duration = Duration::from_secs(5);
 const RETENTION_IS_READ_EVERY: Duration = Duration::from_secs(600);
 const CLOSE_TO_RETENTION: f64 = 0.8;
 
 /// The number of partitions and the id of each topic.
-pub type Shapes = BTreeMap<String, (usize, Option<String>)>;
+pub type TopicSummaries = BTreeMap<String, (usize, Option<String>)>;
 
 /// What the monitor has learned, for the source to read.
 #[derive(Default)]
-pub struct Findings {
+pub struct Observations {
     /// Set by the first successful poll.
-    pub beginning: Option<Arc<Beginning>>,
+    pub initial_offsets: Option<Arc<InitialOffsets>>,
     /// Whether the input of a drain is complete, so that the drain's end offsets can be fixed.
     is_sealed: bool,
     /// From the first poll after sealing: how far each partition could be read, and where it ended. The two differ
@@ -46,25 +46,25 @@ pub struct Findings {
     /// The lag of the whole group, by its committed offsets.
     pub lag: Lag,
     /// Set when another program has committed for the group. An agent with a shared ledger stops with this message.
-    pub intruder: Option<String>,
+    pub foreign_commit: Option<String>,
     /// Why `at_seal` lacks a listed topic or a partition, if it does.
     pub missing_at_seal: Option<String>,
-    pub shapes: Arc<Shapes>,
+    pub summaries: Arc<TopicSummaries>,
     /// False until the flow has reached its ledger. Until then the flow itself reports an unreachable cluster.
     pub reports_faults: bool,
 }
 
-pub struct Audit {
-    pub findings: Arc<Mutex<Findings>>,
+pub struct Monitor {
+    pub observed: Arc<Mutex<Observations>>,
     pub fault: Arc<Fault>,
     /// Asks for a poll at once. The thread stops when this sender is dropped.
-    bell: Sender<()>,
+    waker: Sender<()>,
 }
 
-struct Auditor {
+struct Poller {
     plan: Arc<Kafka>,
     cluster: Arc<Cluster>,
-    findings: Arc<Mutex<Findings>>,
+    observed: Arc<Mutex<Observations>>,
     /// What had been committed for each partition when the monitor first saw the partition.
     first_commits: BTreeMap<Partition, Option<Commit>>,
     retention: Option<(BTreeMap<String, i64>, Instant)>,
@@ -73,16 +73,16 @@ struct Auditor {
     reached: Option<Instant>,
 }
 
-impl Audit {
+impl Monitor {
     pub fn start(plan: Arc<Kafka>, cluster: Arc<Cluster>, is_sealed: bool) -> Result<Self> {
-        let (bell, rung) = crossbeam_channel::bounded(1);
-        let findings = Arc::new(Mutex::new(Findings { is_sealed, ..Findings::default() }));
-        let audit = Self { findings, fault: Arc::new(Fault::new(&plan.name)), bell };
-        let (findings, fault) = (audit.findings.clone(), audit.fault.clone());
-        let mut auditor = Auditor {
+        let (waker, woken) = crossbeam_channel::bounded(1);
+        let observed = Arc::new(Mutex::new(Observations { is_sealed, ..Observations::default() }));
+        let monitor = Self { observed, fault: Arc::new(Fault::new(&plan.name)), waker };
+        let (observed, fault) = (monitor.observed.clone(), monitor.fault.clone());
+        let mut poller = Poller {
             plan,
             cluster,
-            findings,
+            observed,
             first_commits: BTreeMap::new(),
             retention: None,
             retention_warning: Throttle::default(),
@@ -92,64 +92,67 @@ impl Audit {
             // One failure is no fault, because leaders and coordinators take a moment to be elected.
             let mut failures = 0;
             loop {
-                match auditor.audit() {
+                match poller.poll() {
                     Ok(()) => {
                         failures = 0;
                         fault.clear();
                     }
-                    Err(error) if failures > 0 && auditor.findings.lock().reports_faults => {
+                    Err(error) if failures > 0 && poller.observed.lock().reports_faults => {
                         fault.raise(format!("{error:#}"));
                     }
                     Err(_) => failures += 1,
                 }
-                let is_waiting = auditor.plan.is_channel && auditor.findings.lock().shapes.is_empty();
-                let pause = if failures > 0 || is_waiting { AUDIT_EVERY / 5 } else { AUDIT_EVERY };
-                if rung.recv_timeout(pause).is_err_and(|error| error.is_disconnected()) {
+                let is_waiting = poller.plan.is_channel && poller.observed.lock().summaries.is_empty();
+                let pause = if failures > 0 || is_waiting { POLL_EVERY / 5 } else { POLL_EVERY };
+                if woken.recv_timeout(pause).is_err_and(|error| error.is_disconnected()) {
                     break;
                 }
             }
         })?;
-        Ok(audit)
+        Ok(monitor)
     }
 
     pub fn seal(&self) {
-        self.findings.lock().is_sealed = true;
-        self.bell.try_send(()).ok();
+        self.observed.lock().is_sealed = true;
+        self.waker.try_send(()).ok();
     }
 }
 
-impl Auditor {
-    fn audit(&mut self) -> Result<()> {
-        let findings = self.findings.lock();
+impl Poller {
+    fn poll(&mut self) -> Result<()> {
+        let observed = self.observed.lock();
         let (is_first, has_just_sealed) =
-            (findings.beginning.is_none(), findings.is_sealed && findings.at_seal.is_none());
-        drop(findings);
+            (observed.initial_offsets.is_none(), observed.is_sealed && observed.at_seal.is_none());
+        drop(observed);
         let layout = self.cluster.partitions()?;
-        let is_early = self.reached.get_or_insert_with(Instant::now).elapsed() < ELECTION;
+        let is_early = self.reached.get_or_insert_with(Instant::now).elapsed() < ELECTION_WAIT;
         if is_early && !layout.leaderless.is_empty() {
             return layout.require_all().map(drop);
         }
         let topics = topics_of(&layout.partitions);
         let (topic_ids, ends) = (self.cluster.topic_ids(&topics)?, self.cluster.latest(&layout.readable())?);
         let commits = self.cluster.commits(&layout.partitions)?;
-        let intruder = layout.partitions.iter().find_map(|partition| self.intruder(partition, commits.get(partition)));
-        let find_beginning = || Beginning::find(&self.plan, &self.cluster, &layout, &commits, &topic_ids).map(Arc::new);
-        let beginning = is_first.then(find_beginning).transpose()?;
-        let readable = has_just_sealed.then(|| self.outwait_transactions(&ends)).transpose()?;
-        if is_first && topics.is_empty() && layout.trouble.is_none() {
+        let foreign_commit =
+            layout.partitions.iter().find_map(|partition| self.foreign_commit(partition, commits.get(partition)));
+        let find_initial_offsets =
+            || InitialOffsets::find(&self.plan, &self.cluster, &layout, &commits, &topic_ids).map(Arc::new);
+        let initial_offsets = is_first.then(find_initial_offsets).transpose()?;
+        let readable = has_just_sealed.then(|| self.wait_for_transactions(&ends)).transpose()?;
+        if is_first && topics.is_empty() && layout.problem.is_none() {
             tracing::warn!("{}: {}", self.plan.name, self.plan.no_topic_matches());
         }
-        let shape = |all: &[Partition]| (all[0].topic.clone(), (all.len(), topic_ids.get(&all[0].topic).cloned()));
-        let shapes = layout.partitions.chunk_by(|one, next| one.topic == next.topic).map(shape).collect();
-        let mut findings = self.findings.lock();
+        let summary = |all: &[Partition]| (all[0].topic.clone(), (all.len(), topic_ids.get(&all[0].topic).cloned()));
+        let summaries = layout.partitions.chunk_by(|one, next| one.topic == next.topic).map(summary).collect();
+        let mut observed = self.observed.lock();
         if let Some(readable) = readable {
-            findings.at_seal = Some((readable, Ends { offsets: ends.clone(), topic_ids }));
-            findings.missing_at_seal.clone_from(&layout.trouble);
+            observed.at_seal = Some((readable, Ends { offsets: ends.clone(), topic_ids }));
+            observed.missing_at_seal.clone_from(&layout.problem);
         }
-        (findings.beginning, findings.shapes) = (findings.beginning.take().or(beginning), Arc::new(shapes));
-        findings.ends.clone_from(&ends);
-        findings.intruder = findings.intruder.take().or(intruder);
-        drop(findings);
+        (observed.initial_offsets, observed.summaries) =
+            (observed.initial_offsets.take().or(initial_offsets), Arc::new(summaries));
+        observed.ends.clone_from(&ends);
+        observed.foreign_commit = observed.foreign_commit.take().or(foreign_commit);
+        drop(observed);
 
         let behind = commits
             .into_iter()
@@ -159,20 +162,20 @@ impl Auditor {
     }
 
     /// Waits briefly for open transactions to end, and returns how far each partition can be read, up to `ends`.
-    fn outwait_transactions(&self, ends: &Offsets) -> Result<Offsets> {
+    fn wait_for_transactions(&self, ends: &Offsets) -> Result<Offsets> {
         let (reader, started) = (Cluster::as_reader(&self.plan), Instant::now());
         loop {
             let mut readable = reader.latest(&Vec::from_iter(ends.keys().cloned()))?;
             readable.iter_mut().for_each(|(partition, end)| *end = ends[partition].min(*end));
-            if readable == *ends || started.elapsed() >= TRANSACTION {
+            if readable == *ends || started.elapsed() >= TRANSACTION_WAIT {
                 return Ok(readable);
             }
-            thread::sleep(TRANSACTION / 25);
+            thread::sleep(TRANSACTION_WAIT / 25);
         }
     }
 
     /// Returns a message if another program has committed for the partition since the monitor first saw the partition.
-    fn intruder(&mut self, partition: &Partition, commit: Option<&Commit>) -> Option<String> {
+    fn foreign_commit(&mut self, partition: &Partition, commit: Option<&Commit>) -> Option<String> {
         let first = self.first_commits.entry(partition.clone()).or_insert_with(|| commit.cloned());
         commit.filter(|commit| commit.is_foreign() && first.as_ref() != Some(commit)).map(|commit| {
             format!(
@@ -198,7 +201,7 @@ impl Auditor {
             shares.extend(self.share_by_age(behind, &topic, millis)?);
         }
         let worst = shares.into_iter().max_by(|one, other| one.0.total_cmp(&other.0));
-        self.findings.lock().lag = Lag {
+        self.observed.lock().lag = Lag {
             amount: partitions.iter().map(|partition| backlog(partition).unsigned_abs()).sum(),
             retention_used: Some(worst.as_ref().map_or(0.0, |(share, _)| share.min(1.0))),
             ..Lag::default()

@@ -2,25 +2,25 @@
 
 use std::time::{Duration, Instant};
 
-use super::ends::Ends;
 use super::config::Kafka;
+use super::end_offsets::Ends;
 use super::partition::Offsets;
 
 /// Each rebalance restarts the wait, and some groups never settle. So a drain waits at most this many timeouts in all.
 const MOST_WAITS: u32 = 3;
 
-pub struct Goal {
+pub struct DrainTarget {
     /// The offsets that the drain reads up to.
     pub ends: Offsets,
     /// The partitions' ends when the drain began, with the records after the start of an open transaction.
     pub arrived: Ends,
     /// How long to wait for other members' partitions. An agent that dies while joining is still given partitions, and
     /// Kafka has taken them back within this time.
-    patience: Duration,
+    timeout: Duration,
     waiting_since: Option<Instant>,
 }
 
-impl Goal {
+impl DrainTarget {
     pub fn new(plan: &Kafka, ends: Offsets, arrived: Ends) -> Self {
         for (partition, end) in ends.iter().filter(|(it, end)| arrived.offsets.get(it).is_some_and(|all| all > end)) {
             tracing::warn!(
@@ -28,7 +28,7 @@ impl Goal {
                 plan.name
             );
         }
-        Self { ends, arrived, patience: plan.client.session_timeout() * 2, waiting_since: None }
+        Self { ends, arrived, timeout: plan.client.session_timeout() * 2, waiting_since: None }
     }
 
     /// Lowers the ends to `later`, because a log that was truncated or created again may never reach its old end.
@@ -38,22 +38,22 @@ impl Goal {
         }
     }
 
-    /// Whether the drain may end, given that it has read all its own partitions. `share` has those partitions, and
+    /// Whether the drain may end, given that it has read all its own partitions. `assigned` has those partitions, and
     /// `had_for` is how long ago they were assigned.
-    pub fn is_met_by(&mut self, source: &str, share: &Offsets, had_for: Duration) -> bool {
-        let others = Vec::from_iter(self.ends.keys().filter(|partition| !share.contains_key(partition)));
+    pub fn is_met_by(&mut self, source: &str, assigned: &Offsets, had_for: Duration) -> bool {
+        let others = Vec::from_iter(self.ends.keys().filter(|partition| !assigned.contains_key(partition)));
         if others.is_empty() {
             return true;
         }
         let names = || Vec::from_iter(others.iter().map(ToString::to_string)).join(", ");
-        if had_for >= self.patience || self.waiting_since.is_some_and(|it| it.elapsed() >= self.patience * MOST_WAITS) {
+        if had_for >= self.timeout || self.waiting_since.is_some_and(|it| it.elapsed() >= self.timeout * MOST_WAITS) {
             let help = "to drain every partition here, stop those first";
             tracing::warn!("{source}: this drain leaves {} to other members of the group (help: {help})", names());
             return true;
         }
         if self.waiting_since.is_none() {
             self.waiting_since = Some(Instant::now());
-            let wait = humantime::format_duration(self.patience);
+            let wait = humantime::format_duration(self.timeout);
             tracing::info!("{source}: waits up to {wait} to see if the members that have {} are alive", names());
         }
         false

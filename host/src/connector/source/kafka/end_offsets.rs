@@ -3,10 +3,10 @@
 use anyhow::Result;
 use weir_storage::ledger::Partitions;
 
-use super::topic_ids::TopicIds;
 use super::cluster::Cluster;
 use super::partition::{Offsets, topics_of};
 use super::positions::Position;
+use super::topic_ids::TopicIds;
 
 #[derive(Clone)]
 pub struct Ends {

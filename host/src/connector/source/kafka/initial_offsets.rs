@@ -8,29 +8,29 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail};
 use weir_core::fault::Fatal;
 
-use super::cluster::{Layout, Cluster};
-use super::positions::{Position, Positions, Recorded, Starts};
-use super::topic_ids::TopicIds;
-use super::stamp::{Commit, Commits};
+use super::cluster::{Cluster, Layout};
+use super::commit_metadata::{Commit, Commits};
 use super::config::{Kafka, Reset};
 use super::partition::{Offsets, Partition};
+use super::positions::{Position, Positions, Recorded, Starts};
+use super::topic_ids::TopicIds;
 
 /// The offsets of the group and its topics when the source first reached the cluster.
-pub struct Beginning {
+pub struct InitialOffsets {
     /// The partitions for which the group had no offset in Kafka.
     unread: Vec<Partition>,
     /// The offsets that ZooKeeper had for the `unread` partitions.
-    inherited: Offsets,
+    zookeeper_offsets: Offsets,
     has_offsets: bool,
     /// Where `latest` starts in each partition, and how many offsets that skips.
     latest: BTreeMap<Partition, (Position, i64)>,
 }
 
-impl Beginning {
+impl InitialOffsets {
     pub fn find(plan: &Kafka, cluster: &Cluster, layout: &Layout, commits: &Commits, ids: &TopicIds) -> Result<Self> {
         let unread = Vec::from_iter(layout.partitions.iter().filter(|it| !commits.contains_key(it)).cloned());
-        let inherited = cluster.inherited(&unread)?;
-        let has_offsets = !commits.is_empty() || !inherited.is_empty();
+        let zookeeper_offsets = cluster.zookeeper_offsets(&unread)?;
+        let has_offsets = !commits.is_empty() || !zookeeper_offsets.is_empty();
         let mut ends = Offsets::new();
         if plan.reset == Reset::Latest && !unread.is_empty() {
             ends = cluster.first_ends(&unread)?;
@@ -49,7 +49,7 @@ impl Beginning {
             let passed = oldest.get(&partition).map_or(0, |oldest| end - oldest);
             (partition, (position, passed))
         });
-        Ok(Self { unread, inherited, has_offsets, latest: latest.collect() })
+        Ok(Self { unread, zookeeper_offsets, has_offsets, latest: latest.collect() })
     }
 
     /// Chooses the start of each unread partition, for a ledger that has no starts yet.
@@ -57,7 +57,7 @@ impl Beginning {
         let (source, known) = (&plan.name, BTreeSet::from_iter(recorded.names()));
         let mut starts = Starts::new();
         for partition in self.unread.iter().filter(|partition| !known.contains(partition.to_string().as_str())) {
-            let position = if let Some(&offset) = self.inherited.get(partition) {
+            let position = if let Some(&offset) = self.zookeeper_offsets.get(partition) {
                 tracing::info!("{source}: adopting offset {offset} of {partition} from ZooKeeper");
                 Position::at(offset)
             } else if let Some((position, passed)) = self.latest.get(partition).filter(|_| known.is_empty()) {

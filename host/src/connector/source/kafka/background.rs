@@ -7,15 +7,15 @@ use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender};
 
 /// Runs one call at a time. Of the requests that arrive during a call, only the last is made.
-pub struct Worker<Request, Outcome> {
+pub struct BackgroundCall<Request, Response> {
     requests: Sender<Request>,
-    outcomes: Receiver<Outcome>,
+    outcomes: Receiver<Response>,
     is_busy: bool,
     waiting: Option<Request>,
 }
 
-impl<Request: Send + 'static, Outcome: Send + 'static> Worker<Request, Outcome> {
-    pub fn start(name: &str, call: impl Fn(Request) -> Outcome + Send + 'static) -> Result<Self> {
+impl<Request: Send + 'static, Response: Send + 'static> BackgroundCall<Request, Response> {
+    pub fn start(name: &str, call: impl Fn(Request) -> Response + Send + 'static) -> Result<Self> {
         let (requests, requested) = crossbeam_channel::unbounded();
         let (report, outcomes) = crossbeam_channel::unbounded();
         let work = move || requested.iter().try_for_each(|request| report.send(call(request))).ok();
@@ -32,8 +32,8 @@ impl<Request: Send + 'static, Outcome: Send + 'static> Worker<Request, Outcome> 
     }
 
     /// Returns the result of the call in progress, if the call ends within `timeout`.
-    pub fn outcome(&mut self, patience: Duration) -> Option<Outcome> {
-        let outcome = self.is_busy.then(|| self.outcomes.recv_timeout(patience).ok())??;
+    pub fn outcome(&mut self, timeout: Duration) -> Option<Response> {
+        let outcome = self.is_busy.then(|| self.outcomes.recv_timeout(timeout).ok())??;
         self.is_busy = self.waiting.take().is_some_and(|request| self.requests.send(request).is_ok());
         Some(outcome)
     }

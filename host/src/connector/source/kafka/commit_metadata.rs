@@ -22,22 +22,22 @@ const FIRST_END: &str = "weir-start:";
 pub type Commits = BTreeMap<Partition, Commit>;
 
 /// Writes the metadata of one session's commits.
-pub(super) enum Signature {
+pub(super) enum MetadataWriter {
     Ledger(Stamp),
     /// Holds a random number, which tells apart two sessions that commit the same offset.
     WithoutLedger(u64),
 }
 
-impl Signature {
-    pub fn new(stamp: Option<Stamp>) -> Self {
-        stamp.map_or_else(|| Self::WithoutLedger(fastrand::u64(..)), Self::Ledger)
+impl MetadataWriter {
+    pub fn new(ledger_ref: Option<Stamp>) -> Self {
+        ledger_ref.map_or_else(|| Self::WithoutLedger(fastrand::u64(..)), Self::Ledger)
     }
 
-    pub fn stamp(&self) -> Option<&Stamp> {
-        if let Self::Ledger(stamp) = self { Some(stamp) } else { None }
+    pub fn ledger_ref(&self) -> Option<&Stamp> {
+        if let Self::Ledger(ledger_ref) = self { Some(ledger_ref) } else { None }
     }
 
-    pub fn sign(&self, position: &Position) -> Commit {
+    pub fn commit_for(&self, position: &Position) -> Commit {
         let metadata = match self {
             Self::Ledger(Stamp { ledger_id, folder }) => {
                 // Brokers accept 4 KiB of metadata. The folder can be cut short, because it is only for messages.
@@ -98,7 +98,7 @@ impl Commit {
 
     /// Parses the ledger's name and the position's count of resets. Returns `None` unless the metadata is intact and in
     /// a format that this release knows.
-    fn stamp(&self) -> Option<(Stamp, u32)> {
+    fn ledger_ref(&self) -> Option<(Stamp, u32)> {
         let (format, rest) = self.metadata.strip_prefix(PREFIX)?.split_once(':')?;
         let (checksum, rest) = rest.split_once(':')?;
         let (ledger_id, tail) = rest.split_once(':')?;
@@ -107,15 +107,16 @@ impl Commit {
             "2" => tail.split_once(':')?,
             _ => return None,
         };
-        let stamp = Stamp { ledger_id: ledger_id.to_owned(), folder: folder.to_owned() };
+        let ledger_ref = Stamp { ledger_id: ledger_id.to_owned(), folder: folder.to_owned() };
         let is_whole = u32::from_str_radix(checksum, 16) == Ok(crc32c::crc32c(rest.as_bytes()));
-        is_whole.then_some((stamp, resets.parse().ok()?))
+        is_whole.then_some((ledger_ref, resets.parse().ok()?))
     }
 
     pub(super) fn to_position(&self) -> Position {
         let carried = self.metadata.strip_prefix(WITHOUT_LEDGER).and_then(|rest| rest.split_once(':'));
         let carried = carried.and_then(|(_, json)| serde_json::from_str::<Position>(json).ok());
-        let bare = || Position { resets: self.stamp().map_or(0, |(_, resets)| resets), ..Position::at(self.offset) };
+        let bare =
+            || Position { resets: self.ledger_ref().map_or(0, |(_, resets)| resets), ..Position::at(self.offset) };
         Position {
             adopted: self.foreign_identity(),
             ..carried.filter(|it| it.next == self.offset).unwrap_or_else(bare)
@@ -124,7 +125,7 @@ impl Commit {
 
     /// Whether the commit is from a later checkpoint than `position`.
     pub fn is_newer_than(&self, position: &Position) -> bool {
-        self.stamp().is_some_and(|(_, resets)| (resets, self.offset) > (position.resets, position.next))
+        self.ledger_ref().is_some_and(|(_, resets)| (resets, self.offset) > (position.resets, position.next))
     }
 
     /// Whether Flume or an offset tool has moved the group since the ledger recorded this position.
@@ -141,12 +142,12 @@ impl Commit {
 impl Kafka {
     /// Why this agent must not go on, if the commits name a ledger other than `ours`.
     pub fn other_ledger(&self, commits: &Commits, ours: &Stamp) -> Option<String> {
-        let mut stamps = commits
+        let mut ledger_refs = commits
             .iter()
             .filter(|(_, commit)| !commit.is_foreign())
-            .map(|(it, commit)| (it, commit.stamp().map(|it| it.0)));
-        let is_ours = |stamp: &Stamp| stamp.ledger_id == ours.ledger_id;
-        let (partition, theirs) = stamps.find(|(_, stamp)| !stamp.as_ref().is_some_and(is_ours))?;
+            .map(|(it, commit)| (it, commit.ledger_ref().map(|it| it.0)));
+        let is_ours = |ledger_ref: &Stamp| ledger_ref.ledger_id == ours.ledger_id;
+        let (partition, theirs) = ledger_refs.find(|(_, ledger_ref)| !ledger_ref.as_ref().is_some_and(is_ours))?;
         let Some(theirs) = theirs else {
             return Some(format!(
                 "{}: the offset of {partition} was committed by a newer Weir, or is damaged\n  \
@@ -176,7 +177,9 @@ impl Kafka {
     /// `recorded` must have been read after `commits`.
     pub fn older_ledger(&self, commits: &Commits, ledger: &Stamp, recorded: &Partitions) -> Option<String> {
         let ours = ledger.of_source(&self.name).ledger_id;
-        let mut own = commits.iter().filter(|(_, it)| it.stamp().is_some_and(|(stamp, _)| stamp.ledger_id == ours));
+        let mut own = commits
+            .iter()
+            .filter(|(_, it)| it.ledger_ref().is_some_and(|(ledger_ref, _)| ledger_ref.ledger_id == ours));
         own.find_map(|(it, commit)| self.outdated(it, commit, &Position::recorded(recorded, it).unwrap_or_default()))
     }
 
@@ -200,22 +203,22 @@ mod tests {
     const SAMPLE_2: &str = include_str!("../../../../../tests/samples/kafka-commit-v2");
 
     #[test]
-    fn a_stamp_that_is_changed_or_newer_is_neither_believed_nor_taken_for_flumes() {
+    fn metadata_that_is_changed_or_newer_is_neither_believed_nor_taken_for_flumes() {
         for metadata in [SAMPLE.replace("table", "cable"), SAMPLE_2.replacen(":2:", ":3:", 1)] {
             let commit = Commit { offset: 7, metadata };
-            assert_eq!((commit.stamp(), commit.is_foreign()), (None, false));
+            assert_eq!((commit.ledger_ref(), commit.is_foreign()), (None, false));
         }
     }
 
     #[test]
-    fn positions_and_stamps_of_format_1_are_understood() {
+    fn positions_and_metadata_of_format_1_are_understood() {
         let partition = Partition { topic: "logs".to_owned(), number: 1 };
         let position =
             Position::recorded(weir_storage::ledger::Snapshot::sample().partitions("r1"), &partition).unwrap();
         assert_eq!(position.next, 42);
         let commit = |offset, metadata: &str| Commit { offset, metadata: metadata.to_owned() };
         let ours = commit(7, SAMPLE);
-        assert_eq!(ours.stamp().unwrap().0.folder, "hdfs://namenode:8020/table/_weir");
+        assert_eq!(ours.ledger_ref().unwrap().0.folder, "hdfs://namenode:8020/table/_weir");
         assert_eq!([ours, commit(40, ""), commit(41, "")].map(|it| it.overrides(&position)), [false, false, true]);
     }
 
@@ -229,9 +232,9 @@ mod tests {
 
     #[test]
     fn a_commit_of_format_2_is_newer_than_a_position_by_its_resets_and_then_its_offset() {
-        let (stamp, _) = Commit { offset: 7, metadata: SAMPLE.to_owned() }.stamp().unwrap();
+        let (ledger_ref, _) = Commit { offset: 7, metadata: SAMPLE.to_owned() }.ledger_ref().unwrap();
         let position = |resets, next| Position { resets, ..Position::at(next) };
-        let commit = Signature::Ledger(stamp).sign(&position(3, 7));
+        let commit = MetadataWriter::Ledger(ledger_ref).commit_for(&position(3, 7));
         assert_eq!(commit.metadata, SAMPLE_2);
         let positions = [position(2, 900), position(3, 6), position(3, 7), position(4, 0)];
         assert_eq!(positions.map(|it| commit.is_newer_than(&it)), [true, true, false, false]);
