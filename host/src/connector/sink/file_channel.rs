@@ -1,6 +1,7 @@
-//! The sink that appends to the log.
+//! The writing half of a file channel, which appends events to the channel's log.
 //!
-//! A segment ends only at a checkpoint, so each is committed whole before the next is committed at all.
+//! Segments are committed through the ledger like any other output files. A segment ends only at a checkpoint, so each
+//! segment is committed whole before any of the next segment is committed.
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
@@ -16,11 +17,11 @@ use weir_storage::store::{Access, Location};
 
 use super::{Description, Files, RetryPolicy, Sink, SinkPlan};
 
-/// Where a segment ends while space is short.
+/// The size at which a segment ends while disk space is short.
 const SMALL_SEGMENT: u64 = 256 * 1024;
-/// Room for the batches that have been read and not written. Only an empty channel tries with less.
+/// Free bytes kept for batches that have been read and not yet written. Only an empty channel accepts events with less.
 const UNDER_WAY: u64 = 4 << 20;
-/// They may enter the reserve, but not this much of it: making room takes a commit.
+/// Writes may use the reserve, except for this many bytes, because freeing space takes a commit to a ledger.
 const LEFT_FOR_LEDGERS: u64 = 512 * 1024;
 /// What a record holds besides a body, with room for the headers of a Kafka source and a few more.
 const USUAL_OVERHEAD: usize = 256;
@@ -60,7 +61,7 @@ impl SinkPlan for Entrance {
         self.log().map(drop)
     }
 
-    /// What cannot be found out holds nothing back: the next write reports it.
+    /// A log whose size cannot be read counts as empty, because the next write will report the error.
     fn pressure(&self) -> Option<String> {
         let Settings { name, folder, capacity, capacity_key, reserve, .. } = &self.settings;
         let size = self.log().and_then(|log| log.size()).unwrap_or(0);
@@ -113,9 +114,9 @@ struct Appender<'a> {
     writer: Arc<Writer>,
     lineages: Lineages,
     open: Option<OpenSegment>,
-    /// Known from the first write on.
+    /// The number of the next event. It is known from the first write on.
     next_event: Option<u64>,
-    /// The events since the last checkpoint.
+    /// How many events were written since the last checkpoint.
     unsynced: u64,
 }
 
@@ -127,7 +128,8 @@ struct OpenSegment {
 }
 
 impl Appender<'_> {
-    /// Leaves word of this ledger for an exit that runs without it, and returns the number of the next event.
+    /// Records the ledger's location in the channel, for a reader that runs without this flow. Returns the number of
+    /// the next event.
     fn join(&self) -> Result<u64> {
         let ledger = self.writer.ledger_folder();
         if !ledger.is_local() {
@@ -154,6 +156,7 @@ impl Appender<'_> {
         length >= settings.segment_bytes || (length >= SMALL_SEGMENT && settings.is_short_of_space())
     }
 
+    /// Whether the open segment is old and fully delivered, so that it should be closed and deleted.
     fn is_segment_spent(&self) -> bool {
         let is_taken = |log: &Hold| Some(log.contents.lock().taken.event) >= self.next_event;
         self.open.as_ref().is_some_and(|open| open.since.elapsed() >= SPENT_AFTER)
@@ -221,7 +224,7 @@ impl Sink for Appender<'_> {
 }
 
 impl Drop for Appender<'_> {
-    /// What was not committed will be written again.
+    /// Forgets the uncommitted events, which will be written again after the rewind.
     fn drop(&mut self) {
         if let Some(log) = self.entrance.log.get() {
             log.written.store(0, Ordering::Relaxed);

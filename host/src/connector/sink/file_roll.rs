@@ -1,4 +1,5 @@
-//! Flume's `file_roll` sink: one local file at a time, closed by a timer.
+//! Flume's `file_roll` sink, which writes one local file at a time and closes the file by a timer. It delivers exactly
+//! once.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,7 +20,7 @@ use super::{Description, Files, RetryPolicy, Sink, SinkPlan};
 use crate::connector::component::Context;
 
 const INTERVAL_KEY: &str = "sink.rollInterval";
-/// Events with different Avro schemas cannot share a file.
+/// More than one file may be open, because events with different Avro schemas cannot share a file.
 const MAX_OPEN_FILES: usize = 64;
 
 struct FileRoll {
@@ -27,7 +28,7 @@ struct FileRoll {
     table: Arc<TableSink>,
     prefix: String,
     extension: String,
-    /// Present if names show the date and time, and not milliseconds.
+    /// Present if file names show the date and time instead of milliseconds.
     zone: Option<Zone>,
 }
 

@@ -1,4 +1,28 @@
-//! Sinks: where a flow's events end up.
+//! Sinks. A sink that writes files through the ledger delivers each event exactly once. Any other sink delivers at
+//! least once, because a rewind sends it the events since the last checkpoint again.
+//!
+//! # Adding a sink
+//!
+//! Give the sink a file or a folder here, with a `configure` function that reads its keys and returns a [`SinkPlan`],
+//! and add a row to [`TYPES`]. What else the sink implements depends on where it writes:
+//!
+//! - A sink that sends events over the network implements [`Sink::write`], and returns from `write` only when the
+//!   server has acknowledged the batch. It wraps each attempt in the `retry` of its [`RetryPolicy`]. `null` is the
+//!   smallest example, and `http` is a small example that retries.
+//! - A sink that writes files does not implement [`Sink`]. It implements `file::FileLayout`, which names the files, and
+//!   starts a `file::FileSink`, which encodes, rolls and syncs them. `file_roll` is the smallest example.
+//!
+//! A new file format is not a new sink. It is a `Format` with an `Encoder` in `weir_storage::format`, and a value of a
+//! key in `hdfs/keys.rs`.
+//!
+//! # How a flow drives a sink
+//!
+//! 1. [`SinkPlan::probe`] checks that the sink can write, and [`SinkPlan::start`] makes the running sink.
+//! 2. [`Sink::write`] takes batches, in order, on the sink's own thread.
+//! 3. At a checkpoint barrier, [`Sink::prepare`] makes every batch so far durable, and returns the files to record.
+//! 4. The flow commits those files to the ledger together with the sources' positions, and publishes the closed files.
+//!
+//! After an error the flow drops the running sink, rewinds, and starts again at step 1.
 
 mod avro;
 pub mod file_channel;
@@ -25,6 +49,7 @@ use weir_storage::table::partition::Partitioning;
 
 use crate::connector::component::Type;
 
+/// The sink types that a configuration can name.
 pub const TYPES: &[Type<Box<dyn SinkPlan>>] = &[
     Type { name: "avro", class: "org.apache.flume.sink.AvroSink", configure: avro::configure },
     Type { name: "file_roll", class: "org.apache.flume.sink.RollingFileSink", configure: file_roll::configure },
@@ -35,11 +60,13 @@ pub const TYPES: &[Type<Box<dyn SinkPlan>>] = &[
     Type { name: "null", class: "org.apache.flume.sink.NullSink", configure: null::configure },
 ];
 
-/// A configured sink. It has touched nothing yet.
+/// A sink whose keys have been read, and which has opened nothing yet. The planner and `weir check` ask a plan about
+/// the sink, and a flow calls [`Self::start`]. A plan outlives rewinds, so it also holds the sink's counters.
 pub trait SinkPlan: Send + Sync {
+    /// Describes the sink for `weir check` and for the planner.
     fn describe(&self) -> Description;
 
-    /// Present if the sink writes a table.
+    /// The table that the sink writes, if it writes one. Verification, completeness and rewrites work from the table.
     fn table(&self) -> Option<&Arc<TableSink>> {
         None
     }
@@ -50,59 +77,65 @@ pub trait SinkPlan: Send + Sync {
         None
     }
 
+    /// Returns the Kafka sink, for checks that are particular to Kafka.
     fn as_kafka(&self) -> Option<&kafka::Kafka> {
         None
     }
 
-    /// Present if it obeys a topic header or passes one on, and so must know of the agent's Kafka sources.
+    /// Present if the sink obeys a topic header or passes that header on. The planner then tells the sink about the
+    /// agent's Kafka sources, so that no event is sent back to the topic that it came from.
     fn origins(&self) -> Option<&kafka::Origins> {
         None
     }
 
-    /// For the entrance of a file channel: a local folder that only it uses, where its flow's ledger may be kept.
+    /// For the sink of a file channel, a local folder that only this sink uses. The flow's ledger may be kept there.
     fn state_folder(&self) -> Option<PathBuf> {
         None
     }
 
-    /// For the same: locks its folder, so that a second agent is refused before its flow starts.
+    /// Locks a file channel's folder, so that a second agent is refused before its flow starts. Other sinks do nothing.
     fn open(&self) -> anyhow::Result<()> {
         Ok(())
     }
 
-    /// For each event, where it would go or why it would be refused. For a file, that is how its name starts.
+    /// Says where each event would go, or why it would be refused, and writes nothing. `weir try` and the trial of a
+    /// swap use this. For a file, the destination is the start of the file's path.
     fn destinations(&self, batch: &Batch) -> Vec<Result<String, String>> {
         vec![Ok(self.describe().writes); batch.len()]
     }
 
-    /// Tries its server, and sends no event. The flow itself tries the folder of a sink that writes files.
+    /// Tests the sink's server, without sending an event. The flow itself tests the folder of a sink that writes files.
     fn probe(&self) -> anyhow::Result<()> {
         Ok(())
     }
 
-    /// Why it wants no more events for now. Its sources then wait, while checkpoints go on.
-    /// It is asked before each batch is read, and a few that were read earlier may still come.
+    /// Why the sink wants no more events for now, if it does not. The sources then wait, while checkpoints go on. The
+    /// flow asks before it reads each batch, so a few batches that were read earlier may still arrive.
     fn pressure(&self) -> Option<String> {
         None
     }
 
-    /// Called when a writer has registered, and after each of its checkpoints.
+    /// Shows the sink what the ledger holds. The flow calls this when a writer has registered, and after each
+    /// checkpoint.
     fn committed(&self, _ledger: &Snapshot) {}
 
-    /// The final names of unpublished files that a reader has already consumed. If such a file is gone, nothing is lost.
+    /// The final names of unpublished files that a reader has already consumed. Such a file may be gone without loss.
     fn consumed_files(&self, _ledger: &Snapshot) -> Vec<Location> {
         Vec::new()
     }
 
+    /// The sink's own counters, each under a name that starts with the sink's name.
     fn counters(&self) -> Vec<(String, u64)> {
         Vec::new()
     }
 
-    /// Those of Flume's metrics that the flow cannot know, under Flume's names.
+    /// The Flume metrics that only the sink can measure, under Flume's names.
     fn flume_metrics(&self) -> Vec<(&'static str, u64)> {
         Vec::new()
     }
 
-    /// A sink lives as long as its writer, and touches nothing before its first event.
+    /// Makes the running sink, which lives as long as `writer`, the flow's registration in the ledger. The sink must
+    /// open no file or connection before its first event.
     fn start<'a>(&'a self, writer: &Arc<Writer>, retry_policy: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a>;
 }
 
@@ -113,19 +146,23 @@ impl dyn SinkPlan + '_ {
     }
 }
 
-/// Lets a network sink try again where it is, which repeats fewer events than a rewind does.
+/// Lets a network sink retry in place, which repeats fewer events than a rewind does. The flow implements this trait,
+/// and a sink needs only to call `retry`.
 pub trait RetryPolicy: Send {
-    /// Reports the failure and backs off. It gives the error back if the sink must give up instead: another can
-    /// take its place, the flow is stopping, or a drain has waited long enough.
+    /// Reports the failure, and waits before the next attempt. Returns the error if the sink must give up instead:
+    /// because another sink can take its place, the flow is stopping, or a drain has waited long enough.
     fn back_off(&self, error: anyhow::Error) -> anyhow::Result<()>;
 
+    /// Reports that an attempt has succeeded, which clears the sink's fault.
     fn recovered(&self);
 
-    /// Fails once the flow would rather send the rest again later than wait for it.
+    /// Called before each attempt. Fails if the flow no longer wants to wait for the sink, and will send the remaining
+    /// events again later.
     fn go_on(&self) -> anyhow::Result<()>;
 }
 
 impl dyn RetryPolicy + '_ {
+    /// Repeats `call` until it succeeds or the policy gives up.
     pub fn retry<T>(&self, mut call: impl FnMut() -> anyhow::Result<T>) -> anyhow::Result<T> {
         loop {
             self.go_on()?;
@@ -140,70 +177,78 @@ impl dyn RetryPolicy + '_ {
     }
 }
 
-/// After any error the sink is dropped, and the flow goes back to its last checkpoint.
+/// A running sink. After any error the sink is dropped and the flow rewinds, so a sink need not repair its own state.
 pub trait Sink: Send {
-    /// Returns the events that it can never take.
+    /// Writes a batch. Returns dead letters for the events that the sink can never accept. An error means that writing
+    /// the events again may succeed.
+    ///
+    /// A sink may buffer events only if its `prepare` makes them durable.
     fn write(&mut self, batch: &Batch) -> anyhow::Result<Vec<DeadLetter>>;
 
-    /// For one that writes files, before its first event.
+    /// Gives a sink that writes files the metrics to update. The flow calls this before the first event.
     fn report_to(&mut self, _meter: &Arc<FileStats>) {}
 
-    /// Called several times a second, with or without traffic.
+    /// Runs the sink's timers. The flow calls this several times a second, with or without traffic.
     fn tick(&mut self) -> anyhow::Result<()> {
         Ok(())
     }
 
-    /// Closes those of its open files that are to have one of these final names.
+    /// Closes each open file whose published name is in `files`, so that a table partition can be completed.
     fn close(&mut self, _files: &BTreeSet<Location>) -> anyhow::Result<()> {
         Ok(())
     }
 
+    /// How soon the sink needs a checkpoint, for example to publish a file that it has closed.
     fn urgency(&self) -> Urgency {
         Urgency::Never
     }
 
-    /// Whether it holds events that will make fewer files the later the next checkpoint comes.
+    /// Whether the sink is collecting events for a backfill, so that a later checkpoint would make fewer files.
     fn is_gathering(&self) -> bool {
         false
     }
 
-    /// Makes all that was written durable, and returns the files that the checkpoint must record.
+    /// Makes every event written so far durable, and returns the files that the checkpoint must record. `close_all` is
+    /// true at the flow's last checkpoint, when no file may stay open.
     fn prepare(&mut self, _close_all: bool) -> anyhow::Result<Vec<(FileId, FileRecord)>> {
         Ok(Vec::new())
     }
 }
 
+/// What `weir check` and the planner know about a sink.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Description {
     pub name: String,
     pub r#type: &'static str,
-    /// Where its events go, in a few words.
+    /// Where the sink's events go, in a few words.
     pub writes: String,
-    /// Present if it writes files through the ledger, and so exactly once. Any other sink may repeat events.
+    /// Present if the sink writes files through the ledger, and so delivers exactly once.
     #[serde(flatten)]
     pub files: Option<Files>,
 }
 
+/// The paths that a sink writes files to.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Files {
     /// The fixed part of the path.
     pub root: Location,
-    /// What follows it, with its escapes.
+    /// The part of the path after `root`, with its escapes.
     pub template: String,
     /// The headers that the path uses.
     pub headers: Vec<String>,
     /// Present when the path has time escapes.
     pub time: Option<PathTime>,
-    /// The path has no scheme, and is local because no Hadoop XML file says otherwise.
+    /// Whether the path is local only because it has no scheme and no Hadoop XML file names another file system.
     pub is_local_by_default: bool,
 }
 
+/// The time that a path's escapes show.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PathTime {
-    /// The agent's clock, rather than the `timestamp` header.
+    /// Whether the time is from the agent's clock, and not from the `timestamp` header.
     pub uses_arrival: bool,
     pub zone: Zone,
 }

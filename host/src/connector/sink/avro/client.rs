@@ -16,18 +16,18 @@ use crate::connector::protocol::avro_rpc::reply::{CallResult, HandshakeMatch};
 use crate::connector::protocol::avro_rpc::{MISMATCH, request};
 use crate::connector::protocol::net::{ClientTls, Stream, TlsFailure};
 
-/// The longest reply is a protocol's text or an exception's.
+/// The longest replies hold the text of a protocol or of an exception.
 const MAX_REPLY: usize = 1 << 20;
 
 pub struct Server {
     pub host: String,
     pub port: u16,
     pub tls: Option<ClientTls>,
-    /// Present if the connection is deflated.
+    /// The compression level, if the connection is deflated.
     pub level: Option<u32>,
     pub connect_timeout: Duration,
     pub request_timeout: Duration,
-    /// Which order of TLS and compression worked last. Flume 1.11 compresses what it has encrypted.
+    /// The order of TLS and compression that worked last. Flume 1.11 compresses what it has encrypted.
     pub compresses_last: AtomicBool,
 }
 
@@ -38,7 +38,8 @@ pub struct Client {
 }
 
 impl Server {
-    /// Returns once the server has answered the handshake.
+    /// Connects, and returns once the server has answered the handshake. With both TLS and compression, both orders are
+    /// tried.
     pub async fn connect(&self) -> Result<Client> {
         let compresses_last = self.compresses_last.load(Ordering::Relaxed);
         let is_untrusted = |error: &anyhow::Error| {
@@ -99,7 +100,7 @@ impl Display for Server {
 pub struct HungUp;
 
 impl Client {
-    /// `events` holds `count` encoded events. After an error, the client is of no more use.
+    /// Calls `appendBatch`. `events` holds `count` encoded events. After an error, the client must be dropped.
     pub async fn append(&mut self, count: usize, events: &[u8], deadline: Duration) -> Result<CallResult> {
         let reply = timeout(deadline, self.call(|out| request::put_append_batch(out, count, events))).await;
         CallResult::read(&reply.ok().context("no answer within request-timeout")??).context("its answer is malformed")

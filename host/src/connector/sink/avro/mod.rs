@@ -1,4 +1,4 @@
-//! The `avro` sink: the client of Flume's RPC, which feeds another agent. It delivers at least once.
+//! The `avro` sink: a client of Flume's RPC, which feeds another agent. It delivers at least once.
 
 mod client;
 mod sender;
@@ -19,7 +19,7 @@ use crate::connector::component::Context;
 use crate::connector::protocol::avro_rpc::deflate;
 use crate::connector::protocol::net::{ClientTls, Port};
 
-/// Ten years in milliseconds, which is as good as no limit, and which a clock can still add.
+/// Ten years in milliseconds. That is as good as no limit, and can still be added to an `Instant`.
 const LONGEST: u64 = 10 * 365 * 86_400_000;
 
 pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPlan>> {
@@ -63,12 +63,12 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
 }
 
 fn is_a_host(text: &str) -> bool {
-    // An IPv6 address has at least two colons, so one alone comes before a port.
+    // An IPv6 address has at least two colons, so a single colon must come before a port.
     let is_allowed = |character: char| character.is_ascii_alphanumeric() || ".-_:%[]".contains(character);
     !text.is_empty() && text.chars().all(is_allowed) && text.matches(':').count() != 1
 }
 
-/// As in Flume, the default stands in for a number that is out of range.
+/// Reads a number. As in Flume, the default replaces a number that is out of range.
 fn within(
     keys: &mut Section,
     key: &str,

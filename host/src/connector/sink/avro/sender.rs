@@ -1,4 +1,6 @@
-//! Sends batches in requests, each until the server has taken it.
+//! Splits a batch into requests, and repeats each request until the server has accepted it.
+//!
+//! A request that is too large for the server is halved. A single event that is too large becomes a dead letter.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -65,10 +67,10 @@ enum Sent {
     TooLarge(String),
 }
 
-/// A connection that is made again whenever it is needed, behind calls that block.
+/// A connection that is opened whenever it is needed. Its calls block.
 pub struct Link<'a> {
     plan: &'a Avro,
-    /// With when it connected.
+    /// The client, and when it connected.
     client: Option<(Client, Instant)>,
     runtime: Option<Runtime>,
 }
@@ -131,7 +133,7 @@ impl<'a> Link<'a> {
 impl Drop for Link<'_> {
     fn drop(&mut self) {
         self.disconnect();
-        // A plain drop would wait for a look-up in DNS that has been given up.
+        // Dropping the runtime would wait for a DNS lookup that has already timed out.
         if let Some(runtime) = self.runtime.take() {
             runtime.shutdown_background();
         }

@@ -1,4 +1,5 @@
-//! Closes rolled files beside the sink. A close syncs the whole file, and mostly waits.
+//! Closes rolled files on background threads, so that the sink can go on writing. A close syncs the whole file, and
+//! mostly waits for storage.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -17,13 +18,13 @@ type Closed = (FileId, FileRecord);
 
 #[derive(Default)]
 pub struct Closing {
-    /// Oldest first.
+    /// The closes in progress, oldest first.
     under_way: VecDeque<JoinHandle<Result<Closed>>>,
     closed: Vec<Closed>,
 }
 
 impl Closing {
-    /// It may wait for an earlier file, and fail with that one's error.
+    /// Starts to close a file. If many closes are in progress, first waits for the oldest, and returns its error.
     pub fn begin(&mut self, output: Output, calls: &Calls) -> Result<()> {
         if self.under_way.len() >= MOST_AT_ONCE {
             self.wait_for_oldest(calls)?;
@@ -33,7 +34,7 @@ impl Closing {
         Ok(())
     }
 
-    /// The files that no checkpoint has recorded yet.
+    /// How many files are closing or closed, and not yet recorded by a checkpoint.
     pub fn count(&self) -> usize {
         self.under_way.len() + self.closed.len()
     }
@@ -55,7 +56,7 @@ impl Closing {
 }
 
 impl Drop for Closing {
-    /// Or the next writer would find these files still held.
+    /// Waits for the closes in progress. Otherwise the next writer would find these files still held.
     fn drop(&mut self) {
         self.under_way.drain(..).for_each(|thread| drop(thread.join()));
     }

@@ -1,4 +1,4 @@
-//! Compresses frames on threads that all sinks share, and gives each file its own back in order.
+//! Compresses frames on a thread pool that all sinks share, and returns each file's frames in order.
 
 use std::collections::VecDeque;
 use std::io;
@@ -9,12 +9,13 @@ use crossbeam_channel::Receiver;
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use weir_storage::format::Frame;
 
-/// More would outrun the one thread that a sink writes with.
+/// More threads would outrun the one thread that a sink writes with.
 const MOST_THREADS: usize = 8;
 
 static THREADS: LazyLock<usize> = LazyLock::new(|| weir_core::os::machine::cores().min(MOST_THREADS));
 
-/// Not rayon's own pool, which compiles guests. A panic is noticed by the file that waits for the frame.
+/// A separate pool from rayon's global pool, which compiles guests. The panic handler does nothing, because the file
+/// that waits for the frame reports the panic.
 static POOL: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> = LazyLock::new(|| {
     ThreadPoolBuilder::new().num_threads(*THREADS).thread_name(|_| "compressor".into()).panic_handler(drop).build()
 });
@@ -22,7 +23,7 @@ static POOL: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> = LazyLock::new(
 /// The frames of one file that are not written yet, oldest first.
 #[derive(Default)]
 pub struct Frames {
-    /// Each with its bytes before compression.
+    /// Each frame, with its size before compression.
     queue: VecDeque<(Receiver<io::Result<Bytes>>, usize)>,
     bytes: usize,
 }
@@ -41,17 +42,18 @@ impl Frames {
         Ok(())
     }
 
-    /// Before compression.
+    /// The size of the queued frames before compression.
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    /// Whether the oldest is finished, or has so many behind it that waiting for it leaves no thread idle.
+    /// Whether the oldest frame should be written now: it is finished, or so many frames are queued that waiting for it
+    /// leaves no thread idle.
     pub fn is_one_due(&self) -> bool {
         self.queue.front().is_some_and(|(oldest, _)| !oldest.is_empty()) || self.queue.len() > 2 * *THREADS
     }
 
-    /// Waits for the oldest.
+    /// Waits for the oldest frame, and returns its bytes.
     pub fn pop(&mut self) -> io::Result<Option<Bytes>> {
         let Some((oldest, bytes)) = self.queue.pop_front() else { return Ok(None) };
         self.bytes -= bytes;

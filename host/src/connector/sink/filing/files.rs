@@ -1,4 +1,5 @@
-//! A sink's open files: one for each bucket and schema, rolled by Flume's rules, within one budget of memory.
+//! The running file sink. It keeps one open file for each bucket and schema, rolls the files by Flume's rules, and
+//! bounds the memory that they use together.
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -20,12 +21,12 @@ use super::schemas::Schemas;
 use super::{Filing, Layout, Route, Slot};
 use crate::connector::sink::Sink;
 
-/// For the unwritten events of all open files together.
+/// The most bytes that all open files together may hold unwritten.
 const BUFFER_BUDGET: usize = 8 * 1024 * 1024;
-/// This many closed files ask for a checkpoint at once, which keeps snapshots small.
+/// With this many closed files the sink asks for a checkpoint at once, which keeps the ledger's snapshots small.
 const MANY_CLOSED: usize = 512;
 const MANY_CLOSED_IN_BACKFILL: usize = 8192;
-/// In bytes of a file's events.
+/// A file with this many bytes of bodies takes long to close.
 const SLOW_TO_CLOSE: u64 = 8 * 1024 * 1024;
 
 pub struct Files<'a> {
@@ -36,7 +37,7 @@ pub struct Files<'a> {
     open: HashMap<Slot, Output>,
     overflow: Overflow,
     closing: Closing,
-    /// When the last two were taken, the later one last.
+    /// When the last two checkpoints were taken, oldest first.
     checkpoints: [Instant; 2],
     meter: Arc<FileStats>,
 }
@@ -48,6 +49,7 @@ impl<'a> Files<'a> {
         Self { sink, layout, schemas, writer, open, overflow, closing, checkpoints: [Instant::now(); 2], meter }
     }
 
+    /// Appends events to their file, or defers them if the file cannot be opened now.
     fn place(&mut self, slot: Slot, batch: &Batch, events: &[u32], now: i64) -> Result<()> {
         if self.overflow.holds(&slot) || !(self.open.contains_key(&slot) || self.can_open_one()) {
             self.overflow.add(slot, events);
@@ -59,7 +61,7 @@ impl<'a> Files<'a> {
         Ok(())
     }
 
-    /// Without closing a file that is likely to be needed again at once.
+    /// Whether another file can be opened without closing a file that is likely to be needed again at once.
     fn can_open_one(&self) -> bool {
         let [before_last, _] = self.checkpoints;
         self.has_room() || (self.overflow.is_empty() && self.open.values().any(|output| output.used < before_last))
@@ -93,7 +95,8 @@ impl<'a> Files<'a> {
             let filled = reason.map(|reason| (mem::replace(output, self.begin(slot, output.stamp)), reason));
             events = &events[output.append(batch, events, self.sink, now)?..];
             let Some((filled, reason)) = filled else { continue };
-            // The sink waits while HDFS syncs a file's first bytes, so those get to the disk before a long close.
+            // Flush the new file first. The sink waits while HDFS syncs a file's first bytes, and a long close would
+            // delay that sync.
             if filled.body_bytes >= SLOW_TO_CLOSE {
                 output.flush()?;
             }
@@ -113,7 +116,7 @@ impl<'a> Files<'a> {
         Output::new(file, encoder, stamp, self.layout.period_end(&slot.bucket), rolling)
     }
 
-    /// Each sink may have one file, however scarce descriptors are.
+    /// Whether another file may be opened. Each sink may have one file, however scarce descriptors are.
     fn has_room(&self) -> bool {
         self.open.is_empty() || (self.open.len() < self.sink.rolling.max_open_files && OUTPUT_FILES.has_room())
     }
@@ -139,7 +142,7 @@ impl<'a> Files<'a> {
         if buffered <= BUFFER_BUDGET {
             return Ok(());
         }
-        // The files that stay hold under half the budget between them.
+        // Afterwards, the files that were not flushed hold under half the budget together.
         let share = BUFFER_BUDGET / 2 / self.open.len();
         let fullest = self.open.values_mut().filter(|output| output.unwritten() > share);
         in_parallel(fullest, Output::flush).into_iter().collect()

@@ -1,4 +1,14 @@
-//! What the sinks that write files share: formats, rolling, and exactly-once publication through the ledger.
+//! The part that the `hdfs` and `file_roll` sinks share: encoding events, and opening, rolling and syncing files.
+//!
+//! Every file is written in a staging folder, and reported to the checkpoint by `prepare`. The ledger publishes a file
+//! only after a checkpoint has recorded the file as closed, so queries see each event exactly once.
+//!
+//! A batch passes through these steps:
+//!
+//! 1. `open_files` routes each event to a file, by the sink's [`FileLayout`] and by the event's Avro schema
+//!    (`schemas`). If too many files are open, the event waits in `deferred`.
+//! 2. `output` encodes the events of one file into frames, and `compressors` compresses the frames.
+//! 3. `rolling` says when the file must close, and `closer` closes the file in the background.
 
 mod closing;
 mod compressors;
@@ -26,15 +36,18 @@ use self::schemas::Schemas;
 pub use self::serializer::serializer;
 use super::Sink;
 
-/// What sets one such sink apart from another: where its events go.
+/// Decides which file each event goes to. This is all that differs between the sinks that write files.
 pub trait Layout: Sync {
-    /// `now` is in milliseconds since the epoch.
+    /// Groups the batch's events by bucket. A bucket is the start of a file's path under the root. `now` is in
+    /// milliseconds since the epoch.
     fn route(&self, batch: &Batch, now: i64) -> Vec<Route>;
 
-    /// A path under the root. `stamp` is the time in milliseconds, and `serial` is digits that no other file has.
+    /// Returns the path under the root at which a new file will be published. `name_millis` is the time for the name,
+    /// and `serial` is digits that no other file has.
     fn final_name(&self, bucket: &str, stamp: i64, serial: &str) -> String;
 
-    /// When the period of the bucket's partition ends, in milliseconds since the epoch, if it has one.
+    /// When the period of the bucket's table partition ends, in milliseconds since the epoch, if the partition has a
+    /// period.
     fn period_end(&self, _bucket: &str) -> Option<i64> {
         None
     }
@@ -47,6 +60,7 @@ struct Slot {
     schema: Option<Arc<Schema>>,
 }
 
+/// The settings of a sink that writes files.
 pub struct Filing {
     pub name: String,
     pub root: Location,
@@ -57,10 +71,12 @@ pub struct Filing {
 }
 
 impl Filing {
+    /// Implements [`super::SinkPlan::start`].
     pub fn start<'a>(&'a self, layout: &'a dyn Layout, writer: &Arc<Writer>) -> Box<dyn Sink + 'a> {
         Box::new(files::Files::new(self, layout, writer.clone()))
     }
 
+    /// Implements [`super::SinkPlan::destinations`], given the batch's routes.
     pub fn destinations(&self, batch: &Batch, routes: Vec<Route>) -> Vec<Result<String, String>> {
         let mut schemas = self.schema_rules.as_ref().map(Schemas::new);
         let mut destinations = vec![Ok(String::new()); batch.len()];
@@ -74,6 +90,7 @@ impl Filing {
         destinations
     }
 
+    /// Checks that the configured Avro schema can be read, if there is one.
     pub fn probe(&self) -> anyhow::Result<()> {
         self.schema_rules.as_ref().map_or(Ok(()), SchemaRules::probe)
     }

@@ -1,4 +1,5 @@
-//! One open file of a sink: its events on their way to frames, and whether Flume's rules let it stay open.
+//! One open file of a sink. It encodes events into frames, writes the frames in order, and says when a rolling rule
+//! closes the file.
 
 use std::time::{Duration, Instant};
 
@@ -16,15 +17,16 @@ pub struct Output {
     file: StagedFile,
     encoder: Box<dyn Encoder>,
     frames: Frames,
-    /// Milliseconds that start the name's digits. A roll by size or count keeps them, as in Flume.
+    /// The time in the file's name, in milliseconds. As in Flume, the next file keeps this time after a roll by size or
+    /// count.
     pub stamp: i64,
-    /// What is written from then on is late.
+    /// When the table partition's period ends. Events written after that count as late.
     period_end: Option<i64>,
-    /// How long it may stay open, and the rule that says so.
+    /// How long the file may stay open, and the rule that sets the limit.
     lifetime: Option<(Duration, &'static str)>,
     pub events: u64,
     pub body_bytes: u64,
-    /// As of the last write.
+    /// How many more bytes the file could take at the last write, if the store sets a limit.
     room: Option<u64>,
     pub opened: Instant,
     pub used: Instant,
@@ -62,7 +64,8 @@ impl Output {
         self.file.published_name()
     }
 
-    /// Takes events until the file is filled, and returns how many. `now` is in milliseconds since the epoch.
+    /// Appends events until the file is full, and returns how many were appended. `now` is in milliseconds since the
+    /// epoch.
     pub fn append(&mut self, batch: &Batch, events: &[u32], sink: &Filing, now: i64) -> Result<usize> {
         let timestamps = batch.header(TIMESTAMP).filter(|_| sink.format.stores_time());
         self.make_room(batch, events, &sink.rolling)?;
@@ -88,7 +91,7 @@ impl Output {
         Ok(taken)
     }
 
-    /// The bytes that it holds in memory, before any compression.
+    /// The bytes that the file holds in memory, measured before compression.
     pub fn unwritten(&self) -> usize {
         self.encoder.buffered() + self.frames.bytes()
     }
@@ -115,7 +118,7 @@ impl Output {
         Ok(self.file.close()?)
     }
 
-    /// The key of the rule that allows no further event.
+    /// If the file is full, returns the name of the rule that allows no further event.
     pub fn filled(&self, rolling: &Rolling) -> Option<&'static str> {
         if self.room.is_some_and(|room| self.unwritten() as u64 >= room) {
             return Some("failing-datanode");
@@ -123,13 +126,14 @@ impl Output {
         rolling.reached(self.events, self.body_bytes)
     }
 
-    /// The key of the timer that has run out.
+    /// If a timer has run out, returns the name of its rule.
     pub fn expired(&self, rolling: &Rolling, now: Instant) -> Option<&'static str> {
         let by_age = self.lifetime.filter(|(limit, _)| now - self.opened >= *limit).map(|(_, rule)| rule);
         by_age.or(rolling.idle.is_some_and(|limit| now - self.used >= limit).then_some("hdfs.idleTimeout"))
     }
 
-    /// For as many of the events as one file may hold. A new frame costs less than moving most of one.
+    /// Reserves memory for as many of the events as fit in the file. A frame that is half full is ended first, because
+    /// a new frame costs less than reallocating the old one.
     fn make_room(&mut self, batch: &Batch, events: &[u32], rolling: &Rolling) -> Result<()> {
         let (mut count, mut bytes) = (0, 0);
         for &event in events {
@@ -151,7 +155,7 @@ impl Output {
         Ok(self.frames.push(self.encoder.take_frame(), bytes)?)
     }
 
-    /// False if there is none.
+    /// Returns false if no frame is queued.
     fn write_oldest_frame(&mut self) -> Result<bool> {
         let Some(frame) = self.frames.pop()? else { return Ok(false) };
         self.file.write(frame)?;

@@ -1,7 +1,7 @@
-//! The events for which no file can be opened, because all that may be open are in use.
+//! Holds the events for which no file can be opened, because the sink has all the open files that it may have.
 //!
-//! Closing one for each would turn a backfill into a file for every few events. So they are gathered until
-//! the next checkpoint, and then written one partition after another.
+//! Closing a file for each such event would turn a backfill into a file for every few events. So the events wait in
+//! memory until the next checkpoint, and are then written one table partition after another.
 
 use std::mem;
 use std::time::Instant;
@@ -11,34 +11,37 @@ use weir_core::event::Batch;
 
 use super::Slot;
 
-/// A checkpoint is due after this much input.
+/// While events are deferred, a checkpoint is due after this many bytes of input.
 const ROUND_BYTES: usize = 64 * 1024 * 1024;
-/// Or when what waits takes this much memory, since headers and short events take more than their bodies do.
+/// A checkpoint is also due when the deferred events take this much memory. Headers and short events take more memory
+/// than their bodies do.
 const MOST_MEMORY: usize = 96 * 1024 * 1024;
-/// Or when it is for this many files. Writing them all must not outlast a Kafka group's patience.
+/// A checkpoint is also due when the deferred events are for this many files. Writing them all must not take so long
+/// that a Kafka group drops the agent.
 const MOST_SLOTS: usize = 8192;
-/// In bytes a second. Slower input is no backlog, and would not fill a round before the checkpoint came anyway.
+/// The slowest input that counts as a backfill, in bytes a second. Slower input would not reach `ROUND_BYTES` before
+/// the checkpoint came anyway.
 const BACKFILL_RATE: f64 = ROUND_BYTES as f64 / 60.0;
 
-/// For each event, in order: its batch, and its place there.
+/// For each event in order, the index of its batch and its index in that batch.
 type Places = Vec<(u32, u32)>;
 
 #[derive(Default)]
 pub struct Overflow {
     batches: Vec<Waiting>,
     slots: HashMap<Slot, Places>,
-    /// The events of the batch in hand that will make up the next of `batches`.
+    /// The deferred events of the current batch, which `end_batch` copies into `batches`.
     chosen: Vec<u32>,
     memory: usize,
-    /// Of all batches since it was last emptied, as a log would hold them.
+    /// The size of all input since the last `take`, deferred or not, counted as lines in a log.
     input_bytes: usize,
-    /// When the first of those came.
+    /// When the first of that input arrived.
     input_since: Option<Instant>,
 }
 
 pub struct Waiting {
     pub batch: Batch,
-    /// In milliseconds since the epoch.
+    /// When the batch arrived, in milliseconds since the epoch.
     pub arrived: i64,
 }
 
@@ -51,7 +54,7 @@ impl Overflow {
         self.slots.contains_key(slot)
     }
 
-    /// They are of the batch that the next [`Self::end_batch`] names.
+    /// Defers events of the current batch. The caller must then pass that batch to [`Self::end_batch`].
     pub fn add(&mut self, slot: Slot, events: &[u32]) {
         let (batch, first) = (self.batches.len() as u32, self.chosen.len() as u32);
         self.slots.entry(slot).or_default().extend((first..).take(events.len()).map(|event| (batch, event)));
@@ -68,7 +71,7 @@ impl Overflow {
         }
     }
 
-    /// Whether events wait, and come fast enough for more waiting to be worth it.
+    /// Whether events are deferred, and input is arriving fast enough that a later checkpoint would make fewer files.
     pub fn is_backfill(&self) -> bool {
         let seconds = self.input_since.map_or(0.0, |since| since.elapsed().as_secs_f64());
         !self.is_empty() && self.input_bytes as f64 >= seconds * BACKFILL_RATE
@@ -78,12 +81,12 @@ impl Overflow {
         !self.is_empty() && self.fill() >= 1.0
     }
 
-    /// The checkpoint that it asked for is too long in coming.
+    /// Whether the limits are so far exceeded that the events must be written without waiting for the checkpoint.
     pub fn is_overdue(&self) -> bool {
         !self.is_empty() && self.fill() >= 1.25
     }
 
-    /// The slot that had an event last comes last, so that its file is among those that stay open.
+    /// Removes all the events, grouped by file. The file with the latest event comes last, so that it stays open.
     pub fn take(&mut self) -> (Vec<Waiting>, Vec<(Slot, Places)>) {
         let Self { batches, slots, .. } = mem::take(self);
         let mut slots = Vec::from_iter(slots);

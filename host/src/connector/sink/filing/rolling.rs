@@ -1,4 +1,4 @@
-//! When an open file is closed, which is when queries come to see its events.
+//! The rules that close an open file. Queries see a file's events only after the file has closed.
 
 use std::time::Duration;
 
@@ -6,11 +6,11 @@ use weir_core::config::{Invalid, Section, Value};
 
 /// How long after its period's end a file waits for the events that are still on their way.
 const STRAGGLERS: Duration = Duration::from_secs(15);
-/// A file that opens some time after its period's end stays open this many times as long.
-/// So late events show soon while a nightly job may be waiting, and make few files after that.
+/// A file that opens some time after its period's end stays open for this multiple of that time. So late events appear
+/// quickly while a nightly job may be waiting, and make few files afterwards.
 const PATIENCE_WITH_LATE_EVENTS: u32 = 3;
 
-/// `None` turns a rule off.
+/// A sink's rolling rules. `None` turns a rule off.
 pub struct Rolling {
     pub interval: Option<Duration>,
     pub interval_key: &'static str,
@@ -53,13 +53,14 @@ impl Value for Limit {
 }
 
 impl Rolling {
-    /// The key of the rule that allows a file of this size no further event.
+    /// Returns the key of the rule that allows no further event in a file of this size, if a rule does.
     pub(super) fn reached(&self, events: u64, body_bytes: u64) -> Option<&'static str> {
         let by_count = self.events.is_some_and(|limit| events >= limit).then_some("hdfs.rollCount");
         by_count.or(self.bytes.is_some_and(|limit| body_bytes >= limit).then_some("hdfs.rollSize"))
     }
 
-    /// How long a file may stay open, and the rule that says so. Both times are in milliseconds since the epoch.
+    /// Returns how long a file may stay open, and the rule that sets the limit. Both arguments are in milliseconds
+    /// since the epoch.
     pub(super) fn lifetime(&self, opened: i64, period_end: Option<i64>) -> Option<(Duration, &'static str)> {
         let by_period = period_end.map(|end| match Duration::from_millis(end.abs_diff(opened)) {
             until_end if opened < end => until_end.saturating_add(STRAGGLERS),
@@ -74,6 +75,7 @@ impl Rolling {
         self.lifetime(0, None).is_some() || self.idle.is_some()
     }
 
+    /// Says in words when queries see an event, for `weir check`.
     pub fn visibility(&self, has_periods: bool) -> String {
         let mut text = "queries see an event when its file closes".to_owned();
         text += &match self.lifetime(0, None) {

@@ -1,4 +1,5 @@
-//! Where a sink may get Avro schemas from. An event can name one, but only in a place that the operator allows.
+//! Where a sink may fetch Avro schemas from. An event's header can name a schema, but only at a location that the
+//! operator allows.
 
 use std::io::Read;
 use std::path::Path;
@@ -15,14 +16,14 @@ use crate::connector::component::Context;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The keys as they are written. What they mean depends on where the sink writes.
+/// The schema keys as they are written. Their meaning depends on where the sink writes, so `rules` resolves them later.
 pub struct SchemaKeys {
     url: (String, Option<String>),
     allowed: (String, Option<Words>),
 }
 
 pub struct SchemaRules {
-    /// For events that name no schema.
+    /// The schema of events that name no schema.
     pub usual: Option<Place>,
     pub usual_key: String,
     /// `None` allows `.avsc` files on this host and on the sink's file system.
@@ -72,13 +73,13 @@ impl Place {
         }
     }
 
-    /// Whether `other` is this, or under it. Parsing has resolved any `..`.
+    /// Whether `other` is this location, or is under it. Parsing has resolved any `..`.
     fn covers(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::File(own), Self::File(other)) => {
                 own.site() == other.site() && Path::new(other.path()).starts_with(own.path())
             }
-            // A server may decode an escaped slash, and so leave the folder.
+            // Escapes are refused, because a server may decode an escaped slash and so leave the folder.
             (Self::Web(own), Self::Web(other)) => {
                 own == other
                     || own.origin() == other.origin()
@@ -91,7 +92,7 @@ impl Place {
     }
 }
 
-/// Without a user, a password or a query, which may be secret.
+/// Leaves out the user, the password and the query, which may be secret.
 impl std::fmt::Display for Place {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
@@ -102,7 +103,7 @@ impl std::fmt::Display for Place {
 }
 
 impl SchemaRules {
-    /// The place that a header names, or why the event is refused.
+    /// Returns the location that a header names, or else why the event is refused.
     pub fn allow(&self, url: &str) -> Result<Place, String> {
         let place = Place::parse(url, &self.hadoop);
         let place = place.map_err(|_| "its flume.avro.schema.url is not a file:, hdfs:, http: or https: URL")?;
@@ -120,7 +121,7 @@ impl SchemaRules {
         Err(format!("its schema is at {place}, which events may not name (help: list it in {})", self.allowed_key))
     }
 
-    /// The inner error is for what trying again will not put right.
+    /// Fetches a schema. The outer error may pass, and the inner error is one that a retry will not cure.
     pub fn fetch(&self, place: &Place) -> Result<Result<Schema, String>> {
         let mut text = Vec::new();
         let failed = || format!("cannot read the schema at {place}");
@@ -154,7 +155,7 @@ impl SchemaRules {
     }
 }
 
-/// It follows no redirect, which could lead anywhere.
+/// Follows no redirect, because a redirect could lead to a location that is not allowed.
 fn download(url: &url::Url) -> Result<Option<Box<dyn Read>>> {
     let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(RootCerts::PlatformVerifier).build();
     let settings = ureq::Agent::config_builder().tls_config(tls).proxy(None).timeout_global(Some(TIMEOUT));

@@ -1,4 +1,5 @@
-//! Finds each event's Avro schema, and checks its body, since one bad datum would make the rest of a file unreadable.
+//! Finds each event's Avro schema, and checks the event's body against the schema. One bad datum would make the rest of
+//! a file unreadable.
 
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
@@ -10,10 +11,10 @@ use weir_storage::format::avro::{LITERAL_HEADER, Schema, URL_HEADER};
 
 use super::schema_rules::{Place, SchemaRules};
 
-/// Past this many, all are forgotten.
+/// The cache of schemas is cleared when it reaches this size.
 const MAX_KNOWN: usize = 256;
 
-/// The error is why the event is refused.
+/// An event's schema, or why the event is refused.
 pub type Verdict = Result<Arc<Schema>, String>;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -33,7 +34,7 @@ impl<'a> Schemas<'a> {
         Self { rules, known: HashMap::default() }
     }
 
-    /// It fails if a schema is out of reach for now.
+    /// Returns a result for each event. The whole call fails if a schema cannot be fetched for now.
     pub fn of_each_event(&mut self, batch: &Batch) -> Result<Vec<Verdict>> {
         let columns = [URL_HEADER, LITERAL_HEADER].map(|name| batch.header(name));
         let mut by_codes = HashMap::default();
@@ -52,7 +53,7 @@ impl<'a> Schemas<'a> {
         Ok(verdicts)
     }
 
-    /// As far as can be told without fetching anything.
+    /// Why the event would be refused, as far as can be told without fetching a schema.
     pub fn foreseeable_refusal(&mut self, batch: &Batch, event: usize) -> Option<String> {
         match self.wanted([URL_HEADER, LITERAL_HEADER].map(|name| batch.header(name)), event) {
             Ok(literal @ Wanted::Literal(_)) => {

@@ -26,7 +26,7 @@ const KINDS: [(&str, Kind); 9] = [
     ("org.apache.flume.serialization.AvroEventSerializer$Builder", Kind::AvroBody),
 ];
 
-/// Reads `key` and the keys under it. Unless it `is_used`, any name will do, as in Flume.
+/// Reads `key` and the keys under it. If `is_used` is false, any name is accepted, as in Flume.
 pub fn serializer(keys: &mut Section, key: &str, is_used: bool) -> (Serializer, Option<SchemaKeys>) {
     let kind = kind(keys, key, is_used);
     let with_newline = keys.flag(&format!("{key}.appendNewline"), true, "End each event of a text with a line feed.");

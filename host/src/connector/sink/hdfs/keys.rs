@@ -1,4 +1,4 @@
-//! The sink's keys.
+//! Reads the keys of the `hdfs` sink.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use crate::connector::component::Context;
 use crate::connector::sink::SinkPlan;
 use crate::connector::sink::filing::{self, Filing, PublishWithin, Rolling, SchemaKeys};
 
-/// A name's digits, with room for its counter to grow.
+/// The length of the digits in a file's name, with space for the counter to grow.
 const DIGITS: usize = 32;
 const PUBLISH_WITHIN: &str = "hdfs.publishWithin";
 const TEN_YEARS: u64 = 10 * 365 * 86_400;
@@ -82,7 +82,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
     }))
 }
 
-/// The fixed part of the path, and the template of all that follows it.
+/// Splits the path into its fixed part and a template of the rest.
 fn destination(
     keys: &mut Section,
     path: &str,
@@ -276,7 +276,7 @@ fn proxy_user(keys: &mut Section) -> Option<String> {
     Some(user).filter(|user| !user.is_empty())
 }
 
-/// Settings that work as they do in Flume, and that hurt a warehouse.
+/// Warns of settings that work as they do in Flume, but that hurt a warehouse.
 fn advise(keys: &mut Section, rolling: &Rolling) {
     if !rolling.has_timer() && !keys.has(Partitioning::AFTER) {
         let cause = "no timer closes files, so queries may not see a partition's last events until the agent stops";

@@ -1,4 +1,6 @@
-//! Flume's `hdfs` sink, for HDFS and for local folders.
+//! Flume's `hdfs` sink, for HDFS and for local folders. It delivers exactly once.
+//!
+//! This module only routes each event by the escapes in `hdfs.path`. The module `file` writes the files.
 
 mod keys;
 

@@ -1,4 +1,4 @@
-//! The URL that events are posted to. Its login and its query may hold secrets, so neither is ever shown.
+//! The URL that events are posted to. The URL's login and query may hold secrets, so neither is ever shown.
 
 use std::fmt::{self, Display};
 

@@ -1,4 +1,5 @@
-//! The `http` sink: one POST for each event, with its body and none of its headers. It delivers at least once.
+//! The `http` sink, which sends one POST for each event, with the event's body and none of its headers. It delivers at
+//! least once.
 
 mod endpoint;
 mod poster;
@@ -42,7 +43,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
     });
     let agent = Agent::config_builder()
         .http_status_as_error(false)
-        // Most redirects turn a POST into a GET, whose success would pass for the event's.
+        // Most redirects turn a POST into a GET, whose success would be mistaken for the delivery of the event.
         .max_redirects(0)
         .proxy(None)
         .user_agent(concat!("weir/", env!("CARGO_PKG_VERSION")))
@@ -94,7 +95,7 @@ impl SinkPlan for Http {
         Description { name: self.name.clone(), r#type: "http", writes: self.endpoint.to_string(), files: None }
     }
 
-    /// It only connects, since any request might be taken for an event.
+    /// Only connects, because the server might take any request for an event.
     fn probe(&self) -> Result<()> {
         let mut result = Err(anyhow!("its name has no address"));
         for address in self.endpoint.url.socket_addrs(|| None).with_context(|| self.failure())? {

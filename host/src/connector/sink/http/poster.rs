@@ -1,4 +1,4 @@
-//! Posts events in order, each until the server has taken it or refused it for good.
+//! Posts events in order, and repeats each post until the server has accepted the event or refused it for good.
 
 use std::io::Read;
 use std::sync::atomic::Ordering;
@@ -11,7 +11,7 @@ use super::Http;
 use super::verdict::Verdict;
 use crate::connector::sink::{RetryPolicy, Sink};
 
-/// An answer is read to its end so that the connection can be used again, unless it is longer than this.
+/// A response is read up to this many bytes. Reading a response to its end lets the connection be used again.
 const MAX_ANSWER: u64 = 64 << 10;
 const QUOTED_OF_ANSWER: usize = 200;
 /// A body of this size may not fit in the sockets' buffers.
@@ -38,18 +38,18 @@ impl Sink for Poster<'_> {
 }
 
 impl Poster<'_> {
-    /// Returns why the server will never take the event, if so.
+    /// Posts one event. Returns the reason if the server will never accept the event.
     fn post(&self, body: &[u8]) -> Result<Option<String>> {
         let Http { agent, endpoint, content_type, accept, verdicts, .. } = self.plan;
         let request = || agent.post(&endpoint.uri).header(CONTENT_TYPE, content_type).header(ACCEPT, accept);
         let response = match request().send(body) {
-            // A server may refuse a large body by hanging up in the middle of it. Asked first, it says so.
+            // A server may refuse a large body by hanging up in the middle. With `Expect`, it answers with a status.
             Err(ureq::Error::Io(_)) if body.len() >= LARGE_BODY => request().header(EXPECT, "100-continue").send(body),
             sent => sent,
         };
         let (head, answer) = response?.into_parts();
         let (status, mut text) = (head.status, Vec::new());
-        // The status has decided, whatever becomes of the rest.
+        // The status decides the event's fate, so an error in reading the response's body is ignored.
         answer.into_reader().take(MAX_ANSWER).read_to_end(&mut text).ok();
         match verdicts.of(status.as_u16()) {
             Verdict::Delivered => Ok(None),

@@ -1,10 +1,10 @@
-//! What a status code means for an event.
+//! Decides from a status code whether an event is delivered, sent again, or made a dead letter.
 
 use std::collections::BTreeMap;
 
 use weir_core::config::{Invalid, Section};
 
-/// The client errors that are about the endpoint, the login or the moment. Any event would get them.
+/// The client errors that are about the endpoint, the login or the timing. Any event would get these errors.
 const NOT_THE_EVENTS_FAULT: [u16; 9] = [401, 403, 404, 405, 407, 408, 417, 425, 429];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub enum Verdict {
 }
 
 pub struct Verdicts {
-    /// By a code such as `404`, or a group such as `4XX`.
+    /// Whether to send the event again, by a code such as `404` or a group such as `4XX`.
     rollbacks: BTreeMap<String, bool>,
     rolls_back_by_default: bool,
 }

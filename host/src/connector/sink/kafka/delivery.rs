@@ -1,8 +1,8 @@
-//! Gets one batch into Kafka, and finds the events that it will never take.
+//! Delivers one batch to Kafka, and finds the events that Kafka will never accept.
 //!
-//! An event is refused only for what is its own: its size, its content, or where its headers send it.
-//! A topic or a partition that the configuration names is waited for, since every event would be refused.
-//! So is the right to write to a topic that has taken records before.
+//! An event becomes a dead letter only for a cause of its own: its size, its content, or where its headers send it. The
+//! sink waits for a missing topic or partition that the configuration names, because every event would be refused. It
+//! also waits for the permission to write to a topic that has accepted its records before.
 
 use std::collections::BTreeSet;
 
@@ -14,26 +14,30 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use super::producer::{Failure, Producer, Slot};
 use super::record::{Address, Records};
 
-/// The topics that have taken a record of this sink's.
+/// The topics that have accepted a record from this sink.
 pub type Proven = Mutex<HashSet<String>>;
 
 pub struct Delivery<'a> {
     proven: &'a Proven,
     records: Records<'a>,
-    /// Events to send together. The last group is next.
+    /// Groups of events to send together. The last group is sent next.
     groups: Vec<Vec<usize>>,
     under_way: Option<Vec<usize>>,
-    /// The topics whose partitions have been counted again.
+    /// The topics whose metadata has been refreshed during this delivery.
     looked_up: BTreeSet<String>,
     refused: Vec<(usize, String)>,
 }
 
+/// What to do about an event whose record failed.
 enum Verdict {
+    /// Make a dead letter, with this reason.
     Refuse(String),
-    /// A broker refuses all the records of a request for the sake of one, so this holds only for one sent alone.
+    /// Send the event again in a smaller group, and refuse it if it fails alone. A broker refuses all the records of a
+    /// request when one record is bad.
     Suspect(&'static str),
-    /// The client's count of the topic's partitions may be old.
+    /// Refresh the topic's metadata and send the event again, because the client's count of partitions may be old.
     LookUp(String),
+    /// Fail with this help, and send the event again at the next attempt.
     Wait(&'static str),
 }
 
@@ -43,7 +47,7 @@ impl<'a> Delivery<'a> {
         Self { proven, records, groups, under_way: None, looked_up: BTreeSet::new(), refused: Vec::new() }
     }
 
-    /// After an error it goes on from where it was.
+    /// Sends the events that remain. After an error, another call continues where this call stopped.
     pub fn go_on(&mut self, slot: &mut Slot) -> Result<()> {
         loop {
             let producer = slot.get()?;
@@ -59,12 +63,12 @@ impl<'a> Delivery<'a> {
                 self.groups.push(failures.into_iter().map(|(event, _)| event).collect());
                 continue;
             }
-            // A new client is rid of a fatal error, and of all that the old one believed of topics.
+            // Replace the client after an error, to be rid of any fatal error and of stale metadata.
             self.judge(failures, group.len() == 1, slot.get()?).inspect_err(|_| slot.producer = None)?;
         }
     }
 
-    /// Each event with the reason, in the batch's order.
+    /// Returns each refused event with the reason, in the batch's order.
     pub fn refused(mut self) -> impl Iterator<Item = (usize, String)> {
         self.refused.sort();
         self.refused.into_iter()
@@ -80,7 +84,7 @@ impl<'a> Delivery<'a> {
         self.under_way = Some(group);
     }
 
-    /// The failures are in order.
+    /// Notes the topics of the events that did not fail. `failures` must be sorted.
     fn note_proven(&mut self, group: &[usize], failures: &[Failure]) {
         let mut proven = self.proven.lock();
         for &event in group.iter().filter(|event| failures.binary_search_by_key(*event, |&(it, _)| it).is_err()) {

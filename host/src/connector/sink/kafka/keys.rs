@@ -1,4 +1,4 @@
-//! The sink's keys.
+//! Reads the keys of the Kafka sink, and of the writing half of a Kafka channel.
 
 use std::sync::atomic::AtomicU64;
 
@@ -55,7 +55,7 @@ fn old_acks(keys: &mut Section) -> &'static str {
     keys.choice(KEY, &[("all", "all"), ("-1", "all"), ("1", "1"), ("0", "0")], MEANING)
 }
 
-/// The writing half of a Kafka channel.
+/// Configures the writing half of a Kafka channel.
 pub fn configure_entrance(
     keys: &mut Section,
     brokers: Option<Brokers>,

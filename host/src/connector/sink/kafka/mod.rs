@@ -1,6 +1,6 @@
-//! Flume's Kafka sink, which is also the entrance of its Kafka channel.
+//! The Kafka sink, which is also the writing half of a Kafka channel. It delivers at least once.
 //!
-//! A batch is written only when the brokers have acknowledged each of its events, or refused it for good.
+//! `write` returns only when the brokers have acknowledged each event of the batch, or refused the event for good.
 
 mod delivery;
 mod keys;
@@ -29,6 +29,7 @@ use super::{Description, RetryPolicy, Sink, SinkPlan};
 use crate::connector::protocol::kafka::Client;
 use crate::connector::source;
 
+/// The plan of a Kafka sink.
 pub struct Kafka {
     name: String,
     client: Client,
@@ -48,7 +49,8 @@ impl Kafka {
         batch.header(self.topic_header()?)
     }
 
-    /// What goes wrong if this source's events come here, with their topic in this header.
+    /// Describes what goes wrong if this source's events reach the sink. `header` is the header that holds each event's
+    /// source topic, if any does.
     pub fn clash_with(&self, source: &source::kafka::Kafka, header: Option<&str>) -> Option<Invalid> {
         let (name, topic) = (&source.name, self.layout.topics.text());
         let is_one_cluster = self.client.shares_a_broker_with(&source.client);
@@ -132,7 +134,8 @@ impl Sink for Running<'_> {
             let sent = if plan.layout.is_flume_format { plan.origins.mark(batch)? } else { Cow::Borrowed(batch) };
             Ok((sent, returning.transpose()?.unwrap_or_default()))
         };
-        // A retry that succeeds counts as the sink's recovery, which this has not earned unless it has failed.
+        // The first try is outside `retry`, because a success there would clear the sink's fault before anything is
+        // sent.
         let (sent, returning) = prepare().or_else(|_| self.retry_policy.retry(prepare))?;
         let mut delivery = Delivery::new(&plan.proven, plan.layout.records_of(&sent, returning));
         self.retry_policy

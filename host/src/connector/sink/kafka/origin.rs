@@ -1,7 +1,8 @@
-//! Finds the events whose topic header only says where they were read. To obey it would send them round without end.
+//! Finds the events whose topic header only says where they were read. Obeying that header would send the events round
+//! in a loop.
 //!
-//! Within an agent an event's stream names the partition that it came from. An event that leaves with its headers, in
-//! Flume's format, takes that along in a header of its own.
+//! Within an agent, an event's stream names the partition that the event came from. An event that leaves the agent with
+//! its headers, in Flume's format, carries its origin in the header `weir.origin`.
 
 use std::borrow::Cow;
 use std::sync::OnceLock;
@@ -13,12 +14,12 @@ use super::producer;
 use crate::connector::protocol::kafka::Client;
 use crate::connector::source::kafka::{Cluster, Kafka as Source};
 
-/// Its value is `<topic>@<cluster id>`.
+/// The header's value is `<topic>@<cluster id>`.
 const ORIGIN: &str = "weir.origin";
 
 #[derive(Default)]
 pub struct Origins {
-    /// The agent's Kafka sources and channels, each with its cluster's id once that has been needed.
+    /// The agent's Kafka sources and channels, each with its cluster's id once the id has been needed.
     sources: OnceLock<Vec<(Source, OnceLock<String>)>>,
     own_cluster: OnceLock<String>,
 }
@@ -28,7 +29,7 @@ impl Origins {
         self.sources.get_or_init(|| sources.iter().map(|source| (source.clone(), OnceLock::new())).collect());
     }
 
-    /// For each event, whether the header names the topic that it came from, in the cluster of this client.
+    /// Returns, for each event, whether `header` names the topic that the event came from, in the cluster of `client`.
     pub fn returning(&self, batch: &Batch, header: &Column, client: &Client) -> Result<Vec<bool>> {
         let own_cluster = || cached(&self.own_cluster, || producer::cluster_id(client));
         let marks = batch.header(ORIGIN);
@@ -56,7 +57,7 @@ impl Origins {
         Ok(returning)
     }
 
-    /// The same for samples, which come from no partition. It asks no broker.
+    /// Like `returning`, for samples, which come from no partition. No broker is asked.
     pub fn returning_samples(&self, header: &Column, client: &Client) -> Vec<bool> {
         let is_read_here = |topic: &[u8]| {
             let topic = String::from_utf8_lossy(topic);
@@ -65,7 +66,7 @@ impl Origins {
         (0..header.codes().len()).map(|event| header.get(event).is_some_and(is_read_here)).collect()
     }
 
-    /// Gives its origin to each event that still has the topic header which its source set.
+    /// Sets the origin header on each event that still has the topic header that its source set.
     pub fn mark<'a>(&self, batch: &'a Batch) -> Result<Cow<'a, Batch>> {
         let (mut marked, mut first) = (Cow::Borrowed(batch), 0);
         for run in batch.origins().chunk_by(|one, next| one.stream == next.stream) {
@@ -86,14 +87,14 @@ impl Origins {
         self.sources.get().into_iter().flatten()
     }
 
-    /// Two may read topics of one name in different clusters.
+    /// Prefers the batch's own source, because two sources may read topics of one name in different clusters.
     fn source_of(&self, batch: &Batch, topic: &str) -> Option<&(Source, OnceLock<String>)> {
         let name = batch.lineage().map(|lineage| &lineage.source);
         self.sources().filter(|(source, _)| source.reads(topic)).min_by_key(|(source, _)| Some(&source.name) != name)
     }
 }
 
-/// If the event's stream is a partition, such as `logs-3`.
+/// Returns the event's source topic, if the event's stream is a partition such as `logs-3`.
 fn topic_of(batch: &Batch, event: usize) -> Option<&str> {
     let (topic, number) = batch.stream(batch.origins()[event]).rsplit_once('-')?;
     number.parse::<u32>().ok().map(|_| topic)

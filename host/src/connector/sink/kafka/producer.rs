@@ -1,4 +1,4 @@
-//! The client, and the reports of what it has sent.
+//! Wraps librdkafka's producer, and collects its delivery reports.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -13,10 +13,10 @@ use rdkafka::{ClientConfig, ClientContext};
 use super::record::Record;
 use crate::connector::protocol::kafka::{Client, ClientErrors};
 
-/// Silence for this long is a fault. The records stay under way meanwhile, so it repeats none.
+/// A wait this long with no delivery report is a fault. The records stay in flight meanwhile, so a retry repeats none.
 const DEADLINE: Duration = Duration::from_secs(8);
 
-/// An event of the batch, and what its record met with.
+/// The index of an event in the batch, and the error that its record got.
 pub type Failure = (usize, Code);
 
 struct Inbox {
@@ -56,7 +56,7 @@ fn code_of(error: &KafkaError) -> Code {
 
 pub struct Producer(BaseProducer<Inbox>);
 
-/// A sink's producer, which is made when it is needed, and anew after a failure.
+/// A sink's producer, which is made when it is first needed, and made again after a failure.
 pub struct Slot<'a> {
     client: &'a Client,
     pub producer: Option<Producer>,
@@ -68,7 +68,7 @@ impl<'a> Slot<'a> {
         Self { client, producer: None, tries_idempotence: client.prefers_idempotence() }
     }
 
-    /// The client connects in the background.
+    /// Returns at once, because a new client connects in the background.
     pub fn get(&mut self) -> Result<&Producer> {
         let producer = match self.producer.take() {
             Some(producer) => producer,
@@ -80,8 +80,8 @@ impl<'a> Slot<'a> {
         Ok(self.producer.insert(producer))
     }
 
-    /// Whether these failures are for want of idempotence, which the next producer then does without.
-    /// It takes Kafka 0.11 and its format of records, and before Kafka 2.8 a right of its own.
+    /// Whether these failures mean that the brokers offer no idempotence. If so, the next producer does without it.
+    /// Idempotence needs Kafka 0.11 and its record format, and before Kafka 2.8 also a separate permission.
     pub fn gives_up_idempotence(&mut self, failures: &[Failure]) -> bool {
         let fatal = self.producer.as_ref().and_then(|producer| producer.0.client().fatal_error()).map(|(code, _)| code);
         let refusal = fatal.into_iter().chain(failures.iter().map(|&(_, code)| code)).find(|code| {
@@ -116,7 +116,8 @@ impl Producer {
         }
     }
 
-    /// Waits for the report of every record that was sent. After an error it can be called again.
+    /// Waits for the report of every record that was sent, and returns the failures. It can be called again after an
+    /// error.
     pub fn failures(&self) -> Result<Vec<Failure>> {
         let (mut heard, mut awaited) = (Instant::now(), usize::MAX);
         loop {
@@ -138,12 +139,12 @@ impl Producer {
                 let cause = self.complaint().unwrap_or_else(|| format!("it does not acknowledge (help: {help})"));
                 bail!("cannot write to Kafka: {cause}");
             }
-            // The client's own wait always lasts for the whole of its timeout.
+            // Sleep here, because the client's own poll always waits for its whole timeout.
             thread::sleep((heard.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(20)));
         }
     }
 
-    /// Takes the reports and complaints that have come. Each poll takes one.
+    /// Handles the delivery reports and errors that have arrived. Each poll handles only one.
     pub fn hear_out(&self) {
         (0..16).for_each(|_| self.0.poll(Duration::ZERO));
     }
@@ -152,7 +153,8 @@ impl Producer {
         self.inbox().complaints.best()
     }
 
-    /// What is wrong with the topic, if anything is. The client learns of new partitions by this too.
+    /// Fetches the topic's metadata, and returns the topic's error if it has one. The client also learns of new
+    /// partitions.
     pub fn look_up(&self, topic: Option<&str>) -> Result<Option<Code>> {
         let metadata = self.0.client().fetch_metadata(topic, DEADLINE).map_err(|error| {
             (0..4).for_each(|_| self.hear_out());
@@ -162,14 +164,15 @@ impl Producer {
     }
 }
 
-/// Empty before Kafka 0.10.1.
+/// Returns the cluster's id, which is empty before Kafka 0.10.1.
 pub fn cluster_id(client: &Client) -> Result<String> {
     let producer = Producer::with(client, &client.config()?)?;
     producer.look_up(None)?;
     Ok(producer.0.client().fetch_cluster_id(DEADLINE).unwrap_or_default())
 }
 
-/// Creates no topic, and lets one be missing: the brokers may create it for its first record.
+/// Checks the connection and the permission, and creates no topic. A missing topic is no error, because the brokers may
+/// create the topic for its first record.
 pub fn probe(client: &Client, topic: Option<&str>) -> Result<()> {
     let producer = Producer::with(client, client.config()?.set("allow.auto.create.topics", "false"))?;
     match (topic, producer.look_up(topic)?) {

@@ -1,4 +1,4 @@
-//! From events to Kafka's records, as Flume makes them.
+//! Turns events into Kafka's records, as Flume does.
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,26 +10,27 @@ use weir_core::event::{Batch, Column, parse_timestamp};
 use super::topic::{Chooser, Topics};
 use crate::connector::protocol::avro_rpc;
 
-/// Its report comes back with the index of its event.
+/// A record whose delivery report will carry the index of its event.
 pub type Record<'a> = BaseRecord<'a, [u8], [u8], usize>;
 
+/// The settings that decide each record's topic, partition, value, time and headers.
 pub struct Layout {
     pub topics: Topics,
     pub partition: Option<i32>,
     pub partition_header: Option<String>,
     pub is_flume_format: bool,
     pub timestamp_header: Option<String>,
-    /// The event's header, and the record's header that it is copied to.
+    /// Pairs of an event's header and the record's header that it is copied to.
     pub mapped_headers: Vec<(String, String)>,
-    /// Such a record gets the time of sending.
+    /// Counts the events with an unusable timestamp header. Their records get the time of sending.
     pub bad_timestamps: AtomicU64,
 }
 
 pub struct Address<'a> {
     pub topic: &'a str,
-    /// Without one, the key decides.
+    /// If this is `None`, the record's key decides the partition.
     pub partition: Option<i32>,
-    /// The event's headers chose the topic, and not the configuration.
+    /// Whether the event's headers chose the topic, and not the configuration.
     pub has_own_topic: bool,
     pub has_own_partition: bool,
 }
@@ -56,7 +57,7 @@ pub struct Records<'a> {
 }
 
 impl Layout {
-    /// `returning` marks the events whose topic header names where they came from.
+    /// `returning` marks the events whose topic header names the topic that they came from.
     pub fn records_of<'a>(&'a self, batch: &'a Batch, returning: Vec<bool>) -> Records<'a> {
         let column = |name: &Option<String>| batch.header(name.as_ref()?);
         let mapped = self.mapped_headers.iter().filter_map(|(ours, theirs)| Some((batch.header(ours)?, &**theirs)));
@@ -74,7 +75,7 @@ impl Layout {
 }
 
 impl Records<'_> {
-    /// The error is why the event has none.
+    /// Returns where the event goes, or else why the event is refused.
     pub fn address(&mut self, event: usize) -> Result<Address<'_>, String> {
         let own = self.own_partition(event)?;
         let (topic, has_own_topic) = self.chooser.choose(event)?;

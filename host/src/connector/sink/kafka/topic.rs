@@ -1,4 +1,4 @@
-//! Which topic an event goes to.
+//! Chooses the topic that each event goes to.
 
 use std::ops::RangeInclusive;
 
@@ -13,17 +13,18 @@ use crate::connector::protocol::kafka::{TOPIC_NAMES, is_topic_name};
 
 const HOUR: i64 = 3_600_000;
 
-/// The ages, in milliseconds, of events that count as the present's. A stray time must not hold up the stream.
+/// The ages, in milliseconds, at which an event counts as current. The sink waits for the missing topic of a current
+/// event. An event with a stray time is refused instead, so that it cannot hold up the stream.
 const PRESENT: RangeInclusive<i64> = -HOUR..=24 * HOUR;
 
 pub struct Topics {
-    /// It overrides the template.
+    /// The header whose value overrides the template.
     pub header: Option<String>,
-    /// The template is not just Flume's default.
+    /// Whether a key sets the template. If none does, the template is Flume's default topic.
     pub is_named: bool,
     pub(super) template: Template,
     pub(super) clock: Clock,
-    /// What the template always gives, if events have no say in it.
+    /// The topic that the template always gives, if the template does not depend on the event.
     pub(super) fixed: Option<String>,
 }
 
@@ -81,18 +82,18 @@ fn require_name(name: &str, written: &str) -> Result<(), Invalid> {
 pub struct Chooser<'a> {
     topics: &'a Topics,
     overrides: Option<&'a Column>,
-    /// For each event, or for none: its override names the topic that it was read from, and does not count.
+    /// For each event, whether its override names the topic that it was read from, and so is ignored. It may be empty.
     returning: Vec<bool>,
     columns: Vec<Option<&'a Column>>,
     timestamps: Option<&'a Column>,
     expanded: HashMap<Vec<i64>, String>,
     key: Vec<i64>,
-    /// It stands still, so that a batch which waits for its topic does not grow too old for that.
+    /// Fixed for the batch, so that events which wait for their topic do not stop counting as current.
     now: i64,
 }
 
 impl Chooser<'_> {
-    /// The topic, and whether the event's headers chose it. The error is why the event has none.
+    /// Returns the topic and whether the event's headers chose it, or else why the event is refused.
     pub fn choose(&mut self, event: usize) -> Result<(&str, bool), String> {
         let Topics { fixed, template, .. } = self.topics;
         let named = self.overrides.and_then(|column| column.get(event));
