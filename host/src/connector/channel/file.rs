@@ -8,7 +8,7 @@ use weir_storage::channel_log::{Contents, Folder, LARGEST_SEGMENT, Log, Settings
 
 use super::{ChannelPlan, Durable};
 use crate::connector::component::Context;
-use crate::connector::sink::file_channel::Entrance;
+use crate::connector::sink::file_channel::FileChannelSink;
 use crate::connector::source::file_channel::FileChannelSource;
 
 const SMALLEST_RESERVE: i64 = 1 << 20;
@@ -149,7 +149,7 @@ impl Durable {
     pub fn on_disk(log: Settings, yields_to_kafka: bool) -> Self {
         // An open channel counts even if it is empty, because it may take events until a reload stops it.
         let has_leftovers = Log::if_open(&log.folder).is_some() || Contents::has_events(&log.folder);
-        let (entrance, exit) = (Box::new(Entrance::new(log.clone())), Box::new(FileChannelSource(log)));
+        let (entrance, exit) = (Box::new(FileChannelSink::new(log.clone())), Box::new(FileChannelSource(log)));
         Self { entrance, exit, yields_to_kafka, has_leftovers }
     }
 }

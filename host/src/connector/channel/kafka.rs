@@ -14,7 +14,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<ChannelPlan> {
         "Each value is a Flume event in Avro, with headers. Otherwise it is the body, and only `key` is kept.";
     let is_flume_format = keys.flag("parseAsFlumeEvent", true, meaning);
     keys.ignore(&["capacity", "transactionCapacity", "keep-alive"], "As in Flume, the channel is never full.");
-    let entrance = sink::kafka::configure_entrance(keys, brokers.clone(), (key, &topic), is_flume_format, context);
+    let entrance = sink::kafka::configure_channel_sink(keys, brokers.clone(), (key, &topic), is_flume_format, context);
     let exit = source::kafka::configure_channel_source(keys, brokers, &topic, is_flume_format, context);
     Some(ChannelPlan::Durable(Durable {
         entrance: entrance?,

@@ -20,18 +20,18 @@ use super::{Description, Files, RetryPolicy, Sink, SinkPlan};
 /// The size at which a segment ends while disk space is short.
 const SMALL_SEGMENT: u64 = 256 * 1024;
 /// Free bytes kept for batches that have been read and not yet written. Only an empty channel accepts events with less.
-const UNDER_WAY: u64 = 4 << 20;
+const IN_FLIGHT_BYTES: u64 = 4 << 20;
 /// Writes may use the reserve, except for this many bytes, because freeing space takes a commit to a ledger.
 const LEFT_FOR_LEDGERS: u64 = 512 * 1024;
 /// What a record holds besides a body, with room for the headers of a Kafka source and a few more.
 const USUAL_OVERHEAD: usize = 256;
 
-pub struct Entrance {
+pub struct FileChannelSink {
     settings: Settings,
     log: OnceLock<Hold>,
 }
 
-impl Entrance {
+impl FileChannelSink {
     pub fn new(settings: Settings) -> Self {
         Self { settings, log: OnceLock::new() }
     }
@@ -44,7 +44,7 @@ impl Entrance {
     }
 }
 
-impl SinkPlan for Entrance {
+impl SinkPlan for FileChannelSink {
     fn describe(&self) -> Description {
         let root = self.settings.folder.0.clone();
         let writes = root.to_string();
@@ -70,7 +70,7 @@ impl SinkPlan for Entrance {
                 "the channel {name} is full, with {size} events for a {capacity_key} of {capacity} (help: see to its sinks, or raise it)"
             ));
         }
-        let reserve = if size > 0 { UNDER_WAY.max(*reserve) } else { *reserve };
+        let reserve = if size > 0 { IN_FLIGHT_BYTES.max(*reserve) } else { *reserve };
         folder.has_less_free_than(reserve).then(|| {
             format!(
                 "the disk of {} has under {reserve} bytes free (help: free some space, or lower minimumRequiredSpace)",
@@ -99,7 +99,7 @@ impl SinkPlan for Entrance {
 
     fn start<'a>(&'a self, writer: &Arc<Writer>, _: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a> {
         Box::new(Appender {
-            entrance: self,
+            plan: self,
             writer: writer.clone(),
             lineages: Lineages::of(&self.settings.folder),
             open: None,
@@ -110,7 +110,7 @@ impl SinkPlan for Entrance {
 }
 
 struct Appender<'a> {
-    entrance: &'a Entrance,
+    plan: &'a FileChannelSink,
     writer: Arc<Writer>,
     lineages: Lineages,
     open: Option<OpenSegment>,
@@ -138,21 +138,21 @@ impl Appender<'_> {
                  help: remove the source's ledger.dir, or the channel's spool = always"
             )));
         }
-        let mut contents = self.entrance.log()?.contents.lock();
+        let mut contents = self.plan.log()?.contents.lock();
         contents.folder.link_to(self.writer.snapshot().ledger_id(), ledger)?;
         contents.read_ledgers()?;
         contents.end()
     }
 
     fn begin(&self, number: u64) -> OpenSegment {
-        let folder = &self.entrance.settings.folder;
+        let folder = &self.plan.settings.folder;
         let names = Names { number: self.writer.next_file_number(), published: folder.closed(number) };
         let file = StagedFile::new(&self.writer, &folder.0, names, Access::Owner);
         OpenSegment { file, number, length: 0, since: Instant::now() }
     }
 
     fn is_segment_full(&self) -> bool {
-        let (settings, length) = (&self.entrance.settings, self.open.as_ref().map_or(0, |open| open.length));
+        let (settings, length) = (&self.plan.settings, self.open.as_ref().map_or(0, |open| open.length));
         length >= settings.segment_bytes || (length >= SMALL_SEGMENT && settings.is_short_of_space())
     }
 
@@ -160,7 +160,7 @@ impl Appender<'_> {
     fn is_segment_spent(&self) -> bool {
         let is_taken = |log: &Hold| Some(log.contents.lock().taken.event) >= self.next_event;
         self.open.as_ref().is_some_and(|open| open.since.elapsed() >= SPENT_AFTER)
-            && self.entrance.log.get().is_some_and(is_taken)
+            && self.plan.log.get().is_some_and(is_taken)
     }
 }
 
@@ -169,7 +169,7 @@ impl Sink for Appender<'_> {
         let first = self.next_event.map_or_else(|| self.join(), Ok)?;
         let segment = match &self.open {
             Some(open) => open.number,
-            None => self.entrance.log()?.contents.lock().unused_number()?,
+            None => self.plan.log()?.contents.lock().unused_number()?,
         };
         let mut bytes = Vec::with_capacity(batch.bodies().bytes().len() + USUAL_OVERHEAD * batch.len());
         if self.open.is_none() {
@@ -182,11 +182,11 @@ impl Sink for Appender<'_> {
                 next += 1;
             } else {
                 let reason = "with its headers it is over 1 GiB, which is the most that a file channel takes";
-                refused.push(batch.refuse(event, &self.entrance.settings.name, reason.to_owned()));
+                refused.push(batch.refuse(event, &self.plan.settings.name, reason.to_owned()));
             }
         }
         if next > first {
-            let folder = &self.entrance.settings.folder;
+            let folder = &self.plan.settings.folder;
             if folder.has_less_free_than(bytes.len() as u64 + LEFT_FOR_LEDGERS) {
                 bail!("the disk of {} is full (help: free some space, and raise minimumRequiredSpace)", folder.0);
             }
@@ -194,13 +194,13 @@ impl Sink for Appender<'_> {
             open.length += bytes.len() as u64;
             open.file.write(bytes.into())?;
             (self.open, self.next_event, self.unsynced) = (Some(open), Some(next), self.unsynced + (next - first));
-            self.entrance.log()?.written.store(next, Ordering::Relaxed);
+            self.plan.log()?.written.store(next, Ordering::Relaxed);
         }
         Ok(refused)
     }
 
     fn urgency(&self) -> Urgency {
-        if self.is_segment_full() || self.unsynced >= self.entrance.settings.half_capacity() {
+        if self.is_segment_full() || self.unsynced >= self.plan.settings.half_capacity() {
             Urgency::Now
         } else if self.is_segment_spent() {
             Urgency::Usual
@@ -226,7 +226,7 @@ impl Sink for Appender<'_> {
 impl Drop for Appender<'_> {
     /// Forgets the uncommitted events, which will be written again after the rewind.
     fn drop(&mut self) {
-        if let Some(log) = self.entrance.log.get() {
+        if let Some(log) = self.plan.log.get() {
             log.written.store(0, Ordering::Relaxed);
         }
     }

@@ -15,7 +15,7 @@ use weir_storage::table::TableSink;
 use weir_storage::table::layout::route::Route;
 use weir_storage::table::layout::shape::{InUse, Shape};
 
-use super::filing::{self, Filing, Layout, PublishWithin, Rolling};
+use super::file::{self, FileLayout, FileSink, PublishWithin, Rolling};
 use super::{Description, Files, RetryPolicy, Sink, SinkPlan};
 use crate::connector::component::Context;
 
@@ -24,7 +24,7 @@ const INTERVAL_KEY: &str = "sink.rollInterval";
 const MAX_OPEN_FILES: usize = 64;
 
 struct FileRoll {
-    filing: Filing,
+    file_sink: FileSink,
     table: Arc<TableSink>,
     prefix: String,
     extension: String,
@@ -47,7 +47,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
         keys.choice("sink.pathManager", &managers, "Names have milliseconds, or the local `yyyyMMddHHmmss`.");
     let prefix = name_part(keys, "sink.pathManager.prefix", "How names start.");
     let extension = name_part(keys, "sink.pathManager.extension", "How names end, after a dot.");
-    let (serializer, schemas) = filing::serializer(keys, "sink.serializer", true);
+    let (serializer, schemas) = file::serializer(keys, "sink.serializer", true);
     keys.ignore(&["sink.batchSize", "batchSize"], "Weir sizes batches itself.");
 
     let root = Location::local(&folder?);
@@ -76,9 +76,9 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
         flume_marks_open_files: false,
         hdfs_options: HdfsOptions::default(),
     };
-    let filing = Filing { name, root, rolling, format, schema_rules };
+    let file_sink = FileSink { name, root, rolling, format, schema_rules };
     Some(Box::new(FileRoll {
-        filing,
+        file_sink,
         table: Arc::new(table),
         prefix,
         extension,
@@ -95,15 +95,15 @@ fn name_part(keys: &mut Section, key: &str, meaning: &'static str) -> String {
     text
 }
 
-impl Layout for FileRoll {
+impl FileLayout for FileRoll {
     fn route(&self, batch: &Batch, _: i64) -> Vec<Route> {
         vec![Route { bucket: Ok(self.prefix.clone()), events: (0..batch.len() as u32).collect() }]
     }
 
-    fn final_name(&self, prefix: &str, stamp: i64, serial: &str) -> String {
-        let time = match self.zone.zip(DateTime::from_timestamp_millis(stamp)) {
+    fn final_name(&self, prefix: &str, name_millis: i64, serial: &str) -> String {
+        let time = match self.zone.zip(DateTime::from_timestamp_millis(name_millis)) {
             Some((zone, instant)) => zone.local(instant).format("%Y%m%d%H%M%S").to_string(),
-            None => stamp.to_string(),
+            None => name_millis.to_string(),
         };
         format!("{prefix}{time}-{serial}{}", self.extension)
     }
@@ -111,7 +111,7 @@ impl Layout for FileRoll {
 
 impl SinkPlan for FileRoll {
     fn describe(&self) -> Description {
-        let Filing { name, root, .. } = &self.filing;
+        let FileSink { name, root, .. } = &self.file_sink;
         let files = Files {
             root: root.clone(),
             template: self.prefix.clone(),
@@ -127,18 +127,18 @@ impl SinkPlan for FileRoll {
     }
 
     fn visibility(&self) -> Option<String> {
-        Some(self.filing.rolling.visibility(false))
+        Some(self.file_sink.rolling.visibility(false))
     }
 
     fn destinations(&self, batch: &Batch) -> Vec<Result<String, String>> {
-        self.filing.destinations(batch, self.route(batch, 0))
+        self.file_sink.destinations(batch, self.route(batch, 0))
     }
 
     fn probe(&self) -> anyhow::Result<()> {
-        self.filing.probe()
+        self.file_sink.probe()
     }
 
     fn start<'a>(&'a self, writer: &Arc<Writer>, _: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a> {
-        self.filing.start(self, writer)
+        self.file_sink.start(self, writer)
     }
 }

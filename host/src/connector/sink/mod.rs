@@ -25,9 +25,9 @@
 //! After an error the flow drops the running sink, rewinds, and starts again at step 1.
 
 mod avro;
+mod file;
 pub mod file_channel;
 mod file_roll;
-mod filing;
 mod hdfs;
 mod http;
 pub mod kafka;

@@ -45,9 +45,9 @@ impl Server {
         let is_untrusted = |error: &anyhow::Error| {
             matches!(error.downcast_ref(), Some(TlsFailure::Untrusted(_) | TlsFailure::OtherName(_)))
         };
-        match self.greet(self.dial().await?, compresses_last).await {
+        match self.handshake(self.dial().await?, compresses_last).await {
             Err(first) if self.tls.is_some() && self.level.is_some() && !is_untrusted(&first) => {
-                let second = self.greet(self.dial().await?, !compresses_last).await;
+                let second = self.handshake(self.dial().await?, !compresses_last).await;
                 let client = second.map_err(|second| if is_untrusted(&second) { second } else { first })?;
                 self.compresses_last.store(!compresses_last, Ordering::Relaxed);
                 Ok(client)
@@ -65,12 +65,12 @@ impl Server {
         Ok(stream)
     }
 
-    async fn greet(&self, stream: TcpStream, compresses_last: bool) -> Result<Client> {
+    async fn handshake(&self, stream: TcpStream, compresses_last: bool) -> Result<Client> {
         let deflate = |stream: Box<dyn Stream>, is_now: bool| match self.level.filter(|_| is_now) {
             Some(level) => Box::new(Deflated::new(stream, level)),
             None => stream,
         };
-        let greeting = async {
+        let handshake = async {
             let mut stream = deflate(Box::new(BufReader::new(stream)), compresses_last);
             if let Some(tls) = &self.tls {
                 stream = Box::new(tls.connect(&self.host, stream).await?);
@@ -84,7 +84,7 @@ impl Server {
             }
         };
         let late = || format!("no handshake within connect-timeout (help: {MISMATCH})");
-        timeout(self.connect_timeout, greeting).await.ok().with_context(late)?
+        timeout(self.connect_timeout, handshake).await.ok().with_context(late)?
     }
 }
 
@@ -109,11 +109,11 @@ impl Client {
     async fn call(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> Result<Vec<u8>> {
         self.serial = self.serial.wrapping_add(1);
         frame::write(&mut self.frame, self.serial, fill);
-        let room = FrameReader::new(MAX_REPLY);
+        let frames = FrameReader::new(MAX_REPLY);
         let exchange = async {
             self.stream.write_all(&self.frame).await?;
             self.stream.flush().await?;
-            room.read(&mut self.stream).await
+            frames.read(&mut self.stream).await
         };
         let reply = exchange.await.map_err(|error| match error {
             FrameError::Io(error) if is_a_hang_up(error.kind()) => HungUp.into(),

@@ -12,7 +12,7 @@ use weir_core::config::{Invalid, Section};
 use weir_storage::ledger::Writer;
 
 use self::client::Server;
-use self::sender::{Link, Sender};
+use self::sender::{Connection, Sender};
 use super::kafka::Origins;
 use super::{Description, RetryPolicy, Sink, SinkPlan};
 use crate::connector::component::Context;
@@ -123,7 +123,7 @@ impl SinkPlan for Avro {
     }
 
     fn probe(&self) -> Result<()> {
-        Link::new(self).connect().map(drop).with_context(|| self.failure())
+        Connection::new(self).connect().map(drop).with_context(|| self.failure())
     }
 
     fn flume_metrics(&self) -> Vec<(&'static str, u64)> {
@@ -147,8 +147,8 @@ mod tests {
         for host in ["hadoop102", "flume_collector.example.com", "10.0.0.1", "::1", "[fe80::1%eth0]"] {
             assert!(is_a_host(host), "{host}");
         }
-        for slip in ["", "a b", "a,b", "a # the collector", "\"a\"", "a:4545", "avro://a"] {
-            assert!(!is_a_host(slip), "{slip}");
+        for wrong in ["", "a b", "a,b", "a # the collector", "\"a\"", "a:4545", "avro://a"] {
+            assert!(!is_a_host(wrong), "{wrong}");
         }
     }
 }

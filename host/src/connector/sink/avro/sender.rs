@@ -19,20 +19,20 @@ use crate::connector::sink::{RetryPolicy, Sink};
 const REQUEST_BYTES: usize = 1 << 20;
 
 pub struct Sender<'a> {
-    link: Link<'a>,
+    connection: Connection<'a>,
     retry_policy: Box<dyn RetryPolicy + 'a>,
     encoded: Vec<u8>,
 }
 
 impl<'a> Sender<'a> {
     pub fn new(plan: &'a Avro, retry_policy: Box<dyn RetryPolicy + 'a>) -> Self {
-        Self { link: Link::new(plan), retry_policy, encoded: Vec::new() }
+        Self { connection: Connection::new(plan), retry_policy, encoded: Vec::new() }
     }
 }
 
 impl Sink for Sender<'_> {
     fn write(&mut self, batch: &Batch) -> Result<Vec<DeadLetter>> {
-        let plan = self.link.plan;
+        let plan = self.connection.plan;
         let mark = || plan.origins.mark(batch);
         let marked = mark().or_else(|_| self.retry_policy.retry(mark))?;
         let (mut next, mut most, mut letters) = (0, plan.batch_size, Vec::new());
@@ -43,7 +43,7 @@ impl Sink for Sender<'_> {
                 event::encode(&marked, next + count, &mut self.encoded);
                 count += 1;
             }
-            let send = || self.link.send(count, &self.encoded).with_context(|| plan.failure());
+            let send = || self.connection.send(count, &self.encoded).with_context(|| plan.failure());
             match self.retry_policy.retry(send)? {
                 Sent::Accepted => (next, most) = (next + count, plan.batch_size.min(most.saturating_mul(2))),
                 Sent::TooLarge(_) if count > 1 => most = count / 2,
@@ -57,7 +57,7 @@ impl Sink for Sender<'_> {
     }
 
     fn tick(&mut self) -> Result<()> {
-        self.link.reset_if_due();
+        self.connection.reset_if_due();
         Ok(())
     }
 }
@@ -68,14 +68,14 @@ enum Sent {
 }
 
 /// A connection that is opened whenever it is needed. Its calls block.
-pub struct Link<'a> {
+pub struct Connection<'a> {
     plan: &'a Avro,
     /// The client, and when it connected.
     client: Option<(Client, Instant)>,
     runtime: Option<Runtime>,
 }
 
-impl<'a> Link<'a> {
+impl<'a> Connection<'a> {
     pub fn new(plan: &'a Avro) -> Self {
         Self { plan, client: None, runtime: None }
     }
@@ -130,7 +130,7 @@ impl<'a> Link<'a> {
     }
 }
 
-impl Drop for Link<'_> {
+impl Drop for Connection<'_> {
     fn drop(&mut self) {
         self.disconnect();
         // Dropping the runtime would wait for a DNS lookup that has already timed out.

@@ -18,7 +18,7 @@ use weir_storage::table::partition::Partitioning;
 use super::HdfsSink;
 use crate::connector::component::Context;
 use crate::connector::sink::SinkPlan;
-use crate::connector::sink::filing::{self, Filing, PublishWithin, Rolling, SchemaKeys};
+use crate::connector::sink::file::{self, FileSink, PublishWithin, Rolling, SchemaKeys};
 
 /// The length of the digits in a file's name, with space for the counter to grow.
 const DIGITS: usize = 32;
@@ -75,7 +75,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
         table: Arc::new(table),
         is_local_by_default: root.is_local() && !path.to_ascii_lowercase().starts_with("file:"),
         router,
-        filing: Filing { name: keys.name().to_owned(), root, rolling, format, schema_rules },
+        file_sink: FileSink { name: keys.name().to_owned(), root, rolling, format, schema_rules },
         extension,
         missing_headers: Default::default(),
         missing_header_warning: Default::default(),
@@ -151,7 +151,7 @@ fn format(keys: &mut Section) -> (Format, Option<SchemaKeys>) {
 
     // Flume reads each of these only for the file types that use it, so a wrong value elsewhere is harmless.
     const VALUES: &str = "The class of a SequenceFile's values.";
-    let (serializer, schemas) = filing::serializer(keys, "serializer", file_type != FileType::Sequence);
+    let (serializer, schemas) = file::serializer(keys, "serializer", file_type != FileType::Sequence);
     if file_type != FileType::Sequence {
         keys.optional::<String>("hdfs.writeFormat", "`Writable`", VALUES);
         return (Format::Stream { serializer, codec }, schemas);

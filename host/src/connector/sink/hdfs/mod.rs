@@ -16,11 +16,11 @@ use weir_storage::table::layout::DEFAULT_PARTITION;
 use weir_storage::table::layout::route::{Route, Router};
 
 pub use self::keys::configure;
-use super::filing::{Filing, Layout};
+use super::file::{FileLayout, FileSink};
 use super::{Description, Files, PathTime, RetryPolicy, Sink, SinkPlan};
 
 struct HdfsSink {
-    filing: Filing,
+    file_sink: FileSink,
     is_local_by_default: bool,
     router: Router,
     table: Arc<TableSink>,
@@ -36,14 +36,14 @@ impl HdfsSink {
             tracing::warn!(
                 "{}: events lack the header {header:?}, so in their path %{{{header}}} is empty, or {} after `name=` \
                  (help: set it in an interceptor)",
-                self.filing.name,
+                self.file_sink.name,
                 DEFAULT_PARTITION
             );
         }
     }
 }
 
-impl Layout for HdfsSink {
+impl FileLayout for HdfsSink {
     fn route(&self, batch: &Batch, now: i64) -> Vec<Route> {
         for header in self.router.template.headers() {
             let lacking = |codes: &[u32]| codes.iter().filter(|&&code| code == 0).count();
@@ -65,8 +65,8 @@ impl Layout for HdfsSink {
         Some(self.table.partitioning.as_ref()?.period(folder_of(bucket))?.end)
     }
 
-    fn final_name(&self, bucket: &str, stamp: i64, serial: &str) -> String {
-        format!("{bucket}.{stamp}{serial}{}", self.extension)
+    fn final_name(&self, bucket: &str, name_millis: i64, serial: &str) -> String {
+        format!("{bucket}.{name_millis}{serial}{}", self.extension)
     }
 }
 
@@ -74,14 +74,14 @@ impl SinkPlan for HdfsSink {
     fn describe(&self) -> Description {
         let Router { template, clock, uses_arrival, .. } = &self.router;
         let files = Files {
-            root: self.filing.root.clone(),
+            root: self.file_sink.root.clone(),
             template: template.text().to_owned(),
             headers: template.headers().to_vec(),
             time: template.time_step().map(|_| PathTime { uses_arrival: *uses_arrival, zone: clock.zone }),
             is_local_by_default: self.is_local_by_default,
         };
         let writes = self.table.path.clone();
-        Description { name: self.filing.name.clone(), r#type: "hdfs", writes, files: Some(files) }
+        Description { name: self.file_sink.name.clone(), r#type: "hdfs", writes, files: Some(files) }
     }
 
     fn table(&self) -> Option<&Arc<TableSink>> {
@@ -89,22 +89,22 @@ impl SinkPlan for HdfsSink {
     }
 
     fn visibility(&self) -> Option<String> {
-        Some(self.filing.rolling.visibility(self.table.partitioning.as_ref()?.has_periods()))
+        Some(self.file_sink.rolling.visibility(self.table.partitioning.as_ref()?.has_periods()))
     }
 
     fn destinations(&self, batch: &Batch) -> Vec<Result<String, String>> {
-        self.filing.destinations(batch, self.router.route(batch, chrono::Utc::now().timestamp_millis()))
+        self.file_sink.destinations(batch, self.router.route(batch, chrono::Utc::now().timestamp_millis()))
     }
 
     fn probe(&self) -> anyhow::Result<()> {
-        self.filing.probe()
+        self.file_sink.probe()
     }
 
     fn counters(&self) -> Vec<(String, u64)> {
-        vec![(format!("{}.missing-header", self.filing.name), self.missing_headers.load(Ordering::Relaxed))]
+        vec![(format!("{}.missing-header", self.file_sink.name), self.missing_headers.load(Ordering::Relaxed))]
     }
 
     fn start<'a>(&'a self, writer: &Arc<Writer>, _: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a> {
-        self.filing.start(self, writer)
+        self.file_sink.start(self, writer)
     }
 }

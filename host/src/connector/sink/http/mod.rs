@@ -2,8 +2,8 @@
 //! least once.
 
 mod endpoint;
-mod poster;
-mod verdict;
+mod sender;
+mod status;
 
 use std::net::TcpStream;
 use std::sync::Arc;
@@ -18,8 +18,8 @@ use weir_core::config::{Invalid, Positive, Section, Value};
 use weir_storage::ledger::Writer;
 
 use self::endpoint::Endpoint;
-use self::poster::Poster;
-use self::verdict::Verdicts;
+use self::sender::Sender;
+use self::status::StatusRules;
 use super::{Description, RetryPolicy, Sink, SinkPlan};
 use crate::connector::component::Context;
 use crate::connector::protocol::tls::{StoreKeys, store};
@@ -32,7 +32,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
     let request_timeout = timeout("requestTimeout", "The milliseconds to send an event, and again for its answer.");
     let Header(content_type) = keys.or("contentTypeHeader", "text/plain", "The requests' `Content-Type`.");
     let Header(accept) = keys.or("acceptHeader", "text/plain", "The requests' `Accept`.");
-    let verdicts = Verdicts::read(keys);
+    let status_rules = StatusRules::read(keys);
     let truststore =
         StoreKeys::read(keys, context, "trust", "For https: JKS, PKCS#12 or PEM. Without one, the system's.");
 
@@ -57,7 +57,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
         .build()
         .new_agent();
     let (name, empty_events) = (keys.name().to_owned(), AtomicU64::new(0));
-    Some(Box::new(Http { name, endpoint, agent, connect_timeout, content_type, accept, verdicts, empty_events }))
+    Some(Box::new(Http { name, endpoint, agent, connect_timeout, content_type, accept, status_rules, empty_events }))
 }
 
 /// The value of a key that sets an HTTP header.
@@ -80,7 +80,7 @@ struct Http {
     connect_timeout: Duration,
     content_type: HeaderValue,
     accept: HeaderValue,
-    verdicts: Verdicts,
+    status_rules: StatusRules,
     empty_events: AtomicU64,
 }
 
@@ -110,6 +110,6 @@ impl SinkPlan for Http {
     }
 
     fn start<'a>(&'a self, _: &Arc<Writer>, retry_policy: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a> {
-        Box::new(Poster { plan: self, retry_policy })
+        Box::new(Sender { plan: self, retry_policy })
     }
 }

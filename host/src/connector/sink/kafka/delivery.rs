@@ -11,30 +11,30 @@ use foldhash::HashSet;
 use parking_lot::Mutex;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::producer::{Failure, Producer, Slot};
+use super::producer::{Failure, LazyProducer, Producer};
 use super::record::{Address, Records};
 
 /// The topics that have accepted a record from this sink.
-pub type Proven = Mutex<HashSet<String>>;
+pub type WrittenTopics = Mutex<HashSet<String>>;
 
 pub struct Delivery<'a> {
-    proven: &'a Proven,
+    written_topics: &'a WrittenTopics,
     records: Records<'a>,
     /// Groups of events to send together. The last group is sent next.
     groups: Vec<Vec<usize>>,
-    under_way: Option<Vec<usize>>,
+    in_flight: Option<Vec<usize>>,
     /// The topics whose metadata has been refreshed during this delivery.
     looked_up: BTreeSet<String>,
     refused: Vec<(usize, String)>,
 }
 
 /// What to do about an event whose record failed.
-enum Verdict {
+enum FailureAction {
     /// Make a dead letter, with this reason.
     Refuse(String),
     /// Send the event again in a smaller group, and refuse it if it fails alone. A broker refuses all the records of a
     /// request when one record is bad.
-    Suspect(&'static str),
+    Isolate(&'static str),
     /// Refresh the topic's metadata and send the event again, because the client's count of partitions may be old.
     LookUp(String),
     /// Fail with this help, and send the event again at the next attempt.
@@ -42,29 +42,30 @@ enum Verdict {
 }
 
 impl<'a> Delivery<'a> {
-    pub fn new(proven: &'a Proven, records: Records<'a>) -> Self {
+    pub fn new(written_topics: &'a WrittenTopics, records: Records<'a>) -> Self {
         let groups = vec![(0..records.batch.len()).collect()];
-        Self { proven, records, groups, under_way: None, looked_up: BTreeSet::new(), refused: Vec::new() }
+        Self { written_topics, records, groups, in_flight: None, looked_up: BTreeSet::new(), refused: Vec::new() }
     }
 
     /// Sends the events that remain. After an error, another call continues where this call stopped.
-    pub fn go_on(&mut self, slot: &mut Slot) -> Result<()> {
+    pub fn send_remaining(&mut self, lazy_producer: &mut LazyProducer) -> Result<()> {
         loop {
-            let producer = slot.get()?;
-            if self.under_way.is_none() {
+            let producer = lazy_producer.get()?;
+            if self.in_flight.is_none() {
                 let Some(group) = self.groups.pop() else { return Ok(()) };
                 self.send(group, producer);
             }
             let mut failures = producer.failures()?;
             failures.sort_by_key(|&(event, _)| event);
-            let group = self.under_way.take().unwrap_or_default();
-            self.note_proven(&group, &failures);
-            if slot.gives_up_idempotence(&failures) {
+            let group = self.in_flight.take().unwrap_or_default();
+            self.note_written_topics(&group, &failures);
+            if lazy_producer.gives_up_idempotence(&failures) {
                 self.groups.push(failures.into_iter().map(|(event, _)| event).collect());
                 continue;
             }
             // Replace the client after an error, to be rid of any fatal error and of stale metadata.
-            self.judge(failures, group.len() == 1, slot.get()?).inspect_err(|_| slot.producer = None)?;
+            self.handle_failures(failures, group.len() == 1, lazy_producer.get()?)
+                .inspect_err(|_| lazy_producer.producer = None)?;
         }
     }
 
@@ -81,37 +82,37 @@ impl<'a> Delivery<'a> {
                 Err(reason) => self.refused.push((event, reason)),
             }
         }
-        self.under_way = Some(group);
+        self.in_flight = Some(group);
     }
 
     /// Notes the topics of the events that did not fail. `failures` must be sorted.
-    fn note_proven(&mut self, group: &[usize], failures: &[Failure]) {
-        let mut proven = self.proven.lock();
+    fn note_written_topics(&mut self, group: &[usize], failures: &[Failure]) {
+        let mut written_topics = self.written_topics.lock();
         for &event in group.iter().filter(|event| failures.binary_search_by_key(*event, |&(it, _)| it).is_err()) {
             if let Ok(Address { topic, .. }) = self.records.address(event)
-                && !proven.contains(topic)
+                && !written_topics.contains(topic)
             {
-                proven.insert(topic.to_owned());
+                written_topics.insert(topic.to_owned());
             }
         }
     }
 
-    fn judge(&mut self, failures: Vec<Failure>, is_alone: bool, producer: &Producer) -> Result<()> {
+    fn handle_failures(&mut self, failures: Vec<Failure>, is_alone: bool, producer: &Producer) -> Result<()> {
         let (mut again, mut suspects, mut topics, mut fault) = (Vec::new(), Vec::new(), BTreeSet::new(), None);
         for (event, code) in failures {
             let address = self.records.address(event).map_err(anyhow::Error::msg)?;
-            let is_proven = self.proven.lock().contains(address.topic);
-            match verdict(code, &address, self.looked_up.contains(address.topic), is_proven) {
-                Verdict::Refuse(reason) => self.refused.push((event, reason)),
-                Verdict::Suspect(help) if is_alone => self.refused.push((event, refusal(code, &address, help))),
-                Verdict::Suspect(_) => suspects.push(event),
-                Verdict::LookUp(topic) => {
+            let was_written = self.written_topics.lock().contains(address.topic);
+            match action_for(code, &address, self.looked_up.contains(address.topic), was_written) {
+                FailureAction::Refuse(reason) => self.refused.push((event, reason)),
+                FailureAction::Isolate(help) if is_alone => self.refused.push((event, refusal(code, &address, help))),
+                FailureAction::Isolate(_) => suspects.push(event),
+                FailureAction::LookUp(topic) => {
                     topics.insert(topic);
                     again.push(event);
                 }
-                Verdict::Wait(help) => {
+                FailureAction::Wait(help) => {
                     fault.get_or_insert_with(|| {
-                        let cause = producer.complaint().filter(|_| code == Code::MessageTimedOut);
+                        let cause = producer.best_error().filter(|_| code == Code::MessageTimedOut);
                         anyhow!(
                             "cannot write to {address}: {}",
                             cause.unwrap_or_else(|| format!("{code} (help: {help})"))
@@ -131,16 +132,20 @@ impl<'a> Delivery<'a> {
     }
 }
 
-fn verdict(code: Code, address: &Address, is_looked_up: bool, is_proven: bool) -> Verdict {
-    let own = |is_own, help| if is_own { Verdict::Refuse(refusal(code, address, help)) } else { Verdict::Wait(help) };
+fn action_for(code: Code, address: &Address, is_looked_up: bool, was_written: bool) -> FailureAction {
+    let own = |is_own, help| {
+        if is_own { FailureAction::Refuse(refusal(code, address, help)) } else { FailureAction::Wait(help) }
+    };
     match code {
         Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => {
-            Verdict::Suspect("raise kafka.producer.max.request.size, and the topic's max.message.bytes")
+            FailureAction::Isolate("raise kafka.producer.max.request.size, and the topic's max.message.bytes")
         }
-        Code::InvalidRecord | Code::InvalidMessage => Verdict::Suspect("a compacted topic needs the header key"),
-        Code::InvalidTimestamp => Verdict::Suspect("see the topic's limits on timestamps, or remove timestampHeader"),
+        Code::InvalidRecord | Code::InvalidMessage => FailureAction::Isolate("a compacted topic needs the header key"),
+        Code::InvalidTimestamp => {
+            FailureAction::Isolate("see the topic's limits on timestamps, or remove timestampHeader")
+        }
         Code::UnknownPartition if address.partition.is_some() && !is_looked_up => {
-            Verdict::LookUp(address.topic.to_owned())
+            FailureAction::LookUp(address.topic.to_owned())
         }
         Code::UnknownPartition if address.partition.is_some() => {
             own(address.has_own_partition || address.has_own_topic, "name a partition that the topic has")
@@ -148,9 +153,11 @@ fn verdict(code: Code, address: &Address, is_looked_up: bool, is_proven: bool) -
         Code::UnknownTopic | Code::UnknownTopicOrPartition => own(address.has_own_topic, "create the topic"),
         Code::InvalidTopic => own(address.has_own_topic, "name a topic that clients may write to"),
         Code::TopicAuthorizationFailed => {
-            own(address.has_own_topic && !is_proven, "grant Write on the topic to the agent's user")
+            own(address.has_own_topic && !was_written, "grant Write on the topic to the agent's user")
         }
-        _ => Verdict::Wait("see the brokers' logs, and that the partitions have leaders and enough replicas in sync"),
+        _ => FailureAction::Wait(
+            "see the brokers' logs, and that the partitions have leaders and enough replicas in sync",
+        ),
     }
 }
 
@@ -164,9 +171,9 @@ mod tests {
 
     #[test]
     fn an_events_own_topic_is_waited_for_only_when_it_has_lost_its_grant() {
-        let waits = |code, has_own_topic, is_proven| {
+        let waits = |code, has_own_topic, was_written| {
             let address = Address { topic: "logs", partition: None, has_own_topic, has_own_partition: false };
-            matches!(verdict(code, &address, false, is_proven), Verdict::Wait(_))
+            matches!(action_for(code, &address, false, was_written), FailureAction::Wait(_))
         };
         for code in [Code::TopicAuthorizationFailed, Code::UnknownTopicOrPartition] {
             assert!(waits(code, false, false) && !waits(code, true, false), "{code}");

@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicU64;
 use weir_core::config::{Invalid, Section};
 
 use super::Kafka;
-use super::delivery::Proven;
+use super::delivery::WrittenTopics;
 use super::origin::Origins;
-use super::record::Layout;
+use super::record::RecordLayout;
 use super::topic::Topics;
 use crate::connector::component::Context;
 use crate::connector::protocol::kafka::{Brokers, Client, Role, TOPIC_NAMES, topic_key};
@@ -41,7 +41,13 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
     keys.ignore(&["flumeBatchSize", "batchSize"], "A batch takes what has arrived, up to a size in bytes.");
     let acks = old_acks(keys);
     let layout = layout(keys, topics.ok(), is_flume_format);
-    producer(keys, brokers, layout.map(|layout| Layout { timestamp_header, mapped_headers, ..layout }), acks, context)
+    producer(
+        keys,
+        brokers,
+        layout.map(|layout| RecordLayout { timestamp_header, mapped_headers, ..layout }),
+        acks,
+        context,
+    )
 }
 
 fn old_acks(keys: &mut Section) -> &'static str {
@@ -56,7 +62,7 @@ fn old_acks(keys: &mut Section) -> &'static str {
 }
 
 /// Configures the writing half of a Kafka channel.
-pub fn configure_entrance(
+pub fn configure_channel_sink(
     keys: &mut Section,
     brokers: Option<Brokers>,
     (key, topic): (&str, &str),
@@ -68,7 +74,7 @@ pub fn configure_entrance(
     producer(keys, brokers, layout, "all", context)
 }
 
-fn layout(keys: &mut Section, topics: Option<Topics>, is_flume_format: bool) -> Option<Layout> {
+fn layout(keys: &mut Section, topics: Option<Topics>, is_flume_format: bool) -> Option<RecordLayout> {
     const KEY: &str = "defaultPartitionId";
     let number: Option<i64> =
         keys.optional(KEY, "chosen by the header `key`, as Java does", "The partition to write to.");
@@ -77,7 +83,7 @@ fn layout(keys: &mut Section, topics: Option<Topics>, is_flume_format: bool) -> 
         keys.error(KEY, Invalid::new(format!("no partition has the number {number}"), "they count from 0"));
     }
     let partition_header = keys.optional("partitionIdHeader", "", "A header that overrides it.");
-    Some(Layout {
+    Some(RecordLayout {
         topics: topics?,
         partition,
         partition_header,
@@ -91,7 +97,7 @@ fn layout(keys: &mut Section, topics: Option<Topics>, is_flume_format: bool) -> 
 fn producer(
     keys: &mut Section,
     brokers: Option<Brokers>,
-    layout: Option<Layout>,
+    layout: Option<RecordLayout>,
     acks: &'static str,
     context: &Context,
 ) -> Option<Box<dyn SinkPlan>> {
@@ -101,7 +107,7 @@ fn producer(
         client: client?,
         layout: layout?,
         origins: Origins::default(),
-        proven: Proven::default(),
+        written_topics: WrittenTopics::default(),
         send_micros: AtomicU64::default(),
         failures: AtomicU64::default(),
     }))

@@ -20,11 +20,11 @@ use weir_core::config::Invalid;
 use weir_core::event::{Batch, Column, DeadLetter};
 use weir_storage::ledger::Writer;
 
-use self::delivery::{Delivery, Proven};
-pub use self::keys::{configure, configure_entrance};
+use self::delivery::{Delivery, WrittenTopics};
+pub use self::keys::{configure, configure_channel_sink};
 pub use self::origin::Origins;
-use self::producer::{Producer, Slot};
-use self::record::Layout;
+use self::producer::{LazyProducer, Producer};
+use self::record::RecordLayout;
 use super::{Description, RetryPolicy, Sink, SinkPlan};
 use crate::connector::protocol::kafka::Client;
 use crate::connector::source;
@@ -33,9 +33,9 @@ use crate::connector::source;
 pub struct Kafka {
     name: String,
     client: Client,
-    layout: Layout,
+    layout: RecordLayout,
     origins: Origins,
-    proven: Proven,
+    written_topics: WrittenTopics,
     send_micros: AtomicU64,
     failures: AtomicU64,
 }
@@ -116,17 +116,17 @@ impl SinkPlan for Kafka {
     }
 
     fn start<'a>(&'a self, _: &Arc<Writer>, retry_policy: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a> {
-        Box::new(Running { plan: self, retry_policy, slot: Slot::new(&self.client) })
+        Box::new(KafkaSink { plan: self, retry_policy, lazy_producer: LazyProducer::new(&self.client) })
     }
 }
 
-struct Running<'a> {
+struct KafkaSink<'a> {
     plan: &'a Kafka,
     retry_policy: Box<dyn RetryPolicy + 'a>,
-    slot: Slot<'a>,
+    lazy_producer: LazyProducer<'a>,
 }
 
-impl Sink for Running<'_> {
+impl Sink for KafkaSink<'_> {
     fn write(&mut self, batch: &Batch) -> Result<Vec<DeadLetter>> {
         let (plan, started) = (self.plan, Instant::now());
         let prepare = || {
@@ -137,15 +137,16 @@ impl Sink for Running<'_> {
         // The first try is outside `retry`, because a success there would clear the sink's fault before anything is
         // sent.
         let (sent, returning) = prepare().or_else(|_| self.retry_policy.retry(prepare))?;
-        let mut delivery = Delivery::new(&plan.proven, plan.layout.records_of(&sent, returning));
-        self.retry_policy
-            .retry(|| delivery.go_on(&mut self.slot).inspect_err(|_| _ = plan.failures.fetch_add(1, Relaxed)))?;
+        let mut delivery = Delivery::new(&plan.written_topics, plan.layout.records_of(&sent, returning));
+        self.retry_policy.retry(|| {
+            delivery.send_remaining(&mut self.lazy_producer).inspect_err(|_| _ = plan.failures.fetch_add(1, Relaxed))
+        })?;
         plan.send_micros.fetch_add(started.elapsed().as_micros() as u64, Relaxed);
         Ok(delivery.refused().map(|(event, reason)| batch.refuse(event, &plan.name, reason)).collect())
     }
 
     fn tick(&mut self) -> Result<()> {
-        self.slot.producer.iter().for_each(Producer::hear_out);
+        self.lazy_producer.producer.iter().for_each(Producer::poll_reports);
         Ok(())
     }
 }

@@ -104,9 +104,9 @@ fn cluster_of<'a>(source: &Source, id: &'a OnceLock<String>) -> Result<&'a str> 
     cached(id, || Ok(Cluster::of(source).id_if_any()?.unwrap_or_default()))
 }
 
-fn cached(slot: &OnceLock<String>, ask: impl FnOnce() -> Result<String>) -> Result<&str> {
-    match slot.get() {
+fn cached(cell: &OnceLock<String>, ask: impl FnOnce() -> Result<String>) -> Result<&str> {
+    match cell.get() {
         Some(id) => Ok(id),
-        None => ask().map(|id| slot.get_or_init(|| id).as_str()),
+        None => ask().map(|id| cell.get_or_init(|| id).as_str()),
     }
 }

@@ -19,8 +19,8 @@ const DEADLINE: Duration = Duration::from_secs(8);
 /// The index of an event in the batch, and the error that its record got.
 pub type Failure = (usize, Code);
 
-struct Inbox {
-    complaints: ClientErrors,
+struct ReportCollector {
+    errors: ClientErrors,
     reports: Mutex<Reports>,
 }
 
@@ -30,17 +30,17 @@ struct Reports {
     failures: Vec<Failure>,
 }
 
-impl ClientContext for Inbox {
+impl ClientContext for ReportCollector {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.complaints.log(level, facility, message);
+        self.errors.log(level, facility, message);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.complaints.error(error, reason);
+        self.errors.error(error, reason);
     }
 }
 
-impl ProducerContext for Inbox {
+impl ProducerContext for ReportCollector {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult, event: usize) {
@@ -54,16 +54,16 @@ fn code_of(error: &KafkaError) -> Code {
     error.rdkafka_error_code().unwrap_or(Code::Unknown)
 }
 
-pub struct Producer(BaseProducer<Inbox>);
+pub struct Producer(BaseProducer<ReportCollector>);
 
 /// A sink's producer, which is made when it is first needed, and made again after a failure.
-pub struct Slot<'a> {
+pub struct LazyProducer<'a> {
     client: &'a Client,
     pub producer: Option<Producer>,
     tries_idempotence: bool,
 }
 
-impl<'a> Slot<'a> {
+impl<'a> LazyProducer<'a> {
     pub fn new(client: &'a Client) -> Self {
         Self { client, producer: None, tries_idempotence: client.prefers_idempotence() }
     }
@@ -99,17 +99,17 @@ impl<'a> Slot<'a> {
 
 impl Producer {
     fn with(client: &Client, config: &ClientConfig) -> Result<Self> {
-        let inbox = Inbox { complaints: ClientErrors::new(client), reports: Mutex::default() };
-        config.create_with_context(inbox).map(Self).context("cannot set up the Kafka client")
+        let collector = ReportCollector { errors: ClientErrors::new(client), reports: Mutex::default() };
+        config.create_with_context(collector).map(Self).context("cannot set up the Kafka client")
     }
 
-    fn inbox(&self) -> &Inbox {
+    fn collector(&self) -> &ReportCollector {
         self.0.context()
     }
 
     pub fn send(&self, record: Record) {
         let outcome = self.0.send(record);
-        let mut reports = self.inbox().reports.lock();
+        let mut reports = self.collector().reports.lock();
         match outcome {
             Ok(()) => reports.awaited += 1,
             Err((error, record)) => reports.failures.push((record.delivery_opaque, code_of(&error))),
@@ -119,46 +119,46 @@ impl Producer {
     /// Waits for the report of every record that was sent, and returns the failures. It can be called again after an
     /// error.
     pub fn failures(&self) -> Result<Vec<Failure>> {
-        let (mut heard, mut awaited) = (Instant::now(), usize::MAX);
+        let (mut last_report, mut awaited) = (Instant::now(), usize::MAX);
         loop {
-            self.hear_out();
-            let mut reports = self.inbox().reports.lock();
+            self.poll_reports();
+            let mut reports = self.collector().reports.lock();
             if reports.awaited == 0 {
                 if reports.failures.is_empty() {
-                    self.inbox().complaints.clear();
+                    self.collector().errors.clear();
                 }
                 return Ok(std::mem::take(&mut reports.failures));
             }
             if reports.awaited < awaited {
-                (heard, awaited) = (Instant::now(), reports.awaited);
+                (last_report, awaited) = (Instant::now(), reports.awaited);
             }
             drop(reports);
-            if heard.elapsed() >= DEADLINE {
+            if last_report.elapsed() >= DEADLINE {
                 let help =
                     "check that the topic exists, and that its partitions have leaders and enough replicas in sync";
-                let cause = self.complaint().unwrap_or_else(|| format!("it does not acknowledge (help: {help})"));
+                let cause = self.best_error().unwrap_or_else(|| format!("it does not acknowledge (help: {help})"));
                 bail!("cannot write to Kafka: {cause}");
             }
             // Sleep here, because the client's own poll always waits for its whole timeout.
-            thread::sleep((heard.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(20)));
+            thread::sleep((last_report.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(20)));
         }
     }
 
     /// Handles the delivery reports and errors that have arrived. Each poll handles only one.
-    pub fn hear_out(&self) {
+    pub fn poll_reports(&self) {
         (0..16).for_each(|_| self.0.poll(Duration::ZERO));
     }
 
-    pub fn complaint(&self) -> Option<String> {
-        self.inbox().complaints.best()
+    pub fn best_error(&self) -> Option<String> {
+        self.collector().errors.best()
     }
 
     /// Fetches the topic's metadata, and returns the topic's error if it has one. The client also learns of new
     /// partitions.
     pub fn look_up(&self, topic: Option<&str>) -> Result<Option<Code>> {
         let metadata = self.0.client().fetch_metadata(topic, DEADLINE).map_err(|error| {
-            (0..4).for_each(|_| self.hear_out());
-            anyhow!("cannot get the topics from Kafka: {}", self.inbox().complaints.cause_of(&error))
+            (0..4).for_each(|_| self.poll_reports());
+            anyhow!("cannot get the topics from Kafka: {}", self.collector().errors.cause_of(&error))
         })?;
         Ok(topic.and(metadata.topics().first()).and_then(|topic| topic.error()).map(Code::from))
     }

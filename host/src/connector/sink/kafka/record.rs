@@ -7,14 +7,14 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
 use weir_core::event::{Batch, Column, parse_timestamp};
 
-use super::topic::{Chooser, Topics};
+use super::topic::{TopicChooser, Topics};
 use crate::connector::protocol::avro_rpc;
 
 /// A record whose delivery report will carry the index of its event.
 pub type Record<'a> = BaseRecord<'a, [u8], [u8], usize>;
 
 /// The settings that decide each record's topic, partition, value, time and headers.
-pub struct Layout {
+pub struct RecordLayout {
     pub topics: Topics,
     pub partition: Option<i32>,
     pub partition_header: Option<String>,
@@ -46,9 +46,9 @@ impl fmt::Display for Address<'_> {
 
 /// The records of one batch.
 pub struct Records<'a> {
-    layout: &'a Layout,
+    layout: &'a RecordLayout,
     pub batch: &'a Batch,
-    chooser: Chooser<'a>,
+    chooser: TopicChooser<'a>,
     keys: Option<&'a Column>,
     partitions: Option<&'a Column>,
     timestamps: Option<&'a Column>,
@@ -56,7 +56,7 @@ pub struct Records<'a> {
     value: Vec<u8>,
 }
 
-impl Layout {
+impl RecordLayout {
     /// `returning` marks the events whose topic header names the topic that they came from.
     pub fn records_of<'a>(&'a self, batch: &'a Batch, returning: Vec<bool>) -> Records<'a> {
         let column = |name: &Option<String>| batch.header(name.as_ref()?);

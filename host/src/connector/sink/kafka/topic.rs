@@ -58,8 +58,8 @@ impl Topics {
         self.template.warnings()
     }
 
-    pub fn of<'a>(&'a self, batch: &'a Batch, returning: Vec<bool>) -> Chooser<'a> {
-        Chooser {
+    pub fn of<'a>(&'a self, batch: &'a Batch, returning: Vec<bool>) -> TopicChooser<'a> {
+        TopicChooser {
             topics: self,
             overrides: self.header.as_ref().and_then(|name| batch.header(name)),
             returning,
@@ -79,7 +79,7 @@ fn require_name(name: &str, written: &str) -> Result<(), Invalid> {
 }
 
 /// Expands the template once for each distinct topic of a batch.
-pub struct Chooser<'a> {
+pub struct TopicChooser<'a> {
     topics: &'a Topics,
     overrides: Option<&'a Column>,
     /// For each event, whether its override names the topic that it was read from, and so is ignored. It may be empty.
@@ -92,7 +92,7 @@ pub struct Chooser<'a> {
     now: i64,
 }
 
-impl Chooser<'_> {
+impl TopicChooser<'_> {
     /// Returns the topic and whether the event's headers chose it, or else why the event is refused.
     pub fn choose(&mut self, event: usize) -> Result<(&str, bool), String> {
         let Topics { fixed, template, .. } = self.topics;

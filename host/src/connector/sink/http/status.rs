@@ -8,19 +8,19 @@ use weir_core::config::{Invalid, Section};
 const NOT_THE_EVENTS_FAULT: [u16; 9] = [401, 403, 404, 405, 407, 408, 417, 425, 429];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Action {
     Delivered,
     SendAgain,
     DeadLetter,
 }
 
-pub struct Verdicts {
+pub struct StatusRules {
     /// Whether to send the event again, by a code such as `404` or a group such as `4XX`.
     rollbacks: BTreeMap<String, bool>,
     rolls_back_by_default: bool,
 }
 
-impl Verdicts {
+impl StatusRules {
     pub fn read(keys: &mut Section) -> Self {
         let rolls_back_by_default = keys.flag(
             "defaultRollback",
@@ -51,35 +51,35 @@ impl Verdicts {
         Self { rollbacks, rolls_back_by_default }
     }
 
-    pub fn of(&self, status: u16) -> Verdict {
+    pub fn of(&self, status: u16) -> Action {
         let is_success = status / 100 == 2;
         let may_pass = status / 100 != 4 || NOT_THE_EVENTS_FAULT.contains(&status);
-        let told =
+        let configured =
             self.rollbacks.get(&status.to_string()).or_else(|| self.rollbacks.get(&format!("{}XX", status / 100)));
-        match told.copied().unwrap_or(!is_success && may_pass && self.rolls_back_by_default) {
-            true => Verdict::SendAgain,
-            false if is_success => Verdict::Delivered,
-            false => Verdict::DeadLetter,
+        match configured.copied().unwrap_or(!is_success && may_pass && self.rolls_back_by_default) {
+            true => Action::SendAgain,
+            false if is_success => Action::Delivered,
+            false => Action::DeadLetter,
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Verdict::{DeadLetter, Delivered, SendAgain};
+    use super::Action::{DeadLetter, Delivered, SendAgain};
     use super::*;
 
-    fn verdicts<const N: usize>(text: &str, codes: [u16; N]) -> [Verdict; N] {
-        let verdicts = Verdicts::read(&mut Section::of_text("a1.sinks.k1", text));
-        codes.map(|code| verdicts.of(code))
+    fn status_rules<const N: usize>(text: &str, codes: [u16; N]) -> [Action; N] {
+        let status_rules = StatusRules::read(&mut Section::of_text("a1.sinks.k1", text));
+        codes.map(|code| status_rules.of(code))
     }
 
     #[test]
     fn by_default_only_what_may_pass_is_sent_again() {
         for text in ["", "defaultRollback = true"] {
-            assert_eq!(verdicts(text, [200, 204]), [Delivered; 2]);
-            assert_eq!(verdicts(text, [400, 409, 413, 422]), [DeadLetter; 4]);
-            assert_eq!(verdicts(text, [301, 401, 404, 429, 500, 503]), [SendAgain; 6]);
+            assert_eq!(status_rules(text, [200, 204]), [Delivered; 2]);
+            assert_eq!(status_rules(text, [400, 409, 413, 422]), [DeadLetter; 4]);
+            assert_eq!(status_rules(text, [301, 401, 404, 429, 500, 503]), [SendAgain; 6]);
         }
     }
 
@@ -87,7 +87,7 @@ mod tests {
     fn a_code_beats_its_group_which_beats_the_default() {
         let text = "defaultRollback = false\nrollback.4xx = TRUE\nrollback.404 = false\nrollback.202 = true";
         assert_eq!(
-            verdicts(text, [200, 202, 400, 404, 503]),
+            status_rules(text, [200, 202, 400, 404, 503]),
             [Delivered, SendAgain, SendAgain, DeadLetter, DeadLetter]
         );
     }

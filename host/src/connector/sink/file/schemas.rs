@@ -9,18 +9,18 @@ use foldhash::HashMap;
 use weir_core::event::{Batch, Column};
 use weir_storage::format::avro::{LITERAL_HEADER, Schema, URL_HEADER};
 
-use super::schema_rules::{Place, SchemaRules};
+use super::schema_rules::{SchemaLocation, SchemaRules};
 
 /// The cache of schemas is cleared when it reaches this size.
 const MAX_KNOWN: usize = 256;
 
 /// An event's schema, or why the event is refused.
-pub type Verdict = Result<Arc<Schema>, String>;
+pub type SchemaResult = Result<Arc<Schema>, String>;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Wanted {
-    Usual(Place),
-    Named(Place),
+    Usual(SchemaLocation),
+    Named(SchemaLocation),
     Literal(Vec<u8>),
 }
 
@@ -35,10 +35,10 @@ impl<'a> Schemas<'a> {
     }
 
     /// Returns a result for each event. The whole call fails if a schema cannot be fetched for now.
-    pub fn of_each_event(&mut self, batch: &Batch) -> Result<Vec<Verdict>> {
+    pub fn of_each_event(&mut self, batch: &Batch) -> Result<Vec<SchemaResult>> {
         let columns = [URL_HEADER, LITERAL_HEADER].map(|name| batch.header(name));
         let mut by_codes = HashMap::default();
-        let mut verdicts = Vec::with_capacity(batch.len());
+        let mut results = Vec::with_capacity(batch.len());
         for (event, body) in batch.bodies().iter().enumerate() {
             let codes = columns.map(|column| column.map_or(0, |column| column.codes()[event]));
             let found = match by_codes.entry(codes) {
@@ -48,9 +48,9 @@ impl<'a> Schemas<'a> {
                     Err(reason) => Err(reason),
                 }),
             };
-            verdicts.push(found.clone().and_then(|schema| check(schema, body)));
+            results.push(found.clone().and_then(|schema| check(schema, body)));
         }
-        Ok(verdicts)
+        Ok(results)
     }
 
     /// Why the event would be refused, as far as can be told without fetching a schema.
@@ -74,7 +74,7 @@ impl<'a> Schemas<'a> {
         }
     }
 
-    fn find(&mut self, wanted: Wanted) -> Result<Verdict> {
+    fn find(&mut self, wanted: Wanted) -> Result<SchemaResult> {
         if let Some(schema) = self.known.get(&wanted) {
             return Ok(Ok(schema.clone()));
         }
@@ -92,7 +92,7 @@ impl<'a> Schemas<'a> {
     }
 }
 
-fn check(schema: Arc<Schema>, body: &[u8]) -> Verdict {
+fn check(schema: Arc<Schema>, body: &[u8]) -> SchemaResult {
     if schema.datum_length(body) == Some(body.len()) {
         return Ok(schema);
     }

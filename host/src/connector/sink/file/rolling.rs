@@ -5,10 +5,10 @@ use std::time::Duration;
 use weir_core::config::{Invalid, Section, Value};
 
 /// How long after its period's end a file waits for the events that are still on their way.
-const STRAGGLERS: Duration = Duration::from_secs(15);
+const GRACE_AFTER_PERIOD: Duration = Duration::from_secs(15);
 /// A file that opens some time after its period's end stays open for this multiple of that time. So late events appear
 /// quickly while a nightly job may be waiting, and make few files afterwards.
-const PATIENCE_WITH_LATE_EVENTS: u32 = 3;
+const LATE_FILE_FACTOR: u32 = 3;
 
 /// A sink's rolling rules. `None` turns a rule off.
 pub struct Rolling {
@@ -63,8 +63,8 @@ impl Rolling {
     /// since the epoch.
     pub(super) fn lifetime(&self, opened: i64, period_end: Option<i64>) -> Option<(Duration, &'static str)> {
         let by_period = period_end.map(|end| match Duration::from_millis(end.abs_diff(opened)) {
-            until_end if opened < end => until_end.saturating_add(STRAGGLERS),
-            since_end => since_end.saturating_mul(PATIENCE_WITH_LATE_EVENTS).max(STRAGGLERS),
+            until_end if opened < end => until_end.saturating_add(GRACE_AFTER_PERIOD),
+            since_end => since_end.saturating_mul(LATE_FILE_FACTOR).max(GRACE_AFTER_PERIOD),
         });
         let PublishWithin { key, limit } = self.publish_within;
         let rules = [(self.interval, self.interval_key), (limit, key), (by_period, "end-of-period")];
@@ -83,7 +83,8 @@ impl Rolling {
             None => format!(", and no timer bounds that ({} is off)", self.publish_within.key),
         };
         if has_periods {
-            text += &format!(". A partition's files also close {} s after its period ends", STRAGGLERS.as_secs());
+            text +=
+                &format!(". A partition's files also close {} s after its period ends", GRACE_AFTER_PERIOD.as_secs());
         }
         text
     }

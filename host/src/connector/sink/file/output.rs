@@ -11,7 +11,7 @@ use weir_storage::ledger::{FileId, FileRecord, StagedFile};
 use weir_storage::store::Location;
 
 use super::compressors::Frames;
-use super::{Filing, Rolling};
+use super::{FileSink, Rolling};
 
 pub struct Output {
     file: StagedFile,
@@ -19,7 +19,7 @@ pub struct Output {
     frames: Frames,
     /// The time in the file's name, in milliseconds. As in Flume, the next file keeps this time after a roll by size or
     /// count.
-    pub stamp: i64,
+    pub name_millis: i64,
     /// When the table partition's period ends. Events written after that count as late.
     period_end: Option<i64>,
     /// How long the file may stay open, and the rule that sets the limit.
@@ -27,7 +27,7 @@ pub struct Output {
     pub events: u64,
     pub body_bytes: u64,
     /// How many more bytes the file could take at the last write, if the store sets a limit.
-    room: Option<u64>,
+    bytes_left: Option<u64>,
     pub opened: Instant,
     pub used: Instant,
     _descriptor: Descriptor,
@@ -37,23 +37,23 @@ impl Output {
     pub fn new(
         file: StagedFile,
         encoder: Box<dyn Encoder>,
-        stamp: i64,
+        name_millis: i64,
         period_end: Option<i64>,
         rolling: &Rolling,
     ) -> Self {
         let (frames, now) = (Frames::default(), Instant::now());
         let lifetime = rolling.lifetime(chrono::Utc::now().timestamp_millis(), period_end);
-        let (events, body_bytes, room) = (0, 0, None);
+        let (events, body_bytes, bytes_left) = (0, 0, None);
         Self {
             file,
             encoder,
             frames,
-            stamp,
+            name_millis,
             period_end,
             lifetime,
             events,
             body_bytes,
-            room,
+            bytes_left,
             opened: now,
             used: now,
             _descriptor: OUTPUT_FILES.take(),
@@ -66,9 +66,9 @@ impl Output {
 
     /// Appends events until the file is full, and returns how many were appended. `now` is in milliseconds since the
     /// epoch.
-    pub fn append(&mut self, batch: &Batch, events: &[u32], sink: &Filing, now: i64) -> Result<usize> {
+    pub fn append(&mut self, batch: &Batch, events: &[u32], sink: &FileSink, now: i64) -> Result<usize> {
         let timestamps = batch.header(TIMESTAMP).filter(|_| sink.format.stores_time());
-        self.make_room(batch, events, &sink.rolling)?;
+        self.reserve(batch, events, &sink.rolling)?;
         let mut taken = 0;
         for event in events.iter().map(|&event| event as usize) {
             if self.filled(&sink.rolling).is_some() {
@@ -120,7 +120,7 @@ impl Output {
 
     /// If the file is full, returns the name of the rule that allows no further event.
     pub fn filled(&self, rolling: &Rolling) -> Option<&'static str> {
-        if self.room.is_some_and(|room| self.unwritten() as u64 >= room) {
+        if self.bytes_left.is_some_and(|bytes_left| self.unwritten() as u64 >= bytes_left) {
             return Some("failing-datanode");
         }
         rolling.reached(self.events, self.body_bytes)
@@ -134,7 +134,7 @@ impl Output {
 
     /// Reserves memory for as many of the events as fit in the file. A frame that is half full is ended first, because
     /// a new frame costs less than reallocating the old one.
-    fn make_room(&mut self, batch: &Batch, events: &[u32], rolling: &Rolling) -> Result<()> {
+    fn reserve(&mut self, batch: &Batch, events: &[u32], rolling: &Rolling) -> Result<()> {
         let (mut count, mut bytes) = (0, 0);
         for &event in events {
             (count, bytes) = (count + 1, bytes + batch.bodies().get(event as usize).len());
@@ -159,7 +159,7 @@ impl Output {
     fn write_oldest_frame(&mut self) -> Result<bool> {
         let Some(frame) = self.frames.pop()? else { return Ok(false) };
         self.file.write(frame)?;
-        self.room = self.file.room();
+        self.bytes_left = self.file.room();
         Ok(true)
     }
 }

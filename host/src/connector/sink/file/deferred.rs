@@ -9,7 +9,7 @@ use std::time::Instant;
 use foldhash::HashMap;
 use weir_core::event::Batch;
 
-use super::Slot;
+use super::FileKey;
 
 /// While events are deferred, a checkpoint is due after this many bytes of input.
 const ROUND_BYTES: usize = 64 * 1024 * 1024;
@@ -18,18 +18,18 @@ const ROUND_BYTES: usize = 64 * 1024 * 1024;
 const MOST_MEMORY: usize = 96 * 1024 * 1024;
 /// A checkpoint is also due when the deferred events are for this many files. Writing them all must not take so long
 /// that a Kafka group drops the agent.
-const MOST_SLOTS: usize = 8192;
+const MOST_FILES: usize = 8192;
 /// The slowest input that counts as a backfill, in bytes a second. Slower input would not reach `ROUND_BYTES` before
 /// the checkpoint came anyway.
 const BACKFILL_RATE: f64 = ROUND_BYTES as f64 / 60.0;
 
 /// For each event in order, the index of its batch and its index in that batch.
-type Places = Vec<(u32, u32)>;
+type EventIndexes = Vec<(u32, u32)>;
 
 #[derive(Default)]
-pub struct Overflow {
-    batches: Vec<Waiting>,
-    slots: HashMap<Slot, Places>,
+pub struct DeferredEvents {
+    batches: Vec<DeferredBatch>,
+    by_file: HashMap<FileKey, EventIndexes>,
     /// The deferred events of the current batch, which `end_batch` copies into `batches`.
     chosen: Vec<u32>,
     memory: usize,
@@ -39,25 +39,25 @@ pub struct Overflow {
     input_since: Option<Instant>,
 }
 
-pub struct Waiting {
+pub struct DeferredBatch {
     pub batch: Batch,
     /// When the batch arrived, in milliseconds since the epoch.
     pub arrived: i64,
 }
 
-impl Overflow {
+impl DeferredEvents {
     pub fn is_empty(&self) -> bool {
-        self.slots.is_empty()
+        self.by_file.is_empty()
     }
 
-    pub fn holds(&self, slot: &Slot) -> bool {
-        self.slots.contains_key(slot)
+    pub fn holds(&self, key: &FileKey) -> bool {
+        self.by_file.contains_key(key)
     }
 
     /// Defers events of the current batch. The caller must then pass that batch to [`Self::end_batch`].
-    pub fn add(&mut self, slot: Slot, events: &[u32]) {
+    pub fn add(&mut self, key: FileKey, events: &[u32]) {
         let (batch, first) = (self.batches.len() as u32, self.chosen.len() as u32);
-        self.slots.entry(slot).or_default().extend((first..).take(events.len()).map(|event| (batch, event)));
+        self.by_file.entry(key).or_default().extend((first..).take(events.len()).map(|event| (batch, event)));
         self.chosen.extend(events);
     }
 
@@ -67,7 +67,7 @@ impl Overflow {
         if !self.chosen.is_empty() {
             let batch = batch.select(&mem::take(&mut self.chosen));
             self.memory += batch.memory() + batch.len() * size_of::<(u32, u32)>();
-            self.batches.push(Waiting { batch, arrived });
+            self.batches.push(DeferredBatch { batch, arrived });
         }
     }
 
@@ -87,15 +87,15 @@ impl Overflow {
     }
 
     /// Removes all the events, grouped by file. The file with the latest event comes last, so that it stays open.
-    pub fn take(&mut self) -> (Vec<Waiting>, Vec<(Slot, Places)>) {
-        let Self { batches, slots, .. } = mem::take(self);
-        let mut slots = Vec::from_iter(slots);
-        slots.sort_unstable_by_key(|(_, events)| events.last().copied());
-        (batches, slots)
+    pub fn take(&mut self) -> (Vec<DeferredBatch>, Vec<(FileKey, EventIndexes)>) {
+        let Self { batches, by_file, .. } = mem::take(self);
+        let mut by_file = Vec::from_iter(by_file);
+        by_file.sort_unstable_by_key(|(_, events)| events.last().copied());
+        (batches, by_file)
     }
 
     fn fill(&self) -> f64 {
-        let measures = [(self.input_bytes, ROUND_BYTES), (self.memory, MOST_MEMORY), (self.slots.len(), MOST_SLOTS)];
+        let measures = [(self.input_bytes, ROUND_BYTES), (self.memory, MOST_MEMORY), (self.by_file.len(), MOST_FILES)];
         measures.map(|(amount, most)| amount as f64 / most as f64).into_iter().fold(0.0, f64::max)
     }
 }
@@ -106,20 +106,21 @@ mod tests {
 
     use super::*;
 
-    fn holding(body: usize, header: usize) -> Overflow {
+    fn holding(body: usize, header: usize) -> DeferredEvents {
         let mut batch = Batch::from_stream(String::new(), [vec![b'b'; body]].into_iter().collect(), &[0]);
         batch.header_mut("key").set(0, &"h".repeat(header));
-        let mut overflow = Overflow::default();
-        overflow.add(Slot { bucket: "a/f".to_owned(), schema: None }, &[0]);
-        overflow.end_batch(&batch, 0);
-        overflow
+        let mut deferred = DeferredEvents::default();
+        deferred.add(FileKey { bucket: "a/f".to_owned(), schema: None }, &[0]);
+        deferred.end_batch(&batch, 0);
+        deferred
     }
 
     #[test]
-    fn a_trickle_is_no_backfill() {
+    fn slow_input_is_no_backfill() {
         for (bytes, is_backfill) in [(1000, false), (ROUND_BYTES / 2, true)] {
-            let overflow = Overflow { input_since: Some(Instant::now() - Duration::from_secs(1)), ..holding(bytes, 0) };
-            assert_eq!(overflow.is_backfill(), is_backfill);
+            let deferred =
+                DeferredEvents { input_since: Some(Instant::now() - Duration::from_secs(1)), ..holding(bytes, 0) };
+            assert_eq!(deferred.is_backfill(), is_backfill);
         }
     }
 

@@ -24,17 +24,17 @@ pub struct SchemaKeys {
 
 pub struct SchemaRules {
     /// The schema of events that name no schema.
-    pub usual: Option<Place>,
+    pub usual: Option<SchemaLocation>,
     pub usual_key: String,
     /// `None` allows `.avsc` files on this host and on the sink's file system.
-    allowed: Option<Vec<Place>>,
+    allowed: Option<Vec<SchemaLocation>>,
     allowed_key: String,
     root: Location,
     hadoop: Arc<HadoopConf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
+pub enum SchemaLocation {
     File(Location),
     Web(url::Url),
 }
@@ -55,7 +55,7 @@ impl SchemaKeys {
     pub fn rules(self, keys: &mut Section, context: &Context, root: &Location) -> SchemaRules {
         let Self { url: (url_key, url), allowed: (allowed_key, allowed) } = self;
         let mut place =
-            |key, text: &str| Place::parse(text, &context.hadoop).map_err(|what| keys.error(key, what)).ok();
+            |key, text: &str| SchemaLocation::parse(text, &context.hadoop).map_err(|what| keys.error(key, what)).ok();
         let usual = url.filter(|url| !url.is_empty()).and_then(|url| place(&url_key, &url));
         let allowed = allowed.map(|Words(urls)| urls.iter().filter_map(|url| place(&allowed_key, url)).collect());
         let (usual_key, allowed_key) = (keys.full_key(&url_key), keys.full_key(&allowed_key));
@@ -63,7 +63,7 @@ impl SchemaKeys {
     }
 }
 
-impl Place {
+impl SchemaLocation {
     fn parse(text: &str, hadoop: &HadoopConf) -> Result<Self, Invalid> {
         let unusable =
             || Invalid::new("no schema can be read from such a URL", "write a file:, hdfs:, http: or https: URL");
@@ -93,7 +93,7 @@ impl Place {
 }
 
 /// Leaves out the user, the password and the query, which may be secret.
-impl std::fmt::Display for Place {
+impl std::fmt::Display for SchemaLocation {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::File(file) => write!(out, "{:?}", file.to_string()),
@@ -104,16 +104,16 @@ impl std::fmt::Display for Place {
 
 impl SchemaRules {
     /// Returns the location that a header names, or else why the event is refused.
-    pub fn allow(&self, url: &str) -> Result<Place, String> {
-        let place = Place::parse(url, &self.hadoop);
+    pub fn allow(&self, url: &str) -> Result<SchemaLocation, String> {
+        let place = SchemaLocation::parse(url, &self.hadoop);
         let place = place.map_err(|_| "its flume.avro.schema.url is not a file:, hdfs:, http: or https: URL")?;
         let is_listed = match (&self.allowed, &place) {
             (Some(allowed), _) => allowed.iter().any(|allowed| allowed.covers(&place)),
-            (None, Place::File(file)) => {
+            (None, SchemaLocation::File(file)) => {
                 let host = |location: &Location| location.site().rsplit(['@', '/']).next().map(str::to_owned);
                 file.name().ends_with(".avsc") && (file.is_local() || host(file) == host(&self.root))
             }
-            (None, Place::Web(_)) => false,
+            (None, SchemaLocation::Web(_)) => false,
         };
         if is_listed || self.usual.as_ref() == Some(&place) {
             return Ok(place);
@@ -122,7 +122,7 @@ impl SchemaRules {
     }
 
     /// Fetches a schema. The outer error may pass, and the inner error is one that a retry will not cure.
-    pub fn fetch(&self, place: &Place) -> Result<Result<Schema, String>> {
+    pub fn fetch(&self, place: &SchemaLocation) -> Result<Result<Schema, String>> {
         let mut text = Vec::new();
         let failed = || format!("cannot read the schema at {place}");
         let Some(reader) = self.open(place).with_context(failed)? else {
@@ -132,7 +132,7 @@ impl SchemaRules {
         Ok(Schema::parse(&text).map_err(|cause| format!("{place} does not hold an Avro schema: {cause}")))
     }
 
-    pub fn fetch_usual(&self, place: &Place) -> Result<Schema> {
+    pub fn fetch_usual(&self, place: &SchemaLocation) -> Result<Schema> {
         self.fetch(place)?.map_err(|cause| anyhow!("{cause} (help: correct it, or {})", self.usual_key))
     }
 
@@ -140,13 +140,15 @@ impl SchemaRules {
         self.usual.iter().try_for_each(|place| self.fetch_usual(place).map(drop))
     }
 
-    fn open(&self, place: &Place) -> Result<Option<Box<dyn Read>>> {
+    fn open(&self, place: &SchemaLocation) -> Result<Option<Box<dyn Read>>> {
         let opened = match place {
-            Place::Web(url) => return download(url),
+            SchemaLocation::Web(url) => return download(url),
             // Opening a pipe would wait for ever.
-            Place::File(file) if file.is_local() && !Path::new(file.path()).is_file() => return Ok(None),
-            Place::File(file) if file.is_local() => Local.read(file),
-            Place::File(file) => Hdfs::new(self.hadoop.clone(), &HdfsOptions { call_timeout: TIMEOUT }).read(file),
+            SchemaLocation::File(file) if file.is_local() && !Path::new(file.path()).is_file() => return Ok(None),
+            SchemaLocation::File(file) if file.is_local() => Local.read(file),
+            SchemaLocation::File(file) => {
+                Hdfs::new(self.hadoop.clone(), &HdfsOptions { call_timeout: TIMEOUT }).read(file)
+            }
         };
         match opened {
             Err(error) if error.kind != Kind::Unreachable => Ok(None),
@@ -174,7 +176,7 @@ mod tests {
 
     fn rules(allowed: Option<&[&str]>) -> SchemaRules {
         let hadoop = Arc::new(HadoopConf::default());
-        let place = |text: &&str| Place::parse(text, &hadoop).unwrap();
+        let place = |text: &&str| SchemaLocation::parse(text, &hadoop).unwrap();
         SchemaRules {
             usual: Some(place(&"http://usual.test/s?v=1")),
             usual_key: String::new(),

@@ -10,11 +10,11 @@
 //! 2. `output` encodes the events of one file into frames, and `compressors` compresses the frames.
 //! 3. `rolling` says when the file must close, and `closer` closes the file in the background.
 
-mod closing;
+mod closer;
 mod compressors;
-mod files;
+mod deferred;
+mod open_files;
 mod output;
-mod overflow;
 mod rolling;
 mod schema_rules;
 mod schemas;
@@ -37,14 +37,14 @@ pub use self::serializer::serializer;
 use super::Sink;
 
 /// Decides which file each event goes to. This is all that differs between the sinks that write files.
-pub trait Layout: Sync {
+pub trait FileLayout: Sync {
     /// Groups the batch's events by bucket. A bucket is the start of a file's path under the root. `now` is in
     /// milliseconds since the epoch.
     fn route(&self, batch: &Batch, now: i64) -> Vec<Route>;
 
     /// Returns the path under the root at which a new file will be published. `name_millis` is the time for the name,
     /// and `serial` is digits that no other file has.
-    fn final_name(&self, bucket: &str, stamp: i64, serial: &str) -> String;
+    fn final_name(&self, bucket: &str, name_millis: i64, serial: &str) -> String;
 
     /// When the period of the bucket's table partition ends, in milliseconds since the epoch, if the partition has a
     /// period.
@@ -55,13 +55,13 @@ pub trait Layout: Sync {
 
 /// What the events of one file have in common.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Slot {
+struct FileKey {
     bucket: String,
     schema: Option<Arc<Schema>>,
 }
 
 /// The settings of a sink that writes files.
-pub struct Filing {
+pub struct FileSink {
     pub name: String,
     pub root: Location,
     pub rolling: Rolling,
@@ -70,10 +70,10 @@ pub struct Filing {
     pub schema_rules: Option<SchemaRules>,
 }
 
-impl Filing {
+impl FileSink {
     /// Implements [`super::SinkPlan::start`].
-    pub fn start<'a>(&'a self, layout: &'a dyn Layout, writer: &Arc<Writer>) -> Box<dyn Sink + 'a> {
-        Box::new(files::Files::new(self, layout, writer.clone()))
+    pub fn start<'a>(&'a self, layout: &'a dyn FileLayout, writer: &Arc<Writer>) -> Box<dyn Sink + 'a> {
+        Box::new(open_files::OpenFiles::new(self, layout, writer.clone()))
     }
 
     /// Implements [`super::SinkPlan::destinations`], given the batch's routes.

@@ -13,12 +13,13 @@ use weir_core::metrics::FileStats;
 use weir_core::os::descriptors::OUTPUT_FILES;
 use weir_storage::ledger::{FileId, FileRecord, Names, StagedFile, Urgency, Writer};
 use weir_storage::store::{Access, Location, folder_of, in_parallel};
+use weir_storage::table::layout::route::Route;
 
-use super::closing::Closing;
+use super::closer::Closer;
+use super::deferred::{DeferredBatch, DeferredEvents};
 use super::output::Output;
-use super::overflow::{Overflow, Waiting};
 use super::schemas::Schemas;
-use super::{Filing, Layout, Route, Slot};
+use super::{FileKey, FileLayout, FileSink};
 use crate::connector::sink::Sink;
 
 /// The most bytes that all open files together may hold unwritten.
@@ -29,70 +30,78 @@ const MANY_CLOSED_IN_BACKFILL: usize = 8192;
 /// A file with this many bytes of bodies takes long to close.
 const SLOW_TO_CLOSE: u64 = 8 * 1024 * 1024;
 
-pub struct Files<'a> {
-    sink: &'a Filing,
-    layout: &'a dyn Layout,
+pub struct OpenFiles<'a> {
+    sink: &'a FileSink,
+    layout: &'a dyn FileLayout,
     schemas: Option<Schemas<'a>>,
     writer: Arc<Writer>,
-    open: HashMap<Slot, Output>,
-    overflow: Overflow,
-    closing: Closing,
+    open: HashMap<FileKey, Output>,
+    deferred: DeferredEvents,
+    closer: Closer,
     /// When the last two checkpoints were taken, oldest first.
     checkpoints: [Instant; 2],
     meter: Arc<FileStats>,
 }
 
-impl<'a> Files<'a> {
-    pub(super) fn new(sink: &'a Filing, layout: &'a dyn Layout, writer: Arc<Writer>) -> Self {
+impl<'a> OpenFiles<'a> {
+    pub(super) fn new(sink: &'a FileSink, layout: &'a dyn FileLayout, writer: Arc<Writer>) -> Self {
         let schemas = sink.schema_rules.as_ref().map(Schemas::new);
-        let (open, overflow, closing, meter) = Default::default();
-        Self { sink, layout, schemas, writer, open, overflow, closing, checkpoints: [Instant::now(); 2], meter }
+        let (open, deferred, closer, meter) = Default::default();
+        Self { sink, layout, schemas, writer, open, deferred, closer, checkpoints: [Instant::now(); 2], meter }
     }
 
     /// Appends events to their file, or defers them if the file cannot be opened now.
-    fn place(&mut self, slot: Slot, batch: &Batch, events: &[u32], now: i64) -> Result<()> {
-        if self.overflow.holds(&slot) || !(self.open.contains_key(&slot) || self.can_open_one()) {
-            self.overflow.add(slot, events);
+    fn place(&mut self, key: FileKey, batch: &Batch, events: &[u32], now: i64) -> Result<()> {
+        if self.deferred.holds(&key) || !(self.open.contains_key(&key) || self.can_open_one()) {
+            self.deferred.add(key, events);
             return Ok(());
         }
-        let mut output = self.take_output(&slot, now)?;
-        self.append(&mut output, &slot, batch, events, now)?;
-        self.open.insert(slot, output);
+        let mut output = self.take_output(&key, now)?;
+        self.append(&mut output, &key, batch, events, now)?;
+        self.open.insert(key, output);
         Ok(())
     }
 
     /// Whether another file can be opened without closing a file that is likely to be needed again at once.
     fn can_open_one(&self) -> bool {
         let [before_last, _] = self.checkpoints;
-        self.has_room() || (self.overflow.is_empty() && self.open.values().any(|output| output.used < before_last))
+        self.is_under_limit()
+            || (self.deferred.is_empty() && self.open.values().any(|output| output.used < before_last))
     }
 
-    fn write_overflow(&mut self) -> Result<()> {
-        let ((batches, slots), now) = (self.overflow.take(), chrono::Utc::now().timestamp_millis());
-        for (slot, places) in slots {
-            let mut output = self.take_output(&slot, now)?;
-            for run in places.chunk_by(|one, next| one.0 == next.0) {
+    fn write_deferred(&mut self) -> Result<()> {
+        let ((batches, by_file), now) = (self.deferred.take(), chrono::Utc::now().timestamp_millis());
+        for (key, indexes) in by_file {
+            let mut output = self.take_output(&key, now)?;
+            for run in indexes.chunk_by(|one, next| one.0 == next.0) {
                 let events: Vec<u32> = run.iter().map(|&(_, event)| event).collect();
-                let Waiting { batch, arrived } = &batches[run[0].0 as usize];
-                self.append(&mut output, &slot, batch, &events, *arrived)?;
+                let DeferredBatch { batch, arrived } = &batches[run[0].0 as usize];
+                self.append(&mut output, &key, batch, &events, *arrived)?;
             }
-            self.open.insert(slot, output);
+            self.open.insert(key, output);
             self.keep_to_budget()?;
         }
         Ok(())
     }
 
-    fn take_output(&mut self, slot: &Slot, now: i64) -> Result<Output> {
-        match self.open.remove(slot) {
+    fn take_output(&mut self, key: &FileKey, now: i64) -> Result<Output> {
+        match self.open.remove(key) {
             Some(output) => Ok(output),
-            None => self.make_room().map(|()| self.begin(slot, now)),
+            None => self.close_one_if_at_limit().map(|()| self.begin(key, now)),
         }
     }
 
-    fn append(&mut self, output: &mut Output, slot: &Slot, batch: &Batch, mut events: &[u32], now: i64) -> Result<()> {
+    fn append(
+        &mut self,
+        output: &mut Output,
+        key: &FileKey,
+        batch: &Batch,
+        mut events: &[u32],
+        now: i64,
+    ) -> Result<()> {
         while !events.is_empty() {
             let reason = output.filled(&self.sink.rolling);
-            let filled = reason.map(|reason| (mem::replace(output, self.begin(slot, output.stamp)), reason));
+            let filled = reason.map(|reason| (mem::replace(output, self.begin(key, output.name_millis)), reason));
             events = &events[output.append(batch, events, self.sink, now)?..];
             let Some((filled, reason)) = filled else { continue };
             // Flush the new file first. The sink waits while HDFS syncs a file's first bytes, and a long close would
@@ -105,28 +114,28 @@ impl<'a> Files<'a> {
         Ok(())
     }
 
-    fn begin(&self, slot: &Slot, stamp: i64) -> Output {
-        let Filing { root, rolling, format, .. } = self.sink;
+    fn begin(&self, key: &FileKey, name_millis: i64) -> Output {
+        let FileSink { root, rolling, format, .. } = self.sink;
         let number = self.writer.next_file_number();
         let serial = format!("{}{number:04}", self.writer.id().digits());
-        let published = root.join(&self.layout.final_name(&slot.bucket, stamp, &serial));
+        let published = root.join(&self.layout.final_name(&key.bucket, name_millis, &serial));
         let file = StagedFile::new(&self.writer, root, Names { number, published }, Access::Everyone);
         let (file, encoder) =
-            (file.ending_with(format.ending()).with_manifest_entry(), format.encoder(slot.schema.as_deref()));
-        Output::new(file, encoder, stamp, self.layout.period_end(&slot.bucket), rolling)
+            (file.ending_with(format.ending()).with_manifest_entry(), format.encoder(key.schema.as_deref()));
+        Output::new(file, encoder, name_millis, self.layout.period_end(&key.bucket), rolling)
     }
 
     /// Whether another file may be opened. Each sink may have one file, however scarce descriptors are.
-    fn has_room(&self) -> bool {
+    fn is_under_limit(&self) -> bool {
         self.open.is_empty() || (self.open.len() < self.sink.rolling.max_open_files && OUTPUT_FILES.has_room())
     }
 
-    fn make_room(&mut self) -> Result<()> {
-        if self.has_room() {
+    fn close_one_if_at_limit(&mut self) -> Result<()> {
+        if self.is_under_limit() {
             return Ok(());
         }
-        let least_recent = self.open.iter().min_by_key(|(_, output)| output.used).map(|(slot, _)| slot.clone());
-        let output = least_recent.and_then(|slot| self.open.remove(&slot));
+        let least_recent = self.open.iter().min_by_key(|(_, output)| output.used).map(|(key, _)| key.clone());
+        let output = least_recent.and_then(|key| self.open.remove(&key));
         output.map_or(Ok(()), |output| self.roll(output, "hdfs.maxOpenFiles"))
     }
 
@@ -134,7 +143,7 @@ impl<'a> Files<'a> {
         self.meter.note_roll(reason, output.opened);
         let (sink, file) = (&self.sink.name, output.name());
         tracing::debug!("{sink}: rolled {file} after {} events: {reason}", output.events);
-        self.closing.begin(output, &self.meter.calls)
+        self.closer.begin(output, &self.meter.calls)
     }
 
     fn keep_to_budget(&mut self) -> Result<()> {
@@ -149,7 +158,7 @@ impl<'a> Files<'a> {
     }
 }
 
-impl Sink for Files<'_> {
+impl Sink for OpenFiles<'_> {
     fn write(&mut self, batch: &Batch) -> Result<Vec<DeadLetter>> {
         let now = chrono::Utc::now().timestamp_millis();
         let schemas = self.schemas.as_mut().map(|schemas| schemas.of_each_event(batch)).transpose()?;
@@ -162,7 +171,7 @@ impl Sink for Files<'_> {
             for events in events.chunk_by(|&one, &next| schema_of(one) == schema_of(next)) {
                 match (&bucket, schema_of(events[0])) {
                     (Ok(bucket), Ok(schema)) => {
-                        self.place(Slot { bucket: bucket.clone(), schema: schema.cloned() }, batch, events, now)?;
+                        self.place(FileKey { bucket: bucket.clone(), schema: schema.cloned() }, batch, events, now)?;
                     }
                     (Err(reason), _) | (_, Err(reason)) => {
                         let refuse = |&event| batch.refuse(event as usize, &self.sink.name, reason.clone());
@@ -171,9 +180,9 @@ impl Sink for Files<'_> {
                 }
             }
         }
-        self.overflow.end_batch(batch, now);
-        if self.overflow.is_overdue() {
-            self.write_overflow()?;
+        self.deferred.end_batch(batch, now);
+        if self.deferred.is_overdue() {
+            self.write_deferred()?;
         }
         self.keep_to_budget()?;
         Ok(refused)
@@ -199,22 +208,22 @@ impl Sink for Files<'_> {
     }
 
     fn urgency(&self) -> Urgency {
-        match self.closing.count() {
-            _ if self.overflow.is_full() => Urgency::Now,
+        match self.closer.count() {
+            _ if self.deferred.is_full() => Urgency::Now,
             0 => Urgency::Never,
-            MANY_CLOSED.. if self.overflow.is_empty() => Urgency::Now,
+            MANY_CLOSED.. if self.deferred.is_empty() => Urgency::Now,
             MANY_CLOSED_IN_BACKFILL.. => Urgency::Now,
             _ => Urgency::Soon,
         }
     }
 
     fn is_gathering(&self) -> bool {
-        self.overflow.is_backfill()
+        self.deferred.is_backfill()
     }
 
     fn prepare(&mut self, close_all: bool) -> Result<Vec<(FileId, FileRecord)>> {
         self.checkpoints = [self.checkpoints[1], Instant::now()];
-        self.write_overflow()?;
+        self.write_deferred()?;
         if close_all {
             mem::take(&mut self.open).into_values().try_for_each(|output| self.roll(output, "stop"))?;
         }
@@ -224,7 +233,7 @@ impl Sink for Files<'_> {
         for synced in in_parallel(self.open.values_mut().filter(|output| !output.is_synced()), sync) {
             records.extend(synced?);
         }
-        records.extend(self.closing.finish(&self.meter.calls)?);
+        records.extend(self.closer.finish(&self.meter.calls)?);
         Ok(records)
     }
 }

@@ -17,37 +17,37 @@ const MOST_AT_ONCE: usize = 16;
 type Closed = (FileId, FileRecord);
 
 #[derive(Default)]
-pub struct Closing {
+pub struct Closer {
     /// The closes in progress, oldest first.
-    under_way: VecDeque<JoinHandle<Result<Closed>>>,
+    in_progress: VecDeque<JoinHandle<Result<Closed>>>,
     closed: Vec<Closed>,
 }
 
-impl Closing {
+impl Closer {
     /// Starts to close a file. If many closes are in progress, first waits for the oldest, and returns its error.
     pub fn begin(&mut self, output: Output, calls: &Calls) -> Result<()> {
-        if self.under_way.len() >= MOST_AT_ONCE {
+        if self.in_progress.len() >= MOST_AT_ONCE {
             self.wait_for_oldest(calls)?;
         }
         let thread = thread::Builder::new().name("closer".into()).spawn(|| output.close());
-        self.under_way.push_back(thread.context("cannot start a thread")?);
+        self.in_progress.push_back(thread.context("cannot start a thread")?);
         Ok(())
     }
 
     /// How many files are closing or closed, and not yet recorded by a checkpoint.
     pub fn count(&self) -> usize {
-        self.under_way.len() + self.closed.len()
+        self.in_progress.len() + self.closed.len()
     }
 
     pub fn finish(&mut self, calls: &Calls) -> Result<Vec<Closed>> {
-        while !self.under_way.is_empty() {
+        while !self.in_progress.is_empty() {
             self.wait_for_oldest(calls)?;
         }
         Ok(mem::take(&mut self.closed))
     }
 
     fn wait_for_oldest(&mut self, calls: &Calls) -> Result<()> {
-        if let Some(thread) = self.under_way.pop_front() {
+        if let Some(thread) = self.in_progress.pop_front() {
             self.closed.push(thread.join().unwrap_or_else(|panic| resume_unwind(panic))?);
             calls.note_progress();
         }
@@ -55,9 +55,9 @@ impl Closing {
     }
 }
 
-impl Drop for Closing {
+impl Drop for Closer {
     /// Waits for the closes in progress. Otherwise the next writer would find these files still held.
     fn drop(&mut self) {
-        self.under_way.drain(..).for_each(|thread| drop(thread.join()));
+        self.in_progress.drain(..).for_each(|thread| drop(thread.join()));
     }
 }
