@@ -32,7 +32,7 @@ pub(super) struct ListenerState {
     pub closing_since: watch::Sender<Option<Instant>>,
     /// Holds a permit while a new client waits for a full listener. The connection that has been idle longest takes the
     /// permit, and closes.
-    pub evictions: Semaphore,
+    pub close_requests: Semaphore,
 }
 
 /// One client's stream. A read fails with `TimedOut` if the client is too slow. It fails with `ConnectionAborted` if
@@ -94,16 +94,16 @@ async fn read_deadline(state: Arc<ListenerState>, allowance: Option<Duration>) -
         state.closing_since.subscribe().wait_for(Option::is_some).await.ok();
         sleep(QUIET_PERIOD).await;
     };
-    let evicted = async {
+    let asked_to_close = async {
         sleep(state.limits.idle).await;
-        state.evictions.acquire().await.map(|permit| permit.forget())
+        state.close_requests.acquire().await.map(|permit| permit.forget())
     };
     tokio::select! {
         () = closed => closing(),
         () = sleep(allowance.unwrap_or_default()), if allowance.is_some() => {
             io::Error::new(ErrorKind::TimedOut, "it has stalled in mid-request for longer than clientTimeout")
         }
-        _ = evicted, if allowance.is_none() => {
+        _ = asked_to_close, if allowance.is_none() => {
             io::Error::new(ErrorKind::ConnectionAborted, "it was idle, and another client needed the room")
         }
     }

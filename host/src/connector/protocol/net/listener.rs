@@ -91,7 +91,7 @@ impl Listener {
         let state = ListenerState {
             limits: self.limits,
             closing_since: watch::Sender::new(None),
-            evictions: Semaphore::new(0),
+            close_requests: Semaphore::new(0),
         };
         let (state, warnings, overload) = (Arc::new(state), Throttle::default(), Fault::minor(&self.name));
         let server = Arc::new(Server { listener: self.clone(), serve, state, warnings, overload });
@@ -169,11 +169,11 @@ where
             false => format!("clients wait, since {most} are connected\n  help: raise maxConnections"),
         };
         self.overload.raise(message.clone());
-        self.state.evictions.add_permits(1);
+        self.state.close_requests.add_permits(1);
         // When any client leaves, the new client takes its place, even if the share of descriptors has shrunk
         // meanwhile.
         while !is_closing() && !has_room(tasks) && timeout(TICK, tasks.join_next()).await.is_err() {}
-        self.state.evictions.forget_permits(1);
+        self.state.close_requests.forget_permits(1);
         // Raise the fault again, so that the time until it clears counts from the end of the wait.
         self.overload.raise(message);
     }
