@@ -37,19 +37,19 @@ pub struct Decompressed {
 struct State {
     decoder: Option<Box<dyn Read + Send>>,
     ending: Option<Ending>,
-    head: Run,
-    pinned: Run,
+    head: Segment,
+    pinned: Segment,
     /// It ends where the decoder stands.
-    recent: Run,
+    recent: Segment,
 }
 
 #[derive(Default)]
-struct Run {
+struct Segment {
     start: u64,
     bytes: Vec<u8>,
 }
 
-impl Run {
+impl Segment {
     fn end(&self) -> u64 {
         self.start + self.bytes.len() as u64
     }
@@ -112,7 +112,7 @@ impl Decompressed {
         // It is twice as much, so that a long line does not move all the bytes at each step.
         if state.recent.bytes.len() as u64 > 2 * kept.max(PINNED as u64) {
             if floor >= state.recent.start {
-                state.pinned = Run { start: state.recent.start, bytes: state.recent.bytes[..PINNED].to_vec() };
+                state.pinned = Segment { start: state.recent.start, bytes: state.recent.bytes[..PINNED].to_vec() };
             }
             state.recent.drop_before(state.recent.end() - kept);
         }

@@ -4,14 +4,14 @@
 
 mod compression;
 mod decompressed;
-mod mark;
+mod fingerprint;
 mod text;
 mod unsynced;
 mod writers;
 
 pub use compression::{Compression, archive_within};
 pub use decompressed::{Decompressed, Ending};
-pub use mark::{Mark, SPAN};
+pub use fingerprint::{Fingerprint, SPAN};
 pub use text::{Contents, Text, is_all_nul};
 pub use unsynced::Unsynced;
 pub use writers::is_open_for_writing;

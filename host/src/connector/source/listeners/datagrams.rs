@@ -20,7 +20,7 @@ pub const LARGEST: usize = 1 << 16;
 const QUEUE_BYTES: usize = 8 << 20;
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 /// How long the system's queue is left to fill while the log is full.
-const PATIENCE: Duration = Duration::from_millis(200);
+const WAIT_FOR_ROOM: Duration = Duration::from_millis(200);
 const SECOND: Duration = Duration::from_secs(1);
 
 pub fn describe(address: &Address) -> String {
@@ -85,15 +85,15 @@ struct Receiver {
 impl Receiver {
     fn run(self, mut parcel: Parcel, mut take: impl FnMut(&[u8], SocketAddr, &mut Parcel)) {
         let mut buffer = vec![0; LARGEST];
-        let (mut patience, mut closing_since) = (PATIENCE, None);
+        let (mut timeout, mut closing_since) = (WAIT_FOR_ROOM, None);
         let (mut system_drops, mut looked_at, mut has_received) = (0, Instant::now(), false);
         loop {
             if self.inbox.is_closing() {
                 closing_since.get_or_insert_with(Instant::now);
             }
             let is_drained = self.fill(&mut buffer, &mut parcel, &mut take, &mut has_received);
-            let is_put = parcel.events() == 0 || self.inbox.block_for_room(patience);
-            patience = if is_put { PATIENCE } else { Duration::ZERO };
+            let is_put = parcel.events() == 0 || self.inbox.block_for_room(timeout);
+            timeout = if is_put { WAIT_FOR_ROOM } else { Duration::ZERO };
             if is_put {
                 self.inbox.put(&mut parcel);
             } else {

@@ -90,7 +90,7 @@ impl Netcat {
     async fn serve(&self, mut connection: Connection, inbox: &Inbox) -> io::Result<()> {
         let mut parcel = Parcel::new(connection.peer.to_string());
         let mut reader = Reader::new(self.longest);
-        let end = self.converse(&mut connection, inbox, &mut reader, &mut parcel).await;
+        let end = self.exchange(&mut connection, inbox, &mut reader, &mut parcel).await;
         if !reader.has_refused {
             reject_unfinished(reader.lines.unfinished(), &end, &mut parcel);
             inbox.put(&mut parcel);
@@ -99,7 +99,7 @@ impl Netcat {
         end
     }
 
-    async fn converse(
+    async fn exchange(
         &self,
         connection: &mut Connection,
         inbox: &Inbox,
@@ -108,7 +108,7 @@ impl Netcat {
     ) -> io::Result<()> {
         let (mut input, mut decoder) = (Vec::with_capacity(READ_BYTES), Decoder::new(self.charset));
         // Why answers no longer arrive. A client that sends and hangs up has still sent its lines.
-        let mut deafness = None;
+        let mut write_error = None;
         let mut charset = self.charset;
         while connection.read_buf(&mut input).await? > 0 {
             inbox.room().await;
@@ -119,7 +119,7 @@ impl Netcat {
             }
             let receipt = inbox.put(parcel);
             let mut answers = String::new();
-            if self.acknowledges && deafness.is_none() {
+            if self.acknowledges && write_error.is_none() {
                 let is_safe = receipt.synced().await;
                 answers = if is_safe { "OK\n" } else { "FAILED: the agent is stopping\n" }.repeat(taken);
             }
@@ -127,18 +127,18 @@ impl Netcat {
                 let longest = self.longest;
                 answers += &format!("FAILED: Event exceeds the maximum length ({longest} chars, including newline)\n");
             }
-            if !answers.is_empty() && deafness.is_none() {
+            if !answers.is_empty() && write_error.is_none() {
                 let mut encoded = Vec::new();
                 charset.encode(&answers, &mut encoded);
                 // Only the first answer has a byte-order mark.
                 charset = charset.of_file(&encoded).0;
-                deafness = connection.write_all(&encoded).await.err();
+                write_error = connection.write_all(&encoded).await.err();
             }
             if reader.has_refused {
                 return Err(io::Error::other(format!("{}\n  help: raise max-line-length", reader.refusal())));
             }
         }
-        deafness.map_or(Ok(()), Err)
+        write_error.map_or(Ok(()), Err)
     }
 }
 

@@ -32,10 +32,10 @@ impl Inbox {
     }
 
     /// The same for a producer that has a thread. False if no room came in time.
-    pub fn block_for_room(&self, patience: Duration) -> bool {
+    pub fn block_for_room(&self, timeout: Duration) -> bool {
         let start = Instant::now();
         while !self.has_room() {
-            if start.elapsed() >= patience {
+            if start.elapsed() >= timeout {
                 return false;
             }
             thread::sleep(Duration::from_millis(2));

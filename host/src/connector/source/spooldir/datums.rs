@@ -5,7 +5,7 @@ use std::fs::File;
 use weir_core::event::Column;
 use weir_storage::format::avro::{Block, Container, HASH_HEADER, LITERAL_HEADER, Trouble};
 
-use super::open_file::Harvest;
+use super::open_file::ReadOutput;
 
 pub struct Datums {
     container: Container,
@@ -20,23 +20,23 @@ impl Datums {
         mut file: &File,
         size: u64,
         is_literal: bool,
-        harvest: &mut Harvest,
+        output: &mut ReadOutput,
     ) -> Result<(), Trouble> {
         let datums = match kept {
             Some(datums) => datums,
             None => kept.insert(Self { container: Container::open(&mut file)?, block: None }),
         };
-        harvest.cursor.offset = harvest.cursor.offset.max(datums.container.first_block);
-        let outcome = if harvest.cursor.offset < size { datums.read_block(file, harvest) } else { Ok(()) };
-        let (schema, events) = (&datums.container.schema, harvest.batch.len());
-        harvest.batch.set_header(match is_literal {
+        output.cursor.offset = output.cursor.offset.max(datums.container.first_block);
+        let outcome = if output.cursor.offset < size { datums.read_block(file, output) } else { Ok(()) };
+        let (schema, events) = (&datums.container.schema, output.batch.len());
+        output.batch.set_header(match is_literal {
             true => Column::constant(LITERAL_HEADER, schema.text(), events),
             false => Column::constant(HASH_HEADER, &schema.hex_fingerprint(), events),
         });
         outcome
     }
 
-    fn read_block(&mut self, mut file: &File, harvest: &mut Harvest) -> Result<(), Trouble> {
+    fn read_block(&mut self, mut file: &File, output: &mut ReadOutput) -> Result<(), Trouble> {
         let schema = &self.container.schema;
         let end_of_datum = |block: &Block, start: usize| {
             let length = schema.datum_length(&block.datums[start..]);
@@ -45,24 +45,24 @@ impl Datums {
         let (block, mut start) = match self.block.take() {
             Some(begun) => begun,
             None => {
-                let block = self.container.block_at(&mut file, harvest.cursor.offset)?;
-                let start = (0..harvest.cursor.datums).try_fold(0, |start, _| end_of_datum(&block, start))?;
+                let block = self.container.block_at(&mut file, output.cursor.offset)?;
+                let start = (0..output.cursor.datums).try_fold(0, |start, _| end_of_datum(&block, start))?;
                 (block, start)
             }
         };
-        while harvest.cursor.datums < block.count {
-            if harvest.is_full() {
+        while output.cursor.datums < block.count {
+            if output.is_full() {
                 self.block = Some((block, start));
                 return Ok(());
             }
             let end = end_of_datum(&block, start)?;
-            harvest.keep(&block.datums[start..end]);
-            (start, harvest.cursor.datums) = (end, harvest.cursor.datums + 1);
+            output.keep(&block.datums[start..end]);
+            (start, output.cursor.datums) = (end, output.cursor.datums + 1);
         }
         if start < block.datums.len() {
             return Err(Trouble::Damage("a block holds more than the datums that it counts".into()));
         }
-        (harvest.cursor.offset, harvest.cursor.datums) = (block.end, 0);
+        (output.cursor.offset, output.cursor.datums) = (block.end, 0);
         Ok(())
     }
 }

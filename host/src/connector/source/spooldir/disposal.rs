@@ -7,16 +7,16 @@ use std::path::{Path, PathBuf};
 
 use weir_core::failpoint::crash_point;
 
-use super::books::Record;
-use super::open_file::Outcome;
+use super::open_file::Completion;
 use super::plan::{Disposal, Spooldir, with_suffix};
+use super::progress::Record;
 use crate::connector::source::file::is_open_for_writing;
 
 pub const FAILED_SUFFIX: &str = ".WEIR-FAILED";
 
-pub enum Fate {
+pub enum DisposalResult {
     /// Or else something has removed or replaced it.
-    PutAway,
+    Disposed,
     /// It has more to read, and stays.
     Grown,
     /// A writer still has it open, and what that adds to a file that is put away would never be read.
@@ -28,27 +28,27 @@ pub enum Fate {
 pub struct Changes(BTreeSet<PathBuf>);
 
 impl Changes {
-    pub fn dispose(&mut self, plan: &Spooldir, path: &Path, record: &Record) -> io::Result<Fate> {
-        let (identity, is_damaged) = (&record.identity, record.outcome == Some(Outcome::Damaged));
+    pub fn dispose(&mut self, plan: &Spooldir, path: &Path, record: &Record) -> io::Result<DisposalResult> {
+        let (identity, is_damaged) = (&record.identity, record.outcome == Some(Completion::Damaged));
         let file = match File::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 self.0.extend(path.parent().filter(|folder| folder.is_dir()).map(Path::to_owned));
-                return Ok(Fate::PutAway);
+                return Ok(DisposalResult::Disposed);
             }
             opened => opened?,
         };
         if !identity.fits(&file)? {
-            return Ok(Fate::PutAway);
+            return Ok(DisposalResult::Disposed);
         }
         crash_point("spool-before-disposal");
         fail::fail_point!("spool-dispose", |_| Err(io::Error::other("failpoint")));
         // In this order, no write can fall between the two looks.
         let is_in_use = is_open_for_writing(&file) == Some(true);
         if file.metadata()?.len() > identity.size() {
-            return Ok(Fate::Grown);
+            return Ok(DisposalResult::Grown);
         }
         if is_in_use {
-            return Ok(Fate::InUse);
+            return Ok(DisposalResult::InUse);
         }
         let now_at = match plan.disposal {
             Disposal::Mark => self.mark(plan, path).map(|()| path.to_owned()),
@@ -61,7 +61,7 @@ impl Changes {
             tracing::error!("{}: {now_at:?} is damaged, and set aside (help: its dead letter says why)", plan.name);
         }
         self.0.extend(path.parent().filter(|_| plan.disposal != Disposal::Mark).map(Path::to_owned));
-        Ok(Fate::PutAway)
+        Ok(DisposalResult::Disposed)
     }
 
     pub fn sync(self) -> io::Result<()> {

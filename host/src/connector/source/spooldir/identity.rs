@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 
-use crate::connector::source::file::{Mark, SPAN};
+use crate::connector::source::file::{Fingerprint, SPAN};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
@@ -15,15 +15,16 @@ pub struct Identity {
     /// In nanoseconds, where the file system knows it. Inode numbers are reused at once.
     created: Option<u64>,
     modified: (i64, i64),
-    start: Mark,
-    end: Mark,
+    start: Fingerprint,
+    end: Fingerprint,
 }
 
 impl Identity {
     pub fn of(file: &File) -> io::Result<Self> {
         let found = file.metadata()?;
-        let mark = |offset| Mark::at(file, offset)?.ok_or_else(|| io::Error::other("it shrank while it was opened"));
-        let (start, end) = (mark(found.len().min(SPAN))?, mark(found.len())?);
+        let fingerprint =
+            |offset| Fingerprint::at(file, offset)?.ok_or_else(|| io::Error::other("it shrank while it was opened"));
+        let (start, end) = (fingerprint(found.len().min(SPAN))?, fingerprint(found.len())?);
         Ok(Self { inode: found.ino(), created: created(&found), modified: modified(&found), start, end })
     }
 

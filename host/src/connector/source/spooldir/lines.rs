@@ -4,7 +4,7 @@ use std::io;
 
 use weir_core::event::Batch;
 
-use super::open_file::{Harvest, Midline};
+use super::open_file::{Midline, ReadOutput};
 use crate::connector::source::REST_OF_A_LINE;
 use crate::connector::source::charset::{Charset, MAX_CHARACTER_BYTES, OnError};
 use crate::connector::source::file::{Contents, Ending, Text, is_all_nul};
@@ -31,31 +31,31 @@ struct Scratch {
 
 impl LineRules {
     /// `size` is that of the file. One call does a bounded amount of work, and may find no event.
-    pub fn read(mut self, text: &Contents, size: u64, harvest: &mut Harvest) -> io::Result<()> {
+    pub fn read(mut self, text: &Contents, size: u64, output: &mut ReadOutput) -> io::Result<()> {
         let mark;
         (self.input, mark) = self.input.of_file(&text.bytes_at(0, 3)?);
-        let start = harvest.cursor.offset.max(mark as u64);
-        harvest.cursor.offset = start;
+        let start = output.cursor.offset.max(mark as u64);
+        output.cursor.offset = start;
         let mut length = WINDOW;
         loop {
             let Some((window, ending)) = window_at(text, size, start, length)? else { return Ok(()) };
             // As in Flume, an empty file leaves a trace.
             if window.is_empty() && start == mark as u64 && ending == Some(Ending::Whole) {
-                harvest.keep(b"");
+                output.keep(b"");
             }
-            self.harvest(&window, ending == Some(Ending::Whole), harvest);
-            let (offset, end) = (harvest.cursor.offset, start + window.len() as u64);
+            self.split(&window, ending == Some(Ending::Whole), output);
+            let (offset, end) = (output.cursor.offset, start + window.len() as u64);
             match ending {
-                _ if harvest.cursor.midline == Midline::Refused && is_all_nul(&window) && ending.is_none() => {
-                    harvest.cursor.offset = text.skip_hole(end).min(size.max(end));
+                _ if output.cursor.midline == Midline::Refused && is_all_nul(&window) && ending.is_none() => {
+                    output.cursor.offset = text.skip_hole(end).min(size.max(end));
                 }
-                Some(Ending::Whole) if offset >= end => harvest.finish(),
+                Some(Ending::Whole) if offset >= end => output.finish(),
                 _ if offset > start => {}
-                Some(Ending::Cut) => harvest.give_up(&window, "it is cut short"),
-                Some(Ending::Damaged(cause)) => harvest.give_up(&window, &cause),
-                _ if window.len() > 2 * harvest.max_event_bytes() => {
-                    harvest.refuse_as_too_long(&window);
-                    (harvest.cursor.offset, harvest.cursor.midline) = (end, Midline::Refused);
+                Some(Ending::Cut) => output.give_up(&window, "it is cut short"),
+                Some(Ending::Damaged(cause)) => output.give_up(&window, &cause),
+                _ if window.len() > 2 * output.max_event_bytes() => {
+                    output.refuse_as_too_long(&window);
+                    (output.cursor.offset, output.cursor.midline) = (end, Midline::Refused);
                 }
                 _ => {
                     length *= 2;
@@ -66,29 +66,27 @@ impl LineRules {
         }
     }
 
-    fn harvest(self, mut window: &[u8], is_last: bool, harvest: &mut Harvest) {
-        if harvest.cursor.midline == Midline::Refused {
+    fn split(self, mut window: &[u8], is_last: bool, output: &mut ReadOutput) {
+        if output.cursor.midline == Midline::Refused {
             let feed = self.input.find_line_feed(window);
             let next = feed.map_or(window.len(), |(_, next)| next);
-            harvest.cursor.midline = if feed.is_some() { Midline::No } else { Midline::Refused };
-            (harvest.cursor.offset, window) = (harvest.cursor.offset + next as u64, &window[next..]);
+            output.cursor.midline = if feed.is_some() { Midline::No } else { Midline::Refused };
+            (output.cursor.offset, window) = (output.cursor.offset + next as u64, &window[next..]);
         }
         let mut scratch = Scratch::default();
-        while let Some((end, next)) = self.first_event(window, is_last).filter(|_| !harvest.is_full()) {
+        while let Some((end, next)) = self.first_event(window, is_last).filter(|_| !output.is_full()) {
             let (has_feed, is_at_end) = (next > end, is_last && next == window.len());
             match self.body(&window[..end], has_feed || is_at_end, &mut scratch) {
-                Some(b"" | b"\r") if harvest.cursor.midline == Midline::Sent => {}
-                _ if harvest.cursor.midline == Midline::Sent => {
-                    harvest.refuse(&window[..end], REST_OF_A_LINE.to_owned())
-                }
-                Some(body) => harvest.keep(body),
-                None if end > harvest.max_event_bytes() => harvest.refuse_as_too_long(&window[..end]),
-                None => harvest.refuse(&window[..end], MALFORMED.to_owned()),
+                Some(b"" | b"\r") if output.cursor.midline == Midline::Sent => {}
+                _ if output.cursor.midline == Midline::Sent => output.refuse(&window[..end], REST_OF_A_LINE.to_owned()),
+                Some(body) => output.keep(body),
+                None if end > output.max_event_bytes() => output.refuse_as_too_long(&window[..end]),
+                None => output.refuse(&window[..end], MALFORMED.to_owned()),
             }
             if has_feed || is_at_end {
-                harvest.cursor.midline = if has_feed { Midline::No } else { Midline::Sent };
+                output.cursor.midline = if has_feed { Midline::No } else { Midline::Sent };
             }
-            harvest.cursor.offset += next as u64;
+            output.cursor.offset += next as u64;
             window = &window[next..];
         }
     }

@@ -3,7 +3,6 @@
 //! A file is renamed, deleted or marked only after the checkpoint that covers all of it, and stays in the ledger
 //! until that is done. `docs/reference/spooldir.md` has the rules.
 
-mod books;
 mod datums;
 mod disposal;
 mod identity;
@@ -12,6 +11,7 @@ mod lines;
 mod listing;
 mod open_file;
 mod plan;
+mod progress;
 mod queue;
 mod spool;
 mod tracker;

@@ -17,7 +17,7 @@ use super::plan::{Deserializer, Spooldir};
 use crate::connector::source::KEPT_OF_LONG_EVENT;
 use crate::connector::source::file::{Contents, Ending, SPAN, Text, archive_within, is_open_for_writing};
 
-const PATIENCE_WITH_WRITER: Duration = Duration::from_secs(60);
+const OPEN_FILE_SETTLE_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -56,7 +56,7 @@ impl Midline {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Outcome {
+pub enum Completion {
     Whole,
     /// Nothing past the cursor can be read.
     Damaged,
@@ -81,7 +81,7 @@ pub enum Writing {
 }
 
 /// What one read gives.
-pub struct Harvest<'a> {
+pub struct ReadOutput<'a> {
     plan: &'a Spooldir,
     stream: String,
     pub batch: Batch,
@@ -89,7 +89,7 @@ pub struct Harvest<'a> {
     refused_bytes: usize,
     pub cursor: Cursor,
     /// Present at the file's end.
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<Completion>,
 }
 
 impl OpenFile {
@@ -113,8 +113,8 @@ impl OpenFile {
     /// A writer that never closes the file does not hold up its lines for good, if the last of them is whole.
     pub fn writing(&self, plan: &Spooldir) -> io::Result<Writing> {
         let is_open = is_open_for_writing(self.file()) == Some(true);
-        let patience = if is_open { plan.settle_time.max(PATIENCE_WITH_WRITER) } else { plan.settle_time };
-        if !self.has_been_still_for(patience)? {
+        let settle_timeout = if is_open { plan.settle_time.max(OPEN_FILE_SETTLE_TIME) } else { plan.settle_time };
+        if !self.has_been_still_for(settle_timeout)? {
             return Ok(Writing::GoesOn);
         }
         Ok(if is_open && !self.ends_with_whole_line(plan)? { Writing::Stalled } else { Writing::Over })
@@ -134,44 +134,44 @@ impl OpenFile {
         Ok((Utc::now() - changed).abs().to_std().is_ok_and(|age| age >= time))
     }
 
-    pub fn read<'a>(&mut self, plan: &'a Spooldir, cursor: Cursor) -> io::Result<Harvest<'a>> {
+    pub fn read<'a>(&mut self, plan: &'a Spooldir, cursor: Cursor) -> io::Result<ReadOutput<'a>> {
         let (stream, size) = (self.path.to_string_lossy().into_owned(), self.identity.size());
-        let mut harvest = Harvest::new(plan, stream, cursor);
+        let mut output = ReadOutput::new(plan, stream, cursor);
         match plan.deserializer {
             Deserializer::Lines(rules) => {
                 // Flume and earlier releases have counted the compressed bytes.
                 if self.is_compressed() && !cursor.is_in_compressed {
-                    harvest.cursor = Cursor { is_in_compressed: true, ..Cursor::default() };
+                    output.cursor = Cursor { is_in_compressed: true, ..Cursor::default() };
                 }
-                if harvest.cursor.offset > 0 || self.check(&mut harvest)? {
-                    rules.read(&self.text, size, &mut harvest)?;
+                if output.cursor.offset > 0 || self.check(&mut output)? {
+                    rules.read(&self.text, size, &mut output)?;
                 }
             }
-            Deserializer::Blob { max_bytes } => read_blob(self.file(), size, max_bytes, &mut harvest)?,
+            Deserializer::Blob { max_bytes } => read_blob(self.file(), size, max_bytes, &mut output)?,
             Deserializer::Avro { is_literal } => {
-                match Datums::read(&mut self.datums, self.text.file(), size, is_literal, &mut harvest) {
+                match Datums::read(&mut self.datums, self.text.file(), size, is_literal, &mut output) {
                     Ok(()) => {}
                     Err(Trouble::Io(error)) => return Err(error),
-                    Err(Trouble::Damage(cause)) => harvest.give_up(b"", &cause),
+                    Err(Trouble::Damage(cause)) => output.give_up(b"", &cause),
                 }
             }
         }
-        if harvest.cursor.offset >= size && !harvest.cursor.is_in_compressed {
-            harvest.finish();
+        if output.cursor.offset >= size && !output.cursor.is_in_compressed {
+            output.finish();
         }
-        plan.set_headers(&mut harvest.batch, &self.path);
-        if !harvest.refused.is_empty() {
+        plan.set_headers(&mut output.batch, &self.path);
+        if !output.refused.is_empty() {
             let mut one = Batch::from_stream(String::new(), [b""].into_iter().collect(), &[0]);
             plan.set_headers(&mut one, &self.path);
-            harvest.refused.iter_mut().for_each(|letter| letter.event.headers = one.event(0).headers);
+            output.refused.iter_mut().for_each(|letter| letter.event.headers = one.event(0).headers);
         }
-        Ok(harvest)
+        Ok(output)
     }
 
     /// Whether its lines may be read. One call does a bounded amount of work, and may not settle that.
     ///
     /// Damage turns a compressed file's text into nonsense that only the checksum at its end reveals.
-    fn check(&mut self, harvest: &mut Harvest) -> io::Result<bool> {
+    fn check(&mut self, output: &mut ReadOutput) -> io::Result<bool> {
         if self.is_checked {
             return Ok(true);
         }
@@ -184,22 +184,22 @@ impl OpenFile {
             },
         };
         self.is_checked = damage.is_none();
-        damage.iter().for_each(|cause| harvest.give_up(b"", cause));
+        damage.iter().for_each(|cause| output.give_up(b"", cause));
         Ok(self.is_checked)
     }
 }
 
-fn read_blob(file: &File, size: u64, max_bytes: u64, harvest: &mut Harvest) -> io::Result<()> {
-    let start = harvest.cursor.offset;
+fn read_blob(file: &File, size: u64, max_bytes: u64, output: &mut ReadOutput) -> io::Result<()> {
+    let start = output.cursor.offset;
     let length = max_bytes.min(size.saturating_sub(start));
     if length > 0 || size == 0 {
-        harvest.keep(&file.bytes_at(start, length.min(harvest.max_event_bytes() as u64 + 1))?);
+        output.keep(&file.bytes_at(start, length.min(output.max_event_bytes() as u64 + 1))?);
     }
-    harvest.cursor.offset += length;
+    output.cursor.offset += length;
     Ok(())
 }
 
-impl<'a> Harvest<'a> {
+impl<'a> ReadOutput<'a> {
     fn new(plan: &'a Spooldir, stream: String, cursor: Cursor) -> Self {
         let mut batch = Batch::default();
         batch.add_stream(stream.clone());
@@ -242,7 +242,7 @@ impl<'a> Harvest<'a> {
     }
 
     pub fn finish(&mut self) {
-        self.outcome.get_or_insert(Outcome::Whole);
+        self.outcome.get_or_insert(Completion::Whole);
     }
 
     /// `rest` is what could still be read after the last event.
@@ -250,6 +250,6 @@ impl<'a> Harvest<'a> {
         let (offset, rest) = (self.cursor.offset, &rest[..rest.len().min(KEPT_OF_LONG_EVENT)]);
         let place = if offset > 0 { format!(" past byte {offset}") } else { String::new() };
         self.refuse(rest, format!("the file cannot be read{place}, and is set aside: {cause}"));
-        self.outcome = Some(Outcome::Damaged);
+        self.outcome = Some(Completion::Damaged);
     }
 }

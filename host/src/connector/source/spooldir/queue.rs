@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use weir_core::fault::{Fault, Throttle};
 
-use super::books::Books;
 use super::listing::{Listing, Waiting};
 use super::open_file::{Cursor, OpenFile, Writing};
 use super::plan::{Order, Spooldir};
+use super::progress::Progress;
 
 pub enum Next {
     File(Box<OpenFile>, Cursor),
@@ -59,30 +59,31 @@ impl Queue {
         self.listed = None;
     }
 
-    pub fn note_end(&mut self, books: &Books) -> anyhow::Result<()> {
+    pub fn note_end(&mut self, progress: &Progress) -> anyhow::Result<()> {
         let Listing { files, trouble } = Listing::of(&self.plan);
         let paths = files.into_iter().map(|file| file.path);
-        self.noted = paths.filter(|path| books.files.get(path).is_none_or(|record| record.outcome.is_none())).collect();
+        self.noted =
+            paths.filter(|path| progress.files.get(path).is_none_or(|record| record.outcome.is_none())).collect();
         self.noted_at = Instant::now();
         trouble.map_or(Ok(()), |trouble| Err(anyhow::anyhow!(trouble)))
     }
 
-    pub fn next(&mut self, books: &mut Books) -> Next {
+    pub fn next(&mut self, progress: &mut Progress) -> Next {
         let listed = match self.listed {
-            Some(listed) if self.is_drain || listed.elapsed() < self.life_of_listing() => listed,
-            _ => self.list(books),
+            Some(listed) if self.is_drain || listed.elapsed() < self.listing_lifetime() => listed,
+            _ => self.list(progress),
         };
         while let Some(waiting) = self.files.pop_front() {
             let size = waiting.size;
-            match self.open(&waiting.path, books) {
+            match self.open(&waiting.path, progress) {
                 Ok(Some((file, cursor))) => {
                     self.bytes -= size;
                     return Next::File(file, cursor);
                 }
                 // Waiting keeps the order. By then, every listed file that nothing is writing has settled.
-                Ok(None) if listed.elapsed() <= self.patience() => {
+                Ok(None) if listed.elapsed() <= self.settle_timeout() => {
                     self.files.push_front(waiting);
-                    return Next::Wait(self.patience().saturating_sub(listed.elapsed()));
+                    return Next::Wait(self.settle_timeout().saturating_sub(listed.elapsed()));
                 }
                 Ok(None) if self.is_drain => {
                     tracing::warn!("{}: {:?} is still being written, and is not read", self.plan.name, waiting.path);
@@ -114,39 +115,39 @@ impl Queue {
     }
 
     /// With a margin, since files are stamped by a coarser clock.
-    fn patience(&self) -> Duration {
+    fn settle_timeout(&self) -> Duration {
         self.plan.settle_time + Duration::from_millis(20)
     }
 
-    fn life_of_listing(&self) -> Duration {
+    fn listing_lifetime(&self) -> Duration {
         match self.plan.order {
             _ if self.files.is_empty() => self.plan.poll_delay,
-            Order::Youngest => self.plan.poll_delay.max(10 * self.patience()),
+            Order::Youngest => self.plan.poll_delay.max(10 * self.settle_timeout()),
             Order::Oldest | Order::Random => Duration::MAX,
         }
     }
 
-    fn list(&mut self, books: &mut Books) -> Instant {
-        books.put_away();
+    fn list(&mut self, progress: &mut Progress) -> Instant {
+        progress.dispose_of_committed();
         let Listing { mut files, trouble } = Listing::of(&self.plan);
         self.has_trouble = false;
         trouble.into_iter().for_each(|trouble| self.note_trouble(trouble));
         let is_gone = |path: &Path| self.plan.folder.is_dir() && !path.try_exists().unwrap_or(true);
-        let gone = books.files.iter().filter(|(path, it)| it.outcome.is_none() && is_gone(path));
+        let gone = progress.files.iter().filter(|(path, it)| it.outcome.is_none() && is_gone(path));
         for path in Vec::from_iter(gone.map(|(path, _)| path.clone())) {
-            self.note_loss(&path, books.give_up(&path));
+            self.note_loss(&path, progress.give_up(&path));
         }
-        files.retain(|file| books.files.get(&file.path).is_none_or(|record| record.outcome.is_none()));
+        files.retain(|file| progress.files.get(&file.path).is_none_or(|record| record.outcome.is_none()));
         if !self.has_trouble && !self.noted.is_empty() {
             self.noted = files.iter().filter_map(|file| self.noted.take(&file.path)).collect();
         }
-        files.sort_by_key(|file| !books.files.contains_key(&file.path));
+        files.sort_by_key(|file| !progress.files.contains_key(&file.path));
         (self.bytes, self.files) = (files.iter().map(|file| file.size).sum(), files.into());
         *self.listed.insert(Instant::now())
     }
 
     /// `None` if it is still being written.
-    fn open(&mut self, path: &Path, books: &mut Books) -> io::Result<Option<(Box<OpenFile>, Cursor)>> {
+    fn open(&mut self, path: &Path, progress: &mut Progress) -> io::Result<Option<(Box<OpenFile>, Cursor)>> {
         let file = Box::new(OpenFile::open(path)?);
         let writing = file.writing(&self.plan)?;
         if writing == Writing::Stalled && self.stalled_warning.is_due() {
@@ -156,11 +157,11 @@ impl Queue {
         if writing != Writing::Over {
             return Ok(None);
         }
-        let Some(record) = books.files.get(path) else { return Ok(Some((file, Cursor::default()))) };
+        let Some(record) = progress.files.get(path) else { return Ok(Some((file, Cursor::default()))) };
         if record.identity.fits(file.file())? {
             return Ok(Some((file, record.cursor)));
         }
-        self.note_loss(path, books.give_up(path));
+        self.note_loss(path, progress.give_up(path));
         Ok(Some((file, Cursor::default())))
     }
 

@@ -10,9 +10,9 @@ use weir_storage::ledger::{Partitions, Update, Urgency};
 use weir_storage::manifest::Reads;
 use weir_storage::store::lock;
 
-use super::books::Books;
 use super::open_file::{Cursor, OpenFile};
 use super::plan::Spooldir;
+use super::progress::Progress;
 use super::queue::{Next, Queue};
 use crate::connector::source::{Purpose, Reading, Source, Start, Unsynced};
 
@@ -25,7 +25,7 @@ pub struct Spool {
     plan: Arc<Spooldir>,
     is_drain: bool,
     _lock: File,
-    books: Books,
+    progress: Progress,
     queue: Queue,
     current: Option<(Box<OpenFile>, Cursor)>,
     /// It reads no more, and waits for its files to be put away and forgotten.
@@ -38,14 +38,14 @@ impl Spool {
         let _lock =
             lock::take(&plan.own_folder(), &what, "stop that agent, or give this source a spoolDir of its own")?;
         let is_drain = purpose != Purpose::Follow;
-        let (books, queue) = (Books::new(plan.clone()), Queue::new(plan.clone(), is_drain));
-        Ok(Self { plan, is_drain, _lock, books, queue, current: None, is_ending: false })
+        let (progress, queue) = (Progress::new(plan.clone()), Queue::new(plan.clone(), is_drain));
+        Ok(Self { plan, is_drain, _lock, progress, queue, current: None, is_ending: false })
     }
 
     fn read_from(&mut self, mut file: Box<OpenFile>, cursor: Cursor) -> Reading {
         match file.read(&self.plan, cursor) {
             Ok(read) => {
-                self.books.note(&file, cursor.offset, read.cursor, read.outcome);
+                self.progress.note(&file, cursor.offset, read.cursor, read.outcome);
                 if read.outcome.is_some() {
                     self.queue.noted.remove(&file.path);
                 }
@@ -67,21 +67,21 @@ impl Source for Spool {
     fn rewind(&mut self, start: &Start) -> Result<()> {
         (self.current, self.is_ending) = (None, false);
         self.queue.start_again();
-        self.books.rewind(start.recorded)
+        self.progress.rewind(start.recorded)
     }
 
     fn read(&mut self) -> Result<Reading> {
         if self.is_ending {
             let failure = self.fault().map(|(trouble, _)| format!("{}: {trouble}", self.plan.name));
-            let has_ended = self.is_drain && self.books.awaiting_checkpoint() == 0;
+            let has_ended = self.is_drain && self.progress.awaiting_checkpoint() == 0;
             return Ok(if has_ended { Reading::End { failure } } else { Reading::Idle(WAIT_FOR_CHECKPOINT) });
         }
         let next = match self.current.take() {
             Some((file, cursor)) => Next::File(file, cursor),
-            None if self.books.files.len() < MOST_FILES => self.queue.next(&mut self.books),
-            None if self.books.awaiting_checkpoint() > 0 => Next::Wait(WAIT_FOR_CHECKPOINT),
+            None if self.progress.files.len() < MOST_FILES => self.queue.next(&mut self.progress),
+            None if self.progress.awaiting_checkpoint() > 0 => Next::Wait(WAIT_FOR_CHECKPOINT),
             None => {
-                self.books.put_away();
+                self.progress.dispose_of_committed();
                 Next::Wait(self.plan.poll_delay)
             }
         };
@@ -97,16 +97,16 @@ impl Source for Spool {
 
     fn wind_down(&mut self) -> bool {
         self.is_ending = true;
-        self.books.awaiting_checkpoint() == 0
+        self.progress.awaiting_checkpoint() == 0
     }
 
     fn fault(&self) -> Option<(String, Duration)> {
-        self.queue.unreadable.ongoing().or(self.books.stuck.ongoing())
+        self.queue.unreadable.ongoing().or(self.progress.stuck.ongoing())
     }
 
     fn urgency(&self) -> Urgency {
-        match self.books.awaiting_checkpoint() {
-            0 if self.books.reads.is_empty() => Urgency::Never,
+        match self.progress.awaiting_checkpoint() {
+            0 if self.progress.reads.is_empty() => Urgency::Never,
             0 => Urgency::Usual,
             1..MANY_FILES if !self.is_ending => Urgency::Soon,
             _ => Urgency::Now,
@@ -114,24 +114,24 @@ impl Source for Spool {
     }
 
     fn progress(&mut self) -> Vec<(String, Update)> {
-        self.books.progress()
+        self.progress.updates()
     }
 
     fn take_reads(&mut self) -> Reads {
-        self.books.take_reads()
+        self.progress.take_reads()
     }
 
     fn take_unsynced(&mut self) -> Unsynced {
-        std::mem::take(&mut self.books.unsynced)
+        std::mem::take(&mut self.progress.unsynced)
     }
 
     fn committed(&mut self, _: &Partitions) -> Result<()> {
-        self.books.committed();
+        self.progress.committed();
         Ok(())
     }
 
     fn note_end(&mut self) -> Result<()> {
-        self.queue.note_end(&self.books)
+        self.queue.note_end(&self.progress)
     }
 
     fn has_read_to_noted_end(&self) -> bool {
@@ -148,7 +148,7 @@ impl Source for Spool {
     }
 
     fn counters(&self) -> Vec<(String, u64)> {
-        let counts = [("lost-bytes", self.queue.lost_bytes), ("damaged-files", self.books.damaged_files)];
+        let counts = [("lost-bytes", self.queue.lost_bytes), ("damaged-files", self.progress.damaged_files)];
         counts.map(|(name, count)| (format!("{}.{name}", self.plan.name), count)).into()
     }
 }

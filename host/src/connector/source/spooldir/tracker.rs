@@ -34,7 +34,7 @@ pub fn path(plan: &Spooldir) -> PathBuf {
 pub fn read(plan: &Spooldir) -> Result<Option<Tracked>, Trouble> {
     match fs::read(path(plan)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        bytes => decode(&bytes?, lead(plan)).map(Some),
+        bytes => decode(&bytes?, offset_shift(plan)).map(Some),
     }
 }
 
@@ -46,13 +46,13 @@ pub fn write(plan: &Spooldir, under_way: Option<&(PathBuf, Cursor)>) -> io::Resu
     };
     let draft = plan.own_folder().join(NAME);
     let mut file = File::create(&draft)?;
-    file.write_all(&encode(target, cursor.offset.saturating_sub(lead(plan))))?;
+    file.write_all(&encode(target, cursor.offset.saturating_sub(offset_shift(plan))))?;
     file.sync_data()?;
     fs::rename(draft, path(plan))
 }
 
 /// In an Avro file Flume points at the marker before a block.
-fn lead(plan: &Spooldir) -> u64 {
+fn offset_shift(plan: &Spooldir) -> u64 {
     if matches!(plan.deserializer, Deserializer::Avro { .. }) { size_of::<Marker>() as u64 } else { 0 }
 }
 
@@ -65,7 +65,7 @@ fn encode(target: &Path, offset: u64) -> Vec<u8> {
     bytes
 }
 
-fn decode(bytes: &[u8], lead: u64) -> Result<Tracked, Trouble> {
+fn decode(bytes: &[u8], offset_shift: u64) -> Result<Tracked, Trouble> {
     let mut file = io::Cursor::new(bytes);
     let container = Container::open(&mut file)?;
     let target = container.metadata.get(TARGET_KEY).and_then(|path| std::path::absolute(OsStr::from_bytes(path)).ok());
@@ -77,7 +77,8 @@ fn decode(bytes: &[u8], lead: u64) -> Result<Tracked, Trouble> {
         offset = std::iter::from_fn(|| binary::long(&mut rest)).last().unwrap_or(offset);
         start = block.end;
     }
-    let cursor = Cursor { offset: if offset > 0 { offset.unsigned_abs() + lead } else { 0 }, ..Cursor::default() };
+    let cursor =
+        Cursor { offset: if offset > 0 { offset.unsigned_abs() + offset_shift } else { 0 }, ..Cursor::default() };
     Ok(Tracked { path, cursor, checksum: (!container.metadata.contains_key(OWN_KEY)).then(|| crc32c::crc32c(bytes)) })
 }
 

@@ -23,21 +23,21 @@ const FOREIGN: &str =
 
 /// What the runtime says of a line. That of a line which cannot be read has no time.
 #[derive(Clone, Default)]
-pub struct Stamp {
+pub struct LineMetadata {
     pub stream: usize,
     time: String,
     millis: i64,
 }
 
 struct Piece<'a> {
-    stamp: Stamp,
+    metadata: LineMetadata,
     text: Cow<'a, [u8]>,
     is_last: bool,
 }
 
 /// A line, as far as its pieces have come.
 struct Line {
-    stamp: Stamp,
+    metadata: LineMetadata,
     offset: u64,
     body: Vec<u8>,
     length: u64,
@@ -96,11 +96,11 @@ pub fn read(window: &Window) -> io::Result<Found> {
 }
 
 impl Group {
-    fn add(&mut self, Piece { stamp, text, is_last }: Piece, offset: u64) {
-        let (stream, bit) = (stamp.stream, 1 << stamp.stream);
+    fn add(&mut self, Piece { metadata, text, is_last }: Piece, offset: u64) {
+        let (stream, bit) = (metadata.stream, 1 << metadata.stream);
         let index = self.open[stream].unwrap_or_else(|| {
             let refusal = (self.cut & bit != 0).then(|| REST_OF_A_LINE.to_owned());
-            self.lines.push(Line { stamp, offset, body: Vec::new(), length: 0, refusal });
+            self.lines.push(Line { metadata, offset, body: Vec::new(), length: 0, refusal });
             self.lines.len() - 1
         });
         let line = &mut self.lines[index];
@@ -112,7 +112,7 @@ impl Group {
 
     fn refuse(&mut self, line: &[u8], offset: u64, reason: String) {
         self.lines.push(Line {
-            stamp: Stamp::default(),
+            metadata: LineMetadata::default(),
             offset,
             body: line.to_vec(),
             length: 0,
@@ -130,12 +130,12 @@ impl Group {
     }
 
     fn move_to(&mut self, events: &mut Events) {
-        for Line { stamp, offset, body, length, refusal } in self.lines.drain(..) {
+        for Line { metadata, offset, body, length, refusal } in self.lines.drain(..) {
             match (length > self.limit as u64).then(|| too_long(length, self.limit)).or(refusal) {
                 Some(reason) => events.refuse(&body, offset, reason),
                 None => events.push(&body, offset),
             }
-            events.stamps.push(stamp);
+            events.line_metadata.push(metadata);
         }
     }
 }
@@ -147,13 +147,13 @@ fn unwrap(line: &[u8]) -> Option<Piece<'_>> {
 /// `2020-07-21T06:21:48.298702110Z stdout F text`, with `P` on each piece but the last.
 fn unwrap_cri(line: &[u8]) -> Option<Piece<'_>> {
     let mut fields = line.splitn(4, |&byte| byte == b' ');
-    let stamp = stamp(str::from_utf8(fields.next()?).ok()?, str::from_utf8(fields.next()?).ok()?)?;
+    let metadata = metadata(str::from_utf8(fields.next()?).ok()?, str::from_utf8(fields.next()?).ok()?)?;
     let is_last = match fields.next()? {
         [b'F'] | [b'F', b':', ..] => true,
         [b'P'] | [b'P', b':', ..] => false,
         _ => return None,
     };
-    Some(Piece { stamp, text: fields.next().unwrap_or_default().into(), is_last })
+    Some(Piece { metadata, text: fields.next().unwrap_or_default().into(), is_last })
 }
 
 /// `{"log":"text\n","stream":"stdout","time":"…"}`, with a line feed in the last piece alone.
@@ -168,18 +168,19 @@ fn unwrap_docker(line: &[u8]) -> Option<Piece<'_>> {
     let Wrapped { mut log, stream, time } = serde_json::from_slice(line).ok()?;
     let is_last = log.ends_with('\n');
     log.truncate(log.strip_suffix("\r\n").or(log.strip_suffix('\n')).unwrap_or(&log).len());
-    Some(Piece { stamp: stamp(time, stream)?, text: log.into_bytes().into(), is_last })
+    Some(Piece { metadata: metadata(time, stream)?, text: log.into_bytes().into(), is_last })
 }
 
-fn stamp(time: &str, stream: &str) -> Option<Stamp> {
+fn metadata(time: &str, stream: &str) -> Option<LineMetadata> {
     let millis = DateTime::parse_from_rfc3339(time).ok()?.timestamp_millis();
-    Some(Stamp { stream: STREAMS.iter().position(|known| *known == stream)?, time: time.to_owned(), millis })
+    Some(LineMetadata { stream: STREAMS.iter().position(|known| *known == stream)?, time: time.to_owned(), millis })
 }
 
-pub fn set_headers(batch: &mut Batch, stamps: &[Stamp]) {
+pub fn set_headers(batch: &mut Batch, line_metadata: &[LineMetadata]) {
     let mut digits = itoa::Buffer::new();
-    for (event, stamp) in stamps.iter().enumerate().filter(|(_, stamp)| !stamp.time.is_empty()) {
-        for (name, value) in HEADERS.into_iter().zip([STREAMS[stamp.stream], &stamp.time, digits.format(stamp.millis)])
+    for (event, metadata) in line_metadata.iter().enumerate().filter(|(_, metadata)| !metadata.time.is_empty()) {
+        for (name, value) in
+            HEADERS.into_iter().zip([STREAMS[metadata.stream], &metadata.time, digits.format(metadata.millis)])
         {
             batch.header_mut(name).set(event, value);
         }

@@ -12,7 +12,7 @@ use super::generation::Generation;
 use super::keys::Taildir;
 use super::prefix::{self, LONG, VERY_LONG};
 use super::record::{Form, Record};
-use crate::connector::source::file::{Mark, Text};
+use crate::connector::source::file::{Fingerprint, Text};
 
 /// Any number of logs can share a banner, so a new file is compared with only the latest of them.
 const MOST_COMPARED: usize = 16;
@@ -23,7 +23,7 @@ pub struct Copies {
     /// The generations that the scan has added have this number or a higher one.
     first_new: u64,
     /// The head and the number of each generation below `indexed_to`.
-    heads: BTreeSet<(Mark, u64)>,
+    heads: BTreeSet<(Fingerprint, u64)>,
     indexed_to: u64,
     warnings: usize,
 }
@@ -51,10 +51,10 @@ impl Copies {
         if let Some(Record { head, cursor, .. }) =
             earlier.filter(|it| it.offset() > 0 && new.record.form == Form::Plain)
             && *head == new.record.head
-            && cursor.mark.fits(new.text()?)? == Some(true)
+            && cursor.fingerprint.fits(new.text()?)? == Some(true)
         {
-            new.record.is_skipped = cursor.mark.offset == new.record.length();
-            new.start_at(cursor.mark.offset)?;
+            new.record.is_skipped = cursor.fingerprint.offset == new.record.length();
+            new.start_at(cursor.fingerprint.offset)?;
         }
         let Some((number, common)) = self.closest(files, new)? else { return Ok(true) };
         let Some(known) = files.get(number).filter(|_| common > new.record.offset()) else { return Ok(true) };
@@ -98,7 +98,7 @@ impl Copies {
         self.heads.extend(files.iter_from(self.indexed_to).map(|(number, it)| (it.record.head, number)));
         self.indexed_to = files.next_number;
         let (head, name) = (new.record.head, &new.record.name);
-        let is_readable = |it: &Generation| it.is_followed() && !it.is_absent() && !it.is_suspect;
+        let is_readable = |it: &Generation| it.is_followed() && !it.is_absent() && !it.needs_check;
         let is_other_log =
             |number: &u64| files.get(*number).is_some_and(|it| is_readable(it) && it.record.name != *name);
         let alike = self.heads.range((head, 0)..=(head, u64::MAX)).rev().map(|(_, number)| *number);

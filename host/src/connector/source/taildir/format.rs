@@ -5,13 +5,13 @@ use std::io;
 use weir_core::config::Section;
 
 use super::container;
-use super::joining::Joining;
 use super::lines::{Found, Window};
+use super::multiline::Multiline;
 
 #[derive(Clone)]
 pub struct Format {
     pub is_container: bool,
-    pub joining: Option<Joining>,
+    pub multiline: Option<Multiline>,
 }
 
 impl Format {
@@ -21,14 +21,14 @@ impl Format {
             &[("lines", false), ("container", true)],
             "`container` unwraps the log files of CRI and Docker, and sets `stream`, `time` and `timestamp`.",
         );
-        Self { is_container, joining: Joining::configure(keys, max_event_bytes) }
+        Self { is_container, multiline: Multiline::configure(keys, max_event_bytes) }
     }
 
     /// `splits` counts the records that a limit has ended.
     pub fn read(&self, window: &Window, splits: &mut u64) -> io::Result<Found> {
         let lines: fn(&Window) -> _ = if self.is_container { container::read } else { |window| window.whole_lines() };
-        match &self.joining {
-            Some(joining) => joining.read(window, lines, splits),
+        match &self.multiline {
+            Some(multiline) => multiline.read(window, lines, splits),
             None => lines(window),
         }
     }

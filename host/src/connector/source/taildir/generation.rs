@@ -19,14 +19,14 @@ use super::listing::{Entry, Stat};
 use super::padding::end_of_text;
 use super::record::{Absence, Cursor, Form, Record};
 use super::signature::Signature;
-use crate::connector::source::file::{Contents, Ending, Mark, SPAN, Text, is_open_for_writing};
+use crate::connector::source::file::{Contents, Ending, Fingerprint, SPAN, Text, is_open_for_writing};
 
 /// What a look at a generation's file finds.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Look {
+pub enum FileState {
     Intact,
     /// The file was blank or skipped, and now has something else. It must be judged like a new one.
-    Unjudged,
+    Unclassified,
     /// The file no longer holds this generation.
     Replaced,
 }
@@ -37,7 +37,7 @@ pub struct Generation {
     /// Its log's name leads to it.
     pub is_current: bool,
     /// Its contents did not fit, or it could not be opened. It is not read until the next scan has looked.
-    pub is_suspect: bool,
+    pub needs_check: bool,
     /// The next generation of its log.
     pub successor: Option<u64>,
     /// The cursor that the ledger has, or would have had from the start.
@@ -94,7 +94,7 @@ impl Generation {
             record,
             group,
             is_current: false,
-            is_suspect: true,
+            needs_check: true,
             successor: None,
             recorded: None,
             search: Search::default(),
@@ -125,7 +125,7 @@ impl Generation {
         (record.name, record.path, record.since) = (entry.name().to_owned(), entry.path.clone(), entry.stat.modified);
         record.target = entry.link.as_ref().map(|_| entry.path.clone()).unwrap_or_default();
         record.set_extent(entry.stat, 0);
-        Self { is_suspect: false, ..Self::of(record, None) }
+        Self { needs_check: false, ..Self::of(record, None) }
     }
 
     /// Opens a new generation's file, and takes note of what it holds.
@@ -141,14 +141,14 @@ impl Generation {
             }
         };
         new.record.form = if contents.compressed().is_some() { Form::Compressed } else { Form::Plain };
-        new.record.head = Mark::at(&contents, length.min(SPAN))?.ok_or(io::ErrorKind::NotFound)?;
+        new.record.head = Fingerprint::at(&contents, length.min(SPAN))?.ok_or(io::ErrorKind::NotFound)?;
         new.record.set_extent(entry.stat, length);
         new.handle = Some((contents, TAILED_FILES.take()));
         Ok(new)
     }
 
     pub fn rename(&mut self, name: &Path, group: Option<usize>) {
-        (self.record.name, self.group, self.is_suspect) = (name.to_owned(), group, true);
+        (self.record.name, self.group, self.needs_check) = (name.to_owned(), group, true);
     }
 
     /// Whether it is read.
@@ -166,7 +166,7 @@ impl Generation {
     }
 
     pub fn has_matching_path(&self, plan: &Taildir) -> bool {
-        self.record.is_at_home() || plan.group_of(&self.record.path).is_some()
+        self.record.is_at_live_path() || plan.group_of(&self.record.path).is_some()
     }
 
     pub fn as_recorded(&self) -> Recorded {
@@ -223,28 +223,28 @@ impl Generation {
     }
 
     /// Takes note of the file's state. The look before this one was at `last_look`.
-    pub fn look(&mut self, stat: Stat, last_look: Time) -> io::Result<Look> {
+    pub fn look(&mut self, stat: Stat, last_look: Time) -> io::Result<FileState> {
         let (before, length) = (self.record.stat, self.record.length());
         if !self.is_followed() {
             let is_other =
                 stat.size != before.size || (stat.modified != before.modified && self.record.form == Form::Plain);
             if self.record.is_skipped && is_other {
-                return Ok(Look::Unjudged);
+                return Ok(FileState::Unclassified);
             }
             self.record.set_extent(stat, length);
-            self.is_suspect = false;
-            return Ok(Look::Intact);
+            self.needs_check = false;
+            return Ok(FileState::Intact);
         }
         if self.record.is_blank() || self.record.is_held {
             self.began = clock::now();
         }
         let is_padded = self.record.form == Form::Plain && length < before.size;
-        if stat == before && !self.is_suspect && !is_padded {
-            return Ok(Look::Intact);
+        if stat == before && !self.needs_check && !is_padded {
+            return Ok(FileState::Intact);
         }
-        let (record, was_suspect) = (self.record.clone(), std::mem::replace(&mut self.is_suspect, true));
-        let look = self.measure(stat, was_suspect);
-        if !matches!(look, Ok(Look::Intact)) {
+        let (record, needed_check) = (self.record.clone(), std::mem::replace(&mut self.needs_check, true));
+        let look = self.measure(stat, needed_check);
+        if !matches!(look, Ok(FileState::Intact)) {
             self.record = record;
             return look;
         }
@@ -261,11 +261,11 @@ impl Generation {
                 self.search = Search::default();
             }
         }
-        (self.is_suspect, self.loss.is_unseen) = (false, false);
+        (self.needs_check, self.loss.is_unseen) = (false, false);
         look
     }
 
-    fn measure(&mut self, stat: Stat, is_first: bool) -> io::Result<Look> {
+    fn measure(&mut self, stat: Stat, is_first: bool) -> io::Result<FileState> {
         let (before, length, form) = (self.record.stat, self.record.length(), self.record.form);
         self.record.set_extent(stat, length);
         if form != Form::Plain && stat.size != before.size {
@@ -275,39 +275,39 @@ impl Generation {
             }
         }
         if self.ruled_out.contains(&stat.id()) {
-            return Ok(Look::Replaced);
+            return Ok(FileState::Replaced);
         }
         let is_blank = self.record.is_blank() && !self.record.is_held;
         let contents = self.text()?;
         if form == Form::Plain && contents.compressed().is_some() && !is_blank {
             // An earlier release has read it as text.
             self.record.is_skipped = stat.size == before.size;
-            return Ok(if self.record.is_skipped { Look::Intact } else { Look::Replaced });
+            return Ok(if self.record.is_skipped { FileState::Intact } else { FileState::Replaced });
         }
         if form == Form::Plain {
             let near = end_of_text(contents.file(), length, stat.size, false)?;
             let looks_far = is_first || (near.length == length && stat != before);
             let end = if looks_far { end_of_text(contents.file(), near.length, stat.size, true)? } else { near };
             if is_blank && end.length > 0 {
-                return Ok(Look::Unjudged);
+                return Ok(FileState::Unclassified);
             }
             self.record.set_extent(stat, end.length);
             let is_intact = self.verify()?;
             self.ends_inside_line = if is_intact { end.is_inside_line } else { self.ends_inside_line };
-            return Ok(if is_intact { Look::Intact } else { Look::Replaced });
+            return Ok(if is_intact { FileState::Intact } else { FileState::Replaced });
         }
         // Its cursor is checked when the file has been decompressed that far.
         let head = self.record.head;
-        Ok(if head.fits(self.text()?)? == Some(true) { Look::Intact } else { Look::Replaced })
+        Ok(if head.fits(self.text()?)? == Some(true) { FileState::Intact } else { FileState::Replaced })
     }
 
     /// Whether the file still has the bytes that were seen in it. The head grows with the text, up to its span.
     pub fn verify(&mut self) -> io::Result<bool> {
-        let (head, cursor, span) = (self.record.head, self.record.cursor.mark, self.record.length().min(SPAN));
+        let (head, cursor, span) = (self.record.head, self.record.cursor.fingerprint, self.record.length().min(SPAN));
         let may_grow = head.offset < span && (head.offset > 0 || cursor.offset == 0);
         let text = self.text()?;
         // Taken before the checks, so that a truncation in between is caught by them.
-        let longer = if may_grow { Mark::at(text, span)? } else { Some(head) };
+        let longer = if may_grow { Fingerprint::at(text, span)? } else { Some(head) };
         let is_intact = head.fits(text)? == Some(true) && cursor.fits(text)? == Some(true);
         self.record.head = longer.filter(|_| is_intact).unwrap_or(head);
         Ok(is_intact && longer.is_some())
@@ -316,7 +316,7 @@ impl Generation {
     /// Brings the signature up to the cursor, covering so many lines. If the file cannot be read, the old signature stays.
     pub fn update_signature(&mut self, lines: usize) {
         let offset = self.record.offset();
-        if !self.record.is_at_home() || self.record.form != Form::Plain || !self.is_followed() || offset == 0 {
+        if !self.record.is_at_live_path() || self.record.form != Form::Plain || !self.is_followed() || offset == 0 {
             self.record.signature = None;
         } else if !self.is_absent() && self.record.signature.as_ref().is_none_or(|it| it.end != offset) {
             // The check comes second, so that it catches a file that was replaced while the signature was taken.
@@ -334,9 +334,14 @@ impl Generation {
         let (mut length, stat) = (copy.record.length(), copy.record.stat);
         if copy.record.form == Form::Plain {
             let text = copy.text()?;
-            let within = |mark: Mark| Ok::<_, io::Error>(Mark::at(text, mark.offset.min(length))?.unwrap_or(mark));
-            (self.record.head, self.record.cursor.mark, self.committed.mark) =
-                (within(self.record.head)?, within(self.record.cursor.mark)?, within(self.committed.mark)?);
+            let within = |fingerprint: Fingerprint| {
+                Ok::<_, io::Error>(Fingerprint::at(text, fingerprint.offset.min(length))?.unwrap_or(fingerprint))
+            };
+            (self.record.head, self.record.cursor.fingerprint, self.committed.fingerprint) = (
+                within(self.record.head)?,
+                within(self.record.cursor.fingerprint)?,
+                within(self.committed.fingerprint)?,
+            );
             self.loss.original_length = self.loss.original_length.max(self.record.length());
             self.ends_inside_line = copy.ends_inside_line;
         } else {
@@ -346,7 +351,7 @@ impl Generation {
         self.record.form = if is_same_archive { Form::Measured } else { copy.record.form };
         self.record.set_extent(stat, length);
         (self.record.path, self.record.rotates, self.record.absence) = (copy.record.path, true, None);
-        (self.record.is_held, self.is_suspect, self.changed) = (false, false, clock::now());
+        (self.record.is_held, self.needs_check, self.changed) = (false, false, clock::now());
         (self.search, self.decompressed) = (Search::default(), (0, None));
         (self.loss.is_unseen, self.loss.is_reported) = (false, false);
         Ok(std::mem::replace(&mut self.handle, copy.handle))
@@ -354,10 +359,10 @@ impl Generation {
 
     /// For what the writer still adds to the file that a generation has left. It has no head, so no file passes for it.
     pub fn remnant(mut record: Record, group: Option<usize>, handle: (Contents, Descriptor)) -> io::Result<Self> {
-        let end = Mark::at(&handle.0, record.length())?.ok_or(io::ErrorKind::NotFound)?;
-        (record.head, record.cursor) = (Mark::default(), Cursor { mark: end, cut: 0 });
+        let end = Fingerprint::at(&handle.0, record.length())?.ok_or(io::ErrorKind::NotFound)?;
+        (record.head, record.cursor) = (Fingerprint::default(), Cursor { fingerprint: end, cut: 0 });
         record.is_held = true;
-        Ok(Self { is_suspect: false, handle: Some(handle), ..Self::of(record, group) })
+        Ok(Self { needs_check: false, handle: Some(handle), ..Self::of(record, group) })
     }
 
     pub fn set_absent(&mut self, absence: Absence) {
@@ -367,7 +372,7 @@ impl Generation {
     }
 
     pub fn seek(&mut self, cursor: Cursor) {
-        if cursor.mark.offset < self.record.offset() {
+        if cursor.fingerprint.offset < self.record.offset() {
             self.decompressed = (0, None);
         }
         (self.record.cursor, self.search) = (cursor, Search::default());
@@ -375,7 +380,7 @@ impl Generation {
 
     /// Makes this the place where reading starts, or the start of the text if it is shorter.
     pub fn start_at(&mut self, offset: u64) -> io::Result<()> {
-        self.committed = Cursor { mark: Mark::at(self.text()?, offset)?.unwrap_or_default(), cut: 0 };
+        self.committed = Cursor { fingerprint: Fingerprint::at(self.text()?, offset)?.unwrap_or_default(), cut: 0 };
         self.seek(self.committed);
         self.release();
         Ok(())
@@ -414,8 +419,8 @@ impl Generation {
 
     /// The ledger has this cursor. The generation may since have moved to a copy that ends before it.
     pub fn commit(&mut self, cursor: Cursor) {
-        if cursor.mark.offset >= self.committed.mark.offset {
-            self.committed = std::cmp::min_by_key(cursor, self.record.cursor, |it| it.mark.offset);
+        if cursor.fingerprint.offset >= self.committed.fingerprint.offset {
+            self.committed = std::cmp::min_by_key(cursor, self.record.cursor, |it| it.fingerprint.offset);
         }
     }
 
@@ -435,7 +440,7 @@ impl Generation {
     /// Tells a checkpoint where it stands, and what of it can never be read.
     pub fn account(&self, number: u64, reads: &mut Reads) {
         let (stream, offset, length) = (self.stream(number), self.record.offset(), self.record.length());
-        self.recorded.inspect(|recorded| reads.resume(&stream, recorded.cursor.mark.offset));
+        self.recorded.inspect(|recorded| reads.resume(&stream, recorded.cursor.fingerprint.offset));
         reads.position(&stream, offset);
         if self.is_absent() {
             reads.lose(&stream, offset..length, "the log was truncated or deleted, and no copy was found");

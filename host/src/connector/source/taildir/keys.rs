@@ -24,7 +24,7 @@ pub struct Taildir {
     pub groups: Vec<FileGroup>,
     pub position_file: PathBuf,
     /// How many lines one file may give before the next has its turn.
-    pub lines_per_turn: u64,
+    pub lines_per_round: u64,
     pub skip_to_end: bool,
     pub idle_timeout: Duration,
     pub reads_missed_rotations: bool,
@@ -79,7 +79,7 @@ pub fn read(keys: &mut Section) -> Option<Taildir> {
         name: keys.name().to_owned(),
         groups,
         position_file: position_file?,
-        lines_per_turn: batch_count.map_or(32_768, |count| count.saturating_mul(batch_size)),
+        lines_per_round: batch_count.map_or(32_768, |count| count.saturating_mul(batch_size)),
         skip_to_end,
         idle_timeout: Duration::from_millis(idle_millis.max(0).unsigned_abs()),
         reads_missed_rotations,
@@ -141,9 +141,9 @@ impl Taildir {
     }
 
     /// Gives events their headers, and parts them from the dead letters. They are from `path`, of the log `name`.
-    pub fn finish(&self, events: Events, path: &Path, name: &Path, group: usize) -> (Batch, Vec<DeadLetter>) {
+    pub fn make_batch(&self, events: Events, path: &Path, name: &Path, group: usize) -> (Batch, Vec<DeadLetter>) {
         let mut batch = Batch::from_stream(path.to_string_lossy().into_owned(), events.bodies, &events.offsets);
-        container::set_headers(&mut batch, &events.stamps);
+        container::set_headers(&mut batch, &events.line_metadata);
         self.set_headers(&mut batch, group, &name.to_string_lossy());
         if events.refusals.is_empty() {
             return (batch, Vec::new());

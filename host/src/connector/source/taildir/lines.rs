@@ -8,7 +8,7 @@ use std::io;
 use memchr::{memchr, memchr2, memmem};
 use weir_core::event::{Batch, Packed};
 
-use super::container::Stamp;
+use super::container::LineMetadata;
 use super::record::Cut;
 use crate::connector::source::charset::{Charset, OnError};
 use crate::connector::source::file::{Text, is_all_nul};
@@ -69,7 +69,7 @@ pub struct Events {
     pub bodies: Packed,
     pub offsets: Vec<u64>,
     /// One for each event in the format of containers, and otherwise none.
-    pub stamps: Vec<Stamp>,
+    pub line_metadata: Vec<LineMetadata>,
     /// Those that are dead letters, by index, with the reason.
     pub refusals: BTreeMap<usize, String>,
     /// Reading cannot go on from any of their offsets, but only from `next`.

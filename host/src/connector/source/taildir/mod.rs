@@ -9,6 +9,7 @@
 //! - A position never passes an unfinished line or record, and is never more durable than the bytes before it.
 //! - Between scans, and at a checkpoint, the work goes with the generations that are active ([`files`], [`saved`]).
 
+mod candidates;
 mod clock;
 mod container;
 mod copies;
@@ -16,16 +17,17 @@ mod files;
 mod format;
 mod generation;
 mod group;
-mod joining;
 mod keys;
 mod lines;
 mod listing;
 #[cfg(test)]
 mod model;
-mod newcomers;
+mod multiline;
+mod new_files;
 mod padding;
 mod position_file;
 mod prefix;
+mod reader;
 mod readiness;
 mod reconcile;
 mod record;
@@ -36,8 +38,6 @@ mod saved;
 mod signature;
 mod tail;
 mod takeover;
-mod turns;
-mod unclaimed;
 mod watcher;
 
 pub use keys::configure;

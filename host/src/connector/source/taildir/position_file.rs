@@ -16,7 +16,7 @@ use super::keys::Taildir;
 use super::record::Form;
 
 /// The file lists every log, so a large one is rewritten at no more than this many bytes a second.
-const PACE: usize = 128 << 10;
+const BYTES_PER_SECOND: usize = 128 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -33,7 +33,7 @@ impl Entry {
             inode: record.stat.inode,
             // Flume would take the rest of a compressed file or a copy for new lines.
             pos: if record.form == Form::Plain && !record.is_skipped { record.offset() } else { record.stat.size },
-            file: if record.is_at_home() { &record.name } else { &record.path }.display().to_string(),
+            file: if record.is_at_live_path() { &record.name } else { &record.path }.display().to_string(),
         })
     }
 }
@@ -90,7 +90,7 @@ impl PositionFile {
     }
 
     pub fn save(&mut self, bytes: &[u8]) {
-        self.next_save = clock::now() + Duration::from_secs((bytes.len() / PACE) as u64);
+        self.next_save = clock::now() + Duration::from_secs((bytes.len() / BYTES_PER_SECOND) as u64);
         match self.replace(bytes) {
             Ok(()) => {
                 self.is_stale = false;

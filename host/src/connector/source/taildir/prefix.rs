@@ -5,7 +5,7 @@
 
 use std::io;
 
-use crate::connector::source::file::{Mark, Text};
+use crate::connector::source::file::{Fingerprint, Text};
 
 /// A prefix of this many bytes is longer than a banner, if its lines have timestamps.
 pub const LONG: u64 = 16 << 10;
@@ -21,8 +21,8 @@ pub fn common_length(one: &dyn Text, other: &dyn Text, limit: u64) -> io::Result
     let (mut low, mut high) = (0, limit);
     while low < high {
         let middle = high - (high - low) / 2;
-        let mark = Mark::at(one, middle)?;
-        let agree = mark.is_some() && mark == Mark::at(other, middle)?;
+        let fingerprint = Fingerprint::at(one, middle)?;
+        let agree = fingerprint.is_some() && fingerprint == Fingerprint::at(other, middle)?;
         (low, high) = if agree { (middle, high) } else { (low, middle - 1) };
     }
     Ok(low)

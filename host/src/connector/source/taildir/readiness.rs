@@ -18,7 +18,7 @@ pub const DELETED_GRACE: Duration = Duration::from_secs(5);
 
 /// What a turn may read.
 #[derive(Clone, Copy)]
-pub struct Reach {
+pub struct ReadScope {
     /// The generation in which its last line goes on.
     pub rest_in: Option<u64>,
     /// The end of the text also ends a record.
@@ -38,27 +38,27 @@ pub struct Readiness<'a> {
 
 impl Readiness<'_> {
     /// `None` if a turn would find nothing.
-    pub fn of(&self, generation: &Generation) -> Option<Reach> {
-        if generation.unread() == 0 || generation.is_suspect {
+    pub fn of(&self, generation: &Generation) -> Option<ReadScope> {
+        if generation.unread() == 0 || generation.needs_check {
             return None;
         }
         let (search, length) = (generation.search, generation.record.length());
         let is_cut_off = generation.waits_inside_line() && search.to >= length && self.may_go_on(generation);
         let successor = self.successor(generation).filter(|next| is_cut_off && next.record.offset() == 0);
-        let rest = successor.filter(|next| next.end() > 0 && !next.is_suspect);
+        let rest = successor.filter(|next| next.end() > 0 && !next.needs_check);
         let (last, end) = rest.map_or((generation, generation.end()), |rest| (rest, length + rest.end()));
-        let mut reach = Reach { rest_in: rest.and(generation.successor), is_over: false, is_final: false };
+        let mut scope = ReadScope { rest_in: rest.and(generation.successor), is_over: false, is_final: false };
         match &last.decompressed {
             _ if search.is_unsettled => return None,
-            (reached, Some(Ending::Damaged(_))) if rest.is_none() && search.to >= *reached => return Some(reach),
+            (reached, Some(Ending::Damaged(_))) if rest.is_none() && search.to >= *reached => return Some(scope),
             // It may still be being written.
             (reached, Some(Ending::Cut)) if rest.is_none() && search.to >= *reached => {
-                return (last.quiet_for() >= self.plan.idle_timeout).then_some(reach);
+                return (last.quiet_for() >= self.plan.idle_timeout).then_some(scope);
             }
             (reached, Some(Ending::Cut | Ending::Damaged(_))) if search.to >= length + reached => {
-                return Some(Reach { rest_in: None, is_over: true, is_final: true });
+                return Some(ReadScope { rest_in: None, is_over: true, is_final: true });
             }
-            _ if search.to < end => return Some(reach),
+            _ if search.to < end => return Some(scope),
             _ => {}
         }
         // Beyond a drain's limit, the writer has gone on.
@@ -73,9 +73,9 @@ impl Readiness<'_> {
             }
             _ => self.has_ended(last),
         };
-        reach.is_final = !search.can_time_out && (is_quiet || has_ended);
-        reach.is_over = (search.can_time_out || reach.is_final) && self.is_record_over(last);
-        reach.is_over.then_some(reach)
+        scope.is_final = !search.can_time_out && (is_quiet || has_ended);
+        scope.is_over = (search.can_time_out || scope.is_final) && self.is_record_over(last);
+        scope.is_over.then_some(scope)
     }
 
     /// Truncation cuts a line wherever the writer is, and a container's runtime rotates between the pieces of one.
@@ -115,10 +115,10 @@ impl Readiness<'_> {
     }
 
     fn is_record_over(&self, generation: &Generation) -> bool {
-        self.plan.format.joining.as_ref().is_none_or(|joining| {
+        self.plan.format.multiline.as_ref().is_none_or(|multiline| {
             // Only a drain goes by the file's own time. An agent that has just started gives the writer all of it anew.
             let by_file = if self.is_drain { clock::age(generation.record.stat.modified) } else { Duration::ZERO };
-            let is_quiet = clock::since(generation.changed).max(by_file) >= joining.timeout;
+            let is_quiet = clock::since(generation.changed).max(by_file) >= multiline.timeout;
             is_quiet || self.is_superseded(generation) || generation.record.form == Form::Measured
         })
     }

@@ -8,22 +8,22 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use super::candidates::{Candidate, Candidates, Claim};
 use super::clock::{self, Time};
 use super::files::Files;
-use super::generation::{Generation, Look};
+use super::generation::{FileState, Generation};
 use super::keys::Taildir;
 use super::listing::{self, Entry, Listing, Stat};
-use super::newcomers::{Judge, Verdict};
+use super::new_files::{Classifier, Decision};
 use super::record::{Absence, Form};
 use super::rotation;
-use super::unclaimed::{Candidate, Claim, Unclaimed};
 
 /// A file that has grown by less than a MiB for this long is not a copy that is being made.
-const COPY_PATIENCE: Duration = Duration::from_secs(5);
+const COPY_SETTLE_TIME: Duration = Duration::from_secs(5);
 const COPY_PACE: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Occasion {
+pub enum ScanKind {
     /// No scan came before it, or Flume has run since. What is rotated already is not ours to read.
     First,
     /// The first after a restart. The last scan that the ledger knows of was at this time.
@@ -32,13 +32,13 @@ pub enum Occasion {
 }
 
 #[derive(Default)]
-pub struct Outcome {
+pub struct ScanResult {
     /// The ledger has something new to record.
     pub is_changed: bool,
     /// Something was changing under the scan, so the next one should be a full one too.
     pub is_unsettled: bool,
     /// Files that are new, and are not the next generation of a log that was followed.
-    pub strangers: Vec<u64>,
+    pub new_logs: Vec<u64>,
     /// Files that are not read yet, because they may be copies.
     pub waiting: HashSet<PathBuf>,
     pub examined: usize,
@@ -54,23 +54,34 @@ pub struct Growth(HashMap<(u64, u64), (u64, Instant)>);
 struct Scan<'a> {
     plan: &'a Taildir,
     files: &'a mut Files,
-    occasion: Occasion,
+    scan_kind: ScanKind,
     listing: Listing,
     /// The generations whose files must be judged again.
-    unjudged: HashSet<u64>,
+    unclassified: HashSet<u64>,
     /// The logs that have a generation whose fate an error has left open.
     undecided: HashSet<PathBuf>,
     /// The files that were emptied inside a line which no copy finishes.
-    cut: HashSet<(u64, u64)>,
+    truncated_inside_line: HashSet<(u64, u64)>,
     earlier: Growth,
     growth: &'a mut Growth,
-    outcome: Outcome,
+    result: ScanResult,
 }
 
-pub fn reconcile(plan: &Taildir, files: &mut Files, growth: &mut Growth, occasion: Occasion) -> Outcome {
-    let (listing, unjudged, undecided, cut, outcome) = Default::default();
+pub fn reconcile(plan: &Taildir, files: &mut Files, growth: &mut Growth, scan_kind: ScanKind) -> ScanResult {
+    let (listing, unclassified, undecided, truncated_inside_line, result) = Default::default();
     let earlier = std::mem::take(growth);
-    let mut scan = Scan { plan, files, occasion, listing, unjudged, undecided, cut, earlier, growth, outcome };
+    let mut scan = Scan {
+        plan,
+        files,
+        scan_kind,
+        listing,
+        unclassified,
+        undecided,
+        truncated_inside_line,
+        earlier,
+        growth,
+        result,
+    };
     scan.list(&[]);
     let mut missing = scan.find_by_inode();
     if missing.iter().filter_map(|&number| scan.files.get(number)).any(|it| it.is_followed() && !it.record.is_held) {
@@ -78,12 +89,12 @@ pub fn reconcile(plan: &Taildir, files: &mut Files, growth: &mut Growth, occasio
         scan.list(&missing);
         missing = scan.find_by_inode();
     }
-    let mut unclaimed = scan.unclaimed(&missing);
-    scan.place(missing, &mut unclaimed);
-    scan.judge(unclaimed.into_fresh());
+    let mut candidates = scan.candidates(&missing);
+    scan.place(missing, &mut candidates);
+    scan.classify(candidates.into_fresh());
     scan.files.link_generations();
     scan.files.find_active();
-    Outcome { folders: scan.listing.folders, ..scan.outcome }
+    ScanResult { folders: scan.listing.folders, ..scan.result }
 }
 
 impl Growth {
@@ -91,7 +102,7 @@ impl Growth {
         let before = earlier.0.get(&entry.stat.id()).filter(|(size, _)| entry.stat.size < size + COPY_PACE);
         let (size, since) = before.copied().unwrap_or((entry.stat.size, clock::now()));
         self.0.insert(entry.stat.id(), (size, since));
-        clock::since(since) >= COPY_PATIENCE
+        clock::since(since) >= COPY_SETTLE_TIME
     }
 }
 
@@ -102,29 +113,30 @@ impl Scan<'_> {
         let followed = self.files.iter().map(|(_, generation)| generation).filter(is_followed);
         let folders: BTreeSet<&Path> = followed.filter_map(|generation| generation.record.path.parent()).collect();
         let missing = missing.iter().filter_map(|&number| self.files.get(number)).filter(is_followed);
-        let left =
-            missing.filter(|it| it.record.is_at_home() || it.unread() > 0).filter_map(|it| it.record.path.parent());
+        let left = missing
+            .filter(|it| it.record.is_at_live_path() || it.unread() > 0)
+            .filter_map(|it| it.record.path.parent());
         let below = BTreeSet::from_iter(left).into_iter().flat_map(listing::subfolders);
         let others = folders.into_iter().map(Path::to_owned).chain(below).collect();
         self.listing = Listing::default();
         self.listing = Listing::of(&self.plan.groups, others);
         if let Some((folder, error)) = self.listing.failures.last() {
-            self.outcome.trouble =
+            self.result.trouble =
                 Some(format!("cannot read {folder:?}: {error} (help: check the file group's folder)"));
-            self.outcome.is_unsettled = true;
+            self.result.is_unsettled = true;
         }
-        self.outcome.examined = self.listing.entries.len();
+        self.result.examined = self.listing.entries.len();
     }
 
     fn note(&mut self, path: &Path, error: &io::Error) {
-        self.outcome.is_unsettled = true;
+        self.result.is_unsettled = true;
         if error.kind() != io::ErrorKind::NotFound {
-            self.outcome.trouble = Some(format!("cannot read {path:?}: {error} (help: let the agent's user read it)"));
+            self.result.trouble = Some(format!("cannot read {path:?}: {error} (help: let the agent's user read it)"));
         }
     }
 
     fn last_look(&self) -> Time {
-        if let Occasion::Restart(time) | Occasion::Running(time) = self.occasion { time } else { 0 }
+        if let ScanKind::Restart(time) | ScanKind::Running(time) = self.scan_kind { time } else { 0 }
     }
 
     /// Returns the generations that are not where they were: truncated, deleted or moved out of sight.
@@ -134,7 +146,7 @@ impl Scan<'_> {
         let unreadable = self.listing.failures.iter().filter(|(_, error)| error.kind() != io::ErrorKind::NotFound);
         let unreadable = Vec::from_iter(unreadable.map(|(folder, _)| folder));
         let (mut missing, mut errors, last_look) = (Vec::new(), Vec::new(), self.last_look());
-        self.unjudged.clear();
+        self.unclassified.clear();
         for (number, generation) in self.files.iter_mut().filter(|(_, generation)| !generation.is_absent()) {
             let (record, is_open) = (&generation.record, generation.open_text().is_some());
             let first = by_inode.partition_point(|entry| entry.stat.inode < record.stat.inode);
@@ -156,14 +168,14 @@ impl Scan<'_> {
             if entry.path != record.path {
                 generation.record.path.clone_from(&entry.path);
                 generation.record.rotates |= entry.name() != generation.record.name;
-                self.outcome.is_changed = true;
+                self.result.is_changed = true;
             }
-            name_after(self.plan, generation, entry);
+            update_name(self.plan, generation, entry);
             generation.record.is_held = false;
             match generation.look(entry.stat, last_look) {
-                Ok(Look::Intact) => {}
-                Ok(Look::Unjudged) => _ = self.unjudged.insert(number),
-                Ok(Look::Replaced) => missing.push(number),
+                Ok(FileState::Intact) => {}
+                Ok(FileState::Unclassified) => _ = self.unclassified.insert(number),
+                Ok(FileState::Replaced) => missing.push(number),
                 Err(error) => errors.push((entry.path.clone(), error)),
             }
             generation.release();
@@ -173,12 +185,12 @@ impl Scan<'_> {
     }
 
     /// The files that hold no generation which is read.
-    fn unclaimed(&mut self, missing: &[u64]) -> Unclaimed {
+    fn candidates(&mut self, missing: &[u64]) -> Candidates {
         let placed = self.files.iter().filter(|(number, it)| !it.is_absent() && missing.binary_search(number).is_err());
         let holders: HashMap<_, _> = placed.map(|(number, it)| (it.record.stat.id(), (number, it))).collect();
         let candidate = |entry: Entry| {
             let holder = holders.get(&entry.stat.id());
-            let is_fresh = holder.is_none_or(|(number, _)| self.unjudged.contains(number));
+            let is_fresh = holder.is_none_or(|(number, _)| self.unclassified.contains(number));
             if holder.is_some_and(|(_, it)| it.is_followed()) && !is_fresh {
                 return None;
             }
@@ -186,30 +198,30 @@ impl Scan<'_> {
             let (holder, matches) = (holder.map(|(number, _)| *number), self.plan.group_of(entry.name()).is_some());
             Some(Candidate { entry, holder, is_fresh, is_copy, matches, is_awaited: false })
         };
-        Unclaimed::new(std::mem::take(&mut self.listing.entries).into_iter().filter_map(candidate).collect())
+        Candidates::new(std::mem::take(&mut self.listing.entries).into_iter().filter_map(candidate).collect())
     }
 
     /// Of two generations that begin alike, the later is likelier to have a copy. Those that are absent come last.
-    fn place(&mut self, mut missing: Vec<u64>, unclaimed: &mut Unclaimed) {
+    fn place(&mut self, mut missing: Vec<u64>, candidates: &mut Candidates) {
         missing.reverse();
         missing.sort_by_key(|&number| {
             self.files.get(number).map(|it| (!it.is_followed(), std::cmp::Reverse(it.record.since)))
         });
-        if !unclaimed.is_empty() {
+        if !candidates.is_empty() {
             missing.extend(self.files.iter().rev().filter(|(_, it)| it.is_absent()).map(|(number, _)| number));
         }
         let now = clock::wall();
         for number in missing {
-            let Err(error) = self.place_one(number, unclaimed, now) else { continue };
+            let Err(error) = self.place_one(number, candidates, now) else { continue };
             let Some(generation) = self.files.get_mut(number) else { continue };
-            generation.is_suspect = true;
-            let (path, home) = (generation.record.path.clone(), generation.record.home().to_owned());
-            self.undecided.insert(home);
+            generation.needs_check = true;
+            let (path, live_path) = (generation.record.path.clone(), generation.record.live_path().to_owned());
+            self.undecided.insert(live_path);
             self.note(&path, &error);
         }
     }
 
-    fn place_one(&mut self, number: u64, unclaimed: &mut Unclaimed, now: Time) -> io::Result<()> {
+    fn place_one(&mut self, number: u64, candidates: &mut Candidates, now: Time) -> io::Result<()> {
         let last_look = self.last_look();
         let Some(generation) = self.files.get_mut(number) else { return Ok(()) };
         let (was_held, old_file) = (generation.record.is_held, generation.record.stat.id());
@@ -217,60 +229,60 @@ impl Scan<'_> {
             let open = generation.held();
             generation.record.is_held = open.is_some();
             let look = open.map(|(stat, _)| generation.look(stat, last_look)).transpose()?;
-            (generation.record.is_held, generation.is_current) = (look == Some(Look::Intact), false);
+            (generation.record.is_held, generation.is_current) = (look == Some(FileState::Intact), false);
         }
         let was_there = generation.record.absence.is_none_or(|absence| absence.with_folder);
         let mut is_truncated = was_there
             && !generation.record.is_held
             && generation.record.form == Form::Plain
-            && unclaimed.has_file_of(&generation.record);
+            && candidates.has_file_of(&generation.record);
         let was_truncated = generation.record.was_truncated;
         generation.record.was_truncated |= is_truncated;
         let (ended_inside_line, length) = (generation.ends_inside_line, generation.record.length());
-        let claim = unclaimed.claim(generation, is_truncated, |entry| self.growth.is_still(&self.earlier, entry))?;
+        let claim = candidates.claim(generation, is_truncated, |entry| self.growth.is_still(&self.earlier, entry))?;
         let mut remnant = None;
         match claim {
             Claim::Found(Candidate { entry, holder, .. }) => {
                 let (left, is_held) = (generation.record.clone(), generation.record.is_held);
                 let old = generation.move_to(Generation::open(&entry)?)?.filter(|_| is_held);
                 remnant = old.map(|old| Generation::remnant(left, generation.group, old)).transpose()?;
-                name_after(self.plan, generation, &entry);
+                update_name(self.plan, generation, &entry);
                 if entry.stat.id() == old_file || generation.is_current {
                     (generation.record.was_truncated, is_truncated) = (was_truncated && !generation.is_current, false);
                 }
                 tracing::debug!("{}: {:?} goes on in {:?}", self.plan.name, generation.record.name, entry.path);
                 generation.release();
-                self.outcome.is_changed = true;
+                self.result.is_changed = true;
                 holder.into_iter().for_each(|holder| self.files.forget(holder));
             }
             _ if generation.is_absent() => return Ok(()),
             _ if generation.record.is_held => {
                 if !was_held {
                     (generation.record.rotates, generation.changed) = (true, clock::now());
-                    self.outcome.is_changed = true;
+                    self.result.is_changed = true;
                 }
             }
-            Claim::Awaited => generation.is_suspect = true,
+            Claim::Awaited => generation.needs_check = true,
             Claim::None => {
                 let with_folder = generation.record.path.parent().is_some_and(|it| !self.listing.has_folder(it));
                 generation.set_absent(Absence { since: now, with_folder });
-                self.outcome.is_changed = true;
+                self.result.is_changed = true;
             }
         }
         let is_finished_by_copy = |it: &Generation| it.unread() > 0 && it.record.length() >= length;
         if is_truncated && ended_inside_line && !self.files.get(number).is_some_and(is_finished_by_copy) {
-            self.cut.insert(old_file);
+            self.truncated_inside_line.insert(old_file);
         }
         remnant.into_iter().for_each(|remnant| _ = self.files.add(remnant));
         Ok(())
     }
 
-    fn judge(&mut self, mut candidates: Vec<Candidate>) {
+    fn classify(&mut self, mut candidates: Vec<Candidate>) {
         candidates.retain(|it| it.matches || it.holder.is_some() || !rotation::originals(&it.entry.path).is_empty());
         if candidates.is_empty() {
             return;
         }
-        let mut judge = Judge::new(self.plan, self.files, &candidates, self.occasion);
+        let mut classifier = Classifier::new(self.plan, self.files, &candidates, self.scan_kind);
         // Originals come first, since a rotated name is judged against its original.
         candidates.sort_by_cached_key(|it| {
             (
@@ -288,25 +300,25 @@ impl Scan<'_> {
             if !self.undecided.is_empty() && rotation::originals(&entry.path).iter().any(is_undecided) {
                 continue;
             }
-            match judge.judge(&candidate, self.files, || self.growth.is_still(&self.earlier, entry)) {
-                Ok(Verdict::Leave) => holder.iter().for_each(|&holder| self.files.forget(holder)),
-                Ok(Verdict::Wait) => {
-                    self.outcome.is_unsettled = true;
-                    self.outcome.waiting.insert(entry.path.clone());
+            match classifier.classify(&candidate, self.files, || self.growth.is_still(&self.earlier, entry)) {
+                Ok(Decision::Ignore) => holder.iter().for_each(|&holder| self.files.forget(holder)),
+                Ok(Decision::Wait) => {
+                    self.result.is_unsettled = true;
+                    self.result.waiting.insert(entry.path.clone());
                 }
-                Ok(Verdict::Record(mut new, is_stranger)) => {
+                Ok(Decision::Record(mut new, is_new_log)) => {
                     let blank = holder.and_then(|holder| self.files.get(holder));
-                    let cut =
-                        blank.map_or(0, |it| it.record.cursor.cut) | u8::from(self.cut.contains(&entry.stat.id()));
+                    let cut = blank.map_or(0, |it| it.record.cursor.cut)
+                        | u8::from(self.truncated_inside_line.contains(&entry.stat.id()));
                     if new.record.offset() == 0 {
                         (new.record.cursor.cut, new.committed.cut) = (cut, cut);
                     }
                     holder.iter().for_each(|&holder| self.files.forget(holder));
-                    judge.note(self.files.next_number, &new);
+                    classifier.note(self.files.next_number, &new);
                     new.release();
                     let number = self.files.add(*new);
-                    self.outcome.strangers.extend(is_stranger.then_some(number));
-                    self.outcome.is_changed = true;
+                    self.result.new_logs.extend(is_new_log.then_some(number));
+                    self.result.is_changed = true;
                 }
                 Err(error) => self.note(&entry.path, &error),
             }
@@ -326,9 +338,9 @@ impl Scan<'_> {
         let is_unseen = |it: &Generation| {
             it.loss.is_unseen
                 && it.is_absent()
-                && it.record.is_at_home()
+                && it.record.is_at_live_path()
                 && it.record.form == Form::Plain
-                && clock::since(it.changed) < 2 * COPY_PATIENCE
+                && clock::since(it.changed) < 2 * COPY_SETTLE_TIME
         };
         self.files.iter_mut().for_each(|(_, it)| it.loss.is_unseen &= !(it.is_absent() && is_blank_in_copy(it)));
         let unseen = self.files.iter().filter(|(_, it)| is_unseen(it) && it.is_followed());
@@ -356,7 +368,7 @@ impl Scan<'_> {
 }
 
 /// For a generation that has been found in this file. One that was not read is, once it has a name that matches.
-fn name_after(plan: &Taildir, generation: &mut Generation, entry: &Entry) {
+fn update_name(plan: &Taildir, generation: &mut Generation, entry: &Entry) {
     if generation.group.is_none()
         && let Some(group) = plan.group_of(entry.name())
     {
@@ -368,7 +380,7 @@ fn name_after(plan: &Taildir, generation: &mut Generation, entry: &Entry) {
         generation.changed = clock::now();
     }
     generation.record.rotates |= generation.group.is_some() && !is_current;
-    if generation.is_current && !generation.record.is_at_home() {
+    if generation.is_current && !generation.record.is_at_live_path() {
         generation.record.target = entry.link.as_ref().map(|_| entry.path.clone()).unwrap_or_default();
     }
 }

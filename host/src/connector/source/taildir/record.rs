@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::clock::Time;
 use super::listing::Stat;
 use super::signature::Signature;
-use crate::connector::source::file::Mark;
+use crate::connector::source::file::Fingerprint;
 
 #[derive(Clone, Debug, Default, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,7 +30,7 @@ pub struct Record {
     /// There may be generations of its name that nobody saw.
     pub rotates: bool,
     /// Covers its first bytes.
-    pub head: Mark,
+    pub head: Fingerprint,
     pub cursor: Cursor,
     /// Checksums of the text before the cursor, as of the last checkpoint. A rotated generation has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -60,7 +60,7 @@ pub struct Record {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Cursor {
     #[serde(flatten)]
-    pub mark: Mark,
+    pub fingerprint: Fingerprint,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cut: Cut,
 }
@@ -99,16 +99,16 @@ impl Record {
     }
 
     pub fn offset(&self) -> u64 {
-        self.cursor.mark.offset
+        self.cursor.fingerprint.offset
     }
 
     /// The file that its log's writer opens.
-    pub fn home(&self) -> &Path {
+    pub fn live_path(&self) -> &Path {
         if is_default(&self.target) { &self.name } else { &self.target }
     }
 
-    pub fn is_at_home(&self) -> bool {
-        self.path == self.home()
+    pub fn is_at_live_path(&self) -> bool {
+        self.path == self.live_path()
     }
 
     /// It has had no text, and so has nothing to be known by.

@@ -12,7 +12,7 @@ use super::keys::Taildir;
 use super::record::Form;
 use super::signature::{MOST_LINES, Signature};
 use super::{clock, prefix, rotation};
-use crate::connector::source::file::{Mark, SPAN, Text};
+use crate::connector::source::file::{Fingerprint, SPAN, Text};
 
 /// The last lines that were read are looked for this far before and after their old offset.
 const SEARCHED_BEFORE: u64 = 32 << 20;
@@ -22,8 +22,14 @@ const MOST_LINES_SEARCHED: usize = 500_000;
 const PROMPTLY: Duration = Duration::from_secs(60);
 
 /// Moves the cursor of `new` past the text that `old` accounts for. `was_blank` says that `new` has been seen empty.
-pub fn take_over(plan: &Taildir, old: &mut Generation, new: &mut Generation, was_blank: bool) -> io::Result<()> {
-    let is_rotated = [&old.record.name, old.record.home()].iter().any(|it| rotation::is_form_of(&old.record.path, it));
+pub fn skip_delivered_text(
+    plan: &Taildir,
+    old: &mut Generation,
+    new: &mut Generation,
+    was_blank: bool,
+) -> io::Result<()> {
+    let is_rotated =
+        [&old.record.name, old.record.live_path()].iter().any(|it| rotation::is_form_of(&old.record.path, it));
     if (is_rotated && !old.is_absent()) || old.record.form != Form::Plain || new.record.form != Form::Plain {
         return Ok(());
     }
@@ -36,7 +42,7 @@ pub fn take_over(plan: &Taildir, old: &mut Generation, new: &mut Generation, was
             return new.start_at(start);
         }
     }
-    let (source, name, cursor) = (&plan.name, new.record.name.clone(), old.record.cursor.mark);
+    let (source, name, cursor) = (&plan.name, new.record.name.clone(), old.record.cursor.fingerprint);
     if let Some(start) = after_last_kib(old, new)? {
         tracing::warn!(
             "{source}: {name:?} was edited, and goes on after the last lines that were read, at byte {start}"
@@ -74,11 +80,14 @@ pub fn take_over(plan: &Taildir, old: &mut Generation, new: &mut Generation, was
 fn after_last_kib(old: &mut Generation, new: &mut Generation) -> io::Result<Option<u64>> {
     // An old file that is still open is read to its end, so its end counts before its cursor.
     let (old_length, new_length) = (old.record.length(), new.record.length());
-    let end = if old.is_absent() { None } else { Mark::at(old.text()?, old_length)? };
-    for mark in end.into_iter().chain([old.record.cursor.mark]).filter(|mark| mark.is_full()) {
-        let (from, bytes) = text_around(mark.offset, new.text()?, new_length)?;
+    let end = if old.is_absent() { None } else { Fingerprint::at(old.text()?, old_length)? };
+    for fingerprint in
+        end.into_iter().chain([old.record.cursor.fingerprint]).filter(|fingerprint| fingerprint.is_full())
+    {
+        let (from, bytes) = text_around(fingerprint.offset, new.text()?, new_length)?;
         let ends = memchr::memrchr_iter(b'\n', &bytes).map(|at| at + 1).take(MOST_LINES_SEARCHED);
-        let mut places = ends.filter(|&end| end >= SPAN as usize && mark.covers(&bytes[end - SPAN as usize..end]));
+        let mut places =
+            ends.filter(|&end| end >= SPAN as usize && fingerprint.covers(&bytes[end - SPAN as usize..end]));
         if let (Some(end), None) = (places.next(), places.next()) {
             return Ok(Some(from + end as u64));
         }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use super::keys::Taildir;
 use super::lines::{Found, Search, Window};
 use super::padding::end_of_text;
-use super::turns::decompress;
+use super::reader::decompress;
 use crate::connector::source::file::{Contents, Ending};
 use crate::connector::source::sample::one_by_one;
 use crate::connector::source::{Readings, Sample};
@@ -37,7 +37,7 @@ pub fn read(plan: &Taildir, mut sample: Sample) -> Result<Readings<'_>> {
                 Found::Nothing(stopped) => search = stopped,
                 Found::Events(events) => {
                     (start, cut, search) = (events.next, events.cut, Search::default());
-                    return Ok(Some(plan.finish(events, Path::new(&sample.name), &name, 0)));
+                    return Ok(Some(plan.make_batch(events, Path::new(&sample.name), &name, 0)));
                 }
             }
         }

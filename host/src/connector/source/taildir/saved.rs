@@ -17,7 +17,7 @@ use super::record::Record;
 /// All of a source's files are one partition: no other agent can take some of them.
 pub const PARTITION: &str = "files";
 /// So many idle records cost less than another file would.
-const FEW: usize = 32;
+const MOST_IDLE_RECORDS: usize = 32;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -64,7 +64,7 @@ impl Saver {
         self.listed.extend(changed.iter().copied().chain(files.forgotten.drain(..)));
         self.listed.retain(|&number| self.attachment.is_some() || files.get(number).is_some());
         let idle = self.listed.len() - changed.len();
-        self.carried += if idle > FEW { idle } else { 0 };
+        self.carried += if idle > MOST_IDLE_RECORDS { idle } else { 0 };
         if changed.len() > (files.len() / 8).clamp(256, 2048) || self.carried > (files.len() / 4).max(256) {
             let attachment = Attachment::new(compress(files).expect("records hold only numbers and text"));
             *self = Self { attachment: Some(attachment), ..Self::default() };

@@ -13,7 +13,7 @@ use crc32c::crc32c;
 use serde::{Deserialize, Serialize};
 
 use super::prefix;
-use crate::connector::source::file::{Mark, SPAN, Text};
+use crate::connector::source::file::{Fingerprint, SPAN, Text};
 
 /// The logs of a source share this many checksums of lines, so that the ledger stays small when the logs are many.
 const BUDGET: usize = 16_384;
@@ -57,7 +57,7 @@ impl Signature {
     }
 
     /// How many bytes at the start of the text are known to be unchanged. `head` is the old text's first KiB.
-    pub fn common_length(&self, head: Mark, text: &dyn Text) -> io::Result<u64> {
+    pub fn common_length(&self, head: Fingerprint, text: &dyn Text) -> io::Result<u64> {
         let mut common = 0;
         if self.start > 0 {
             if head.fits(text)? != Some(true) {
@@ -162,7 +162,7 @@ mod tests {
             let new = file(&[kept, &lines("new", random.usize(..500), random)].concat());
             let (text, end) = (file(&old), length(&old));
             let stored = serde_json::to_string(&Signature::of(&text, end, MOST_LINES).unwrap()).unwrap();
-            let head = Mark::at(&text, end.min(SPAN)).unwrap().unwrap();
+            let head = Fingerprint::at(&text, end.min(SPAN)).unwrap().unwrap();
             let common = serde_json::from_str::<Signature>(&stored).unwrap().common_length(head, &new).unwrap();
 
             let (exact, cut) = (length(kept), end - length(kept));

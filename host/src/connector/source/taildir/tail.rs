@@ -15,17 +15,17 @@ use super::generation::{Generation, Recorded};
 use super::keys::Taildir;
 use super::position_file::PositionFile;
 use super::prefix::start_of_line;
+use super::reader::Reader;
 use super::readiness::{DELETED_GRACE, Readiness};
-use super::reconcile::Occasion;
+use super::reconcile::ScanKind;
 use super::record::Form;
 use super::saved::{PARTITION, Saved, Saver};
-use super::turns::Turns;
 use super::watcher::Watcher;
 use super::{clock, signature, takeover};
 use crate::connector::source::{Purpose, Reading, Source, SourcePlan, Start, Unsynced, sample};
 
 /// The accounts learn of this many new logs at once. The others are told of when they are first read.
-const MOST_INTRODUCED: usize = 1024;
+const MOST_NEW_STREAMS: usize = 1024;
 /// A line is shown as waiting once its file has been quiet for this long. Every buffered writer pauses for less.
 const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 const MOST_SHOWN: usize = 10;
@@ -43,7 +43,7 @@ pub struct Tail {
     is_started: bool,
     is_ending: bool,
     watcher: Watcher,
-    turns: Turns,
+    reader: Reader,
     saver: Saver,
     position_file: PositionFile,
     pending: Option<Pending>,
@@ -59,7 +59,7 @@ impl Tail {
         let plan = Arc::new(plan);
         Ok(Self {
             watcher: Watcher::new(plan.clone()),
-            turns: Turns::new(plan.clone(), purpose != Purpose::Follow),
+            reader: Reader::new(plan.clone(), purpose != Purpose::Follow),
             saver: Saver::default(),
             position_file: PositionFile::new(&plan),
             plan,
@@ -79,9 +79,9 @@ impl Tail {
             Purpose::Sample => takeover::Found::default(),
             _ => takeover::inspect(plan, saved.as_ref().map(|saved| &saved.position_files[..]))?,
         };
-        let occasion = match &saved {
-            Some(saved) if found.entries.is_none() || is_restored => Occasion::Restart(saved.scanned_at),
-            _ => Occasion::First,
+        let scan_kind = match &saved {
+            Some(saved) if found.entries.is_none() || is_restored => ScanKind::Restart(saved.scanned_at),
+            _ => ScanKind::First,
         };
         let Saved { files, next_number, .. } = saved.unwrap_or_default();
         let generations = files.into_iter().filter_map(|(number, record)| {
@@ -93,26 +93,26 @@ impl Tail {
         let matching = watcher.files.iter().filter(|(_, it)| found.entries.is_some() && is_matching(it));
         let were_matching = Vec::from_iter(matching.map(|(number, _)| number));
 
-        let mut outcome = watcher.scan(occasion);
+        let mut result = watcher.scan(scan_kind);
         // A rotation under the first scan leaves files unjudged, and later scans judge by other rules.
-        if outcome.is_unsettled {
-            outcome.strangers.extend(watcher.scan(occasion).strangers);
+        if result.is_unsettled {
+            result.new_logs.extend(watcher.scan(scan_kind).new_logs);
         }
         if plan.skip_to_end && !found.is_damaged && self.purpose != Purpose::Sample {
-            for &number in &outcome.strangers {
+            for &number in &result.new_logs {
                 let Some(generation) = watcher.files.get_mut(number) else { continue };
                 skip_to_end(generation).with_context(|| format!("cannot read {:?}", generation.record.path))?;
             }
         }
         if let Some(entries) = &found.entries {
             takeover::apply(plan, &mut watcher.files, entries, &were_matching, is_restored)?;
-            watcher.scan(Occasion::Running(watcher.scanned_at));
+            watcher.scan(ScanKind::Running(watcher.scanned_at));
         }
         if self.purpose != Purpose::Follow {
-            watcher.freeze(outcome.waiting);
+            watcher.limit_to_current_ends(result.waiting);
         }
         let is_there = |(_, it): (u64, &Generation)| it.group.is_some() && !it.is_absent();
-        if !watcher.files.iter().any(is_there) && outcome.trouble.is_none() {
+        if !watcher.files.iter().any(is_there) && result.trouble.is_none() {
             tracing::warn!("{}: no file matches {} yet", plan.name, plan.describe().reads.join(" or "));
         }
         (self.position_file.checksum, self.is_started) = (found.checksum, true);
@@ -144,21 +144,21 @@ impl Tail {
         let failure =
             self.fault().map(|(trouble, _)| format!("{}: not everything was read: {trouble}", self.plan.name));
         let unfinished = Vec::from_iter(self.watcher.files.active().map(|(_, it)| it).filter(|it| it.unread() > 0));
-        let soon = Readiness { ahead: DELETED_GRACE, ..self.turns.readiness(&self.watcher.files) };
+        let soon = Readiness { ahead: DELETED_GRACE, ..self.reader.readiness(&self.watcher.files) };
         let will_be_ready = |it: &&Generation| {
             let will_time_out = it.search.can_time_out && it.end() == it.record.length();
-            it.is_suspect || it.search.is_unsettled || will_time_out || (!it.is_current && soon.of(it).is_some())
+            it.needs_check || it.search.is_unsettled || will_time_out || (!it.is_current && soon.of(it).is_some())
         };
         let is_awaiting = self.watcher.awaited.as_ref().is_some_and(|paths| !paths.is_empty());
         if failure.is_none() && (is_awaiting || unfinished.iter().any(will_be_ready)) {
             return Reading::Idle(self.watcher.until_next_look());
         }
-        let (cause, help) = match self.plan.format.joining {
+        let (cause, help) = match self.plan.format.multiline {
             Some(_) => ("are a record that may go on", "run again once it has ended, or"),
             None if self.plan.format.is_container => ("wait for the last piece of a line", "run again then, or"),
             None => ("have no newline yet", "end the line, or run again"),
         };
-        for file in unfinished.into_iter().filter(|it| !it.is_suspect) {
+        for file in unfinished.into_iter().filter(|it| !it.needs_check) {
             tracing::warn!(
                 "{}: the last {} bytes of {:?} {cause}, and are not sent \
                  (help: {help} once the file has been quiet for idleTimeout)",
@@ -189,7 +189,7 @@ impl Source for Tail {
             loaded.with_context(|| format!("{}: the ledger's positions are not a taildir source's", self.plan.name))?;
         let (saver, saved) = loaded.unzip();
         (self.pending, self.is_ending) = (None, false);
-        self.turns.start_again();
+        self.reader.start_again();
         let is_restored = recorded.get(PARTITION).is_some_and(|partition| partition.is_restored);
         if !self.is_started || is_restored {
             self.saver = saver.unwrap_or_default();
@@ -214,7 +214,7 @@ impl Source for Tail {
 
     fn read(&mut self) -> anyhow::Result<Reading> {
         self.watcher.look_if_due();
-        Ok(self.turns.read(&mut self.watcher).unwrap_or_else(|| match self.purpose {
+        Ok(self.reader.read(&mut self.watcher).unwrap_or_else(|| match self.purpose {
             Purpose::Follow => Reading::Idle(self.watcher.until_next_look()),
             _ => self.end_of_drain(),
         }))
@@ -232,7 +232,7 @@ impl Source for Tail {
     }
 
     fn fault(&self) -> Option<(String, Duration)> {
-        self.watcher.unreadable.ongoing().or(self.turns.failure.ongoing())
+        self.watcher.unreadable.ongoing().or(self.reader.failure.ongoing())
     }
 
     fn lesser_fault(&self) -> Option<(String, Duration)> {
@@ -265,10 +265,10 @@ impl Source for Tail {
     }
 
     fn take_reads(&mut self) -> Reads {
-        let mut reads = std::mem::take(&mut self.turns.reads);
+        let mut reads = std::mem::take(&mut self.reader.reads);
         for (number, generation) in self.changed() {
             let is_only_new = generation.is_new() && generation.is_committed() && !generation.is_absent();
-            if !is_only_new || reads.streams() < MOST_INTRODUCED {
+            if !is_only_new || reads.streams() < MOST_NEW_STREAMS {
                 generation.account(number, &mut reads);
             }
         }
@@ -299,11 +299,11 @@ impl Source for Tail {
     }
 
     fn note_end(&mut self) -> anyhow::Result<()> {
-        let outcome = self.watcher.scan(Occasion::Running(self.watcher.scanned_at));
-        if let Some(trouble) = outcome.trouble {
+        let result = self.watcher.scan(ScanKind::Running(self.watcher.scanned_at));
+        if let Some(trouble) = result.trouble {
             anyhow::bail!(trouble);
         }
-        anyhow::ensure!(!outcome.is_unsettled, "its logs are being rotated");
+        anyhow::ensure!(!result.is_unsettled, "its logs are being rotated");
         let end = |it: &Generation| if it.record.form == Form::Compressed { u64::MAX } else { it.end() };
         let unread = self.watcher.files.active().filter(|(_, generation)| generation.unread() > 0);
         self.noted_ends = unread.map(|(number, generation)| (number, end(generation))).collect();
@@ -347,7 +347,7 @@ impl Source for Tail {
     }
 
     fn counters(&self) -> Vec<(String, u64)> {
-        let counts = [("lost-bytes", self.watcher.lost_bytes), ("split-records", self.turns.split_records)];
+        let counts = [("lost-bytes", self.watcher.lost_bytes), ("split-records", self.reader.split_records)];
         counts.map(|(what, count)| (format!("{}.{what}", self.plan.name), count)).into()
     }
 }

@@ -10,11 +10,11 @@ use weir_storage::ledger::Urgency;
 
 use super::clock::{self, Time};
 use super::files::Files;
-use super::generation::{Generation, Look};
+use super::generation::{FileState, Generation};
 use super::keys::Taildir;
 use super::listing::Stat;
 use super::readiness::DELETED_GRACE;
-use super::reconcile::{Growth, Occasion, Outcome, reconcile};
+use super::reconcile::{Growth, ScanKind, ScanResult, reconcile};
 use super::record::Form;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -25,7 +25,7 @@ const SCAN_EVERY: Duration = Duration::from_secs(10);
 const REMEMBERED_FOR: Duration = Duration::from_secs(30 * 86_400);
 const REMEMBERED: usize = 10_000;
 /// One of which nothing was read is only of use in telling what its successors are.
-const BRIEFLY: Duration = Duration::from_secs(10);
+const REMEMBERED_BRIEFLY: Duration = Duration::from_secs(10);
 
 pub struct Watcher {
     plan: Arc<Taildir>,
@@ -67,10 +67,10 @@ impl Watcher {
     }
 
     /// For a drain: what is written from now on is tracked, and not read.
-    pub fn freeze(&mut self, awaited: HashSet<PathBuf>) {
+    pub fn limit_to_current_ends(&mut self, awaited: HashSet<PathBuf>) {
         self.awaited = Some(awaited);
         // One that has not been found yet may turn out to be longer.
-        self.files.iter_mut().filter(|(_, it)| !it.is_suspect).for_each(|(_, it)| it.limit = limit_of(it));
+        self.files.iter_mut().filter(|(_, it)| !it.needs_check).for_each(|(_, it)| it.limit = limit_of(it));
     }
 
     pub fn until_next_look(&self) -> Duration {
@@ -93,16 +93,16 @@ impl Watcher {
         let (plan, last_look) = (self.plan.clone(), self.looked_at);
         if clock::now() >= self.next_sweep {
             let (started, mut examined) = (clock::wall(), self.folders.len());
-            let is_as_it_was = clock::now() < self.next_scan
+            let is_unchanged = clock::now() < self.next_scan
                 && self.folders.iter().all(|(folder, stat)| Stat::of(folder) == *stat)
                 && self.files.iter_mut().filter(|(_, it)| is_watched(it)).all(|(_, it)| {
                     examined += 1;
                     refresh(it, last_look)
                 });
-            if !is_as_it_was {
-                examined = self.scan(Occasion::Running(self.scanned_at)).examined + self.folders.len();
+            if !is_unchanged {
+                examined = self.scan(ScanKind::Running(self.scanned_at)).examined + self.folders.len();
             }
-            self.let_go(&plan);
+            self.release_idle(&plan);
             self.files.find_active();
             (self.looked_at, self.next_sweep) = (started, pause(examined));
         } else {
@@ -120,38 +120,38 @@ impl Watcher {
         }
     }
 
-    pub fn scan(&mut self, occasion: Occasion) -> Outcome {
+    pub fn scan(&mut self, scan_kind: ScanKind) -> ScanResult {
         let first_new = self.files.next_number;
         (self.scanned_at, self.looked_at) = (clock::wall(), clock::wall());
-        let mut outcome = reconcile(&self.plan, &mut self.files, &mut self.growth, occasion);
+        let mut result = reconcile(&self.plan, &mut self.files, &mut self.growth, scan_kind);
         if let Some(awaited) = &mut self.awaited {
             for (_, new) in self.files.iter_mut().filter(|(number, _)| *number >= first_new) {
                 new.limit = if awaited.contains(&new.record.path) { limit_of(new) } else { Some(0) };
             }
-            awaited.retain(|path| outcome.waiting.contains(path));
+            awaited.retain(|path| result.waiting.contains(path));
         }
-        match &outcome.trouble {
+        match &result.trouble {
             Some(trouble) => self.unreadable.raise(trouble.clone()),
             None => self.unreadable.clear(),
         }
-        if outcome.is_changed {
+        if result.is_changed {
             self.urgency = Urgency::Soon;
         }
-        self.folders = std::mem::take(&mut outcome.folders);
-        let is_settled = !outcome.is_unsettled && !self.folders.values().flatten().any(Stat::is_recent);
+        self.folders = std::mem::take(&mut result.folders);
+        let is_settled = !result.is_unsettled && !self.folders.values().flatten().any(Stat::is_recent);
         self.next_scan = clock::now() + if is_settled { SCAN_EVERY } else { Duration::ZERO };
-        outcome
+        result
     }
 
     /// Closes idle files and forgets generations that are long gone, once no rewind could need them.
-    fn let_go(&mut self, plan: &Taildir) {
-        let (now, mut absent, mut has_news) = (clock::wall(), Vec::new(), false);
+    fn release_idle(&mut self, plan: &Taildir) {
+        let (now, mut absent, mut has_changes) = (clock::wall(), Vec::new(), false);
         for (number, generation) in self.files.iter_mut().filter(|(_, it)| it.is_committed()) {
             if generation.open_text().is_some() && generation.unread() == 0 && is_idle(plan, generation) {
                 if generation.record.is_held {
                     let with_folder = generation.record.path.parent().is_some_and(|folder| !folder.is_dir());
                     generation.set_absent(super::record::Absence { since: now, with_folder });
-                    has_news = true;
+                    has_changes = true;
                 }
                 generation.close();
             }
@@ -164,15 +164,16 @@ impl Watcher {
         for (since, number) in absent {
             let is_forgotten = |it: &Generation| {
                 let may_come_back = it.record.head.offset > 0 || it.record.absence.is_some_and(|it| it.with_folder);
-                let is_telling = may_come_back && (it.group.is_some() || it.record.offset() > 0);
-                (since < oldest_kept || clock::age(since) > if is_telling { REMEMBERED_FOR } else { BRIEFLY })
+                let is_distinctive = may_come_back && (it.group.is_some() || it.record.offset() > 0);
+                (since < oldest_kept
+                    || clock::age(since) > if is_distinctive { REMEMBERED_FOR } else { REMEMBERED_BRIEFLY })
                     && !it.has_changed()
             };
             if self.files.get(number).is_some_and(is_forgotten) {
                 self.files.forget(number);
             }
         }
-        if has_news {
+        if has_changes {
             self.ask_for_checkpoint();
         }
     }
@@ -212,7 +213,7 @@ fn refresh(generation: &mut Generation, last_look: Time) -> bool {
         Stat::of(&generation.record.path)
     };
     let stat = stat.filter(|stat| stat.is_same_file(&generation.record.stat));
-    let is_intact = stat.is_some_and(|stat| matches!(generation.look(stat, last_look), Ok(Look::Intact)));
+    let is_intact = stat.is_some_and(|stat| matches!(generation.look(stat, last_look), Ok(FileState::Intact)));
     generation.release();
     is_intact
 }

@@ -126,7 +126,7 @@ impl Server {
         }
         let body = self.collect(body).await?;
         let room = timeout(WAIT_FOR_ROOM, self.inbox.room()).await;
-        room.map_err(|_| Refusal::for_now("the source's log is full, or cannot be written"))?;
+        room.map_err(|_| Refusal::unavailable("the source's log is full, or cannot be written"))?;
         let mut parcel = Parcel::new(client.to_string());
         let body = self.inflate(&head, &body.bytes)?.unwrap_or(body);
         self.source.handler.read(&head, &body.bytes, &mut parcel)?;
@@ -134,31 +134,31 @@ impl Server {
         self.source.counts.received.fetch_add(1, Relaxed);
         match timeout(WAIT_FOR_DISK, self.inbox.put(&mut parcel).synced()).await {
             Ok(true) => Ok(()),
-            _ => Err(Refusal::for_now("the events are not on disk, though they may yet be")),
+            _ => Err(Refusal::unavailable("the events are not on disk, though they may yet be")),
         }
     }
 
     /// Memory is taken as bytes arrive, so that a length that is only claimed costs none.
-    async fn collect(&self, mut body: Incoming) -> Result<Held<'_>, Refusal> {
-        let mut held = Held::default();
+    async fn collect(&self, mut body: Incoming) -> Result<BufferedBody<'_>, Refusal> {
+        let mut buffered = BufferedBody::default();
         loop {
-            self.check_size(body.size_hint().lower().saturating_add(held.bytes.len() as u64))?;
-            let Some(frame) = body.frame().await else { return Ok(held) };
-            held.add(&frame.map_err(|error| broken_off(&error))?.into_data().unwrap_or_default(), &self.memory)?;
+            self.check_size(body.size_hint().lower().saturating_add(buffered.bytes.len() as u64))?;
+            let Some(frame) = body.frame().await else { return Ok(buffered) };
+            buffered.add(&frame.map_err(|error| broken_off(&error))?.into_data().unwrap_or_default(), &self.memory)?;
         }
     }
 
     /// The limits are on what a body becomes.
-    fn inflate(&self, head: &Parts, body: &[u8]) -> Result<Option<Held<'_>>, Refusal> {
+    fn inflate(&self, head: &Parts, body: &[u8]) -> Result<Option<BufferedBody<'_>>, Refusal> {
         let Some((name, mut decoder)) = encoding::decoder(head, body)? else { return Ok(None) };
-        let (mut held, mut piece) = (Held::default(), vec![0; 64 << 10]);
+        let (mut buffered, mut piece) = (BufferedBody::default(), vec![0; 64 << 10]);
         loop {
             let damaged = |error| Refusal::new(StatusCode::BAD_REQUEST, format!("the body is not {name}: {error}"));
             match decoder.read(&mut piece).map_err(damaged)? {
-                0 => return Ok(Some(held)),
+                0 => return Ok(Some(buffered)),
                 count => {
-                    self.check_size((held.bytes.len() + count) as u64)?;
-                    held.add(&piece[..count], &self.memory)?;
+                    self.check_size((buffered.bytes.len() + count) as u64)?;
+                    buffered.add(&piece[..count], &self.memory)?;
                 }
             }
         }
@@ -173,15 +173,15 @@ impl Server {
 
 /// A body, with a permit for each of its bytes.
 #[derive(Default)]
-struct Held<'a> {
+struct BufferedBody<'a> {
     bytes: Vec<u8>,
     permits: Option<SemaphorePermit<'a>>,
 }
 
-impl<'a> Held<'a> {
+impl<'a> BufferedBody<'a> {
     fn add(&mut self, bytes: &[u8], memory: &'a Semaphore) -> Result<(), Refusal> {
         let more = memory.try_acquire_many(bytes.len() as u32);
-        let more = more.map_err(|_| Refusal::for_now("too many large requests are in progress"))?;
+        let more = more.map_err(|_| Refusal::unavailable("too many large requests are in progress"))?;
         match &mut self.permits {
             Some(permits) => permits.merge(more),
             None => self.permits = Some(more),
@@ -195,7 +195,7 @@ fn broken_off(error: &hyper::Error) -> Refusal {
     let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
     match cause.map(io::Error::kind) {
         Some(ErrorKind::TimedOut) => Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body stalled beyond clientTimeout"),
-        Some(ErrorKind::ConnectionAborted) => Refusal::for_now("the listener is closing"),
+        Some(ErrorKind::ConnectionAborted) => Refusal::unavailable("the listener is closing"),
         _ => Refusal::new(StatusCode::BAD_REQUEST, "the body is cut short, or its chunks are malformed"),
     }
 }

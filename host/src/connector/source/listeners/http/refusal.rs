@@ -33,7 +33,7 @@ impl Refusal {
         Self::too_large(format!("an event may have {MOST_HEADERS} headers"))
     }
 
-    pub fn for_now(cause: &str) -> Self {
+    pub fn unavailable(cause: &str) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("{cause}. Send the request again"))
     }
 

@@ -173,7 +173,7 @@ impl Syslog {
         mut connection: Connection,
         inbox: &Inbox,
         limit: Limit,
-        places: &Semaphore,
+        permits: &Semaphore,
     ) -> io::Result<()> {
         let (ip, port) = (connection.peer.ip(), connection.local.port());
         let client = self.format.client_headers(ip, port, || block_in_place(|| peer::hostname(ip)));
@@ -182,7 +182,7 @@ impl Syslog {
         let parser = own_parser.as_ref().unwrap_or(&self.format.parser);
         let mut parcel = Parcel::new(connection.peer.to_string());
         let (mut input, mut scratch) = (Vec::with_capacity(READ_BYTES), Vec::new());
-        let (mut frames, mut place) = (Frames::new(limit), None);
+        let (mut frames, mut permit) = (Frames::new(limit), None);
         let end = loop {
             match connection.read_buf(&mut input).await {
                 Ok(1..) => {}
@@ -197,8 +197,8 @@ impl Syslog {
             input.clear();
             inbox.put(&mut parcel);
             match frames.held() {
-                ..READ_BYTES => place = None,
-                _ if place.is_none() => place = places.acquire().await.ok(),
+                ..READ_BYTES => permit = None,
+                _ if permit.is_none() => permit = permits.acquire().await.ok(),
                 _ => {}
             }
         };

@@ -84,10 +84,10 @@ impl Agent {
     }
 
     /// At 0 it fails, and at 1 it only seems to.
-    pub fn checkpoint(&mut self, luck: u8) -> &'static str {
+    pub fn checkpoint(&mut self, outcome: u8) -> &'static str {
         let Some(source) = &mut self.source else { return "" };
         let (updates, reads) = (source.progress(), source.take_reads());
-        if luck > 0 {
+        if outcome > 0 {
             for (name, update) in updates {
                 match update {
                     Update::Advance(position) => {
@@ -102,11 +102,11 @@ impl Agent {
             self.delivered.append(&mut self.uncommitted.0);
             self.refused.append(&mut self.uncommitted.1);
         }
-        match luck {
+        match outcome {
             0 | 1 => self.rewind(),
             _ => source.committed(&self.ledger).unwrap(),
         }
-        ["a checkpoint fails", "a checkpoint lands unseen", "a checkpoint"][usize::from(luck.min(2))]
+        ["a checkpoint fails", "a checkpoint lands unseen", "a checkpoint"][usize::from(outcome.min(2))]
     }
 
     pub fn run_for(&mut self, seconds: u32, is_folder_there: bool) {

@@ -45,10 +45,10 @@ fn run(seed: u64) -> (Vec<String>, Result<(), String>) {
     host.finish(random);
     agent.start();
     agent.run_for(20, true);
-    (steps, judge(&host, &agent))
+    (steps, check_delivery(&host, &agent))
 }
 
-fn judge(host: &Host, agent: &Agent) -> Result<(), String> {
+fn check_delivery(host: &Host, agent: &Agent) -> Result<(), String> {
     let mut counts = HashMap::<_, usize>::new();
     agent.delivered.iter().for_each(|line| *counts.entry(line.as_str()).or_default() += 1);
     let has_lost_any = host.has_deleted_any();

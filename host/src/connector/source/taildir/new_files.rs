@@ -9,27 +9,27 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::candidates::{Candidate, is_prefix};
 use super::clock::{self, TICK, Time};
 use super::copies::Copies;
 use super::files::Files;
 use super::generation::Generation;
 use super::keys::Taildir;
 use super::listing::Entry;
-use super::reconcile::Occasion;
+use super::reconcile::ScanKind;
 use super::record::{Form, Record};
-use super::unclaimed::{Candidate, is_prefix};
 use super::{replacement, rotation};
 use crate::connector::source::file::{Decompressed, Ending, SPAN, Text};
 
 /// How long after a rotation a generation that the rotation hid from one scan may still turn up.
 const ROTATION_LASTS: Duration = Duration::from_secs(10);
 /// Two logs do not begin with this much in common by chance.
-const SURELY_A_COPY: u64 = 1 << 20;
+const DISTINCTIVE_LENGTH: u64 = 1 << 20;
 /// Linux keeps these among its logs. They are tables of binary records, which each login changes in place.
 const LOGIN_RECORDS: [&str; 5] = ["lastlog", "faillog", "tallylog", "wtmp", "btmp"];
 
-pub enum Verdict {
-    Leave,
+pub enum Decision {
+    Ignore,
     /// It may be a copy that is still being made.
     Wait,
     /// The flag says that it is read, and is not the next generation of a log that was followed.
@@ -43,16 +43,16 @@ struct Log {
     /// Its current generation has held lines for a while, so none can have come and gone.
     is_steady: bool,
     /// A compressed file was taken for one of its generations until just now.
-    has_doubt: bool,
+    has_ruled_out_archive: bool,
     /// The last generation that has had any text.
     latest: Option<(Time, u64)>,
     /// The newest one kept its file, or lost it to truncation.
     truncates: bool,
 }
 
-pub struct Judge<'a> {
+pub struct Classifier<'a> {
     plan: &'a Taildir,
-    occasion: Occasion,
+    scan_kind: ScanKind,
     logs: HashMap<PathBuf, Log>,
     /// The log that is written to each path, or rotated beside it.
     names: HashMap<PathBuf, PathBuf>,
@@ -66,22 +66,23 @@ pub struct Judge<'a> {
     copies: Copies,
 }
 
-impl<'a> Judge<'a> {
-    pub fn new(plan: &'a Taildir, files: &Files, candidates: &[Candidate], occasion: Occasion) -> Self {
+impl<'a> Classifier<'a> {
+    pub fn new(plan: &'a Taildir, files: &Files, candidates: &[Candidate], scan_kind: ScanKind) -> Self {
         let originals = Vec::from_iter(candidates.iter().flat_map(|it| rotation::originals(&it.entry.path)));
         let own = candidates.iter().map(|it| it.entry.name()).filter(|_| files.len() > 0);
         let wanted = own.chain(originals.iter().map(|it| &**it)).filter_map(Path::file_name).map(Into::into).collect();
         let (logs, names, generations, siblings) = Default::default();
         let has_rotated_names = !originals.is_empty();
         let copies = Copies::new(files);
-        let mut judge = Self { plan, occasion, logs, names, generations, siblings, wanted, has_rotated_names, copies };
-        let mut by_age = Vec::from_iter(files.iter().filter(|(_, generation)| judge.wants(&generation.record)));
+        let mut classifier =
+            Self { plan, scan_kind, logs, names, generations, siblings, wanted, has_rotated_names, copies };
+        let mut by_age = Vec::from_iter(files.iter().filter(|(_, generation)| classifier.wants(&generation.record)));
         by_age.sort_by_key(|(number, it)| (it.is_current, it.record.since, *number));
         for (number, generation) in by_age {
-            judge.note(number, generation);
+            classifier.note(number, generation);
             let Record { name, path, stat, since, rotates, was_truncated, .. } = &generation.record;
             if generation.group.is_none() && (stat.modified > *since || rotation::is_form_of(path, name)) {
-                judge.siblings.insert(name.clone());
+                classifier.siblings.insert(name.clone());
             }
             if !generation.is_followed() {
                 continue;
@@ -90,18 +91,19 @@ impl<'a> Judge<'a> {
                 since: *since,
                 rotates: false,
                 is_steady: false,
-                has_doubt: false,
+                has_ruled_out_archive: false,
                 latest: None,
                 truncates: false,
             };
-            let log = judge.logs.entry(name.clone()).or_insert_with(first);
+            let log = classifier.logs.entry(name.clone()).or_insert_with(first);
             (log.since, log.rotates) = (log.since.min(*since), log.rotates || *rotates);
             log.is_steady |= generation.is_current && clock::since(generation.began) > ROTATION_LASTS;
-            log.has_doubt |= !generation.ruled_out.is_empty() && clock::since(generation.changed) < ROTATION_LASTS;
+            log.has_ruled_out_archive |=
+                !generation.ruled_out.is_empty() && clock::since(generation.changed) < ROTATION_LASTS;
             log.latest = log.latest.max((generation.record.head.offset > 0).then_some((*since, number)));
             log.truncates = *was_truncated || generation.is_current;
         }
-        judge
+        classifier
     }
 
     fn wants(&self, record: &Record) -> bool {
@@ -118,53 +120,54 @@ impl<'a> Judge<'a> {
         if !self.has_rotated_names || !(self.wants(record) || record.rotates) {
             return;
         }
-        let beside = record.path.with_file_name(record.home().file_name().unwrap_or_default());
-        let homes = if generation.is_followed() {
+        let beside = record.path.with_file_name(record.live_path().file_name().unwrap_or_default());
+        let live_paths = if generation.is_followed() {
             // cronolog writes each generation under a dated name, and points the link at it.
-            [vec![record.name.clone(), record.home().to_owned(), beside], rotation::originals(&record.target)].concat()
+            [vec![record.name.clone(), record.live_path().to_owned(), beside], rotation::originals(&record.target)]
+                .concat()
         } else {
             Vec::new()
         };
-        self.names.extend(homes.iter().map(|home| (home.clone(), record.name.clone())));
+        self.names.extend(live_paths.iter().map(|live_path| (live_path.clone(), record.name.clone())));
         let originals = if record.rotates { rotation::originals(&record.name) } else { Vec::new() };
-        for path in HashSet::<_>::from_iter(homes.into_iter().chain(originals).chain([record.path.clone()])) {
+        for path in HashSet::<_>::from_iter(live_paths.into_iter().chain(originals).chain([record.path.clone()])) {
             self.generations.entry(path).or_default().push(number);
         }
     }
 
-    pub fn judge(
+    pub fn classify(
         &mut self,
         candidate: &Candidate,
         files: &mut Files,
         mut is_still: impl FnMut() -> bool,
-    ) -> io::Result<Verdict> {
+    ) -> io::Result<Decision> {
         let entry = &candidate.entry;
         let blank =
             candidate.holder.and_then(|it| files.get(it)).filter(|it| it.is_followed()).map(|it| it.record.clone());
         let name = blank.as_ref().map_or(entry.name(), |blank| &blank.name);
         let (group, originals) = (self.plan.group_of(name), self.originals_of(&entry.path));
         // A blank generation that has been renamed is its log's, whatever its name is now.
-        let is_its_own = blank.as_ref().is_some_and(|blank| !blank.is_at_home()) || entry.link.is_some();
+        let is_its_own = blank.as_ref().is_some_and(|blank| !blank.is_at_live_path()) || entry.link.is_some();
         let originals = if is_its_own { &[] } else { &originals[..] };
         let rotated_from = originals.iter().find_map(|original| Some((original, self.log_of(entry, original)?)));
         if group.is_none() && rotated_from.is_none() {
-            return Ok(Verdict::Leave);
+            return Ok(Decision::Ignore);
         }
         let may_be_sibling = rotated_from.as_ref().is_some_and(|(it, _)| rotation::could_be_sibling(&entry.path, it));
         let is_missed = rotated_from.as_ref().is_some_and(|(_, log)| self.may_be_missed(entry, log, may_be_sibling));
         let is_wanted = group.is_some() || (is_missed && self.plan.reads_missed_rotations);
         if candidate.is_awaited && is_wanted {
-            return Ok(Verdict::Wait);
+            return Ok(Decision::Wait);
         }
         let is_archive = rotation::without_compression(&entry.path) != entry.path;
         let mut new = match (is_wanted || !is_archive).then(|| Generation::open(entry)) {
             Some(Err(error)) if is_wanted || error.kind() == io::ErrorKind::NotFound => return Err(error),
             Some(Ok(new)) => new,
-            _ => return Ok(Verdict::Record(Box::new(Generation::unopened(entry)), false)),
+            _ => return Ok(Decision::Record(Box::new(Generation::unopened(entry)), false)),
         };
         (new.record.name, new.group) = (name.to_owned(), group);
-        let recorded = |new, is_stranger| Ok(Verdict::Record(Box::new(new), is_stranger));
-        if let Some(what) = what_else_it_is(&mut new)? {
+        let recorded = |new, is_new_log| Ok(Decision::Record(Box::new(new), is_new_log));
+        if let Some(what) = why_not_a_log(&mut new)? {
             if candidate.holder.is_none() || blank.is_some() {
                 tracing::warn!("{}: {:?} is not read: {what}", self.plan.name, entry.path);
             }
@@ -180,20 +183,20 @@ impl<'a> Judge<'a> {
             new.record.is_skipped = true;
             return recorded(new, false);
         } else if new.record.head.offset > 0 && self.is_copy(&mut new, originals, files)? {
-            let telling = if rotation::has_date(&entry.path) { SPAN } else { SURELY_A_COPY };
-            let is_sure = !may_be_sibling || is_archive || new.record.length() >= telling || group.is_none();
-            if is_sure && (self.occasion != Occasion::First || new.record.head.is_full() || is_archive) {
+            let distinctive_length = if rotation::has_date(&entry.path) { SPAN } else { DISTINCTIVE_LENGTH };
+            let is_sure = !may_be_sibling || is_archive || new.record.length() >= distinctive_length || group.is_none();
+            if is_sure && (self.scan_kind != ScanKind::First || new.record.head.is_full() || is_archive) {
                 new.record.is_skipped = true;
                 return recorded(new, false);
             }
-            if self.occasion != Occasion::First && !is_still() {
-                return Ok(Verdict::Wait);
+            if self.scan_kind != ScanKind::First && !is_still() {
+                return Ok(Decision::Wait);
             }
         }
 
         let own_log = self.logs.get(name);
         let may_be_behind_banner =
-            !may_be_sibling && self.plan.reads_missed_rotations && self.occasion != Occasion::First;
+            !may_be_sibling && self.plan.reads_missed_rotations && self.scan_kind != ScanKind::First;
         if let Some((_, log)) = rotated_from.filter(|_| group.is_none() || !may_be_sibling)
             && ((is_missed && is_wanted)
                 || (may_be_behind_banner && self.begins_like_current(&mut new, &log, files)?))
@@ -216,19 +219,19 @@ impl<'a> Judge<'a> {
         }
         let old = own_log.and_then(|log| log.latest).filter(|_| new.is_current).and_then(|(_, it)| files.get_mut(it));
         if let Some(old) = old.filter(|_| !new.record.is_blank()) {
-            let taken_over = replacement::take_over(self.plan, old, &mut new, blank.is_some());
+            let skipped = replacement::skip_delivered_text(self.plan, old, &mut new, blank.is_some());
             old.release();
-            taken_over?;
+            skipped?;
         }
-        let is_stranger = group.is_some() && own_log.is_none() && !is_missed;
+        let is_new_log = group.is_some() && own_log.is_none() && !is_missed;
         if group.is_some() && new.record.head.offset > 0 && new.record.offset() == 0 {
             let earlier = candidate.holder.and_then(|it| files.get(it)).map(|it| it.record.clone());
-            let (earlier, may_skip) = (earlier.filter(|it| it.is_skipped), self.occasion != Occasion::First);
+            let (earlier, may_skip) = (earlier.filter(|it| it.is_skipped), self.scan_kind != ScanKind::First);
             if !self.copies.pass_over_copied_text(self.plan, files, &mut new, earlier.as_ref(), may_skip, is_still)? {
-                return Ok(Verdict::Wait);
+                return Ok(Decision::Wait);
             }
         }
-        recorded(new, is_stranger)
+        recorded(new, is_new_log)
     }
 
     /// logrotate's `olddir` is often a folder below the log's. One that has a log of that name is not it.
@@ -250,12 +253,14 @@ impl<'a> Judge<'a> {
     }
 
     fn may_be_missed(&self, entry: &Entry, log: &Path, may_be_sibling: bool) -> bool {
-        match (self.logs.get(log), self.occasion) {
+        match (self.logs.get(log), self.scan_kind) {
             _ if may_be_sibling && self.siblings.contains(&entry.path) => false,
-            (_, Occasion::First) => false,
-            (Some(log), _) => log.rotates && (!log.is_steady || log.has_doubt) && entry.stat.modified >= log.since,
-            (None, Occasion::Running(_)) if may_be_sibling => false,
-            (None, Occasion::Running(last_scan) | Occasion::Restart(last_scan)) => {
+            (_, ScanKind::First) => false,
+            (Some(log), _) => {
+                log.rotates && (!log.is_steady || log.has_ruled_out_archive) && entry.stat.modified >= log.since
+            }
+            (None, ScanKind::Running(_)) if may_be_sibling => false,
+            (None, ScanKind::Running(last_scan) | ScanKind::Restart(last_scan)) => {
                 entry.stat.modified + TICK > last_scan
             }
         }
@@ -307,12 +312,12 @@ impl<'a> Judge<'a> {
         else {
             return Ok(false);
         };
-        Ok(head.fits(new.text()?)? == Some(true) && cursor.mark.fits(new.text()?)? == Some(true))
+        Ok(head.fits(new.text()?)? == Some(true) && cursor.fingerprint.fits(new.text()?)? == Some(true))
     }
 }
 
 /// `None` if it is a log.
-fn what_else_it_is(new: &mut Generation) -> io::Result<Option<String>> {
+fn why_not_a_log(new: &mut Generation) -> io::Result<Option<String>> {
     let has_name_of_records =
         new.record.path.file_name().is_some_and(|name| LOGIN_RECORDS.iter().any(|it| name == *it));
     let text = new.text()?;

@@ -14,10 +14,10 @@ use super::generation::{self, Generation};
 use super::listing::Entry;
 use super::record::{Form, Record};
 use super::rotation;
-use crate::connector::source::file::{Contents, Mark, SPAN, Text};
+use crate::connector::source::file::{Contents, Fingerprint, SPAN, Text};
 
 /// A scan decompresses this much of a file at most. A cursor beyond it is checked when the file is read.
-const PEEK: u64 = 4 << 20;
+const MOST_DECOMPRESSED: u64 = 4 << 20;
 /// For this long after a short log has gone, a file that has its name and its text is taken for it.
 const SHORT_MEMORY: Duration = Duration::from_secs(10);
 
@@ -34,7 +34,7 @@ pub struct Candidate {
     pub is_awaited: bool,
 }
 
-pub struct Unclaimed {
+pub struct Candidates {
     /// Oldest first. `None` once taken.
     candidates: Vec<Option<Candidate>>,
     by_inode: HashMap<u64, usize>,
@@ -42,7 +42,7 @@ pub struct Unclaimed {
     by_path: HashMap<PathBuf, Vec<usize>>,
     by_file_name: HashMap<OsString, Vec<usize>>,
     /// Filled for one length of head at a time, since that reads the files. The flag says whether it has all of them.
-    by_head: HashMap<(u64, bool), HashMap<Mark, Vec<usize>>>,
+    by_head: HashMap<(u64, bool), HashMap<Fingerprint, Vec<usize>>>,
 }
 
 pub enum Claim {
@@ -61,7 +61,7 @@ enum Fit {
     No,
 }
 
-impl Unclaimed {
+impl Candidates {
     pub fn new(mut candidates: Vec<Candidate>) -> Self {
         candidates.sort_by_key(|candidate| !candidate.matches);
         let mut seen = HashSet::new();
@@ -115,7 +115,7 @@ impl Unclaimed {
             return Ok(Claim::None);
         }
         self.has_file_of(record);
-        let mut paths = vec![record.path.clone(), record.name.clone(), record.home().to_owned()];
+        let mut paths = vec![record.path.clone(), record.name.clone(), record.live_path().to_owned()];
         paths.extend(rotation::originals(&record.path));
         let mut related = Vec::from_iter(paths.iter().filter_map(|path| self.by_path.get(path)).flatten().copied());
         related.extend(self.by_inode.get(&record.stat.inode));
@@ -174,14 +174,14 @@ impl Unclaimed {
         };
         let mut found = Vec::from_iter(namesakes.filter(has_moved).copied());
         // copytruncate may give its copy any name. Otherwise, only a long head tells one log from another.
-        let is_of_any_name = !missing.is_absent() && record.is_at_home();
+        let is_of_any_name = !missing.is_absent() && record.is_at_live_path();
         if has_position(missing) && (record.head.is_full() || is_truncated) {
             found.extend(self.starting_with(record.head, is_of_any_name)?);
         }
         Ok(found)
     }
 
-    fn starting_with(&mut self, head: Mark, is_of_any_name: bool) -> io::Result<Vec<usize>> {
+    fn starting_with(&mut self, head: Fingerprint, is_of_any_name: bool) -> io::Result<Vec<usize>> {
         if let Vacant(unread) = self.by_head.entry((head.offset, is_of_any_name)) {
             let mut by_head = HashMap::<_, Vec<_>>::new();
             for (index, candidate) in self.candidates.iter().enumerate() {
@@ -195,8 +195,11 @@ impl Unclaimed {
                 if entry.stat.size > 0
                     && (!is_of_any_name || clock::age(entry.stat.modified) < ARCHIVE_AGE || !is_archive(entry))
                 {
-                    let mark = generation::open(entry).and_then(|text| Mark::at(&text, head.offset));
-                    mark.into_iter().flatten().for_each(|mark| by_head.entry(mark).or_default().push(index));
+                    let fingerprint = generation::open(entry).and_then(|text| Fingerprint::at(&text, head.offset));
+                    fingerprint
+                        .into_iter()
+                        .flatten()
+                        .for_each(|fingerprint| by_head.entry(fingerprint).or_default().push(index));
                 }
             }
             unread.insert(by_head);
@@ -247,7 +250,7 @@ fn has_position(generation: &Generation) -> bool {
 }
 
 fn is_in_place_of(record: &Record, entry: &Entry) -> bool {
-    entry.path == record.path || (record.is_at_home() && entry.name() == record.name)
+    entry.path == record.path || (record.is_at_live_path() && entry.name() == record.name)
 }
 
 /// What can be told without opening the file.
@@ -261,7 +264,7 @@ fn may_hold(missing: &Generation, Candidate { entry, holder, is_fresh, is_copy, 
         return false;
     }
     // Once it has been rotated, its log's name is a later generation's, which may begin with the same banner.
-    if !record.is_at_home() && entry.name() == record.name && !is_untouched {
+    if !record.is_at_live_path() && entry.name() == record.name && !is_untouched {
         return false;
     }
     // Nothing is gained by leaving a file that is still open for a copy that is known to have no more.
@@ -280,11 +283,11 @@ fn may_hold(missing: &Generation, Candidate { entry, holder, is_fresh, is_copy, 
         return true;
     }
     // A short text says little: many a log starts each time with the same few lines.
-    let is_telling = record.head.is_full() || (!record.was_truncated && clock::age(absence.since) < SHORT_MEMORY);
+    let is_distinctive = record.head.is_full() || (!record.was_truncated && clock::age(absence.since) < SHORT_MEMORY);
     let was_there_in_time = stat.modified <= absence.since + ROUNDING;
     (*is_fresh || !is_copy || missing.lost() > 0)
-        && (was_there_in_time || (is_telling && !is_archive(entry)))
-        && (is_telling || !is_in_place_of(record, entry))
+        && (was_there_in_time || (is_distinctive && !is_archive(entry)))
+        && (is_distinctive || !is_in_place_of(record, entry))
 }
 
 fn fit(missing: &Generation, entry: &Entry, text: &Contents) -> io::Result<Fit> {
@@ -298,20 +301,35 @@ fn fit(missing: &Generation, entry: &Entry, text: &Contents) -> io::Result<Fit> 
         None => return Ok(Fit::Unknown),
     }
     // A file that is still open is left only for one that has all of it.
-    let end =
-        missing.open_text().filter(|_| missing.record.is_held).map(|own| Mark::at(own, length)).transpose()?.flatten();
-    for mark in [record.cursor.mark].into_iter().chain(end).filter(|mark| is_plain || mark.offset <= PEEK) {
-        match mark.fits(text)? {
+    let end = missing
+        .open_text()
+        .filter(|_| missing.record.is_held)
+        .map(|own| Fingerprint::at(own, length))
+        .transpose()?
+        .flatten();
+    for fingerprint in [record.cursor.fingerprint]
+        .into_iter()
+        .chain(end)
+        .filter(|fingerprint| is_plain || fingerprint.offset <= MOST_DECOMPRESSED)
+    {
+        match fingerprint.fits(text)? {
             Some(true) => {}
             Some(false) => return Ok(Fit::No),
             None => return Ok(Fit::Short),
         }
     }
     if record.is_held && !is_plain {
-        return Ok(if length < PEEK && !text.bytes_at(length, 1)?.is_empty() { Fit::Whole } else { Fit::No });
+        return Ok(if length < MOST_DECOMPRESSED && !text.bytes_at(length, 1)?.is_empty() {
+            Fit::Whole
+        } else {
+            Fit::No
+        });
     }
-    let has_all =
-        if is_plain { entry.stat.size >= length } else { !text.bytes_at(length.clamp(1, PEEK) - 1, 1)?.is_empty() };
+    let has_all = if is_plain {
+        entry.stat.size >= length
+    } else {
+        !text.bytes_at(length.clamp(1, MOST_DECOMPRESSED) - 1, 1)?.is_empty()
+    };
     Ok(if has_all { Fit::Whole } else { Fit::Short })
 }
 
@@ -324,11 +342,11 @@ pub fn is_prefix(copy: &mut Generation, original: &mut Generation) -> io::Result
     }
     let are_plain = copy.record.form == Form::Plain && original.record.form == Form::Plain;
     if copy.record.form != Form::Plain {
-        length = copy.text()?.bytes_at(0, PEEK)?.len() as u64;
+        length = copy.text()?.bytes_at(0, MOST_DECOMPRESSED)?.len() as u64;
     }
     let (copy, original) = (copy.text()?, original.text()?);
-    for offset in [length.min(SPAN), if are_plain { length } else { length.min(PEEK) }] {
-        if Mark::at(copy, offset)? != Mark::at(original, offset)? {
+    for offset in [length.min(SPAN), if are_plain { length } else { length.min(MOST_DECOMPRESSED) }] {
+        if Fingerprint::at(copy, offset)? != Fingerprint::at(original, offset)? {
             return Ok(false);
         }
     }

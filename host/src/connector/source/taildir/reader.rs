@@ -14,16 +14,16 @@ use super::files::Files;
 use super::generation::Generation;
 use super::keys::Taildir;
 use super::lines::{Events, Found, Search, Window};
-use super::readiness::{Reach, Readiness};
+use super::readiness::{ReadScope, Readiness};
 use super::record::{Cursor, Form};
 use super::watcher::Watcher;
 use crate::connector::source::Reading;
-use crate::connector::source::file::{Decompressed, Ending, Mark, SPAN, Text};
+use crate::connector::source::file::{Decompressed, Ending, Fingerprint, SPAN, Text};
 
 /// How long NUL bytes in the middle of a text get to be filled in.
 const SETTLING: Duration = Duration::from_secs(1);
 
-pub struct Turns {
+pub struct Reader {
     plan: Arc<Taildir>,
     is_drain: bool,
     waiting: VecDeque<u64>,
@@ -38,7 +38,7 @@ pub struct Turns {
     pub reads: Reads,
 }
 
-impl Turns {
+impl Reader {
     pub fn new(plan: Arc<Taildir>, is_drain: bool) -> Self {
         Self {
             failure: Fault::new(&plan.name),
@@ -67,23 +67,23 @@ impl Turns {
     /// `None` when no file has a whole line to give.
     pub fn read(&mut self, watcher: &mut Watcher) -> Option<Reading> {
         if self.waiting.is_empty() {
-            self.deal(&mut watcher.files);
+            self.schedule(&mut watcher.files);
         }
-        let reading = self.take_turn(*self.waiting.front()?, watcher);
+        let reading = self.read_next(*self.waiting.front()?, watcher);
         if reading.is_none() || self.lines_left == 0 {
             self.waiting.pop_front();
-            self.lines_left = self.plan.lines_per_turn;
+            self.lines_left = self.plan.lines_per_round;
         }
         Some(reading.unwrap_or(Reading::Idle(Duration::ZERO)))
     }
 
     /// Least recently written first. No generation is begun while the one before it has something to give.
-    fn deal(&mut self, files: &mut Files) {
+    fn schedule(&mut self, files: &mut Files) {
         for (number, (_, end)) in self.settling.extract_if(|_, (since, _)| clock::since(*since) >= SETTLING) {
             files.get_mut(number).into_iter().for_each(|it| (it.settled_to, it.search) = (end, Search::default()));
         }
         let (readiness, mut ready, mut held_back) = (self.readiness(files), Vec::new(), HashSet::new());
-        for (number, generation) in files.active().filter(|(_, it)| it.unread() > 0 && !it.is_suspect) {
+        for (number, generation) in files.active().filter(|(_, it)| it.unread() > 0 && !it.needs_check) {
             let is_ready = readiness.of(generation).is_some();
             let may_go_on = readiness.may_go_on(generation) && generation.decompressed.1 != Some(Ending::Cut);
             held_back.extend(generation.successor.filter(|_| is_ready || may_go_on || generation.search.is_unsettled));
@@ -96,15 +96,15 @@ impl Turns {
         let chosen = compressed.min_by_key(|(_, generation)| generation.open_text().is_none()).map(|(it, _)| *it);
         ready.retain(|(number, generation)| generation.record.form == Form::Plain || Some(*number) == chosen);
         self.waiting = ready.into_iter().map(|(number, _)| number).collect();
-        self.lines_left = self.plan.lines_per_turn;
+        self.lines_left = self.plan.lines_per_round;
     }
 
-    fn take_turn(&mut self, number: u64, watcher: &mut Watcher) -> Option<Reading> {
+    fn read_next(&mut self, number: u64, watcher: &mut Watcher) -> Option<Reading> {
         let files = &mut watcher.files;
-        let reach = self.readiness(files).of(files.get(number)?)?;
+        let scope = self.readiness(files).of(files.get(number)?)?;
         let (start, splits) = (files.get(number)?.record.offset(), self.split_records);
-        let found = self.read_verified(files, number, reach);
-        let involved = [Some(number), reach.rest_in];
+        let found = self.read_verified(files, number, scope);
+        let involved = [Some(number), scope.rest_in];
         involved.into_iter().flatten().for_each(|it| files.get_mut(it).into_iter().for_each(Generation::release));
         let generation = files.get_mut(number)?;
         let path = &generation.record.path;
@@ -126,7 +126,7 @@ impl Turns {
                 involved
                     .into_iter()
                     .flatten()
-                    .for_each(|it| files.get_mut(it).into_iter().for_each(|it| it.is_suspect = true));
+                    .for_each(|it| files.get_mut(it).into_iter().for_each(|it| it.needs_check = true));
                 watcher.make_next_scan_full();
                 return None;
             }
@@ -140,26 +140,26 @@ impl Turns {
             watcher.ask_for_checkpoint();
             return None;
         }
-        let (batch, letters) = self.plan.finish(events, path, &generation.record.name, generation.group?);
+        let (batch, letters) = self.plan.make_batch(events, path, &generation.record.name, generation.group?);
         Some(Reading::Events(batch, letters))
     }
 
     /// Fails with `NotFound` if a file changed under the read, which then counts for nothing.
-    fn read_verified(&mut self, files: &mut Files, number: u64, reach: Reach) -> io::Result<Option<Events>> {
+    fn read_verified(&mut self, files: &mut Files, number: u64, scope: ReadScope) -> io::Result<Option<Events>> {
         let changed = || io::Error::from(io::ErrorKind::NotFound);
         let first = files.get_mut(number).ok_or_else(changed)?;
         let (cursor, search, may_go_on) = (first.record.cursor, first.search, first.record.was_truncated);
-        let (start, joint) = (cursor.mark.offset, first.record.length());
-        let mut end = self.prepare(first, search.to, reach)?;
-        if let Some(rest) = reach.rest_in.filter(|_| end == joint) {
-            end += self.prepare(files.get_mut(rest).ok_or_else(changed)?, search.to.saturating_sub(joint), reach)?;
+        let (start, joint) = (cursor.fingerprint.offset, first.record.length());
+        let mut end = self.prepare(first, search.to, scope)?;
+        if let Some(rest) = scope.rest_in.filter(|_| end == joint) {
+            end += self.prepare(files.get_mut(rest).ok_or_else(changed)?, search.to.saturating_sub(joint), scope)?;
         }
         let first = files.get_mut(number).ok_or_else(changed)?;
-        if start >= end || (search.to >= end && !reach.is_over) {
+        if start >= end || (search.to >= end && !scope.is_over) {
             return Ok(self.end_if_damaged(first).then(Events::default));
         }
 
-        let (first, rest) = (files.get(number).ok_or_else(changed)?, reach.rest_in.and_then(|it| files.get(it)));
+        let (first, rest) = (files.get(number).ok_or_else(changed)?, scope.rest_in.and_then(|it| files.get(it)));
         let (head, tail) = (first.open_text().ok_or_else(changed)?, rest.and_then(Generation::open_text));
         let spliced = tail.map(|tail| Spliced { head, joint, tail });
         let text: &dyn Text = if let Some(spliced) = &spliced { spliced } else { head };
@@ -169,19 +169,19 @@ impl Turns {
             cut: cursor.cut,
             search,
             settled_to: if first.record.form == Form::Plain { first.settled_to } else { u64::MAX },
-            is_over: reach.is_over && is_all,
-            is_final: reach.is_final && is_all,
+            is_over: scope.is_over && is_all,
+            is_final: scope.is_final && is_all,
             max_lines: if rest.is_some() { 1 } else { self.lines_left.min(Batch::MAX_EVENTS as u64) as usize },
             ..Window::of(text, end, self.plan.max_event_bytes)?
         };
         let found = self.plan.format.read(&window, &mut self.split_records)?;
         let next = if let Found::Events(events) = &found { events.next } else { start };
-        let in_rest = tail.zip(reach.rest_in).filter(|_| next > joint);
-        let mark = Mark::at(head, if in_rest.is_some() { joint } else { next })?.ok_or_else(changed)?;
-        let in_rest =
-            in_rest.map(|(tail, rest)| Ok::<_, io::Error>((rest, Mark::at(tail, next - joint)?.ok_or_else(changed)?)));
+        let in_rest = tail.zip(scope.rest_in).filter(|_| next > joint);
+        let fingerprint = Fingerprint::at(head, if in_rest.is_some() { joint } else { next })?.ok_or_else(changed)?;
+        let in_rest = in_rest
+            .map(|(tail, rest)| Ok::<_, io::Error>((rest, Fingerprint::at(tail, next - joint)?.ok_or_else(changed)?)));
         let (in_rest, successor) = (in_rest.transpose()?, first.successor);
-        for involved in [Some(number), reach.rest_in].into_iter().flatten() {
+        for involved in [Some(number), scope.rest_in].into_iter().flatten() {
             files.get_mut(involved).ok_or_else(changed)?.verify()?.then_some(()).ok_or_else(changed)?;
         }
 
@@ -195,10 +195,10 @@ impl Turns {
         };
         // After a hole, the next generation starts with the rest of the line.
         let cut = events.cut | u8::from(events.is_hole && in_rest.is_some());
-        self.advance(files, number, Cursor { mark, cut: if in_rest.is_some() { 0 } else { cut } });
+        self.advance(files, number, Cursor { fingerprint, cut: if in_rest.is_some() { 0 } else { cut } });
         let (last, successor) = match in_rest {
-            Some((rest, mark)) => {
-                self.advance(files, rest, Cursor { mark, cut });
+            Some((rest, fingerprint)) => {
+                self.advance(files, rest, Cursor { fingerprint, cut });
                 (files.get(rest), files.get(rest).and_then(|rest| rest.successor))
             }
             None => (files.get(number), successor),
@@ -212,16 +212,16 @@ impl Turns {
 
     fn advance(&mut self, files: &mut Files, number: u64, cursor: Cursor) {
         let Some(generation) = files.get_mut(number) else { return };
-        self.reads.read(&generation.stream(number), generation.record.offset()..cursor.mark.offset);
+        self.reads.read(&generation.stream(number), generation.record.offset()..cursor.fingerprint.offset);
         generation.seek(cursor);
     }
 
     /// Opens the file, and returns where its text ends for this turn.
-    fn prepare(&self, generation: &mut Generation, searched: u64, reach: Reach) -> io::Result<u64> {
+    fn prepare(&self, generation: &mut Generation, searched: u64, scope: ReadScope) -> io::Result<u64> {
         let (start, known, stat) = (generation.record.offset(), generation.record.length(), generation.record.stat);
         let text = generation.text()?;
         let Some(compressed) = text.compressed() else {
-            let has_grown = reach.is_over && text.file().metadata()?.len() != stat.size;
+            let has_grown = scope.is_over && text.file().metadata()?.len() != stat.size;
             return if has_grown { Err(io::ErrorKind::NotFound.into()) } else { Ok(generation.end()) };
         };
         match compressed.check()? {

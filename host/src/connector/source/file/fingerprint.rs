@@ -11,12 +11,12 @@ pub const SPAN: u64 = 1024;
 
 /// The checksum of the bytes just before an offset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Mark {
+pub struct Fingerprint {
     pub offset: u64,
     crc32c: u32,
 }
 
-impl Mark {
+impl Fingerprint {
     /// `None` if the text is shorter than that.
     pub fn at(text: &dyn Text, offset: u64) -> io::Result<Option<Self>> {
         let length = offset.min(SPAN);

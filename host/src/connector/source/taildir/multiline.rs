@@ -8,13 +8,13 @@ use std::time::Duration;
 use weir_core::config::{Invalid, Positive, Section};
 use weir_core::event::Batch;
 
-use super::container::Stamp;
+use super::container::LineMetadata;
 use super::lines::{Events, Found, Search, Window};
 use crate::connector::java_regex::JavaRegex;
 use crate::connector::source::file::SPAN;
 
 #[derive(Clone)]
-pub struct Joining {
+pub struct Multiline {
     pattern: JavaRegex,
     /// The pattern matches the lines that go on with a record, not those that start one.
     matches_rest: bool,
@@ -31,13 +31,13 @@ struct Records {
     body: Vec<u8>,
     lines: u64,
     offset: u64,
-    stamp: Option<Stamp>,
+    metadata: Option<LineMetadata>,
 }
 
 impl Records {
-    fn add(&mut self, line: &[u8], offset: u64, stamp: Option<&Stamp>) {
+    fn add(&mut self, line: &[u8], offset: u64, metadata: Option<&LineMetadata>) {
         match self.lines {
-            0 => (self.offset, self.stamp) = (offset, stamp.cloned()),
+            0 => (self.offset, self.metadata) = (offset, metadata.cloned()),
             _ => self.body.push(b'\n'),
         }
         self.body.extend_from_slice(line);
@@ -47,7 +47,7 @@ impl Records {
     fn end_last(&mut self) {
         if std::mem::take(&mut self.lines) > 0 {
             self.whole.push(&self.body, self.offset);
-            self.whole.stamps.extend(self.stamp.take());
+            self.whole.line_metadata.extend(self.metadata.take());
             self.body.clear();
         }
     }
@@ -57,7 +57,7 @@ impl Records {
     }
 }
 
-impl Joining {
+impl Multiline {
     pub(super) fn configure(keys: &mut Section, max_bytes: usize) -> Option<Self> {
         const START: &str = "multiline.start";
         const REST: &str = "multiline.continuation";
@@ -114,7 +114,7 @@ impl Joining {
                 return Ok(Found::Events(found));
             }
             for (index, (line, &offset)) in found.bodies.iter().zip(&found.offsets).enumerate() {
-                let stamp = found.stamps.get(index);
+                let metadata = found.line_metadata.get(index);
                 if records.lines == 0 && found.refusals.contains_key(&index) {
                     return lines(&Window { start, max_lines: 1, ..*window });
                 }
@@ -122,7 +122,7 @@ impl Joining {
                     records.end_last();
                     return records.found(window, if found.is_indivisible { start } else { offset });
                 }
-                let is_of_same_stream = records.stamp.as_ref().map(|it| it.stream) == stamp.map(|it| it.stream);
+                let is_of_same_stream = records.metadata.as_ref().map(|it| it.stream) == metadata.map(|it| it.stream);
                 let continues = records.lines > 0 && is_of_same_stream && self.continues(line);
                 if !continues || !self.has_room(&records, line) {
                     *splits += u64::from(continues);
@@ -131,7 +131,7 @@ impl Joining {
                         return records.found(window, offset);
                     }
                 }
-                records.add(line, offset, stamp);
+                records.add(line, offset, metadata);
             }
             if !records.whole.offsets.is_empty() {
                 let next = records.offset;
@@ -141,7 +141,7 @@ impl Joining {
         }
         let could_go_on = || {
             let begun = window.text.bytes_at(start, SPAN.min(window.end - start))?;
-            Ok::<_, io::Error>(records.stamp.is_some() || self.continues(window.charset.text(&begun).as_bytes()))
+            Ok::<_, io::Error>(records.metadata.is_some() || self.continues(window.charset.text(&begun).as_bytes()))
         };
         let is_all_searched = search.to >= window.end && !search.is_unsettled;
         search.can_time_out = records.lines > 0 && is_all_searched && (start == window.end || !could_go_on()?);
@@ -160,7 +160,7 @@ mod tests {
     use super::*;
 
     /// Writes the text in pieces, and reads all that is whole after each.
-    fn events(joining: &Joining, text: &[u8], random: &mut fastrand::Rng) -> Vec<(u64, Vec<u8>)> {
+    fn events(multiline: &Multiline, text: &[u8], random: &mut fastrand::Rng) -> Vec<(u64, Vec<u8>)> {
         let (mut file, mut events) = (tempfile::tempfile().unwrap(), Vec::new());
         let (mut start, mut search, mut end) = (0, Search::default(), 0);
         while start < text.len() as u64 {
@@ -170,9 +170,9 @@ mod tests {
                 file.write_all(piece).unwrap();
                 end += piece.len() as u64;
             }
-            let whole = Window::of(&file, end, joining.max_bytes).unwrap();
+            let whole = Window::of(&file, end, multiline.max_bytes).unwrap();
             let window = Window { start, search, is_over, is_final: is_over, max_lines: random.usize(1..5), ..whole };
-            match joining.read(&window, |window| window.lines(), &mut 0).unwrap() {
+            match multiline.read(&window, |window| window.lines(), &mut 0).unwrap() {
                 Found::Nothing(stopped) => search = stopped,
                 Found::Events(found) => {
                     assert!(found.offsets.len() <= window.max_lines);
@@ -192,7 +192,7 @@ mod tests {
         for _ in 0..300 {
             let keys = random.choice(["multiline.start = ^R", "multiline.continuation = ^(?!R)"]).unwrap();
             let mut keys = Section::of_text("a1.sources.r1", &format!("{keys}\nmultiline.maxLines = 4"));
-            let joining = Joining::configure(&mut keys, 24).unwrap();
+            let multiline = Multiline::configure(&mut keys, 24).unwrap();
             let (mut text, mut expected) = (Vec::new(), Vec::<(u64, Vec<u8>)>::new());
             let mut lines_left = 0;
             for _ in 0..random.usize(1..30) {
@@ -211,7 +211,7 @@ mod tests {
                 }
                 text.extend([line, random.choice(["\n", "\r\n"]).unwrap().as_bytes()].concat());
             }
-            assert_eq!(events(&joining, &text, &mut random), expected, "{}", text.escape_ascii());
+            assert_eq!(events(&multiline, &text, &mut random), expected, "{}", text.escape_ascii());
         }
     }
 }

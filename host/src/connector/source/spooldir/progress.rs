@@ -15,9 +15,9 @@ use weir_core::os::machine;
 use weir_storage::ledger::{Partitions, Update};
 use weir_storage::manifest::{Reads, Stream, Unit};
 
-use super::disposal::{Changes, Fate};
+use super::disposal::{Changes, DisposalResult};
 use super::identity::Identity;
-use super::open_file::{Cursor, OpenFile, Outcome};
+use super::open_file::{Completion, Cursor, OpenFile};
 use super::plan::{Deserializer, Spooldir};
 use super::tracker::{self, Tracked};
 use crate::connector::source::Unsynced;
@@ -29,7 +29,7 @@ const PARTITION: &str = "spool";
 pub struct Record {
     pub identity: Identity,
     pub cursor: Cursor,
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<Completion>,
     /// Tells it from earlier and later files of its name. In format 1 it has none until it is first rewound.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     key: String,
@@ -56,7 +56,7 @@ enum SavedPath {
     Bytes(Vec<u8>),
 }
 
-pub struct Books {
+pub struct Progress {
     plan: Arc<Spooldir>,
     pub files: BTreeMap<PathBuf, Record>,
     /// Finished files go through these in turn: no checkpoint has them, the one under way has, the ledger has.
@@ -64,8 +64,8 @@ pub struct Books {
     committing: Vec<PathBuf>,
     committed: Vec<PathBuf>,
     /// Put away, though the ledger may still list them. A file that comes back after that is a new one.
-    forgotten: Vec<(PathBuf, Record)>,
-    forgetting: usize,
+    disposed: Vec<(PathBuf, Record)>,
+    disposed_in_checkpoint: usize,
     taken_tracker: Option<u32>,
     /// For Flume's tracker, as of the checkpoint under way.
     under_way: Option<Option<(PathBuf, Cursor)>>,
@@ -76,9 +76,9 @@ pub struct Books {
     pub unsynced: Unsynced,
 }
 
-impl Books {
+impl Progress {
     pub fn new(plan: Arc<Spooldir>) -> Self {
-        let (files, finished, committing, committed, forgotten, tracker_warning) = Default::default();
+        let (files, finished, committing, committed, disposed, tracker_warning) = Default::default();
         Self {
             stuck: Fault::new(&plan.name),
             plan,
@@ -86,8 +86,8 @@ impl Books {
             finished,
             committing,
             committed,
-            forgotten,
-            forgetting: 0,
+            disposed,
+            disposed_in_checkpoint: 0,
             taken_tracker: None,
             under_way: None,
             tracker_warning,
@@ -107,7 +107,7 @@ impl Books {
             SavedPath::Bytes(bytes) => (OsString::from_vec(bytes).into(), record),
         });
         self.files = files.collect();
-        for (path, record) in &self.forgotten {
+        for (path, record) in &self.disposed {
             if self.files.get(path) == Some(record) {
                 self.files.remove(path);
             }
@@ -116,7 +116,7 @@ impl Books {
         self.reads = Reads::default();
         self.finished =
             self.files.iter().filter(|(_, it)| it.outcome.is_some()).map(|(path, _)| path.clone()).collect();
-        (self.committing, self.committed, self.forgetting, self.under_way) = Default::default();
+        (self.committing, self.committed, self.disposed_in_checkpoint, self.under_way) = Default::default();
         match tracker::read(&self.plan) {
             Ok(Some(found)) if is_first || (found.checksum.is_some() && found.checksum != self.taken_tracker) => {
                 self.take_over(found)?;
@@ -155,7 +155,7 @@ impl Books {
     }
 
     /// The file has been read from the offset `start` up to the cursor.
-    pub fn note(&mut self, file: &OpenFile, start: u64, cursor: Cursor, outcome: Option<Outcome>) {
+    pub fn note(&mut self, file: &OpenFile, start: u64, cursor: Cursor, outcome: Option<Completion>) {
         let key = self.files.get(&file.path).map_or_else(random_name, |record| record.key.clone());
         let record = Record { identity: file.identity.clone(), cursor, outcome, key };
         self.reads.read(&record.stream(&file.path), start..cursor.offset);
@@ -184,12 +184,12 @@ impl Books {
 
     /// How many files a checkpoint would let it put away, or forget.
     pub fn awaiting_checkpoint(&self) -> usize {
-        self.finished.len() + self.committing.len() + self.forgotten.len()
+        self.finished.len() + self.committing.len() + self.disposed.len()
     }
 
-    pub fn progress(&mut self) -> Vec<(String, Update)> {
+    pub fn updates(&mut self) -> Vec<(String, Update)> {
         self.committing.append(&mut self.finished);
-        self.forgetting = self.forgotten.len();
+        self.disposed_in_checkpoint = self.disposed.len();
         let mut begun = self.files.iter().filter(|(_, record)| record.outcome.is_none());
         self.under_way = Some(begun.next().map(|(path, record)| (path.clone(), record.cursor)));
         let files = self.files.iter().map(|(path, record)| {
@@ -203,9 +203,9 @@ impl Books {
 
     pub fn committed(&mut self) {
         let Some(under_way) = self.under_way.take() else { return };
-        self.forgotten.drain(..mem::take(&mut self.forgetting));
+        self.disposed.drain(..mem::take(&mut self.disposed_in_checkpoint));
         self.committed.append(&mut self.committing);
-        self.put_away();
+        self.dispose_of_committed();
         if let Err(error) = tracker::write(&self.plan, under_way.as_ref())
             && self.tracker_warning.is_due()
         {
@@ -215,14 +215,14 @@ impl Books {
     }
 
     /// A file that cannot be put away stays in the books, so it is not read again, and is tried again later.
-    pub fn put_away(&mut self) {
+    pub fn dispose_of_committed(&mut self) {
         let (mut changes, mut done, mut trouble) = (Changes::default(), Vec::new(), None);
         for path in mem::take(&mut self.committed) {
             let Some(record) = self.files.get_mut(&path) else { continue };
             match changes.dispose(&self.plan, &path, record) {
-                Ok(Fate::PutAway) => done.push(path),
-                Ok(Fate::InUse) => self.committed.push(path),
-                Ok(Fate::Grown) => {
+                Ok(DisposalResult::Disposed) => done.push(path),
+                Ok(DisposalResult::InUse) => self.committed.push(path),
+                Ok(DisposalResult::Grown) => {
                     let help = "move files in when they are whole, or raise settleTime";
                     tracing::warn!(
                         "{}: {path:?} grew after it was opened, and is read on (help: {help})",
@@ -241,8 +241,8 @@ impl Books {
             self.committed.append(&mut done);
         }
         for (path, record) in done.iter().filter_map(|path| self.files.remove_entry(path)) {
-            self.damaged_files += u64::from(record.outcome == Some(Outcome::Damaged));
-            self.forgotten.push((path, record));
+            self.damaged_files += u64::from(record.outcome == Some(Completion::Damaged));
+            self.disposed.push((path, record));
         }
         match trouble {
             Some(trouble) => self.stuck.raise(format!(
@@ -264,7 +264,7 @@ mod tests {
         let saved = Saved::deserialize(&position).unwrap();
         let files: Vec<_> =
             saved.files.iter().map(|(_, it)| (it.identity.size(), it.cursor.offset, it.outcome)).collect();
-        assert_eq!(files, [(4096, 512, None), (4, 4, Some(Outcome::Whole))]);
+        assert_eq!(files, [(4096, 512, None), (4, 4, Some(Completion::Whole))]);
         assert_eq!(serde_json::to_value(saved).unwrap(), position);
     }
 
