@@ -97,7 +97,7 @@ fn reloads_and_a_stop_lose_nothing_that_was_acknowledged() {
     for r#type in ["netcat", "http"] {
         let (mut job, port) = listener(r#type, "");
         let (mut agent, crowd) = (job.start(), Crowd::new(r#type, port));
-        // The first keeps the source, and the second replaces it.
+        // The first reload keeps the source, and the second reload replaces the source.
         for (earlier, key) in ["sinks.r1.hdfs.rollInterval", "sources.r1.maxConnections"].into_iter().enumerate() {
             crowd.wait_for_more(&mut agent);
             job.config.set(key, 1000);

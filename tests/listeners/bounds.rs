@@ -158,7 +158,7 @@ fn every_datagram_is_delivered_or_counted_as_dropped() {
     let (job, port) = listener("netcatudp", "bufferSize = 64KiB");
     let (mut agent, obstacle) = start_stalled(&job);
     let client = udp_client(port);
-    // More than the system's queue can hold.
+    // These datagrams are more than the socket's buffer can hold.
     agent.signal(Signal::STOP);
     (0..SENT).for_each(|_| _ = client.send(&[b'a'; 8000]).unwrap());
     agent.signal(Signal::CONT);

@@ -14,7 +14,8 @@ use crate::support::job::Job;
 use crate::support::network::free_port;
 use crate::support::pipes::{job_of, to_table};
 
-/// One flow `r1`, from a source with these keys on loopback into the table, on default timers. Returns its port too.
+/// A job with default timers, whose source `r1` has this type and these keys and listens on loopback. Returns the port
+/// too.
 fn listener(r#type: &str, keys: &str) -> (Job, u16) {
     let port = free_port();
     let host = if r#type.contains("syslog") { "host" } else { "bind" };

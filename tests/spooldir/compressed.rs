@@ -28,7 +28,7 @@ fn bzip2(text: &[u8]) -> Vec<u8> {
     all_of(bzip2::read::BzEncoder::new(text, bzip2::Compression::fast()))
 }
 
-/// As Java writes it, with the checksum after the entry. Of the directory it has only the signature.
+/// A zip archive as Java writes it, with the checksum after the entry. The directory is reduced to its signature.
 fn zip(text: &[u8]) -> Vec<u8> {
     let gzip = gzip(text);
     let (deflated, checksum) = gzip[10..gzip.len() - 4].split_at(gzip.len() - 18);

@@ -50,7 +50,7 @@ fn a_damaged_file_is_set_aside_and_never_deleted() {
 #[test]
 fn an_unreadable_file_is_reported_while_the_others_go_on() {
     let (job, spool) = plain(&[]);
-    // Modes do not bind root, whom tests may run as.
+    // File modes do not restrict root, and the tests may run as root.
     symlink("circle", spool.folder.join("circle")).unwrap();
     spool.put("good.log", "one\n");
     assert_mentions(&job.run(&["run", "--drain"]).expect_code(1).log, &["cannot read", "circle"]);

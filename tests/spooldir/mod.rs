@@ -12,7 +12,7 @@ use crate::support::job::Job;
 use crate::support::spool::Spool;
 use crate::support::store::Store;
 
-/// Has the job read a spool folder in place of its logs.
+/// Makes the job read a spool folder in place of its logs.
 pub fn spooling(mut job: Job, keys: &[(&str, &str)]) -> (Job, Spool) {
     let spool = Spool::at(job.path("spool"));
     job.config.remove("sources.r1.filegroups").remove("sources.r1.positionFile").source("type", "spooldir");

@@ -23,7 +23,7 @@ fn logrotate(job: &Job, style: &str) {
     let (rules, log) = (job.path("logrotate.conf"), job.log("a.log").path);
     fs::write(&rules, format!("{} {{\nrotate 9\n{style}\n}}\n", log.display())).unwrap();
     if style.contains("%s") {
-        // It refuses to rotate twice to the same name.
+        // logrotate refuses to rotate twice to the same name, and the name has the time in seconds.
         std::thread::sleep(std::time::Duration::from_secs(1));
     }
     let mut command = Command::new("logrotate");

@@ -1,4 +1,4 @@
-//! Java's character sets.
+//! Character sets, named and behaving as in Java, so that a source reads what Flume would read.
 
 use std::borrow::Cow;
 
@@ -9,13 +9,15 @@ pub const MAX_CHARACTER_BYTES: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Charset {
-    /// Each byte up to this one is the character of its number. The web's encodings of these names are wider.
+    /// ASCII or ISO-8859-1: each byte up to this value is the character of that number. `encoding_rs` would take both
+    /// names for windows-1252.
     UpTo(u8),
     /// UTF-16 in the order that its byte-order mark gives, or else big-endian.
     MarkedUtf16,
     Other(&'static Encoding),
 }
 
+/// What decoding does with malformed bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum OnError {
     Fail,
@@ -36,7 +38,7 @@ impl Value for Charset {
             _ if Encoding::for_label(text.as_bytes()).is_some() => text.to_owned(),
             _ => text.replace('_', "-"),
         };
-        // One whose bytes depend on what came before could not be taken up in the middle of a file.
+        // A stateful encoding is refused, because reading could not resume in the middle of a file.
         let known = Encoding::for_label(label.as_bytes());
         known.filter(|it| it.is_ascii_compatible() || [UTF_16BE, UTF_16LE].contains(it)).map(Self::Other).ok_or_else(
             || {
@@ -50,12 +52,12 @@ impl Value for Charset {
 impl Charset {
     pub const UTF_8: Self = Self::Other(UTF_8);
 
-    /// The set of a file that starts so, and the length of its byte-order mark.
+    /// The character set of a file that starts with these bytes, and the length of the file's byte-order mark.
     pub fn of_file(self, start: &[u8]) -> (Self, usize) {
         match (self, Encoding::for_bom(start)) {
             (Self::MarkedUtf16, Some((order, 2))) => (Self::Other(order), 2),
             (Self::MarkedUtf16, _) => (Self::Other(UTF_16BE), 0),
-            // No UTF-8 starts with a mark of UTF-16.
+            // No valid UTF-8 starts with the byte-order mark of UTF-16, so the mark may override UTF-8.
             (_, Some((marked, length))) if self == Self::Other(marked) || self == Self::UTF_8 => {
                 (Self::Other(marked), length)
             }
@@ -67,6 +69,7 @@ impl Charset {
         self.unit(0).is_none()
     }
 
+    /// Whether the bytes are well formed in this character set.
     pub fn allows(self, bytes: &[u8]) -> bool {
         match self {
             Self::UpTo(last) => bytes.iter().all(|&byte| byte <= last),
@@ -75,7 +78,7 @@ impl Charset {
         }
     }
 
-    /// What is malformed is replaced.
+    /// Decodes the bytes, and replaces any that are malformed.
     pub fn text(self, bytes: &[u8]) -> Cow<'_, str> {
         if self.includes_ascii() && bytes.is_ascii() {
             return String::from_utf8_lossy(bytes);
@@ -85,7 +88,7 @@ impl Charset {
         text.into()
     }
 
-    /// The bytes of a UTF-16 unit, if this is UTF-16.
+    /// The bytes of a code unit. `None` unless this character set is UTF-16.
     fn unit(self, unit: u16) -> Option<[u8; 2]> {
         match self {
             Self::Other(order) if order == UTF_16LE => Some(unit.to_le_bytes()),
@@ -95,7 +98,8 @@ impl Charset {
         }
     }
 
-    /// Where the first line feed starts and ends. No longer character has its byte in it.
+    /// Where the first line feed starts and ends. In every supported set, no other character contains a line feed's
+    /// bytes.
     pub fn find_line_feed(self, bytes: &[u8]) -> Option<(usize, usize)> {
         match self.unit(b'\n'.into()) {
             Some(feed) => bytes.chunks_exact(2).position(|unit| unit == feed).map(|index| (2 * index, 2 * index + 2)),
@@ -103,7 +107,7 @@ impl Charset {
         }
     }
 
-    /// How many bytes hold the first `count` characters as Java counts them, if there are so many.
+    /// How many bytes hold the first `count` characters, counted in UTF-16 units as in Java. `None` if there are fewer.
     pub fn length_of(self, bytes: &[u8], count: usize) -> Option<usize> {
         let start = bytes.get(..count)?;
         let encoding = match self {
@@ -125,7 +129,7 @@ impl Charset {
         Some(length.min(bytes.len()))
     }
 
-    /// False if the bytes are malformed, and that is to fail.
+    /// Appends the decoded text to `out`. False if the bytes are malformed and `on_error` is [`OnError::Fail`].
     pub fn decode(self, mut bytes: &[u8], on_error: OnError, out: &mut String) -> bool {
         let mut is_sound = true;
         let mut note_error = |out: &mut String| {
@@ -154,7 +158,7 @@ impl Charset {
         }
     }
 
-    /// What the set lacks becomes `?`, as in Java.
+    /// Appends the encoded text to `out`. A character that the set lacks becomes `?`, as in Java.
     pub fn encode(self, mut text: &str, out: &mut Vec<u8>) {
         match self {
             Self::UpTo(last) => {
@@ -178,7 +182,7 @@ impl Charset {
     }
 }
 
-/// Its bytes and its UTF-16 units, unless it is malformed.
+/// The length of the first character, in bytes and in UTF-16 units. `None` if the character is malformed.
 fn first_character(encoding: &'static Encoding, bytes: &[u8]) -> Option<(usize, usize)> {
     let start = &bytes[..bytes.len().min(MAX_CHARACTER_BYTES)];
     if encoding == UTF_8 {

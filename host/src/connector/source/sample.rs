@@ -1,4 +1,6 @@
-//! The input of `weir try`.
+//! The input of `weir try`: a file or standard input, which a source reads as it would read its real input.
+//!
+//! A stream is read only as far as it is needed, so lines from a terminal or a pipe are shown as they arrive.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
@@ -11,14 +13,14 @@ use weir_core::event::{Batch, DeadLetter};
 use super::file::Compression;
 use super::{Description, Reading, event_of_line};
 
-/// Each has one event or one dead letter.
+/// The results of reading a sample. Each item holds one event or one dead letter.
 pub type Readings<'a> = Box<dyn Iterator<Item = Result<Reading>> + 'a>;
 
 /// A file, or standard input.
 pub struct Sample {
     pub name: String,
     input: BufReader<File>,
-    /// A pipe or a terminal, which can be read only once.
+    /// The input is a pipe or a terminal, and so can be read only once.
     is_stream: bool,
 }
 
@@ -32,19 +34,21 @@ impl Sample {
         Ok(Self { name, input: BufReader::new(file), is_stream })
     }
 
-    /// The next line with its end, or the next 64 KiB of a longer one. `None` after the last.
+    /// The next line with its newline, or the next 64 KiB of a longer line. `None` at the end of the sample.
     pub fn next_piece(&mut self) -> Result<Option<Vec<u8>>> {
         let mut piece = Vec::new();
         let count = self.input.by_ref().take(64 << 10).read_until(b'\n', &mut piece);
         Ok((count.with_context(|| format!("cannot read {}", self.name))? > 0).then_some(piece))
     }
 
-    /// For a source that reads files. A stream is copied to a temporary file, as far as [`Self::copy_more`] has got.
+    /// The sample as a file, for a source that reads files. For a stream this is an empty temporary file, which
+    /// [`Self::copy_more`] fills.
     pub(super) fn as_file(&self) -> io::Result<File> {
         if self.is_stream { tempfile::tempfile() } else { self.input.get_ref().try_clone() }
     }
 
-    /// Adds what a stream has at hand to its copy, or all of it if it is compressed. False at its end.
+    /// Appends the bytes that a stream has ready to its copy, or the whole stream if it is compressed. False at the
+    /// end.
     pub(super) fn copy_more(&mut self, mut copy: &File) -> io::Result<bool> {
         if !self.is_stream {
             return Ok(false);
@@ -55,7 +59,7 @@ impl Sample {
         Ok(io::copy(&mut self.input.by_ref().take(most), &mut copy)? > 0 && !is_compressed)
     }
 
-    /// For a source whose events are not lines: an event for each line, which `label` gives the source's headers.
+    /// Makes an event of each line, for a source whose real events are not lines. `label` sets the source's headers.
     pub fn lines<'a>(mut self, source: Description, label: impl Fn(&mut Batch) + 'a) -> Readings<'a> {
         let mut offset = 0;
         let mut next = move || -> Result<Option<Reading>> {
@@ -82,7 +86,7 @@ impl Sample {
     }
 }
 
-/// Calls `next` until it gives `None` or fails, and hands out what it gives one by one.
+/// Calls `next` until it returns `None`, and yields each event and dead letter of its batches separately.
 pub(super) fn one_by_one<'a>(mut next: impl FnMut() -> Result<Option<(Batch, Vec<DeadLetter>)>> + 'a) -> Readings<'a> {
     let split = |read: Result<(Batch, Vec<DeadLetter>)>| match read {
         Ok((batch, letters)) => singly(&batch, letters).map(Ok).collect(),

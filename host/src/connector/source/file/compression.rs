@@ -1,4 +1,6 @@
-//! The formats in which rotation tools and exporters compress files.
+//! Recognises and decodes the formats in which rotation tools and exporters compress files.
+//!
+//! A format is recognised by a file's first bytes, so a compressed file is never taken for text, whatever its name.
 
 use std::io::{self, BufRead, Read};
 
@@ -7,7 +9,7 @@ use flate2::bufread::{DeflateDecoder, GzDecoder};
 
 /// xz's largest preset needs 65 MiB.
 const XZ_MEMORY_KIB: u32 = 256 << 10;
-/// No block is longer than this. Without a limit, one read could spend hours in the hole of a sparse file.
+/// The most NUL bytes that may follow a gzip member. Without a limit, one read could spend hours in a sparse file.
 const MOST_PADDING: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,16 +19,17 @@ pub enum Compression {
     Bzip2,
     Xz,
     Zip,
-    /// One that is recognised by this name, so that it is not taken for text.
+    /// A format that Weir cannot decode, with its name for messages.
     Unsupported(&'static str),
 }
 
 impl Compression {
+    /// How many of a file's first bytes [`Self::of`] needs.
     pub const MAGIC_BYTES: u64 = 10;
-    /// What the tools add to a file's name.
+    /// The extensions that the compressors add to a file's name.
     pub const EXTENSIONS: [&str; 9] = ["gz", "zst", "zstd", "bz2", "xz", "zip", "lz4", "lzo", "Z"];
 
-    /// That of a file which starts with these bytes.
+    /// The format of a file that starts with these bytes. `None` for a plain file.
     pub fn of(start: &[u8]) -> Option<Self> {
         Some(match start.get(..Self::MAGIC_BYTES as usize).unwrap_or(start) {
             [0x1f, 0x8b, ..] => Self::Gzip,
@@ -62,7 +65,7 @@ impl Compression {
     }
 }
 
-/// Why a text that starts with these bytes has no lines, if it is another archive.
+/// If a text that starts with these bytes is itself an archive, the reason why it cannot be read as lines.
 pub fn archive_within(start: &[u8]) -> Option<&'static str> {
     match start.get(257..265) {
         Some(b"ustar\x0000" | b"ustar  \0") => Some("it is a tar archive"),
@@ -70,7 +73,7 @@ pub fn archive_within(start: &[u8]) -> Option<&'static str> {
     }
 }
 
-/// Like `gzip`, it passes over the NULs that pad a file to a whole block.
+/// Decodes each member of a gzip file in turn. Like `gzip`, it skips the NUL bytes that pad a file to a whole block.
 struct Members<R>(Option<GzDecoder<R>>);
 
 impl<R: BufRead> Read for Members<R> {
@@ -98,10 +101,11 @@ impl<R: BufRead> Read for Members<R> {
     }
 }
 
-/// The one file in a zip archive, as Logback and Log4j write it. Zip libraries need the archive's end to read those.
+/// Decodes a zip archive of one file, as Logback and Log4j write it. Zip libraries cannot read such an archive as a
+/// stream, because they need the directory at its end.
 struct OnlyEntry<R> {
     text: CrcReader<DeflateDecoder<R>>,
-    /// `None` if it follows the entry.
+    /// The CRC from the entry's header. `None` if the CRC follows the entry's data.
     checksum: Option<[u8; 4]>,
 }
 

@@ -1,7 +1,7 @@
-//! The text of a compressed file.
+//! Gives access to the text of a compressed file, with bounded memory.
 //!
-//! Any offset can be read, but going back means decompressing the file again. So a reader says from where it may
-//! still read, and [`Decompressed::advance`] does a bounded amount of work at a time.
+//! Any offset can be read, but going back means decompressing the file again from its start. So a reader calls
+//! [`Decompressed::advance`] to say which text it still needs. Each such call does a bounded amount of work.
 
 use std::cell::RefCell;
 use std::fs::File;
@@ -11,12 +11,13 @@ use std::sync::Arc;
 
 use super::{Compression, SPAN, Text, archive_within};
 
-/// How much one call of `advance` decompresses at most.
+/// The most bytes that one call of `advance` or `check` decompresses.
 const STEP: u64 = 4 << 20;
 const PIECE: u64 = 256 << 10;
 /// How much is kept of the start of a line that is too long to be kept whole.
 const PINNED: usize = 2 << 20;
 
+/// How the text of a compressed file ends.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ending {
     Whole,
@@ -33,16 +34,20 @@ pub struct Decompressed {
     check: RefCell<State>,
 }
 
+/// A decoder, and the parts of its output that are kept.
 #[derive(Default)]
 struct State {
     decoder: Option<Box<dyn Read + Send>>,
     ending: Option<Ending>,
+    /// The first KiB, which identifies the file.
     head: Segment,
+    /// The start of a line that is too long to be kept whole.
     pinned: Segment,
-    /// It ends where the decoder stands.
+    /// The latest text, which ends where the decoder stands.
     recent: Segment,
 }
 
+/// A part of the text, and the offset at which the part starts.
 #[derive(Default)]
 struct Segment {
     start: u64,
@@ -74,7 +79,7 @@ impl Decompressed {
         &self.file
     }
 
-    /// For a file that has grown.
+    /// Forgets what has been decompressed and checked. Call this when the file has grown.
     pub fn start_again(&self) {
         self.state.take();
         self.check.take();
@@ -96,20 +101,21 @@ impl Decompressed {
         self.check.borrow().recent.end() > 0
     }
 
-    /// How much text there is so far, and how it ends if that is all.
+    /// How many bytes have been decompressed, and how the text ends if the end has been reached.
     pub fn extent(&self) -> (u64, Option<Ending>) {
         let state = self.state.borrow();
         (state.recent.end(), state.ending.clone())
     }
 
-    /// Decompresses towards `goal`, and forgets what is before `floor`. It keeps `kept` bytes behind where it stands.
+    /// Decompresses one step towards `goal`, and forgets the text before `floor`. Of a very long stretch after `floor`,
+    /// only the start and the last `kept` bytes stay in memory.
     pub fn advance(&self, floor: u64, goal: u64, kept: u64) -> io::Result<()> {
         let state = &mut *self.state.borrow_mut();
         if floor < state.recent.start && state.pinned.get(floor, 1).is_none() {
             *state = State::default();
         }
         self.fill(state, floor, goal.min(state.recent.end() + STEP))?;
-        // It is twice as much, so that a long line does not move all the bytes at each step.
+        // Trimming waits for twice the kept amount, so that a long line does not move all its bytes at each step.
         if state.recent.bytes.len() as u64 > 2 * kept.max(PINNED as u64) {
             if floor >= state.recent.start {
                 state.pinned = Segment { start: state.recent.start, bytes: state.recent.bytes[..PINNED].to_vec() };

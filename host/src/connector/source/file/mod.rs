@@ -1,6 +1,6 @@
-//! What the sources that read files share.
+//! Reading, identifying and syncing files, for the `taildir` and `spooldir` sources.
 //!
-//! A file's text is what it holds once it is decompressed. Every offset and checksum is of the text.
+//! A file's *text* is what the file holds once it is decompressed. Every offset and fingerprint refers to the text.
 
 mod compression;
 mod decompressed;

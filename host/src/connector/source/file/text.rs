@@ -1,4 +1,4 @@
-//! Reading a file's text at any offset, whether or not the file is compressed.
+//! Reads a file's text at any offset, whether or not the file is compressed.
 
 use std::fs::File;
 use std::io;
@@ -9,8 +9,9 @@ use rustix::io::Errno;
 
 use super::{Compression, Decompressed};
 
+/// Bytes that can be read at any offset.
 pub trait Text {
-    /// Up to `length` bytes from `start`. Fewer means that the text ends there.
+    /// Reads up to `length` bytes from `start`. Fewer bytes are returned only at the end of the text.
     fn bytes_at(&self, start: u64, length: u64) -> io::Result<Vec<u8>>;
 
     /// The first offset from `start` on that is not in a sparse file's hole.
@@ -41,14 +42,14 @@ impl Text for File {
     }
 }
 
-/// An open file.
+/// An open file, with a decoder if the file is compressed.
 pub enum Contents {
     Plain(File),
     Compressed(Box<Decompressed>),
 }
 
 impl Contents {
-    /// A file is compressed if its first bytes say so, whatever its name.
+    /// Treats the file as compressed if its first bytes say so, whatever its name.
     pub fn of(file: File) -> io::Result<Self> {
         Ok(match Compression::of(&file.bytes_at(0, Compression::MAGIC_BYTES)?) {
             Some(compression) => Self::Compressed(Box::new(Decompressed::new(file, compression))),

@@ -13,7 +13,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use weir_storage::store::in_parallel;
 
-/// For more files than this, it is quicker to sync their whole file systems.
+/// With more files than this, syncing their whole file systems is quicker than syncing each file.
 const MANY: usize = 256;
 
 /// The files that a checkpoint must sync before it commits, each with its inode.
@@ -25,7 +25,8 @@ impl Unsynced {
         self.0.insert((path.to_owned(), inode));
     }
 
-    /// A file that cannot be synced must not keep all the others from being delivered.
+    /// Syncs the files. A failure is only a warning, because one file must not keep all the others from being
+    /// delivered.
     pub fn sync(self, source: &str) {
         let is_missed = |(path, inode): &&(PathBuf, u64)| sync_file(path, *inode).is_err();
         let missed = match self.0.len() {

@@ -1,4 +1,7 @@
-//! Receives UDP. Senders cannot be held back, so what finds no room is dropped, and counted.
+//! Receives UDP datagrams for `netcatudp` and `syslogudp`.
+//!
+//! A sender cannot be slowed down, so datagrams that find no room are dropped. Weir counts both its own drops and the
+//! kernel's.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -16,10 +19,10 @@ use crate::connector::protocol::net::Address;
 use crate::connector::source::push::{Inbox, Parcel, Sampler};
 
 pub const LARGEST: usize = 1 << 16;
-/// Asked of the system, which may grant less.
+/// The size of the socket's receive buffer that is requested. The kernel may grant less.
 const QUEUE_BYTES: usize = 8 << 20;
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
-/// How long the system's queue is left to fill while the log is full.
+/// How long the receiver waits for room in a full log before it drops events. The socket's buffer fills meanwhile.
 const WAIT_FOR_ROOM: Duration = Duration::from_millis(200);
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -31,7 +34,7 @@ pub fn probe(address: &Address) -> Result<String> {
     address.bind_udp().map(|_| format!("can listen on {}", describe(address)))
 }
 
-/// `take` adds the event for a datagram from a sender.
+/// Binds the socket, and starts the receiving thread. `take` makes the event of each datagram and its sender.
 pub fn start(
     name: &str,
     address: &Address,
@@ -49,7 +52,7 @@ pub fn start(
     Ok(())
 }
 
-/// Sends each line of a sample as a datagram, if it fits in one.
+/// Treats each line of a sample as a datagram, and rejects a line that is too long for a datagram.
 pub fn sampler<'a>(mut take: impl FnMut(&[u8], &mut Parcel) + 'a) -> Sampler<'a> {
     let mut is_inside_line = false;
     Box::new(move |piece, parcel| {
@@ -73,11 +76,12 @@ pub fn first_line<'a>(datagram: &'a [u8], parcel: &mut Parcel) -> &'a [u8] {
     &datagram[..end]
 }
 
-/// The socket comes first, so that its port is free by the time that the inbox is dropped.
+/// The socket is the first field, so that it is dropped, and its port is free, before the producer counts as ended.
 struct Receiver {
     socket: UdpSocket,
     inbox: Inbox,
-    /// Apart, since they often come together and would take turns in the log.
+    /// Weir's drops and the kernel's drops are separate faults. They often come together, and would alternate in the
+    /// log.
     loss: Fault,
     system_loss: Fault,
 }
@@ -129,7 +133,7 @@ impl Receiver {
         }
     }
 
-    /// Returns whether it has taken all that was waiting.
+    /// Receives the datagrams that are waiting, up to a limit. Returns whether none is left.
     fn fill(
         &self,
         buffer: &mut [u8],
@@ -137,7 +141,7 @@ impl Receiver {
         take: &mut impl FnMut(&[u8], SocketAddr, &mut Parcel),
         has_received: &mut bool,
     ) -> bool {
-        // Counted, because blank datagrams fill no parcel.
+        // The loop needs its own limit, because blank datagrams make no events and never fill the buffer.
         for _ in 0..4096 {
             match self.socket.recv_from(buffer) {
                 Ok((length, sender)) => {
@@ -171,7 +175,8 @@ impl Receiver {
     }
 }
 
-/// Linux lists each socket with its inode in the tenth column, and its drops in the last.
+/// How many datagrams the kernel has dropped for the socket. In `/proc/net/udp`, the tenth column has a socket's inode,
+/// and the last column has its drops.
 fn dropped_by_system(socket: &UdpSocket) -> Option<u64> {
     let inode = rustix::fs::fstat(socket).ok()?.st_ino.to_string();
     let table = if socket.local_addr().ok()?.is_ipv6() { "/proc/net/udp6" } else { "/proc/net/udp" };

@@ -1,4 +1,4 @@
-//! Converts a stream to UTF-8, piece by piece. A stream that claims to be UTF-8 passes as it is.
+//! Converts a stream to UTF-8, piece by piece. A stream that is configured as UTF-8 passes unchanged and unchecked.
 
 use encoding_rs::UTF_16BE;
 
@@ -6,7 +6,7 @@ use crate::connector::source::charset::{Charset, OnError};
 
 pub struct Decoder {
     charset: Charset,
-    /// For a set whose characters may be split between pieces.
+    /// Holds the start of a character that is split between two pieces. `None` for ASCII and ISO-8859-1.
     state: Option<encoding_rs::Decoder>,
     text: String,
 }

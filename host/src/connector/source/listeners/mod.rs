@@ -1,4 +1,7 @@
-//! Sources that clients send lines, datagrams or HTTP requests to.
+//! The sources that clients send lines, datagrams or HTTP requests to: netcat, syslog and HTTP.
+//!
+//! Each is a producer for [`super::push`], which makes the events durable. Every listener bounds the memory that its
+//! clients can take.
 
 mod datagrams;
 mod decoder;
@@ -13,13 +16,14 @@ use weir_core::config::{Invalid, Positive, Section};
 /// The largest event or request that a key may allow.
 const LARGEST: u64 = 512 << 20;
 
-/// One of Flume's limits, which is a plain number.
+/// Reads one of Flume's size limits, which is a plain number with no unit.
 fn size_limit(keys: &mut Section, key: &str, default: &'static str, meaning: &'static str) -> usize {
     let Positive(size) = keys.or(key, default, meaning);
     at_most_largest(keys, key, size)
 }
 
-/// Flume's files often say 2147483647 for no limit.
+/// Lowers a size to [`LARGEST`] with a warning, and not an error, because Flume's files often say 2147483647 for no
+/// limit.
 fn at_most_largest(keys: &mut Section, key: &str, size: u64) -> usize {
     if size > LARGEST {
         keys.warn(

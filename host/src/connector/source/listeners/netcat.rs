@@ -1,4 +1,6 @@
-//! `netcat`: an event for each line of a TCP connection, and an `OK` for each event.
+//! The `netcat` source, which makes an event of each line of a TCP connection.
+//!
+//! Each line is answered with `OK` once its event is on disk. As in Flume, a line that is too long ends its connection.
 
 use std::io;
 use std::sync::Arc;
@@ -23,7 +25,7 @@ const WIDEST: usize = 3;
 struct Netcat {
     name: String,
     listener: Listener,
-    /// In Java's characters, with the LF.
+    /// The longest line, with its LF, counted in UTF-16 units as Java counts characters.
     longest: usize,
     acknowledges: bool,
     charset: Charset,
@@ -68,7 +70,7 @@ impl Producer for Netcat {
         self.listener.probe()
     }
 
-    /// After a line that is too long, the client connects again for the next.
+    /// After a line that is too long, the sample goes on as if the client had connected again.
     fn sampler(&self) -> Option<push::Sampler<'_>> {
         let (mut reader, mut decoder) = (Reader::new(self.longest), Decoder::new(self.charset));
         Some(Box::new(move |piece, parcel| {
@@ -107,7 +109,7 @@ impl Netcat {
         parcel: &mut Parcel,
     ) -> io::Result<()> {
         let (mut input, mut decoder) = (Vec::with_capacity(READ_BYTES), Decoder::new(self.charset));
-        // Why answers no longer arrive. A client that sends and hangs up has still sent its lines.
+        // After a failed answer, reading goes on, because a client that sends and hangs up has still sent its lines.
         let mut write_error = None;
         let mut charset = self.charset;
         while connection.read_buf(&mut input).await? > 0 {
@@ -183,7 +185,7 @@ impl Reader {
     }
 }
 
-/// As Java counts them: one outside the basic plane is two.
+/// The length of a text as Java counts it: a character outside the Basic Multilingual Plane counts as two.
 fn characters(utf8: &[u8]) -> usize {
     utf8.iter().map(|byte| usize::from(byte & 0xc0 != 0x80) + usize::from(*byte >= 0xf0)).sum()
 }

@@ -1,4 +1,4 @@
-//! `netcatudp`: an event for each datagram.
+//! The `netcatudp` source, which makes an event of the first line of each datagram. Nothing is acknowledged.
 
 use std::net::SocketAddr;
 
@@ -19,7 +19,7 @@ struct NetcatUdp {
 
 pub fn configure(keys: &mut Section, _: &Context) -> Option<Box<dyn SourcePlan>> {
     let address = Address::read(keys, false);
-    // Flume's code reads the first, and its guide names the second.
+    // Flume's code reads the first of these keys, and Flume's guide names the second.
     let [in_code, in_guide] = ["remoteAddress", "remoteAddressHeader"]
         .map(|key| keys.optional(key, "", "A header for the sender's address, such as `/10.0.0.7:5678`."));
     let (name, sender_header) = (keys.name().to_owned(), in_code.or(in_guide));

@@ -1,7 +1,8 @@
-//! Sources that cannot be asked for their events again: listeners and commands.
+//! The base of the sources that cannot be asked for their events again: the listeners and `exec`.
 //!
-//! Each puts its events in a log of its own on local disk, and acknowledges them once they are synced there. The flow
-//! reads that log as it reads a file channel, whenever it is able to.
+//! Such a source is a [`Producer`]. It appends its events to a write-ahead log on local disk, and acknowledges them to
+//! its client only once they are synced there. The flow reads the log as it reads a file channel, so an acknowledged
+//! event survives a crash or an outage of the sink.
 
 mod inbox;
 mod parcel;
@@ -28,6 +29,7 @@ use crate::connector::protocol::net::Binding;
 /// sent follows the empty piece.
 pub type Sampler<'a> = Box<dyn FnMut(&[u8], &mut Parcel) + 'a>;
 
+/// The part of a source that receives events, and puts them into the source's log.
 pub trait Producer: Send + Sync + 'static {
     fn describe(&self) -> Description;
 
@@ -35,42 +37,46 @@ pub trait Producer: Send + Sync + 'static {
         Vec::new()
     }
 
-    /// Takes its ports and starts its threads, which keep the inbox or clones of it. It has ended when the last
-    /// of those is dropped, which must be soon after [`Inbox::is_closing`]. It may then be started again.
+    /// Binds the producer's ports and starts its threads, which keep clones of the [`Inbox`]. The producer has ended
+    /// when the last clone is dropped, which must happen soon after [`Inbox::is_closing`]. It may then be started
+    /// again.
     fn start(&self, inbox: Inbox) -> Result<()>;
 
-    /// Whether it ends by itself. If not, a drain does not start it.
+    /// Whether the producer ends by itself. A drain starts only a producer that does.
     fn has_end(&self) -> bool {
         false
     }
 
-    /// What has gone wrong with it, and for how long. If it ends with a fault, a drain fails.
+    /// The producer's current fault, and how long the fault has lasted. A drain fails if the producer ends with a
+    /// fault.
     fn fault(&self) -> Option<(String, Duration)> {
         None
     }
 
-    /// For `check --connect`: whether it could start.
+    /// For `check --connect`: tests whether the producer could start, and says what was found.
     fn connect(&self) -> Result<String>;
 
-    /// What it would make of a sample that one client sends. `None` if its events are not lines.
+    /// Makes the events that the producer would make if one client sent it a sample. `None` if its events are not
+    /// lines.
     fn sampler(&self) -> Option<Sampler<'_>> {
         None
     }
 
-    /// Those of Flume's metrics that the flow cannot know, under Flume's names.
+    /// The Flume metrics that only the producer can know, under Flume's names.
     fn flume_metrics(&self) -> Vec<(&'static str, u64)> {
         Vec::new()
     }
 }
 
-/// Reads the keys that all such sources have. `producer` is `None` if it is broken.
+/// Reads the keys that all producers share, and returns the source's plan. `producer` is `None` if its own keys have
+/// errors.
 pub fn plan(keys: &mut Section, producer: Option<impl Producer>) -> Option<Box<dyn SourcePlan>> {
     let Bytes(capacity) = keys.or(
         "bufferSize",
         "64MiB",
         "The most that its log on disk holds of events that wait for a checkpoint. When it is full, clients wait.",
     );
-    // The planner chooses the folder, since that depends on the source's channels.
+    // The planner sets the folder later, because the folder depends on the source's channels.
     let log = Settings::plain(keys.name(), Folder(Location::new("", "/")));
     Some(Box::new(Push { producer: Arc::new(producer?), capacity, log }))
 }

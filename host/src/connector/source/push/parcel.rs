@@ -1,6 +1,7 @@
-//! Events that enter a source's log together, as the records that they are there.
+//! A buffer of events that enter a source's log together, already encoded as the log's records.
 //!
-//! Input that makes no event is a record too. Its offset has the highest bit set, and its only header is the reason.
+//! Rejected input is stored as a record too, so that its dead letter survives a crash. Such a record has the highest
+//! bit of its offset set, and its only header is the reason.
 
 use std::mem;
 
@@ -12,7 +13,7 @@ use crate::connector::source::KEPT_OF_LONG_EVENT;
 const REJECTED: u64 = 1 << 63;
 const REASON: &str = "reason";
 
-/// It is empty again once it has been put, and goes on numbering its stream's events.
+/// Events from one client. [`super::Inbox::put`] empties the buffer, and later events continue the numbering.
 pub struct Parcel {
     stream: String,
     next_offset: u64,
@@ -26,7 +27,7 @@ impl Parcel {
         Self { stream: stream.into(), next_offset: 0, records: Vec::new(), events: 0 }
     }
 
-    /// Of two headers with one name, the last counts.
+    /// Adds an event. If two headers have the same name, the last header counts.
     pub fn push<N: AsRef<str>, V: AsRef<str>>(&mut self, body: &[u8], headers: impl IntoIterator<Item = (N, V)>) {
         if !self.add(0, body, headers) {
             self.reject(body, "with its headers the event is over 1 GiB".to_owned());
@@ -38,17 +39,17 @@ impl Parcel {
         self.push::<&str, &str>(body, []);
     }
 
-    /// Sends input that makes no event to the dead letters. Only the start of a huge one is kept.
+    /// Adds a dead letter for input that makes no event. Only the start of a huge input is kept.
     pub fn reject(&mut self, input: &[u8], reason: String) {
         self.add(REJECTED, &input[..input.len().min(KEPT_OF_LONG_EVENT)], [(REASON, reason)]);
     }
 
-    /// Rejected events included.
+    /// How many events and dead letters the buffer holds.
     pub fn events(&self) -> u64 {
         self.events
     }
 
-    /// A stream's parcel should be put once this is true, or sooner if no more input is at hand.
+    /// Whether the buffer should be put into the log now. Put it sooner if no more input is ready.
     pub fn is_full(&self) -> bool {
         self.records.len() >= Batch::TARGET_BYTES
     }
@@ -57,13 +58,13 @@ impl Parcel {
         self.take();
     }
 
-    /// Its records, which have no numbers yet.
+    /// Takes the encoded records. They get their sequence numbers when they are written.
     pub(super) fn take(&mut self) -> Vec<u8> {
         self.events = 0;
         mem::take(&mut self.records)
     }
 
-    /// Its events, as they would be read back from the log.
+    /// Takes the events as the batch that reading them back from the log would give.
     pub(super) fn take_batch(&mut self) -> Batch {
         let (records, mut batch) = (self.take(), Batch::default());
         let stream = batch.add_stream(self.stream.clone());
@@ -99,7 +100,7 @@ impl<T: AsRef<str>> AsRef<[u8]> for Utf8<T> {
     }
 }
 
-/// Splits what has been read from the log of this source into its events and its dead letters.
+/// Splits a batch from a source's log into events and dead letters.
 pub(super) fn unpack(batch: Batch, source: &str) -> (Batch, Vec<DeadLetter>) {
     if batch.origins().iter().all(|origin| origin.offset < REJECTED) {
         return (batch, Vec::new());

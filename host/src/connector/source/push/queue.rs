@@ -1,5 +1,7 @@
-//! Takes records from a source's producers to its log. One thread writes all that has come since its last write, and
-//! syncs once for all of it.
+//! Carries records from a source's producers to its log, with group commit.
+//!
+//! One thread writes all the records that have arrived since its last write as a *group*, and syncs once for the group.
+//! A failed write is retried until it succeeds or the source stops, and producers find no room meanwhile.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -13,16 +15,16 @@ use weir_storage::channel_log::{Appender, Position, Settings};
 
 use super::Parcel;
 
-/// With this much in memory, producers wait for the disk.
+/// When this many bytes are waiting to be written, producers wait for the disk.
 const MOST_UNWRITTEN: usize = 8 << 20;
-/// Records that no client waits for are gathered for this long, which spares the disk a sync for each.
+/// Records that no client waits for are gathered for this long, so that they share one sync.
 const GATHER_FOR: Duration = Duration::from_millis(20);
 const RETRY_AFTER: Duration = Duration::from_millis(200);
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 pub struct Queue {
     name: String,
-    /// In bytes of the log that no checkpoint has passed.
+    /// The most bytes that the log may hold beyond the last checkpoint.
     pub capacity: u64,
     state: Mutex<State>,
     /// Wakes the writing thread.
@@ -34,19 +36,22 @@ pub struct Queue {
 }
 
 struct State {
-    /// The group that is being gathered.
+    /// The records of the group that is being gathered.
     records: Vec<u8>,
     events: u64,
-    /// Groups are numbered from 1.
+    /// The number of the group that is being gathered. The first group is 1.
     group: u64,
+    /// The number of the last group that is on disk.
     synced: u64,
+    /// The number of the last group that a client waits for.
     awaited: u64,
-    /// False while no thread writes.
+    /// The writing thread is running.
     is_open: bool,
     is_ending: bool,
     is_failing: bool,
-    /// The length of each segment, from the one that the flow has committed up to.
+    /// The length of each segment of the log, from the segment of the last checkpoint on.
     segments: BTreeMap<u64, u64>,
+    /// The position of the last checkpoint.
     taken: Position,
 }
 
@@ -83,18 +88,19 @@ impl Queue {
         })
     }
 
-    /// An empty log has room, however small its capacity.
+    /// Whether producers may add events. An empty log has room, however small its capacity.
     pub fn has_room(&self) -> bool {
         let state = self.state.lock();
         let waiting = state.bytes_after(state.taken) + state.records.len() as u64;
         !state.is_failing && state.records.len() < MOST_UNWRITTEN && waiting < self.capacity.max(1)
     }
 
+    /// Whether the records that wait to be written are within their limit.
     pub fn has_memory(&self) -> bool {
         self.state.lock().records.len() < MOST_UNWRITTEN
     }
 
-    /// Returns the group that the events are in. `None` if the log is closed, which loses them.
+    /// Queues the events, and returns the number of their group. If the log is closed, drops them and returns `None`.
     pub fn put(&self, parcel: &mut Parcel) -> Option<u64> {
         let (events, records) = (parcel.events(), parcel.take());
         if events == 0 {
@@ -118,7 +124,7 @@ impl Queue {
         Some(state.group)
     }
 
-    /// False if the log was closed without this group.
+    /// Waits until the group is on disk. False if the log was closed before the group was written.
     pub async fn wait_for_sync(&self, group: u64) -> bool {
         let outcome = || {
             let mut state = self.state.lock();
@@ -131,7 +137,8 @@ impl Queue {
         self.wait_for(outcome).await
     }
 
-    /// Asks again whenever there may be more room, or a group has been synced.
+    /// Calls `outcome` until it returns a value. Calls it again whenever there may be more room, or a group has been
+    /// synced.
     pub async fn wait_for<T>(&self, outcome: impl Fn() -> Option<T>) -> T {
         let mut changes = self.changes.subscribe();
         loop {
@@ -146,7 +153,7 @@ impl Queue {
         self.changes.send_replace(());
     }
 
-    /// The flow has committed all that is before this position.
+    /// Notes that the flow has committed every event before this position, which makes room.
     pub fn note_taken(&self, taken: Position) {
         let mut state = self.state.lock();
         (state.segments, state.taken) = (state.segments.split_off(&taken.segment), taken);
@@ -158,18 +165,19 @@ impl Queue {
         state.bytes_after(from).saturating_sub(state.bytes_after(to))
     }
 
-    /// A thread must then [`Self::write`].
+    /// Starts accepting events. A thread must then run [`Self::write`].
     pub fn open(&self) {
         let mut state = self.state.lock();
         (state.is_open, state.is_ending, state.is_failing) = (true, false, false);
     }
 
-    /// Has [`Self::write`] return once it has tried to write what has come.
+    /// Makes [`Self::write`] return once it has tried to write the queued records.
     pub fn end(&self) {
         self.state.lock().is_ending = true;
         self.work.notify_one();
     }
 
+    /// The loop of the writing thread.
     pub fn write(&self, mut appender: Appender) {
         while let Some((group, mut records, events)) = self.next_group() {
             if events > 0 && !self.write_group(&mut appender, group, &mut records) {
@@ -188,7 +196,8 @@ impl Queue {
         self.wake_producers();
     }
 
-    /// Its number, its records and how many they are, which may be none. `None` once the log is closed.
+    /// Waits for the next group, and returns its number, its records and their count, which may be zero. `None` once
+    /// the log is closed.
     fn next_group(&self) -> Option<(u64, Vec<u8>, u64)> {
         let mut state = self.state.lock();
         self.work.wait_while_for(&mut state, |state| state.events == 0 && !state.is_ending, LONGEST_SLEEP);
@@ -203,7 +212,7 @@ impl Queue {
         Some((state.group - 1, mem::take(&mut state.records), mem::take(&mut state.events)))
     }
 
-    /// Tries until it succeeds, or the source stops.
+    /// Retries the write until it succeeds. False if the source stops first.
     fn write_group(&self, appender: &mut Appender, group: u64, records: &mut [u8]) -> bool {
         loop {
             let is_last_try = self.state.lock().is_ending;

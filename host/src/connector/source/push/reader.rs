@@ -1,4 +1,7 @@
-//! The flow's end of a source's log. It starts and stops the producer, and the thread that writes for it.
+//! The [`Source`] that a flow reads a producer's log through. It also starts and stops the producer and the writing
+//! thread.
+//!
+//! A stop closes the producer first, and then delivers what the log holds. Any undelivered events stay in the log.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,7 +19,7 @@ use super::{Inbox, Push, parcel};
 use crate::connector::source::file_channel::ChannelReader;
 use crate::connector::source::{Purpose, Reading, Source, Start};
 
-/// How long a producer has to end once it is told to.
+/// How long a producer has to end, once it has been told to close.
 const GRACE: Duration = Duration::from_secs(5);
 /// How long a stop goes on delivering. The rest waits in the log for the next start.
 const DELIVER_FOR: Duration = Duration::from_secs(10);
@@ -27,8 +30,9 @@ pub struct Reader {
     queue: Arc<Queue>,
     taker: ChannelReader,
     run: Option<Run>,
-    /// The last read found the end of a log that nothing writes any more.
+    /// The last read reached the end of the log, after the log was closed.
     is_read: bool,
+    /// A full channel keeps the flow from reading, so a stop does not wait to deliver the log.
     is_held_back: bool,
 }
 
@@ -52,7 +56,8 @@ impl Reader {
         let queue = Arc::new(Queue::new(&plan.log, plan.capacity, taker.drawn())?);
         let plan = plan.clone();
         let mut reader = Self { plan, purpose, queue, taker, run: None, is_read: false, is_held_back: false };
-        // Now, so that a port in use refuses the start or the reload. A replay opens its sources and reads none.
+        // Starting now lets a port in use fail the start or the reload. A replay opens its sources, but starts none of
+        // them.
         if purpose == Purpose::Follow {
             reader.start()?;
         }
@@ -69,13 +74,13 @@ impl Reader {
         (self.run, self.is_read) = (Some(Run { is_closing, closed_at: None, writer: Some(writer) }), false);
         // A drain of a source that has no end delivers only what its log holds.
         if self.purpose == Purpose::Follow || (self.purpose == Purpose::Drain && producer.has_end()) {
-            // A producer with several ports may have started some.
+            // After an error, a producer with several ports may still be listening on some of them.
             producer.start(inbox).with_context(|| log.name.clone()).inspect_err(|_| self.close_and_wait())?;
         }
         Ok(())
     }
 
-    /// Returns whether the producer has ended, and all that it has put is written.
+    /// Tells the producer to close. Returns whether it has ended, and all its events are written.
     fn close(&mut self) -> bool {
         let Some(run) = &mut self.run else { return true };
         run.closed_at.get_or_insert_with(Instant::now);
@@ -116,7 +121,7 @@ impl Source for Reader {
             self.start()?;
         }
         self.is_held_back = false;
-        // Looked at first, so that its last events are not missed.
+        // The end is checked before the read, so that the producer's last events are not missed.
         let is_drained =
             self.purpose != Purpose::Follow && self.run.as_ref().is_some_and(Run::has_ended) && self.close();
         let is_closed = self.run.as_ref().is_some_and(|run| run.writer.is_none());
@@ -155,7 +160,7 @@ impl Source for Reader {
         self.queue.fault.ongoing().or_else(|| self.plan.producer.fault())
     }
 
-    /// Room comes back only with checkpoints.
+    /// Only a checkpoint makes room in the log, so a log that is half full asks for a checkpoint at once.
     fn urgency(&self) -> Urgency {
         let uncommitted = self.queue.bytes_between(self.taker.drawn(), self.taker.position());
         if uncommitted > self.queue.capacity / 2 { Urgency::Now } else { self.taker.urgency() }
@@ -194,7 +199,7 @@ impl Source for Reader {
 }
 
 impl Drop for Reader {
-    /// The next source may want the same port.
+    /// Waits for the producer to end, because the next source may need its port.
     fn drop(&mut self) {
         self.close_and_wait();
     }

@@ -1,4 +1,6 @@
-//! Flume's `AVRO` deserializer: each datum of a container file is an event.
+//! Flume's `AVRO` deserializer, which makes an event of each datum in a container file.
+//!
+//! A cursor names a block and a number of datums, so reading can resume inside a block.
 
 use std::fs::File;
 
@@ -9,12 +11,12 @@ use super::open_file::ReadOutput;
 
 pub struct Datums {
     container: Container,
-    /// The block at the cursor, and where its next datum starts.
+    /// The block at the cursor, and the offset in the block at which the next datum starts.
     block: Option<(Block, usize)>,
 }
 
 impl Datums {
-    /// `kept` carries the header and a half-read block from one read to the next.
+    /// Reads the next datums. `kept` carries the file's header and a half-read block from one call to the next.
     pub fn read(
         kept: &mut Option<Self>,
         mut file: &File,

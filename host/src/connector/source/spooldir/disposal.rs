@@ -1,4 +1,6 @@
-//! What is done with a file once a checkpoint has covered it. Each step bears repeating after a crash.
+//! Renames, deletes or marks a file once a checkpoint has covered it.
+//!
+//! Each step can be repeated after a crash. A file is never deleted if it has grown, is damaged, or gave a dead letter.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -15,11 +17,11 @@ use crate::connector::source::file::is_open_for_writing;
 pub const FAILED_SUFFIX: &str = ".WEIR-FAILED";
 
 pub enum DisposalResult {
-    /// Or else something has removed or replaced it.
+    /// The file has been disposed of, or another program has already removed or replaced it.
     Disposed,
-    /// It has more to read, and stays.
+    /// The file has grown since it was opened, so it stays and is read further.
     Grown,
-    /// A writer still has it open, and what that adds to a file that is put away would never be read.
+    /// A writer still has the file open. The file stays, because lines added after its disposal would never be read.
     InUse,
 }
 
@@ -42,7 +44,7 @@ impl Changes {
         }
         crash_point("spool-before-disposal");
         fail::fail_point!("spool-dispose", |_| Err(io::Error::other("failpoint")));
-        // In this order, no write can fall between the two looks.
+        // The writer is checked before the size, so no write can slip in between the two checks.
         let is_in_use = is_open_for_writing(&file) == Some(true);
         if file.metadata()?.len() > identity.size() {
             return Ok(DisposalResult::Grown);
@@ -79,7 +81,7 @@ impl Changes {
     }
 }
 
-/// An earlier file of the same name is kept.
+/// Adds the suffix to the file's name. If that name is taken, a timestamp is added too, so no file is overwritten.
 fn rename(path: &Path, suffix: &str) -> io::Result<PathBuf> {
     let (mut target, mut stamp) = (with_suffix(path, suffix), chrono::Utc::now().timestamp_millis());
     while target.symlink_metadata().is_ok() {

@@ -1,4 +1,4 @@
-//! Telling a file that was read from another that has taken its name.
+//! Tells a file that was read from another file that has since taken its name.
 
 use std::fs::{File, Metadata};
 use std::io;
@@ -9,10 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::connector::source::file::{Fingerprint, SPAN};
 
+/// What a file looked like when it was opened. Ledgers store this type.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
     inode: u64,
-    /// In nanoseconds, where the file system knows it. Inode numbers are reused at once.
+    /// The creation time in nanoseconds, if the file system keeps one. It is needed because inode numbers are reused at
+    /// once.
     created: Option<u64>,
     modified: (i64, i64),
     start: Fingerprint,
@@ -36,7 +38,8 @@ impl Identity {
         self.end.offset
     }
 
-    /// Whether this is the same file, which may have grown, or a copy of it, as after a move to another disk.
+    /// Whether the file is the identified file, which may have grown, or an exact copy, as after a move to another
+    /// disk.
     pub fn fits(&self, file: &File) -> io::Result<bool> {
         let found = file.metadata()?;
         let is_itself = (found.ino(), created(&found)) == (self.inode, self.created);

@@ -1,4 +1,4 @@
-//! The source's keys.
+//! Reads the source's keys into a [`Spooldir`].
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,4 +1,7 @@
-//! Flume's `LINE` deserializer. Lines are cut in the file's own bytes, so that every event has an exact offset.
+//! Flume's `LINE` deserializer.
+//!
+//! Lines are split before they are decoded, so every event has an exact offset, and bad bytes spoil only their own
+//! line.
 
 use std::io;
 
@@ -13,6 +16,7 @@ const WINDOW: u64 = Batch::TARGET_BYTES as u64;
 const MALFORMED: &str = "the line is not in the file's character set \
                          (help: set inputCharset, or decodeErrorPolicy = replace)";
 
+/// The deserializer's settings.
 #[derive(Clone, Copy, Debug)]
 pub struct LineRules {
     pub input: Charset,
@@ -22,7 +26,7 @@ pub struct LineRules {
     pub trims_return: bool,
 }
 
-/// Reused from line to line.
+/// Buffers that are reused from line to line.
 #[derive(Default)]
 struct Scratch {
     text: String,
@@ -30,7 +34,7 @@ struct Scratch {
 }
 
 impl LineRules {
-    /// `size` is that of the file. One call does a bounded amount of work, and may find no event.
+    /// Reads the next lines of a file of `size` bytes. One call does a bounded amount of work, and may find no event.
     pub fn read(mut self, text: &Contents, size: u64, output: &mut ReadOutput) -> io::Result<()> {
         let mark;
         (self.input, mark) = self.input.of_file(&text.bytes_at(0, 3)?);
@@ -39,7 +43,7 @@ impl LineRules {
         let mut length = WINDOW;
         loop {
             let Some((window, ending)) = window_at(text, size, start, length)? else { return Ok(()) };
-            // As in Flume, an empty file leaves a trace.
+            // As in Flume, an empty file gives one empty event.
             if window.is_empty() && start == mark as u64 && ending == Some(Ending::Whole) {
                 output.keep(b"");
             }
@@ -66,6 +70,7 @@ impl LineRules {
         }
     }
 
+    /// Makes events of the lines in the window. `is_last` says that the window reaches the end of the text.
     fn split(self, mut window: &[u8], is_last: bool, output: &mut ReadOutput) {
         if output.cursor.midline == Midline::Refused {
             let feed = self.input.find_line_feed(window);
@@ -91,7 +96,7 @@ impl LineRules {
         }
     }
 
-    /// Where it ends, and where the next starts. `None` if that cannot be told from these bytes.
+    /// Where the first event ends, and where the next event starts. `None` if more bytes are needed to tell.
     fn first_event(self, bytes: &[u8], is_last: bool) -> Option<(usize, usize)> {
         let enough = self.max_characters.saturating_add(2).saturating_mul(MAX_CHARACTER_BYTES);
         let near = &bytes[..bytes.len().min(enough)];
@@ -105,6 +110,7 @@ impl LineRules {
         }
     }
 
+    /// Converts a line to the output's character set. `None` if the line is malformed and the policy is to fail.
     fn body<'a>(self, raw: &'a [u8], ends_line: bool, Scratch { text, body }: &'a mut Scratch) -> Option<&'a [u8]> {
         let unchanged = (self.input == Charset::UTF_8).then(|| str::from_utf8(raw).ok()).flatten();
         text.clear();
@@ -119,8 +125,8 @@ impl LineRules {
     }
 }
 
-/// Up to `length` bytes, and how the text ends if they are its last. `None` while a compressed file is still being
-/// decompressed up to `start`.
+/// Reads up to `length` bytes, and says how the text ends if they are its last bytes. `None` while a compressed file is
+/// still being decompressed up to `start`.
 fn window_at(text: &Contents, size: u64, start: u64, length: u64) -> io::Result<Option<(Vec<u8>, Option<Ending>)>> {
     let Some(compressed) = text.compressed() else {
         let wanted = length.min(size.saturating_sub(start));
@@ -152,7 +158,7 @@ mod tests {
         LineRules { input, on_error, output: Charset::UTF_8, max_characters, trims_return: false }
     }
 
-    /// A window grows a byte at a time until it has an event. A refused one is `None`.
+    /// Grows a window by one byte at a time until it holds an event. A refused event is `None`.
     fn events(rules: LineRules, mut bytes: &[u8], first_window: usize) -> Vec<Option<String>> {
         let mut events = Vec::new();
         while !bytes.is_empty() {

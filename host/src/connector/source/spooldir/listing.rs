@@ -1,4 +1,6 @@
-//! The files that wait in the folder, in the order in which they are to be read.
+//! Lists the files that wait in the folder, in the order in which they are to be read.
+//!
+//! Hidden, ignored and delivered files are left out. An entry that cannot be examined does not stop the listing.
 
 use std::cmp::Reverse;
 use std::fs::{self, DirEntry};
@@ -12,7 +14,7 @@ use super::plan::{Disposal, Order, Spooldir};
 #[derive(Default)]
 pub struct Listing {
     pub files: Vec<Waiting>,
-    /// The last thing that could not be looked at. The rest is listed all the same.
+    /// The last error from a file or folder that could not be examined.
     pub trouble: Option<String>,
 }
 
@@ -39,7 +41,7 @@ impl Listing {
                 listing.trouble = Some(format!("cannot read {path:?}: {error}"));
             }
         }
-        // Sorting is stable, so files of one age stay in the order of their names.
+        // Sorting is stable, so files of equal age stay in the order of their names.
         let files = &mut listing.files;
         files.sort_by(|one, other| {
             one.path.file_name().cmp(&other.path.file_name()).then_with(|| one.path.cmp(&other.path))
@@ -55,7 +57,7 @@ impl Listing {
     fn consider(&mut self, plan: &Spooldir, entry: &DirEntry, folders: &mut Vec<PathBuf>) -> io::Result<()> {
         let name = entry.file_name();
         let name = name.to_string_lossy();
-        // A link to a folder is not followed, since it could lead round in a circle.
+        // A link to a folder is not followed, because links can form a cycle.
         let is_folder = entry.file_type()?.is_dir();
         let is_done = !is_folder && (name.ends_with(&plan.suffix) || name.ends_with(FAILED_SUFFIX));
         if is_done || name.starts_with('.') || plan.ignore.matches(&name) {

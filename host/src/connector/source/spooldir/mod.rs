@@ -1,7 +1,11 @@
-//! Reads finished files from a folder, each once.
+//! The `spooldir` source, which reads each finished file in a folder exactly once. `docs/reference/spooldir.md` has the
+//! rules for users.
 //!
-//! A file is renamed, deleted or marked only after the checkpoint that covers all of it, and stays in the ledger
-//! until that is done. `docs/reference/spooldir.md` has the rules.
+//! A file is *disposed of* (renamed, deleted or marked) only after the checkpoint that covers all of the file. The file
+//! stays in the ledger until its disposal is on disk, so a crash at any point repeats nothing.
+//!
+//! [`spool`] is the running source. It takes the next file from the [`queue`], reads it through [`open_file`], and
+//! keeps its [`progress`] for the ledger.
 
 mod datums;
 mod disposal;

@@ -1,4 +1,7 @@
-//! Reads a file's events from any cursor, up to the size that it had when it was opened.
+//! Reads a file's events from any cursor, up to the size that the file had when it was opened.
+//!
+//! Each read does a bounded amount of work. No line of a compressed file is read before the whole file has been
+//! checked.
 
 use std::fs::File;
 use std::io;
@@ -17,16 +20,18 @@ use super::plan::{Deserializer, Spooldir};
 use crate::connector::source::KEPT_OF_LONG_EVENT;
 use crate::connector::source::file::{Contents, Ending, SPAN, Text, archive_within, is_open_for_writing};
 
+/// How long a file must be unchanged before it is read, if a writer still has it open.
 const OPEN_FILE_SETTLE_TIME: Duration = Duration::from_secs(60);
 
+/// A position in a file. Ledgers store this type.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cursor {
-    /// Where the next event starts, or the Avro block that holds it.
+    /// The offset of the next event, or of the Avro block that holds the next event.
     pub offset: u64,
-    /// How many datums of that block have been read.
+    /// How many datums of the block at `offset` have been read.
     pub datums: u64,
-    /// Something so far has made no event, so the file is kept.
+    /// Some part of the file has become a dead letter, so the file is never deleted.
     #[serde(rename = "hasCutEvent")]
     pub has_dead_letter: bool,
     #[serde(default, skip_serializing_if = "Midline::is_no")]
@@ -42,9 +47,9 @@ pub struct Cursor {
 pub enum Midline {
     #[default]
     No,
-    /// It was the end of the file, so anything that follows is a dead letter.
+    /// The line's start was sent because the file ended there. Any rest of the line is a dead letter.
     Sent,
-    /// It was too long, and its rest is passed over.
+    /// The line's start was refused as too long, and its rest is skipped.
     Refused,
 }
 
@@ -54,6 +59,7 @@ impl Midline {
     }
 }
 
+/// How the reading of a file ended.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Completion {
@@ -67,7 +73,7 @@ pub struct OpenFile {
     text: Contents,
     pub identity: Identity,
     datums: Option<Datums>,
-    /// Nothing was found that would make its lines wrong.
+    /// The file has been checked, and is neither damaged nor an archive of other files.
     is_checked: bool,
 }
 
@@ -76,11 +82,11 @@ pub struct OpenFile {
 pub enum Writing {
     Over,
     GoesOn,
-    /// It has long been silent, but keeps the file open, and may be in the middle of an event.
+    /// The writer has long been silent, but keeps the file open, and may be in the middle of an event.
     Stalled,
 }
 
-/// What one read gives.
+/// The events and dead letters of one read, and the cursor after them.
 pub struct ReadOutput<'a> {
     plan: &'a Spooldir,
     stream: String,
@@ -88,7 +94,7 @@ pub struct ReadOutput<'a> {
     pub refused: Vec<DeadLetter>,
     refused_bytes: usize,
     pub cursor: Cursor,
-    /// Present at the file's end.
+    /// How reading ended. `None` while the file has more to read.
     pub outcome: Option<Completion>,
 }
 
@@ -110,7 +116,8 @@ impl OpenFile {
         self.text.compressed().is_some()
     }
 
-    /// A writer that never closes the file does not hold up its lines for good, if the last of them is whole.
+    /// Whether the writer has finished. A silent writer that never closes the file counts as finished, if its last line
+    /// is whole.
     pub fn writing(&self, plan: &Spooldir) -> io::Result<Writing> {
         let is_open = is_open_for_writing(self.file()) == Some(true);
         let settle_timeout = if is_open { plan.settle_time.max(OPEN_FILE_SETTLE_TIME) } else { plan.settle_time };
@@ -127,7 +134,8 @@ impl OpenFile {
         Ok(has_lines && matches!(end[..], [.., b'\n'] | [b'\n', 0]))
     }
 
-    /// A time far ahead counts too, since a file server's clock may be.
+    /// Whether the file has been unchanged for so long. A time far ahead counts too, because a file server's clock may
+    /// be fast.
     fn has_been_still_for(&self, time: Duration) -> io::Result<bool> {
         let found = self.file().metadata()?;
         let changed = DateTime::from_timestamp(found.ctime(), found.ctime_nsec() as u32).unwrap_or_default();
@@ -139,7 +147,7 @@ impl OpenFile {
         let mut output = ReadOutput::new(plan, stream, cursor);
         match plan.deserializer {
             Deserializer::Lines(rules) => {
-                // Flume and earlier releases have counted the compressed bytes.
+                // A cursor from Flume or from Weir 0.1.0 counts compressed bytes, so the text is read from its start.
                 if self.is_compressed() && !cursor.is_in_compressed {
                     output.cursor = Cursor { is_in_compressed: true, ..Cursor::default() };
                 }
@@ -168,9 +176,8 @@ impl OpenFile {
         Ok(output)
     }
 
-    /// Whether its lines may be read. One call does a bounded amount of work, and may not settle that.
-    ///
-    /// Damage turns a compressed file's text into nonsense that only the checksum at its end reveals.
+    /// Whether the file's lines may be read. One call does a bounded amount of work, so a large file takes several
+    /// calls. A file that fails the check is given up.
     fn check(&mut self, output: &mut ReadOutput) -> io::Result<bool> {
         if self.is_checked {
             return Ok(true);
@@ -214,7 +221,7 @@ impl<'a> ReadOutput<'a> {
         self.batch.is_full() || self.refused.len() >= Batch::MAX_EVENTS || self.refused_bytes >= Batch::TARGET_BYTES
     }
 
-    /// Takes the event at the cursor.
+    /// Adds the event at the cursor, or a dead letter if the event is too long.
     pub fn keep(&mut self, body: &[u8]) {
         if body.len() > self.plan.max_event_bytes {
             return self.refuse_as_too_long(body);
@@ -245,7 +252,7 @@ impl<'a> ReadOutput<'a> {
         self.outcome.get_or_insert(Completion::Whole);
     }
 
-    /// `rest` is what could still be read after the last event.
+    /// Ends the file as damaged, with a dead letter. `rest` is what could still be read after the last event.
     pub fn give_up(&mut self, rest: &[u8], cause: &str) {
         let (offset, rest) = (self.cursor.offset, &rest[..rest.len().min(KEPT_OF_LONG_EVENT)]);
         let place = if offset > 0 { format!(" past byte {offset}") } else { String::new() };

@@ -1,4 +1,6 @@
-//! The configured source.
+//! The source's checked configuration, from which the source is opened, checked and sampled.
+//!
+//! Checking and sampling change nothing in the folder.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -71,7 +73,7 @@ impl Spooldir {
         self.tracker_folder.join(".weir")
     }
 
-    /// The file that says that this one is delivered, where files are not renamed.
+    /// The path of the empty file that marks a file as delivered, with `trackingPolicy = tracker_dir`.
     pub fn marker_of(&self, path: &Path) -> Option<PathBuf> {
         Some(with_suffix(&self.tracker_folder.join(path.strip_prefix(&self.folder).ok()?), &self.suffix))
     }
@@ -95,7 +97,7 @@ impl Spooldir {
         })
     }
 
-    /// A mistyped folder must not be made, and then watched in silence.
+    /// Fails unless the folder exists. Creating a mistyped folder would leave the source watching it in silence.
     fn require_folder(&self) -> Result<()> {
         let failed = || format!("cannot read {:?} (help: make this folder, or correct spoolDir)", self.folder);
         fs::read_dir(&self.folder).map(drop).with_context(failed)

@@ -1,4 +1,6 @@
-//! What the ledger knows of the source: the files that are begun, and not yet put away.
+//! The source's position in the ledger: a record for each file that has been begun, and not yet disposed of.
+//!
+//! A record leaves the ledger only after its file's disposal is on disk, so no file is read twice.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -22,15 +24,18 @@ use super::plan::{Deserializer, Spooldir};
 use super::tracker::{self, Tracked};
 use crate::connector::source::Unsynced;
 
-/// All of a source's files are one partition: no other agent can take some of them.
+/// All of a source's files are one partition of the ledger, because no other agent can take over some of them.
 const PARTITION: &str = "spool";
 
+/// What the ledger keeps about a file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub identity: Identity,
     pub cursor: Cursor,
+    /// How reading ended. `None` while the file has more to read.
     pub outcome: Option<Completion>,
-    /// Tells it from earlier and later files of its name. In format 1 it has none until it is first rewound.
+    /// Tells this file from earlier and later files of the same name. A record of format 1 gets its key when it is
+    /// loaded.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     key: String,
 }
@@ -45,10 +50,11 @@ impl Record {
 #[derive(Serialize, Deserialize)]
 struct Saved {
     files: Vec<(SavedPath, Record)>,
-    /// The checksum of the last tracker of Flume's that was taken over.
+    /// The checksum of the last Flume tracker whose position was taken over.
     tracker: Option<u32>,
 }
 
+/// A path as JSON: a string if the path is UTF-8, and otherwise an array of bytes.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 enum SavedPath {
@@ -59,17 +65,22 @@ enum SavedPath {
 pub struct Progress {
     plan: Arc<Spooldir>,
     pub files: BTreeMap<PathBuf, Record>,
-    /// Finished files go through these in turn: no checkpoint has them, the one under way has, the ledger has.
+    /// A file that has been read to its end is in `finished` until a checkpoint begins, in `committing` during the
+    /// checkpoint, and in `committed` until its disposal.
     finished: Vec<PathBuf>,
     committing: Vec<PathBuf>,
     committed: Vec<PathBuf>,
-    /// Put away, though the ledger may still list them. A file that comes back after that is a new one.
+    /// Files that are disposed of, and that the ledger may still list. A file that comes back after its disposal is
+    /// new.
     disposed: Vec<(PathBuf, Record)>,
+    /// How many of the `disposed` files the checkpoint under way removes from the ledger.
     disposed_in_checkpoint: usize,
     taken_tracker: Option<u32>,
-    /// For Flume's tracker, as of the checkpoint under way.
+    /// During a checkpoint, what Flume's tracker is to say afterwards: the file that is being read, if any, and its
+    /// cursor.
     under_way: Option<Option<(PathBuf, Cursor)>>,
     tracker_warning: Throttle,
+    /// Raised while a delivered file cannot be disposed of.
     pub stuck: Fault,
     pub damaged_files: u64,
     pub reads: Reads,
@@ -131,6 +142,7 @@ impl Progress {
         Ok(())
     }
 
+    /// Goes on from the position in Flume's tracker, if the tracker names a file that is still there.
     fn take_over(&mut self, Tracked { path, mut cursor, checksum }: Tracked) -> anyhow::Result<()> {
         self.taken_tracker = checksum;
         if !path.starts_with(&self.plan.folder) || !path.is_file() || self.finished.contains(&path) {
@@ -154,7 +166,7 @@ impl Progress {
         Ok(())
     }
 
-    /// The file has been read from the offset `start` up to the cursor.
+    /// Records that the file has been read from the offset `start` up to the cursor.
     pub fn note(&mut self, file: &OpenFile, start: u64, cursor: Cursor, outcome: Option<Completion>) {
         let key = self.files.get(&file.path).map_or_else(random_name, |record| record.key.clone());
         let record = Record { identity: file.identity.clone(), cursor, outcome, key };
@@ -182,11 +194,12 @@ impl Progress {
         reads
     }
 
-    /// How many files a checkpoint would let it put away, or forget.
+    /// How many files wait for a checkpoint, either to be disposed of or to leave the ledger.
     pub fn awaiting_checkpoint(&self) -> usize {
         self.finished.len() + self.committing.len() + self.disposed.len()
     }
 
+    /// Begins a checkpoint, and returns the ledger's updates.
     pub fn updates(&mut self) -> Vec<(String, Update)> {
         self.committing.append(&mut self.finished);
         self.disposed_in_checkpoint = self.disposed.len();
@@ -214,7 +227,8 @@ impl Progress {
         }
     }
 
-    /// A file that cannot be put away stays in the books, so it is not read again, and is tried again later.
+    /// Disposes of the committed files. If a disposal fails, the file keeps its record, so it is not read again, and
+    /// the disposal is tried again later.
     pub fn dispose_of_committed(&mut self) {
         let (mut changes, mut done, mut trouble) = (Changes::default(), Vec::new(), None);
         for path in mem::take(&mut self.committed) {

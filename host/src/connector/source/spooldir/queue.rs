@@ -1,4 +1,7 @@
-//! Chooses the next file. One that is still being written, or that cannot be read, is passed over until the next listing.
+//! Chooses the next file to read.
+//!
+//! A file that is still being written, or that cannot be read, is passed over until the next listing, so it never holds
+//! up the other files for long.
 
 use std::collections::{HashSet, VecDeque};
 use std::io;
@@ -16,7 +19,7 @@ use super::progress::Progress;
 pub enum Next {
     File(Box<OpenFile>, Cursor),
     Wait(Duration),
-    /// A drain has had every file of its listing.
+    /// A drain has been given every file of its listing.
     End,
 }
 
@@ -28,7 +31,7 @@ pub struct Queue {
     has_trouble: bool,
     pub unreadable: Fault,
     stalled_warning: Throttle,
-    /// The bytes of the files that wait.
+    /// The total size of the files that wait.
     pub bytes: u64,
     pub lost_bytes: u64,
     /// The files that were there at `noted_at`, and are still to be read.
@@ -59,6 +62,7 @@ impl Queue {
         self.listed = None;
     }
 
+    /// Notes the files that are in the folder now, so that the source can tell when it has read them all.
     pub fn note_end(&mut self, progress: &Progress) -> anyhow::Result<()> {
         let Listing { files, trouble } = Listing::of(&self.plan);
         let paths = files.into_iter().map(|file| file.path);
@@ -80,7 +84,7 @@ impl Queue {
                     self.bytes -= size;
                     return Next::File(file, cursor);
                 }
-                // Waiting keeps the order. By then, every listed file that nothing is writing has settled.
+                // Waiting keeps the files in order. After the timeout, every listed file with no writer has settled.
                 Ok(None) if listed.elapsed() <= self.settle_timeout() => {
                     self.files.push_front(waiting);
                     return Next::Wait(self.settle_timeout().saturating_sub(listed.elapsed()));
@@ -88,7 +92,7 @@ impl Queue {
                 Ok(None) if self.is_drain => {
                     tracing::warn!("{}: {:?} is still being written, and is not read", self.plan.name, waiting.path);
                 }
-                // It has changed since the listing, so it had not arrived by then.
+                // The file has changed since the listing, so it had not fully arrived when the end was noted.
                 Ok(None) if listed >= self.noted_at => _ = self.noted.remove(&waiting.path),
                 Ok(None) => {}
                 Err(error) => self.note_failure(&waiting.path, &error),
@@ -107,18 +111,19 @@ impl Queue {
         }
     }
 
-    /// Only the first of a listing is told, or two bad files would take turns in the log for ever.
+    /// Reports only the first error of a listing. Otherwise two bad files would alternate in the agent's log for ever.
     fn note_trouble(&mut self, trouble: String) {
         if !std::mem::replace(&mut self.has_trouble, true) {
             self.unreadable.raise(format!("{trouble} (help: let the agent's user read it. Other files go on)"));
         }
     }
 
-    /// With a margin, since files are stamped by a coarser clock.
+    /// `settleTime` with a margin, because the kernel stamps files with a coarser clock.
     fn settle_timeout(&self) -> Duration {
         self.plan.settle_time + Duration::from_millis(20)
     }
 
+    /// How long a listing is used before the folder is listed again.
     fn listing_lifetime(&self) -> Duration {
         match self.plan.order {
             _ if self.files.is_empty() => self.plan.poll_delay,
@@ -146,7 +151,7 @@ impl Queue {
         *self.listed.insert(Instant::now())
     }
 
-    /// `None` if it is still being written.
+    /// Opens a file, and finds the cursor to read it from. `None` if the file is still being written.
     fn open(&mut self, path: &Path, progress: &mut Progress) -> io::Result<Option<(Box<OpenFile>, Cursor)>> {
         let file = Box::new(OpenFile::open(path)?);
         let writing = file.writing(&self.plan)?;

@@ -1,4 +1,4 @@
-//! The running source.
+//! The running source, which reads one file at a time and asks for a checkpoint when files are ready for disposal.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -16,7 +16,8 @@ use super::progress::Progress;
 use super::queue::{Next, Queue};
 use crate::connector::source::{Purpose, Reading, Source, Start, Unsynced};
 
-/// So many finished files ask for a checkpoint at once, and reading pauses at the most, which keeps snapshots small.
+/// With `MANY_FILES` finished files, the source asks for a checkpoint at once. With `MOST_FILES` in the ledger, reading
+/// pauses, which keeps the ledger's snapshots small.
 const MANY_FILES: usize = 1024;
 const MOST_FILES: usize = 4096;
 const WAIT_FOR_CHECKPOINT: Duration = Duration::from_millis(10);
@@ -28,7 +29,7 @@ pub struct Spool {
     progress: Progress,
     queue: Queue,
     current: Option<(Box<OpenFile>, Cursor)>,
-    /// It reads no more, and waits for its files to be put away and forgotten.
+    /// The source reads no more, and waits until its files are disposed of and have left the ledger.
     is_ending: bool,
 }
 

@@ -1,4 +1,6 @@
-//! Flume's tracker: an Avro file that names the file being read, and whose last datum is the offset in it.
+//! Reads and writes Flume's tracker, so that a team can move from Flume and back in the middle of a file.
+//!
+//! The tracker is an Avro file. Its metadata names the file that is being read, and its last datum is the offset.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -17,13 +19,13 @@ const SCHEMA: &str = concat!(
     r#""fields":[{"name":"offset","type":"long"}]}"#
 );
 const TARGET_KEY: &str = "file";
-/// Flume writes the tracker anew when it opens it, and so drops this key.
+/// Marks a tracker as Weir's. Flume rewrites the tracker when it opens it, and so drops this key.
 const OWN_KEY: &str = "weir";
 
 pub struct Tracked {
     pub path: PathBuf,
     pub cursor: Cursor,
-    /// It tells one of Flume's trackers from the next. `None` if Weir wrote this one.
+    /// Tells one of Flume's trackers from the next. `None` if Weir wrote the tracker.
     pub checksum: Option<u32>,
 }
 
@@ -38,7 +40,7 @@ pub fn read(plan: &Spooldir) -> Result<Option<Tracked>, Trouble> {
     }
 }
 
-/// With no file under way there is no tracker, as in Flume.
+/// Replaces the tracker in one step. As in Flume, the tracker is removed when no file is being read.
 pub fn write(plan: &Spooldir, under_way: Option<&(PathBuf, Cursor)>) -> io::Result<()> {
     let Some((target, cursor)) = under_way else {
         return fs::remove_file(path(plan))
@@ -51,7 +53,7 @@ pub fn write(plan: &Spooldir, under_way: Option<&(PathBuf, Cursor)>) -> io::Resu
     fs::rename(draft, path(plan))
 }
 
-/// In an Avro file Flume points at the marker before a block.
+/// How far Flume's offset is before Weir's. In an Avro file, Flume points at the sync marker before a block.
 fn offset_shift(plan: &Spooldir) -> u64 {
     if matches!(plan.deserializer, Deserializer::Avro { .. }) { size_of::<Marker>() as u64 } else { 0 }
 }

@@ -1,6 +1,7 @@
-//! Finds the file that holds a missing generation, among those that hold no other that is read.
+//! Finds the file that holds a missing generation, among the files that hold no followed generation.
 //!
-//! They are indexed, so that finding many copies takes no longer than reading them.
+//! Each file is given to at most one generation. The files are indexed, so finding many copies takes no longer than
+//! reading them.
 
 use std::collections::hash_map::Entry::Vacant;
 use std::collections::{HashMap, HashSet};
@@ -16,47 +17,56 @@ use super::record::{Form, Record};
 use super::rotation;
 use crate::connector::source::file::{Contents, Fingerprint, SPAN, Text};
 
-/// A scan decompresses this much of a file at most. A cursor beyond it is checked when the file is read.
+/// A scan decompresses at most this much of a file. A cursor further on is checked when the file is read.
 const MOST_DECOMPRESSED: u64 = 4 << 20;
-/// For this long after a short log has gone, a file that has its name and its text is taken for it.
+/// For this long after a log under a KiB has gone, a file with its name and its text is taken for that log.
 const SHORT_MEMORY: Duration = Duration::from_secs(10);
 
+/// A listed file that may hold a missing generation, or may begin a new generation.
 pub struct Candidate {
     pub entry: Entry,
-    /// The generation that is on record for it: one that is ignored, skipped or blank.
+    /// The number of the ignored, skipped or blank generation that is on record for this file.
     pub holder: Option<u64>,
-    /// It is new or has changed, so it is judged unless a generation claims it.
+    /// The file is new or has changed, so it is classified unless a generation claims it.
     pub is_fresh: bool,
-    /// It is on record as a copy, or as empty.
+    /// The file is on record as a copy, or as blank.
     pub is_copy: bool,
+    /// A file group matches the file.
     pub matches: bool,
-    /// It starts like a missing generation of its name, and may be a copy that is still being made.
+    /// The file has the name and the start of a missing generation, and may be a copy that is still being made.
     pub is_awaited: bool,
 }
 
+/// The candidates of one scan. The indexes are built when they are first needed.
 pub struct Candidates {
-    /// Oldest first. `None` once taken.
+    /// The candidates, oldest first. An entry is `None` once a generation has claimed it.
     candidates: Vec<Option<Candidate>>,
     by_inode: HashMap<u64, usize>,
-    /// Under their own paths, and under those that they could be rotated forms of, in their folder or the one above.
+    /// Each candidate under its own path, and under its originals in its folder and in the folder above.
     by_path: HashMap<PathBuf, Vec<usize>>,
     by_file_name: HashMap<OsString, Vec<usize>>,
-    /// Filled for one length of head at a time, since that reads the files. The flag says whether it has all of them.
+    /// The candidates by head. Building this index reads the files, so there is one for each length of head that is
+    /// sought. The flag in the key says whether the index covers files of any name, or only new files that a group
+    /// matches.
     by_head: HashMap<(u64, bool), HashMap<Fingerprint, Vec<usize>>>,
 }
 
+/// The result of the search for a missing generation.
 pub enum Claim {
     Found(Candidate),
+    /// A copy of the generation may still be being made, so a later scan decides.
     Awaited,
     None,
 }
 
+/// How a file's text compares with a generation.
 #[derive(Clone, Copy, PartialEq)]
 enum Fit {
+    /// The file has all of the generation's known text.
     Whole,
-    /// It begins like the generation, and ends sooner.
+    /// The file begins like the generation, and ends sooner.
     Short,
-    /// It is too short to tell.
+    /// The file is shorter than the generation's head.
     Unknown,
     No,
 }
@@ -75,6 +85,7 @@ impl Candidates {
         self.candidates.is_empty()
     }
 
+    /// The unclaimed candidates that are new or have changed.
     pub fn into_fresh(self) -> Vec<Candidate> {
         self.candidates.into_iter().flatten().filter(|candidate| candidate.is_fresh).collect()
     }
@@ -93,7 +104,7 @@ impl Candidates {
         }
     }
 
-    /// Whether the generation's own file is there, with something else in it.
+    /// Whether the generation's own file is a candidate, which means that the file now holds other text.
     pub fn has_file_of(&mut self, record: &Record) -> bool {
         if self.by_inode.is_empty() {
             self.index();
@@ -102,8 +113,8 @@ impl Candidates {
         own.is_some_and(|own| own.entry.stat.is_same_file(&record.stat))
     }
 
-    /// Takes the file that holds this generation now. `is_truncated` says that its own has just been emptied, and
-    /// `is_still` says whether a file has stopped growing.
+    /// Takes the file that holds this generation now. `is_truncated` says that the generation's own file has just been
+    /// emptied, and `is_still` says whether a file has stopped growing.
     pub fn claim(
         &mut self,
         missing: &Generation,
@@ -127,19 +138,20 @@ impl Candidates {
         let candidate = |index: usize| self.candidates[index].as_ref().expect("only those that are there were fitted");
         let mut whole = fits.iter().filter(|(_, fit)| *fit == Fit::Whole).map(|(index, _)| *index);
         let mut chosen = whole.next();
-        // A backup has the same marks as the generation's last copy, which is longer.
+        // A backup can fit both fingerprints too, so the longest of the files that fit is chosen.
         if chosen.is_some_and(|first| !is_in_place_of(record, &candidate(first).entry)) {
             for later in whole {
                 let open = |index| Generation::open(&candidate(index).entry);
                 let (mut shorter, mut longer) = (open(chosen.unwrap_or(later))?, open(later)?);
-                // A log that has been compressed has been rotated, so its name is the next generation's.
+                // A compressed generation has been rotated, so a file under the log's name is the next generation.
                 let is_next = shorter.record.form != Form::Plain && is_in_place_of(record, &candidate(later).entry);
                 if !is_next && is_prefix(&mut shorter, &mut longer)? {
                     chosen = Some(later);
                 }
             }
         }
-        // The lines between a copy and the truncation are in no file, and Weir may have read them.
+        // A copy may be shorter than what was read, because lines written between the copy and the truncation are in no
+        // file.
         let is_short_copy = |&&(index, fit): &&(usize, Fit)| {
             let Candidate { entry, holder, is_copy, .. } = candidate(index);
             let was_made_in_time = entry.stat.modified <= record.stat.modified + TICK || entry.stat.size == 0;
@@ -163,7 +175,7 @@ impl Candidates {
         Ok(claim)
     }
 
-    /// The files under other names or in other folders that could hold it.
+    /// The candidates with unrelated names, or in other folders, that could hold the generation.
     fn elsewhere(&mut self, missing: &Generation, is_truncated: bool) -> io::Result<Vec<usize>> {
         let record = &missing.record;
         let namesakes = record.path.file_name().and_then(|name| self.by_file_name.get(name)).into_iter().flatten();
@@ -173,7 +185,8 @@ impl Candidates {
                 || stat.is_some_and(|it| (it.size, it.modified) == (record.stat.size, record.stat.modified))
         };
         let mut found = Vec::from_iter(namesakes.filter(has_moved).copied());
-        // copytruncate may give its copy any name. Otherwise, only a long head tells one log from another.
+        // copytruncate may give its copy any name. In other cases, only a head of a whole KiB tells one log from
+        // another.
         let is_of_any_name = !missing.is_absent() && record.is_at_live_path();
         if has_position(missing) && (record.head.is_full() || is_truncated) {
             found.extend(self.starting_with(record.head, is_of_any_name)?);
@@ -207,7 +220,7 @@ impl Candidates {
         Ok(self.by_head[&(head.offset, is_of_any_name)].get(&head).cloned().unwrap_or_default())
     }
 
-    /// The likeliest first, and without those that do not fit.
+    /// Compares each of the candidates with the generation. Returns those that may fit, the likeliest first.
     fn fits(&self, missing: &Generation, mut indices: Vec<usize>, are_related: bool) -> io::Result<Vec<(usize, Fit)>> {
         let record = &missing.record;
         indices.sort_unstable();
@@ -215,7 +228,7 @@ impl Candidates {
         let candidates = indices.into_iter().filter_map(|index| Some((index, self.candidates[index].as_ref()?)));
         let mut candidates = Vec::from_iter(candidates.filter(|(_, candidate)| may_hold(missing, candidate)));
         candidates.sort_by_key(|(_, Candidate { entry, .. })| match is_in_place_of(record, entry) {
-            // The next generation of a short log may begin with all of its text.
+            // Under the log's own name, a short generation's text may only be the start of the next generation.
             true if record.head.is_full() || entry.stat.modified == record.stat.modified => (0, 0),
             true => (3, 0),
             false => (
@@ -238,32 +251,34 @@ impl Candidates {
     }
 }
 
+/// A compressed file with an unrelated name is not opened if it is older than this.
 const ARCHIVE_AGE: Duration = Duration::from_secs(7 * 86_400);
 
 fn is_archive(entry: &Entry) -> bool {
     rotation::without_compression(&entry.path) != entry.path
 }
 
-/// It is read, or was under an earlier configuration.
+/// Whether the generation is followed, or was followed under an earlier configuration.
 fn has_position(generation: &Generation) -> bool {
     generation.is_followed() || (generation.record.offset() > 0 && !generation.record.is_skipped)
 }
 
+/// Whether the file is where the generation was last seen.
 fn is_in_place_of(record: &Record, entry: &Entry) -> bool {
     entry.path == record.path || (record.is_at_live_path() && entry.name() == record.name)
 }
 
-/// What can be told without opening the file.
+/// Whether the candidate can hold the generation, as far as names, sizes and times show.
 fn may_hold(missing: &Generation, Candidate { entry, holder, is_fresh, is_copy, matches, .. }: &Candidate) -> bool {
     let (record, stat) = (&missing.record, entry.stat);
     let is_namesake = entry.path.file_name() == record.path.file_name() || is_in_place_of(record, entry);
     let is_untouched = (stat.size, stat.modified) == (record.stat.size, record.stat.modified);
-    // A few bytes fit many a file, so there the time counts as exactly as it was kept.
+    // A short head fits many files, so the time must then agree as exactly as the file system keeps it.
     let slack = if record.head.is_full() || stat.modified % 1_000_000_000 == 0 { ROUNDING } else { 0 };
     if missing.ruled_out.contains(&stat.id()) || (stat.modified + slack < record.since && !is_namesake) {
         return false;
     }
-    // Once it has been rotated, its log's name is a later generation's, which may begin with the same banner.
+    // After a rotation, the log's name belongs to a later generation, which may begin with the same banner.
     if !record.is_at_live_path() && entry.name() == record.name && !is_untouched {
         return false;
     }
@@ -282,7 +297,7 @@ fn may_hold(missing: &Generation, Candidate { entry, holder, is_fresh, is_copy, 
     if is_itself || is_untouched || absence.with_folder {
         return true;
     }
-    // A short text says little: many a log starts each time with the same few lines.
+    // A short text proves little, because many logs start with the same few lines each time.
     let is_distinctive = record.head.is_full() || (!record.was_truncated && clock::age(absence.since) < SHORT_MEMORY);
     let was_there_in_time = stat.modified <= absence.since + ROUNDING;
     (*is_fresh || !is_copy || missing.lost() > 0)
@@ -290,6 +305,7 @@ fn may_hold(missing: &Generation, Candidate { entry, holder, is_fresh, is_copy, 
         && (is_distinctive || !is_in_place_of(record, entry))
 }
 
+/// Compares a candidate's text with the generation's fingerprints and length.
 fn fit(missing: &Generation, entry: &Entry, text: &Contents) -> io::Result<Fit> {
     let record = &missing.record;
     let (is_plain, length) = (text.compressed().is_none(), record.length());
@@ -300,7 +316,7 @@ fn fit(missing: &Generation, entry: &Entry, text: &Contents) -> io::Result<Fit> 
         None if text.compressed().is_some_and(|it| it.extent().0 == 0) => return Ok(Fit::No),
         None => return Ok(Fit::Unknown),
     }
-    // A file that is still open is left only for one that has all of it.
+    // A generation whose file is still open moves only to a file that has all of its text.
     let end = missing
         .open_text()
         .filter(|_| missing.record.is_held)
@@ -333,8 +349,8 @@ fn fit(missing: &Generation, entry: &Entry, text: &Contents) -> io::Result<Fit> 
     Ok(if has_all { Fit::Whole } else { Fit::Short })
 }
 
-/// Whether all of `copy` is the start of `original`, judged by its two ends. Of a compressed file, only so much counts
-/// as a scan decompresses.
+/// Whether the whole of `copy` is the start of `original`, going by the first and last KiB of `copy`. Of a compressed
+/// file, only the first [`MOST_DECOMPRESSED`] bytes count.
 pub fn is_prefix(copy: &mut Generation, original: &mut Generation) -> io::Result<bool> {
     let (head, mut length) = (copy.record.head, copy.record.length());
     if head.is_full() && original.record.head.is_full() && head != original.record.head {

@@ -1,4 +1,6 @@
-//! The source's two clocks. The model test sets them, so that it runs with the timers that users have.
+//! The source's monotonic clock and wall clock.
+//!
+//! The source reads the time only through this module, so the model test can run on default timers without waiting.
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
@@ -10,7 +12,7 @@ thread_local! {
     pub static SET: std::cell::Cell<Option<(Instant, SystemTime)>> = const { std::cell::Cell::new(None) };
 }
 
-/// Files are stamped by a clock that lags by up to this much.
+/// The kernel stamps files with a clock that lags the wall clock by up to this much.
 pub const TICK: Time = 20_000_000;
 
 pub fn now() -> Instant {
@@ -33,6 +35,7 @@ pub fn since(then: Instant) -> Duration {
     now().saturating_duration_since(then)
 }
 
+/// How long ago a wall-clock time was, or zero for a time in the future.
 pub fn age(time: Time) -> Duration {
     Duration::from_nanos(wall().saturating_sub(time))
 }

@@ -1,7 +1,8 @@
-//! Reads the log files of container runtimes: CRI's, which Kubernetes uses, and those of Docker's `json-file` driver.
+//! Reads the log files of container runtimes: the CRI format, which Kubernetes uses, and Docker's `json-file` format.
 //!
-//! A runtime wraps each line, and splits a long one into pieces. Standard output and standard error share the file, so
-//! a line of one may lie between two pieces of the other. A position passes only places where neither has a line open.
+//! A runtime wraps each line, and splits a long line into pieces. Standard output and standard error share the file, so
+//! a line of one stream may lie between two pieces from the other stream. The cursor therefore stops only at offsets
+//! where neither stream has an unfinished line.
 
 use std::borrow::Cow;
 use std::io;
@@ -16,12 +17,12 @@ use crate::connector::source::{REST_OF_A_LINE, too_long};
 
 pub const HEADERS: [&str; 3] = ["stream", "time", TIMESTAMP];
 const STREAMS: [&str; 2] = ["stdout", "stderr"];
-/// What wrapping and escapes can add to a piece of 16 KiB.
+/// The most bytes that wrapping and escapes can add to a piece of 16 KiB.
 const WRAPPING: usize = 128 << 10;
 const FOREIGN: &str =
     "the line is in neither CRI's format nor Docker's (help: remove format = container for this file)";
 
-/// What the runtime says of a line. That of a line which cannot be read has no time.
+/// The stream and the time that the runtime recorded for a line. The time is empty for a line in neither format.
 #[derive(Clone, Default)]
 pub struct LineMetadata {
     pub stream: usize,
@@ -29,13 +30,14 @@ pub struct LineMetadata {
     millis: i64,
 }
 
+/// One line of the file, unwrapped. It holds all or part of a line that the application wrote.
 struct Piece<'a> {
     metadata: LineMetadata,
     text: Cow<'a, [u8]>,
     is_last: bool,
 }
 
-/// A line, as far as its pieces have come.
+/// A line of the application, joined from the pieces that have been read so far.
 struct Line {
     metadata: LineMetadata,
     offset: u64,
@@ -44,15 +46,16 @@ struct Line {
     refusal: Option<String>,
 }
 
-/// The lines since the last place where none was open.
+/// The lines since the last offset at which no line was unfinished. They are delivered together.
 struct Group {
     lines: Vec<Line>,
-    /// By stream, the index of the line that is open.
+    /// For each stream, the index in `lines` of its unfinished line.
     open: [Option<usize>; 2],
     cut: Cut,
     limit: usize,
 }
 
+/// Reads the application's whole lines from the window.
 pub fn read(window: &Window) -> io::Result<Found> {
     let mut events = Events { next: window.start, cut: window.cut, ..Events::default() };
     let mut group = Group { lines: Vec::new(), open: [None; 2], cut: window.cut, limit: window.max_line_bytes };
@@ -72,7 +75,7 @@ pub fn read(window: &Window) -> io::Result<Found> {
                 Ok(piece) => group.add(piece, offset),
                 Err(reason) => group.refuse(line, offset, reason),
             }
-            // The other stream's lines wait behind an open one, so it cannot stay open for ever.
+            // The other stream's lines wait behind an unfinished line, so the wait needs a limit.
             if start - events.next > 2 * max_line_bytes as u64 || group.lines.len() >= Batch::MAX_EVENTS {
                 group.close(Some("the line has not ended, and holds up those behind it"));
             } else if start == window.end && window.is_final {
@@ -120,7 +123,7 @@ impl Group {
         });
     }
 
-    /// Ends the lines that are open. Whatever comes of them later is a dead letter.
+    /// Ends the unfinished lines. Any later piece of such a line becomes a dead letter.
     fn close(&mut self, refusal: Option<&str>) {
         for (stream, open) in self.open.iter_mut().enumerate() {
             let Some(line) = open.take().map(|index| &mut self.lines[index]) else { continue };
@@ -156,7 +159,7 @@ fn unwrap_cri(line: &[u8]) -> Option<Piece<'_>> {
     Some(Piece { metadata, text: fields.next().unwrap_or_default().into(), is_last })
 }
 
-/// `{"log":"text\n","stream":"stdout","time":"…"}`, with a line feed in the last piece alone.
+/// `{"log":"text\n","stream":"stdout","time":"…"}`. Only the last piece of a line ends with a line feed.
 fn unwrap_docker(line: &[u8]) -> Option<Piece<'_>> {
     #[derive(Deserialize)]
     struct Wrapped<'a> {

@@ -18,7 +18,7 @@ use crate::connector::source::file::{Fingerprint, Text};
 const MOST_COMPARED: usize = 16;
 const MOST_WARNINGS: usize = 10;
 
-/// Serves one scan.
+/// Looks for copies among the new files of one scan.
 pub struct Copies {
     /// The generations that the scan has added have this number or a higher one.
     first_new: u64,

@@ -1,6 +1,7 @@
-//! The generations that a source knows, and which of them are active.
+//! The generations that a source knows, and the subset of them that is active.
 //!
-//! One that is not active has nothing to read, and is as the ledger has it. So only scans look at all of them.
+//! An inactive generation has nothing to read, and its record in the ledger is current. Reads and checkpoints visit
+//! only the active generations, so thousands of idle logs do not slow them down.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
@@ -9,15 +10,15 @@ use std::time::Duration;
 use super::clock::{self, Time};
 use super::generation::Generation;
 
-/// A log that has changed is looked at often for this long.
+/// After a log changes, it stays active for this long, and is polled often.
 const ACTIVE_FOR: Duration = Duration::from_secs(10);
 
-/// A number is never used twice.
+/// The generations by number. A number is never used twice, so it can identify a generation in the ledger.
 #[derive(Default)]
 pub struct Files {
     all: BTreeMap<u64, Box<Generation>>,
     active: BTreeSet<u64>,
-    /// Since the last checkpoint.
+    /// The numbers of the generations that have been forgotten since the last checkpoint.
     pub forgotten: Vec<u64>,
     pub next_number: u64,
 }
@@ -35,7 +36,7 @@ impl Files {
         self.all.get(&number).map(|generation| &**generation)
     }
 
-    /// It becomes active, since it may be changed.
+    /// Also marks the generation as active, because the caller may change it.
     pub fn get_mut(&mut self, number: u64) -> Option<&mut Generation> {
         let generation = self.all.get_mut(&number)?;
         self.active.insert(number);
@@ -51,7 +52,7 @@ impl Files {
         self.all.range(first..).map(|(&number, generation)| (number, &**generation))
     }
 
-    /// [`Self::find_active`] must follow.
+    /// Marks no generation as active, so call [`Self::find_active`] afterwards.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (u64, &mut Generation)> {
         self.all.iter_mut().map(|(&number, generation)| (number, &mut **generation))
     }
@@ -72,17 +73,18 @@ impl Files {
         self.active.remove(&number);
     }
 
+    /// Works out anew which generations are active.
     pub fn find_active(&mut self) {
         let is_active = |it: &Generation| {
-            // Until its file has been seen to change, `changed` is only when it was found.
+            // Until the file has been seen to change, `changed` holds the time when the file was found.
             let is_in_use = it.changed > it.began && clock::since(it.changed) < ACTIVE_FOR;
             it.unread() > 0 || it.record.is_held || is_in_use || !it.is_committed() || it.has_changed()
         };
         self.active = self.iter().filter(|(_, generation)| is_active(generation)).map(|(number, _)| number).collect();
     }
 
-    /// Gives each generation that has been rotated away its successor: the next with any text, or else the current one.
-    /// One that was lost counts, so that no line is joined across it.
+    /// Sets the successor of each rotated generation: the log's next generation that has any text, or else its current
+    /// generation. A lost generation counts as a successor, so that no line is joined across the loss.
     pub fn link_generations(&mut self) {
         let is_there = |(_, it): &(u64, &Generation)| it.is_followed() && (!it.is_absent() || it.lost() > 0);
         let rotated = self.iter().filter(is_there).filter(|(_, it)| !it.is_current);
@@ -103,7 +105,7 @@ impl Files {
     }
 }
 
-/// Orders the generations of a log, oldest first.
+/// A key that sorts the generations of a log, oldest first.
 fn age(number: u64, generation: &Generation) -> (bool, Time, u64) {
     (generation.is_current, generation.record.since.max(generation.record.first_written), number)
 }

@@ -1,4 +1,4 @@
-//! How a log's text becomes events.
+//! Turns a log's text into events: splits it into lines, unwraps a container's lines, and joins multiline records.
 
 use std::io;
 
@@ -24,7 +24,7 @@ impl Format {
         Self { is_container, multiline: Multiline::configure(keys, max_event_bytes) }
     }
 
-    /// `splits` counts the records that a limit has ended.
+    /// Reads the next events of the window. Adds to `splits` for each record that a size limit has split.
     pub fn read(&self, window: &Window, splits: &mut u64) -> io::Result<Found> {
         let lines: fn(&Window) -> _ = if self.is_container { container::read } else { |window| window.whole_lines() };
         match &self.multiline {

@@ -1,4 +1,6 @@
-//! One generation of a log, and the file that holds it.
+//! One generation of a log while the source runs: its record for the ledger, its open file, and how far it is read.
+//!
+//! A generation notices when its file no longer holds its text, and is not read again until a scan has found that text.
 
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
@@ -21,11 +23,12 @@ use super::record::{Absence, Cursor, Form, Record};
 use super::signature::Signature;
 use crate::connector::source::file::{Contents, Ending, Fingerprint, SPAN, Text, is_open_for_writing};
 
-/// What a look at a generation's file finds.
+/// What [`Generation::look`] has found in the generation's file.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FileState {
+    /// The file still holds the generation, and may have grown.
     Intact,
-    /// The file was blank or skipped, and now has something else. It must be judged like a new one.
+    /// The file was blank or skipped, and has changed. It must be classified like a new file.
     Unclassified,
     /// The file no longer holds this generation.
     Replaced,
@@ -33,35 +36,40 @@ pub enum FileState {
 
 pub struct Generation {
     pub record: Record,
+    /// The index of its file group. A generation that no group matches is remembered, and not read.
     pub group: Option<usize>,
-    /// Its log's name leads to it.
+    /// It is the log's newest generation: the log's name leads to its file.
     pub is_current: bool,
-    /// Its contents did not fit, or it could not be opened. It is not read until the next scan has looked.
+    /// Its file could not be opened, or did not fit its fingerprints. Reading waits until a scan has checked the file.
     pub needs_check: bool,
     /// The next generation of its log.
     pub successor: Option<u64>,
-    /// The cursor that the ledger has, or would have had from the start.
+    /// The cursor of the last checkpoint, to which a rewind goes back. Before any checkpoint, the cursor's first
+    /// position.
     pub committed: Cursor,
-    /// What the ledger has of it.
+    /// The version of its record that the ledger has. `None` before its first checkpoint.
     pub recorded: Option<Recorded>,
+    /// How far the last read got without finding a whole event.
     pub search: Search,
-    /// NUL bytes before this offset have stood for a while.
+    /// NUL bytes before this offset have stayed unchanged for long enough to count as a hole.
     pub settled_to: u64,
-    /// When it was last seen to change.
+    /// When its file was last seen to change.
     pub changed: Instant,
-    /// When it was first followed, or last seen blank or out of sight.
+    /// When the generation was first followed, or else when it was last seen blank or held.
     pub began: Instant,
-    /// Where a drain stops.
+    /// The offset at which a drain stops reading.
     pub limit: Option<u64>,
+    /// The last line of its text has no line feed.
     pub ends_inside_line: bool,
-    /// How far its compressed file has been decompressed, and how that ended.
+    /// For a compressed file: the offset that decompression has reached, and how the text ends if that is known.
     pub decompressed: (u64, Option<Ending>),
-    /// The compressed files that began like it, and turned out to be other generations.
+    /// The device and inode of each compressed file that had this generation's head, and proved to hold other text.
     pub ruled_out: Vec<(u64, u64)>,
     pub loss: Loss,
     handle: Option<(Contents, Descriptor)>,
 }
 
+/// Identifies a version of a record, to tell whether a checkpoint must write the record again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Recorded {
     hash: u64,
@@ -69,21 +77,22 @@ pub struct Recorded {
 }
 
 impl Recorded {
-    /// Of a record that is to be written again.
+    /// A version that equals no record, so the next checkpoint writes the record again.
     pub fn unknown(cursor: Cursor) -> Self {
         Self { hash: 0, cursor }
     }
 }
 
-/// What of a generation can never be read, besides the rest of one that is absent.
+/// The bytes of a generation that can never be read, apart from those that [`Generation::lost`] counts.
 #[derive(Default)]
 pub struct Loss {
-    /// Its length before it went on in a copy, which may be shorter.
+    /// The generation's length before it moved to a copy, which may be shorter.
     pub original_length: u64,
-    /// Why it may have had more than Weir has seen.
+    /// Why the generation may have had more text than Weir has seen.
     pub unseen_end: Option<String>,
-    /// It has not been seen since the agent started.
+    /// The generation's file has not been seen since the agent started.
     pub is_unseen: bool,
+    /// The lost bytes have been logged and counted.
     pub is_reported: bool,
 }
 
@@ -110,7 +119,7 @@ impl Generation {
         }
     }
 
-    /// It is suspect until a scan has found it.
+    /// Restores a generation from its record. It is not read until a scan has found its file.
     pub fn from_ledger(mut record: Record, group: Option<usize>) -> Self {
         let is_absent = record.absence.is_some();
         let was_held = std::mem::take(&mut record.is_held);
@@ -119,7 +128,7 @@ impl Generation {
         Self { recorded: Some(generation.as_recorded()), ..generation }
     }
 
-    /// One that is not read, and whose file has not been opened.
+    /// A generation that is only remembered. Its file has not been opened, and no group has it.
     pub fn unopened(entry: &Entry) -> Self {
         let mut record = Record::default();
         (record.name, record.path, record.since) = (entry.name().to_owned(), entry.path.clone(), entry.stat.modified);
@@ -128,7 +137,7 @@ impl Generation {
         Self { needs_check: false, ..Self::of(record, None) }
     }
 
-    /// Opens a new generation's file, and takes note of what it holds.
+    /// Opens a new generation's file, and takes its head and length.
     pub fn open(entry: &Entry) -> io::Result<Self> {
         let mut new = Self::unopened(entry);
         let contents = open(entry)?;
@@ -147,11 +156,12 @@ impl Generation {
         Ok(new)
     }
 
+    /// Makes this a generation of the log that has the given name.
     pub fn rename(&mut self, name: &Path, group: Option<usize>) {
         (self.record.name, self.group, self.needs_check) = (name.to_owned(), group, true);
     }
 
-    /// Whether it is read.
+    /// Whether the source reads this generation.
     pub fn is_followed(&self) -> bool {
         self.group.is_some() && !self.record.is_skipped
     }
@@ -160,11 +170,12 @@ impl Generation {
         self.record.absence.is_some()
     }
 
-    /// The ledger does not have it yet.
+    /// Whether no checkpoint has recorded this generation yet.
     pub fn is_new(&self) -> bool {
         self.recorded.is_none()
     }
 
+    /// Whether a file group matches the file under its present name, as Flume requires.
     pub fn has_matching_path(&self, plan: &Taildir) -> bool {
         self.record.is_at_live_path() || plan.group_of(&self.record.path).is_some()
     }
@@ -174,11 +185,13 @@ impl Generation {
         Recorded { hash: HASHER.hash_one((&self.record, &self.loss.unseen_end)), cursor: self.record.cursor }
     }
 
+    /// Whether the record differs from the version that the ledger has.
     pub fn has_changed(&self) -> bool {
         self.recorded != Some(self.as_recorded())
     }
 
-    /// Fails with `NotFound` if its path has become another file's.
+    /// The generation's text, from a file that is opened if need be. Fails with `NotFound` if another file has its
+    /// path.
     pub fn text(&mut self) -> io::Result<&Contents> {
         let entry = || Entry { path: self.record.path.clone(), link: None, stat: self.record.stat };
         let handle = match self.handle.take() {
@@ -188,6 +201,7 @@ impl Generation {
         Ok(&self.handle.insert(handle).0)
     }
 
+    /// The generation's text, if its file is open.
     pub fn open_text(&self) -> Option<&Contents> {
         self.handle.as_ref().map(|(contents, _)| contents)
     }
@@ -196,8 +210,10 @@ impl Generation {
         self.handle = None;
     }
 
-    /// An open file can still be read after it is deleted, but the sinks need descriptors too. And a compressed file
-    /// takes memory, so it is open only while it is being read.
+    /// Closes the file unless there is a reason to keep it open.
+    ///
+    /// A plain file stays open while descriptors are plentiful, because it can then be read after it is deleted. A
+    /// compressed file's decoder takes memory, so that file stays open only while it is being checked or read.
     pub fn release(&mut self) {
         let is_needed = match self.record.form {
             Form::Plain => self.is_followed() && TAILED_FILES.has_room(),
@@ -211,18 +227,20 @@ impl Generation {
         }
     }
 
-    /// The state of the open file, and whether it has been deleted.
+    /// The metadata of the open file, and whether the file has been deleted.
     pub fn held(&self) -> Option<(Stat, bool)> {
         let metadata = self.open_text()?.file().metadata().ok()?;
         let is_deleted = metadata.nlink() == 0;
         Some((metadata.into(), is_deleted))
     }
 
+    /// Whether a program has the file open for writing. `None` if the file is closed, or Linux does not say.
     pub fn has_writer(&self) -> Option<bool> {
         is_open_for_writing(self.open_text()?.file())
     }
 
-    /// Takes note of the file's state. The look before this one was at `last_look`.
+    /// Brings the record up to date with the file's `stat`, if the file still holds this generation. `last_look` is the
+    /// time when the files were last polled.
     pub fn look(&mut self, stat: Stat, last_look: Time) -> io::Result<FileState> {
         let (before, length) = (self.record.stat, self.record.length());
         if !self.is_followed() {
@@ -256,7 +274,7 @@ impl Generation {
         }
         if self.record.length() != length {
             self.record.grew_after = Some(last_look).filter(|&it| stat.modified + ROUNDING < it);
-            // The search may have gone on into the next generation.
+            // A search past the old end has covered the next generation's text, and so is out of date.
             if self.search.to > length.min(self.record.length()) {
                 self.search = Search::default();
             }
@@ -265,6 +283,8 @@ impl Generation {
         look
     }
 
+    /// Finds the new length of the text, and checks the fingerprints. With `is_first`, text behind NUL bytes is sought
+    /// too.
     fn measure(&mut self, stat: Stat, is_first: bool) -> io::Result<FileState> {
         let (before, length, form) = (self.record.stat, self.record.length(), self.record.form);
         self.record.set_extent(stat, length);
@@ -280,7 +300,7 @@ impl Generation {
         let is_blank = self.record.is_blank() && !self.record.is_held;
         let contents = self.text()?;
         if form == Form::Plain && contents.compressed().is_some() && !is_blank {
-            // An earlier release has read it as text.
+            // Weir 0.1.0 has read this compressed file as plain text, and reading it again would repeat it.
             self.record.is_skipped = stat.size == before.size;
             return Ok(if self.record.is_skipped { FileState::Intact } else { FileState::Replaced });
         }
@@ -296,17 +316,17 @@ impl Generation {
             self.ends_inside_line = if is_intact { end.is_inside_line } else { self.ends_inside_line };
             return Ok(if is_intact { FileState::Intact } else { FileState::Replaced });
         }
-        // Its cursor is checked when the file has been decompressed that far.
+        // The cursor's fingerprint is checked later, when decompression reaches the cursor.
         let head = self.record.head;
         Ok(if head.fits(self.text()?)? == Some(true) { FileState::Intact } else { FileState::Replaced })
     }
 
-    /// Whether the file still has the bytes that were seen in it. The head grows with the text, up to its span.
+    /// Whether the file still fits both fingerprints. Also extends a head that does not cover a whole KiB yet.
     pub fn verify(&mut self) -> io::Result<bool> {
         let (head, cursor, span) = (self.record.head, self.record.cursor.fingerprint, self.record.length().min(SPAN));
         let may_grow = head.offset < span && (head.offset > 0 || cursor.offset == 0);
         let text = self.text()?;
-        // Taken before the checks, so that a truncation in between is caught by them.
+        // The longer head is taken first, so that the checks catch a truncation that happens in between.
         let longer = if may_grow { Fingerprint::at(text, span)? } else { Some(head) };
         let is_intact = head.fits(text)? == Some(true) && cursor.fits(text)? == Some(true);
         self.record.head = longer.filter(|_| is_intact).unwrap_or(head);
@@ -329,7 +349,8 @@ impl Generation {
         }
     }
 
-    /// Goes on in another file, which may end before the cursor. Returns the descriptor of the old one.
+    /// Moves the generation to the file of `copy`, which may end before the cursor. Returns the old file, if it is
+    /// open.
     pub fn move_to(&mut self, mut copy: Self) -> io::Result<Option<(Contents, Descriptor)>> {
         let (mut length, stat) = (copy.record.length(), copy.record.stat);
         if copy.record.form == Form::Plain {
@@ -357,7 +378,8 @@ impl Generation {
         Ok(std::mem::replace(&mut self.handle, copy.handle))
     }
 
-    /// For what the writer still adds to the file that a generation has left. It has no head, so no file passes for it.
+    /// A generation for the lines that a writer still adds to a file after its text has moved to a copy. The head is
+    /// empty, so no other file can be mistaken for this generation.
     pub fn remnant(mut record: Record, group: Option<usize>, handle: (Contents, Descriptor)) -> io::Result<Self> {
         let end = Fingerprint::at(&handle.0, record.length())?.ok_or(io::ErrorKind::NotFound)?;
         (record.head, record.cursor) = (Fingerprint::default(), Cursor { fingerprint: end, cut: 0 });
@@ -365,12 +387,14 @@ impl Generation {
         Ok(Self { needs_check: false, handle: Some(handle), ..Self::of(record, group) })
     }
 
+    /// Records that no file holds the generation any more.
     pub fn set_absent(&mut self, absence: Absence) {
         (self.record.absence, self.record.rotates) = (Some(absence), true);
         (self.record.is_held, self.is_current, self.changed) = (false, false, clock::now());
         self.close();
     }
 
+    /// Moves the cursor. A rewind undoes the move, unless a checkpoint has committed it.
     pub fn seek(&mut self, cursor: Cursor) {
         if cursor.fingerprint.offset < self.record.offset() {
             self.decompressed = (0, None);
@@ -378,7 +402,7 @@ impl Generation {
         (self.record.cursor, self.search) = (cursor, Search::default());
     }
 
-    /// Makes this the place where reading starts, or the start of the text if it is shorter.
+    /// Makes the offset the place where reading starts, also after a rewind. A shorter text is read from its start.
     pub fn start_at(&mut self, offset: u64) -> io::Result<()> {
         self.committed = Cursor { fingerprint: Fingerprint::at(self.text()?, offset)?.unwrap_or_default(), cut: 0 };
         self.seek(self.committed);
@@ -386,7 +410,7 @@ impl Generation {
         Ok(())
     }
 
-    /// Where reading stops.
+    /// The offset at which reading stops. A compressed file of unknown length always seems to have one more byte.
     pub fn end(&self) -> u64 {
         let length = match self.record.form {
             Form::Compressed => self.record.length().max(self.record.offset()) + 1,
@@ -395,11 +419,12 @@ impl Generation {
         length.min(self.limit.unwrap_or(u64::MAX))
     }
 
+    /// How many bytes are waiting to be read.
     pub fn unread(&self) -> u64 {
         if self.is_followed() && !self.is_absent() { self.end().saturating_sub(self.record.offset()) } else { 0 }
     }
 
-    /// What was seen of an absent generation, and never read.
+    /// How many bytes of an absent generation were seen, and never read.
     pub fn lost(&self) -> u64 {
         if self.is_followed() && self.is_absent() {
             self.record.length().saturating_sub(self.record.offset())
@@ -408,7 +433,7 @@ impl Generation {
         }
     }
 
-    /// All that is unread is a line, or a record that stops inside one.
+    /// Whether the unread text is only an unfinished line, or a record that ends in an unfinished line.
     pub fn waits_inside_line(&self) -> bool {
         self.unread() > 0 && self.search.to >= self.end() && !self.search.can_time_out
     }
@@ -417,27 +442,29 @@ impl Generation {
         self.committed == self.record.cursor
     }
 
-    /// The ledger has this cursor. The generation may since have moved to a copy that ends before it.
+    /// Notes that the ledger has this cursor. The generation may since have moved to a copy that ends before the
+    /// cursor.
     pub fn commit(&mut self, cursor: Cursor) {
         if cursor.fingerprint.offset >= self.committed.fingerprint.offset {
             self.committed = std::cmp::min_by_key(cursor, self.record.cursor, |it| it.fingerprint.offset);
         }
     }
 
-    /// For how long its writer has been silent. What Weir has seen counts before the file's time, since clocks differ.
+    /// How long the writer has been silent. Growth that Weir has seen overrides the file's time, because clocks differ.
     pub fn quiet_for(&self) -> Duration {
         clock::since(self.changed).max(clock::age(self.record.grew_after.unwrap_or(self.record.stat.modified)))
     }
 
+    /// How a checkpoint's ranges and gaps name this generation.
     pub fn stream(&self, number: u64) -> Stream {
         let Record { path, stat, head, .. } = &self.record;
-        // Inodes are reused, and copytruncate keeps one for every generation.
+        // The inode alone is no identity: inodes are reused, and copytruncate keeps one inode for every generation.
         let identity = || format!("{} {}", machine::hostname(), serde_json::json!([stat.inode, stat.born, head]));
         let name = path.display().to_string();
         Stream { key: number.to_string(), name, identity: (head.offset > 0).then(identity), unit: Unit::Byte }
     }
 
-    /// Tells a checkpoint where it stands, and what of it can never be read.
+    /// Reports the generation's position to a checkpoint, with any ranges that can never be read.
     pub fn account(&self, number: u64, reads: &mut Reads) {
         let (stream, offset, length) = (self.stream(number), self.record.offset(), self.record.length());
         self.recorded.inspect(|recorded| reads.resume(&stream, recorded.cursor.fingerprint.offset));
@@ -455,9 +482,9 @@ impl Generation {
     }
 }
 
-/// Fails with `NotFound` if the path has become another file's since it was listed.
+/// Opens a listed file. Fails with `NotFound` if another file has taken the path since the listing.
 pub fn open(entry: &Entry) -> io::Result<Contents> {
-    // It may have become a named pipe, whose opening would wait for a writer.
+    // The path may have become a named pipe, and a blocking open would then wait for a writer.
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&entry.path)?;
     let is_listed_file = Stat::from(file.metadata()?).is_same_file(&entry.stat);
     if is_listed_file { Contents::of(file) } else { Err(io::ErrorKind::NotFound.into()) }

@@ -1,4 +1,6 @@
-//! A file group: folders, which may have wildcards, and a regular expression for the names in them.
+//! A file group: a pattern of folders, which may have wildcards, and a regular expression for the names in them.
+//!
+//! No wildcard leads into a hidden folder or into Weir's own state, and `**` cannot loop through links.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -11,14 +13,17 @@ use crate::connector::java_regex::JavaRegex;
 
 #[derive(Clone)]
 pub struct FileGroup {
-    /// Up to the first wildcard.
+    /// The part of the folder's path before its first wildcard.
     pub base: PathBuf,
+    /// The remaining components of the folder's path.
     below: Vec<Part>,
     names: JavaRegex,
+    /// The whole pattern, as messages show it.
     pub text: String,
     pub headers: Vec<(String, String)>,
 }
 
+/// One component of a folder's path.
 #[derive(Clone)]
 enum Part {
     Literal(String),
@@ -59,7 +64,7 @@ impl FileGroup {
             && self.names.is_match(&*name.to_string_lossy()).unwrap_or(false)
     }
 
-    /// Its folders as they are now. `visit` is told of each folder on the way to them, just before that is listed.
+    /// The folders that match now. Calls `visit` with each folder on the way to them, just before listing that folder.
     pub fn folders(&self, mut visit: impl FnMut(&Path), failures: &mut Vec<(PathBuf, io::Error)>) -> Vec<PathBuf> {
         let (mut found, mut ways) = (Vec::new(), vec![(self.base.clone(), &self.below[..])]);
         while let Some((folder, parts)) = ways.pop() {
@@ -77,7 +82,7 @@ impl FileGroup {
             for entry in entries.iter().filter(|entry| part.fits(&entry.file_name())) {
                 match (part, entry.file_type()) {
                     (Part::AnyDepth, Ok(kind)) if kind.is_dir() => ways.push((entry.path(), parts)),
-                    // `**` follows no link, since one could lead round in a circle.
+                    // `**` follows no link, because links can form a cycle.
                     (Part::Wildcard(_), Ok(kind)) if !kind.is_file() && entry.path().is_dir() => {
                         ways.push((entry.path(), rest));
                     }

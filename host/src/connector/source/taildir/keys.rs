@@ -1,4 +1,4 @@
-//! The source's keys.
+//! Reads the source's keys into a [`Taildir`], the checked configuration from which the source is opened.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -23,7 +23,7 @@ pub struct Taildir {
     pub name: String,
     pub groups: Vec<FileGroup>,
     pub position_file: PathBuf,
-    /// How many lines one file may give before the next has its turn.
+    /// How many lines are read from one file before the source moves on to the next file.
     pub lines_per_round: u64,
     pub skip_to_end: bool,
     pub idle_timeout: Duration,
@@ -131,16 +131,18 @@ fn groups(keys: &mut Section) -> Vec<FileGroup> {
 }
 
 impl Taildir {
+    /// The folder beside the position file that holds the source's lock and state.
     pub fn own_folder(&self) -> PathBuf {
         self.position_file.with_added_extension("weir")
     }
 
-    /// The index of the first group that has this file.
+    /// The index of the first group that matches the path.
     pub fn group_of(&self, path: &Path) -> Option<usize> {
         self.groups.iter().position(|group| group.matches(path))
     }
 
-    /// Gives events their headers, and parts them from the dead letters. They are from `path`, of the log `name`.
+    /// Sets the events' headers, and separates the dead letters. The events come from the file `path` of the log
+    /// `name`.
     pub fn make_batch(&self, events: Events, path: &Path, name: &Path, group: usize) -> (Batch, Vec<DeadLetter>) {
         let mut batch = Batch::from_stream(path.to_string_lossy().into_owned(), events.bodies, &events.offsets);
         container::set_headers(&mut batch, &events.line_metadata);

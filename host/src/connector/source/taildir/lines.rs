@@ -1,6 +1,6 @@
-//! Reads whole lines from a place in a text.
+//! Reads whole lines from a text, starting at an offset.
 //!
-//! Memory is bounded by the longest line that is allowed, and so is the time that one call takes.
+//! The longest allowed line bounds both the memory and the time that one call takes, whatever the file holds.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,13 +15,14 @@ use crate::connector::source::file::{Text, is_all_nul};
 use crate::connector::source::{REST_OF_A_LINE, too_long};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-/// So many NUL bytes are a hole, left by a crash or by truncation under a writer.
+/// A run of this many NUL bytes is a hole, left by a crash or by a truncation under a writer.
 const HOLE: &[u8] = &[0; 256];
 const KEPT_OF_LONG_LINE: usize = crate::connector::source::KEPT_OF_LONG_EVENT;
 const CHUNK: u64 = Batch::TARGET_BYTES as u64;
 /// How many chunks one call searches for the end of a line.
 const MOST_CHUNKS: usize = 32;
 
+/// The part of a text that one read may use, and the rules for that read.
 #[derive(Clone, Copy)]
 pub struct Window<'a> {
     pub text: &'a dyn Text,
@@ -29,25 +30,26 @@ pub struct Window<'a> {
     /// Where the next event starts.
     pub start: u64,
     pub cut: Cut,
+    /// What the previous read found, so that a long unfinished line is not searched again.
     pub search: Search,
     pub end: u64,
     /// NUL bytes after this offset may yet be filled in, as in a file on NFS or in a memory map.
     pub settled_to: u64,
     /// The window's end also ends a record of several lines.
     pub is_over: bool,
-    /// It also ends a line.
+    /// The window's end also ends a line that has no line feed.
     pub is_final: bool,
     pub max_lines: usize,
     pub max_line_bytes: usize,
 }
 
-/// What a read that found no whole event has learnt.
+/// How far a read searched without finding a whole event, and why it stopped.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Search {
     /// The line that starts at this offset does not end before `to`.
     line: u64,
     pub to: u64,
-    /// There is a record that a timeout would end. One that stops inside a line waits for that line.
+    /// A multiline record waits, and its timeout would end it. False if the record stops inside a line.
     pub can_time_out: bool,
     /// The next line has NUL bytes that may yet be filled in.
     pub is_unsettled: bool,
@@ -59,23 +61,26 @@ impl Search {
     }
 }
 
+/// The result of one read.
 pub enum Found {
     Events(Events),
     Nothing(Search),
 }
 
+/// The events and dead letters of one read, in the order of the text.
 #[derive(Default)]
 pub struct Events {
     pub bodies: Packed,
     pub offsets: Vec<u64>,
-    /// One for each event in the format of containers, and otherwise none.
+    /// An entry for each event of a container's log. Empty for other formats.
     pub line_metadata: Vec<LineMetadata>,
-    /// Those that are dead letters, by index, with the reason.
+    /// The index of each event that is a dead letter, with the reason.
     pub refusals: BTreeMap<usize, String>,
-    /// Reading cannot go on from any of their offsets, but only from `next`.
+    /// The events must be delivered together: reading can resume at `next`, and not at any of their offsets.
     pub is_indivisible: bool,
-    /// The one event is a hole, with whatever came before it on its line.
+    /// The only event is the dead letter for a hole, with the text that came before the hole on its line.
     pub is_hole: bool,
+    /// The offset at which the next read starts.
     pub next: u64,
     pub cut: Cut,
 }
@@ -86,6 +91,7 @@ impl Events {
         self.offsets.push(offset);
     }
 
+    /// Adds a dead letter. Only the start of a huge body is kept.
     pub fn refuse(&mut self, body: &[u8], offset: u64, reason: String) {
         self.refusals.insert(self.offsets.len(), reason);
         self.push(&body[..body.len().min(KEPT_OF_LONG_LINE)], offset);
@@ -93,7 +99,7 @@ impl Events {
 }
 
 impl<'a> Window<'a> {
-    /// All of a text that may still grow.
+    /// A window on a whole text that may still grow.
     pub fn of(text: &'a dyn Text, end: u64, max_line_bytes: usize) -> io::Result<Self> {
         let (charset, search) = (Charset::UTF_8.of_file(&text.bytes_at(0, 3)?).0, Search::default());
         let (max_lines, is_over, is_final) = (Batch::MAX_EVENTS, false, false);
@@ -112,7 +118,8 @@ impl<'a> Window<'a> {
         })
     }
 
-    /// Like [`Self::lines`], but the rest of a line is a dead letter, since no interceptor could see the line whole.
+    /// Like [`Self::lines`], but the rest of a line whose start was already sent becomes a dead letter, because no
+    /// interceptor could see that line whole.
     pub fn whole_lines(&self) -> io::Result<Found> {
         if self.cut == 0 && self.is_at_start_of_line()? {
             return self.lines();
@@ -142,6 +149,7 @@ impl<'a> Window<'a> {
         if self.charset.includes_ascii() { 1 } else { 2 }
     }
 
+    /// Reads the next lines. A line that is too long and a hole each become a dead letter.
     pub fn lines(&self) -> io::Result<Found> {
         let searched = if self.search.line == self.start { self.search.to.max(self.start) } else { self.start };
         if searched - self.start < CHUNK {
@@ -168,7 +176,7 @@ impl<'a> Window<'a> {
         }
     }
 
-    /// Closes up the lines in place. It stops before any that needs more care.
+    /// The fast path, which packs ordinary lines in place. It stops before a line that is too long or may have a hole.
     fn split(&self, mut bytes: Vec<u8>) -> Events {
         let (mut ends, mut offsets) = (Vec::new(), Vec::new());
         let (mut read, mut kept) = (0, 0);
@@ -226,6 +234,7 @@ impl<'a> Window<'a> {
         }
     }
 
+    /// Reads the single line that ends at `end`, however long the line is. The following line starts at `next`.
     fn read_one(&self, end: u64, next: u64) -> io::Result<Found> {
         let longest = (self.max_line_bytes as u64 + 4) * self.width() + HOLE.len() as u64;
         let from = self.start.max(end.saturating_sub(longest));
@@ -234,7 +243,7 @@ impl<'a> Window<'a> {
             self.text.bytes_at(self.start, (end - self.start).min(self.max_line_bytes.min(KEPT_OF_LONG_LINE) as u64))
         };
         if self.width() == 1 {
-            // NUL bytes have been filled in behind the search.
+            // The writer has filled in NUL bytes that the search had already passed, so the search starts again.
             if memchr(b'\n', &last).is_some() {
                 return Ok(Found::Nothing(Search::default()));
             }

@@ -1,4 +1,6 @@
-//! What the watched folders hold.
+//! Lists the regular files in the watched folders, following the symbolic links that a file group matches.
+//!
+//! A folder that changes while it is listed is listed again, so that a rename does not hide a file.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Metadata};
@@ -12,16 +14,17 @@ use serde::{Deserialize, Serialize};
 use super::clock::{self, Time};
 use super::group::FileGroup;
 
-/// A folder's time is coarse: one as recent as this can change again without moving.
+/// A folder's modification time is coarse. If the time is this recent, a further change may leave the time as it is.
 const RECENT: Duration = Duration::from_secs(2);
-/// As many as Linux follows.
+/// The longest chain of links that Linux follows.
 const MOST_LINKS: usize = 40;
 
+/// The metadata that identifies a file, and shows whether the file has changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stat {
     pub device: u64,
     pub inode: u64,
-    /// Where the file system keeps it, it tells a reused inode from the old file.
+    /// The creation time, if the file system keeps one. It tells a file from an earlier file that had the same inode.
     pub born: Option<Time>,
     pub modified: Time,
     pub size: u64,
@@ -52,7 +55,7 @@ impl Stat {
         self.device == other.device && self.has_inode_of(other)
     }
 
-    /// Leaves out the device, whose number can change at boot.
+    /// Like [`Self::is_same_file`], but ignores the device, whose number can change at boot.
     pub fn has_inode_of(&self, other: &Self) -> bool {
         self.inode == other.inode && self.born.zip(other.born).is_none_or(|(one, other)| one == other)
     }
@@ -62,17 +65,18 @@ impl Stat {
     }
 }
 
+/// A file in a listing.
 #[derive(Clone, Debug)]
 pub struct Entry {
-    /// Where the file itself is.
+    /// The file's own path, after following any link.
     pub path: PathBuf,
-    /// The symbolic link that leads there.
+    /// The symbolic link through which the file was found.
     pub link: Option<PathBuf>,
     pub stat: Stat,
 }
 
 impl Entry {
-    /// What a file group is held against.
+    /// The path that a file group must match: the link if there is one, and otherwise the file's own path.
     pub fn name(&self) -> &Path {
         self.link.as_ref().unwrap_or(&self.path)
     }
@@ -81,14 +85,14 @@ impl Entry {
 #[derive(Default)]
 pub struct Listing {
     pub entries: Vec<Entry>,
-    /// Each folder that was looked at, as it was just before. A change in any may change the listing.
+    /// The metadata of each folder, from just before it was listed. The listing holds as long as none of them changes.
     pub folders: BTreeMap<PathBuf, Option<Stat>>,
     /// The folders of the file groups that could not be read.
     pub failures: Vec<(PathBuf, io::Error)>,
 }
 
 impl Listing {
-    /// Lists the groups' folders, those that their links lead into, and the `others`.
+    /// Lists the groups' folders, the folders that their links lead into, and the `others`.
     pub fn of(groups: &[FileGroup], mut others: BTreeSet<PathBuf>) -> Self {
         let (mut listing, mut own) = (Self::default(), BTreeSet::new());
         for group in groups {
@@ -109,9 +113,9 @@ impl Listing {
         listing
     }
 
-    /// Returns the targets of the links that are wanted, also of those that dangle.
+    /// Adds a folder's files, and returns the targets of its wanted links, including links that dangle.
     ///
-    /// A rename during a listing can hide a file, so in a folder that changes, a listing counts once the next agrees.
+    /// A rename during a listing can hide a file. So a folder that has just changed is listed until two listings agree.
     fn add(&mut self, folder: &Path, is_wanted: impl Fn(&Path) -> bool + Copy) -> io::Result<Vec<PathBuf>> {
         let before = Stat::of(folder);
         self.folders.entry(folder.to_owned()).or_insert(before);
@@ -148,7 +152,7 @@ fn list(folder: &Path, is_wanted: impl Fn(&Path) -> bool) -> io::Result<(Vec<Ent
         targets.extend(link.is_some().then(|| path.clone()));
         match fs::metadata(link.as_ref().unwrap_or(&path)) {
             Ok(metadata) if metadata.is_file() => entries.push(Entry { path, link, stat: metadata.into() }),
-            // A folder that can be listed and not entered must not pass for an empty one.
+            // A folder that can be listed but not entered must not be mistaken for an empty folder.
             Err(error) if error.kind() != io::ErrorKind::NotFound && !is_link => return Err(error),
             _ => {}
         }
@@ -157,14 +161,15 @@ fn list(folder: &Path, is_wanted: impl Fn(&Path) -> bool) -> io::Result<(Vec<Ent
     Ok((entries, targets))
 }
 
-/// The end of a chain of links, whether or not a file is there. The links in `/proc` may lead to a file with no path.
+/// The end of a chain of links, whether or not a file is there. A link in `/proc` may lead to a file that has no path,
+/// and is then returned itself.
 pub fn target_of(link: &Path) -> PathBuf {
     let step = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));
     let target = std::iter::successors(Some(link.to_owned()), step).take(MOST_LINKS).last();
     target.filter(|target| target.exists() || !link.exists()).unwrap_or_else(|| link.to_owned())
 }
 
-/// Where logrotate's `olddir` and Log4j put old logs.
+/// The folders just below a folder, where logrotate's `olddir` and Log4j put old logs.
 pub fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())

@@ -1,6 +1,7 @@
 //! Joins the lines of a record, such as a stack trace, into one event.
 //!
-//! An unfinished record waits in its file, not in memory: the cursor stays at its start, and it is read again.
+//! An unfinished record waits in its file, and not in memory. The cursor stays at the record's start, and the record is
+//! read again later, so a restart never splits it.
 
 use std::io;
 use std::time::Duration;
@@ -13,10 +14,11 @@ use super::lines::{Events, Found, Search, Window};
 use crate::connector::java_regex::JavaRegex;
 use crate::connector::source::file::SPAN;
 
+/// The `multiline.*` settings.
 #[derive(Clone)]
 pub struct Multiline {
     pattern: JavaRegex,
-    /// The pattern matches the lines that go on with a record, not those that start one.
+    /// The pattern matches the lines that continue a record. Otherwise it matches the lines that start a record.
     matches_rest: bool,
     pub(super) timeout: Duration,
     max_lines: u64,
@@ -27,7 +29,7 @@ pub struct Multiline {
 #[derive(Default)]
 struct Records {
     whole: Events,
-    /// The lines of the next so far, and the offset and stamp of the first of them.
+    /// The unfinished record: its text and number of lines so far, and the offset and metadata of its first line.
     body: Vec<u8>,
     lines: u64,
     offset: u64,
@@ -88,12 +90,12 @@ impl Multiline {
         records.lines < self.max_lines && records.body.len() + 1 + line.len() <= self.max_bytes
     }
 
-    /// A line on which the pattern gives up stands alone.
+    /// Whether the line continues a record. If matching hits the backtracking limit, the line starts a new record.
     fn continues(&self, line: &[u8]) -> bool {
         self.pattern.is_match(&*String::from_utf8_lossy(line)).is_ok_and(|matches| matches == self.matches_rest)
     }
 
-    /// Makes records of what `lines` finds. `splits` counts the times that a limit ended one.
+    /// Joins the lines that the function `lines` reads. Adds to `splits` for each record that a size limit has split.
     pub(super) fn read(
         &self,
         window: &Window,
@@ -159,7 +161,7 @@ mod tests {
 
     use super::*;
 
-    /// Writes the text in pieces, and reads all that is whole after each.
+    /// Writes the text in random pieces, and reads the finished records after each piece.
     fn events(multiline: &Multiline, text: &[u8], random: &mut fastrand::Rng) -> Vec<(u64, Vec<u8>)> {
         let (mut file, mut events) = (tempfile::tempfile().unwrap(), Vec::new());
         let (mut start, mut search, mut end) = (0, Search::default(), 0);

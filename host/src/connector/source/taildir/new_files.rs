@@ -1,7 +1,8 @@
-//! Decides which of the files that hold no known generation are read.
+//! Classifies the files that hold no known generation, to decide which of them are read.
 //!
-//! One that matches a file group is, unless it is a copy. One that does not is read only if it can be a generation that
-//! came and went between two looks. Any other that looks rotated is remembered, so that it never passes for one later.
+//! - A file that a group matches is read, unless it is a copy of a known generation.
+//! - A file with a rotated name is read if it can be a generation that came and went between two scans.
+//! - Any other file with a rotated name is remembered, so that it is never mistaken for a missed generation later.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
@@ -21,46 +22,51 @@ use super::record::{Form, Record};
 use super::{replacement, rotation};
 use crate::connector::source::file::{Decompressed, Ending, SPAN, Text};
 
-/// How long after a rotation a generation that the rotation hid from one scan may still turn up.
+/// A rotation can hide a generation from one scan. For this long afterwards, that generation may still turn up.
 const ROTATION_LASTS: Duration = Duration::from_secs(10);
-/// Two logs do not begin with this much in common by chance.
+/// A file with a name such as `app-2.log` is a copy of `app.log` only if they share this many bytes.
 const DISTINCTIVE_LENGTH: u64 = 1 << 20;
-/// Linux keeps these among its logs. They are tables of binary records, which each login changes in place.
+/// Linux keeps these files among its logs. They are tables of binary records, which each login changes in place.
 const LOGIN_RECORDS: [&str; 5] = ["lastlog", "faillog", "tallylog", "wtmp", "btmp"];
 
+/// What a scan does with a file that holds no known generation.
 pub enum Decision {
+    /// The file is neither read nor remembered.
     Ignore,
-    /// It may be a copy that is still being made.
+    /// The file may be a copy that is still being made, so a later scan decides.
     Wait,
-    /// The flag says that it is read, and is not the next generation of a log that was followed.
+    /// The file becomes this generation. The flag is true for the first generation of a log that is new to the source.
     Record(Box<Generation>, bool),
 }
 
 /// What was known of one log before this scan.
 struct Log {
+    /// The earliest [`Record::since`] of the log's generations.
     since: Time,
     rotates: bool,
-    /// Its current generation has held lines for a while, so none can have come and gone.
+    /// The current generation has had text for a while, so no generation can have been missed.
     is_steady: bool,
-    /// A compressed file was taken for one of its generations until just now.
+    /// A compressed file has just proved not to hold the generation that it was taken for, so it may be a missed
+    /// generation.
     has_ruled_out_archive: bool,
-    /// The last generation that has had any text.
+    /// The `since` and the number of the newest generation that has had any text.
     latest: Option<(Time, u64)>,
-    /// The newest one kept its file, or lost it to truncation.
+    /// The newest known generation is still current or was truncated, so any missed generation came from copytruncate.
     truncates: bool,
 }
 
+/// Indexes the known generations for one scan, and classifies that scan's new files.
 pub struct Classifier<'a> {
     plan: &'a Taildir,
     scan_kind: ScanKind,
     logs: HashMap<PathBuf, Log>,
-    /// The log that is written to each path, or rotated beside it.
+    /// For each path that a writer opens, the name of its log. The two differ behind a link, or with an `olddir`.
     names: HashMap<PathBuf, PathBuf>,
-    /// The generations that a file which is named after each path could be a copy of.
+    /// For each path, the generations that a file with a rotated form of the path could be a copy of.
     generations: HashMap<PathBuf, Vec<u64>>,
     /// Other logs whose names only look rotated, as `access_8080.log` does beside `access.log`.
     siblings: HashSet<PathBuf>,
-    /// The names of the files that are judged, and of their originals. Nothing is kept of other logs.
+    /// The file names of the candidates and of their originals. Only logs with these names are indexed, to save memory.
     wanted: HashSet<OsString>,
     has_rotated_names: bool,
     copies: Copies,
@@ -114,7 +120,7 @@ impl<'a> Classifier<'a> {
             .any(|it| self.wanted.contains(it))
     }
 
-    /// Of each generation that is on record.
+    /// Adds a generation to the indexes. Call this for each generation that the scan adds.
     pub fn note(&mut self, number: u64, generation: &Generation) {
         let record = &generation.record;
         if !self.has_rotated_names || !(self.wants(record) || record.rotates) {
@@ -122,7 +128,7 @@ impl<'a> Classifier<'a> {
         }
         let beside = record.path.with_file_name(record.live_path().file_name().unwrap_or_default());
         let live_paths = if generation.is_followed() {
-            // cronolog writes each generation under a dated name, and points the link at it.
+            // cronolog writes each generation under a dated name, and points the link at the newest name.
             [vec![record.name.clone(), record.live_path().to_owned(), beside], rotation::originals(&record.target)]
                 .concat()
         } else {
@@ -146,7 +152,7 @@ impl<'a> Classifier<'a> {
             candidate.holder.and_then(|it| files.get(it)).filter(|it| it.is_followed()).map(|it| it.record.clone());
         let name = blank.as_ref().map_or(entry.name(), |blank| &blank.name);
         let (group, originals) = (self.plan.group_of(name), self.originals_of(&entry.path));
-        // A blank generation that has been renamed is its log's, whatever its name is now.
+        // A blank generation that has been renamed still belongs to its log, whatever its name is now.
         let is_its_own = blank.as_ref().is_some_and(|blank| !blank.is_at_live_path()) || entry.link.is_some();
         let originals = if is_its_own { &[] } else { &originals[..] };
         let rotated_from = originals.iter().find_map(|original| Some((original, self.log_of(entry, original)?)));
@@ -179,7 +185,7 @@ impl<'a> Classifier<'a> {
             && rotated_from.is_some()
             && (is_archive || group.is_none() || !may_be_sibling)
         {
-            // It may be a copy that has just been begun, so it is judged again when it has text.
+            // The file may be a copy that has just been created, so it is classified again when it has text.
             new.record.is_skipped = true;
             return recorded(new, false);
         } else if new.record.head.offset > 0 && self.is_copy(&mut new, originals, files)? {
@@ -234,7 +240,8 @@ impl<'a> Classifier<'a> {
         recorded(new, is_new_log)
     }
 
-    /// logrotate's `olddir` is often a folder below the log's. One that has a log of that name is not it.
+    /// The logs that a path could be a rotated form of. These include logs in the folder above, where logrotate's
+    /// `olddir` leaves them, unless the path's own folder has a log of that name.
     fn originals_of(&self, path: &Path) -> Vec<PathBuf> {
         let mut originals = rotation::originals(path);
         let above = originals.iter().filter_map(|it| {
@@ -245,13 +252,15 @@ impl<'a> Classifier<'a> {
         originals
     }
 
-    /// The log that a file with this original would be a generation of. One that has no file now counts too.
+    /// The name of the log that the file belongs to, if it was rotated from `original`. The log need not have a file
+    /// now.
     fn log_of(&self, entry: &Entry, original: &Path) -> Option<PathBuf> {
         let is_in_group =
             || !rotation::could_be_sibling(&entry.path, original) && self.plan.group_of(original).is_some();
         self.names.get(original).cloned().or_else(|| is_in_group().then(|| original.to_owned()))
     }
 
+    /// Whether the file can be a generation of the log that came and went between two scans.
     fn may_be_missed(&self, entry: &Entry, log: &Path, may_be_sibling: bool) -> bool {
         match (self.logs.get(log), self.scan_kind) {
             _ if may_be_sibling && self.siblings.contains(&entry.path) => false,
@@ -266,7 +275,8 @@ impl<'a> Classifier<'a> {
         }
     }
 
-    /// Whether it is a copy that copytruncate or a compressor is making, or somebody's backup.
+    /// Whether a file with a rotated name only repeats a known generation: a backup, or a copy that copytruncate or a
+    /// compressor is making.
     fn is_copy(&self, new: &mut Generation, originals: &[PathBuf], files: &mut Files) -> io::Result<bool> {
         let (stat, plain_name) = (new.record.stat, rotation::without_compression(&new.record.path));
         let paths = originals.iter().flat_map(|it| [Some(it), self.names.get(it).filter(|log| *log != it)]).flatten();
@@ -275,7 +285,8 @@ impl<'a> Classifier<'a> {
             let Some(known) = files.get(number).is_some_and(is_there).then(|| files.get_mut(number)).flatten() else {
                 continue;
             };
-            // A file that was finished before the other began is no copy of it, however alike their lines are.
+            // A file that was finished before the generation began is no copy of the generation, however alike they
+            // are.
             let is_older = known.is_current
                 && stat.born.zip(known.record.stat.born).is_some_and(|(own, its)| own.max(stat.modified) < its);
             // After copytruncate under a writer that does not append, every generation starts with a hole.
@@ -287,13 +298,13 @@ impl<'a> Classifier<'a> {
                 true => is_prefix(new, known),
                 false => Ok(false),
             };
-            // Of two that are new at once, the backup may have been judged first.
+            // When a log and its backup are both new, the backup may have been classified first.
             let may_be_backup =
                 known.is_new() && !known.is_current && known.record.offset() == 0 && known.record.head.is_full();
             if may_be_backup && matches!(is_copy, Ok(false)) && !starts_with_hole && is_prefix(known, new)? {
                 known.record.is_skipped = true;
             }
-            // If it has just been truncated, the next scan finds that this is its copy.
+            // If the known generation has just been truncated, the next scan finds that the new file is its copy.
             let is_intact =
                 if known.is_current && known.record.form == Form::Plain { known.verify() } else { Ok(true) };
             known.release();
@@ -305,7 +316,8 @@ impl<'a> Classifier<'a> {
         Ok(false)
     }
 
-    /// A log that is truncated, and starts again with all that Weir had read of it, seems never to have been rotated.
+    /// Whether the file begins with all that was read of the log's current generation. A log that is truncated and then
+    /// starts with the same banner seems never to have been rotated, and only this copy reveals the rotation.
     fn begins_like_current(&self, new: &mut Generation, log: &Path, files: &Files) -> io::Result<bool> {
         let current = self.logs.get(log).and_then(|log| files.get(log.latest?.1)).filter(|it| it.is_current);
         let Some(Record { head, cursor, .. }) = current.map(|it| &it.record).filter(|_| new.record.form == Form::Plain)
@@ -316,7 +328,7 @@ impl<'a> Classifier<'a> {
     }
 }
 
-/// `None` if it is a log.
+/// Why the file cannot be read as lines of text. `None` if it can.
 fn why_not_a_log(new: &mut Generation) -> io::Result<Option<String>> {
     let has_name_of_records =
         new.record.path.file_name().is_some_and(|name| LOGIN_RECORDS.iter().any(|it| name == *it));

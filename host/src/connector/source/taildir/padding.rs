@@ -1,4 +1,7 @@
-//! Finds where a file's text ends. A writer that maps its log into memory sizes the file first, and fills it later.
+//! Finds where a file's text ends, ignoring the NUL bytes that pad the file.
+//!
+//! A writer that maps its log into memory sizes the file first, and fills it later. The search does a bounded amount of
+//! work, even in a sparse file of terabytes.
 
 use std::fs::File;
 use std::io;
@@ -8,18 +11,18 @@ use crate::connector::source::file::{Text, is_all_nul};
 
 const PROBE: u64 = 256;
 const CHUNK: u64 = 64 << 10;
-/// How many chunks of NUL bytes one call reads at most. Those in a sparse file's holes are not read.
+/// How many chunks of NUL bytes one call reads at most. A sparse file's holes are skipped, and do not count.
 const MOST_CHUNKS: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub struct End {
-    /// Without the NUL bytes at the end of the file.
+    /// The length of the text, without the NUL bytes at the end of the file.
     pub length: u64,
     pub is_inside_line: bool,
 }
 
-/// The text is at least `known` long. With `looks_far`, more text is also looked for behind the first NUL bytes,
-/// where a writer that has crashed goes on.
+/// Finds the end of a text that is at least `known` bytes long. With `looks_far`, text is also sought behind the first
+/// run of NUL bytes, where a writer goes on after a crash.
 pub fn end_of_text(file: &File, known: u64, size: u64, looks_far: bool) -> io::Result<End> {
     let byte_before = |offset: u64| Ok::<_, io::Error>(file.bytes_at(offset.saturating_sub(1), offset.min(1))?.pop());
     match byte_before(size)? {
@@ -37,7 +40,7 @@ pub fn end_of_text(file: &File, known: u64, size: u64, looks_far: bool) -> io::R
     Ok(End { length: if is_wide { length.next_multiple_of(2).min(size) } else { length }, is_inside_line })
 }
 
-/// By bisection, an offset from `low` on that has text before it, and NUL bytes after it.
+/// Finds by bisection an offset from `low` on that has text before it, and NUL bytes after it.
 fn next_end(file: &File, mut low: u64, size: u64) -> io::Result<u64> {
     let (mut high, mut middle) = (size, low);
     while low < high {
@@ -50,6 +53,7 @@ fn next_end(file: &File, mut low: u64, size: u64) -> io::Result<u64> {
     Ok(low.min(size))
 }
 
+/// The offset of the next byte that is not NUL. Each chunk that is read is taken from the budget in `chunks`.
 fn next_text(file: &File, mut from: u64, size: u64, chunks: &mut usize) -> io::Result<Option<u64>> {
     while *chunks > 0 {
         (from, *chunks) = (file.skip_hole(from), *chunks - 1);

@@ -1,4 +1,6 @@
-//! Flume's position file. Weir rewrites it after a checkpoint, so that a team can go back to Flume.
+//! Reads and writes Flume's position file, so that a team can move from Flume and back.
+//!
+//! The file is replaced in one step, and only after a checkpoint, so it is never torn and never ahead of the ledger.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -15,9 +17,10 @@ use super::generation::Generation;
 use super::keys::Taildir;
 use super::record::Form;
 
-/// The file lists every log, so a large one is rewritten at no more than this many bytes a second.
+/// The position file lists every log, so a large file is rewritten less often, to stay below this rate.
 const BYTES_PER_SECOND: usize = 128 << 10;
 
+/// One file's position, in Flume's format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub inode: u64,
@@ -42,7 +45,7 @@ fn encode(entries: Vec<Entry>) -> Vec<u8> {
     serde_json::to_vec(&entries).expect("entries hold only numbers and text")
 }
 
-/// The entries up to any damage, and what the damage is.
+/// Returns the entries before any damage, and a description of the damage.
 pub fn decode(bytes: &[u8]) -> (Vec<Entry>, Option<String>) {
     let text = encoding_rs::UTF_8.decode(bytes).0;
     let error = match serde_json::from_str(&text) {
@@ -63,10 +66,10 @@ pub fn decode(bytes: &[u8]) -> (Vec<Entry>, Option<String>) {
 pub struct PositionFile {
     path: PathBuf,
     draft: PathBuf,
-    /// Of what is on disk.
+    /// The checksum of the file on disk.
     pub checksum: Option<u32>,
     pub fault: Fault,
-    /// What is on disk may lack positions that the ledger has.
+    /// The file on disk may lack positions that the ledger has.
     is_stale: bool,
     next_save: Instant,
 }
@@ -82,7 +85,8 @@ impl PositionFile {
         if self.is_stale && clock::now() >= self.next_save { Urgency::Usual } else { Urgency::Never }
     }
 
-    /// What to save once the checkpoint under way is committed, unless it is too soon for that.
+    /// The bytes to save once the checkpoint under way is committed. `None` if the file is current, or was saved too
+    /// recently.
     pub fn prepare(&mut self, files: &Files, have_changed: bool, is_last: bool) -> Option<Vec<u8>> {
         self.is_stale |= have_changed;
         let is_due = self.is_stale && (is_last || clock::now() >= self.next_save);
@@ -103,7 +107,7 @@ impl PositionFile {
         }
     }
 
-    /// The old file stays whole until the new one is.
+    /// Writes a draft and renames it, so that a crash leaves either the old file or the new file.
     fn replace(&mut self, bytes: &[u8]) -> io::Result<()> {
         let checksum = Some(crc32c::crc32c(bytes));
         if checksum == self.checksum {
@@ -115,7 +119,8 @@ impl PositionFile {
         file.sync_data()?;
         fs::rename(&self.draft, &self.path)?;
         self.checksum = checksum;
-        // The ledger knows the checksums of the last two versions only, so an older one must not come back.
+        // The ledger knows the checksums of only the last two versions, so a power cut must not bring back an older
+        // version.
         File::open(self.path.parent().unwrap_or(Path::new("/")))?.sync_all()
     }
 }

@@ -1,4 +1,7 @@
-//! Reads the files in turn, so that a busy one cannot starve the rest. Each turn does a bounded amount of work.
+//! Reads the generations that are ready, round robin, so that a busy log cannot starve the others.
+//!
+//! Each read does a bounded amount of work. The fingerprints are checked after each read, so text from a file that was
+//! replaced during the read is never delivered. A compressed file is checked to its end before any of it is read.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io;
@@ -26,15 +29,19 @@ const SETTLING: Duration = Duration::from_secs(1);
 pub struct Reader {
     plan: Arc<Taildir>,
     is_drain: bool,
+    /// The numbers of the generations that are still to be read in this round.
     waiting: VecDeque<u64>,
-    /// How many more lines the first in the queue may give.
+    /// How many more lines may be read from the first waiting generation in this round.
     lines_left: u64,
-    /// The generations whose NUL bytes are settling, each with since when, and up to where.
+    /// The generations that wait for NUL bytes to be filled in, each with the start of the wait and the end of its text
+    /// then.
     pub settling: HashMap<u64, (Instant, u64)>,
     pub failure: Fault,
+    /// The generation whose read raised `failure`.
     failing: Option<u64>,
     pub split_records: u64,
     split_warning: Throttle,
+    /// The ranges that have been read since the last checkpoint.
     pub reads: Reads,
 }
 
@@ -64,7 +71,7 @@ impl Reader {
         Readiness { plan: &self.plan, files, is_drain: self.is_drain, ahead: Duration::ZERO }
     }
 
-    /// `None` when no file has a whole line to give.
+    /// Reads the next batch. `None` if no file has a whole line to give.
     pub fn read(&mut self, watcher: &mut Watcher) -> Option<Reading> {
         if self.waiting.is_empty() {
             self.schedule(&mut watcher.files);
@@ -77,7 +84,8 @@ impl Reader {
         Some(reading.unwrap_or(Reading::Idle(Duration::ZERO)))
     }
 
-    /// Least recently written first. No generation is begun while the one before it has something to give.
+    /// Plans a round, with the least recently written file first. A generation is not begun while its predecessor has
+    /// text to give.
     fn schedule(&mut self, files: &mut Files) {
         for (number, (_, end)) in self.settling.extract_if(|_, (since, _)| clock::since(*since) >= SETTLING) {
             files.get_mut(number).into_iter().for_each(|it| (it.settled_to, it.search) = (end, Search::default()));
@@ -144,7 +152,8 @@ impl Reader {
         Some(Reading::Events(batch, letters))
     }
 
-    /// Fails with `NotFound` if a file changed under the read, which then counts for nothing.
+    /// Reads events and moves the cursor. Fails with `NotFound`, and moves nothing, if a file was replaced during the
+    /// read.
     fn read_verified(&mut self, files: &mut Files, number: u64, scope: ReadScope) -> io::Result<Option<Events>> {
         let changed = || io::Error::from(io::ErrorKind::NotFound);
         let first = files.get_mut(number).ok_or_else(changed)?;
@@ -216,7 +225,8 @@ impl Reader {
         generation.seek(cursor);
     }
 
-    /// Opens the file, and returns where its text ends for this turn.
+    /// Opens the file, and returns the offset up to which this read may go. A compressed file is checked or
+    /// decompressed one step further.
     fn prepare(&self, generation: &mut Generation, searched: u64, scope: ReadScope) -> io::Result<u64> {
         let (start, known, stat) = (generation.record.offset(), generation.record.length(), generation.record.stat);
         let text = generation.text()?;
@@ -251,7 +261,7 @@ impl Reader {
         Ok(reached.min(generation.end()))
     }
 
-    /// Gives up the rest of a compressed file once all that can be had of it has been read.
+    /// Gives up the rest of a compressed file that is damaged, or has stayed cut short. Returns whether it did so.
     fn end_if_damaged(&self, generation: &mut Generation) -> bool {
         let cause = match &generation.decompressed {
             _ if generation.record.form != Form::Compressed => return false,
@@ -272,7 +282,8 @@ impl Reader {
     }
 }
 
-/// One step towards having the text after `start`, and after the offset that a search has reached.
+/// Decompresses one step towards the text after `start`, and after the offset that a search has reached. Returns the
+/// new extent of the text.
 pub fn decompress(plan: &Taildir, text: &Decompressed, start: u64, searched: u64) -> io::Result<(u64, Option<Ending>)> {
     const AHEAD: u64 = 2 * Batch::TARGET_BYTES as u64;
     let longest_event = 2 * plan.max_event_bytes as u64 + 2 * AHEAD;
@@ -280,7 +291,7 @@ pub fn decompress(plan: &Taildir, text: &Decompressed, start: u64, searched: u64
     Ok(text.extent())
 }
 
-/// One generation's text, and from the `joint` on that of the next.
+/// Two generations' texts as one, for a line that a rotation has cut. `tail` begins at the offset `joint`.
 struct Spliced<'a> {
     head: &'a dyn Text,
     joint: u64,

@@ -1,6 +1,7 @@
-//! Whether a generation has something to give now, and whether its unfinished line or record has ended.
+//! Decides whether a generation has text to read now, and whether its unfinished line or record has ended.
 //!
-//! A line waits until nothing can finish it. Sent any sooner, half of it could get past a mask.
+//! An unfinished line waits until nothing can finish it. If it were sent sooner, half of a secret could get past a
+//! mask.
 
 use std::time::Duration;
 
@@ -13,17 +14,17 @@ use crate::connector::source::file::Ending;
 
 /// How long a writer gets to notice that its log has been rotated.
 const ROTATION_GRACE: Duration = Duration::from_secs(1);
-/// How long one gets whose log has been deleted, where Linux does not say whether it still has the file open.
+/// How long a writer gets after its log is deleted, if Linux does not say whether the writer still has the file open.
 pub const DELETED_GRACE: Duration = Duration::from_secs(5);
 
-/// What a turn may read.
+/// How far the next read of a generation may go.
 #[derive(Clone, Copy)]
 pub struct ReadScope {
-    /// The generation in which its last line goes on.
+    /// The number of the later generation in which the unfinished last line continues.
     pub rest_in: Option<u64>,
-    /// The end of the text also ends a record.
+    /// The end of the text also ends a multiline record.
     pub is_over: bool,
-    /// It also ends a line.
+    /// The end of the text also ends a line that has no line feed.
     pub is_final: bool,
 }
 
@@ -32,12 +33,12 @@ pub struct Readiness<'a> {
     pub plan: &'a Taildir,
     pub files: &'a Files,
     pub is_drain: bool,
-    /// Added to the time that a writer has had, to ask what will be ready soon.
+    /// Added to the time for which a writer has been quiet, to ask which generations will be ready soon.
     pub ahead: Duration,
 }
 
 impl Readiness<'_> {
-    /// `None` if a turn would find nothing.
+    /// How far the generation may be read now. `None` if a read would find nothing.
     pub fn of(&self, generation: &Generation) -> Option<ReadScope> {
         if generation.unread() == 0 || generation.needs_check {
             return None;
@@ -51,7 +52,7 @@ impl Readiness<'_> {
         match &last.decompressed {
             _ if search.is_unsettled => return None,
             (reached, Some(Ending::Damaged(_))) if rest.is_none() && search.to >= *reached => return Some(scope),
-            // It may still be being written.
+            // A compressed file that stops early may still be being written.
             (reached, Some(Ending::Cut)) if rest.is_none() && search.to >= *reached => {
                 return (last.quiet_for() >= self.plan.idle_timeout).then_some(scope);
             }
@@ -61,13 +62,13 @@ impl Readiness<'_> {
             _ if search.to < end => return Some(scope),
             _ => {}
         }
-        // Beyond a drain's limit, the writer has gone on.
+        // The writer has written past a drain's limit, so the limit is not the end of the line.
         if last.end() < last.record.length() {
             return None;
         }
         let is_quiet = self.is_drain && last.quiet_for() >= self.plan.idle_timeout;
         let has_ended = match successor {
-            // Its rest is still to come, but a deleted file is not held for ever.
+            // The rest of the line is still to come, but a deleted file is not kept open for ever.
             Some(next) if rest.is_none() || next.is_current => {
                 generation.record.is_held && clock::since(generation.changed) >= self.plan.idle_timeout
             }
@@ -78,7 +79,8 @@ impl Readiness<'_> {
         scope.is_over.then_some(scope)
     }
 
-    /// Truncation cuts a line wherever the writer is, and a container's runtime rotates between the pieces of one.
+    /// Whether the last line may continue in the next generation. Truncation cuts a line wherever the writer happens to
+    /// be, and a container's runtime can rotate between two pieces of a line.
     pub fn may_go_on(&self, generation: &Generation) -> bool {
         !generation.is_current && (generation.record.was_truncated || self.plan.format.is_container)
     }
@@ -87,11 +89,12 @@ impl Readiness<'_> {
         self.files.get(generation.successor?).filter(|next| !next.is_absent())
     }
 
-    /// Its writer has gone on to a later generation.
+    /// Whether the writer has gone on to a later generation.
     fn is_superseded(&self, generation: &Generation) -> bool {
         self.successor(generation).is_some_and(|next| !next.record.is_blank())
     }
 
+    /// Whether nothing more can be written to the generation.
     fn has_ended(&self, generation: &Generation) -> bool {
         let quiet = clock::since(generation.changed) + self.ahead;
         let is_out_of_sight = generation.record.is_held && generation.held().is_some_and(|(_, is_deleted)| !is_deleted);
@@ -106,7 +109,7 @@ impl Readiness<'_> {
             _ if is_out_of_sight && generation.record.path.parent().is_some_and(|folder| !folder.is_dir()) => false,
             _ if quiet >= self.plan.idle_timeout + self.ahead => true,
             _ if is_out_of_sight => generation.successor.is_some() && generation.has_writer() == Some(false),
-            // The next generation, in which its line may go on, has not been made yet.
+            // The line may continue in the next generation, which has not been created yet.
             _ if self.may_go_on(generation) && !generation.record.is_held => false,
             _ => {
                 generation.has_writer().map_or(generation.record.is_held && quiet >= DELETED_GRACE, |has_one| !has_one)
@@ -116,7 +119,8 @@ impl Readiness<'_> {
 
     fn is_record_over(&self, generation: &Generation) -> bool {
         self.plan.format.multiline.as_ref().is_none_or(|multiline| {
-            // Only a drain goes by the file's own time. An agent that has just started gives the writer all of it anew.
+            // Only a drain trusts the file's own time. An agent that has just started gives the writer the whole
+            // timeout.
             let by_file = if self.is_drain { clock::age(generation.record.stat.modified) } else { Duration::ZERO };
             let is_quiet = clock::since(generation.changed).max(by_file) >= multiline.timeout;
             is_quiet || self.is_superseded(generation) || generation.record.form == Form::Measured

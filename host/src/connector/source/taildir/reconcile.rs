@@ -1,7 +1,10 @@
-//! One scan: brings the generations into line with what the folders hold.
+//! One scan, which brings the known generations into line with the files in the folders.
 //!
-//! In order: find each generation by its inode; find the file that has the text of each that is missing; judge the
-//! files that are left. A step that meets a file changing under it leaves that file to the next scan.
+//! 1. Each generation is looked for by its inode.
+//! 2. Each generation that is missing is looked for by its text, among the files that are left.
+//! 3. The files that are still left are classified, and some become new generations.
+//!
+//! A step that finds a file changing leaves the file to the next scan, so no decision rests on an outdated listing.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
@@ -18,16 +21,18 @@ use super::new_files::{Classifier, Decision};
 use super::record::{Absence, Form};
 use super::rotation;
 
-/// A file that has grown by less than a MiB for this long is not a copy that is being made.
+/// A file that grows by less than [`COPY_PACE`] bytes in this time is not a copy that is still being made.
 const COPY_SETTLE_TIME: Duration = Duration::from_secs(5);
 const COPY_PACE: u64 = 1 << 20;
 
+/// What came before a scan. The kind decides whether a rotated file can be a generation that was missed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ScanKind {
-    /// No scan came before it, or Flume has run since. What is rotated already is not ours to read.
+    /// No scan came earlier, or Flume has run since. Files that are already rotated are not read.
     First,
-    /// The first after a restart. The last scan that the ledger knows of was at this time.
+    /// The first scan after a restart, with the time of the last scan that the ledger records.
     Restart(Time),
+    /// Any later scan, with the time of the previous scan.
     Running(Time),
 }
 
@@ -35,19 +40,21 @@ pub enum ScanKind {
 pub struct ScanResult {
     /// The ledger has something new to record.
     pub is_changed: bool,
-    /// Something was changing under the scan, so the next one should be a full one too.
+    /// A file was changing during the scan, so another scan should follow at the next poll.
     pub is_unsettled: bool,
-    /// Files that are new, and are not the next generation of a log that was followed.
+    /// The numbers of the new generations that are each the first of their log.
     pub new_logs: Vec<u64>,
     /// Files that are not read yet, because they may be copies.
     pub waiting: HashSet<PathBuf>,
+    /// How many files were listed.
     pub examined: usize,
+    /// The metadata of each folder that was listed.
     pub folders: BTreeMap<PathBuf, Option<Stat>>,
-    /// What could not be read.
+    /// The last error that kept a file or folder from being read.
     pub trouble: Option<String>,
 }
 
-/// The files that may be copies in the making, each with a size that it had, and since when.
+/// Tracks the files that may be unfinished copies. By device and inode, it has a size and when the file had that size.
 #[derive(Default)]
 pub struct Growth(HashMap<(u64, u64), (u64, Instant)>);
 
@@ -56,17 +63,19 @@ struct Scan<'a> {
     files: &'a mut Files,
     scan_kind: ScanKind,
     listing: Listing,
-    /// The generations whose files must be judged again.
+    /// The generations whose files must be classified again.
     unclassified: HashSet<u64>,
-    /// The logs that have a generation whose fate an error has left open.
+    /// The live paths of the logs for which an error interrupted the search for a generation.
     undecided: HashSet<PathBuf>,
-    /// The files that were emptied inside a line which no copy finishes.
+    /// The files that were truncated inside a line whose start is in no copy. Their next line is only the rest of a
+    /// line.
     truncated_inside_line: HashSet<(u64, u64)>,
     earlier: Growth,
     growth: &'a mut Growth,
     result: ScanResult,
 }
 
+/// Runs one scan.
 pub fn reconcile(plan: &Taildir, files: &mut Files, growth: &mut Growth, scan_kind: ScanKind) -> ScanResult {
     let (listing, unclassified, undecided, truncated_inside_line, result) = Default::default();
     let earlier = std::mem::take(growth);
@@ -85,7 +94,7 @@ pub fn reconcile(plan: &Taildir, files: &mut Files, growth: &mut Growth, scan_ki
     scan.list(&[]);
     let mut missing = scan.find_by_inode();
     if missing.iter().filter_map(|&number| scan.files.get(number)).any(|it| it.is_followed() && !it.record.is_held) {
-        // The copy is made before the truncation, so only a listing made after it is sure to have the copy.
+        // copytruncate copies first, so only a listing made after the truncation is sure to include the copy.
         scan.list(&missing);
         missing = scan.find_by_inode();
     }
@@ -98,6 +107,7 @@ pub fn reconcile(plan: &Taildir, files: &mut Files, growth: &mut Growth, scan_ki
 }
 
 impl Growth {
+    /// Whether the file has stopped growing. `earlier` is what the previous scan tracked.
     fn is_still(&mut self, earlier: &Self, entry: &Entry) -> bool {
         let before = earlier.0.get(&entry.stat.id()).filter(|(size, _)| entry.stat.size < size + COPY_PACE);
         let (size, since) = before.copied().unwrap_or((entry.stat.size, clock::now()));
@@ -107,7 +117,8 @@ impl Growth {
 }
 
 impl Scan<'_> {
-    /// Wherever a generation is, its folder is watched. One that is `missing` is looked for a level further down too.
+    /// Lists the groups' folders, and the folder of every followed generation. For a `missing` generation, the folders
+    /// one level further down are listed too.
     fn list(&mut self, missing: &[u64]) {
         let is_followed = |it: &&Generation| it.is_followed() && !it.is_absent() && !it.record.is_held;
         let followed = self.files.iter().map(|(_, generation)| generation).filter(is_followed);
@@ -128,6 +139,7 @@ impl Scan<'_> {
         self.result.examined = self.listing.entries.len();
     }
 
+    /// Records an error. A file that has only vanished needs another scan, and no message.
     fn note(&mut self, path: &Path, error: &io::Error) {
         self.result.is_unsettled = true;
         if error.kind() != io::ErrorKind::NotFound {
@@ -184,7 +196,7 @@ impl Scan<'_> {
         missing
     }
 
-    /// The files that hold no generation which is read.
+    /// The listed files that hold no followed generation.
     fn candidates(&mut self, missing: &[u64]) -> Candidates {
         let placed = self.files.iter().filter(|(number, it)| !it.is_absent() && missing.binary_search(number).is_err());
         let holders: HashMap<_, _> = placed.map(|(number, it)| (it.record.stat.id(), (number, it))).collect();
@@ -201,7 +213,8 @@ impl Scan<'_> {
         Candidates::new(std::mem::take(&mut self.listing.entries).into_iter().filter_map(candidate).collect())
     }
 
-    /// Of two generations that begin alike, the later is likelier to have a copy. Those that are absent come last.
+    /// Looks for the file of each missing or absent generation. Later generations go first, because of two that begin
+    /// alike, the later is likelier to have a copy. Absent generations go last.
     fn place(&mut self, mut missing: Vec<u64>, candidates: &mut Candidates) {
         missing.reverse();
         missing.sort_by_key(|&number| {
@@ -221,6 +234,8 @@ impl Scan<'_> {
         }
     }
 
+    /// Moves a generation to the file that has its text. If there is none, the generation is held open or becomes
+    /// absent.
     fn place_one(&mut self, number: u64, candidates: &mut Candidates, now: Time) -> io::Result<()> {
         let last_look = self.last_look();
         let Some(generation) = self.files.get_mut(number) else { return Ok(()) };
@@ -277,13 +292,14 @@ impl Scan<'_> {
         Ok(())
     }
 
+    /// Decides what each remaining file is, and adds the new generations.
     fn classify(&mut self, mut candidates: Vec<Candidate>) {
         candidates.retain(|it| it.matches || it.holder.is_some() || !rotation::originals(&it.entry.path).is_empty());
         if candidates.is_empty() {
             return;
         }
         let mut classifier = Classifier::new(self.plan, self.files, &candidates, self.scan_kind);
-        // Originals come first, since a rotated name is judged against its original.
+        // Originals come first, because a file with a rotated name is compared with its original.
         candidates.sort_by_cached_key(|it| {
             (
                 it.entry.link.is_none(),
@@ -295,7 +311,7 @@ impl Scan<'_> {
         let first_new = self.files.next_number;
         for candidate in candidates {
             let Candidate { entry, holder, .. } = &candidate;
-            // Until then, it could be the copy of a generation that has been read.
+            // While the search for a generation of its log is undecided, the file could be a copy of that generation.
             let is_undecided = |path: &PathBuf| self.undecided.contains(path);
             if !self.undecided.is_empty() && rotation::originals(&entry.path).iter().any(is_undecided) {
                 continue;
@@ -326,10 +342,12 @@ impl Scan<'_> {
         self.note_unseen_ends(first_new);
     }
 
-    /// A log that has a new generation was in use while the agent was down. One that is only gone may just have been old.
+    /// Records a gap of unknown length for each generation that was replaced while the agent was down. A new generation
+    /// shows that the log was in use. A log that has only vanished may have been old, and gets no gap.
     fn note_unseen_ends(&mut self, first_new: u64) {
         let folders = &self.listing.folders;
-        // A folder that is younger than a file which was in it is a copy, and a blank log has no text to be found by.
+        // A folder that is younger than a file which was in it is a copy. A blank log has no text by which to find it
+        // there.
         let is_blank_in_copy = |Generation { record, .. }: &Generation| {
             let folder = record.path.parent().and_then(|folder| *folders.get(folder)?);
             let is_copied = folder.is_some_and(|it| it.device != record.stat.device || it.born > record.stat.born);
@@ -345,13 +363,13 @@ impl Scan<'_> {
         self.files.iter_mut().for_each(|(_, it)| it.loss.is_unseen &= !(it.is_absent() && is_blank_in_copy(it)));
         let unseen = self.files.iter().filter(|(_, it)| is_unseen(it) && it.is_followed());
         let unseen: HashMap<_, _> = unseen.map(|(number, it)| (&it.record.name, (number, it))).collect();
-        // Each of those whose log has gone on, with whether its end has been found after all.
+        // The unseen generations whose logs have a new generation, each with whether its end has been found after all.
         let mut renewed = BTreeMap::<_, bool>::new();
         for (_, new) in self.files.iter().rev().take_while(|(number, _)| *number >= first_new && !unseen.is_empty()) {
             for log in rotation::originals(&new.record.name).iter().chain([&new.record.name]) {
                 let Some((number, old)) = unseen.get(log) else { continue };
                 let is_rotated = !new.is_current || *log != new.record.name;
-                // An edited log has been found again, and so has a blank one that was rotated.
+                // The end is found if the log was only edited, or if a blank generation was rotated.
                 if new.record.offset() > 0 || (old.record.is_blank() && is_rotated) {
                     renewed.insert(*number, true);
                 } else if *log == new.record.name {
@@ -367,7 +385,7 @@ impl Scan<'_> {
     }
 }
 
-/// For a generation that has been found in this file. One that was not read is, once it has a name that matches.
+/// Updates a generation that has been found in this file. An ignored generation is followed once its name matches.
 fn update_name(plan: &Taildir, generation: &mut Generation, entry: &Entry) {
     if generation.group.is_none()
         && let Some(group) = plan.group_of(entry.name())
@@ -375,7 +393,7 @@ fn update_name(plan: &Taildir, generation: &mut Generation, entry: &Entry) {
         generation.rename(entry.name(), Some(group));
     }
     let is_current = generation.group.is_some() && entry.name() == generation.record.name;
-    // Its writer's time to notice the rotation starts now.
+    // The writer's time to notice the rotation starts now.
     if std::mem::replace(&mut generation.is_current, is_current) && !is_current {
         generation.changed = clock::now();
     }

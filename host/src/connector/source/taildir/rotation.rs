@@ -1,4 +1,4 @@
-//! The names that rotation tools give to old logs.
+//! Recognises the names that rotation tools give to old logs. Only names are examined here, and never files.
 
 use std::path::{Path, PathBuf};
 
@@ -6,8 +6,8 @@ use crate::connector::source::file::Compression;
 
 const SEPARATORS: [char; 3] = ['.', '-', '_'];
 
-/// The logs that this could be a rotated form of: `a.log` for `a.log.1`, `a.log-20240101`, `a.2024-01-01.log`,
-/// `a.log.1.gz` and `a.log.gz`.
+/// The *originals* of a path: the logs that it could be a rotated form of. `a.log` is an original of `a.log.1`,
+/// `a.log-20240101`, `a.2024-01-01.log`, `a.log.1.gz` and `a.log.gz`.
 pub fn originals(path: &Path) -> Vec<PathBuf> {
     let plain = without_compression(path);
     let Some(name) = plain.file_name().and_then(|name| name.to_str()) else { return Vec::new() };
@@ -19,15 +19,17 @@ pub fn originals(path: &Path) -> Vec<PathBuf> {
     originals.into_iter().map(|original| path.with_file_name(original)).collect()
 }
 
+/// Whether the path could be a rotated form of `original`.
 pub fn is_form_of(path: &Path, original: &Path) -> bool {
     originals(path).iter().any(|candidate| candidate == original)
 }
 
-/// Whether a rotated name could as well be another log's, as `access_8080.log` could beside `access.log`.
+/// Whether a rotated name could also be the name of another log, as `access_8080.log` could beside `access.log`.
 pub fn could_be_sibling(path: &Path, original: &Path) -> bool {
     without_compression(path) != original && without_compression(path).extension() == original.extension()
 }
 
+/// Whether the file's name has enough digits to hold a date.
 pub fn has_date(path: &Path) -> bool {
     path.file_name().unwrap_or_default().as_encoded_bytes().iter().filter(|byte| byte.is_ascii_digit()).count() >= 8
 }
@@ -46,7 +48,7 @@ fn without_number(name: &str) -> impl Iterator<Item = &str> {
     cuts.filter(|&at| at > 0 && name[at + 1..].starts_with(|it: char| it.is_ascii_digit())).map(|at| &name[..at])
 }
 
-/// The same name in the folder above.
+/// The path that has this file name in the folder above.
 pub fn above(path: &Path) -> Option<PathBuf> {
     Some(path.parent()?.parent()?.join(path.file_name()?))
 }

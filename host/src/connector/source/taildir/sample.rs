@@ -1,4 +1,4 @@
-//! Reads the sample of `weir try` as a drain reads a log that has gone quiet.
+//! Reads the sample of `weir try` with the code that reads logs, so the events are those of a drain of a quiet log.
 
 use std::path::Path;
 

@@ -1,7 +1,8 @@
 //! The source's position in the ledger.
 //!
-//! It lists the generations that have changed lately. With many logs, all the others are in an attachment, which is
-//! written anew only when carrying idle records in every checkpoint has cost about as much.
+//! The position lists the records that have changed lately. With many logs, all other records are in a compressed
+//! attachment. The attachment is rewritten only when listing idle records in every checkpoint has cost about as much,
+//! so a checkpoint's cost follows the logs that changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufReader, BufWriter};
@@ -14,23 +15,25 @@ use super::clock::Time;
 use super::files::Files;
 use super::record::Record;
 
-/// All of a source's files are one partition: no other agent can take some of them.
+/// All of a source's files are one partition of the ledger, because no other agent can take over some of them.
 pub const PARTITION: &str = "files";
-/// So many idle records cost less than another file would.
+/// Listing up to this many idle records costs less than writing an attachment.
 const MOST_IDLE_RECORDS: usize = 32;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Saved {
-    /// These override the attachment's. `None` for one that has been forgotten since.
+    /// Records by number, which override those in the attachment. `None` for a generation that has since been
+    /// forgotten.
     pub files: BTreeMap<u64, Option<Record>>,
     pub next_number: u64,
     pub scanned_at: Time,
-    /// The checksums of the position file before and after this checkpoint. Any other was not written by us.
+    /// The checksums of the position file before and after this checkpoint. A file with any other checksum is not
+    /// Weir's.
     pub position_files: Vec<u32>,
 }
 
-/// Knows which records the attachment lacks.
+/// Builds each checkpoint's position, and tracks which records are newer than the attachment.
 #[derive(Default)]
 pub struct Saver {
     attachment: Option<Attachment>,
@@ -40,7 +43,7 @@ pub struct Saver {
 }
 
 impl Saver {
-    /// What the ledger has, with the attachment's records among the files.
+    /// Loads the ledger's position, with the attachment's records merged into `files`.
     pub fn load(recorded: &Partitions) -> anyhow::Result<Option<(Self, Saved)>> {
         let Some(partition) = recorded.get(PARTITION) else { return Ok(None) };
         let (mut saved, attachment) = (Saved::deserialize(&*partition.position)?, partition.attachment.clone());
@@ -54,12 +57,13 @@ impl Saver {
         Ok(Some((Self { attachment, listed, carried: 0 }, saved)))
     }
 
-    /// After a checkpoint that failed, the attachment may have later cursors than these generations go back to.
+    /// Makes the next checkpoint list these generations. After a failed checkpoint, the attachment may have later
+    /// cursors than the generations were rewound to.
     pub fn list(&mut self, numbers: impl Iterator<Item = u64>) {
         self.listed.extend(numbers);
     }
 
-    /// `saved` has all but the files.
+    /// The ledger's updates for a checkpoint. The caller fills in every field of `saved` except `files`.
     pub fn save(&mut self, files: &mut Files, changed: &[u64], mut saved: Saved) -> Vec<(String, Update)> {
         self.listed.extend(changed.iter().copied().chain(files.forgotten.drain(..)));
         self.listed.retain(|&number| self.attachment.is_some() || files.get(number).is_some());

@@ -1,4 +1,6 @@
-//! The running source: how it starts, goes back, and what a checkpoint records of it.
+//! The running source: how it starts, how it rewinds, and what it gives to a checkpoint.
+//!
+//! A rewind moves each cursor back to the last commit, and keeps what scans have learnt about the files.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -24,9 +26,9 @@ use super::watcher::Watcher;
 use super::{clock, signature, takeover};
 use crate::connector::source::{Purpose, Reading, Source, SourcePlan, Start, Unsynced, sample};
 
-/// The accounts learn of this many new logs at once. The others are told of when they are first read.
+/// A checkpoint reports at most this many unread new logs as streams. The others are reported when they are first read.
 const MOST_NEW_STREAMS: usize = 1024;
-/// A line is shown as waiting once its file has been quiet for this long. Every buffered writer pauses for less.
+/// An unfinished line is shown once its file has been quiet for this long. A buffered writer pauses for less time.
 const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 const MOST_SHOWN: usize = 10;
 
@@ -47,7 +49,7 @@ pub struct Tail {
     saver: Saver,
     position_file: PositionFile,
     pending: Option<Pending>,
-    /// The end of each generation that had something to read.
+    /// The number and the end of each generation that had unread text at the last call of `note_end`.
     noted_ends: Vec<(u64, u64)>,
 }
 
@@ -72,7 +74,8 @@ impl Tail {
         })
     }
 
-    /// After a ledger `is_restored` from a backup, the position file may be as old as the ledger was.
+    /// Loads the generations, and runs the first scan. If the ledger `is_restored` from a backup, the position file may
+    /// be as old as the backup, and so moves cursors only forward.
     fn start(&mut self, saved: Option<Saved>, is_restored: bool) -> anyhow::Result<()> {
         let Self { plan, watcher, .. } = self;
         let found = match self.purpose {
@@ -94,7 +97,7 @@ impl Tail {
         let were_matching = Vec::from_iter(matching.map(|(number, _)| number));
 
         let mut result = watcher.scan(scan_kind);
-        // A rotation under the first scan leaves files unjudged, and later scans judge by other rules.
+        // A rotation during the first scan leaves files unclassified, and later scans would apply other rules to them.
         if result.is_unsettled {
             result.new_logs.extend(watcher.scan(scan_kind).new_logs);
         }
@@ -119,6 +122,7 @@ impl Tail {
         Ok(())
     }
 
+    /// The first events of the logs, for `weir try`. No position is read or written.
     pub fn first_events(&mut self, most: usize) -> anyhow::Result<Vec<Reading>> {
         self.start(None, false)?;
         let mut readings = Vec::new();
@@ -134,12 +138,13 @@ impl Tail {
         Ok(readings)
     }
 
-    /// The generations that are read, and that the checkpoint under way records anew.
+    /// The followed generations whose records the checkpoint under way writes.
     fn changed(&self) -> impl Iterator<Item = (u64, &Generation)> {
         let numbers = self.pending.iter().flat_map(|pending| &pending.changed).map(|(number, _)| *number);
         numbers.filter_map(|number| Some((number, self.watcher.files.get(number).filter(|it| it.is_followed())?)))
     }
 
+    /// Ends a drain that has nothing to read now, unless some generation will be ready soon.
     fn end_of_drain(&self) -> Reading {
         let failure =
             self.fault().map(|(trouble, _)| format!("{}: not everything was read: {trouble}", self.plan.name));
@@ -171,7 +176,7 @@ impl Tail {
     }
 }
 
-/// The last line is read whole if it has no end yet.
+/// Skips the text that a generation has now. An unfinished last line is not skipped, so that it is later read whole.
 fn skip_to_end(generation: &mut Generation) -> std::io::Result<()> {
     if generation.record.form != Form::Plain {
         generation.record.is_skipped = true;
@@ -310,7 +315,7 @@ impl Source for Tail {
         Ok(())
     }
 
-    /// A line with no end yet has not arrived. A record that only waits for its timeout has.
+    /// An unfinished line does not count as having arrived. A record that only waits for its timeout does count.
     fn has_read_to_noted_end(&self) -> bool {
         let is_read_to = |it: &Generation, end: u64| {
             let is_searched = it.search.to >= end && !it.search.can_time_out;

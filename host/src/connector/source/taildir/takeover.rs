@@ -1,4 +1,7 @@
-//! Takes positions from a position file that something else has written: Flume, or an operator.
+//! Takes over the positions from a position file that Flume or an operator has written.
+//!
+//! The ledger knows the checksums of Weir's own versions of the file, so only another program's version can move a
+//! cursor.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -12,16 +15,18 @@ use super::position_file::{self, Entry};
 use super::record::Form;
 use super::{listing, rotation};
 
+/// What the position file held at a start.
 #[derive(Default)]
 pub struct Found {
-    /// Of the file as it is on disk.
+    /// The checksum of the file on disk.
     pub checksum: Option<u32>,
-    /// Present if they should override the ledger.
+    /// The file's entries, if they are to override the ledger.
     pub entries: Option<Vec<Entry>>,
     pub is_damaged: bool,
 }
 
-/// `ours` has the checksums of what Weir may have left there. It is `None` when the ledger is new to this source.
+/// Reads the position file. `ours` has the checksums of the versions that Weir may have left there, and is `None` if
+/// the ledger has no position for this source.
 pub fn inspect(plan: &Taildir, ours: Option<&[u32]>) -> anyhow::Result<Found> {
     let (source, path) = (&plan.name, &plan.position_file);
     let bytes = match fs::read(path) {
@@ -60,7 +65,8 @@ pub fn inspect(plan: &Taildir, ours: Option<&[u32]>) -> anyhow::Result<Found> {
     Ok(Found { checksum: Some(checksum), entries: ours.is_none().then_some(entries), is_damaged: true })
 }
 
-/// `were_matching` are the generations that had a matching name when Weir last ran.
+/// Moves the cursors to the entries' positions. `were_matching` has the numbers of the generations whose names matched
+/// a group when Weir last ran.
 pub fn apply(
     plan: &Taildir,
     files: &mut Files,
@@ -72,14 +78,14 @@ pub fn apply(
     entries.iter().for_each(|entry| by_inode.entry(entry.inode).or_default().push(entry));
     for (number, generation) in files.iter_mut() {
         let (path, is_listed) = (generation.record.path.clone(), generation.record.absence.is_none());
-        // An inode alone could have been reused by any file. Behind a link, the log is rotated under another name.
+        // Any file may have reused an inode, so the name must fit too. Behind a link, the rotated name is the target's.
         let is_it = |entry: &&&Entry| {
             let file = Path::new(&entry.file);
             file == path || file == generation.record.name || rotation::is_form_of(&path, &listing::target_of(file))
         };
         let listed = by_inode.get(&generation.record.stat.inode).into_iter().flatten().find(is_it);
         match listed.filter(|_| is_listed) {
-            // Flume counts the compressed bytes, and has had the text from the plain file.
+            // Flume's position counts compressed bytes, and Flume has already read the text from the plain file.
             Some(entry) if generation.record.form != Form::Plain && entry.pos > 0 => {
                 generation.record.is_skipped |= generation.is_new();
             }
@@ -91,7 +97,7 @@ pub fn apply(
                 }
                 generation.start_at(entry.pos).with_context(|| format!("{}: cannot read {path:?}", plan.name))?;
             }
-            // Flume read it to its end, and forgot it when it was rotated away.
+            // Flume read the file to its end, and dropped its entry when the file was rotated away.
             None if !only_forward
                 && were_matching.binary_search(&number).is_ok()
                 && (!is_listed || generation.record.form != Form::Plain || !generation.has_matching_path(plan)) =>

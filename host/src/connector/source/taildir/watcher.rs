@@ -1,4 +1,7 @@
-//! Decides when the files are looked at, and when one is let go.
+//! Decides when the files are polled, when the folders are scanned, and when a generation is closed or forgotten.
+//!
+//! A *poll* checks the active files, a *sweep* checks every file and folder for changes, and a *scan* lists the folders
+//! again. The pauses grow with the number of files, so that watching takes only a small share of a core.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
@@ -18,13 +21,15 @@ use super::reconcile::{Growth, ScanKind, ScanResult, reconcile};
 use super::record::Form;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
-/// Added for each file, so that watching many costs a small share of a core.
+/// Added to the pause for each file that was checked.
 const PAUSE_PER_FILE: Duration = Duration::from_micros(200);
+/// The longest time between scans, when no folder seems to change.
 const SCAN_EVERY: Duration = Duration::from_secs(10);
-/// An absent generation is remembered for this long, unless so many have gone after it.
+/// An absent generation is remembered for this long, unless [`REMEMBERED`] later generations are absent too.
 const REMEMBERED_FOR: Duration = Duration::from_secs(30 * 86_400);
 const REMEMBERED: usize = 10_000;
-/// One of which nothing was read is only of use in telling what its successors are.
+/// How long an absent generation is remembered if nothing of it was read. It then serves only to classify its
+/// successors.
 const REMEMBERED_BRIEFLY: Duration = Duration::from_secs(10);
 
 pub struct Watcher {
@@ -39,9 +44,9 @@ pub struct Watcher {
     pub awaited: Option<HashSet<PathBuf>>,
     growth: Growth,
     folders: BTreeMap<PathBuf, Option<Stat>>,
-    /// When all the files were last looked at.
+    /// When the last sweep or scan began.
     looked_at: Time,
-    /// Of the active files, of all of them, and of the folders.
+    /// When the next poll, sweep and scan are due.
     next_poll: Instant,
     next_sweep: Instant,
     next_scan: Instant,
@@ -66,10 +71,10 @@ impl Watcher {
         }
     }
 
-    /// For a drain: what is written from now on is tracked, and not read.
+    /// For a drain: limits each generation to its present end. Later text is tracked, and not read.
     pub fn limit_to_current_ends(&mut self, awaited: HashSet<PathBuf>) {
         self.awaited = Some(awaited);
-        // One that has not been found yet may turn out to be longer.
+        // A generation whose file has not been found yet gets no limit, because the file may turn out to be longer.
         self.files.iter_mut().filter(|(_, it)| !it.needs_check).for_each(|(_, it)| it.limit = limit_of(it));
     }
 
@@ -85,6 +90,7 @@ impl Watcher {
         self.urgency = self.urgency.max(Urgency::Usual);
     }
 
+    /// Polls, sweeps or scans, if any of them is due.
     pub fn look_if_due(&mut self) {
         if !self.until_next_look().is_zero() {
             return;
@@ -114,7 +120,7 @@ impl Watcher {
             }
         }
         self.next_poll = pause(self.files.active().count());
-        // With few files, a sweep is due about as soon.
+        // With few files, the next sweep is due at almost the same time, and replaces the poll.
         if self.next_sweep < self.next_poll + LOOK_EVERY {
             self.next_poll = self.next_sweep;
         }
@@ -143,7 +149,7 @@ impl Watcher {
         result
     }
 
-    /// Closes idle files and forgets generations that are long gone, once no rewind could need them.
+    /// Closes idle files, and forgets generations that are long gone. Anything that a rewind could need is kept.
     fn release_idle(&mut self, plan: &Taildir) {
         let (now, mut absent, mut has_changes) = (clock::wall(), Vec::new(), false);
         for (number, generation) in self.files.iter_mut().filter(|(_, it)| it.is_committed()) {
@@ -159,7 +165,7 @@ impl Watcher {
         }
         self.report_losses();
         absent.sort_unstable();
-        // All that went at once, as with a volume, are kept or forgotten together.
+        // Generations that vanished together, as with a volume, are kept or forgotten together.
         let oldest_kept = absent.len().checked_sub(REMEMBERED).map_or(0, |index| absent[index].0);
         for (since, number) in absent {
             let is_forgotten = |it: &Generation| {
@@ -178,7 +184,8 @@ impl Watcher {
         }
     }
 
-    /// What a rewind can take back is not counted yet.
+    /// Logs and counts the bytes that are newly lost. A generation waits until it is committed, because a rewind would
+    /// change the count.
     pub fn report_losses(&mut self) {
         let is_due = |it: &Generation| it.lost() > 0 && it.is_committed() && !it.loss.is_reported;
         for number in Vec::from_iter(self.files.active().filter(|(_, it)| is_due(it)).map(|(number, _)| number)) {
@@ -196,7 +203,7 @@ impl Watcher {
     }
 }
 
-/// A compressed file is read to its end, since it does not grow.
+/// Where a drain stops in a generation. A compressed file does not grow, so it is read to its end.
 fn limit_of(generation: &Generation) -> Option<u64> {
     (generation.record.form == Form::Plain).then(|| generation.record.length())
 }
@@ -205,7 +212,7 @@ fn is_watched(generation: &Generation) -> bool {
     generation.is_followed() && !generation.is_absent()
 }
 
-/// Enough while no folder has changed. False if the file turns out not to be what it was.
+/// Checks a generation's file without listing its folder. False if the file no longer holds the generation.
 fn refresh(generation: &mut Generation, last_look: Time) -> bool {
     let stat = if generation.record.is_held {
         generation.held().map(|(stat, _)| stat)
@@ -218,7 +225,7 @@ fn refresh(generation: &mut Generation, last_look: Time) -> bool {
     is_intact
 }
 
-/// Once a file that is held is closed, nothing that its writer adds can be read.
+/// Whether the file can be closed. A held file cannot be opened again, so its writer must have left it.
 fn is_idle(plan: &Taildir, generation: &Generation) -> bool {
     if !generation.record.is_held {
         return generation.quiet_for() >= plan.idle_timeout;

@@ -1,4 +1,4 @@
-//! Flume's three ways to make events of a request.
+//! Flume's three handlers, which each make events of a request in their own way.
 
 use hyper::Method;
 use hyper::header::CONTENT_TYPE;
@@ -15,7 +15,8 @@ pub enum Handler {
     Blob {
         mandatory: Vec<String>,
     },
-    /// The Solr sink's `BlobHandler`. It also makes headers of the content type, and of a form in place of a body.
+    /// The Solr sink's `BlobHandler`. Like `Blob`, but the content type is a header too, and a posted form gives
+    /// headers and an empty body.
     TypedBlob,
 }
 
@@ -46,7 +47,7 @@ impl Handler {
     }
 }
 
-/// The first of several values counts.
+/// Adds a header for each parameter of a query or form. If a name has several values, the first value counts.
 fn add_parameters<'a>(form: &'a [u8], headers: &mut Headers<'a>) -> Result<(), Refusal> {
     for (count, (name, value)) in form_urlencoded::parse(form).enumerate() {
         if count == MOST_HEADERS {

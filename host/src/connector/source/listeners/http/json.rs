@@ -1,4 +1,4 @@
-//! Flume's `JSONHandler`: `[{"headers": {"name": "value"}, "body": "text"}]`.
+//! Flume's `JSONHandler`, which reads a request such as `[{"headers": {"name": "value"}, "body": "text"}]`.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,7 @@ use super::scanner::{Expected, Scanner};
 
 pub type Headers<'a> = Vec<(Cow<'a, str>, Cow<'a, str>)>;
 
-/// The request's charset, which its events' bodies have too.
+/// The character set of a request. The bodies of its events are encoded in this set too.
 #[derive(Clone, Copy, Debug)]
 pub enum Unicode {
     Utf8,
@@ -24,7 +24,7 @@ impl From<Expected> for Refusal {
     }
 }
 
-/// Calls `take` with each event. If it then fails, the request is refused as a whole.
+/// Calls `take` with each event. After an error, the caller must discard the events that it has already been given.
 pub fn read(request: &[u8], charset: Unicode, mut take: impl FnMut(&[u8], &Headers)) -> Result<(), Refusal> {
     let text = charset.decode(request);
     let mut json = Scanner::new(&text);
@@ -54,7 +54,7 @@ pub fn read(request: &[u8], charset: Unicode, mut take: impl FnMut(&[u8], &Heade
     json.peek().map_or(Ok(()), |_| Err(json.expected("nothing more").into()))
 }
 
-/// An object, or an array of pairs: PHP and Lua write an empty map as `[]`.
+/// Reads headers from an object, or from an array of pairs, because PHP and Lua write an empty map as `[]`.
 fn read_headers<'a>(json: &mut Scanner<'a>, headers: &mut Headers<'a>) -> Result<(), Refusal> {
     let mut add = |json: &mut Scanner<'a>, name| {
         if !json.take_null() {
@@ -99,7 +99,7 @@ impl Unicode {
         }
     }
 
-    /// To UTF-8. Without a byte-order mark, the text is big-endian.
+    /// Converts a request to UTF-8. Text without a byte-order mark is big-endian.
     fn decode(self, bytes: &[u8]) -> Cow<'_, [u8]> {
         match self {
             Self::Utf8 => bytes.into(),
@@ -112,7 +112,7 @@ impl Unicode {
         }
     }
 
-    /// From UTF-8, as Java writes it: big-endian, with a mark only before UTF-16.
+    /// Converts a body from UTF-8 as Java does: big-endian, and with a byte-order mark only for UTF-16.
     fn encode(self, utf8: &[u8]) -> Cow<'_, [u8]> {
         let text = || String::from_utf8_lossy(utf8);
         match self {

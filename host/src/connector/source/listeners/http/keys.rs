@@ -1,4 +1,4 @@
-//! The keys of the HTTP source.
+//! Reads the keys of the `http` source.
 
 use std::sync::Arc;
 
@@ -80,7 +80,7 @@ fn tls(keys: &mut Section, context: &Context) -> Option<ServerTls> {
         let help = "set ssl and SslContextFactory.needClientAuth to true";
         keys.warn("truststore", Invalid::new("clients are asked for no certificate, so this has no effect", help));
     }
-    // Each gets a warning, since it may have been meant to keep someone out.
+    // Each of these keys gets a warning, because it may have been meant to keep some clients out.
     for (name, _) in keys.family("SslContextFactory.<name>", "Ignored, with a warning: it tunes Jetty's TLS.") {
         let help = "remove it. The keys include-protocols, include-cipher-suites and truststore restrict TLS";
         keys.warn(&format!("SslContextFactory.{name}"), Invalid::new("Weir has no Jetty, so this has no effect", help));

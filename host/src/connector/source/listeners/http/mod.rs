@@ -1,4 +1,6 @@
-//! `http`: a request's events enter together or not at all, and 200 says that they have.
+//! The `http` source.
+//!
+//! A request's events enter the source's log together or not at all. The status 200 says that they are on disk.
 
 mod encoding;
 mod handler;
@@ -36,7 +38,7 @@ use crate::connector::source::push::{Inbox, Parcel, Producer};
 /// How long a request waits for room, and then for the disk, before it gets 503.
 const WAIT_FOR_ROOM: Duration = Duration::from_secs(5);
 const WAIT_FOR_DISK: Duration = Duration::from_secs(30);
-/// The requests in progress may take this much together, or twice the largest allowed.
+/// The memory that the requests in progress may take together. Two requests are always allowed, whatever their size.
 const MEMORY: usize = 128 << 20;
 
 #[derive(Clone)]
@@ -48,7 +50,7 @@ struct Http {
     counts: Arc<Counts>,
 }
 
-/// Of requests.
+/// Counts of requests, for Flume's metrics.
 #[derive(Default)]
 struct Counts {
     unreadable: AtomicU64,
@@ -93,7 +95,7 @@ impl Producer for Http {
 struct Server {
     source: Http,
     inbox: Inbox,
-    /// A permit for each byte.
+    /// The memory for request bodies, with one permit for each byte.
     memory: Semaphore,
     warnings: Throttle,
 }
@@ -138,7 +140,7 @@ impl Server {
         }
     }
 
-    /// Memory is taken as bytes arrive, so that a length that is only claimed costs none.
+    /// Reads a request's body. Memory is reserved as bytes arrive, so a false `Content-Length` costs nothing.
     async fn collect(&self, mut body: Incoming) -> Result<BufferedBody<'_>, Refusal> {
         let mut buffered = BufferedBody::default();
         loop {
@@ -148,7 +150,7 @@ impl Server {
         }
     }
 
-    /// The limits are on what a body becomes.
+    /// Decompresses a body, and applies the limits to its decompressed size. `None` if the body is not compressed.
     fn inflate(&self, head: &Parts, body: &[u8]) -> Result<Option<BufferedBody<'_>>, Refusal> {
         let Some((name, mut decoder)) = encoding::decoder(head, body)? else { return Ok(None) };
         let (mut buffered, mut piece) = (BufferedBody::default(), vec![0; 64 << 10]);
@@ -191,6 +193,7 @@ impl<'a> BufferedBody<'a> {
     }
 }
 
+/// The answer to a request whose body could not be read to its end.
 fn broken_off(error: &hyper::Error) -> Refusal {
     let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
     match cause.map(io::Error::kind) {

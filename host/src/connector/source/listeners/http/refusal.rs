@@ -1,11 +1,12 @@
-//! Why a request is not taken, in words for its client.
+//! The status and the explanation that a client gets when its request is refused.
 
 use hyper::StatusCode;
 use hyper::header::{ALLOW, HeaderValue, RETRY_AFTER};
 
 use crate::connector::protocol::net::http::{Response, response};
 
-/// A few bytes of a request can make an event or a header, each of which takes much more memory.
+/// A request's events and headers are limited in number, because each takes much more memory than its bytes on the
+/// wire.
 pub const MOST_EVENTS: usize = 100_000;
 pub const MOST_HEADERS: usize = 256;
 
@@ -20,7 +21,8 @@ impl Refusal {
         Self { status, reason: reason.into() }
     }
 
-    /// The client's fault, but Flume answers 500, and clients may count on that.
+    /// A request that the handler cannot use. The fault is the client's, but Flume answers 500, and clients may rely on
+    /// that.
     pub fn unusable(reason: impl Into<String>) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, reason)
     }
@@ -33,6 +35,7 @@ impl Refusal {
         Self::too_large(format!("an event may have {MOST_HEADERS} headers"))
     }
 
+    /// A request that may succeed when it is sent again.
     pub fn unavailable(cause: &str) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("{cause}. Send the request again"))
     }

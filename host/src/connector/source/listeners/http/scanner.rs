@@ -1,4 +1,6 @@
-//! JSON's tokens, as leniently as Flume's Gson reads them: comments, single quotes or none, `=` and `;`.
+//! Reads JSON's tokens as leniently as Gson does in Flume, so that the requests which Flume accepts are accepted.
+//!
+//! Comments, single quotes and bare words are allowed. So are `=` for a colon and `;` for a comma.
 
 use std::borrow::Cow;
 
@@ -38,7 +40,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Takes the next token if it is one of these.
+    /// Takes the next token if it is one of the given bytes.
     pub fn take(&mut self, tokens: &[u8]) -> bool {
         self.peek().is_some_and(|next| tokens.contains(&next)) && self.rest.split_off_first().is_some()
     }
@@ -49,12 +51,12 @@ impl<'a> Scanner<'a> {
         is_null && self.rest.split_off(..4).is_some()
     }
 
-    /// Calls `each` at every element of an array, to take it.
+    /// Reads an array. `each` is called at every element, and must take that element.
     pub fn array<E: From<Expected>>(&mut self, each: impl FnMut(&mut Self) -> Result<(), E>) -> Result<(), E> {
         self.sequence(*b"[]", ["an array", "a comma or ]"], each)
     }
 
-    /// Calls `each` with the name of every member of an object, to take its value.
+    /// Reads an object. `each` is called with the name of every member, and must take that member's value.
     pub fn object<E: From<Expected>>(
         &mut self,
         mut each: impl FnMut(&mut Self, Cow<'a, [u8]>) -> Result<(), E>,
@@ -89,7 +91,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    /// A string, or a number or other word as it is written.
+    /// Takes a string, or the text of a number or another bare word.
     pub fn text(&mut self) -> Result<Cow<'a, [u8]>, Expected> {
         if let Some(quote @ (b'"' | b'\'')) = self.peek() {
             self.rest = &self.rest[1..];
@@ -143,7 +145,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Half of a surrogate pair becomes `?`, as in Java.
+    /// Takes the digits of a `\u` escape. Half of a surrogate pair becomes `?`, as in Java.
     fn code_point(&mut self) -> Result<char, Expected> {
         let first = code_unit(self.rest).ok_or_else(|| self.expected("four hexadecimal digits"))?;
         let second = self.rest[4..].strip_prefix(b"\\u").and_then(code_unit);

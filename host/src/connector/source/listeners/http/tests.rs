@@ -12,7 +12,7 @@ const LENIENT: &str = "\u{feff}/* all */ [{headers: {'n' = 1.50; b => TRUE, gone
 
 type Event = (Vec<u8>, BTreeMap<String, String>);
 
-/// Or else the status.
+/// The events of a JSON request, or the status with which the request is refused.
 fn events(request: impl AsRef<[u8]>, charset: Unicode) -> Result<Vec<Event>, u16> {
     let mut events = Vec::new();
     let read = read(request.as_ref(), charset, |body, headers| {

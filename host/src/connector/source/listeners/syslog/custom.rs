@@ -1,4 +1,4 @@
-//! `format.*`: a layout of the user's own, which is tried before the standard ones.
+//! The `format.*` keys, which describe a message layout of the user's own. It is tried before the standard layouts.
 
 use weir_core::config::{Invalid, Section};
 
@@ -10,7 +10,7 @@ use crate::connector::java_regex::JavaRegex;
 #[derive(Clone)]
 pub struct Custom {
     layout: JavaRegex,
-    /// What to change in the time before it is read.
+    /// A pattern and its replacement, which are applied to the time before the time is parsed.
     edit: Option<(JavaRegex, String)>,
     date: Option<DateFormat>,
 }
@@ -52,7 +52,8 @@ fn regex(keys: &mut Section, key: &str, meaning: &'static str, compile: Compile)
     compile(&pattern).map_err(|what| keys.error(key, what)).ok()
 }
 
-/// In Java a backslash makes the next character plain, and `$1st` is the first group and two letters.
+/// Converts a replacement from Java's syntax. In Java, a backslash makes the next character literal, and `$1st` is the
+/// first group followed by two letters.
 fn from_java(replacement: &str, search: &JavaRegex) -> String {
     let (mut converted, mut characters) = (String::new(), replacement.chars().peekable());
     while let Some(character) = characters.next() {

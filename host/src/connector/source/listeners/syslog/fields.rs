@@ -1,9 +1,12 @@
-//! The fields of a message. Flume has two grammars for them, which differ in what they let pass.
+//! Splits a message into its fields.
+//!
+//! Flume has one grammar for its single-port sources and another for its multiport source. Each is followed here, so a
+//! source accepts the messages that it accepts in Flume.
 
 use super::scan::{blank, take, take_while, with_text};
 use super::time::{Clock, rfc3164, rfc5424};
 
-/// A field that the message lacks is empty.
+/// The fields of a message, as they were written. A field that the message lacks is empty.
 #[derive(Clone, Copy, Default)]
 pub struct Fields<'a> {
     pub priority: &'a [u8],
@@ -29,7 +32,8 @@ pub fn priority(line: &[u8], most_digits: usize) -> Option<Priority<'_>> {
     Some(Priority { text, value, rest: rest.strip_prefix(b">")? })
 }
 
-/// For `syslogtcp` and `syslogudp`. A digit after the priority is the version, or else the start of the year.
+/// The grammar of `syslogtcp` and `syslogudp`. A digit after the priority is the version, or else the start of the
+/// year.
 pub fn single_port<'a>(priority: &Priority<'a>, clock: Clock) -> Option<Fields<'a>> {
     let after_version = |digits: usize| {
         let (version, mut rest) = priority.rest.split_at_checked(digits)?;
@@ -56,7 +60,8 @@ pub fn single_port<'a>(priority: &Priority<'a>, clock: Clock) -> Option<Fields<'
     after_version(1).or_else(|| after_version(0))
 }
 
-/// For `multiport_syslogtcp`. Any word is a host, and a time must be true and, if it has a year, have an offset.
+/// The grammar of `multiport_syslogtcp`. Any word is a host. A time must exist in the calendar, and a time with a year
+/// must have an offset.
 pub fn multiport<'a>(priority: &Priority<'a>, clock: Clock) -> Option<Fields<'a>> {
     let (version, mut rest) = priority.rest.strip_prefix(b"1 ").map_or((&[][..], priority.rest), |rest| (b"1", rest));
     let (stamp, instant) = with_text(&mut rest, |rest| match rest.first()? {

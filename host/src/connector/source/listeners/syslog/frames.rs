@@ -1,28 +1,33 @@
-//! Cuts a stream into messages, by either framing of RFC 6587. How the stream arrives in pieces makes no difference.
+//! Cuts a stream into messages, by either framing of RFC 6587. The messages do not depend on how the stream is split
+//! into reads.
 //!
-//! A message that starts with its length, a space and `<` has that length. Any other ends with LF or NUL, whichever
-//! ended the one before it. The other of the two ends it only where `<` follows, since a message may hold it.
+//! A message that starts with a number, a space and `<` has that number of bytes. Any other message ends with the
+//! delimiter that ended the previous message, which is LF or NUL. The other delimiter ends a message only if `<`
+//! follows, because a message may contain that byte.
 
 use memchr::memchr2;
 
 use crate::connector::source::listeners::lines::READ_BYTES;
 
-/// `999999999 <`
+/// The length of the longest prefix that gives a message's length: `999999999 <`.
 const LONGEST_COUNT: usize = 11;
 
+/// How a message ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Frame {
     Whole,
-    /// It has reached `eventSize`, and its rest is the next message.
+    /// The message has reached `eventSize`, and its rest is the next message.
     Cut,
-    /// It had so many bytes, of which only the first are given.
+    /// The message had this many bytes, which is over the limit. Only its start is given.
     TooLong(u64),
 }
 
+/// The size limit of a message in bytes, and what happens to a longer message.
 #[derive(Clone, Copy)]
 pub enum Limit {
-    /// With a message's LF, as Flume counts.
+    /// A longer message is cut. The limit includes the message's LF, as in Flume.
     Cut(usize),
+    /// A longer message becomes a dead letter.
     Refuse(usize),
 }
 
@@ -35,19 +40,20 @@ impl Limit {
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
-    /// The bytes so far could be a length.
+    /// The message has not begun, or its bytes so far could be a length.
     Start,
-    /// So many bytes are left.
+    /// The message has a length, and this many of its bytes are left.
     Counted(u64),
+    /// The message has no length, and runs to a delimiter.
     Delimited,
-    /// It ends here if `<` follows.
+    /// The other delimiter has just been read. The message ends here if `<` follows.
     After(u8),
 }
 
 pub struct Frames {
     limit: Limit,
     state: State,
-    /// What ended the last message that had no length.
+    /// The byte that ended the last message that had no length.
     delimiter: Option<u8>,
     message: Vec<u8>,
     length: u64,
@@ -58,6 +64,7 @@ impl Frames {
         Self { limit, state: State::Start, delimiter: None, message: Vec::new(), length: 0 }
     }
 
+    /// Calls `each` with every message that the input completes.
     pub fn feed(&mut self, mut input: &[u8], each: &mut impl FnMut(&[u8], Frame)) {
         while let [first, rest @ ..] = input {
             match self.state {
@@ -107,7 +114,7 @@ impl Frames {
         }
     }
 
-    /// The stream is over. Returns what has no end.
+    /// Ends the stream, and returns the bytes of any unfinished message.
     pub fn finish(mut self, each: &mut impl FnMut(&[u8], Frame)) -> Vec<u8> {
         if matches!(self.state, State::After(_)) {
             self.end(&[], each);
@@ -115,7 +122,7 @@ impl Frames {
         self.message
     }
 
-    /// How many bytes of an unfinished message it holds.
+    /// How many bytes of an unfinished message are in memory.
     pub fn held(&self) -> usize {
         self.message.len()
     }
@@ -157,7 +164,7 @@ fn could_go_on_counting(start: &[u8], next: u8) -> bool {
     }
 }
 
-/// A datagram without the length that some clients put before it.
+/// The message of a datagram that starts with its own length, as some clients send it. `None` for any other datagram.
 pub fn without_count(datagram: &[u8]) -> Option<&[u8]> {
     let digits = datagram.iter().take(LONGEST_COUNT).take_while(|byte| byte.is_ascii_digit()).count();
     let (count, message) = (str::from_utf8(&datagram[..digits]).ok()?, datagram[digits..].strip_prefix(b" ")?);

@@ -1,4 +1,4 @@
-//! The keys of the three syslog sources.
+//! Reads the keys of the three syslog sources.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,7 @@
-//! `syslogtcp`, `syslogudp` and `multiport_syslogtcp`. Syslog has no acknowledgements.
+//! The `syslogtcp`, `syslogudp` and `multiport_syslogtcp` sources.
+//!
+//! [`frames`] cuts a TCP stream into messages, and [`parser`] makes an event of each message. Syslog has no
+//! acknowledgements. When the log is full, a TCP client is slowed down, and datagrams are dropped and counted.
 
 mod custom;
 mod date_format;
@@ -33,10 +36,12 @@ use crate::connector::source::charset::Charset;
 use crate::connector::source::push::{Inbox, Parcel, Producer, Sampler};
 use crate::connector::source::{Description, too_long};
 
-/// The headers of so many UDP senders are kept, for so long.
+/// The headers of up to `KNOWN_SENDERS` UDP senders are cached for `KNOWN_FOR`, which saves a DNS query for each
+/// datagram.
 const KNOWN_SENDERS: usize = 16_384;
 const KNOWN_FOR: Duration = Duration::from_secs(3600);
-/// The connections that are inside a long message may take this much together, or else twice the longest allowed.
+/// The memory that all unfinished long messages may take together. Two messages are always allowed, whatever their
+/// size.
 const MEMORY: usize = 128 << 20;
 
 #[derive(Clone)]
@@ -53,10 +58,11 @@ enum Transport {
     Datagrams(Address),
 }
 
+/// How a message becomes an event, and which headers describe its client.
 #[derive(Clone)]
 struct Format {
     parser: Parser,
-    /// By port, where it is not the parser's.
+    /// The character sets of the ports that do not use the parser's character set.
     charsets: BTreeMap<u16, Charset>,
     port_header: Option<String>,
     ip_header: Option<String>,
@@ -167,7 +173,7 @@ impl Parser {
 }
 
 impl Syslog {
-    /// A connection takes one of the `places` while it is inside a long message.
+    /// Reads one connection to its end. The connection holds one of the `permits` while it is inside a long message.
     async fn serve(
         &self,
         mut connection: Connection,

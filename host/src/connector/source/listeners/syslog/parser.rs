@@ -1,4 +1,6 @@
-//! Makes an event of a message. Every message makes one: what cannot be parsed keeps its whole text as its body.
+//! Makes an event of a syslog message.
+//!
+//! No message is refused. A message that cannot be parsed keeps its whole text as its body.
 
 use chrono::{DateTime, Utc};
 use weir_core::config::{Invalid, Value, Zone};
@@ -17,13 +19,14 @@ pub struct Parser {
     pub keep: Keep,
 }
 
+/// Which of Flume's two syslog parsers is followed.
 #[derive(Clone)]
 pub enum Dialect {
     SinglePort { zone: Zone, custom: Option<Box<Custom>> },
     Multiport { charset: Charset },
 }
 
-/// What stays in the body.
+/// The value of `keepFields`: the fields that stay in the body.
 #[derive(Clone, Copy)]
 pub enum Keep {
     All,
@@ -54,8 +57,8 @@ impl Parser {
         ["Facility", "Severity", priority, version, "timestamp", "host", STATUS]
     }
 
-    /// Calls `take` with the body and the headers, `client`'s last, unless the line is blank.
-    /// `scratch` saves an allocation.
+    /// Calls `take` with the event's body and headers, unless the line is blank. The `client` headers come last.
+    /// `scratch` is a buffer that saves an allocation.
     pub fn parse(
         &self,
         (line, frame): (&[u8], Frame),
@@ -104,7 +107,8 @@ impl Parser {
         take(body, &mut own.chain(client.iter().map(|(name, value)| (name.as_str(), value.as_str()))));
     }
 
-    /// `None` for the whole line, which Flume also keeps in place of an empty body.
+    /// The body with the fields that are kept. `None` means the whole line, which Flume also uses in place of an empty
+    /// body.
     fn body<'a>(&self, fields: &Fields<'a>, kept: &'a mut Vec<u8>) -> Option<&'a [u8]> {
         let Keep::Fields { priority, version, timestamp, hostname } = self.keep else { return None };
         if fields.body.is_empty() && matches!(self.dialect, Dialect::Multiport { .. }) {

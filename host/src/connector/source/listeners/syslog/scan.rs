@@ -1,4 +1,4 @@
-//! Takes bytes off the front of the input, if they fit.
+//! Small parsers that take bytes off the front of a slice. A parser that does not match takes nothing.
 
 pub fn take(input: &mut &[u8], fits: impl Fn(u8) -> bool) -> Option<u8> {
     let (&first, rest) = input.split_first().filter(|(first, _)| fits(**first))?;
@@ -16,7 +16,7 @@ pub fn blank(input: &mut &[u8]) -> Option<u8> {
     take(input, |byte| byte.is_ascii_whitespace())
 }
 
-/// What `read` made of the input, with the text that it took. It takes nothing if it fails.
+/// Runs `read`, and returns the bytes that it took together with its result.
 pub fn with_text<'a, T>(input: &mut &'a [u8], read: impl FnOnce(&mut &'a [u8]) -> Option<T>) -> Option<(&'a [u8], T)> {
     let mut rest = *input;
     let value = read(&mut rest)?;

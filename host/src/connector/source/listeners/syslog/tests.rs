@@ -26,7 +26,7 @@ fn millis(text: &str) -> String {
     time(text).timestamp_millis().to_string()
 }
 
-/// For one port in Berlin, and for several.
+/// A single-port parser in Berlin's zone, and a multiport parser.
 fn parsers(keep: &str) -> [Parser; 2] {
     let custom = Some(Box::new(Custom::read(&mut Section::of_text("r1", CUSTOM)).unwrap()));
     let single = Dialect::SinglePort { zone: Zone::named("Europe/Berlin").unwrap(), custom };

@@ -1,4 +1,4 @@
-//! The two forms of time in syslog. Each reader takes its text off the front of the input.
+//! Parses the times of RFC 3164 and RFC 5424. Each parser takes the time's text off the front of the input.
 
 use chrono::{DateTime, Datelike, FixedOffset, Months, NaiveDate, NaiveDateTime, Utc};
 use weir_core::config::Zone;
@@ -8,7 +8,7 @@ use super::scan::{blank, take, take_while};
 const MONTHS: [&[u8]; 12] =
     [b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec"];
 
-/// What a time that lacks its year or its offset is taken to mean.
+/// The zone and the present time, which supply the offset or the year that a time lacks.
 #[derive(Clone, Copy)]
 pub struct Clock {
     pub zone: Zone,
@@ -16,13 +16,14 @@ pub struct Clock {
 }
 
 pub struct Stamp {
-    /// In epoch milliseconds. `None` if it has the shape of a time and is none, like the 31st of April.
+    /// The time in epoch milliseconds. `None` if the text is well formed but no such time exists, like the 31st of
+    /// April.
     pub instant: Option<i64>,
     pub has_offset: bool,
 }
 
 impl Clock {
-    /// The latest year in which the time is at most a month ahead.
+    /// The time in the latest year in which it is at most a month ahead. `in_year` gives the time in a given year.
     pub fn in_likely_year(self, in_year: impl Fn(i32) -> Option<DateTime<Utc>>) -> Option<DateTime<Utc>> {
         // The 29th of February may be years back.
         let years = (self.now.year() - 8..=self.now.year() + 1).rev();
@@ -72,7 +73,8 @@ pub fn rfc3164(input: &mut &[u8], clock: Clock) -> Option<Stamp> {
     Some(Stamp { instant: clock.in_likely_year(in_year).map(|time| time.timestamp_millis()), has_offset: false })
 }
 
-/// As in Java's calendar, a time that occurs twice is the later, and one that is skipped moves forward.
+/// Converts a local time to an instant. As in Java, a time that occurs twice is the later instant, and a skipped time
+/// moves forward.
 pub fn instant(wall: NaiveDateTime, zone: Zone) -> Option<DateTime<Utc>> {
     match zone {
         Zone::Fixed(offset) => Some(wall.checked_sub_offset(offset)?.and_utc()),
@@ -83,7 +85,7 @@ pub fn instant(wall: NaiveDateTime, zone: Zone) -> Option<DateTime<Utc>> {
     }
 }
 
-/// A leap second is the second before it.
+/// Parses `22:14:15`. A leap second is read as second 59.
 fn time_of_day(input: &mut &[u8]) -> Option<(u32, u32, u32)> {
     let (hour, minute, second) = (number_then(input, 2, b':')?, number_then(input, 2, b':')?, number(input, 2)?);
     Some((hour, minute, if second == 60 { 59 } else { second }))

@@ -1,4 +1,4 @@
-//! An agent around the source, with a ledger and a table in memory.
+//! A simulated agent around the real source, with a ledger and a table in memory.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ pub struct Agent {
     pub delivered: Vec<String>,
     /// The bodies of the dead letters.
     pub refused: Vec<String>,
-    /// When it has committed after a look at the files that no trouble could hide a line from.
+    /// The times at which the agent had certainly seen and committed every line in the folder.
     looked: Vec<Time>,
 }
 
@@ -41,7 +41,7 @@ impl Agent {
         if self.is_up() {
             return "";
         }
-        // A process that another test forks has the lock for a moment too.
+        // A process that another test forks inherits the lock for a moment.
         self.source = (0..1000).find_map(|_| {
             Tail::open(self.plan.clone(), Purpose::Follow)
                 .inspect_err(|_| std::thread::sleep(Duration::from_millis(5)))
@@ -83,7 +83,8 @@ impl Agent {
         most
     }
 
-    /// At 0 it fails, and at 1 it only seems to.
+    /// With an `outcome` of 0 the checkpoint fails. With 1 it is committed, and seems to fail. With any other it
+    /// succeeds.
     pub fn checkpoint(&mut self, outcome: u8) -> &'static str {
         let Some(source) = &mut self.source else { return "" };
         let (updates, reads) = (source.progress(), source.take_reads());

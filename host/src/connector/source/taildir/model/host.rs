@@ -1,4 +1,4 @@
-//! An application that writes a log, and the tools and people who move that log about.
+//! A simulated host: an application that writes a real log file, and the tools and people that move the file about.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -15,7 +15,7 @@ use crate::connector::source::taildir::clock::{self, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Style {
-    /// `app.log.1`, and each older one moves up.
+    /// `app.log.1`. The number of each older file goes up by one.
     Numbered,
     Dated,
     /// `app.20240101.log`
@@ -25,15 +25,16 @@ enum Style {
 
 pub struct Line {
     pub text: String,
-    /// Those of the generations that it was written to.
+    /// The indexes of the generations that the line was written to.
     generations: Range<usize>,
     disk: usize,
-    /// The agent may have seen its start without its end.
+    /// The agent may have seen the line's start without its end.
     had_pause: bool,
     pub was_destroyed: bool,
-    /// Its folder went away after a rotation had cut it in two, or its file was deleted, which is how a pod ends.
+    /// The line may be delivered in two parts. A rotation cut it, and then its folder or its file went away, as when a
+    /// pod ends.
     pub may_be_split: bool,
-    /// From when it was whole until it was destroyed.
+    /// The time from when the line was whole until it was destroyed.
     pub in_sight: Range<Time>,
 }
 
@@ -43,7 +44,8 @@ pub struct Host {
     pattern: &'static str,
     is_linked: bool,
     is_container: bool,
-    /// Otherwise its log may be truncated inside a line. On another disk, nothing shows that a log was truncated.
+    /// The folder may be copied to another disk. Such a log is never truncated inside a line, because nothing on the
+    /// other disk would show the truncation.
     may_move: bool,
     /// How many times the folder has been copied to another disk.
     disk: usize,
@@ -51,9 +53,9 @@ pub struct Host {
     writer: File,
     /// The writer still has the last rotated file open.
     is_behind: bool,
-    /// What it has yet to write of its last line, piece by piece from the back.
+    /// The pieces of the last line that are still to be written, in reverse order.
     unwritten: Vec<Vec<u8>>,
-    /// The file of each rotated generation, oldest first. `None` once it is deleted.
+    /// The file name of each rotated generation, oldest first. `None` for a file that has been deleted.
     rotated: Vec<Option<String>>,
     /// A compressor has written the start of this generation's archive.
     compressing: Option<usize>,
@@ -74,7 +76,7 @@ fn open(path: &Path) -> File {
 
 impl Host {
     pub fn new(random: &mut Rng) -> Self {
-        // In memory, since each checkpoint syncs a position file.
+        // The folder is in memory, because each checkpoint syncs a position file.
         let root = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         ["disk0", "links"].iter().for_each(|folder| fs::create_dir(root.path().join(folder)).unwrap());
         symlink("disk0", root.path().join("logs")).unwrap();
@@ -118,7 +120,8 @@ impl Host {
         self.rotated.contains(&None)
     }
 
-    /// A line waits only so long for a writer that has not noticed where its log has gone.
+    /// Whether a long pause is safe. An unfinished line waits only a limited time for a writer whose log has been
+    /// moved.
     pub fn may_pause(&self) -> bool {
         let is_in_current = |line: &Line| line.generations.start == self.rotated.len() && !self.is_away;
         self.unwritten.is_empty() || self.lines.last().is_some_and(is_in_current)
@@ -141,7 +144,7 @@ impl Host {
             15 => self.delete(),
             16 => self.back_up(),
             17 if self.may_move => self.change_disks(random),
-            // The generation that has the start of this line might be found only after the one that has its rest.
+            // Otherwise the generation with this line's start might be found only after the generation with its rest.
             _ if !self.unwritten.is_empty() && self.writer.metadata().unwrap().len() == 0 => self.write(random),
             _ => {
                 fs::remove_file(self.root.path().join("logs")).unwrap();
@@ -263,7 +266,7 @@ impl Host {
             self.is_behind = true;
         }
         self.rotated.push(Some(name.clone()));
-        // With its file compressed away and no log in its place, it is as if its pod had ended.
+        // If the line's file is compressed and no new log exists, the source cannot tell this from the end of a pod.
         if self.is_container && !self.unwritten.is_empty() && !self.path("app.log").exists() {
             let line = self.lines.last_mut().unwrap();
             line.may_be_split |= line.generations.start + 1 < self.rotated.len();
@@ -272,7 +275,7 @@ impl Host {
         format!("the log is rotated to {name}. {}", if is_quick { self.reopen() } else { String::new() })
     }
 
-    /// In two steps, so that the agent can meet half of an archive.
+    /// Compresses the oldest plain generation, sometimes in two steps, so that the agent can meet half of an archive.
     fn compress(&mut self, random: &mut Rng) -> String {
         let is_plain = |name: &Option<String>| name.as_ref().is_some_and(|name| !name.ends_with(".gz"));
         let Some(generation) = self.rotated.iter().position(is_plain) else { return String::new() };
@@ -306,7 +309,8 @@ impl Host {
     }
 
     fn back_up(&mut self) -> String {
-        // Otherwise it could pass for the copy of a truncation, and half of a line be joined to another.
+        // A backup with half of a line could be mistaken for copytruncate's copy, and the half be joined to another
+        // line.
         _ = (self.style == Style::CopyTruncate).then(|| self.flush());
         // A short backup that is found together with its log cannot be told from an earlier generation.
         if (1..1024).contains(&self.writer.metadata().unwrap().len()) {
@@ -320,7 +324,8 @@ impl Host {
 
     fn change_disks(&mut self, random: &mut Rng) -> String {
         let (old, keeps_old) = (self.path(""), random.bool());
-        // The copy of a blank log is told by the time of its folder's birth, which is the kernel's, and coarse.
+        // The copy of a blank log is recognised by its folder's creation time, which comes from the kernel's coarse
+        // clock.
         _ = (self.path("app.log").metadata().unwrap().len() == 0).then(|| thread::sleep(Duration::from_millis(10)));
         self.disk += 1;
         fs::create_dir(self.path("")).unwrap();

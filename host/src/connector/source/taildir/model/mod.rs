@@ -1,7 +1,8 @@
-//! Drives the source through random schedules of writes, rotations, compression, copies, checkpoints and restarts, on
-//! default settings and a clock of its own. It judges by what the application wrote.
+//! A model test that drives the source through random schedules of writes, rotations, compression, copies, checkpoints
+//! and restarts. It runs on default settings and a simulated clock, and compares the delivered lines with the lines
+//! that the application wrote.
 //!
-//! `WEIR_TEST_SCHEDULES` runs more of them, and `WEIR_TEST_SEED` runs one.
+//! `WEIR_TEST_SCHEDULES` sets the number of schedules, and `WEIR_TEST_SEED` runs a single schedule.
 
 mod agent;
 mod host;
@@ -13,11 +14,12 @@ use self::agent::Agent;
 use self::host::{Host, Line};
 use super::clock;
 
+/// Moves the simulated clock forward.
 fn pass(time: Duration) {
     clock::SET.set(clock::SET.get().map(|(now, wall)| (now + time, wall + time)));
 }
 
-/// Returns the steps, and what went wrong.
+/// Runs one schedule. Returns its steps, and what went wrong.
 fn run(seed: u64) -> (Vec<String>, Result<(), String>) {
     clock::SET.set(Some((Instant::now(), SystemTime::now())));
     let random = &mut fastrand::Rng::with_seed(seed);
@@ -56,13 +58,13 @@ fn check_delivery(host: &Host, agent: &Agent) -> Result<(), String> {
         match counts.remove(line.text.as_str()).unwrap_or(0) {
             1 => {}
             0 if line.was_destroyed && (agent.has_gap() || !agent.has_recorded_after(line)) => {}
-            // After a loss, a line cannot be told from the rest of one.
+            // After a loss, a whole line cannot be told from the rest of a line.
             0 if has_lost_any && agent.refused.contains(&line.text) => {}
             0 if line.may_be_split && is_in_parts(line, agent) => {}
             count => return Err(format!("{:.12} is delivered {count} times", line.text)),
         }
     }
-    // A part of a line whose generation is deleted is all that there is of it.
+    // When a generation is deleted, a part of a line may be all that is left of the line.
     counts.retain(|text, _| {
         !host.lines.iter().any(|line| (line.was_destroyed || line.may_be_split) && line.text.contains(text))
     });
