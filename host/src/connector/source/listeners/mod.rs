@@ -6,13 +6,17 @@
 mod datagrams;
 mod decoder;
 pub mod http;
-mod lines;
 pub mod netcat;
 pub mod netcat_udp;
 pub mod syslog;
 
+use std::io;
+
+use super::push::Parcel;
 use weir_core::config::{Invalid, Positive, Section};
 
+/// How much of a connection is read at a time.
+const READ_BYTES: usize = 64 << 10;
 /// The largest event or request that a key may allow.
 const LARGEST: u64 = 512 << 20;
 
@@ -32,4 +36,12 @@ fn at_most_largest(keys: &mut Section, key: &str, size: u64) -> usize {
         );
     }
     size.min(LARGEST) as usize
+}
+
+/// Makes a dead letter of the bytes after a connection's last newline, because they may be half of a line.
+fn reject_unfinished(unfinished: &[u8], end: &io::Result<()>, parcel: &mut Parcel) {
+    if !unfinished.trim_ascii().is_empty() {
+        let why = end.as_ref().err().map_or_else(|| "the client hung up".to_owned(), io::Error::to_string);
+        parcel.reject(unfinished, format!("the connection ended before this line's newline: {why}"));
+    }
 }

@@ -10,8 +10,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use weir_core::config::Section;
 
 use super::decoder::Decoder;
-use super::lines::{Ending, Lines, READ_BYTES, reject_unfinished};
-use super::size_limit;
+use super::{READ_BYTES, reject_unfinished, size_limit};
 use crate::connector::component::Context;
 use crate::connector::protocol::net::{Address, Binding, Connection, Limits, Listener};
 use crate::connector::source::charset::Charset;
@@ -94,7 +93,7 @@ impl Netcat {
         let mut reader = Reader::new(self.longest);
         let end = self.exchange(&mut connection, inbox, &mut reader, &mut parcel).await;
         if !reader.has_refused {
-            reject_unfinished(reader.lines.unfinished(), &end, &mut parcel);
+            reject_unfinished(&reader.unfinished, &end, &mut parcel);
             inbox.put(&mut parcel);
         }
         connection.close().await;
@@ -144,38 +143,45 @@ impl Netcat {
     }
 }
 
-/// Takes lines up to the first that is too long.
+/// Cuts a stream into lines, up to the first line that is too long. How the stream is split into reads has no effect.
 struct Reader {
-    lines: Lines,
     longest: usize,
+    /// The line so far. It is limited in bytes too, because malformed UTF-8 can have any number of bytes per character.
+    unfinished: Vec<u8>,
     unfinished_characters: usize,
     has_refused: bool,
 }
 
 impl Reader {
     fn new(longest: usize) -> Self {
-        Self { lines: Lines::new(longest * WIDEST), longest, unfinished_characters: 0, has_refused: false }
+        Self { longest, unfinished: Vec::new(), unfinished_characters: 0, has_refused: false }
     }
 
-    /// Returns how many events it added.
-    fn feed(&mut self, input: &[u8], parcel: &mut Parcel) -> usize {
-        let (mut taken, mut too_long) = (0, None);
-        self.lines.feed(input, |line, ending| match too_long {
-            Some(_) => {}
-            None if ending == Ending::Cut || line.len() >= self.longest && characters(line) >= self.longest => {
-                too_long = Some(line.to_vec());
-            }
-            None => {
-                parcel.push_body(line);
+    /// Adds an event for each line that the input ends, and returns how many events were added.
+    fn feed(&mut self, mut input: &[u8], parcel: &mut Parcel) -> usize {
+        let mut taken = 0;
+        while !input.is_empty() && !self.has_refused {
+            let line_feed = memchr::memchr(b'\n', input);
+            let part = &input[..line_feed.unwrap_or(input.len())];
+            input = &input[line_feed.map_or(part.len(), |at| at + 1)..];
+            if line_feed.is_some() && self.unfinished.is_empty() && part.len() < self.longest {
+                parcel.push_body(part);
                 taken += 1;
+                continue;
             }
-        });
-        let unfinished = self.lines.unfinished();
-        self.unfinished_characters =
-            if taken > 0 { characters(unfinished) } else { self.unfinished_characters + characters(input) };
-        if let Some(line) = too_long.as_deref().or((self.unfinished_characters >= self.longest).then_some(unfinished)) {
-            parcel.reject(line, self.refusal());
-            self.has_refused = true;
+            let room = self.longest * WIDEST - self.unfinished.len();
+            self.unfinished.extend_from_slice(&part[..part.len().min(room)]);
+            self.unfinished_characters += characters(part);
+            if part.len() >= room || self.unfinished_characters >= self.longest {
+                parcel.reject(&self.unfinished, self.refusal());
+                self.has_refused = true;
+            } else if line_feed.is_some() {
+                parcel.push_body(&self.unfinished);
+                taken += 1;
+                self.unfinished.clear();
+                self.unfinished.shrink_to(READ_BYTES);
+                self.unfinished_characters = 0;
+            }
         }
         taken
     }
@@ -192,6 +198,7 @@ fn characters(utf8: &[u8]) -> usize {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
     use proptest::prelude::*;
 
     use super::*;
@@ -208,13 +215,38 @@ mod tests {
             let fits = |line: &&str| line.encode_utf16().count() < longest;
             let (mut reader, mut parcel, mut taken) = (Reader::new(longest), Parcel::new("client"), 0);
             for piece in text.as_bytes().chunks(piece) {
-                if !reader.has_refused {
-                    taken += reader.feed(piece, &mut parcel);
-                }
+                taken += reader.feed(piece, &mut parcel);
             }
             prop_assert_eq!(taken, text.split('\n').take(text.matches('\n').count()).take_while(fits).count());
             prop_assert_eq!(reader.has_refused, !text.split('\n').all(|line| fits(&line)));
             prop_assert_eq!(parcel.events() as usize, taken + usize::from(reader.has_refused));
+        }
+
+        #[test]
+        fn lines_are_those_of_reading_byte_by_byte_however_the_stream_arrives(
+            pieces in vec(vec(prop_oneof![Just(b'\n'), Just(0x80), any::<u8>()], 0..20), 0..12),
+            longest in 1usize..12,
+        ) {
+            let (mut expected, mut line) = (Vec::new(), Vec::new());
+            for &byte in pieces.iter().flatten() {
+                match byte {
+                    b'\n' => expected.push(std::mem::take(&mut line)),
+                    _ => line.push(byte),
+                }
+                if line.len() == longest * WIDEST || characters(&line) >= longest {
+                    break;
+                }
+            }
+
+            let (mut reader, mut parcel, mut taken) = (Reader::new(longest), Parcel::new("client"), 0);
+            for piece in &pieces {
+                taken += reader.feed(piece, &mut parcel);
+                prop_assert!(reader.has_refused || reader.unfinished.len() < longest * WIDEST);
+            }
+            let batch = parcel.take_batch();
+            prop_assert_eq!(Vec::from_iter(batch.bodies().iter().take(taken)), expected);
+            prop_assert!(reader.unfinished.starts_with(&line));
+            prop_assert!(reader.has_refused || reader.unfinished == line);
         }
     }
 }

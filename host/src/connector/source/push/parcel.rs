@@ -65,7 +65,7 @@ impl Parcel {
     }
 
     /// Takes the events as the batch that reading them back from the log would give.
-    pub(super) fn take_batch(&mut self) -> Batch {
+    pub fn take_batch(&mut self) -> Batch {
         let (records, mut batch) = (self.take(), Batch::default());
         let stream = batch.add_stream(self.stream.clone());
         for stored in record::payloads(&records).filter_map(record::Stored::decode) {

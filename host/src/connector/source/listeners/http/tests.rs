@@ -8,7 +8,8 @@ use super::handler::Handler;
 use super::json::{Unicode, read};
 use crate::connector::source::push::Parcel;
 
-const LENIENT: &str = "\u{feff}/* all */ [{headers: {'n' = 1.50; b => TRUE, gone: null}, x: [{}, 1], # y\n body: '\\ud83d\\ude00\\ud83d\\''}]";
+const LENIENT: &str = "\u{feff}/* all */ [{headers: {'n' = 1.50; b => TRUE, gone: null}, x: [{}, 1], # y\n \
+                       body: '\\ud83d\\ude00\\ud83d\\''}]";
 
 type Event = (Vec<u8>, BTreeMap<String, String>);
 
@@ -52,7 +53,10 @@ proptest! {
 
     #[test]
     fn any_body_gives_events_or_a_refusal_with_every_handler(
-        edits in vec((any::<prop::sample::Index>(), prop_oneof![prop::sample::select(&b"[]{}\\u'\",:/*%&="[..]), any::<u8>()]), 0..6),
+        edits in vec(
+            (any::<prop::sample::Index>(), prop_oneof![prop::sample::select(&b"[]{}\\u'\",:/*%&="[..]), any::<u8>()]),
+            0..6,
+        ),
         content_type in "(application/x-www-form-urlencoded|text/json)(; charset=(utf-8|UTF-16|utf-32|x))?",
         query in "[a-c=&%+0-9]{0,12}",
     ) {

@@ -7,7 +7,7 @@
 
 use memchr::memchr2;
 
-use crate::connector::source::listeners::lines::READ_BYTES;
+use crate::connector::source::listeners::READ_BYTES;
 
 /// The length of the longest prefix that gives a message's length: `999999999 <`.
 const LONGEST_COUNT: usize = 11;

@@ -29,8 +29,7 @@ use tokio::task::block_in_place;
 use self::frames::{Frame, Frames, Limit};
 pub use self::keys::{multiport, tcp, udp};
 use self::parser::{Dialect, Parser};
-use super::datagrams;
-use super::lines::{self, READ_BYTES};
+use super::{READ_BYTES, datagrams, reject_unfinished};
 use crate::connector::protocol::net::{Address, Binding, Connection, Listener, peer};
 use crate::connector::source::charset::Charset;
 use crate::connector::source::push::{Inbox, Parcel, Producer, Sampler};
@@ -136,7 +135,7 @@ impl Producer for Syslog {
             }
             frames.end_line(&mut add);
             let unfinished = std::mem::replace(&mut frames, Frames::new(limit)).finish(&mut add);
-            lines::reject_unfinished(&unfinished, &Ok(()), parcel);
+            reject_unfinished(&unfinished, &Ok(()), parcel);
         }))
     }
 
@@ -211,7 +210,7 @@ impl Syslog {
         let unfinished = frames.finish(&mut |message, frame| {
             parser.add((message, frame), limit, Utc::now(), &client, &mut scratch, &mut parcel)
         });
-        lines::reject_unfinished(&unfinished, &end, &mut parcel);
+        reject_unfinished(&unfinished, &end, &mut parcel);
         inbox.put(&mut parcel);
         connection.close().await;
         end
