@@ -21,6 +21,8 @@ use crate::connector::source::file::{Contents, Fingerprint, SPAN, Text};
 const MOST_DECOMPRESSED: u64 = 4 << 20;
 /// For this long after a log under a KiB has gone, a file with its name and its text is taken for that log.
 const SHORT_MEMORY: Duration = Duration::from_secs(10);
+/// A compressed file with an unrelated name is not opened if it is older than this.
+const ARCHIVE_AGE: Duration = Duration::from_secs(7 * 86_400);
 
 /// A listed file that may hold a missing generation, or may begin a new generation.
 pub struct Candidate {
@@ -90,7 +92,10 @@ impl Candidates {
         self.candidates.into_iter().flatten().filter(|candidate| candidate.is_fresh).collect()
     }
 
-    fn index(&mut self) {
+    fn build_indexes(&mut self) {
+        if !self.by_inode.is_empty() {
+            return;
+        }
         let candidates =
             self.candidates.iter().enumerate().filter_map(|(index, it)| Some((index, &it.as_ref()?.entry)));
         for (index, Entry { path, link, stat }) in candidates {
@@ -106,9 +111,7 @@ impl Candidates {
 
     /// Whether the generation's own file is a candidate, which means that the file now holds other text.
     pub fn has_file_of(&mut self, record: &Record) -> bool {
-        if self.by_inode.is_empty() {
-            self.index();
-        }
+        self.build_indexes();
         let own = self.by_inode.get(&record.stat.inode).and_then(|&index| self.candidates[index].as_ref());
         own.is_some_and(|own| own.entry.stat.is_same_file(&record.stat))
     }
@@ -125,42 +128,15 @@ impl Candidates {
         if record.head.offset == 0 || self.is_empty() {
             return Ok(Claim::None);
         }
-        self.has_file_of(record);
-        let mut paths = vec![record.path.clone(), record.name.clone(), record.live_path().to_owned()];
-        paths.extend(rotation::originals(&record.path));
-        let mut related = Vec::from_iter(paths.iter().filter_map(|path| self.by_path.get(path)).flatten().copied());
-        related.extend(self.by_inode.get(&record.stat.inode));
-        let mut fits = self.fits(missing, related, true)?;
-        if !fits.iter().any(|(_, fit)| *fit == Fit::Whole) && !missing.record.is_held {
+        self.build_indexes();
+        let mut fits = self.fits(missing, self.related(record), true)?;
+        if !fits.iter().any(|(_, fit)| *fit == Fit::Whole) && !record.is_held {
             let elsewhere = self.elsewhere(missing, is_truncated)?;
             fits.extend(self.fits(missing, elsewhere, false)?.into_iter().filter(|(_, fit)| *fit == Fit::Whole));
         }
-        let candidate = |index: usize| self.candidates[index].as_ref().expect("only those that are there were fitted");
-        let mut whole = fits.iter().filter(|(_, fit)| *fit == Fit::Whole).map(|(index, _)| *index);
-        let mut chosen = whole.next();
-        // A backup can fit both fingerprints too, so the longest of the files that fit is chosen.
-        if chosen.is_some_and(|first| !is_in_place_of(record, &candidate(first).entry)) {
-            for later in whole {
-                let open = |index| Generation::open(&candidate(index).entry);
-                let (mut shorter, mut longer) = (open(chosen.unwrap_or(later))?, open(later)?);
-                // A compressed generation has been rotated, so a file under the log's name is the next generation.
-                let is_next = shorter.record.form != Form::Plain && is_in_place_of(record, &candidate(later).entry);
-                if !is_next && is_prefix(&mut shorter, &mut longer)? {
-                    chosen = Some(later);
-                }
-            }
-        }
-        // A copy may be shorter than what was read, because lines written between the copy and the truncation are in no
-        // file.
-        let is_short_copy = |&&(index, fit): &&(usize, Fit)| {
-            let Candidate { entry, holder, is_copy, .. } = candidate(index);
-            let was_made_in_time = entry.stat.modified <= record.stat.modified + TICK || entry.stat.size == 0;
-            !is_in_place_of(record, entry)
-                && (fit == Fit::Short || (was_made_in_time && (holder.is_none() || *is_copy)))
-        };
-        let short =
-            fits.iter().filter(|_| is_truncated).filter(is_short_copy).min_by_key(|(_, fit)| *fit != Fit::Short);
-        if let Some(found) = chosen.or(short.map(|(index, _)| *index)).and_then(|index| self.candidates[index].take()) {
+        let chosen =
+            self.best_whole(record, &fits)?.or_else(|| self.short_copy(record, &fits).filter(|_| is_truncated));
+        if let Some(found) = chosen.and_then(|index| self.candidates[index].take()) {
             return Ok(Claim::Found(found));
         }
         let mut claim = Claim::None;
@@ -173,6 +149,50 @@ impl Candidates {
             }
         }
         Ok(claim)
+    }
+
+    fn fitted(&self, index: usize) -> &Candidate {
+        self.candidates[index].as_ref().expect("only unclaimed candidates are fitted")
+    }
+
+    /// Chooses among the candidates that have all of the generation's text.
+    fn best_whole(&self, record: &Record, fits: &[(usize, Fit)]) -> io::Result<Option<usize>> {
+        let mut whole = fits.iter().filter(|(_, fit)| *fit == Fit::Whole).map(|(index, _)| *index);
+        let Some(mut best) = whole.next() else { return Ok(None) };
+        if is_in_place_of(record, &self.fitted(best).entry) {
+            return Ok(Some(best));
+        }
+        // A backup can fit both fingerprints too, so the longest of the files is chosen.
+        for later in whole {
+            let entry = &self.fitted(later).entry;
+            let (mut shorter, mut longer) = (Generation::open(&self.fitted(best).entry)?, Generation::open(entry)?);
+            // A compressed generation has been rotated, so a file under the log's name is the next generation.
+            let is_next = shorter.record.form != Form::Plain && is_in_place_of(record, entry);
+            if !is_next && is_prefix(&mut shorter, &mut longer)? {
+                best = later;
+            }
+        }
+        Ok(Some(best))
+    }
+
+    /// The copy of a truncated generation, if that copy is shorter than what Weir has seen. Lines that are written
+    /// between copytruncate's copy and its truncation are in no file, but Weir may have read them.
+    fn short_copy(&self, record: &Record, fits: &[(usize, Fit)]) -> Option<usize> {
+        let is_short_copy = |&&(index, fit): &&(usize, Fit)| {
+            let Candidate { entry, holder, is_copy, .. } = self.fitted(index);
+            let was_made_in_time = entry.stat.modified <= record.stat.modified + TICK || entry.stat.size == 0;
+            !is_in_place_of(record, entry)
+                && (fit == Fit::Short || (was_made_in_time && (holder.is_none() || *is_copy)))
+        };
+        fits.iter().filter(is_short_copy).min_by_key(|(_, fit)| *fit != Fit::Short).map(|(index, _)| *index)
+    }
+
+    /// The candidates that have the generation's inode, one of its names, or a rotated form of one of its names.
+    fn related(&self, record: &Record) -> Vec<usize> {
+        let mut paths = vec![record.path.clone(), record.name.clone(), record.live_path().to_owned()];
+        paths.extend(rotation::originals(&record.path));
+        let by_path = paths.iter().filter_map(|path| self.by_path.get(path)).flatten();
+        by_path.chain(self.by_inode.get(&record.stat.inode)).copied().collect()
     }
 
     /// The candidates with unrelated names, or in other folders, that could hold the generation.
@@ -206,7 +226,9 @@ impl Candidates {
                 };
                 // Old archives can be many, and slow to open.
                 if entry.stat.size > 0
-                    && (!is_of_any_name || clock::age(entry.stat.modified) < ARCHIVE_AGE || !is_archive(entry))
+                    && (!is_of_any_name
+                        || clock::age(entry.stat.modified) < ARCHIVE_AGE
+                        || !rotation::is_archive(&entry.path))
                 {
                     let fingerprint = generation::open(entry).and_then(|text| Fingerprint::at(&text, head.offset));
                     fingerprint
@@ -251,13 +273,6 @@ impl Candidates {
     }
 }
 
-/// A compressed file with an unrelated name is not opened if it is older than this.
-const ARCHIVE_AGE: Duration = Duration::from_secs(7 * 86_400);
-
-fn is_archive(entry: &Entry) -> bool {
-    rotation::without_compression(&entry.path) != entry.path
-}
-
 /// Whether the generation is followed, or was followed under an earlier configuration.
 fn has_position(generation: &Generation) -> bool {
     generation.is_followed() || (generation.record.offset() > 0 && !generation.record.is_skipped)
@@ -287,7 +302,7 @@ fn may_hold(missing: &Generation, Candidate { entry, holder, is_fresh, is_copy, 
         return *is_fresh;
     }
     if !has_position(missing) {
-        let is_its_archive = record.form == Form::Plain && !missing.is_absent() && is_archive(entry);
+        let is_its_archive = record.form == Form::Plain && !missing.is_absent() && rotation::is_archive(&entry.path);
         return holder.is_none()
             && (record.is_skipped || !matches)
             && (stat.size == record.stat.size || is_its_archive);
@@ -301,7 +316,7 @@ fn may_hold(missing: &Generation, Candidate { entry, holder, is_fresh, is_copy, 
     let is_distinctive = record.head.is_full() || (!record.was_truncated && clock::age(absence.since) < SHORT_MEMORY);
     let was_there_in_time = stat.modified <= absence.since + ROUNDING;
     (*is_fresh || !is_copy || missing.lost() > 0)
-        && (was_there_in_time || (is_distinctive && !is_archive(entry)))
+        && (was_there_in_time || (is_distinctive && !rotation::is_archive(&entry.path)))
         && (is_distinctive || !is_in_place_of(record, entry))
 }
 

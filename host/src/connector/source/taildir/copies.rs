@@ -79,7 +79,7 @@ impl Copies {
                 );
             }
             let start = prefix::start_of_line(new.text()?, common)?;
-            // A skipped file is judged again when it grows, so a copy that is still being made stays unread.
+            // A skipped file is classified again when it grows, so a copy that is still being made stays unread.
             new.record.is_skipped = common == length;
             new.start_at(start)?;
         } else if could_be_copy && common == length && known.record.length() >= enough && !is_still() {

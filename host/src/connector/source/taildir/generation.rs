@@ -333,7 +333,7 @@ impl Generation {
         Ok(is_intact && longer.is_some())
     }
 
-    /// Brings the signature up to the cursor, covering so many lines. If the file cannot be read, the old signature stays.
+    /// Takes a signature of the last `lines` before the cursor. If the file cannot be read, the old signature stays.
     pub fn update_signature(&mut self, lines: usize) {
         let offset = self.record.offset();
         if !self.record.is_at_live_path() || self.record.form != Form::Plain || !self.is_followed() || offset == 0 {

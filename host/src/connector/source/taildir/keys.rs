@@ -43,7 +43,8 @@ pub fn read(keys: &mut Section) -> Option<Taildir> {
     let position_file: Option<PathBuf> = keys.optional(
         "positionFile",
         "`~/.flume/taildir_position.json`",
-        "Flume's position file, which Weir takes over and keeps current. Its own state is beside it, in `<positionFile>.weir`.",
+        "Flume's position file, which Weir takes over and keeps current. \
+         Its own state is beside it, in `<positionFile>.weir`.",
     );
     let position_file = position_file.or_else(|| Some(std::env::home_dir()?.join(".flume/taildir_position.json")));
     if position_file.is_none() {

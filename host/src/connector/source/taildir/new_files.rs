@@ -55,6 +55,28 @@ struct Log {
     truncates: bool,
 }
 
+/// What a file's name and time say about the file, before it is opened.
+struct Naming {
+    /// The name under which the file would be followed as a log of its own.
+    name: PathBuf,
+    group: Option<usize>,
+    /// The paths that the file's path could be a rotated form of.
+    originals: Vec<PathBuf>,
+    /// The log that the file would be a rotated generation of.
+    rotated_from: Option<PathBuf>,
+    /// The rotated name could also be another log's, as `access_8080.log` could beside `access.log`.
+    may_be_sibling: bool,
+    /// The file can be a generation that came and went between two scans.
+    is_missed: bool,
+}
+
+/// Whether a file with a rotated name only repeats a known generation.
+enum Duplicate {
+    Yes,
+    No,
+    TooEarlyToTell,
+}
+
 /// Indexes the known generations for one scan, and classifies that scan's new files.
 pub struct Classifier<'a> {
     plan: &'a Taildir,
@@ -141,103 +163,149 @@ impl<'a> Classifier<'a> {
         }
     }
 
+    /// Decides what a file is. `is_still` says whether the file has stopped growing.
     pub fn classify(
         &mut self,
         candidate: &Candidate,
         files: &mut Files,
         mut is_still: impl FnMut() -> bool,
     ) -> io::Result<Decision> {
-        let entry = &candidate.entry;
-        let blank =
-            candidate.holder.and_then(|it| files.get(it)).filter(|it| it.is_followed()).map(|it| it.record.clone());
-        let name = blank.as_ref().map_or(entry.name(), |blank| &blank.name);
-        let (group, originals) = (self.plan.group_of(name), self.originals_of(&entry.path));
-        // A blank generation that has been renamed still belongs to its log, whatever its name is now.
-        let is_its_own = blank.as_ref().is_some_and(|blank| !blank.is_at_live_path()) || entry.link.is_some();
-        let originals = if is_its_own { &[] } else { &originals[..] };
-        let rotated_from = originals.iter().find_map(|original| Some((original, self.log_of(entry, original)?)));
-        if group.is_none() && rotated_from.is_none() {
+        let (entry, holder) = (&candidate.entry, candidate.holder.and_then(|it| files.get(it)));
+        let blank = holder.filter(|it| it.is_followed()).map(|it| it.record.clone());
+        let skipped = holder.filter(|it| it.record.is_skipped).map(|it| it.record.clone());
+        let naming = self.naming(entry, blank.as_ref());
+        if naming.group.is_none() && naming.rotated_from.is_none() {
             return Ok(Decision::Ignore);
         }
-        let may_be_sibling = rotated_from.as_ref().is_some_and(|(it, _)| rotation::could_be_sibling(&entry.path, it));
-        let is_missed = rotated_from.as_ref().is_some_and(|(_, log)| self.may_be_missed(entry, log, may_be_sibling));
-        let is_wanted = group.is_some() || (is_missed && self.plan.reads_missed_rotations);
+        let is_wanted = naming.group.is_some() || (naming.is_missed && self.plan.reads_missed_rotations);
         if candidate.is_awaited && is_wanted {
             return Ok(Decision::Wait);
         }
-        let is_archive = rotation::without_compression(&entry.path) != entry.path;
-        let mut new = match (is_wanted || !is_archive).then(|| Generation::open(entry)) {
+        let record = |new| Ok(Decision::Record(Box::new(new), false));
+        let skip = |mut new: Generation| {
+            new.record.is_skipped = true;
+            record(new)
+        };
+        let mut new = match (is_wanted || !rotation::is_archive(&entry.path)).then(|| Generation::open(entry)) {
             Some(Err(error)) if is_wanted || error.kind() == io::ErrorKind::NotFound => return Err(error),
             Some(Ok(new)) => new,
-            _ => return Ok(Decision::Record(Box::new(Generation::unopened(entry)), false)),
+            _ => return record(Generation::unopened(entry)),
         };
-        (new.record.name, new.group) = (name.to_owned(), group);
-        let recorded = |new, is_new_log| Ok(Decision::Record(Box::new(new), is_new_log));
+        (new.record.name, new.group) = (naming.name.clone(), naming.group);
+
         if let Some(what) = why_not_a_log(&mut new)? {
             if candidate.holder.is_none() || blank.is_some() {
                 tracing::warn!("{}: {:?} is not read: {what}", self.plan.name, entry.path);
             }
-            new.record.is_skipped = true;
-            return recorded(new, false);
+            return skip(new);
         }
-        let is_begun = matches!(new.text()?.compressed().map(Decompressed::extent), Some((0, Some(Ending::Cut))));
-        if (is_begun || new.record.is_blank())
-            && rotated_from.is_some()
-            && (is_archive || group.is_none() || !may_be_sibling)
-        {
-            // The file may be a copy that has just been created, so it is classified again when it has text.
-            new.record.is_skipped = true;
-            return recorded(new, false);
-        } else if new.record.head.offset > 0 && self.is_copy(&mut new, originals, files)? {
-            let distinctive_length = if rotation::has_date(&entry.path) { SPAN } else { DISTINCTIVE_LENGTH };
-            let is_sure = !may_be_sibling || is_archive || new.record.length() >= distinctive_length || group.is_none();
-            if is_sure && (self.scan_kind != ScanKind::First || new.record.head.is_full() || is_archive) {
-                new.record.is_skipped = true;
-                return recorded(new, false);
-            }
-            if self.scan_kind != ScanKind::First && !is_still() {
-                return Ok(Decision::Wait);
-            }
+        match self.duplicate(&mut new, &naming, files, &mut is_still)? {
+            Duplicate::Yes => return skip(new),
+            Duplicate::TooEarlyToTell => return Ok(Decision::Wait),
+            Duplicate::No => {}
         }
-
-        let own_log = self.logs.get(name);
-        let may_be_behind_banner =
-            !may_be_sibling && self.plan.reads_missed_rotations && self.scan_kind != ScanKind::First;
-        if let Some((_, log)) = rotated_from.filter(|_| group.is_none() || !may_be_sibling)
-            && ((is_missed && is_wanted)
-                || (may_be_behind_banner && self.begins_like_current(&mut new, &log, files)?))
-        {
+        if let Some(log) = self.missed_from(&mut new, &naming, is_wanted, files)? {
             tracing::info!("{}: reading {:?}, which was rotated before it was seen", self.plan.name, entry.path);
-            new.record.was_truncated = self.logs.get(&log).is_some_and(|log| log.truncates);
-            new.record.rotates = true;
-            new.record.target = originals
-                .iter()
-                .find(|it| self.names.get(*it) == Some(&log) && **it != log)
-                .cloned()
-                .unwrap_or_default();
-            (new.group, new.record.name) = (self.plan.group_of(&log), log);
-            return recorded(new, false);
+            self.make_rotated(&mut new, log, &naming.originals);
+            return record(new);
         }
-        new.is_current = group.is_some() && entry.name() == name;
-        new.record.rotates = own_log.is_some() || new.record.is_blank() || is_missed;
-        if let Some(blank) = &blank {
+        self.make_newest(&mut new, &naming, entry, blank.as_ref(), files)?;
+        let may_skip = self.scan_kind != ScanKind::First;
+        if naming.group.is_some()
+            && new.record.head.offset > 0
+            && new.record.offset() == 0
+            && !self.copies.pass_over_copied_text(self.plan, files, &mut new, skipped.as_ref(), may_skip, is_still)?
+        {
+            return Ok(Decision::Wait);
+        }
+        let is_new_log = naming.group.is_some() && !self.logs.contains_key(&naming.name) && !naming.is_missed;
+        Ok(Decision::Record(Box::new(new), is_new_log))
+    }
+
+    /// `blank` is the file's record, if the file was followed while it had no text.
+    fn naming(&self, entry: &Entry, blank: Option<&Record>) -> Naming {
+        let name = blank.map_or(entry.name(), |blank| &blank.name).to_owned();
+        // A blank generation that has been renamed still belongs to its log, whatever its name is now.
+        let has_own_log = blank.is_some_and(|blank| !blank.is_at_live_path()) || entry.link.is_some();
+        let originals = if has_own_log { Vec::new() } else { self.originals_of(&entry.path) };
+        let rotated = originals.iter().find_map(|original| Some((original, self.log_of(entry, original)?)));
+        let may_be_sibling = rotated.as_ref().is_some_and(|(it, _)| rotation::could_be_sibling(&entry.path, it));
+        let rotated_from = rotated.map(|(_, log)| log);
+        let is_missed = rotated_from.as_ref().is_some_and(|log| self.may_be_missed(entry, log, may_be_sibling));
+        Naming { group: self.plan.group_of(&name), name, originals, rotated_from, may_be_sibling, is_missed }
+    }
+
+    fn duplicate(
+        &self,
+        new: &mut Generation,
+        naming: &Naming,
+        files: &mut Files,
+        mut is_still: impl FnMut() -> bool,
+    ) -> io::Result<Duplicate> {
+        let (is_archive, is_first_scan) = (rotation::is_archive(&new.record.path), self.scan_kind == ScanKind::First);
+        let may_be_own_log = naming.may_be_sibling && naming.group.is_some() && !is_archive;
+        let is_begun = matches!(new.text()?.compressed().map(Decompressed::extent), Some((0, Some(Ending::Cut))));
+        // An empty file may be a copy that has just been created. It is classified again when it has text.
+        if (is_begun || new.record.is_blank()) && naming.rotated_from.is_some() && !may_be_own_log {
+            return Ok(Duplicate::Yes);
+        }
+        if new.record.head.offset == 0 || !self.is_copy(new, &naming.originals, files)? {
+            return Ok(Duplicate::No);
+        }
+        let distinctive_length = if rotation::has_date(&new.record.path) { SPAN } else { DISTINCTIVE_LENGTH };
+        let is_sure = !may_be_own_log || new.record.length() >= distinctive_length;
+        if is_sure && (!is_first_scan || new.record.head.is_full() || is_archive) {
+            return Ok(Duplicate::Yes);
+        }
+        Ok(if is_first_scan || is_still() { Duplicate::No } else { Duplicate::TooEarlyToTell })
+    }
+
+    /// If the file is to be read as a generation that was rotated before any scan saw it, the name of its log.
+    fn missed_from(
+        &self,
+        new: &mut Generation,
+        naming: &Naming,
+        is_wanted: bool,
+        files: &Files,
+    ) -> io::Result<Option<PathBuf>> {
+        let log = naming.rotated_from.as_ref().filter(|_| naming.group.is_none() || !naming.may_be_sibling);
+        let Some(log) = log else { return Ok(None) };
+        let may_be_behind_banner =
+            !naming.may_be_sibling && self.plan.reads_missed_rotations && self.scan_kind != ScanKind::First;
+        let is_missed =
+            (naming.is_missed && is_wanted) || (may_be_behind_banner && self.begins_like_current(new, log, files)?);
+        Ok(is_missed.then(|| log.clone()))
+    }
+
+    /// Makes `new` a rotated generation of the log.
+    fn make_rotated(&self, new: &mut Generation, log: PathBuf, originals: &[PathBuf]) {
+        new.record.was_truncated = self.logs.get(&log).is_some_and(|log| log.truncates);
+        new.record.rotates = true;
+        let target = originals.iter().find(|it| self.names.get(*it) == Some(&log) && **it != log);
+        new.record.target = target.cloned().unwrap_or_default();
+        (new.group, new.record.name) = (self.plan.group_of(&log), log);
+    }
+
+    /// Makes `new` the newest generation under its own name, and skips any text that its predecessor has delivered.
+    fn make_newest(
+        &self,
+        new: &mut Generation,
+        naming: &Naming,
+        entry: &Entry,
+        blank: Option<&Record>,
+        files: &mut Files,
+    ) -> io::Result<()> {
+        let log = self.logs.get(&naming.name);
+        new.is_current = naming.group.is_some() && entry.name() == naming.name;
+        new.record.rotates = log.is_some() || new.record.is_blank() || naming.is_missed;
+        if let Some(blank) = blank {
             new.record.target.clone_from(&blank.target);
         }
-        let old = own_log.and_then(|log| log.latest).filter(|_| new.is_current).and_then(|(_, it)| files.get_mut(it));
-        if let Some(old) = old.filter(|_| !new.record.is_blank()) {
-            let skipped = replacement::skip_delivered_text(self.plan, old, &mut new, blank.is_some());
-            old.release();
-            skipped?;
-        }
-        let is_new_log = group.is_some() && own_log.is_none() && !is_missed;
-        if group.is_some() && new.record.head.offset > 0 && new.record.offset() == 0 {
-            let earlier = candidate.holder.and_then(|it| files.get(it)).map(|it| it.record.clone());
-            let (earlier, may_skip) = (earlier.filter(|it| it.is_skipped), self.scan_kind != ScanKind::First);
-            if !self.copies.pass_over_copied_text(self.plan, files, &mut new, earlier.as_ref(), may_skip, is_still)? {
-                return Ok(Decision::Wait);
-            }
-        }
-        recorded(new, is_new_log)
+        let latest = log.and_then(|log| log.latest).filter(|_| new.is_current && !new.record.is_blank());
+        let Some(old) = latest.and_then(|(_, number)| files.get_mut(number)) else { return Ok(()) };
+        let result = replacement::skip_delivered_text(self.plan, old, new, blank.is_some());
+        old.release();
+        result
     }
 
     /// The logs that a path could be a rotated form of. These include logs in the folder above, where logrotate's

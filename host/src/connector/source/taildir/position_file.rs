@@ -101,7 +101,8 @@ impl PositionFile {
                 self.fault.clear();
             }
             Err(error) => self.fault.raise(format!(
-                "cannot update {:?}: {error}. The ledger has the positions, but Flume would repeat lines if it took over",
+                "cannot update {:?}: {error}. The ledger has the positions, \
+                 but Flume would repeat lines if it took over",
                 self.path
             )),
         }

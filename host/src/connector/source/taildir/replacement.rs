@@ -21,7 +21,7 @@ const MOST_LINES_SEARCHED: usize = 500_000;
 /// A log that comes back later than this is not suspected of being an edit.
 const PROMPTLY: Duration = Duration::from_secs(60);
 
-/// Moves the cursor of `new` past the text that `old` accounts for. `was_blank` says that `new` has been seen empty.
+/// Moves the cursor of `new` past the text that `old` has delivered. `was_blank` says that `new` was seen empty.
 pub fn skip_delivered_text(
     plan: &Taildir,
     old: &mut Generation,

@@ -34,9 +34,13 @@ pub fn has_date(path: &Path) -> bool {
     path.file_name().unwrap_or_default().as_encoded_bytes().iter().filter(|byte| byte.is_ascii_digit()).count() >= 8
 }
 
+/// Whether the name ends in a compressor's extension.
+pub fn is_archive(path: &Path) -> bool {
+    path.extension().is_some_and(|it| Compression::EXTENSIONS.iter().any(|known| it == *known))
+}
+
 pub fn without_compression(path: &Path) -> PathBuf {
-    let is_compressed = path.extension().is_some_and(|it| Compression::EXTENSIONS.iter().any(|known| it == *known));
-    if is_compressed { path.with_extension("") } else { path.to_owned() }
+    if is_archive(path) { path.with_extension("") } else { path.to_owned() }
 }
 
 /// Each way to take a separator and a number or date off the end, the longest remainder first.
