@@ -172,7 +172,8 @@ impl Reader {
             let room = self.longest * WIDEST - self.unfinished.len();
             self.unfinished.extend_from_slice(&part[..part.len().min(room)]);
             self.unfinished_characters += characters(part);
-            if part.len() >= room || self.unfinished_characters >= self.longest {
+            // Malformed UTF-8 can count as more characters than it has bytes, and must not make a short line too long.
+            if part.len() >= room || self.unfinished_characters.min(self.unfinished.len()) >= self.longest {
                 parcel.reject(&self.unfinished, self.refusal());
                 self.has_refused = true;
             } else if line_feed.is_some() {
@@ -233,7 +234,7 @@ mod tests {
                     b'\n' => expected.push(std::mem::take(&mut line)),
                     _ => line.push(byte),
                 }
-                if line.len() == longest * WIDEST || characters(&line) >= longest {
+                if line.len() == longest * WIDEST || characters(&line).min(line.len()) >= longest {
                     break;
                 }
             }
