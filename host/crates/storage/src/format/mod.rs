@@ -3,8 +3,8 @@
 //! A file is a sequence of frames, followed by its format's ending. A file that is cut after any frame and given that
 //! ending is valid. Recovery relies on this guarantee when it cuts a file back to a checkpoint.
 //!
-//! To add a format, add a variant of [`Format`] with an [`Encoder`], and a reader in [`read`], which `weir verify` and
-//! the rewrites use. The `hdfs` sink chooses the format from its keys.
+//! To add a format, add a variant of [`Format`] with an [`Encoder`], and a reader in [`read`], which `compact` and
+//! `repartition` use. The `hdfs` sink chooses the format from its keys.
 
 pub mod avro;
 mod codec;
