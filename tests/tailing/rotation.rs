@@ -215,30 +215,6 @@ fn a_backup_with_a_rotated_name_is_not_a_missed_generation() {
 }
 
 #[test]
-fn an_old_log_that_is_unpacked_again_is_not_a_missed_generation() {
-    let job = Job::reference(Store::Local);
-    let log = job.log("a.log");
-    log.append(numbered(0..50));
-    let mut agent = job.start();
-    job.wait_for_events(&mut agent, 50);
-    log.rotate(Rotation::Rename);
-    log.append(numbered(50..60));
-    job.wait_for_events(&mut agent, 60);
-    fs::remove_file(log.generation(1)).unwrap();
-    // Wait until the agent has forgotten the deleted file. The agent gives no sign of that.
-    std::thread::sleep(std::time::Duration::from_secs(17));
-
-    job.log("a.log.1").append(numbered(0..50));
-    log.append(numbered(60..70));
-    job.wait_for_events(&mut agent, 70);
-    log.rotate(Rotation::Rename);
-    log.append(numbered(70..80));
-    job.wait_for_events(&mut agent, 80);
-    agent.stop();
-    job.table.assert_exactly_once(0..80);
-}
-
-#[test]
 fn a_copy_under_any_name_is_found_among_many() {
     let job = Job::reference(Store::Local);
     let logs: Vec<_> = (0..300).map(|number| (number * 3, job.log(&format!("app{number}x.log")))).collect();

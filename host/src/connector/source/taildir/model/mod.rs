@@ -6,6 +6,7 @@
 
 mod agent;
 mod host;
+mod scenarios;
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant, SystemTime};
