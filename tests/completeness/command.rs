@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{DAY, at_noon, judged, wait_for_marker};
+use super::{DAY, at_noon, wait_for_marker, with_markers};
 use crate::support::job::Job;
 use crate::support::store::Store;
 
@@ -14,7 +14,7 @@ test "$WEIR_LOCATION" = "$WEIR_TABLE/$WEIR_PARTITION" && test "$*" = "--to a,b -
 printf '%s\n' "$WEIR_OCCASION|$WEIR_PARTITION|$WEIR_REVISION|$WEIR_EVENTS" >> heard
 "#;
 
-fn telling(mut job: Job) -> Job {
+fn with_notifier(mut job: Job) -> Job {
     fs::write(job.path("tell.sh"), SCRIPT).unwrap();
     job.config.sink("notify.command", "/bin/sh tell.sh --to a,b --to c");
     job
@@ -26,7 +26,7 @@ fn heard(job: &Job) -> Vec<String> {
 
 #[test]
 fn a_command_that_hangs_or_fails_is_run_again_and_holds_nothing_up() {
-    let mut job = telling(judged(Job::reference(Store::Local)));
+    let mut job = with_notifier(with_markers(Job::reference(Store::Local)));
     job.config.sink("notify.timeout", "1s");
     ["hang", "fail"].iter().for_each(|name| fs::write(job.path(name), "").unwrap());
     job.log("a.log").append(at_noon(0..10));
@@ -52,7 +52,7 @@ fn a_command_that_hangs_or_fails_is_run_again_and_holds_nothing_up() {
 #[test]
 fn a_crash_before_the_command_or_after_it_loses_no_call() {
     for step in ["marker-before-agenda", "after-notify"] {
-        let job = telling(judged(Job::reference(Store::Local)));
+        let job = with_notifier(with_markers(Job::reference(Store::Local)));
         job.log("a.log").append(at_noon(0..10));
         assert!(job.spawn_failing(&format!("{step}=return")).wait().was_aborted());
         job.drain();
@@ -64,7 +64,7 @@ fn a_crash_before_the_command_or_after_it_loses_no_call() {
 
 #[test]
 fn a_partition_with_no_period_appears_and_its_name_stays_text() {
-    let mut job = telling(Job::reference(Store::Local));
+    let mut job = with_notifier(Job::reference(Store::Local));
     job.config.guest("fallback", "$(touch run); `touch run` 九江");
     job.log("a.log").append("no time\n");
     job.drain();

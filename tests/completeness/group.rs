@@ -75,9 +75,9 @@ fn kills_an_idle_partition_and_a_device_in_2099_make_no_marker_early_or_wrong() 
     job.config.sink("round", true).sink("roundValue", PERIOD / 1000).sink("complete.after", format!("{DELAY}ms"));
     job.config.guest("format", "epoch-ms").guest("maxFuture", "off").source("ledger.evictAfter", "8s");
     let mut devices = Devices { topic: &topic, job: &job, sent: 0, periods: [].into(), first_markers: [].into() };
-    let (mut judge, mut other) = (job.join(), job.join());
+    let (mut leader, mut other) = (job.join(), job.join());
     devices.send(IN_2099);
-    devices.go_on_until_marked(&mut judge);
+    devices.go_on_until_marked(&mut leader);
 
     // The other agent dies with open files, and with events in the topic that it has not read.
     devices.send(now());
@@ -85,11 +85,11 @@ fn kills_an_idle_partition_and_a_device_in_2099_make_no_marker_early_or_wrong() 
     other.signal(Signal::STOP);
     devices.send(now());
     other.kill();
-    devices.go_on_until_marked(&mut judge);
+    devices.go_on_until_marked(&mut leader);
 
     let mut heir = job.join();
     devices.send(now());
-    judge.kill();
+    leader.kill();
     devices.go_on_until_marked(&mut heir);
 
     devices.periods.remove(&IN_2099);
@@ -119,7 +119,7 @@ fn the_leader_waits_for_the_logs_that_another_agent_puts_into_their_channel() {
     let topic = Kafka::shared().topic(2);
     let reading = Job::reading(&topic, Store::Local);
     let agent_of_group = || {
-        let mut job = super::judged(Job::reference(Store::Local));
+        let mut job = super::with_markers(Job::reference(Store::Local));
         job.config.kafka_channel("c1", &topic);
         job.table = reading.table.clone();
         job.partition_by("dt=%{eventDate}");
@@ -128,18 +128,18 @@ fn the_leader_waits_for_the_logs_that_another_agent_puts_into_their_channel() {
     let (first, mut second) = (agent_of_group(), agent_of_group());
     let unmounted = second.path("unmounted");
     second.config.source("filegroups.f1", unmounted.join("a.log").display());
-    let mut judge = first.start();
-    judge.wait_for_log("assigned ");
+    let mut leader = first.start();
+    leader.wait_for_log("assigned ");
     let mut other = second.start();
     other.wait_for_log("assigned ");
 
     first.log("a.log").append(super::at_noon(0..10));
     let status = || first.status();
-    judge.wait_until("the wait to be explained", || status().contains("had arrived at its own sources"));
+    leader.wait_until("the wait to be explained", || status().contains("had arrived at its own sources"));
     assert_eq!(marker(&first.table, super::DAY), None);
 
     std::fs::write(second.path("middlelog/a.log"), super::at_noon(10..25)).unwrap();
     std::fs::rename(second.path("middlelog"), unmounted).unwrap();
-    let found = wait_for_marker(&first, &mut judge, super::DAY, 1);
+    let found = wait_for_marker(&first, &mut leader, super::DAY, 1);
     assert_eq!((&found["revision"], &found["events"]), (&1.into(), &25.into()));
 }

@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use super::{DAY, assert_counts_are_exact, at_noon, judged, marker, through_a_file_channel, wait_for_marker};
+use super::{DAY, assert_counts_are_exact, at_noon, marker, through_a_file_channel, wait_for_marker, with_markers};
 use crate::support::assert_mentions;
 use crate::support::job::Job;
 use crate::support::lines::{joined, with_time};
@@ -23,7 +23,7 @@ fn start_held(job: &Job, reason: &str) -> Process {
 
 #[test]
 fn fallbacks_hold_it_across_a_restart_until_the_share_is_raised() {
-    let mut job = judged(Job::reference(Store::Local));
+    let mut job = with_markers(Job::reference(Store::Local));
     start_held(&job, "20.0% fell back").kill();
     let mut agent = job.start();
     agent.wait_until("the status to say why", || job.status().contains("20.0% fell back"));
@@ -38,7 +38,7 @@ fn fallbacks_hold_it_across_a_restart_until_the_share_is_raised() {
 
 #[test]
 fn rejections_before_a_channel_hold_it_until_the_partition_is_marked_by_hand() {
-    let mut job = judged(Job::reference(Store::Local));
+    let mut job = with_markers(Job::reference(Store::Local));
     through_a_file_channel(&mut job);
     job.config.guest("onError", "reject");
     let mut agent = start_held(&job, "20.0% of the events were rejected");
@@ -51,7 +51,7 @@ fn rejections_before_a_channel_hold_it_until_the_partition_is_marked_by_hand() {
 
 #[test]
 fn bad_events_before_the_first_file_of_a_backfill_hold_it_but_not_those_before_the_last_marker() {
-    let job = judged(Job::reference(Store::Local));
+    let job = with_markers(Job::reference(Store::Local));
     for lines in [b"no time\n".repeat(200), at_noon(0..5)] {
         job.log("a.log").append(lines);
         job.drain();
@@ -68,7 +68,7 @@ fn bad_events_before_the_first_file_of_a_backfill_hold_it_but_not_those_before_t
 
 #[test]
 fn what_was_rejected_before_a_channel_is_counted_once_by_a_later_run() {
-    let mut job = judged(Job::reference(Store::Local));
+    let mut job = with_markers(Job::reference(Store::Local));
     through_a_file_channel(&mut job);
     job.config.guest("onError", "reject");
     job.log("a.log").append([at_noon(0..80), b"no time\n".repeat(20)].concat());

@@ -21,7 +21,7 @@ const DAY: &str = "dt=2020-07-21";
 const NOON: &str = "1595332800000";
 
 /// Turns markers on. The numbered lines are from 2020, so each of their days is due as soon as the agent sees it.
-fn judged(mut job: Job) -> Job {
+fn with_markers(mut job: Job) -> Job {
     job.config.sink("complete.after", "2h").sink("complete.reviseAfter", "1ms");
     job
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{DAY, assert_counts_are_exact, at_noon, judged, marker, wait_for_marker};
+use super::{DAY, assert_counts_are_exact, at_noon, marker, wait_for_marker, with_markers};
 use crate::support::assert_mentions;
 use crate::support::job::Job;
 use crate::support::process::{Exit, Process};
@@ -31,7 +31,7 @@ fn neither_a_marker_nor_a_revision_is_written_while_a_rewrite_holds_the_files() 
     job.config.sink("rollCount", 5);
     job.log("a.log").append(at_noon(0..20));
     job.drain();
-    let job = judged(job);
+    let job = with_markers(job);
     for (revision, events) in [(1, 21), (3, 22)] {
         let before = marker(&job.table, DAY);
         assert!(run(&job, &["compact"], Some("rewrite-after-leaving=return")).was_aborted());
@@ -49,7 +49,7 @@ fn neither_a_marker_nor_a_revision_is_written_while_a_rewrite_holds_the_files() 
 }
 
 fn a_partition_that_a_repair_makes_is_marked(store: Store) {
-    let mut job = judged(Job::reference(store));
+    let mut job = with_markers(Job::reference(store));
     misfile(&mut job);
     assert!(run(&job, REPARTITION, Some("rewrite-before-markers=return")).was_aborted());
     run(&job, REPARTITION, None).expect_code(0);
@@ -60,7 +60,7 @@ fn a_partition_that_a_repair_makes_is_marked(store: Store) {
 
 #[test]
 fn a_running_agent_marks_it_once_the_repair_is_finished_and_tells_the_command() {
-    let mut job = judged(Job::reference(Store::Local));
+    let mut job = with_markers(Job::reference(Store::Local));
     misfile(&mut job);
     fs::write(job.path("tell"), "echo $WEIR_OCCASION $WEIR_PARTITION $WEIR_EVENTS >> $0.log").unwrap();
     let tell = format!("/bin/sh {}", job.path("tell").display());

@@ -5,8 +5,8 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use super::{
-    DAY, assert_counts_are_exact, assert_each_day_is_marked_once, at_noon, completed_at, judged, marker, now,
-    through_a_file_channel, wait_for_marker,
+    DAY, assert_counts_are_exact, assert_each_day_is_marked_once, at_noon, completed_at, marker, now,
+    through_a_file_channel, wait_for_marker, with_markers,
 };
 use crate::support::assert_mentions;
 use crate::support::job::Job;
@@ -22,7 +22,7 @@ on_each_store!(a_backlog_is_marked_once_and_a_late_event_raises_the_revision, a_
 
 /// A job that reads its logs one line at a time, so that a backlog lasts.
 fn slow_job(store: Store) -> Job {
-    let mut job = judged(Job::reference(store));
+    let mut job = with_markers(Job::reference(store));
     job.config.source("batchSize", 1).source("maxBatchCount", 1);
     job
 }
@@ -45,7 +45,7 @@ fn a_backlog_is_marked_once_and_a_late_event_raises_the_revision(store: Store) {
 }
 
 fn a_crash_around_a_marker_is_repaired(store: Store) {
-    let job = judged(Job::reference(store));
+    let job = with_markers(Job::reference(store));
     for (step, revision) in ["marker-before-replace", "marker-after-replace"].into_iter().zip(1..) {
         job.log("a.log").append(at_noon(revision * 10..revision * 10 + 10));
         assert!(job.spawn_failing(&format!("{step}=return")).wait().was_aborted());
@@ -59,7 +59,7 @@ fn a_crash_around_a_marker_is_repaired(store: Store) {
 
 #[test]
 fn a_spool_directory_is_read_to_its_last_file() {
-    let mut job = judged(Job::reference(Store::Local));
+    let mut job = with_markers(Job::reference(Store::Local));
     let spool = Spool::at(job.path("spool"));
     job.config.remove("sources.r1.positionFile").remove("sources.r1.filegroups");
     job.config.source("type", "spooldir").source("spoolDir", spool.folder.display());
@@ -98,7 +98,7 @@ fn a_kafka_channel_hides_no_backlog_of_its_source() {
 
 #[test]
 fn a_drain_marks_what_it_has_read_through_a_channel_too() {
-    let mut job = judged(Job::reference(Store::Local));
+    let mut job = with_markers(Job::reference(Store::Local));
     job.config.sink("complete.reviseAfter", "1h");
     through_a_file_channel(&mut job);
     job.log("a.log").append(numbered(0..500));
@@ -110,7 +110,7 @@ fn a_drain_marks_what_it_has_read_through_a_channel_too() {
 #[ignore = "needs Java"]
 fn a_drain_marks_what_it_has_read_of_a_topic() {
     let topic = Kafka::shared().topic(2);
-    let job = judged(Job::reading(&topic, Store::Local));
+    let job = with_markers(Job::reading(&topic, Store::Local));
     topic.add(500);
     job.drain();
     assert_each_day_is_marked_once(&job, 500, None);
@@ -140,13 +140,13 @@ fn what_is_pushed_waits_for_its_deadline_whatever_a_device_says() {
 #[test]
 fn a_job_whose_completeness_cannot_be_determined_is_refused() {
     let refusal = |change: &dyn Fn(&mut Job)| {
-        let mut job = judged(Job::reference(Store::Local));
+        let mut job = with_markers(Job::reference(Store::Local));
         change(&mut job);
         let exit = job.run(&["check"]);
         assert!(exit.output().contains("error"), "{}", exit.output());
         exit.output()
     };
-    let accepted = judged(Job::reference(Store::Local)).run(&["check"]).expect_code(0);
+    let accepted = with_markers(Job::reference(Store::Local)).run(&["check"]).expect_code(0);
     assert_mentions(&accepted.stdout, &["_SUCCESS follows 2h after"]);
     assert_mentions(&refusal(&|job| job.partition_by("%{host}/%H")), &["complete.after", "do not say when they end"]);
     assert_mentions(&refusal(&|job| _ = job.config.sink("complete.maxBadShare", "0.05")), &["such as 5%"]);
@@ -161,7 +161,7 @@ fn a_job_whose_completeness_cannot_be_determined_is_refused() {
 
 #[test]
 fn a_sink_that_takes_a_share_of_the_events_elsewhere_is_warned_of() {
-    let mut job = judged(Job::reference(Store::Local));
+    let mut job = with_markers(Job::reference(Store::Local));
     job.config.set("sinks", "k1 k2").copy("sinks.k1", "sinks.k2").set("sinks.k2.hdfs.filePrefix", "other");
     assert!(!job.run(&["check"]).expect_code(0).output().contains("also takes events"));
     let elsewhere = format!("file://{}/dt=%{{eventDate}}", job.path("standby").display());

@@ -23,7 +23,7 @@ pub const CHECKPOINT_STEPS: [&str; 7] = [
     "after-publish",
 ];
 /// The failpoints around a write to the manifest. Only a flow that writes a table reaches them.
-pub const BOOKING_STEPS: [&str; 2] = ["book-before-page", "after-booking"];
+pub const MANIFEST_STEPS: [&str; 2] = ["book-before-page", "after-booking"];
 
 on_each_store!(
     twenty_kills_lose_and_repeat_nothing_of_a_renamed_log,
@@ -96,7 +96,7 @@ pub fn survive_kills(jobs: &[&Job], mut feeder: Feeder) {
         job.drain();
     }
     assert!(feeder.rotations() > 0);
-    jobs[0].assert_exact_and_accounted(written);
+    jobs[0].assert_exact_and_verified(written);
 }
 
 /// One kill in four may hit the agent's start and recovery. The other kills wait until the agent is running, however
@@ -118,7 +118,7 @@ pub fn crash_at(job: &Job, feeder: &mut Feeder, failpoint: &str, after_passes: u
 }
 
 fn a_crash_at_any_step_of_a_checkpoint_loses_and_repeats_nothing(store: Store) {
-    for step in CHECKPOINT_STEPS.into_iter().chain(BOOKING_STEPS) {
+    for step in CHECKPOINT_STEPS.into_iter().chain(MANIFEST_STEPS) {
         let job = rolling_job(store);
         let mut feeder = Feeder::new([(job.log("a.log"), Rotation::Rename)]);
         job.drain();
@@ -128,7 +128,7 @@ fn a_crash_at_any_step_of_a_checkpoint_loses_and_repeats_nothing(store: Store) {
         crash_at(&job, &mut feeder, step, 0);
         let written = feeder.pause();
         job.drain();
-        job.assert_exact_and_accounted(written);
+        job.assert_exact_and_verified(written);
     }
 }
 
@@ -151,7 +151,7 @@ fn a_crash_while_recovering_from_a_crash_loses_and_repeats_nothing(store: Store)
         drop(locks);
         let written = feeder.pause();
         job.drain();
-        job.assert_exact_and_accounted(written);
+        job.assert_exact_and_verified(written);
     }
 }
 
@@ -169,7 +169,7 @@ fn gzip_files_that_a_crash_left_open_decompress_to_their_end(store: Store) {
     crash_at(&job, &mut feeder, "checkpoint-after-sync", 4);
     let written = feeder.pause();
     job.drain();
-    job.assert_exact_and_accounted(written);
+    job.assert_exact_and_verified(written);
 }
 
 #[test]

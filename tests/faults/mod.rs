@@ -30,9 +30,9 @@ type Fault = (&'static str, fn(&mut Subject) -> bool);
 
 /// How many times each fault has taken effect.
 #[derive(Default)]
-struct Tally(Mutex<BTreeMap<&'static str, usize>>);
+struct FaultCounts(Mutex<BTreeMap<&'static str, usize>>);
 
-impl Tally {
+impl FaultCounts {
     fn count(&self, fault: &'static str) {
         *self.0.lock().unwrap().entry(fault).or_default() += 1;
     }
@@ -66,7 +66,7 @@ const ROUND: RangeInclusive<usize> = 16..=50;
 fn a_random_mix_of_every_fault_loses_and_repeats_nothing() {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let (wanted, topics) = (number("WEIR_TEST_FAULTS", 1), number("WEIR_TEST_TOPICS", 2));
-    let (servers, tally, mut random) = (Servers::start(), Tally::default(), seeded());
+    let (servers, fault_counts, mut random) = (Servers::start(), FaultCounts::default(), seeded());
     let mut kinds = vec![Input::topic as fn(&_, _) -> _; topics];
     kinds.extend([Input::log, Input::listener].iter().cycle().take(number("WEIR_TEST_OTHERS", 2 + topics / 4)));
     let mut subjects = Vec::from_iter(kinds.into_iter().enumerate().map(|(index, kind)| {
@@ -74,23 +74,23 @@ fn a_random_mix_of_every_fault_loses_and_repeats_nothing() {
         Subject::new(kind(&servers, store), &servers, random.fork())
     }));
     in_parallel(&mut subjects, Subject::begin, |_| ());
-    while tally.total() < wanted && !subjects.iter().any(|subject| subject.has_failed) {
+    while fault_counts.total() < wanted && !subjects.iter().any(|subject| subject.has_failed) {
         let enough =
-            tally.total() + wanted.div_ceil(subjects.len()).clamp(*ROUND.start(), *ROUND.end()) * subjects.len();
+            fault_counts.total() + wanted.div_ceil(subjects.len()).clamp(*ROUND.start(), *ROUND.end()) * subjects.len();
         let meet_faults = |subject: &mut Subject| {
-            while tally.total() < enough {
-                subject.meet_fault(&tally);
+            while fault_counts.total() < enough {
+                subject.meet_fault(&fault_counts);
             }
         };
-        in_parallel(&mut subjects, meet_faults, |is_over| servers.fail_until(is_over, &mut random, &tally));
-        topics::cut_logs(&mut subjects, &servers, &tally);
-        println!("{} {} faults so far", chrono::Utc::now().format("%T"), tally.total());
+        in_parallel(&mut subjects, meet_faults, |is_over| servers.fail_until(is_over, &mut random, &fault_counts));
+        topics::cut_logs(&mut subjects, &servers, &fault_counts);
+        println!("{} {} faults so far", chrono::Utc::now().format("%T"), fault_counts.total());
     }
     in_parallel(&mut subjects, Subject::finish, |_| ());
-    tally.0.lock().unwrap().iter().for_each(|(fault, count)| println!("{count:6} {fault}"));
+    fault_counts.0.lock().unwrap().iter().for_each(|(fault, count)| println!("{count:6} {fault}"));
     let events: usize = subjects.iter().map(|subject| subject.input.seen.len()).sum();
     let of_others: usize = subjects.iter().filter(|it| it.input.as_topic().is_none()).map(|it| it.faults).sum();
-    println!("{:6} faults in {} jobs with {events} events", tally.total(), subjects.len());
+    println!("{:6} faults in {} jobs with {events} events", fault_counts.total(), subjects.len());
     println!("{of_others:6} of them in the jobs of logs and listeners");
     let failed = Vec::from_iter(subjects.iter().filter(|subject| subject.has_failed).map(|it| it.job.path("")));
     assert!(failed.is_empty(), "these jobs failed: {failed:?}");
@@ -135,7 +135,7 @@ impl<'a> Subject<'a> {
         self.start_agents();
     }
 
-    fn meet_fault(&mut self, tally: &Tally) {
+    fn meet_fault(&mut self, fault_counts: &FaultCounts) {
         if self.coming.is_empty() {
             let of_input = if self.input.as_topic().is_some() { topics::FAULTS } else { state::LOCAL_FAULTS };
             self.coming = [agents::FAULTS, state::FAULTS, of_input].concat();
@@ -150,7 +150,7 @@ impl<'a> Subject<'a> {
         }
         println!("{} {}: {name}", chrono::Utc::now().format("%T"), self.job.path("").display());
         if inflict(self) {
-            tally.count(name);
+            fault_counts.count(name);
             self.faults += 1;
         }
         // Two times in three, the next fault comes during the recovery from this fault.

@@ -4,7 +4,7 @@ use std::sync::{RwLock, RwLockReadGuard};
 use std::thread;
 use std::time::Duration;
 
-use super::Tally;
+use super::FaultCounts;
 use crate::support::hdfs::Layout;
 use crate::support::kafka::Kafka;
 use crate::support::own_hdfs::OwnHdfs;
@@ -50,7 +50,7 @@ impl Servers {
         self.health.read().unwrap()
     }
 
-    pub fn fail_until(&self, is_over: &dyn Fn() -> bool, random: &mut fastrand::Rng, tally: &Tally) {
+    pub fn fail_until(&self, is_over: &dyn Fn() -> bool, random: &mut fastrand::Rng, fault_counts: &FaultCounts) {
         let mut faults = FAULTS;
         random.shuffle(&mut faults);
         for (name, inflict) in faults.into_iter().cycle() {
@@ -64,7 +64,7 @@ impl Servers {
             let _failing = self.health.write().unwrap();
             println!("{} {name}", chrono::Utc::now().format("%T"));
             inflict(self, random);
-            tally.count(name);
+            fault_counts.count(name);
         }
     }
 }

@@ -4,7 +4,7 @@ use rdkafka::producer::Producer;
 
 use super::inputs::Kind;
 use super::servers::Servers;
-use super::{Fault, Subject, Tally, in_parallel};
+use super::{Fault, FaultCounts, Subject, in_parallel};
 use crate::support::kafka::Topic;
 use crate::support::wait::deadline;
 
@@ -67,7 +67,7 @@ fn abort(subject: &mut Subject) -> bool {
 }
 
 /// Simulates a power cut, in which the broker loses the last records of each topic's first partition.
-pub fn cut_logs(subjects: &mut [Subject], servers: &Servers, tally: &Tally) {
+pub fn cut_logs(subjects: &mut [Subject], servers: &Servers, fault_counts: &FaultCounts) {
     let is_left_out = |subject: &Subject| subject.input.as_topic().is_none() || subject.has_failed;
     subjects.sort_by_key(is_left_out);
     let count = subjects.partition_point(|subject| !is_left_out(subject));
@@ -83,6 +83,6 @@ pub fn cut_logs(subjects: &mut [Subject], servers: &Servers, tally: &Tally) {
         // Use a new producer, because the broker lost the old producer's sequence numbers with the records.
         subject.change_topic(|topic| topic.through(&[]));
         subject.input.feed(&subject.job, subject.random.u64(..600));
-        tally.count("the broker loses the end of a log");
+        fault_counts.count("the broker loses the end of a log");
     }
 }

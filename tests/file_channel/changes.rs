@@ -122,7 +122,7 @@ fn an_older_or_lost_ledger_of_the_flow_that_fills_it_cuts_and_repeats_nothing() 
         }
         log.append(numbered(200..300));
         job.drain();
-        job.assert_exact_and_accounted(0..300);
+        job.assert_exact_and_verified(0..300);
     }
 }
 
@@ -136,7 +136,7 @@ fn a_ledger_from_before_the_channel_is_restored_where_it_was() {
     fs::remove_dir_all(job.position_file().with_added_extension("weir")).unwrap();
     job.log("a.log").append(numbered(100..200));
     job.drain();
-    job.assert_exact_and_accounted(0..200);
+    job.assert_exact_and_verified(0..200);
 }
 
 #[test]

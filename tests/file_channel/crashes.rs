@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{assert_empty, folder, numbers, place_of_line, segments, with_channel, without};
-use crate::delivery::crashes::{BOOKING_STEPS, CHECKPOINT_STEPS, crash_at, rolling_job, survive_kills};
+use crate::delivery::crashes::{CHECKPOINT_STEPS, MANIFEST_STEPS, crash_at, rolling_job, survive_kills};
 use crate::support::assert_mentions;
 use crate::support::feeder::Feeder;
 use crate::support::job::Job;
@@ -37,13 +37,13 @@ fn a_crash_at_any_step_of_either_flow_loses_and_repeats_nothing() {
         crash_at(&job, &mut feeder, step, 4);
         crash_at(&job, &mut feeder, step, 0);
     }
-    for step in ["channel-before-taken", "channel-before-delete"].into_iter().chain(BOOKING_STEPS) {
+    for step in ["channel-before-taken", "channel-before-delete"].into_iter().chain(MANIFEST_STEPS) {
         crash_at(&job, &mut feeder, step, 2);
         crash_at(&job, &mut feeder, step, 0);
     }
     let written = feeder.pause();
     job.drain();
-    job.assert_exact_and_accounted(written);
+    job.assert_exact_and_verified(written);
     assert_empty(&job);
 }
 

@@ -51,7 +51,7 @@ fn delivery_goes_on_when_one_of_three_datanodes_dies_and_each_event_is_published
     hdfs.freeze_datanode(2);
     thread::sleep(Duration::from_secs(1));
     hdfs.kill_datanode(2);
-    intake_goes_on(&topic, &mut agent);
+    assert_delivery_goes_on(&topic, &mut agent);
     let exit = agent.kill();
     assert_eq!(exit.log.matches(FEWER_REPLICAS).count(), 1, "{}", exit.log);
 
@@ -66,12 +66,12 @@ fn delivery_goes_on_when_one_of_three_datanodes_dies_and_each_event_is_published
 
     a_backlog_of_many_blocks_is_delivered_without_an_error(&hdfs);
     hdfs.start_datanode(2);
-    intake_goes_on_while_a_datanode_stays_silent(&hdfs);
+    delivery_goes_on_while_a_datanode_stays_silent(&hdfs);
 }
 
 /// Checks that events still flow. The failed node stays down, so only the agent's own timeouts can get them through.
 #[track_caller]
-fn intake_goes_on(topic: &Topic, agent: &mut Process) {
+fn assert_delivery_goes_on(topic: &Topic, agent: &mut Process) {
     topic.add(100);
     topic.wait_until_read(agent);
 }
@@ -113,14 +113,14 @@ fn a_backlog_of_many_blocks_is_delivered_without_an_error(hdfs: &OwnHdfs) {
     assert_every_file_asks_for_three_replicas(hdfs, &job);
 }
 
-fn intake_goes_on_while_a_datanode_stays_silent(hdfs: &OwnHdfs) {
+fn delivery_goes_on_while_a_datanode_stays_silent(hdfs: &OwnHdfs) {
     let topic = Kafka::shared().topic(1);
     let job = Job::reading(&topic, hdfs.store());
     let mut agent = job.join();
     topic.add(100);
     topic.wait_until_read(&mut agent);
     hdfs.freeze_datanode(1);
-    intake_goes_on(&topic, &mut agent);
+    assert_delivery_goes_on(&topic, &mut agent);
     hdfs.thaw_datanode(1);
     agent.stop();
     job.table.assert_exactly_once(topic.flush());

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use super::{checkpoint_steps, roll_and_evict_often, topic_and_job};
+use super::{checkpoint_steps, roll_and_fence_often, topic_and_job};
 use crate::support::job::Job;
 use crate::support::process::{Process, Signal};
 use crate::support::seeded;
@@ -22,7 +22,7 @@ fn crash_at(job: &Job, failpoint: &str, after_passes: usize) {
 fn a_crash_at_any_step_of_a_commit_loses_and_repeats_nothing() {
     let scenario = |step: &str| {
         let (topic, mut job) = topic_and_job(4, Store::hdfs());
-        roll_and_evict_often(&mut job);
+        roll_and_fence_often(&mut job);
         let flood = topic.keep_adding();
         // Crash first with committed open files, and then at the first pass, which is during the takeover from the
         // first crash.
@@ -30,7 +30,7 @@ fn a_crash_at_any_step_of_a_commit_loses_and_repeats_nothing() {
         crash_at(&job, step, 0);
         let written = flood.stop();
         job.drain();
-        job.assert_exact_and_accounted(written);
+        job.assert_exact_and_verified(written);
     };
     // Run several steps at once, because most of the time is spent waiting for dead agents' sessions to time out.
     for steps in checkpoint_steps().chunks(4) {
@@ -52,14 +52,14 @@ fn a_crash_while_finishing_a_dead_agents_gzip_files_leaves_each_whole() {
     let written = flood.stop();
     job.drain();
     assert!(job.table.published().iter().all(|file| file.ends_with(".gz")));
-    job.assert_exact_and_accounted(written);
+    job.assert_exact_and_verified(written);
 }
 
 #[test]
 #[ignore = "needs Java"]
 fn kills_at_random_moments_of_two_agents_lose_and_repeat_nothing() {
     let (topic, mut job) = topic_and_job(4, Store::hdfs());
-    roll_and_evict_often(&mut job);
+    roll_and_fence_often(&mut job);
     let (mut random, flood) = (seeded(), topic.keep_adding());
     let mut agents = vec![job.join(), job.join()];
     for _ in 0..8 {
@@ -75,7 +75,7 @@ fn kills_at_random_moments_of_two_agents_lose_and_repeat_nothing() {
     let written = flood.stop();
     agents.into_iter().for_each(|agent| drop(agent.stop()));
     job.drain();
-    job.assert_exact_and_accounted(written);
+    job.assert_exact_and_verified(written);
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn a_killed_agents_files_are_published_as_soon_as_its_partitions_are_taken() {
 
     let written = topic.add(2000);
     job.drain();
-    job.assert_exact_and_accounted(written);
+    job.assert_exact_and_verified(written);
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn an_agent_woken_after_a_takeover_repeats_nothing_locally() {
 /// Two agents are frozen in turn, so the test passes only if each agent resumes work after it wakes.
 fn freeze_and_wake(store: Store) {
     let (topic, mut job) = topic_and_job(4, store);
-    roll_and_evict_often(&mut job);
+    roll_and_fence_often(&mut job);
     job.config.sink("fileType", "CompressedStream").sink("codeC", "gzip");
     let (mut random, flood) = (seeded(), topic.keep_adding());
     let [mut frozen, mut other] = [job.join(), job.join()];
@@ -129,7 +129,7 @@ fn freeze_and_wake(store: Store) {
     frozen.stop();
     other.stop();
     job.drain();
-    job.assert_exact_and_accounted(written);
+    job.assert_exact_and_verified(written);
 }
 
 #[test]
@@ -137,7 +137,7 @@ fn freeze_and_wake(store: Store) {
 fn an_agent_that_wakes_in_the_middle_of_a_commit_changes_nothing() {
     let scenario = |step: &str| {
         let (topic, mut job) = topic_and_job(2, Store::hdfs());
-        roll_and_evict_often(&mut job);
+        roll_and_fence_often(&mut job);
         let flood = topic.keep_adding();
         let failpoints = format!("{step}=6*off->1*return(freeze)->off");
         let mut zombie = Process::spawn(job.on_a_new_host().env("FAILPOINTS", failpoints));
@@ -153,7 +153,7 @@ fn an_agent_that_wakes_in_the_middle_of_a_commit_changes_nothing() {
         zombie.stop();
         heir.stop();
         job.drain();
-        job.assert_exact_and_accounted(written);
+        job.assert_exact_and_verified(written);
     };
     let steps = ["checkpoint-after-sync", "commit-before-head", "before-publish", "before-kafka-commit"];
     thread::scope(|scope| steps.iter().for_each(|step| drop(scope.spawn(|| scenario(step)))));
@@ -174,5 +174,5 @@ fn the_last_agent_to_leave_publishes_the_files_of_one_that_died_owning_no_partit
     first.kill();
     second.stop();
     job.drain();
-    job.assert_exact_and_accounted(written);
+    job.assert_exact_and_verified(written);
 }

@@ -28,7 +28,7 @@ fn a_broker_restart_loses_and_repeats_nothing_and_closes_no_file() {
     topic.wait_until_read(&mut agents[0]);
     assert_eq!(job.table.published(), [""; 0]);
     agents.into_iter().for_each(|agent| drop(agent.stop()));
-    job.assert_exact_and_accounted(written);
+    job.assert_exact_and_verified(written);
 }
 
 #[test]
@@ -50,5 +50,5 @@ fn a_partition_with_no_leader_is_named_and_holds_up_no_other() {
     second.revive();
     job.wait_for_events(&mut agent, 1000);
     agent.stop();
-    job.assert_exact_and_accounted(written);
+    job.assert_exact_and_verified(written);
 }

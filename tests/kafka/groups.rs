@@ -145,7 +145,7 @@ fn a_drain_waits_for_the_partitions_of_a_member_that_turns_out_to_be_gone() {
     drain.wait_for_log("waits up to 10m to see if the members that have");
     drop(member);
     assert_eq!(drain.wait().expect_code(0).logged_at("WARN"), [""; 0]);
-    job.assert_exact_and_accounted(written);
+    job.assert_exact_and_verified(written);
 }
 
 #[test]
@@ -165,7 +165,7 @@ fn a_drain_names_the_partitions_that_it_leaves_to_a_live_member() {
     assert_mentions(&drain.wait().expect_code(0).log, &[&format!("this drain leaves {} to other", names.join(", "))]);
     drop(member);
     job.drain();
-    job.assert_exact_and_accounted(written);
+    job.assert_exact_and_verified(written);
 }
 
 #[test]

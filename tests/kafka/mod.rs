@@ -56,6 +56,6 @@ fn assert_gaps(job: &Job, expected: &[(&str, &str, u64, Option<u64>)]) {
 }
 
 /// Makes files small, so that some are always being closed and published, and fences silent agents quickly.
-fn roll_and_evict_often(job: &mut Job) {
+fn roll_and_fence_often(job: &mut Job) {
     job.config.sink("rollSize", 100_000).source("ledger.evictAfter", "8s");
 }

@@ -22,7 +22,7 @@ fn added_partitions_are_read_from_their_start_whether_or_not_the_agent_runs() {
 
     let written = topic.grown_to(5).add(300);
     job.drain();
-    job.assert_exact_and_accounted(skipped.end..written.end);
+    job.assert_exact_and_verified(skipped.end..written.end);
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn topics_that_come_to_match_while_the_agent_is_down_are_read_from_their_start()
         kafka.topic_with(name, 2, &[]).numbered_with(&other).add(200);
         job.drain();
     }
-    job.assert_exact_and_accounted(0..400);
+    job.assert_exact_and_verified(0..400);
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn a_new_group_starts_where_the_topic_ended_at_its_first_start_however_that_went
     assert!(job.spawn_failing("commit-before-head=return").wait().was_aborted());
     let written = topic.add(100);
     job.drain();
-    job.assert_exact_and_accounted(skipped.end..written.end);
+    job.assert_exact_and_verified(skipped.end..written.end);
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn a_group_that_kafka_has_forgotten_goes_on_where_it_was() {
     relayed = relayed.grown_to(3);
     let written = relayed.add(300);
     drain();
-    to_files.assert_exact_and_accounted(skipped.end..written.end);
+    to_files.assert_exact_and_verified(skipped.end..written.end);
     assert_eq!(copy.assert_at_least_once(skipped.end..written.end), 0);
 }
 

@@ -197,7 +197,7 @@ fn the_gaps_that_compaction_leaves_are_no_loss() {
 
     let exit = job.run(&["run", "--drain"]).expect_code(0);
     assert_eq!(exit.logged_at("ERROR"), [""; 0]);
-    job.assert_exact_and_accounted(0..201);
+    job.assert_exact_and_verified(0..201);
 }
 
 fn first_offset(topic: &Topic) -> i64 {

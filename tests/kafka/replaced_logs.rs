@@ -90,7 +90,7 @@ fn a_log_that_was_cut_short_is_read_on_from_where_it_diverges() {
     for ((topic, regrowth), job) in topics.iter().zip(&jobs) {
         assert_gaps(job, &[("gap", &format!("{}-0", topic.name), 1000, None)]);
         assert_eq!(job.drain()["read"], 0);
-        job.assert_exact_and_accounted(0..1000 + regrowth);
+        job.assert_exact_and_verified(0..1000 + regrowth);
     }
     assert_eq!(copy.assert_at_least_once(0..2000), 0);
 }
@@ -180,7 +180,7 @@ fn a_loss_that_the_broker_cannot_place_is_refused_until_a_reset() {
     for (topic, job) in topics.iter().zip(&jobs) {
         job.run(&["run", "--drain"]).expect_code(1);
         assert_gaps(job, &[("gap", &format!("{}-0", topic.name), 1000, None)]);
-        job.assert_exact_and_accounted(0..2000);
+        job.assert_exact_and_verified(0..2000);
     }
     relay.drain();
     assert_eq!(copy.assert_at_least_once(0..2000), 0);

@@ -1,6 +1,6 @@
 //! A sink that stalls for longer than the consumer's poll interval, or behind a large backlog.
 
-use super::{plain_job, roll_and_evict_often, topic_and_job};
+use super::{plain_job, roll_and_fence_often, topic_and_job};
 use crate::support::job::Job;
 use crate::support::kafka::Kafka;
 use crate::support::process::Process;
@@ -17,7 +17,7 @@ fn stalling_agent(job: &Job, after_checkpoints: usize, millis: u64) -> Process {
 fn a_sink_that_stalls_past_the_poll_interval_loses_and_repeats_nothing() {
     for has_company in [false, true] {
         let (topic, mut job) = topic_and_job(4, Store::hdfs());
-        roll_and_evict_often(&mut job);
+        roll_and_fence_often(&mut job);
         job.consumer("max.poll.interval.ms", "3000");
         let (flood, company) = (topic.keep_adding(), has_company.then(|| job.join()));
         let mut agent = stalling_agent(&job, 6, 7000);

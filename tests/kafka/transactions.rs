@@ -41,7 +41,7 @@ fn only_committed_records_are_read_and_the_rest_leave_neither_lag_nor_gap() {
     let mut agent = job.join();
     topic.wait_until_read(&mut agent);
     assert_eq!(agent.stop().logged_at("ERROR"), [""; 0]);
-    job.assert_exact_and_accounted(0..600);
+    job.assert_exact_and_verified(0..600);
     assert_eq!(channel.drain()["written"], 600);
 
     let mut as_flume_does = plain_job(&topic);

@@ -53,7 +53,7 @@ fn finish(job: &mut Job, lines: Range<u64>) {
     job.config.remove("sources.r1.interceptors.i1.onError");
     job.run(&["dead-letters", "replay"]).expect_code(0);
     job.drain();
-    job.assert_exact_and_accounted(lines);
+    job.assert_exact_and_verified(lines);
 }
 
 #[test]

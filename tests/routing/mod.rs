@@ -40,5 +40,5 @@ fn assert_exactly_once_between(tables: [&Table; 2], expected: std::ops::Range<u6
     all.sort_unstable();
     assert!(all.iter().copied().eq(expected.clone()), "{} events for {expected:?}", all.len());
     tables.iter().for_each(|table| table.assert_nothing_is_left_over());
-    tables.iter().for_each(|table| drop(table.assert_accounted()));
+    tables.iter().for_each(|table| drop(table.assert_matches_manifest()));
 }

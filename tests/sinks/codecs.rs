@@ -115,7 +115,7 @@ fn lzop_opens_files_that_crashes_left_open(store: Store) {
 
     let unpacked: Vec<u8> = job.table.published().iter().flat_map(|file| lzop(&job.table.bytes(file))).collect();
     assert!(unpacked == joined(&lines));
-    job.table.assert_accounted();
+    job.table.assert_matches_manifest();
     job.table.assert_nothing_is_left_over();
 }
 

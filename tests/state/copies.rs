@@ -33,7 +33,7 @@ fn clones_of_one_ledger_write_one_table_side_by_side(store: Store) {
         jobs[0].wait_for_events(&mut agents[0], 3000 * (round as usize + 1));
     }
     agents.into_iter().for_each(|agent| drop(agent.stop()));
-    jobs[0].assert_exact_and_accounted(0..6000);
+    jobs[0].assert_exact_and_verified(0..6000);
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn the_open_files_of_a_ledger_that_was_cloned_in_mid_work_are_published_once() {
         clone.drain();
         feed(&original, &mut agent, if original_goes_on_first { 2000..3000 } else { 1000..3000 });
         agent.stop();
-        original.assert_exact_and_accounted(0..4000);
+        original.assert_exact_and_verified(0..4000);
     }
 }
 
@@ -69,7 +69,7 @@ fn a_clone_is_found_out_after_its_table_has_been_renamed() {
     original.partition_by("dt=%{eventDate}/");
     original.log("a.log").append(numbered(1100..2000));
     original.drain();
-    original.assert_exact_and_accounted(0..2000);
+    original.assert_exact_and_verified(0..2000);
 }
 
 #[test]
@@ -99,11 +99,11 @@ fn recover_publishes_what_a_dead_agent_left_and_that_agent_repeats_none_of_it() 
     assert_mentions(&other.run(&["recover"]).expect_code(0).stdout, &["1,000 unpublished events", "--apply"]);
     assert_eq!(dead.table.published().len(), 0);
     other.run(&["recover", "--apply"]).expect_code(0);
-    dead.assert_exact_and_accounted(0..1000);
+    dead.assert_exact_and_verified(0..1000);
 
     dead.log("a.log").append(numbered(1000..2000));
     dead.drain();
-    dead.assert_exact_and_accounted(0..2000);
+    dead.assert_exact_and_verified(0..2000);
     assert_mentions(&other.run(&["recover"]).expect_code(0).stdout, &["nothing to recover"]);
 }
 
@@ -120,7 +120,7 @@ fn the_files_of_a_ledger_that_is_gone_fail_verify_and_a_drain_until_they_are_pub
     assert_mentions(&other.run(&["run", "--drain"]).expect_code(1).log, &["stranded"]);
     other.run(&["recover", "--apply"]).expect_code(0);
     other.drain();
-    dead.assert_exact_and_accounted(0..1000);
+    dead.assert_exact_and_verified(0..1000);
 }
 
 #[test]

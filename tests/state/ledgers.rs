@@ -26,7 +26,7 @@ fn a_ledger_from_an_older_copy_cuts_nothing(store: Store) {
 
         job.log("a.log").append(numbered(2000..3000));
         assert_mentions(&job.run(&["run", "--drain"]).expect_code(0).log, &["is older than its backup"]);
-        job.assert_exact_and_accounted(0..3000);
+        job.assert_exact_and_verified(0..3000);
     }
 }
 
@@ -40,7 +40,7 @@ fn a_lost_ledger_strands_nothing(store: Store) {
     fs::remove_file(job.path("state/id")).unwrap();
     job.log("a.log").append(numbered(2000..3000));
     job.drain();
-    job.assert_exact_and_accounted(0..3000);
+    job.assert_exact_and_verified(0..3000);
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn a_ledger_from_before_several_clean_stops_repeats_nothing() {
     fs::remove_dir_all(job.path("conf")).unwrap();
     copy(job.path("copy"), job.path("conf"));
     job.drain();
-    job.assert_exact_and_accounted(0..3000);
+    job.assert_exact_and_verified(0..3000);
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn an_older_ledger_is_found_out_when_its_table_comes_back_within_reach() {
     rustix::fs::renameat_with(rustix::fs::CWD, job.path("away"), rustix::fs::CWD, &job.table.root, exchange).unwrap();
     feed(&job, &mut agent, 2000..3000);
     agent.stop();
-    job.assert_exact_and_accounted(0..3000);
+    job.assert_exact_and_verified(0..3000);
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_ledger_that_is_damaged_or_removed_under_a_running_agent_is_restored() {
     fs::remove_dir_all(home(&job).join("ledger")).unwrap();
     feed(&job, &mut agent, 2000..3000);
     assert_mentions(&agent.stop().log, &["is damaged, and has its backup", "is missing, and has its backup"]);
-    job.assert_exact_and_accounted(0..3000);
+    job.assert_exact_and_verified(0..3000);
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn the_open_files_of_a_source_that_was_given_another_position_file_are_published
     job.config.source("positionFile", moved.display());
     job.log("a.log").append(numbered(1000..2000));
     job.drain();
-    job.assert_exact_and_accounted(0..2000);
+    job.assert_exact_and_verified(0..2000);
 }
 
 #[test]
@@ -176,6 +176,6 @@ fn a_ledger_that_is_lost_or_older_comes_back_whole_across_changes_of_channel() {
                 }
             }
         }
-        job.assert_exact_and_accounted(0..lines);
+        job.assert_exact_and_verified(0..lines);
     }
 }

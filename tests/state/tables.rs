@@ -20,7 +20,7 @@ fn a_partition_that_is_moved_away_takes_no_open_file_with_it() {
     agent.wait_until("the partition's folder", || fs::rename(&partition, job.path("archived")).is_ok());
     feed(&job, &mut agent, 1000..2000);
     agent.stop();
-    job.assert_exact_and_accounted(0..2000);
+    job.assert_exact_and_verified(0..2000);
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_table_whose_storage_is_not_there_is_refused_and_nothing_changes() {
 
         fs::rename(job.path("unmounted"), &job.table.root).unwrap();
         job.drain();
-        job.assert_exact_and_accounted(0..2000);
+        job.assert_exact_and_verified(0..2000);
     }
 }
 
@@ -76,7 +76,7 @@ fn a_table_that_is_moved_under_a_running_agent_swallows_nothing() {
     assert_mentions(&agent.end_with(Signal::CONT).expect_code(1).log, &["weir recover --apply"]);
     fs::rename(job.path("moved"), &job.table.root).unwrap();
     job.drain();
-    job.assert_exact_and_accounted(0..2000);
+    job.assert_exact_and_verified(0..2000);
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn a_renamed_or_copied_table_goes_on_with_its_open_files_and_its_totals() {
         assert_mentions(&job.run(&["recover"]).expect_code(0).stdout, &["nothing to recover"]);
         job.log("a.log").append(numbered(2000..3000));
         job.drain();
-        job.assert_exact_and_accounted(0..3000);
+        job.assert_exact_and_verified(0..3000);
     }
 }
 
@@ -112,7 +112,7 @@ fn a_renamed_table_is_found_by_the_ledger_that_now_fills_a_file_channel() {
     let job = with_channel(job);
     job.log("a.log").append(numbered(1000..2000));
     job.drain();
-    job.assert_exact_and_accounted(0..2000);
+    job.assert_exact_and_verified(0..2000);
 }
 
 #[test]

@@ -5,7 +5,6 @@
 //! output with [`table::Table`]. The helpers use none of Weir's code, so a bug in Weir cannot hide itself: a test sees
 //! only what a user sees, which is a process, its output and its files.
 
-pub mod accounts;
 pub mod avro;
 pub mod backups;
 pub mod clients;
@@ -20,6 +19,7 @@ pub mod kafka;
 pub mod key_store;
 pub mod lines;
 pub mod log;
+pub mod manifest;
 pub mod network;
 pub mod own_hdfs;
 pub mod pipes;

@@ -13,13 +13,13 @@ fn offset(number: u64) -> usize {
 
 /// The guest's digest and the source ranges of each lineage run in the table's only file.
 #[track_caller]
-fn stretches(job: &Job) -> Vec<Value> {
-    let [file] = Vec::from_iter(job.table.assert_accounted().files.into_values()).try_into().unwrap();
-    let summary = |stretch: &Value| json!([stretch["lineage"]["guests"][0]["digest"], stretch["ranges"]]);
+fn lineage_runs(job: &Job) -> Vec<Value> {
+    let [file] = Vec::from_iter(job.table.assert_matches_manifest().files.into_values()).try_into().unwrap();
+    let summary = |lineage_run: &Value| json!([lineage_run["lineage"]["guests"][0]["digest"], lineage_run["ranges"]]);
     file["stretches"].as_array().unwrap().iter().map(summary).collect()
 }
 
-fn stretch(job: &Job, guest: &TestGuest, numbers: Range<u64>) -> Value {
+fn lineage_run(job: &Job, guest: &TestGuest, numbers: Range<u64>) -> Value {
     let range = json!([job.log("a.log").path, offset(numbers.start), offset(numbers.end - 1), numbers.count()]);
     json!([digest(guest), [range]])
 }
@@ -40,7 +40,7 @@ fn a_swap_and_a_rollback_in_the_middle_of_a_file_begin_lineage_runs_that_outlast
     job.drain();
 
     let expected = [(&first, 0..10), (&second, 10..30), (&first, 30..35)];
-    assert_eq!(stretches(&job), expected.map(|(guest, numbers)| stretch(&job, guest, numbers)));
+    assert_eq!(lineage_runs(&job), expected.map(|(guest, numbers)| lineage_run(&job, guest, numbers)));
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn the_batch_that_reverts_a_swap_is_attributed_to_the_guest_that_took_it_over() 
     agent.stop();
 
     let expected = [(&first, 0..3), (&faulty, 3..7), (&first, 7..20)];
-    assert_eq!(stretches(&job), expected.map(|(guest, numbers)| stretch(&job, guest, numbers)));
+    assert_eq!(lineage_runs(&job), expected.map(|(guest, numbers)| lineage_run(&job, guest, numbers)));
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn events_that_waited_in_a_file_channel_keep_the_guests_that_shaped_them() {
     }
     crate::file_channel::without(&mut job, "sources", Job::drain);
 
-    assert_eq!(stretches(&job), guests.map(|(guest, numbers)| stretch(&job, &guest, numbers)));
+    assert_eq!(lineage_runs(&job), guests.map(|(guest, numbers)| lineage_run(&job, &guest, numbers)));
 }
 
 #[test]
@@ -85,11 +85,11 @@ fn other_settings_have_another_digest_and_are_not_shown() {
         job.drain();
     }
 
-    let accounts = job.table.assert_accounted();
-    let guests: Vec<_> = accounts.files.values().map(|file| &file["stretches"][0]["lineage"]["guests"][0]).collect();
+    let manifest = job.table.assert_matches_manifest();
+    let guests: Vec<_> = manifest.files.values().map(|file| &file["stretches"][0]["lineage"]["guests"][0]).collect();
     assert!(guests[0] == guests[2] && guests[0]["settings"] != guests[1]["settings"], "{guests:?}");
     assert_eq!((&guests[0]["digest"], guests[0]["settings"].as_str().map(str::len)), (&guests[1]["digest"], Some(8)));
-    assert!(!format!("{accounts:?}").contains("hush"));
+    assert!(!format!("{manifest:?}").contains("hush"));
 }
 
 #[test]
@@ -104,8 +104,8 @@ fn a_range_that_was_dropped_whole_is_recorded_with_its_guest_even_after_a_kill()
     agent.kill();
     job.drain();
 
-    let accounts = job.table.assert_accounted();
-    assert_eq!((&accounts.counts()["written"], &accounts.counts()["dropped"]), (&json!(9), &json!(21)));
+    let manifest = job.table.assert_matches_manifest();
+    assert_eq!((&manifest.counts()["written"], &manifest.counts()["dropped"]), (&json!(9), &json!(21)));
     let summary = |dropped: &Value| json!([dropped["lineage"]["guests"][0]["digest"], [dropped["range"]]]);
-    assert_eq!(Vec::from_iter(accounts.dropped.values().map(summary)), [stretch(&job, &dropper, 10..30)]);
+    assert_eq!(Vec::from_iter(manifest.dropped.values().map(summary)), [lineage_run(&job, &dropper, 10..30)]);
 }

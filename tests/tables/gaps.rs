@@ -130,7 +130,7 @@ fn rotations_with_nothing_lost_and_the_end_of_old_logs_are_no_gaps() {
     }
     [log.generation(3), log.generation(2), daily.path].iter().for_each(|old| fs::remove_file(old).unwrap());
     job.drain();
-    job.assert_exact_and_accounted(0..300);
+    job.assert_exact_and_verified(0..300);
 }
 
 #[test]

@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
-use crate::support::accounts::Accounts;
 use crate::support::job::Job;
 use crate::support::lines::{joined, numbered, with_time};
+use crate::support::manifest::Manifest;
 use crate::support::network::free_port;
 use crate::support::pipes::{job_of, to_table};
 use crate::support::process::Process;
@@ -30,7 +30,7 @@ fn nothing_is_published_while_the_manifest_cannot_be_written(store: Store) {
 
     store.allow(&job.table.path("_weir/accounts"));
     job.drain();
-    assert_eq!(job.table.assert_accounted().counts()["read"], 100);
+    assert_eq!(job.table.assert_matches_manifest().counts()["read"], 100);
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn each_file_names_the_part_of_the_log_that_it_holds() {
     job.drain();
 
     let stretches: Vec<_> =
-        job.table.assert_accounted().files.into_values().map(|it| it["stretches"].clone()).collect();
+        job.table.assert_matches_manifest().files.into_values().map(|it| it["stretches"].clone()).collect();
     let stretch = |first: u64, last: u64, events: u64| json!([{"lineage": {"source": "r1", "guests": []}, "events": events, "ranges": [[log.path, first, last, events]]}]);
     assert_eq!(stretches, [stretch(0, 5, 3), stretch(9, 11, 2)]);
 }
@@ -58,7 +58,7 @@ fn events_written_after_their_period_has_ended_are_late() {
         job.log("a.log").append(joined([past, &future, past, past].map(|time| with_time(0, time))));
         job.drain();
 
-        let files = job.table.assert_accounted().files;
+        let files = job.table.assert_matches_manifest().files;
         let counts: Vec<_> = files.values().map(|file| json!([file["events"], file["late"]])).collect();
         assert_eq!(json!(counts), json!([[2, 2], [1, 1], [1, 0]]), "{files:?}");
     }
@@ -77,9 +77,9 @@ fn thousands_of_publications_leave_few_manifest_files_and_a_ledger_no_larger() {
         sizes.push(ledger_size());
     }
 
-    let accounts = job.table.assert_accounted();
-    assert_eq!((accounts.files.len(), &accounts.counts()["read"]), (2000, &json!(2000)));
-    assert!(accounts.pages <= 16, "{} pages", accounts.pages);
+    let manifest = job.table.assert_matches_manifest();
+    assert_eq!((manifest.files.len(), &manifest.counts()["read"]), (2000, &json!(2000)));
+    assert!(manifest.manifest_files <= 16, "{} pages", manifest.manifest_files);
     // The ledger grows only because its numbers have more digits.
     assert!(sizes[24] < sizes[0] + 50, "{sizes:?}");
 }
@@ -95,9 +95,9 @@ fn a_crash_in_the_middle_of_a_manifest_merge_loses_no_entry() {
     job.log("a.log").append(numbered(round + 1..20));
     job.drain();
 
-    let accounts = job.table.assert_accounted();
-    assert_eq!((job.table.events().len(), &accounts.counts()["read"]), (20, &json!(20)));
-    assert!(accounts.pages < 8);
+    let manifest = job.table.assert_matches_manifest();
+    assert_eq!((job.table.events().len(), &manifest.counts()["read"]), (20, &json!(20)));
+    assert!(manifest.manifest_files < 8);
 }
 
 #[test]
@@ -112,14 +112,14 @@ fn the_totals_allow_for_splits_copies_and_replays_and_each_table_has_its_share()
     job.log("a.log").append(joined([r#"{"data":[1,2,3]}"#, "not JSON", r#"{"data":[4]}"#]));
     job.drain();
     let counts = |replayed: u64, written: u64| json!({"read": 3, "replayed": replayed, "split": 2, "copied": 4, "written": written, "dropped": 0, "rejected": 5});
-    assert_eq!(*job.table.assert_accounted().counts(), counts(0, 4));
-    assert_eq!(*other.assert_accounted().counts(), counts(0, 4));
+    assert_eq!(*job.table.assert_matches_manifest().counts(), counts(0, 4));
+    assert_eq!(*other.assert_matches_manifest().counts(), counts(0, 4));
 
     job.config.set("sinks.k2.hdfs.useLocalTimeStamp", true);
     let mut replay = job.command(&["dead-letters", "replay", "--refused-by", "k2"]);
     Process::spawn(replay.arg("--state-dir").arg(job.path("state"))).wait().expect_code(0);
-    assert_eq!(*job.table.assert_accounted().counts(), counts(4, 8));
-    let replayed = other.assert_accounted();
+    assert_eq!(*job.table.assert_matches_manifest().counts(), counts(4, 8));
+    let replayed = other.assert_matches_manifest();
     assert_eq!(*replayed.counts(), counts(4, 8));
     assert!(replayed.files.values().all(|file| file["stretches"][0]["lineage"]["isReplay"] == true));
 }
@@ -132,7 +132,7 @@ fn the_totals_say_how_many_events_are_in_files_that_are_still_open() {
     let mut agent = job.start();
     agent.wait_until("two files", || job.table.published().len() == 2);
 
-    let totals = Accounts::of(&job.table).totals.into_values().next().unwrap();
+    let totals = Manifest::of(&job.table).totals.into_values().next().unwrap();
     assert_eq!(totals["here"], json!({"written": 25, "open": 5, "closing": 0}));
 }
 
@@ -146,7 +146,7 @@ fn a_file_that_was_deleted_after_a_crash_has_an_entry_that_shows_the_loss() {
     fs::remove_file(job.table.path(&job.table.open()[0])).unwrap();
     job.run(&["run", "--drain"]).expect_code(1);
 
-    let events: Vec<Value> = Accounts::of(&job.table).files.into_values().map(|file| file["events"].clone()).collect();
+    let events: Vec<Value> = Manifest::of(&job.table).files.into_values().map(|file| file["events"].clone()).collect();
     assert_eq!((events, job.table.published().len()), (vec![json!(10)], 0));
 }
 
@@ -159,7 +159,7 @@ fn a_listeners_clients_are_not_recorded() {
     (0..20).for_each(|_| assert_eq!(clients::send(port, "hello\n"), "OK\n"));
     agent.stop();
 
-    let file = job.table.assert_accounted().files.into_values().next().unwrap();
+    let file = job.table.assert_matches_manifest().files.into_values().next().unwrap();
     let lineage = json!({"source": "r1", "guests": [], "isTransient": true});
     assert_eq!(file["stretches"], json!([{"lineage": lineage, "events": 20, "ranges": []}]));
 }

@@ -74,7 +74,7 @@ fn the_state_is_that_of_the_marker() {
 #[test]
 fn a_digest_picks_what_its_module_touched() {
     let mut job = filed_by_key(Store::Local, "k=%{key}", &["a", "b", "b"]);
-    let account = job.table.assert_accounted().files.into_values().next().unwrap();
+    let account = job.table.assert_matches_manifest().files.into_values().next().unwrap();
     let digest = account["stretches"][0]["lineage"]["guests"][0]["digest"].as_str().unwrap().to_owned();
     let touched = job.table.published();
     job.config.remove("sources.r1.interceptors");

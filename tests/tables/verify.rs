@@ -110,8 +110,11 @@ fn a_dropped_partition_is_missing_until_it_is_forgotten() {
 #[test]
 fn files_that_went_with_their_manifest_file_are_missed_in_the_totals() {
     let job = delivered(Store::Local, 0..100);
-    let pages = job.table.store.list(&job.table.path("_weir/accounts"));
-    let first = [job.table.published(), Vec::from_iter(pages.iter().map(|(name, _)| format!("_weir/accounts/{name}")))];
+    let manifest_files = job.table.store.list(&job.table.path("_weir/accounts"));
+    let first = [
+        job.table.published(),
+        Vec::from_iter(manifest_files.iter().map(|(name, _)| format!("_weir/accounts/{name}"))),
+    ];
     job.log("a.log").append(numbered(100..200));
     job.drain();
     first.concat().iter().for_each(|file| remove(&job, file));

@@ -18,14 +18,14 @@ fn a_copy_is_read_only_from_where_it_differs_even_after_the_original_has_gone() 
     job.log("a.log").append(numbered(200..210));
     job.log("fork.log").append(numbered(210..220));
     assert_mentions(&job.run(&["run", "--drain"]).expect_code(0).log, &["copy.log\" is a copy of"]);
-    job.assert_exact_and_accounted(0..220);
+    job.assert_exact_and_verified(0..220);
 
     shell(&job, "cd middlelog; cp a.log copy.log");
     job.drain();
     shell(&job, "cd middlelog; rm a.log fork.log");
     job.log("copy.log").append(numbered(220..230));
     job.drain();
-    job.assert_exact_and_accounted(0..230);
+    job.assert_exact_and_verified(0..230);
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn a_log_that_is_replaced_through_a_slowly_written_temporary_file_repeats_nothin
     job.log("a.log").append(numbered(count..120));
     job.wait_for_events(&mut agent, 120);
     agent.stop();
-    job.assert_exact_and_accounted(0..120);
+    job.assert_exact_and_verified(0..120);
 }
 
 #[test]

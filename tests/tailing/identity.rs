@@ -40,7 +40,7 @@ fn logs_that_are_copied_to_another_disk_go_on_where_they_were() {
         job.log("a.log").append(numbered(101..200));
         job.log("short.log").append(numbered(200..201));
         job.drain();
-        job.assert_exact_and_accounted(0..201);
+        job.assert_exact_and_verified(0..201);
     }
 }
 
@@ -56,7 +56,7 @@ fn logs_whose_folder_comes_back_as_a_copy_go_on_under_a_running_agent() {
     shell(&job, "mv away middlelog");
     job.wait_for_events(&mut agent, 200);
     agent.stop();
-    job.assert_exact_and_accounted(0..200);
+    job.assert_exact_and_verified(0..200);
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn rotation_is_followed_behind_a_link_whether_the_agent_runs_or_not() {
     shell(&job, "gzip pod/0.log.2024*; mv pod/0.log pod/0.log.20240103-000000");
     log.append(numbered(500..600));
     job.drain();
-    job.assert_exact_and_accounted(0..600);
+    job.assert_exact_and_verified(0..600);
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn the_dated_files_that_a_link_has_passed_are_read() {
             shell(&job, &format!("ln -sf {} middlelog/current.log", target.display()));
             _ = [0, 3, 4].contains(&day).then(|| job.drain());
         }
-        job.assert_exact_and_accounted(0..250);
+        job.assert_exact_and_verified(0..250);
     }
 }
 
@@ -131,7 +131,7 @@ fn a_log_that_is_sized_first_and_filled_later_is_read_once() {
     file.set_len(fill(200..300)).unwrap();
     job.wait_for_events(&mut agent, 300);
     agent.stop();
-    job.assert_exact_and_accounted(0..300);
+    job.assert_exact_and_verified(0..300);
     assert_eq!(job.dead_letters().len(), 0);
 }
 

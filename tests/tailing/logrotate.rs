@@ -48,7 +48,7 @@ fn what_is_rotated_while_the_agent_is_down_is_delivered_once() {
         job.drain();
         logrotate(&job, style);
         assert_eq!(job.drain()["read"], 0);
-        job.assert_exact_and_accounted(0..500);
+        job.assert_exact_and_verified(0..500);
     }
 }
 
@@ -69,7 +69,7 @@ fn what_is_rotated_under_a_running_agent_is_delivered_once() {
         job.wait_for_events(&mut agent, 500);
         agent.stop();
         assert_eq!(job.drain()["read"], 0);
-        job.assert_exact_and_accounted(0..500);
+        job.assert_exact_and_verified(0..500);
     }
 }
 
@@ -85,5 +85,5 @@ fn a_compressed_file_that_matches_is_read_as_its_text() {
     job.log("zstd.zst").append(zstd::encode_all(&*numbered(300..400), 1).unwrap());
     job.drain();
     assert_eq!(job.drain()["read"], 0);
-    job.assert_exact_and_accounted(0..400);
+    job.assert_exact_and_verified(0..400);
 }

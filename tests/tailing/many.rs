@@ -33,7 +33,7 @@ fn a_checkpoint_writes_only_the_logs_that_have_changed() {
     let size = |files: Vec<PathBuf>| files.iter().map(|file| file.metadata().unwrap().len()).sum::<u64>();
     assert!(size(files_below(&ledger.join("snapshots"))) < LOGS * 20);
     assert_eq!(files_below(&ledger.join("attachments")), attachments);
-    job.assert_exact_and_accounted(0..LOGS + 3);
+    job.assert_exact_and_verified(0..LOGS + 3);
 }
 
 #[test]
@@ -46,5 +46,5 @@ fn the_positions_of_idle_logs_come_back_with_a_lost_or_damaged_ledger() {
     fs::remove_dir_all(job.path("conf")).unwrap();
     job.log("app8x.log").append(numbered(LOGS + 1..LOGS + 2));
     assert_eq!(job.drain()["read"], 1);
-    job.assert_exact_and_accounted(0..LOGS + 2);
+    job.assert_exact_and_verified(0..LOGS + 2);
 }

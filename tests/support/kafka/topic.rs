@@ -51,7 +51,7 @@ impl Topic {
         let new = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
         let new = settings.iter().fold(new, |new, (key, value)| new.set(key, value));
         let admin: AdminClient<DefaultClientContext> = client.create().unwrap();
-        block_on(admin.create_topics([&new], &patiently())).unwrap().remove(0).unwrap();
+        block_on(admin.create_topics([&new], &admin_options())).unwrap().remove(0).unwrap();
         let (name, group) = (name.to_owned(), format!("readers-of-{name}"));
         let producer = producer(&client, &[]);
         client.set("isolation.level", "read_uncommitted");
@@ -78,7 +78,7 @@ impl Topic {
     pub fn grown_to(self, partitions: i32) -> Self {
         let admin: AdminClient<DefaultClientContext> = self.client.create().unwrap();
         let new = NewPartitions::new(&self.name, partitions as usize);
-        block_on(admin.create_partitions([&new], &patiently())).unwrap().remove(0).unwrap();
+        block_on(admin.create_partitions([&new], &admin_options())).unwrap().remove(0).unwrap();
         wait_until("the new partitions", || {
             let metadata = admin.inner().fetch_metadata(Some(&self.name), ATTEMPT);
             metadata.is_ok_and(|metadata| metadata.topics()[0].partitions().len() == partitions as usize)
@@ -88,7 +88,7 @@ impl Topic {
 
     pub fn delete(&self) {
         let admin: AdminClient<DefaultClientContext> = self.client.create().unwrap();
-        block_on(admin.delete_topics(&[&self.name], &patiently())).unwrap().remove(0).unwrap();
+        block_on(admin.delete_topics(&[&self.name], &admin_options())).unwrap().remove(0).unwrap();
     }
 
     /// Deletes the topic, and creates an empty topic of the same name. The numbering of lines continues.
@@ -107,7 +107,7 @@ impl Topic {
     /// Deletes the group's offsets, as the broker does a week after the group's last member has left.
     pub fn forget_group(&self) {
         let admin: AdminClient<DefaultClientContext> = self.client.create().unwrap();
-        block_on(admin.delete_groups(&[&self.group], &patiently())).unwrap().remove(0).unwrap();
+        block_on(admin.delete_groups(&[&self.group], &admin_options())).unwrap().remove(0).unwrap();
     }
 
     /// Changes the consumer group that jobs use to read this topic.
@@ -177,7 +177,7 @@ impl Topic {
         let mut list = TopicPartitionList::new();
         list.add_partition_offset(&self.name, partition, Offset::Offset(offset)).unwrap();
         let admin: AdminClient<DefaultClientContext> = self.client.create().unwrap();
-        block_on(admin.delete_records(&list, &patiently())).unwrap().elements()[0].error().unwrap();
+        block_on(admin.delete_records(&list, &admin_options())).unwrap().elements()[0].error().unwrap();
     }
 
     fn enqueue_lines(&self, count: u64) {
@@ -282,7 +282,7 @@ fn producer(client: &ClientConfig, settings: &[(&str, &str)]) -> Arc<ThreadedPro
     Arc::new(config.create_with_context(Deliveries::default()).unwrap())
 }
 
-fn patiently() -> AdminOptions {
+fn admin_options() -> AdminOptions {
     AdminOptions::new().request_timeout(Some(deadline())).operation_timeout(Some(deadline()))
 }
 

@@ -12,9 +12,9 @@ use super::table::Table;
 
 /// The entries of all the table's manifest files. Where several files hold an entry, the newest entry wins.
 #[derive(Debug, Default)]
-pub struct Accounts {
+pub struct Manifest {
     /// The number of manifest files that were read.
-    pub pages: usize,
+    pub manifest_files: usize,
     /// The entry of each published file, by the file's path.
     pub files: BTreeMap<String, Value>,
     /// The committed counts of each flow, by the id of its ledger.
@@ -23,21 +23,21 @@ pub struct Accounts {
     pub dropped: BTreeMap<String, Value>,
 }
 
-impl Accounts {
+impl Manifest {
     /// Reads the table's manifest. A read can miss a manifest file that an agent is merging, so poll while an agent
     /// runs.
     pub fn of(table: &Table) -> Self {
-        let (mut accounts, folder) = (Self::default(), table.path("_weir/accounts"));
+        let (mut manifest, folder) = (Self::default(), table.path("_weir/accounts"));
         let names = table.store.list(&folder).into_iter().filter(|(name, _)| !name.contains("draft"));
         for page in names.filter_map(|(name, _)| table.store.read(&format!("{folder}/{name}"))) {
-            accounts.pages += 1;
+            manifest.manifest_files += 1;
             for line in String::from_utf8(page).unwrap().lines().skip(1) {
                 let entry: BTreeMap<String, Value> = serde_json::from_str(line).unwrap();
                 let (kind, entry) = entry.into_iter().next().unwrap();
                 let (entries, key, rank) = match kind.as_str() {
-                    "file" => (&mut accounts.files, "path", "/booked"),
-                    "totals" => (&mut accounts.totals, "ledger", "/sequence"),
-                    "dropped" => (&mut accounts.dropped, "id", "/range/3"),
+                    "file" => (&mut manifest.files, "path", "/booked"),
+                    "totals" => (&mut manifest.totals, "ledger", "/sequence"),
+                    "dropped" => (&mut manifest.dropped, "id", "/range/3"),
                     _ => continue,
                 };
                 let rank = |entry: &Value| entry.pointer(rank).unwrap().as_u64();
@@ -47,7 +47,7 @@ impl Accounts {
                 }
             }
         }
-        accounts
+        manifest
     }
 
     /// The committed counts of the flow that writes the table. Fails unless there is exactly one such flow.
@@ -62,9 +62,9 @@ impl Job {
     /// Checks what must hold after any fault: each line is in the table once, the manifest matches the files, and `weir
     /// verify` finds nothing wrong.
     #[track_caller]
-    pub fn assert_exact_and_accounted(&self, numbers: Range<u64>) {
+    pub fn assert_exact_and_verified(&self, numbers: Range<u64>) {
         self.table.assert_exactly_once(numbers);
-        self.table.assert_accounted();
+        self.table.assert_matches_manifest();
         self.verify();
     }
 }
@@ -73,10 +73,10 @@ impl Table {
     /// Checks that every published file matches its manifest entry, and that the totals add up. Call this only after
     /// the table's agents have stopped cleanly.
     #[track_caller]
-    pub fn assert_accounted(&self) -> Accounts {
-        let (accounts, mut events) = (Accounts::of(self), 0);
-        assert_eq!(Vec::from_iter(accounts.files.keys().cloned()), self.published());
-        for (path, account) in &accounts.files {
+    pub fn assert_matches_manifest(&self) -> Manifest {
+        let (manifest, mut events) = (Manifest::of(self), 0);
+        assert_eq!(Vec::from_iter(manifest.files.keys().cloned()), self.published());
+        for (path, account) in &manifest.files {
             let bytes = self.bytes(path);
             assert_eq!(account["length"], bytes.len(), "{path}");
             assert_eq!(account["checksum"], crc32c::crc32c(&bytes), "{path}");
@@ -86,13 +86,13 @@ impl Table {
             assert_eq!(account["events"], sum(account["stretches"].as_array().unwrap(), &["/events"]), "{path}");
             events += account["events"].as_u64().unwrap();
         }
-        assert_eq!(sum(accounts.totals.values(), &["/here/written"]), events, "{:?}", accounts.totals);
-        for totals in accounts.totals.values() {
+        assert_eq!(sum(manifest.totals.values(), &["/here/written"]), events, "{:?}", manifest.totals);
+        for totals in manifest.totals.values() {
             let entered = sum([&totals["counts"]], &["/read", "/replayed", "/split", "/copied"]);
             assert_eq!(entered, sum([&totals["counts"]], &["/written", "/dropped", "/rejected"]), "{totals}");
             assert_eq!(totals["here"]["open"], 0);
         }
-        accounts
+        manifest
     }
 }
 
