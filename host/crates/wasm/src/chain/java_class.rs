@@ -30,7 +30,7 @@ const TIME: &str = "time- date datetime ts";
 const DATE_BY_TS: Keys = &[("type", "event-time"), ("field", "ts"), ("onError", "reject")];
 
 /// For each guest, the key that takes over a class's key which has one of these words. The first that fits counts.
-const TAKEN_OVER: [(&str, Keys); 4] = [
+const KEY_MAPPINGS: [(&str, Keys); 4] = [
     ("event-time", &[("timeZone", "zone timezone tz"), ("header", "header"), ("field", "field attr- path jsonpath")]),
     ("set-header", &[("header", "header"), ("field", "field attr- path jsonpath")]),
     ("mask", &[("field", "field fields")]),
@@ -42,7 +42,7 @@ const TAKEN_OVER: [(&str, Keys); 4] = [
 const FILLERS: &str = "name names id key json event time timestamp ts date mask split";
 
 /// Where an interceptor stands.
-pub struct Surroundings<'a> {
+pub struct SourceContext<'a> {
     pub source: &'a Section,
     /// The source's interceptors, in order.
     pub listed: &'a [String],
@@ -129,7 +129,7 @@ const GUESSES: [Guess; 14] = [
     ),
 ];
 
-pub fn refusal(class: &str, keys: &Section, around: &Surroundings) -> Invalid {
+pub fn refusal(class: &str, keys: &Section, context: &SourceContext) -> Invalid {
     let words = words(class.split('$').next().and_then(|outer| outer.rsplit('.').next()).unwrap_or(class));
     let guess = GUESSES.iter().find(|guess| guess.clues.iter().all(|clue| has_any(&words, clue)));
     let own = Vec::from_iter(keys.entries().filter(|(key, _)| *key != "type" && !key.starts_with("wasm.")));
@@ -138,7 +138,7 @@ pub fn refusal(class: &str, keys: &Section, around: &Surroundings) -> Invalid {
         Some((guess, settings)) => {
             let fill = |job: String, (key, value): (&String, &String)| job.replace(&format!("{{{key}}}"), value);
             let job = settings.iter().fold(guess.job.to_owned(), fill);
-            format!("By its name, it {job}. If its source agrees:\n{}", guess.lines(settings, keys, around.listed))
+            format!("By its name, it {job}. If its source agrees:\n{}", guess.lines(settings, keys, context.listed))
         }
         None if own.is_empty() => "Its name does not say what it does.\n".to_owned(),
         None => {
@@ -151,10 +151,10 @@ pub fn refusal(class: &str, keys: &Section, around: &Surroundings) -> Invalid {
             guess.second.map(|(_, keys)| keys.iter().map(|&(key, it)| (key.to_owned(), it.to_owned())).collect());
         [settings.clone()].into_iter().chain(second).flat_map(|it: BTreeMap<_, _>| headers::set_by(&it["type"], &it))
     });
-    if let Some(others) = set_by_others(keys.name(), around) {
+    if let Some(others) = set_by_others(keys.name(), context) {
         let set = Vec::from_iter(suggested.flatten().chain(others));
-        let of_selector = around.source.entries().filter(|(key, _)| *key == "selector.header");
-        let of_paths = around.needed.iter().map(|header| ("A sink's path", header.as_str()));
+        let of_selector = context.source.entries().filter(|(key, _)| *key == "selector.header");
+        let of_paths = context.needed.iter().map(|header| ("A sink's path", header.as_str()));
         let used = BTreeSet::from_iter(of_paths.chain(of_selector.map(|(_, header)| ("The selector", header))));
         let lack = if guess.is_some() { "which these lines do not set" } else { "so a replacement may have to set it" };
         for (user, header) in used.into_iter().filter(|(_, header)| !set.iter().any(|it| it == header)) {
@@ -169,16 +169,16 @@ pub fn refusal(class: &str, keys: &Section, around: &Surroundings) -> Invalid {
 }
 
 /// The headers that the source's other interceptors set. `None` if one of them may set any.
-fn set_by_others(name: &str, around: &Surroundings) -> Option<Vec<String>> {
+fn set_by_others(name: &str, context: &SourceContext) -> Option<Vec<String>> {
     let settings_of = |other: &String| {
         let prefix = format!("interceptors.{other}.");
-        let own = around
+        let own = context
             .source
             .entries()
             .filter_map(|(key, it)| Some((key.strip_prefix(&prefix)?.to_owned(), it.to_owned())));
         own.collect::<BTreeMap<_, _>>()
     };
-    let others = around.listed.iter().filter(|other| *other != name).map(settings_of);
+    let others = context.listed.iter().filter(|other| *other != name).map(settings_of);
     let sets = others.map(|settings| headers::set_by(settings.get("type")?, &settings));
     Some(sets.collect::<Option<Vec<_>>>()?.concat())
 }
@@ -191,16 +191,17 @@ impl Guess {
     /// Its keys, with the values that the class's `own` give them. `None` if one of those has no place in it.
     fn settings(&self, own: &[(&str, &str)]) -> Option<BTreeMap<String, String>> {
         let mut settings: BTreeMap<_, _> = self.keys.iter().map(|&(key, it)| (key.to_owned(), it.to_owned())).collect();
-        let heirs = TAKEN_OVER.iter().find(|(guest, _)| *guest == settings["type"]).map_or(&[][..], |(_, keys)| keys);
+        let target_keys =
+            KEY_MAPPINGS.iter().find(|(guest, _)| *guest == settings["type"]).map_or(&[][..], |(_, keys)| keys);
         let mut taken = Vec::new();
         for (key, value) in own {
             let telling = Vec::from_iter(words(key).into_iter().filter(|word| !has_any(from_ref(word), FILLERS)));
             let fits = |clues: &str| !telling.is_empty() && telling.iter().all(|word| has_any(from_ref(word), clues));
-            let (heir, _) = heirs.iter().find(|(_, clues)| fits(clues))?;
-            (!taken.contains(heir) && is_value_of(heir, value)).then(|| taken.push(heir))?;
+            let (target, _) = target_keys.iter().find(|(_, clues)| fits(clues))?;
+            (!taken.contains(target) && is_value_of(target, value)).then(|| taken.push(target))?;
             // `event-time` sets that header in any case, and refuses to be told to.
-            if (settings["type"].as_str(), *heir, *value) != (EVENT_TIME, "header", TIMESTAMP) {
-                settings.insert((*heir).to_owned(), (*value).to_owned());
+            if (settings["type"].as_str(), *target, *value) != (EVENT_TIME, "header", TIMESTAMP) {
+                settings.insert((*target).to_owned(), (*value).to_owned());
             }
         }
         Some(settings)

@@ -42,7 +42,7 @@ pub struct Keys {
     pub limits: Limits,
     pub compiling: CompileLimits,
     pub policy: Policy,
-    pub trial: trial::Limits,
+    pub trial: trial::TrialLimits,
     pub probation: Duration,
     pub poll: Duration,
     pub workers: Option<usize>,
@@ -63,7 +63,7 @@ impl Keys {
             "type",
             "A built-in guest's name, a module's path from the file that names it, or its hdfs:// URL.",
         );
-        keys.optional::<Switch>(
+        keys.optional::<StrictBool>(
             PROTECTIVE,
             "`true` for `mask`, else `false`",
             "The flow never runs without this guest, and what it has not passed is never stored under a table.",
@@ -100,7 +100,7 @@ impl Keys {
             kind,
             is_protective: is_meant_to_protect(keys),
             compiling: read_compile_limits(keys),
-            trial: trial::Limits::read(keys),
+            trial: trial::TrialLimits::read(keys),
             probation: keys.or("wasm.probation", "1h", "How long after its first event a new guest can be reverted."),
             poll: keys.or("wasm.poll", "10s", "How often a module on HDFS is looked at."),
             limits: Limits { memory: usize::try_from(memory).unwrap_or(usize::MAX), timeout },
@@ -190,9 +190,9 @@ pub fn read_file(path: &Path, limit: u64, limit_key: &str) -> Result<Vec<u8>, In
 }
 
 /// Unlike Flume's flags, it takes no other word for `false`.
-struct Switch;
+struct StrictBool;
 
-impl Value for Switch {
+impl Value for StrictBool {
     const KIND: &'static str = "boolean";
 
     fn parse(text: &str) -> Result<Self, Invalid> {

@@ -8,8 +8,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use weir_storage::store::{HadoopConf, Hdfs, HdfsOptions};
 
-use super::stage::Record;
-use super::swap::Shelf;
+use super::stage::InterceptorStats;
+use super::swap::StateFolder;
 use crate::sandbox::Sandbox;
 
 /// An agent that has a copy of a module should not wait long for HDFS at its start.
@@ -22,14 +22,14 @@ pub struct Loader {
     /// `None` when the network must not be touched.
     pub(super) hdfs: Option<Arc<Hdfs>>,
     /// Only a running agent has one.
-    pub(super) shelf: Option<Arc<Shelf>>,
-    records: Arc<Mutex<HashMap<String, Weak<Record>>>>,
+    pub(super) state: Option<Arc<StateFolder>>,
+    stats_by_name: Arc<Mutex<HashMap<String, Weak<InterceptorStats>>>>,
 }
 
 impl Loader {
     /// It touches no network, and remembers nothing.
     pub fn new(sandbox: Sandbox, hadoop: Arc<HadoopConf>) -> Self {
-        Self { sandbox, hadoop, hdfs: None, shelf: None, records: Arc::default() }
+        Self { sandbox, hadoop, hdfs: None, state: None, stats_by_name: Arc::default() }
     }
 
     /// Lets it fetch modules from HDFS.
@@ -40,15 +40,15 @@ impl Loader {
 
     /// Lets it keep modules and swaps in an agent's state folder.
     pub fn keeping_state_in(self, folder: &Path) -> Self {
-        Self { shelf: Some(Arc::new(Shelf::in_folder(folder))), ..self }
+        Self { state: Some(Arc::new(StateFolder::in_folder(folder))), ..self }
     }
 
     /// An interceptor keeps its record when a reload changes its keys.
-    pub(super) fn record_of(&self, interceptor: &str) -> Arc<Record> {
-        let mut records = self.records.lock();
-        let record = records.get(interceptor).and_then(Weak::upgrade).unwrap_or_default();
-        records.retain(|_, record| record.strong_count() > 0);
-        records.insert(interceptor.to_owned(), Arc::downgrade(&record));
-        record
+    pub(super) fn stats_of(&self, interceptor: &str) -> Arc<InterceptorStats> {
+        let mut stats_by_name = self.stats_by_name.lock();
+        let stats = stats_by_name.get(interceptor).and_then(Weak::upgrade).unwrap_or_default();
+        stats_by_name.retain(|_, stats| stats.strong_count() > 0);
+        stats_by_name.insert(interceptor.to_owned(), Arc::downgrade(&stats));
+        stats
     }
 }

@@ -3,19 +3,20 @@
 //! Whatever a guest does, an event that enters comes out as events, a dead letter or a counted drop, or else the
 //! flow stops and reads it again. A retry runs only the guest that failed, on the input that it had.
 //!
-//! A [`Stage`] is an interceptor as configured, and a [`Version`] is a guest that is fit to run there. A chain is a
+//! A [`Stage`] is an interceptor as configured, and a [`GuestVersion`] is a guest that is fit to run there. A chain is a
 //! lineup of versions. A swap replaces the lineup, and each batch passes through exactly one.
 
 mod configure;
-mod crew;
 mod headers;
 mod java_class;
 mod keys;
+mod load_error;
 mod loader;
 mod origin;
-mod portion;
-mod post;
+mod pool;
 mod run;
+mod runner;
+mod sizer;
 mod stage;
 mod start_check;
 mod streak;
@@ -24,7 +25,6 @@ mod tap;
 #[cfg(test)]
 mod tests;
 mod trial;
-mod unfit;
 mod version;
 mod worker;
 
@@ -37,7 +37,7 @@ use serde::Serialize;
 use swap::{Baseline, Candidate, RefusedChain, Unprotected};
 use tap::Taps;
 use trial::Samples;
-use version::Version;
+use version::GuestVersion;
 use weir_core::config::{Invalid, Section, Words, Zone};
 use weir_core::event::{self, Batch, DeadLetter};
 
@@ -52,7 +52,7 @@ pub use swap::{GuestStatus, Outcome, Reach, Successor, forget_saved_chains};
 pub use tap::{Catch, Fate, Point, Sighting, Tap};
 pub use trial::{Destinations, Report};
 
-type Lineup = Arc<[Arc<Version>]>;
+type ChainVersion = Arc<[Arc<GuestVersion>]>;
 
 /// The configured guests. It outlasts the flow's rewinds, and a clone is the same chain.
 #[derive(Clone)]
@@ -65,7 +65,7 @@ struct Shared {
     /// Only a configured chain has one.
     loader: Option<Loader>,
     /// Every batch takes this lock, so it is never held for longer than a clone.
-    lineup: Mutex<Lineup>,
+    versions: Mutex<ChainVersion>,
     /// Held while the lineup and its journals change together.
     installing: Mutex<()>,
     /// Stands for what the source reads and where its events go, since chains are only compared on the same route.
@@ -127,23 +127,23 @@ impl Chain {
         let names = keys.optional::<Words>("interceptors", "none", "The interceptors' names, in the order they run.");
         let names = names.or_else(|| (!keys.has("interceptors")).then(Words::default))?;
         let (source, before) = (keys.name().to_owned(), keys.clone());
-        let around = java_class::Surroundings { source: &before, listed: &names.0, needed };
+        let context = java_class::SourceContext { source: &before, listed: &names.0, needed };
         let configure = |name: &String| {
-            let stage = |keys: &mut Section| configure::interceptor(format!("{source}.{name}"), keys, &around, loader);
+            let stage = |keys: &mut Section| configure::interceptor(format!("{source}.{name}"), keys, &context, loader);
             keys.within(&format!("interceptors.{name}"), "interceptors", stage)
         };
         // Collected first, so that one broken interceptor does not hide the problems of the next.
         let configured: Vec<_> = names.0.iter().map(configure).collect();
         warn_of_unlisted(keys);
-        let (mut lineup, mut unfetched) = (Vec::new(), Vec::new());
+        let (mut versions, mut unfetched) = (Vec::new(), Vec::new());
         for interceptor in configured {
             match interceptor? {
-                Configured::Ready(version) => lineup.push(version),
+                Configured::Ready(version) => versions.push(version),
                 Configured::Unfetched(description) => unfetched.push(description),
             }
         }
-        let (lineup, loader) = (Mutex::new(lineup.into()), Some(loader.clone()));
-        Some(Self(Arc::new(Shared { source, loader, lineup, unfetched, ..Shared::default() })))
+        let (versions, loader) = (Mutex::new(versions.into()), Some(loader.clone()));
+        Some(Self(Arc::new(Shared { source, loader, versions, unfetched, ..Shared::default() })))
     }
 
     pub fn empty() -> Self {
@@ -152,15 +152,15 @@ impl Chain {
 
     /// The interceptors of these full names, in this order, from whichever chains have them.
     pub fn picked_from(chains: &[&Self], names: &[String]) -> Self {
-        let all: Vec<_> = chains.iter().flat_map(|chain| chain.lineup().to_vec()).collect();
+        let all: Vec<_> = chains.iter().flat_map(|chain| chain.versions().to_vec()).collect();
         let named = |name: &String| all.iter().find(|version| version.stage.name == *name).cloned();
-        let lineup = Mutex::new(names.iter().filter_map(named).collect());
-        Self(Arc::new(Shared { lineup, ..Shared::default() }))
+        let versions = Mutex::new(names.iter().filter_map(named).collect());
+        Self(Arc::new(Shared { versions, ..Shared::default() }))
     }
 
     /// How many threads can usefully call [`Run::pass`] at once.
     pub fn lanes(&self) -> usize {
-        self.lineup().iter().map(|version| version.workers).max().unwrap_or(1)
+        self.versions().iter().map(|version| version.workers).max().unwrap_or(1)
     }
 
     /// Instances are fresh, or a guest that remembers events would drop those that are read again.
@@ -169,18 +169,18 @@ impl Chain {
     }
 
     pub fn describe(&self) -> Vec<Description> {
-        self.lineup().iter().map(|version| version.describe()).chain(self.0.unfetched.clone()).collect()
+        self.versions().iter().map(|version| version.describe()).chain(self.0.unfetched.clone()).collect()
     }
 
     /// Of the last built-in `event-time`, whose headers are those that the sinks see.
     pub fn event_time(&self) -> Option<EventTime> {
-        self.lineup().iter().rev().find_map(|version| version.stage.event_time())
+        self.versions().iter().rev().find_map(|version| version.stage.event_time())
     }
 
     /// How many events that `event-time` has passed on without a time of their own, since it was last swapped.
     pub fn fallbacks(&self) -> u64 {
-        let lineup = self.lineup();
-        let Some((version, dating)) = lineup.iter().rev().find_map(|it| Some((it, it.stage.event_time()?))) else {
+        let versions = self.versions();
+        let Some((version, dating)) = versions.iter().rev().find_map(|it| Some((it, it.stage.event_time()?))) else {
             return 0;
         };
         let causes = version.counters().filter(|(name, _)| is_bad_time(name)).map(|(_, count)| count);
@@ -189,8 +189,8 @@ impl Chain {
 
     /// The interceptor that puts the time of arrival in `timestamp`, unless an `event-time` follows it.
     pub fn arrival_stamp(&self) -> Option<String> {
-        let lineup = self.lineup();
-        let mut last = lineup.iter().rev().map(|version| &version.stage).take_while(|it| !it.origin.is_event_time());
+        let versions = self.versions();
+        let mut last = versions.iter().rev().map(|version| &version.stage).take_while(|it| !it.origin.is_event_time());
         last.find(|stage| stage.stamps_arrival()).map(|stage| stage.name.clone())
     }
 
@@ -202,15 +202,15 @@ impl Chain {
 
     /// The counters above 0, under names such as `r1.i1.traps`.
     pub fn counters(&self) -> Vec<(String, u64)> {
-        self.lineup().iter().flat_map(|version| version.counters()).collect()
+        self.versions().iter().flat_map(|version| version.counters()).collect()
     }
 
-    fn runs(&self, version: &Arc<Version>) -> bool {
-        self.lineup().iter().any(|live| Arc::ptr_eq(live, version))
+    fn runs(&self, version: &Arc<GuestVersion>) -> bool {
+        self.versions().iter().any(|live| Arc::ptr_eq(live, version))
     }
 
-    fn lineup(&self) -> Lineup {
-        self.0.lineup.lock().clone()
+    fn versions(&self) -> ChainVersion {
+        self.0.versions.lock().clone()
     }
 }
 

@@ -10,7 +10,7 @@ use weir_core::config::{Invalid, Section, nearest};
 use weir_storage::store::{Location, Store};
 
 use super::Loader;
-use super::java_class::{self, Surroundings};
+use super::java_class::{self, SourceContext};
 use super::keys::{beside, read_file};
 use crate::sandbox::{BuiltIn, EVENT_TIME, digest};
 
@@ -50,13 +50,13 @@ impl ModuleOrigin {
     pub fn of_type(
         kind: &str,
         keys: &Section,
-        around: &Surroundings,
+        context: &SourceContext,
         loader: &Loader,
         settings: &mut BTreeMap<String, String>,
     ) -> Result<Self, Invalid> {
         if kind == EIGHTS_CLASS {
             settings.entry("fallback".to_owned()).or_insert_with(|| "unknow".to_owned());
-            return Self::of_type(EVENT_TIME, keys, around, loader, settings);
+            return Self::of_type(EVENT_TIME, keys, context, loader, settings);
         }
         if Self::built_in(kind).is_some() || kind.contains("://") {
             return Self::of_argument(kind, loader);
@@ -65,7 +65,7 @@ impl ModuleOrigin {
         if kind.contains('/') || kind.to_ascii_lowercase().ends_with(".wasm") || path.is_file() {
             return Ok(Self::File(path));
         }
-        Err(unknown_type(kind, keys, around))
+        Err(unknown_type(kind, keys, context))
     }
 
     /// Of what [`module_argument`] returns.
@@ -120,13 +120,13 @@ fn fetch(url: &Location, loader: &Loader, limit: u64, limit_key: &str) -> Result
     Ok(bytes)
 }
 
-fn unknown_type(kind: &str, keys: &Section, around: &Surroundings) -> Invalid {
+fn unknown_type(kind: &str, keys: &Section, context: &SourceContext) -> Invalid {
     let outer = |class: &str| class.split('$').next().unwrap_or_default().to_ascii_lowercase();
     if let Some(class) = BuiltIn::ALL.iter().filter_map(|guest| guest.flume_class).find(|it| outer(it) == outer(kind)) {
         return Invalid::new(format!("{kind:?} is not how Flume names this class"), format!("write {class}"));
     }
     if kind.contains(['.', '$']) {
-        return java_class::refusal(kind, keys, around);
+        return java_class::refusal(kind, keys, context);
     }
     let names = || BuiltIn::ALL.iter().map(|guest| guest.name);
     let help = match nearest(kind, names()) {

@@ -12,7 +12,7 @@ use weir_core::metrics::GuestStats;
 
 use super::keys::{Keys, beside};
 use super::origin::{ModuleFile, ModuleOrigin};
-use super::swap::{Journal, Kept, Watch};
+use super::swap::{Journal, SavedGuest, Watch};
 use super::{EventTime, Loader};
 use crate::sandbox::{BuiltIn, digest};
 
@@ -30,21 +30,21 @@ pub struct Stage {
     /// Keys that give the same interceptor from any folder.
     pub absolute_keys: BTreeMap<String, String>,
     pub loader: Loader,
-    pub record: Arc<Record>,
+    pub stats: Arc<InterceptorStats>,
     pub journal: Mutex<Journal>,
     pub watch: Watch,
 }
 
 /// How an interceptor's guests have fared.
 #[derive(Default)]
-pub struct Record {
+pub struct InterceptorStats {
     /// Calls that failed, other than for having too many events.
     pub traps: AtomicU64,
     /// Instances that were replaced, after a failure or for their size.
     pub restarts: AtomicU64,
     /// The most instances that have been needed at once.
     pub most_workers: AtomicUsize,
-    pub meter: Arc<GuestStats>,
+    pub metrics: Arc<GuestStats>,
     pub warning: Throttle,
     pub timeout_warning: Throttle,
 }
@@ -72,9 +72,9 @@ impl Stage {
             fingerprint: digest(format!("{}{origin}", joined(section.entries())).as_bytes()),
             guest_keys: digest_of_guest_keys(section),
             absolute_keys: section.entries().map(absolute).chain(keys.settings.clone()).collect(),
-            journal: loader.shelf.as_ref().map(|shelf| shelf.journal(&name)).unwrap_or_default().into(),
+            journal: loader.state.as_ref().map(|state| state.journal(&name)).unwrap_or_default().into(),
             watch: Watch::new(&name),
-            record: loader.record_of(&name),
+            stats: loader.stats_of(&name),
             name,
             origin,
             keys,
@@ -97,8 +97,8 @@ impl Stage {
     }
 
     /// Whether that guest ran with the settings that are configured now.
-    pub fn has_settings_of(&self, kept: &Kept) -> bool {
-        kept.settings == self.settings_for(&kept.module)
+    pub fn has_settings_of(&self, saved_guest: &SavedGuest) -> bool {
+        saved_guest.settings == self.settings_for(&saved_guest.module)
     }
 
     /// Whether a reload can leave it as it is.

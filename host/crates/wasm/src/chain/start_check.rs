@@ -13,7 +13,7 @@ use weir_core::event::Batch;
 use weir_core::sequencer::SequenceNumber;
 
 use super::trial::{ENOUGH_EVENTS, Trial};
-use super::{Chain, Destinations, Lineup};
+use super::{Chain, ChainVersion, Destinations};
 
 const FIRST_EVENTS: usize = 1000;
 
@@ -24,13 +24,13 @@ const MAX_COPIED_BYTES: usize = 32 << 20;
 #[derive(Default)]
 pub struct StartCheck {
     /// Each batch with the lineup that it went through.
-    copies: BTreeMap<SequenceNumber, (Lineup, Batch)>,
+    copies: BTreeMap<SequenceNumber, (ChainVersion, Batch)>,
     events: usize,
     comparison: Option<Comparison>,
 }
 
 struct Comparison {
-    lineup: Lineup,
+    versions: ChainVersion,
     trial: Trial,
     events: u64,
 }
@@ -45,32 +45,32 @@ pub struct StartRefusal {
 }
 
 impl StartCheck {
-    pub fn copy(&mut self, sequence_number: SequenceNumber, lineup: &Lineup, batch: &Batch) {
+    pub fn copy(&mut self, sequence_number: SequenceNumber, versions: &ChainVersion, batch: &Batch) {
         let earlier = || self.copies.range(..sequence_number).map(|(_, (_, batch))| batch);
         let has_room = earlier().map(Batch::memory).sum::<usize>() < MAX_COPIED_BYTES;
         if has_room && !batch.is_empty() && self.events + earlier().map(Batch::len).sum::<usize>() < FIRST_EVENTS {
-            self.copies.insert(sequence_number, (lineup.clone(), batch.clone()));
+            self.copies.insert(sequence_number, (versions.clone(), batch.clone()));
         }
     }
 
     /// Fails with a [`StartRefusal`], or because a guest does not start. `is_drained` says that no more events come.
-    pub fn judge(&mut self, chain: &Chain, destinations: Destinations, is_drained: bool) -> Result<()> {
-        let Some(baseline) = chain.0.baseline.lock().as_ref().map(|baseline| baseline.lineup.clone()) else {
+    pub fn check(&mut self, chain: &Chain, destinations: Destinations, is_drained: bool) -> Result<()> {
+        let Some(baseline) = chain.0.baseline.lock().as_ref().map(|baseline| baseline.versions.clone()) else {
             *self = Self::default();
             return Ok(());
         };
         let started = Instant::now();
-        for (lineup, batch) in std::mem::take(&mut self.copies).into_values() {
+        for (versions, batch) in std::mem::take(&mut self.copies).into_values() {
             if self.events >= FIRST_EVENTS {
                 break;
             }
             // What an earlier lineup has dropped must not be committed because a later one does better.
-            if let Some(earlier) = self.comparison.take_if(|it| !Arc::ptr_eq(&it.lineup, &lineup))
+            if let Some(earlier) = self.comparison.take_if(|it| !Arc::ptr_eq(&it.versions, &versions))
                 && let Some(message) = earlier.refusal(chain)
             {
                 return Err(StartRefusal { message, is_final: false }.into());
             }
-            let begin = || Comparison { trial: Trial::new(&baseline, &lineup), lineup, events: 0 };
+            let begin = || Comparison { trial: Trial::new(&baseline, &versions), versions, events: 0 };
             let Comparison { trial, events, .. } = self.comparison.get_or_insert_with(begin);
             let wanted = batch.select(&Vec::from_iter(0..batch.len().min(FIRST_EVENTS - self.events) as u32));
             let time = trial.limits.time;
@@ -87,9 +87,9 @@ impl StartCheck {
         let (lost, is_few) = (comparison.trial.report.lost(), comparison.events < ENOUGH_EVENTS);
         let is_complete = self.events >= FIRST_EVENTS || (is_drained && !is_few);
         // No more events will come to even out a small drain's share, so only a total loss counts against it.
-        let is_excused = is_drained && is_few && lost < comparison.events;
-        let is_live = Arc::ptr_eq(&comparison.lineup, &chain.lineup());
-        let Some(message) = comparison.refusal(chain).filter(|_| !is_excused) else {
+        let is_tolerated = is_drained && is_few && lost < comparison.events;
+        let is_live = Arc::ptr_eq(&comparison.versions, &chain.versions());
+        let Some(message) = comparison.refusal(chain).filter(|_| !is_tolerated) else {
             if is_complete && is_live {
                 chain.accept();
             } else if is_complete {
@@ -99,7 +99,7 @@ impl StartCheck {
         };
         let is_final = is_live && (is_complete || is_drained || lost * 2 > FIRST_EVENTS as u64);
         if let Some(baseline) = chain.0.baseline.lock().as_mut().filter(|_| is_final) {
-            baseline.refusal = Some((comparison.lineup.clone(), message.clone()));
+            baseline.refusal = Some((comparison.versions.clone(), message.clone()));
         }
         Err(StartRefusal { message, is_final }.into())
     }
@@ -126,8 +126,8 @@ impl Chain {
     /// Why the source must not be read for now.
     pub fn obstacle(&self) -> Option<String> {
         self.missing_protection().or_else(|| {
-            let (lineup, message) = self.0.baseline.lock().as_ref()?.refusal.clone()?;
-            Arc::ptr_eq(&lineup, &self.lineup()).then_some(message)
+            let (versions, message) = self.0.baseline.lock().as_ref()?.refusal.clone()?;
+            Arc::ptr_eq(&versions, &self.versions()).then_some(message)
         })
     }
 }

@@ -6,9 +6,9 @@ const FORGIVEN_PER_SUCCESS: u64 = 9;
 
 /// Recent failures that no successes have made up for.
 #[derive(Debug, Default)]
-pub struct Streak(u64);
+pub struct FailureScore(u64);
 
-impl Streak {
+impl FailureScore {
     pub fn succeed(&mut self, events: usize) {
         self.0 = self.0.saturating_sub(events as u64 * FORGIVEN_PER_SUCCESS);
     }

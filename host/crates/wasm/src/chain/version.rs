@@ -12,14 +12,14 @@ use weir_core::os::machine::cores;
 
 use super::Description;
 use super::keys::{OnFailure, Sha256};
+use super::load_error::LoadError;
 use super::origin::ModuleFile;
-use super::run::Handover;
-use super::stage::{Record, Stage};
-use super::swap::Kept;
-use super::unfit::Unfit;
+use super::run::SwapPause;
+use super::stage::{InterceptorStats, Stage};
+use super::swap::SavedGuest;
 use crate::sandbox::{BuiltIn, Guest, Instance, MASK, Setup, StartError};
 
-pub struct Version {
+pub struct GuestVersion {
     pub stage: Arc<Stage>,
     pub guest: Arc<Guest>,
     /// How the accounts name it.
@@ -28,67 +28,73 @@ pub struct Version {
     module: String,
     pub is_stateless: bool,
     pub workers: usize,
-    pub record: Arc<Record>,
+    pub stats: Arc<InterceptorStats>,
     /// Its module, until that is on the shelf.
     pub unsaved: Mutex<Option<ModuleFile>>,
     /// Started beforehand, so that the flow does not wait for them.
-    spares: Mutex<Vec<Instance>>,
+    warm_instances: Mutex<Vec<Instance>>,
     /// When it got its first event.
-    pub debut: OnceLock<Instant>,
-    pub handover: OnceLock<Handover>,
+    pub first_event_at: OnceLock<Instant>,
+    pub handover: OnceLock<SwapPause>,
     /// The stream and offset of the event at which its failures last paused the flow.
     pub paused_at: Mutex<Option<(String, u64)>>,
 }
 
-impl Version {
+impl GuestVersion {
     /// With the settings of the configuration.
-    pub fn of_file(stage: &Arc<Stage>, file: ModuleFile) -> Result<Arc<Self>, Unfit> {
+    pub fn from_file(stage: &Arc<Stage>, file: ModuleFile) -> Result<Arc<Self>, LoadError> {
         let settings = stage.settings_for(&file.name);
         Self::load(stage, file, settings)
     }
 
     /// From the shelf, with the settings that it had.
-    pub fn of_kept(stage: &Arc<Stage>, kept: &Kept) -> Result<Arc<Self>, Unfit> {
-        let file = stage.loader.shelf.as_ref().and_then(|shelf| shelf.module(kept)).ok_or_else(|| {
-            Unfit::of_type(Invalid::new(format!("the agent's copy of {kept} is gone"), "use weir swap"))
+    pub fn from_saved(stage: &Arc<Stage>, saved_guest: &SavedGuest) -> Result<Arc<Self>, LoadError> {
+        let file = stage.loader.state.as_ref().and_then(|state| state.module(saved_guest)).ok_or_else(|| {
+            LoadError::of_type(Invalid::new(format!("the agent's copy of {saved_guest} is gone"), "use weir swap"))
         })?;
-        Self::load(stage, file, kept.settings.clone())
+        Self::load(stage, file, saved_guest.settings.clone())
     }
 
-    fn load(stage: &Arc<Stage>, file: ModuleFile, settings: BTreeMap<String, String>) -> Result<Arc<Self>, Unfit> {
+    fn load(stage: &Arc<Stage>, file: ModuleFile, settings: BTreeMap<String, String>) -> Result<Arc<Self>, LoadError> {
         let (keys, sandbox, origin) = (&stage.keys, &stage.loader.sandbox, &file.name);
         if keys.sha256.as_ref().is_some_and(|Sha256(pinned)| file.digest != *pinned) {
             let help = "put the pinned module back; or, if this one is meant, pin its digest with wasm.sha256";
             let what = Invalid::new(format!("{origin} has another digest: {}", file.digest), help);
-            return Err(Unfit { key: "wasm.sha256".to_owned(), what });
+            return Err(LoadError { key: "wasm.sha256".to_owned(), what });
         }
         // A guest cannot see the keys under `wasm.`, so it cannot refuse this one itself.
         if (origin == MASK || keys.is_protective) && keys.policy.on_failure == OnFailure::Pass {
             let cause = "pass would let an event that this guest fails on through unmasked";
             let what = Invalid::new(cause, "write reject or stop");
-            return Err(Unfit { key: "wasm.onFailure".to_owned(), what });
+            return Err(LoadError { key: "wasm.onFailure".to_owned(), what });
         }
         // Flume's guests ignore settings that they do not know, so one of them would start in a mask's place.
         let is_other_built_in =
             BuiltIn::named(origin).is_some() && origin != MASK && *origin != stage.origin.to_string();
         if keys.is_protective && is_other_built_in {
             let cause = format!("{} is protective, and {origin} would take its protection away", stage.name);
-            return Err(Unfit::of_type(Invalid::new(cause, "if this is meant, change the configuration")));
+            return Err(LoadError::of_type(Invalid::new(cause, "if this is meant, change the configuration")));
         }
         let module = (sandbox.load_within(&file.bytes, keys.compiling))
-            .map_err(|what| Unfit::of_type(Invalid::new(format!("{origin}: {}", what.cause), what.help)))?;
+            .map_err(|what| LoadError::of_type(Invalid::new(format!("{origin}: {}", what.cause), what.help)))?;
         let setup = Setup { name: stage.name.clone(), settings, data: keys.data.clone(), limits: keys.limits };
-        let guest = Guest::new(sandbox, module, setup, stage.record.meter.clone());
-        let instance = Instance::start(&guest).map_err(|error| Unfit::to_start(&error, &guest.setup))?;
+        let guest = Guest::new(sandbox, module, setup, stage.stats.metrics.clone());
+        let instance = Instance::start(&guest).map_err(|error| LoadError::to_start(&error, &guest.setup))?;
         let is_stateless = instance.is_stateless();
         instance.close();
 
-        let mut version = Self::new(stage, guest, origin.clone(), is_stateless, stage.record.clone());
-        *version.unsaved.get_mut() = stage.loader.shelf.is_some().then_some(file);
+        let mut version = Self::new(stage, guest, origin.clone(), is_stateless, stage.stats.clone());
+        *version.unsaved.get_mut() = stage.loader.state.is_some().then_some(file);
         Ok(Arc::new(version))
     }
 
-    fn new(stage: &Arc<Stage>, guest: Arc<Guest>, module: String, is_stateless: bool, record: Arc<Record>) -> Self {
+    fn new(
+        stage: &Arc<Stage>,
+        guest: Arc<Guest>,
+        module: String,
+        is_stateless: bool,
+        stats: Arc<InterceptorStats>,
+    ) -> Self {
         Self {
             stage: stage.clone(),
             identity: Arc::new(event::Guest::new(&stage.name, guest.module.digest(), &guest.setup.settings)),
@@ -96,44 +102,44 @@ impl Version {
             module,
             is_stateless,
             workers: if is_stateless { stage.keys.workers.unwrap_or_else(cores) } else { 1 },
-            record,
+            stats,
             unsaved: Mutex::default(),
-            spares: Mutex::default(),
-            debut: OnceLock::new(),
+            warm_instances: Mutex::default(),
+            first_event_at: OnceLock::new(),
             handover: OnceLock::new(),
             paused_at: Mutex::default(),
         }
     }
 
     /// The same guest for trials, with a log and counters of its own.
-    pub fn understudy(&self) -> Arc<Self> {
+    pub fn shadow_copy(&self) -> Arc<Self> {
         let setup = Setup { name: format!("{} (on trial)", self.stage.name), ..self.guest.setup.clone() };
         let guest = Guest::new(&self.stage.loader.sandbox, self.guest.module.clone(), setup, Arc::default());
-        let understudy = Self::new(&self.stage, guest, self.module.clone(), self.is_stateless, Arc::default());
-        understudy.warm_up(1);
-        Arc::new(understudy)
+        let shadow_copy = Self::new(&self.stage, guest, self.module.clone(), self.is_stateless, Arc::default());
+        shadow_copy.warm_up(1);
+        Arc::new(shadow_copy)
     }
 
     /// One that does not start now fails again when it is needed, and is reported then.
     pub fn warm_up(&self, instances: usize) {
         let started: Vec<_> =
             (0..instances.clamp(1, self.workers)).flat_map(|_| Instance::start(&self.guest)).collect();
-        self.spares.lock().extend(started);
+        self.warm_instances.lock().extend(started);
     }
 
     /// One that has seen no event.
     pub fn fresh_instance(&self) -> Result<Instance, StartError> {
-        let spare = self.spares.lock().pop();
+        let spare = self.warm_instances.lock().pop();
         spare.map_or_else(|| Instance::start(&self.guest), Ok)
     }
 
-    pub fn kept(&self) -> Kept {
+    pub fn to_saved(&self) -> SavedGuest {
         let Description { module, digest, settings, .. } = self.describe();
-        Kept { module, digest, settings }
+        SavedGuest { module, digest, settings }
     }
 
-    pub fn is(&self, kept: &Kept) -> bool {
-        kept.is(self.guest.module.digest(), &self.guest.setup.settings)
+    pub fn is(&self, saved_guest: &SavedGuest) -> bool {
+        saved_guest.is(self.guest.module.digest(), &self.guest.setup.settings)
     }
 
     pub fn describe(&self) -> Description {
@@ -147,7 +153,7 @@ impl Version {
     }
 
     pub fn counters(&self) -> impl Iterator<Item = (String, u64)> {
-        let own = [("traps", &self.record.traps), ("restarts", &self.record.restarts)];
+        let own = [("traps", &self.stats.traps), ("restarts", &self.stats.restarts)];
         let mut counters = self.guest.counters();
         counters.retain(|(name, _)| own.iter().all(|(reserved, _)| name != reserved));
         counters.extend(own.map(|(name, count)| (name.to_owned(), count.load(Ordering::Relaxed))));
@@ -156,8 +162,8 @@ impl Version {
     }
 }
 
-impl Drop for Version {
+impl Drop for GuestVersion {
     fn drop(&mut self) {
-        self.spares.get_mut().drain(..).for_each(Instance::close);
+        self.warm_instances.get_mut().drain(..).for_each(Instance::close);
     }
 }

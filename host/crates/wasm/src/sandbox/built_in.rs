@@ -30,7 +30,7 @@ pub struct Key {
 }
 
 /// A guest that has a module and a page to itself.
-macro_rules! alone {
+macro_rules! standalone {
     ($name:literal) => {{
         static MODULE: &[u8] = include_bytes!(concat!("../../../../guests/", $name, ".wasm"));
         let page = include_str!(concat!("../../../../../docs/reference/guests/", $name, ".md"));
@@ -40,13 +40,13 @@ macro_rules! alone {
 
 impl BuiltIn {
     pub const ALL: &[Self] = &[
-        alone!("event-time"),
-        alone!("filter"),
-        alone!("set-header"),
-        alone!("reshape"),
-        alone!("mask"),
-        alone!("dedupe"),
-        alone!("split"),
+        standalone!("event-time"),
+        standalone!("filter"),
+        standalone!("set-header"),
+        standalone!("reshape"),
+        standalone!("mask"),
+        standalone!("dedupe"),
+        standalone!("split"),
         Self::flume("timestamp", "org.apache.flume.interceptor.TimestampInterceptor$Builder"),
         Self::flume("host", "org.apache.flume.interceptor.HostInterceptor$Builder"),
         Self::flume("static", "org.apache.flume.interceptor.StaticInterceptor$Builder"),

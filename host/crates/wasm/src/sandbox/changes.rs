@@ -23,16 +23,16 @@ pub struct Changes {
     /// How many outputs are not the first of their input.
     pub split: u64,
     /// About how many bytes the outputs and dead letters take.
-    pub weight: usize,
+    pub estimated_size: usize,
 }
 
 /// About how many bytes a batch takes.
-pub fn weight(batch: &Batch) -> usize {
-    let dictionaries: usize = batch.headers().iter().map(dictionary_weight).sum();
+pub fn estimated_size(batch: &Batch) -> usize {
+    let dictionaries: usize = batch.headers().iter().map(dictionary_size).sum();
     batch.bodies().bytes().len() + dictionaries + batch.len() * event_overhead(batch.headers().len())
 }
 
-fn dictionary_weight(column: &Column) -> usize {
+fn dictionary_size(column: &Column) -> usize {
     column.name().len() + column.values().bytes().len() + size_of_val(column.values().ends())
 }
 
@@ -40,8 +40,8 @@ fn event_overhead(columns: usize) -> usize {
     size_of::<Origin>() + size_of::<u32>() * (1 + columns)
 }
 
-pub(super) fn check_room(bytes: usize, room: usize) -> Result<(), Failure> {
-    if bytes <= room { Ok(()) } else { Err(Failure::too_large()) }
+pub(super) fn check_size(bytes: usize, max_bytes: usize) -> Result<(), Failure> {
+    if bytes <= max_bytes { Ok(()) } else { Err(Failure::too_large()) }
 }
 
 pub(super) fn check_header_count(count: usize, input: &Batch) -> Result<(), Failure> {
@@ -50,7 +50,7 @@ pub(super) fn check_header_count(count: usize, input: &Batch) -> Result<(), Fail
 }
 
 impl Changes {
-    pub(super) fn check(answer: wire::Changes, input: &Batch, room: usize) -> Result<Self, Failure> {
+    pub(super) fn check(answer: wire::Changes, input: &Batch, max_bytes: usize) -> Result<Self, Failure> {
         let inputs = input.len();
         let rejections = check_rejections(answer.rejections, inputs)?;
         let origins = check_origins(answer.origins, &rejections, inputs)?;
@@ -61,9 +61,9 @@ impl Changes {
         let passed_on = origins.as_ref().map_or(inputs, |origins| origins.chunk_by(u32::eq).count());
         let dropped = (inputs - passed_on - rejections.len()) as u64;
         let split = (outputs - passed_on) as u64;
-        let mut changes = Self { origins, bodies, headers, rejections, dropped, split, weight: 0 };
-        changes.weight = changes.weigh(input, outputs);
-        check_room(changes.weight, room)?;
+        let mut changes = Self { origins, bodies, headers, rejections, dropped, split, estimated_size: 0 };
+        changes.estimated_size = changes.estimate_size(input, outputs);
+        check_size(changes.estimated_size, max_bytes)?;
         Ok(changes)
     }
 
@@ -79,7 +79,7 @@ impl Changes {
         input.select(&Vec::from_iter((0..input.len() as u32).filter(|event| !is_kept(event) && !is_rejected(event))))
     }
 
-    fn weigh(&self, input: &Batch, outputs: usize) -> usize {
+    fn estimate_size(&self, input: &Batch, outputs: usize) -> usize {
         let body = |event: u32| input.bodies().get(event as usize).len();
         let bodies = match (&self.bodies, &self.origins) {
             (Some(bodies), _) => bodies.bytes().len(),
@@ -92,7 +92,7 @@ impl Changes {
             let header = |column: &Column| Some(column.get(*event as usize)?.len() + column.name().len());
             body(*event) + reason.len() + input.headers().iter().filter_map(header).sum::<usize>()
         });
-        let dictionaries: usize = columns().map(dictionary_weight).sum();
+        let dictionaries: usize = columns().map(dictionary_size).sum();
         bodies + dictionaries + outputs * event_overhead(columns().count()) + letters.sum::<usize>()
     }
 

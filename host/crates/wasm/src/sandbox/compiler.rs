@@ -90,19 +90,19 @@ fn compile_in_child(module: &[u8], limits: CompileLimits) -> Result<Vec<u8>, Inv
     }
     let refused =
         stdout.strip_prefix(&[REFUSED]).and_then(|json| serde_json::from_slice::<(String, String)>(json).ok());
-    let last_words = String::from_utf8_lossy(&stderr);
+    let last_error = String::from_utf8_lossy(&stderr);
     Err(match refused {
         Some((cause, help)) => Invalid::new(cause, help),
         None if status.signal() == Some(libc::SIGXCPU) => Invalid::new(
             format!("compiling the module takes over {} of processor time", humantime::format_duration(limits.time)),
             "split its largest functions, or raise the interceptor's wasm.compileTime",
         ),
-        None if is_about_memory(&last_words) => Invalid::new(
+        None if is_about_memory(&last_error) => Invalid::new(
             format!("compiling the module takes over {} of memory", ByteSize(limits.memory)),
             "split its largest functions, or raise the interceptor's wasm.compileMemory",
         ),
         None => Invalid::new(
-            format!("the compiler ended with {status}: {}", printable(last_words.trim())),
+            format!("the compiler ended with {status}: {}", printable(last_error.trim())),
             "rebuild the module, or raise the interceptor's wasm.compileMemory",
         ),
     })

@@ -15,48 +15,48 @@ use super::module::{WORLDS, World};
 pub const CONTRACT: &str = include_str!("../../../../../wit/interceptor.wit");
 
 #[derive(Default)]
-struct Survey {
+struct ModuleSummary {
     has_metadata: bool,
     imports_preview1: bool,
     exports: Vec<String>,
 }
 
 pub fn wrap(core: &[u8]) -> Result<Vec<u8>> {
-    let (survey, mut core) = (Survey::of(core)?, Cow::Borrowed(core));
+    let (summary, mut core) = (ModuleSummary::of(core)?, Cow::Borrowed(core));
     // Hand-written bindings leave no metadata, but the names of their exports tell the world.
-    if let Some(world) = survey.world().filter(|_| !survey.has_metadata) {
+    if let Some(world) = summary.world().filter(|_| !summary.has_metadata) {
         let mut resolve = wit_parser::Resolve::default();
         let package = resolve.push_source("interceptor.wit", CONTRACT)?;
         let world = resolve.select_world(&[package], Some(world.name()))?;
         wit_component::embed_component_metadata(core.to_mut(), &resolve, world, StringEncoding::UTF8)?;
     }
     let mut encoder = ComponentEncoder::default().validate(true).module(&core)?;
-    if survey.imports_preview1 {
+    if summary.imports_preview1 {
         encoder = encoder.adapter(PREVIEW1, ADAPTER)?;
     }
     encoder.encode()
 }
 
-impl Survey {
+impl ModuleSummary {
     fn of(core: &[u8]) -> Result<Self> {
-        let mut survey = Self::default();
+        let mut summary = Self::default();
         for payload in Parser::new(0).parse_all(core) {
             match payload? {
-                Payload::CustomSection(section) => survey.has_metadata |= section.name().starts_with("component-type"),
+                Payload::CustomSection(section) => summary.has_metadata |= section.name().starts_with("component-type"),
                 Payload::ImportSection(imports) => {
                     for import in imports.into_imports() {
-                        survey.imports_preview1 |= import?.module == PREVIEW1;
+                        summary.imports_preview1 |= import?.module == PREVIEW1;
                     }
                 }
                 Payload::ExportSection(exports) => {
                     for export in exports {
-                        survey.exports.push(export?.name.to_owned());
+                        summary.exports.push(export?.name.to_owned());
                     }
                 }
                 _ => {}
             }
         }
-        Ok(survey)
+        Ok(summary)
     }
 
     fn world(&self) -> Option<World> {

@@ -11,7 +11,7 @@ use super::limits::{Limits, OutOfMemory};
 use super::log::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum FailureKind {
     Trap,
     /// The answer breaks a rule of the contract.
     Invalid,
@@ -21,7 +21,7 @@ pub enum Cause {
     TooLarge,
 }
 
-impl Cause {
+impl FailureKind {
     /// Whether a sound guest can come to this merely by being given too many events.
     pub fn is_overload(self) -> bool {
         matches!(self, Self::Timeout | Self::Memory | Self::TooLarge)
@@ -36,7 +36,7 @@ pub(super) struct Instantiating;
 /// Its text is safe to print.
 #[derive(Clone, Debug)]
 pub struct Failure {
-    pub cause: Cause,
+    pub cause: FailureKind,
     /// One line.
     what: String,
     /// The guest's functions, innermost first.
@@ -45,42 +45,42 @@ pub struct Failure {
 
 impl Failure {
     pub(super) fn invalid(what: impl fmt::Display) -> Self {
-        Self::new(Cause::Invalid, &format!("{INVALID_ANSWER}: {what}"))
+        Self::new(FailureKind::Invalid, &format!("{INVALID_ANSWER}: {what}"))
     }
 
     pub(super) fn too_large() -> Self {
-        Self::new(Cause::TooLarge, "the guest returned more for one batch than wasm.maxOutput allows")
+        Self::new(FailureKind::TooLarge, "the guest returned more for one batch than wasm.maxOutput allows")
     }
 
     pub(super) fn too_many_headers(limit: usize) -> Self {
-        Self::new(Cause::TooLarge, &format!("the guest set more than {limit} different headers"))
+        Self::new(FailureKind::TooLarge, &format!("the guest set more than {limit} different headers"))
     }
 
-    /// `last_words` is the last error that the guest logged, which is where a panic's message goes.
-    pub(super) fn of_call(error: &wasmtime::Error, limits: Limits, last_words: Option<String>) -> Self {
+    /// `last_error` is the last error that the guest logged, which is where a panic's message goes.
+    pub(super) fn of_call(error: &wasmtime::Error, limits: Limits, last_error: Option<String>) -> Self {
         let root = error.root_cause().to_string();
         // A runtime that exits has said why, and its frames are its own.
         let backtrace = error.downcast_ref::<WasmBacktrace>().filter(|_| !error.is::<I32Exit>());
         let trap = error.downcast_ref::<Trap>();
         let mut failure = if trap == Some(&Trap::Interrupt) {
             let timeout = humantime::format_duration(limits.timeout);
-            Self::new(Cause::Timeout, &format!("the guest ran out of time (wasm.timeout is {timeout})"))
+            Self::new(FailureKind::Timeout, &format!("the guest ran out of time (wasm.timeout is {timeout})"))
         } else if error.is::<OutOfMemory>() {
             let memory = ByteSize(limits.memory as u64);
-            Self::new(Cause::Memory, &format!("the guest ran out of memory (wasm.memory is {memory})"))
+            Self::new(FailureKind::Memory, &format!("the guest ran out of memory (wasm.memory is {memory})"))
         } else if error.is::<I32Exit>() {
-            Self::new(Cause::Trap, "the guest exited")
+            Self::new(FailureKind::Trap, "the guest exited")
         } else if trap.is_some() || backtrace.is_some() {
-            Self::new(Cause::Trap, &format!("the guest trapped: {}", root.trim_start_matches("wasm trap: ")))
+            Self::new(FailureKind::Trap, &format!("the guest trapped: {}", root.trim_start_matches("wasm trap: ")))
         } else if error.is::<Instantiating>() {
-            Self::new(Cause::Trap, &format!("the guest cannot be instantiated: {root}"))
+            Self::new(FailureKind::Trap, &format!("the guest cannot be instantiated: {root}"))
         } else if root.contains("too much data is being copied") {
             // wasmtime keeps this error's type to itself.
             Self::too_large()
         } else {
             Self::invalid(root)
         };
-        if let Some(words) = last_words {
+        if let Some(words) = last_error {
             failure.what += &format!("{LAST_WORDS}: {words}");
         }
         let frames = backtrace.map(WasmBacktrace::frames).unwrap_or_default();
@@ -88,7 +88,7 @@ impl Failure {
         failure
     }
 
-    fn new(cause: Cause, what: &str) -> Self {
+    fn new(cause: FailureKind, what: &str) -> Self {
         Self { cause, what: printable(what), backtrace: Vec::new() }
     }
 

@@ -30,12 +30,12 @@ pub struct Guest {
     pub(super) log: Log,
     counters: Mutex<Counters>,
     /// Its interceptor's, which outlasts it.
-    pub(super) meter: Arc<GuestStats>,
+    pub(super) metrics: Arc<GuestStats>,
     bad_counter: Throttle,
 }
 
 impl Guest {
-    pub fn new(sandbox: &Sandbox, module: Arc<Module>, setup: Setup, meter: Arc<GuestStats>) -> Arc<Self> {
+    pub fn new(sandbox: &Sandbox, module: Arc<Module>, setup: Setup, metrics: Arc<GuestStats>) -> Arc<Self> {
         let (sandbox, log) = (sandbox.clone(), Log::new(setup.name.clone()));
         Arc::new(Self {
             sandbox,
@@ -43,7 +43,7 @@ impl Guest {
             setup,
             log,
             counters: Mutex::default(),
-            meter,
+            metrics,
             bad_counter: Throttle::default(),
         })
     }
@@ -53,7 +53,7 @@ impl Guest {
     }
 
     pub(super) fn add_counts(&self, counts: &mut Counters) {
-        counts.iter().for_each(|(name, count)| self.meter.counters.add(name, count));
+        counts.iter().for_each(|(name, count)| self.metrics.counters.add(name, count));
         if !counts.drain_into(&mut self.counters.lock()) {
             self.warn_of_bad_counter();
         }

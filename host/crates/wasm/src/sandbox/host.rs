@@ -10,9 +10,9 @@ use weir_core::os::machine;
 
 use super::Guest;
 use super::counters::Counters;
+use super::deterministic_mode::DeterministicMode;
 use super::limits::MemoryBudget;
-use super::stillness::Stillness;
-use super::voice::Voice;
+use super::output::GuestOutput;
 use super::wasi::Wasi;
 use super::wire::Level;
 
@@ -23,7 +23,7 @@ pub struct State {
     pub guest: Arc<Guest>,
     pub memory: MemoryBudget,
     pub wasi: Wasi,
-    pub voice: Voice,
+    pub output: GuestOutput,
     /// Counts of the call in progress. They are lost with a call that fails, as its events will come again.
     pub counts: Counters,
     random: fastrand::Rng,
@@ -31,14 +31,14 @@ pub struct State {
 
 impl State {
     pub fn new(guest: Arc<Guest>) -> Self {
-        let (voice, stillness) = (Voice::new(guest.clone()), guest.sandbox.stillness());
+        let (output, deterministic_mode) = (GuestOutput::new(guest.clone()), guest.sandbox.deterministic_mode());
         let fresh = || fastrand::Rng::with_seed(getrandom::u64().unwrap_or_else(|_| fastrand::u64(..)));
         Self {
-            memory: MemoryBudget::new(guest.setup.limits.memory, guest.meter.clone()),
-            wasi: Wasi::new(&voice, stillness),
-            voice,
+            memory: MemoryBudget::new(guest.setup.limits.memory, guest.metrics.clone()),
+            wasi: Wasi::new(&output, deterministic_mode),
+            output,
             counts: Counters::default(),
-            random: stillness.map_or_else(fresh, Stillness::random),
+            random: deterministic_mode.map_or_else(fresh, DeterministicMode::random),
             guest,
         }
     }
@@ -49,7 +49,7 @@ type Caller<'a> = StoreContextMut<'a, State>;
 pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     let mut host = linker.instance("weir:interceptor/host@1.0.0")?;
     host.func_wrap("log", |caller: Caller, (level, message): (Level, WasmStr)| {
-        caller.data().voice.say(level, &message.to_str(&caller)?);
+        caller.data().output.log(level, &message.to_str(&caller)?);
         Ok(())
     })?;
     host.func_wrap("count", |mut caller: Caller, (name, amount): (String, u64)| {
@@ -60,8 +60,8 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
         Ok(())
     })?;
     host.func_wrap("now", |caller: Caller, ()| {
-        let stillness = caller.data().guest.sandbox.stillness();
-        Ok((stillness.map_or_else(Utc::now, |still| still.now).timestamp_millis(),))
+        let deterministic_mode = caller.data().guest.sandbox.deterministic_mode();
+        Ok((deterministic_mode.map_or_else(Utc::now, |mode| mode.now).timestamp_millis(),))
     })?;
     host.func_wrap("time-zone", |caller: Caller, ()| Ok((caller.data().guest.sandbox.facts().zone.to_string(),)))?;
     host.func_wrap("utc-offset", |caller: Caller, (zone, seconds): (WasmStr, i64)| {
@@ -84,11 +84,11 @@ fn utc_offset(zone: &str, seconds: i64) -> Option<i32> {
 }
 
 fn agent_info(guest: &Guest, key: &str) -> Option<String> {
-    let is_still = guest.sandbox.stillness().is_some();
+    let is_deterministic = guest.sandbox.deterministic_mode().is_some();
     match key {
         "name" => Some(guest.sandbox.facts().agent.clone()),
-        "hostname" | "fqdn" if is_still => Some("localhost".to_owned()),
-        "ip" if is_still => Some("127.0.0.1".to_owned()),
+        "hostname" | "fqdn" if is_deterministic => Some("localhost".to_owned()),
+        "ip" if is_deterministic => Some("127.0.0.1".to_owned()),
         "hostname" => Some(machine::hostname().to_owned()),
         "fqdn" => Some(machine::fqdn().to_owned()),
         "ip" => Some(machine::address().to_string()),

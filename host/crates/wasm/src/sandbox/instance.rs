@@ -99,10 +99,10 @@ impl Instance {
     }
 
     /// `room` is the most that the result may weigh.
-    pub fn intercept(mut self, batch: &Batch, room: usize) -> Result<(Self, Changes), Failure> {
+    pub fn intercept(mut self, batch: &Batch, max_bytes: usize) -> Result<(Self, Changes), Failure> {
         let guest = &self.store.data().guest;
         let (world, time, intercept) = (guest.module.world, guest.setup.limits.timeout, self.intercept);
-        self.store.set_hostcall_fuel(room.max(MIN_TRANSFER));
+        self.store.set_hostcall_fuel(max_bytes.max(MIN_TRANSFER));
         // The function is typed anew for each call because its type borrows from the batch.
         let answer = match world {
             World::Packed => {
@@ -113,10 +113,10 @@ impl Instance {
             World::Plain => {
                 let call = |store: &mut Store<_>| intercept.typed(&store)?.call(store, (plain::events(batch),));
                 let (outcomes,): (Vec<Outcome>,) = enter(&mut self.store, time, call)?;
-                plain::changes(batch, &outcomes, room)?
+                plain::changes(batch, &outcomes, max_bytes)?
             }
         };
-        let changes = Changes::check(answer, batch, room)?;
+        let changes = Changes::check(answer, batch, max_bytes)?;
         keep_counts(&mut self.store);
         Ok((self, changes))
     }
@@ -138,8 +138,8 @@ fn enter<T>(
     let guest = store.data().guest.clone();
     let _running = guest.sandbox.0.ticker.allow(store, time);
     let result = call(store);
-    let last_words = store.data().voice.end_call();
-    result.map_err(|error| Failure::of_call(&error, guest.setup.limits, last_words))
+    let last_error = store.data().output.end_call();
+    result.map_err(|error| Failure::of_call(&error, guest.setup.limits, last_error))
 }
 
 fn keep_counts(store: &mut Store<State>) {

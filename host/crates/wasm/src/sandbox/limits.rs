@@ -28,12 +28,12 @@ pub struct OutOfMemory;
 pub struct MemoryBudget {
     used: usize,
     limit: usize,
-    meter: Arc<GuestStats>,
+    metrics: Arc<GuestStats>,
 }
 
 impl MemoryBudget {
-    pub fn new(limit: usize, meter: Arc<GuestStats>) -> Self {
-        Self { used: 0, limit, meter }
+    pub fn new(limit: usize, metrics: Arc<GuestStats>) -> Self {
+        Self { used: 0, limit, metrics }
     }
 
     pub fn used(&self) -> usize {
@@ -43,14 +43,14 @@ impl MemoryBudget {
     /// Traps where it could refuse: a guest would report a refusal as some other fault, or blame the event.
     fn take(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         self.used = self.used.checked_add(bytes).filter(|&used| used <= self.limit).ok_or(OutOfMemory)?;
-        self.meter.memory_bytes.add(bytes as u64);
+        self.metrics.memory_bytes.add(bytes as u64);
         Ok(true)
     }
 }
 
 impl Drop for MemoryBudget {
     fn drop(&mut self) {
-        self.meter.memory_bytes.subtract(self.used as u64);
+        self.metrics.memory_bytes.subtract(self.used as u64);
     }
 }
 

@@ -9,6 +9,7 @@ mod changes;
 mod compiler;
 mod core_module;
 mod counters;
+mod deterministic_mode;
 mod failure;
 mod guest;
 mod host;
@@ -16,13 +17,12 @@ mod instance;
 mod limits;
 mod log;
 mod module;
+mod output;
 mod plain;
-mod stillness;
 #[cfg(any(test, feature = "testing"))]
 #[allow(clippy::unwrap_used, reason = "only tests assemble these guests")]
 pub mod test_guest;
 mod ticker;
-mod voice;
 mod wasi;
 mod wire;
 
@@ -31,19 +31,19 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use cache::Cache;
 use chrono::{DateTime, Utc};
+use deterministic_mode::DeterministicMode;
 use host::State;
 use parking_lot::Mutex;
-use stillness::Stillness;
 use ticker::Ticker;
 use wasmtime::component::Linker;
 use wasmtime::{Config, Engine};
 use weir_core::config::{Invalid, Zone};
 
 pub use built_in::{BuiltIn, EVENT_TIME, MASK};
-pub use changes::{Changes, weight};
+pub use changes::{Changes, estimated_size};
 pub use compiler::{CompileLimits, serve_compilation};
 pub use core_module::CONTRACT;
-pub use failure::{Cause, Failure};
+pub use failure::{Failure, FailureKind};
 pub use guest::{Guest, Setup};
 pub use instance::{Instance, StartError};
 pub use limits::Limits;
@@ -65,7 +65,7 @@ struct Shared {
     linker: Linker<State>,
     ticker: Ticker,
     cache: Option<Cache>,
-    stillness: OnceLock<Stillness>,
+    deterministic_mode: OnceLock<DeterministicMode>,
     /// Interceptors that name the same module share its code.
     loaded: Mutex<Vec<Weak<Module>>>,
 }
@@ -85,7 +85,7 @@ impl Sandbox {
             linker,
             ticker,
             cache,
-            stillness: OnceLock::new(),
+            deterministic_mode: OnceLock::new(),
             loaded: Mutex::default(),
         })))
     }
@@ -96,11 +96,11 @@ impl Sandbox {
 
     /// From now on, each instance finds the clock at `now`, the same random numbers, and the machine `localhost`.
     pub fn make_deterministic(&self, now: DateTime<Utc>) {
-        self.0.stillness.get_or_init(|| Stillness { now });
+        self.0.deterministic_mode.get_or_init(|| DeterministicMode { now });
     }
 
-    fn stillness(&self) -> Option<Stillness> {
-        self.0.stillness.get().copied()
+    fn deterministic_mode(&self) -> Option<DeterministicMode> {
+        self.0.deterministic_mode.get().copied()
     }
 
     /// Compiles a component or a core module, within the default limits. None of its code runs yet.

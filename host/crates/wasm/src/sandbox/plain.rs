@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use weir_core::event::Batch;
 
 use super::Failure;
-use super::changes::{check_header_count, check_room};
+use super::changes::{check_header_count, check_size};
 use super::wire::{Changes, Column, EventIn, Header, HeaderIn, Outcome, Packed, Rejection};
 
 pub fn events(batch: &Batch) -> Vec<EventIn<'_>> {
@@ -26,7 +26,7 @@ struct Output<'a> {
 }
 
 /// `room` bounds the columns, which are dense and so can be far larger than the outcomes that they come from.
-pub fn changes(batch: &Batch, outcomes: &[Outcome], room: usize) -> Result<Changes, Failure> {
+pub fn changes(batch: &Batch, outcomes: &[Outcome], max_bytes: usize) -> Result<Changes, Failure> {
     if outcomes.len() != batch.len() {
         return Err(Failure::invalid(format!("{} outcomes for {} events", outcomes.len(), batch.len())));
     }
@@ -58,7 +58,7 @@ pub fn changes(batch: &Batch, outcomes: &[Outcome], room: usize) -> Result<Chang
     names.sort_unstable();
     names.dedup();
     check_header_count(names.len(), batch)?;
-    check_room(names.len() * outputs.len() * size_of::<u32>(), room)?;
+    check_size(names.len() * outputs.len() * size_of::<u32>(), max_bytes)?;
     let headers = columns(batch, &outputs, &names)?;
     Ok(Changes { origins: Some(outputs.iter().map(|output| output.origin).collect()), bodies, headers, rejections })
 }

@@ -8,10 +8,10 @@ use wasmtime_wasi::p2::DynPollable;
 use wasmtime_wasi::p2::bindings::clocks::monotonic_clock::{self, Duration, Instant};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
+use super::deterministic_mode::DeterministicMode;
 use super::host::State;
 use super::limits::MAX_HANDLES;
-use super::stillness::Stillness;
-use super::voice::{Stream, Voice};
+use super::output::{GuestOutput, Stream};
 
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
 
@@ -21,17 +21,17 @@ pub struct Wasi {
 }
 
 impl Wasi {
-    pub fn new(voice: &Voice, stillness: Option<Stillness>) -> Self {
+    pub fn new(output: &GuestOutput, deterministic_mode: Option<DeterministicMode>) -> Self {
         let mut context = WasiCtx::builder();
         context
-            .stdout(voice.pipe(Stream::Output))
-            .stderr(voice.pipe(Stream::Error))
+            .stdout(output.pipe(Stream::Output))
+            .stderr(output.pipe(Stream::Error))
             .allow_tcp(false)
             .allow_udp(false)
             .allow_ip_name_lookup(false)
             .max_random_size(MAX_RANDOM_BYTES);
-        if let Some(stillness) = stillness {
-            stillness.hold(&mut context);
+        if let Some(deterministic_mode) = deterministic_mode {
+            deterministic_mode.apply_to(&mut context);
         }
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MAX_HANDLES);

@@ -6,16 +6,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Error, Result};
 use parking_lot::Mutex;
 
-use super::Cause;
+use super::SwapCause;
 use crate::chain::stage::Stage;
-use crate::chain::trial::{ENOUGH_EVENTS, Finding, LiveTrial};
-use crate::chain::version::Version;
-use crate::chain::{Chain, Destinations, Lineup};
+use crate::chain::trial::{ENOUGH_EVENTS, LiveTrial, TrialResult};
+use crate::chain::version::GuestVersion;
+use crate::chain::{Chain, ChainVersion, Destinations};
 
 pub enum Change {
-    Module(Arc<Version>, Cause),
+    Module(Arc<GuestVersion>, SwapCause),
     /// The interceptors of a reloaded configuration.
-    Reload(Lineup),
+    Reload(ChainVersion),
 }
 
 pub struct Candidate {
@@ -34,7 +34,7 @@ impl Chain {
     pub fn describe_candidates(&self) -> Vec<String> {
         let describe = |candidate: &Arc<Candidate>| {
             let what = match &candidate.change {
-                Change::Module(version, _) => format!("{} for {}", version.kept(), version.stage.name),
+                Change::Module(version, _) => format!("{} for {}", version.to_saved(), version.stage.name),
                 Change::Reload(_) => format!("the new interceptors of {}", self.0.source),
             };
             format!("{what}: tried on {} of {ENOUGH_EVENTS} events", candidate.events_tried.load(Ordering::Relaxed))
@@ -63,13 +63,13 @@ impl Chain {
     }
 
     /// Returns the module that was on trial for this interceptor, and what brought it.
-    pub(super) fn withdraw_module(&self, stage: &Arc<Stage>) -> Option<(Arc<Version>, Cause)> {
+    pub(super) fn withdraw_module(&self, stage: &Arc<Stage>) -> Option<(Arc<GuestVersion>, SwapCause)> {
         let module = self.module_on_trial(stage);
         self.withdraw(|candidate| candidate.module_for(stage).is_some());
         module
     }
 
-    pub(super) fn module_on_trial(&self, stage: &Arc<Stage>) -> Option<(Arc<Version>, Cause)> {
+    pub(super) fn module_on_trial(&self, stage: &Arc<Stage>) -> Option<(Arc<GuestVersion>, SwapCause)> {
         self.0.candidates.lock().iter().find_map(|candidate| candidate.module_for(stage))
     }
 
@@ -81,8 +81,8 @@ impl Chain {
 
     fn advance(&self, candidate: &Candidate, destinations: Destinations) -> Result<()> {
         let withdraw = || self.withdraw(|other| std::ptr::eq(other, candidate));
-        let lineup = match &candidate.change {
-            Change::Module(version, _) if self.has(&version.stage) => self.lineup_with(version),
+        let versions = match &candidate.change {
+            Change::Module(version, _) if self.has(&version.stage) => self.versions_with(version),
             Change::Module(..) => {
                 withdraw();
                 return Ok(());
@@ -90,31 +90,33 @@ impl Chain {
             Change::Reload(next) => self.merged_with(next),
         };
         let mut trial = candidate.trial.lock();
-        if !Arc::ptr_eq(&trial.against, &self.lineup()) {
-            *trial = LiveTrial::new(self, &lineup);
+        if !Arc::ptr_eq(&trial.against, &self.versions()) {
+            *trial = LiveTrial::new(self, &versions);
         }
-        let finding = trial.advance(destinations);
+        let result = trial.advance(destinations);
         candidate.events_tried.store(trial.report().events, Ordering::Relaxed);
-        let breach = match finding.unwrap_or_else(|error: Error| Finding::Refused(format!("{error:#}"))) {
-            Finding::Undecided => return Ok(()),
-            Finding::Passed => None,
-            Finding::Refused(breach) => Some(breach),
+        let violation = match result.unwrap_or_else(|error: Error| TrialResult::Refused(format!("{error:#}"))) {
+            TrialResult::Undecided => return Ok(()),
+            TrialResult::Passed => None,
+            TrialResult::Refused(violation) => Some(violation),
         };
         withdraw();
-        match (&candidate.change, breach) {
-            (Change::Module(version, by), breach) => {
-                let swapped = self.conclude(version, *by, breach, trial.report());
-                self.note_offer(&version.stage, &version.kept(), *by, swapped.as_ref().err());
+        match (&candidate.change, violation) {
+            (Change::Module(version, by), violation) => {
+                let swapped = self.conclude(version, *by, violation, trial.report());
+                self.record_attempt(&version.stage, &version.to_saved(), *by, swapped.as_ref().err());
             }
-            (Change::Reload(next), None) => self.go_over_to(next, &format!(": {}", trial.report().summary())),
-            (Change::Reload(next), Some(breach)) => return Err(self.refuse_reload(next, &breach, trial.report())),
+            (Change::Reload(next), None) => self.switch_to_reloaded(next, &format!(": {}", trial.report().summary())),
+            (Change::Reload(next), Some(violation)) => {
+                return Err(self.refuse_reload(next, &violation, trial.report()));
+            }
         }
         Ok(())
     }
 }
 
 impl Candidate {
-    fn module_for(&self, stage: &Arc<Stage>) -> Option<(Arc<Version>, Cause)> {
+    fn module_for(&self, stage: &Arc<Stage>) -> Option<(Arc<GuestVersion>, SwapCause)> {
         match &self.change {
             Change::Module(version, by) if Arc::ptr_eq(&version.stage, stage) => Some((version.clone(), *by)),
             _ => None,

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use weir_core::config::Invalid;
 use weir_storage::envelope::Envelope;
 
-use super::shelf::{decode, encode};
-use crate::chain::unfit::Unfit;
+use super::state::{decode, encode};
+use crate::chain::load_error::LoadError;
 
 const ENVELOPE: Envelope = Envelope { magic: "weir-swaps", format: 1 };
 
@@ -23,16 +23,18 @@ pub struct Journal {
     /// The fingerprint of the interceptor's keys.
     pub keys: String,
     /// The digest of what its `type` named when last seen, whether or not that runs.
-    pub offered: String,
-    pub live: Option<Kept>,
-    pub earlier: Option<Kept>,
+    #[serde(rename = "offered")]
+    pub configured_digest: String,
+    pub live: Option<SavedGuest>,
+    pub earlier: Option<SavedGuest>,
     /// Whether the live guest may still be reverted to the earlier one.
     pub is_on_probation: bool,
     pub swaps: u64,
     /// Oldest first.
     pub history: Vec<Swap>,
     /// The last refusal, until a guest goes live.
-    pub complaint: Option<Refusal>,
+    #[serde(rename = "complaint")]
+    pub last_refusal: Option<Refusal>,
     /// Modules that failed a trial or were reverted. Those that do not even load need no remembering.
     refused: Vec<Refusal>,
     /// Keys that a reload's trial refused, with their fingerprint as `digest`. Such refusals are now saved with the chain.
@@ -42,7 +44,7 @@ pub struct Journal {
 
 /// A guest that can be had again from the shelf.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Kept {
+pub struct SavedGuest {
     /// Where it came from.
     pub module: String,
     pub digest: String,
@@ -52,14 +54,14 @@ pub struct Kept {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Swap {
     pub at: String,
-    pub by: Cause,
+    pub by: SwapCause,
     pub module: String,
     pub digest: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Cause {
+pub enum SwapCause {
     File,
     Configuration,
     Command,
@@ -78,43 +80,45 @@ pub struct Refusal {
 impl Journal {
     /// Under other keys, a module may do better.
     pub fn reconfigure(&mut self, fingerprint: &str) {
-        (self.keys, self.offered) = (fingerprint.to_owned(), String::new());
-        (self.complaint, self.refused) = (None, Vec::new());
+        (self.keys, self.configured_digest) = (fingerprint.to_owned(), String::new());
+        (self.last_refusal, self.refused) = (None, Vec::new());
     }
 
     /// Notes a swap, unless this guest is the first or is live already.
-    pub fn go_live(&mut self, kept: Kept, by: Cause) {
-        let before = self.live.replace(kept.clone());
-        let Some(before) = before.filter(|before| !before.is(&kept.digest, &kept.settings)) else { return };
-        self.earlier = (by != Cause::Revert).then_some(before);
-        self.is_on_probation = !matches!(by, Cause::Rollback | Cause::Revert);
-        self.complaint = None;
-        self.refused.retain(|refusal| refusal.digest != kept.digest);
+    pub fn go_live(&mut self, saved_guest: SavedGuest, by: SwapCause) {
+        let before = self.live.replace(saved_guest.clone());
+        let Some(before) = before.filter(|before| !before.is(&saved_guest.digest, &saved_guest.settings)) else {
+            return;
+        };
+        self.earlier = (by != SwapCause::Revert).then_some(before);
+        self.is_on_probation = !matches!(by, SwapCause::Rollback | SwapCause::Revert);
+        self.last_refusal = None;
+        self.refused.retain(|refusal| refusal.digest != saved_guest.digest);
         self.swaps += 1;
-        remember(&mut self.history, Swap { at: now(), by, module: kept.module, digest: kept.digest });
+        remember(&mut self.history, Swap { at: now(), by, module: saved_guest.module, digest: saved_guest.digest });
     }
 
-    pub fn complain(&mut self, module: &str, digest: &str, reason: String) {
-        self.complaint = Some(Refusal::new(module, digest, reason));
+    pub fn note_refusal(&mut self, module: &str, digest: &str, reason: String) {
+        self.last_refusal = Some(Refusal::new(module, digest, reason));
     }
 
     /// From now on, only a command can swap this module in.
-    pub fn refuse(&mut self, kept: &Kept, reason: String) {
-        self.complain(&kept.module, &kept.digest, reason);
-        self.refused.retain(|refusal| refusal.digest != kept.digest);
+    pub fn refuse(&mut self, saved_guest: &SavedGuest, reason: String) {
+        self.note_refusal(&saved_guest.module, &saved_guest.digest, reason);
+        self.refused.retain(|refusal| refusal.digest != saved_guest.digest);
         // If only its settings were wrong, the module itself is still running.
-        let is_live = self.live.as_ref().is_some_and(|live| live.digest == kept.digest);
-        if let Some(refusal) = self.complaint.clone().filter(|_| !is_live) {
+        let is_live = self.live.as_ref().is_some_and(|live| live.digest == saved_guest.digest);
+        if let Some(refusal) = self.last_refusal.clone().filter(|_| !is_live) {
             remember(&mut self.refused, refusal);
         }
     }
 
-    pub fn check_not_refused(&self, digest: &str) -> Result<(), Unfit> {
+    pub fn check_not_refused(&self, digest: &str) -> Result<(), LoadError> {
         let Some(Refusal { at, reason, .. }) = self.refused.iter().find(|it| it.digest == digest) else {
             return Ok(());
         };
         let cause = format!("this module was refused at {at}: {reason}");
-        Err(Unfit::of_type(Invalid::new(cause, "put a fixed one in its place, or try it again with weir swap")))
+        Err(LoadError::of_type(Invalid::new(cause, "put a fixed one in its place, or try it again with weir swap")))
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
@@ -132,19 +136,19 @@ impl Refusal {
     }
 }
 
-impl Kept {
+impl SavedGuest {
     pub fn is(&self, digest: &str, settings: &BTreeMap<String, String>) -> bool {
         self.digest == digest && self.settings == *settings
     }
 }
 
-impl fmt::Display for Kept {
+impl fmt::Display for SavedGuest {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} ({:.12})", self.module, self.digest)
     }
 }
 
-impl fmt::Display for Cause {
+impl fmt::Display for SwapCause {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
             Self::File => "a change of its file",
@@ -174,8 +178,8 @@ mod tests {
     #[test]
     fn a_journal_of_the_first_format_is_read_and_written_alike() {
         let journal = Journal::decode(SAMPLE).unwrap();
-        assert_eq!((journal.swaps, journal.history[0].by), (1, Cause::Command));
-        assert!(journal.check_not_refused(&journal.offered).is_err());
+        assert_eq!((journal.swaps, journal.history[0].by), (1, SwapCause::Command));
+        assert!(journal.check_not_refused(&journal.configured_digest).is_err());
         assert_eq!(journal.encode().unwrap(), SAMPLE);
     }
 

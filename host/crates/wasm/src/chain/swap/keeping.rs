@@ -5,13 +5,13 @@ use anyhow::Result;
 use super::Journal;
 use crate::chain::Chain;
 use crate::chain::stage::Stage;
-use crate::chain::version::Version;
+use crate::chain::version::GuestVersion;
 
 impl Chain {
     /// Records the guests that the chain starts with, on this `route`.
     pub fn remember(&self, route: &str) {
         let _installing = self.0.installing.lock();
-        self.lineup().iter().for_each(|version| version.remember());
+        self.versions().iter().for_each(|version| version.remember());
         route.clone_into(&mut self.0.route.lock());
         self.save();
     }
@@ -24,15 +24,15 @@ impl Chain {
         let _installing = self.0.installing.lock();
         change(&mut stage.journal.lock());
         let journal = stage.journal.lock().clone();
-        warn_unless(stage.loader.shelf.as_ref().map_or(Ok(()), |shelf| shelf.save(&stage.name, &journal, None)), stage);
+        warn_unless(stage.loader.state.as_ref().map_or(Ok(()), |state| state.save(&stage.name, &journal, None)), stage);
     }
 }
 
-impl Version {
+impl GuestVersion {
     /// Saves a journal that names this version, and its module.
     pub(super) fn save(&self, journal: &Journal) -> Result<()> {
         let (stage, module) = (&self.stage, self.unsaved.lock().take());
-        stage.loader.shelf.as_ref().map_or(Ok(()), |shelf| shelf.save(&stage.name, journal, module.as_ref()))
+        stage.loader.state.as_ref().map_or(Ok(()), |state| state.save(&stage.name, journal, module.as_ref()))
     }
 
     pub(super) fn remember(&self) {

@@ -10,17 +10,17 @@ use weir_core::config::{Section, Severity};
 
 use super::reload::unchanged_in;
 use crate::chain::configure::{self, Configured};
-use crate::chain::java_class::Surroundings;
+use crate::chain::java_class::SourceContext;
 use crate::chain::keys::is_meant_to_protect;
 use crate::chain::stage::digest_of_guest_keys;
-use crate::chain::version::Version;
+use crate::chain::version::GuestVersion;
 use crate::chain::{Chain, Loader};
 
 /// A module that is missing may yet be put in place, and HDFS may come back.
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 /// A module that is slow to refuse rests this many times as long.
-const REST: u32 = 10;
+const IDLE_FACTOR: u32 = 10;
 
 /// Why a source waits for a protective guest.
 pub struct Unprotected {
@@ -34,8 +34,8 @@ pub struct Unprotected {
 impl Chain {
     /// The full names of the protective interceptors.
     pub fn protective(&self) -> Vec<String> {
-        let lineup = self.lineup();
-        let stages = lineup.iter().map(|version| &version.stage);
+        let versions = self.versions();
+        let stages = versions.iter().map(|version| &version.stage);
         stages.filter(|stage| stage.keys.is_protective).map(|stage| stage.name.clone()).collect()
     }
 
@@ -62,7 +62,7 @@ impl Chain {
                 Err(reason) => failures.push((name, reason)),
             }
         }
-        let live = self.lineup();
+        let live = self.versions();
         let protected = with_protection(&live, &order, &guests);
         let is_changed = protected.len() != live.len() || protected.iter().zip(&*live).any(|(a, b)| !Arc::ptr_eq(a, b));
         if is_changed {
@@ -78,7 +78,7 @@ impl Chain {
             *unprotected = Some(Unprotected {
                 message: format!("it waits, since the protective guest {name} does not load\n  {reason}"),
                 missing: failures.iter().map(|(name, _)| name.clone()).collect(),
-                retry: Some((source.clone(), Instant::now() + RETRY_AFTER.max(started.elapsed() * REST))),
+                retry: Some((source.clone(), Instant::now() + RETRY_AFTER.max(started.elapsed() * IDLE_FACTOR))),
             });
         } else if let Some(unprotected) = unprotected.as_mut() {
             unprotected.retry = None;
@@ -111,9 +111,9 @@ impl Chain {
         self.0.unprotected.lock().as_ref().map(|unprotected| unprotected.message.clone())
     }
 
-    fn protective_guest(&self, name: &str, mut keys: Section, loader: &Loader) -> Result<Arc<Version>, String> {
-        let (live, guest_keys) = (self.lineup(), digest_of_guest_keys(&keys));
-        let alone = Surroundings { source: &Section::empty(), listed: &[], needed: &[] };
+    fn protective_guest(&self, name: &str, mut keys: Section, loader: &Loader) -> Result<Arc<GuestVersion>, String> {
+        let (live, guest_keys) = (self.versions(), digest_of_guest_keys(&keys));
+        let alone = SourceContext { source: &Section::empty(), listed: &[], needed: &[] };
         let configured = configure::interceptor(name.to_owned(), &mut keys, &alone, loader);
         let problems = keys.finish();
         if let Some(Configured::Ready(new)) = configured {
@@ -124,7 +124,7 @@ impl Chain {
             return Ok(version);
         }
         // If only the module or a limit is wrong, the live guest hides all that the new one would.
-        let hides_the_same = |version: &&Arc<Version>| {
+        let hides_the_same = |version: &&Arc<GuestVersion>| {
             let stage = &version.stage;
             stage.name == name && stage.keys.is_protective && stage.guest_keys == guest_keys
         };
@@ -151,23 +151,31 @@ fn protective_keys(source: &Section) -> (Vec<String>, Vec<(String, Section)>) {
 }
 
 /// `base` with the protective `guests` of a configuration whose interceptors have this `order`.
-pub(super) fn with_protection(base: &[Arc<Version>], order: &[String], guests: &[Arc<Version>]) -> Vec<Arc<Version>> {
-    let mut kept = base.to_vec();
+pub(super) fn with_protection(
+    base: &[Arc<GuestVersion>],
+    order: &[String],
+    guests: &[Arc<GuestVersion>],
+) -> Vec<Arc<GuestVersion>> {
+    let mut versions = base.to_vec();
     // A guest with a new name replaces those that are no longer listed, or a renamed mask would hash its own hashes.
     if guests.iter().any(|guest| base.iter().all(|it| it.stage.name != guest.stage.name)) {
-        kept.retain(|it| !it.stage.keys.is_protective || order.contains(&it.stage.name));
+        versions.retain(|it| !it.stage.keys.is_protective || order.contains(&it.stage.name));
     }
-    guests.iter().fold(kept, |lineup, guest| inserted(lineup, order, unchanged_in(base, guest)))
+    guests.iter().fold(versions, |versions, guest| inserted(versions, order, unchanged_in(base, guest)))
 }
 
 /// Puts `version` in the place of its namesake, or else after those that precede it in `order`.
 /// Either way it comes before all that follow it there.
-pub(super) fn inserted(mut lineup: Vec<Arc<Version>>, order: &[String], version: Arc<Version>) -> Vec<Arc<Version>> {
-    let rank = |it: &Arc<Version>| order.iter().position(|name| *name == it.stage.name);
-    let namesake = lineup.iter().position(|it| it.stage.name == version.stage.name);
-    lineup.retain(|it| it.stage.name != version.stage.name);
-    let last_leader = lineup.iter().rposition(|it| rank(it).is_some() && rank(it) < rank(&version));
-    let first_follower = lineup.iter().position(|it| rank(it) > rank(&version)).unwrap_or(lineup.len());
-    lineup.insert(namesake.or(last_leader.map(|place| place + 1)).unwrap_or(0).min(first_follower), version);
-    lineup
+pub(super) fn inserted(
+    mut versions: Vec<Arc<GuestVersion>>,
+    order: &[String],
+    version: Arc<GuestVersion>,
+) -> Vec<Arc<GuestVersion>> {
+    let rank = |it: &Arc<GuestVersion>| order.iter().position(|name| *name == it.stage.name);
+    let same_name = versions.iter().position(|it| it.stage.name == version.stage.name);
+    versions.retain(|it| it.stage.name != version.stage.name);
+    let last_leader = versions.iter().rposition(|it| rank(it).is_some() && rank(it) < rank(&version));
+    let first_follower = versions.iter().position(|it| rank(it) > rank(&version)).unwrap_or(versions.len());
+    versions.insert(same_name.or(last_leader.map(|place| place + 1)).unwrap_or(0).min(first_follower), version);
+    versions
 }

@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use weir_core::config::Section;
 use weir_storage::envelope::Envelope;
 
-use super::shelf::{decode, encode};
-use super::{Cause, Kept};
+use super::state::{decode, encode};
+use super::{SavedGuest, SwapCause};
 use crate::chain::Loader;
 use crate::chain::keys::Keys;
 use crate::chain::origin::ModuleOrigin;
 use crate::chain::stage::Stage;
-use crate::chain::version::Version;
+use crate::chain::version::GuestVersion;
 use crate::sandbox::digest;
 
 const ENVELOPE: Envelope = Envelope { magic: "weir-chain", format: 1 };
@@ -35,7 +35,7 @@ pub struct SavedInterceptor {
     pub fingerprint: String,
     /// With absolute paths.
     keys: BTreeMap<String, String>,
-    pub guest: Kept,
+    pub guest: SavedGuest,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -55,41 +55,41 @@ impl SavedChain {
 }
 
 impl SavedInterceptor {
-    pub fn of(version: &Arc<Version>) -> Self {
+    pub fn of(version: &Arc<GuestVersion>) -> Self {
         let Stage { name, prefix, fingerprint, absolute_keys, .. } = &*version.stage;
         let [name, prefix, fingerprint] = [name, prefix, fingerprint].map(String::clone);
-        Self { name, prefix, fingerprint, keys: absolute_keys.clone(), guest: version.kept() }
+        Self { name, prefix, fingerprint, keys: absolute_keys.clone(), guest: version.to_saved() }
     }
 
     /// `None` if its module or one of its granted files is gone.
-    pub fn restore(&self, loader: &Loader) -> Option<Arc<Version>> {
+    pub fn restore(&self, loader: &Loader) -> Option<Arc<GuestVersion>> {
         let mut section = Section::of_pairs(self.prefix.trim_end_matches('.'), &self.keys);
         let keys = Keys::read(&mut section);
         let origin = ModuleOrigin::of_argument(keys.kind.as_ref()?, loader).ok().filter(|_| !section.is_broken())?;
         let stage = Stage::new(self.name.clone(), &section, origin, keys, loader);
         let stage = Arc::new(Stage { fingerprint: self.fingerprint.clone(), ..stage });
-        let version = Version::of_kept(&stage, &self.guest).ok()?;
+        let version = GuestVersion::from_saved(&stage, &self.guest).ok()?;
         let mut journal = stage.journal.lock();
         if journal.keys != stage.fingerprint {
             journal.reconfigure(&stage.fingerprint);
         }
-        journal.go_live(self.guest.clone(), Cause::Revert);
+        journal.go_live(self.guest.clone(), SwapCause::Revert);
         Some(version)
     }
 }
 
 impl RefusedChain {
-    pub fn new(lineup: &[Arc<Version>], reason: &str) -> Self {
-        Self { fingerprint: fingerprint(lineup), reason: reason.to_owned() }
+    pub fn new(versions: &[Arc<GuestVersion>], reason: &str) -> Self {
+        Self { fingerprint: fingerprint(versions), reason: reason.to_owned() }
     }
 
-    pub fn is(&self, lineup: &[Arc<Version>]) -> bool {
-        self.fingerprint == fingerprint(lineup)
+    pub fn is(&self, versions: &[Arc<GuestVersion>]) -> bool {
+        self.fingerprint == fingerprint(versions)
     }
 }
 
-fn fingerprint(lineup: &[Arc<Version>]) -> String {
-    let stages: String = lineup.iter().map(|it| format!("{}\0{}\0", it.stage.name, it.stage.fingerprint)).collect();
+fn fingerprint(versions: &[Arc<GuestVersion>]) -> String {
+    let stages: String = versions.iter().map(|it| format!("{}\0{}\0", it.stage.name, it.stage.fingerprint)).collect();
     digest(stages.as_bytes())
 }
 

@@ -6,25 +6,25 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::{Cause, Outcome, read_argument};
+use super::{Outcome, SwapCause, read_argument};
 use crate::chain::trial::{ENOUGH_EVENTS, Trial};
-use crate::chain::version::Version;
-use crate::chain::{Chain, Destinations, Lineup};
+use crate::chain::version::GuestVersion;
+use crate::chain::{Chain, ChainVersion, Destinations};
 
 const TICK: Duration = Duration::from_millis(100);
 
 /// A shadow run rests this many times as long as it works, which leaves the cores to the flow.
-const REST: u32 = 4;
+const IDLE_FACTOR: u32 = 4;
 
 /// Work up to this long is let off, so that a burst of small batches is seen whole.
 const BURST: Duration = Duration::from_millis(100);
 
 /// A shadow run that has ended.
-pub struct Shadowed {
+pub struct ShadowRun {
     pub outcome: Outcome,
-    candidate: Arc<Version>,
+    candidate: Arc<GuestVersion>,
     /// What it was compared with.
-    lineup: Lineup,
+    versions: ChainVersion,
 }
 
 impl Chain {
@@ -35,29 +35,29 @@ impl Chain {
         module: &str,
         destinations: Destinations,
         mut goes_on: impl FnMut(&Outcome) -> bool,
-    ) -> Result<Shadowed> {
+    ) -> Result<ShadowRun> {
         let stage = self.stage(interceptor)?;
         let file = read_argument(&stage, module)?;
         let mut outcome = Outcome::of(&stage, &file.name, &file.digest);
-        let candidate = Version::of_file(&stage, file).map_err(|unfit| anyhow!(unfit.explain()))?;
-        let lineup = self.lineup();
-        let mut trial = Trial::new(&lineup, &self.lineup_with(&candidate));
+        let candidate = GuestVersion::from_file(&stage, file).map_err(|load_error| anyhow!(load_error.explain()))?;
+        let versions = self.versions();
+        let mut trial = Trial::new(&versions, &self.versions_with(&candidate));
         let limits = trial.limits;
-        let (feed, mut left, mut rested_at) = (self.0.samples.recent_and_feed().1, 0, Instant::now());
+        let (feed, mut left, mut idle_until) = (self.0.samples.recent_and_feed().1, 0, Instant::now());
         loop {
             trial.report.skipped = feed.skipped() + left;
-            outcome.refusal = limits.breach(&trial.report);
+            outcome.refusal = limits.violation(&trial.report);
             outcome.trial = Some(trial.report.clone());
             if !goes_on(&outcome) {
-                return Ok(Shadowed { outcome, candidate, lineup });
+                return Ok(ShadowRun { outcome, candidate, versions });
             }
-            let debt = rested_at.saturating_duration_since(Instant::now() + BURST * REST);
+            let debt = idle_until.saturating_duration_since(Instant::now() + BURST * IDLE_FACTOR);
             if !debt.is_zero() {
                 thread::sleep(debt.min(TICK));
             } else if let Some(batch) = feed.next(TICK) {
                 let started = Instant::now();
                 left += trial.take(&batch, destinations, |_| started.elapsed() < limits.time)? as u64;
-                rested_at = rested_at.max(started) + started.elapsed() * (REST + 1);
+                idle_until = idle_until.max(started) + started.elapsed() * (IDLE_FACTOR + 1);
             }
         }
     }
@@ -66,37 +66,37 @@ impl Chain {
     /// is followed by the trial of any other swap.
     pub fn promote(
         &self,
-        Shadowed { outcome, candidate, lineup }: Shadowed,
+        ShadowRun { outcome, candidate, versions }: ShadowRun,
         trial: Option<Destinations>,
     ) -> Result<Outcome> {
         let report = outcome.trial.clone().unwrap_or_default();
-        if let Some(breach) = &outcome.refusal {
-            return Ok(self.refuse_promotion(&candidate, breach.clone(), outcome));
+        if let Some(violation) = &outcome.refusal {
+            return Ok(self.refuse_promotion(&candidate, violation.clone(), outcome));
         }
         ensure!(
             report.events > 0,
             "no event came by, so nothing is known of the module\n  help: shadow it for longer, or use weir swap"
         );
         ensure!(
-            Arc::ptr_eq(&lineup, &self.lineup()),
+            Arc::ptr_eq(&versions, &self.versions()),
             "the interceptors changed during the shadow run, so its result no longer holds\n  help: run it again"
         );
         self.withdraw_module(&candidate.stage);
         if let Some(destinations) = trial.filter(|_| report.events < ENOUGH_EVENTS) {
             let mut outcome = outcome;
-            outcome.refusal = self.try_and_install(&candidate, Cause::Command, destinations, &mut outcome).err();
-            self.note_offer(&candidate.stage, &candidate.kept(), Cause::Command, outcome.refusal.as_ref());
+            outcome.refusal = self.try_and_install(&candidate, SwapCause::Command, destinations, &mut outcome).err();
+            self.record_attempt(&candidate.stage, &candidate.to_saved(), SwapCause::Command, outcome.refusal.as_ref());
             return Ok(outcome);
         }
-        self.install(&candidate, Cause::Command, &format!(", after a shadow run: {}", report.summary()))?;
+        self.install(&candidate, SwapCause::Command, &format!(", after a shadow run: {}", report.summary()))?;
         Ok(Outcome { live: true, ..outcome })
     }
 
-    fn refuse_promotion(&self, candidate: &Version, breach: String, outcome: Outcome) -> Outcome {
+    fn refuse_promotion(&self, candidate: &GuestVersion, violation: String, outcome: Outcome) -> Outcome {
         let stage = &candidate.stage;
-        tracing::warn!("{}: refused {} after a shadow run: {breach}", stage.name, candidate.kept());
+        tracing::warn!("{}: refused {} after a shadow run: {violation}", stage.name, candidate.to_saved());
         if self.has(stage) {
-            self.amend(stage, |journal| journal.refuse(&candidate.kept(), breach));
+            self.amend(stage, |journal| journal.refuse(&candidate.to_saved(), violation));
         }
         outcome
     }

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::journal::{Refusal, Swap};
 use crate::chain::Chain;
-use crate::chain::run::Handover;
-use crate::chain::version::Version;
+use crate::chain::run::SwapPause;
+use crate::chain::version::GuestVersion;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,28 +33,28 @@ pub struct GuestStatus {
     /// The last refusal since the last swap.
     pub refused: Option<Refusal>,
     /// Present once a guest that was swapped in has had a batch.
-    pub handover: Option<Handover>,
+    pub handover: Option<SwapPause>,
 }
 
 impl Chain {
     pub fn status(&self) -> Vec<GuestStatus> {
         let _installing = self.0.installing.lock();
-        self.lineup().iter().map(|version| status(version)).collect()
+        self.versions().iter().map(|version| status(version)).collect()
     }
 
     /// Such as `r1.i1`.
     pub fn interceptors(&self) -> Vec<String> {
-        self.lineup().iter().map(|version| version.stage.name.clone()).collect()
+        self.versions().iter().map(|version| version.stage.name.clone()).collect()
     }
 }
 
-fn status(version: &Version) -> GuestStatus {
-    let (stage, on_probation) = (&version.stage, version.fallback().is_some());
+fn status(version: &GuestVersion) -> GuestStatus {
+    let (stage, on_probation) = (&version.stage, version.revert_target().is_some());
     let journal = stage.journal.lock().clone();
-    let live = journal.live.unwrap_or_else(|| version.kept());
+    let live = journal.live.unwrap_or_else(|| version.to_saved());
     GuestStatus {
         name: stage.name.clone(),
-        overridden: !journal.offered.is_empty() && !live.is(&journal.offered, &stage.keys.settings),
+        overridden: !journal.configured_digest.is_empty() && !live.is(&journal.configured_digest, &stage.keys.settings),
         module: live.module,
         digest: live.digest,
         stateless: version.is_stateless,
@@ -64,7 +64,7 @@ fn status(version: &Version) -> GuestStatus {
         on_probation,
         swaps: journal.swaps,
         history: journal.history,
-        refused: journal.complaint,
+        refused: journal.last_refusal,
         handover: version.handover.get().copied(),
     }
 }

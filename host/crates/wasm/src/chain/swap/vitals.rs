@@ -6,29 +6,29 @@ use chrono::{DateTime, Utc};
 use weir_core::metrics::{InterceptorMetrics, Problem, ProblemKind, SwapMetrics, Traffic};
 
 use super::journal::{Refusal, Swap};
-use crate::chain::version::Version;
+use crate::chain::version::GuestVersion;
 use crate::chain::{Chain, is_bad_time};
 
 impl Chain {
     /// It does not wait for a swap that is being saved.
     pub fn metrics(&self) -> Vec<InterceptorMetrics> {
-        self.lineup().iter().map(|version| metrics(version)).collect()
+        self.versions().iter().map(|version| metrics(version)).collect()
     }
 
     pub fn problems(&self) -> Vec<Problem> {
         let mut problems = Vec::new();
-        for stage in self.lineup().iter().map(|version| &version.stage) {
+        for stage in self.versions().iter().map(|version| &version.stage) {
             problems.extend(stage.watch.fault.ongoing().map(|fault| Problem::fault(Some(&stage.name), fault, false)));
-            problems.extend(stage.journal.lock().complaint.as_ref().map(|refusal| refused(&stage.name, refusal)));
+            problems.extend(stage.journal.lock().last_refusal.as_ref().map(|refusal| refused(&stage.name, refusal)));
         }
         problems
     }
 }
 
-fn metrics(version: &Version) -> InterceptorMetrics {
-    let (stage, live, is_on_probation) = (&version.stage, version.kept(), version.fallback().is_some());
-    let (record, journal) = (&version.record, stage.journal.lock());
-    let counters = record.meter.counters.read();
+fn metrics(version: &GuestVersion) -> InterceptorMetrics {
+    let (stage, live, is_on_probation) = (&version.stage, version.to_saved(), version.revert_target().is_some());
+    let (stats, journal) = (&version.stats, stage.journal.lock());
+    let counters = stats.metrics.counters.read();
     let bad_times = counters.iter().filter(|(name, _)| is_bad_time(name)).map(|(_, count)| count).sum();
     let swap = |Swap { at, by, module, digest }| SwapMetrics { at, by: by.to_string(), module, digest };
     InterceptorMetrics {
@@ -36,13 +36,13 @@ fn metrics(version: &Version) -> InterceptorMetrics {
         module: journal.live.as_ref().filter(|it| version.is(it)).map_or(live.module, |it| it.module.clone()),
         digest: live.digest,
         is_on_probation,
-        traffic: Traffic { errors: record.traps.load(Ordering::Relaxed), ..record.meter.traffic.read() },
-        busy_seconds: record.meter.busy_nanos.get() as f64 / 1e9,
-        memory_bytes: record.meter.memory_bytes.get(),
-        restarts: record.restarts.load(Ordering::Relaxed),
+        traffic: Traffic { errors: stats.traps.load(Ordering::Relaxed), ..stats.metrics.traffic.read() },
+        busy_seconds: stats.metrics.busy_nanos.get() as f64 / 1e9,
+        memory_bytes: stats.metrics.memory_bytes.get(),
+        restarts: stats.restarts.load(Ordering::Relaxed),
         swaps: journal.swaps,
         history: journal.history.iter().cloned().map(swap).collect(),
-        has_refused_swap: journal.complaint.is_some(),
+        has_refused_swap: journal.last_refusal.is_some(),
         // A build of event-time from a file counts under the same names.
         bad_times: (stage.origin.is_event_time() || counters.keys().any(|name| name == "time_missing"))
             .then_some(bad_times),

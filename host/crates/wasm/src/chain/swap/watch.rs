@@ -10,7 +10,7 @@ use weir_core::debounce::Debounce;
 use weir_core::fault::Fault;
 use weir_storage::store::Revision;
 
-use super::Cause;
+use super::SwapCause;
 use crate::chain::origin::{ModuleFile, ModuleOrigin};
 use crate::chain::stage::Stage;
 use crate::chain::{Chain, Destinations};
@@ -31,7 +31,7 @@ pub struct Watch {
 }
 
 /// A module that is new to its interceptor.
-pub struct Offer {
+pub struct ChangedModule {
     stage: Arc<Stage>,
     file: ModuleFile,
 }
@@ -44,7 +44,7 @@ impl Watch {
 
 impl Chain {
     /// Call it several times a second.
-    pub fn changed_modules(&self, reach: Reach) -> Vec<Offer> {
+    pub fn changed_modules(&self, reach: Reach) -> Vec<ChangedModule> {
         let look = |stage: &Arc<Stage>| {
             let read = match reach {
                 Reach::Local => read_if_changed(stage),
@@ -52,17 +52,18 @@ impl Chain {
             }?;
             let file = read.map_err(|why| stage.watch.fault.raise(format!("{why}. The live guest goes on"))).ok()?;
             stage.watch.fault.clear();
-            let on_trial = self.module_on_trial(stage).filter(|(_, by)| *by == Cause::File);
-            let known = on_trial.map_or_else(|| stage.journal.lock().offered.clone(), |(it, _)| it.kept().digest);
-            (file.digest != known).then(|| Offer { stage: stage.clone(), file })
+            let on_trial = self.module_on_trial(stage).filter(|(_, by)| *by == SwapCause::File);
+            let known =
+                on_trial.map_or_else(|| stage.journal.lock().configured_digest.clone(), |(it, _)| it.to_saved().digest);
+            (file.digest != known).then(|| ChangedModule { stage: stage.clone(), file })
         };
-        self.lineup().iter().filter_map(|version| look(&version.stage)).collect()
+        self.versions().iter().filter_map(|version| look(&version.stage)).collect()
     }
 
     /// An offer that a reload has overtaken is let go: the new interceptor has read its module itself.
-    pub fn consider(&self, Offer { stage, file }: Offer, destinations: Destinations) {
+    pub fn consider(&self, ChangedModule { stage, file }: ChangedModule, destinations: Destinations) {
         if self.has(&stage) {
-            self.offer(&stage, file, Cause::File, Some(destinations));
+            self.attempt_swap(&stage, file, SwapCause::File, Some(destinations));
         }
     }
 }

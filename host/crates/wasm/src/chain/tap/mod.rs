@@ -3,7 +3,7 @@
 //! A batch pays one relaxed load while there is no tap. A lane never waits for a reader: it leaves copies in a
 //! bounded tray, and counts the events that find no place there.
 
-mod tray;
+mod buffer;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,8 +12,8 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-pub use self::tray::{Catch, Sighting};
-use self::tray::{Lot, Tray};
+pub use self::buffer::{Catch, Sighting};
+use self::buffer::{EventGroup, TapBuffer};
 use super::{Chain, Passed};
 
 /// Interceptors are known by name, so a tap outlasts swaps.
@@ -37,33 +37,33 @@ pub enum Fate {
 /// The reader's end. Dropping it ends the copying.
 pub struct Tap {
     chain: Chain,
-    tray: Arc<Tray>,
+    buffer: Arc<TapBuffer>,
 }
 
 /// All the taps on one chain.
 #[derive(Default)]
 pub(super) struct Taps {
     is_used: AtomicBool,
-    trays: Mutex<Vec<Arc<Tray>>>,
+    buffers: Mutex<Vec<Arc<TapBuffer>>>,
 }
 
 /// The taps that see one batch.
 #[derive(Default)]
-pub(super) struct Onlookers(Vec<Arc<Tray>>);
+pub(super) struct ActiveTaps(Vec<Arc<TapBuffer>>);
 
 impl Chain {
     /// Takes at most `rate` events a second, of those with one of these fates.
-    pub fn tap(&self, point: Point, fates: &[Fate], rate: u32) -> Tap {
-        let tray = Arc::new(Tray::new(point, fates, rate));
-        self.0.taps.change(|trays| trays.push(tray.clone()));
-        Tap { chain: self.clone(), tray }
+    pub fn tap(&self, point: Point, outcomes: &[Fate], rate: u32) -> Tap {
+        let buffer = Arc::new(TapBuffer::new(point, outcomes, rate));
+        self.0.taps.change(|buffers| buffers.push(buffer.clone()));
+        Tap { chain: self.clone(), buffer }
     }
 }
 
 impl Tap {
     /// What has come since the last call.
     pub fn collect(&self) -> Catch {
-        self.tray.empty()
+        self.buffer.drain()
     }
 
     pub fn is_on(&self, chain: &Chain) -> bool {
@@ -73,26 +73,26 @@ impl Tap {
 
 impl Drop for Tap {
     fn drop(&mut self) {
-        self.chain.0.taps.change(|trays| trays.retain(|tray| !Arc::ptr_eq(tray, &self.tray)));
+        self.chain.0.taps.change(|buffers| buffers.retain(|buffer| !Arc::ptr_eq(buffer, &self.buffer)));
     }
 }
 
 impl Taps {
-    pub fn onlookers(&self) -> Onlookers {
-        Onlookers(if self.is_used.load(Ordering::Relaxed) { self.trays.lock().clone() } else { Vec::new() })
+    pub fn active(&self) -> ActiveTaps {
+        ActiveTaps(if self.is_used.load(Ordering::Relaxed) { self.buffers.lock().clone() } else { Vec::new() })
     }
 
-    fn change(&self, change: impl FnOnce(&mut Vec<Arc<Tray>>)) {
-        let mut trays = self.trays.lock();
-        change(&mut trays);
-        self.is_used.store(!trays.is_empty(), Ordering::Relaxed);
+    fn change(&self, change: impl FnOnce(&mut Vec<Arc<TapBuffer>>)) {
+        let mut buffers = self.buffers.lock();
+        change(&mut buffers);
+        self.is_used.store(!buffers.is_empty(), Ordering::Relaxed);
     }
 }
 
-impl Onlookers {
-    pub fn see_entrance(&self, passed: &Passed) {
-        let here = self.0.iter().filter(|tray| tray.point == Point::Entrance);
-        here.for_each(|tray| tray.offer(&[Lot::Kept(&passed.batches)]));
+impl ActiveTaps {
+    pub fn sample_input(&self, passed: &Passed) {
+        let here = self.0.iter().filter(|buffer| buffer.point == Point::Entrance);
+        here.for_each(|buffer| buffer.sample(&[EventGroup::Kept(&passed.batches)]));
     }
 
     /// `pass` takes the batches in `passed` through this interceptor.
@@ -102,16 +102,17 @@ impl Onlookers {
         passed: &mut Passed,
         pass: impl FnOnce(&mut Passed) -> Result<()>,
     ) -> Result<()> {
-        let before = self.0.iter().filter(|tray| matches!(&tray.point, Point::Before(name) if name == interceptor));
-        before.for_each(|tray| tray.offer(&[Lot::Kept(&passed.batches)]));
+        let before = self.0.iter().filter(|buffer| matches!(&buffer.point, Point::Before(name) if name == interceptor));
+        before.for_each(|buffer| buffer.sample(&[EventGroup::Kept(&passed.batches)]));
 
-        let after = || self.0.iter().filter(|tray| matches!(&tray.point, Point::After(name) if name == interceptor));
-        passed.discards = after().any(|tray| tray.shows(Fate::Dropped)).then(Vec::new);
+        let after =
+            || self.0.iter().filter(|buffer| matches!(&buffer.point, Point::After(name) if name == interceptor));
+        passed.discards = after().any(|buffer| buffer.shows(Fate::Dropped)).then(Vec::new);
         let refused_before = passed.dead_letters.len();
         pass(passed)?;
         let (discards, letters) = (passed.discards.take().unwrap_or_default(), &passed.dead_letters[refused_before..]);
-        let lots = [Lot::Kept(&passed.batches), Lot::Dropped(&discards), Lot::Rejected(letters)];
-        after().for_each(|tray| tray.offer(&lots));
+        let groups = [EventGroup::Kept(&passed.batches), EventGroup::Dropped(&discards), EventGroup::Rejected(letters)];
+        after().for_each(|buffer| buffer.sample(&groups));
         Ok(())
     }
 }

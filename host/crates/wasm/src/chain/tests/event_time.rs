@@ -72,7 +72,7 @@ fn events_of_16_mib_pass_under_the_default_limits() {
 /// The scanner's own tests run natively, where its vectors are other instructions than in the sandbox.
 /// `set-header` gives the scanner's verdicts as they are. `event-time` also takes loose JSON, but none that is cut short.
 #[test]
-fn the_compiled_guest_has_serde_jsons_verdicts_and_values() {
+fn the_compiled_guest_agrees_with_serde_json() {
     let paths = PATHS.strip_prefix("a, ").unwrap();
     let chain =
         built_in(&SHARED.0, &format!("type = event-time\nfield = {paths}\nformat = epoch-ms\nonError = reject"));

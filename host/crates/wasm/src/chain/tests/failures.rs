@@ -21,7 +21,7 @@ fn an_event_that_traps_goes_alone_to_the_dead_letters_with_the_backtrace() {
 }
 
 #[test]
-fn culprits_are_found_in_a_few_tries_and_the_rest_keep_their_order_and_count_once() {
+fn bad_events_are_found_in_a_few_tries_and_the_rest_keep_their_order_and_count_once() {
     let each = format!("(call $count <<events>> (i64.const 1)) {}", trapping().each);
     let chain = chain(&TestGuest::packed(each), "");
     let mut bodies = numbered(4096, |number| [0, 1777, 4095].contains(&number));
@@ -34,7 +34,7 @@ fn culprits_are_found_in_a_few_tries_and_the_rest_keep_their_order_and_count_onc
 }
 
 #[test]
-fn batches_are_whole_again_soon_after_a_poison_event() {
+fn batches_are_whole_again_soon_after_a_bad_event() {
     let chain = chain(&trapping(), "wasm.workers = 1\nwasm.timeout = 1h");
     let run = chain.start();
     run.pass(SequenceNumber(0), batch(&numbered(1000, |number| number == 999))).unwrap();

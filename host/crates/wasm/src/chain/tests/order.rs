@@ -7,9 +7,9 @@ use weir_core::sequencer::Cancelled;
 use super::*;
 
 /// Passes the batches on four lanes, and returns the results by ticket.
-fn pass_on_lanes(chain: &Chain, batches: &[Batch]) -> Vec<Passed> {
+fn pass_on_threads(chain: &Chain, batches: &[Batch]) -> Vec<Passed> {
     let (run, next) = (chain.start(), AtomicU64::new(0));
-    let lane = || {
+    let thread = || {
         let tickets = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         let pass = |sequence_number| {
             Some((
@@ -20,7 +20,7 @@ fn pass_on_lanes(chain: &Chain, batches: &[Batch]) -> Vec<Passed> {
         tickets.map_while(pass).collect::<Vec<_>>()
     };
     let mut results: Vec<_> = std::thread::scope(|scope| {
-        [(); 4].map(|()| scope.spawn(lane)).into_iter().flat_map(|lane| lane.join().unwrap()).collect()
+        [(); 4].map(|()| scope.spawn(thread)).into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     });
     results.sort_by_key(|(sequence_number, _)| *sequence_number);
     results.into_iter().map(|(_, passed)| passed).collect()
@@ -46,7 +46,7 @@ fn a_guest_with_state_sees_batches_in_order_behind_a_parallel_one() {
     let batches: Vec<_> = (0..120).map(|sequence_number| batch(&vec!["?"; sequence_number % 3])).collect();
     // The second run starts again from 0, as it must after a rewind.
     for _ in 0..2 {
-        let stamps: String = pass_on_lanes(&chain, &batches).iter().flat_map(events).collect();
+        let stamps: String = pass_on_threads(&chain, &batches).iter().flat_map(events).collect();
         assert_eq!(stamps.as_bytes(), Vec::from_iter(0..120));
     }
 }
@@ -56,17 +56,17 @@ fn bad_runs_in_batches_that_pass_side_by_side_do_not_add_up() {
     let chain = chain(&TestGuest::packed(on('!', "unreachable")), "wasm.maxFailures = 10\nwasm.workers = 4");
     let batches: Vec<_> =
         (0..16).map(|sequence_number| batch_at(sequence_number * 12, &numbered(12, |number| number < 10))).collect();
-    assert!(pass_on_lanes(&chain, &batches).iter().all(|passed| events(passed) == ["n10", "n11"]));
+    assert!(pass_on_threads(&chain, &batches).iter().all(|passed| events(passed) == ["n10", "n11"]));
 }
 
 #[test]
-fn cancelling_frees_a_lane_that_waits_for_its_turn() {
+fn cancelling_frees_a_thread_that_waits_for_its_turn() {
     let chain = chain(&TestGuest { is_stateful: true, ..TestGuest::default() }, "");
     let run = chain.start();
     std::thread::scope(|scope| {
-        let lane = scope.spawn(|| run.pass(SequenceNumber(1), batch(&["a"])));
+        let thread = scope.spawn(|| run.pass(SequenceNumber(1), batch(&["a"])));
         run.cancel();
-        assert!(lane.join().unwrap().unwrap_err().is::<Cancelled>());
+        assert!(thread.join().unwrap().unwrap_err().is::<Cancelled>());
     });
 }
 

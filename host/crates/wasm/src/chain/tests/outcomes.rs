@@ -81,7 +81,7 @@ fn a_core_module_with_metadata_runs_as_a_component_does() {
 }
 
 #[test]
-fn a_guest_can_ask_the_host_for_facts_and_granted_files() {
+fn a_guest_can_ask_the_host_for_agent_info_and_granted_files() {
     let reject = |at: u8| format!("(call $choose (local.get $outcome) (i32.const 4) (call $get (i32.const {at})))");
     let reject_some = format!("(if (i32.load8_u (i32.const 64)) (then {}))", reject(68));
     let each = [

@@ -38,17 +38,17 @@ fn a_swap_leaves_the_state_of_the_other_interceptors_alone() {
 }
 
 #[test]
-fn cancelling_frees_a_lane_that_waits_for_a_guest_that_was_swapped_out() {
+fn cancelling_frees_a_thread_that_waits_for_a_guest_that_was_swapped_out() {
     let chain = chain(&TestGuest::packed("(call $count <<events>> (i64.const 1))"), "");
     let run = chain.start();
     std::thread::scope(|scope| {
-        let lane = scope.spawn(|| run.pass(SequenceNumber(1), batch(&["a"])));
+        let thread = scope.spawn(|| run.pass(SequenceNumber(1), batch(&["a"])));
         while counter(&chain, "events") == 0 {
             std::thread::yield_now();
         }
         force(&chain, "r1.i1", &TestGuest::plain(""));
         run.pass(SequenceNumber(2), batch(&["a"])).unwrap();
         run.cancel();
-        assert!(lane.join().unwrap().is_err());
+        assert!(thread.join().unwrap().is_err());
     });
 }

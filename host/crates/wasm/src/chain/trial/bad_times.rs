@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::chain::version::Version;
+use crate::chain::version::GuestVersion;
 
 /// The fallback of `event-time`, and the values that a missing header leaves in a path.
 const USUAL: [&str; 3] = ["unknown", "__HIVE_DEFAULT_PARTITION__", ""];
@@ -12,7 +12,7 @@ const USUAL: [&str; 3] = ["unknown", "__HIVE_DEFAULT_PARTITION__", ""];
 pub struct BadTimes(BTreeSet<String>);
 
 impl BadTimes {
-    pub fn of<'a>(versions: impl Iterator<Item = &'a Arc<Version>>) -> Self {
+    pub fn of<'a>(versions: impl Iterator<Item = &'a Arc<GuestVersion>>) -> Self {
         let configured = versions.filter_map(|version| version.guest.setup.settings.get("fallback").cloned());
         Self(configured.chain(USUAL.map(str::to_owned)).collect())
     }

@@ -8,14 +8,14 @@ use weir_core::config::{Invalid, Section, Value};
 use super::Report;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// In percent, in the order of `JUDGED`.
+pub struct TrialLimits {
+    /// In percent, in the order of `LIMITS`.
     shares: [f64; 4],
     pub time: Duration,
 }
 
 /// Each limit's key, default and meaning, and what a candidate does to break it.
-const JUDGED: [(&str, &str, &str, &str); 4] = [
+const LIMITS: [(&str, &str, &str, &str); 4] = [
     ("wasm.trial.maxFailed", "0%", "The share of events that only a candidate may fail on.", "fails on"),
     ("wasm.trial.maxRejected", "5%", "The share of events that only a candidate may reject.", "rejects"),
     ("wasm.trial.maxDropped", "5%", "The share of events that only a candidate may drop.", "drops"),
@@ -25,12 +25,12 @@ const JUDGED: [(&str, &str, &str, &str); 4] = [
 const FAILED: usize = 0;
 const MOVED: usize = 3;
 
-impl Limits {
+impl TrialLimits {
     pub const NONE: Self = Self { shares: [100.0; 4], time: Duration::MAX };
 
     pub fn read(keys: &mut Section) -> Self {
         Self {
-            shares: JUDGED.map(|(key, default, meaning, _)| keys.or::<Percent>(key, default, meaning).0),
+            shares: LIMITS.map(|(key, default, meaning, _)| keys.or::<Percent>(key, default, meaning).0),
             time: keys.or("wasm.trial.time", "5s", "After this long, a trial takes no more events."),
         }
     }
@@ -41,9 +41,9 @@ impl Limits {
     }
 
     /// Why the candidate must be refused.
-    pub fn breach(&self, report: &Report) -> Option<String> {
-        let broken = (0..JUDGED.len()).find(|&limit| self.is_broken(limit, report, report.events))?;
-        let ((key, _, _, does), (kind, count)) = (JUDGED[broken], report.judged()[broken]);
+    pub fn violation(&self, report: &Report) -> Option<String> {
+        let broken = (0..LIMITS.len()).find(|&limit| self.is_broken(limit, report, report.events))?;
+        let ((key, _, _, does), (kind, count)) = (LIMITS[broken], report.limited()[broken]);
         Some(format!(
             "unlike the live guest, it {does} {} of {} events, and {key} is {}%; {}",
             HumanCount(count),
@@ -64,7 +64,7 @@ impl Limits {
     }
 
     fn is_broken(&self, limit: usize, report: &Report, events: u64) -> bool {
-        report.judged()[limit].1 as f64 * 100.0 > self.shares[limit] * events as f64
+        report.limited()[limit].1 as f64 * 100.0 > self.shares[limit] * events as f64
     }
 }
 

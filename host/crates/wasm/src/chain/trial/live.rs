@@ -8,8 +8,8 @@ use weir_core::event::Batch;
 
 use super::samples::Feed;
 use super::{Destinations, Report, Trial};
-use crate::chain::version::Version;
-use crate::chain::{Chain, Lineup};
+use crate::chain::version::GuestVersion;
+use crate::chain::{Chain, ChainVersion};
 
 /// A share of fewer events than this says too little.
 pub const ENOUGH_EVENTS: u64 = 100;
@@ -19,7 +19,7 @@ const ENOUGH_COMPARED: u64 = 20;
 
 pub struct LiveTrial {
     /// The live lineup that the candidate is compared with.
-    pub against: Lineup,
+    pub against: ChainVersion,
     trial: Trial,
     recent: Vec<Arc<Batch>>,
     feed: Arc<Feed>,
@@ -30,7 +30,7 @@ pub struct LiveTrial {
     has_same_guests: bool,
 }
 
-pub enum Finding {
+pub enum TrialResult {
     Passed,
     /// Too few events have come by.
     Undecided,
@@ -39,8 +39,8 @@ pub enum Finding {
 }
 
 impl LiveTrial {
-    pub fn new(chain: &Chain, candidate: &[Arc<Version>]) -> Self {
-        let against = chain.lineup();
+    pub fn new(chain: &Chain, candidate: &[Arc<GuestVersion>]) -> Self {
+        let against = chain.versions();
         let (trial, has_same_guests) = (Trial::new(&against, candidate), have_same_guests(&against, candidate));
         let (recent, feed) = chain.0.samples.recent_and_feed();
         Self { against, trial, recent, feed, events: 0, spent: Duration::ZERO, has_same_guests }
@@ -51,37 +51,37 @@ impl LiveTrial {
     }
 
     /// Takes the events that have come since the last call. An error means that a guest does not start.
-    pub fn advance(&mut self, destinations: Destinations) -> Result<Finding> {
+    pub fn advance(&mut self, destinations: Destinations) -> Result<TrialResult> {
         let mut batches = std::mem::take(&mut self.recent);
         batches.extend(self.feed.waiting().map(Arc::new));
         let (started, limits, spent) = (Instant::now(), self.trial.limits, self.spent);
         self.events += batches.iter().map(|batch| batch.len() as u64).sum::<u64>();
         let all = self.events;
         // Failures are slow, and once there are too many for all the events, more of them say nothing.
-        let is_lost = |report: &Report| limits.has_too_many_failures(report, all.max(ENOUGH_EVENTS));
+        let has_failed = |report: &Report| limits.has_too_many_failures(report, all.max(ENOUGH_EVENTS));
         let is_late = |report: &Report| report.events > 0 && spent + started.elapsed() >= limits.time;
         for batch in &batches {
-            self.trial.take(batch, destinations, |report| !is_lost(report) && !is_late(report))?;
+            self.trial.take(batch, destinations, |report| !has_failed(report) && !is_late(report))?;
         }
         if !batches.is_empty() {
             self.spent += started.elapsed();
         }
         let report = self.report();
         let has_enough = all >= ENOUGH_EVENTS && report.events >= ENOUGH_COMPARED;
-        let is_decided = has_enough || is_lost(report) || is_late(report);
-        Ok(match limits.breach(report) {
-            Some(breach) if is_decided => Finding::Refused(breach),
+        let is_decided = has_enough || has_failed(report) || is_late(report);
+        Ok(match limits.violation(report) {
+            Some(violation) if is_decided => TrialResult::Refused(violation),
             // A repair must not wait while the live chain goes on losing events.
-            None if is_decided || self.has_same_guests || report.recovered > 0 => Finding::Passed,
-            _ => Finding::Undecided,
+            None if is_decided || self.has_same_guests || report.recovered > 0 => TrialResult::Passed,
+            _ => TrialResult::Undecided,
         })
     }
 }
 
 /// Whether two lineups run the same modules in the same order, with the same settings and granted files.
-pub fn have_same_guests(one: &[Arc<Version>], other: &[Arc<Version>]) -> bool {
-    let is_alike = |(one, other): (&Arc<Version>, &Arc<Version>)| {
-        one.is(&other.kept()) && one.stage.keys.data == other.stage.keys.data
+pub fn have_same_guests(one: &[Arc<GuestVersion>], other: &[Arc<GuestVersion>]) -> bool {
+    let is_alike = |(one, other): (&Arc<GuestVersion>, &Arc<GuestVersion>)| {
+        one.is(&other.to_saved()) && one.stage.keys.data == other.stage.keys.data
     };
     one.len() == other.len() && one.iter().zip(other).all(is_alike)
 }

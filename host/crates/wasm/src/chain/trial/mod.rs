@@ -5,7 +5,7 @@
 
 mod bad_times;
 mod causes;
-mod fate;
+mod event_result;
 mod limits;
 mod live;
 mod report;
@@ -18,15 +18,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bad_times::BadTimes;
-use fate::Fate;
+use event_result::EventResult;
 use weir_core::event::Batch;
 use weir_core::sequencer::SequenceNumber;
 
 use super::Passed;
-use super::crew::Crew;
-use super::version::Version;
-pub use limits::Limits;
-pub use live::{ENOUGH_EVENTS, Finding, LiveTrial, have_same_guests};
+use super::pool::WorkerPool;
+use super::version::GuestVersion;
+pub use limits::TrialLimits;
+pub use live::{ENOUGH_EVENTS, LiveTrial, TrialResult, have_same_guests};
 pub use report::Report;
 pub use samples::Samples;
 
@@ -34,24 +34,24 @@ pub use samples::Samples;
 pub type Destinations<'a> = &'a dyn Fn(&Batch) -> Vec<Result<Vec<String>, String>>;
 
 /// Slices of a batch grow while they take less than this, so that a slow or looping guest is found out on few events.
-const BRISK: Duration = Duration::from_millis(250);
+const FAST_SLICE: Duration = Duration::from_millis(250);
 const GROWTH: usize = 8;
 
 pub struct Trial {
-    before: Vec<Crew>,
+    before: Vec<WorkerPool>,
     old: Side,
     new: Side,
     bad_times: BadTimes,
     /// How many events to take next.
     slice: usize,
-    pub limits: Limits,
+    pub limits: TrialLimits,
     pub report: Report,
 }
 
 struct Side {
     /// The interceptors that differ.
-    own: Vec<Crew>,
-    after: Vec<Crew>,
+    own: Vec<WorkerPool>,
+    after: Vec<WorkerPool>,
     /// What `own` has taken, and for how many events.
     cost: (Duration, u64),
 }
@@ -60,21 +60,22 @@ struct Side {
 struct Round {
     started: Instant,
     /// Events from here on were given up, because failures took too long.
-    horizon: usize,
+    cutoff: usize,
 }
 
 impl Trial {
-    pub fn new(old: &[Arc<Version>], new: &[Arc<Version>]) -> Self {
-        let is_same = |(one, other): &(&Arc<Version>, &Arc<Version>)| Arc::ptr_eq(one, other);
+    pub fn new(old: &[Arc<GuestVersion>], new: &[Arc<GuestVersion>]) -> Self {
+        let is_same = |(one, other): &(&Arc<GuestVersion>, &Arc<GuestVersion>)| Arc::ptr_eq(one, other);
         let head = old.iter().zip(new).take_while(is_same).count();
         let tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(is_same).count();
-        let crews = |versions: &[Arc<Version>]| versions.iter().map(|it| Crew::new(it.understudy())).collect();
-        let side = |lineup: &[Arc<Version>]| {
-            let (own, after) = lineup[head..].split_at(lineup.len() - head - tail);
-            Side { own: crews(own), after: crews(after), cost: Default::default() }
+        let pools =
+            |versions: &[Arc<GuestVersion>]| versions.iter().map(|it| WorkerPool::new(it.shadow_copy())).collect();
+        let side = |versions: &[Arc<GuestVersion>]| {
+            let (own, after) = versions[head..].split_at(versions.len() - head - tail);
+            Side { own: pools(own), after: pools(after), cost: Default::default() }
         };
-        let (limits, bad_times) = (limits_of_change(old, new), BadTimes::of(old.iter().chain(new)));
-        let (before, old, new) = (crews(&old[..head]), side(old), side(new));
+        let (limits, bad_times) = (limits_for_change(old, new), BadTimes::of(old.iter().chain(new)));
+        let (before, old, new) = (pools(&old[..head]), side(old), side(new));
         Self { before, old, new, bad_times, slice: 1, limits, report: Report::default() }
     }
 
@@ -90,8 +91,8 @@ impl Trial {
         while next < batch.len() && goes_on(&self.report) {
             let started = Instant::now();
             let taken = self.compare(batch, next..batch.len().min(next + self.slice), destinations)?;
-            let is_brisk = started.elapsed() < BRISK;
-            let slice = if is_brisk { self.slice.max(taken * GROWTH) } else { taken / 2 };
+            let is_fast = started.elapsed() < FAST_SLICE;
+            let slice = if is_fast { self.slice.max(taken * GROWTH) } else { taken / 2 };
             self.slice = slice.clamp(1, Batch::MAX_EVENTS);
             next += taken;
         }
@@ -100,17 +101,17 @@ impl Trial {
 
     /// Returns how many of the events it got through: at least one.
     fn compare(&mut self, batch: &Batch, events: Range<usize>, destinations: Destinations) -> Result<usize> {
-        let mut round = Round { started: Instant::now(), horizon: events.len() };
+        let mut round = Round { started: Instant::now(), cutoff: events.len() };
         let mut common = Passed::of(renumbered(batch, events.clone()));
-        for crew in &self.before {
-            round.run(crew, &mut common, |_, _| {})?;
+        for pool in &self.before {
+            round.run(pool, &mut common, |_, _| {})?;
         }
-        let mut reached: Vec<_> = common.batches.iter().flat_map(fate::numbers).collect();
+        let mut reached: Vec<_> = common.batches.iter().flat_map(event_result::numbers).collect();
         reached.dedup();
 
-        let new = self.new.fates(&common.batches, &mut round, destinations, &self.bad_times)?;
-        let old = self.old.fates(&common.batches, &mut round, destinations, &self.bad_times)?;
-        for number in reached.into_iter().filter(|&number| number < round.horizon) {
+        let new = self.new.results(&common.batches, &mut round, destinations, &self.bad_times)?;
+        let old = self.old.results(&common.batches, &mut round, destinations, &self.bad_times)?;
+        for number in reached.into_iter().filter(|&number| number < round.cutoff) {
             self.report.add(&old[number], &new[number], || batch.refuse(events.start + number, "", String::new()));
         }
         let nanos = |(time, events): (Duration, u64)| time.as_nanos() as u64 / events.max(1);
@@ -121,70 +122,70 @@ impl Trial {
             (name, rise)
         };
         self.report.top_counter = self.new.counters().map(rise).max_by_key(|(_, rise)| *rise);
-        Ok(round.horizon)
+        Ok(round.cutoff)
     }
 }
 
 impl Side {
-    fn fates(
+    fn results(
         &mut self,
         input: &[Batch],
         round: &mut Round,
         destinations: Destinations,
         bad_times: &BadTimes,
-    ) -> Result<Vec<Fate>> {
-        let size = input.iter().flat_map(fate::numbers).max().map_or(0, |last| last + 1);
-        let (mut fates, mut passed) =
-            (vec![Fate::default(); size], Passed { batches: input.to_vec(), ..Passed::default() });
+    ) -> Result<Vec<EventResult>> {
+        let size = input.iter().flat_map(event_result::numbers).max().map_or(0, |last| last + 1);
+        let (mut results, mut passed) =
+            (vec![EventResult::default(); size], Passed { batches: input.to_vec(), ..Passed::default() });
         let started = Instant::now();
-        for crew in &self.own {
-            fate::note_arrivals(&mut fates, &passed, &crew.version.stage.name);
-            round.run(crew, &mut passed, |number, failure| fates[number].failure = Some(failure))?;
+        for pool in &self.own {
+            event_result::note_arrivals(&mut results, &passed, &pool.version.stage.name);
+            round.run(pool, &mut passed, |number, failure| results[number].failure = Some(failure))?;
         }
         self.cost.0 += started.elapsed();
         self.cost.1 += input.iter().map(Batch::len).sum::<usize>() as u64;
 
-        fate::note_outputs(&mut fates, &passed);
-        for crew in &self.after {
-            fate::note_arrivals(&mut fates, &passed, &crew.version.stage.name);
-            round.run(crew, &mut passed, |_, _| {})?;
+        event_result::note_outputs(&mut results, &passed);
+        for pool in &self.after {
+            event_result::note_arrivals(&mut results, &passed, &pool.version.stage.name);
+            round.run(pool, &mut passed, |_, _| {})?;
         }
-        fate::note_ends(&mut fates, passed, destinations, bad_times);
-        Ok(fates)
+        event_result::note_ends(&mut results, passed, destinations, bad_times);
+        Ok(results)
     }
 
     /// The guests' own, under names such as `r1.i1.time_missing`.
     fn counters(&self) -> impl Iterator<Item = (String, u64)> {
-        self.own.iter().chain(&self.after).flat_map(|crew| {
-            let name = &crew.version.stage.name;
-            crew.version.guest.counters().into_iter().map(move |(counter, count)| (format!("{name}.{counter}"), count))
+        self.own.iter().chain(&self.after).flat_map(|pool| {
+            let name = &pool.version.stage.name;
+            pool.version.guest.counters().into_iter().map(move |(counter, count)| (format!("{name}.{counter}"), count))
         })
     }
 }
 
 impl Round {
-    fn run(&mut self, crew: &Crew, passed: &mut Passed, mut failed: impl FnMut(usize, String)) -> Result<()> {
-        let work = crew.work(SequenceNumber::default(), &passed.batches, |poison| {
-            let number = fate::numbers(poison.event).next().unwrap_or_default();
-            failed(number, poison.failure.to_string());
-            if self.started.elapsed() < BRISK {
+    fn run(&mut self, pool: &WorkerPool, passed: &mut Passed, mut failed: impl FnMut(usize, String)) -> Result<()> {
+        let work = pool.work(SequenceNumber::default(), &passed.batches, |failed_event| {
+            let number = event_result::numbers(failed_event.event).next().unwrap_or_default();
+            failed(number, failed_event.failure.to_string());
+            if self.started.elapsed() < FAST_SLICE {
                 return ControlFlow::Continue(());
             }
-            self.horizon = self.horizon.min(number + 1);
+            self.cutoff = self.cutoff.min(number + 1);
             ControlFlow::Break(())
         })?;
-        crew.apply(work, passed);
+        pool.apply(work, passed);
         Ok(())
     }
 }
 
 /// The strictest limits of the interceptors that are new or changed, or else of those that are gone, or else of all.
-fn limits_of_change(old: &[Arc<Version>], new: &[Arc<Version>]) -> Limits {
-    let strictest = |lineup: &[Arc<Version>], except: &[Arc<Version>]| {
-        let judged = lineup.iter().filter(|version| !except.iter().any(|it| Arc::ptr_eq(it, version)));
-        judged.map(|version| version.stage.keys.trial).reduce(Limits::stricter)
+fn limits_for_change(old: &[Arc<GuestVersion>], new: &[Arc<GuestVersion>]) -> TrialLimits {
+    let strictest = |versions: &[Arc<GuestVersion>], except: &[Arc<GuestVersion>]| {
+        let limited = versions.iter().filter(|version| !except.iter().any(|it| Arc::ptr_eq(it, version)));
+        limited.map(|version| version.stage.keys.trial).reduce(TrialLimits::stricter)
     };
-    strictest(new, old).or_else(|| strictest(old, new)).or_else(|| strictest(new, &[])).unwrap_or(Limits::NONE)
+    strictest(new, old).or_else(|| strictest(old, new)).or_else(|| strictest(new, &[])).unwrap_or(TrialLimits::NONE)
 }
 
 /// A source's own offsets need not differ: two streams may share one.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use weir_core::event::{DeadLetter, Event};
 
 use super::causes::Causes;
-use super::fate::{End, Fate};
+use super::event_result::{Disposition, EventResult};
 use crate::sandbox::printable;
 
 const EXAMPLES_OF_EACH: u64 = 3;
@@ -60,7 +60,7 @@ pub struct Example {
 
 impl Report {
     /// `input` names the event.
-    pub(super) fn add(&mut self, old: &Fate, new: &Fate, input: impl Fn() -> DeadLetter) {
+    pub(super) fn add(&mut self, old: &EventResult, new: &EventResult, input: impl Fn() -> DeadLetter) {
         self.events += 1;
         let mut note = |count: &mut u64, kind: &'static str, sides: &dyn Fn() -> [String; 2]| {
             *count += 1;
@@ -84,7 +84,7 @@ impl Report {
         };
         let ends = || [old.describe(), new.describe()];
         match (old.end(), new.end()) {
-            (End::Delivered, End::Delivered) => {
+            (Disposition::Delivered, Disposition::Delivered) => {
                 if old.partitions != new.partitions && old.bad_times > new.bad_times {
                     note(&mut self.recovered, "recovered", &ends);
                 } else if old.partitions != new.partitions {
@@ -95,11 +95,11 @@ impl Report {
                 }
             }
             (one, other) if one == other => {}
-            (End::Failed, End::Rejected) => {}
-            (_, End::Failed) => note(&mut self.failed, "failed", &ends),
-            (_, End::Rejected) => note(&mut self.rejected, "rejected", &ends),
-            (_, End::Dropped) => note(&mut self.dropped, "dropped", &ends),
-            (_, End::Delivered) => note(&mut self.recovered, "recovered", &ends),
+            (Disposition::Failed, Disposition::Rejected) => {}
+            (_, Disposition::Failed) => note(&mut self.failed, "failed", &ends),
+            (_, Disposition::Rejected) => note(&mut self.rejected, "rejected", &ends),
+            (_, Disposition::Dropped) => note(&mut self.dropped, "dropped", &ends),
+            (_, Disposition::Delivered) => note(&mut self.recovered, "recovered", &ends),
         }
     }
 
@@ -116,7 +116,7 @@ impl Report {
     }
 
     /// The counts that have limits, in the order of those.
-    pub(super) fn judged(&self) -> [(&'static str, u64); 4] {
+    pub(super) fn limited(&self) -> [(&'static str, u64); 4] {
         [("failed", self.failed), ("rejected", self.rejected), ("dropped", self.dropped), ("moved", self.moved)]
     }
 

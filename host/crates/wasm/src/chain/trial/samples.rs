@@ -11,10 +11,10 @@ use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 use weir_core::event::Batch;
 
-use crate::sandbox::weight;
+use crate::sandbox::estimated_size;
 
 /// How much is kept. A larger batch is never copied.
-const KEPT_BYTES: usize = 2 << 20;
+const RETAINED_BYTES: usize = 2 << 20;
 
 const COPIED_BYTES_PER_SECOND: f64 = (1 << 20) as f64;
 
@@ -31,7 +31,7 @@ struct State {
     bytes: usize,
     /// How many bytes might have been copied at `reckoned`.
     allowance: usize,
-    reckoned: Instant,
+    refilled_at: Instant,
     feeds: Vec<Weak<Feed>>,
 }
 
@@ -43,24 +43,24 @@ pub struct Feed {
 
 impl Default for Samples {
     fn default() -> Self {
-        let (recent, reckoned) = (VecDeque::new(), Instant::now());
-        Self(Mutex::new(State { recent, bytes: 0, allowance: KEPT_BYTES, reckoned, feeds: Vec::new() }))
+        let (recent, refilled_at) = (VecDeque::new(), Instant::now());
+        Self(Mutex::new(State { recent, bytes: 0, allowance: RETAINED_BYTES, refilled_at, feeds: Vec::new() }))
     }
 }
 
 impl Samples {
-    pub fn offer(&self, batch: &Batch) {
+    pub fn record(&self, batch: &Batch) {
         if batch.is_empty() {
             return;
         }
         let mut state = self.0.lock();
-        state.feeds.retain(|feed| feed.upgrade().inspect(|feed| feed.offer(batch)).is_some());
-        let earned = (state.reckoned.elapsed().as_secs_f64() * COPIED_BYTES_PER_SECOND) as usize;
-        let Some(left) = (state.allowance + earned).min(KEPT_BYTES).checked_sub(size(batch)) else { return };
-        (state.allowance, state.reckoned) = (left, Instant::now());
+        state.feeds.retain(|feed| feed.upgrade().inspect(|feed| feed.record(batch)).is_some());
+        let earned = (state.refilled_at.elapsed().as_secs_f64() * COPIED_BYTES_PER_SECOND) as usize;
+        let Some(left) = (state.allowance + earned).min(RETAINED_BYTES).checked_sub(size(batch)) else { return };
+        (state.allowance, state.refilled_at) = (left, Instant::now());
         state.bytes += size(batch);
         state.recent.push_back(Arc::new(batch.clone()));
-        while state.bytes > KEPT_BYTES
+        while state.bytes > RETAINED_BYTES
             && let Some(oldest) = state.recent.pop_front()
         {
             state.bytes -= size(&oldest);
@@ -77,8 +77,8 @@ impl Samples {
 }
 
 impl Feed {
-    pub fn next(&self, patience: Duration) -> Option<Batch> {
-        self.queue.1.recv_timeout(patience).ok()
+    pub fn next(&self, timeout: Duration) -> Option<Batch> {
+        self.queue.1.recv_timeout(timeout).ok()
     }
 
     /// Those that have come, with no wait for more.
@@ -91,8 +91,8 @@ impl Feed {
         self.skipped.load(Ordering::Relaxed)
     }
 
-    fn offer(&self, batch: &Batch) {
-        let has_room = !self.queue.0.is_full() && size(batch) <= KEPT_BYTES;
+    fn record(&self, batch: &Batch) {
+        let has_room = !self.queue.0.is_full() && size(batch) <= RETAINED_BYTES;
         if !(has_room && self.queue.0.try_send(batch.clone()).is_ok()) {
             self.skipped.fetch_add(batch.len() as u64, Ordering::Relaxed);
         }
@@ -100,7 +100,7 @@ impl Feed {
 }
 
 fn size(batch: &Batch) -> usize {
-    weight(batch).max(LEAST_BYTES)
+    estimated_size(batch).max(LEAST_BYTES)
 }
 
 #[cfg(test)]
@@ -114,13 +114,13 @@ mod tests {
         let (_, feed) = samples.recent_and_feed();
         let mut copies = Vec::new();
         for _ in 0..1000 {
-            samples.offer(&batch);
+            samples.record(&batch);
             copies.extend(samples.recent_and_feed().0.pop());
             copies.dedup_by(|one, other| Arc::ptr_eq(one, other));
         }
-        let ration = KEPT_BYTES as f64 + started.elapsed().as_secs_f64() * COPIED_BYTES_PER_SECOND;
+        let ration = RETAINED_BYTES as f64 + started.elapsed().as_secs_f64() * COPIED_BYTES_PER_SECOND;
         assert!((copies.len() * size(&batch)) as f64 <= ration);
-        assert_eq!(samples.recent_and_feed().0.len(), KEPT_BYTES / size(&batch));
+        assert_eq!(samples.recent_and_feed().0.len(), RETAINED_BYTES / size(&batch));
         assert_eq!(feed.skipped(), 100 * (1000 - FEED_LENGTH as u64));
     }
 }

@@ -14,12 +14,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use weir_storage::envelope::{Envelope, Flaw};
 
-use super::journal::{Journal, Kept};
+use super::journal::{Journal, SavedGuest};
 use super::saved::SavedChain;
 use crate::chain::origin::ModuleFile;
 use crate::sandbox::digest;
 
-pub struct Shelf {
+pub struct StateFolder {
     journals: PathBuf,
     chains: PathBuf,
     modules: PathBuf,
@@ -27,7 +27,7 @@ pub struct Shelf {
     writing: Mutex<()>,
 }
 
-impl Shelf {
+impl StateFolder {
     pub fn in_folder(state: &Path) -> Self {
         let [journals, chains, modules] = ["swaps", "chains", "modules"].map(|name| state.join(name));
         Self { journals, chains, modules, writing: Mutex::default() }
@@ -42,9 +42,9 @@ impl Shelf {
     }
 
     /// `None` if it is gone or damaged.
-    pub fn module(&self, kept: &Kept) -> Option<ModuleFile> {
-        let bytes = fs::read(self.module_path(&kept.digest)).ok()?;
-        Some(ModuleFile::new(kept.module.clone(), bytes.into())).filter(|file| file.digest == kept.digest)
+    pub fn module(&self, saved_guest: &SavedGuest) -> Option<ModuleFile> {
+        let bytes = fs::read(self.module_path(&saved_guest.digest)).ok()?;
+        Some(ModuleFile::new(saved_guest.module.clone(), bytes.into())).filter(|file| file.digest == saved_guest.digest)
     }
 
     /// `module` is one that the journal names, and that may not be here yet.
@@ -52,7 +52,7 @@ impl Shelf {
         let _writing = self.writing.lock();
         module.map(|module| write(&self.module_path(&module.digest), &module.bytes)).transpose()?;
         write(&path_in(&self.journals, interceptor), &journal.encode()?)?;
-        self.tidy();
+        self.remove_unused_modules();
         Ok(())
     }
 
@@ -60,18 +60,18 @@ impl Shelf {
     pub fn save_chain(&self, source: &str, chain: &SavedChain) -> Result<()> {
         let _writing = self.writing.lock();
         write(&path_in(&self.chains, source), &chain.encode()?)?;
-        self.tidy();
+        self.remove_unused_modules();
         Ok(())
     }
 
     pub fn forget(&self, interceptor: &str) {
         let _writing = self.writing.lock();
         fs::remove_file(path_in(&self.journals, interceptor)).ok();
-        self.tidy();
+        self.remove_unused_modules();
     }
 
     /// Removes the modules that no journal or chain names. What it cannot remove only takes space.
-    fn tidy(&self) {
+    fn remove_unused_modules(&self) {
         let files = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let read_all = |folder| files(folder).map(fs::read).collect::<Result<Vec<_>, _>>();
         let (Ok(journals), Ok(chains)) = (read_all(&self.journals), read_all(&self.chains)) else { return };
@@ -79,7 +79,7 @@ impl Shelf {
         let named = journals.flat_map(|journal| [journal.live, journal.earlier]).flatten();
         let chains = chains.iter().flat_map(|bytes| SavedChain::decode(bytes));
         let named = named.chain(chains.flat_map(|chain| chain.interceptors).map(|interceptor| interceptor.guest));
-        let needed: BTreeSet<_> = named.map(|kept| self.module_path(&kept.digest)).collect();
+        let needed: BTreeSet<_> = named.map(|saved_guest| self.module_path(&saved_guest.digest)).collect();
         for unneeded in files(&self.modules).filter(|path| !needed.contains(path)) {
             fs::remove_file(unneeded).ok();
         }
@@ -92,7 +92,7 @@ impl Shelf {
 
 /// Makes the next start of the agent with this state folder take its interceptors as they are, as a first start does.
 pub fn forget_saved_chains(state: &Path) -> Result<()> {
-    let folder = Shelf::in_folder(state).chains;
+    let folder = StateFolder::in_folder(state).chains;
     match fs::remove_dir_all(&folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         removed => removed.with_context(|| format!("cannot remove {folder:?}")),

@@ -10,7 +10,7 @@ use super::bad_times::BadTimes;
 use crate::chain::Passed;
 
 #[derive(Clone, Default)]
-pub struct Fate {
+pub struct EventResult {
     /// How an interceptor that differs failed on it.
     pub failure: Option<String>,
     /// What the interceptors that differ made of it.
@@ -26,20 +26,20 @@ pub struct Fate {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum End {
+pub enum Disposition {
     Failed,
     Rejected,
     Dropped,
     Delivered,
 }
 
-impl Fate {
-    pub fn end(&self) -> End {
+impl EventResult {
+    pub fn end(&self) -> Disposition {
         match self {
-            Self { failure: Some(_), .. } => End::Failed,
-            Self { rejection: Some(_), .. } => End::Rejected,
-            Self { partitions, .. } if partitions.is_empty() => End::Dropped,
-            _ => End::Delivered,
+            Self { failure: Some(_), .. } => Disposition::Failed,
+            Self { rejection: Some(_), .. } => Disposition::Rejected,
+            Self { partitions, .. } if partitions.is_empty() => Disposition::Dropped,
+            _ => Disposition::Delivered,
         }
     }
 
@@ -60,31 +60,32 @@ pub fn numbers(batch: &Batch) -> impl Iterator<Item = usize> {
     batch.origins().iter().map(|origin| origin.offset as usize)
 }
 
-pub fn note_arrivals(fates: &mut [Fate], passed: &Passed, interceptor: &str) {
+pub fn note_arrivals(results: &mut [EventResult], passed: &Passed, interceptor: &str) {
     let interceptor: Arc<str> = interceptor.into();
-    passed.batches.iter().flat_map(numbers).for_each(|number| fates[number].last_seen_by = Some(interceptor.clone()));
+    passed.batches.iter().flat_map(numbers).for_each(|number| results[number].last_seen_by = Some(interceptor.clone()));
 }
 
-pub fn note_outputs(fates: &mut [Fate], passed: &Passed) {
+pub fn note_outputs(results: &mut [EventResult], passed: &Passed) {
     for batch in &passed.batches {
-        numbers(batch).enumerate().for_each(|(index, number)| fates[number].outputs.push(batch.event(index)));
+        numbers(batch).enumerate().for_each(|(index, number)| results[number].outputs.push(batch.event(index)));
     }
 }
 
-pub fn note_ends(fates: &mut [Fate], passed: Passed, destinations: Destinations, bad_times: &BadTimes) {
+pub fn note_ends(results: &mut [EventResult], passed: Passed, destinations: Destinations, bad_times: &BadTimes) {
     for letter in passed.dead_letters {
-        fates[letter.offset as usize].rejection = Some(format!("rejected by {}: {}", letter.refused_by, letter.reason));
+        results[letter.offset as usize].rejection =
+            Some(format!("rejected by {}: {}", letter.refused_by, letter.reason));
     }
     for batch in &passed.batches {
         for (index, (number, destination)) in numbers(batch).zip(destinations(batch)).enumerate() {
-            let fate = &mut fates[number];
-            fate.last_seen_by = None;
+            let event_result = &mut results[number];
+            event_result.last_seen_by = None;
             match destination {
                 Ok(partitions) => {
-                    fate.bad_times += bad_times.count(batch.event(index).headers.values(), &partitions);
-                    fate.partitions.extend(partitions);
+                    event_result.bad_times += bad_times.count(batch.event(index).headers.values(), &partitions);
+                    event_result.partitions.extend(partitions);
                 }
-                Err(reason) => fate.rejection = Some(format!("rejected by {reason}")),
+                Err(reason) => event_result.rejection = Some(format!("rejected by {reason}")),
             }
         }
     }

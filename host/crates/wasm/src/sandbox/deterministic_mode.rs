@@ -9,17 +9,17 @@ use wasmtime_wasi::{Deterministic, HostWallClock, WasiCtxBuilder};
 const RANDOM_BYTES: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Stillness {
+pub struct DeterministicMode {
     pub now: DateTime<Utc>,
 }
 
-impl Stillness {
+impl DeterministicMode {
     pub fn random(self) -> fastrand::Rng {
         fastrand::Rng::with_seed(0)
     }
 
     /// A language's own clock and random numbers come from WASI.
-    pub fn hold(self, wasi: &mut WasiCtxBuilder) {
+    pub fn apply_to(self, wasi: &mut WasiCtxBuilder) {
         let mut bytes = vec![0; RANDOM_BYTES];
         self.random().fork().fill(&mut bytes);
         wasi.wall_clock(self).insecure_random_seed(0);
@@ -27,7 +27,7 @@ impl Stillness {
     }
 }
 
-impl HostWallClock for Stillness {
+impl HostWallClock for DeterministicMode {
     fn resolution(&self) -> Duration {
         Duration::from_nanos(1)
     }

@@ -23,57 +23,57 @@ pub enum Stream {
 }
 
 #[derive(Clone)]
-pub struct Voice {
+pub struct GuestOutput {
     guest: Arc<Guest>,
-    heard: Arc<Mutex<Heard>>,
+    captured: Arc<Mutex<Captured>>,
 }
 
 #[derive(Default)]
-struct Heard {
+struct Captured {
     /// The unfinished line of each stream.
     lines: [Vec<u8>; 2],
     /// The end of what the call in progress has said about errors.
-    last_words: String,
+    last_error: String,
 }
 
-impl Voice {
+impl GuestOutput {
     pub fn new(guest: Arc<Guest>) -> Self {
-        Self { guest, heard: Arc::default() }
+        Self { guest, captured: Arc::default() }
     }
 
-    pub fn say(&self, level: Level, text: &str) {
+    pub fn log(&self, level: Level, text: &str) {
         if level == Level::Error {
-            self.heard.lock().last_words = printable(text);
+            self.captured.lock().last_error = printable(text);
         }
         self.guest.log.write(level, text);
     }
 
     pub fn pipe(&self, stream: Stream) -> Pipe {
-        Pipe { voice: self.clone(), stream }
+        Pipe { output: self.clone(), stream }
     }
 
     /// Logs any unfinished lines, and returns what the call said about errors.
     pub fn end_call(&self) -> Option<String> {
-        let mut heard = self.heard.lock();
-        self.end_line(&mut heard, Stream::Output);
-        self.end_line(&mut heard, Stream::Error);
-        Some(std::mem::take(&mut heard.last_words)).filter(|words| !words.is_empty())
+        let mut captured = self.captured.lock();
+        self.end_line(&mut captured, Stream::Output);
+        self.end_line(&mut captured, Stream::Error);
+        Some(std::mem::take(&mut captured.last_error)).filter(|words| !words.is_empty())
     }
 
-    fn hear(&self, stream: Stream, bytes: &[u8]) {
-        let mut heard = self.heard.lock();
+    fn capture(&self, stream: Stream, bytes: &[u8]) {
+        let mut captured = self.captured.lock();
         // The guest's deadline cannot interrupt this loop, so its length is bounded.
         for piece in bytes[..bytes.len().min(WRITE_PERMIT)].split_inclusive(|&byte| byte == b'\n') {
-            let line = &mut heard.lines[stream as usize];
+            let line = &mut captured.lines[stream as usize];
             line.extend(piece.iter().take((MAX_TEXT + 1).saturating_sub(line.len())));
             if piece.ends_with(b"\n") {
-                self.end_line(&mut heard, stream);
+                self.end_line(&mut captured, stream);
             }
         }
     }
 
-    fn end_line(&self, heard: &mut Heard, stream: Stream) {
-        let line = std::mem::take(&mut heard.lines[stream as usize]);
+    fn end_line(&self, captured: &mut Captured, stream: Stream) {
+        let line = std::mem::take(&mut captured.lines[stream as usize]);
         let text = String::from_utf8_lossy(line.trim_ascii_end());
         match stream {
             _ if text.is_empty() => {}
@@ -81,8 +81,8 @@ impl Voice {
             Stream::Error => {
                 self.guest.log.write(Level::Warn, &text);
                 // Runtimes spread a fatal error over several lines.
-                let words = format!("{} {}", heard.last_words, printable(&text));
-                heard.last_words =
+                let words = format!("{} {}", captured.last_error, printable(&text));
+                captured.last_error =
                     words[words.ceil_char_boundary(words.len().saturating_sub(MAX_TEXT))..].trim().into();
             }
         }
@@ -92,7 +92,7 @@ impl Voice {
 /// A WASI stream that never blocks, fills or closes.
 #[derive(Clone)]
 pub struct Pipe {
-    voice: Voice,
+    output: GuestOutput,
     stream: Stream,
 }
 
@@ -119,7 +119,7 @@ impl Pollable for Pipe {
 
 impl OutputStream for Pipe {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.voice.hear(self.stream, &bytes);
+        self.output.capture(self.stream, &bytes);
         Ok(())
     }
 
@@ -134,7 +134,7 @@ impl OutputStream for Pipe {
 
 impl AsyncWrite for Pipe {
     fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<std::io::Result<usize>> {
-        self.voice.hear(self.stream, bytes);
+        self.output.capture(self.stream, bytes);
         Poll::Ready(Ok(bytes.len()))
     }
 

@@ -6,56 +6,56 @@
 use weir_core::event::Batch;
 
 /// Each failure may cost a whole timeout and successes cost little, so this beats halving.
-const SPLIT: usize = 8;
+const SHRINK_FACTOR: usize = 8;
 
 /// A call that takes less than this share of the guest's time and memory leaves room for twice the events.
-const EASY: f64 = 0.25;
+const LOW_UTILIZATION: f64 = 0.25;
 
-const FIRST_PATIENCE: u64 = 16;
+const FIRST_GROWTH_INTERVAL: u64 = 16;
 
 #[derive(Debug)]
-pub struct Portion {
+pub struct BatchSizer {
     size: usize,
     /// How many of the coming events were in the last call that failed.
     suspects: usize,
     /// Full calls that succeeded at this size without being easy.
-    hard_calls: u64,
+    loaded_calls: u64,
     /// After this many of those, the size doubles anyway: the strain may be a fixed cost, such as a large table.
     /// It doubles with each failure that no event explains, so a guest at its limit is disturbed ever more rarely.
-    patience: u64,
+    growth_interval: u64,
 }
 
-impl Default for Portion {
+impl Default for BatchSizer {
     fn default() -> Self {
-        Self { size: Batch::MAX_EVENTS, suspects: 0, hard_calls: 0, patience: FIRST_PATIENCE }
+        Self { size: Batch::MAX_EVENTS, suspects: 0, loaded_calls: 0, growth_interval: FIRST_GROWTH_INTERVAL }
     }
 }
 
-impl Portion {
+impl BatchSizer {
     pub fn size(&self) -> usize {
         self.size
     }
 
     /// `strain` is the larger of the shares, from 0 to 1, that the guest took of its time and of its memory.
-    pub fn succeeded(&mut self, events: usize, strain: f64) {
+    pub fn succeeded(&mut self, events: usize, utilization: f64) {
         self.suspects = self.suspects.saturating_sub(events);
         if self.suspects > 0 {
             return;
         }
-        self.hard_calls += u64::from(events == self.size);
-        if strain < EASY || self.hard_calls >= self.patience {
+        self.loaded_calls += u64::from(events == self.size);
+        if utilization < LOW_UTILIZATION || self.loaded_calls >= self.growth_interval {
             self.size = self.size.max(events * 2).min(Batch::MAX_EVENTS);
-            self.hard_calls = 0;
+            self.loaded_calls = 0;
         }
     }
 
     pub fn failed(&mut self, events: usize) {
-        let patience = self.patience.saturating_mul(2);
-        *self = Self { size: events.div_ceil(SPLIT), suspects: events, hard_calls: 0, patience };
+        let growth_interval = self.growth_interval.saturating_mul(2);
+        *self = Self { size: events.div_ceil(SHRINK_FACTOR), suspects: events, loaded_calls: 0, growth_interval };
     }
 
     /// The size stays small for now, since bad events often come in runs.
-    pub fn found_poison(&mut self) {
+    pub fn found_bad_event(&mut self) {
         *self = Self { size: self.size, ..Self::default() };
     }
 }
@@ -65,25 +65,25 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_guest_whose_strain_is_a_fixed_cost_gets_whole_batches_again() {
-        let mut portion = Portion::default();
-        portion.failed(2);
-        portion.found_poison();
-        (0..200).for_each(|_| portion.succeeded(portion.size(), 0.6));
-        assert_eq!(portion.size(), Batch::MAX_EVENTS);
+    fn a_guest_whose_utilization_is_a_fixed_cost_gets_whole_batches_again() {
+        let mut sizer = BatchSizer::default();
+        sizer.failed(2);
+        sizer.found_bad_event();
+        (0..200).for_each(|_| sizer.succeeded(sizer.size(), 0.6));
+        assert_eq!(sizer.size(), Batch::MAX_EVENTS);
     }
 
     #[test]
     fn a_guest_that_can_take_only_so_many_events_is_seldom_offered_more() {
-        let (mut portion, mut failures, mut events) = (Portion::default(), 0, 0);
+        let (mut sizer, mut failures, mut events) = (BatchSizer::default(), 0, 0);
         for _ in 0..100_000 {
-            match portion.size() {
+            match sizer.size() {
                 size @ ..=100 => {
-                    portion.succeeded(size, size as f64 / 100.0);
+                    sizer.succeeded(size, size as f64 / 100.0);
                     events += size;
                 }
                 size => {
-                    portion.failed(size);
+                    sizer.failed(size);
                     failures += 1;
                 }
             }

@@ -15,20 +15,20 @@ const MAX_BYTES: usize = 2 << 20;
 /// What even an empty event or header counts as.
 const LEAST_BYTES: usize = 128;
 
-pub struct Tray {
+pub struct TapBuffer {
     pub point: Point,
-    fates: Vec<Fate>,
+    outcomes: Vec<Fate>,
     /// In events a second.
     rate: f64,
     state: Mutex<State>,
 }
 
 struct State {
-    catch: Catch,
+    sample: Catch,
     bytes: usize,
     /// How many events might have been taken at `reckoned`. It saves up for one second at most.
     allowance: f64,
-    reckoned: Instant,
+    refilled_at: Instant,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -52,55 +52,56 @@ pub struct Sighting {
 
 /// Events of one fate.
 #[derive(Clone, Copy)]
-pub enum Lot<'a> {
+pub enum EventGroup<'a> {
     Kept(&'a [Batch]),
     Dropped(&'a [Batch]),
     Rejected(&'a [DeadLetter]),
 }
 
-impl Tray {
-    pub fn new(point: Point, fates: &[Fate], rate: u32) -> Self {
+impl TapBuffer {
+    pub fn new(point: Point, outcomes: &[Fate], rate: u32) -> Self {
         let rate = f64::from(rate);
-        let state = State { catch: Catch::default(), bytes: 0, allowance: rate, reckoned: Instant::now() };
-        Self { point, fates: fates.to_vec(), rate, state: Mutex::new(state) }
+        let state = State { sample: Catch::default(), bytes: 0, allowance: rate, refilled_at: Instant::now() };
+        Self { point, outcomes: outcomes.to_vec(), rate, state: Mutex::new(state) }
     }
 
-    pub fn shows(&self, fate: Fate) -> bool {
-        self.fates.contains(&fate)
+    pub fn shows(&self, outcome: Fate) -> bool {
+        self.outcomes.contains(&outcome)
     }
 
-    pub fn offer(&self, lots: &[Lot]) {
-        let lots = || lots.iter().filter(|lot| self.shows(lot.fate()));
-        let events: usize = lots().map(|lot| lot.len()).sum();
+    pub fn sample(&self, groups: &[EventGroup]) {
+        let groups = || groups.iter().filter(|group| self.shows(group.outcome()));
+        let events: usize = groups().map(|group| group.len()).sum();
         let state = &mut *self.state.lock();
-        state.catch.seen += events as u64;
-        let rested = mem::replace(&mut state.reckoned, Instant::now());
-        state.allowance = (state.allowance + (state.reckoned - rested).as_secs_f64() * self.rate).min(self.rate);
+        state.sample.seen += events as u64;
+        let last_refill = mem::replace(&mut state.refilled_at, Instant::now());
+        state.allowance =
+            (state.allowance + (state.refilled_at - last_refill).as_secs_f64() * self.rate).min(self.rate);
 
         // Evenly spread from a random start, so that no fate and no place in a batch is favoured.
         let (picks, start) = (events.min(state.allowance as usize), fastrand::usize(..events.max(1)));
-        let first = state.catch.sightings.len();
+        let first = state.sample.sightings.len();
         for place in (0..picks).map(|pick| (start + pick * events) / picks) {
             if state.bytes >= MAX_BYTES {
                 break;
             }
-            let (lot, index) = locate(lots(), |lot| lot.len(), place);
-            let sighting = lot.sighting(index);
-            (state.bytes, state.allowance) = (state.bytes + sighting.size(), state.allowance - 1.0);
-            state.catch.sightings.push(sighting);
+            let (group, index) = locate(groups(), |group| group.len(), place);
+            let tapped_event = group.tapped_event(index);
+            (state.bytes, state.allowance) = (state.bytes + tapped_event.size(), state.allowance - 1.0);
+            state.sample.sightings.push(tapped_event);
         }
-        state.catch.sightings[first..].sort_by(|a, b| (&a.stream, a.offset).cmp(&(&b.stream, b.offset)));
+        state.sample.sightings[first..].sort_by(|a, b| (&a.stream, a.offset).cmp(&(&b.stream, b.offset)));
     }
 
-    pub fn empty(&self) -> Catch {
+    pub fn drain(&self) -> Catch {
         let mut state = self.state.lock();
         state.bytes = 0;
-        mem::take(&mut state.catch)
+        mem::take(&mut state.sample)
     }
 }
 
-impl Lot<'_> {
-    fn fate(self) -> Fate {
+impl EventGroup<'_> {
+    fn outcome(self) -> Fate {
         match self {
             Self::Kept(_) => Fate::Kept,
             Self::Dropped(_) => Fate::Dropped,
@@ -115,7 +116,7 @@ impl Lot<'_> {
         }
     }
 
-    fn sighting(self, index: usize) -> Sighting {
+    fn tapped_event(self, index: usize) -> Sighting {
         let (event, stream, offset, reason) = match self {
             Self::Kept(batches) | Self::Dropped(batches) => {
                 let (batch, index) = locate(batches.iter(), |batch| batch.len(), index);
@@ -127,7 +128,7 @@ impl Lot<'_> {
                 (event, stream, offset, Some(weir_core::config::hidden(reason)))
             }
         };
-        Sighting { outcome: self.fate(), stream, offset, event: event.into(), reason }
+        Sighting { outcome: self.outcome(), stream, offset, event: event.into(), reason }
     }
 }
 
@@ -160,20 +161,20 @@ mod tests {
     }
 
     #[test]
-    fn a_tray_that_nobody_empties_stays_small_and_counts_all_that_passed() {
-        let (tray, batches) = (Tray::new(Point::Entrance, &[Fate::Kept], u32::MAX), batch(100));
-        (0..1000).for_each(|_| tray.offer(&[Lot::Kept(&batches)]));
-        let catch = tray.empty();
-        assert_eq!((catch.seen, catch.sightings.len()), (100_000, MAX_BYTES.div_ceil(catch.sightings[0].size())));
-        tray.offer(&[Lot::Kept(&batches)]);
-        assert_eq!(tray.empty().sightings.len(), 100);
+    fn a_buffer_that_nobody_drains_stays_small_and_counts_all_that_passed() {
+        let (buffer, batches) = (TapBuffer::new(Point::Entrance, &[Fate::Kept], u32::MAX), batch(100));
+        (0..1000).for_each(|_| buffer.sample(&[EventGroup::Kept(&batches)]));
+        let sample = buffer.drain();
+        assert_eq!((sample.seen, sample.sightings.len()), (100_000, MAX_BYTES.div_ceil(sample.sightings[0].size())));
+        buffer.sample(&[EventGroup::Kept(&batches)]);
+        assert_eq!(buffer.drain().sightings.len(), 100);
     }
 
     #[test]
-    fn a_sample_has_each_fate_in_its_share() {
-        let tray = Tray::new(Point::Entrance, &[Fate::Kept, Fate::Dropped], 10);
-        tray.offer(&[Lot::Kept(&batch(700)), Lot::Dropped(&batch(300))]);
-        let sightings = tray.empty().sightings;
+    fn a_sample_has_each_outcome_in_its_share() {
+        let buffer = TapBuffer::new(Point::Entrance, &[Fate::Kept, Fate::Dropped], 10);
+        buffer.sample(&[EventGroup::Kept(&batch(700)), EventGroup::Dropped(&batch(300))]);
+        let sightings = buffer.drain().sightings;
         assert_eq!((sightings.len(), sightings.iter().filter(|it| it.outcome == Fate::Dropped).count()), (10, 3));
     }
 }

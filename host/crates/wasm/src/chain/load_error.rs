@@ -4,13 +4,13 @@ use weir_core::config::Invalid;
 
 use crate::sandbox::{Setup, StartError};
 
-pub struct Unfit {
+pub struct LoadError {
     /// The key that it is about.
     pub key: String,
     pub what: Invalid,
 }
 
-impl Unfit {
+impl LoadError {
     pub fn of_type(what: Invalid) -> Self {
         Self { key: "type".to_owned(), what }
     }

@@ -13,15 +13,15 @@ use weir_core::sequencer::{Cancelled, SequenceNumber};
 
 use super::Passed;
 use super::keys::OnFailure;
-use super::version::Version;
+use super::version::GuestVersion;
 use super::worker::{Attempt, Worker};
-use crate::sandbox::{Changes, Failure, weight};
+use crate::sandbox::{Changes, Failure, estimated_size};
 
 /// Even when others have used up a batch's `wasm.maxOutput`, an event may double and gain this many bytes.
 const SPARE_PER_EVENT: usize = 256;
 
-pub struct Crew {
-    pub version: Arc<Version>,
+pub struct WorkerPool {
+    pub version: Arc<GuestVersion>,
     workers: Vec<Mutex<Worker>>,
     is_cancelled: AtomicBool,
 }
@@ -42,7 +42,7 @@ struct Step {
 }
 
 /// An event that the guest fails on.
-pub struct Poison<'a> {
+pub struct FailedEvent<'a> {
     /// It alone.
     pub event: &'a Batch,
     pub failure: &'a Failure,
@@ -50,8 +50,8 @@ pub struct Poison<'a> {
     pub successes_before: usize,
 }
 
-impl Crew {
-    pub fn new(version: Arc<Version>) -> Self {
+impl WorkerPool {
+    pub fn new(version: Arc<GuestVersion>) -> Self {
         let workers = (0..version.workers).map(|_| Mutex::new(Worker::new(version.clone()))).collect();
         Self { version, workers, is_cancelled: false.into() }
     }
@@ -65,39 +65,39 @@ impl Crew {
         &self,
         sequence_number: SequenceNumber,
         batches: &[Batch],
-        mut found: impl FnMut(Poison) -> ControlFlow<()>,
+        mut found: impl FnMut(FailedEvent) -> ControlFlow<()>,
     ) -> Result<Work> {
         // The first that is free, so that a quiet flow keeps only one instance.
         let free = self.workers.iter().enumerate().find_map(|(index, worker)| Some((index, worker.try_lock()?)));
         let (index, mut worker) =
             free.unwrap_or_else(|| (0, self.workers[sequence_number.0 as usize % self.workers.len()].lock()));
-        self.version.record.most_workers.fetch_max(index + 1, Ordering::Relaxed);
-        let (mut work, mut room) = (Work::default(), self.version.stage.keys.policy.max_output);
+        self.version.stats.most_workers.fetch_max(index + 1, Ordering::Relaxed);
+        let (mut work, mut max_bytes) = (Work::default(), self.version.stage.keys.policy.max_output);
         for (number, batch) in batches.iter().enumerate() {
             let (mut next, end) = (0, batch.len());
             while next < end {
                 if self.is_cancelled.load(Ordering::Relaxed) {
                     bail!(Cancelled);
                 }
-                let count = worker.portion().min(end - next);
+                let count = worker.batch_size().min(end - next);
                 let part = (count < end).then(|| batch.select(&Vec::from_iter(next as u32..(next + count) as u32)));
                 let offered = part.as_ref().unwrap_or(batch);
-                let spare = 2 * weight(offered) + count * SPARE_PER_EVENT;
-                let (answer, course) = match worker.attempt(offered, room.max(spare))? {
+                let spare = 2 * estimated_size(offered) + count * SPARE_PER_EVENT;
+                let (answer, control_flow) = match worker.attempt(offered, max_bytes.max(spare))? {
                     Attempt::Again => continue,
                     Attempt::Done(changes) => {
-                        room = room.saturating_sub(changes.weight);
+                        max_bytes = max_bytes.saturating_sub(changes.estimated_size);
                         work.successes += count;
                         (Ok(changes), ControlFlow::Continue(()))
                     }
-                    Attempt::Poison(failure) => {
+                    Attempt::FailedEvent(failure) => {
                         let successes_before = std::mem::take(&mut work.successes);
-                        let course = found(Poison { event: offered, failure: &failure, successes_before });
-                        (Err(failure), course)
+                        let control_flow = found(FailedEvent { event: offered, failure: &failure, successes_before });
+                        (Err(failure), control_flow)
                     }
                 };
                 work.steps.push(Step { batch: number, part, answer });
-                if course.is_break() {
+                if control_flow.is_break() {
                     return Ok(work);
                 }
                 next += count;
