@@ -1,58 +1,57 @@
 //! A source's interceptors, in order, and the ways to change them while events flow.
 //!
-//! Whatever a guest does, an event that enters comes out as events, a dead letter or a counted drop, or else the
-//! flow stops and reads it again. A retry runs only the guest that failed, on the input that it had.
+//! Whatever a guest does, an event that enters the chain comes out as events, a dead letter or a counted drop.
+//! Otherwise the flow stops and reads the event again. A retry runs only the guest that failed, on the same input.
+//! A swap replaces the whole chain version, and each batch passes through exactly one chain version.
 //!
-//! A [`Stage`] is an interceptor as configured, and a [`GuestVersion`] is a guest that is fit to run there. A chain is a
-//! lineup of versions. A swap replaces the lineup, and each batch passes through exactly one.
+//! [`Chain`] is the interface for the other crates. Below it, a folder imports only from those listed before it:
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `state` | Stores journals, saved chains and modules in the agent's state folder |
+//! | `config` | Reads one interceptor's keys into a `Stage`, and finds its module |
+//! | `version` | Loads a module as a `GuestVersion` of a stage. A list of those is a `ChainVersion` |
+//! | `pool` | Passes batches to a guest's instances, and isolates the events that the guest fails on |
+//! | `trial` | Compares two chain versions on copies of events |
+//! | `tap` | Samples events for `weir tap` |
+//! | `live` | Holds the live chain version, and replaces it |
+//! | `run` | Takes a flow's batches through the live chain version |
+//! | `swap` | Decides whether a new module or configuration goes live |
 
-mod configure;
-mod headers;
-mod java_class;
-mod keys;
-mod load_error;
-mod loader;
-mod origin;
+mod config;
+mod control;
+mod live;
 mod pool;
 mod run;
-mod runner;
-mod sizer;
-mod stage;
-mod start_check;
-mod streak;
+mod state;
 mod swap;
 mod tap;
 #[cfg(test)]
 mod tests;
 mod trial;
 mod version;
-mod worker;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use configure::Configured;
 use parking_lot::Mutex;
-use serde::Serialize;
-use swap::{Baseline, Candidate, RefusedChain, Unprotected};
-use tap::Taps;
-use trial::Samples;
-use version::GuestVersion;
-use weir_core::config::{Invalid, Section, Words, Zone};
-use weir_core::event::{self, Batch, DeadLetter};
+use weir_core::config::{Invalid, Section, Words};
 
-pub use keys::{Keys, declare_keys};
-pub use loader::Loader;
-pub use origin::module_argument;
-pub use run::Run;
-#[cfg(doc)]
-use stage::Stage;
-pub use start_check::StartRefusal;
-pub use swap::{GuestStatus, Outcome, Reach, Successor, forget_saved_chains};
-pub use tap::{Catch, Fate, Point, Sighting, Tap};
-pub use trial::{Destinations, Report};
+use self::config::{SourceContext, headers_set_by, is_bad_time};
+use self::live::LiveChain;
+use self::swap::Candidates;
+use self::tap::Taps;
+use self::trial::Samples;
+use self::version::{ChainVersion, Configured, configure_interceptor};
 
-type ChainVersion = Arc<[Arc<GuestVersion>]>;
+pub use self::config::{EventTime, Keys, Loader, declare_keys, module_argument};
+pub use self::pool::Passed;
+pub use self::run::{Run, StartRefusal};
+pub use self::state::forget_saved_chains;
+pub use self::swap::{GuestStatus, Outcome, Reach, Successor};
+pub use self::tap::{Catch, Fate, Point, Sighting, Tap};
+pub use self::trial::{Destinations, Report};
+pub use self::version::Description;
 
 /// The configured guests. It outlasts the flow's rewinds, and a clone is the same chain.
 #[derive(Clone)]
@@ -60,64 +59,12 @@ pub struct Chain(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
-    /// The source's name.
-    source: String,
-    /// Only a configured chain has one.
-    loader: Option<Loader>,
-    /// Every batch takes this lock, so it is never held for longer than a clone.
-    versions: Mutex<ChainVersion>,
-    /// Held while the lineup and its journals change together.
-    installing: Mutex<()>,
-    /// Stands for what the source reads and where its events go, since chains are only compared on the same route.
-    route: Mutex<String>,
-    candidates: Mutex<Vec<Arc<Candidate>>>,
-    refused: Mutex<Option<RefusedChain>>,
-    baseline: Mutex<Option<Baseline>>,
-    unprotected: Mutex<Option<Unprotected>>,
+    live: LiveChain,
+    candidates: Candidates,
     samples: Samples,
-    taps: Taps,
+    taps: Arc<Taps>,
     /// Interceptors whose modules are on a network that was not to be touched. Such a chain is only described.
     unfetched: Vec<Description>,
-}
-
-/// What became of a batch.
-#[derive(Debug, Default)]
-pub struct Passed {
-    /// In order. None is empty.
-    pub batches: Vec<Batch>,
-    pub dead_letters: Vec<DeadLetter>,
-    /// How many events the guests discarded.
-    pub dropped: u64,
-    /// Those events, while a tap asks for them.
-    pub discards: Option<Vec<Batch>>,
-    /// How many they added, by making several of one.
-    pub split: u64,
-    /// Those that did the work, which after a revert are not all in the batch's lineup.
-    pub guests: Vec<Arc<event::Guest>>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Description {
-    /// Such as `r1.i1`.
-    pub name: String,
-    /// A built-in guest's name, a path or a URL.
-    pub module: String,
-    /// Empty if the module has not been fetched.
-    pub digest: String,
-    pub stateless: bool,
-    pub settings: BTreeMap<String, String>,
-}
-
-/// How an `event-time` interceptor dates events, with its defaults filled in.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct EventTime {
-    pub interceptor: String,
-    pub header: String,
-    pub pattern: String,
-    pub zone: Zone,
-    /// In lower case.
-    pub on_error: String,
-    pub fallback: String,
 }
 
 impl Chain {
@@ -127,9 +74,9 @@ impl Chain {
         let names = keys.optional::<Words>("interceptors", "none", "The interceptors' names, in the order they run.");
         let names = names.or_else(|| (!keys.has("interceptors")).then(Words::default))?;
         let (source, before) = (keys.name().to_owned(), keys.clone());
-        let context = java_class::SourceContext { source: &before, listed: &names.0, needed };
+        let context = SourceContext { source: &before, listed: &names.0, needed };
         let configure = |name: &String| {
-            let stage = |keys: &mut Section| configure::interceptor(format!("{source}.{name}"), keys, &context, loader);
+            let stage = |keys: &mut Section| configure_interceptor(format!("{source}.{name}"), keys, &context, loader);
             keys.within(&format!("interceptors.{name}"), "interceptors", stage)
         };
         // Collected first, so that one broken interceptor does not hide the problems of the next.
@@ -143,7 +90,8 @@ impl Chain {
             }
         }
         let (versions, loader) = (Mutex::new(versions.into()), Some(loader.clone()));
-        Some(Self(Arc::new(Shared { source, loader, versions, unfetched, ..Shared::default() })))
+        let live = LiveChain { source, loader, versions, ..LiveChain::default() };
+        Some(Self(Arc::new(Shared { live, unfetched, ..Shared::default() })))
     }
 
     pub fn empty() -> Self {
@@ -155,7 +103,7 @@ impl Chain {
         let all: Vec<_> = chains.iter().flat_map(|chain| chain.versions().to_vec()).collect();
         let named = |name: &String| all.iter().find(|version| version.stage.name == *name).cloned();
         let versions = Mutex::new(names.iter().filter_map(named).collect());
-        Self(Arc::new(Shared { versions, ..Shared::default() }))
+        Self(Arc::new(Shared { live: LiveChain { versions, ..LiveChain::default() }, ..Shared::default() }))
     }
 
     /// How many threads can usefully call [`Run::pass`] at once.
@@ -165,7 +113,7 @@ impl Chain {
 
     /// Instances are fresh, or a guest that remembers events would drop those that are read again.
     pub fn start(&self) -> Run<'_> {
-        Run::new(self)
+        Run::new(&self.0.live, &self.0.samples, &self.0.taps)
     }
 
     pub fn describe(&self) -> Vec<Description> {
@@ -196,7 +144,7 @@ impl Chain {
 
     /// The headers that it can set. `None` if it may set any.
     pub fn headers(&self) -> Option<Vec<String>> {
-        let sets = self.describe().into_iter().map(|guest| headers::set_by(&guest.module, &guest.settings));
+        let sets = self.describe().into_iter().map(|guest| headers_set_by(&guest.module, &guest.settings));
         Some(sets.collect::<Option<Vec<_>>>()?.concat())
     }
 
@@ -205,18 +153,20 @@ impl Chain {
         self.versions().iter().flat_map(|version| version.counters()).collect()
     }
 
-    fn runs(&self, version: &Arc<GuestVersion>) -> bool {
-        self.versions().iter().any(|live| Arc::ptr_eq(live, version))
+    /// Samples at most `rate` events a second at `point`, from the events that have one of these outcomes.
+    pub fn tap(&self, point: Point, outcomes: &[Fate], rate: u32) -> Tap {
+        self.0.taps.open(point, outcomes, rate)
     }
 
     fn versions(&self) -> ChainVersion {
-        self.0.versions.lock().clone()
+        self.0.live.versions()
     }
 }
 
-/// Whether `event-time` counts events without a usable time under this name.
-fn is_bad_time(counter: &str) -> bool {
-    counter.rsplit('.').next().is_some_and(|it| it.starts_with("time_") || it.contains("json"))
+impl Tap {
+    pub fn is_on(&self, chain: &Chain) -> bool {
+        chain.0.taps.includes(self)
+    }
 }
 
 /// The listed interceptors have taken their keys by now.
@@ -227,19 +177,5 @@ fn warn_of_unlisted(keys: &mut Section) {
         let help = format!("add it to {}, or remove its keys", keys.full_key("interceptors"));
         keys.warn(&key, Invalid::new(format!("{name:?} is not listed, so its keys have no effect"), help));
         keys.within(&format!("interceptors.{name}"), "interceptors", Section::abandon);
-    }
-}
-
-impl Passed {
-    fn of(batch: Batch) -> Self {
-        let mut passed = Self::default();
-        passed.push(batch);
-        passed
-    }
-
-    fn push(&mut self, batch: Batch) {
-        if !batch.is_empty() {
-            self.batches.push(batch);
-        }
     }
 }

@@ -104,6 +104,7 @@ mod tests {
     use std::os::unix::fs::PermissionsExt;
 
     use super::*;
+    use crate::sandbox::compiler::engine;
     use crate::sandbox::test_guest::{TestGuest, facts};
     use crate::sandbox::{Sandbox, digest};
 
@@ -111,7 +112,7 @@ mod tests {
     fn load(folder: &tempfile::TempDir, module: &[u8]) -> (PathBuf, u64) {
         let sandbox = Sandbox::new(facts(), Some(folder.path().join("cache"))).unwrap();
         sandbox.load(module).unwrap();
-        let entry = sandbox.0.cache.as_ref().unwrap().path(&digest(module));
+        let entry = Cache::open(folder.path().join("cache"), &engine().unwrap()).unwrap().path(&digest(module));
         let inode = fs::metadata(&entry).unwrap().ino();
         (entry, inode)
     }

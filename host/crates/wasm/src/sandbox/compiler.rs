@@ -9,16 +9,18 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 
+use anyhow::anyhow;
 use bytesize::ByteSize;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use wasmtime::Engine;
 use wasmtime::component::Component;
+use wasmtime::{Config, Engine};
 use weir_core::config::Invalid;
 use weir_core::os::machine::cores;
 
-use super::BuiltIn;
+use super::built_in::BuiltIn;
+use super::component::{component, refusal};
+use super::limits::STACK_BYTES;
 use super::log::printable;
-use super::module::{component, refusal};
 
 /// The first byte of the child's answer. Machine code follows it, or else the refusal as JSON.
 const COMPILED: u8 = b'+';
@@ -59,7 +61,7 @@ pub fn serve_compilation(limits: CompileLimits) -> anyhow::Result<()> {
     lower(Resource::Data, limits.memory)?;
     let mut module = Vec::new();
     io::stdin().read_to_end(&mut module)?;
-    let (kind, answer) = match machine_code(&module, &super::engine()?) {
+    let (kind, answer) = match machine_code(&module, &engine()?) {
         Ok(code) => (COMPILED, code),
         Err(what) if is_about_memory(&what.cause) => return Err(what.into()),
         Err(Invalid { cause, help }) => (REFUSED, serde_json::to_vec(&(cause, help))?),
@@ -131,4 +133,10 @@ fn own_program() -> io::Result<PathBuf> {
 
 fn is_about_memory(message: &str) -> bool {
     ["memory allocation of", "out of memory"].iter().any(|words| message.contains(words))
+}
+
+pub(super) fn engine() -> anyhow::Result<Engine> {
+    let mut config = Config::new();
+    config.epoch_interruption(true).max_wasm_stack(STACK_BYTES).concurrency_support(false);
+    Engine::new(&config).map_err(|error| anyhow::anyhow!("cannot set up the sandbox: {error:#}"))
 }

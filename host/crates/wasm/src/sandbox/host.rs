@@ -5,22 +5,23 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use wasmtime::StoreContextMut;
 use wasmtime::component::{Linker, WasmStr};
+use wasmtime_wasi::{WasiCtxView, WasiView};
 use weir_core::config::Zone;
 use weir_core::os::machine;
 
-use super::Guest;
+use super::context::GuestContext;
 use super::counters::Counters;
 use super::deterministic_mode::DeterministicMode;
 use super::limits::MemoryBudget;
 use super::output::GuestOutput;
-use super::wasi::Wasi;
+use super::wasi::{Wasi, link_wasi};
 use super::wire::Level;
 
 /// No zone's name is longer, and looking one up copies it.
 const MAX_ZONE_BYTES: usize = 64;
 
 pub struct State {
-    pub guest: Arc<Guest>,
+    pub guest: Arc<GuestContext>,
     pub memory: MemoryBudget,
     pub wasi: Wasi,
     pub output: GuestOutput,
@@ -30,8 +31,8 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(guest: Arc<Guest>) -> Self {
-        let (output, deterministic_mode) = (GuestOutput::new(guest.clone()), guest.sandbox.deterministic_mode());
+    pub fn new(guest: Arc<GuestContext>) -> Self {
+        let (output, deterministic_mode) = (GuestOutput::new(guest.clone()), guest.environment.deterministic_mode());
         let fresh = || fastrand::Rng::with_seed(getrandom::u64().unwrap_or_else(|_| fastrand::u64(..)));
         Self {
             memory: MemoryBudget::new(guest.setup.limits.memory, guest.metrics.clone()),
@@ -44,9 +45,16 @@ impl State {
     }
 }
 
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        self.wasi.ctx()
+    }
+}
+
 type Caller<'a> = StoreContextMut<'a, State>;
 
 pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    link_wasi(linker, |state| &mut state.wasi)?;
     let mut host = linker.instance("weir:interceptor/host@1.0.0")?;
     host.func_wrap("log", |caller: Caller, (level, message): (Level, WasmStr)| {
         caller.data().output.log(level, &message.to_str(&caller)?);
@@ -60,10 +68,10 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
         Ok(())
     })?;
     host.func_wrap("now", |caller: Caller, ()| {
-        let deterministic_mode = caller.data().guest.sandbox.deterministic_mode();
+        let deterministic_mode = caller.data().guest.environment.deterministic_mode();
         Ok((deterministic_mode.map_or_else(Utc::now, |mode| mode.now).timestamp_millis(),))
     })?;
-    host.func_wrap("time-zone", |caller: Caller, ()| Ok((caller.data().guest.sandbox.facts().zone.to_string(),)))?;
+    host.func_wrap("time-zone", |caller: Caller, ()| Ok((caller.data().guest.environment.facts.zone.to_string(),)))?;
     host.func_wrap("utc-offset", |caller: Caller, (zone, seconds): (WasmStr, i64)| {
         Ok((utc_offset(&zone.to_str(&caller)?, seconds),))
     })?;
@@ -83,10 +91,10 @@ fn utc_offset(zone: &str, seconds: i64) -> Option<i32> {
     Some(zone.offset_at(DateTime::from_timestamp(seconds, 0).unwrap_or(edge)).local_minus_utc())
 }
 
-fn agent_info(guest: &Guest, key: &str) -> Option<String> {
-    let is_deterministic = guest.sandbox.deterministic_mode().is_some();
+fn agent_info(guest: &GuestContext, key: &str) -> Option<String> {
+    let is_deterministic = guest.environment.deterministic_mode().is_some();
     match key {
-        "name" => Some(guest.sandbox.facts().agent.clone()),
+        "name" => Some(guest.environment.facts.agent.clone()),
         "hostname" | "fqdn" if is_deterministic => Some("localhost".to_owned()),
         "ip" if is_deterministic => Some("127.0.0.1".to_owned()),
         "hostname" => Some(machine::hostname().to_owned()),

@@ -11,13 +11,15 @@ use wasmtime::component::{Func, TypedFunc};
 use weir_core::event::Batch;
 use weir_core::metrics::REFUSED_SETTINGS;
 
-use super::failure::Instantiating;
+use super::changes::Changes;
+use super::failure::{Failure, Instantiating};
+use super::guest::Guest;
 use super::host::State;
 use super::limits::MAX_HANDLES;
 use super::log::printable;
-use super::module::World;
-use super::wire::{self, BatchIn, EventIn, Outcome, Setting, Traits};
-use super::{Changes, Failure, Guest, plain};
+use super::wire::{BatchIn, EventIn, Outcome, Setting, Traits};
+use super::world::World;
+use super::{plain, wire};
 
 /// Starting may take this many timeouts: an interpreter has to boot, and data files are read.
 const START_TIMEOUTS: u32 = 10;
@@ -38,6 +40,7 @@ pub enum StartError {
 
 pub struct Instance {
     store: Store<State>,
+    guest: Arc<Guest>,
     intercept: Func,
     close: TypedFunc<(), ()>,
     is_stateless: bool,
@@ -48,14 +51,14 @@ impl Instance {
     /// Instantiates and configures.
     pub fn start(guest: &Arc<Guest>) -> Result<Self, StartError> {
         let module = &guest.module;
-        let mut store = Store::new(module.linked.engine(), State::new(guest.clone()));
+        let mut store = Store::new(module.linked.engine(), State::new(guest.context.clone()));
         store.limiter(|state| &mut state.memory);
         store.set_max_component_handles(MAX_HANDLES);
-        store.set_hostcall_fuel(guest.setup.limits.memory);
-        let time = guest.setup.limits.timeout * START_TIMEOUTS;
+        store.set_hostcall_fuel(guest.setup().limits.memory);
+        let time = guest.setup().limits.timeout * START_TIMEOUTS;
         let instantiate =
             |store: &mut Store<_>| module.linked.instantiate(store).map_err(|error| error.context(Instantiating));
-        let instance = enter(&mut store, time, instantiate).map_err(StartError::Failed)?;
+        let instance = enter(guest, &mut store, time, instantiate).map_err(StartError::Failed)?;
 
         let mut export = |name: &str| {
             let index = instance.get_export_index(&mut store, Some(&module.interface), name);
@@ -73,13 +76,13 @@ impl Instance {
         }
         .map_err(|error| mismatch("intercept", error))?;
 
-        let settings: Vec<_> = guest.setup.settings.iter().map(|(key, value)| Setting { key, value }).collect();
+        let settings: Vec<_> = guest.setup().settings.iter().map(|(key, value)| Setting { key, value }).collect();
         let (answer,) =
-            enter(&mut store, time, |store| configure.call(store, (&settings,))).map_err(StartError::Failed)?;
+            enter(guest, &mut store, time, |store| configure.call(store, (&settings,))).map_err(StartError::Failed)?;
         let traits = answer.map_err(|text| StartError::Refused(text.lines().take(16).map(printable).collect()))?;
         keep_counts(&mut store);
         let memory_at_start = store.data().memory.used();
-        Ok(Self { store, intercept, close, is_stateless: traits.stateless, memory_at_start })
+        Ok(Self { store, guest: guest.clone(), intercept, close, is_stateless: traits.stateless, memory_at_start })
     }
 
     pub fn is_stateless(&self) -> bool {
@@ -100,19 +103,19 @@ impl Instance {
 
     /// `room` is the most that the result may weigh.
     pub fn intercept(mut self, batch: &Batch, max_bytes: usize) -> Result<(Self, Changes), Failure> {
-        let guest = &self.store.data().guest;
-        let (world, time, intercept) = (guest.module.world, guest.setup.limits.timeout, self.intercept);
+        let guest = &self.guest;
+        let (world, time, intercept) = (guest.module.world, guest.setup().limits.timeout, self.intercept);
         self.store.set_hostcall_fuel(max_bytes.max(MIN_TRANSFER));
         // The function is typed anew for each call because its type borrows from the batch.
         let answer = match world {
             World::Packed => {
                 let call = |store: &mut Store<_>| intercept.typed(&store)?.call(store, (BatchIn::of(batch),));
-                let (answer,): (wire::Changes,) = enter(&mut self.store, time, call)?;
+                let (answer,): (wire::Changes,) = enter(guest, &mut self.store, time, call)?;
                 answer
             }
             World::Plain => {
                 let call = |store: &mut Store<_>| intercept.typed(&store)?.call(store, (plain::events(batch),));
-                let (outcomes,): (Vec<Outcome>,) = enter(&mut self.store, time, call)?;
+                let (outcomes,): (Vec<Outcome>,) = enter(guest, &mut self.store, time, call)?;
                 plain::changes(batch, &outcomes, max_bytes)?
             }
         };
@@ -122,24 +125,24 @@ impl Instance {
     }
 
     pub fn close(mut self) {
-        let guest = self.store.data().guest.clone();
-        match enter(&mut self.store, guest.setup.limits.timeout, |store| self.close.call(store, ())) {
+        let guest = &self.guest;
+        match enter(guest, &mut self.store, guest.setup().limits.timeout, |store| self.close.call(store, ())) {
             Ok(()) => keep_counts(&mut self.store),
-            Err(failure) => guest.log.write(wire::Level::Warn, &format!("while closing, {failure}")),
+            Err(failure) => guest.context.log.write(wire::Level::Warn, &format!("while closing, {failure}")),
         }
     }
 }
 
 fn enter<T>(
+    guest: &Guest,
     store: &mut Store<State>,
     time: Duration,
     call: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>,
 ) -> Result<T, Failure> {
-    let guest = store.data().guest.clone();
-    let _running = guest.sandbox.0.ticker.allow(store, time);
+    let _running = guest.sandbox.ticker().allow(store, time);
     let result = call(store);
     let last_error = store.data().output.end_call();
-    result.map_err(|error| Failure::of_call(&error, guest.setup.limits, last_error))
+    result.map_err(|error| Failure::of_call(&error, guest.setup().limits, last_error))
 }
 
 fn keep_counts(store: &mut Store<State>) {

@@ -1,41 +1,18 @@
 //! From a module's bytes to code that is ready to instantiate.
 
-use std::borrow::Cow;
-
-use sha2::{Digest, Sha256};
+use sha2::Sha256;
 use wasmtime::component::{ComponentExportIndex, InstancePre, Linker};
 use weir_core::config::Invalid;
 
 use super::cache::Cache;
 use super::compiler::{CompileLimits, compile};
-use super::core_module;
+use super::component::{BUILD_HELP, refusal};
 use super::host::State;
 use super::log::printable;
+use super::world::{WORLDS, World};
 
-const MAGIC: &[u8] = b"\0asm";
-const CORE_VERSION: &[u8] = &[1, 0, 0, 0];
-const BUILD_HELP: &str = "build it for the world interceptor or batch-interceptor of wit/interceptor.wit";
 const IMPORT_HELP: &str =
     "a guest may import only weir:interceptor/host and WASI 0.2 without HTTP; build it with no more";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum World {
-    Plain,
-    Packed,
-}
-
-impl World {
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Plain => "interceptor",
-            Self::Packed => "batch-interceptor",
-        }
-    }
-}
-
-/// The interface that each world exports. A component that has both runs as the faster.
-pub(super) const WORLDS: [(World, &str); 2] =
-    [(World::Packed, "weir:interceptor/batches@1.0.0"), (World::Plain, "weir:interceptor/events@1.0.0")];
 
 /// Compiled code whose imports are all met.
 pub struct Module {
@@ -90,23 +67,4 @@ impl Module {
         names.sort();
         names
     }
-}
-
-/// A module as a component, which it may be already.
-pub fn component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, Invalid> {
-    let Some(after_magic) = bytes.strip_prefix(MAGIC) else {
-        return Err(Invalid::new("the file is not WebAssembly", "name the .wasm file that the guest's build makes"));
-    };
-    if !after_magic.starts_with(CORE_VERSION) {
-        return Ok(bytes.into());
-    }
-    core_module::wrap(bytes).map(Cow::Owned).map_err(|error| {
-        let help = format!("if it was cut short, copy it again; otherwise {BUILD_HELP}");
-        refusal("cannot be made into a component", error, &help)
-    })
-}
-
-pub(super) fn refusal(what: &str, error: impl std::fmt::Display, help: &str) -> Invalid {
-    // The error quotes names from the module.
-    Invalid::new(format!("the module {what}: {}", printable(&format!("{error:#}"))), help)
 }

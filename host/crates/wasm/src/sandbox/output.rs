@@ -10,7 +10,7 @@ use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
-use super::Guest;
+use super::context::GuestContext;
 use super::log::{MAX_TEXT, printable};
 use super::wire::Level;
 
@@ -24,7 +24,7 @@ pub enum Stream {
 
 #[derive(Clone)]
 pub struct GuestOutput {
-    guest: Arc<Guest>,
+    guest: Arc<GuestContext>,
     captured: Arc<Mutex<Captured>>,
 }
 
@@ -37,7 +37,7 @@ struct Captured {
 }
 
 impl GuestOutput {
-    pub fn new(guest: Arc<Guest>) -> Self {
+    pub fn new(guest: Arc<GuestContext>) -> Self {
         Self { guest, captured: Arc::default() }
     }
 

@@ -9,7 +9,6 @@ use wasmtime_wasi::p2::bindings::clocks::monotonic_clock::{self, Duration, Insta
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::deterministic_mode::DeterministicMode;
-use super::host::State;
 use super::limits::MAX_HANDLES;
 use super::output::{GuestOutput, Stream};
 
@@ -39,21 +38,21 @@ impl Wasi {
     }
 }
 
-impl WasiView for State {
+impl WasiView for Wasi {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi.context, table: &mut self.wasi.resources }
+        WasiCtxView { ctx: &mut self.context, table: &mut self.resources }
     }
 }
 
-pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+pub fn link_wasi<T: WasiView + 'static>(linker: &mut Linker<T>, wasi: fn(&mut T) -> &mut Wasi) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_sync(linker)?;
-    monotonic_clock::add_to_linker::<State, HasSelf<State>>(linker.allow_shadowing(true), |state| state)?;
+    monotonic_clock::add_to_linker::<T, HasSelf<Wasi>>(linker.allow_shadowing(true), wasi)?;
     linker.allow_shadowing(false);
     Ok(())
 }
 
 /// Every timer is due at once, because the time limit cannot interrupt a guest that sleeps in the host.
-impl monotonic_clock::Host for State {
+impl monotonic_clock::Host for Wasi {
     fn now(&mut self) -> wasmtime::Result<Instant> {
         self.clocks().now()
     }

@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Error, Result};
 use parking_lot::Mutex;
 
-use super::SwapCause;
-use crate::chain::stage::Stage;
-use crate::chain::trial::{ENOUGH_EVENTS, LiveTrial, TrialResult};
-use crate::chain::version::GuestVersion;
-use crate::chain::{Chain, ChainVersion, Destinations};
+use super::conclusion::{conclude, record_attempt, refuse_reload, switch_to_reloaded};
+use crate::chain::config::Stage;
+use crate::chain::live::LiveChain;
+use crate::chain::state::SwapCause;
+use crate::chain::trial::{Destinations, LiveTrial, Samples, TrialResult};
+use crate::chain::version::{ChainVersion, GuestVersion};
+use crate::sandbox::Module;
 
 pub enum Change {
     Module(Arc<GuestVersion>, SwapCause),
@@ -18,35 +20,39 @@ pub enum Change {
     Reload(ChainVersion),
 }
 
-pub struct Candidate {
+/// The changes that are on trial for one chain.
+#[derive(Default)]
+pub struct Candidates(Mutex<Vec<Arc<Candidate>>>);
+
+struct Candidate {
     change: Change,
     trial: Mutex<LiveTrial>,
     /// For the status, which does not wait for the trial.
     events_tried: AtomicU64,
 }
 
-impl Chain {
-    pub fn has_candidates(&self) -> bool {
-        !self.0.candidates.lock().is_empty()
+impl Candidates {
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
     }
 
     /// A line for each.
-    pub fn describe_candidates(&self) -> Vec<String> {
+    pub fn describe(&self, source: &str) -> Vec<String> {
         let describe = |candidate: &Arc<Candidate>| {
             let what = match &candidate.change {
                 Change::Module(version, _) => format!("{} for {}", version.to_saved(), version.stage.name),
-                Change::Reload(_) => format!("the new interceptors of {}", self.0.source),
+                Change::Reload(_) => format!("the new interceptors of {source}"),
             };
             format!("{what}: tried on {} of {ENOUGH_EVENTS} events", candidate.events_tried.load(Ordering::Relaxed))
         };
-        self.0.candidates.lock().iter().map(describe).collect()
+        self.0.lock().iter().map(describe).collect()
     }
 
     /// Tries the candidates on the events that have come, and swaps in or refuses those that have seen enough.
     /// The error is the refusal of a reload.
-    pub fn advance_candidates(&self, destinations: Destinations) -> Result<()> {
-        let candidates = self.0.candidates.lock().clone();
-        candidates.iter().try_for_each(|candidate| self.advance(candidate, destinations))
+    pub fn advance_all(&self, chain: &LiveChain, samples: &Samples, destinations: Destinations) -> Result<()> {
+        let candidates = self.0.lock().clone();
+        candidates.iter().try_for_each(|candidate| self.advance(chain, samples, candidate, destinations))
     }
 
     /// A later configuration replaces the one that is on trial, even if it is refused.
@@ -54,44 +60,50 @@ impl Chain {
         self.withdraw(|candidate| matches!(candidate.change, Change::Reload(_)));
     }
 
-    pub(super) fn keep_on_trial(&self, change: Change, trial: LiveTrial) {
+    pub fn keep_on_trial(&self, source: &str, change: Change, trial: LiveTrial) {
         let events_tried = trial.report().events.into();
-        self.0.candidates.lock().push(Arc::new(Candidate { change, trial: trial.into(), events_tried }));
-        if let Some(what) = self.describe_candidates().pop() {
+        self.0.lock().push(Arc::new(Candidate { change, trial: trial.into(), events_tried }));
+        if let Some(what) = self.describe(source).pop() {
             tracing::info!("on trial: {what}. The live guests go on until it has passed on copies of live events");
         }
     }
 
     /// Returns the module that was on trial for this interceptor, and what brought it.
-    pub(super) fn withdraw_module(&self, stage: &Arc<Stage>) -> Option<(Arc<GuestVersion>, SwapCause)> {
+    pub fn withdraw_module(&self, stage: &Arc<Stage>) -> Option<(Arc<GuestVersion>, SwapCause)> {
         let module = self.module_on_trial(stage);
         self.withdraw(|candidate| candidate.module_for(stage).is_some());
         module
     }
 
-    pub(super) fn module_on_trial(&self, stage: &Arc<Stage>) -> Option<(Arc<GuestVersion>, SwapCause)> {
-        self.0.candidates.lock().iter().find_map(|candidate| candidate.module_for(stage))
+    pub fn module_on_trial(&self, stage: &Arc<Stage>) -> Option<(Arc<GuestVersion>, SwapCause)> {
+        self.0.lock().iter().find_map(|candidate| candidate.module_for(stage))
     }
 
     fn withdraw(&self, is_meant: impl Fn(&Candidate) -> bool) {
-        let withdrawn = Vec::from_iter(self.0.candidates.lock().extract_if(.., |candidate| is_meant(candidate)));
+        let withdrawn = Vec::from_iter(self.0.lock().extract_if(.., |candidate| is_meant(candidate)));
         // Outside the lock, since it closes instances.
         drop(withdrawn);
     }
 
-    fn advance(&self, candidate: &Candidate, destinations: Destinations) -> Result<()> {
+    fn advance(
+        &self,
+        chain: &LiveChain,
+        samples: &Samples,
+        candidate: &Candidate,
+        destinations: Destinations,
+    ) -> Result<()> {
         let withdraw = || self.withdraw(|other| std::ptr::eq(other, candidate));
         let versions = match &candidate.change {
-            Change::Module(version, _) if self.has(&version.stage) => self.versions_with(version),
+            Change::Module(version, _) if chain.has(&version.stage) => chain.versions_with(version),
             Change::Module(..) => {
                 withdraw();
                 return Ok(());
             }
-            Change::Reload(next) => self.merged_with(next),
+            Change::Reload(next) => chain.merged_with(next),
         };
         let mut trial = candidate.trial.lock();
-        if !Arc::ptr_eq(&trial.against, &self.versions()) {
-            *trial = LiveTrial::new(self, &versions);
+        if !Arc::ptr_eq(&trial.against, &chain.versions()) {
+            *trial = LiveTrial::new(chain.versions(), samples, &versions);
         }
         let result = trial.advance(destinations);
         candidate.events_tried.store(trial.report().events, Ordering::Relaxed);
@@ -103,12 +115,12 @@ impl Chain {
         withdraw();
         match (&candidate.change, violation) {
             (Change::Module(version, by), violation) => {
-                let swapped = self.conclude(version, *by, violation, trial.report());
-                self.record_attempt(&version.stage, &version.to_saved(), *by, swapped.as_ref().err());
+                let swapped = conclude(chain, version, *by, violation, trial.report());
+                record_attempt(chain, &version.stage, &version.to_saved(), *by, swapped.as_ref().err());
             }
-            (Change::Reload(next), None) => self.switch_to_reloaded(next, &format!(": {}", trial.report().summary())),
+            (Change::Reload(next), None) => switch_to_reloaded(chain, next, &format!(": {}", trial.report().summary())),
             (Change::Reload(next), Some(violation)) => {
-                return Err(self.refuse_reload(next, &violation, trial.report()));
+                return Err(refuse_reload(chain, next, &violation, trial.report()));
             }
         }
         Ok(())

@@ -8,13 +8,9 @@ use std::time::{Duration, Instant};
 
 use weir_core::config::{Section, Severity};
 
-use super::reload::unchanged_in;
-use crate::chain::configure::{self, Configured};
-use crate::chain::java_class::SourceContext;
-use crate::chain::keys::is_meant_to_protect;
-use crate::chain::stage::digest_of_guest_keys;
-use crate::chain::version::GuestVersion;
-use crate::chain::{Chain, Loader};
+use crate::chain::config::{Loader, SourceContext, digest_of_guest_keys, is_meant_to_protect};
+use crate::chain::live::{LiveChain, Unprotected};
+use crate::chain::version::{Configured, GuestVersion, configure_interceptor, unchanged_in, with_protection};
 
 /// A module that is missing may yet be put in place, and HDFS may come back.
 const RETRY_AFTER: Duration = Duration::from_secs(2);
@@ -22,115 +18,98 @@ const RETRY_AFTER: Duration = Duration::from_secs(2);
 /// A module that is slow to refuse rests this many times as long.
 const IDLE_FACTOR: u32 = 10;
 
-/// Why a source waits for a protective guest.
-pub struct Unprotected {
-    message: String,
-    /// The full names of the interceptors that it waits for.
-    missing: Vec<String>,
-    /// The source's keys, and when to try them again.
-    retry: Option<(Section, Instant)>,
+/// Whether a source's keys list a protective guest, sound or not.
+pub fn is_protected_by(source: &Section) -> bool {
+    !protective_keys(source).1.is_empty()
 }
 
-impl Chain {
-    /// The full names of the protective interceptors.
-    pub fn protective(&self) -> Vec<String> {
-        let versions = self.versions();
-        let stages = versions.iter().map(|version| &version.stage);
-        stages.filter(|stage| stage.keys.is_protective).map(|stage| stage.name.clone()).collect()
+/// Gives a source's keys the protective guests of another's. Those that it lacks go first.
+pub fn add_protection(source: &mut Section, from: &Section) {
+    for (_, guest) in protective_keys(from).1.into_iter().rev() {
+        source.graft("interceptors", guest);
     }
+}
 
-    /// Whether a source's keys list a protective guest, sound or not.
-    pub fn is_protected_by(source: &Section) -> bool {
-        !protective_keys(source).1.is_empty()
-    }
-
-    /// Gives a source's keys the protective guests of another's. Those that it lacks go first.
-    pub fn add_protection(source: &mut Section, from: &Section) {
-        for (_, guest) in protective_keys(from).1.into_iter().rev() {
-            source.graft("interceptors", guest);
+/// Puts the protective guests of the source's new keys in place. Returns whether that changed the chain.
+pub fn protect(chain: &LiveChain, source: &Section) -> bool {
+    let Some(loader) = &chain.loader else { return false };
+    let (started, (order, wanted)) = (Instant::now(), protective_keys(source));
+    let (mut guests, mut failures) = (Vec::new(), Vec::new());
+    for (name, keys) in wanted {
+        match protective_guest(chain, &name, keys, loader) {
+            Ok(version) => guests.push(version),
+            Err(reason) => failures.push((name, reason)),
         }
     }
-
-    /// Puts the protective guests of the source's new keys in place. Returns whether that changed the chain.
-    pub fn protect(&self, source: &Section) -> bool {
-        let Some(loader) = &self.0.loader else { return false };
-        let (started, (order, wanted)) = (Instant::now(), protective_keys(source));
-        let (mut guests, mut failures) = (Vec::new(), Vec::new());
-        for (name, keys) in wanted {
-            match self.protective_guest(&name, keys, loader) {
-                Ok(version) => guests.push(version),
-                Err(reason) => failures.push((name, reason)),
-            }
-        }
-        let live = self.versions();
-        let protected = with_protection(&live, &order, &guests);
-        let is_changed = protected.len() != live.len() || protected.iter().zip(&*live).any(|(a, b)| !Arc::ptr_eq(a, b));
-        if is_changed {
-            self.amend_baseline(|baseline| with_protection(baseline, &order, &guests));
-            self.replace_interceptors(&protected);
-            tracing::info!("{}: the protective guests of the configuration are live, with no trial", self.0.source);
-        }
-
-        let mut unprotected = self.0.unprotected.lock();
-        let is_live = |name: &String| guests.iter().any(|version| version.stage.name == *name);
-        unprotected.take_if(|it| !it.missing.is_empty() && it.missing.iter().all(is_live));
-        if let Some((name, reason)) = failures.first() {
-            *unprotected = Some(Unprotected {
-                message: format!("it waits, since the protective guest {name} does not load\n  {reason}"),
-                missing: failures.iter().map(|(name, _)| name.clone()).collect(),
-                retry: Some((source.clone(), Instant::now() + RETRY_AFTER.max(started.elapsed() * IDLE_FACTOR))),
-            });
-        } else if let Some(unprotected) = unprotected.as_mut() {
-            unprotected.retry = None;
-        }
-        is_changed
+    let live = chain.versions();
+    let protected = with_protection(&live, &order, &guests);
+    let is_changed = protected.len() != live.len() || protected.iter().zip(&*live).any(|(a, b)| !Arc::ptr_eq(a, b));
+    if is_changed {
+        chain.amend_baseline(|baseline| with_protection(baseline, &order, &guests));
+        chain.replace_interceptors(&protected);
+        tracing::info!("{}: the protective guests of the configuration are live, with no trial", chain.source);
     }
 
-    /// The source's keys, if it is time to try its protective guests again.
-    pub fn keys_to_retry(&self) -> Option<Section> {
-        let unprotected = self.0.unprotected.lock();
-        let (keys, due) = unprotected.as_ref()?.retry.as_ref()?;
-        (Instant::now() >= *due).then(|| keys.clone())
+    let mut unprotected = chain.unprotected.lock();
+    let is_live = |name: &String| guests.iter().any(|version| version.stage.name == *name);
+    unprotected.take_if(|it| !it.missing.is_empty() && it.missing.iter().all(is_live));
+    if let Some((name, reason)) = failures.first() {
+        *unprotected = Some(Unprotected {
+            message: format!("it waits, since the protective guest {name} does not load\n  {reason}"),
+            missing: failures.iter().map(|(name, _)| name.clone()).collect(),
+            retry: Some((source.clone(), Instant::now() + RETRY_AFTER.max(started.elapsed() * IDLE_FACTOR))),
+        });
+    } else if let Some(unprotected) = unprotected.as_mut() {
+        unprotected.retry = None;
     }
+    is_changed
+}
 
-    /// For a source that a refused configuration would replace by one with a protective guest.
-    pub fn wait_for_successor(&self, successor: &str) {
-        let message = format!(
-            "it waits, since the refused configuration replaces it by {successor}, which has a protective guest\n  \
-             help: correct the configuration"
-        );
-        *self.0.unprotected.lock() = Some(Unprotected { message, missing: Vec::new(), retry: None });
-    }
+/// The source's keys, if it is time to try its protective guests again.
+pub fn keys_to_retry(chain: &LiveChain) -> Option<Section> {
+    let unprotected = chain.unprotected.lock();
+    let (keys, due) = unprotected.as_ref()?.retry.as_ref()?;
+    (Instant::now() >= *due).then(|| keys.clone())
+}
 
-    /// For a configuration that has been accepted, all of whose protective guests are therefore live.
-    pub fn stop_waiting_for_protection(&self) {
-        self.0.unprotected.lock().take();
-    }
+/// For a source that a refused configuration would replace by one with a protective guest.
+pub fn wait_for_successor(chain: &LiveChain, successor: &str) {
+    let message = format!(
+        "it waits, since the refused configuration replaces it by {successor}, which has a protective guest\n  \
+         help: correct the configuration"
+    );
+    *chain.unprotected.lock() = Some(Unprotected { message, missing: Vec::new(), retry: None });
+}
 
-    pub(in crate::chain) fn missing_protection(&self) -> Option<String> {
-        self.0.unprotected.lock().as_ref().map(|unprotected| unprotected.message.clone())
-    }
+/// For a configuration that has been accepted, all of whose protective guests are therefore live.
+pub fn stop_waiting_for_protection(chain: &LiveChain) {
+    chain.unprotected.lock().take();
+}
 
-    fn protective_guest(&self, name: &str, mut keys: Section, loader: &Loader) -> Result<Arc<GuestVersion>, String> {
-        let (live, guest_keys) = (self.versions(), digest_of_guest_keys(&keys));
-        let alone = SourceContext { source: &Section::empty(), listed: &[], needed: &[] };
-        let configured = configure::interceptor(name.to_owned(), &mut keys, &alone, loader);
-        let problems = keys.finish();
-        if let Some(Configured::Ready(new)) = configured {
-            let version = unchanged_in(&live, &new);
-            // The reload's own check will find this guest live, and not say what it replaced.
-            let warnings = problems.with(Severity::Warning).filter(|_| Arc::ptr_eq(&version, &new));
-            warnings.for_each(|warning| tracing::warn!("{warning}"));
-            return Ok(version);
-        }
-        // If only the module or a limit is wrong, the live guest hides all that the new one would.
-        let hides_the_same = |version: &&Arc<GuestVersion>| {
-            let stage = &version.stage;
-            stage.name == name && stage.keys.is_protective && stage.guest_keys == guest_keys
-        };
-        let reason = || problems.with(Severity::Error).next().map(ToString::to_string).unwrap_or_default();
-        live.iter().find(hides_the_same).cloned().ok_or_else(reason)
+fn protective_guest(
+    chain: &LiveChain,
+    name: &str,
+    mut keys: Section,
+    loader: &Loader,
+) -> Result<Arc<GuestVersion>, String> {
+    let (live, guest_keys) = (chain.versions(), digest_of_guest_keys(&keys));
+    let alone = SourceContext { source: &Section::empty(), listed: &[], needed: &[] };
+    let configured = configure_interceptor(name.to_owned(), &mut keys, &alone, loader);
+    let problems = keys.finish();
+    if let Some(Configured::Ready(new)) = configured {
+        let version = unchanged_in(&live, &new);
+        // The reload's own check will find this guest live, and not say what it replaced.
+        let warnings = problems.with(Severity::Warning).filter(|_| Arc::ptr_eq(&version, &new));
+        warnings.for_each(|warning| tracing::warn!("{warning}"));
+        return Ok(version);
     }
+    // If only the module or a limit is wrong, the live guest hides all that the new one would.
+    let hides_the_same = |version: &&Arc<GuestVersion>| {
+        let stage = &version.stage;
+        stage.name == name && stage.keys.is_protective && stage.guest_keys == guest_keys
+    };
+    let reason = || problems.with(Severity::Error).next().map(ToString::to_string).unwrap_or_default();
+    live.iter().find(hides_the_same).cloned().ok_or_else(reason)
 }
 
 /// The full names of all the source's interceptors in order, and those of the protective ones with their keys.
@@ -148,34 +127,4 @@ fn protective_keys(source: &Section) -> (Vec<String>, Vec<(String, Section)>) {
     let keys = names.iter().map(|name| source.split_off(&format!("interceptors.{name}"), "interceptors"));
     let protective = order.iter().cloned().zip(keys).filter(|(_, keys)| is_meant_to_protect(keys)).collect();
     (order, protective)
-}
-
-/// `base` with the protective `guests` of a configuration whose interceptors have this `order`.
-pub(super) fn with_protection(
-    base: &[Arc<GuestVersion>],
-    order: &[String],
-    guests: &[Arc<GuestVersion>],
-) -> Vec<Arc<GuestVersion>> {
-    let mut versions = base.to_vec();
-    // A guest with a new name replaces those that are no longer listed, or a renamed mask would hash its own hashes.
-    if guests.iter().any(|guest| base.iter().all(|it| it.stage.name != guest.stage.name)) {
-        versions.retain(|it| !it.stage.keys.is_protective || order.contains(&it.stage.name));
-    }
-    guests.iter().fold(versions, |versions, guest| inserted(versions, order, unchanged_in(base, guest)))
-}
-
-/// Puts `version` in the place of its namesake, or else after those that precede it in `order`.
-/// Either way it comes before all that follow it there.
-pub(super) fn inserted(
-    mut versions: Vec<Arc<GuestVersion>>,
-    order: &[String],
-    version: Arc<GuestVersion>,
-) -> Vec<Arc<GuestVersion>> {
-    let rank = |it: &Arc<GuestVersion>| order.iter().position(|name| *name == it.stage.name);
-    let same_name = versions.iter().position(|it| it.stage.name == version.stage.name);
-    versions.retain(|it| it.stage.name != version.stage.name);
-    let last_leader = versions.iter().rposition(|it| rank(it).is_some() && rank(it) < rank(&version));
-    let first_follower = versions.iter().position(|it| rank(it) > rank(&version)).unwrap_or(versions.len());
-    versions.insert(same_name.or(last_leader.map(|place| place + 1)).unwrap_or(0).min(first_follower), version);
-    versions
 }

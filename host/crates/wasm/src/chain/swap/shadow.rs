@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::{Outcome, SwapCause, read_argument};
-use crate::chain::trial::{ENOUGH_EVENTS, Trial};
-use crate::chain::version::GuestVersion;
-use crate::chain::{Chain, ChainVersion, Destinations};
+use super::conclusion::record_attempt;
+use super::outcome::Outcome;
+use super::swapper::{Swapper, read_argument};
+use crate::chain::state::SwapCause;
+use crate::chain::trial::{Destinations, ENOUGH_EVENTS, Trial};
+use crate::chain::version::{ChainVersion, GuestVersion};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -27,7 +29,7 @@ pub struct ShadowRun {
     versions: ChainVersion,
 }
 
-impl Chain {
+impl Swapper<'_> {
     /// `goes_on` is asked several times a second, and first when batches have begun to be copied.
     pub fn shadow(
         &self,
@@ -36,14 +38,14 @@ impl Chain {
         destinations: Destinations,
         mut goes_on: impl FnMut(&Outcome) -> bool,
     ) -> Result<ShadowRun> {
-        let stage = self.stage(interceptor)?;
+        let stage = self.chain.stage(interceptor)?;
         let file = read_argument(&stage, module)?;
         let mut outcome = Outcome::of(&stage, &file.name, &file.digest);
         let candidate = GuestVersion::from_file(&stage, file).map_err(|load_error| anyhow!(load_error.explain()))?;
-        let versions = self.versions();
-        let mut trial = Trial::new(&versions, &self.versions_with(&candidate));
+        let versions = self.chain.versions();
+        let mut trial = Trial::new(&versions, &self.chain.versions_with(&candidate));
         let limits = trial.limits;
-        let (feed, mut left, mut idle_until) = (self.0.samples.recent_and_feed().1, 0, Instant::now());
+        let (feed, mut left, mut idle_until) = (self.samples.recent_and_feed().1, 0, Instant::now());
         loop {
             trial.report.skipped = feed.skipped() + left;
             outcome.refusal = limits.violation(&trial.report);
@@ -78,25 +80,31 @@ impl Chain {
             "no event came by, so nothing is known of the module\n  help: shadow it for longer, or use weir swap"
         );
         ensure!(
-            Arc::ptr_eq(&versions, &self.versions()),
+            Arc::ptr_eq(&versions, &self.chain.versions()),
             "the interceptors changed during the shadow run, so its result no longer holds\n  help: run it again"
         );
-        self.withdraw_module(&candidate.stage);
+        self.candidates.withdraw_module(&candidate.stage);
         if let Some(destinations) = trial.filter(|_| report.events < ENOUGH_EVENTS) {
             let mut outcome = outcome;
             outcome.refusal = self.try_and_install(&candidate, SwapCause::Command, destinations, &mut outcome).err();
-            self.record_attempt(&candidate.stage, &candidate.to_saved(), SwapCause::Command, outcome.refusal.as_ref());
+            record_attempt(
+                self.chain,
+                &candidate.stage,
+                &candidate.to_saved(),
+                SwapCause::Command,
+                outcome.refusal.as_ref(),
+            );
             return Ok(outcome);
         }
-        self.install(&candidate, SwapCause::Command, &format!(", after a shadow run: {}", report.summary()))?;
+        self.chain.install(&candidate, SwapCause::Command, &format!(", after a shadow run: {}", report.summary()))?;
         Ok(Outcome { live: true, ..outcome })
     }
 
     fn refuse_promotion(&self, candidate: &GuestVersion, violation: String, outcome: Outcome) -> Outcome {
         let stage = &candidate.stage;
         tracing::warn!("{}: refused {} after a shadow run: {violation}", stage.name, candidate.to_saved());
-        if self.has(stage) {
-            self.amend(stage, |journal| journal.refuse(&candidate.to_saved(), violation));
+        if self.chain.has(stage) {
+            self.chain.amend(stage, |journal| journal.refuse(&candidate.to_saved(), violation));
         }
         outcome
     }

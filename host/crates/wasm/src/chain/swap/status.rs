@@ -2,10 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::journal::{Refusal, Swap};
-use crate::chain::Chain;
-use crate::chain::run::SwapPause;
-use crate::chain::version::GuestVersion;
+use crate::chain::live::LiveChain;
+use crate::chain::state::{Refusal, Swap};
+use crate::chain::version::{GuestVersion, SwapPause};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,19 +35,12 @@ pub struct GuestStatus {
     pub handover: Option<SwapPause>,
 }
 
-impl Chain {
-    pub fn status(&self) -> Vec<GuestStatus> {
-        let _installing = self.0.installing.lock();
-        self.versions().iter().map(|version| status(version)).collect()
-    }
-
-    /// Such as `r1.i1`.
-    pub fn interceptors(&self) -> Vec<String> {
-        self.versions().iter().map(|version| version.stage.name.clone()).collect()
-    }
+pub fn status(chain: &LiveChain) -> Vec<GuestStatus> {
+    let _installing = chain.installing.lock();
+    chain.versions().iter().map(|version| status_of(version)).collect()
 }
 
-fn status(version: &GuestVersion) -> GuestStatus {
+fn status_of(version: &GuestVersion) -> GuestStatus {
     let (stage, on_probation) = (&version.stage, version.revert_target().is_some());
     let journal = stage.journal.lock().clone();
     let live = journal.live.unwrap_or_else(|| version.to_saved());

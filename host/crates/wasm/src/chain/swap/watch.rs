@@ -5,15 +5,10 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::Mutex;
-use weir_core::debounce::Debounce;
-use weir_core::fault::Fault;
-use weir_storage::store::Revision;
-
-use super::SwapCause;
-use crate::chain::origin::{ModuleFile, ModuleOrigin};
-use crate::chain::stage::Stage;
-use crate::chain::{Chain, Destinations};
+use super::swapper::Swapper;
+use crate::chain::config::{ModuleOrigin, Stage};
+use crate::chain::state::{ModuleFile, SwapCause};
+use crate::chain::trial::Destinations;
 
 /// Which modules to look at. A call to HDFS can take long, and must not hold up the local ones.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,27 +17,13 @@ pub enum Reach {
     Remote,
 }
 
-pub struct Watch {
-    /// The module cannot be read.
-    pub fault: Fault,
-    local: Mutex<Debounce>,
-    /// When it was last asked for, and its revision when it was last read.
-    remote: Mutex<(Instant, Option<Revision>)>,
-}
-
 /// A module that is new to its interceptor.
 pub struct ChangedModule {
     stage: Arc<Stage>,
     file: ModuleFile,
 }
 
-impl Watch {
-    pub fn new(interceptor: &str) -> Self {
-        Self { fault: Fault::new(interceptor), local: Mutex::default(), remote: Mutex::new((Instant::now(), None)) }
-    }
-}
-
-impl Chain {
+impl Swapper<'_> {
     /// Call it several times a second.
     pub fn changed_modules(&self, reach: Reach) -> Vec<ChangedModule> {
         let look = |stage: &Arc<Stage>| {
@@ -52,17 +33,17 @@ impl Chain {
             }?;
             let file = read.map_err(|why| stage.watch.fault.raise(format!("{why}. The live guest goes on"))).ok()?;
             stage.watch.fault.clear();
-            let on_trial = self.module_on_trial(stage).filter(|(_, by)| *by == SwapCause::File);
+            let on_trial = self.candidates.module_on_trial(stage).filter(|(_, by)| *by == SwapCause::File);
             let known =
                 on_trial.map_or_else(|| stage.journal.lock().configured_digest.clone(), |(it, _)| it.to_saved().digest);
             (file.digest != known).then(|| ChangedModule { stage: stage.clone(), file })
         };
-        self.versions().iter().filter_map(|version| look(&version.stage)).collect()
+        self.chain.versions().iter().filter_map(|version| look(&version.stage)).collect()
     }
 
     /// An offer that a reload has overtaken is let go: the new interceptor has read its module itself.
     pub fn consider(&self, ChangedModule { stage, file }: ChangedModule, destinations: Destinations) {
-        if self.has(&stage) {
+        if self.chain.has(&stage) {
             self.attempt_swap(&stage, file, SwapCause::File, Some(destinations));
         }
     }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use weir_core::event::{Batch, DeadLetter, Shown};
 
-use super::{Fate, Point};
+use super::point::{Fate, Point};
 
 /// A tray that holds less takes one more event, however large.
 const MAX_BYTES: usize = 2 << 20;

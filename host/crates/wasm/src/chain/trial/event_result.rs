@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use weir_core::event::{Batch, Event};
 
-use super::Destinations;
 use super::bad_times::BadTimes;
-use crate::chain::Passed;
+use super::destinations::Destinations;
+use crate::chain::pool::Passed;
 
 #[derive(Clone, Default)]
 pub struct EventResult {

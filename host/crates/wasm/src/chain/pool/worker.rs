@@ -1,0 +1,124 @@
+//! Gets events through one instance of a guest, replacing the instance as often as it takes.
+//!
+//! Only an event that fails alone on a fresh instance is to blame.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use anyhow::anyhow;
+use weir_core::event::Batch;
+use weir_core::fault::Throttle;
+
+use super::batch_size::BatchSizer;
+use super::worker_pool::FailedEvent;
+use crate::chain::version::GuestVersion;
+use crate::sandbox::{Changes, Failure, FailureKind, Instance};
+
+/// The share of its spare memory beyond which a growing instance is replaced.
+const MAX_GROWTH: f64 = 0.25;
+
+pub struct Worker {
+    version: Arc<GuestVersion>,
+    /// Started when first needed.
+    instance: Option<Instance>,
+    sizer: BatchSizer,
+    lost_state: Throttle,
+}
+
+pub enum Attempt {
+    Done(Changes),
+    /// Nothing came of it. Offer the next portion, from the same event.
+    Again,
+    /// The portion's only event is to blame.
+    FailedEvent(Failure),
+}
+
+impl Worker {
+    pub fn new(version: Arc<GuestVersion>) -> Self {
+        Self { version, instance: None, sizer: BatchSizer::default(), lost_state: Throttle::default() }
+    }
+
+    pub fn batch_size(&self) -> usize {
+        self.sizer.size()
+    }
+
+    /// An error means that the guest no longer starts.
+    pub fn attempt(&mut self, events: &Batch, max_bytes: usize) -> anyhow::Result<Attempt> {
+        let is_fresh = self.instance.is_none();
+        let mut result = self.call(events, max_bytes)?;
+        // Time is the one limit that a busy machine can break on an innocent event's behalf.
+        let is_late = result.as_ref().is_err_and(|failure| failure.cause == FailureKind::Timeout);
+        // The search for the event to blame can take minutes.
+        if let Some(failure) = result.as_ref().err().filter(|_| is_late && self.version.stats.timeout_warning.is_due())
+        {
+            tracing::warn!("{}: a call is tried again with fewer events: {failure}", self.version.guest.setup().name);
+        }
+        if events.len() == 1 && result.is_err() && (is_late || !is_fresh) {
+            result = self.call(events, max_bytes)?;
+        }
+        Ok(match result {
+            Ok(changes) => Attempt::Done(changes),
+            Err(failure) if events.len() == 1 => {
+                self.sizer.found_bad_event();
+                Attempt::FailedEvent(failure)
+            }
+            Err(failure) => {
+                tracing::debug!(
+                    "{}: trying fewer than {} events: {failure}",
+                    self.version.guest.setup().name,
+                    events.len()
+                );
+                self.sizer.failed(events.len());
+                Attempt::Again
+            }
+        })
+    }
+
+    fn call(&mut self, events: &Batch, max_bytes: usize) -> anyhow::Result<Result<Changes, Failure>> {
+        let (setup, stats) = (self.version.guest.setup(), &self.version.stats);
+        let growth_before = self.instance.as_ref().map(Instance::growth);
+        let instance = self.instance.take().map_or_else(|| self.version.fresh_instance(), Ok);
+        let instance = instance.map_err(|error| anyhow!("{}: cannot start the guest: {error}", setup.name))?;
+        let started = Instant::now();
+        let answer = instance.intercept(events, max_bytes);
+        stats.metrics.busy_nanos.add(started.elapsed().as_nanos() as u64);
+        let (instance, changes) = match answer {
+            Ok(success) => success,
+            Err(failure) => {
+                let was_alone_and_fresh = events.len() == 1 && growth_before.is_none();
+                if was_alone_and_fresh || !failure.cause.is_overload() {
+                    stats.traps.fetch_add(1, Ordering::Relaxed);
+                }
+                stats.restarts.fetch_add(1, Ordering::Relaxed);
+                // No event is to blame for a leak, so nothing else would tell the operator.
+                let had_state = growth_before.is_some() && !self.version.is_stateless;
+                if had_state && failure.cause == FailureKind::Memory && self.lost_state.is_due() {
+                    tracing::warn!("{}: {failure}, so it starts again without its state", setup.name);
+                }
+                return Ok(Err(failure));
+            }
+        };
+
+        let growth = instance.growth();
+        let utilization = growth.max(started.elapsed().div_duration_f64(setup.limits.timeout));
+        self.sizer.succeeded(events.len(), utilization);
+        // A guest's memory never shrinks. What the first call takes is its working set, and a new instance would
+        // take it again. An instance with state is worth more than its memory, so it runs until it hits the limit.
+        if instance.is_stateless() && growth > MAX_GROWTH && growth_before.is_some_and(|before| growth > before) {
+            instance.close();
+            stats.restarts.fetch_add(1, Ordering::Relaxed);
+        } else {
+            self.instance = Some(instance);
+        }
+        Ok(Ok(changes))
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if let Some(instance) = self.instance.take() {
+            instance.close();
+        }
+    }
+}

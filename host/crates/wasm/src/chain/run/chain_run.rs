@@ -1,0 +1,103 @@
+//! Takes batches through a chain whose lineup may change at any moment.
+//!
+//! A new lineup starts at one ticket: every earlier batch passes through the old one and every later batch through
+//! the new, in whatever order the lanes arrive. Interceptors that did not change keep their instances.
+
+use std::sync::atomic::AtomicBool;
+
+use anyhow::{Result, bail};
+use parking_lot::Mutex;
+use weir_core::event::Batch;
+use weir_core::sequencer::SequenceNumber;
+
+use super::generations::{Admission, Generations};
+use super::stage_runner::BatchContext;
+use super::start_check::StartCheck;
+use crate::chain::live::LiveChain;
+use crate::chain::pool::Passed;
+use crate::chain::tap::{ActiveTaps, Taps};
+use crate::chain::trial::{Destinations, Samples};
+use crate::chain::version::SwapPause;
+
+/// The guests' instances, from one start of the flow until it stops or rewinds. Dropping it closes them.
+pub struct Run<'a> {
+    chain: &'a LiveChain,
+    samples: &'a Samples,
+    taps: &'a Taps,
+    stop: Option<&'a AtomicBool>,
+    generations: Mutex<Generations>,
+    start_check: Mutex<StartCheck>,
+}
+
+impl<'a> Run<'a> {
+    pub(in crate::chain) fn new(chain: &'a LiveChain, samples: &'a Samples, taps: &'a Taps) -> Self {
+        let generations = Mutex::new(Generations::new(chain.versions()));
+        Self { chain, samples, taps, stop: None, generations, start_check: Mutex::default() }
+    }
+
+    /// Once this is set, a guest that keeps running out of time is not waited for.
+    pub fn until(self, stop: &'a AtomicBool) -> Self {
+        Self { stop: Some(stop), ..self }
+    }
+
+    /// Every ticket must come by once, even with an empty batch. After an error, later tickets may wait until
+    /// [`Self::cancel`].
+    pub fn pass(&self, sequence_number: SequenceNumber, batch: Batch) -> Result<Passed> {
+        self.samples.record(&batch);
+        self.take_through(0, BatchContext { chain: self.chain, stop: self.stop, sequence_number, is_live: true }, batch)
+    }
+
+    /// For events that an operator has picked, and that have been through the interceptors before `first_stage`.
+    /// However many of them fail, that neither pauses the flow nor reverts a guest.
+    pub fn pass_from(&self, first_stage: usize, sequence_number: SequenceNumber, batch: Batch) -> Result<Passed> {
+        if let Some(reason) = self.chain.missing_protection() {
+            bail!(reason);
+        }
+        self.take_through(
+            first_stage,
+            BatchContext { chain: self.chain, stop: self.stop, sequence_number, is_live: false },
+            batch,
+        )
+    }
+
+    /// Call it before each checkpoint, once every batch that the checkpoint covers has passed. After an error, which may
+    /// be a `StartRefusal`, the checkpoint must not be taken.
+    pub fn check_start(&self, destinations: Destinations, is_drained: bool) -> Result<()> {
+        self.start_check.lock().check(self.chain, destinations, is_drained)
+    }
+
+    fn take_through(&self, first_stage: usize, context: BatchContext, batch: Batch) -> Result<Passed> {
+        let Admission { versions, runners, swap } =
+            self.generations.lock().enter(self.chain, context.sequence_number)?;
+        if context.is_live && self.chain.baseline.lock().is_some() {
+            self.start_check.lock().copy(context.sequence_number, &versions, &batch);
+        }
+        let (earlier, rest) = runners.split_at(first_stage.min(runners.len()));
+        earlier.iter().try_for_each(|runner| runner.pass(context, &mut Passed::default()))?;
+        let mut passed = Passed::of(batch);
+        let taps = if context.is_live { self.taps.active() } else { ActiveTaps::default() };
+        taps.sample_input(&passed);
+        for (index, runner) in rest.iter().enumerate() {
+            let refused_before = passed.dead_letters.len();
+            taps.watch(&runner.version().stage.name, &mut passed, |passed| runner.pass(context, passed))?;
+            for letter in &mut passed.dead_letters[refused_before..] {
+                letter.passed =
+                    runners[..earlier.len() + index].iter().map(|it| it.version().stage.name.clone()).collect();
+            }
+        }
+        if let Some((started, pause)) = swap {
+            let [pause_micros, first_batch_micros] = [pause, started.elapsed()].map(|time| time.as_micros() as u64);
+            for runner in runners.iter().filter(|runner| {
+                runner.version().first_event_at.get().is_none_or(|first_event_at| *first_event_at >= started)
+            }) {
+                runner.version().handover.get_or_init(|| SwapPause { pause_micros, first_batch_micros });
+            }
+        }
+        Ok(passed)
+    }
+
+    /// Makes every [`Self::pass`] return, with `Cancelled`, once the call to a guest that it is in has ended.
+    pub fn cancel(&self) {
+        self.generations.lock().cancel();
+    }
+}

@@ -1,0 +1,133 @@
+//! The journals and saved chains in an agent's state folder, and the modules that they name, each under its digest.
+//!
+//! A module is on disk before a journal names it. Losing either loses no event: the configuration's module runs.
+
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder, File};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+
+use super::journal::{Journal, SavedGuest};
+use super::module_file::ModuleFile;
+use super::saved_chain::SavedChain;
+use super::stored::Stored;
+use crate::sandbox::digest;
+
+pub struct StateFolder {
+    journals: PathBuf,
+    chains: PathBuf,
+    modules: PathBuf,
+    /// Or one interceptor's tidying would take the module that another is about to name.
+    writing: Mutex<()>,
+}
+
+impl StateFolder {
+    pub fn in_folder(state: &Path) -> Self {
+        let [journals, chains, modules] = ["swaps", "chains", "modules"].map(|name| state.join(name));
+        Self { journals, chains, modules, writing: Mutex::default() }
+    }
+
+    pub fn journal(&self, interceptor: &str) -> Journal {
+        read(&self.journals, interceptor).unwrap_or_default()
+    }
+
+    pub fn chain(&self, source: &str) -> Option<SavedChain> {
+        read(&self.chains, source)
+    }
+
+    /// `None` if it is gone or damaged.
+    pub fn module(&self, saved_guest: &SavedGuest) -> Option<ModuleFile> {
+        let bytes = fs::read(self.module_path(&saved_guest.digest)).ok()?;
+        Some(ModuleFile::new(saved_guest.module.clone(), bytes.into())).filter(|file| file.digest == saved_guest.digest)
+    }
+
+    /// `module` is one that the journal names, and that may not be here yet.
+    pub fn save(&self, interceptor: &str, journal: &Journal, module: Option<&ModuleFile>) -> Result<()> {
+        let _writing = self.writing.lock();
+        module.map(|module| write(&self.module_path(&module.digest), &module.bytes)).transpose()?;
+        write(&path_in(&self.journals, interceptor), &journal.encode()?)?;
+        self.remove_unused_modules();
+        Ok(())
+    }
+
+    /// The modules that it names have been saved with their journals.
+    pub fn save_chain(&self, source: &str, chain: &SavedChain) -> Result<()> {
+        let _writing = self.writing.lock();
+        write(&path_in(&self.chains, source), &chain.encode()?)?;
+        self.remove_unused_modules();
+        Ok(())
+    }
+
+    pub fn forget(&self, interceptor: &str) {
+        let _writing = self.writing.lock();
+        fs::remove_file(path_in(&self.journals, interceptor)).ok();
+        self.remove_unused_modules();
+    }
+
+    /// Removes the modules that no journal or chain names. What it cannot remove only takes space.
+    fn remove_unused_modules(&self) {
+        let files = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let read_all = |folder| files(folder).map(fs::read).collect::<Result<Vec<_>, _>>();
+        let (Ok(journals), Ok(chains)) = (read_all(&self.journals), read_all(&self.chains)) else { return };
+        let journals = journals.iter().flat_map(|bytes| Journal::decode(bytes));
+        let named = journals.flat_map(|journal| [journal.live, journal.earlier]).flatten();
+        let chains = chains.iter().flat_map(|bytes| SavedChain::decode(bytes));
+        let named = named.chain(chains.flat_map(|chain| chain.interceptors).map(|interceptor| interceptor.guest));
+        let needed: BTreeSet<_> = named.map(|saved_guest| self.module_path(&saved_guest.digest)).collect();
+        for unneeded in files(&self.modules).filter(|path| !needed.contains(path)) {
+            fs::remove_file(unneeded).ok();
+        }
+    }
+
+    fn module_path(&self, digest: &str) -> PathBuf {
+        self.modules.join(format!("{digest}.wasm"))
+    }
+}
+
+/// Makes the next start of the agent with this state folder take its interceptors as they are, as a first start does.
+pub fn forget_saved_chains(state: &Path) -> Result<()> {
+    let folder = StateFolder::in_folder(state).chains;
+    match fs::remove_dir_all(&folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.with_context(|| format!("cannot remove {folder:?}")),
+    }
+}
+
+/// The name of an interceptor or a source may hold anything, so it is not the file's.
+fn path_in(folder: &Path, name: &str) -> PathBuf {
+    let plain: String = name.chars().filter(char::is_ascii_alphanumeric).take(40).collect();
+    folder.join(format!("{plain}-{:.12}", digest(name.as_bytes())))
+}
+
+/// `None` if there is no such file, or after a warning.
+fn read<T: Stored>(folder: &Path, name: &str) -> Option<T> {
+    let path = path_in(folder, name);
+    let content = match fs::read(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return None,
+        read => read.map_err(Into::into).and_then(|bytes| T::decode(&bytes)),
+    };
+    content
+        .inspect_err(|error| tracing::warn!("{name}: earlier swaps are forgotten: cannot read {path:?}: {error}"))
+        .ok()
+}
+
+/// Atomic and durable, and for this user alone, since settings may be secret.
+fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    if fs::read(path).is_ok_and(|present| present == bytes) {
+        return Ok(());
+    }
+    let (folder, draft) = (path.parent().unwrap_or(path), path.with_extension("new"));
+    let write = || {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        fs::rename(&draft, path)?;
+        File::open(folder)?.sync_all()
+    };
+    write().with_context(|| format!("cannot write {path:?}"))
+}

@@ -1,0 +1,94 @@
+//! Samples of the events that pass one point of a chain.
+//!
+//! A batch pays one relaxed load while there is no tap. A lane never waits for a reader: it leaves copies in a
+//! bounded tray, and counts the events that find no place there.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+
+use super::buffer::{Catch, EventGroup, TapBuffer};
+use super::point::{Fate, Point};
+use crate::chain::pool::Passed;
+
+/// The reader's end. Dropping it ends the copying.
+pub struct Tap {
+    taps: Arc<Taps>,
+    buffer: Arc<TapBuffer>,
+}
+
+/// All the taps on one chain.
+#[derive(Default)]
+pub struct Taps {
+    is_used: AtomicBool,
+    buffers: Mutex<Vec<Arc<TapBuffer>>>,
+}
+
+/// The taps that see one batch.
+#[derive(Default)]
+pub struct ActiveTaps(Vec<Arc<TapBuffer>>);
+
+impl Tap {
+    /// What has come since the last call.
+    pub fn collect(&self) -> Catch {
+        self.buffer.drain()
+    }
+}
+
+impl Drop for Tap {
+    fn drop(&mut self) {
+        self.taps.change(|buffers| buffers.retain(|buffer| !Arc::ptr_eq(buffer, &self.buffer)));
+    }
+}
+
+impl Taps {
+    pub fn open(self: &Arc<Self>, point: Point, outcomes: &[Fate], rate: u32) -> Tap {
+        let buffer = Arc::new(TapBuffer::new(point, outcomes, rate));
+        self.change(|buffers| buffers.push(buffer.clone()));
+        Tap { taps: self.clone(), buffer }
+    }
+
+    pub fn includes(self: &Arc<Self>, tap: &Tap) -> bool {
+        Arc::ptr_eq(self, &tap.taps)
+    }
+
+    pub fn active(&self) -> ActiveTaps {
+        ActiveTaps(if self.is_used.load(Ordering::Relaxed) { self.buffers.lock().clone() } else { Vec::new() })
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Vec<Arc<TapBuffer>>)) {
+        let mut buffers = self.buffers.lock();
+        change(&mut buffers);
+        self.is_used.store(!buffers.is_empty(), Ordering::Relaxed);
+    }
+}
+
+impl ActiveTaps {
+    pub fn sample_input(&self, passed: &Passed) {
+        let here = self.0.iter().filter(|buffer| buffer.point == Point::Entrance);
+        here.for_each(|buffer| buffer.sample(&[EventGroup::Kept(&passed.batches)]));
+    }
+
+    /// `pass` takes the batches in `passed` through this interceptor.
+    pub fn watch(
+        &self,
+        interceptor: &str,
+        passed: &mut Passed,
+        pass: impl FnOnce(&mut Passed) -> Result<()>,
+    ) -> Result<()> {
+        let before = self.0.iter().filter(|buffer| matches!(&buffer.point, Point::Before(name) if name == interceptor));
+        before.for_each(|buffer| buffer.sample(&[EventGroup::Kept(&passed.batches)]));
+
+        let after =
+            || self.0.iter().filter(|buffer| matches!(&buffer.point, Point::After(name) if name == interceptor));
+        passed.discards = after().any(|buffer| buffer.shows(Fate::Dropped)).then(Vec::new);
+        let refused_before = passed.dead_letters.len();
+        pass(passed)?;
+        let (discards, letters) = (passed.discards.take().unwrap_or_default(), &passed.dead_letters[refused_before..]);
+        let groups = [EventGroup::Kept(&passed.batches), EventGroup::Dropped(&discards), EventGroup::Rejected(letters)];
+        after().for_each(|buffer| buffer.sample(&groups));
+        Ok(())
+    }
+}

@@ -1,0 +1,199 @@
+//! A guest that has been found fit to run as one interceptor.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use weir_core::config::Invalid;
+use weir_core::os::machine::cores;
+
+use super::load_error::LoadError;
+use crate::chain::config::{InterceptorStats, OnFailure, Sha256, Stage};
+use crate::chain::state::{ModuleFile, SavedGuest};
+use crate::sandbox::{BuiltIn, Guest, Instance, MASK, Setup, StartError};
+
+pub struct GuestVersion {
+    pub stage: Arc<Stage>,
+    pub guest: Arc<Guest>,
+    /// How the accounts name it.
+    pub identity: Arc<event::Guest>,
+    /// Where the module came from.
+    module: String,
+    pub is_stateless: bool,
+    pub workers: usize,
+    pub stats: Arc<InterceptorStats>,
+    /// Its module, until that is on the shelf.
+    pub unsaved: Mutex<Option<ModuleFile>>,
+    /// Started beforehand, so that the flow does not wait for them.
+    warm_instances: Mutex<Vec<Instance>>,
+    /// When it got its first event.
+    pub first_event_at: OnceLock<Instant>,
+    pub handover: OnceLock<SwapPause>,
+    /// The stream and offset of the event at which its failures last paused the flow.
+    pub paused_at: Mutex<Option<(String, u64)>>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Description {
+    /// Such as `r1.i1`.
+    pub name: String,
+    /// A built-in guest's name, a path or a URL.
+    pub module: String,
+    /// Empty if the module has not been fetched.
+    pub digest: String,
+    pub stateless: bool,
+    pub settings: BTreeMap<String, String>,
+}
+
+/// What a swap cost the flow.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SwapPause {
+    /// How long no batch could enter the chain.
+    pub pause_micros: u64,
+    /// From the start of that pause until the first batch had left the chain.
+    pub first_batch_micros: u64,
+}
+
+impl GuestVersion {
+    /// With the settings of the configuration.
+    pub fn from_file(stage: &Arc<Stage>, file: ModuleFile) -> Result<Arc<Self>, LoadError> {
+        let settings = stage.settings_for(&file.name);
+        Self::load(stage, file, settings)
+    }
+
+    /// From the shelf, with the settings that it had.
+    pub fn from_saved(stage: &Arc<Stage>, saved_guest: &SavedGuest) -> Result<Arc<Self>, LoadError> {
+        let file = stage.loader.state.as_ref().and_then(|state| state.module(saved_guest)).ok_or_else(|| {
+            LoadError::of_type(Invalid::new(format!("the agent's copy of {saved_guest} is gone"), "use weir swap"))
+        })?;
+        Self::load(stage, file, saved_guest.settings.clone())
+    }
+
+    fn load(stage: &Arc<Stage>, file: ModuleFile, settings: BTreeMap<String, String>) -> Result<Arc<Self>, LoadError> {
+        let (keys, sandbox, origin) = (&stage.keys, &stage.loader.sandbox, &file.name);
+        if keys.sha256.as_ref().is_some_and(|Sha256(pinned)| file.digest != *pinned) {
+            let help = "put the pinned module back; or, if this one is meant, pin its digest with wasm.sha256";
+            let what = Invalid::new(format!("{origin} has another digest: {}", file.digest), help);
+            return Err(LoadError { key: "wasm.sha256".to_owned(), what });
+        }
+        // A guest cannot see the keys under `wasm.`, so it cannot refuse this one itself.
+        if (origin == MASK || keys.is_protective) && keys.policy.on_failure == OnFailure::Pass {
+            let cause = "pass would let an event that this guest fails on through unmasked";
+            let what = Invalid::new(cause, "write reject or stop");
+            return Err(LoadError { key: "wasm.onFailure".to_owned(), what });
+        }
+        // Flume's guests ignore settings that they do not know, so one of them would start in a mask's place.
+        let is_other_built_in =
+            BuiltIn::named(origin).is_some() && origin != MASK && *origin != stage.origin.to_string();
+        if keys.is_protective && is_other_built_in {
+            let cause = format!("{} is protective, and {origin} would take its protection away", stage.name);
+            return Err(LoadError::of_type(Invalid::new(cause, "if this is meant, change the configuration")));
+        }
+        let module = (sandbox.load_within(&file.bytes, keys.compiling))
+            .map_err(|what| LoadError::of_type(Invalid::new(format!("{origin}: {}", what.cause), what.help)))?;
+        let setup = Setup { name: stage.name.clone(), settings, data: keys.data.clone(), limits: keys.limits };
+        let guest = Guest::new(sandbox, module, setup, stage.stats.metrics.clone());
+        let instance = Instance::start(&guest).map_err(|error| LoadError::to_start(&error, guest.setup()))?;
+        let is_stateless = instance.is_stateless();
+        instance.close();
+
+        let mut version = Self::new(stage, guest, origin.clone(), is_stateless, stage.stats.clone());
+        *version.unsaved.get_mut() = stage.loader.state.is_some().then_some(file);
+        Ok(Arc::new(version))
+    }
+
+    fn new(
+        stage: &Arc<Stage>,
+        guest: Arc<Guest>,
+        module: String,
+        is_stateless: bool,
+        stats: Arc<InterceptorStats>,
+    ) -> Self {
+        Self {
+            stage: stage.clone(),
+            identity: Arc::new(event::Guest::new(&stage.name, guest.module.digest(), &guest.setup().settings)),
+            guest,
+            module,
+            is_stateless,
+            workers: if is_stateless { stage.keys.workers.unwrap_or_else(cores) } else { 1 },
+            stats,
+            unsaved: Mutex::default(),
+            warm_instances: Mutex::default(),
+            first_event_at: OnceLock::new(),
+            handover: OnceLock::new(),
+            paused_at: Mutex::default(),
+        }
+    }
+
+    /// The same guest for trials, with a log and counters of its own.
+    pub fn shadow_copy(&self) -> Arc<Self> {
+        let setup = Setup { name: format!("{} (on trial)", self.stage.name), ..self.guest.setup().clone() };
+        let guest = Guest::new(&self.stage.loader.sandbox, self.guest.module.clone(), setup, Arc::default());
+        let shadow_copy = Self::new(&self.stage, guest, self.module.clone(), self.is_stateless, Arc::default());
+        shadow_copy.warm_up(1);
+        Arc::new(shadow_copy)
+    }
+
+    /// One that does not start now fails again when it is needed, and is reported then.
+    pub fn warm_up(&self, instances: usize) {
+        let started: Vec<_> =
+            (0..instances.clamp(1, self.workers)).flat_map(|_| Instance::start(&self.guest)).collect();
+        self.warm_instances.lock().extend(started);
+    }
+
+    /// One that has seen no event.
+    pub fn fresh_instance(&self) -> Result<Instance, StartError> {
+        let spare = self.warm_instances.lock().pop();
+        spare.map_or_else(|| Instance::start(&self.guest), Ok)
+    }
+
+    pub fn to_saved(&self) -> SavedGuest {
+        let Description { module, digest, settings, .. } = self.describe();
+        SavedGuest { module, digest, settings }
+    }
+
+    pub fn is(&self, saved_guest: &SavedGuest) -> bool {
+        saved_guest.is(self.guest.module.digest(), &self.guest.setup().settings)
+    }
+
+    /// The guest that this one would be reverted to.
+    pub fn revert_target(&self) -> Option<SavedGuest> {
+        let journal = self.stage.journal.lock();
+        let is_live = journal.live.as_ref().is_some_and(|live| self.is(live));
+        journal.earlier.clone().filter(|_| is_live && journal.is_on_probation && !self.has_served_probation())
+    }
+
+    /// Counted from its first event, since an idle guest proves nothing.
+    pub fn has_served_probation(&self) -> bool {
+        self.first_event_at.get().is_some_and(|first_event_at| first_event_at.elapsed() >= self.stage.keys.probation)
+    }
+
+    pub fn describe(&self) -> Description {
+        Description {
+            name: self.stage.name.clone(),
+            module: self.module.clone(),
+            digest: self.guest.module.digest().to_owned(),
+            stateless: self.is_stateless,
+            settings: self.guest.setup().settings.clone(),
+        }
+    }
+
+    pub fn counters(&self) -> impl Iterator<Item = (String, u64)> {
+        let own = [("traps", &self.stats.traps), ("restarts", &self.stats.restarts)];
+        let mut counters = self.guest.counters();
+        counters.retain(|(name, _)| own.iter().all(|(reserved, _)| name != reserved));
+        counters.extend(own.map(|(name, count)| (name.to_owned(), count.load(Ordering::Relaxed))));
+        let above_zero = counters.into_iter().filter(|(_, count)| *count > 0);
+        above_zero.map(|(name, count)| (format!("{}.{name}", self.stage.name), count))
+    }
+}
+
+impl Drop for GuestVersion {
+    fn drop(&mut self) {
+        self.warm_instances.get_mut().drain(..).for_each(Instance::close);
+    }
+}
