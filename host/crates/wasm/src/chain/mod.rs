@@ -37,14 +37,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use weir_core::config::{Invalid, Section, Words};
 
-use self::config::{SourceContext, headers_set_by, is_bad_time};
+use self::config::SourceContext;
 use self::live::LiveChain;
 use self::swap::Candidates;
 use self::tap::Taps;
 use self::trial::Samples;
 use self::version::{ChainVersion, Configured, configure_interceptor};
 
-pub use self::config::{EventTime, Keys, Loader, declare_keys, module_argument};
+pub use self::config::{Keys, Loader, declare_keys, module_argument};
 pub use self::pool::Passed;
 pub use self::run::{Run, StartRefusal};
 pub use self::state::forget_saved_chains;
@@ -52,6 +52,7 @@ pub use self::swap::{GuestStatus, Outcome, Reach, Successor};
 pub use self::tap::{Catch, Fate, Point, Sighting, Tap};
 pub use self::trial::{Destinations, Report};
 pub use self::version::Description;
+pub use crate::sandbox::EventTime;
 
 /// The configured guests. It outlasts the flow's rewinds, and a clone is the same chain.
 #[derive(Clone)]
@@ -122,30 +123,31 @@ impl Chain {
 
     /// Of the last built-in `event-time`, whose headers are those that the sinks see.
     pub fn event_time(&self) -> Option<EventTime> {
-        self.versions().iter().rev().find_map(|version| version.stage.event_time())
+        self.versions().iter().rev().find_map(|version| version.event_time())
     }
 
     /// How many events that `event-time` has passed on without a time of their own, since it was last swapped.
     pub fn fallbacks(&self) -> u64 {
         let versions = self.versions();
-        let Some((version, dating)) = versions.iter().rev().find_map(|it| Some((it, it.stage.event_time()?))) else {
+        let Some((version, dating)) = versions.iter().rev().find_map(|it| Some((it, it.event_time()?))) else {
             return 0;
         };
-        let causes = version.counters().filter(|(name, _)| is_bad_time(name)).map(|(_, count)| count);
-        if ["fallback", "now"].contains(&dating.on_error.as_str()) { causes.sum() } else { 0 }
+        let counters = version.guest.counters();
+        let bad_times = EventTime::count_bad_times(counters.iter().map(|(name, count)| (name, count)));
+        if dating.passes_bad_times() { bad_times } else { 0 }
     }
 
     /// The interceptor that puts the time of arrival in `timestamp`, unless an `event-time` follows it.
     pub fn arrival_stamp(&self) -> Option<String> {
         let versions = self.versions();
-        let mut last = versions.iter().rev().map(|version| &version.stage).take_while(|it| !it.origin.is_event_time());
-        last.find(|stage| stage.stamps_arrival()).map(|stage| stage.name.clone())
+        let mut last = versions.iter().rev().take_while(|version| !version.is_event_time());
+        last.find(|version| version.stamps_arrival()).map(|version| version.stage.name.clone())
     }
 
     /// The headers that it can set. `None` if it may set any.
     pub fn headers(&self) -> Option<Vec<String>> {
-        let sets = self.describe().into_iter().map(|guest| headers_set_by(&guest.module, &guest.settings));
-        Some(sets.collect::<Option<Vec<_>>>()?.concat())
+        let sets: Option<Vec<_>> = self.versions().iter().map(|version| version.headers()).collect();
+        sets.filter(|_| self.0.unfetched.is_empty()).map(|sets| sets.concat())
     }
 
     /// The counters above 0, under names such as `r1.i1.traps`.

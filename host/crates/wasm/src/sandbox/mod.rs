@@ -30,7 +30,7 @@ mod wasi;
 mod wire;
 mod world;
 
-pub use built_in::{BuiltIn, EVENT_TIME, MASK};
+pub use built_in::{BuiltIn, EVENT_TIME, EventTime, MASK};
 pub use changes::Changes;
 pub(crate) use changes::estimated_size;
 pub use compiler::{CompileLimits, serve_compilation};

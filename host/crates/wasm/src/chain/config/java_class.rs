@@ -11,8 +11,7 @@ use std::slice::from_ref;
 use weir_core::config::{Invalid, Section};
 use weir_core::event::TIMESTAMP;
 
-use super::headers::headers_set_by;
-use crate::sandbox::EVENT_TIME;
+use crate::sandbox::{BuiltIn, EVENT_TIME};
 
 type Pairs = &'static [(&'static str, &'static str)];
 
@@ -149,7 +148,10 @@ pub fn java_class_error(class: &str, keys: &Section, context: &SourceContext) ->
     let suggested = guess.iter().flat_map(|(guess, settings)| {
         let second =
             guess.second.map(|(_, keys)| keys.iter().map(|&(key, it)| (key.to_owned(), it.to_owned())).collect());
-        [settings.clone()].into_iter().chain(second).flat_map(|it: BTreeMap<_, _>| headers_set_by(&it["type"], &it))
+        [settings.clone()]
+            .into_iter()
+            .chain(second)
+            .flat_map(|it: BTreeMap<_, _>| BuiltIn::named(&it["type"])?.headers(&it))
     });
     if let Some(others) = set_by_others(keys.name(), context) {
         let set = Vec::from_iter(suggested.flatten().chain(others));
@@ -179,7 +181,7 @@ fn set_by_others(name: &str, context: &SourceContext) -> Option<Vec<String>> {
         own.collect::<BTreeMap<_, _>>()
     };
     let others = context.listed.iter().filter(|other| *other != name).map(settings_of);
-    let sets = others.map(|settings| headers_set_by(settings.get("type")?, &settings));
+    let sets = others.map(|settings| BuiltIn::named(settings.get("type")?)?.headers(&settings));
     Some(sets.collect::<Option<Vec<_>>>()?.concat())
 }
 

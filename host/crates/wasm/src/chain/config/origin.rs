@@ -13,7 +13,7 @@ use super::java_class::{SourceContext, java_class_error};
 use super::keys::{beside, read_file};
 use super::loader::Loader;
 use crate::chain::state::ModuleFile;
-use crate::sandbox::{BuiltIn, EVENT_TIME};
+use crate::sandbox::{BuiltIn, EVENT_TIME, EventTime};
 
 /// The one Java class whose behaviour is known: it is `event-time`, with its own spelling of the fallback.
 const EIGHTS_CLASS: &str = "com.eights.EventTimeInterceptor$Builder";
@@ -42,7 +42,7 @@ impl ModuleOrigin {
         settings: &mut BTreeMap<String, String>,
     ) -> Result<Self, Invalid> {
         if kind == EIGHTS_CLASS {
-            settings.entry("fallback".to_owned()).or_insert_with(|| "unknow".to_owned());
+            settings.entry(EventTime::FALLBACK_KEY.to_owned()).or_insert_with(|| "unknow".to_owned());
             return Self::of_type(EVENT_TIME, keys, context, loader, settings);
         }
         if Self::built_in(kind).is_some() || kind.contains("://") {
@@ -77,12 +77,12 @@ impl ModuleOrigin {
         Ok(ModuleFile::new(self.to_string(), bytes))
     }
 
-    pub fn is_remote(&self) -> bool {
-        matches!(self, Self::Remote(_))
+    pub fn as_built_in(&self) -> Option<&'static BuiltIn> {
+        if let Self::BuiltIn(guest) = self { Some(guest) } else { None }
     }
 
-    pub fn is_event_time(&self) -> bool {
-        matches!(self, Self::BuiltIn(guest) if guest.name == EVENT_TIME)
+    pub fn is_remote(&self) -> bool {
+        matches!(self, Self::Remote(_))
     }
 }
 

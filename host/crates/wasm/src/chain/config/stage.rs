@@ -1,11 +1,10 @@
 //! One interceptor as configured. It outlasts the guests that are swapped in and out of it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use weir_core::config::{Invalid, Section, Zone};
-use weir_core::event::TIMESTAMP;
+use weir_core::config::{Invalid, Section};
 
 use super::keys::{Keys, beside};
 use super::loader::Loader;
@@ -21,6 +20,8 @@ pub struct Stage {
     /// What its keys start with, such as `a1.sources.r1.interceptors.i1.`.
     pub prefix: String,
     pub origin: ModuleOrigin,
+    /// The built-in guest whose module `origin` held when the interceptor was configured, if any.
+    pub built_in: OnceLock<&'static BuiltIn>,
     pub keys: Keys,
     /// A digest of its keys, which tells whether the configuration has changed.
     pub fingerprint: String,
@@ -60,6 +61,7 @@ impl Stage {
             journal: loader.state.as_ref().map(|state| state.journal(&name)).unwrap_or_default().into(),
             watch: WatchState::new(&name),
             stats: loader.stats_of(&name),
+            built_in: origin.as_built_in().map(OnceLock::from).unwrap_or_default(),
             name,
             origin,
             keys,
@@ -90,43 +92,4 @@ impl Stage {
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.name == other.name && self.fingerprint == other.fingerprint && self.keys.data == other.keys.data
     }
-
-    /// Whether it is Flume's `timestamp`, and overwrites the header that time escapes follow.
-    pub fn stamps_arrival(&self) -> bool {
-        let setting = |key| self.keys.settings.get(key);
-        matches!(self.origin, ModuleOrigin::BuiltIn(BuiltIn { name: "timestamp", .. }))
-            && setting("headerName").is_none_or(|header| header == TIMESTAMP)
-            && !setting("preserveExisting").is_some_and(|flag| flag.eq_ignore_ascii_case("true"))
-    }
-
-    pub fn event_time(&self) -> Option<EventTime> {
-        let settings = &self.keys.settings;
-        let setting = |key, default: &str| settings.get(key).map_or(default, String::as_str).to_owned();
-        let zone = settings.get("timeZone").and_then(|name| Zone::named(name));
-        self.origin.is_event_time().then(|| EventTime {
-            interceptor: self.name.clone(),
-            header: setting("header", "eventDate"),
-            pattern: setting("headerFormat", "yyyy-MM-dd"),
-            zone: zone.unwrap_or(self.loader.sandbox.facts().zone),
-            on_error: setting("onError", "fallback").to_ascii_lowercase(),
-            fallback: setting("fallback", "unknown"),
-        })
-    }
-}
-
-/// How an `event-time` interceptor dates events, with its defaults filled in.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct EventTime {
-    pub interceptor: String,
-    pub header: String,
-    pub pattern: String,
-    pub zone: Zone,
-    /// In lower case.
-    pub on_error: String,
-    pub fallback: String,
-}
-
-/// Whether `event-time` counts events without a usable time under this name.
-pub fn is_bad_time(counter: &str) -> bool {
-    counter.rsplit('.').next().is_some_and(|it| it.starts_with("time_") || it.contains("json"))
 }

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering;
 use chrono::{DateTime, Utc};
 use weir_core::metrics::{InterceptorMetrics, Problem, ProblemKind, SwapMetrics, Traffic};
 
-use crate::chain::config::is_bad_time;
 use crate::chain::live::LiveChain;
 use crate::chain::state::{Refusal, Swap};
 use crate::chain::version::GuestVersion;
+use crate::sandbox::EventTime;
 
 /// It does not wait for a swap that is being saved.
 pub fn metrics(chain: &LiveChain) -> Vec<InterceptorMetrics> {
@@ -28,7 +28,7 @@ fn metrics_of(version: &GuestVersion) -> InterceptorMetrics {
     let (stage, live, is_on_probation) = (&version.stage, version.to_saved(), version.revert_target().is_some());
     let (stats, journal) = (&version.stats, stage.journal.lock());
     let counters = stats.metrics.counters.read();
-    let bad_times = counters.iter().filter(|(name, _)| is_bad_time(name)).map(|(_, count)| count).sum();
+    let bad_times = EventTime::count_bad_times(counters.iter());
     let swap = |Swap { at, by, module, digest }| SwapMetrics { at, by: by.to_string(), module, digest };
     InterceptorMetrics {
         name: stage.name.clone(),
@@ -43,8 +43,7 @@ fn metrics_of(version: &GuestVersion) -> InterceptorMetrics {
         history: journal.history.iter().cloned().map(swap).collect(),
         has_refused_swap: journal.last_refusal.is_some(),
         // A build of event-time from a file counts under the same names.
-        bad_times: (stage.origin.is_event_time() || counters.keys().any(|name| name == "time_missing"))
-            .then_some(bad_times),
+        bad_times: (version.is_event_time() || counters.contains_key(EventTime::MISSING_COUNTER)).then_some(bad_times),
         counters,
     }
 }

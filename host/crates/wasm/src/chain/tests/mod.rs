@@ -1,6 +1,7 @@
 //! Real components, configured from keys, in the real sandbox.
 
 mod answers;
+mod built_in;
 mod configuration;
 mod confinement;
 mod event_time;

@@ -3,17 +3,21 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use weir_storage::table::layout::DEFAULT_PARTITION;
+
 use crate::chain::version::GuestVersion;
+use crate::sandbox::EventTime;
 
 /// The fallback of `event-time`, and the values that a missing header leaves in a path.
-const USUAL: [&str; 3] = ["unknown", "__HIVE_DEFAULT_PARTITION__", ""];
+const USUAL: [&str; 3] = [EventTime::DEFAULT_FALLBACK, DEFAULT_PARTITION, ""];
 
 /// The values that stand for a bad time. A guest of the user's own is taken to follow `event-time`'s habits.
 pub struct BadTimes(BTreeSet<String>);
 
 impl BadTimes {
     pub fn of<'a>(versions: impl Iterator<Item = &'a Arc<GuestVersion>>) -> Self {
-        let configured = versions.filter_map(|version| version.guest.setup().settings.get("fallback").cloned());
+        let configured =
+            versions.filter_map(|version| version.guest.setup().settings.get(EventTime::FALLBACK_KEY).cloned());
         Self(configured.chain(USUAL.map(str::to_owned)).collect())
     }
 

@@ -13,7 +13,7 @@ use weir_core::os::machine::cores;
 use super::load_error::LoadError;
 use crate::chain::config::{InterceptorStats, OnFailure, Sha256, Stage};
 use crate::chain::state::{ModuleFile, SavedGuest};
-use crate::sandbox::{BuiltIn, Guest, Instance, MASK, Setup, StartError};
+use crate::sandbox::{BuiltIn, EventTime, Guest, Instance, MASK, Setup, StartError};
 
 pub struct GuestVersion {
     pub stage: Arc<Stage>,
@@ -22,6 +22,8 @@ pub struct GuestVersion {
     pub identity: Arc<event::Guest>,
     /// Where the module came from.
     module: String,
+    /// The built-in guest that has this very module, if any.
+    built_in: Option<&'static BuiltIn>,
     pub is_stateless: bool,
     pub workers: usize,
     pub stats: Arc<InterceptorStats>,
@@ -102,6 +104,7 @@ impl GuestVersion {
         instance.close();
 
         let mut version = Self::new(stage, guest, origin.clone(), is_stateless, stage.stats.clone());
+        version.built_in = BuiltIn::of_module(&file.bytes, &version.guest.setup().settings);
         *version.unsaved.get_mut() = stage.loader.state.is_some().then_some(file);
         Ok(Arc::new(version))
     }
@@ -118,6 +121,7 @@ impl GuestVersion {
             identity: Arc::new(event::Guest::new(&stage.name, guest.module.digest(), &guest.setup().settings)),
             guest,
             module,
+            built_in: None,
             is_stateless,
             workers: if is_stateless { stage.keys.workers.unwrap_or_else(cores) } else { 1 },
             stats,
@@ -170,6 +174,30 @@ impl GuestVersion {
     /// Counted from its first event, since an idle guest proves nothing.
     pub fn has_served_probation(&self) -> bool {
         self.first_event_at.get().is_some_and(|first_event_at| first_event_at.elapsed() >= self.stage.keys.probation)
+    }
+
+    /// The headers that the guest can set. `None` if it may set any.
+    pub fn headers(&self) -> Option<Vec<String>> {
+        self.built_in?.headers(&self.guest.setup().settings)
+    }
+
+    /// How the interceptor dates events, if it is `event-time`.
+    pub fn event_time(&self) -> Option<EventTime> {
+        let Stage { name, keys, loader, .. } = &*self.stage;
+        self.is_event_time().then(|| EventTime::new(name, &keys.settings, loader.sandbox.facts().zone))
+    }
+
+    pub fn is_event_time(&self) -> bool {
+        self.acts_as().is_some_and(BuiltIn::is_event_time)
+    }
+
+    pub fn stamps_arrival(&self) -> bool {
+        self.acts_as().is_some_and(|guest| guest.stamps_arrival(&self.stage.keys.settings))
+    }
+
+    /// The configured module comes first: a patched `event-time` that is swapped in must not cost a table its markers.
+    fn acts_as(&self) -> Option<&'static BuiltIn> {
+        self.stage.built_in.get().copied().or(self.built_in)
     }
 
     pub fn describe(&self) -> Description {

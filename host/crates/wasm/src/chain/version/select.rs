@@ -99,6 +99,9 @@ fn choose_version(
             return Ok(version);
         }
     };
+    if let Some(guest) = BuiltIn::of_module(&file.bytes, &stage.settings_for(&file.name)) {
+        stage.built_in.get_or_init(|| guest);
+    }
     let is_unchanged = std::mem::replace(&mut journal.configured_digest, file.digest.clone()) == file.digest;
     let is_overruled = |live: &&SavedGuest| is_unchanged && !live.is(&file.digest, &stage.settings_for(&file.name));
     if let Some(live) = resumable.as_ref().filter(is_overruled) {

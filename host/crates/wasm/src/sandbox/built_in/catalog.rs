@@ -7,8 +7,11 @@ use std::collections::BTreeMap;
 pub const EVENT_TIME: &str = "event-time";
 pub const MASK: &str = "mask";
 
+/// The setting that tells Flume's module which of its guests to be.
+const SELECTOR: &str = "type";
+
 /// A `static`, so that the binary holds it once.
-static FLUME_MODULE: &[u8] = include_bytes!("../../../../guests/flume-interceptors.wasm");
+static FLUME_MODULE: &[u8] = include_bytes!("../../../../../guests/flume-interceptors.wasm");
 
 pub struct BuiltIn {
     pub name: &'static str,
@@ -32,8 +35,8 @@ pub struct Key {
 /// A guest that has a module and a page to itself.
 macro_rules! standalone {
     ($name:literal) => {{
-        static MODULE: &[u8] = include_bytes!(concat!("../../../../guests/", $name, ".wasm"));
-        let page = include_str!(concat!("../../../../../docs/reference/guests/", $name, ".md"));
+        static MODULE: &[u8] = include_bytes!(concat!("../../../../../guests/", $name, ".wasm"));
+        let page = include_str!(concat!("../../../../../../docs/reference/guests/", $name, ".md"));
         BuiltIn { name: $name, flume_class: None, module: MODULE, page }
     }};
 }
@@ -58,13 +61,20 @@ impl BuiltIn {
     ];
 
     const fn flume(name: &'static str, class: &'static str) -> Self {
-        let page = include_str!("../../../../../docs/reference/guests/flume.md");
+        let page = include_str!("../../../../../../docs/reference/guests/flume.md");
         Self { name, flume_class: Some(class), module: FLUME_MODULE, page }
     }
 
     /// By its name in any letter case, or by its class.
     pub fn named(name: &str) -> Option<&'static Self> {
         Self::ALL.iter().find(|guest| guest.name.eq_ignore_ascii_case(name) || guest.flume_class == Some(name))
+    }
+
+    /// The built-in guest that runs when this module gets these settings, wherever the module was read from.
+    pub fn of_module(module: &[u8], settings: &BTreeMap<String, String>) -> Option<&'static Self> {
+        let is_selected =
+            |guest: &Self| guest.flume_class.is_none() || settings.get(SELECTOR).is_some_and(|it| it == guest.name);
+        Self::ALL.iter().find(|guest| is_selected(guest) && guest.module == module)
     }
 
     /// One line.
@@ -80,7 +90,7 @@ impl BuiltIn {
     /// Adds to `settings` what a module that holds several guests needs in order to be this one.
     pub fn select(&self, settings: &mut BTreeMap<String, String>) {
         if self.flume_class.is_some() {
-            settings.insert("type".to_owned(), self.name.to_owned());
+            settings.insert(SELECTOR.to_owned(), self.name.to_owned());
         }
     }
 
