@@ -54,7 +54,7 @@ pub use self::trial::{Destinations, Report};
 pub use self::version::Description;
 pub use crate::sandbox::EventTime;
 
-/// The configured guests. It outlasts the flow's rewinds, and a clone is the same chain.
+/// The interceptors of one source. A chain outlasts the flow's rewinds, and its clones share all their state.
 #[derive(Clone)]
 pub struct Chain(Arc<Shared>);
 
@@ -64,13 +64,13 @@ struct Shared {
     candidates: Candidates,
     samples: Samples,
     taps: Arc<Taps>,
-    /// Interceptors whose modules are on a network that was not to be touched. Such a chain is only described.
+    /// Interceptors whose modules are on HDFS while the loader is offline. Such a chain is described, but never run.
     unfetched: Vec<Description>,
 }
 
 impl Chain {
     /// Reads a source's `interceptors`, and loads and configures each guest once. Problems are reported in `keys`.
-    /// `needed` are the headers that its sinks' paths use, and that its source does not set.
+    /// `needed` lists the headers that the sinks' paths use and that the source does not set.
     pub fn configure(keys: &mut Section, loader: &Loader, needed: &[String]) -> Option<Self> {
         let names = keys.optional::<Words>("interceptors", "none", "The interceptors' names, in the order they run.");
         let names = names.or_else(|| (!keys.has("interceptors")).then(Words::default))?;
@@ -80,7 +80,7 @@ impl Chain {
             let stage = |keys: &mut Section| configure_interceptor(format!("{source}.{name}"), keys, &context, loader);
             keys.within(&format!("interceptors.{name}"), "interceptors", stage)
         };
-        // Collected first, so that one broken interceptor does not hide the problems of the next.
+        // All are configured before any error returns, so that one broken interceptor does not hide the next.
         let configured: Vec<_> = names.0.iter().map(configure).collect();
         warn_of_unlisted(keys);
         let (mut versions, mut unfetched) = (Vec::new(), Vec::new());
@@ -99,7 +99,7 @@ impl Chain {
         Self(Arc::default())
     }
 
-    /// The interceptors of these full names, in this order, from whichever chains have them.
+    /// Builds a chain of the interceptors with these full names, in this order, from whichever chains have them.
     pub fn picked_from(chains: &[&Self], names: &[String]) -> Self {
         let all: Vec<_> = chains.iter().flat_map(|chain| chain.versions().to_vec()).collect();
         let named = |name: &String| all.iter().find(|version| version.stage.name == *name).cloned();
@@ -112,7 +112,7 @@ impl Chain {
         self.versions().iter().map(|version| version.workers).max().unwrap_or(1)
     }
 
-    /// Instances are fresh, or a guest that remembers events would drop those that are read again.
+    /// Starts a run with fresh instances. A guest that remembered events would drop those that are read again.
     pub fn start(&self) -> Run<'_> {
         Run::new(&self.0.live, &self.0.samples, &self.0.taps)
     }
@@ -121,12 +121,12 @@ impl Chain {
         self.versions().iter().map(|version| version.describe()).chain(self.0.unfetched.clone()).collect()
     }
 
-    /// Of the last built-in `event-time`, whose headers are those that the sinks see.
+    /// How the chain's last `event-time` dates events. The sinks see the headers of that interceptor.
     pub fn event_time(&self) -> Option<EventTime> {
         self.versions().iter().rev().find_map(|version| version.event_time())
     }
 
-    /// How many events that `event-time` has passed on without a time of their own, since it was last swapped.
+    /// How many events the last `event-time` has passed on without a usable time, since its last swap.
     pub fn fallbacks(&self) -> u64 {
         let versions = self.versions();
         let Some((version, dating)) = versions.iter().rev().find_map(|it| Some((it, it.event_time()?))) else {
@@ -137,14 +137,14 @@ impl Chain {
         if dating.passes_bad_times() { bad_times } else { 0 }
     }
 
-    /// The interceptor that puts the time of arrival in `timestamp`, unless an `event-time` follows it.
+    /// The name of the interceptor that sets `timestamp` to the time of arrival, unless an `event-time` follows it.
     pub fn arrival_stamp(&self) -> Option<String> {
         let versions = self.versions();
         let mut last = versions.iter().rev().take_while(|version| !version.is_event_time());
         last.find(|version| version.stamps_arrival()).map(|version| version.stage.name.clone())
     }
 
-    /// The headers that it can set. `None` if it may set any.
+    /// The headers that the chain can set. `None` if it may set any.
     pub fn headers(&self) -> Option<Vec<String>> {
         let sets: Option<Vec<_>> = self.versions().iter().map(|version| version.headers()).collect();
         sets.filter(|_| self.0.unfetched.is_empty()).map(|sets| sets.concat())
@@ -171,7 +171,7 @@ impl Tap {
     }
 }
 
-/// The listed interceptors have taken their keys by now.
+/// Warns of the keys of interceptors that are not listed. The listed interceptors have taken their keys by now.
 fn warn_of_unlisted(keys: &mut Section) {
     let owner = |key: &str| Some(key.strip_prefix("interceptors.")?.split_once('.')?.0.to_owned());
     let strays: BTreeMap<_, _> = keys.entries().filter_map(|(key, _)| Some((owner(key)?, key.to_owned()))).collect();

@@ -1,7 +1,7 @@
-//! Compiled code on disk, so that a large guest restarts quickly.
+//! Keeps compiled code on disk, so that a large guest restarts quickly.
 //!
-//! An entry is native code that runs outside the sandbox's checks, so only files that nobody but this user could
-//! have written are trusted. Trouble with the cache costs a compilation and nothing else.
+//! An entry is native code that runs outside the sandbox's checks, so only files that no other user could have written
+//! are trusted. A problem with the cache costs a compilation and nothing else.
 
 use std::cmp::Reverse;
 use std::fs::{self, DirBuilder, File, Metadata};
@@ -20,7 +20,7 @@ const SUFFIX: &str = ".compiled";
 
 pub struct Cache {
     folder: PathBuf,
-    /// Stands for all that shapes the code besides the module: this release, the compiler and the processor.
+    /// A hash of everything besides the module that affects the code: this release, the compiler and the processor.
     compiler: u64,
 }
 
@@ -50,7 +50,7 @@ impl Cache {
         if *stored != checksum(digest, code) {
             return None;
         }
-        // Eviction goes by this time. At worst an entry in use is compiled again.
+        // Eviction goes by the modification time. If setting it fails, the worst result is another compilation.
         let _ = file.set_modified(SystemTime::now());
         // SAFETY: these are the bytes that `put` had from `Component::serialize`: only this user can write the file,
         // and the checksum shows that it is whole. wasmtime itself refuses code made for another engine.
@@ -66,7 +66,7 @@ impl Cache {
     fn write(&self, digest: &str, component: &Component) -> anyhow::Result<()> {
         ensure!(is_private(&fs::metadata(&self.folder)?), "the folder is open to other users");
         let code = component.serialize().map_err(|error| anyhow!("{error:#}"))?;
-        // With the suffix, a file that a crash leaves behind is evicted in its turn.
+        // The temporary file has the suffix too, so that it is evicted in time if a crash leaves it behind.
         let mut file = tempfile::Builder::new().suffix(SUFFIX).tempfile_in(&self.folder)?;
         file.write_all(&code)?;
         file.write_all(&checksum(digest, &code))?;
@@ -93,7 +93,7 @@ fn is_private(metadata: &Metadata) -> bool {
     metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0
 }
 
-/// Covers the digest too, so that an entry under another's name is not taken for it.
+/// The checksum covers the digest too, so that an entry that was renamed is not taken for another module's code.
 fn checksum(digest: &str, code: &[u8]) -> [u8; 4] {
     crc32c::crc32c_append(crc32c::crc32c(digest.as_bytes()), code).to_le_bytes()
 }

@@ -1,19 +1,19 @@
-//! A guest's answer, checked against every rule of the contract before any of it is used.
+//! Checks a guest's answer against every rule of the contract, before any part of the answer is used.
 //!
-//! The size of the result is worked out first, because a few bytes of answer can ask for gigabytes of copies.
+//! The size of the result is computed first, because a few bytes of answer can ask for gigabytes of copies.
 
 use weir_core::event::{Batch, Column, DeadLetter, Origin, Packed};
 
 use super::log::shortened;
 use super::{Failure, wire};
 
-/// Columns are dense, so each costs memory for every event. Headers that came in do not count.
+/// How many headers a guest may add to a batch. Columns are dense, so each header costs memory for every event.
 const MAX_NEW_HEADERS: usize = 256;
 
-/// Fits the batch that it was checked against, and no other.
+/// A checked answer. It may be applied only to the batch that it was checked against.
 #[derive(Debug)]
 pub struct Changes {
-    /// None: every input, once each.
+    /// For each output, the index of its input. `None` means every input, once each.
     origins: Option<Vec<u32>>,
     bodies: Option<Packed>,
     headers: Vec<Column>,
@@ -96,7 +96,7 @@ impl Changes {
         bodies + dictionaries + outputs * event_overhead(columns().count()) + letters.sum::<usize>()
     }
 
-    /// The outputs. Bodies stay where they are if the guest kept every event and left them alone.
+    /// Returns the outputs. The bodies are not copied if the guest kept every event and changed no body.
     pub fn apply(self, mut batch: Batch, interceptor: &str, dead_letters: &mut Vec<DeadLetter>) -> Batch {
         let refuse = |(event, reason)| batch.refuse(event as usize, interceptor, reason);
         dead_letters.extend(self.rejections.into_iter().map(refuse));

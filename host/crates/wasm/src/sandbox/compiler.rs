@@ -22,7 +22,7 @@ use super::component::{component, refusal};
 use super::limits::STACK_BYTES;
 use super::log::printable;
 
-/// The first byte of the child's answer. Machine code follows it, or else the refusal as JSON.
+/// The first byte of the child's answer. Machine code follows `COMPILED`, and the error as JSON follows `REFUSED`.
 const COMPILED: u8 = b'+';
 const REFUSED: u8 = b'-';
 
@@ -31,7 +31,7 @@ const MAX_THREADS: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct CompileLimits {
-    /// Processor time, summed over the threads, so that a busy machine refuses no sound module.
+    /// Processor time, summed over the threads. Wall time would make a busy machine refuse a good module.
     pub time: Duration,
     pub memory: u64,
 }
@@ -44,15 +44,16 @@ impl Default for CompileLimits {
 }
 
 pub(super) fn compile(module: &[u8], engine: &Engine, limits: CompileLimits) -> Result<Component, Invalid> {
-    // The built-in guests are known to be quick. The program that runs the unit tests has no commands.
+    // The built-in guests are known to compile quickly. The unit tests' binary has no command to run as a child.
     let is_trusted = cfg!(test) || BuiltIn::ALL.iter().any(|guest| guest.module == module);
     let code = if is_trusted { machine_code(module, engine) } else { compile_in_child(module, limits) }?;
-    // SAFETY: this program made the code just now, here or in a child that wrote it to a private pipe and ended well.
+    // SAFETY: this program has just made the code, either here or in a child that wrote it to a private pipe and exited
+    // with success.
     unsafe { Component::deserialize(engine, code) }
         .map_err(|error| refusal("cannot be loaded", error, "check the agent's limits on memory"))
 }
 
-/// The child's side: the module comes on standard input, and the answer goes to standard output.
+/// The child's side of a compilation: reads the module from standard input, and answers on standard output.
 pub fn serve_compilation(limits: CompileLimits) -> anyhow::Result<()> {
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
@@ -115,17 +116,17 @@ fn run_child(module: &[u8], limits: CompileLimits) -> io::Result<Output> {
     command.arg0("weir").args(["guest", "compile"]);
     command.args([limits.time.as_secs().max(1), limits.memory].map(|number| number.to_string()));
     command.env_remove("RUST_BACKTRACE").env("RAYON_NUM_THREADS", cores().min(MAX_THREADS).to_string());
-    // In a group of its own, Ctrl-C does not turn a sound module into a refused one.
+    // The child has its own process group, so that Ctrl-C does not make a good module look like a refused one.
     let mut child =
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     if let Some(mut input) = child.stdin.take() {
-        // The child reads everything before it writes. If it ends sooner, its status says why.
+        // The child reads all its input before it writes. If the child ends early, its exit status says why.
         input.write_all(module).ok();
     }
     child.wait_with_output()
 }
 
-/// The link still leads to this release after an upgrade has replaced the program's file.
+/// The path of this program. `/proc/self/exe` leads to this release even after an upgrade has replaced the file.
 fn own_program() -> io::Result<PathBuf> {
     let link = Path::new("/proc/self/exe");
     if link.exists() { Ok(link.to_owned()) } else { std::env::current_exe() }

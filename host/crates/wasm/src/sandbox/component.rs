@@ -1,4 +1,4 @@
-//! Makes a component of a core module, which is what cargo, go and clang produce.
+//! Turns a core module, which is what cargo, go and clang produce, into a component.
 
 use std::borrow::Cow;
 
@@ -24,7 +24,7 @@ struct ModuleSummary {
     exports: Vec<String>,
 }
 
-/// A module as a component, which it may be already.
+/// Returns the module as a component. A module that is a component already is returned as it is.
 pub fn component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, Invalid> {
     let Some(after_magic) = bytes.strip_prefix(MAGIC) else {
         return Err(Invalid::new("the file is not WebAssembly", "name the .wasm file that the guest's build makes"));
@@ -39,7 +39,7 @@ pub fn component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, Invalid> {
 }
 
 pub(super) fn refusal(what: &str, error: impl std::fmt::Display, help: &str) -> Invalid {
-    // The error quotes names from the module.
+    // The error quotes names from the module, which may hold control characters.
     Invalid::new(format!("the module {what}: {}", printable(&format!("{error:#}"))), help)
 }
 

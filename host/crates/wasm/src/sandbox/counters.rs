@@ -1,4 +1,4 @@
-//! A guest's counters, under a bounded set of names.
+//! The counters that a guest raises. Their names are bounded in number and length, because they become metrics.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ pub const MAX_NAME_BYTES: usize = 64;
 pub struct Counters(BTreeMap<String, u64>);
 
 impl Counters {
-    /// False, with nothing counted, if the name is unfit for a metric or is one too many.
+    /// Returns false, and counts nothing, if the name is not valid for a metric or there are too many names.
     pub fn add(&mut self, name: &str, amount: u64) -> bool {
         if let Some(count) = self.0.get_mut(name) {
             *count = count.saturating_add(amount);
@@ -24,7 +24,7 @@ impl Counters {
         is_taken
     }
 
-    /// Moves the counts into `total`. False if it had no room for a name.
+    /// Moves the counts into `total`. Returns false if `total` had no room for one of the names.
     pub fn drain_into(&mut self, total: &mut Self) -> bool {
         let mut all_fit = true;
         for (name, count) in self.0.iter_mut().filter(|(_, count)| **count > 0) {

@@ -1,11 +1,11 @@
-//! Makes a guest's output repeatable, for tests of it: a clock that stands, and random numbers that recur.
+//! Makes a guest's output repeatable for `weir guest test`, with a fixed clock and seeded random numbers.
 
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use wasmtime_wasi::{Deterministic, HostWallClock, WasiCtxBuilder};
 
-/// WASI's random bytes start again after this many.
+/// WASI's random bytes repeat after this many.
 const RANDOM_BYTES: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +18,7 @@ impl DeterministicMode {
         fastrand::Rng::with_seed(0)
     }
 
-    /// A language's own clock and random numbers come from WASI.
+    /// Fixes WASI's clock and random numbers too, because a language's standard library takes them from WASI.
     pub fn apply_to(self, wasi: &mut WasiCtxBuilder) {
         let mut bytes = vec![0; RANDOM_BYTES];
         self.random().fork().fill(&mut bytes);

@@ -1,4 +1,4 @@
-//! Why a call to a guest came to nothing, in the operator's words.
+//! Explains why a call to a guest failed, in terms that an operator can act on.
 
 use std::fmt;
 
@@ -22,22 +22,22 @@ pub enum FailureKind {
 }
 
 impl FailureKind {
-    /// Whether a sound guest can come to this merely by being given too many events.
+    /// Whether a correct guest can fail in this way merely because it was given too many events.
     pub fn is_overload(self) -> bool {
         matches!(self, Self::Timeout | Self::Memory | Self::TooLarge)
     }
 }
 
-/// The context of an error that came before the guest could answer anything, such as a lack of address space.
+/// Marks an error that came before any of the guest's functions ran, such as a lack of address space.
 #[derive(Debug, thiserror::Error)]
 #[error("while instantiating")]
 pub(super) struct Instantiating;
 
-/// Its text is safe to print.
+/// A failed call to a guest. The text is safe to print.
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub cause: FailureKind,
-    /// One line.
+    /// The cause, in one line.
     what: String,
     /// The guest's functions, innermost first.
     backtrace: Vec<String>,
@@ -59,7 +59,7 @@ impl Failure {
     /// `last_error` is the last error that the guest logged, which is where a panic's message goes.
     pub(super) fn of_call(error: &wasmtime::Error, limits: Limits, last_error: Option<String>) -> Self {
         let root = error.root_cause().to_string();
-        // A runtime that exits has said why, and its frames are its own.
+        // A runtime that exits has logged why, and its backtrace shows only the runtime's own functions.
         let backtrace = error.downcast_ref::<WasmBacktrace>().filter(|_| !error.is::<I32Exit>());
         let trap = error.downcast_ref::<Trap>();
         let mut failure = if trap == Some(&Trap::Interrupt) {
@@ -75,7 +75,7 @@ impl Failure {
         } else if error.is::<Instantiating>() {
             Self::new(FailureKind::Trap, &format!("the guest cannot be instantiated: {root}"))
         } else if root.contains("too much data is being copied") {
-            // wasmtime keeps this error's type to itself.
+            // wasmtime does not export this error's type, so it is recognized by its text.
             Self::too_large()
         } else {
             Self::invalid(root)

@@ -1,4 +1,4 @@
-//! The `host` interface of the contract, and the host's side of one instance.
+//! Implements the `host` interface of the contract.
 
 use std::sync::Arc;
 
@@ -17,15 +17,16 @@ use super::output::GuestOutput;
 use super::wasi::{Wasi, link_wasi};
 use super::wire::Level;
 
-/// No zone's name is longer, and looking one up copies it.
+/// No zone has a longer name. The bound matters because looking a name up copies it.
 const MAX_ZONE_BYTES: usize = 64;
 
+/// The host's side of one instance, which wasmtime passes to every host function.
 pub struct State {
     pub guest: Arc<GuestContext>,
     pub memory: MemoryBudget,
     pub wasi: Wasi,
     pub output: GuestOutput,
-    /// Counts of the call in progress. They are lost with a call that fails, as its events will come again.
+    /// The counts of the call in progress. A call that fails loses them, since its events will be passed again.
     pub counts: Counters,
     random: fastrand::Rng,
 }
@@ -86,7 +87,7 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
 
 fn utc_offset(zone: &str, seconds: i64) -> Option<i32> {
     let zone = Some(zone).filter(|name| name.len() <= MAX_ZONE_BYTES).and_then(Zone::named)?;
-    // None would say that the zone is unknown, so an instant beyond the calendar gets the offset at its edge.
+    // `None` means an unknown zone, so an instant beyond the calendar gets the offset at the calendar's edge.
     let edge = if seconds < 0 { DateTime::<Utc>::MIN_UTC } else { DateTime::<Utc>::MAX_UTC };
     Some(zone.offset_at(DateTime::from_timestamp(seconds, 0).unwrap_or(edge)).local_minus_utc())
 }

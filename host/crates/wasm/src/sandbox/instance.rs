@@ -1,7 +1,7 @@
 //! One running copy of a guest.
 //!
-//! Every entry into the guest has a deadline. A call that fails consumes the instance, since nothing in it can be
-//! trusted afterwards.
+//! Every call into the guest has a deadline. A call that fails consumes the instance, since nothing in the instance can
+//! be trusted afterwards.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,10 +21,10 @@ use super::wire::{BatchIn, EventIn, Outcome, Setting, Traits};
 use super::world::World;
 use super::{plain, wire};
 
-/// Starting may take this many timeouts: an interpreter has to boot, and data files are read.
+/// Starting may take this many times `wasm.timeout`, because an interpreter has to boot and data files are read.
 const START_TIMEOUTS: u32 = 10;
 
-/// What a guest may hand over at once, whatever room its answer has. Log messages draw on it too.
+/// A guest may always return this many bytes in a call, however low `max_bytes` is. Log messages count towards it too.
 const MIN_TRANSFER: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -48,7 +48,7 @@ pub struct Instance {
 }
 
 impl Instance {
-    /// Instantiates and configures.
+    /// Instantiates the guest, and calls its `configure`.
     pub fn start(guest: &Arc<Guest>) -> Result<Self, StartError> {
         let module = &guest.module;
         let mut store = Store::new(module.linked.engine(), State::new(guest.context.clone()));
@@ -89,19 +89,19 @@ impl Instance {
         self.is_stateless
     }
 
-    /// The bytes of its memories and tables.
+    /// The size in bytes of the instance's memories and tables.
     pub fn memory(&self) -> usize {
         self.store.data().memory.used()
     }
 
-    /// The share, from 0 to 1, that the guest has taken of the memory that it had to spare once configured.
+    /// The share, from 0 to 1, that the instance has used of the memory that was spare after `configure`.
     pub fn growth(&self) -> f64 {
         let state = self.store.data();
         let spare = state.guest.setup.limits.memory - self.memory_at_start;
         (self.memory() - self.memory_at_start) as f64 / spare.max(1) as f64
     }
 
-    /// `room` is the most that the result may weigh.
+    /// Passes a batch to the guest. `max_bytes` bounds the estimated size of the result.
     pub fn intercept(mut self, batch: &Batch, max_bytes: usize) -> Result<(Self, Changes), Failure> {
         let guest = &self.guest;
         let (world, time, intercept) = (guest.module.world, guest.setup().limits.timeout, self.intercept);

@@ -1,4 +1,4 @@
-//! How much a guest may take.
+//! The limits on a guest's memory, time, stack and handles.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,17 +6,17 @@ use std::time::Duration;
 use wasmtime::ResourceLimiter;
 use weir_core::metrics::GuestStats;
 
-/// Guests run on the caller's stack, and this leaves most of a 2 MiB one to the host.
+/// Guests run on the caller's stack. This limit leaves most of a 2 MiB stack to the host.
 pub const STACK_BYTES: usize = 512 * 1024;
 
-/// Handles and the WASI resources behind them live in the host's memory.
+/// Handles are bounded, because they and the WASI resources behind them live in the host's memory.
 pub const MAX_HANDLES: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// The bytes of all the memories and tables of one instance.
     pub memory: usize,
-    /// For one call.
+    /// The time limit of one call.
     pub timeout: Duration,
 }
 
@@ -24,7 +24,7 @@ pub struct Limits {
 #[error("the guest is out of memory")]
 pub struct OutOfMemory;
 
-/// Sums an instance's memories and tables, where wasmtime's own limiter takes each alone.
+/// Limits the sum of an instance's memories and tables. wasmtime's own limiter would limit each one separately.
 pub struct MemoryBudget {
     used: usize,
     limit: usize,
@@ -40,7 +40,7 @@ impl MemoryBudget {
         self.used
     }
 
-    /// Traps where it could refuse: a guest would report a refusal as some other fault, or blame the event.
+    /// Traps instead of refusing to grow, because a guest would report a refusal as another fault, or blame the event.
     fn take(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         self.used = self.used.checked_add(bytes).filter(|&used| used <= self.limit).ok_or(OutOfMemory)?;
         self.metrics.memory_bytes.add(bytes as u64);
@@ -77,7 +77,7 @@ impl ResourceLimiter for MemoryBudget {
         256
     }
 
-    /// Each reserves 4 GiB of address space, however small it is.
+    /// Each memory reserves 4 GiB of address space, however small the memory is.
     fn memories(&self) -> usize {
         8
     }

@@ -1,4 +1,4 @@
-//! A guest's voice in the agent's log: it can neither flood the log nor forge a line of it.
+//! Writes a guest's messages to the agent's log. A guest can neither flood the log nor forge a line of it.
 
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ pub const MAX_TEXT: usize = 1024;
 const WINDOW: Duration = Duration::from_secs(10);
 const LINES_PER_WINDOW: u64 = 20;
 
-/// Shared by all the instances of a guest, so that a restart earns it no more lines.
+/// A rate-limited log. All the instances of a guest share it, so that a restart does not reset the limit.
 pub struct Log {
     interceptor: String,
     window: Mutex<Window>,
@@ -62,7 +62,7 @@ pub fn shortened(text: &str) -> String {
     if kept.len() < text.len() { format!("{kept}…") } else { kept.to_owned() }
 }
 
-/// One short line, with nothing in it that a terminal would act on.
+/// Makes a guest's text one short line, with no character that a terminal would act on.
 pub fn printable(text: &str) -> String {
     weir_core::text::escape::plain(&shortened(text))
 }

@@ -1,7 +1,8 @@
-//! Runs guests so that none can reach, stall or exhaust the agent.
+//! Runs guests so that no guest can reach, stall or exhaust the agent.
 //!
-//! A [`Module`] is compiled code, a [`Guest`] is a module with its settings and limits, and an [`Instance`] is one
-//! running copy of a guest. Whichever world a guest targets, its answer leaves here as checked [`Changes`].
+//! A [`Sandbox`] compiles modules. A [`Module`] is compiled code, a [`Guest`] is a module with its settings and limits,
+//! and an [`Instance`] is one running copy of a guest. Whichever WIT world a guest targets, its answer leaves this
+//! module as checked [`Changes`].
 
 mod built_in;
 mod cache;

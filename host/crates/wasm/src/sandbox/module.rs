@@ -1,4 +1,4 @@
-//! From a module's bytes to code that is ready to instantiate.
+//! Compiles and links a module's bytes into code that is ready to instantiate.
 
 use sha2::Sha256;
 use wasmtime::component::{ComponentExportIndex, InstancePre, Linker};
@@ -60,7 +60,7 @@ impl Module {
         self.world.name()
     }
 
-    /// The interfaces that it imports, sorted and safe to print.
+    /// The interfaces that the module imports, sorted and safe to print.
     pub fn imports(&self) -> Vec<String> {
         let kind = self.linked.component().component_type();
         let mut names: Vec<_> = kind.imports(self.linked.engine()).map(|(name, _)| printable(name)).collect();

@@ -1,4 +1,4 @@
-//! What one instance says, through `log`, standard output or standard error. All of it goes to the guest's log.
+//! Captures what one instance writes through `log`, standard output or standard error, and sends it to the guest's log.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -32,7 +32,7 @@ pub struct GuestOutput {
 struct Captured {
     /// The unfinished line of each stream.
     lines: [Vec<u8>; 2],
-    /// The end of what the call in progress has said about errors.
+    /// The end of the error output of the call in progress, which explains a trap.
     last_error: String,
 }
 
@@ -52,7 +52,7 @@ impl GuestOutput {
         Pipe { output: self.clone(), stream }
     }
 
-    /// Logs any unfinished lines, and returns what the call said about errors.
+    /// Logs any unfinished lines, and returns the call's last error output.
     pub fn end_call(&self) -> Option<String> {
         let mut captured = self.captured.lock();
         self.end_line(&mut captured, Stream::Output);
@@ -80,7 +80,7 @@ impl GuestOutput {
             Stream::Output => self.guest.log.write(Level::Info, &text),
             Stream::Error => {
                 self.guest.log.write(Level::Warn, &text);
-                // Runtimes spread a fatal error over several lines.
+                // Runtimes spread a fatal error over several lines, so the lines are joined.
                 let words = format!("{} {}", captured.last_error, printable(&text));
                 captured.last_error =
                     words[words.ceil_char_boundary(words.len().saturating_sub(MAX_TEXT))..].trim().into();

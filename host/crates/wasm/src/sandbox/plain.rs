@@ -1,4 +1,5 @@
-//! Translates between the plain world and the packed one, so that nothing else knows that there are two.
+//! Translates between the plain world, which passes a record for each event, and the packed world, which passes
+//! columns. The rest of the host deals only with the packed form.
 
 use foldhash::HashMap;
 use weir_core::event::Batch;
@@ -25,7 +26,8 @@ struct Output<'a> {
     headers: &'a [Header],
 }
 
-/// `room` bounds the columns, which are dense and so can be far larger than the outcomes that they come from.
+/// Converts a plain guest's outcomes to the packed form. `max_bytes` bounds the header columns, which are dense and so
+/// can be far larger than the outcomes.
 pub fn changes(batch: &Batch, outcomes: &[Outcome], max_bytes: usize) -> Result<Changes, Failure> {
     if outcomes.len() != batch.len() {
         return Err(Failure::invalid(format!("{} outcomes for {} events", outcomes.len(), batch.len())));
@@ -63,7 +65,7 @@ pub fn changes(batch: &Batch, outcomes: &[Outcome], max_bytes: usize) -> Result<
     Ok(Changes { origins: Some(outputs.iter().map(|output| output.origin).collect()), bodies, headers, rejections })
 }
 
-/// `names` is sorted, and has every header that an output sets.
+/// Builds the header columns. `names` must be sorted, and must include every header that an output sets.
 fn columns(batch: &Batch, outputs: &[Output], names: &[&str]) -> Result<Vec<Column>, Failure> {
     let mut columns: Vec<_> = names.iter().map(|name| inherited(batch, outputs, name)).collect();
     let mut codes = HashMap::default();
@@ -84,7 +86,7 @@ fn columns(batch: &Batch, outputs: &[Output], names: &[&str]) -> Result<Vec<Colu
     Ok(columns)
 }
 
-/// The header as the outputs have it from their origins.
+/// The column for the header `name`, with the values that the outputs inherit from their inputs.
 fn inherited(batch: &Batch, outputs: &[Output], name: &str) -> Column {
     let Some(old) = batch.header(name) else {
         return Column { name: name.to_owned(), values: Packed::default(), codes: vec![0; outputs.len()] };

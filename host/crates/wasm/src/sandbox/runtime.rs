@@ -16,6 +16,7 @@ use super::host::{State, link};
 use super::module::{Module, digest};
 use super::ticker::Ticker;
 
+/// Compiles modules and runs their guests. Clones share one engine.
 #[derive(Clone)]
 pub struct Sandbox(Arc<Shared>);
 
@@ -29,7 +30,7 @@ struct Shared {
 }
 
 impl Sandbox {
-    /// `cache` is a folder for compiled code. It is made if need be, and must be private.
+    /// `cache` is a folder for compiled code. The folder is created if necessary, and must be private to this user.
     pub fn new(facts: Facts, cache: Option<PathBuf>) -> anyhow::Result<Self> {
         let engine = engine()?;
         let mut linker = Linker::new(&engine);
@@ -50,7 +51,7 @@ impl Sandbox {
         &self.0.environment.facts
     }
 
-    /// From now on, each instance finds the clock at `now`, the same random numbers, and the machine `localhost`.
+    /// Gives every later instance a clock fixed at `now`, the same random numbers, and the host name `localhost`.
     pub fn make_deterministic(&self, now: DateTime<Utc>) {
         self.0.environment.make_deterministic(now);
     }
@@ -63,7 +64,7 @@ impl Sandbox {
         &self.0.ticker
     }
 
-    /// Compiles a component or a core module, within the default limits. None of its code runs yet.
+    /// Compiles a component or a core module, within the default limits. None of the module's code runs yet.
     pub fn load(&self, bytes: &[u8]) -> Result<Arc<Module>, Invalid> {
         self.load_within(bytes, CompileLimits::default())
     }

@@ -1,6 +1,6 @@
-//! The clock behind the time limit: a thread that advances the engine's epoch, and sleeps while no guest runs.
+//! Enforces the time limit, with a thread that advances the engine's epoch and sleeps while no guest runs.
 //!
-//! A deadline is a number of ticks, not an instant, so a suspended process times nobody out.
+//! A deadline is a number of ticks and not an instant, so suspending the process causes no timeout.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -12,7 +12,7 @@ use wasmtime::{Engine, Store};
 
 const TICK: Duration = Duration::from_millis(10);
 
-/// In place of the number of calls: the ticker is gone, and its thread should end.
+/// Stored in place of the number of calls when the ticker is dropped, to end the thread.
 const STOPPED: usize = usize::MAX;
 
 pub struct Ticker {
@@ -20,7 +20,7 @@ pub struct Ticker {
     thread: Thread,
 }
 
-/// Keeps the clock going.
+/// Keeps the ticker's thread awake while a call runs.
 pub struct Running<'a>(&'a Ticker);
 
 impl Ticker {
@@ -34,7 +34,7 @@ impl Ticker {
                     0 => thread::park(),
                     _ => {}
                 }
-                // Also after a wake-up whose call is over, or a stream of short calls would each wake the thread.
+                // The thread sleeps even if the call that woke it is over, or every short call would wake it.
                 thread::sleep(TICK);
                 engine.increment_epoch();
             }
@@ -43,9 +43,9 @@ impl Ticker {
         Ok(Self { calls, thread: thread.context("cannot start the sandbox's clock")?.thread().clone() })
     }
 
-    /// Gives what runs in `store` at least `time` from now.
+    /// Sets the deadline of `store` to at least `time` from now.
     pub fn allow<T>(&self, store: &mut Store<T>, time: Duration) -> Running<'_> {
-        // The tick in progress may be nearly over.
+        // One tick is added, because the tick in progress may be nearly over.
         store.set_epoch_deadline(time.as_nanos().div_ceil(TICK.as_nanos()) as u64 + 1);
         if self.calls.fetch_add(1, Ordering::AcqRel) == 0 {
             self.thread.unpark();

@@ -1,4 +1,4 @@
-//! WASI 0.2 with nothing behind it, for languages whose runtimes import it whether they use it or not.
+//! A minimal WASI 0.2, for languages whose runtimes import WASI whether they use it or not.
 //!
 //! A guest gets clocks, random numbers and output streams. It gets no folders, sockets, arguments or environment.
 

@@ -1,6 +1,7 @@
-//! The types of `wit/interceptor.wit`. What goes to a guest borrows from the batch; what comes back is unchecked.
+//! The types of `wit/interceptor.wit`. Types that go to a guest borrow from the batch. Types that come back are not yet
+//! checked.
 //!
-//! wasmtime compares these with a guest's own types when it starts.
+//! wasmtime compares these types with a guest's own types when the guest starts.
 
 use wasmtime::component::{ComponentType, Lift, Lower};
 use weir_core::event;

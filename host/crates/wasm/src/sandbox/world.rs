@@ -18,6 +18,6 @@ impl World {
     }
 }
 
-/// The interface that each world exports. A component that has both runs as the faster.
+/// The interface that each world exports. A component that exports both runs as the packed world, which is faster.
 pub(super) const WORLDS: [(World, &str); 2] =
     [(World::Packed, "weir:interceptor/batches@1.0.0"), (World::Plain, "weir:interceptor/events@1.0.0")];

@@ -1,9 +1,9 @@
-//! What to do about a Java class that Weir does not know.
+//! Suggests a replacement for a Java interceptor class that Weir does not know.
 //!
-//! A name does not say what a class does, so a guess is only ever shown, as lines for the operator to check and paste.
-//! Its keys are those of the published classes that are copied most. There is no guess where the class's own keys
-//! speak against it. With a guess or without, the advice names each header that a path or a selector uses, and that
-//! nothing would set.
+//! A class's name does not prove what the class does, so a guess is never applied. It is shown as lines for the
+//! operator to check and paste. The guessed keys follow the published classes that are copied most. There is no guess
+//! if the class's own keys contradict it. With or without a guess, the advice names each header that a path or a
+//! selector uses and that nothing would set.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::slice::from_ref;
@@ -16,19 +16,19 @@ use crate::sandbox::{BuiltIn, EVENT_TIME};
 type Pairs = &'static [(&'static str, &'static str)];
 
 struct Guess {
-    /// It fits a name that has a word from each of these lists. A word that ends in `-` is the start of one.
+    /// The guess fits a class name that has a word from each of these lists. A word that ends in `-` is a prefix.
     clues: &'static [&'static str],
-    /// What the class would do. `{field}` and `{header}` stand for those keys' values.
+    /// What the class presumably does. `{field}` and `{header}` stand for the values of those keys.
     job: &'static str,
     keys: Pairs,
-    /// The name and keys of a second interceptor, where it takes two.
+    /// The name and keys of a second interceptor, if the job takes two.
     second: Option<(&'static str, Pairs)>,
 }
 
 const TIME: &str = "time- date datetime ts";
 const DATE_BY_TS: Pairs = &[("type", "event-time"), ("field", "ts"), ("onError", "reject")];
 
-/// For each guest, the key that takes over a class's key which has one of these words. The first that fits counts.
+/// For each guest, its keys and the words that mark a class's key as their equivalent. The first match counts.
 const KEY_MAPPINGS: [(&str, Pairs); 4] = [
     ("event-time", &[("timeZone", "zone timezone tz"), ("header", "header"), ("field", "field attr- path jsonpath")]),
     ("set-header", &[("header", "header"), ("field", "field attr- path jsonpath")]),
@@ -36,20 +36,20 @@ const KEY_MAPPINGS: [(&str, Pairs); 4] = [
     ("split", &[("field", "field array")]),
 ];
 
-/// The other words that such a key may have. With any more, as in `fieldSeparator` or `sourceHeader`, it means
-/// something else.
+/// The other words that a class's key may contain. A key with any further word, such as `fieldSeparator` or
+/// `sourceHeader`, means something else.
 const FILLERS: &str = "name names id key json event time timestamp ts date mask split";
 
-/// Where an interceptor stands.
+/// The source that an interceptor belongs to.
 pub struct SourceContext<'a> {
     pub source: &'a Section,
     /// The source's interceptors, in order.
     pub listed: &'a [String],
-    /// The headers that its sinks' paths use, and that the source does not set.
+    /// The headers that the sinks' paths use, and that the source does not set.
     pub needed: &'a [String],
 }
 
-/// The first that fits counts.
+/// The first guess that fits is used.
 const GUESSES: [Guess; 14] = [
     Guess::new(
         &["geo- lookup enrich- redis hbase"],
@@ -190,7 +190,7 @@ impl Guess {
         Self { clues, job, keys, second: None }
     }
 
-    /// Its keys, with the values that the class's `own` give them. `None` if one of those has no place in it.
+    /// The guest's settings, with values from the class's `own` keys. `None` if one of those keys has no equivalent.
     fn settings(&self, own: &[(&str, &str)]) -> Option<BTreeMap<String, String>> {
         let mut settings: BTreeMap<_, _> = self.keys.iter().map(|&(key, it)| (key.to_owned(), it.to_owned())).collect();
         let target_keys =
@@ -201,7 +201,7 @@ impl Guess {
             let fits = |clues: &str| !telling.is_empty() && telling.iter().all(|word| has_any(from_ref(word), clues));
             let (target, _) = target_keys.iter().find(|(_, clues)| fits(clues))?;
             (!taken.contains(target) && is_value_of(target, value)).then(|| taken.push(target))?;
-            // `event-time` sets that header in any case, and refuses to be told to.
+            // `event-time` always sets `timestamp`, and refuses that name as its `header`.
             if (settings["type"].as_str(), *target, *value) != (EVENT_TIME, "header", TIMESTAMP) {
                 settings.insert((*target).to_owned(), (*value).to_owned());
             }
@@ -214,7 +214,7 @@ impl Guess {
         let mut in_order = Vec::from_iter(settings);
         in_order.sort_by_key(|(key, _)| *key != "type");
         let mut lines: String = in_order.into_iter().map(|(key, value)| line(keys.full_key(key), value)).collect();
-        // The keys whose values have been taken over would be errors to the guest, and an empty value unsets them.
+        // The guest would refuse the class's own keys, so each gets an empty value, which unsets it.
         let is_left = |key: &&str| !key.starts_with("wasm.") && !settings.contains_key(*key);
         lines.extend(keys.entries().map(|(key, _)| key).filter(is_left).map(|key| line(keys.full_key(key), "")));
 
@@ -228,7 +228,7 @@ impl Guess {
     }
 }
 
-/// Whether it can be a value of a guest's `key`. A column's number or a file's path is no `field`.
+/// Whether `value` suits a guest's `key`. For example, a column's number or a file's path cannot be a `field`.
 fn is_value_of(key: &str, value: &str) -> bool {
     let signs = if key == "timeZone" { "_-+:/" } else { "_-.$[]," };
     !value.starts_with(|it: char| it.is_ascii_digit() || it == ',')
@@ -236,7 +236,7 @@ fn is_value_of(key: &str, value: &str) -> bool {
         && !["true", "false"].contains(&value)
 }
 
-/// In lower case: `log`, `etl` and `interceptor` for `LogETLInterceptor`.
+/// Splits a name into lower-case words: `log`, `etl` and `interceptor` for `LogETLInterceptor`.
 fn words(name: &str) -> Vec<String> {
     let (mut spaced, mut letters, mut is_in_capitals) = (String::new(), name.chars().peekable(), false);
     while let Some(letter) = letters.next() {

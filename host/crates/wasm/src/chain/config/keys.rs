@@ -1,4 +1,4 @@
-//! The keys of one interceptor: the host's, under `wasm.`, and the rest, which are the guest's.
+//! The keys of one interceptor. The host reads `type` and the keys under `wasm.`, and the guest gets all the others.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -17,9 +17,10 @@ const PROTECTIVE: &str = "wasm.protective";
 
 const MAX_WORKERS: u64 = 256;
 
-/// Offsets within a batch have 32 bits.
+/// The upper bound of `wasm.maxOutput`, since offsets within a batch have 32 bits.
 const MAX_OUTPUT: u64 = 1 << 30;
 
+/// What happens to an event that the guest fails on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnFailure {
     Reject,
@@ -27,7 +28,7 @@ pub enum OnFailure {
     Stop,
 }
 
-/// What to do about a guest's results and failures.
+/// The limits on a guest's output and failures, and what happens when the guest fails.
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
     pub on_failure: OnFailure,
@@ -36,6 +37,7 @@ pub struct Policy {
     pub max_output: usize,
 }
 
+/// One interceptor's keys, parsed and with their defaults.
 pub struct Keys {
     pub kind: Option<String>,
     pub is_protective: bool,
@@ -114,7 +116,8 @@ impl Keys {
     }
 }
 
-/// It reads no key, and errs towards yes: a slip in a mask's keys must not leave the flow running without the mask.
+/// Whether the keys describe a protective guest. No key is marked as read. In doubt the answer is yes, because a typo
+/// in a mask's keys must not leave the flow running without the mask.
 pub fn is_meant_to_protect(keys: &Section) -> bool {
     let value = |wanted| keys.entries().find(|(key, _)| *key == wanted).map(|(_, value)| value);
     let is_mask = |kind: &str| {
@@ -151,7 +154,7 @@ fn read_data(keys: &mut Section, memory: u64) -> BTreeMap<String, Arc<[u8]>> {
     granted.into_iter().filter_map(read).collect()
 }
 
-/// Takes every key that is left, so it comes last.
+/// Takes every key that is left, so it must be called last.
 fn read_settings(keys: &mut Section) -> BTreeMap<String, String> {
     let rest = keys.family("<key>", "Any other key is a setting of the guest's.");
     let (unknown, settings): (BTreeMap<_, _>, _) = rest.into_iter().partition(|(key, _)| key.starts_with("wasm."));
@@ -165,7 +168,7 @@ fn read_settings(keys: &mut Section) -> BTreeMap<String, String> {
     settings
 }
 
-/// `path`, taken from the folder of the file that sets `key`.
+/// Resolves `path` against the folder of the configuration file that sets `key`.
 pub fn beside(keys: &Section, key: &str, path: &str) -> PathBuf {
     let path = keys.place(key).file.parent().unwrap_or(Path::new("")).join(path);
     std::path::absolute(&path).unwrap_or(path)
@@ -189,7 +192,7 @@ pub fn read_file(path: &Path, limit: u64, limit_key: &str) -> Result<Vec<u8>, In
     Ok(contents)
 }
 
-/// Unlike Flume's flags, it takes no other word for `false`.
+/// Accepts only `true` or `false`. Flume's flags take any other word as `false`, which would turn protection off.
 struct StrictBool;
 
 impl Value for StrictBool {
@@ -203,7 +206,7 @@ impl Value for StrictBool {
     }
 }
 
-/// In lower case.
+/// A digest in lower-case hexadecimal.
 pub struct Sha256(pub String);
 
 impl Value for Sha256 {

@@ -1,4 +1,4 @@
-//! Where the module that an interceptor's `type` names comes from.
+//! Finds and reads the module that an interceptor's `type` names.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -15,16 +15,17 @@ use super::loader::Loader;
 use crate::chain::state::ModuleFile;
 use crate::sandbox::{BuiltIn, EVENT_TIME, EventTime};
 
-/// The one Java class whose behaviour is known: it is `event-time`, with its own spelling of the fallback.
+/// The one custom Java class that Weir knows. It behaves as `event-time` does, but misspells the fallback.
 const EIGHTS_CLASS: &str = "com.eights.EventTimeInterceptor$Builder";
 
+/// Where a module is read from.
 pub enum ModuleOrigin {
     BuiltIn(&'static BuiltIn),
     File(PathBuf),
     Remote(Location),
 }
 
-/// A module that a command names, as an agent in another folder will understand it.
+/// Makes a module argument of a command absolute, so that an agent in another working folder finds the module.
 pub fn module_argument(text: &str) -> anyhow::Result<String> {
     if text.contains("://") || ModuleOrigin::built_in(text).is_some() {
         return Ok(text.to_owned());
@@ -33,7 +34,7 @@ pub fn module_argument(text: &str) -> anyhow::Result<String> {
 }
 
 impl ModuleOrigin {
-    /// Adds to `settings` the defaults that the type implies.
+    /// Resolves the value of `type`, and adds to `settings` the defaults that the type implies.
     pub fn of_type(
         kind: &str,
         keys: &Section,
@@ -55,7 +56,7 @@ impl ModuleOrigin {
         Err(unknown_type(kind, keys, context))
     }
 
-    /// Of what [`module_argument`] returns.
+    /// Resolves a value that [`module_argument`] has returned.
     pub fn of_argument(text: &str, loader: &Loader) -> Result<Self, Invalid> {
         if !text.contains("://") {
             return Ok(Self::built_in(text).unwrap_or_else(|| Self::File(text.into())));

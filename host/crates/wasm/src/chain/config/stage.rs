@@ -1,4 +1,4 @@
-//! One interceptor as configured. It outlasts the guests that are swapped in and out of it.
+//! One interceptor as it is configured.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -14,20 +14,21 @@ use super::watch_state::WatchState;
 use crate::chain::state::{Journal, ModuleFile, SavedGuest};
 use crate::sandbox::{BuiltIn, digest};
 
+/// An interceptor's keys and history. A stage outlasts the guests that are swapped in and out of it.
 pub struct Stage {
-    /// Such as `r1.i1`.
+    /// The full name, such as `r1.i1`.
     pub name: String,
-    /// What its keys start with, such as `a1.sources.r1.interceptors.i1.`.
+    /// What the interceptor's keys start with, such as `a1.sources.r1.interceptors.i1.`.
     pub prefix: String,
     pub origin: ModuleOrigin,
     /// The built-in guest whose module `origin` held when the interceptor was configured, if any.
     pub built_in: OnceLock<&'static BuiltIn>,
     pub keys: Keys,
-    /// A digest of its keys, which tells whether the configuration has changed.
+    /// A digest of the interceptor's keys, which tells whether the configuration has changed.
     pub fingerprint: String,
     /// See [`digest_of_guest_keys`].
     pub guest_keys: String,
-    /// Keys that give the same interceptor from any folder.
+    /// The keys with absolute paths, from which a later start can rebuild the stage in any working folder.
     pub absolute_keys: BTreeMap<String, String>,
     pub loader: Loader,
     pub stats: Arc<InterceptorStats>,
@@ -35,7 +36,7 @@ pub struct Stage {
     pub watch: WatchState,
 }
 
-/// A digest of the keys that the guest gets to know of: its settings, and the files that it is granted.
+/// A digest of the keys that affect what the guest sees: its settings, and the files that it is granted.
 pub fn digest_of_guest_keys(section: &Section) -> String {
     let is_for_guest = |key: &str| key != "type" && (!key.starts_with("wasm.") || key.starts_with("wasm.data."));
     digest(joined(section.entries().filter(|(key, _)| is_for_guest(key))).as_bytes())
@@ -46,7 +47,7 @@ fn joined<'a>(entries: impl Iterator<Item = (&'a str, &'a str)>) -> String {
 }
 
 impl Stage {
-    /// `keys` have been read from `section`.
+    /// `keys` must have been read from `section`.
     pub fn new(name: String, section: &Section, origin: ModuleOrigin, keys: Keys, loader: &Loader) -> Self {
         let absolute = |(key, value): (&str, &str)| match key {
             "type" => (key.to_owned(), origin.to_string()),
@@ -69,12 +70,12 @@ impl Stage {
         }
     }
 
-    /// Reads a module within this interceptor's limit.
+    /// Reads a module, within this interceptor's `wasm.maxModuleSize`.
     pub fn read(&self, origin: &ModuleOrigin) -> Result<ModuleFile, Invalid> {
         origin.read(&self.loader, self.keys.max_module_size, &format!("{}wasm.maxModuleSize", self.prefix))
     }
 
-    /// What the guest in this module is told. Two built-in guests may differ in nothing else.
+    /// The settings that the guest in `module` gets. Flume's guests share a module, and differ only in a setting.
     pub fn settings_for(&self, module: &str) -> BTreeMap<String, String> {
         let mut settings = self.keys.settings.clone();
         if let Some(guest) = BuiltIn::named(module) {
@@ -83,12 +84,12 @@ impl Stage {
         settings
     }
 
-    /// Whether that guest ran with the settings that are configured now.
+    /// Whether `saved_guest` ran with the settings that are configured now.
     pub fn has_settings_of(&self, saved_guest: &SavedGuest) -> bool {
         saved_guest.settings == self.settings_for(&saved_guest.module)
     }
 
-    /// Whether a reload can leave it as it is.
+    /// Whether the two stages are configured alike, so that a reload can keep the running one.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.name == other.name && self.fingerprint == other.fingerprint && self.keys.data == other.keys.data
     }

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use weir_core::fault::Throttle;
 use weir_core::metrics::GuestStats;
 
-/// How an interceptor's guests have fared.
+/// Shared by all the guests that an interceptor has run.
 #[derive(Default)]
 pub struct InterceptorStats {
-    /// Calls that failed, other than for having too many events.
+    /// Calls that failed, except those that failed only because the batch was too large.
     pub traps: AtomicU64,
-    /// Instances that were replaced, after a failure or for their size.
+    /// Instances that were replaced, after a failure or because their memory had grown.
     pub restarts: AtomicU64,
     /// The most instances that have been needed at once.
     pub most_workers: AtomicUsize,

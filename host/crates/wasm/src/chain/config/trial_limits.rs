@@ -1,4 +1,4 @@
-//! How far a candidate may differ from the live guest.
+//! The keys under `wasm.trial.`, which say how far a candidate may differ from the live guest.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use weir_core::config::{Invalid, Section, Value};
 
 #[derive(Clone, Copy, Debug)]
 pub struct TrialLimits {
-    /// In percent, in the order of `TRIAL_LIMITS`.
+    /// The allowed shares of events, in percent and in the order of `TRIAL_LIMITS`.
     pub shares: [f64; 4],
     pub time: Duration,
 }
@@ -41,7 +41,7 @@ impl Value for Percent {
     const KIND: &'static str = "percentage";
 
     fn parse(text: &str) -> Result<Self, Invalid> {
-        // With no sign, 0.5 could be meant as half.
+        // The percent sign is required, because a bare 0.5 could be meant as half.
         let number = text.strip_suffix('%').or((text == "0").then_some(text)).and_then(|it| it.trim().parse().ok());
         let share = number.filter(|number| (0.0..=100.0).contains(number)).map(Self);
         share.ok_or_else(|| Invalid::new(format!("{text:?} is not a percentage"), "write one from 0% to 100%"))

@@ -8,10 +8,10 @@ use weir_core::fault::Fault;
 use weir_storage::store::Revision;
 
 pub struct WatchState {
-    /// The module cannot be read.
+    /// Raised while the module cannot be read.
     pub fault: Fault,
     pub local: Mutex<Debounce>,
-    /// When it was last asked for, and its revision when it was last read.
+    /// For a module on HDFS: when it was last polled, and its revision when it was last read.
     pub remote: Mutex<(Instant, Option<Revision>)>,
 }
 

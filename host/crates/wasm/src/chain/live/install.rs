@@ -10,14 +10,14 @@ use crate::chain::state::SwapCause;
 use crate::chain::version::{GuestVersion, inserted};
 
 impl LiveChain {
-    /// What needs no trial needs no start check either.
+    /// Installs a version that needs no trial. The baseline gets it too, so that the start check ignores the change.
     pub fn install_untried(&self, version: &Arc<GuestVersion>, by: SwapCause, remark: &str) -> Result<()> {
         let order = self.interceptors();
         self.amend_baseline(|baseline| inserted(baseline.to_vec(), &order, version.clone()));
         self.install(version, by, remark)
     }
 
-    /// `remark` ends the line in the log.
+    /// Saves the swap, and then makes `version` live. `remark` is appended to the log line.
     pub fn install(&self, version: &Arc<GuestVersion>, by: SwapCause, remark: &str) -> Result<()> {
         let stage = &version.stage;
         version.warm_up(stage.stats.most_workers.load(Ordering::Relaxed));

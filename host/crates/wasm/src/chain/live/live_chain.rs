@@ -32,19 +32,19 @@ pub struct LiveChain {
     pub unprotected: Mutex<Option<Unprotected>>,
 }
 
-/// The chain of the last run, while the one that replaces it has yet to pass on its first events.
+/// The chain of the last run, which the start check compares the live chain with.
 pub struct Baseline {
     pub versions: ChainVersion,
-    /// The live lineup that has failed, and how.
+    /// The live chain version that has failed the check, and the message that says why.
     pub refusal: Option<(ChainVersion, String)>,
 }
 
 /// Why a source waits for a protective guest.
 pub struct Unprotected {
     pub message: String,
-    /// The full names of the interceptors that it waits for.
+    /// The full names of the interceptors that the source waits for.
     pub missing: Vec<String>,
-    /// The source's keys, and when to try them again.
+    /// The source's keys, and when to try loading its protective guests again.
     pub retry: Option<(Section, Instant)>,
 }
 
@@ -53,7 +53,7 @@ impl LiveChain {
         self.versions.lock().clone()
     }
 
-    /// Such as `r1.i1`.
+    /// The interceptors' full names, such as `r1.i1`.
     pub fn interceptors(&self) -> Vec<String> {
         self.versions().iter().map(|version| version.stage.name.clone()).collect()
     }
@@ -82,10 +82,10 @@ impl LiveChain {
         next.iter().map(|new| unchanged_in(&versions, new)).collect()
     }
 
-    /// The caller holds `installing`.
+    /// Replaces the live chain version, and saves the chain. The caller must hold `installing`.
     pub fn set_versions(&self, versions: ChainVersion) {
         let old = std::mem::replace(&mut *self.versions.lock(), versions);
-        // Outside the lock, since it may close instances.
+        // The old version is dropped outside the lock, because dropping it may close instances.
         drop(old);
         self.save();
     }
@@ -124,7 +124,7 @@ impl LiveChain {
         );
     }
 
-    /// Ends the start check: the live interceptors are those that a later start compares with.
+    /// Ends the start check. A later start then compares its interceptors with those that are live now.
     pub fn accept(&self) {
         let _installing = self.installing.lock();
         let baseline = self.baseline.lock().take();
@@ -133,14 +133,15 @@ impl LiveChain {
         }
     }
 
-    /// Gives the baseline a change that needs no trial, so that the start check does not count it.
+    /// Applies a change that needs no trial to the baseline too, so that the start check does not count the change.
     pub fn amend_baseline(&self, amend: impl FnOnce(&[Arc<GuestVersion>]) -> Vec<Arc<GuestVersion>>) {
         if let Some(baseline) = self.baseline.lock().as_mut() {
             baseline.versions = amend(&baseline.versions).into();
         }
     }
 
-    /// The caller holds `installing`.
+    /// Saves the accepted chain, which is the baseline until the start check has passed. The caller must hold
+    /// `installing`.
     pub fn save(&self) {
         let Some(state) = self.state() else { return };
         let baseline = self.baseline.lock().as_ref().map(|baseline| baseline.versions.clone());

@@ -1,6 +1,7 @@
-//! For a while after a swap, a guest that fails where the earlier one does not is taken out again.
+//! Reverts a new guest that keeps failing on events that the earlier guest handles.
 //!
-//! Not for ever: or bad events could, months later, bring back a guest that nobody remembers.
+//! A guest can be reverted only during its probation. Otherwise bad events could, months after a swap, bring back a
+//! guest that nobody remembers.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use crate::chain::version::GuestVersion;
 use crate::sandbox::Failure;
 
 impl LiveChain {
-    /// Does nothing if another swap has come first.
+    /// Replaces `failing` with `earlier`, unless another swap has already replaced `failing`.
     pub fn revert(&self, failing: &Arc<GuestVersion>, earlier: &Arc<GuestVersion>, failure: &Failure) {
         let _installing = self.installing.lock();
         if !self.runs(failing) {
@@ -33,7 +34,7 @@ impl LiveChain {
         );
     }
 
-    /// Records the guests that have proved themselves, so that a restart does not put them on probation again.
+    /// Records which guests have served their probation, so that a restart does not put them on probation again.
     pub fn end_probations(&self) {
         for version in self.versions().iter().filter(|version| version.has_served_probation()) {
             if version.stage.journal.lock().is_on_probation {

@@ -1,14 +1,14 @@
-//! How many events to offer a guest in one call.
+//! Decides how many events a guest gets in one call.
 //!
-//! One rule both finds a poison event and suits a slow or hungry guest: after a failure offer fewer, and after
-//! success offer more.
+//! The size shrinks after a failure and grows after success. This one rule both isolates a bad event and adapts to a
+//! guest that is slow or needs much memory.
 
 use weir_core::event::Batch;
 
-/// Each failure may cost a whole timeout and successes cost little, so this beats halving.
+/// Each failure may cost a whole timeout while a success costs little, so dividing by eight beats halving.
 const SHRINK_FACTOR: usize = 8;
 
-/// A call that takes less than this share of the guest's time and memory leaves room for twice the events.
+/// After a call that takes less than this share of the guest's time and memory, the size doubles.
 const LOW_UTILIZATION: f64 = 0.25;
 
 const FIRST_GROWTH_INTERVAL: u64 = 16;
@@ -18,10 +18,11 @@ pub struct BatchSizer {
     size: usize,
     /// How many of the coming events were in the last call that failed.
     suspects: usize,
-    /// Full calls that succeeded at this size without being easy.
+    /// How many calls of the full size have succeeded with a utilization that was not low.
     loaded_calls: u64,
-    /// After this many of those, the size doubles anyway: the strain may be a fixed cost, such as a large table.
-    /// It doubles with each failure that no event explains, so a guest at its limit is disturbed ever more rarely.
+    /// After this many loaded calls the size doubles anyway, because the load may be a fixed cost such as a large
+    /// table. The interval doubles with each failure that no event explains, so a guest at its limit is probed ever
+    /// more rarely.
     growth_interval: u64,
 }
 
@@ -36,7 +37,7 @@ impl BatchSizer {
         self.size
     }
 
-    /// `strain` is the larger of the shares, from 0 to 1, that the guest took of its time and of its memory.
+    /// `utilization` is the larger of the shares, from 0 to 1, that the call took of the guest's time and memory.
     pub fn succeeded(&mut self, events: usize, utilization: f64) {
         self.suspects = self.suspects.saturating_sub(events);
         if self.suspects > 0 {

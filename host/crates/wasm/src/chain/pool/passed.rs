@@ -5,19 +5,19 @@ use std::sync::Arc;
 use weir_core::event;
 use weir_core::event::{Batch, DeadLetter};
 
-/// What became of a batch.
+/// The outputs and dead letters of one batch, with the counts that account for the rest of its events.
 #[derive(Debug, Default)]
 pub struct Passed {
-    /// In order. None is empty.
+    /// The outputs, in order. No batch is empty.
     pub batches: Vec<Batch>,
     pub dead_letters: Vec<DeadLetter>,
     /// How many events the guests discarded.
     pub dropped: u64,
-    /// Those events, while a tap asks for them.
+    /// The discarded events, which are collected only while a tap asks for them.
     pub discards: Option<Vec<Batch>>,
-    /// How many they added, by making several of one.
+    /// How many events the guests added by splitting one event into several.
     pub split: u64,
-    /// Those that did the work, which after a revert are not all in the batch's lineup.
+    /// The guests that did the work. After a revert, they differ from the chain version that the batch entered.
     pub guests: Vec<Arc<event::Guest>>,
 }
 

@@ -1,6 +1,6 @@
-//! Gets events through one instance of a guest, replacing the instance as often as it takes.
+//! Passes events to one instance of a guest, and replaces the instance when it fails or grows too large.
 //!
-//! Only an event that fails alone on a fresh instance is to blame.
+//! An event is blamed only if it fails alone on a fresh instance.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -15,22 +15,23 @@ use super::worker_pool::FailedEvent;
 use crate::chain::version::GuestVersion;
 use crate::sandbox::{Changes, Failure, FailureKind, Instance};
 
-/// The share of its spare memory beyond which a growing instance is replaced.
+/// A growing stateless instance is replaced once it has used this share of its spare memory.
 const MAX_GROWTH: f64 = 0.25;
 
 pub struct Worker {
     version: Arc<GuestVersion>,
-    /// Started when first needed.
+    /// The instance is started when it is first needed.
     instance: Option<Instance>,
     sizer: BatchSizer,
     lost_state: Throttle,
 }
 
+/// The result of giving a worker some events.
 pub enum Attempt {
     Done(Changes),
-    /// Nothing came of it. Offer the next portion, from the same event.
+    /// The call failed, and no single event is to blame yet. Try again from the same event, with the new batch size.
     Again,
-    /// The portion's only event is to blame.
+    /// The call had one event, and that event is to blame.
     FailedEvent(Failure),
 }
 
@@ -47,9 +48,9 @@ impl Worker {
     pub fn attempt(&mut self, events: &Batch, max_bytes: usize) -> anyhow::Result<Attempt> {
         let is_fresh = self.instance.is_none();
         let mut result = self.call(events, max_bytes)?;
-        // Time is the one limit that a busy machine can break on an innocent event's behalf.
+        // A busy machine can cause a timeout on a good event, so a timeout is retried even on a fresh instance.
         let is_late = result.as_ref().is_err_and(|failure| failure.cause == FailureKind::Timeout);
-        // The search for the event to blame can take minutes.
+        // The search for the bad event can take minutes, so the operator is told now.
         if let Some(failure) = result.as_ref().err().filter(|_| is_late && self.version.stats.timeout_warning.is_due())
         {
             tracing::warn!("{}: a call is tried again with fewer events: {failure}", self.version.guest.setup().name);
@@ -91,7 +92,7 @@ impl Worker {
                     stats.traps.fetch_add(1, Ordering::Relaxed);
                 }
                 stats.restarts.fetch_add(1, Ordering::Relaxed);
-                // No event is to blame for a leak, so nothing else would tell the operator.
+                // A leak sends no event to the dead letters, so only this warning tells the operator of it.
                 let had_state = growth_before.is_some() && !self.version.is_stateless;
                 if had_state && failure.cause == FailureKind::Memory && self.lost_state.is_due() {
                     tracing::warn!("{}: {failure}, so it starts again without its state", setup.name);
@@ -103,8 +104,8 @@ impl Worker {
         let growth = instance.growth();
         let utilization = growth.max(started.elapsed().div_duration_f64(setup.limits.timeout));
         self.sizer.succeeded(events.len(), utilization);
-        // A guest's memory never shrinks. What the first call takes is its working set, and a new instance would
-        // take it again. An instance with state is worth more than its memory, so it runs until it hits the limit.
+        // A guest's memory never shrinks. The first call's growth is the working set, which a new instance would need
+        // again. An instance with state is worth more than its memory, so it runs until it hits the limit.
         if instance.is_stateless() && growth > MAX_GROWTH && growth_before.is_some_and(|before| growth > before) {
             instance.close();
             stats.restarts.fetch_add(1, Ordering::Relaxed);

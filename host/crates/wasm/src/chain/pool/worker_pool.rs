@@ -1,6 +1,7 @@
-//! The workers of one version, and what they make of batches.
+//! Runs batches through the workers of one guest version.
 //!
-//! The input is left as it is until the work is applied, so that another guest can still be given it, uncopied.
+//! The input is not changed until the [`Work`] is applied, so after a revert the earlier guest can be given the same
+//! input without a copy.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use crate::chain::config::OnFailure;
 use crate::chain::version::GuestVersion;
 use crate::sandbox::{Changes, Failure, estimated_size};
 
-/// Even when others have used up a batch's `wasm.maxOutput`, an event may double and gain this many bytes.
+/// Even when earlier events have used up a batch's `wasm.maxOutput`, an event may double and gain this many bytes.
 const SPARE_PER_EVENT: usize = 256;
 
 pub struct WorkerPool {
@@ -26,27 +27,27 @@ pub struct WorkerPool {
     is_cancelled: AtomicBool,
 }
 
-/// What a guest has answered for some batches.
+/// A guest's answers for some batches, not yet applied to them.
 #[derive(Default)]
 pub struct Work {
     steps: Vec<Step>,
-    /// The events that it handled after the last that it failed on.
+    /// How many events the guest handled after its last failure.
     pub successes: usize,
 }
 
 struct Step {
     batch: usize,
-    /// `None` if the guest was offered the whole batch.
+    /// The events of this call, or `None` if the call had the whole batch.
     part: Option<Batch>,
     answer: Result<Changes, Failure>,
 }
 
 /// An event that the guest fails on.
 pub struct FailedEvent<'a> {
-    /// It alone.
+    /// A batch that holds only the event.
     pub event: &'a Batch,
     pub failure: &'a Failure,
-    /// Since the one before.
+    /// How many events the guest handled between its previous failure and this one.
     pub successes_before: usize,
 }
 
@@ -60,14 +61,14 @@ impl WorkerPool {
         self.is_cancelled.store(true, Ordering::Relaxed);
     }
 
-    /// If `found` breaks, the later events are left out of the work.
+    /// Calls `found` for each event that the guest fails on. If `found` breaks, the later events are left out.
     pub fn work(
         &self,
         sequence_number: SequenceNumber,
         batches: &[Batch],
         mut found: impl FnMut(FailedEvent) -> ControlFlow<()>,
     ) -> Result<Work> {
-        // The first that is free, so that a quiet flow keeps only one instance.
+        // The first free worker is taken, so that a quiet flow keeps only one instance.
         let free = self.workers.iter().enumerate().find_map(|(index, worker)| Some((index, worker.try_lock()?)));
         let (index, mut worker) =
             free.unwrap_or_else(|| (0, self.workers[sequence_number.0 as usize % self.workers.len()].lock()));
@@ -106,7 +107,7 @@ impl WorkerPool {
         Ok(work)
     }
 
-    /// Replaces the batches in `passed`, which the work was done on, with what the guest made of them.
+    /// Replaces the batches in `passed` with the guest's outputs. `work` must have been done on those batches.
     pub fn apply(&self, work: Work, passed: &mut Passed) {
         let (stage, mut batches) = (&self.version.stage, std::mem::take(&mut passed.batches));
         passed.guests.push(self.version.identity.clone());

@@ -1,7 +1,4 @@
-//! Takes batches through a chain whose lineup may change at any moment.
-//!
-//! A new lineup starts at one ticket: every earlier batch passes through the old one and every later batch through
-//! the new, in whatever order the lanes arrive. Interceptors that did not change keep their instances.
+//! Takes a batch through each interceptor in turn, and gives copies to trials, taps and the start check.
 
 use std::sync::atomic::AtomicBool;
 
@@ -19,7 +16,7 @@ use crate::chain::tap::{ActiveTaps, Taps};
 use crate::chain::trial::{Destinations, Samples};
 use crate::chain::version::SwapPause;
 
-/// The guests' instances, from one start of the flow until it stops or rewinds. Dropping it closes them.
+/// The guests' instances, from one start of the flow until the flow stops or rewinds. Dropping a run closes them.
 pub struct Run<'a> {
     chain: &'a LiveChain,
     samples: &'a Samples,
@@ -35,20 +32,20 @@ impl<'a> Run<'a> {
         Self { chain, samples, taps, stop: None, generations, start_check: Mutex::default() }
     }
 
-    /// Once this is set, a guest that keeps running out of time is not waited for.
+    /// Once `stop` is set, the run gives up a batch on which a guest keeps timing out.
     pub fn until(self, stop: &'a AtomicBool) -> Self {
         Self { stop: Some(stop), ..self }
     }
 
-    /// Every ticket must come by once, even with an empty batch. After an error, later tickets may wait until
-    /// [`Self::cancel`].
+    /// Passes a live batch through the chain. Every sequence number must be passed exactly once, even with an empty
+    /// batch. After an error, later batches may wait until [`Self::cancel`] is called.
     pub fn pass(&self, sequence_number: SequenceNumber, batch: Batch) -> Result<Passed> {
         self.samples.record(&batch);
         self.take_through(0, BatchContext { chain: self.chain, stop: self.stop, sequence_number, is_live: true }, batch)
     }
 
-    /// For events that an operator has picked, and that have been through the interceptors before `first_stage`.
-    /// However many of them fail, that neither pauses the flow nor reverts a guest.
+    /// Passes events that an operator has picked, and that have already been through the interceptors before
+    /// `first_stage`. Their failures neither pause the flow nor revert a guest.
     pub fn pass_from(&self, first_stage: usize, sequence_number: SequenceNumber, batch: Batch) -> Result<Passed> {
         if let Some(reason) = self.chain.missing_protection() {
             bail!(reason);
@@ -60,8 +57,8 @@ impl<'a> Run<'a> {
         )
     }
 
-    /// Call it before each checkpoint, once every batch that the checkpoint covers has passed. After an error, which may
-    /// be a `StartRefusal`, the checkpoint must not be taken.
+    /// Runs the start check. Call this before each checkpoint, once every batch that the checkpoint covers has passed.
+    /// After an error, which may be a `StartRefusal`, the checkpoint must not be taken.
     pub fn check_start(&self, destinations: Destinations, is_drained: bool) -> Result<()> {
         self.start_check.lock().check(self.chain, destinations, is_drained)
     }
@@ -96,7 +93,7 @@ impl<'a> Run<'a> {
         Ok(passed)
     }
 
-    /// Makes every [`Self::pass`] return, with `Cancelled`, once the call to a guest that it is in has ended.
+    /// Makes every [`Self::pass`] return `Cancelled` as soon as its current call to a guest has ended.
     pub fn cancel(&self) {
         self.generations.lock().cancel();
     }

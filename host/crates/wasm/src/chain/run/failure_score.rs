@@ -1,10 +1,10 @@
 //! Tells a few bad events from a guest that fails on nearly everything.
 
-/// One event that the guest handles makes up for this many that it fails on, so a streak grows only while
-/// more than nine events in ten fail.
+/// Each event that the guest handles cancels this many failures, so the score grows only while more than nine events in
+/// ten fail.
 const FORGIVEN_PER_SUCCESS: u64 = 9;
 
-/// Recent failures that no successes have made up for.
+/// The number of recent failures that no successes have cancelled.
 #[derive(Debug, Default)]
 pub struct FailureScore(u64);
 
@@ -13,7 +13,7 @@ impl FailureScore {
         self.0 = self.0.saturating_sub(events as u64 * FORGIVEN_PER_SUCCESS);
     }
 
-    /// Returns the streak's length.
+    /// Counts a failure, and returns the new score.
     pub fn fail(&mut self) -> u64 {
         self.0 += 1;
         self.0

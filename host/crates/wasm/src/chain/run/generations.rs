@@ -15,16 +15,16 @@ use crate::chain::version::ChainVersion;
 
 pub struct Generations {
     current: Generation,
-    /// Those with tickets yet to come, each with the number of them.
+    /// Earlier generations that still expect batches, each with the number of those batches.
     ending: Vec<(Generation, u64)>,
-    /// No ticket from this one on has come.
+    /// One above the highest sequence number that has entered.
     next_unseen: SequenceNumber,
-    /// Every post at which a lane may still be waiting.
+    /// Every runner at which a thread may still be waiting, so that `cancel` can reach it.
     active_runners: Vec<Weak<StageRunner>>,
     is_cancelled: bool,
 }
 
-/// The tickets that pass through one lineup.
+/// The range of sequence numbers that pass through one chain version.
 struct Generation {
     first: SequenceNumber,
     versions: ChainVersion,
@@ -34,11 +34,11 @@ struct Generation {
 
 pub type Runners = Arc<[Arc<StageRunner>]>;
 
-/// What one ticket passes through.
+/// The chain version and the runners that one batch passes through.
 pub struct Admission {
     pub versions: ChainVersion,
     pub runners: Runners,
-    /// If the ticket is the one to find a new lineup: when that was, and how long the change took.
+    /// Set for the first batch that finds a new chain version: when the switch began, and how long it took.
     pub swap: Option<(Instant, Duration)>,
 }
 
@@ -107,13 +107,14 @@ impl Generations {
     }
 }
 
-/// Closing a guest runs its code and frees its memory, so no lane may be the last to let go of it.
+/// Drops replaced runners on a thread of their own. Closing a guest runs its code and frees its memory, which must not
+/// delay the flow.
 fn retire(runners: Vec<Arc<StageRunner>>) {
     let wait_then_drop = move || {
         while runners.iter().any(|runner| Arc::strong_count(runner) > 1) {
             thread::sleep(Duration::from_millis(20));
         }
     };
-    // With no thread to be had, a lane does it after all.
+    // If no thread can be started, one of the flow's threads closes the guests after all.
     thread::Builder::new().name("retire".into()).spawn(wait_then_drop).ok();
 }

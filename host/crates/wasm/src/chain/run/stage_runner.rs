@@ -1,5 +1,5 @@
-//! A version at work. It decides what the events that its guest fails on mean: a few bad events, a reason to stop,
-//! or a swap to undo.
+//! Runs one guest version in a flow, and decides what its failures mean: a few bad events, a reason to stop or pause
+//! the flow, or a swap to revert.
 
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,30 +19,30 @@ use crate::chain::pool::{FailedEvent, Passed, Work, WorkerPool};
 use crate::chain::version::GuestVersion;
 use crate::sandbox::{Failure, FailureKind};
 
-/// Finding an event that a guest loops on takes two whole timeouts, so far fewer of those are borne.
+/// Finding an event that a guest loops on takes two whole timeouts, so one timeout counts as this many failures.
 const FAILURES_PER_TIMEOUT: u64 = 50;
 
-/// One batch's way through the chain.
+/// What every stage needs to know about the batch that is passing.
 #[derive(Clone, Copy)]
 pub struct BatchContext<'a> {
     pub chain: &'a LiveChain,
     pub stop: Option<&'a AtomicBool>,
     pub sequence_number: SequenceNumber,
-    /// Only live events say whether a guest fails on nearly everything.
+    /// Whether the source has just read the batch. Only such events can pause the flow or revert a guest.
     pub is_live: bool,
 }
 
 pub struct StageRunner {
     pool: WorkerPool,
-    /// The first ticket that comes here.
+    /// The first sequence number that this runner gets.
     first: SequenceNumber,
-    /// Failures are judged in the stream's order, so that the verdict does not depend on how the lanes interleave.
-    /// A guest with state does all its work in here.
+    /// Failures are counted in the stream's order, so that the result does not depend on how threads interleave. A
+    /// guest with state does all its work inside the sequencer.
     sequencer: Sequencer,
     scores: Mutex<FailureScores>,
-    /// The guest before the last swap, and its understudy. They are loaded at the first failure.
+    /// The guest from before the last swap, and a pool of its shadow instances. Both are loaded at the first failure.
     earlier: OnceLock<Option<(Arc<GuestVersion>, WorkerPool)>>,
-    /// After a revert, it takes the batches that were already on their way here.
+    /// After a revert, runs the earlier guest on the batches that were already admitted to this runner.
     fallback: OnceLock<Box<StageRunner>>,
 }
 
@@ -50,7 +50,7 @@ pub struct StageRunner {
 struct FailureScores {
     failures: FailureScore,
     timeouts: FailureScore,
-    /// Failures on events that the earlier guest handles.
+    /// Counts the failures on events that the earlier guest handles.
     regressions: FailureScore,
 }
 
@@ -107,7 +107,8 @@ impl StageRunner {
         self.fallback.get().inspect(|fallback| fallback.cancel());
     }
 
-    /// Returns the work that counts, and who did it.
+    /// Acts on the batch's failures, in stream order. Returns the work to apply, and the pool that did the work. `done`
+    /// is the work of a stateless guest, which ran before its turn.
     fn resolve(
         &self,
         context: BatchContext,
@@ -155,10 +156,11 @@ impl StageRunner {
                 let goes_on = matches!(scores.add(&event_failure, self.policy(), context), FailureAction::Continue)
                     && !is_given_up;
                 event_failures.push(event_failure);
-                // Earlier batches can only lengthen a streak, so the rest of this one need not be tried.
+                // Earlier batches can only raise the scores, so once this batch alone breaks a limit, the rest is
+                // skipped.
                 if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             })?;
-        // After a revert, the relief takes the batch.
+        // After a revert, the fallback runner takes the batch.
         if is_given_up && self.fallback.get().is_none() {
             bail!("{}: gave up a batch on which the guest keeps running out of time", self.version().stage.name);
         }
@@ -170,7 +172,7 @@ impl StageRunner {
         !chain.runs(self.version()) || stop.is_some_and(|stop| stop.load(Ordering::Relaxed))
     }
 
-    /// Events that break both guests are no reason to go back.
+    /// Tries the event on the earlier guest. An event that breaks both guests is no reason to revert.
     fn earlier_guest_handles(&self, event: &Batch) -> bool {
         let Some(saved_guest) = self.version().revert_target() else { return false };
         let load = || GuestVersion::from_saved(&self.version().stage, &saved_guest).ok();
@@ -191,8 +193,8 @@ impl StageRunner {
                  help: swap in a fixed guest, or set wasm.onFailure = reject to send such events to the dead letters"
             );
         }
-        // A rewind starts the streak afresh, or events that are read again would count twice. So that each
-        // retry does not let as many through again, the pause holds for as long as the same event fails.
+        // A rewind resets the scores, because events that are read again would otherwise count twice. The pause
+        // therefore holds for as long as the same event fails, or each retry would let as many failures through again.
         let mut paused_at = self.version().paused_at.lock();
         if matches!(action, FailureAction::Pause) || paused_at.as_ref() == Some(position) {
             *paused_at = Some(position.clone());

@@ -1,7 +1,8 @@
-//! Checks a change that was made while the agent was down, on the first events that it is given.
+//! Checks a change that was made while the agent was down, on the first events that the source reads.
 //!
-//! The change is live from the start. Before each checkpoint, copies of those events go through it and through the
-//! chain of the last run. While it newly drops or rejects over half of them, no checkpoint is taken.
+//! The changed chain is live from the start. Before each checkpoint, copies of the first events go through both the
+//! changed chain and the chain of the last run. While the change newly drops or rejects over half of those events, no
+//! checkpoint is taken.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,13 +19,13 @@ use crate::chain::version::ChainVersion;
 
 const FIRST_EVENTS: usize = 1000;
 
-/// Copies beyond this, between two checkpoints, are left out of the check.
+/// Between two checkpoints, batches beyond this many bytes are left out of the check.
 const MAX_COPIED_BYTES: usize = 32 << 20;
 
-/// Its progress in one run of the chain. A rewind reads the events again, and starts the count again.
+/// The check's progress in one run of the chain. A rewind reads the events again, and restarts the count.
 #[derive(Default)]
 pub struct StartCheck {
-    /// Each batch with the lineup that it went through.
+    /// The batches that have yet to be compared, each with the chain version that it went through.
     copies: BTreeMap<SequenceNumber, (ChainVersion, Batch)>,
     events: usize,
     comparison: Option<Comparison>,
@@ -36,12 +37,12 @@ struct Comparison {
     events: u64,
 }
 
-/// Why there must be no checkpoint.
+/// Why the start check forbids a checkpoint.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct StartRefusal {
     message: String,
-    /// Reading the events again would change nothing.
+    /// Whether the refusal would stand even if the events were read again.
     pub is_final: bool,
 }
 
@@ -54,7 +55,8 @@ impl StartCheck {
         }
     }
 
-    /// Fails with a [`StartRefusal`], or because a guest does not start. `is_drained` says that no more events come.
+    /// Fails with a [`StartRefusal`], or because a guest does not start. `is_drained` says that no more events will
+    /// come.
     pub fn check(&mut self, chain: &LiveChain, destinations: Destinations, is_drained: bool) -> Result<()> {
         let Some(baseline) = chain.baseline.lock().as_ref().map(|baseline| baseline.versions.clone()) else {
             *self = Self::default();
@@ -65,7 +67,7 @@ impl StartCheck {
             if self.events >= FIRST_EVENTS {
                 break;
             }
-            // What an earlier lineup has dropped must not be committed because a later one does better.
+            // The losses of an earlier chain version must not be committed just because a later version does better.
             if let Some(earlier) = self.comparison.take_if(|it| !Arc::ptr_eq(&it.versions, &versions))
                 && let Some(message) = earlier.refusal(chain)
             {
@@ -87,7 +89,7 @@ impl StartCheck {
         let Some(comparison) = &self.comparison else { return Ok(()) };
         let (lost, is_few) = (comparison.trial.report.lost(), comparison.events < ENOUGH_EVENTS);
         let is_complete = self.events >= FIRST_EVENTS || (is_drained && !is_few);
-        // No more events will come to even out a small drain's share, so only a total loss counts against it.
+        // A small drain gets no more events to even out its share, so only the loss of every event counts against it.
         let is_tolerated = is_drained && is_few && lost < comparison.events;
         let is_live = Arc::ptr_eq(&comparison.versions, &chain.versions());
         let Some(message) = comparison.refusal(chain).filter(|_| !is_tolerated) else {
@@ -110,7 +112,7 @@ impl Comparison {
     fn refusal(&self, chain: &LiveChain) -> Option<String> {
         let Trial { report, limits, .. } = &self.trial;
         (report.lost() * 2 > self.events && !limits.allow_losses(report)).then(|| {
-            // The first line is all that `/readyz` shows, since a cause may quote an event.
+            // `/readyz` shows only the first line, so the cause, which may quote an event, goes on the second.
             format!(
                 "the interceptors of {} changed while the agent was down, and newly drop or reject {} of the first {} \
                  events, so nothing is committed until they are corrected, or accepted with weir reload --force\n  {}",

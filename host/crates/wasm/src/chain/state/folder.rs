@@ -1,6 +1,6 @@
-//! The journals and saved chains in an agent's state folder, and the modules that they name, each under its digest.
+//! Reads and writes the journals, the saved chains and the module cache in an agent's state folder.
 //!
-//! A module is on disk before a journal names it. Losing either loses no event: the configuration's module runs.
+//! The cache holds each module that a journal or a chain names, under the module's digest.
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
@@ -21,7 +21,7 @@ pub struct StateFolder {
     journals: PathBuf,
     chains: PathBuf,
     modules: PathBuf,
-    /// Or one interceptor's tidying would take the module that another is about to name.
+    /// Without this lock, one interceptor's clean-up could remove a module that another is about to name.
     writing: Mutex<()>,
 }
 
@@ -39,13 +39,13 @@ impl StateFolder {
         read(&self.chains, source)
     }
 
-    /// `None` if it is gone or damaged.
+    /// Reads a module from the cache. `None` if the module is gone or damaged.
     pub fn module(&self, saved_guest: &SavedGuest) -> Option<ModuleFile> {
         let bytes = fs::read(self.module_path(&saved_guest.digest)).ok()?;
         Some(ModuleFile::new(saved_guest.module.clone(), bytes.into())).filter(|file| file.digest == saved_guest.digest)
     }
 
-    /// `module` is one that the journal names, and that may not be here yet.
+    /// Saves a journal. `module` is a module that the journal names and that may not be cached yet.
     pub fn save(&self, interceptor: &str, journal: &Journal, module: Option<&ModuleFile>) -> Result<()> {
         let _writing = self.writing.lock();
         module.map(|module| write(&self.module_path(&module.digest), &module.bytes)).transpose()?;
@@ -54,7 +54,7 @@ impl StateFolder {
         Ok(())
     }
 
-    /// The modules that it names have been saved with their journals.
+    /// The modules that `chain` names must already have been saved with their journals.
     pub fn save_chain(&self, source: &str, chain: &SavedChain) -> Result<()> {
         let _writing = self.writing.lock();
         write(&path_in(&self.chains, source), &chain.encode()?)?;
@@ -68,7 +68,7 @@ impl StateFolder {
         self.remove_unused_modules();
     }
 
-    /// Removes the modules that no journal or chain names. What it cannot remove only takes space.
+    /// Removes the modules that no journal or chain names. Errors are ignored, since an unused module only takes space.
     fn remove_unused_modules(&self) {
         let files = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let read_all = |folder| files(folder).map(fs::read).collect::<Result<Vec<_>, _>>();
@@ -88,7 +88,7 @@ impl StateFolder {
     }
 }
 
-/// Makes the next start of the agent with this state folder take its interceptors as they are, as a first start does.
+/// Makes the agent's next start accept its configured interceptors without a start check, as a first start does.
 pub fn forget_saved_chains(state: &Path) -> Result<()> {
     let folder = StateFolder::in_folder(state).chains;
     match fs::remove_dir_all(&folder) {
@@ -97,13 +97,13 @@ pub fn forget_saved_chains(state: &Path) -> Result<()> {
     }
 }
 
-/// The name of an interceptor or a source may hold anything, so it is not the file's.
+/// The name of an interceptor or a source may hold any character, so it cannot be the file's name as it is.
 fn path_in(folder: &Path, name: &str) -> PathBuf {
     let plain: String = name.chars().filter(char::is_ascii_alphanumeric).take(40).collect();
     folder.join(format!("{plain}-{:.12}", digest(name.as_bytes())))
 }
 
-/// `None` if there is no such file, or after a warning.
+/// Returns `None` if there is no such file. A file that cannot be read gives a warning and `None`.
 fn read<T: Stored>(folder: &Path, name: &str) -> Option<T> {
     let path = path_in(folder, name);
     let content = match fs::read(&path) {
@@ -115,7 +115,7 @@ fn read<T: Stored>(folder: &Path, name: &str) -> Option<T> {
         .ok()
 }
 
-/// Atomic and durable, and for this user alone, since settings may be secret.
+/// Writes atomically and durably. Only this user can read the file, because settings may be secret.
 fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     if fs::read(path).is_ok_and(|present| present == bytes) {
         return Ok(());

@@ -1,4 +1,4 @@
-//! What an agent remembers of one interceptor's swaps, so that a restart changes nothing.
+//! The record of one interceptor's swaps and refusals, which keeps a restart from undoing them.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,7 +11,7 @@ use weir_storage::envelope::Envelope;
 
 use super::stored::Stored;
 
-/// How many swaps are listed, and how many refused modules are known again.
+/// How many swaps, and how many refused modules, a journal keeps.
 const REMEMBERED: usize = 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ const REMEMBERED: usize = 20;
 pub struct Journal {
     /// The fingerprint of the interceptor's keys.
     pub keys: String,
-    /// The digest of what its `type` named when last seen, whether or not that runs.
+    /// The digest of the module that `type` named when it was last read, whether or not that module runs.
     #[serde(rename = "offered")]
     pub configured_digest: String,
     pub live: Option<SavedGuest>,
@@ -27,27 +27,29 @@ pub struct Journal {
     /// Whether the live guest may still be reverted to the earlier one.
     pub is_on_probation: bool,
     pub swaps: u64,
-    /// Oldest first.
+    /// The last swaps, oldest first.
     pub history: Vec<Swap>,
-    /// The last refusal, until a guest goes live.
+    /// The last refusal. It is cleared when a guest goes live.
     #[serde(rename = "complaint")]
     pub last_refusal: Option<Refusal>,
-    /// Modules that failed a trial or were reverted. Those that do not even load need no remembering.
+    /// Modules that failed a trial or were reverted. A module that does not load is not listed, since it fails again.
     refused: Vec<Refusal>,
-    /// Keys that a reload's trial refused, with their fingerprint as `digest`. Such refusals are now saved with the chain.
+    /// Keys that a reload's trial refused, with their fingerprint as `digest`. Only earlier releases set this field:
+    /// the saved chain holds such a refusal.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refused_keys: Option<Refusal>,
 }
 
-/// A guest that can be had again from the shelf.
+/// Names a guest that can be loaded again from the module cache.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SavedGuest {
-    /// Where it came from.
+    /// Where the module came from: a built-in guest's name, a path or a URL.
     pub module: String,
     pub digest: String,
     pub settings: BTreeMap<String, String>,
 }
 
+/// One entry of a journal's history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Swap {
     pub at: String,
@@ -66,6 +68,7 @@ pub enum SwapCause {
     Revert,
 }
 
+/// When and why a module was refused.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Refusal {
     pub at: String,
@@ -79,13 +82,13 @@ impl Stored for Journal {
 }
 
 impl Journal {
-    /// Under other keys, a module may do better.
+    /// Records new keys, and forgets the refusals, because a refused module may work under other keys.
     pub fn reconfigure(&mut self, fingerprint: &str) {
         (self.keys, self.configured_digest) = (fingerprint.to_owned(), String::new());
         (self.last_refusal, self.refused) = (None, Vec::new());
     }
 
-    /// Notes a swap, unless this guest is the first or is live already.
+    /// Makes the guest the live one. A swap is recorded unless the guest is the first, or is live already.
     pub fn go_live(&mut self, saved_guest: SavedGuest, by: SwapCause) {
         let before = self.live.replace(saved_guest.clone());
         let Some(before) = before.filter(|before| !before.is(&saved_guest.digest, &saved_guest.settings)) else {
@@ -103,11 +106,11 @@ impl Journal {
         self.last_refusal = Some(Refusal::new(module, digest, reason));
     }
 
-    /// From now on, only a command can swap this module in.
+    /// Records a refusal after which only a command can swap the module in.
     pub fn refuse(&mut self, saved_guest: &SavedGuest, reason: String) {
         self.note_refusal(&saved_guest.module, &saved_guest.digest, reason);
         self.refused.retain(|refusal| refusal.digest != saved_guest.digest);
-        // If only its settings were wrong, the module itself is still running.
+        // If only the settings were wrong, the module itself is still running and must not be barred.
         let is_live = self.live.as_ref().is_some_and(|live| live.digest == saved_guest.digest);
         if let Some(refusal) = self.last_refusal.clone().filter(|_| !is_live) {
             remember(&mut self.refused, refusal);

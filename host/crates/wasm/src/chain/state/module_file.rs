@@ -6,7 +6,7 @@ use crate::sandbox::digest;
 
 /// A module's bytes, as read at one moment.
 pub struct ModuleFile {
-    /// Where they came from.
+    /// Where the bytes came from: a built-in guest's name, a path or a URL.
     pub name: String,
     pub bytes: Cow<'static, [u8]>,
     pub digest: String,

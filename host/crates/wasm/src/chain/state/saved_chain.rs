@@ -1,4 +1,4 @@
-//! A source's chain as the agent last accepted it, from which the next start learns what has changed.
+//! A source's chain as the agent last accepted it. The next start compares its configuration with this record.
 
 use std::collections::BTreeMap;
 
@@ -22,11 +22,12 @@ pub struct SavedInterceptor {
     pub name: String,
     pub prefix: String,
     pub fingerprint: String,
-    /// With absolute paths.
+    /// The interceptor's keys, with absolute paths.
     pub keys: BTreeMap<String, String>,
     pub guest: SavedGuest,
 }
 
+/// Identifies the interceptors of a refused reload, so that a restart refuses them too.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RefusedChain {
     pub fingerprint: String,

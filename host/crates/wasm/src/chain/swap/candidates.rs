@@ -1,4 +1,4 @@
-//! Changes that are still on trial, because too few events have come by. The live chain goes on meanwhile.
+//! Keeps changes on trial until enough events have arrived to decide. The live chain goes on meanwhile.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -27,7 +27,7 @@ pub struct Candidates(Mutex<Vec<Arc<Candidate>>>);
 struct Candidate {
     change: Change,
     trial: Mutex<LiveTrial>,
-    /// For the status, which does not wait for the trial.
+    /// A copy of the trial's count, so that `weir status` need not wait for the trial's lock.
     events_tried: AtomicU64,
 }
 
@@ -36,7 +36,7 @@ impl Candidates {
         self.0.lock().is_empty()
     }
 
-    /// A line for each.
+    /// One line for each change on trial.
     pub fn describe(&self, source: &str) -> Vec<String> {
         let describe = |candidate: &Arc<Candidate>| {
             let what = match &candidate.change {
@@ -48,14 +48,14 @@ impl Candidates {
         self.0.lock().iter().map(describe).collect()
     }
 
-    /// Tries the candidates on the events that have come, and swaps in or refuses those that have seen enough.
-    /// The error is the refusal of a reload.
+    /// Tries the candidates on the events that have arrived, and installs or refuses those that have seen enough. An
+    /// error is the refusal of a reload.
     pub fn advance_all(&self, chain: &LiveChain, samples: &Samples, destinations: Destinations) -> Result<()> {
         let candidates = self.0.lock().clone();
         candidates.iter().try_for_each(|candidate| self.advance(chain, samples, candidate, destinations))
     }
 
-    /// A later configuration replaces the one that is on trial, even if it is refused.
+    /// Calls off a reload's trial. A later configuration replaces the one on trial, even if the later one is refused.
     pub fn withdraw_reload(&self) {
         self.withdraw(|candidate| matches!(candidate.change, Change::Reload(_)));
     }
@@ -68,7 +68,7 @@ impl Candidates {
         }
     }
 
-    /// Returns the module that was on trial for this interceptor, and what brought it.
+    /// Calls off the trial of a module for `stage`. Returns that module, and what caused its swap.
     pub fn withdraw_module(&self, stage: &Arc<Stage>) -> Option<(Arc<GuestVersion>, SwapCause)> {
         let module = self.module_on_trial(stage);
         self.withdraw(|candidate| candidate.module_for(stage).is_some());
@@ -81,7 +81,7 @@ impl Candidates {
 
     fn withdraw(&self, is_meant: impl Fn(&Candidate) -> bool) {
         let withdrawn = Vec::from_iter(self.0.lock().extract_if(.., |candidate| is_meant(candidate)));
-        // Outside the lock, since it closes instances.
+        // The candidates are dropped outside the lock, because dropping them closes instances.
         drop(withdrawn);
     }
 

@@ -27,7 +27,7 @@ pub fn conclude(
     chain.install(version, by, &format!(": {}", report.summary())).map_err(|error| note_refusal(version, &error))
 }
 
-/// Saves the journal, which then knows that this module has been dealt with.
+/// Saves the journal after an attempted swap, so that the same changed file is not tried again.
 pub fn record_attempt(chain: &LiveChain, stage: &Stage, offered: &SavedGuest, by: SwapCause, refusal: Option<&String>) {
     chain.amend(stage, |journal| {
         if by == SwapCause::File {
@@ -39,14 +39,14 @@ pub fn record_attempt(chain: &LiveChain, stage: &Stage, offered: &SavedGuest, by
     }
 }
 
-/// `remark` ends the line in the log.
+/// Makes the interceptors of a reload live. `remark` is appended to the log line.
 pub fn switch_to_reloaded(chain: &LiveChain, next: &[Arc<GuestVersion>], remark: &str) {
     chain.refused.lock().take();
     chain.replace_interceptors(next);
     tracing::info!("{}: swapped to the interceptors of the configuration{remark}", chain.source);
 }
 
-/// It is recorded, so that a restart does not let the same interceptors in.
+/// Saves the refusal of a reload, so that a restart does not let the same interceptors in.
 pub fn refuse_reload(chain: &LiveChain, next: &[Arc<GuestVersion>], violation: &str, report: &Report) -> Error {
     let _installing = chain.installing.lock();
     *chain.refused.lock() = Some(RefusedChain::new(next, violation));
@@ -59,7 +59,7 @@ pub fn refuse_reload(chain: &LiveChain, next: &[Arc<GuestVersion>], violation: &
     )
 }
 
-/// Notes the error in the journal in memory, and returns its text.
+/// Notes the error in the journal without saving the journal, and returns the error's text.
 pub fn note_refusal(version: &GuestVersion, error: &anyhow::Error) -> String {
     let (SavedGuest { module, digest, .. }, reason) = (version.to_saved(), format!("{error:#}"));
     version.stage.journal.lock().note_refusal(&module, &digest, reason.clone());

@@ -1,4 +1,5 @@
-//! An interceptor's vitals. Why a module was refused is left to `weir status`, since the reason may quote events.
+//! The metrics and problems of a chain's interceptors. Only `weir status` says why a module was refused, because the
+//! reason may quote events.
 
 use std::sync::atomic::Ordering;
 
@@ -10,7 +11,6 @@ use crate::chain::state::{Refusal, Swap};
 use crate::chain::version::GuestVersion;
 use crate::sandbox::EventTime;
 
-/// It does not wait for a swap that is being saved.
 pub fn metrics(chain: &LiveChain) -> Vec<InterceptorMetrics> {
     chain.versions().iter().map(|version| metrics_of(version)).collect()
 }
@@ -42,7 +42,7 @@ fn metrics_of(version: &GuestVersion) -> InterceptorMetrics {
         swaps: journal.swaps,
         history: journal.history.iter().cloned().map(swap).collect(),
         has_refused_swap: journal.last_refusal.is_some(),
-        // A build of event-time from a file counts under the same names.
+        // Another build of `event-time` has other bytes, but raises the same counters.
         bad_times: (version.is_event_time() || counters.contains_key(EventTime::MISSING_COUNTER)).then_some(bad_times),
         counters,
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::chain::config::Stage;
 use crate::chain::trial::Report;
 
-/// What came of offering a module to an interceptor.
+/// The result of trying to swap a module into an interceptor.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Outcome {
@@ -14,9 +14,9 @@ pub struct Outcome {
     pub digest: String,
     /// Whether the module is now the one that runs.
     pub live: bool,
-    /// Too few events have come by. The module goes live by itself once it has passed on enough.
+    /// Too few events have arrived to decide. The module goes live by itself once it has passed its trial.
     pub on_trial: bool,
-    /// Why it is not fit to, with the way out.
+    /// Why the module was refused, followed by help.
     pub refusal: Option<String>,
     pub trial: Option<Report>,
 }

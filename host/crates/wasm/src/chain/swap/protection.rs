@@ -1,7 +1,7 @@
-//! Protective guests, such as masks, fail closed.
+//! Makes protective guests, such as masks, fail closed.
 //!
-//! One that is new, or whose keys have changed, goes live before the rest of its configuration is even checked, so
-//! nothing that is wrong elsewhere can keep it out. If it does not load, the source waits.
+//! A protective guest that is new, or whose keys have changed, goes live before the rest of its configuration is
+//! checked, so that no error elsewhere can keep the guest out. If the guest does not load, the source waits.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,25 +12,24 @@ use crate::chain::config::{Loader, SourceContext, digest_of_guest_keys, is_meant
 use crate::chain::live::{LiveChain, Unprotected};
 use crate::chain::version::{Configured, GuestVersion, configure_interceptor, unchanged_in, with_protection};
 
-/// A module that is missing may yet be put in place, and HDFS may come back.
+/// Loading is retried, because a missing module may yet be put in place, and HDFS may come back.
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
-/// A module that is slow to refuse rests this many times as long.
+/// If loading was slow to fail, the retry waits this many times as long as the loading took.
 const IDLE_FACTOR: u32 = 10;
 
-/// Whether a source's keys list a protective guest, sound or not.
 pub fn is_protected_by(source: &Section) -> bool {
     !protective_keys(source).1.is_empty()
 }
 
-/// Gives a source's keys the protective guests of another's. Those that it lacks go first.
+/// Copies the protective guests of `from` into the keys of `source`. Guests that `source` lacks go first.
 pub fn add_protection(source: &mut Section, from: &Section) {
     for (_, guest) in protective_keys(from).1.into_iter().rev() {
         source.graft("interceptors", guest);
     }
 }
 
-/// Puts the protective guests of the source's new keys in place. Returns whether that changed the chain.
+/// Makes the protective guests of the source's new keys live. Returns whether the chain changed.
 pub fn protect(chain: &LiveChain, source: &Section) -> bool {
     let Some(loader) = &chain.loader else { return false };
     let (started, (order, wanted)) = (Instant::now(), protective_keys(source));
@@ -65,14 +64,12 @@ pub fn protect(chain: &LiveChain, source: &Section) -> bool {
     is_changed
 }
 
-/// The source's keys, if it is time to try its protective guests again.
 pub fn keys_to_retry(chain: &LiveChain) -> Option<Section> {
     let unprotected = chain.unprotected.lock();
     let (keys, due) = unprotected.as_ref()?.retry.as_ref()?;
     (Instant::now() >= *due).then(|| keys.clone())
 }
 
-/// For a source that a refused configuration would replace by one with a protective guest.
 pub fn wait_for_successor(chain: &LiveChain, successor: &str) {
     let message = format!(
         "it waits, since the refused configuration replaces it by {successor}, which has a protective guest\n  \
@@ -81,7 +78,6 @@ pub fn wait_for_successor(chain: &LiveChain, successor: &str) {
     *chain.unprotected.lock() = Some(Unprotected { message, missing: Vec::new(), retry: None });
 }
 
-/// For a configuration that has been accepted, all of whose protective guests are therefore live.
 pub fn stop_waiting_for_protection(chain: &LiveChain) {
     chain.unprotected.lock().take();
 }
@@ -98,12 +94,12 @@ fn protective_guest(
     let problems = keys.finish();
     if let Some(Configured::Ready(new)) = configured {
         let version = unchanged_in(&live, &new);
-        // The reload's own check will find this guest live, and not say what it replaced.
+        // The reload's own check will find this guest already live, so the warnings must be logged here.
         let warnings = problems.with(Severity::Warning).filter(|_| Arc::ptr_eq(&version, &new));
         warnings.for_each(|warning| tracing::warn!("{warning}"));
         return Ok(version);
     }
-    // If only the module or a limit is wrong, the live guest hides all that the new one would.
+    // If only the module or a limit is wrong, the live guest hides everything that the new guest would hide.
     let hides_the_same = |version: &&Arc<GuestVersion>| {
         let stage = &version.stage;
         stage.name == name && stage.keys.is_protective && stage.guest_keys == guest_keys
@@ -112,10 +108,10 @@ fn protective_guest(
     live.iter().find(hides_the_same).cloned().ok_or_else(reason)
 }
 
-/// The full names of all the source's interceptors in order, and those of the protective ones with their keys.
+/// Returns the full names of all the source's interceptors in order, and the names and keys of the protective ones.
 fn protective_keys(source: &Section) -> (Vec<String>, Vec<(String, Section)>) {
     let mut source = source.clone();
-    // A list with commas is an error, which must not hide a mask.
+    // A list with commas is an error, but the error must not hide a mask that the list names.
     let listed: String = source.optional("interceptors", "", "").unwrap_or_default();
     let mut names = Vec::new();
     for name in listed.split([' ', '\t', ',']).filter(|name| !name.is_empty()) {

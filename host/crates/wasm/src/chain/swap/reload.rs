@@ -1,4 +1,4 @@
-//! Takes over the interceptors of a reloaded configuration. Those whose keys are the same stay as they are.
+//! Swaps in the interceptors of a reloaded configuration. An interceptor with unchanged keys keeps its live guest.
 
 use anyhow::{Context, Result};
 
@@ -16,7 +16,7 @@ pub struct Successor {
 }
 
 impl Swapper<'_> {
-    /// Gives `next` its trial, if it is to have one, and changes nothing that runs.
+    /// Gives the reloaded `versions` their trial, if there is to be one. Nothing that runs is changed.
     pub fn try_reloaded(&self, versions: ChainVersion, trial: Option<Destinations>) -> Result<Successor> {
         let Some(destinations) = trial else { return Ok(Successor { versions, trial: None, is_undecided: false }) };
         let mut trial = LiveTrial::new(self.chain.versions(), self.samples, &self.chain.merged_with(&versions));
@@ -28,7 +28,7 @@ impl Swapper<'_> {
         }
     }
 
-    /// False if the successor stays on trial for now.
+    /// Makes the successor live. Returns false if the successor stays on trial for now.
     pub fn take_over(&self, Successor { versions, trial, is_undecided }: Successor) -> bool {
         match trial {
             Some(trial) if is_undecided => {

@@ -1,7 +1,7 @@
-//! What a start makes of interceptors that differ from those of the last run.
+//! Decides what happens when an agent starts with other interceptors than those of its last run.
 //!
-//! Those that a reload's trial refused stay out. Any other change is live at once, and the chain that it replaces
-//! is the baseline of the [start check](crate::chain::start_check) until that has passed.
+//! Interceptors that a reload's trial refused stay out. Any other change is live at once, and the chain of the last run
+//! is the baseline of the start check until that check has passed.
 
 use std::sync::Arc;
 
@@ -11,8 +11,8 @@ use crate::chain::live::{Baseline, LiveChain};
 use crate::chain::state::{SavedInterceptor, SwapCause};
 use crate::chain::version::{ChainVersion, GuestVersion, have_same_guests, with_protection};
 
-/// For an agent that starts. `route` stands for what the source reads, and where its events go.
-/// Returns why the configured interceptors do not run, if they do not.
+/// Compares the configured chain with the saved one, if both are on the same `route`. Returns a warning if the saved
+/// interceptors run in place of the configured ones.
 pub fn resume(chain: &LiveChain, route: &str) -> Option<String> {
     let (loader, configured) = (chain.loader.as_ref()?, chain.versions());
     let Some(saved) = chain.state()?.chain(&chain.source) else {
@@ -28,7 +28,7 @@ pub fn resume(chain: &LiveChain, route: &str) -> Option<String> {
         };
         configured.iter().find(is_same).cloned().or_else(|| saved.restore(loader))
     };
-    // One that cannot be had again is taken to have let every event by.
+    // An interceptor that cannot be restored is treated as if it had passed every event on.
     let earlier: Vec<_> = saved.interceptors.iter().filter_map(restore).collect();
     let is_whole = earlier.len() == saved.interceptors.len();
     let protective = Vec::from_iter(configured.iter().filter(|it| it.stage.keys.is_protective).cloned());
@@ -50,7 +50,8 @@ pub fn resume(chain: &LiveChain, route: &str) -> Option<String> {
     Some(message)
 }
 
-/// A state folder from before chains were saved has a reload's refusal in the journal of each changed interceptor.
+/// Applies the refusals in a state folder of an earlier release, which saved no chains. There, a refused reload is
+/// recorded in the journal of each changed interceptor.
 fn apply_journaled_refusals(chain: &LiveChain) {
     for version in chain.versions().iter().filter(|version| !version.stage.keys.is_protective) {
         let (stage, mut journal) = (&version.stage, version.stage.journal.lock());

@@ -1,4 +1,4 @@
-//! A trial on live batches, for as long as the operator likes.
+//! Runs `weir shadow`: a trial on copies of live batches, which lasts as long as the operator likes.
 
 use std::sync::Arc;
 use std::thread;
@@ -15,22 +15,22 @@ use crate::chain::version::{ChainVersion, GuestVersion};
 
 const TICK: Duration = Duration::from_millis(100);
 
-/// A shadow run rests this many times as long as it works, which leaves the cores to the flow.
+/// A shadow run sleeps this many times as long as it works, which leaves the cores to the flow.
 const IDLE_FACTOR: u32 = 4;
 
-/// Work up to this long is let off, so that a burst of small batches is seen whole.
+/// A shadow run may work this long without sleeping, so that it sees the whole of a burst of small batches.
 const BURST: Duration = Duration::from_millis(100);
 
 /// A shadow run that has ended.
 pub struct ShadowRun {
     pub outcome: Outcome,
     candidate: Arc<GuestVersion>,
-    /// What it was compared with.
+    /// The chain version that the candidate was compared with.
     versions: ChainVersion,
 }
 
 impl Swapper<'_> {
-    /// `goes_on` is asked several times a second, and first when batches have begun to be copied.
+    /// `goes_on` is called several times a second. Its first call comes once batches are being copied.
     pub fn shadow(
         &self,
         interceptor: &str,
@@ -64,8 +64,8 @@ impl Swapper<'_> {
         }
     }
 
-    /// Swaps in the very module that was shadowed, if it passed. With `trial`, a run that saw too few events
-    /// is followed by the trial of any other swap.
+    /// Swaps in the exact module that was shadowed, if the module passed. With `trial`, a shadow run that saw too few
+    /// events is followed by an ordinary trial.
     pub fn promote(
         &self,
         ShadowRun { outcome, candidate, versions }: ShadowRun,

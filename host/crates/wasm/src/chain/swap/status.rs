@@ -1,4 +1,4 @@
-//! What `weir status` says of an interceptor. Settings are left out, since they may be secret.
+//! What `weir status` says of an interceptor. Settings are left out, because they may be secret.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use crate::chain::version::{GuestVersion, SwapPause};
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct GuestStatus {
-    /// Such as `r1.i1`.
+    /// The full name, such as `r1.i1`.
     pub name: String,
     /// Where the live module came from.
     pub module: String,
@@ -17,21 +17,21 @@ pub struct GuestStatus {
     pub stateless: bool,
     /// What the interceptor's `type` names.
     pub configured: String,
-    /// A swap, a refusal or a revert keeps something else live than that, with the configured settings.
+    /// Whether a swap, a refusal or a revert keeps another guest live than the configured module and settings.
     pub overridden: bool,
-    /// Why that cannot be read.
+    /// Why the configured module cannot be read.
     pub fault: Option<String>,
     /// The digest that a rollback would bring back.
     pub earlier: Option<String>,
-    /// Whether it can still be reverted automatically.
+    /// Whether the live guest can still be reverted automatically.
     pub on_probation: bool,
-    /// Over all restarts.
+    /// The number of swaps, over all restarts.
     pub swaps: u64,
     /// The last swaps, oldest first.
     pub history: Vec<Swap>,
     /// The last refusal since the last swap.
     pub refused: Option<Refusal>,
-    /// Present once a guest that was swapped in has had a batch.
+    /// How long the last swap held up the flow. Set once the new guest has had a batch.
     pub handover: Option<SwapPause>,
 }
 

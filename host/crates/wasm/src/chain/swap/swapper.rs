@@ -1,7 +1,4 @@
-//! Changes a chain while events flow. All the slow work is done on the caller's thread, never the flow's.
-//!
-//! A swap is in the journal before it is in the lineup. The caller runs one change at a time; only a revert, which
-//! comes from the flow, can happen meanwhile.
+//! Swaps the module of one interceptor: loads the module, gives it a trial, and installs or refuses it.
 
 use std::sync::Arc;
 
@@ -24,13 +21,12 @@ pub struct Swapper<'a> {
 }
 
 impl Swapper<'_> {
-    /// `module` is a built-in guest's name, an absolute path or a URL. With no `trial`, the swap is forced.
     pub fn swap(&self, interceptor: &str, module: &str, trial: Option<Destinations>) -> Result<Outcome> {
         let stage = self.chain.stage(interceptor)?;
         Ok(self.attempt_swap(&stage, read_argument(&stage, module)?, SwapCause::Command, trial))
     }
 
-    /// It has no trial: the guest has run before, and the operator may be in a hurry.
+    /// A rollback has no trial, because the earlier guest has run before and the operator may be in a hurry.
     pub fn rollback(&self, interceptor: &str) -> Result<Outcome> {
         let stage = self.chain.stage(interceptor)?;
         let Journal { live, earlier, .. } = stage.journal.lock().clone();
@@ -38,7 +34,7 @@ impl Swapper<'_> {
             live: true,
             ..Outcome::of(&stage, &saved_guest.module, &saved_guest.digest)
         };
-        // The last swap has not happened yet, so the guest before it is the live one.
+        // A swap that is still on trial has not happened yet, so calling it off is the whole rollback.
         if let Some(((candidate, by), live)) = self.candidates.withdraw_module(&stage).zip(live) {
             record_attempt(self.chain, &stage, &candidate.to_saved(), by, None);
             tracing::info!("{interceptor}: a rollback has called off the trial of {}", candidate.to_saved());
@@ -73,14 +69,14 @@ impl Swapper<'_> {
             record_attempt(self.chain, stage, &overtaken.to_saved(), by, None);
         }
         outcome.refusal = self.load_try_and_install(stage, file, by, trial, &mut outcome).err();
-        // Only once the trial is over, or a crash during it would pass for a refusal.
+        // The attempt is recorded only after the trial, or a crash during the trial would look like a refusal.
         if !outcome.on_trial {
             record_attempt(self.chain, stage, &offered, by, outcome.refusal.as_ref());
         }
         outcome
     }
 
-    /// The error is the reason for the refusal, which the journal in memory then has too.
+    /// An error is the reason for the refusal. The journal has the reason too, but is not saved here.
     fn load_try_and_install(
         &self,
         stage: &Arc<Stage>,
@@ -106,7 +102,7 @@ impl Swapper<'_> {
             is_allowed.and_then(|()| GuestVersion::from_file(stage, file)).map_err(|load_error| load_error.explain());
         let version = version
             .inspect_err(|it| stage.journal.lock().note_refusal(&outcome.module, &outcome.digest, it.clone()))?;
-        // Putting the earlier file back is how a fleet rolls back, which the guest that it flees must not prevent.
+        // A fleet rolls back by putting the earlier file back. A trial against the bad guest must not prevent that.
         let came_by_file = past.history.last().is_some_and(|swap| swap.by == SwapCause::File);
         let is_rollback = by == SwapCause::File && came_by_file && past.earlier.as_ref().is_some_and(is_it);
         if let Some(destinations) = trial.filter(|_| !is_rollback) {

@@ -10,21 +10,20 @@ use crate::chain::config::{ModuleOrigin, Stage};
 use crate::chain::state::{ModuleFile, SwapCause};
 use crate::chain::trial::Destinations;
 
-/// Which modules to look at. A call to HDFS can take long, and must not hold up the local ones.
+/// Which modules to poll. A call to HDFS can take long, and must not delay the polling of local files.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
     Local,
     Remote,
 }
 
-/// A module that is new to its interceptor.
+/// A configured module whose digest has changed.
 pub struct ChangedModule {
     stage: Arc<Stage>,
     file: ModuleFile,
 }
 
 impl Swapper<'_> {
-    /// Call it several times a second.
     pub fn changed_modules(&self, reach: Reach) -> Vec<ChangedModule> {
         let look = |stage: &Arc<Stage>| {
             let read = match reach {
@@ -41,7 +40,8 @@ impl Swapper<'_> {
         self.chain.versions().iter().filter_map(|version| look(&version.stage)).collect()
     }
 
-    /// An offer that a reload has overtaken is let go: the new interceptor has read its module itself.
+    /// Tries to swap in a changed module. If a reload has replaced the stage meanwhile, nothing is done, because the
+    /// new stage has read the module itself.
     pub fn consider(&self, ChangedModule { stage, file }: ChangedModule, destinations: Destinations) {
         if self.chain.has(&stage) {
             self.attempt_swap(&stage, file, SwapCause::File, Some(destinations));

@@ -1,4 +1,4 @@
-//! Where lanes leave copies of events for one reader, within its rate and a bound on memory.
+//! Holds copies of events for the reader of one tap, within the tap's rate and a bound on memory.
 
 use std::mem;
 use std::time::Instant;
@@ -9,16 +9,16 @@ use weir_core::event::{Batch, DeadLetter, Shown};
 
 use super::point::{Fate, Point};
 
-/// A tray that holds less takes one more event, however large.
+/// A buffer that holds fewer bytes than this takes one more event, however large the event is.
 const MAX_BYTES: usize = 2 << 20;
 
-/// What even an empty event or header counts as.
+/// The overhead that is counted for each event and each header.
 const LEAST_BYTES: usize = 128;
 
 pub struct TapBuffer {
     pub point: Point,
     outcomes: Vec<Fate>,
-    /// In events a second.
+    /// The most events to sample in a second.
     rate: f64,
     state: Mutex<State>,
 }
@@ -26,19 +26,20 @@ pub struct TapBuffer {
 struct State {
     sample: Catch,
     bytes: usize,
-    /// How many events might have been taken at `reckoned`. It saves up for one second at most.
+    /// A token bucket: how many events could be sampled at `refilled_at`. It holds one second's worth at most.
     allowance: f64,
     refilled_at: Instant,
 }
 
+/// The events that a tap has sampled since it was last read.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Catch {
     pub sightings: Vec<Sighting>,
-    /// How many events they were picked from.
+    /// How many events the sample was picked from.
     pub seen: u64,
 }
 
-/// A dropped or rejected event is as it entered the interceptor.
+/// One sampled event. A dropped or rejected event is shown as it entered the interceptor.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Sighting {
     pub outcome: Fate,
@@ -50,7 +51,7 @@ pub struct Sighting {
     pub reason: Option<String>,
 }
 
-/// Events of one fate.
+/// Events that have the same outcome.
 #[derive(Clone, Copy)]
 pub enum EventGroup<'a> {
     Kept(&'a [Batch]),
@@ -78,7 +79,7 @@ impl TapBuffer {
         state.allowance =
             (state.allowance + (state.refilled_at - last_refill).as_secs_f64() * self.rate).min(self.rate);
 
-        // Evenly spread from a random start, so that no fate and no place in a batch is favoured.
+        // The picks are spread evenly from a random start, so that no outcome and no place in a batch is favoured.
         let (picks, start) = (events.min(state.allowance as usize), fastrand::usize(..events.max(1)));
         let first = state.sample.sightings.len();
         for place in (0..picks).map(|pick| (start + pick * events) / picks) {
@@ -140,7 +141,7 @@ impl Sighting {
     }
 }
 
-/// The part that has this place among the events of all the parts, and the place within it.
+/// Finds the part that holds event number `place`, counted over all the parts, and the event's index in that part.
 fn locate<T>(parts: impl Iterator<Item = T>, len: impl Fn(&T) -> usize, mut place: usize) -> (T, usize) {
     for part in parts {
         match place.checked_sub(len(&part)) {

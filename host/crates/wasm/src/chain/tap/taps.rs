@@ -1,7 +1,4 @@
-//! Samples of the events that pass one point of a chain.
-//!
-//! A batch pays one relaxed load while there is no tap. A lane never waits for a reader: it leaves copies in a
-//! bounded tray, and counts the events that find no place there.
+//! Opens and closes the taps on a chain, and shows them each batch.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,7 +10,7 @@ use super::buffer::{Catch, EventGroup, TapBuffer};
 use super::point::{Fate, Point};
 use crate::chain::pool::Passed;
 
-/// The reader's end. Dropping it ends the copying.
+/// The reader's end of a tap. Dropping it ends the sampling.
 pub struct Tap {
     taps: Arc<Taps>,
     buffer: Arc<TapBuffer>,
@@ -26,12 +23,12 @@ pub struct Taps {
     buffers: Mutex<Vec<Arc<TapBuffer>>>,
 }
 
-/// The taps that see one batch.
+/// The taps that were open when one batch entered the chain.
 #[derive(Default)]
 pub struct ActiveTaps(Vec<Arc<TapBuffer>>);
 
 impl Tap {
-    /// What has come since the last call.
+    /// Takes the events that have been sampled since the last call.
     pub fn collect(&self) -> Catch {
         self.buffer.drain()
     }
@@ -71,7 +68,8 @@ impl ActiveTaps {
         here.for_each(|buffer| buffer.sample(&[EventGroup::Kept(&passed.batches)]));
     }
 
-    /// `pass` takes the batches in `passed` through this interceptor.
+    /// Calls `pass`, which takes the batches in `passed` through `interceptor`, and samples the events before and
+    /// after.
     pub fn watch(
         &self,
         interceptor: &str,

@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// Why the one event `ab` fails in a guest that answers so.
+/// Returns the reason why `guest` fails on the single event `ab`.
 fn reason(guest: TestGuest, keys: &str) -> String {
     let mut passed = pass(&chain(&guest, keys), batch(&["ab"]));
     assert!(passed.batches.is_empty() && passed.dropped == 0);

@@ -1,4 +1,4 @@
-//! Keys, and what is said about wrong ones.
+//! An interceptor's keys, and the errors for wrong keys.
 
 use weir_core::config::{Agent, Problems, Request, Zone};
 

@@ -1,4 +1,4 @@
-//! The built-in guest, as the chain runs it.
+//! The built-in `event-time` guest, as the chain runs it.
 
 #[path = "../../../../../../guest-interceptors/parse/tests/json/documents.rs"]
 mod documents;
@@ -69,8 +69,8 @@ fn events_of_16_mib_pass_under_the_default_limits() {
     assert_eq!(counter(&chain, "traps"), 0);
 }
 
-/// The scanner's own tests run natively, where its vectors are other instructions than in the sandbox.
-/// `set-header` gives the scanner's verdicts as they are. `event-time` also takes loose JSON, but none that is cut short.
+/// The JSON scanner's own tests run natively, where it uses other vector instructions than in the sandbox. `set-header`
+/// reports the scanner's results unchanged. `event-time` also accepts loose JSON, but no JSON that is cut short.
 #[test]
 fn the_compiled_guest_agrees_with_serde_json() {
     let paths = PATHS.strip_prefix("a, ").unwrap();

@@ -1,4 +1,4 @@
-//! Real components, configured from keys, in the real sandbox.
+//! Tests that run real components, configured from keys, in the real sandbox.
 
 mod answers;
 mod built_in;
@@ -25,7 +25,7 @@ fn loader() -> Loader {
     Loader::new(sandbox(), Default::default())
 }
 
-/// The chain of these keys of a source, and the problems with them.
+/// Configures a chain from a source's keys. Returns the chain and the problems with the keys.
 fn configure(text: &str) -> (Option<Chain>, String) {
     let mut keys = Section::of_text("a1.sources.r1", text);
     let chain = Chain::configure(&mut keys, &loader(), &[]);
@@ -57,7 +57,7 @@ fn chain(guest: &TestGuest, keys: &str) -> Chain {
     chain_of(&[(guest, keys)])
 }
 
-/// Overwrites the first byte of each body.
+/// A guest that overwrites the first byte of each body.
 fn stamping(byte: &str) -> TestGuest {
     let finish = "(call $choose (i32.const 12) (i32.const 1) (local.get $bytes) (local.get $size))
         (call $put (i32.const 24) (local.get $ends) (local.get $count))";

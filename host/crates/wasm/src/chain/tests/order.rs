@@ -6,7 +6,7 @@ use weir_core::sequencer::Cancelled;
 
 use super::*;
 
-/// Passes the batches on four lanes, and returns the results by ticket.
+/// Passes the batches on four threads, and returns the results in the order of their sequence numbers.
 fn pass_on_threads(chain: &Chain, batches: &[Batch]) -> Vec<Passed> {
     let (run, next) = (chain.start(), AtomicU64::new(0));
     let thread = || {

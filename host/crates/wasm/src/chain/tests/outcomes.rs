@@ -1,4 +1,4 @@
-//! All that a sound guest can do with an event, in both worlds.
+//! Everything that a correct guest can do with an event, in both worlds.
 
 use super::*;
 

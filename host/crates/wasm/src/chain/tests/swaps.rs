@@ -1,4 +1,4 @@
-//! Where a swap falls in the stream, whatever order the lanes come in.
+//! Where a swap falls in the stream, in whatever order the threads arrive.
 
 use super::*;
 

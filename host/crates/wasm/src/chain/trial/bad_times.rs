@@ -8,10 +8,10 @@ use weir_storage::table::layout::DEFAULT_PARTITION;
 use crate::chain::version::GuestVersion;
 use crate::sandbox::EventTime;
 
-/// The fallback of `event-time`, and the values that a missing header leaves in a path.
+/// The default fallback of `event-time`, and the values that a missing header leaves in a path.
 const USUAL: [&str; 3] = [EventTime::DEFAULT_FALLBACK, DEFAULT_PARTITION, ""];
 
-/// The values that stand for a bad time. A guest of the user's own is taken to follow `event-time`'s habits.
+/// The values that stand for a bad time. A custom guest is assumed to name its fallback as `event-time` does.
 pub struct BadTimes(BTreeSet<String>);
 
 impl BadTimes {
@@ -21,8 +21,8 @@ impl BadTimes {
         Self(configured.chain(USUAL.map(str::to_owned)).collect())
     }
 
-    /// How many of these header values and folder names are such a value. Another column may be `unknown` for
-    /// reasons of its own, so the count means something only beside the same event's count in another chain.
+    /// Counts the header values and folder names that stand for a bad time. Another column may be `unknown` for its own
+    /// reasons, so the count is only useful beside the count for the same event in the other chain version.
     pub fn count<'a>(&self, headers: impl Iterator<Item = &'a String>, paths: &'a [String]) -> usize {
         let folders = paths.iter().flat_map(|path| path.split('/')).filter(|folder| !folder.is_empty());
         let values = folders.filter_map(|folder| folder.rsplit('=').next());

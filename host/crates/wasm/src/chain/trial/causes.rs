@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-/// A guest may give every event a reason of its own.
+/// The causes are bounded, because a guest may give every event a different reason.
 const MAX_CAUSES: usize = 64;
 
-/// Reasons that differ only in their numbers, such as a length or an offset, are one cause. The first stands for all.
+/// Counts reasons by cause. Reasons that differ only in numbers, such as a length or an offset, are one cause, and the
+/// first of them is shown.
 #[derive(Clone, Debug, Default)]
 pub struct Causes(BTreeMap<String, (u64, String)>);
 
@@ -18,7 +19,7 @@ impl Causes {
         }
     }
 
-    /// With the number of its events.
+    /// The commonest cause, after the number of its events.
     pub fn commonest(&self) -> Option<(u64, &str)> {
         self.0.values().map(|(count, reason)| (*count, reason.as_str())).max_by_key(|(count, _)| *count)
     }

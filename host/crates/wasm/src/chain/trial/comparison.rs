@@ -1,7 +1,7 @@
-//! Runs two lineups on copies of the same events, and tells how they differ. Nothing from here is delivered.
+//! Runs two chain versions on copies of the same events, and reports how they differ.
 //!
-//! Both start afresh, so a guest with state is compared with its like. Interceptors before the first that differs
-//! run once, for both, so that they cannot make a difference by chance.
+//! Both sides start with fresh instances, so that guests with state are compared fairly. The interceptors before the
+//! first difference run once for both sides, so that they cannot cause a difference by chance.
 
 use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
@@ -20,33 +20,35 @@ use crate::chain::config::TrialLimits;
 use crate::chain::pool::{Passed, WorkerPool};
 use crate::chain::version::GuestVersion;
 
-/// Slices of a batch grow while they take less than this, so that a slow or looping guest is found out on few events.
+/// A batch is compared in slices, which grow while they take less than this. A slow or looping guest is therefore found
+/// on few events.
 const FAST_SLICE: Duration = Duration::from_millis(250);
 const GROWTH: usize = 8;
 
+/// A comparison of two chain versions, to which batches are added one at a time.
 pub struct Trial {
     before: Vec<WorkerPool>,
     old: Side,
     new: Side,
     bad_times: BadTimes,
-    /// How many events to take next.
+    /// How many events the next slice has.
     slice: usize,
     pub limits: TrialLimits,
     pub report: Report,
 }
 
 struct Side {
-    /// The interceptors that differ.
+    /// The interceptors that differ from those of the other side.
     own: Vec<WorkerPool>,
     after: Vec<WorkerPool>,
-    /// What `own` has taken, and for how many events.
+    /// The time that `own` has taken, and the number of events that it took it for.
     cost: (Duration, u64),
 }
 
-/// One slice on its way. An event is known by its offset, which is its place in the slice.
+/// The comparison of one slice. Each event's offset is set to its index in the slice.
 struct Round {
     started: Instant,
-    /// Events from here on were given up, because failures took too long.
+    /// Events from this index on were given up, because failures took too long.
     cutoff: usize,
 }
 
@@ -66,7 +68,7 @@ impl Trial {
         Self { before, old, new, bad_times, slice: 1, limits, report: Report::default() }
     }
 
-    /// Adds a batch to the report, for as long as `goes_on` says. Returns how many of its events were left.
+    /// Compares a batch slice by slice, for as long as `goes_on` returns true. Returns how many events were left out.
     /// An error means that a guest does not start.
     pub fn take(
         &mut self,
@@ -86,7 +88,7 @@ impl Trial {
         Ok(batch.len() - next)
     }
 
-    /// Returns how many of the events it got through: at least one.
+    /// Compares one slice. Returns how many of its events were compared, which is at least one.
     fn compare(&mut self, batch: &Batch, events: Range<usize>, destinations: Destinations) -> Result<usize> {
         let mut round = Round { started: Instant::now(), cutoff: events.len() };
         let mut common = Passed::of(renumbered(batch, events.clone()));
@@ -141,7 +143,7 @@ impl Side {
         Ok(results)
     }
 
-    /// The guests' own, under names such as `r1.i1.time_missing`.
+    /// The counters that the guests raised, under names such as `r1.i1.time_missing`.
     fn counters(&self) -> impl Iterator<Item = (String, u64)> {
         self.own.iter().chain(&self.after).flat_map(|pool| {
             let name = &pool.version.stage.name;
@@ -166,7 +168,8 @@ impl Round {
     }
 }
 
-/// The strictest limits of the interceptors that are new or changed, or else of those that are gone, or else of all.
+/// The strictest limits among the new or changed interceptors. If there are none, the removed interceptors count, and
+/// failing those, all the interceptors.
 fn limits_for_change(old: &[Arc<GuestVersion>], new: &[Arc<GuestVersion>]) -> TrialLimits {
     let strictest = |versions: &[Arc<GuestVersion>], except: &[Arc<GuestVersion>]| {
         let limited = versions.iter().filter(|version| !except.iter().any(|it| Arc::ptr_eq(it, version)));
@@ -175,7 +178,7 @@ fn limits_for_change(old: &[Arc<GuestVersion>], new: &[Arc<GuestVersion>]) -> Tr
     strictest(new, old).or_else(|| strictest(old, new)).or_else(|| strictest(new, &[])).unwrap_or(TrialLimits::NONE)
 }
 
-/// A source's own offsets need not differ: two streams may share one.
+/// Copies a slice, with each event's index as its offset. Offsets from a source may repeat across streams.
 fn renumbered(batch: &Batch, events: Range<usize>) -> Batch {
     let slice = batch.select(&Vec::from_iter(events.start as u32..events.end as u32));
     let offsets = Vec::from_iter(0..slice.len() as u64);

@@ -1,4 +1,4 @@
-//! What one lineup would do with one event.
+//! What one side of a trial would do with one event.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,17 +11,17 @@ use crate::chain::pool::Passed;
 
 #[derive(Clone, Default)]
 pub struct EventResult {
-    /// How an interceptor that differs failed on it.
+    /// How a changed interceptor failed on the event.
     pub failure: Option<String>,
-    /// What the interceptors that differ made of it.
+    /// What the changed interceptors made of the event.
     pub outputs: Vec<Event>,
-    /// Why it, or a part of it, would go to the dead letters.
+    /// Why the event, or one of its outputs, would go to the dead letters.
     pub rejection: Option<String>,
-    /// The last interceptor that it reached, which is the one that dropped it if any did.
+    /// The last interceptor that the event reached. If the event was dropped, this interceptor dropped it.
     pub last_seen_by: Option<Arc<str>>,
     /// See [`BadTimes::count`].
     pub bad_times: usize,
-    /// Where it would end up, after the later interceptors.
+    /// The table partitions that the event would reach, after the later interceptors.
     pub partitions: BTreeSet<String>,
 }
 
@@ -55,7 +55,7 @@ impl EventResult {
     }
 }
 
-/// For each event, the place in its slice of the event that it came from.
+/// For each event of `batch`, the index in the slice of the input that it came from.
 pub fn numbers(batch: &Batch) -> impl Iterator<Item = usize> {
     batch.origins().iter().map(|origin| origin.offset as usize)
 }

@@ -10,7 +10,7 @@ const FAILED: usize = 0;
 const MOVED: usize = 3;
 
 impl TrialLimits {
-    /// Why the candidate must be refused.
+    /// Why the candidate must be refused, if it breaks a limit.
     pub fn violation(&self, report: &Report) -> Option<String> {
         let broken = (0..TRIAL_LIMITS.len()).find(|&limit| self.is_broken(limit, report, report.events))?;
         let ((key, _, _, does), (kind, count)) = (TRIAL_LIMITS[broken], report.limited()[broken]);
@@ -23,7 +23,7 @@ impl TrialLimits {
         ))
     }
 
-    /// Whether the failures so far break their limit even as a share of this many events.
+    /// Whether the failures so far would break their limit even as a share of `events` events.
     pub fn has_too_many_failures(&self, report: &Report, events: u64) -> bool {
         self.is_broken(FAILED, report, events)
     }

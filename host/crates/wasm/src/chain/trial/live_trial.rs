@@ -1,4 +1,4 @@
-//! The trial that decides a swap: on the recent events, and then on copies of live ones until there are enough.
+//! The trial that decides a swap. It runs on recent events, and then on copies of live events until it has seen enough.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,30 +13,30 @@ use super::samples::{Feed, Samples};
 use crate::chain::pool::Passed;
 use crate::chain::version::{ChainVersion, GuestVersion, have_same_guests};
 
-/// A share of fewer events than this says too little.
+/// A trial waits for this many events, because a share of fewer says too little.
 pub const ENOUGH_EVENTS: u64 = 100;
 
-/// Earlier interceptors may keep most events from the change, and it is not judged on fewer than this.
+/// Earlier interceptors may drop most events, so a trial also waits until this many have reached the change.
 const ENOUGH_COMPARED: u64 = 20;
 
 pub struct LiveTrial {
-    /// The live lineup that the candidate is compared with.
+    /// The live chain version that the candidate is compared with.
     pub against: ChainVersion,
     trial: Trial,
     recent: Vec<Arc<Batch>>,
     feed: Arc<Feed>,
-    /// How many events it has been given.
+    /// How many events the trial has been given.
     events: u64,
     spent: Duration,
-    /// The candidate has the same guests with the same settings, and only other limits.
+    /// Whether the candidate differs only in its limits, and so needs no events to pass.
     has_same_guests: bool,
 }
 
 pub enum TrialResult {
     Passed,
-    /// Too few events have come by.
+    /// Too few events have arrived to decide.
     Undecided,
-    /// With the limit that is broken, and the commonest cause.
+    /// The text names the broken limit and the commonest cause.
     Refused(String),
 }
 
@@ -51,14 +51,14 @@ impl LiveTrial {
         &self.trial.report
     }
 
-    /// Takes the events that have come since the last call. An error means that a guest does not start.
+    /// Compares the events that have arrived since the last call. An error means that a guest does not start.
     pub fn advance(&mut self, destinations: Destinations) -> Result<TrialResult> {
         let mut batches = std::mem::take(&mut self.recent);
         batches.extend(self.feed.waiting().map(Arc::new));
         let (started, limits, spent) = (Instant::now(), self.trial.limits, self.spent);
         self.events += batches.iter().map(|batch| batch.len() as u64).sum::<u64>();
         let all = self.events;
-        // Failures are slow, and once there are too many for all the events, more of them say nothing.
+        // Failures are slow, so the trial ends once they break the limit whatever the remaining events do.
         let has_failed = |report: &Report| limits.has_too_many_failures(report, all.max(ENOUGH_EVENTS));
         let is_late = |report: &Report| report.events > 0 && spent + started.elapsed() >= limits.time;
         for batch in &batches {
@@ -72,7 +72,7 @@ impl LiveTrial {
         let is_decided = has_enough || has_failed(report) || is_late(report);
         Ok(match limits.violation(report) {
             Some(violation) if is_decided => TrialResult::Refused(violation),
-            // A repair must not wait while the live chain goes on losing events.
+            // A candidate that recovers events passes at once, since the live chain loses events while it waits.
             None if is_decided || self.has_same_guests || report.recovered > 0 => TrialResult::Passed,
             _ => TrialResult::Undecided,
         })

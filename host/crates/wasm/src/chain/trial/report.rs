@@ -1,4 +1,4 @@
-//! How a candidate differs from the live guest.
+//! Counts and shows how a candidate differs from the live guest.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,54 +12,57 @@ use crate::sandbox::printable;
 
 const EXAMPLES_OF_EACH: u64 = 3;
 
-/// How much of a body an example shows, and how much of that comes before the first difference.
+/// How many bytes of a body an example shows, and how many of those come before the first difference.
 const SHOWN_BYTES: usize = 100;
 const CONTEXT_BYTES: usize = 30;
 
-/// Each count is of events that the live guest treats otherwise.
+/// The result of a trial. The counts from `failed` to `changed` cover only events that the live guest treats
+/// differently.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    /// How many were compared.
+    /// How many events were compared.
     pub events: u64,
-    /// How many a shadow run let by, so as not to slow the flow.
+    /// How many events a shadow run skipped, so as not to slow the flow.
     pub skipped: u64,
-    /// The candidate traps, breaks a limit or gives an invalid answer.
+    /// Events on which the candidate traps, breaks a limit or gives an invalid answer.
     pub failed: u64,
     pub rejected: u64,
     pub dropped: u64,
-    /// Delivered, where the live guest drops, rejects or fails on them, or sends them to the partition for bad times.
+    /// Events that the candidate delivers, and that the live guest drops, rejects, fails on, or sends to the partition
+    /// for bad times.
     pub recovered: u64,
-    /// Delivered to another partition.
+    /// Events that the candidate delivers to another partition.
     pub moved: u64,
-    /// Delivered with another body or other headers. They may also be moved.
+    /// Events that the candidate delivers with another body or other headers. They may also count as moved.
     pub changed: u64,
     pub nanos_per_event: u64,
     pub live_nanos_per_event: u64,
     pub examples: Vec<Example>,
-    /// By the name of the count.
+    /// The causes behind each count, by the count's name.
     #[serde(skip)]
     causes: BTreeMap<&'static str, Causes>,
-    /// The counter that the candidate's guests have raised furthest above the live ones', and by how much.
+    /// The counter in which the candidate's guests most exceed the live guests, and by how much.
     #[serde(skip)]
     pub(super) top_counter: Option<(String, u64)>,
 }
 
-/// Its text is safe to print, but quotes an event, so it is never logged.
+/// One event that the two sides treat differently. The text is safe to print, but quotes the event, so it is never
+/// logged.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Example {
-    /// The name of the count that it belongs to.
+    /// The name of the count that the example belongs to.
     pub kind: String,
     pub stream: String,
     pub offset: u64,
-    /// How the event starts, as the source read it.
+    /// The start of the event's body, as the source read it.
     pub body: String,
     pub live: String,
     pub candidate: String,
 }
 
 impl Report {
-    /// `input` names the event.
+    /// Adds one event. `input` is called only if the event becomes an example.
     pub(super) fn add(&mut self, old: &EventResult, new: &EventResult, input: impl Fn() -> DeadLetter) {
         self.events += 1;
         let mut note = |count: &mut u64, kind: &'static str, sides: &dyn Fn() -> [String; 2]| {
@@ -115,7 +118,7 @@ impl Report {
         ]
     }
 
-    /// The counts that have limits, in the order of those.
+    /// The counts that have limits, in the order of `TRIAL_LIMITS`.
     pub(super) fn limited(&self) -> [(&'static str, u64); 4] {
         [("failed", self.failed), ("rejected", self.rejected), ("dropped", self.dropped), ("moved", self.moved)]
     }
@@ -125,17 +128,17 @@ impl Report {
         self.failed + self.rejected + self.dropped
     }
 
-    /// Among the events in the counts of these names. It may quote what a guest has said of an event.
+    /// Describes the commonest cause in the counts named `kinds`. The text may quote what a guest said of an event.
     pub fn commonest_cause(&self, kinds: &[&str]) -> String {
         let of_kind = |kind: &&str| self.causes.get(*kind)?.commonest();
         let (events, cause) = kinds.iter().filter_map(of_kind).max().unwrap_or((0, "unknown"));
-        // A guest gives no reason for a drop or a move, but it often counts one.
+        // A guest gives no reason for a drop or a move, but often raises a counter that explains it.
         let counter = self.top_counter.as_ref().filter(|(_, count)| *count >= events);
         let counter = counter.map(|(name, count)| format!(", with {name} up by {}", HumanCount(*count)));
         format!("the commonest cause, for {}: {}{}", HumanCount(events), printable(cause), counter.unwrap_or_default())
     }
 
-    /// One line, with no event's text in it.
+    /// One line that quotes no event, and so may be logged.
     pub fn summary(&self) -> String {
         if self.events == 0 {
             return "there were no events to try it on".to_owned();
@@ -145,7 +148,7 @@ impl Report {
     }
 }
 
-/// What differs between two lists of outputs, as each has it.
+/// Describes the first difference between two lists of outputs, once for each side.
 fn difference(old: &[Event], new: &[Event]) -> [String; 2] {
     let pair = old.iter().zip(new).find(|(one, other)| one != other).filter(|_| old.len() == new.len());
     let Some((old, new)) = pair else { return [old.len(), new.len()].map(|count| format!("{count} out of it")) };

@@ -1,6 +1,6 @@
-//! Copies of the batches that enter a chain: the recent ones for trials, and the live ones for shadow runs.
+//! Keeps copies of the batches that enter a chain: recent batches for trials, and a feed of new ones for shadow runs.
 //!
-//! Copying is rationed, so a busy flow pays for very few of its batches and never waits for a reader.
+//! Copying is rate-limited, so a busy flow copies very few of its batches and never waits for a reader.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,12 +13,12 @@ use weir_core::event::Batch;
 
 use crate::sandbox::estimated_size;
 
-/// How much is kept. A larger batch is never copied.
+/// How many bytes of recent batches are retained. A larger batch is never copied.
 const RETAINED_BYTES: usize = 2 << 20;
 
 const COPIED_BYTES_PER_SECOND: f64 = (1 << 20) as f64;
 
-/// What even the smallest batch counts as, which bounds their number.
+/// Every batch counts as at least this many bytes, which bounds the number of batches.
 const LEAST_BYTES: usize = 2048;
 
 /// How many batches may wait for a shadow run.
@@ -29,13 +29,13 @@ pub struct Samples(Mutex<State>);
 struct State {
     recent: VecDeque<Arc<Batch>>,
     bytes: usize,
-    /// How many bytes might have been copied at `reckoned`.
+    /// A token bucket: how many bytes could be copied at `refilled_at`.
     allowance: usize,
     refilled_at: Instant,
     feeds: Vec<Weak<Feed>>,
 }
 
-/// The batches that enter from now on, as far as the reader keeps up. Dropping it ends the copying.
+/// Copies of the batches that enter the chain, as far as the reader keeps up. Dropping the feed ends the copying.
 pub struct Feed {
     queue: (Sender<Batch>, Receiver<Batch>),
     skipped: AtomicU64,
@@ -67,7 +67,7 @@ impl Samples {
         }
     }
 
-    /// The recent batches, oldest first, and those that follow them.
+    /// Returns the recent batches, oldest first, and a feed of the batches that follow them.
     pub fn recent_and_feed(&self) -> (Vec<Arc<Batch>>, Arc<Feed>) {
         let feed = Arc::new(Feed { queue: crossbeam_channel::bounded(FEED_LENGTH), skipped: 0.into() });
         let mut state = self.0.lock();
@@ -81,7 +81,7 @@ impl Feed {
         self.queue.1.recv_timeout(timeout).ok()
     }
 
-    /// Those that have come, with no wait for more.
+    /// Takes the batches that have arrived, without waiting for more.
     pub fn waiting(&self) -> impl Iterator<Item = Batch> {
         self.queue.1.try_iter().take(FEED_LENGTH)
     }

@@ -1,4 +1,4 @@
-//! A guest that has been found fit to run as one interceptor.
+//! Loads a module as the guest of one interceptor, and checks that it may run there.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
@@ -15,10 +15,11 @@ use crate::chain::config::{InterceptorStats, OnFailure, Sha256, Stage};
 use crate::chain::state::{ModuleFile, SavedGuest};
 use crate::sandbox::{BuiltIn, EventTime, Guest, Instance, MASK, Setup, StartError};
 
+/// One module with one set of settings, which has started successfully as the guest of a stage.
 pub struct GuestVersion {
     pub stage: Arc<Stage>,
     pub guest: Arc<Guest>,
-    /// How the accounts name it.
+    /// How a table's manifest names this guest.
     pub identity: Arc<event::Guest>,
     /// Where the module came from.
     module: String,
@@ -27,20 +28,21 @@ pub struct GuestVersion {
     pub is_stateless: bool,
     pub workers: usize,
     pub stats: Arc<InterceptorStats>,
-    /// Its module, until that is on the shelf.
+    /// The module, until it has been saved in the module cache.
     pub unsaved: Mutex<Option<ModuleFile>>,
-    /// Started beforehand, so that the flow does not wait for them.
+    /// Instances that were started before a swap, so that the flow does not wait for them.
     warm_instances: Mutex<Vec<Instance>>,
-    /// When it got its first event.
+    /// When the guest got its first event, which is when its probation starts.
     pub first_event_at: OnceLock<Instant>,
     pub handover: OnceLock<SwapPause>,
-    /// The stream and offset of the event at which its failures last paused the flow.
+    /// The stream and offset of the event at which the guest's failures last paused the flow.
     pub paused_at: Mutex<Option<(String, u64)>>,
 }
 
+/// An interceptor as `weir check` reports it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Description {
-    /// Such as `r1.i1`.
+    /// The full name, such as `r1.i1`.
     pub name: String,
     /// A built-in guest's name, a path or a URL.
     pub module: String,
@@ -50,7 +52,7 @@ pub struct Description {
     pub settings: BTreeMap<String, String>,
 }
 
-/// What a swap cost the flow.
+/// How long a swap held up the flow.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SwapPause {
@@ -61,13 +63,13 @@ pub struct SwapPause {
 }
 
 impl GuestVersion {
-    /// With the settings of the configuration.
+    /// Loads `file` with the configured settings.
     pub fn from_file(stage: &Arc<Stage>, file: ModuleFile) -> Result<Arc<Self>, LoadError> {
         let settings = stage.settings_for(&file.name);
         Self::load(stage, file, settings)
     }
 
-    /// From the shelf, with the settings that it had.
+    /// Loads a guest from the module cache, with the settings that it was saved with.
     pub fn from_saved(stage: &Arc<Stage>, saved_guest: &SavedGuest) -> Result<Arc<Self>, LoadError> {
         let file = stage.loader.state.as_ref().and_then(|state| state.module(saved_guest)).ok_or_else(|| {
             LoadError::of_type(Invalid::new(format!("the agent's copy of {saved_guest} is gone"), "use weir swap"))
@@ -82,13 +84,13 @@ impl GuestVersion {
             let what = Invalid::new(format!("{origin} has another digest: {}", file.digest), help);
             return Err(LoadError { key: "wasm.sha256".to_owned(), what });
         }
-        // A guest cannot see the keys under `wasm.`, so it cannot refuse this one itself.
+        // A guest cannot see the keys under `wasm.`, so the host must refuse this setting for it.
         if (origin == MASK || keys.is_protective) && keys.policy.on_failure == OnFailure::Pass {
             let cause = "pass would let an event that this guest fails on through unmasked";
             let what = Invalid::new(cause, "write reject or stop");
             return Err(LoadError { key: "wasm.onFailure".to_owned(), what });
         }
-        // Flume's guests ignore settings that they do not know, so one of them would start in a mask's place.
+        // Flume's guests ignore unknown settings, so one of them would start without error in a mask's place.
         let is_other_built_in =
             BuiltIn::named(origin).is_some() && origin != MASK && *origin != stage.origin.to_string();
         if keys.is_protective && is_other_built_in {
@@ -133,7 +135,7 @@ impl GuestVersion {
         }
     }
 
-    /// The same guest for trials, with a log and counters of its own.
+    /// A copy of this version for trials, with its own instances, log and counters.
     pub fn shadow_copy(&self) -> Arc<Self> {
         let setup = Setup { name: format!("{} (on trial)", self.stage.name), ..self.guest.setup().clone() };
         let guest = Guest::new(&self.stage.loader.sandbox, self.guest.module.clone(), setup, Arc::default());
@@ -142,14 +144,14 @@ impl GuestVersion {
         Arc::new(shadow_copy)
     }
 
-    /// One that does not start now fails again when it is needed, and is reported then.
+    /// Starts instances ahead of need. An error is ignored here, and reported when the instance is needed.
     pub fn warm_up(&self, instances: usize) {
         let started: Vec<_> =
             (0..instances.clamp(1, self.workers)).flat_map(|_| Instance::start(&self.guest)).collect();
         self.warm_instances.lock().extend(started);
     }
 
-    /// One that has seen no event.
+    /// Returns an instance that has seen no event.
     pub fn fresh_instance(&self) -> Result<Instance, StartError> {
         let spare = self.warm_instances.lock().pop();
         spare.map_or_else(|| Instance::start(&self.guest), Ok)
@@ -164,14 +166,14 @@ impl GuestVersion {
         saved_guest.is(self.guest.module.digest(), &self.guest.setup().settings)
     }
 
-    /// The guest that this one would be reverted to.
+    /// The guest that a revert would bring back. `None` once the probation is over.
     pub fn revert_target(&self) -> Option<SavedGuest> {
         let journal = self.stage.journal.lock();
         let is_live = journal.live.as_ref().is_some_and(|live| self.is(live));
         journal.earlier.clone().filter(|_| is_live && journal.is_on_probation && !self.has_served_probation())
     }
 
-    /// Counted from its first event, since an idle guest proves nothing.
+    /// Probation is counted from the guest's first event, since an idle guest proves nothing.
     pub fn has_served_probation(&self) -> bool {
         self.first_event_at.get().is_some_and(|first_event_at| first_event_at.elapsed() >= self.stage.keys.probation)
     }

@@ -5,7 +5,7 @@ use weir_core::config::Invalid;
 use crate::sandbox::{Setup, StartError};
 
 pub struct LoadError {
-    /// The key that it is about.
+    /// The configuration key that the error is reported at.
     pub key: String,
     pub what: Invalid,
 }
@@ -32,21 +32,21 @@ impl LoadError {
         }
     }
 
-    /// The cause and the way out, for where no line of a configuration is at hand.
+    /// The cause and the help as one text, for a command's answer, where there is no line of a configuration to cite.
     pub fn explain(&self) -> String {
         let key = if self.key == "type" { String::new() } else { format!("{}: ", self.key) };
         format!("{key}{}\n  help: {}", self.what.cause, self.what.help.replace('\n', "\n    "))
     }
 }
 
-/// Reads an error from `configure` by the contract's convention: `<key>: <cause>`, then `help: <fix>`.
+/// Parses an error from a guest's `configure`, which by convention is `<key>: <cause>`, then `help: <fix>`.
 fn refusal<'a>(lines: &'a [String], setup: &Setup) -> (&'a str, Invalid) {
     let help_at = lines.iter().position(|line| line.starts_with("help: ")).unwrap_or(lines.len());
     let (cause, help) = lines.split_at(help_at);
     let help = help.join("\n");
     let help = help.strip_prefix("help: ").unwrap_or("correct the settings that this guest is given");
     let first = cause.first().map_or("the guest refuses its settings, and gives no reason", String::as_str);
-    // A key that is missing is not among the settings, so anything that looks like a key counts.
+    // The error may be about a missing key, so any word that looks like a key is taken as one.
     let is_key = |key: &str| {
         let is_word = !key.is_empty() && key.chars().all(|letter| letter.is_alphanumeric() || "._-".contains(letter));
         is_word || setup.settings.contains_key(key)

@@ -11,14 +11,14 @@ use crate::chain::state::{Journal, RefusedChain, SavedInterceptor, SwapCause};
 use crate::sandbox::digest;
 
 impl GuestVersion {
-    /// Saves a journal that names this version, and its module.
+    /// Saves this version's module, and a journal that names it.
     pub fn save(&self, journal: &Journal) -> Result<()> {
         let (stage, module) = (&self.stage, self.unsaved.lock().take());
         stage.loader.state.as_ref().map_or(Ok(()), |state| state.save(&stage.name, journal, module.as_ref()))
     }
 
     pub fn remember(&self) {
-        // Keys that run are not refused, however they got here.
+        // Keys that are live are no longer refused, however they became live.
         self.stage.journal.lock().refused_keys.take_if(|refusal| refusal.digest == self.stage.fingerprint);
         let journal = self.stage.journal.lock().clone();
         warn_if_unsaved(self.save(&journal), &self.stage);
@@ -32,7 +32,7 @@ impl SavedInterceptor {
         Self { name, prefix, fingerprint, keys: absolute_keys.clone(), guest: version.to_saved() }
     }
 
-    /// `None` if its module or one of its granted files is gone.
+    /// Loads the interceptor as it was saved. `None` if its module or one of its granted files is gone.
     pub fn restore(&self, loader: &Loader) -> Option<Arc<GuestVersion>> {
         let mut section = Section::of_pairs(self.prefix.trim_end_matches('.'), &self.keys);
         let keys = Keys::read(&mut section);
@@ -64,7 +64,7 @@ fn fingerprint(versions: &[Arc<GuestVersion>]) -> String {
     digest(stages.as_bytes())
 }
 
-/// A full disk is no reason to stop a flow.
+/// A failure to save only warns, because a full disk is no reason to stop a flow.
 pub fn warn_if_unsaved(saved: Result<()>, stage: &Stage) {
     if let Err(error) = saved {
         tracing::warn!("{}: a restart may not know which guest ran, or which was refused: {error:#}", stage.name);

@@ -1,7 +1,7 @@
-//! From an interceptor's keys, and what the agent remembers of it, to the guest that it starts with.
+//! Picks the guest that an interceptor starts with, from the interceptor's keys and its journal.
 //!
-//! A restart changes nothing: what was swapped in stays, and what was refused stays out, until the interceptor's
-//! keys or its module change. Nothing is written here, since the configuration may yet be refused.
+//! A restart changes nothing. A guest that was swapped in stays, and a module that was refused stays out, until the
+//! interceptor's keys or its module change. Nothing is saved here, since the configuration may yet be refused.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use crate::chain::config::{Keys, Loader, ModuleOrigin, SourceContext, Stage};
 use crate::chain::state::{Journal, SavedGuest, SwapCause};
 use crate::sandbox::BuiltIn;
 
+/// An interceptor whose keys are valid. It is `Unfetched` if its module is on HDFS and the loader is offline.
 pub enum Configured {
     Ready(Arc<GuestVersion>),
     Unfetched(Description),
@@ -31,7 +32,7 @@ pub fn configure_interceptor(
     if let ModuleOrigin::BuiltIn(guest @ BuiltIn { flume_class: Some(_), .. }) = origin {
         warn_of_ignored_settings(guest, &read.settings, keys);
     }
-    // With a digest or a data file missing, the module must not run.
+    // A broken key may be the pinned digest or a granted file, and the module must not run without those.
     if keys.is_broken() {
         return None;
     }
@@ -49,7 +50,7 @@ pub fn configure_interceptor(
     Some(Configured::Ready(version))
 }
 
-/// Flume's guests are as lenient as Flume, so that its files load.
+/// Flume's guests ignore unknown settings, as Flume does, so that its files load. The host warns in their place.
 fn warn_of_ignored_settings(guest: &BuiltIn, settings: &BTreeMap<String, String>, keys: &mut Section) {
     let known = guest.keys();
     for key in settings.keys() {
@@ -65,7 +66,7 @@ fn warn_of_ignored_settings(guest: &BuiltIn, settings: &BTreeMap<String, String>
 
 fn first_version(stage: &Arc<Stage>, keys: &mut Section) -> Result<Arc<GuestVersion>, LoadError> {
     let mut journal = stage.journal.lock();
-    // A guest that ran under other keys may hide less, so a protective interceptor never goes back to one.
+    // A guest that ran under other keys may hide less, so a protective interceptor never goes back to such a guest.
     let may_run = |saved_guest: &SavedGuest| !stage.keys.is_protective || stage.has_settings_of(saved_guest);
     let is_restart = journal.keys == stage.fingerprint && journal.live.as_ref().is_none_or(may_run);
     let version = choose_version(stage, &mut journal, is_restart, keys)?;
@@ -148,7 +149,7 @@ fn resumed(version: Arc<GuestVersion>, journal: &Journal) -> Arc<GuestVersion> {
     version
 }
 
-/// A module that a running agent would refuse does not stop one that starts.
+/// Falls back on the saved guest. A bad module does not stop a running agent, so it must not stop a restart either.
 fn use_saved_copy(
     stage: &Arc<Stage>,
     saved_guest: Option<SavedGuest>,

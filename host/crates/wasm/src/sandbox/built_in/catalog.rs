@@ -1,6 +1,6 @@
-//! The guests that ship inside the binary. They are loaded and confined like any other.
+//! Lists the built-in guests, each with its module and its reference page.
 //!
-//! A guest's summary and keys are read from its reference page, so the two cannot differ.
+//! A guest's summary and keys are read from its reference page, so that the commands and the manual cannot differ.
 
 use std::collections::BTreeMap;
 
@@ -10,24 +10,25 @@ pub const MASK: &str = "mask";
 /// The setting that tells Flume's module which of its guests to be.
 const SELECTOR: &str = "type";
 
-/// A `static`, so that the binary holds it once.
+/// This is a `static` and not a `const`, so that the binary holds the module only once.
 static FLUME_MODULE: &[u8] = include_bytes!("../../../../../guests/flume-interceptors.wasm");
 
+/// A guest that ships inside the binary.
 pub struct BuiltIn {
     pub name: &'static str,
-    /// The Java class that it stands for, if it is one of Flume's own. Those share a module.
+    /// The Java class that the guest replaces, if it is one of Flume's own interceptors. Those guests share one module.
     pub flume_class: Option<&'static str>,
-    /// `scripts/guests` builds it.
+    /// The compiled guest, which `scripts/guests` builds.
     pub module: &'static [u8],
     page: &'static str,
 }
 
-/// A row of a reference page. The default and the meaning are Markdown.
+/// One key of a guest, from a row of its reference page. The default and the meaning are Markdown.
 #[derive(serde::Serialize)]
 pub struct Key {
-    /// `<…>` in it stands for a name of the user's choice.
+    /// `<…>` in the name stands for a word of the user's choice.
     pub name: &'static str,
-    /// Empty if there is none.
+    /// Empty if the key has no default.
     pub default: String,
     pub meaning: String,
 }
@@ -65,7 +66,7 @@ impl BuiltIn {
         Self { name, flume_class: Some(class), module: FLUME_MODULE, page }
     }
 
-    /// By its name in any letter case, or by its class.
+    /// Finds a guest by its name in any letter case, or by its Java class.
     pub fn named(name: &str) -> Option<&'static Self> {
         Self::ALL.iter().find(|guest| guest.name.eq_ignore_ascii_case(name) || guest.flume_class == Some(name))
     }
@@ -77,7 +78,7 @@ impl BuiltIn {
         Self::ALL.iter().find(|guest| is_selected(guest) && guest.module == module)
     }
 
-    /// One line.
+    /// What the guest does, in one line.
     pub fn summary(&self) -> &'static str {
         self.section().find(|line| !line.is_empty()).unwrap_or_default()
     }
@@ -87,14 +88,14 @@ impl BuiltIn {
         table.map_while(Key::of_row).collect()
     }
 
-    /// Adds to `settings` what a module that holds several guests needs in order to be this one.
+    /// Adds to `settings` the setting that selects this guest in a module that holds several.
     pub fn select(&self, settings: &mut BTreeMap<String, String>) {
         if self.flume_class.is_some() {
             settings.insert(SELECTOR.to_owned(), self.name.to_owned());
         }
     }
 
-    /// The page from after the heading that names the guest.
+    /// The lines of the page that follow the heading that names the guest.
     fn section(&self) -> impl Iterator<Item = &'static str> {
         let name = format!("`{}`", self.name);
         self.page.lines().skip_while(move |line| !(line.starts_with('#') && line.contains(&name))).skip(1)
@@ -102,7 +103,7 @@ impl BuiltIn {
 }
 
 impl Key {
-    /// Whether `key` is this one, or a member of this family.
+    /// Whether `key` is this key, or matches its `<…>` pattern.
     pub fn covers(&self, key: &str) -> bool {
         match self.name.split_once('<').zip(self.name.split_once('>')) {
             Some(((before, _), (_, after))) => key.strip_prefix(before).is_some_and(|rest| rest.ends_with(after)),

@@ -1,10 +1,10 @@
-//! Real guests, good and faulty, put together from lines of WebAssembly text so that tests need no toolchain.
+//! Assembles real guests, good and faulty, from lines of WebAssembly text, so that tests need no toolchain.
 //!
-//! In those lines `<<text>>` stands for the address and length of the text, and `common.wat` has the helpers.
-//! The end-to-end tests include this file too, so it uses nothing of the host's.
+//! In those lines, `<<text>>` stands for the address and length of the text. `common.wat` has the helper functions.
 
 use wit_component::{ComponentEncoder, StringEncoding};
 
+/// The parts of a guest, each as WebAssembly text.
 #[derive(Clone, Default)]
 pub struct TestGuest {
     pub is_plain: bool,
@@ -80,7 +80,8 @@ impl TestGuest {
     }
 }
 
-/// A world's interface, the parameters of its `intercept`, how that begins, and how it finds an event.
+/// A world's interface, the parameters of its `intercept`, the start of that function, and the code that finds an
+/// event.
 type World = (&'static str, &'static str, &'static str, &'static str);
 
 const PLAIN: World = (
