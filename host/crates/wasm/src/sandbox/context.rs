@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use weir_core::fault::Throttle;
 use weir_core::metrics::GuestStats;
 
-use super::counters::Counters;
+use super::counters::{Counters, MAX_NAME_BYTES, MAX_NAMES};
 use super::environment::Environment;
 use super::limits::Limits;
 use super::log::Log;
@@ -26,7 +26,7 @@ pub struct Setup {
 /// Shared by all the instances of a guest, and outlives them.
 pub struct GuestContext {
     pub environment: Arc<Environment>,
-    pub setup: Setup,
+    pub setup: Arc<Setup>,
     pub log: Log,
     /// The interceptor's metrics, which continue across swaps.
     pub metrics: Arc<GuestStats>,
@@ -35,7 +35,7 @@ pub struct GuestContext {
 }
 
 impl GuestContext {
-    pub fn new(environment: Arc<Environment>, setup: Setup, metrics: Arc<GuestStats>) -> Self {
+    pub fn new(environment: Arc<Environment>, setup: Arc<Setup>, metrics: Arc<GuestStats>) -> Self {
         let log = Log::new(setup.name.clone());
         Self { environment, setup, log, metrics, counters: Mutex::default(), bad_counter: Throttle::default() }
     }

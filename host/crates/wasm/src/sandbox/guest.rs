@@ -12,17 +12,15 @@ use super::runtime::Sandbox;
 pub struct Guest {
     pub(super) sandbox: Sandbox,
     pub module: Arc<Module>,
+    pub setup: Arc<Setup>,
     pub(super) context: Arc<GuestContext>,
 }
 
 impl Guest {
     pub fn new(sandbox: &Sandbox, module: Arc<Module>, setup: Setup, metrics: Arc<GuestStats>) -> Arc<Self> {
-        let context = Arc::new(GuestContext::new(sandbox.environment().clone(), setup, metrics));
-        Arc::new(Self { sandbox: sandbox.clone(), module, context })
-    }
-
-    pub fn setup(&self) -> &Setup {
-        &self.context.setup
+        let setup = Arc::new(setup);
+        let context = Arc::new(GuestContext::new(sandbox.environment().clone(), setup.clone(), metrics));
+        Arc::new(Self { sandbox: sandbox.clone(), module, setup, context })
     }
 
     /// The counters that the guest's own code has raised.

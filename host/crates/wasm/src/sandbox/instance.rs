@@ -54,8 +54,8 @@ impl Instance {
         let mut store = Store::new(module.linked.engine(), State::new(guest.context.clone()));
         store.limiter(|state| &mut state.memory);
         store.set_max_component_handles(MAX_HANDLES);
-        store.set_hostcall_fuel(guest.setup().limits.memory);
-        let time = guest.setup().limits.timeout * START_TIMEOUTS;
+        store.set_hostcall_fuel(guest.setup.limits.memory);
+        let time = guest.setup.limits.timeout * START_TIMEOUTS;
         let instantiate =
             |store: &mut Store<_>| module.linked.instantiate(store).map_err(|error| error.context(Instantiating));
         let instance = enter(guest, &mut store, time, instantiate).map_err(StartError::Failed)?;
@@ -76,7 +76,7 @@ impl Instance {
         }
         .map_err(|error| mismatch("intercept", error))?;
 
-        let settings: Vec<_> = guest.setup().settings.iter().map(|(key, value)| Setting { key, value }).collect();
+        let settings: Vec<_> = guest.setup.settings.iter().map(|(key, value)| Setting { key, value }).collect();
         let (answer,) =
             enter(guest, &mut store, time, |store| configure.call(store, (&settings,))).map_err(StartError::Failed)?;
         let traits = answer.map_err(|text| StartError::Refused(text.lines().take(16).map(printable).collect()))?;
@@ -104,7 +104,7 @@ impl Instance {
     /// Passes a batch to the guest. `max_bytes` bounds the estimated size of the result.
     pub fn intercept(mut self, batch: &Batch, max_bytes: usize) -> Result<(Self, Changes), Failure> {
         let guest = &self.guest;
-        let (world, time, intercept) = (guest.module.world, guest.setup().limits.timeout, self.intercept);
+        let (world, time, intercept) = (guest.module.world, guest.setup.limits.timeout, self.intercept);
         self.store.set_hostcall_fuel(max_bytes.max(MIN_TRANSFER));
         // The function is typed anew for each call because its type borrows from the batch.
         let answer = match world {
@@ -126,7 +126,7 @@ impl Instance {
 
     pub fn close(mut self) {
         let guest = &self.guest;
-        match enter(guest, &mut self.store, guest.setup().limits.timeout, |store| self.close.call(store, ())) {
+        match enter(guest, &mut self.store, guest.setup.limits.timeout, |store| self.close.call(store, ())) {
             Ok(()) => keep_counts(&mut self.store),
             Err(failure) => guest.context.log.write(wire::Level::Warn, &format!("while closing, {failure}")),
         }
@@ -142,7 +142,7 @@ fn enter<T>(
     let _running = guest.sandbox.ticker().allow(store, time);
     let result = call(store);
     let last_error = store.data().output.end_call();
-    result.map_err(|error| Failure::of_call(&error, guest.setup().limits, last_error))
+    result.map_err(|error| Failure::of_call(&error, guest.setup.limits, last_error))
 }
 
 fn keep_counts(store: &mut Store<State>) {

@@ -1,6 +1,6 @@
 //! Compiles and links a module's bytes into code that is ready to instantiate.
 
-use sha2::Sha256;
+use sha2::{Digest, Sha256};
 use wasmtime::component::{ComponentExportIndex, InstancePre, Linker};
 use weir_core::config::Invalid;
 

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
-use anyhow::anyhow;
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use wasmtime::component::Linker;

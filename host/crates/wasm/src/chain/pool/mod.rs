@@ -1,6 +1,7 @@
 //! Passes batches to the instances of one guest, and isolates the events that the guest fails on.
 //!
-//! An event is blamed only if it fails alone on a fresh instance. Every other event of its batch gets through, in order.
+//! An event is blamed only if it fails alone on a fresh instance. Every other event of its batch gets through, in
+//! order.
 
 mod batch_size;
 mod passed;

@@ -11,7 +11,6 @@ use weir_core::event::Batch;
 use weir_core::fault::Throttle;
 
 use super::batch_size::BatchSizer;
-use super::worker_pool::FailedEvent;
 use crate::chain::version::GuestVersion;
 use crate::sandbox::{Changes, Failure, FailureKind, Instance};
 
@@ -53,7 +52,7 @@ impl Worker {
         // The search for the bad event can take minutes, so the operator is told now.
         if let Some(failure) = result.as_ref().err().filter(|_| is_late && self.version.stats.timeout_warning.is_due())
         {
-            tracing::warn!("{}: a call is tried again with fewer events: {failure}", self.version.guest.setup().name);
+            tracing::warn!("{}: a call is tried again with fewer events: {failure}", self.version.guest.setup.name);
         }
         if events.len() == 1 && result.is_err() && (is_late || !is_fresh) {
             result = self.call(events, max_bytes)?;
@@ -67,7 +66,7 @@ impl Worker {
             Err(failure) => {
                 tracing::debug!(
                     "{}: trying fewer than {} events: {failure}",
-                    self.version.guest.setup().name,
+                    self.version.guest.setup.name,
                     events.len()
                 );
                 self.sizer.failed(events.len());
@@ -77,7 +76,7 @@ impl Worker {
     }
 
     fn call(&mut self, events: &Batch, max_bytes: usize) -> anyhow::Result<Result<Changes, Failure>> {
-        let (setup, stats) = (self.version.guest.setup(), &self.version.stats);
+        let (setup, stats) = (&self.version.guest.setup, &self.version.stats);
         let growth_before = self.instance.as_ref().map(Instance::growth);
         let instance = self.instance.take().map_or_else(|| self.version.fresh_instance(), Ok);
         let instance = instance.map_err(|error| anyhow!("{}: cannot start the guest: {error}", setup.name))?;

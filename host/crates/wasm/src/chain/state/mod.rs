@@ -1,7 +1,7 @@
 //! Stores journals, saved chains and modules in the agent's state folder, so that a restart runs the same guests.
 //!
-//! Each file is written atomically, and a module is on disk before any file names it. Losing these files loses no event,
-//! because the configured modules then run.
+//! Each file is written atomically, and a module is on disk before any file names it. Losing these files loses no
+//! event, because the configured modules then run.
 
 mod folder;
 mod journal;

@@ -10,9 +10,8 @@ use super::conclusion::{conclude, record_attempt, refuse_reload, switch_to_reloa
 use crate::chain::config::Stage;
 use crate::chain::live::LiveChain;
 use crate::chain::state::SwapCause;
-use crate::chain::trial::{Destinations, LiveTrial, Samples, TrialResult};
+use crate::chain::trial::{Destinations, ENOUGH_EVENTS, LiveTrial, Samples, TrialResult};
 use crate::chain::version::{ChainVersion, GuestVersion};
-use crate::sandbox::Module;
 
 pub enum Change {
     Module(Arc<GuestVersion>, SwapCause),

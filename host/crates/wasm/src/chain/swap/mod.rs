@@ -1,7 +1,7 @@
 //! Decides whether a new module or configuration goes live: on a command, a changed file, a reload or a restart.
 //!
-//! All slow work runs on the caller's thread, never on the flow's. The caller makes one change at a time. Only a revert,
-//! which comes from the flow, can happen meanwhile.
+//! All slow work runs on the caller's thread, never on the flow's. The caller makes one change at a time. Only a
+//! revert, which comes from the flow, can happen meanwhile.
 
 mod candidates;
 mod conclusion;

@@ -56,7 +56,8 @@ fn event_time_has_the_defaults_and_the_counters_that_the_host_expects() {
     assert_eq!(outputs(&plain), outputs(&spelled_out));
 
     let strict = built_in(&sandbox, "type = event-time\nmaxDepth = 3\nmaxPast = 1d");
-    let times = ["null", "\"soon\"", "7", "1595275200000", "4000000000000", "[[[[1]]]]", "1,"];
+    let next_week = (chrono::Utc::now() + chrono::TimeDelta::weeks(1)).timestamp_millis().to_string();
+    let times = ["null", "\"soon\"", "7", "1595275200000", &next_week, "[[[[1]]]]", "1,"];
     let mut lines = Vec::from(times.map(|time| format!(r#"{{"app_active":{{"time":{time}}}}}"#)));
     lines[6].pop();
     lines.push("dirty".to_owned());

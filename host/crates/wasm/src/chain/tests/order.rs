@@ -10,14 +10,14 @@ use super::*;
 fn pass_on_threads(chain: &Chain, batches: &[Batch]) -> Vec<Passed> {
     let (run, next) = (chain.start(), AtomicU64::new(0));
     let thread = || {
-        let tickets = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        let sequence_numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         let pass = |sequence_number| {
             Some((
                 sequence_number,
                 run.pass(SequenceNumber(sequence_number), batches.get(sequence_number as usize)?.clone()).unwrap(),
             ))
         };
-        tickets.map_while(pass).collect::<Vec<_>>()
+        sequence_numbers.map_while(pass).collect::<Vec<_>>()
     };
     let mut results: Vec<_> = std::thread::scope(|scope| {
         [(); 4].map(|()| scope.spawn(thread)).into_iter().flat_map(|thread| thread.join().unwrap()).collect()

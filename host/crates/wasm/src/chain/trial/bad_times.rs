@@ -17,7 +17,7 @@ pub struct BadTimes(BTreeSet<String>);
 impl BadTimes {
     pub fn of<'a>(versions: impl Iterator<Item = &'a Arc<GuestVersion>>) -> Self {
         let configured =
-            versions.filter_map(|version| version.guest.setup().settings.get(EventTime::FALLBACK_KEY).cloned());
+            versions.filter_map(|version| version.guest.setup.settings.get(EventTime::FALLBACK_KEY).cloned());
         Self(configured.chain(USUAL.map(str::to_owned)).collect())
     }
 

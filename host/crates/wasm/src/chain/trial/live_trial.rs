@@ -10,7 +10,6 @@ use super::comparison::Trial;
 use super::destinations::Destinations;
 use super::report::Report;
 use super::samples::{Feed, Samples};
-use crate::chain::pool::Passed;
 use crate::chain::version::{ChainVersion, GuestVersion, have_same_guests};
 
 /// A trial waits for this many events, because a share of fewer says too little.

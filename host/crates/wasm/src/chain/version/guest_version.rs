@@ -8,6 +8,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use weir_core::config::Invalid;
+use weir_core::event;
 use weir_core::os::machine::cores;
 
 use super::load_error::LoadError;
@@ -101,12 +102,12 @@ impl GuestVersion {
             .map_err(|what| LoadError::of_type(Invalid::new(format!("{origin}: {}", what.cause), what.help)))?;
         let setup = Setup { name: stage.name.clone(), settings, data: keys.data.clone(), limits: keys.limits };
         let guest = Guest::new(sandbox, module, setup, stage.stats.metrics.clone());
-        let instance = Instance::start(&guest).map_err(|error| LoadError::to_start(&error, guest.setup()))?;
+        let instance = Instance::start(&guest).map_err(|error| LoadError::to_start(&error, &guest.setup))?;
         let is_stateless = instance.is_stateless();
         instance.close();
 
         let mut version = Self::new(stage, guest, origin.clone(), is_stateless, stage.stats.clone());
-        version.built_in = BuiltIn::of_module(&file.bytes, &version.guest.setup().settings);
+        version.built_in = BuiltIn::of_module(&file.bytes, &version.guest.setup.settings);
         *version.unsaved.get_mut() = stage.loader.state.is_some().then_some(file);
         Ok(Arc::new(version))
     }
@@ -120,7 +121,7 @@ impl GuestVersion {
     ) -> Self {
         Self {
             stage: stage.clone(),
-            identity: Arc::new(event::Guest::new(&stage.name, guest.module.digest(), &guest.setup().settings)),
+            identity: Arc::new(event::Guest::new(&stage.name, guest.module.digest(), &guest.setup.settings)),
             guest,
             module,
             built_in: None,
@@ -137,7 +138,7 @@ impl GuestVersion {
 
     /// A copy of this version for trials, with its own instances, log and counters.
     pub fn shadow_copy(&self) -> Arc<Self> {
-        let setup = Setup { name: format!("{} (on trial)", self.stage.name), ..self.guest.setup().clone() };
+        let setup = Setup { name: format!("{} (on trial)", self.stage.name), ..Setup::clone(&self.guest.setup) };
         let guest = Guest::new(&self.stage.loader.sandbox, self.guest.module.clone(), setup, Arc::default());
         let shadow_copy = Self::new(&self.stage, guest, self.module.clone(), self.is_stateless, Arc::default());
         shadow_copy.warm_up(1);
@@ -163,7 +164,7 @@ impl GuestVersion {
     }
 
     pub fn is(&self, saved_guest: &SavedGuest) -> bool {
-        saved_guest.is(self.guest.module.digest(), &self.guest.setup().settings)
+        saved_guest.is(self.guest.module.digest(), &self.guest.setup.settings)
     }
 
     /// The guest that a revert would bring back. `None` once the probation is over.
@@ -180,7 +181,7 @@ impl GuestVersion {
 
     /// The headers that the guest can set. `None` if it may set any.
     pub fn headers(&self) -> Option<Vec<String>> {
-        self.built_in?.headers(&self.guest.setup().settings)
+        self.built_in?.headers(&self.guest.setup.settings)
     }
 
     /// How the interceptor dates events, if it is `event-time`.
@@ -208,7 +209,7 @@ impl GuestVersion {
             module: self.module.clone(),
             digest: self.guest.module.digest().to_owned(),
             stateless: self.is_stateless,
-            settings: self.guest.setup().settings.clone(),
+            settings: self.guest.setup.settings.clone(),
         }
     }
 
