@@ -1,4 +1,4 @@
-//! Telling the operator about trouble once, not once for each event or retry.
+//! Reports trouble to the operator once, and not once for each event or retry.
 
 use std::sync::Arc;
 use std::thread;
@@ -9,84 +9,106 @@ use parking_lot::Mutex;
 
 use crate::config::hidden;
 
-/// Trouble that comes and goes is over when it has stayed away for this long.
-const CALM: Duration = Duration::from_secs(60);
+/// An intermittent fault is over when it has not been raised for this long.
+const QUIET_PERIOD: Duration = Duration::from_secs(60);
 
-/// A fault that may last. It is logged when it starts or changes, now and then while it lasts, and when it ends.
+/// A fault that may last. The fault is logged when it starts or changes, every five minutes while it lasts, and when it
+/// ends.
 #[derive(Debug)]
 pub struct Fault(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    /// The part that has the fault.
-    part: String,
+    /// The name of the flow or component that has the fault. Each line in the log starts with this name.
+    owner: String,
     is_minor: bool,
-    /// Never held while logging, which can block: the vitals read it.
+    /// Never held while logging, because logging can block and the metrics read this field.
     ongoing: Mutex<Option<Ongoing>>,
-    /// Held from a change to its line in the log, to keep the lines in order. It is taken before `ongoing`.
-    telling: Mutex<()>,
+    /// Held from a change until the change is logged, so that the lines stay in order. Lock it before `ongoing`.
+    logging: Mutex<()>,
 }
 
 #[derive(Debug)]
 struct Ongoing {
-    message: String,
+    report: Report,
     since: Instant,
     raised: Instant,
-    /// Dropping it ends the reminders.
+    /// Dropping this sender ends the thread that logs reminders.
     _reminding: Sender<()>,
 }
 
+/// What a fault was last raised with, without secrets.
+#[derive(Clone, Debug)]
+pub(crate) struct Report {
+    /// The component that is to blame, if the fault is a whole flow's.
+    pub component: Option<String>,
+    pub cause: String,
+}
+
+impl Report {
+    fn message(&self) -> String {
+        self.component.as_ref().map_or_else(|| self.cause.clone(), |component| format!("{component}: {}", self.cause))
+    }
+}
+
 impl Fault {
-    pub fn new(part: impl Into<String>) -> Self {
-        Self(Arc::new(Shared {
-            part: part.into(),
-            is_minor: false,
-            ongoing: Mutex::default(),
-            telling: Mutex::default(),
-        }))
+    pub fn new(owner: impl Into<String>) -> Self {
+        Self::with_level(owner.into(), false)
     }
 
-    /// One that stops no flow, and is only a warning.
-    pub fn minor(part: impl Into<String>) -> Self {
-        Self(Arc::new(Shared {
-            part: part.into(),
-            is_minor: true,
-            ongoing: Mutex::default(),
-            telling: Mutex::default(),
-        }))
+    /// A fault that stops no flow, and is logged as a warning.
+    pub fn minor(owner: impl Into<String>) -> Self {
+        Self::with_level(owner.into(), true)
     }
 
+    fn with_level(owner: String, is_minor: bool) -> Self {
+        Self(Arc::new(Shared { owner, is_minor, ongoing: Mutex::default(), logging: Mutex::default() }))
+    }
+
+    /// Starts or renews the fault. The message is logged unless it repeats the last message.
     pub fn raise(&self, message: String) {
-        self.raise_telling_if(message, |before, now| !same_but_for_ids(before, now));
+        self.raise_in(None, message);
     }
 
-    /// Logs it even if it is the same, for the one who has just tried again.
+    /// Raises a flow's fault, and blames one of the flow's components. The message is `component: cause`.
+    pub fn raise_in(&self, component: Option<String>, cause: String) {
+        self.raise_and_log_if(component, cause, |before, now| !same_but_for_ids(before, now));
+    }
+
+    /// Logs the message even if it repeats the last message, because an operator has just tried again and awaits an
+    /// answer.
     pub fn raise_anew(&self, message: String) {
-        self.raise_telling_if(message, |_, _| true);
+        self.raise_and_log_if(None, message, |_, _| true);
     }
 
     pub fn clear(&self) {
         self.clear_if(|_| true);
     }
 
-    /// For trouble that comes and goes, which would fill the log with its starts and ends.
+    /// Clears the fault if it has not been raised for a minute. An intermittent fault would otherwise fill the log with
+    /// its starts and ends.
     pub fn clear_once_calm(&self) {
-        self.clear_if(|ongoing| ongoing.raised.elapsed() >= CALM);
+        self.clear_if(|ongoing| ongoing.raised.elapsed() >= QUIET_PERIOD);
     }
 
     /// The latest message, without secrets, and how long the fault has lasted.
     pub fn ongoing(&self) -> Option<(String, Duration)> {
-        self.0.ongoing.lock().as_ref().map(|ongoing| (ongoing.message.clone(), ongoing.since.elapsed()))
+        self.report().map(|(report, lasted)| (report.message(), lasted))
     }
 
-    fn raise_telling_if(&self, message: String, is_news: impl FnOnce(&str, &str) -> bool) {
-        let (message, raised) = (hidden(message), Instant::now());
-        let _telling = self.0.telling.lock();
+    pub(crate) fn report(&self) -> Option<(Report, Duration)> {
+        self.0.ongoing.lock().as_ref().map(|ongoing| (ongoing.report.clone(), ongoing.since.elapsed()))
+    }
+
+    fn raise_and_log_if(&self, component: Option<String>, cause: String, is_new: impl FnOnce(&str, &str) -> bool) {
+        let (report, raised) = (Report { component, cause: hidden(cause) }, Instant::now());
+        let _logging = self.0.logging.lock();
         let mut slot = self.0.ongoing.lock();
-        let line = slot.as_ref().is_none_or(|ongoing| is_news(&ongoing.message, &message)).then(|| message.clone());
+        let line = Some(report.message())
+            .filter(|message| slot.as_ref().is_none_or(|ongoing| is_new(&ongoing.report.message(), message)));
         match &mut *slot {
-            Some(ongoing) => (ongoing.message, ongoing.raised) = (message, raised),
-            None => *slot = Some(Ongoing { message, since: raised, raised, _reminding: self.remind() }),
+            Some(ongoing) => (ongoing.report, ongoing.raised) = (report, raised),
+            None => *slot = Some(Ongoing { report, since: raised, raised, _reminding: self.remind() }),
         }
         drop(slot);
         if let Some(line) = line {
@@ -99,26 +121,27 @@ impl Fault {
         if !self.0.ongoing.lock().as_ref().is_some_and(is_over) {
             return;
         }
-        let _telling = self.0.telling.lock();
+        let _logging = self.0.logging.lock();
         let ended = self.0.ongoing.lock().take_if(|ongoing| is_over(ongoing));
         if let Some(ongoing) = ended {
-            tracing::info!("{}: working again after {}", self.0.part, rounded(ongoing.since.elapsed()));
+            tracing::info!("{}: working again after {}", self.0.owner, rounded(ongoing.since.elapsed()));
         }
     }
 
-    /// From a thread of its own, since the one that raised the fault may hang in a call, or have no cause to retry.
+    /// Logs reminders from a new thread, because the thread that raised the fault may hang in a call, or may never
+    /// retry.
     fn remind(&self) -> Sender<()> {
         let ((reminding, ended), fault) = (crossbeam_channel::bounded(0), Arc::downgrade(&self.0));
         let remind = move || {
             while ended.recv_timeout(between_reminders()).is_err_and(|error| error.is_timeout())
                 && let Some(fault) = fault.upgrade().map(Self)
             {
-                let _telling = fault.0.telling.lock();
+                let _logging = fault.0.logging.lock();
                 let Some((message, lasted)) = fault.ongoing() else { break };
                 fault.0.log(&format!("still, after {}: {message}", rounded(lasted)));
             }
         };
-        // With no thread to be had, its start and its end are still logged.
+        // If no thread can be started, the fault's start and end are still logged.
         thread::Builder::new().name("reminder".into()).spawn(remind).ok();
         reminding
     }
@@ -127,8 +150,8 @@ impl Fault {
 impl Shared {
     fn log(&self, message: &str) {
         match self.is_minor {
-            true => tracing::warn!("{}: {message}", self.part),
-            false => tracing::error!("{}: {message}", self.part),
+            true => tracing::warn!("{}: {message}", self.owner),
+            false => tracing::error!("{}: {message}", self.owner),
         }
     }
 }
@@ -138,7 +161,8 @@ fn between_reminders() -> Duration {
     Duration::from_secs(300)
 }
 
-/// Each retry has its own writer and file numbers, which make no new fault.
+/// Compares messages without their hexadecimal digits. Each retry has a new writer id and new file numbers, and those
+/// do not make a new fault.
 fn same_but_for_ids(one: &str, other: &str) -> bool {
     let words = |text| str::chars(text).filter(|character| !character.is_ascii_hexdigit());
     words(one).eq(words(other))
@@ -148,7 +172,7 @@ fn rounded(duration: Duration) -> humantime::Duration {
     Duration::from_secs(duration.as_secs()).into()
 }
 
-/// Lets a warning about something that keeps happening through once a minute.
+/// Limits a recurring warning to once a minute.
 #[derive(Debug, Default)]
 pub struct Throttle(Mutex<Option<Instant>>);
 
@@ -163,7 +187,15 @@ impl Throttle {
     }
 }
 
-/// An error that only an operator can put right, so that trying again is no use.
+/// An error that only an operator can put right, so the flow does not retry.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Fatal(pub String);
+
+/// Names the source, interceptor or sink in which an error arose.
+///
+/// Attach it as the error's outermost context, with `.context(InComponent(name))`. The error then reads `k1: cause`,
+/// and the flow reports the component and the cause as separate fields of a problem.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InComponent(pub String);

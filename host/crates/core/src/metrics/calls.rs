@@ -1,17 +1,18 @@
-//! Tells a call that hangs, and so reports no error, from a part that has nothing to do.
+//! Detects calls that hang. A hung call reports no error, so it would otherwise look like a component with nothing to
+//! do.
 
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// Longer than a healthy server takes, and shorter than the deadlines after which calls fail.
+/// Longer than a healthy server takes to answer, and shorter than the deadlines after which calls fail.
 pub const HUNG_AFTER: Duration = Duration::from_secs(15);
 
-/// When each call that is under way began, or last got further.
+/// The calls that are under way, each with a number and the time at which it began or last made progress.
 #[derive(Default)]
 pub struct Calls(Mutex<Vec<(u64, Instant)>>);
 
-/// The call ends when this is dropped.
+/// A guard for one call. The call ends when the guard is dropped.
 pub struct Call<'a>(&'a Calls, u64);
 
 impl Calls {
@@ -27,12 +28,12 @@ impl Calls {
         call()
     }
 
-    /// A call that is long because it has much to do does not hang.
+    /// Restarts the clock of every call, because a long call that makes progress does not hang.
     pub fn note_progress(&self) {
         self.0.lock().iter_mut().for_each(|(_, since)| *since = Instant::now());
     }
 
-    /// For how long one has hung, if any does.
+    /// How long the oldest call has hung, if it hangs.
     pub fn hang(&self) -> Option<Duration> {
         self.0.lock().first().map(|(_, since)| since.elapsed()).filter(|lasted| *lasted >= HUNG_AFTER)
     }

@@ -1,4 +1,4 @@
-//! How late events are, by their `timestamp` header. A few of each batch stand for the rest.
+//! Measures how late events are, by their `timestamp` header. A few samples from each batch stand for the whole batch.
 
 use parking_lot::Mutex;
 
@@ -23,12 +23,13 @@ impl LatenessStats {
         let (now, stride) = (chrono::Utc::now().timestamp_millis(), batch.len().div_ceil(SAMPLES));
         let mut sums = self.0.lock();
         for start in (0..batch.len()).step_by(stride) {
-            let stretch = start..batch.len().min(start + stride);
-            // At random, or a device that takes regular turns with others might never be picked.
-            let Some(time) = times.get(fastrand::usize(stretch.clone())).and_then(parse_timestamp) else { continue };
+            let stratum = start..batch.len().min(start + stride);
+            // The sample is random, because a fixed stride could always miss a device whose events come at regular
+            // turns.
+            let Some(time) = times.get(fastrand::usize(stratum.clone())).and_then(parse_timestamp) else { continue };
             let seconds = now.saturating_sub(time).max(0) as f64 / 1000.0;
-            sums.events[BOUNDS_SECONDS.partition_point(|&bound| (bound as f64) < seconds)] += stretch.len() as u64;
-            sums.seconds += seconds * stretch.len() as f64;
+            sums.events[BOUNDS_SECONDS.partition_point(|&bound| (bound as f64) < seconds)] += stratum.len() as u64;
+            sums.seconds += seconds * stratum.len() as f64;
         }
     }
 
@@ -47,13 +48,13 @@ mod tests {
     #[test]
     fn the_sample_keeps_the_number_of_events_and_nearly_their_shares() {
         fastrand::seed(1);
-        let (meter, now) = (LatenessStats::default(), chrono::Utc::now().timestamp_millis());
+        let (stats, now) = (LatenessStats::default(), chrono::Utc::now().timestamp_millis());
         let mut batch = Batch::from_stream(String::new(), [""; 1020].into_iter().collect(), &[0; 1020]);
         for (event, time) in [i64::MAX, i64::MAX, now - 7_200_000, i64::MIN].iter().cycle().take(1020).enumerate() {
             batch.header_mut(TIMESTAMP).set(event, &time.to_string());
         }
-        (0..200).for_each(|_| meter.note(&batch));
-        let events = Vec::from_iter(meter.read().buckets.iter().map(|bucket| bucket.events));
+        (0..200).for_each(|_| stats.note(&batch));
+        let events = Vec::from_iter(stats.read().buckets.iter().map(|bucket| bucket.events));
         assert_eq!((events.iter().sum::<u64>(), events[0] + events[6] + events[9]), (204_000, 204_000));
         assert!([6, 9].iter().all(|&bucket| events[bucket].abs_diff(51_000) < 5000), "{events:?}");
     }

@@ -1,23 +1,23 @@
-//! What an agent shows of itself to those who watch it: one reading, from which every view is drawn.
+//! An agent's metrics: the live counters, and the snapshot from which every view is drawn.
 //!
-//! The flows' threads note what they do in instruments, once for each batch. A reading looks only at those, and none
-//! is locked across a call that can wait, so it is quick however stuck a flow is.
+//! A flow's threads update the live counters once for each batch. Taking a snapshot reads only those counters, and no
+//! counter is locked across a call that can wait. So a snapshot is quick even when a flow is stuck.
 
 mod calls;
-mod discretion;
+mod redact;
 mod files;
 mod lateness;
-mod meter;
-mod oldest;
-mod pace;
+mod counters;
+mod oldest_pending;
+mod catch_up;
 mod problem;
-mod reading;
+mod snapshot;
 
 pub use calls::{Calls, HUNG_AFTER};
-pub use discretion::{INVALID_ANSWER, LAST_WORDS, REFUSED_SETTINGS};
+pub use redact::{INVALID_ANSWER, LAST_WORDS, REFUSED_SETTINGS};
 pub use files::FileStats;
 pub use lateness::LatenessStats;
-pub use meter::{Count, GuestStats, OwnCounters, TrafficStats, Volume};
-pub use oldest::Oldest;
-pub use pace::Pace;
-pub use reading::*;
+pub use counters::{Count, GuestStats, NamedCounters, TrafficStats, Volume};
+pub use oldest_pending::OldestPending;
+pub use catch_up::CatchUpEstimator;
+pub use snapshot::*;

@@ -1,17 +1,18 @@
-//! How long a backlog will take to clear, if it goes on shrinking as it has lately.
+//! Estimates how long a backlog will take to clear, if the backlog goes on shrinking as it has lately.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 const WINDOW: Duration = Duration::from_secs(60);
-/// Sources look where their input ends every few seconds. In between, even a growing backlog seems to shrink.
+/// A source looks up the end of its input only every few seconds. Between two looks even a growing backlog seems to
+/// shrink, so a shorter decline is ignored.
 const SHORTEST_DECLINE: Duration = Duration::from_secs(6);
 
 #[derive(Default)]
-pub struct Pace(VecDeque<(Instant, u64)>);
+pub struct CatchUpEstimator(VecDeque<(Instant, u64)>);
 
-impl Pace {
-    /// Notes the backlog, and returns the seconds that are left.
+impl CatchUpEstimator {
+    /// Notes the backlog, and returns the seconds until it is gone. Returns `None` if the backlog does not shrink.
     pub fn note(&mut self, now: Instant, backlog: u64) -> Option<f64> {
         self.0.retain(|(at, _)| now - *at <= WINDOW);
         self.0.push_back((now, backlog));
@@ -28,8 +29,8 @@ mod tests {
     use super::*;
 
     fn estimates(backlog_at: impl Fn(u64) -> u64) -> Vec<Option<f64>> {
-        let (mut pace, start) = (Pace::default(), Instant::now());
-        (0..=100).map(|second| pace.note(start + Duration::from_secs(second), backlog_at(second))).collect()
+        let (mut estimator, start) = (CatchUpEstimator::default(), Instant::now());
+        (0..=100).map(|second| estimator.note(start + Duration::from_secs(second), backlog_at(second))).collect()
     }
 
     #[test]

@@ -1,7 +1,9 @@
-//! One reading of a whole agent. It holds no event, no setting, and of a guest's words only its counters' names.
+//! A snapshot of a whole agent's metrics, as it is served in JSON. A snapshot holds no event and no setting. The only
+//! text in it that a guest has chosen is the names of the guest's counters.
 //!
-//! Counts only grow, through rewinds, swaps and reloads, so a rate is the difference of two readings over that of
-//! their `uptime_seconds`. The graph is in the names: a source lists its channels, and a channel its sinks.
+//! Counts only grow, also through rewinds, swaps and reloads. So a rate is the difference between two snapshots,
+//! divided by the difference of their `uptime_seconds`. The names give the graph: a source lists its channels, and a
+//! channel lists its sinks.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +17,7 @@ pub struct AgentMetrics {
     pub pid: u32,
     pub version: String,
     pub uptime_seconds: f64,
-    /// Those that make a flow stuck come first, and then the oldest.
+    /// The problems that make a flow stuck come first. Within each group, the oldest comes first.
     pub problems: Vec<Problem>,
     pub flows: Vec<FlowMetrics>,
 }
@@ -24,17 +26,17 @@ pub struct AgentMetrics {
 #[serde(rename_all = "camelCase")]
 pub struct Problem {
     pub kind: ProblemKind,
-    /// Absent if it is the whole agent's.
+    /// Absent if the problem concerns the whole agent.
     pub flow: Option<String>,
-    /// A source, interceptor, channel or sink. Absent if no one part is to blame.
+    /// A source, interceptor, channel or sink. Absent if no single component is to blame.
     pub part: Option<String>,
     /// One line, in plain words.
     pub cause: String,
-    /// How long it has lasted.
+    /// How long the problem has lasted.
     pub seconds: u64,
-    /// Whether it keeps the flow's events from getting through.
+    /// Whether the problem keeps the flow's events from getting through.
     pub is_stuck: bool,
-    /// Events are still written then, but stay out of their readers' sight.
+    /// Whether only publishing fails. Events are then still written, but queries do not see them.
     pub is_in_publishing: bool,
 }
 
@@ -55,14 +57,15 @@ pub struct FlowMetrics {
     /// Such as `r1 -> c1 -> k1`.
     pub name: String,
     pub is_stuck: bool,
-    /// How often it has gone back to its last checkpoint.
+    /// How often the flow has gone back to its last checkpoint.
     pub rewinds: u64,
     pub checkpoints: u64,
-    /// What they took together.
+    /// The time that all checkpoints took together.
     pub checkpoint_seconds: f64,
-    /// Since the last one, or else the flow's start. An idle flow takes none.
+    /// The time since the last checkpoint, or since the flow started. An idle flow takes no checkpoints.
     pub checkpoint_age_seconds: f64,
-    /// Since the oldest event was read that is not yet delivered and, if in a file, published. 0 if there is none.
+    /// The age of the oldest event that has been read but not yet delivered, or not yet published if it goes to a file.
+    /// The age is 0 if there is no such event.
     pub unpublished_age_seconds: f64,
     /// Empty if the flow reads a durable channel.
     pub sources: Vec<SourceMetrics>,
@@ -70,7 +73,8 @@ pub struct FlowMetrics {
     pub sinks: Vec<SinkMetrics>,
 }
 
-/// What has passed through a part. Work that a rewind repeats is counted again. Bytes are those of bodies.
+/// What has passed through a component. Work that a rewind repeats is counted again. Bytes are those of the events'
+/// bodies.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Traffic {
@@ -89,17 +93,17 @@ pub struct Traffic {
 pub struct SourceMetrics {
     pub name: String,
     pub r#type: String,
-    /// In the order they run.
+    /// In the order in which they run.
     pub interceptors: Vec<InterceptorMetrics>,
-    /// The names of those that it feeds.
+    /// The names of the channels that the source feeds.
     pub channels: Vec<String>,
-    /// In is what it has read, and out what it has passed on to its interceptors.
+    /// "In" counts what the source has read, and "out" what the source has passed to its interceptors.
     pub traffic: Traffic,
-    /// Events read that a checkpoint covers. Each counts once.
+    /// The events that have been read and that a checkpoint covers. Each event counts once.
     pub committed: u64,
-    /// Absent until the source has said.
+    /// Absent until the source has first reported its lag.
     pub lag: Option<Lag>,
-    /// Those of its type, such as `lost-bytes`.
+    /// The counters that belong to this type of source, such as `lost-bytes`.
     pub counters: BTreeMap<String, u64>,
 }
 
@@ -109,7 +113,7 @@ pub struct SourceMetrics {
 pub struct Lag {
     pub amount: u64,
     pub unit: LagUnit,
-    /// At the pace at which it has lately shrunk. Absent while it does not.
+    /// The time until the lag is gone, at the rate at which it has lately shrunk. Absent while the lag does not shrink.
     pub catch_up_seconds: Option<f64>,
     /// For Kafka: how far the oldest undelivered record is on its way to being deleted, from 0 to 1.
     pub retention_used: Option<f64>,
@@ -131,16 +135,16 @@ pub struct InterceptorMetrics {
     /// A built-in guest's name, a path or a URL.
     pub module: String,
     pub digest: String,
-    /// Whether it can still be reverted automatically.
+    /// Whether the last swap can still be reverted automatically.
     pub is_on_probation: bool,
-    /// Its errors are the guests' traps.
+    /// The errors are the guests' traps.
     pub traffic: Traffic,
-    /// Spent in calls to its guests.
+    /// The time spent in calls to the interceptor's guests.
     pub busy_seconds: f64,
-    /// Of all its instances.
+    /// The memory of all the interceptor's instances together.
     pub memory_bytes: u64,
     pub restarts: u64,
-    /// Over all the agent's restarts.
+    /// The number of swaps, counted across restarts of the agent.
     pub swaps: u64,
     /// The last swaps, oldest first.
     pub history: Vec<SwapMetrics>,
@@ -148,7 +152,7 @@ pub struct InterceptorMetrics {
     pub has_refused_swap: bool,
     /// For `event-time`: the events in which it found no usable time.
     pub bad_times: Option<u64>,
-    /// The guests' own.
+    /// The counters that the guests define.
     pub counters: BTreeMap<String, u64>,
 }
 
@@ -168,21 +172,22 @@ pub struct SwapMetrics {
 pub struct ChannelMetrics {
     pub name: String,
     pub role: ChannelRole,
-    /// The names of those that take from it. Empty for an entrance.
+    /// The names of the sinks that take from the channel. Empty for an entrance.
     pub sinks: Vec<String>,
     /// An entrance has only what goes in, and an exit only what comes out.
     pub traffic: Traffic,
-    /// The events that wait in it. An entrance does not know.
+    /// The events that wait in the channel. Absent for an entrance, which cannot know.
     pub queued: Option<u64>,
-    /// From 0 to 1, where its sources must wait. Absent if it has no bound that the agent knows.
+    /// How full the channel is, from 0 to 1. At 1 its sources must wait. Absent if the agent knows no bound.
     pub fill: Option<f64>,
-    /// For an exit.
+    /// Only an exit has a lag.
     pub lag: Option<Lag>,
-    /// Those of its type, such as `lost-events`.
+    /// The counters that belong to this type of channel, such as `lost-events`.
     pub counters: BTreeMap<String, u64>,
 }
 
-/// A durable channel is in two flows under one name: as the entrance that ends one, and the exit that starts the other.
+/// A durable channel appears in two flows under one name: as the entrance that ends the first flow, and as the exit
+/// that starts the second.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum ChannelRole {
@@ -198,13 +203,13 @@ pub struct SinkMetrics {
     pub name: String,
     pub r#type: String,
     pub traffic: Traffic,
-    /// Events written that a checkpoint covers. Each counts once.
+    /// The events that have been written and that a checkpoint covers. Each event counts once.
     pub delivered: u64,
-    /// How late events were when they reached it, by their `timestamp` header.
+    /// How late events were when they reached the sink, by their `timestamp` header.
     pub lateness: Lateness,
-    /// Present if it writes files.
+    /// Present if the sink writes files.
     pub files: Option<FileMetrics>,
-    /// Those of its type, such as `missing-header`.
+    /// The counters that belong to this type of sink, such as `missing-header`.
     pub counters: BTreeMap<String, u64>,
 }
 
@@ -212,27 +217,29 @@ pub struct SinkMetrics {
 #[serde(rename_all = "camelCase")]
 pub struct FileMetrics {
     pub open: u64,
-    /// By reason, such as `hdfs.rollInterval`.
+    /// The number of closed files for each reason, such as `hdfs.rollInterval`.
     pub rolls: BTreeMap<String, u64>,
-    /// The few that were written to last, in the order of their names. Repeated work is counted again.
+    /// The few partitions that were written most recently, in the order of their names. Work that a rewind repeats is
+    /// counted again.
     pub partitions: Vec<PartitionMetrics>,
-    /// The events of all others.
+    /// The events of all other partitions.
     pub other_events: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PartitionMetrics {
-    /// Its folder under the sink's root, which headers may have shaped. Empty for the root itself.
+    /// The partition's folder under the sink's root, which may contain the values of headers. Empty for the root
+    /// itself.
     pub name: String,
     pub events: u64,
 }
 
-/// Estimated from a sample of each batch.
+/// A histogram of how late events are, estimated from a sample of each batch.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Lateness {
-    /// From the least late. Each event is in one.
+    /// The least late bucket comes first. The buckets are not cumulative: each event is in exactly one.
     pub buckets: Vec<LatenessBucket>,
     pub sum_seconds: f64,
 }
@@ -240,7 +247,7 @@ pub struct Lateness {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LatenessBucket {
-    /// Absent for the last, which has no bound.
+    /// Absent for the last bucket, which has no upper bound.
     pub up_to_seconds: Option<u64>,
     pub events: u64,
 }

@@ -1,4 +1,4 @@
-//! Counts that one thread adds to while another reads them.
+//! Counters that one thread adds to while another thread reads them.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::Traffic;
 use crate::event::{Batch, DeadLetter};
 
-/// Of one part. An interceptor's guests may each bring others.
+/// The limit on one component's named counters. Each guest that is swapped into an interceptor may bring new names.
 const MOST_COUNTERS: usize = 256;
 
 #[derive(Default)]
@@ -53,6 +53,7 @@ impl Volume {
     }
 }
 
+/// The live counters behind [`Traffic`].
 #[derive(Default)]
 pub struct TrafficStats {
     events_in: Count,
@@ -88,31 +89,32 @@ impl TrafficStats {
     }
 }
 
-/// The counters that a part names itself. They go on when a swap or a reload replaces what keeps them.
+/// The counters that a component names itself. They keep counting when a swap or a reload replaces the component.
 #[derive(Default)]
-pub struct OwnCounters(Mutex<BTreeMap<String, Followed>>);
+pub struct NamedCounters(Mutex<BTreeMap<String, NamedCounter>>);
 
 #[derive(Default)]
-struct Followed {
+struct NamedCounter {
     total: u64,
     last_seen: u64,
 }
 
-impl OwnCounters {
+impl NamedCounters {
     pub fn add(&self, name: &str, amount: u64) {
         self.change(name, |count| count.total = count.total.saturating_add(amount));
     }
 
-    /// For counts that a part keeps itself, from which [`Self::follow`] is to go on.
-    pub fn start_at(&self, counts: &[(String, u64)]) {
+    /// Notes the present values of counters that the component keeps itself. [`Self::add_growth`] counts from these
+    /// values.
+    pub fn set_baseline(&self, counts: &[(String, u64)]) {
         self.0.lock().values_mut().for_each(|count| count.last_seen = 0);
-        counts.iter().for_each(|(name, now)| self.change(last_word(name), |count| count.last_seen = *now));
+        counts.iter().for_each(|(name, now)| self.change(without_prefix(name), |count| count.last_seen = *now));
     }
 
-    /// Adds what they have grown by.
-    pub fn follow(&self, counts: &[(String, u64)]) {
+    /// Adds the amounts by which the component's own counters have grown since they were last seen.
+    pub fn add_growth(&self, counts: &[(String, u64)]) {
         for (name, now) in counts {
-            self.change(last_word(name), |count| {
+            self.change(without_prefix(name), |count| {
                 count.total += now.saturating_sub(count.last_seen);
                 count.last_seen = count.last_seen.max(*now);
             });
@@ -123,7 +125,7 @@ impl OwnCounters {
         self.0.lock().iter().map(|(name, count)| (name.clone(), count.total)).collect()
     }
 
-    fn change(&self, name: &str, change: impl FnOnce(&mut Followed)) {
+    fn change(&self, name: &str, change: impl FnOnce(&mut NamedCounter)) {
         let mut counts = self.0.lock();
         if let Some(count) = counts.get_mut(name) {
             change(count);
@@ -133,18 +135,18 @@ impl OwnCounters {
     }
 }
 
-/// Sources and sinks put their own names before those of their counters.
-fn last_word(name: &str) -> &str {
+/// Strips the prefix from a name such as `r1.lost-bytes`. Sources and sinks prefix their counters with their own names.
+fn without_prefix(name: &str) -> &str {
     name.rsplit('.').next().unwrap_or(name)
 }
 
-/// Of all the guests that one interceptor has had.
+/// The live metrics of one interceptor, summed over all the guests that it has had.
 #[derive(Default)]
 pub struct GuestStats {
     pub traffic: TrafficStats,
     pub busy_nanos: Count,
     pub memory_bytes: Count,
-    pub counters: OwnCounters,
+    pub counters: NamedCounters,
 }
 
 #[cfg(test)]
@@ -152,19 +154,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_count_goes_on_whether_its_keeper_is_replaced_or_kept() {
-        let (counters, at) = (OwnCounters::default(), |count| [("r1.lost-bytes".to_owned(), count)]);
-        counters.follow(&at(5));
-        counters.start_at(&[]);
-        counters.follow(&at(7));
-        counters.start_at(&at(7));
-        counters.follow(&at(8));
+    fn a_count_goes_on_whether_its_component_is_replaced_or_kept() {
+        let (counters, at) = (NamedCounters::default(), |count| [("r1.lost-bytes".to_owned(), count)]);
+        counters.add_growth(&at(5));
+        counters.set_baseline(&[]);
+        counters.add_growth(&at(7));
+        counters.set_baseline(&at(7));
+        counters.add_growth(&at(8));
         assert_eq!(counters.read(), [("lost-bytes".to_owned(), 13)].into());
     }
 
     #[test]
     fn names_are_bounded() {
-        let counters = OwnCounters::default();
+        let counters = NamedCounters::default();
         (0..2000).for_each(|number| counters.add(&(number % 1000).to_string(), 1));
         assert_eq!((counters.read().len(), counters.read()["0"]), (MOST_COUNTERS, 2));
     }

@@ -1,4 +1,5 @@
-//! Takes out of a reading what only the agent's own user may see, since it is served to whoever can reach the port.
+//! Removes from a snapshot of the metrics what only the agent's own user may see. The snapshot is served to anyone who
+//! can reach the port.
 
 use std::sync::LazyLock;
 
@@ -8,25 +9,26 @@ use super::AgentMetrics;
 use crate::config::{hidden, hide};
 use crate::text::escape;
 
-/// In a message, what a guest or a command has said comes after these words. It may quote an event.
+/// In a message, these words introduce the output of a guest or a command. That output may quote an event.
 pub const LAST_WORDS: &str = ", after saying";
 
-/// What follows may quote a guest's settings.
+/// The text after these words may quote a guest's settings.
 pub const REFUSED_SETTINGS: &str = "the guest refuses its settings";
-/// What follows may quote the headers that a guest has set.
+/// The text after these words may quote the headers that a guest has set.
 pub const INVALID_ANSWER: &str = "the guest's answer is invalid";
 
-const OF_GUESTS: [&str; 2] = [REFUSED_SETTINGS, INVALID_ANSWER];
+const BEFORE_GUEST_TEXT: [&str; 2] = [REFUSED_SETTINGS, INVALID_ANSWER];
 const LONGEST_TEXT: usize = 600;
 
-/// A URL's login and its query are not in the groups.
+/// Matches a URL. The two groups leave out the URL's login and its query.
 static URL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(://)(?:[^\s/]*@)?([^\s?]*)(?:\?\S*)?").expect("the pattern is valid"));
 
 impl AgentMetrics {
-    /// `secrets` are values of the configuration. What config filters gave is hidden too.
+    /// Hides `secrets`, which are values from the configuration, and also every value that a config filter has
+    /// supplied.
     pub fn redact(&mut self, secrets: &[String]) {
-        let clean = |text: &mut String| *text = discreet(std::mem::take(text), secrets);
+        let clean = |text: &mut String| *text = redacted(std::mem::take(text), secrets);
         self.problems.iter_mut().for_each(|problem| clean(&mut problem.cause));
         for flow in &mut self.flows {
             for interceptor in flow.sources.iter_mut().flat_map(|source| &mut source.interceptors) {
@@ -39,10 +41,10 @@ impl AgentMetrics {
     }
 }
 
-fn discreet(text: String, secrets: &[String]) -> String {
+fn redacted(text: String, secrets: &[String]) -> String {
     let text = hide(hidden(text), secrets);
     let line = text.lines().next().unwrap_or_default();
-    let ends = OF_GUESTS.iter().filter_map(|words| Some(line.find(words)? + words.len()));
+    let ends = BEFORE_GUEST_TEXT.iter().filter_map(|words| Some(line.find(words)? + words.len()));
     let mut line = line[..ends.chain(line.find(LAST_WORDS)).min().unwrap_or(line.len())].to_owned();
     if line.contains("://") {
         line = URL.replace_all(&line, "$1$2").into_owned();
@@ -69,7 +71,7 @@ mod tests {
             ("a\u{202e}gol.b\u{2028}", "a\u{fffd}gol.b\u{fffd}"),
             (&"é".repeat(601), &("é".repeat(600) + "…")),
         ] {
-            assert_eq!(super::discreet(message.to_owned(), &["two\nlines".to_owned()]), expected);
+            assert_eq!(super::redacted(message.to_owned(), &["two\nlines".to_owned()]), expected);
         }
     }
 }
