@@ -14,7 +14,7 @@ use super::target::Target;
 use super::{count, plain};
 use crate::agent::control::{Client, Request};
 use crate::agent::stop_on_signals;
-use crate::flow::{Flow, Handoff, Mode, Replay, Report};
+use crate::flow::{Flow, Handoff, Mode, Replay, Report, Totals};
 use crate::topology::FlowPlan;
 
 const SHOWN: u64 = 20;
@@ -183,11 +183,11 @@ fn replay_alone(configuration: &Configuration, replay: &Replay) -> Result<Vec<Re
     planned.verdict(false).inspect_err(|_| planned.log_problems())?;
     let (identity, mode) =
         (state.as_ref().map_or("", |it| &it.identity), Mode::Drain { give_up_after: Duration::from_secs(30) });
+    let shared = Totals::default();
     let replay_in = |plan: FlowPlan| {
         plan.open_sinks()?;
         let sources = Handoff::default().sources_for(&plan, mode)?;
-        let report =
-            Flow::new(plan, sources, &planned.context, mode, identity, &stop, &Default::default()).replay_alone(replay);
+        let report = Flow::new(plan, sources, &planned.context, mode, identity, &stop, &shared).replay_alone(replay);
         stop.store(false, std::sync::atomic::Ordering::Relaxed);
         report
     };

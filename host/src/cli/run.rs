@@ -200,7 +200,7 @@ impl Summary {
     }
 
     pub fn headline(&self) -> String {
-        let Tally { read, written, dropped, rejected, files } = self.tally;
+        let Tally { read, written, dropped, rejected, files, .. } = self.tally;
         let [written, dropped, rejected] = [written, dropped, rejected].map(indicatif::HumanCount);
         let read = count(read, "event");
         let files =

@@ -1,193 +1,204 @@
-//! Flows: the connected parts of an agent's graph, each with one ledger.
+//! Runs flows. A flow is a connected part of an agent's graph, and has one ledger.
+//!
+//! A checkpoint commits the sources' positions together with the lengths of the files that hold exactly the events
+//! before those positions. After any error the flow rewinds to its last checkpoint. So each event is published once.
+//!
+//! # The path of one batch
+//!
+//! 1. [`source_task`]: a worker reads the batch, gives it a sequence number, and carries it through the interceptors.
+//!    When the batch's number is next, the selector chooses the channels.
+//! 2. [`queue`]: each channel puts the batch on the queue of one of its sinks.
+//! 3. [`sink_task`]: the sink appends the events to its open files in a staging folder.
+//! 4. [`coordinator`]: when the [`schedule`] says that a checkpoint is due, the coordinator calls the checkpointer.
+//! 5. [`checkpointer`]: a barrier follows the batch, the sinks sync their files, and one commit to the ledger records
+//!    the positions and the lengths. From here on a crash neither loses nor repeats the batch.
+//! 6. [`publisher`]: once a checkpoint has recorded the file as closed, the publisher adds the file to the table's
+//!    manifest and moves the file into its partition. Queries now see the batch.
+//! 7. [`completeness`]: when all of a partition's files are published, the partition gets its `_SUCCESS` marker.
+//!
+//! # Who owns what
+//!
+//! [`Flow`] owns all that outlasts a rewind. The [`supervisor`] recovers from the ledger and starts an [`attempt`],
+//! and does both again after each error. The attempt builds the tasks above, lends each task the parts of the flow
+//! that the task uses, and runs the tasks on threads. No task holds the `Flow`.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | [`context`], [`retry`] | What every task may use: the plan, the stores, the stop signal and the retries |
+//! | [`sources`] | The open sources, and their handoff at a reload |
+//! | [`recovery`] | Finds, creates or restores the ledger, and does the repairs of `weir recover` |
+//! | [`failover`] | Which sinks are active, and the health checks of the others |
+//! | [`errors`] | What an error means to the flow, and which component is to blame |
+//! | [`dead_letters`], [`replay`] | Where dead letters are kept, and how they enter the flow again |
+//! | [`lineage`], [`gaps`] | What the manifests record about the origin of events, and about events that are missing |
+//! | [`counts`] | The committed counts, in which each event counts once |
+//! | [`metrics`] | The live counts, which include work that a rewind repeats |
+//! | [`status`] | What the agent can ask of a running flow |
 
 mod attempt;
-mod audit;
-mod bookkeeper;
+mod checkpointer;
 mod completeness;
+mod context;
+mod coordinator;
+mod counts;
 mod dead_letters;
-mod flume_metrics;
-mod handoff;
-mod instruments;
-mod intake;
-mod meters;
-mod observe;
-mod outlet;
-mod problems;
+mod errors;
+mod failover;
+mod gaps;
+mod lineage;
+mod metrics;
 mod publisher;
 mod queue;
 mod recovery;
-mod register;
 mod replay;
 mod retry;
-mod roster;
 mod schedule;
+mod sink_task;
+mod source_task;
+mod sources;
+mod status;
 mod supervisor;
-mod tally;
-mod vitals;
 
-use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::{panic, thread};
 
 use anyhow::Result;
-use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
-use weir_core::fault::{Fault, Throttle};
-use weir_storage::ledger::Snapshot;
-use weir_storage::store::{Location, Stores};
+use weir_core::fault::Fault;
+use weir_storage::manifest::ManifestQueue;
 
-use self::audit::Audit;
-use self::completeness::Completion;
-use self::dead_letters::Whereabouts;
-pub use self::flume_metrics::FlumeMetrics;
-pub use self::handoff::{Handoff, Sources};
-use self::instruments::Instruments;
-pub use self::instruments::Totals;
-use self::meters::Meters;
+use self::checkpointer::CommitListeners;
+use self::completeness::{ChannelWatermarks, Completeness};
+use self::context::{FlowContext, TICK};
+pub use self::context::{Mode, Stop};
+use self::counts::FlowCounts;
+pub use self::counts::Tally;
+use self::dead_letters::DeadLetterFolders;
+use self::failover::Failover;
+use self::gaps::GapReporter;
+pub use self::metrics::FlumeMetrics;
+use self::metrics::{LiveMetrics, TotalsByName};
+use self::publisher::PublisherFaults;
 pub use self::recovery::{Recovery, Repair};
-use self::replay::Order;
+use self::replay::ReplayRequests;
 pub use self::replay::{Replay, Report};
-use self::roster::Seat;
-use self::tally::Tallies;
-pub use self::tally::Tally;
+pub use self::sources::{Handoff, Sources};
 use crate::connector::component::Context;
-use crate::connector::source::Source;
-use crate::connector::source::kafka::Cluster;
 use crate::topology::FlowPlan;
-use crate::topology::home::Home;
 
-/// How often a thread with nothing to do looks at timers and signals.
-const TICK: Duration = Duration::from_millis(100);
+/// What the flows of one agent share. The agent keeps this state through all its reloads.
+#[derive(Default)]
+pub struct Totals {
+    totals: TotalsByName,
+    /// The gaps that wait to be added to manifests. One flow may find a gap in a table that another flow writes.
+    manifest_queue: Arc<ManifestQueue>,
+    watermarks: ChannelWatermarks,
+}
 
-/// Asks flows to finish what they have read, publish it and return.
-pub type Stop = Arc<AtomicBool>;
-
-#[derive(Clone, Copy, Debug)]
-pub enum Mode {
-    Follow,
-    /// Deliver what the sources hold now. Fail when a fault has lasted this long.
-    Drain {
-        give_up_after: Duration,
-    },
+impl Totals {
+    /// Forgets the metrics of the flows and components that a reload has removed.
+    pub fn forget_unused(&self) {
+        self.totals.forget_unused();
+    }
 }
 
 pub struct Flow {
-    plan: FlowPlan,
-    mode: Mode,
+    context: FlowContext,
+    /// The agent's identity in the ledger.
     agent: String,
-    stop: Stop,
-    sources: Vec<Mutex<Box<dyn Source>>>,
-    stores: Stores,
-    /// Known once the flow has first reached it.
-    home: OnceLock<Home>,
-    /// Only a replay made while the agent is stopped runs without them.
-    reads_sources: bool,
-    /// Hands a replay to the running attempt.
-    orders: (Sender<Order>, Receiver<Order>),
-    /// Of what is committed.
-    tallies: Mutex<Tallies>,
-    meters: Meters,
-    instruments: Instruments,
-    /// One for each sink.
-    seats: Vec<Seat>,
-    fault: Fault,
-    publishing_fault: Fault,
-    /// Why the last round of moves, and of adoptions, did not finish. A rewind mends neither.
-    publishing_failures: Mutex<[Option<String>; 2]>,
-    booking_fault: Fault,
-    /// For each source, a full channel that holds it back.
-    hold_ups: Vec<Fault>,
+    sources: Sources,
     is_sealed: AtomicBool,
-    completion: Completion,
-    audit: Audit,
-    letters: Whereabouts,
-    /// By the part that refused or dropped an event.
-    warnings: Mutex<HashMap<String, Throttle>>,
+    /// The error that ended the last attempt, until events get through again.
+    fault: Fault,
+    /// What checkpoints have covered since the flow started.
+    committed: Mutex<FlowCounts>,
+    failover: Failover,
+    publisher_faults: PublisherFaults,
+    completeness: Completeness,
+    gaps: GapReporter,
+    letter_folders: DeadLetterFolders,
+    replays: ReplayRequests,
 }
 
 impl Flow {
-    /// `agent` tells this agent from every other, and outlasts a restart.
+    /// `agent` must tell this agent from every other agent, and must stay the same after a restart.
     pub fn new(
         plan: FlowPlan,
-        Sources(sources): Sources,
+        sources: Sources,
         context: &Context,
         mode: Mode,
         agent: &str,
         stop: &Stop,
-        totals: &Totals,
+        shared: &Totals,
     ) -> Self {
+        let (stores, metrics) = (plan.stores(context), LiveMetrics::new(&plan, &sources, &shared.totals));
         Self {
-            stores: plan.stores(context),
-            fault: Fault::new(&plan.name),
-            publishing_fault: Fault::new(&plan.name),
-            publishing_failures: Mutex::default(),
-            booking_fault: Fault::minor(&plan.name),
-            hold_ups: plan.sources.iter().map(|source| Fault::new(&source.name)).collect(),
-            seats: plan.sinks.iter().map(|sink| Seat::new(&sink.name)).collect(),
-            meters: Meters::new(&plan),
-            instruments: Instruments::new(&plan, &sources, totals),
-            completion: Completion::new(&plan),
-            audit: Audit::new(&plan, &totals.outbox),
-            letters: Whereabouts::new(&plan, context),
-            plan,
-            mode,
             agent: agent.to_owned(),
-            stop: stop.clone(),
             sources,
-            home: OnceLock::new(),
-            reads_sources: true,
-            orders: crossbeam_channel::bounded(0),
-            tallies: Mutex::default(),
             is_sealed: AtomicBool::new(false),
-            warnings: Mutex::default(),
+            fault: Fault::new(&plan.name),
+            committed: Mutex::new(FlowCounts::new(&plan)),
+            failover: Failover::new(&plan),
+            publisher_faults: PublisherFaults::new(&plan),
+            completeness: Completeness::new(&plan, &shared.watermarks),
+            gaps: GapReporter::new(&plan, &shared.manifest_queue),
+            letter_folders: DeadLetterFolders::new(&plan, context),
+            replays: ReplayRequests::new(),
+            context: FlowContext::new(plan, stores, metrics, mode, stop),
         }
     }
 
-    pub fn plan(&self) -> &FlowPlan {
-        &self.plan
+    /// Returns when the flow is stopped or drained, or cannot go on.
+    pub fn run(&self) -> Result<()> {
+        supervisor::run(self)
     }
 
-    pub fn close(self) -> (FlowPlan, Sources) {
-        self.follow_last_counters();
-        (self.plan, Sources(self.sources))
+    /// Has the running flow replay dead letters, and returns once the replayed events are committed.
+    pub fn replay(&self, replay: &Replay) -> Result<Report> {
+        self.replays.submit(replay).unwrap_or_else(|| {
+            let fault = self.fault.ongoing().map_or("it is not running".to_owned(), |(message, _)| message);
+            anyhow::bail!(
+                "{}: the replay did not finish: {fault}\n  help: run it again: no letter is replayed twice",
+                self.plan().name
+            )
+        })
     }
 
-    /// In a drain, nothing more will enter the durable channel that this flow reads.
+    /// Runs the flow only for a replay. The flow's sources are not read.
+    pub fn replay_alone(&mut self, replay: &Replay) -> Result<Report> {
+        self.context.reads_sources = false;
+        thread::scope(|scope| {
+            let replaying = scope.spawn(|| {
+                let report = self.replay(replay);
+                self.context.stop.store(true, Ordering::Relaxed);
+                report
+            });
+            let outcome = self.run();
+            // The flow has ended, so a request that still waits would wait in vain.
+            while !replaying.is_finished() {
+                self.replays.refuse(TICK);
+            }
+            let report = replaying.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
+            report.and_then(|report| outcome.map(|()| report))
+        })
+    }
+
+    /// Tells a draining flow that nothing more will enter the durable channel that the flow reads.
     pub fn seal(&self) {
         if !self.is_sealed.swap(true, Ordering::Relaxed) {
             self.sources.iter().for_each(|source| source.lock().seal());
         }
     }
 
-    fn home_folder(&self) -> Location {
-        self.home.get().map_or_else(|| self.plan.home_pattern(), |home| home.folder.clone())
+    /// Takes apart a flow that has ended, so that a reload can keep its sources.
+    pub fn close(self) -> (FlowPlan, Sources) {
+        self.context.metrics.collect_last_counters(self.plan(), &self.sources);
+        (self.context.plan, self.sources)
     }
 
-    fn tell_of_commit(&self, snapshot: &Snapshot) -> Result<()> {
-        self.audit_sources(snapshot);
-        self.completion.committed(snapshot);
-        self.plan.sinks.iter().for_each(|sink| sink.plan.committed(snapshot));
-        for (planned, source) in self.plan.sources.iter().zip(&self.sources) {
-            source.lock().committed(snapshot.partitions(&self.plan.ledger_key(planned)))?;
-        }
-        Ok(())
-    }
-
-    fn roots(&self) -> Vec<Location> {
-        self.plan.sinks.iter().filter_map(|sink| sink.root.clone()).chain([self.home_folder()]).collect()
-    }
-
-    fn is_alone_in_its_group(&self) -> bool {
-        let is_alone = |kafka| Cluster::of(kafka).members().is_ok_and(|all| all == 1);
-        self.reads_sources && self.plan.ledger_group().is_some_and(is_alone)
-    }
-
-    fn is_warning_due(&self, part: &str) -> bool {
-        self.warnings.lock().entry(part.to_owned()).or_default().is_due()
-    }
-
-    fn is_stopping(&self) -> bool {
-        self.stop.load(Ordering::Relaxed)
+    fn commit_listeners(&self) -> CommitListeners<'_> {
+        let Self { context, sources, gaps, completeness, .. } = self;
+        CommitListeners { plan: &context.plan, sources, gaps, completeness }
     }
 }

@@ -1,74 +1,75 @@
-//! A channel inside a flow: it hands each batch to one of its sinks.
+//! A channel inside a flow. The channel puts each batch on the queue of one of its sinks.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crossbeam_channel::{Select, Sender};
 use weir_core::event::{Batch, DeadLetter};
-use weir_core::metrics::{TrafficStats, Volume};
+use weir_core::metrics::Volume;
 use weir_core::sequencer::Cancelled;
 
-use super::Flow;
-use super::meters::ChannelMeter;
-use super::outlet::{Link, Message};
-use crate::topology::PlannedChannel;
+use super::context::FlowContext;
+use super::failover::Failover;
+use super::metrics::ChannelStats;
+use super::sink_task::{Message, SinkHandle};
+use crate::topology::{FlowPlan, PlannedChannel};
 
 pub struct Queue<'a> {
-    flow: &'a Flow,
-    plan: &'a PlannedChannel,
-    meter: &'a ChannelMeter,
-    traffic: &'a TrafficStats,
-    links: &'a [Link],
+    plan: &'a FlowPlan,
+    planned: &'a PlannedChannel,
+    stats: &'a ChannelStats,
+    failover: &'a Failover,
+    /// All the sinks of the flow, and not only those of this channel.
+    sinks: &'a [SinkHandle],
+    /// Counts the batches, so that the active sinks take turns.
     turn: AtomicUsize,
 }
 
 impl<'a> Queue<'a> {
-    pub fn new(flow: &'a Flow, channel: usize, links: &'a [Link]) -> Self {
-        let (plan, meter) = (&flow.plan.channels[channel], &flow.meters.channels[channel]);
-        let traffic = &flow.instruments.channels[channel].traffic;
-        Self { flow, plan, meter, traffic, links, turn: AtomicUsize::new(0) }
+    /// `index` is the channel's place in the plan.
+    pub fn new(index: usize, context: &'a FlowContext, failover: &'a Failover, sinks: &'a [SinkHandle]) -> Self {
+        let (plan, stats) = (&context.plan, &context.metrics.channels[index]);
+        Self { plan, planned: &plan.channels[index], stats, failover, sinks, turn: AtomicUsize::new(0) }
     }
 
-    /// Why its sources must wait.
-    pub fn pressure(&self) -> Option<String> {
-        if self.plan.is_optional { None } else { self.sinks_pressure() }
+    /// Why the channel's sources must wait, if they must. An optional channel drops events instead.
+    pub fn backpressure(&self) -> Option<String> {
+        if self.planned.is_optional { None } else { self.backpressure_of_sinks() }
     }
 
-    /// Returns how many events it has missed, which only an optional channel does.
+    /// Waits until a sink has room for the batch. Returns how many events the channel has missed instead, which only
+    /// an optional channel does.
     pub fn put(&self, batch: Arc<Batch>) -> Result<u64, Cancelled> {
         let events = batch.len() as u64;
-        self.traffic.came_in(Volume::of(&batch));
-        let is_working = |sink: &&usize| self.flow.seats[**sink].is_working();
-        let working = self.plan.takers.iter().filter_map(|sinks| sinks.iter().find(is_working));
-        let mut feeds: Vec<_> = working.map(|&sink| &self.links[sink].queue).collect();
-        if self.plan.is_optional && (feeds.is_empty() || self.sinks_pressure().is_some()) {
-            self.meter.missed.add(events);
-            self.traffic.dropped.add(events);
+        self.stats.totals.traffic.came_in(Volume::of(&batch));
+        let mut queues = Vec::from_iter(self.failover.active_sinks(self.planned).map(|sink| &self.sinks[sink].queue));
+        if self.planned.is_optional && (queues.is_empty() || self.backpressure_of_sinks().is_some()) {
+            self.stats.note_missed(events);
             return Ok(events);
         }
-        // A sink has just failed, and the flow is about to rewind.
-        let turn = self.turn.fetch_add(1, Ordering::Relaxed).checked_rem(feeds.len()).ok_or(Cancelled)?;
-        feeds.rotate_left(turn);
-        send_to_any(&feeds, Message::Events(batch))?;
-        self.meter.put.add(events);
+        // If no sink is active, a sink has just failed and the flow is about to rewind.
+        let turn = self.turn.fetch_add(1, Ordering::Relaxed).checked_rem(queues.len()).ok_or(Cancelled)?;
+        queues.rotate_left(turn);
+        send_to_any(&queues, Message::Events(batch))?;
+        self.stats.put.add(events);
         Ok(0)
     }
 
-    /// A sink that is left out still writes dead letters.
-    pub fn bury(&self, letters: Vec<DeadLetter>) -> Result<(), Cancelled> {
-        self.links[self.plan.takers[0][0]].queue.send(Message::DeadLetters(letters)).map_err(|_| Cancelled)
+    /// Sends dead letters to the task of the channel's first sink, which writes them even while its sink is excluded.
+    pub fn put_dead_letters(&self, letters: Vec<DeadLetter>) -> Result<(), Cancelled> {
+        self.sinks[self.planned.takers[0][0]].send(Message::DeadLetters(letters))
     }
 
-    fn sinks_pressure(&self) -> Option<String> {
-        self.plan.sinks().find_map(|sink| self.flow.plan.sinks[sink].plan.pressure())
+    fn backpressure_of_sinks(&self) -> Option<String> {
+        self.planned.sinks().find_map(|sink| self.plan.sinks[sink].plan.pressure())
     }
 }
 
-/// To the first that has room, so that a slow sink takes less.
-fn send_to_any(feeds: &[&Sender<Message>], message: Message) -> Result<(), Cancelled> {
+/// Sends to the first queue that has room, so that a slow sink takes fewer batches.
+fn send_to_any(queues: &[&Sender<Message>], message: Message) -> Result<(), Cancelled> {
     let mut select = Select::new_biased();
-    feeds.iter().for_each(|feed| _ = select.send(feed));
+    queues.iter().for_each(|queue| _ = select.send(queue));
     let ready = select.select();
-    let feed = feeds[ready.index()];
-    ready.send(feed, message).map_err(|_| Cancelled)
+    let queue = queues[ready.index()];
+    ready.send(queue, message).map_err(|_| Cancelled)
 }

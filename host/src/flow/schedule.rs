@@ -1,4 +1,4 @@
-//! When the next checkpoint is due.
+//! Decides when the next checkpoint is due, from how urgently the tasks ask for one.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -9,25 +9,25 @@ use weir_storage::ledger::Urgency;
 /// The longest that a sink can put a checkpoint off.
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
 
-/// Sinks take no events while they sync. So a checkpoint that is only wanted soon waits this many times
-/// as long as the last one held them up, or for the usual interval if that is shorter.
+/// Sinks take no events while they sync. So a checkpoint that is only wanted soon waits this many times as long as the
+/// last checkpoint stalled the sinks, or for the usual interval if that is shorter.
 const WORK_PER_STALL: u32 = 20;
 
 pub struct Schedule {
     usual: Duration,
-    /// In a shared ledger, an idle writer commits this often to show that it lives.
+    /// In a shared ledger, an idle writer commits this often to show that it is alive.
     heartbeat: Option<Duration>,
     state: Mutex<State>,
-    hastened: Condvar,
+    urgency_raised: Condvar,
 }
 
 struct State {
     urgency: Urgency,
     last: Instant,
-    /// How long that held the sinks up.
+    /// How long the last checkpoint stalled the sinks.
     stall: Duration,
-    /// The sinks that are putting it off.
-    delayers: BTreeSet<usize>,
+    /// The sinks that are putting the checkpoint off.
+    putting_off: BTreeSet<usize>,
 }
 
 impl Schedule {
@@ -39,9 +39,9 @@ impl Schedule {
                 urgency: Urgency::Never,
                 last: Instant::now(),
                 stall: Duration::ZERO,
-                delayers: BTreeSet::new(),
+                putting_off: BTreeSet::new(),
             }),
-            hastened: Condvar::new(),
+            urgency_raised: Condvar::new(),
         }
     }
 
@@ -49,31 +49,33 @@ impl Schedule {
         self.heartbeat
     }
 
+    /// Asks for a checkpoint. The most urgent request since the last checkpoint counts.
     pub fn ask(&self, urgency: Urgency) {
         let mut state = self.state.lock();
         if urgency > state.urgency {
             state.urgency = urgency;
-            self.hastened.notify_all();
+            self.urgency_raised.notify_all();
         }
     }
 
-    /// Whether the sink wants every checkpoint put off, but for a heartbeat and what is needed now.
+    /// Sets whether the sink wants checkpoints put off. A heartbeat and a checkpoint that is needed now are still
+    /// taken.
     pub fn put_off(&self, sink: usize, is_wanted: bool) {
-        let delayers = &mut self.state.lock().delayers;
-        _ = if is_wanted { delayers.insert(sink) } else { delayers.remove(&sink) };
+        let putting_off = &mut self.state.lock().putting_off;
+        _ = if is_wanted { putting_off.insert(sink) } else { putting_off.remove(&sink) };
     }
 
     pub fn is_put_off(&self) -> bool {
-        !self.state.lock().delayers.is_empty()
+        !self.state.lock().putting_off.is_empty()
     }
 
-    /// Waits for a checkpoint to be due, for at most this long.
+    /// Waits for at most `longest`, and returns whether a checkpoint is due.
     pub fn wait(&self, longest: Duration) -> bool {
         let mut state = self.state.lock();
         let due = |state: &State| {
             let shortest = match state.urgency {
                 Urgency::Now => Duration::ZERO,
-                _ if !state.delayers.is_empty() => LONGEST_DELAY,
+                _ if !state.putting_off.is_empty() => LONGEST_DELAY,
                 _ => self.usual.min(state.stall * WORK_PER_STALL),
             };
             let intervals =
@@ -82,11 +84,11 @@ impl Schedule {
         };
         let latest = Instant::now() + longest;
         let until = due(&state).map_or(latest, |due| due.min(latest));
-        self.hastened.wait_until(&mut state, until);
+        self.urgency_raised.wait_until(&mut state, until);
         due(&state).is_some_and(|due| due <= Instant::now())
     }
 
-    /// Forgets what has been asked: a checkpoint has just served it.
+    /// Starts the next interval, and forgets the requests that the last checkpoint has served.
     pub fn restart(&self, stall: Duration) {
         let mut state = self.state.lock();
         (state.urgency, state.last, state.stall) = (Urgency::Never, Instant::now(), stall);

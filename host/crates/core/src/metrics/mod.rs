@@ -4,20 +4,20 @@
 //! counter is locked across a call that can wait. So a snapshot is quick even when a flow is stuck.
 
 mod calls;
-mod redact;
+mod catch_up;
+mod counters;
 mod files;
 mod lateness;
-mod counters;
 mod oldest_pending;
-mod catch_up;
 mod problem;
+mod redact;
 mod snapshot;
 
 pub use calls::{Calls, HUNG_AFTER};
-pub use redact::{INVALID_ANSWER, LAST_WORDS, REFUSED_SETTINGS};
+pub use catch_up::CatchUpEstimator;
+pub use counters::{Count, GuestStats, NamedCounters, TrafficStats, Volume};
 pub use files::FileStats;
 pub use lateness::LatenessStats;
-pub use counters::{Count, GuestStats, NamedCounters, TrafficStats, Volume};
 pub use oldest_pending::OldestPending;
-pub use catch_up::CatchUpEstimator;
+pub use redact::{INVALID_ANSWER, LAST_WORDS, REFUSED_SETTINGS};
 pub use snapshot::*;

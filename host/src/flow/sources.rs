@@ -1,29 +1,41 @@
-//! What the sources of ended flows leave to those that a reload starts.
+//! A flow's open sources, and their handoff from the flows that a reload ends to the flows that it starts.
 //!
-//! While a sink was failing, a source may have come to hold the only copy of a deleted log.
+//! A reload keeps unchanged sources open, because a source may hold the only copy of a log that was deleted while a
+//! sink was failing.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 
 use anyhow::Result;
 use parking_lot::Mutex;
 use weir_storage::channel_log::Folder;
 
-use super::Mode;
+use super::context::Mode;
 use crate::connector::source::{Purpose, Source};
 use crate::topology::{FlowPlan, PlannedSource, ledger_names};
 
-/// A flow's sources, with the locks and the deleted logs that they hold.
-pub struct Sources(pub(super) Vec<Mutex<Box<dyn Source>>>);
+pub type OpenSource = Mutex<Box<dyn Source>>;
 
-/// By all the sources of a flow, since their positions are in its ledger.
+/// A flow's sources in the order of its plan, with the locks and the deleted logs that they hold.
+pub struct Sources(Vec<OpenSource>);
+
+impl Deref for Sources {
+    type Target = [OpenSource];
+
+    fn deref(&self) -> &[OpenSource] {
+        &self.0
+    }
+}
+
+/// The sources of ended flows. A flow's sources are kept all together, because their positions are in one ledger.
 #[derive(Default)]
 pub struct Handoff(BTreeMap<Key, Sources>);
 
-/// Each source's name, and the log that it reads if it has one.
+/// Each source's name, and the folder of the log that the source reads, if it reads one.
 type Key = Vec<(String, Option<Folder>)>;
 
 impl Handoff {
-    /// Unless each of the flow's sources `is_unchanged`, they all let go of their locks and ports.
+    /// Keeps an ended flow's sources if each `is_unchanged`. Otherwise they all release their locks and ports.
     pub fn receive(&mut self, plan: &FlowPlan, sources: Sources, is_unchanged: impl Fn(&str) -> bool) {
         if plan.sources.iter().all(|source| is_unchanged(&source.name)) {
             self.0.insert(key(plan), sources);
@@ -35,7 +47,7 @@ impl Handoff {
         self.0.retain(|own, _| plans.iter().any(|plan| key(plan) == *own));
     }
 
-    /// Those that were kept, or else new ones, which lock their state.
+    /// Returns the sources that were kept for this flow, or else opens new sources, which lock their state.
     pub fn sources_for(&mut self, plan: &FlowPlan, mode: Mode) -> Result<Sources> {
         let key = key(plan);
         self.0.get(&key).iter().flat_map(|kept| &kept.0).try_for_each(|source| source.lock().resume())?;
