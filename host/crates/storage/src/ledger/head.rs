@@ -10,7 +10,7 @@ use weir_core::ids::random_name;
 
 use super::snapshot::Snapshot;
 use super::{Attachment, LedgerError, Result};
-use crate::store::{Access, Kind, Local, Location, Store, StoreError, Stores};
+use crate::store::{Access, Cell, Kind, Local, Location, Store, StoreError, Stores};
 
 const HEAD: &str = "head";
 const SNAPSHOTS: &str = "snapshots";
@@ -68,6 +68,10 @@ impl Ledger {
         self.stores.of(&self.folder)
     }
 
+    fn head_cell(&self) -> Cell<'_> {
+        Cell::at(self.store(), self.folder.join(HEAD))
+    }
+
     pub fn exists(&self) -> Result<bool> {
         Ok(self.store().exists(&self.folder)?)
     }
@@ -84,12 +88,10 @@ impl Ledger {
             self.folder.parent().join(&format!("{}.{PREPARED}-{id}", self.folder.name())),
         );
         let create = || -> Result<()> {
-            for folder in [HEAD, SNAPSHOTS] {
-                store.make_folder(&prepared.folder.join(folder), Access::Everyone)?;
-            }
+            store.make_folder(&prepared.folder.join(SNAPSHOTS), Access::Everyone)?;
             let head = prepared.attach(snapshot, None)?;
             prepared.write_snapshot(&head)?;
-            store.create(&prepared.path(HEAD, &head.name), Access::Everyone)?.close()?;
+            prepared.head_cell().create(&head.name)?;
             Ok(store.rename(&prepared.folder, &self.folder)?)
         };
         create().or_else(|error| {
@@ -106,11 +108,9 @@ impl Ledger {
 
     /// Makes the head's file again if something has removed it.
     fn mend(&self, head: &Head) -> Result<()> {
-        let folder = self.folder.join(HEAD);
         if head.is_missing {
             tracing::warn!("the head of the ledger {} is missing, and is made again from its snapshot", self.folder);
-            self.store().make_folder(&folder, Access::Everyone)?;
-            self.store().create(&folder.join(&head.name), Access::Everyone)?.close()?;
+            self.head_cell().create(&head.name)?;
         }
         Ok(())
     }
@@ -127,8 +127,7 @@ impl Ledger {
         };
         let mut unreadable = None;
         for _ in 0..READ_ATTEMPTS {
-            let names = self.store().list(&self.folder.join(HEAD))?;
-            let Some(name) = latest(&names) else { continue };
+            let Some(name) = &self.head_cell().read(latest)? else { break };
             if let Some(known) = known.filter(|known| known.name == *name && !known.is_missing) {
                 return Ok(known.clone());
             }
@@ -142,7 +141,7 @@ impl Ledger {
             } else if error.kind != Kind::NotFound {
                 return Err(error.into());
             // It may have moved only after this second listing, if the first failure was of another kind.
-            } else if self.store().list(&self.folder.join(HEAD))? == names {
+            } else if self.head_cell().read(latest)?.as_ref() == Some(name) {
                 return Err(damaged("the snapshot that its head names is missing"));
             }
         }
@@ -171,16 +170,17 @@ impl Ledger {
         }
         let swapped = written.and_then(|()| {
             crash_point("commit-before-head");
-            self.store().rename(&self.path(HEAD, &head.name), &self.path(HEAD, &next.name))
+            self.head_cell().compare_and_swap(&head.name, &next.name)
         });
         match swapped {
-            Ok(()) => {
+            Ok(true) => {
                 crash_point("commit-after-head");
                 self.remove_snapshot(head, &next);
                 // A rename keeps a file's time, so a clean-up by age would take the head for old.
                 self.store().touch(&self.path(HEAD, &next.name)).ok();
                 Ok(Some(next))
             }
+            Ok(false) => Ok(None),
             // Whoever won may also have cleared away our snapshot while we wrote it.
             Err(_) if self.read(Some(head)).is_ok_and(|current| current.name != head.name) => Ok(None),
             Err(error) => Err(error.into()),

@@ -3,6 +3,7 @@
 //! Calls block, and each call to HDFS has a deadline. A call that fails may still take effect later. The effect of a
 //! call that has succeeded survives a power cut, except for writes that have not been synced.
 
+mod cell;
 mod error;
 mod hdfs;
 mod hidden;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+pub(crate) use cell::Cell;
 pub use error::{Kind, Result, StoreError};
 pub use hdfs::{HadoopConf, Hdfs, HdfsOptions, Login};
 pub use hidden::{hidden, unhidden};

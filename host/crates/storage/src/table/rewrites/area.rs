@@ -10,12 +10,11 @@
 use anyhow::{Result, bail};
 
 use super::plan::Plan;
-use crate::store::{Access, Kind, Location, Store, StoreError, Stores, hidden, unhidden};
+use crate::store::{Access, Cell, Kind, Location, Store, StoreError, Stores, hidden, unhidden};
 
 const HEAD: &str = "head";
 pub const NEW: &str = "new";
 pub const OLD: &str = "old";
-const HEAD_ATTEMPTS: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -180,11 +179,8 @@ impl Area {
         if !self.store().exists(&folder)? {
             return Ok(None);
         }
-        // A listing that meets a rename may show both names, or neither.
-        for _ in 0..HEAD_ATTEMPTS {
-            if let Ok([name]) = <[String; 1]>::try_from(self.store().list(&folder)?) {
-                return Ok(Some(name));
-            }
+        if let Some(name) = self.head_cell().read(|names| names.first().filter(|_| names.len() == 1))? {
+            return Ok(Some(name));
         }
         bail!("{folder} should hold exactly one file\n  help: remove any that Weir did not put there")
     }
@@ -192,9 +188,8 @@ impl Area {
     /// Renames a prepared folder into place, so that of several rewrites exactly one makes the head.
     pub fn make_head(&self, staging: &Location) -> Result<()> {
         let (store, prepared) = (self.store(), staging.join(HEAD));
-        let made = (store.make_folder(&prepared, Access::Everyone))
-            .and_then(|()| store.create(&prepared.join(".none"), Access::Everyone)?.close())
-            .and_then(|()| store.rename(&prepared, &self.path(HEAD)));
+        let made =
+            Cell::at(store, prepared.clone()).create(".none").and_then(|()| store.rename(&prepared, &self.path(HEAD)));
         match made {
             Err(error) if self.head()?.is_none() => Err(error.into()),
             _ => Ok(()),
@@ -203,7 +198,11 @@ impl Area {
 
     /// It does nothing if the head is no longer `seen`.
     pub fn move_head(&self, seen: &str, id: &str) -> Result<()> {
-        self.carry(&self.path(HEAD).join(seen), &self.path(HEAD).join(id)).map(drop)
+        Ok(self.head_cell().compare_and_swap(seen, id).map(drop)?)
+    }
+
+    fn head_cell(&self) -> Cell<'_> {
+        Cell::at(self.store(), self.path(HEAD))
     }
 }
 
