@@ -122,7 +122,7 @@ impl Subject<'_> {
             }
         }
         self.table.owe(calls)?;
-        Requests::of(&self.area.stores, &partitioning.root).leave(unmarked)
+        Requests::of(&self.area.stores, &partitioning.root).add(unmarked)
     }
 
     fn each<T: Sync>(&self, doing: &'static str, files: &[T], step: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::layout::Shape;
-use super::partition::Requests;
+use super::partition::REQUESTS;
 use super::rewrites::area::Area;
 use super::telling::OWED;
 use crate::manifest::Manifest;
@@ -15,7 +15,7 @@ pub fn hide_metadata(stores: &Stores, root: &Location, shape: &Shape) -> Result<
     let mut outcome = rewrites.make_private();
     if !shape.has_hive_partitions() {
         outcome = outcome.and(rewrites.hide());
-        for folder in [Manifest::of(stores, root).folder(), Requests::of(stores, root).folder(), &root.join(OWED)] {
+        for folder in [Manifest::of(stores, root).folder(), &root.join(REQUESTS.folder), &root.join(OWED.folder)] {
             outcome = outcome.and(store.hide_contents(folder));
         }
     }

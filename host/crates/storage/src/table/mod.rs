@@ -5,6 +5,7 @@
 mod hide_metadata;
 pub mod layout;
 mod listing;
+mod outbox;
 pub mod partition;
 pub mod rewrites;
 mod selection;

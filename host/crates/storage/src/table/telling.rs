@@ -9,13 +9,20 @@ use weir_core::failpoint::crash_point;
 use weir_core::ids::random_name;
 
 use super::Table;
-use super::partition::{Folder, Partitioning};
+use super::outbox::{Outbox, OutboxNames};
+use super::partition::{Command, Folder, Partitioning};
 use crate::ledger::NotificationKind;
 use crate::manifest::now;
-use crate::store::{Access, Location, unhidden};
+use crate::store::Location;
 
-pub(super) const OWED: &str = "_weir/owed";
-const FORMAT: &str = ".v1";
+/// An id starts with the time, so that the oldest calls are made first.
+pub(super) const OWED: OutboxNames = OutboxNames {
+    folder: "_weir/owed",
+    prefix: "",
+    suffix: ".v1",
+    draft_prefix: "",
+    new_id: || format!("{}-{}", now(), random_name()),
+};
 /// Each may take the command's whole timeout. The calls that were not tried come first the next time.
 const MAX_FAILURES: usize = 3;
 
@@ -36,19 +43,18 @@ impl Table {
 
     /// Makes the calls that are owed, by this run or an earlier one. Those that fail stay owed.
     pub fn tell(&self) -> Result<()> {
-        let (store, folder, mut failures) = (self.store(), self.root.join(OWED), Vec::<Error>::new());
-        let mut names = store.list(&folder)?;
-        names.sort_by(|one, other| unhidden(one).cmp(unhidden(other)));
-        for file in names.iter().filter(|name| name.ends_with(FORMAT)).map(|name| folder.join(name)) {
+        let (outbox, mut failures) = (self.outbox(), Vec::<Error>::new());
+        for file in outbox.list()? {
             let calls = self.calls_in(&file)?;
             let (all, mut untried, mut failed) = (calls.len(), Vec::new(), Vec::new());
             for call in calls {
-                let Some(partitioning) = self.listener(&call).filter(|_| failures.len() < MAX_FAILURES) else {
+                let Some((partitioning, command)) = self.listener(&call).filter(|_| failures.len() < MAX_FAILURES)
+                else {
                     untried.push(call);
                     continue;
                 };
                 crash_point("owed-before-call");
-                if let Err(error) = self.make(&call, partitioning) {
+                if let Err(error) = self.make(&call, partitioning, command) {
                     failures.push(error.context(format!("hdfs.notify.command fails for {:?}", call.partition)));
                     failed.push(call);
                 }
@@ -56,7 +62,7 @@ impl Table {
             if untried.len() < all {
                 untried.append(&mut failed);
                 self.record(&untried)?;
-                store.remove(&file)?;
+                outbox.remove(&file)?;
             }
         }
         let Some(first) = failures.first() else { return Ok(()) };
@@ -67,42 +73,37 @@ impl Table {
     }
 
     /// `None` if no sink that has a command makes this partition.
-    fn listener(&self, call: &Call) -> Option<&Partitioning> {
+    fn listener(&self, call: &Call) -> Option<(&Partitioning, &Command)> {
         let sinks = self.sinks.iter().filter(|sink| sink.shape.is_partition(&call.partition));
-        sinks.filter_map(|sink| sink.partitioning.as_ref()).find(|partitioning| partitioning.command.is_some())
+        sinks.filter_map(|sink| sink.partitioning.as_ref()).find_map(|it| Some((it, it.command.as_ref()?)))
     }
 
-    fn make(&self, call: &Call, partitioning: &Partitioning) -> Result<()> {
-        let folder = Folder::new(&self.stores, partitioning, &call.partition);
+    fn make(&self, call: &Call, partitioning: &Partitioning, command: &Command) -> Result<()> {
         if call.is_new {
-            folder.tell(NotificationKind::Appeared, None)?;
+            command.run(
+                partitioning,
+                &partitioning.notice(&call.partition, NotificationKind::Appeared, None),
+                &|| false,
+            )?;
         }
-        let Some(marker) = folder.marker()? else { return Ok(()) };
-        folder.tell(
-            if marker.revision == 1 { NotificationKind::Complete } else { NotificationKind::Revised },
-            Some(&marker),
-        )
+        let Some(marker) = Folder::new(&self.stores, partitioning, &call.partition).marker()? else { return Ok(()) };
+        let kind = if marker.revision == 1 { NotificationKind::Complete } else { NotificationKind::Revised };
+        command.run(partitioning, &partitioning.notice(&call.partition, kind, Some(&marker)), &|| false)
+    }
+
+    fn outbox(&self) -> Outbox<'_> {
+        Outbox::of(&self.stores, &self.root, &OWED)
     }
 
     fn record(&self, calls: &[Call]) -> Result<()> {
-        if calls.is_empty() {
-            return Ok(());
-        }
-        let (store, folder, name) = (self.store(), self.root.join(OWED), format!(".{}-{}", now(), random_name()));
-        store.make_folder(&folder, Access::Everyone)?;
-        let (draft, file) = (folder.join(&name), folder.join(&format!("{name}{FORMAT}")));
-        Ok(store.write_draft(&draft, serde_json::to_vec(calls)?, || store.rename(&draft, &file))?)
+        if calls.is_empty() { Ok(()) } else { self.outbox().add(&calls) }
     }
 
-    /// None if another process has just dealt with them.
+    /// Empty if another process has just made these calls.
     fn calls_in(&self, file: &Location) -> Result<Vec<Call>> {
-        let store = self.store();
-        match store.read_whole(file) {
-            Ok(bytes) => serde_json::from_slice(&bytes).with_context(|| {
-                format!("{file} is damaged (help: remove it, and add any new partitions with `weir partitions --sql`)")
-            }),
-            Err(error) if store.exists(file)? => Err(error.into()),
-            Err(_) => Ok(Vec::new()),
-        }
+        let Some(bytes) = self.outbox().read(file)? else { return Ok(Vec::new()) };
+        serde_json::from_slice(&bytes).with_context(|| {
+            format!("{file} is damaged (help: remove it, and add any new partitions with `weir partitions --sql`)")
+        })
     }
 }

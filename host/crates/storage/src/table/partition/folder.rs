@@ -5,7 +5,6 @@ use weir_core::failpoint::crash_point;
 use weir_core::ids::random_name;
 
 use super::{Counts, Marker, Partitioning};
-use crate::ledger::NotificationKind;
 use crate::manifest::{Manifest, ManifestContents};
 use crate::store::{Kind, Location, Store, StoreError, Stores};
 use crate::table::rewrites::area::Area;
@@ -68,12 +67,6 @@ impl<'a> Folder<'a> {
     pub fn refresh(&self, accounts: &mut ManifestContents) -> Result<()> {
         // The unfinished rewrite is the caller's, and its files are in place.
         if self.marker()?.is_some() { self.mark_unless(accounts, || Ok(None)).map(drop) } else { Ok(()) }
-    }
-
-    /// Runs the sink's command once, if it has one.
-    pub fn tell(&self, occasion: NotificationKind, marker: Option<&Marker>) -> Result<()> {
-        let Some(command) = &self.table.command else { return Ok(()) };
-        command.run(self.table, &self.table.notice(self.partition, occasion, marker), &|| false)
     }
 
     /// Leaves a marker with the counts of the published files, unless a rewrite may hold some of them.

@@ -12,4 +12,5 @@ pub use command::Command;
 pub use folder::{Folder, Marking};
 pub use marker::{Counts, Marker};
 pub use partitioning::Partitioning;
+pub(super) use requests::REQUESTS;
 pub use requests::Requests;

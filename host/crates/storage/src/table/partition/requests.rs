@@ -1,63 +1,54 @@
-//! A table's `_weir/requests`: partitions that a rewrite has filled, and that no ledger knows to be owed a marker.
+//! The outbox `_weir/requests`, which lists the partitions that a rewrite has created and that need a marker.
+//!
+//! No ledger knows of such a partition until a leader has moved it from here to the ledger's pending partitions.
 
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 use weir_core::ids::random_name;
 
-use crate::store::{Access, Kind, Location, Store, Stores, unhidden};
+use crate::store::{Location, Stores};
+use crate::table::outbox::{Outbox, OutboxNames};
 
-/// It has the format's version, so a release passes over what it cannot read.
-const PREFIX: &str = "markers-1-";
-const MAX_BYTES: u64 = 64 << 20;
+pub(in crate::table) const REQUESTS: OutboxNames = OutboxNames {
+    folder: "_weir/requests",
+    prefix: "markers-1-",
+    suffix: "",
+    draft_prefix: "draft-",
+    new_id: random_name,
+};
 
 #[derive(Serialize, Deserialize)]
 struct Request {
     partitions: Vec<String>,
 }
 
-pub struct Requests<'a> {
-    store: &'a dyn Store,
-    folder: Location,
-}
+pub struct Requests<'a>(Outbox<'a>);
 
 impl<'a> Requests<'a> {
     pub fn of(stores: &'a Stores, root: &Location) -> Self {
-        Self { store: stores.of(root), folder: root.join("_weir/requests") }
+        Self(Outbox::of(stores, root, &REQUESTS))
     }
 
-    pub fn folder(&self) -> &Location {
-        &self.folder
+    /// Asks for markers in these partitions. Repeating a request does no harm.
+    pub fn add(&self, partitions: Vec<String>) -> Result<()> {
+        if partitions.is_empty() { Ok(()) } else { self.0.add(&Request { partitions }) }
     }
 
-    /// Repeating one is harmless.
-    pub fn leave(&self, partitions: Vec<String>) -> Result<()> {
-        if partitions.is_empty() {
-            return Ok(());
-        }
-        let (id, bytes) = (random_name(), serde_json::to_vec(&Request { partitions })?);
-        let [draft, file] = ["draft-", PREFIX].map(|prefix| self.folder.join(&format!(".{prefix}{id}")));
-        self.store.make_folder(&self.folder, Access::Everyone)?;
-        Ok(self.store.write_draft(&draft, bytes, || self.store.rename(&draft, &file))?)
-    }
-
-    /// Removes each once `record` has taken its partitions. One that fails holds up no other.
+    /// Gives each request's partitions to `record`, and then removes the request. One failure holds up no other request.
     pub fn take(&self, record: impl Fn(Vec<String>) -> Result<()>) -> Result<()> {
         let mut outcome = Ok(());
-        for name in self.store.list(&self.folder)?.iter().filter(|name| unhidden(name).starts_with(PREFIX)) {
-            outcome = outcome.and(self.take_one(&self.folder.join(name), &record));
+        for file in self.0.list()? {
+            outcome = outcome.and(self.take_one(&file, &record));
         }
         outcome
     }
 
     fn take_one(&self, file: &Location, record: impl Fn(Vec<String>) -> Result<()>) -> Result<()> {
-        let bytes = match self.store.read_at_most(file, MAX_BYTES) {
-            // The judge of another ledger has taken it.
-            Err(error) if error.kind == Kind::NotFound => return Ok(()),
-            read => read?,
-        };
+        // The leader of another ledger may have taken the request.
+        let Some(bytes) = self.0.read(file)? else { return Ok(()) };
         let help = "remove it, and put an empty _SUCCESS in each partition that the last repartition made";
         record(decode(&bytes).ok_or_else(|| anyhow!("{file} is damaged (help: {help})"))?)?;
-        Ok(self.store.remove(file)?)
+        self.0.remove(file)
     }
 }
 
