@@ -3,21 +3,17 @@
 //! Files only ever move from a former folder to the current one, and keep their names. So the ledger's record of
 //! which letters have been replayed holds, and a reader that looks in that order cannot miss a file.
 
-use std::io::{BufRead, BufReader};
-
-use bytes::Bytes;
 use weir_core::ids::random_name;
 
 use super::EXTENSION;
 use crate::ledger::Snapshot;
-use crate::store::{Access, Kind, Location, Result, StoreError, Stores};
+use crate::publish::copy_into;
+use crate::store::{Access, Kind, Location, Result, Stores};
 
 const NAME: &str = "dead-letters";
 
 /// For a folder under a table. In a table with no partitions, Impala reads every folder whose name has no dot.
 const HIDDEN_NAME: &str = ".dead-letters";
-
-const COPY_CHUNK: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Folders {
@@ -67,13 +63,8 @@ fn move_by_copy(stores: &Stores, from: &Location, to: &Location) -> Result<()> {
     let (origin, target) = (stores.of(from), stores.of(to));
     let draft = to.parent().join(&format!(".draft-{}", random_name()));
     let copy = || {
-        let mut reader = BufReader::with_capacity(COPY_CHUNK, origin.read(from)?);
-        let mut file = target.create(&draft, Access::Owner)?;
-        while let chunk @ [_, ..] = reader.fill_buf().map_err(StoreError::io("copy", from))? {
-            let chunk = Bytes::copy_from_slice(chunk);
-            reader.consume(chunk.len());
-            file.write(chunk)?;
-        }
+        let (source, mut file) = (origin.read(from)?, target.create(&draft, Access::Owner)?);
+        copy_into(source, from, &mut *file)?;
         file.close()?;
         // If another agent has moved it, its letters may have been replayed and removed since.
         if origin.exists(from)? && !target.exists(to)? { target.rename(&draft, to) } else { Ok(()) }

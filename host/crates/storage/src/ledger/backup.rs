@@ -48,6 +48,13 @@ pub(super) struct Name {
 }
 
 impl Name {
+    /// The backups in a folder's listing, by series and then oldest first.
+    fn all_in(listing: &[String]) -> Vec<Self> {
+        let mut names = Vec::from_iter(listing.iter().filter_map(|name| Self::parse(name)));
+        names.sort_unstable();
+        names
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let (series, number) = text.strip_prefix('.')?.split_once('-')?;
         Some(Self { series: u32::from_str_radix(series, 16).ok()?, number: number.parse().ok()? })
@@ -88,9 +95,8 @@ impl<'a> Backups<'a> {
     /// What has been made under the table's present root.
     pub fn own_series(&self) -> Result<Series> {
         let mut files = self.store.list(&self.folder)?;
-        let own = files.iter().filter_map(|name| Name::parse(name)).filter(|name| name.series == series_of(self.root));
-        let mut names = Vec::from_iter(own);
-        names.sort_unstable();
+        let mut names = Name::all_in(&files);
+        names.retain(|name| name.series == series_of(self.root));
         files.retain(|name| name.starts_with(&attachment_name(series_of(self.root), "")));
         Ok(Series { names, attachments: files })
     }
@@ -159,9 +165,7 @@ impl<'a> Backups<'a> {
     }
 
     fn names(&self) -> Result<Vec<Name>> {
-        let mut names = Vec::from_iter(self.store.list(&self.folder)?.iter().filter_map(|name| Name::parse(name)));
-        names.sort_unstable();
-        Ok(names)
+        Ok(Name::all_in(&self.store.list(&self.folder)?))
     }
 
     fn path(&self, Name { series, number }: Name) -> Location {

@@ -10,6 +10,7 @@
 //! - Every step is idempotent, so any step can be retried after an error, or repeated by a fenced writer.
 
 mod clean_up;
+mod copy;
 mod manifests;
 mod recover;
 mod rename;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+pub(crate) use self::copy::copy_into;
 use self::manifests::ManifestProgress;
 use crate::ledger::{Backup, FileId, LedgerError, Result, Writer};
 use crate::manifest::{Gap, ManifestQueue};
@@ -42,6 +44,8 @@ struct FileProgress {
     has_folder: HashSet<FileId>,
     /// The closed files that have been added to their tables' manifests.
     in_manifest: HashSet<FileId>,
+    /// The abandoned files whose former writers have been given the time to stop writing.
+    lease_expired: HashSet<FileId>,
     /// The final names of files that a reader has already consumed, and may have deleted.
     consumed: HashSet<Location>,
     /// For each file that was found missing, its table and the gap that it leaves.

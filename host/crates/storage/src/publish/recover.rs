@@ -1,16 +1,14 @@
 //! Finishes the files that an evicted writer left open: each is cut to its committed length, given its
 //! format's ending, and recorded as closed. A writer also abandons a file of its own that has the wrong group or ACL.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 
-use bytes::Bytes;
 use weir_core::failpoint::crash_point;
 
-use super::FilePublisher;
+use super::{FilePublisher, copy_into};
 use crate::ledger::{FileId, FileRecord, FileState, LedgerError, Result};
-use crate::store::{Access, Kind, Location, Sealed, StoreError, in_parallel};
+use crate::store::{Access, Kind, Location, Sealed, in_parallel};
 
-const COPY_CHUNK: usize = 1024 * 1024;
 const ONE_USER: &str = "only the user who wrote a file can finish it. Run all of a ledger's agents as that user, or give \
                         them one hdfs.proxyUser";
 
@@ -49,8 +47,9 @@ impl FilePublisher {
             }
         })?;
 
-        self.writer.outlast_terms(refuges.iter().map(|(_, refuge)| refuge));
-        let ready = abandoned().into_iter().filter(|(id, file)| file.trail.last() == Some(&self.refuge(id, file)));
+        let mut ready = abandoned();
+        ready.retain(|(id, file)| file.trail.last() == Some(&self.refuge(id, file)));
+        self.wait_for_former_writers(&ready);
         let mut finished = Vec::new();
         for (id, result) in in_parallel(ready, |(id, file)| (id, self.finish(&file))) {
             match result {
@@ -67,6 +66,14 @@ impl FilePublisher {
     /// The file of this final name has served its purpose, so its reader may have deleted it unpublished.
     pub fn note_consumed(&self, final_names: Vec<Location>) {
         self.files.lock().consumed.extend(final_names);
+    }
+
+    /// Waits only once for each file, since a fenced writer stops for good when its lease has ended.
+    fn wait_for_former_writers(&self, files: &[(FileId, FileRecord)]) {
+        let lease_expired = self.files.lock().lease_expired.clone();
+        let new_files = files.iter().filter(|(id, _)| !lease_expired.contains(id));
+        self.writer.outlast_terms(new_files.filter_map(|(_, file)| file.trail.last()));
+        self.files.lock().lease_expired.extend(files.iter().map(|(id, _)| id.clone()));
     }
 
     /// A path that no earlier owner knows, so that none can move the file again.
@@ -104,16 +111,9 @@ impl FilePublisher {
                 Some(_) => store.origin(&path.parent(), &file.published.parent())?.create(store, &path)?,
                 None => store.create(&path, file.access)?,
             };
-            let mut reader = BufReader::with_capacity(COPY_CHUNK, store.read(original)?.take(file.length));
-            let mut copied = 0;
-            while copied < file.length {
-                let chunk = Bytes::copy_from_slice(reader.fill_buf().map_err(StoreError::io("copy", original))?);
-                if chunk.is_empty() {
-                    return Err(LedgerError::Short { file: original.clone(), found: copied, committed: file.length });
-                }
-                reader.consume(chunk.len());
-                copied += chunk.len() as u64;
-                copy.write(chunk)?;
+            let copied = copy_into(store.read(original)?.take(file.length), original, &mut *copy)?;
+            if copied < file.length {
+                return Err(LedgerError::Short { file: original.clone(), found: copied, committed: file.length });
             }
             if !file.ending.is_empty() {
                 copy.write(file.ending.clone().into())?;

@@ -13,6 +13,7 @@ impl FilePublisher {
         let (mut progress, snapshot) = (self.files.lock(), self.writer.snapshot());
         // A published file leaves the ledger at the next commit, and is forgotten here after that.
         progress.has_folder.retain(|id| snapshot.files.contains_key(id));
+        progress.lease_expired.retain(|id| snapshot.files.contains_key(id));
         progress.in_manifest.retain(|id| snapshot.files.contains_key(id));
         self.writer.own_files(|id, file| match file.state {
             FileState::Open => file.account.is_some() && !progress.has_folder.contains(id),

@@ -82,7 +82,7 @@ impl Verifier<'_> {
         sources::check(&accounts, &mut report);
         let files = self.stranded_files(&partitions, &accounts)?;
         files.iter().chain(self.stranded).for_each(|stranded| report.note_stranded(stranded, &accounts));
-        report.gaps.sort_by_key(|gap| (gap.found_at, gap.source.clone(), gap.stream.clone(), gap.start));
+        report.sort_gaps();
         report.findings.sort_by(|one, other| (one.state, &one.file).cmp(&(other.state, &other.file)));
         Ok(report)
     }

@@ -120,6 +120,13 @@ impl Report {
         });
     }
 
+    /// Sorts the gaps by when they were found. The other fields give gaps of the same millisecond a fixed order.
+    pub(super) fn sort_gaps(&mut self) {
+        self.gaps.sort_by_cached_key(|gap| {
+            (gap.found_at, gap.source.clone(), gap.stream.clone(), gap.start, gap.end, gap.kind, gap.key.clone())
+        });
+    }
+
     pub(super) fn note(&mut self, state: State, file: &str, account: Option<&FileEntry>, detail: Option<String>) {
         self.findings.push(Finding { state, file: file.to_owned(), events: account.map(|it| it.events), detail });
     }
