@@ -1,4 +1,4 @@
-//! Merges the small files of each partition.
+//! `weir compact`: merges the small files of each partition.
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
@@ -14,12 +14,13 @@ use super::output::{Load, Output};
 use super::{Subject, UNCHANGED};
 
 const COMMAND: &str = "compact";
-/// Partitions are committed together up to about this much. That bounds what a kill wastes, and a query's gap.
+/// Whole partitions are committed together, up to about this many files or bytes. The limit bounds the work that a kill
+/// wastes, and the time for which a query misses events.
 const ROUND_FILES: usize = 1000;
 const ROUND_BYTES: u64 = 4 << 30;
 
 pub struct Compaction {
-    /// Files of under half of this are small.
+    /// The size to aim for, in bytes. A file of under half this size counts as small.
     pub size: u64,
     pub mixes_prefixes: bool,
     pub applies: bool,
@@ -44,7 +45,7 @@ pub struct Merged {
 }
 
 impl Compaction {
-    /// `files` are in the order of their partitions. What was done before an error is in `report`.
+    /// `files` must be sorted by partition. After an error, `report` has what was done before it.
     pub fn run(
         &self,
         subject: &Subject,
@@ -79,7 +80,7 @@ impl Compaction {
         Ok(())
     }
 
-    /// The files that can be merged with each other.
+    /// Groups the files that can be merged with each other.
     fn groups<'a>(&self, originals: &'a [Original<'a>]) -> Vec<Vec<&'a Original<'a>>> {
         let mut groups: Vec<Vec<&Original>> = Vec::new();
         let mut by_name: HashMap<_, Vec<usize>> = HashMap::default();
@@ -128,7 +129,7 @@ impl Compaction {
         draft.commit(COMMAND, old.collect(), new).map(|()| summaries)
     }
 
-    /// No original is split, so each new file's account is the exact sum of some old ones.
+    /// No original is split, so each new file's manifest entry is the exact sum of some old entries.
     fn merge<'a>(&self, draft: &Draft, group: &[&'a Original<'a>]) -> Result<Vec<FileEntry>> {
         let (mut pattern, partition) = (group[0].pattern.clone(), folder_of(&group[0].file.path));
         if group.iter().any(|original| original.pattern != pattern) {

@@ -1,4 +1,4 @@
-//! A rewrite until it commits: its staging folder, and the turn that it takes at the head.
+//! A rewrite up to its commit: its staging folder, and the compare-and-swap of the table's head.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -22,18 +22,19 @@ use super::Subject;
 use super::original::Original;
 
 const ID_TIME: &str = "%Y%m%dT%H%M%SZ";
-/// Whether another host's rewrite is alive cannot be known. Discarding a live one costs only its work.
+/// Nothing shows whether another host's rewrite is alive, so it is discarded at this age. Discarding a live rewrite
+/// only wastes its work.
 const LONGEST_STAGING: TimeDelta = TimeDelta::days(7);
 
-/// Dropping it discards what has not been committed.
+/// A rewrite in staging. Dropping a draft discards it, unless it has been committed.
 pub struct Draft<'a> {
     pub subject: &'a Subject<'a>,
     id: String,
     folder: Location,
-    /// What the digits of its files' names start with.
+    /// How the number in each new file's name starts.
     digits: String,
     files: AtomicU64,
-    /// What a new file's restriction would be, in each partition that has been looked at.
+    /// For each partition that has been probed, the restriction that a new file would get there.
     usual: Mutex<HashMap<String, Option<Permissions>>>,
 }
 
@@ -58,14 +59,16 @@ impl<'a> Draft<'a> {
         self.folder.join(NEW).join(name_of(path))
     }
 
-    /// Creates a file with what its partition gives to new files. `path` is where it will be in the table.
+    /// Creates a staged file with the group and the ACL that its partition gives. `path` is the file's future path in
+    /// the table.
     pub fn create(&self, path: &str) -> Result<Box<dyn OpenFile>> {
         let area = &self.subject.area;
         let origin = area.store().origin(&self.folder.join(NEW), &area.root.join(folder_of(path)))?;
         Ok(origin.create(area.store(), &self.staged(path))?)
     }
 
-    /// Gives a new file the permissions of an original that has been restricted by itself, and not by its partition.
+    /// Gives a new file the permissions of an original, if the original is restricted otherwise than its partition's
+    /// files would be.
     pub fn restrict_like(&self, path: &str, original: &Original) -> Result<()> {
         let (area, Some(restriction)) = (&self.subject.area, &original.restriction) else { return Ok(()) };
         let usual = self.usual_restriction(folder_of(&original.file.path))?;
@@ -88,7 +91,7 @@ impl<'a> Draft<'a> {
         Ok(known[partition].clone())
     }
 
-    /// Puts the new files in the place of the old.
+    /// Replaces the old files with the new files.
     pub fn commit(self, command: &str, old: Vec<OldFile>, new: Vec<FileEntry>) -> Result<()> {
         let (subject, area) = (self.subject, &self.subject.area);
         let plan = Plan { command: command.to_owned(), made: now(), old, new };
@@ -102,11 +105,12 @@ impl<'a> Draft<'a> {
             if unhidden(&head) == unhidden(&self.id) {
                 break obstacle;
             }
-            // Another has had the turn after ours, and has finished ours first.
+            // A later rewrite has taken the head, and has finished this rewrite first.
             if !area.store().exists(&self.folder)? {
                 break None;
             }
-            // No rewrite can touch the table from here on without moving the head.
+            // From here on no rewrite can touch the table without moving the head, so the check holds if the swap
+            // succeeds.
             self.check(&plan).context(super::UNCHANGED)?;
             crash_point("rewrite-before-head");
             area.move_head(&head, &self.id)?;
@@ -125,7 +129,8 @@ impl<'a> Draft<'a> {
         let old = self.folder.join(OLD);
         let made = in_parallel(&losing, |folder| store.make_folder(&old.join(folder), Access::Everyone));
         made.into_iter().collect::<Result<(), _>>()?;
-        // Once the originals are out there is no way back, so a partition that would refuse its files is found now.
+        // Once the originals are out there is no way back, so a partition that would refuse new files must be found
+        // now.
         let probe = |folder: &&str| {
             let folder = root.join(folder);
             store.make_folder(&folder, Access::Everyone)?;
@@ -166,7 +171,7 @@ impl Drop for Draft<'_> {
 }
 
 impl Subject<'_> {
-    /// Finishes what an earlier command has committed, and clears away what dead ones have not.
+    /// Finishes the rewrite that an earlier command has committed, and removes the drafts of dead commands.
     pub fn recover(&self) -> Result<()> {
         for sink in &self.table.sinks {
             if let Err(error) = hide_metadata(&self.table.stores, &self.table.root, &sink.shape) {
@@ -186,7 +191,8 @@ impl Subject<'_> {
                 self.area.advance(&id, Phase::Staging, Phase::Trash)?;
             }
         }
-        // Someone else may be emptying it too, and only its owner can remove what is private.
+        // Errors are ignored: another process may be emptying the trash too, and only its owner can remove a private
+        // folder.
         for id in self.area.ids(Phase::Trash)? {
             self.area.store().remove(&self.area.folder(Phase::Trash, &id)).ok();
         }
@@ -194,7 +200,7 @@ impl Subject<'_> {
     }
 }
 
-/// `names` are those in its folder, of which one is that of its process.
+/// `names` is the listing of the rewrite's folder, in which one name is `<process id>@<host>`.
 fn is_abandoned(id: &str, names: &[String]) -> bool {
     let own_host = names.iter().filter_map(|name| name.split_once('@')).find(|(_, host)| *host == hostname());
     let process = own_host.and_then(|(process, _)| Pid::from_raw(process.parse().ok().filter(|&id| id > 0)?));

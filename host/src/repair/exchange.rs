@@ -1,5 +1,7 @@
-//! Carries out a committed plan. Anyone may, as often as need be and beside others: each step is a rename that only
-//! one can win, or an entry that may be repeated.
+//! Carries out a committed plan: moves the originals out of the table, and the new files in.
+//!
+//! Any number of processes may do this, repeatedly and at the same time. Each step is either a rename that only one
+//! process can win, or a manifest entry that may be repeated.
 
 use std::collections::HashSet;
 
@@ -17,16 +19,16 @@ use super::Subject;
 const UNFINISHED: &str = "a rewrite could not be finished, so queries may miss some events until this is run again";
 
 impl Subject<'_> {
-    /// Takes the rewrite that the head names to its end. If this call had to undo it, the reason comes back.
+    /// Finishes the rewrite that the head names. If this call had to undo the rewrite, it returns the reason.
     pub(super) fn exchange(&self, id: &str) -> Result<Option<Error>> {
-        // In this order, since its folder may be hidden meanwhile.
+        // The name without the dot comes first, since the folder may be hidden between the two calls.
         let obstacle = self.follow_phases(unhidden(id)).context(UNFINISHED)?;
         Ok(obstacle.or(self.follow_phases(&hidden(id)).context(UNFINISHED)?))
     }
 
     fn follow_phases(&self, id: &str) -> Result<Option<Error>> {
         let (area, mut obstacle) = (&self.area, None);
-        // A user who could not move its files must not take it for hindered, and undo it.
+        // A user who may not move the rewrite's files must fail here, or the failure would undo the rewrite.
         for folder in [Phase::Staging, Phase::Leaving, Phase::Returning, Phase::Entering].map(|it| area.folder(it, id))
         {
             if area.store().exists(&folder)? {
@@ -39,7 +41,7 @@ impl Subject<'_> {
             obstacle = self.each("moving the originals out", &plan.old, |file| self.take_out(file, &old)).err();
             crash_point("rewrite-after-leaving");
             let next = if obstacle.is_some() { Phase::Returning } else { Phase::Entering };
-            // Whoever moves the folder on decides, and may have caused the obstacle by that.
+            // The process that moves the folder on decides the outcome, and its rename may be what caused the error.
             if !area.advance(id, Phase::Leaving, next)? {
                 obstacle = None;
             }
@@ -56,7 +58,7 @@ impl Subject<'_> {
         Ok(obstacle)
     }
 
-    /// It makes no folder, or it could bring back that of a phase that has ended.
+    /// Creates no folder, since that could bring back the folder of a phase that has ended.
     fn take_out(&self, file: &OldFile, old: &Location) -> Result<()> {
         let (store, from, to) = (self.area.store(), self.area.root.join(&file.path), old.join(&file.path));
         crash_point("rewrite-before-out");
@@ -102,8 +104,8 @@ impl Subject<'_> {
         Ok(())
     }
 
-    /// It also asks the agents to mark new partitions. The sink's command is owed a call even for a marker that is
-    /// right already, since a run that has died may have changed it.
+    /// Also asks the agents to mark new partitions. A notification is queued even for a marker that is already right,
+    /// since a run that died may have changed the marker.
     fn refresh_markers(&self, plan: &Plan) -> Result<()> {
         let Some(partitioning) = self.table.sinks.iter().find_map(|sink| sink.partitioning.as_ref()) else {
             return Ok(());

@@ -1,9 +1,9 @@
-//! Replaces a table's published files with others that hold the same events.
-//! `docs/internals/rewrites.md` has the protocol.
+//! Rewrites: replaces a table's published files with new files that hold the same events. `docs/internals/rewrites.md`
+//! has the protocol.
 //!
-//! - Until a plan is committed the table is untouched. After that, whoever comes next takes the plan to its end.
+//! - The table is untouched until a plan is committed. After that, any later command can finish the plan.
 //! - All of a plan's originals leave before any of its new files enters, so the table never holds an event twice.
-//! - An original is only ever renamed, until someone asks for it to be deleted.
+//! - An original is only renamed, until a user asks for it to be deleted.
 
 mod compact;
 mod draft;
@@ -33,9 +33,9 @@ const UNCHANGED: &str = "no file was replaced";
 pub struct Subject<'a> {
     pub table: &'a Table,
     pub area: Area,
-    /// Of its sink.
+    /// The format that the table's sink writes.
     pub format: Format,
-    /// A file with no account may be open, although it has its final name.
+    /// Flume may still be writing a file that has no manifest entry, although the file has its final name.
     pub flume_may_be_writing: bool,
     pub deletes_originals: bool,
     pub progress: ProgressBar,

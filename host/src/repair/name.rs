@@ -1,11 +1,11 @@
-//! The parts of a file's name.
+//! Splits a file's name into the parts that a rewritten file keeps.
 
 use weir_storage::format::Codec;
 
-/// Flume's names have 13, for the time in milliseconds.
+/// Flume's names have 13 digits, for the time in milliseconds.
 const FEWEST_DIGITS: usize = 10;
 
-/// What goes around the digits of a name. New files keep that of their originals.
+/// The text around the digits of a name. A new file keeps the pattern of its originals.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pattern {
     pub prefix: String,

@@ -1,4 +1,4 @@
-//! Reads a published file whole, and checks it against its account.
+//! Reads the whole of a published file, and checks it against its manifest entry.
 
 use std::io::{self, BufReader, Read};
 
@@ -14,21 +14,22 @@ use weir_storage::table::rewrites::plan::OldFile;
 use super::Subject;
 use super::name::Pattern;
 
-/// Each read from HDFS is a request.
+/// Each read from HDFS is a request, so reads are large.
 const READ_BYTES: usize = 4 << 20;
 
 /// A file that has been read to its end.
 pub struct Original<'a> {
-    /// Its events are those of its account, if it has one: an event may be several lines.
+    /// The count of events is the manifest entry's if there is one, since an event may be several lines.
     pub file: OldFile,
     pub records: u64,
     pub kind: Kind,
     pub pattern: Pattern,
-    /// Who may read it, unless that is everyone who can reach it.
+    /// Who may read the file. `None` if everyone who can reach it may.
     pub restriction: Option<Permissions>,
     pub account: Option<&'a FileEntry>,
 }
 
+/// A file that a rewrite skips, and why.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct LeftAlone {
     pub file: String,
@@ -36,7 +37,7 @@ pub struct LeftAlone {
 }
 
 impl Subject<'_> {
-    /// The outer error is one that ends the command: of the store, or of `visit`.
+    /// Reads a file for the first time. The outer error comes from the store or from `visit`, and ends the command.
     pub(super) fn survey<'a>(
         &self,
         listed: &File,
@@ -72,7 +73,7 @@ impl Subject<'_> {
         Ok(Ok(Original { file, records, kind, pattern: Pattern::of(name_of(&listed.path)), restriction, account }))
     }
 
-    /// Fails unless the file is as the survey found it.
+    /// Fails unless the file is as it was at the first reading.
     pub(super) fn read_again(&self, original: &Original, mut visit: impl FnMut(Records) -> Result<()>) -> Result<()> {
         let OldFile { path, length, checksum, .. } = &original.file;
         let place = self.area.root.join(path);

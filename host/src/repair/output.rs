@@ -1,4 +1,4 @@
-//! A new file, in staging, and the account that it will have.
+//! Writes one of a rewrite's new files in staging, and builds its manifest entry.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ use super::draft::Draft;
 use super::name::Pattern;
 use super::original::Original;
 
-/// Records as an encoder takes them.
+/// Records in the form that an encoder takes.
 pub struct Load {
     batch: Batch,
     keys: Vec<i64>,
@@ -31,7 +31,7 @@ impl Load {
     }
 }
 
-/// Each event's offset is its place in the batch.
+/// Makes a batch in which each event's offset is its index.
 pub fn numbered(bodies: Packed) -> Batch {
     let offsets = Vec::from_iter(0..bodies.len() as u64);
     Batch::from_stream(String::new(), bodies, &offsets)
@@ -42,7 +42,7 @@ pub struct Output<'a> {
     encoder: Box<dyn Encoder>,
     ending: &'static [u8],
     pub account: FileEntry,
-    /// Those that it has records of.
+    /// The originals whose records are in this file.
     originals: Vec<&'a Original<'a>>,
 }
 
@@ -54,7 +54,7 @@ impl<'a> Output<'a> {
         Ok(Self { file, encoder: kind.encoder(), ending: kind.format.ending(), account, originals: Vec::new() })
     }
 
-    /// It leaves the account's counts of events to the caller.
+    /// The caller must add the events to the entry's counts.
     pub fn append(&mut self, from: &'a Original<'a>, load: &Load, records: impl Iterator<Item = usize>) -> Result<()> {
         if self.originals.last().is_none_or(|last| last.file.path != from.file.path) {
             self.originals.push(from);
@@ -65,7 +65,7 @@ impl<'a> Output<'a> {
         if self.encoder.buffered() >= FRAME_BYTES { self.flush() } else { Ok(()) }
     }
 
-    /// With what is not written yet, as if that did not compress.
+    /// The file's length, with the buffered bytes counted as if they did not compress.
     pub fn length(&self) -> u64 {
         self.account.length + self.encoder.buffered() as u64
     }
@@ -75,7 +75,7 @@ impl<'a> Output<'a> {
         crash_point("rewrite-before-close");
         self.write(Bytes::from_static(self.ending))?;
         self.file.close()?;
-        // Files are merged only with others that are restricted alike.
+        // Only originals with equal permissions share a new file, so the first stands for all.
         self.originals.first().map_or(Ok(()), |original| draft.restrict_like(&self.account.path, original))?;
         let accounts = self.originals.iter().filter_map(|original| original.account);
         let earlier = accounts.clone().flat_map(|account| &account.rewrite).flat_map(|rewrite| &rewrite.through);

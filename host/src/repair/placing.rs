@@ -1,4 +1,4 @@
-//! Asks the guests where the records of a file belong.
+//! Runs a file's records through the guests, to find the partition in which each record belongs.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -18,7 +18,7 @@ use super::unwrapping;
 pub struct Placed {
     /// The records of each partition, in their order. The file's own partition may be among them.
     pub partitions: BTreeMap<String, Vec<u32>>,
-    /// How many stay only because the guests gave them no place.
+    /// How many records stay only because they lack a header or a time that the path needs.
     pub unplaced: u64,
 }
 
@@ -69,7 +69,8 @@ impl<'a> Placer<'a> {
         Ok(placed)
     }
 
-    /// Returns the folder that the path's own values lead to. A stored time is kept if it leads there too.
+    /// Sets the headers that the file's path gives, and returns the folder to which those values alone lead. A record's
+    /// stored time is kept if it leads to that folder too.
     fn restore_headers(&self, batch: &mut Batch, values: &PathValues, keys: &[i64]) -> Option<String> {
         let mut bare = super::output::numbered([b""].into_iter().collect());
         for (name, value) in &values.headers {
@@ -93,7 +94,8 @@ impl<'a> Placer<'a> {
     }
 }
 
-/// Keeps each level of the old folder that the guests have not changed, such as the name of another agent's host.
+/// Keeps each level of the old folder that the guests have not changed, such as a level that names another agent's
+/// host.
 fn merged(own: &str, as_filed: Option<&str>, new: &str) -> String {
     let levels = |folder| str::split(folder, '/');
     match as_filed {
@@ -106,7 +108,7 @@ fn merged(own: &str, as_filed: Option<&str>, new: &str) -> String {
     }
 }
 
-/// An event that did not come out once and unchanged: its place in the batch, and what became of it.
+/// The first event that did not come out exactly once and unchanged: its index in the batch, and what became of it.
 fn first_misdeed(passed: &Passed, bodies: &Packed) -> Option<(u64, String)> {
     if let Some(letter) = passed.dead_letters.first() {
         return Some((letter.offset, format!("was rejected by {}: {}", letter.refused_by, letter.reason)));

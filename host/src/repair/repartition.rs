@@ -1,4 +1,4 @@
-//! Moves each event to the partition where it now belongs, in one plan.
+//! `weir repartition`: moves each event to the partition where it now belongs, in one rewrite.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -25,7 +25,7 @@ const COMMAND: &str = "repartition";
 pub struct Repartition<'a> {
     pub chain: &'a Chain,
     pub folders: &'a Folders,
-    /// At which a new file is closed.
+    /// The size in bytes at which a new file is closed.
     pub size: u64,
     pub applies: bool,
 }
@@ -34,12 +34,12 @@ pub struct Repartition<'a> {
 #[serde(rename_all = "camelCase")]
 pub struct Repartitioned {
     pub moves: Vec<Move>,
-    /// In the files that could be read.
+    /// The events in the files that could be read.
     pub events: u64,
     pub moved: u64,
-    /// Those that stay because the path needs a header or a time that they lack.
+    /// The events that stay because they lack a header or a time that the path needs.
     pub unplaced: u64,
-    /// Those in which something moves.
+    /// The files from which at least one event moves.
     pub old_files: u64,
     pub new_files: u64,
     pub left_alone: Vec<LeftAlone>,
@@ -52,7 +52,7 @@ pub struct Move {
     pub events: u64,
 }
 
-/// The events that leave one partition for another.
+/// How many events move, by their old and their new partition.
 type Moves = BTreeMap<(String, String), u64>;
 
 struct Surveyed<'a> {
@@ -118,12 +118,12 @@ impl Repartition<'_> {
             true => Err(Cancelled.into()),
             false => survey(file).inspect_err(|_| has_failed.store(true, Ordering::Relaxed)),
         });
-        // The first failure cancels the others, and is the one to report.
+        // The first failure cancels the other files, so it is sorted ahead of the cancellations.
         surveyed.sort_by_key(|found| found.as_ref().is_err_and(|error| error.is::<Cancelled>()));
         surveyed.into_iter().collect()
     }
 
-    /// The guests start afresh, and it is their answers of this time that count.
+    /// The guests are started again, and their answers in this run are the ones that count.
     fn write<'a>(&self, draft: &Draft, originals: &'a [Original<'a>]) -> Result<(Vec<FileEntry>, Moves)> {
         let subject = draft.subject;
         subject.announce("writing", originals.iter().map(|original| original.file.length).sum());
@@ -201,7 +201,7 @@ impl<'a> Outputs<'a, '_> {
             };
             output.append(from, load, records.iter().map(|&record| record as usize))?;
             output.account.events += events;
-            // Which of its events were late is not known, so the count stays with those that stay.
+            // Nothing says which of the original's events were late, so the count goes with the events that stay.
             let staying_late = if partition == folder_of(&from.file.path) { events.min(*late) } else { 0 };
             output.account.late += staying_late;
             *late -= staying_late;

@@ -1,6 +1,6 @@
-//! Shares out a repartition's new files among passes, and remembers which of them each event is for.
+//! Divides a repartition's new files among passes, and remembers which new file each event is for.
 //!
-//! The guests are asked only in the first pass. If they were asked again and answered otherwise, an event could be
+//! The guests are run only in the first pass. If they were run again and answered differently, an event could be
 //! written twice or never.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,16 +15,16 @@ use weir_storage::store::Permissions;
 use super::name::Pattern;
 use super::original::Original;
 
-/// Each holds a frame in memory.
+/// The most files that one pass writes. Each open file holds a frame in memory.
 const MAX_OPEN_FILES: u32 = 256;
 const SCRATCH: &str = "cannot use a temporary file (help: set TMPDIR to a folder with room for 4 bytes an event)";
 
-/// The number of a partition, a pattern of names and a kind, whose events can share a file.
+/// Numbers one combination of partition, name pattern, kind and permissions. Events with one target can share a file.
 pub type Target = u32;
-/// Some records of one batch, in their order, by their target.
+/// The indices of some records of one batch, in order, grouped by target.
 pub type Shares = BTreeMap<Target, Vec<u32>>;
 
-/// The records of an original, from `first` to its end, whose targets are in the scratch file.
+/// The records of an original, from `first` to the end, whose targets are in the scratch file.
 pub struct Trail<'a> {
     pub original: &'a Original<'a>,
     first: u64,
@@ -63,7 +63,8 @@ impl<'a> Routes<'a> {
         (self.partitions.len() as u32).div_ceil(MAX_OPEN_FILES)
     }
 
-    /// Takes the shares of a whole batch that follows `before` records, and returns those of the first pass.
+    /// Takes the targets of a whole batch, which follows `before` records of the original. Returns those that belong to
+    /// the first pass, and saves the others for later passes.
     pub fn defer(&mut self, original: &'a Original<'a>, before: u64, mut shares: Shares) -> Result<Shares> {
         if self.passes() <= 1 {
             return Ok(shares);
@@ -86,9 +87,10 @@ impl<'a> Routes<'a> {
         Ok(shares)
     }
 
-    /// A later pass's shares of the `count` records that follow `before`. Batches need not end where they did at first.
+    /// The targets in a later pass of the `count` records that follow `before`. Batches need not end where they did in
+    /// the first pass.
     pub fn recall(&self, trail: &Trail, pass: u32, before: u64, count: u64) -> Result<Shares> {
-        // A file that has grown is refused when it has been read.
+        // A file may have grown since the first pass. It is refused once it has been read to its end.
         let wanted = before.max(trail.first)..(before + count).min(trail.original.records);
         let mut targets = vec![[0; size_of::<Target>()]; wanted.end.saturating_sub(wanted.start) as usize];
         let offset = trail.offset + (wanted.start - trail.first) * size_of::<Target>() as u64;

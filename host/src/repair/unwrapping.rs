@@ -1,4 +1,4 @@
-//! From the records of a file back to events: the bodies, and the headers that were stored with them.
+//! Turns the records of a file back into events: the bodies, and the headers that were stored with them.
 
 use memchr::memmem;
 use weir_core::event::{Batch, Origin, Packed};
@@ -6,13 +6,13 @@ use weir_storage::format::avro::{EVENT_SCHEMA, binary};
 use weir_storage::format::read::Kind;
 use weir_storage::format::{Format, Serializer, Text};
 
-/// A batch's columns are dense, so a file must not choose how many there are.
+/// A batch's header columns are dense, so a file must not be able to create any number of them.
 const MAX_HEADERS: usize = 256;
 
 type Headers<'a> = Vec<(&'a [u8], &'a [u8])>;
 type Unwrap = for<'a> fn(&'a [u8], &mut Headers<'a>) -> Option<&'a [u8]>;
 
-/// Each event's offset is its place in the batch. A record that is not wrapped as expected is all body.
+/// Each event's offset is its index in the batch. A record that is not wrapped as expected becomes the body, whole.
 pub fn events(records: &Packed, kind: &Kind, table: Format) -> Batch {
     let has_headers =
         |format| matches!(format, Format::Stream { serializer: Serializer::Text(Text { with_headers: true, .. }), .. });
@@ -41,7 +41,7 @@ fn avro_event<'a>(mut record: &'a [u8], headers: &mut Headers<'a>) -> Option<&'a
     binary::bytes(&mut record)
 }
 
-/// Nothing in it is escaped, so a value that holds `, ` or `} ` is misread.
+/// This format escapes nothing, so a value that holds `, ` or `} ` is misread.
 fn header_and_text<'a>(record: &'a [u8], headers: &mut Headers<'a>) -> Option<&'a [u8]> {
     let (mut map, body) = split_once(record.strip_prefix(b"{")?, b"} ")?;
     while !map.is_empty() {

@@ -1,14 +1,15 @@
-//! The first line of a ledger's snapshot, a page of accounts, a rewrite's plan and a journal of swaps: what the file
-//! is, its format's version, and the CRC-32C of the rest.
+//! The first line of Weir's metadata files, such as a ledger's snapshot, a manifest file or a rewrite's plan.
+//!
+//! The line has three words: what the file is, the version of its format, and the CRC-32C of the rest of the file.
 
 pub struct Envelope {
     pub magic: &'static str,
-    /// The one that this release writes. It also reads every earlier one.
+    /// The format that this release writes. It also reads every earlier format.
     pub format: u32,
 }
 
 pub enum Flaw {
-    /// The first line is not the magic word and two more.
+    /// The first line is not the magic word followed by two more words.
     Foreign,
     Unnumbered,
     TooNew(u32),
@@ -33,12 +34,13 @@ impl Envelope {
         }
     }
 
-    /// That of a later release, whatever else it has put in the line.
+    /// The file's format if a later release wrote it, whatever else that release has put in the first line.
     pub fn newer_format(&self, bytes: &[u8]) -> Option<u32> {
         self.split(bytes).0.first()?.parse().ok().filter(|&format| format > self.format)
     }
 
-    /// The first few words after the magic one, or none without it. And what follows the line.
+    /// Returns the first few words after the magic word, and the bytes after the first line. There are no words if the
+    /// magic word is missing.
     fn split<'a>(&self, bytes: &'a [u8]) -> (Vec<String>, &'a [u8]) {
         let (line, content) = bytes.split_at(memchr::memchr(b'\n', bytes).map_or(0, |end| end + 1));
         let line = String::from_utf8_lossy(line);

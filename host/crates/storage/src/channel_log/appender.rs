@@ -1,6 +1,7 @@
 //! Writes a source's log, which needs no ledger: one write and one sync commit a group of records.
 //!
-//! Each write ends with a mark. What follows the last mark was acknowledged to nobody, and the next start cuts it off.
+//! Each write ends with a mark. No client has had an acknowledgement for what follows the last mark, so the next start
+//! cuts those bytes off.
 
 use std::fs::{self, File};
 use std::io;
@@ -20,7 +21,7 @@ pub struct Appender {
     settings: Settings,
     log: Hold,
     current: OpenSegment,
-    /// Made on another thread, so that no client waits for the sync of the folder.
+    /// The next segment is created on another thread, so that no client waits for the sync of the folder.
     next: Option<JoinHandle<Result<OpenSegment>>>,
     next_event: u64,
 }
@@ -28,13 +29,13 @@ pub struct Appender {
 struct OpenSegment {
     file: File,
     number: u64,
-    /// Of what is synced.
+    /// The length that is synced.
     length: u64,
     first_written: Option<Instant>,
 }
 
 impl Appender {
-    /// It must come before the log is read, since it cuts off what a crash has left.
+    /// Call this before the log is read, since it cuts off the unfinished write that a crash may have left.
     pub fn open(settings: &Settings) -> Result<Self> {
         let log = Log::hold(&settings.folder)?;
         let mut contents = log.contents.lock();
@@ -53,8 +54,8 @@ impl Appender {
         Ok(appender)
     }
 
-    /// Numbers these records, and syncs them. After an error none of them is in the log, and it may be tried again.
-    /// Returns the segment that has them, and its length.
+    /// Numbers, writes and syncs these records. Returns the number and the new length of the segment that has them.
+    /// After an error none of the records is in the log, and the call may be tried again.
     pub fn append(&mut self, records: &mut [u8]) -> Result<(u64, u64)> {
         let Settings { folder, reserve, .. } = &self.settings;
         let has_room = !folder.has_less_free_than(records.len() as u64 + reserve);
@@ -73,7 +74,7 @@ impl Appender {
         Ok((self.current.number, self.current.length))
     }
 
-    /// Ends the segment if it is full, or if it is being delivered and can soon be deleted.
+    /// Starts a new segment if the current one is full, or if its delivery has begun and it can soon be deleted.
     pub fn roll_if_due(&mut self) -> Result<()> {
         let taken = self.log.contents.lock().taken;
         let is_old = self.current.first_written.is_some_and(|since| since.elapsed() >= SPENT_AFTER);
@@ -101,7 +102,7 @@ impl Appender {
 }
 
 impl Drop for Appender {
-    /// The reader may now pass the last segment, and so delete it.
+    /// Lets the reader pass the last segment, so that the segment can be deleted.
     fn drop(&mut self) {
         self.next.take().map(JoinHandle::join);
         self.log.contents.lock().note_end_of_appending();
@@ -147,7 +148,7 @@ impl OpenSegment {
     }
 }
 
-/// The rest is synced: a process may have died between a write and its sync.
+/// Also syncs the bytes that stay, because a process may have died between a write and its sync.
 fn cut_unfinished_write(path: &str, number: u64) -> io::Result<()> {
     let file = File::options().read(true).write(true).open(path)?;
     file.set_len(Segment::new(file.try_clone()?, number, None)?.length_of_whole_writes()?)?;

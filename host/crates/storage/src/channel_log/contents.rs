@@ -1,10 +1,11 @@
-//! Which segments a channel has, where they are, and how much of each is committed. Nothing here writes.
+//! Finds which segments a channel has, where they are, and how much of each is committed. This module only reads.
 //!
-//! A published segment is whole. For any other only its ledger knows, which the folder has a link to and a backup of.
-//! A source's log has no ledger: its appender says how much of the last segment is synced.
+//! A published segment is committed in full. The committed length of any other segment is in the upstream ledger, and
+//! the channel's folder has a link to that ledger and a backup of it. A source's log has no ledger: its appender says
+//! how much of the last segment is synced.
 //!
-//! Segments are named by the clock. So a new one comes after every position that was ever given out, even if the
-//! folder has been emptied or restored from an older copy since.
+//! Segments are named by the clock. So a new segment comes after every position that was ever given out, even if the
+//! folder has since been emptied or restored from an older copy.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -20,35 +21,35 @@ use crate::store::Location;
 
 #[derive(Clone, PartialEq)]
 pub struct Whereabouts {
-    /// In the order in which it moves through them.
+    /// The paths at which the segment may be, oldest first.
     pub places: Vec<Location>,
-    /// `None` once it is closed.
+    /// The committed length, or `None` once the segment is closed.
     pub committed: Option<u64>,
 }
 
 pub struct Contents {
     pub folder: Folder,
-    /// The downstream flow has committed all that is before it.
+    /// The delivered position: the downstream flow has committed every event before it.
     pub taken: Position,
     pub published: BTreeSet<u64>,
-    /// By the id of their ledger.
+    /// The unpublished segments, by the id of their ledger.
     pub unpublished: BTreeMap<String, BTreeMap<u64, Whereabouts>>,
     /// The segment that a source is appending to, and how much of it is synced.
     appending: Option<(u64, u64)>,
-    /// The last segment that was there at the start. Nothing adds to it.
+    /// The last segment that existed when the folder was opened. Nothing appends to that segment.
     inherited: Option<u64>,
-    /// The highest segment that a reader has come to, which may since have been found missing.
+    /// The highest segment that a reader has reached, even if the reader found it missing.
     visited: Option<u64>,
-    /// What [`Self::end`] said, while it holds.
+    /// The cached result of [`Self::end`].
     end: Option<u64>,
     is_listed: bool,
 }
 
 pub struct Next {
     pub number: u64,
-    /// `None` if something has deleted it.
+    /// `None` if something has deleted the segment.
     pub segment: Option<Segment>,
-    /// It will not grow.
+    /// The segment will not grow.
     pub is_finished: bool,
 }
 
@@ -84,12 +85,12 @@ impl Contents {
         Ok(contents.end()? - contents.taken.event)
     }
 
-    /// A folder that cannot be read may well have some.
+    /// True also for a folder that cannot be read, since it may well have events.
     pub fn has_events(folder: &Folder) -> bool {
         folder.path().exists() && !matches!(Self::size_of(folder), Ok(0))
     }
 
-    /// Takes in what a source's appender has just synced. `end` is the number of its next event.
+    /// Records what a source's appender has just synced. `end` is the number of the appender's next event.
     pub fn note_appended(&mut self, segment: u64, length: u64, end: u64) {
         self.published.insert(segment);
         (self.appending, self.end) = (Some((segment, length)), Some(end));
@@ -99,7 +100,7 @@ impl Contents {
         (self.appending, self.end, self.is_listed) = (None, None, false);
     }
 
-    /// Takes in what an upstream ledger has just committed.
+    /// Records what an upstream ledger has just committed.
     pub fn note(&mut self, ledger: &Snapshot) {
         let whereabouts = |segment| {
             let (places, committed) = ledger.whereabouts(&self.folder.closed(segment));
@@ -118,7 +119,8 @@ impl Contents {
         self.list()
     }
 
-    /// It must follow the reading of a ledger: a segment leaves that only after it is published.
+    /// Lists the published segments. Call this after reading a ledger, because a segment leaves the ledger only after
+    /// it is published.
     pub fn list(&mut self) -> Result<()> {
         let mut published = self.folder.list()?.closed;
         // An appender makes its next segment ahead of time.
@@ -155,7 +157,8 @@ impl Contents {
         loop {
             let whereabouts = self.whereabouts(number);
             let segment = open(&whereabouts, number)?;
-            // Recovery records a place before it moves a file there, so one that is nowhere twice is gone.
+            // Recovery commits a path before it moves a file there. So a segment is gone if it is at none of its paths,
+            // and the ledger still has the same paths afterwards.
             if segment.is_some() || looked.as_ref() == Some(&whereabouts) {
                 let is_finished =
                     whereabouts.committed.is_none() || Some(number) < self.last() || Some(number) <= self.inherited;
@@ -166,7 +169,7 @@ impl Contents {
         }
     }
 
-    /// The number after that of the last committed event. It is never below those that are taken.
+    /// The number after that of the last committed event. It is never below the delivered position.
     pub fn end(&mut self) -> Result<u64> {
         if !self.is_listed {
             self.list()?;
@@ -192,12 +195,12 @@ impl Contents {
         Ok(now().max(after_used).max(self.taken.segment))
     }
 
-    /// Where to read on from, given the position in the downstream flow's ledger.
+    /// Where to go on reading, given the position that the downstream flow's ledger has saved.
     ///
-    /// That ledger may be newer than this folder, and name a place that is not here. Then only what is known to be
-    /// older than the place is skipped.
+    /// That ledger may be newer than this folder, and name a position that the folder lacks. Then only the segments
+    /// that are known to be older than the position are skipped.
     pub fn resume_from(&mut self, saved: Position) -> Result<Position> {
-        // The folder's own is ahead if it is new, or if another ledger has had it since.
+        // The folder's own position is ahead if the folder is new, or if another ledger has read it since.
         if saved <= self.taken {
             return Ok(self.taken);
         }
@@ -230,7 +233,7 @@ impl Contents {
     }
 }
 
-/// In nanoseconds.
+/// The present time in nanoseconds since the epoch.
 pub fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
 }

@@ -1,4 +1,4 @@
-//! The names in a channel's folder.
+//! The names of the files in a channel's folder.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,12 +14,12 @@ const OPEN: &str = ".open";
 const TAKEN: &str = "taken-";
 const LINK: &str = "ledger-";
 
-/// A place in the log. It may name a segment that does not exist, and then means the start of the next.
+/// A position in the log. If its segment does not exist, it means the start of the next segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     pub segment: u64,
     pub offset: u64,
-    /// The number of the next event. It serves only to count.
+    /// The number of the next event, which is used only for counting.
     pub event: u64,
 }
 
@@ -36,7 +36,8 @@ pub struct Listing {
 }
 
 impl Folder {
-    /// Flume reads no subfolder of its own, and channels that share its default folder get one each.
+    /// A channel's folder is a subfolder of its data folder. Flume reads no subfolders there, and channels that share
+    /// Flume's default data folder are kept apart.
     pub fn of(data: &Path, agent: &str, channel: &str) -> Self {
         Self(Location::local(data).join(&format!("weir.{}.{}", escaped(agent), escaped(channel))))
     }
@@ -51,7 +52,7 @@ impl Folder {
         self.0.join("entrance")
     }
 
-    /// The home of the flow that empties it.
+    /// The home of the flow that empties this channel.
     pub fn exit(&self) -> Location {
         self.0.join("exit")
     }
@@ -60,7 +61,7 @@ impl Folder {
         Path::new(self.0.path())
     }
 
-    /// False if its disk does not say.
+    /// False if the file system does not report its size.
     pub fn has_less_free_than(&self, bytes: u64) -> bool {
         fail::fail_point!("channel-disk-size", |size: Option<String>| {
             fn used(folder: &Path) -> u64 {
@@ -77,7 +78,7 @@ impl Folder {
         disk.is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < bytes)
     }
 
-    /// The folders of the same agent's channels beside it, and itself.
+    /// The folders of all the agent's channels in the same data folder, including this one.
     pub fn neighbours(&self) -> Vec<Self> {
         let (data, name) = (self.0.parent(), self.0.name());
         let agent = &name[..name.rfind('.').map_or(0, |dot| dot + 1)];
@@ -94,7 +95,8 @@ impl Folder {
         self.0.join(&format!("{segment:020}{OPEN}"))
     }
 
-    /// An empty file, whose name cannot be torn and changes even on a full disk.
+    /// The empty file whose name records the delivered position. A name cannot be torn, and can be changed on a full
+    /// disk.
     pub fn taken(&self, Position { segment, offset, event }: Position) -> Location {
         self.0.join(&format!("{TAKEN}{segment}-{offset}-{event}"))
     }
@@ -139,7 +141,7 @@ impl Folder {
     }
 }
 
-/// A component's name, as part of a file's.
+/// A component's name, escaped for use in a file's name.
 pub fn escaped(name: &str) -> String {
     form_urlencoded::byte_serialize(name.as_bytes()).collect()
 }
@@ -149,7 +151,7 @@ pub fn closed_segment(name: &str) -> Option<u64> {
 }
 
 fn number_before(name: &str, suffix: &str) -> Option<u64> {
-    // Signed, so that there is room to count on from it.
+    // The number is parsed as signed, so that adding to it cannot overflow.
     name.strip_suffix(suffix).filter(|digits| digits.len() == 20)?.parse::<i64>().ok()?.try_into().ok()
 }
 

@@ -1,22 +1,24 @@
-//! Makes a batch of stored events. Neighbours mostly share their stream and their headers' names, and then cost no search.
+//! Builds a batch from stored events.
+//!
+//! Consecutive events mostly have the same stream and the same header names, and are then added without a search.
 
 use weir_core::event::{Batch, Column, Origin, Packed};
 
 use super::record::{self, Stored};
 
-/// Columns are dense, so this many fill a batch, and an event with more headers gets one to itself.
+/// Header columns are dense, so a batch is full at this many columns. An event with more headers gets its own batch.
 const MANY_HEADERS: usize = 64;
 
 #[derive(Default)]
 pub struct Gathering {
     batch: Batch,
     headers: Vec<Header>,
-    /// The last event's stream as it is stored, and its index in the batch.
+    /// The last event's stream as it is stored, and that stream's index in the batch.
     stream: Option<(Vec<u8>, u32)>,
     tag: String,
 }
 
-/// A column in the making. The last events may have no code yet.
+/// A header column that is being built. The latest events may have no code in it yet.
 struct Header {
     name: Vec<u8>,
     values: Packed,
@@ -32,7 +34,7 @@ impl Gathering {
         self.batch.is_full() || self.headers.len() >= MANY_HEADERS
     }
 
-    /// False if the event must start another batch.
+    /// Returns false, and adds nothing, if the event must start another batch.
     pub fn add(&mut self, event: &Stored) -> bool {
         if self.batch.is_empty() {
             self.batch = Batch::with_room();
@@ -57,7 +59,7 @@ impl Gathering {
         true
     }
 
-    /// With the tag of its lineage.
+    /// Returns the batch and the tag of its lineage.
     pub fn finish(mut self) -> (Batch, String) {
         for Header { name, values, mut codes } in self.headers {
             codes.resize(self.batch.len(), 0);

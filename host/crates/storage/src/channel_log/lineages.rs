@@ -1,6 +1,6 @@
-//! Carries events' lineage through a channel.
+//! Carries the lineage of events through a channel.
 //!
-//! Each lineage is written once, to a file that is named by its digest. A record has that name as its tag.
+//! Each lineage is written once, to a file that is named by its digest. A record refers to that name, which is its tag.
 
 use std::fs;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::store::{Access, Local, Store};
 
 pub struct Lineages {
     folder: Folder,
-    /// Those met so far, with their tags: about one for each source and swap.
+    /// The lineages met so far, with their tags. There is about one for each source and swap.
     known: Vec<(String, Option<Arc<Lineage>>)>,
 }
 
@@ -24,7 +24,7 @@ impl Lineages {
         Self { folder: folder.clone(), known: Vec::new() }
     }
 
-    /// Its file is on disk before any record has its tag.
+    /// Returns the lineage's tag. The lineage's file is on disk by then, and so before any record has the tag.
     pub fn tag(&mut self, lineage: &Arc<Lineage>) -> Result<String> {
         if let Some((tag, _)) = self.known.iter().rfind(|(_, known)| known.as_ref() == Some(lineage)) {
             return Ok(tag.clone());
@@ -44,7 +44,7 @@ impl Lineages {
         Ok(tag)
     }
 
-    /// A file that is lost costs only the lineage, and holds up no event.
+    /// `None` if the lineage's file is lost, which holds up no event.
     pub fn find(&mut self, tag: &str) -> Option<Arc<Lineage>> {
         if let Some((_, lineage)) = self.known.iter().rfind(|(known, _)| known == tag) {
             return lineage.clone();

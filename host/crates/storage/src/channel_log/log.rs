@@ -1,4 +1,7 @@
-//! A channel's folder while this process has it. The halves find it by its path, since a reload may restart either.
+//! A channel's folder while this process has it locked.
+//!
+//! The channel's sink and source find their shared [`Log`] by its path, since a reload may restart either without the
+//! other.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -24,7 +27,7 @@ struct Lease {
     _lock: File,
 }
 
-/// The folder stays locked until the last of these is dropped.
+/// A handle on an open log. The folder stays locked until the last handle is dropped.
 pub struct Hold(Folder, Arc<Log>);
 
 impl Deref for Hold {
@@ -46,7 +49,7 @@ impl Drop for Hold {
 
 pub struct Log {
     pub contents: Mutex<Contents>,
-    /// The number after that of the last event that the entrance has written, committed or not.
+    /// The number after that of the last event that the channel's sink has written, whether committed or not.
     pub written: AtomicU64,
     pub waker: (Sender<()>, Receiver<()>),
     /// The segments that were found shorter than their committed length.
@@ -93,13 +96,14 @@ impl Log {
         self.waker.0.try_send(()).ok();
     }
 
-    /// The events that have entered, and that the downstream flow has not committed.
+    /// How many events have entered the log, and have not been committed by the downstream flow.
     pub fn size(&self) -> Result<u64> {
         let mut contents = self.contents.lock();
         Ok(contents.end()?.max(self.written.load(Ordering::Relaxed)) - contents.taken.event)
     }
 
-    /// The downstream flow has committed this position. Returns the furthest that it ever has.
+    /// Records that the downstream flow has committed this position. Returns the furthest position that it ever
+    /// committed.
     pub fn take(&self, position: Position) -> Result<Position> {
         let mut contents = self.contents.lock();
         if position > contents.taken {
@@ -115,7 +119,7 @@ impl Log {
         Ok(contents.taken)
     }
 
-    /// Deletes the published segments that are taken.
+    /// Deletes the published segments that have been delivered.
     pub fn sweep(&self) -> Result<()> {
         let mut contents = self.contents.lock();
         contents.list()?;
@@ -126,7 +130,7 @@ impl Log {
         Ok(())
     }
 
-    /// Clears up after sources that have left the configuration, once all that they committed is taken.
+    /// Removes the files of ledgers whose sources have left the configuration, once all their events are delivered.
     pub fn sweep_untended(&self) -> Result<()> {
         let (tended, mut contents) = (self.tended.lock(), self.contents.lock());
         let (folder, taken) = (contents.folder.clone(), contents.taken.segment);
@@ -142,7 +146,8 @@ impl Log {
     }
 }
 
-/// Turns what would stop recovery into damage, which the exit reads past and reports. Returns the segments that were short.
+/// Turns whatever would stop recovery into damage, which the channel's source reports and reads past. Returns the
+/// segments that were shorter than their committed length.
 fn mend(contents: &mut Contents) -> Result<BTreeSet<u64>> {
     let (folder, mut cut_short) = (contents.folder.clone(), BTreeSet::new());
     for segment in folder.list()?.open {

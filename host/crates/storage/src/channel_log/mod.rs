@@ -1,10 +1,13 @@
-//! The file channel: a log on local disk between two flows. `docs/internals/stored-formats.md` has its format.
+//! The storage of a file channel: a log on local disk between two flows. `docs/internals/stored-formats.md` has its
+//! format.
 //!
-//! - Its segments are files of the upstream flow's ledger, so events enter in the step that moves their source on.
-//! - The exit reads no further than that ledger has committed, and its position is in the downstream flow's ledger.
-//! - A segment is deleted once that position has passed it.
+//! - The log's segments are output files of the upstream flow's ledger, so events enter the log in the commit that
+//!   advances their source.
+//! - The downstream flow reads no further than the upstream ledger has committed, and keeps its position in its own
+//!   ledger.
+//! - A segment is deleted only when the downstream flow's committed position has passed it.
 //!
-//! A listener or a command has a log of the same kind to itself, which an [`Appender`] writes.
+//! A listener or a command has its own log in this format, which an [`Appender`] writes without a ledger.
 
 mod appender;
 mod contents;
@@ -29,33 +32,33 @@ pub use self::log::{Hold, Log};
 pub use self::reader::{Reader, Step};
 pub use self::witness::Witness;
 
-/// Space comes back a segment at a time.
+/// Disk space is freed only a whole segment at a time, so segments are kept small.
 pub const LARGEST_SEGMENT: u64 = 32 << 20;
-/// A segment that is being delivered ends at this age, so that it can be deleted.
+/// A segment whose delivery has begun is closed at this age, so that it can be deleted.
 pub const SPENT_AFTER: Duration = Duration::from_secs(10);
-/// For a log that has no `minimumRequiredSpace`. Its ledgers need room to commit.
+/// The free space that a log without `minimumRequiredSpace` leaves, because its ledgers need room to commit.
 const SMALL_RESERVE: u64 = 8 << 20;
 pub const USUAL_CAPACITY: u64 = 1_000_000;
 
-/// What both halves are configured with.
+/// The configuration that the channel's sink and the channel's source share.
 #[derive(Clone)]
 pub struct Settings {
     pub name: String,
     pub folder: Folder,
-    /// The name under which a ledger has its position. It is the one that it had when its folder was made.
+    /// The name under which a ledger records the read position: the channel's name when its folder was created.
     pub ledger_name: String,
     pub witness: Option<Witness>,
-    /// In events.
+    /// The most events that the log may hold.
     pub capacity: u64,
-    /// The key that sets it.
+    /// The configuration key that sets the capacity.
     pub capacity_key: &'static str,
     pub segment_bytes: u64,
-    /// The bytes of its disk that it leaves free.
+    /// How many bytes the log leaves free on its disk.
     pub reserve: u64,
 }
 
 impl Settings {
-    /// For a log that no keys describe.
+    /// The settings of a log that has no configuration keys.
     pub fn plain(name: &str, folder: Folder) -> Self {
         Self {
             name: name.to_owned(),
@@ -69,13 +72,14 @@ impl Settings {
         }
     }
 
-    /// Room comes back only with checkpoints, so each half asks for one after this many events.
+    /// Capacity is freed only by checkpoints, so the sink and the source each ask for a checkpoint after this many
+    /// events.
     pub fn half_capacity(&self) -> u64 {
         self.capacity.div_ceil(2)
     }
 
-    /// Whether a whole segment would reach the reserve. Only what both halves have committed can be freed, so they
-    /// then take checkpoints early.
+    /// Whether one more whole segment would cut into the reserve. The sink and the source then take checkpoints early,
+    /// because only space that both have committed can be freed.
     pub fn is_short_of_space(&self) -> bool {
         self.folder.has_less_free_than(self.reserve.saturating_add(LARGEST_SEGMENT))
     }

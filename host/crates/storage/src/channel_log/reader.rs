@@ -1,4 +1,4 @@
-//! Goes through the segments in order, and past whatever is wrong with them.
+//! Reads a log's segments in order. It reports damage, gaps and missing segments, and reads on past them.
 
 use std::ops::Range;
 
@@ -23,9 +23,9 @@ pub struct Reader {
 
 pub enum Step {
     Events(Batch),
-    /// Bytes of the reader's segment that are no records.
+    /// These bytes of the current segment are not valid records.
     Damage(Range<u64>),
-    /// So many events are not where they should be.
+    /// This many events are missing from the sequence.
     Gap(u64),
     /// Something has deleted this segment.
     Missing(Location),
@@ -77,7 +77,8 @@ impl Reader {
         }
     }
 
-    /// Looks for more than the open segment is known to hold. `None` if there may be.
+    /// Looks for more data than the open segment is known to hold. Returns `None` if the caller should try to read
+    /// again.
     fn move_on(&mut self, contents: &Mutex<Contents>) -> Result<Option<Step>> {
         self.segment = None;
         let Some(Next { number, segment, is_finished }) = contents.lock().next(self.position.segment)? else {
@@ -99,7 +100,7 @@ impl Reader {
         Ok(None)
     }
 
-    /// Copies the damage that the last step found to where it outlasts its segment.
+    /// Copies the damaged bytes that the last step found to a file that outlasts their segment.
     pub fn set_aside(&mut self, damage: Range<u64>) -> Result<Location> {
         let kept = self.folder.damaged(self.position.segment, damage.start);
         Local.make_folder(&kept.parent(), Access::Owner)?;

@@ -6,10 +6,10 @@ use weir_core::event::Batch;
 
 pub const FORMAT: u32 = 1;
 const NAME: &str = "weir-channel";
-/// More than any format's first line.
+/// More bytes than the first line of any format has.
 pub const LONGEST_FIRST_LINE: usize = 64;
 
-/// No UTF-8 text has its first byte.
+/// The first byte occurs in no UTF-8 text.
 pub const MAGIC: [u8; 4] = *b"\xf5wev";
 pub const HEAD_BYTES: usize = 24;
 pub const TAG_DIGITS: usize = 12;
@@ -26,12 +26,12 @@ pub fn format_of(bytes: &[u8]) -> Option<u32> {
     bytes.starts_with(first_line(format).as_bytes()).then_some(format)
 }
 
-/// What starts a record. It has a checksum of its own, so that a damaged length is never believed.
+/// The header of a record. It has a checksum of its own, so that a damaged length is never believed.
 #[derive(Clone, Copy)]
 pub struct Head {
-    /// The event's number in the channel. For a mark, the next event's.
+    /// The event's number in the channel. In a mark, it is the next event's number.
     pub number: u64,
-    /// Of the payload. A mark has none.
+    /// The length of the payload, which is 0 in a mark.
     pub length: usize,
     checksum: u32,
 }
@@ -59,20 +59,23 @@ impl Head {
     }
 }
 
-/// It depends on the segment, so that a record of another, inside an event's body, is not taken for one of this.
+/// The checksum is seeded with the segment's number. So if an event's body contains a record of another segment, that
+/// record is not taken for one of this segment.
 fn head_checksum(covered: &[u8], segment: u64) -> u32 {
     crc32c::crc32c_append(segment as u32, covered)
 }
 
-/// What a checkpoint or a sync ends with. It shows how many events there are, even if the last of them are damaged.
+/// A mark is the empty record that ends each checkpoint or sync. It shows how many events came before it, even if the
+/// last of them are damaged.
 pub fn mark(segment: u64, next_event: u64) -> [u8; HEAD_BYTES] {
     let mut bytes = Head::unnumbered(&[]);
     number(&mut bytes, segment, next_event);
     bytes
 }
 
-/// Appends the record of a batch's event. False, with nothing appended, if it is too large for one.
-/// `tag` names the batch's lineage, and is empty if it has none. It is stored after the stream's name and a NUL.
+/// Appends the record of one event of a batch. Returns false, and appends nothing, if the event is too large.
+///
+/// `tag` names the batch's lineage, and is empty if the batch has none. It is stored after the stream's name and a NUL.
 pub fn append(out: &mut Vec<u8>, segment: u64, event_number: u64, (batch, tag): (&Batch, &str), event: usize) -> bool {
     let (start, origin) = (out.len(), batch.origins()[event]);
     let stream = [batch.stream(origin), if tag.is_empty() { "" } else { "\0" }, tag];
@@ -82,8 +85,8 @@ pub fn append(out: &mut Vec<u8>, segment: u64, event_number: u64, (batch, tag): 
     fits
 }
 
-/// Appends a record whose place in the log is not known yet. False, with nothing appended, if it is too large.
-/// `stream` holds the pieces of the stream's name.
+/// Appends a record whose position in the log is not known yet. Returns false, and appends nothing, if the event is too
+/// large. `stream` holds the pieces of the stream's name.
 pub fn append_unnumbered(
     out: &mut Vec<u8>,
     stream: &[&str],
@@ -114,7 +117,8 @@ pub fn append_unnumbered(
     true
 }
 
-/// Gives these records their place in the log, and returns the number after the last. It may be done again.
+/// Numbers these records for their position in the log, and returns the number after the last. Records may be numbered
+/// again.
 pub fn number(mut records: &mut [u8], segment: u64, mut next: u64) -> u64 {
     while let Some((head, rest)) = records.split_first_chunk_mut::<HEAD_BYTES>() {
         head[8..16].copy_from_slice(&next.to_le_bytes());
@@ -126,7 +130,8 @@ pub fn number(mut records: &mut [u8], segment: u64, mut next: u64) -> u64 {
     next
 }
 
-/// The payloads of records that this process has made, and not stored.
+/// The payloads of records that this process has just encoded. No checksum is verified, so this is not for stored
+/// bytes.
 pub fn payloads(mut records: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let [_, _, _, _, a, b, c, d, ..] = take::<HEAD_BYTES>(&mut records)?;
@@ -134,7 +139,7 @@ pub fn payloads(mut records: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// The event in a payload. Its stream and headers are UTF-8.
+/// The event in a record's payload. Its stream and its headers are valid UTF-8.
 pub struct Stored<'a> {
     /// See [`stream_and_tag`].
     pub stream: &'a [u8],
@@ -149,7 +154,7 @@ impl<'a> Stored<'a> {
         let is_text = |bytes: &[u8]| bytes.is_ascii() || str::from_utf8(bytes).is_ok();
         let (offset, stream) = (u64::from_le_bytes(take(&mut bytes)?), take_counted(&mut bytes)?);
         let (body, headers, mut header_count) = (take_counted(&mut bytes)?, bytes, 0);
-        // The lengths of short texts pass for ASCII too, so one look is usually enough for all headers.
+        // The length prefixes of short texts are ASCII bytes too, so one check usually covers all the headers.
         let are_ascii = headers.is_ascii();
         while !bytes.is_empty() {
             take_header(&mut bytes).filter(|(name, value)| are_ascii || (is_text(name) && is_text(value)))?;

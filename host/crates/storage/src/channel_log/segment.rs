@@ -1,4 +1,5 @@
-//! Reads one segment, up to its committed length. Any bytes give records or damage, in time that grows with them.
+//! Reads one segment, up to its committed length. Arbitrary bytes are read as records or as damage, in time that is
+//! proportional to their length.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -13,7 +14,7 @@ use super::record::{self, HEAD_BYTES, Head, MAGIC, Stored};
 const CHUNK: usize = Batch::TARGET_BYTES;
 
 pub struct Segment {
-    /// Its name, which is higher than that of every earlier segment.
+    /// The segment's name, which is higher than that of every earlier segment.
     pub number: u64,
     pub length: u64,
     file: File,
@@ -23,11 +24,11 @@ pub struct Segment {
 
 /// What comes next in a segment.
 pub enum Piece {
-    /// Events in a row, which may be none: a mark has only a number.
+    /// Consecutive events. There may be none, since a mark has only a number.
     Events {
         first: u64,
         batch: Batch,
-        /// Of their lineage. Empty if they have none.
+        /// The tag of the events' lineage. Empty if they have no lineage.
         tag: String,
     },
     Damage,
@@ -42,7 +43,7 @@ impl Segment {
         Ok(Self { number, length, file, buffer: Vec::new(), buffered_from: 0 })
     }
 
-    /// What is at an offset below its length, and the offset after that.
+    /// Returns what is at the offset, which must be below the segment's length, and the offset after it.
     pub fn read(&mut self, offset: u64) -> io::Result<(Piece, u64)> {
         if offset == 0
             && let Some(format) = record::format_of(self.bytes(0, record::LONGEST_FIRST_LINE)?)
@@ -65,13 +66,13 @@ impl Segment {
         })
     }
 
-    /// The number of its first event. `None` if it has no intact record.
+    /// The number of the segment's first event. `None` if the segment has no intact record.
     pub fn start(&mut self) -> io::Result<Option<u64>> {
         let offset = self.end_of_damage(0)?;
         Ok(self.record_at(offset)?.map(|(head, _)| head.number))
     }
 
-    /// The number after its last event's. `None` if it has no intact record.
+    /// The number after that of the segment's last event. `None` if the segment has no intact record.
     pub fn end(&mut self) -> io::Result<Option<u64>> {
         if let Some(mark) = self.last_mark()? {
             return Ok(Some(mark));
@@ -87,7 +88,7 @@ impl Segment {
         Ok(end)
     }
 
-    /// Its length without a last write that stopped short of its mark. Damage is left for the reader to report.
+    /// The segment's length without a last write that stopped before its mark. Damage is left for the reader to report.
     pub fn length_of_whole_writes(&mut self) -> io::Result<u64> {
         let first_line = record::first_line(record::FORMAT);
         let is_of_this_format = first_line.as_bytes().starts_with(self.bytes(0, first_line.len())?);
@@ -103,7 +104,7 @@ impl Segment {
         Ok(whole)
     }
 
-    /// The number in the mark that it ends with, if it does.
+    /// The number in the segment's last record, if that record is a mark.
     fn last_mark(&mut self) -> io::Result<Option<u64>> {
         Ok(self.record_at(self.length.saturating_sub(HEAD_BYTES as u64))?.map(|(mark, _)| mark.number))
     }
@@ -113,14 +114,14 @@ impl Segment {
         io::copy(&mut (&self.file).take(range.end - range.start), out).map(drop)
     }
 
-    /// A head whose record ends within the segment.
+    /// The head at this offset, if it is intact and its record ends within the segment.
     fn head_at(&mut self, offset: u64) -> io::Result<Option<Head>> {
         let (number, left) = (self.number, self.length - offset);
         let head = Head::decode(self.bytes(offset, HEAD_BYTES)?, number);
         Ok(head.filter(|head| (HEAD_BYTES + head.length) as u64 <= left))
     }
 
-    /// An intact record, with its event unless it is a mark.
+    /// The record at this offset if it is intact, with its event unless it is a mark.
     fn record_at(&mut self, offset: u64) -> io::Result<Option<(Head, Option<Stored<'_>>)>> {
         let Some(head) = self.head_at(offset)? else { return Ok(None) };
         let payload = &self.bytes(offset, HEAD_BYTES + head.length)?[HEAD_BYTES..];
@@ -144,7 +145,7 @@ impl Segment {
         Ok(offset)
     }
 
-    /// Fewer than are wanted only at the end.
+    /// Returns fewer bytes than are wanted only at the end of the segment.
     fn bytes(&mut self, offset: u64, wanted: usize) -> io::Result<&[u8]> {
         let left = usize::try_from(self.length - offset).unwrap_or(usize::MAX);
         let wanted = wanted.min(left);

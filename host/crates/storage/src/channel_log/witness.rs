@@ -1,6 +1,7 @@
-//! A second note of how far a log has been delivered, kept outside the log's folder.
+//! A second copy of a log's delivered position, kept outside the log's folder.
 //!
-//! It is written after the folder's own, so a folder that is behind it has been restored from an older copy.
+//! The copy is written after the folder's own record. So a folder that is behind the copy has been restored from a
+//! backup.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -12,7 +13,8 @@ use super::folder::{Position, position};
 pub struct Witness(pub PathBuf);
 
 impl Witness {
-    /// It is not synced, and a failure is not reported: a note that is missing or behind accuses no folder.
+    /// The file is not synced and a failure is not reported, since a copy that is missing or behind raises no false
+    /// alarm.
     pub fn note(&self, Position { segment, offset, event }: Position) {
         let file = File::options().write(true).create(true).truncate(false).open(&self.0);
         file.and_then(|file| file.write_all_at(format!("{segment:020}-{offset:020}-{event:020}").as_bytes(), 0)).ok();

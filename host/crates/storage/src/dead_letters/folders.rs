@@ -1,7 +1,7 @@
-//! Where a flow's dead letters are written, and where earlier ones may still be.
+//! Where a flow's dead letters are written, and where earlier dead letters may still be.
 //!
-//! Files only ever move from a former folder to the current one, and keep their names. So the ledger's record of
-//! which letters have been replayed holds, and a reader that looks in that order cannot miss a file.
+//! Files only move from a former folder to the current folder, and keep their names. So the ledger's record of the
+//! replayed letters stays valid, and a reader that looks in the former folders first cannot miss a file.
 
 use weir_core::ids::random_name;
 
@@ -12,26 +12,27 @@ use crate::store::{Access, Kind, Location, Result, Stores};
 
 const NAME: &str = "dead-letters";
 
-/// For a folder under a table. In a table with no partitions, Impala reads every folder whose name has no dot.
+/// The name of the folder under a table. In a table with no partitions, Impala reads every folder whose name has no
+/// dot.
 const HIDDEN_NAME: &str = ".dead-letters";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Folders {
-    /// It holds the current folder, and the staging folders of its files.
+    /// The parent of the current folder, which also holds the staging area for its files.
     pub root: Location,
     pub current: Location,
     pub former: Vec<Location>,
 }
 
 impl Folders {
-    /// `roots` has the current one first.
+    /// The first of `roots` is the current one.
     pub fn under(roots: &[Location], is_hidden: bool) -> Self {
         let (root, current) = (roots[0].clone(), roots[0].join(if is_hidden { HIDDEN_NAME } else { NAME }));
         let all = roots.iter().flat_map(|root| [NAME, HIDDEN_NAME].map(|name| root.join(name)));
         Self { former: all.filter(|folder| *folder != current).collect(), root, current }
     }
 
-    /// In the order to look in.
+    /// All the folders, in the order in which a reader must look.
     pub fn all(&self) -> impl Iterator<Item = &Location> {
         self.former.iter().chain([&self.current])
     }
@@ -41,7 +42,8 @@ impl Folders {
         self.former.iter().any(|folder| snapshot.unpublished_in(folder).next().is_some())
     }
 
-    /// Moves the files of the former folders to the current one, and returns their number. Other agents may do so too.
+    /// Moves the files of the former folders to the current folder, and returns their number. Other agents may be
+    /// moving them at the same time.
     pub fn gather(&self, stores: &Stores) -> Result<u64> {
         let mut moved = 0;
         for folder in &self.former {
@@ -66,7 +68,7 @@ fn move_by_copy(stores: &Stores, from: &Location, to: &Location) -> Result<()> {
         let (source, mut file) = (origin.read(from)?, target.create(&draft, Access::Owner)?);
         copy_into(source, from, &mut *file)?;
         file.close()?;
-        // If another agent has moved it, its letters may have been replayed and removed since.
+        // If another agent has moved the file, its letters may since have been replayed and removed.
         if origin.exists(from)? && !target.exists(to)? { target.rename(&draft, to) } else { Ok(()) }
     };
     let copied = copy();
@@ -74,7 +76,7 @@ fn move_by_copy(stores: &Stores, from: &Location, to: &Location) -> Result<()> {
     match copied {
         Err(error) if error.kind == Kind::NotFound && !origin.exists(from)? => Ok(()),
         Err(error) => Err(error),
-        // Two spellings of one folder hold the same file, which must not be removed as its own copy.
+        // If the folders are two spellings of one folder, the file is its own copy and must not be removed.
         Ok(()) if is_same_folder(stores, &from.parent(), &to.parent())? => Ok(()),
         Ok(()) => origin.remove(from),
     }

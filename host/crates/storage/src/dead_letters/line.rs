@@ -1,4 +1,4 @@
-//! One dead letter, as it is stored.
+//! The stored form of one dead letter: a line of JSON with a checksum.
 
 use std::collections::BTreeMap;
 
@@ -16,9 +16,9 @@ const CHECKSUM: &str = ",\"crc32c\":\"";
 #[serde(rename_all = "camelCase")]
 pub struct Letter {
     format: u32,
-    /// The name of its file without the extension, `-`, and its line's number.
+    /// The name of the letter's file without its extension, then `-` and the line's number.
     pub id: String,
-    /// When it was refused, in milliseconds since the epoch.
+    /// When the event was refused, in milliseconds since the epoch.
     pub time: i64,
     pub refused_by: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -1,7 +1,7 @@
-//! Dead letters: files of JSON lines.
+//! Stores dead letters, in files of JSON lines.
 //!
-//! Their files go through the ledger as output does, so each letter is stored exactly once.
-//! The ledger also holds which have been replayed, so each is replayed at most once.
+//! The files are committed and published as output files are, so each letter is stored exactly once. The ledger also
+//! records which letters have been replayed, so each letter is replayed at most once.
 
 mod folders;
 mod line;
@@ -17,7 +17,7 @@ use crate::store::Location;
 
 const EXTENSION: &str = ".jsonl";
 
-/// For a home on local disk that no flow uses any more.
+/// Warns of dead letters in a flow's home on local disk. This is for a home that no flow uses any more.
 pub fn warn_if_left_in(home: &Location) {
     let has_files = |folder: &&Location| std::fs::read_dir(folder.path()).is_ok_and(|mut it| it.next().is_some());
     for folder in Folders::under(std::slice::from_ref(home), false).all().filter(has_files) {

@@ -1,4 +1,4 @@
-//! The letters that are committed, whether or not their files are published yet.
+//! Reads the dead letters that are committed, whether or not their files are published yet.
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Read};
@@ -11,15 +11,16 @@ use super::{EXTENSION, Folders, Letter};
 use crate::ledger::{Position, Snapshot};
 use crate::store::{Kind, Location, Stores};
 
-/// In the ledger the letters are a source, with a partition for each file. No real source has a space in its name.
+/// The ledger treats the dead letters as a source, with a partition for each file. No real source has a space in its
+/// name.
 pub const LEDGER_KEY: &str = "dead letters";
 
 /// Which letters a command is about.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Selection {
-    /// Empty for all.
+    /// The ids of the letters. An empty set selects all letters.
     pub ids: BTreeSet<String>,
-    /// Such as `k1` or `r1.i1`, or just `i1`.
+    /// The component that refused the events, such as `k1` or `r1.i1`, or just `i1`.
     pub refused_by: Option<String>,
 }
 
@@ -30,7 +31,7 @@ impl Selection {
     }
 }
 
-/// The lines of one file that have been replayed. The ledger holds them as runs: `[[first, last], …]`.
+/// The lines of one file that have been replayed. The ledger stores them as ranges: `[[first, last], …]`.
 #[derive(Clone, Default)]
 pub struct Replayed(pub BTreeSet<u64>);
 
@@ -48,17 +49,18 @@ impl Replayed {
     }
 }
 
-/// The files of letters as they were at one moment.
+/// A flow's files of dead letters, as they were at one moment.
 pub struct DeadLetterStore {
     stores: Stores,
     folders: Folders,
     pub snapshot: Arc<Snapshot>,
-    /// Oldest first.
+    /// The files' names without their extension, oldest first.
     pub stems: BTreeSet<String>,
 }
 
 impl DeadLetterStore {
-    /// The snapshot has been read first, so a file that is published meanwhile is in it or in its folder.
+    /// The snapshot is read before the folders are listed, so a file that is published meanwhile is in one or the
+    /// other.
     pub fn open(stores: &Stores, folders: Folders, snapshot: Arc<Snapshot>) -> Result<Self> {
         let mut names = Vec::new();
         for folder in folders.all() {
@@ -69,8 +71,8 @@ impl DeadLetterStore {
         Ok(Self { stores: stores.clone(), folders, snapshot, stems })
     }
 
-    /// Calls `visit` with each letter and its line's number. A damaged one is reported and passed over.
-    /// Returns how many lines the file has, if no more can come.
+    /// Calls `visit` with each letter and its line's number. A damaged letter is reported and passed over. Returns how
+    /// many lines the file has, if no more can come.
     pub fn read(&self, stem: &str, mut visit: impl FnMut(u64, Letter) -> Result<()>) -> Result<Option<u64>> {
         let (places, lengths): (Vec<_>, Vec<_>) =
             self.folders.all().map(|folder| self.snapshot.whereabouts(&path(folder, stem))).unzip();
@@ -108,7 +110,7 @@ impl DeadLetterStore {
         Ok(self.stores.of(&path).remove(&path)?)
     }
 
-    /// Whether the file is in the current folder, and no copy that is still to be moved could bring it back.
+    /// Whether the file is in the current folder, and no former folder has a copy that could bring it back.
     fn is_settled(&self, stem: &str) -> Result<bool> {
         for folder in self.folders.all() {
             if self.stores.of(folder).exists(&path(folder, stem))? != (*folder == self.folders.current) {

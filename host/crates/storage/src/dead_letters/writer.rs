@@ -1,4 +1,4 @@
-//! Writes dead letters through the ledger.
+//! Writes dead letters to staged files, which a checkpoint commits.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ const ROLL_AFTER: Duration = Duration::from_secs(60);
 pub struct DeadLetters {
     writer: Arc<Writer>,
     open: Option<OpenLetters>,
-    /// Those that the next checkpoint records.
+    /// The closed files that the next checkpoint must record.
     closed: Vec<(FileId, FileRecord)>,
 }
 
@@ -31,7 +31,7 @@ impl DeadLetters {
         Self { writer: writer.clone(), open: None, closed: Vec::new() }
     }
 
-    /// Ends the open file, if its folder is no longer the one for letters.
+    /// Closes the open file, if dead letters now go to another folder.
     pub fn move_to(&mut self, folders: &Folders) -> ledger::Result<()> {
         let elsewhere = self.open.take_if(|open| open.file.published_name().parent() != folders.current);
         self.closed.extend(elsewhere.map(|open| open.file.close()).transpose()?);
@@ -77,7 +77,7 @@ impl OpenLetters {
         let number = writer.next_file_number();
         let stem = format!("{}-{}-{number}", chrono::Utc::now().format("%Y%m%dT%H%M%S"), writer.id().digits());
         let names = Names { number, published: folders.current.join(&format!("{stem}{EXTENSION}")) };
-        // They may hold what no mask has seen.
+        // The file is private, because a dead letter may hold data that no masking interceptor has seen.
         Self {
             file: StagedFile::new(writer, &folders.root, names, Access::Owner),
             stem,
@@ -86,7 +86,8 @@ impl OpenLetters {
         }
     }
 
-    /// A reader on HDFS sees only what the NameNode knows of an open file, so there each checkpoint closes it.
+    /// On HDFS a reader sees only the length of an open file that the NameNode knows, so there each checkpoint closes
+    /// the file.
     fn is_due(&self) -> bool {
         !self.file.published_name().is_local() || self.since.elapsed() >= ROLL_AFTER
     }

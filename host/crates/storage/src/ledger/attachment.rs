@@ -1,7 +1,7 @@
-//! The part of a position that is large and seldom changes, such as that of 50,000 idle logs.
+//! The part of a position that is large and seldom changes, such as the offsets of 50,000 idle logs.
 //!
-//! It is a file of its own beside the snapshots and beside each backup. It is written before the first snapshot that
-//! names it, and removed after the last. So a commit writes only what has changed.
+//! An attachment is a separate file, beside the snapshots and beside each backup, so a commit need not write it again
+//! while it is unchanged. It is written before the first snapshot that names it, and removed after the last.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::store::Location;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attachment {
     pub(super) digest: String,
-    /// Its name in the ledger's folder, which the commit that writes it chooses.
+    /// The file's name in the ledger's folder. The commit that writes the file chooses the name.
     pub(super) file: String,
     #[serde(skip)]
     bytes: Arc<[u8]>,
@@ -45,7 +45,7 @@ impl Snapshot {
         self.sources.values_mut().flat_map(|partitions| partitions.values_mut()).flat_map(|it| &mut it.attachment)
     }
 
-    /// Gives a decoded snapshot the bytes of its attachments. Only those that `known` lacks are read.
+    /// Gives a decoded snapshot the bytes of its attachments. Only the attachments that `known` lacks are read.
     pub(super) fn load_attachments(
         &mut self,
         known: Option<&Self>,

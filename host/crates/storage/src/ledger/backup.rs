@@ -1,7 +1,8 @@
 //! The backups of a ledger in the tables that it writes: `_weir/<ledger id>/backup/.<root's checksum>-<number>`.
 //!
-//! A commit is backed up before anything acts on it: before a file is cut, booked or published, and before a source
-//! hears of it. So going on from the newest backup loses and repeats nothing, even if the ledger had one commit more.
+//! A commit is backed up before anything acts on it: before a file is cut, added to a manifest or published, and before
+//! a source is told. So going on from the newest backup loses and repeats nothing, even if the ledger had one more
+//! commit.
 
 use weir_core::ids::random_name;
 
@@ -11,12 +12,12 @@ use crate::store::{Access, Kind, Location, Store, Stores, in_parallel};
 
 pub(crate) const FOLDER: &str = "backup";
 const READ_ATTEMPTS: usize = 20;
-/// Another agent may still be writing the backup of a commit that this many have followed.
+/// A backup's draft is kept until this many later commits have been made, since another agent may still be writing it.
 const DRAFTS_IN_FLIGHT: u64 = 1000;
 
 /// A ledger as one commit left it.
 pub struct Backup {
-    /// The table's root at that time. It differs from today's if the table has been renamed.
+    /// The table's root when the backup was made. It differs from the present root if the table has been renamed.
     pub root: Location,
     pub(super) snapshot: Snapshot,
 }
@@ -26,12 +27,12 @@ impl Backup {
         self.snapshot.backup_mark(&self.root)
     }
 
-    /// `None` if agents share its ledger.
+    /// The host that keeps the ledger. `None` if agents share the ledger.
     pub fn host(&self) -> Option<String> {
         Some(self.mark().place?.host)
     }
 
-    /// Whether it is of the ledger that this host would find in this folder.
+    /// Whether this is a backup of the ledger that this host would find in this folder.
     pub fn is_kept_at(&self, ledger: &Location) -> bool {
         match self.mark().place {
             Some(place) => place.has_address_of(&LedgerInstance::here(ledger)),
@@ -40,7 +41,8 @@ impl Backup {
     }
 }
 
-/// A backup's file. Each spelling of a root has its own series, since agents that share a ledger may differ in that.
+/// The name of a backup's file. Each spelling of a table's root has its own series of backups, since agents that share
+/// a ledger may spell the root differently.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Name {
     series: u32,
@@ -92,7 +94,7 @@ impl<'a> Backups<'a> {
         Ok(self.names()?.is_empty())
     }
 
-    /// What has been made under the table's present root.
+    /// The backups that have been made under the table's present root.
     pub fn own_series(&self) -> Result<Series> {
         let mut files = self.store.list(&self.folder)?;
         let mut names = Name::all_in(&files);
@@ -101,7 +103,7 @@ impl<'a> Backups<'a> {
         Ok(Series { names, attachments: files })
     }
 
-    /// The newest of each series. One that is damaged is passed over, and the next commit replaces it.
+    /// The newest backup of each series. A damaged backup is passed over, and the next commit replaces it.
     pub fn newest(&self) -> Result<Vec<Backup>> {
         let mut names = self.names()?;
         for _ in 0..READ_ATTEMPTS {
@@ -110,7 +112,7 @@ impl<'a> Backups<'a> {
                 Ok(backups) => return Ok(backups),
                 Err(failure) => failure,
             };
-            // Another agent may have replaced it under us.
+            // Another agent may have replaced the backup while it was being read.
             let before = std::mem::replace(&mut names, self.names()?);
             if names == before {
                 return Err(failure);
@@ -119,8 +121,8 @@ impl<'a> Backups<'a> {
         Err(LedgerError::Busy(self.folder.clone()))
     }
 
-    /// Fails with [`Kind::Exists`] if another ledger with this id has taken the snapshot's number.
-    /// It takes the place of those that were `listed` before its commit.
+    /// Backs up the snapshot, and removes the backups that were `listed` before its commit. Fails with [`Kind::Exists`]
+    /// if another copy of the ledger has taken the snapshot's number.
     pub fn add(&self, snapshot: &Snapshot, listed: &Series) -> Result<()> {
         let name = Name { series: series_of(self.root), number: snapshot.backup_mark(self.root).number };
         let backup = Snapshot { backup_in: Some(self.root.clone()), ..snapshot.clone() };
@@ -144,13 +146,13 @@ impl<'a> Backups<'a> {
         Ok(self.store.make_folder(&self.folder, Access::Everyone)?)
     }
 
-    /// What a failure leaves is removed after a later backup.
+    /// Errors are ignored, since a later backup removes whatever is left.
     fn remove(&self, Series { names, attachments }: &Series) {
         let paths = names.iter().map(|&name| self.path(name)).chain(attachments.iter().map(|it| self.folder.join(it)));
         paths.for_each(|path| drop(self.store.remove(&path)));
     }
 
-    /// Removes the drafts that crashes have left long before the backup with this number.
+    /// Removes the drafts that crashes left long before the backup with this number.
     pub fn remove_drafts_before(&self, number: u64) -> Result<()> {
         let number_of = |name: &str| name.strip_prefix(".draft-")?.split_once('-')?.0.parse::<u64>().ok();
         let names = self.store.list(&self.folder)?;
@@ -194,7 +196,9 @@ impl<'a> Backups<'a> {
 }
 
 impl Ledger {
-    /// In a table that another copy of the ledger has gone on with, the writers that this copy does not know are live.
+    /// Whether the staging folders in a table's staging area are this ledger's to clean up. If they are, this also
+    /// removes old drafts of backups. They are not if another copy of the ledger has claimed the table, because that
+    /// copy's live writers are unknown to this ledger.
     pub(crate) fn may_clean(&self, area: &Location, ledger: &Snapshot) -> Result<bool> {
         let root = area.parent().parent();
         let (backups, known) = (Backups::of(&self.stores, &root, area.name()), ledger.backup_mark(&root).number);
@@ -213,7 +217,7 @@ pub(super) fn ledgers_in(stores: &Stores, root: &Location) -> Result<Vec<String>
     Ok(stores.of(root).list(&root.join("_weir"))?.into_iter().filter(is_id).collect())
 }
 
-/// The newest backups of every ledger that has written the table, but for those that this user may not read.
+/// The newest backups of every ledger that has written the table, except those that this user may not read.
 pub fn backups_in(stores: &Stores, root: &Location) -> Result<Vec<Backup>> {
     let ids = ledgers_in(stores, root)?;
     let found = in_parallel(ids, |id| match Backups::of(stores, root, &id).newest() {

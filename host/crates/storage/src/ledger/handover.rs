@@ -1,7 +1,8 @@
-//! Keeps an evicted writer off its HDFS files while its heir recovers their leases.
+//! Keeps a fenced writer from writing to its HDFS files while its successor recovers them.
 //!
-//! The ledger does not need this, but HDFS does. A recovery interrupts the DataNode's thread, and one that was in the
-//! middle of a packet leaves a replica that cannot be recovered until that DataNode restarts.
+//! A writer holds a short lease, which it renews by checking that it is live. Its successor waits until that lease has
+//! run out. The ledger does not need this, but HDFS does: recovering a file interrupts the DataNode's thread, and a
+//! thread that was in the middle of a packet leaves a replica that cannot be recovered until the DataNode restarts.
 
 use std::time::{Duration, Instant};
 
@@ -10,17 +11,18 @@ use parking_lot::Mutex;
 use super::{LedgerError, Result, Writer};
 use crate::store::Location;
 
-/// How long a writer goes on writing after it has seen itself live.
+/// How long a writer may go on writing after it has checked that it is live.
 const TERM: Duration = Duration::from_secs(1);
 
-/// Only the writers of a shared ledger have one, since no other is evicted while it runs.
+/// Only the writers of a shared ledger have a lease, since no other writer is fenced while it runs.
 #[derive(Default)]
 pub(super) struct Term {
     began: Mutex<Option<Instant>>,
 }
 
 impl Writer {
-    /// Fails if this writer was evicted a term ago or more. A ledger that cannot be read is left to the next commit.
+    /// Fails if this writer was fenced at least one lease period ago. If the ledger cannot be read, the writer goes on,
+    /// and its next commit reports the error.
     pub(super) fn renew_term(&self, file: &Location) -> Result<()> {
         let Some(term) = self.term_for(file) else { return Ok(()) };
         let mut began = term.began.lock();
@@ -33,7 +35,8 @@ impl Writer {
         Ok(())
     }
 
-    /// Waits out the terms of these files' evicted writers, and as long again for their last writes to end.
+    /// Waits until the leases of these files' fenced writers have run out, and as long again for their last writes to
+    /// end.
     pub(crate) fn outlast_terms<'a>(&self, mut files: impl Iterator<Item = &'a Location>) {
         if files.any(|file| self.term_for(file).is_some()) {
             std::thread::sleep(TERM * 2);

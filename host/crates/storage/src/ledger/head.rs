@@ -1,7 +1,6 @@
-//! A ledger on a store: immutable snapshots, and one empty file whose name says which is current.
+//! A ledger on a store: immutable snapshots, and a head that says which snapshot is current.
 //!
-//! Renaming that file is the commit. A rename needs its source and names never recur,
-//! so it is a compare-and-swap, on HDFS and on a local disk alike.
+//! The head is a [`Cell`] whose value is the snapshot's name, and a commit is a compare-and-swap of that cell.
 
 use std::sync::Arc;
 
@@ -21,7 +20,7 @@ const READ_ATTEMPTS: usize = 20;
 #[derive(Clone)]
 pub struct Head {
     name: String,
-    /// Its file is gone, and it is known only by its snapshot.
+    /// The head's file is gone, and the name was taken from the latest snapshot.
     is_missing: bool,
     pub snapshot: Arc<Snapshot>,
 }
@@ -41,13 +40,15 @@ fn sequence_of(name: &str) -> Option<u64> {
     name.trim_start_matches('.').split('-').next()?.parse().ok()
 }
 
-/// `None` if there is none, or if two commits were tried on one head, so that either may have won.
+/// The name with the highest sequence number. `None` if there is no name, or if two commits were tried on one head, so
+/// that either may have won.
 fn latest(names: &[String]) -> Option<&String> {
     let sequence = names.iter().filter_map(|name| sequence_of(name)).max()?;
     let mut latest = names.iter().filter(|name| sequence_of(name) == Some(sequence));
     latest.next().filter(|_| latest.next().is_none())
 }
 
+/// A handle on the ledger in one folder. It holds no state, and making one makes no call to the store.
 #[derive(Clone)]
 pub struct Ledger {
     pub(super) stores: Stores,
@@ -59,7 +60,7 @@ impl Ledger {
         Self { stores, folder }
     }
 
-    /// To read one that is on local disk.
+    /// A handle for reading a ledger that is on local disk.
     pub fn local(folder: Location) -> Self {
         Self::at(Stores { local: Arc::new(Local), hdfs: Arc::new(Local) }, folder)
     }
@@ -100,7 +101,7 @@ impl Ledger {
         })
     }
 
-    /// Keeps a damaged ledger beside the place of the next.
+    /// Renames a damaged ledger, so that it is kept and a new ledger can take its place.
     pub fn set_aside(&self) -> Result<()> {
         let kept = self.folder.parent().join(&format!(".{}.damaged-{}", self.folder.name(), random_name()));
         Ok(self.store().rename(&self.folder, &kept)?)
@@ -119,7 +120,7 @@ impl Ledger {
         Ok(self.read(None)?.snapshot)
     }
 
-    /// The current head. Its snapshot is fetched only if it is not the `known` one.
+    /// Reads the current head. Its snapshot is fetched only if the head is not the `known` one.
     pub(super) fn read(&self, known: Option<&Head>) -> Result<Head> {
         let damaged = |cause: &str| LedgerError::Damaged(self.folder.clone(), cause.to_owned());
         let head = |name: &String, is_missing| {
@@ -135,21 +136,23 @@ impl Ledger {
                 Err(LedgerError::Store(error)) => error,
                 outcome => return outcome,
             };
-            // Another writer may have moved the head on, and removed the snapshot under us.
+            // Another writer may have moved the head on, and removed the snapshot before it could be read.
             if unreadable.as_ref().is_none_or(|(before, _)| before != name) {
                 unreadable = Some((name.clone(), error));
             } else if error.kind != Kind::NotFound {
                 return Err(error.into());
-            // It may have moved only after this second listing, if the first failure was of another kind.
+            // If the first failure was of another kind, the head may have moved only after the second listing. So the
+            // head is read once more before the ledger is called damaged.
             } else if self.head_cell().read(latest)?.as_ref() == Some(name) {
                 return Err(damaged("the snapshot that its head names is missing"));
             }
         }
-        // A head that keeps moving is in use, however slowly this agent reads.
+        // A head that keeps moving is in use and not damaged, however slowly this agent reads.
         Err(match unreadable {
             Some((_, error)) if error.kind == Kind::NotFound => LedgerError::Busy(self.folder.clone()),
             Some((_, error)) => error.into(),
-            // The latest snapshot is the head's, or that of a commit which was free to land.
+            // The head is missing. The latest snapshot is either the head's, or that of a commit which could have
+            // succeeded.
             None => match latest(&self.store().list(&self.folder.join(SNAPSHOTS))?) {
                 Some(name) => return head(name, true),
                 None => damaged("it has no head, and no snapshot to make one from"),
@@ -157,14 +160,15 @@ impl Ledger {
         })
     }
 
-    /// Makes `next` current if `head` still is. After an error it may be current, or may yet become so.
+    /// Makes `next` current if `head` is still current, and otherwise returns `None`. After an error `next` may be
+    /// current, or may yet become current.
     pub(super) fn replace(&self, head: &Head, mut next: Snapshot) -> Result<Option<Head>> {
         self.mend(head)?;
         next.sequence = next.sequence.max(head.snapshot.sequence) + 1;
         let next = self.attach(next, Some(&head.snapshot))?;
         crash_point("commit-before-snapshot");
         let written = self.write_snapshot(&next);
-        // Clean-up needs a commit, so each retry would leave another on the full disk.
+        // Clean-up needs a commit, so without this each retry would leave another snapshot on the full disk.
         if written.as_ref().is_err_and(|error| error.kind == Kind::Full) {
             self.remove_snapshot(&next, head);
         }
@@ -176,12 +180,12 @@ impl Ledger {
             Ok(true) => {
                 crash_point("commit-after-head");
                 self.remove_snapshot(head, &next);
-                // A rename keeps a file's time, so a clean-up by age would take the head for old.
+                // A rename keeps a file's time, so a job that deletes old files would otherwise delete the head.
                 self.store().touch(&self.path(HEAD, &next.name)).ok();
                 Ok(Some(next))
             }
             Ok(false) => Ok(None),
-            // Whoever won may also have cleared away our snapshot while we wrote it.
+            // The writer that won may have removed this commit's snapshot while it was being written.
             Err(_) if self.read(Some(head)).is_ok_and(|current| current.name != head.name) => Ok(None),
             Err(error) => Err(error.into()),
         }
@@ -193,7 +197,7 @@ impl Ledger {
         for name in self.store().list(&home)?.iter().filter(|name| name.starts_with(&prepared)) {
             self.store().remove(&home.join(name))?;
         }
-        // Two agents may both have made a missing head again.
+        // `head/` is included, because two agents may both have recreated a missing head.
         for folder in [SNAPSHOTS, HEAD, ATTACHMENTS] {
             for name in self.store().list(&self.folder.join(folder))? {
                 let is_in_use = name == head.name || head.snapshot.attachments().any(|it| it.file == name);
@@ -222,7 +226,8 @@ impl Ledger {
         Ok(snapshot)
     }
 
-    /// Writes the attachments that the `current` snapshot lacks. It touches the others, for a clean-up by age.
+    /// Writes the attachments that the `current` snapshot lacks. The others are touched, so that no job that deletes
+    /// old files takes them.
     fn attach(&self, mut next: Snapshot, current: Option<&Snapshot>) -> Result<Head> {
         let sequence = next.sequence;
         for attachment in next.attachments_mut() {
@@ -242,7 +247,8 @@ impl Ledger {
         Ok(Head::of(next))
     }
 
-    /// Removes its attachments too, but for those of the head that is `kept`. Clean-up gets what a failure leaves.
+    /// Removes a snapshot and the attachments that the `kept` head does not use. Clean-up removes whatever a failure
+    /// leaves.
     fn remove_snapshot(&self, head: &Head, kept: &Head) {
         self.store().remove(&self.path(SNAPSHOTS, &head.name)).ok();
         for attachment in head.snapshot.attachments() {

@@ -1,4 +1,6 @@
-//! Where a ledger that agents do not share is kept. A copy of the ledger anywhere else is not the same ledger.
+//! Identifies one copy of a ledger that agents do not share, by its host and its folder.
+//!
+//! A copy of the ledger in any other place is another instance, and only one instance may go on writing a table.
 
 use std::fmt;
 use std::sync::LazyLock;
@@ -16,10 +18,10 @@ static RUN: LazyLock<String> = LazyLock::new(random_name);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LedgerInstance {
     pub host: String,
-    /// Tells apart the clones of an image that keep its host name.
+    /// The machine's fingerprint, which tells apart the clones of an image that keep its host name.
     machine: String,
     pub folder: Location,
-    /// The process that was using the ledger, and a name that no other run of Weir has.
+    /// The id of the process that was using the ledger. `run` is a random name for that process, since ids recur.
     process: u32,
     run: String,
 }
@@ -35,12 +37,12 @@ impl LedgerInstance {
         }
     }
 
-    /// Whichever process was using it.
+    /// Whether the two are one copy of the ledger, whichever processes were using it.
     pub fn is_same(&self, other: &Self) -> bool {
         self.has_address_of(other) && self.machine == other.machine
     }
 
-    /// A host that is installed again keeps its name and its paths.
+    /// Compares only the host's name and the folder, which a host keeps when it is installed again.
     pub fn has_address_of(&self, other: &Self) -> bool {
         (&self.host, &self.folder) == (&other.host, &other.folder)
     }
@@ -49,7 +51,7 @@ impl LedgerInstance {
         self.run == *RUN
     }
 
-    /// Only a process of this host can be known to have ended.
+    /// Whether the process is known to have ended, which is possible only for a process on this host.
     pub fn has_ended(&self) -> bool {
         let process = i32::try_from(self.process).ok().and_then(Pid::from_raw);
         self.is_same(&Self::here(&self.folder)) && process.is_some_and(|it| test_kill_process(it) == Err(Errno::SRCH))

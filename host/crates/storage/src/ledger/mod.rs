@@ -1,11 +1,12 @@
-//! Checkpoints and recovery. `docs/internals/commit-protocol.md` has the protocol and the reasons for it.
+//! The ledger, which records a flow's checkpoints. `docs/internals/commit-protocol.md` has the protocol and its
+//! reasons.
 //!
-//! - One atomic step records the length of every open file together with the position of every source.
-//! - Only a live writer can commit. Evicting a writer is always safe.
-//! - A file leaves staging only after a commit has recorded it as closed, and it only moves forward along its trail.
-//! - A file of a table is booked before it is published, and its account is exact at every commit.
-//! - Committed bytes are never written again: after a crash a file is cut to its recorded length and published.
-//! - Each table holds a backup of the ledger, against which the ledger is held before the table is touched.
+//! - One atomic commit records the length of every open file together with the position of every source.
+//! - Only a live writer can commit. Fencing a writer is always safe.
+//! - The future manifest entry of each file of a table is exact at every commit.
+//! - Each table holds a backup of the ledger, with which the ledger is compared before the table is touched.
+//!
+//! The ledger only records files. [`crate::publish`] recovers and publishes them.
 
 mod attachment;
 mod backup;

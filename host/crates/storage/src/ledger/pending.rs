@@ -1,6 +1,7 @@
-//! What a ledger keeps about partitions that are owed a marker, so that it outlasts every writer.
+//! The ledger's list of the table partitions that still need a marker or a notification.
 //!
-//! It lists only what is still to do, so it does not grow with the table.
+//! The list is in the ledger so that it outlasts every writer. It holds only the work that remains, so it does not grow
+//! with the table. `docs/internals/completeness.md` has the protocol.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,36 +16,36 @@ use crate::store::Location;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PendingPartitions {
-    /// By the table's root, and then by the path below it.
+    /// By the table's root, and then by the partition's path below the root.
     pub tables: BTreeMap<Location, BTreeMap<String, PendingPartition>>,
-    /// The live writers that follow it, oldest first. The first is the judge.
+    /// The live writers that track completeness, oldest first. The first is the leader.
     #[serde(rename = "followers")]
     pub participants: Vec<Participant>,
-    /// The number of the judge's latest call to catch up.
+    /// The number of the leader's latest request that all participants catch up on their sources.
     #[serde(rename = "call")]
     pub catch_up_request: u64,
-    /// The final names of the files that their writers are to close.
+    /// The final names of the open files that the leader has asked their writers to close.
     pub closing: BTreeSet<Location>,
-    /// What a command has yet to be told, oldest first.
+    /// The notifications for which `hdfs.notify.command` has yet to succeed, oldest first.
     #[serde(rename = "notices")]
     pub notifications: Vec<Notification>,
-    /// Of all writers there have been.
+    /// The running totals of all the writers that the ledger has had.
     #[serde(rename = "health")]
     pub quality: EventQuality,
     #[serde(skip_serializing_if = "History::is_empty")]
     history: History,
-    /// What that was when a partition last got its first marker.
+    /// The value of `quality` when a partition last got its first marker.
     #[serde(skip_serializing_if = "EventQuality::is_empty")]
     pub at_last_marker: EventQuality,
-    /// All that has gone wrong before the durable channels that the flow fills.
+    /// The running totals that this flow passes on to the flows behind the durable channels that it fills.
     #[serde(skip_serializing_if = "EventQuality::is_empty")]
     pub passed_on: EventQuality,
-    /// How much of what other ledgers have passed on is in `health`, by their ids.
+    /// For each upstream ledger's id, how much of the totals that it passed on has been added to `quality`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     taken_over: BTreeMap<String, EventQuality>,
 }
 
-/// From when on bad events count against a partition. They may all have come before its first file.
+/// The time from which bad events count against a partition. They may all have come before the partition's first file.
 #[derive(Clone, Copy)]
 pub enum QualityBaseline {
     /// In milliseconds since the epoch.
@@ -56,34 +57,37 @@ pub enum QualityBaseline {
 /// A partition with files that no marker has counted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PendingPartition {
-    /// When the first of them was recorded, in milliseconds since the epoch.
+    /// When the first of those files was recorded, in milliseconds since the epoch.
     pub since: i64,
-    /// The sequence of the snapshot that first had the last of them.
+    /// The sequence number of the snapshot that first listed the latest of those files.
     pub touched: u64,
-    /// The agenda's, at its [`QualityBaseline`].
+    /// The value of [`PendingPartitions::quality`] at the partition's [`QualityBaseline`].
     #[serde(rename = "health")]
     pub quality: EventQuality,
-    /// The last thing that the command is owed or has heard of it. `None` until its folder has been looked for.
+    /// The last notification that has been queued or made for the partition. `None` until the leader has looked for the
+    /// partition's folder.
     #[serde(rename = "told")]
     pub notified: Option<NotificationKind>,
 }
 
+/// A live writer that tracks completeness.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Participant {
     pub writer: WriterId,
-    /// The latest call that it has caught up with. `None` if it has no source that the judge cannot see.
+    /// The latest catch-up request that the writer has answered. `None` if it has no source that the leader cannot see.
     pub answered: Option<u64>,
-    /// Its part of the agenda's, so that a repeated commit adds nothing.
+    /// The writer's part of [`PendingPartitions::quality`], which is kept so that a repeated commit adds nothing.
     #[serde(rename = "health")]
     pub quality: EventQuality,
 }
 
+/// One call of `hdfs.notify.command`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notification {
     pub root: Location,
     pub partition: String,
     pub occasion: NotificationKind,
-    /// These are the marker's, or 0.
+    /// The revision and the counts are the marker's, or 0 if there is no marker.
     pub revision: u64,
     pub events: u64,
     pub files: u64,
@@ -98,22 +102,22 @@ pub enum NotificationKind {
     Revised,
 }
 
-/// What a checkpoint adds to the agenda.
+/// What a checkpoint adds to the pending partitions.
 #[derive(Default)]
 pub struct PendingUpdate {
     pub files: Vec<TrackedFile>,
-    /// Of the writer's whole life.
+    /// The totals since the writer registered.
     pub quality: EventQuality,
-    /// Of the ledger's whole life.
+    /// The totals that have been passed on downstream since the ledger was created.
     pub passed_on: EventQuality,
-    /// The id of the ledger before the flow's channel, and all that it has passed on.
+    /// The id of the ledger upstream of the flow's channel, and the totals that it has passed on.
     pub taken_over: Option<(String, EventQuality)>,
     pub now: i64,
 }
 
-/// A file of a checkpoint, in a table that the agenda follows.
+/// A file of a checkpoint, in a table whose partitions get markers or notifications.
 pub struct TrackedFile {
-    /// Its final name.
+    /// The file's final name.
     pub name: Location,
     pub root: Location,
     pub partition: String,
@@ -146,7 +150,8 @@ impl PendingPartitions {
         self.tables.get(root).is_some_and(|items| items.contains_key(partition))
     }
 
-    /// `sequence` is that of the snapshot that is being made.
+    /// Records that a partition has a new file, and lists the partition if it is not pending yet. `sequence` is that of
+    /// the snapshot that is being made.
     pub fn touch(
         &mut self,
         root: &Location,
@@ -179,7 +184,8 @@ impl PendingPartitions {
         }
     }
 
-    /// A revision that is still untold gives way to a later one.
+    /// Replaces a queued notification of the same kind for the same partition, so only the latest revision is
+    /// announced.
     pub fn queue_notification(&mut self, notice: &Notification) {
         let is_same = |it: &&mut Notification| {
             (&it.root, &it.partition, it.occasion) == (&notice.root, &notice.partition, notice.occasion)
@@ -219,13 +225,14 @@ impl Snapshot {
         Some(&self.writers.get(writer)?.agent)
     }
 
-    /// Before the checkpoint's files are added, so that it can tell which are new.
+    /// Call this before the checkpoint's files are added to the snapshot, so that it can tell which files are new.
     pub(super) fn apply_pending_update(&mut self, writer: &WriterId, checkpoint: &Checkpoint) {
         let Some(news) = &checkpoint.pending else { return };
         let new_files = checkpoint.files.iter().filter(|(id, _)| !self.files.contains_key(id));
         let new_names: BTreeSet<_> = new_files.map(|(_, file)| &file.published).collect();
         for TrackedFile { name, root, partition, needs_marker, baseline } in &news.files {
-            // A file may have been open since its partition was too far ahead to be listed.
+            // An old file counts too if its partition is not listed: the partition may have been too far ahead when the
+            // file was opened.
             if new_names.contains(name) || (*needs_marker && !self.pending.has(root, partition)) {
                 self.pending.touch(root, partition, *baseline, news.now, self.sequence + 1);
             }
@@ -262,7 +269,7 @@ impl PartitionTracker {
         self.0.snapshot()
     }
 
-    /// Commits a change, which must bear repeating. It gets the ledger as it is, and the agenda to change.
+    /// Commits a change, which must be idempotent. `change` is given the current ledger, and the list to change.
     pub fn amend(&self, change: impl Fn(&Snapshot, &mut PendingPartitions)) -> Result<Arc<Snapshot>> {
         self.0.change(|snapshot| {
             let mut pending = snapshot.pending.clone();
@@ -276,7 +283,7 @@ impl PartitionTracker {
         })
     }
 
-    /// The ledger as it is now, with what other writers have committed.
+    /// Reads the ledger as it is now, with what other writers have committed.
     pub fn read_latest(&self) -> Result<Arc<Snapshot>> {
         self.0.read_latest()
     }

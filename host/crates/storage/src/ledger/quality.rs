@@ -1,18 +1,18 @@
-//! How many events have gone wrong, and a short history of that.
+//! Running totals of all events and of bad events, and a short history of those totals.
 
 use serde::{Deserialize, Serialize};
 
 const MINUTE: i64 = 60_000;
-/// Every commit writes them all.
+/// The history is kept short, because every commit writes all of it.
 const MOST_SAMPLES: usize = 32;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EventQuality {
     pub events: u64,
     pub rejected: u64,
-    /// As the guests count it.
+    /// The events for which a guest used a fallback value, as the guests count them.
     pub fallen_back: u64,
-    /// Those that went to partitions with no period. They may have fallen back too.
+    /// The events that went to partitions with no period. They may be counted in `fallen_back` too.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub undated: u64,
 }
@@ -34,7 +34,7 @@ impl EventQuality {
         self.combine(more, u64::saturating_add)
     }
 
-    /// Raises running totals to a later reading, and returns by how much. A repeated or older one adds nothing.
+    /// Raises running totals to a later reading, and returns the rise. A repeated or older reading adds nothing.
     pub(super) fn rise_to(&mut self, reading: Self) -> Self {
         let rise = reading.since(*self);
         *self = self.plus(rise);
@@ -51,7 +51,7 @@ impl EventQuality {
     }
 }
 
-/// The totals at the ends of some minutes, oldest first. The older they are, the further apart.
+/// The totals at the ends of some minutes, oldest first. Older samples are further apart.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct History(Vec<(i64, EventQuality)>);
 

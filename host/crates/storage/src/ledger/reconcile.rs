@@ -1,8 +1,8 @@
-//! Holds a ledger against its backups in a table, before anything there is touched.
+//! Compares a ledger with its backups in a table, before anything in the table is touched.
 //!
 //! - A ledger that is lost, damaged or older than a backup is restored from that backup.
-//! - Of several copies of one ledger, the first to reach the table goes on with it. Each other one takes a new id.
-//! - A table that lacks the ledger's folder is refused, since its storage may be missing.
+//! - Of several copies of one ledger, the first to reach the table claims it. Each other copy takes a new id.
+//! - A table that lacks the ledger's folder is refused, since its storage may not be mounted.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,19 +22,21 @@ const ATTEMPTS: usize = 20;
 /// What a ledger needs before it may write a table.
 enum Remedy {
     Restore(Box<Backup>),
-    /// It has gone on without a file channel's folder, whose backup has this higher number and nothing else to say.
+    /// The ledger has gone on without a file channel, whose backup has this higher number but nothing else that the
+    /// ledger lacks. The ledger takes over the number.
     Overtake(BackupMark),
-    /// It has moved here, and no other copy has gone on with it so far.
+    /// The ledger has moved to this host or folder, and no other copy has written the table since.
     Claim,
-    /// Another copy has gone on with it, in the table that had this root.
+    /// Another copy of the ledger has claimed the table that had this root.
     Fork(Option<LedgerInstance>, Location),
 }
 
 impl Ledger {
-    /// `place` is `None` if agents share the ledger. Any writer of a ledger that had to be restored or forked is evicted.
+    /// Makes the ledger match the table's backups. `instance` is `None` if agents share the ledger. If the ledger has
+    /// to be restored or has to take a new id, all its writers are fenced.
     pub fn reconcile(&self, root: &Location, place: Option<&LedgerInstance>) -> Result<()> {
         for _ in 0..ATTEMPTS {
-            // The backups are read before the head, so that another agent's latest is never newer than the head.
+            // The backups are read before the head, so that another agent's latest backup is never newer than the head.
             let known = self.read(None)?;
             let backups = Backups::of(&self.stores, root, &known.snapshot.ledger);
             let (mut found, mut lost) = (backups.newest()?, None);
@@ -68,7 +70,8 @@ impl Ledger {
                 Some(Remedy::Claim) => {
                     let mut next = Snapshot::clone(ledger);
                     next.count_backup(root, place);
-                    // The backup comes first here: of two copies that claim the same number, only one can add it.
+                    // Here the backup comes before the commit: of two copies that claim one number, only one can add
+                    // it.
                     match backups.add(&next, &Series::default()) {
                         Err(LedgerError::Store(error)) if error.kind == Kind::Exists => continue,
                         added => added.map(|()| next)?,
@@ -80,8 +83,8 @@ impl Ledger {
         Err(LedgerError::Busy(self.folder.clone()))
     }
 
-    /// Restores it if a file channel that it no longer fills has a newer backup. `roots` are those that it writes now,
-    /// and `used` some that it has written, which an older copy would not know.
+    /// Restores the ledger if a file channel that it no longer fills has a newer backup. `roots` are the folders that
+    /// the ledger writes now. `used` are folders that it has written, which an older copy of the ledger would not list.
     pub fn reconcile_with_former(
         &self,
         used: impl Iterator<Item = Location>,
@@ -100,7 +103,7 @@ impl Ledger {
         Ok(())
     }
 
-    /// Puts the newest backup in these tables in the place of a ledger that is missing or damaged. False if none is there.
+    /// Replaces a missing or damaged ledger with its newest backup in these tables. False if they have no backup.
     pub fn restore(&self, roots: &[Location]) -> Result<bool> {
         let Some(backup) = self.find_lost(roots)? else { return Ok(false) };
         match self.exists()?.then(|| self.read(None)) {
@@ -109,7 +112,7 @@ impl Ledger {
                 self.report_restoring("is damaged, and has", &backup);
                 self.set_aside()?;
             }
-            // Another agent has restored it.
+            // Another agent has restored the ledger.
             Some(read) => return read.map(|_| true),
         }
         self.create(Snapshot::default().restored_from(backup.snapshot)).map(|()| true)
@@ -127,9 +130,10 @@ impl Ledger {
         self.replace(&head, next)?.map(drop).ok_or_else(|| LedgerError::Busy(self.folder.clone()))
     }
 
-    /// For a reader that cannot wait for a start to restore it: the ledger, or its backup under `root` if that is newer.
+    /// Reads the ledger, or its backup under `root` if the backup is newer. This is for a reader that cannot wait for a
+    /// flow to start and restore the ledger.
     pub fn or_its_backup(&self, root: &Location, id: &str) -> Result<Option<Arc<Snapshot>>> {
-        // The backup is read first, so that only a restored ledger is older.
+        // The backup is read first, so the ledger is older than the backup only if it was replaced by an old copy.
         let backup = Backups::of(&self.stores, root, id).newest()?.into_iter().find(|backup| backup.root == *root);
         let ledger = match self.exists()?.then(|| self.snapshot()) {
             Some(Err(LedgerError::Damaged(..))) if backup.is_some() => None,
@@ -141,7 +145,8 @@ impl Ledger {
         Ok(backup.filter(is_newer).map(|backup| Arc::new(backup.snapshot)).or(ledger))
     }
 
-    /// In milliseconds since the epoch. `None` if these tables have no backup of a ledger that was kept here.
+    /// The time of the ledger's newest backup in these tables, in milliseconds since the epoch. `None` if they have no
+    /// backup of a ledger that was kept in this folder.
     pub fn last_backed_up(&self, roots: &[Location]) -> Result<Option<i64>> {
         Ok(self.find_lost(roots)?.map(|backup| backup.mark().time))
     }
@@ -156,7 +161,8 @@ impl Ledger {
             .max_by_key(|backup| (backup.mark().time, backup.snapshot.sequence)))
     }
 
-    /// An unmounted disk looks like an empty folder, and what is written there is hidden once the disk is back.
+    /// Fails if the table lacks what the ledger has written there. An unmounted disk looks like an empty folder, and
+    /// whatever is written into that folder is hidden once the disk is back.
     pub fn require_storage(&self, ledger: &Snapshot, root: &Location) -> Result<()> {
         let (store, own) = (self.stores.of(root), area(root, &ledger.ledger));
         let files = Vec::from_iter(ledger.files.values().filter(|file| file.table().as_ref() == Some(root)));
@@ -183,7 +189,8 @@ impl Snapshot {
             return is_newer.then(|| Remedy::Restore(backup.into()));
         };
         if there.is_same(here) {
-            // Two containers can have one name and one path. Then the other has overtaken this very process.
+            // Two containers can have one host name and one path. If the backup is newer than what this very process
+            // wrote, and is from another process, it is such a twin's.
             if is_newer && backup.root == *root && self.has_gone_on_since(&backup) {
                 return Some(Remedy::Overtake(theirs));
             }
@@ -192,12 +199,14 @@ impl Snapshot {
                 .then(|| if is_twin { Remedy::Fork(None, backup.root) } else { Remedy::Restore(backup.into()) });
         }
         let is_ancestor = !is_newer && ours.place.is_some_and(|it| it.is_same(there));
-        // The table may have been renamed since the other copy wrote it, or took a number that this one had counted.
+        // A backup under another root matters too. The table may have been renamed after the other copy wrote it, or
+        // after the other copy took a number that this copy had already counted.
         let matters = backup.root == *root || (theirs.number >= ours.number && !is_ancestor);
         matters.then_some(if is_ancestor { Remedy::Claim } else { Remedy::Fork(theirs.place, backup.root) })
     }
 
-    /// A ledger can come back from a table's backup, and so forget its later commits to a file channel.
+    /// Whether this ledger has gone on since a backup that lists no files or events under its root. That happens when a
+    /// ledger is restored from a table's backup, and so forgets its later commits to a file channel.
     fn has_gone_on_since(&self, backup: &Backup) -> bool {
         let Snapshot { past, writers, files, .. } = &backup.snapshot;
         let mut turnovers = writers.values().map(|member| &member.counts).chain([past]);
@@ -221,7 +230,8 @@ impl Snapshot {
         backup
     }
 
-    /// The positions stay. The files in a table that another copy has gone on with are that copy's to publish.
+    /// The ledger under a new id. The positions stay. The files in a table that another copy has claimed are dropped,
+    /// since that copy publishes them.
     fn forked(&self, lost: &Location, here: Option<&LedgerInstance>) -> Self {
         let is_ours = |root: Location| match self.backup_mark(&root).place {
             Some(place) => root != *lost && here.is_some_and(|here| here.is_same(&place)),
@@ -234,7 +244,7 @@ impl Snapshot {
         next.dropped.clear();
         next.backups.values_mut().for_each(|mark| *mark = BackupMark::default());
         next.backups.insert(lost.clone(), BackupMark::default());
-        // The files that stay will be booked under the new id, so its totals start with them.
+        // The remaining files will enter the manifests under the new id, so that id's totals start with their events.
         for (root, events) in next.files.values().filter_map(|file| Some((file.table()?, file.events()))) {
             next.past.counts.read += events;
             next.past.counts.written += events;

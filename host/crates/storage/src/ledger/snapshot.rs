@@ -14,12 +14,12 @@ use crate::store::{Access, Inheritance, Location, Store};
 
 const ENVELOPE: Envelope = Envelope { magic: "weir-ledger", format: 3 };
 
-/// One life of a flow in one agent, from a start or a rewind to the next.
+/// Identifies a writer: one run of a flow in one agent, from a start or a rewind until the next rewind or stop.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct WriterId(pub(crate) String);
 
 impl WriterId {
-    /// Eight decimal digits, for file names.
+    /// A hash of the id in eight decimal digits, for file names.
     pub fn digits(&self) -> String {
         format!("{:08}", crc32c::crc32c(self.0.as_bytes()) % 100_000_000)
     }
@@ -31,19 +31,21 @@ impl fmt::Display for WriterId {
     }
 }
 
-/// Unique in a ledger. The file's name in staging is made of it.
+/// Identifies a file within a ledger. The file's name in staging is made from this id.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FileId(pub(super) String);
 
-/// Where a source goes on reading. Only the source understands it.
+/// Where a source goes on reading. Only the source understands the value.
 pub type Position = Arc<serde_json::Value>;
 
+/// A source partition: a part of a source that has its own position, and one owner at a time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Partition {
     pub owner: Option<WriterId>,
     pub position: Position,
-    /// The position is from a backup, so what the source keeps for itself may be older. The next advance clears this.
+    /// The position comes from a backup, so the records that the source keeps for itself may be older. The next advance
+    /// clears this flag.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_restored: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -59,26 +61,26 @@ impl Partition {
 /// The latest backup that a ledger has begun to make in a table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BackupMark {
-    /// It grows only while the ledger is known to match the table, so a backup with a higher one is newer.
+    /// The number grows only while the ledger is known to match the table, so a backup with a higher number is newer.
     pub number: u64,
     /// In milliseconds since the epoch.
     pub time: i64,
-    /// `None` if agents share the ledger.
+    /// The copy of the ledger that made the backup. `None` if agents share the ledger.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub place: Option<LedgerInstance>,
 }
 
-/// The separately owned parts of one source, by name.
+/// The partitions of one source, by name.
 pub type Partitions = BTreeMap<String, Partition>;
 
-/// A change to one partition. Each can be repeated without harm.
+/// A change to one source partition. Every update is idempotent.
 #[derive(Clone, Debug)]
 pub enum Update {
-    /// Takes the partition, and evicts its owner. The position counts only if the ledger has none.
+    /// Takes the partition, and fences its owner. The position is used only if the ledger has none.
     Claim(Position),
-    /// This and the rest count only while the partition is the writer's.
+    /// Moves the position. This update and those below apply only while the writer owns the partition.
     Advance(Position),
-    /// Completes the position of the advance before it.
+    /// Adds an attachment to the position that the preceding advance has set.
     Attach(Attachment),
     Release,
     Forget,
@@ -88,9 +90,9 @@ pub enum Update {
 #[serde(rename_all = "lowercase")]
 pub enum FileState {
     Open,
-    /// It has its recorded length, and can be published.
+    /// The file has its recorded length, and can be published.
     Closed,
-    /// Its writer was evicted while it was open, so it may have more than its recorded length.
+    /// The file's writer was fenced while the file was open, so the file may be longer than its recorded length.
     Abandoned,
 }
 
@@ -101,13 +103,13 @@ pub struct FileRecord {
     pub(crate) state: FileState,
     pub(crate) length: u64,
     pub(crate) access: Access,
-    /// Every path that it may be at, oldest first. The first is in a staging folder.
+    /// Every path at which the file may be, oldest first. The first is in a staging folder.
     pub(crate) trail: Vec<Location>,
     pub(crate) published: Location,
-    /// What its format needs after the committed bytes, and it does not have yet.
+    /// The end mark that the file's format needs after the committed bytes, until the mark has been written.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) ending: Vec<u8>,
-    /// Of its committed bytes. Only the files of tables have one.
+    /// The future manifest entry, for the committed bytes. Only the files of tables have an entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) account: Option<Arc<UnpublishedEntry>>,
     /// The group and ACL that a file of a table was created with, if they are known.
@@ -116,27 +118,27 @@ pub struct FileRecord {
 }
 
 impl FileRecord {
-    /// The folder that holds the staging folders from which this file can be renamed to its final name.
+    /// The staging area that the file began in. It is on the same file system as the file's final name.
     pub(crate) fn area(&self) -> Location {
         self.trail[0].parent().parent()
     }
 
-    /// The root of the table in whose accounts it belongs.
+    /// The root of the table in whose manifest the file belongs.
     pub(crate) fn table(&self) -> Option<Location> {
         self.account.as_ref().map(|_| self.root())
     }
 
-    /// The folder under which it is both staged and published.
+    /// The folder under which the file is both staged and published.
     pub(crate) fn root(&self) -> Location {
         self.area().parent().parent()
     }
 
-    /// Only the files of tables are counted.
+    /// How many events the file has. Events are counted only in the files of tables.
     pub fn events(&self) -> u64 {
         self.account.as_ref().map_or(0, |account| account.events)
     }
 
-    /// It has been given its ending.
+    /// Records that the file is closed, and that its end mark has been written.
     pub(crate) fn mark_closed(&mut self) {
         let ending = std::mem::take(&mut self.ending);
         self.count_bytes(&ending);
@@ -165,18 +167,19 @@ impl FileRecord {
 pub(crate) struct Member {
     /// The agent that runs the writer.
     pub agent: String,
-    /// Stands still when the writer is dead or frozen.
+    /// How many commits the writer has made. The count stands still when the writer is dead or frozen.
     pub commits: u64,
-    /// Where it has staging folders.
+    /// The staging areas in which the writer has folders.
     pub areas: BTreeSet<Location>,
-    /// Since it registered. A commit sets it, and does not add to it, so a commit bears repeating.
+    /// The writer's counts since it registered. A commit sets them and does not add to them, so that it is idempotent.
     #[serde(rename = "turnover", default, skip_serializing_if = "CommittedCounts::is_empty")]
     pub counts: CommittedCounts,
-    /// The number of its last checkpoint with reads. They are added, so a commit that is repeated must skip them.
+    /// The number of the writer's last checkpoint that had reads. Reads are added, so a repeated commit must skip them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reads: Option<u64>,
 }
 
+/// The whole content of a ledger, as one commit left it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Snapshot {
@@ -185,26 +188,27 @@ pub struct Snapshot {
     pub(crate) writers: BTreeMap<WriterId, Member>,
     pub(super) sources: BTreeMap<String, Partitions>,
     pub(crate) files: BTreeMap<FileId, FileRecord>,
-    /// Areas where evicted writers may have left staging folders.
+    /// The staging areas in which fenced writers may have left orphan files.
     pub(crate) littered: BTreeSet<Location>,
     #[serde(rename = "agenda", default, skip_serializing_if = "PendingPartitions::is_unused")]
     pub(super) pending: PendingPartitions,
-    /// Of all the writers that are gone.
+    /// The counts of all the writers that are gone.
     #[serde(default, skip_serializing_if = "CommittedCounts::is_empty")]
     pub(crate) past: CommittedCounts,
-    /// Those that are not booked yet, by id.
+    /// The dropped ranges that are not in the manifests yet, by id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) dropped: BTreeMap<String, Dropped>,
-    /// By source.
+    /// By the source's name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) coverage: BTreeMap<String, Arc<Coverage>>,
     /// Where the ledger was at its last start.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) folder: Option<Location>,
-    /// By the root of each table that the ledger has written.
+    /// The latest backup in each table that the ledger has written, by the table's root.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) backups: BTreeMap<Location, BackupMark>,
-    /// The folders that hold the flow's dead letters, the current one first. Empty while they are beside the ledger.
+    /// The folders that hold the flow's dead letters, the current folder first. Empty while the dead letters are beside
+    /// the ledger.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) letter_roots: Vec<Location>,
     /// In a backup only: the root of the table that it was made in.
@@ -222,7 +226,7 @@ impl Snapshot {
         self.coverage.get(source).cloned().unwrap_or_default()
     }
 
-    /// Adds the reads of a writer's checkpoint with this number, unless it has them.
+    /// Adds the reads of a writer's checkpoint with this number, unless the snapshot has them already.
     pub(super) fn note_reads(&mut self, writer: &WriterId, number: u64, reads: &[(String, Reads)]) {
         let member = self.writers.get_mut(writer).filter(|_| !reads.is_empty());
         if member.is_none_or(|member| member.reads.replace(number) == Some(number)) {
@@ -247,12 +251,13 @@ impl Snapshot {
         Some(&self.writers.get(owner)?.agent)
     }
 
-    /// The final names of the committed files that are bound for this folder.
+    /// The final names of the committed files that will be published in this folder.
     pub fn unpublished_in<'a>(&'a self, folder: &'a Location) -> impl Iterator<Item = &'a str> {
         self.files.values().filter(move |file| file.published.parent() == *folder).map(|file| file.published.name())
     }
 
-    /// Where the file with this final name may be, in the order to look, and how much of it is committed if not all.
+    /// The paths at which the file with this final name may be, in the order in which to look. Also returns the file's
+    /// committed length, unless the file is closed.
     pub fn whereabouts(&self, published: &Location) -> (Vec<Location>, Option<u64>) {
         let file = self.files.values().find(|file| file.published == *published);
         let places = file.iter().flat_map(|file| &file.trail).chain([published]).cloned().collect();
@@ -286,7 +291,8 @@ impl Snapshot {
         }
     }
 
-    /// The writer can never commit again. Its partitions become free, and its files wait for an heir.
+    /// After this the writer can never commit again. Its source partitions become free, and its files wait for a
+    /// successor.
     pub(super) fn evict(&mut self, writer: &WriterId) {
         let Some(member) = self.writers.remove(writer) else { return };
         self.littered.extend(member.areas);
@@ -347,7 +353,7 @@ impl Snapshot {
 impl Snapshot {
     const SAMPLE: &[u8] = include_bytes!("../../../../../tests/samples/ledger-v1");
 
-    /// The checked-in sample of format 1. Each source tests that it reads its own positions in it.
+    /// The checked-in sample of format 1. Each source tests that it can read its own positions in this sample.
     pub fn sample() -> Self {
         Self::decode(Self::SAMPLE, &Location::new("", "/")).unwrap()
     }
@@ -357,7 +363,7 @@ impl Snapshot {
         Self::decode(include_bytes!("../../../../../tests/samples/ledger-v2"), &Location::new("", "/")).unwrap()
     }
 
-    /// That of format 3, which has an attachment.
+    /// The sample of format 3, which has an attachment.
     pub fn sample_3() -> Self {
         let (place, attachment) =
             (Location::new("", "/"), include_bytes!("../../../../../tests/samples/ledger-attachment-v1"));

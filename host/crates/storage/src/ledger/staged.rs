@@ -1,4 +1,4 @@
-//! A file that a writer is filling.
+//! An output file while a writer is filling it.
 
 use std::sync::Arc;
 
@@ -9,20 +9,20 @@ use super::snapshot::{FileId, FileRecord, FileState};
 use super::{Result, Writer};
 use crate::store::{Access, Kind, Location, OpenFile};
 
-/// Where a file will appear.
+/// The names of a new file: its number in staging, and its final name.
 pub struct Names {
     /// From [`Writer::next_file_number`].
     pub number: u64,
     pub published: Location,
 }
 
-/// It is created by its first write, and stays in the writer's staging folder until it is published.
+/// The file is created by the first write, and stays in the writer's staging folder until it is published.
 pub struct StagedFile {
     writer: Arc<Writer>,
     id: FileId,
     record: FileRecord,
     file: Option<Box<dyn OpenFile>>,
-    /// An event may have no bytes, so the length cannot say.
+    /// An event may have no bytes, so the length does not show whether there is anything to commit.
     is_synced: bool,
 }
 
@@ -45,19 +45,19 @@ impl StagedFile {
         Self { writer: writer.clone(), id, record, file: None, is_synced: true }
     }
 
-    /// These bytes end the file, whether this writer closes it or an heir does.
+    /// Sets the end mark, which is written whether this writer closes the file or a successor does.
     pub fn ending_with(mut self, ending: &[u8]) -> Self {
         self.record.ending = ending.to_vec();
         self
     }
 
-    /// It is a file of the table at its root, and will be booked there.
+    /// Makes this a file of the table at its root, which gets an entry in that table's manifest.
     pub fn with_manifest_entry(mut self) -> Self {
         self.record.account = Some(Arc::default());
         self
     }
 
-    /// Their bytes must be written before the next sync.
+    /// Counts events in the file's manifest entry. Their bytes must be written before the next sync.
     pub fn count_events(&mut self, batch: &Batch, events: &[u32], are_late: bool) {
         if let Some(account) = self.record.account.as_mut().filter(|_| !events.is_empty()) {
             Arc::make_mut(account).add_events(batch, events, are_late);
@@ -87,7 +87,8 @@ impl StagedFile {
         Ok(())
     }
 
-    /// What the next commit must record, unless nothing was written since the last call.
+    /// Syncs the file, and returns what the next commit must record. `None` if nothing has been written since the last
+    /// call.
     pub fn sync(&mut self) -> Result<Option<(FileId, FileRecord)>> {
         if self.is_synced {
             return Ok(None);
@@ -98,7 +99,7 @@ impl StagedFile {
         Ok(Some((self.id.clone(), self.record.clone())))
     }
 
-    /// What the next commit must record.
+    /// Closes the file, and returns what the next commit must record.
     pub fn close(mut self) -> Result<(FileId, FileRecord)> {
         fail::fail_point!("close-file", |_| {
             Err(crate::store::StoreError::new(crate::store::Kind::Other, "close", &self.record.trail[0], "failpoint")
@@ -106,7 +107,7 @@ impl StagedFile {
         });
         let mut file = self.take_file()?;
         if !self.record.has_inherited(self.writer.store(&self.record.published)) {
-            // Adoption copies it, with the group and the ACL that its partition gives now.
+            // Recovery copies an abandoned file, and the copy gets the group and the ACL that the partition gives now.
             file.close()?;
             return Ok((self.id, FileRecord { state: FileState::Abandoned, ..self.record }));
         }
@@ -132,7 +133,7 @@ impl StagedFile {
                 Ok(origin.create(store, staged)?)
             }
             Some(Err(error)) if error.kind == Kind::Unreachable => Err(error.into()),
-            // A partition that refuses the agent must hold up no other.
+            // A partition that refuses the agent must not hold up other partitions, so the file is created anyway.
             Some(Err(_)) | None => Ok(store.create(staged, *access)?),
         }
     }

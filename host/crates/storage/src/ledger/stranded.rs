@@ -1,6 +1,5 @@
-//! Finds the files of ledgers that no agent runs any more, and publishes them from a backup in their table.
-//!
-//! That is safe even if that agent comes back: it finds that another copy has gone on with its ledger.
+//! Finds stranded files: committed files whose ledger no agent runs any more. A table's backups list those files, and
+//! [`crate::publish::publish_from_backup`] publishes them.
 
 use std::path::Path;
 use std::time::Duration;
@@ -14,7 +13,7 @@ use crate::store::{Kind, Location, Stores};
 /// A running agent commits at least once an hour.
 const SILENCE: Duration = Duration::from_secs(3 * 3600);
 
-/// Whether an agent that did something at this time, in milliseconds since the epoch, would have done more since.
+/// Whether a running agent would have committed again since this time, which is in milliseconds since the epoch.
 pub fn is_long_ago(time: i64) -> bool {
     now().saturating_sub(time) > SILENCE.as_millis() as i64
 }
@@ -39,16 +38,16 @@ pub fn stranded_files(stores: &Stores, root: &Location, backups: &[Backup]) -> R
     Ok(stranded)
 }
 
-/// The folder of a writer that has not left its ledger.
+/// The staging folder of a writer that has not left its ledger.
 pub struct Staging {
     pub ledger: String,
-    /// Those that the writer puts in the names of its files.
+    /// The digits that the writer puts in the names of its files.
     pub digits: String,
-    /// Below the table's root.
+    /// The paths of the staged files, below the table's root.
     pub files: Vec<String>,
 }
 
-/// Those of the ledgers that have no backup in the table.
+/// The staging folders of the ledgers that have no backup in the table.
 pub fn staging_without_backup(stores: &Stores, root: &Location) -> Result<Vec<Staging>> {
     let (store, mut found) = (stores.of(root), Vec::new());
     let items = |folder: &Location| match store.items(folder) {
@@ -70,18 +69,19 @@ pub fn staging_without_backup(stores: &Stores, root: &Location) -> Result<Vec<St
 }
 
 impl Backup {
-    /// The final name and the number of events of each file that it has committed in its table, and not published.
+    /// The final name and the number of events of each unpublished file in the backup's table.
     pub fn unpublished(&self) -> impl Iterator<Item = (&str, u64)> {
         let own = self.snapshot.files.values().filter(|file| file.table().as_ref() == Some(&self.root));
         own.filter_map(|file| Some((file.published.below(&self.root)?, file.events())))
     }
 
-    /// Whether its agent is known to be down, or has been silent for hours.
+    /// Whether the backup's agent is known to be down, or has been silent for hours.
     pub fn is_unattended(&self) -> bool {
         self.is_silent() || self.mark().place.is_some_and(|place| place.has_ended())
     }
 
-    /// Whether no agent can be expected to come back to it: it is silent, or its ledger is known to be gone.
+    /// Whether no agent can be expected to come back: the agent has been silent for hours, or its ledger is known to be
+    /// gone.
     fn is_stranded(&self) -> bool {
         let is_gone =
             |folder: Location| !Ledger::local(folder).snapshot().is_ok_and(|it| it.ledger == self.snapshot.ledger);
@@ -92,12 +92,12 @@ impl Backup {
         is_long_ago(self.mark().time)
     }
 
-    /// Whether this agent ran it, with this source.
+    /// Whether this agent was running the backup's ledger, with this source.
     pub fn is_of(&self, agent: &str, source: &str) -> bool {
         self.snapshot.writers.values().any(|member| member.agent == agent) && self.snapshot.sources.contains_key(source)
     }
 
-    /// Its ledger, in a few words.
+    /// Says where the backup's ledger is kept, for messages.
     pub fn owner(&self) -> String {
         let shared = || self.snapshot.folder.as_ref().map(Location::to_string).unwrap_or_default();
         self.mark().place.map_or_else(shared, |place| place.to_string())
@@ -106,7 +106,7 @@ impl Backup {
     /// Registers a writer that inherits the backup's files. `root` is where the backup's table is now. Unless agents
     /// share the ledger, the writer commits to a copy of the backup, which is made in the folder `scratch`.
     pub(crate) fn register_successor(&self, stores: &Stores, root: &Location, scratch: &Path) -> Result<Writer> {
-        // A shared ledger can be reached, and no other copy could fence its writers.
+        // A shared ledger is used directly: it can be reached from here, and a copy could not fence its writers.
         let shared = self.snapshot.folder.clone().filter(|_| self.mark().place.is_none());
         let peer_timeout = shared.as_ref().map(|_| Duration::MAX);
         let ledger = Ledger::at(stores.clone(), shared.unwrap_or_else(|| Location::local(&scratch.join("ledger"))));

@@ -1,4 +1,4 @@
-//! The tables that a writer has opened. Each of its commits is backed up in all of them.
+//! Opens tables for a writer, and backs up each of the writer's commits in all its open tables.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,8 @@ pub(super) struct Listing {
 }
 
 impl Writer {
-    /// Makes sure that the ledger matches the table. Nothing in a table is written, moved or removed before this.
+    /// Makes sure that the ledger matches the table. Nothing in a table may be written, moved or removed before this
+    /// call.
     pub fn open_table(&self, root: &Location) -> Result<()> {
         if self.open_tables.lock().contains(root) {
             return Ok(());
@@ -43,7 +44,8 @@ impl Writer {
         Ok(())
     }
 
-    /// A backup that was made under another root shows that its table has been renamed, unless that root is still in use.
+    /// A backup that was made under another root shows that the table has been renamed, unless that root is still in
+    /// use.
     fn former_root(&self, backup: Backup) -> Result<Option<FormerRoot>> {
         let (ledger, old) = (self.read_latest()?, area(&backup.root, &self.ledger_id));
         let is_named_by = |own: bool| {
@@ -53,13 +55,14 @@ impl Writer {
             return Ok(None);
         }
         let is_gone = !self.store(&old).exists(&old).unwrap_or(false);
-        // A crash can come between a commit and its backup. A copy that is any older lacks the files.
+        // A crash can come between a commit and its backup. A copy of the table whose backup is any older lacks the
+        // files.
         let is_current = backup.mark().number + 1 >= ledger.backup_mark(&backup.root).number;
         let former = FormerRoot { root: backup.root, has_files_too: is_gone || is_current };
         Ok((is_gone || !is_named_by(false)).then_some(former))
     }
 
-    /// It must come before the head is read, so that another agent's latest backup is never newer than the head.
+    /// Call this before the head is read, so that another agent's latest backup is never newer than the head.
     pub(super) fn list_backups(&self, opening: Option<&Location>) -> Result<Vec<Listing>> {
         let roots: BTreeSet<_> = self.open_tables.lock().iter().chain(opening).cloned().collect();
         let list = |root: Location| {
@@ -69,7 +72,8 @@ impl Writer {
         in_parallel(roots, list).into_iter().collect()
     }
 
-    /// Fails if a table has been moved away under this writer, or has a backup that the ledger knows nothing of.
+    /// Gives `next` the numbers of its backups. Fails if a table has been moved away while this writer runs, or has a
+    /// backup that the ledger does not know of.
     pub(super) fn count_backups(&self, listings: &[Listing], next: &mut Snapshot) -> Result<()> {
         for Listing { root, series } in listings {
             let is_as_left = match series.names.last() {
@@ -94,7 +98,7 @@ impl Writer {
 
 struct FormerRoot {
     root: Location,
-    /// The unpublished files have come along.
+    /// The unpublished files have moved with the table.
     has_files_too: bool,
 }
 
@@ -122,7 +126,8 @@ impl Snapshot {
         }
     }
 
-    /// Follows the staging folders for which `has_moved` holds, with their files, from one folder to another.
+    /// Changes the recorded paths from `from` to `to`, for the staging areas for which `has_moved` holds and for their
+    /// files.
     pub(super) fn move_areas(&mut self, from: &Location, to: &Location, has_moved: impl Fn(&Location) -> bool) {
         let moved = |path: &Location| path.below(from).map_or_else(|| path.clone(), |rest| to.join(rest));
         for file in self.files.values_mut().filter(|file| has_moved(&file.area())) {

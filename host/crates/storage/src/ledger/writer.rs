@@ -1,4 +1,6 @@
-//! One life of a flow, as the ledger knows it.
+//! A writer: one run of a flow in one agent, from a start or a rewind until the next rewind or stop.
+//!
+//! A writer registers in the ledger, commits, and fences other writers. Once it is fenced, all its commits fail.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -21,10 +23,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// How a writer joins a ledger.
 pub struct Registration<'a> {
-    /// The same across an agent's restarts. Earlier writers of this agent are evicted.
+    /// The agent's name, which stays the same across restarts. Earlier writers of this agent are fenced.
     pub agent: &'a str,
-    /// For a ledger that agents share: a writer that commits nothing for this long is evicted.
-    /// Without it every earlier writer is.
+    /// For a ledger that agents share: a writer that commits nothing for this long is fenced. With `None`, every
+    /// earlier writer is fenced at once.
     pub peer_timeout: Option<Duration>,
     /// The folders under which the flow publishes files.
     pub roots: &'a [Location],
@@ -34,14 +36,14 @@ pub struct Registration<'a> {
 #[derive(Default)]
 pub struct Checkpoint {
     pub files: Vec<(FileId, FileRecord)>,
-    /// All that the writer has done so far, if its flow writes tables.
+    /// The writer's counts since it registered, if its flow writes tables.
     pub counts: Option<CommittedCounts>,
     pub dropped: Vec<Dropped>,
-    /// Present if its flow follows the agenda, or fills a channel for one that does.
+    /// Present if the flow tracks completeness, or fills a channel for a flow that does.
     pub pending: Option<PendingUpdate>,
-    /// By source and partition, in order.
+    /// The source's name, the source partition's name and the update, in the order in which to apply them.
     updates: Vec<(String, String, Update)>,
-    /// By source.
+    /// The reads of each source, by its name.
     reads: Vec<(String, Reads)>,
 }
 
@@ -77,15 +79,16 @@ pub struct Writer {
     checkpoints: AtomicU64,
     peer_timeout: Duration,
     pub(super) term: Option<Term>,
-    /// Each writer's count of commits, and since when it has been seen to stand there.
+    /// Each other writer's count of commits, and when that count was first seen.
     heartbeats: Mutex<HashMap<WriterId, (u64, Instant)>>,
 }
 
 impl Writer {
-    /// The one commit that is made without being live.
+    /// Adds a new writer to the ledger. This is the only commit that a writer makes before it is live.
     pub fn register(ledger: &Ledger, registration: &Registration) -> Result<Self> {
         for _ in 0..COMMIT_ATTEMPTS {
-            // An attempt that seemed to fail may have landed and been evicted since, so no id is tried twice.
+            // An attempt that seemed to fail may have succeeded, and its writer may have been fenced since. So no id is
+            // tried twice.
             let id = WriterId(random_name());
             let head = ledger.read(None)?;
             let mut next = Snapshot::clone(&head.snapshot);
@@ -96,7 +99,7 @@ impl Writer {
             }
             let place = registration.peer_timeout.is_none().then(|| LedgerInstance::here(&ledger.folder));
             if let Some(former) = next.folder.replace(ledger.folder.clone()).filter(|_| place.is_some()) {
-                // The dead letters beside a ledger are moved or copied with it.
+                // The dead letters beside a ledger are moved or copied together with the ledger.
                 let letters = former.parent().join("_weir");
                 next.move_areas(&former.parent(), &ledger.folder.parent(), |area| area.below(&letters).is_some());
             }
@@ -144,8 +147,8 @@ impl Writer {
         self.snapshot().writers.keys().cloned().collect()
     }
 
-    /// Makes the folder in which files for this root begin. It shows that the store can be written to.
-    /// It is private, since its files may be for partitions that fewer users can read than the root.
+    /// Creates this writer's staging folder under the root, which also shows that the store can be written to. The
+    /// folder is private, since its files may be for partitions that fewer users can read than the root.
     pub fn prepare_staging(&self, root: &Location) -> Result<()> {
         let folder = self.staging(root);
         Ok(self.store(&folder).make_folder(&folder, Access::Owner)?)
@@ -182,12 +185,13 @@ impl Writer {
         self.change(record).map(drop)
     }
 
-    /// A commit that records nothing.
+    /// Makes a commit that records nothing, to show that the writer is alive.
     pub fn heartbeat(&self) -> Result<()> {
         self.change(|_| ()).map(drop)
     }
 
-    /// Eviction is always safe, so this clock affects only progress.
+    /// The writers that have not committed for the timeout. Fencing is always safe, so this clock affects only
+    /// progress.
     fn silent_writers(&self, snapshot: &Snapshot) -> Vec<WriterId> {
         let mut heartbeats = self.heartbeats.lock();
         heartbeats.retain(|id, (commits, _)| snapshot.writers.get(id).is_some_and(|member| member.commits == *commits));
@@ -204,7 +208,7 @@ impl Writer {
         self.snapshot().files.values().any(|file| file.owner != self.id)
     }
 
-    /// For when they are known to be gone. Their files become this writer's.
+    /// Fences all other writers, and inherits their files. This is for when they are known to be gone.
     pub fn fence_peers(&self) -> Result<()> {
         let peers: Vec<_> = self.peers().into_iter().filter(|peer| *peer != self.id).collect();
         self.change(|snapshot| peers.iter().for_each(|peer| snapshot.evict(peer))).map(drop)
@@ -253,12 +257,12 @@ impl Writer {
         dropped.retain(|id, range| written.get(id) != Some(range));
     }
 
-    /// Commits a change, which must bear repeating: an attempt that seemed to fail may have landed.
+    /// Commits a change. The change must be idempotent, because an attempt that seemed to fail may have succeeded.
     pub(crate) fn change(&self, change: impl Fn(&mut Snapshot)) -> Result<Arc<Snapshot>> {
         self.change_opening(None, change)
     }
 
-    /// No other thread sees the change until it is backed up.
+    /// Like [`Self::change`], and also opens `table`. No other thread sees the change until it is backed up.
     pub(super) fn change_opening(
         &self,
         table: Option<&Location>,
@@ -291,7 +295,7 @@ impl Writer {
                 *self.head.lock() = head.clone();
                 return Ok(head.snapshot);
             }
-            // Losers that all try again at once would collide again.
+            // The pause is random, because writers that all try again at once would collide again.
             std::thread::sleep(started.elapsed().mul_f64(fastrand::f64() * attempt.min(4) as f64).min(LONGEST_PAUSE));
         }
         Err(LedgerError::Busy(self.ledger.folder.clone()))
@@ -346,7 +350,8 @@ impl Writer {
     }
 }
 
-/// Under the table's root, so that a rename reaches the partitions, and under a name that Hive skips.
+/// A ledger's staging area, which holds its writers' staging folders and its backups. It is under the table's root so
+/// that a rename reaches the partitions, and under a name that Hive skips.
 pub fn area(root: &Location, ledger_id: &str) -> Location {
     root.join("_weir").join(ledger_id)
 }

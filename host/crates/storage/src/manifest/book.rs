@@ -1,7 +1,8 @@
-//! The pages under a table's `_weir/accounts`, each named `.<tier>-<random>`, or so without the dot.
+//! Adds, reads and merges the manifest files in a table's `_weir/accounts`.
 //!
-//! A page's tier says how large it is. Enough pages of one tier are folded into one: their union is written, and only
-//! then are they removed. So every entry is in some page at every moment, whoever folds at the same time.
+//! A manifest file is named `.<tier>-<random>`, with or without the dot, where the tier is a class of size. When a tier
+//! has enough files, they are merged: their union is written first, and only then are they removed. So every entry is
+//! in some manifest file at every moment, even while several processes merge.
 
 use std::collections::BTreeSet;
 
@@ -11,14 +12,16 @@ use weir_core::ids::random_name;
 use super::{Entry, ManifestContents, ManifestError, Result, now, page};
 use crate::store::{Access, Kind, Location, Store, Stores, folder_of, in_parallel, unhidden};
 
-/// The size in bytes below which a page is of each tier. A larger one is never folded, which bounds a fold's memory.
+/// Each tier's upper limit in bytes. A larger manifest file is never merged, which bounds the memory that a merge
+/// needs.
 const TIERS: [usize; 4] = [8 << 10, 64 << 10, 512 << 10, 4 << 20];
 const FOLD_TOGETHER: usize = 8;
 const READ_TOGETHER: usize = 8;
 const READ_ATTEMPTS: usize = 50;
-/// With the time, in place of the tier, in the name of a page that is still being written.
+/// A manifest file that is still being written has this word and the time in its name, in place of a tier.
 const DRAFT: &str = "draft";
-/// A draft this old is taken for litter. If its writer is alive after all, its rename fails and it writes another.
+/// A draft of this age is removed as an orphan. If its writer is alive after all, the writer's rename fails, and the
+/// writer tries again.
 const DRAFT_MILLIS: i64 = 3_600_000;
 
 #[derive(Clone)]
@@ -28,7 +31,7 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// It touches nothing yet.
+    /// The manifest of the table at `root`. This makes no call to the store.
     pub fn of(stores: &Stores, root: &Location) -> Self {
         Self { stores: stores.clone(), folder: root.join("_weir/accounts") }
     }
@@ -37,7 +40,7 @@ impl Manifest {
         &self.folder
     }
 
-    /// Adds all the entries or none. After an error they may have been added, and can be added again.
+    /// Adds all the entries or none. After an error the entries may have been added, and it is safe to add them again.
     pub fn add(&self, entries: impl IntoIterator<Item = Entry>) -> Result<()> {
         let (store, bytes) = (self.store(), page::encode(entries));
         let tier = TIERS.iter().take_while(|&&limit| bytes.len() >= limit).count();
@@ -57,17 +60,18 @@ impl Manifest {
         Ok(added.inspect_err(|_| drop(store.remove(&draft)))?)
     }
 
-    /// At least all that was added before the call. A table with no book has no accounts.
+    /// Reads at least every entry that was added before the call. The result is empty if the table has no manifest.
     pub fn read(&self) -> Result<ManifestContents> {
         let mut accounts = ManifestContents::default();
         self.refresh(&mut accounts, |_| {})?;
         Ok(accounts)
     }
 
-    /// Reads only the pages that `accounts` lacks. `on_news` gets the partition of each file that is newly booked or
-    /// retired. After an error, what has been read is kept.
+    /// Reads only the manifest files that `contents` lacks. `on_change` is given the partition of each file that has
+    /// been newly added or retired. After an error, `contents` keeps what has been read.
     pub fn refresh(&self, accounts: &mut ManifestContents, mut on_news: impl FnMut(&str)) -> Result<()> {
-        // A listing is not atomic, so one that is made during a fold may show neither its pages nor their union.
+        // A listing is not atomic, so a listing during a merge may show neither the merged files nor their union. The
+        // reading therefore ends only after two rounds in which every listed file could be read.
         let mut whole_rounds = 0;
         for _ in 0..READ_ATTEMPTS {
             let listed: BTreeSet<_> =
@@ -97,7 +101,8 @@ impl Manifest {
         Err(ManifestError::Busy(self.folder.clone()))
     }
 
-    /// Leaves only a few pages of each tier. A page that cannot be decoded stays, and is reported once the rest is done.
+    /// Merges manifest files until each tier has only a few. A file that cannot be decoded stays, and is reported after
+    /// the others are merged.
     pub fn merge(&self) -> Result<()> {
         let (mut passed_over, mut failure) = (BTreeSet::new(), None);
         loop {
@@ -126,7 +131,7 @@ impl Manifest {
                         }
                     }
                 }
-                // Otherwise someone else is folding them, or one is damaged.
+                // If a file could not be read, it is damaged or another process is merging this group.
                 if folded.len() == pages.len() {
                     self.add(union.into_entries())?;
                     crash_point("fold-after-union");
@@ -136,12 +141,12 @@ impl Manifest {
         }
     }
 
-    /// `None` if it has been folded away.
+    /// `None` if a merge has removed the manifest file.
     fn read_page(&self, name: &str) -> Result<Option<Vec<Entry>>> {
         let path = self.folder.join(name);
         match self.store().read_whole(&path) {
             Ok(bytes) => page::decode(&bytes, &path).map(Some),
-            // On HDFS, a file that is removed under its reader fails in other ways than a missing one.
+            // On HDFS, a file that is removed while it is being read fails with another error than `NotFound`.
             Err(error) if error.kind == Kind::NotFound || !self.store().exists(&path)? => Ok(None),
             Err(error) => Err(error.into()),
         }
@@ -152,7 +157,7 @@ impl Manifest {
     }
 }
 
-/// `None` for what is not a page.
+/// `None` if the name is not that of a manifest file.
 fn tier(name: &str) -> Option<usize> {
     unhidden(name).split_once('-')?.0.parse().ok()
 }

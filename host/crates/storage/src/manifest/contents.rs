@@ -1,4 +1,4 @@
-//! The union of a book's pages.
+//! The union of a table's manifest files, in memory.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -20,29 +20,30 @@ pub struct ManifestContents {
     sources: BTreeMap<(String, String), SourceEntry>,
     gaps: BTreeMap<String, Gap>,
     acknowledged: BTreeMap<String, Acknowledged>,
-    /// Many files have the same, and share one copy.
+    /// Many files have equal lineages, and share one copy through this set.
     lineages: HashSet<Arc<Lineage>>,
-    /// Those that it holds, and that were there at the last look.
+    /// The manifest files that have been read, and that were still there at the last listing.
     pub(super) pages: BTreeSet<String>,
 }
 
 impl ManifestContents {
-    /// It may be retired.
+    /// The entry of the file with this path, even if the file is retired.
     pub fn file(&self, path: &str) -> Option<&FileEntry> {
         self.files.get(path)
     }
 
-    /// Retired ones too, in the order of their paths.
+    /// All the files, including retired ones, in the order of their paths.
     pub fn files(&self) -> impl Iterator<Item = &FileEntry> {
         self.files.values()
     }
 
-    /// Those that the table should hold, in the order of their paths.
+    /// The files that the table should hold, in the order of their paths.
     pub fn live_files(&self) -> impl Iterator<Item = &FileEntry> {
         self.files().filter(|file| !self.is_retired(&file.path))
     }
 
-    /// Its events are in other files. One that is retired and not replaced was forgotten, and counts if it comes back.
+    /// Whether a rewrite has put the file's events in other files. A file that is retired and not replaced was
+    /// forgotten by the operator, and counts again if it comes back.
     pub fn is_replaced(&self, path: &str) -> bool {
         self.replaced.contains(path)
     }
@@ -51,7 +52,7 @@ impl ManifestContents {
         self.retired.contains_key(path)
     }
 
-    /// One for each ledger that has written to the table.
+    /// The totals of each ledger that has written to the table.
     pub fn totals(&self) -> impl Iterator<Item = &Totals> {
         self.totals.values()
     }
@@ -72,7 +73,8 @@ impl ManifestContents {
         self.acknowledged.contains_key(key)
     }
 
-    /// By ledger, the events in the files that its agents have booked, whether or not those have been retired since.
+    /// For each ledger, the events in the files that its agents have added, including files that have been retired
+    /// since.
     pub fn events_booked_by(&self) -> BTreeMap<&str, u64> {
         let mut sums = BTreeMap::new();
         for (ledger, events) in self.files().filter_map(|file| Some((file.ledger.as_deref()?, file.events))) {
@@ -82,7 +84,7 @@ impl ManifestContents {
         sums
     }
 
-    /// Whether the entry is news.
+    /// Returns whether the entry changed the contents.
     pub fn insert(&mut self, entry: Entry) -> bool {
         match entry {
             Entry::File(mut file) => {

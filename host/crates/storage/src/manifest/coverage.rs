@@ -1,8 +1,8 @@
 //! What a ledger knows of one source's streams: which offsets have been read, and which never will be.
 //!
-//! - From a stream's first offset up to its position, each offset is either read or in a gap. A commit that would
-//!   break this records a gap, and one that reads an offset again records a repeat.
-//! - Its size goes with the streams that the source still has, and not with all that it ever had.
+//! - From a stream's first offset up to its position, each offset is either read or in a gap. A commit that moves a
+//!   position past unread offsets records a gap, and a commit that reads an offset again records a repeat.
+//! - The record grows with the streams that the source still has, and not with all the streams that it ever had.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -15,12 +15,15 @@ use weir_core::ids::random_name;
 use super::reads::Step;
 use super::{Gap, GapKind, Reads, SourceEntry, Spans, Stream, StreamEntry, Unit, now};
 
-/// A ledger keeps the latest gaps for the tables' accounts. Any that it drops before they are booked are still counted.
+/// How many of the latest gaps a ledger keeps for the tables' manifests. A gap that is dropped before it reaches a
+/// manifest is still counted.
 const KEPT_GAPS: usize = 64;
-/// A ledger takes over from another in the first streams that it meets, so it keeps these after they have ended.
+/// How many of its first streams a ledger keeps after they have ended. If the ledger took over from another ledger,
+/// these are the streams in which the two meet.
 const FIRST_STREAMS: u64 = 32;
-/// Of a source that lets idle streams go, a ledger keeps this many more: those that were read last.
+/// If a source lets the ledger forget idle streams, the ledger keeps this many besides the first: those read last.
 const RECENT_STREAMS: usize = 64;
+/// The most streams that a source's manifest entry lists.
 const BOOKED_STREAMS: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,15 +31,16 @@ const BOOKED_STREAMS: usize = 1024;
 pub struct Coverage {
     /// The id that the ledger had at the last change.
     ledger: String,
-    /// The time of the last change, or more. So it also rises past that of a ledger which was set back.
+    /// The time of the last change, or the former revision plus one if that is higher. Using the time lets the revision
+    /// rise past its old values after a ledger is restored from an older copy.
     revision: u64,
-    /// By key.
+    /// By the stream's key.
     streams: BTreeMap<String, Covered>,
     streams_met: u64,
-    /// The latest, oldest first, each with its stream's key.
+    /// The latest gaps, oldest first, each with its stream's key.
     gaps: Vec<(String, Gap)>,
     gaps_found: u64,
-    /// How many of those were found under an earlier id.
+    /// How many of `gaps_found` were found while the ledger had an earlier id.
     gaps_inherited: u64,
 }
 
@@ -44,18 +48,19 @@ pub struct Coverage {
 #[serde(rename_all = "camelCase")]
 struct Covered {
     name: String,
-    /// A digest.
+    /// A digest of [`Stream::identity`].
     identity: Option<String>,
     unit: Unit,
-    /// How many streams were met before it.
+    /// How many streams the ledger had met before this one.
     number: u64,
-    /// The revision at which it was met, or last read.
+    /// The revision at which the stream was first met, or last read.
     revision: u64,
     first: u64,
     read: Spans,
     #[serde(default, skip_serializing_if = "Spans::is_empty")]
     lost: Spans,
-    /// What was read under an earlier id of the ledger, which has its own account, or before the stream was let go.
+    /// The offsets that the manifest entry leaves out. They were read either under an earlier id of the ledger, which
+    /// has its own entry, or before the ledger forgot the stream as idle.
     #[serde(default, skip_serializing_if = "Spans::is_empty")]
     inherited: Spans,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -71,7 +76,7 @@ struct Recording<'a> {
 }
 
 impl Coverage {
-    /// What it becomes with one checkpoint, if that changes it. No checkpoint may be applied twice.
+    /// The coverage after one checkpoint's reads, or `None` if they change nothing. No checkpoint may be applied twice.
     pub fn after(&self, reads: &Reads, ledger: &str, source: &str) -> Option<Self> {
         let mut next = Self { revision: self.revision.saturating_add(1).max(now().unsigned_abs()), ..self.clone() };
         if next.ledger != ledger {
@@ -109,7 +114,7 @@ impl Coverage {
         Covered { name: name.clone(), identity, unit: *unit, ..known }
     }
 
-    /// One with a gap stays, since the gap may yet be filled.
+    /// A stream with a gap is kept, since the gap may yet be filled.
     fn forget_idle_streams(&mut self) {
         let has_gap = |key: &String| self.gaps.iter().any(|(of, _)| of == key);
         let others = self.streams.iter().filter(|(key, stream)| stream.number >= FIRST_STREAMS && !has_gap(key));
@@ -122,19 +127,20 @@ impl Coverage {
         self.revision
     }
 
-    /// The gaps and repeats that are new or changed since the earlier state, each with whether it is new.
+    /// The gaps and repeats that are new or changed since the `earlier` state, each with a flag that is true if it is
+    /// new.
     pub fn gaps_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = (&'a Gap, bool)> {
         let first_new = self.gaps.len().saturating_sub(self.gaps_found_since(earlier) as usize);
         let gaps = self.gaps.iter().enumerate().filter(|(_, gap)| !earlier.gaps.contains(gap));
         gaps.map(move |(place, (_, gap))| (gap, place >= first_new))
     }
 
-    /// It may be more than it still keeps.
+    /// How many gaps and repeats have been found since the `earlier` state, including those that are no longer kept.
     pub fn gaps_found_since(&self, earlier: &Self) -> u64 {
         self.gaps_found.saturating_sub(earlier.gaps_found)
     }
 
-    /// What a table's accounts keep of it: its first streams, and then those that were read last.
+    /// The source's entry for a table's manifest. It lists the first streams, and then the streams that were read last.
     pub fn account(&self, source: &str) -> SourceEntry {
         let mut streams = Vec::from_iter(self.streams.values().filter(|stream| stream.identity.is_some()));
         streams.sort_by_key(|stream| (stream.number >= FIRST_STREAMS, Reverse(stream.revision)));

@@ -1,6 +1,6 @@
-//! Finds the ranges of a source of which nothing is kept, batch by batch.
+//! Finds, batch by batch, the ranges of a source in which every event was dropped.
 //!
-//! A filter that drops most events makes such ranges without end, so only so many are kept apart in each hour.
+//! A filter that drops most events produces such ranges without end, so only a limited number are kept apart each hour.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,9 +11,9 @@ use weir_core::ids::random_name;
 use super::{Dropped, Range};
 
 const PERIOD: Duration = Duration::from_secs(3600);
-/// Past this many in a period, a stream's ranges are merged into its last.
+/// Once a period has this many ranges, a stream's new range is merged into its last range.
 const KEPT_APART: usize = 64;
-/// Past this many, the drops of further streams are only counted.
+/// Once a period has this many ranges, the drops of further streams are only counted.
 const MAX_RUNS: usize = 512;
 
 pub struct Drops {
@@ -23,7 +23,7 @@ pub struct Drops {
 
 struct Run {
     dropped: Dropped,
-    /// Nothing of its stream has been kept since it began.
+    /// No event of the stream has been kept since the range began, so the range can still grow.
     is_open: bool,
     is_changed: bool,
 }
@@ -57,7 +57,7 @@ impl Drops {
         }
     }
 
-    /// Those that have begun or grown since the last call.
+    /// The ranges that have begun or grown since the last call.
     pub fn take_changed(&mut self) -> Vec<Dropped> {
         let changed = self.runs.iter_mut().filter_map(|run| std::mem::take(&mut run.is_changed).then_some(run));
         let changed = changed.map(|run| run.dropped.clone()).collect();

@@ -1,4 +1,4 @@
-//! What a book can say.
+//! The kinds of entry in a manifest.
 
 use std::sync::Arc;
 
@@ -20,64 +20,65 @@ pub enum Entry {
     Acknowledged(Acknowledged),
 }
 
-/// Its key is its path, which no other file may ever have. Of two, the one that was booked first counts.
+/// Describes one file. The key is the file's path, which no other file may ever have. Of two entries with one path, the
+/// one that was added first wins.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FileEntry {
-    /// Below the table's root, such as `dt=2024-05-01/log.17145216000001.gz`.
+    /// The path below the table's root, such as `dt=2024-05-01/log.17145216000001.gz`.
     pub path: String,
     pub booked: i64,
     pub events: u64,
     pub length: u64,
-    /// The CRC-32C of all its bytes.
+    /// The CRC-32C of all the file's bytes.
     pub checksum: u32,
-    /// How many of its events were written after their partition's period had ended.
+    /// How many of the file's events were written after their partition's period had ended.
     pub late: u64,
-    /// The ledger whose [`Totals`] count its events. A rewritten file has none.
+    /// The ledger whose [`Totals`] count the file's events. A rewritten file has no ledger.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ledger: Option<String>,
-    /// In the order in which they began. A rewritten file has those that it [inherits](super::inherit).
+    /// The lineage runs, in the order in which they began. A rewritten file [inherits](super::inherit) its runs.
     pub stretches: Vec<LineageRun>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rewrite: Option<Rewrite>,
 }
 
-/// How a file was made out of others.
+/// How a file was made out of other files.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Rewrite {
     /// `compact` or `repartition`.
     pub command: String,
-    /// The paths of the files that its events came from.
+    /// The paths of the files that the events came from.
     pub from: Vec<String>,
-    /// The guests that chose its events' partition, in this rewrite or an earlier one.
+    /// The guests that chose the events' partition, in this rewrite or an earlier one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub through: Vec<Guest>,
 }
 
-/// A file that others have replaced. It need not have had an account, and keeps the one that it had.
+/// Says that a file no longer belongs in the table. The file need not have a [`FileEntry`], and keeps any that it has.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Retired {
     pub path: String,
     pub at: i64,
 }
 
-/// A part of a source of which nothing was kept. Of two with one id, the one with more events counts.
+/// A range of a source in which every event was dropped. Of two entries with one id, the one with more events wins.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Dropped {
     pub id: String,
     pub lineage: Arc<Lineage>,
     pub range: Range,
-    /// False if it stands for many short ranges, between which events were kept.
+    /// False if the entry stands for many short ranges, between which events were kept.
     pub is_whole: bool,
 }
 
-/// What one ledger has read of one source. Of two, the later revision counts.
+/// What one ledger has read of one source. Of two entries for that ledger and source, the later revision wins.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SourceEntry {
     pub ledger: String,
     pub source: String,
     pub revision: u64,
-    /// How many gaps and repeats the ledger has recorded for it.
+    /// How many gaps and repeats the ledger has recorded for the source.
     pub gaps: u64,
     pub streams: Vec<StreamEntry>,
 }
@@ -85,22 +86,22 @@ pub struct SourceEntry {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StreamEntry {
     pub name: String,
-    /// The same in every ledger that reads the stream.
+    /// Identifies the stream across all the ledgers that read it.
     pub identity: String,
     pub unit: Unit,
-    /// The ledger answers for the offsets from `start` up to `end`.
+    /// The ledger is responsible for the offsets from `start` up to `end`.
     pub start: u64,
     pub end: u64,
     pub read: Spans,
 }
 
 impl FileEntry {
-    /// The folder that holds it, below the root. Empty for the root itself.
+    /// The folder that holds the file, below the root. Empty for the root itself.
     pub fn partition(&self) -> &str {
         folder_of(&self.path)
     }
 
-    /// All that have shaped it or placed it. One may come more than once.
+    /// The guests that transformed the file's events or chose their partition. A guest may come more than once.
     pub fn guests(&self) -> impl Iterator<Item = &Guest> {
         let shapers = self.stretches.iter().flat_map(|stretch| &stretch.lineage.guests);
         shapers.chain(self.rewrite.iter().flat_map(|rewrite| &rewrite.through))
@@ -108,7 +109,7 @@ impl FileEntry {
 }
 
 impl Entry {
-    /// The paths below the root that it names.
+    /// The paths below the table's root that the entry names.
     pub(super) fn paths(&self) -> impl Iterator<Item = &String> {
         let (own, rewrite) = match self {
             Self::File(file) => (Some(&file.path), file.rewrite.as_ref()),

@@ -1,4 +1,4 @@
-//! Events that a table lacks or has twice. Each such finding fails `weir verify` until it is acknowledged.
+//! Gaps and repeats: events that a table lacks or has twice. Each one fails `weir verify` until it is acknowledged.
 
 use std::fmt;
 
@@ -11,32 +11,32 @@ use super::{Unit, now};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum GapKind {
-    /// They were never read.
+    /// The events were never read.
     #[default]
     Gap,
     Repeat,
-    /// They were committed in a file that something removed before it was published.
+    /// The events were committed in a file that something removed before it was published.
     RemovedFile,
     StrandedFile,
     StrandedChannel,
 }
 
-/// Of two with one id, the later revision counts.
+/// A range of events that a table lacks or has twice. Of two gaps with one id, the later revision wins.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Gap {
     pub id: String,
     pub revision: u64,
-    /// When it was found.
+    /// When the gap was found.
     pub at: i64,
     pub kind: GapKind,
-    /// The ledger that recorded it, and the source's name there. Both are empty for a file or a channel.
+    /// The ledger that recorded the gap. This field and `source` are empty for the gap of a file or a channel.
     pub ledger: String,
     pub source: String,
     /// The name of the stream, the file or the channel.
     pub stream: String,
     pub unit: Unit,
     pub start: u64,
-    /// The offset after its last, if that is known. It equals `start` once the gap has been read after all.
+    /// The offset after the gap's last, if that is known. It equals `start` once the whole gap has been read after all.
     pub end: Option<u64>,
     pub cause: String,
 }
@@ -48,7 +48,7 @@ pub struct Stranded {
     /// A file's path below the table's root, or a channel's folder.
     pub place: String,
     pub events: Option<u64>,
-    /// The command or the step that delivers them.
+    /// The command or the step that would deliver the events.
     pub help: String,
 }
 
@@ -58,7 +58,7 @@ pub enum StrandedKind {
     Channel,
 }
 
-/// The operator knows of the finding with this [key](Gap::key).
+/// Records that the operator knows of the gap with this [key](Gap::key).
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Acknowledged {
     pub key: String,
@@ -79,7 +79,7 @@ impl Gap {
         }
     }
 
-    /// It changes when the gap grows, so that an acknowledgement covers only what the operator saw.
+    /// The key changes when the gap grows, so that an acknowledgement covers only what the operator saw.
     pub fn key(&self) -> String {
         self.end.map_or_else(|| self.id.clone(), |end| format!("{}:{end}", self.id))
     }

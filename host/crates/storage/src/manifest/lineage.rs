@@ -1,4 +1,4 @@
-//! Where events came from, and what shaped them.
+//! Records which offsets a file's events came from, and which guests transformed them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,10 +8,10 @@ use weir_core::event::{Batch, Lineage, Origin};
 
 use super::FileEntry;
 
-/// A stretch lists no more streams than this, so that no source can make an account grow without bound.
+/// A lineage run lists at most this many streams, so that no source can make a file's entry grow without bound.
 const MAX_RANGES: usize = 256;
 
-/// The lowest and the highest offset of some events of one stream. Others between them may have gone elsewhere.
+/// The lowest and the highest offset of some events of one stream. Events between them may have gone elsewhere.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "(String, u64, u64, u64)", into = "(String, u64, u64, u64)")]
 pub struct Range {
@@ -27,7 +27,7 @@ pub struct Range {
 pub struct LineageRun {
     pub lineage: Arc<Lineage>,
     pub events: u64,
-    /// In the order of their streams' names. A transient source has none.
+    /// Sorted by the names of their streams. A transient source has no ranges.
     pub ranges: Vec<Range>,
 }
 
@@ -39,7 +39,7 @@ impl Range {
 }
 
 impl LineageRun {
-    /// A stream's name is looked up once for each run of its events.
+    /// Counts events of the batch. A stream's name is looked up only once for consecutive events of that stream.
     pub fn add(&mut self, batch: &Batch, origins: impl ExactSizeIterator<Item = Origin>) {
         self.events += origins.len() as u64;
         if self.lineage.is_transient {
@@ -64,8 +64,8 @@ impl LineageRun {
     }
 }
 
-/// The stretches of a file that is made out of these: one for each lineage. If it takes only some of their events,
-/// the stretches say where those may have come from, and count the others too.
+/// The lineage runs of a file that is made out of these files: one run for each lineage. If the new file takes only
+/// some of their events, its runs say where those events may have come from, and count the other events too.
 pub fn inherit<'a>(files: impl IntoIterator<Item = &'a FileEntry>) -> Vec<LineageRun> {
     let (mut stretches, mut places) = (Vec::new(), BTreeMap::new());
     for LineageRun { lineage, events, ranges } in files.into_iter().flat_map(|file| &file.stretches) {

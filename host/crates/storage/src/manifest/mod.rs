@@ -1,8 +1,13 @@
-//! What each file of a table holds, and where that came from. `docs/internals/stored-formats.md` has the format.
+//! A table's manifest: what each file of the table holds, and where its events came from.
 //!
-//! - A file is booked before it is published. So a published file has an account, and a booked one may be on its way.
-//! - The book only grows. Entries have keys, and two with one key settle alike in any order, so repeats do no harm.
-//! - Pages never change, and appear whole or not at all. Nothing takes a lock.
+//! Commands and stored paths call the manifest the table's *accounts*, and a manifest file a *page*.
+//! `docs/internals/stored-formats.md` has the format.
+//!
+//! - A file is added to the manifest before it is published. So every published file has an entry, and a file that has
+//!   an entry may still be on its way.
+//! - The manifest only grows. Every entry has a key, and of two entries with one key the same one wins in any order, so
+//!   adding an entry twice does no harm.
+//! - A manifest file never changes, and appears whole or not at all. Nothing takes a lock.
 
 mod book;
 mod contents;
@@ -54,7 +59,7 @@ pub enum ManifestError {
     Busy(Location),
 }
 
-/// In milliseconds since the epoch, as all times in the book are.
+/// The present time in milliseconds since the epoch, which is the unit of all times in a manifest.
 pub fn now() -> i64 {
     chrono::Utc::now().timestamp_millis()
 }

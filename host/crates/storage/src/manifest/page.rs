@@ -1,4 +1,4 @@
-//! A page's stored form: in an envelope, an entry in JSON on each line.
+//! The stored form of a manifest file: an envelope around one JSON entry on each line.
 
 use super::{Entry, ManifestError, Result};
 use crate::envelope::{Envelope, Flaw};
@@ -25,7 +25,7 @@ pub fn decode(bytes: &[u8], page: &Location) -> Result<Vec<Entry>> {
     })?;
     let entries: serde_json::Result<Vec<Entry>> = serde_json::Deserializer::from_slice(lines).into_iter().collect();
     let entries = entries.map_err(|error| damaged(&error.to_string()))?;
-    // Commands move and remove the files that the book names.
+    // Commands move and remove the files that the manifest names, so no path may lead out of the table.
     let leaves_the_table = |path: &String| path.split('/').any(|part| ["", ".", ".."].contains(&part));
     if entries.iter().flat_map(Entry::paths).any(leaves_the_table) {
         return Err(damaged("it names a path that is not below the table's root"));

@@ -1,7 +1,8 @@
-//! What an agent's flows have found out about their sources, until it is in the tables' accounts.
+//! Holds the entries about sources and gaps until they are in the tables' manifests.
 //!
-//! Whichever flow writes a table books its entries. So they get past a durable channel without entering it.
-//! The sources' ledgers hold them too, and each start posts them again.
+//! All the flows of an agent share one queue, and the flow that writes a table adds that table's entries. In this way
+//! the entries get past a durable channel without entering it. The queue need not be durable, because the sources'
+//! ledgers hold the same findings, and every start queues them again.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -10,7 +11,7 @@ use parking_lot::Mutex;
 use super::{Entry, Gap, SourceEntry};
 use crate::store::Location;
 
-/// While a table cannot be written, further gaps are only counted in their source's account.
+/// The most gaps that are queued for one table. Further gaps are only counted in their source's entry.
 const MAX_GAPS: usize = 1024;
 
 #[derive(Default)]
@@ -18,14 +19,14 @@ pub struct ManifestQueue(Mutex<HashMap<Location, Waiting>>);
 
 #[derive(Default)]
 struct Waiting {
-    /// By ledger and source.
+    /// By the ledger's id and the source's name.
     sources: BTreeMap<(String, String), SourceEntry>,
-    /// By id.
+    /// By the gap's id.
     gaps: BTreeMap<String, Gap>,
 }
 
 impl ManifestQueue {
-    /// Together, so that no page counts a gap before it can name it.
+    /// Queues a source's entry together with its gaps, so that no manifest counts a gap that it does not list.
     pub fn push(&self, table: &Location, source: Option<SourceEntry>, gaps: &[Gap]) {
         let mut tables = self.0.lock();
         let waiting = tables.entry(table.clone()).or_default();
@@ -37,7 +38,7 @@ impl ManifestQueue {
         }
     }
 
-    /// Takes back all that waits of this source.
+    /// Removes all the entries of this source that are queued for the table.
     pub fn withdraw(&self, table: &Location, source: &str) {
         if let Some(waiting) = self.0.lock().get_mut(table) {
             waiting.sources.retain(|_, account| account.source != source);
@@ -55,7 +56,8 @@ impl ManifestQueue {
         sources.values().cloned().map(Entry::Source).chain(gaps.values().cloned().map(Entry::Gap)).collect()
     }
 
-    /// Those that have changed since [`Self::entries`] gave them stay.
+    /// Removes the entries that have been added to the table's manifest. An entry that has changed since
+    /// [`Self::entries`] returned it stays in the queue.
     pub fn note_booked(&self, table: &Location, entries: &[Entry]) {
         let mut tables = self.0.lock();
         let Some(waiting) = tables.get_mut(table) else { return };

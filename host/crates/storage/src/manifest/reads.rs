@@ -1,22 +1,23 @@
-//! What a source tells a checkpoint about its streams, beside its positions.
+//! What a source reports to a checkpoint about its streams, in addition to its positions.
 //!
-//! Ranges are noted where events are read, and positions where they are recorded. So a position that moves in any other
-//! way leaves a hole or an overlap, which [`super::Coverage`] finds.
+//! A source notes ranges where it reads events, and positions where it records them. So a position that moves for any
+//! other reason than reading leaves a gap or a repeat, which [`super::Coverage`] finds.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-/// A run of offsets that never start again: one generation of a log, a spooled file, a Kafka partition under one
+/// A sequence of offsets that never start again: one generation of a log, a spooled file, a Kafka partition under one
 /// topic id, or a channel's log.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stream {
-    /// Tells it from the source's other streams for all its life.
+    /// Distinguishes the stream from the source's other streams, and never changes.
     pub key: String,
-    /// For people, such as a path. It may change.
+    /// A name for people, such as a path. It may change.
     pub name: String,
-    /// The same in every ledger that reads this very stream. Without it, ledgers are not compared. It may change.
+    /// Identifies the stream across all the ledgers that read it, and may change. Without an identity, the ledgers'
+    /// ranges are not compared.
     pub identity: Option<String>,
     pub unit: Unit,
 }
@@ -31,10 +32,10 @@ pub enum Unit {
     Event,
 }
 
-/// What has happened to a source's streams since the last checkpoint. A source drops it when it is rewound.
+/// What has happened to a source's streams since the last checkpoint. A source discards its reads when it is rewound.
 #[derive(Clone, Debug, Default)]
 pub struct Reads {
-    /// By key, each with its steps in order.
+    /// By the stream's key, each with its steps in order.
     pub(super) streams: BTreeMap<String, (Stream, Vec<Step>)>,
     pub(super) names_every_stream: bool,
     pub(super) resumes_streams: bool,
@@ -62,7 +63,7 @@ impl Step {
 }
 
 impl Reads {
-    /// Every event at these offsets has been given to the flow. Offsets that hold no event count too.
+    /// Notes that every event at these offsets has been given to the flow. Offsets that hold no event count too.
     pub fn read(&mut self, stream: &Stream, offsets: Range<u64>) {
         let steps = self.steps(stream);
         match steps.last_mut() {
@@ -71,42 +72,44 @@ impl Reads {
         }
     }
 
-    /// The position that the checkpoint records. A stream's accounts begin at the first offset that is told of it.
+    /// Notes the position that the checkpoint records. A stream's coverage begins at the first offset that is reported.
     pub fn position(&mut self, stream: &Stream, offset: u64) {
         self.steps(stream).push(Step::Position(offset));
     }
 
-    /// These offsets can never be read. It may be told twice, and any that have been read are left out.
+    /// Notes that these offsets can never be read. A loss may be reported twice, and offsets that were read are left
+    /// out.
     pub fn lose(&mut self, stream: &Stream, offsets: Range<u64>, cause: &str) {
         self.steps(stream).push(Step::Lost { start: offsets.start, end: Some(offsets.end), cause: cause.to_owned() });
     }
 
-    /// Whatever it held from this offset on is gone, and nothing says how much that was.
+    /// Notes that whatever the stream held from this offset on is gone, and that its amount is unknown.
     pub fn lose_rest(&mut self, stream: &Stream, start: u64, cause: &str) {
         self.steps(stream).push(Step::Lost { start, end: None, cause: cause.to_owned() });
     }
 
-    /// Other events have taken the offsets from this one on, so reading those is no repeat.
+    /// Notes that other events have taken the offsets from this one on, so that reading those offsets is not a repeat.
     pub fn truncate(&mut self, stream: &Stream, offset: u64) {
         self.steps(stream).push(Step::Truncated(offset));
     }
 
-    /// It will never be read again, so the ledger may forget it.
+    /// Notes that the stream will never be read again, so the ledger may forget it.
     pub fn end(&mut self, stream: &Stream) {
         self.steps(stream).push(Step::Ended);
     }
 
-    /// Ends every stream that this does not name.
+    /// Ends every stream that these reads do not name.
     pub fn end_all_others(&mut self) {
         self.names_every_stream = true;
     }
 
-    /// For a source with any number of idle streams. The ledger may forget those that this does not name.
+    /// Lets the ledger forget the streams that these reads do not name. This is for a source that can have any number
+    /// of idle streams, which must then [resume](Self::resume) each stream that it reads again.
     pub fn let_idle_streams_go(&mut self) {
         self.resumes_streams = true;
     }
 
-    /// Where the last checkpoint left a stream, in case the ledger has let it go.
+    /// Notes where the last checkpoint left a stream, in case the ledger has forgotten the stream.
     pub fn resume(&mut self, stream: &Stream, offset: u64) {
         self.steps(stream).insert(0, Step::Resumed(offset));
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// Past this many, the two lowest ranges are joined, so that no stream can make a ledger grow without bound.
 const MAX_SPANS: usize = 32;
 
-/// Each has its first offset and the one after its last. They are in order, and no two touch.
+/// Half-open ranges of offsets. The ranges are in order, and no two of them touch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Spans(Vec<(u64, u64)>);
 
@@ -20,7 +20,7 @@ impl Spans {
         self.0.iter().map(|&(start, end)| start..end)
     }
 
-    /// The offset after its last.
+    /// The offset after the highest one in the set, or 0 if the set is empty.
     pub fn end(&self) -> u64 {
         self.0.last().map_or(0, |&(_, end)| end)
     }
@@ -46,7 +46,7 @@ impl Spans {
         }
     }
 
-    /// The parts of the range that it has.
+    /// The parts of the range that are in the set.
     pub fn within(&self, offsets: Range<u64>) -> impl Iterator<Item = Range<u64>> {
         let clip = move |span: Range<u64>| span.start.max(offsets.start)..span.end.min(offsets.end);
         self.ranges().map(clip).filter(|part| !part.is_empty())

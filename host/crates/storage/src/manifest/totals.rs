@@ -1,4 +1,4 @@
-//! What became of all the events that a flow has read.
+//! A flow's committed counts, which say what became of all the events that the flow has read.
 
 use std::collections::BTreeMap;
 use std::ops::{AddAssign, RangeInclusive};
@@ -7,18 +7,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::store::Location;
 
-/// Each is counted where it happens, and none is worked out from the others.
+/// Numbers of events. Each is counted where it happens and none is derived from the others, so their balance is a real
+/// check.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Counts {
-    /// From the sources.
+    /// Events read from the sources.
     pub read: u64,
     /// Dead letters that entered the flow again. They stay counted as rejected.
     pub replayed: u64,
-    /// What guests added, by making several events of one.
+    /// Events that guests added, by making several events of one.
     pub split: u64,
-    /// What selectors added, by giving an event to several channels.
+    /// Events that selectors added, by giving one event to several channels.
     pub copied: u64,
-    /// By all the flow's sinks, to this table or anywhere else.
+    /// Events written by all the flow's sinks, to this table or anywhere else.
     pub written: u64,
     pub dropped: u64,
     pub rejected: u64,
@@ -28,27 +29,28 @@ pub struct Counts {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Share {
     pub written: u64,
-    /// Those of them in files that were still open.
+    /// The written events that were in files which were still open.
     pub open: u64,
-    /// Those in closed files that another agent was to book, and may have booked since.
+    /// The written events in closed files that were not in the manifest yet. Another agent may have added them since.
     pub closing: u64,
 }
 
-/// Of all the agents that have ever used one ledger, as of one commit. Of two, the later commit counts.
+/// The counts of all the agents that have ever used one ledger, as of one commit. Of two entries for one ledger, that
+/// of the later commit wins.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Totals {
     pub ledger: String,
-    /// The commit's number.
+    /// The commit's sequence number.
     pub sequence: u64,
     pub booked: i64,
-    /// Such as `r1 -> c1 -> k1`.
+    /// The flow's name, such as `r1 -> c1 -> k1`.
     pub flow: String,
     pub counts: Counts,
-    /// Of the table whose book this is.
+    /// The counts for the table whose manifest has this entry.
     pub here: Share,
 }
 
-/// What a ledger keeps of its flow's counts.
+/// A flow's counts as its ledger keeps them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CommittedCounts {
     pub flow: String,
@@ -75,7 +77,7 @@ impl CommittedCounts {
 }
 
 impl Counts {
-    /// Equal to [`Self::left`] unless events have gone astray.
+    /// The events that entered the flow. They equal [`Self::left`] unless events were lost or repeated.
     pub fn entered(&self) -> u64 {
         [self.read, self.replayed, self.split, self.copied].into_iter().fold(0, u64::saturating_add)
     }
@@ -99,7 +101,7 @@ impl AddAssign for Counts {
 }
 
 impl Share {
-    /// What [`super::ManifestContents::events_booked_by`] must give for the ledger.
+    /// The range in which [`super::ManifestContents::events_booked_by`] must lie for the ledger.
     pub fn booked(&self) -> RangeInclusive<u64> {
         let closed = self.written.saturating_sub(self.open);
         closed.saturating_sub(self.closing)..=closed

@@ -1,4 +1,4 @@
-//! The account of a file that is not published yet. It is a part of the file's record in the ledger.
+//! The future manifest entry of a file that is not published yet. The ledger keeps it in the file's record.
 
 use serde::{Deserialize, Serialize};
 use weir_core::event::Batch;
@@ -13,7 +13,7 @@ pub struct UnpublishedEntry {
     stretches: Vec<LineageRun>,
 }
 
-/// Past this many, a return to earlier guests goes on in their earlier stretch.
+/// Once a file has this many lineage runs, a swap back to earlier guests continues their earlier run.
 const MANY_STRETCHES: usize = 32;
 
 impl UnpublishedEntry {
@@ -25,7 +25,7 @@ impl UnpublishedEntry {
         self.events += events.len() as u64;
         self.late += if are_late { events.len() as u64 } else { 0 };
         let (lineage, stretches) = (batch.lineage().cloned().unwrap_or_default(), &mut self.stretches);
-        // Sources and replays take turns in a file, and each has stretches of its own.
+        // Events from several sources and from replays are interleaved in a file, so each of them has its own runs.
         let is_candidate = |stretch: &LineageRun| match stretches.len() {
             ..MANY_STRETCHES => {
                 (&stretch.lineage.source, stretch.lineage.is_replay) == (&lineage.source, lineage.is_replay)

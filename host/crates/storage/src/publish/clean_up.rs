@@ -1,4 +1,4 @@
-//! Removes what dead writers left behind. It touches only this ledger's own folders.
+//! Removes the orphan files that dead writers have left in staging. Only this ledger's own folders are touched.
 
 use std::collections::BTreeSet;
 
@@ -10,8 +10,8 @@ impl FilePublisher {
     pub fn clean_up(&self) -> Result<()> {
         let known = self.writer.snapshot();
         let own_areas = known.writers.get(self.writer.id()).map(|member| &member.areas);
-        // List first, then read. A writer registers before it makes a staging folder,
-        // so one that is listed here and is not live afterwards is gone for good.
+        // The folders are listed before the ledger is read. A writer registers before it creates a staging folder, so a
+        // writer whose folder is listed here, and which is not live afterwards, is gone for good.
         let mut listings = Vec::new();
         let mut failure = None;
         for area in known.littered.iter().chain(own_areas.into_iter().flatten()).collect::<BTreeSet<_>>() {
@@ -33,14 +33,15 @@ impl FilePublisher {
             let is_dead = |name: &&String| !head.snapshot.writers.contains_key(&WriterId((*name).clone()));
             let (needed, litter): (Vec<_>, Vec<_>) =
                 names.iter().filter(is_dead).map(|name| area.join(name)).partition(|path| on_trails.contains(path));
-            // Release 0.1.0 left these open to all. Another user's can be neither closed nor removed.
+            // Release 0.1.0 left staging folders readable by all. Another user's folder can be neither made private nor
+            // removed.
             let closed = needed.iter().map(|folder| self.writer.store(folder).make_private(folder));
             let removed = litter.iter().map(|folder| self.writer.store(folder).remove(folder));
             if let Some(error) = closed.chain(removed).filter_map(|outcome| outcome.err()).last() {
                 failure = Some(error.into());
                 continue;
             }
-            // An area that is in use is looked at anyway. Only one that no sink has any more is worth a commit.
+            // A staging area that is in use is listed anyway, so only one that no sink uses any more is worth a commit.
             if needed.is_empty() && litter.len() == names.len() && own_areas.is_some_and(|own| !own.contains(area)) {
                 cleared.insert(area);
             }

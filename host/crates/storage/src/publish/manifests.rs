@@ -1,7 +1,8 @@
-//! Writes what commits have recorded into the tables' accounts.
+//! Adds what commits have recorded to the tables' manifests.
 //!
-//! Every page has the flow's totals as of a commit that has recorded the page's files as closed. So the latest totals
-//! in a book cover all the files in it. Booking needs no liveness: an evicted writer only repeats what is committed.
+//! Every manifest file has the flow's totals as of a commit that had recorded its data files as closed. So the latest
+//! totals in a manifest cover all the files that it lists. A writer need not be live to add entries, since a fenced
+//! writer only repeats what is committed.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -14,17 +15,18 @@ use crate::store::{Location, in_parallel};
 
 type Files = Vec<(FileId, FileRecord)>;
 
-/// What one writer has put in the books.
+/// What one publisher has added to the manifests.
 #[derive(Default)]
 pub(super) struct ManifestProgress {
-    /// The last totals in each table's.
+    /// The last totals that were added to each table's manifest.
     totals: HashMap<Location, (Counts, Share)>,
-    /// The tables with new pages.
+    /// The tables that have new manifest files.
     grown: HashSet<Location>,
 }
 
 impl FilePublisher {
-    /// Groups files by the table in which they must be booked before they move.
+    /// Groups files by the table to whose manifest they must be added before they move. The files under `None` need no
+    /// entry.
     pub fn group_by_manifest(&self, files: Files) -> BTreeMap<Option<Location>, Files> {
         let mut groups = BTreeMap::<_, Files>::new();
         for (id, file) in files {
@@ -33,7 +35,7 @@ impl FilePublisher {
         groups
     }
 
-    /// Books one group of [`Self::group_by_manifest`] on one page. After an error it can be tried again.
+    /// Adds one group of [`Self::group_by_manifest`] as one manifest file. After an error the call can be tried again.
     pub fn add_to_manifest(&self, table: &Location, files: &[(FileId, FileRecord)]) -> Result<()> {
         self.writer.open_table(table)?;
         let snapshot = self.writer.snapshot();
@@ -48,13 +50,13 @@ impl FilePublisher {
         Ok(())
     }
 
-    /// Unless that is done, or it needs no booking.
+    /// Adds one file to its table's manifest, unless it has been added or needs no entry.
     pub(super) fn book_file(&self, id: &FileId, file: &FileRecord) -> Result<()> {
         self.table_to_book_in(id, file)
             .map_or(Ok(()), |table| self.add_to_manifest(&table, &[(id.clone(), file.clone())]))
     }
 
-    /// Books the totals and the dropped ranges, in those of the tables for which they are news.
+    /// Adds the totals, the dropped ranges and the queued entries to the manifest of each table that lacks any of them.
     pub fn add_totals_to_manifests(&self, tables: &[Location]) -> Result<()> {
         tables.iter().try_for_each(|table| self.writer.open_table(table))?;
         let snapshot = self.writer.snapshot();
@@ -74,7 +76,7 @@ impl FilePublisher {
         Ok(())
     }
 
-    /// The books that this writer has added to since the last call.
+    /// The manifests that this publisher has added to since the last call.
     pub fn take_grown_manifests(&self) -> Vec<Manifest> {
         self.manifests.lock().grown.drain().map(|table| Manifest::of(self.writer.stores(), &table)).collect()
     }

@@ -1,5 +1,7 @@
-//! Finishes the files that an evicted writer left open: each is cut to its committed length, given its
-//! format's ending, and recorded as closed. A writer also abandons a file of its own that has the wrong group or ACL.
+//! Recovers the files that a fenced writer left open. Each file is cut to its committed length, given its format's end
+//! mark, and committed as closed.
+//!
+//! A writer also abandons a file of its own that has the wrong group or ACL, so that recovery copies the file.
 
 use std::io::Read;
 
@@ -12,17 +14,18 @@ use crate::store::{Access, Kind, Location, Sealed, in_parallel};
 const ONE_USER: &str = "only the user who wrote a file can finish it. Run all of a ledger's agents as that user, or give \
                         them one hdfs.proxyUser";
 
-/// Where the file is, with exactly its committed bytes and its ending. `None` if something deleted it.
+/// The path of a file that has exactly its committed bytes and its end mark. `None` if something has deleted the file.
 type Finished = Option<Location>;
 
 impl FilePublisher {
-    /// One file that cannot be finished does not hold up the others. After an error it can be tried again.
+    /// A file that cannot be recovered does not hold up the others. After an error the call can be tried again.
     pub fn recover_abandoned_files(&self) -> Result<()> {
         let abandoned = || self.writer.own_files(|_, file| file.state == FileState::Abandoned);
         let mut failure = None;
         let mut refuges = Vec::new();
         for (id, file) in abandoned() {
-            // Before the trail grows, or it would grow with every retry of a long outage.
+            // The folder is created before the new path is committed. Otherwise every retry during a long outage would
+            // add a path.
             let refuge = self.refuge(&id, &file);
             let is_made = refuges.iter().any(|(_, other): &(_, Location)| other.parent() == refuge.parent());
             let prepare = || {
@@ -63,7 +66,7 @@ impl FilePublisher {
         failure.map_or(Ok(()), Err)
     }
 
-    /// The file of this final name has served its purpose, so its reader may have deleted it unpublished.
+    /// Notes that a reader has consumed the files with these final names, so that no loss is reported if they are gone.
     pub fn note_consumed(&self, final_names: Vec<Location>) {
         self.files.lock().consumed.extend(final_names);
     }
@@ -76,7 +79,7 @@ impl FilePublisher {
         self.files.lock().lease_expired.extend(files.iter().map(|(id, _)| id.clone()));
     }
 
-    /// A path that no earlier owner knows, so that none can move the file again.
+    /// A path in this writer's staging folder. No earlier owner knows the path, so none can move the file again.
     fn refuge(&self, id: &FileId, file: &FileRecord) -> Location {
         self.writer.staged_path(&file.root(), id)
     }
@@ -134,7 +137,7 @@ impl FilePublisher {
                         file.mark_closed();
                         file.trail = vec![path.clone()];
                     }
-                    // It is booked all the same, so that the accounts say what is missing.
+                    // A missing file still gets its manifest entry, so that the manifest says what is missing.
                     (Some(file), None) if file.account.is_some() => file.mark_closed(),
                     _ => drop(snapshot.files.remove(id)),
                 }

@@ -1,4 +1,5 @@
-//! Moves closed files to their final names. An open file stays in staging, and only its partition's folder is made.
+//! Renames closed files to their final names. An open file stays in staging, and only its partition's folder is
+//! created.
 
 use weir_core::failpoint::crash_point;
 
@@ -8,7 +9,8 @@ use crate::manifest::Gap;
 use crate::store::{Access, Kind, Location};
 
 impl FilePublisher {
-    /// This writer's files that are committed, and not yet where they belong.
+    /// The writer's closed files that are not published yet, and its open files whose partitions may have no folder
+    /// yet.
     pub fn files_to_move(&self) -> Vec<(FileId, FileRecord)> {
         let (mut progress, snapshot) = (self.files.lock(), self.writer.snapshot());
         // A published file leaves the ledger at the next commit, and is forgotten here after that.
@@ -27,13 +29,15 @@ impl FilePublisher {
         self.files_to_move().iter().try_for_each(|(id, file)| self.move_file(id, file))
     }
 
-    /// Does for one of [`Self::files_to_move`] what it needs. After an error it can be tried again.
+    /// Publishes a closed file, or creates the partition's folder for an open file. After an error the call can be
+    /// tried again.
     pub fn move_file(&self, id: &FileId, file: &FileRecord) -> Result<()> {
         if file.is_closed() {
             self.book_file(id, file)?;
             crash_point("before-publish");
             let is_found = self.move_along(&file.trail, &file.published, file.access)?;
-            // A file that is nowhere was published by an earlier owner, or taken by a later one.
+            // An inherited file that is nowhere was published by an earlier owner, and a fenced writer's file may have
+            // been taken by its successor. Only a live writer's own file can be known to be lost.
             if !is_found && self.writer.has_begun(id) && self.is_missing(file)? {
                 self.note_removal(file);
             }
@@ -46,7 +50,7 @@ impl FilePublisher {
         Ok(())
     }
 
-    /// The table and the gap of each file that has been found gone since the last call.
+    /// The table and the gap of each file that has been found missing since the last call.
     pub fn take_losses(&self) -> Vec<(Location, Gap)> {
         std::mem::take(&mut self.files.lock().losses)
     }
@@ -64,8 +68,8 @@ impl FilePublisher {
         Ok(!is_published && self.writer.is_live()?)
     }
 
-    /// Moves a file from wherever it is on its trail. False if it is nowhere.
-    /// Others may be moving it too, but only forward, so going oldest first cannot miss it.
+    /// Moves a file from whichever of its candidate paths it is at, and returns false if it is at none. Other writers
+    /// may be moving the file too, but only forward, so trying the oldest path first cannot miss it.
     pub(super) fn move_along(&self, trail: &[Location], target: &Location, access: Access) -> Result<bool> {
         let store = self.writer.store(target);
         for path in trail {

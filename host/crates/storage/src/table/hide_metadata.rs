@@ -1,4 +1,4 @@
-//! Hides and closes what earlier releases have left in sight under a table's `_weir`.
+//! Hides from queries, and makes private, the metadata that earlier releases left visible under a table's `_weir`.
 
 use anyhow::{Context, Result};
 
@@ -9,7 +9,7 @@ use super::telling::OWED;
 use crate::manifest::Manifest;
 use crate::store::{Location, Stores};
 
-/// Anyone may, at any time. A part that fails holds up no other.
+/// Any process may call this at any time. A folder that fails holds up no other.
 pub fn hide_metadata(stores: &Stores, root: &Location, shape: &Shape) -> Result<()> {
     let (store, rewrites) = (stores.of(root), Area::of(stores, root));
     let mut outcome = rewrites.make_private();

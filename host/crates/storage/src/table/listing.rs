@@ -1,22 +1,22 @@
-//! Lists a table: one call for each folder, a level at a time.
+//! Lists a table's partitions, one folder level at a time, with one call to the store for each folder.
 
 use super::{Selection, Table};
 use crate::store::{Item, Result, in_parallel, path_in};
 
-/// Each list is in the order of its paths.
+/// The files of one partition. Each list is sorted by path.
 #[derive(Debug, Default)]
 pub struct Partition {
-    /// Below the root. Empty for the root itself.
+    /// The path below the root. Empty for the root itself.
     pub path: String,
     pub published: Vec<File>,
     pub in_use: Vec<File>,
-    /// The others whose names Hive skips, such as `_SUCCESS`.
+    /// The other files, whose names Hive skips, such as `_SUCCESS`.
     pub hidden: Vec<File>,
 }
 
 #[derive(Clone, Debug)]
 pub struct File {
-    /// Below the root.
+    /// The path below the root.
     pub path: String,
     pub length: u64,
 }
@@ -28,7 +28,7 @@ impl Partition {
 }
 
 impl Table {
-    /// In the order of their paths. Empty folders are among them.
+    /// The selected partitions, sorted by path. Empty folders are included.
     pub fn partitions(&self, selection: &Selection) -> Result<Vec<Partition>> {
         let (mut partitions, mut level) = (Vec::new(), vec![String::new()]);
         while !level.is_empty() {
@@ -47,7 +47,8 @@ impl Table {
         Ok(self.sort_out(path.to_owned(), self.store().items(&self.root.join(path))?))
     }
 
-    /// The folder, if it is a partition, and those in it that may lead to more.
+    /// Lists a folder. Returns the folder if it is a selected partition, and the subfolders that may lead to more
+    /// partitions.
     fn look_in(&self, folder: String, selection: &Selection) -> Result<(Option<Partition>, Vec<String>)> {
         let items = self.store().items(&self.root.join(&folder))?;
         let is_another_root = !folder.is_empty() && items.iter().any(|item| item.name == "_weir");

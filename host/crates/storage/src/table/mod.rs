@@ -1,6 +1,6 @@
-//! The tables that a configuration writes, as anyone who can read them finds them.
+//! A table as any reader finds it: its layout, partitions, markers and rewrites, and the means to verify it.
 //!
-//! A table is the folders under one root that its sinks' paths could make. Whatever else the root holds is passed by.
+//! A table is the folders under one root that its sinks' paths could make. Whatever else the root holds is ignored.
 
 mod hide_metadata;
 pub mod layout;
@@ -34,13 +34,13 @@ use crate::store::{HadoopConf, Hdfs, HdfsOptions, Location, Store, Stores};
 pub struct Table {
     pub root: Location,
     pub stores: Stores,
-    /// At least one.
+    /// The sinks that write the table. There is at least one.
     pub sinks: Vec<Arc<TableSink>>,
 }
 
 impl Table {
-    /// The table that `name` writes, with any other sinks that make the same folders. Without a name, all the sinks must
-    /// have one root.
+    /// The table that the sink `name` writes, together with any other sinks that make the same folders. Without a name,
+    /// all the sinks must have one root.
     pub fn find(mut sinks: Vec<Arc<TableSink>>, hadoop: &Arc<HadoopConf>, name: Option<&str>) -> Result<Self> {
         let choices: String = sinks.iter().map(|sink| format!("\n    --sink {}  ({})", sink.name, sink.path)).collect();
         let chosen = match (sinks.iter().find(|sink| name.is_none_or(|name| sink.name == name)), name) {
@@ -68,12 +68,13 @@ impl Table {
         Manifest::of(&self.stores, &self.root)
     }
 
-    /// The first that could write in this folder below the root. `None` if the folder is no partition of this table.
+    /// The first sink that could write in this folder below the root. `None` if the folder is not a partition of this
+    /// table.
     pub fn sink_of(&self, partition: &str) -> Option<&TableSink> {
         self.sinks.iter().map(Arc::as_ref).find(|sink| sink.shape.is_partition(partition))
     }
 
-    /// For work that needs one path. It fails if the sinks make different folders.
+    /// The sink whose path describes the whole table. Fails if the sinks make different folders.
     pub fn only_sink(&self) -> Result<&TableSink> {
         let first = &self.sinks[0];
         if let Some(other) = self.sinks.iter().find(|sink| sink.shape.folders != first.shape.folders) {
@@ -83,7 +84,8 @@ impl Table {
         Ok(first)
     }
 
-    /// What a file's path below the root says of its events, by the sink whose path explains most of it.
+    /// What a file's path below the root says of its events, according to the sink whose template explains most of the
+    /// path.
     pub fn values_of(&self, file: &str) -> PathValues {
         let readings = self.sinks.iter().rev().map(|sink| sink.shape.values(file));
         readings.max_by_key(|values| values.headers.len() + usize::from(values.time.is_some())).unwrap_or_default()

@@ -5,15 +5,16 @@ use anyhow::{Result, bail};
 use super::layout::unescape;
 use crate::store::Location;
 
-/// The default is all of them.
+/// The default selection includes every partition.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
-    /// Each is a pattern for the names of a folder's path, and takes in all that is below that folder.
+    /// Each pattern has an element for each folder level, and selects everything below the folders that it matches.
     patterns: Vec<Vec<String>>,
 }
 
 impl Selection {
-    /// Each word is a folder, with or without the root. `*` stands for any part of a name. No words select all.
+    /// Each word is a folder's path, with or without the root. `*` stands for any part of a name. An empty list selects
+    /// every partition.
     pub fn new(root: &Location, words: &[String]) -> Self {
         let roots = [format!("{root}/"), format!("{}/", root.path())];
         let names = |word: &String| {
@@ -33,12 +34,12 @@ impl Selection {
         self.is_everything() || self.patterns.iter().any(|it| it.len() <= depth && agrees(it, partition))
     }
 
-    /// Whether it may include something in or below this folder.
+    /// Whether the selection may include this folder, or something below it.
     pub(super) fn reaches(&self, folder: &str) -> bool {
         self.is_everything() || self.patterns.iter().any(|pattern| agrees(pattern, folder))
     }
 
-    /// Fails if a word selects none of these partitions, as a mistyped one does.
+    /// Fails if a word selects none of these partitions, which usually means that the word is mistyped.
     pub fn check<'a>(&self, partitions: impl Iterator<Item = &'a str> + Clone) -> Result<()> {
         let Some(word) = self.first_unused(partitions) else { return Ok(()) };
         bail!("the table has no partition {word:?}\n  help: `weir partitions` lists them")

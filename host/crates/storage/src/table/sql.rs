@@ -1,6 +1,7 @@
 //! The statements that add a table's partitions to Hive or Spark SQL.
 //!
-//! Their shells split a script at `;` and expand `${…}` before they parse it, so no value may show either.
+//! The shells of Hive and Spark split a script at `;` and expand `${…}` before they parse it, so both are escaped in
+//! values.
 
 use std::collections::HashMap;
 
@@ -12,20 +13,20 @@ use super::layout::{DEFAULT_PARTITION, unescape};
 pub struct Statements {
     table: String,
     root: String,
-    /// For each folder below the root.
+    /// The column of each folder level below the root, if the level has one.
     columns: Vec<Option<Column>>,
-    /// The folder of each set of values so far.
+    /// For each set of column values that has been added, the folder that it came from.
     added: HashMap<String, String>,
 }
 
 struct Column {
     quoted: String,
-    /// Its folders are written `name=value`. Otherwise they are the bare value.
+    /// The column's folders are named `name=value`. Otherwise they are named by the bare value.
     is_in_path: bool,
 }
 
 impl Statements {
-    /// `names`, if there are any, are the columns of the last folders of the path.
+    /// `names`, if there are any, are the columns of the path's last folder levels.
     pub fn new(table: &Table, hive_table: &str, names: &[String]) -> Result<Self> {
         let shape = &table.only_sink()?.shape;
         let (levels, path) = (shape.columns(), table.root.join(&shape.folders));
@@ -60,7 +61,8 @@ impl Statements {
         Ok(Self { table: parts?.join("."), root: url(table), columns, added: HashMap::new() })
     }
 
-    /// `None` if a column has no value, or the one that stands for none. Hive accepts neither in a statement.
+    /// The statement for one partition. `None` if a column's value is empty or is Hive's default partition, since Hive
+    /// accepts neither in a statement.
     pub fn add(&mut self, partition: &str) -> Result<Option<String>> {
         let names: Vec<_> = partition.split('/').collect();
         let pair = |(column, name): (&Column, &&str)| {
@@ -82,7 +84,7 @@ impl Statements {
     }
 }
 
-/// Hadoop reads a location as a path, so nothing in it is percent-encoded. A proxy user is no part of it.
+/// Hadoop reads a location as a path, so nothing in the URL is percent-encoded. A proxy user is left out.
 fn url(table: &Table) -> String {
     let (scheme, authority) = table.root.site().split_once("://").unwrap_or(("file", ""));
     let host = authority.rsplit('@').next().unwrap_or_default();

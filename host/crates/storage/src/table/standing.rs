@@ -1,4 +1,4 @@
-//! Whether a partition is complete, by the files that its agents leave in it.
+//! Tells whether a partition is complete, from the marker files that agents leave in it.
 
 use std::fmt;
 
@@ -15,19 +15,19 @@ pub enum Standing {
     Open,
     Complete {
         revision: u64,
-        /// Its files have changed since the marker was written, or some are in use.
+        /// The partition's files have changed since the marker was written, or some are still in use.
         changed_since: bool,
     },
     HeldBack {
         reason: String,
     },
-    /// It has another program's `_SUCCESS`.
+    /// The partition has another program's `_SUCCESS`.
     Marked,
 }
 
 impl Standing {
     pub fn of(table: &Table, partition: &Partition, summary: &Summary) -> Result<Self> {
-        // A folder with no hidden file has no marker, and needs no further call.
+        // A folder with no hidden file has no marker, so the store need not be asked.
         let sink = table.sink_of(&partition.path).filter(|_| !partition.hidden.is_empty());
         let Some(partitioning) = sink.and_then(|sink| sink.partitioning.as_ref()) else { return Ok(Self::Open) };
         let folder = Folder::new(&table.stores, partitioning, &partition.path);

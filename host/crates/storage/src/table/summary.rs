@@ -1,4 +1,4 @@
-//! What each partition holds, from a listing and the accounts. No data is read.
+//! Sums up what each partition holds, from a listing and the manifest. No data file is read.
 
 use std::collections::BTreeSet;
 
@@ -12,20 +12,20 @@ use crate::manifest::{FileEntry, ManifestContents};
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
-    /// These two are of the published files that have accounts.
+    /// `events` and `late` count only the published files that have manifest entries.
     pub events: u64,
     pub late: u64,
-    /// These two are of all the published files.
+    /// `files` and `bytes` count all the published files.
     pub files: u64,
     pub bytes: u64,
     pub unknown_files: u64,
     pub files_in_use: u64,
 }
 
-/// The part of a partition that passed one module.
+/// The part of a partition that has passed through one module.
 #[derive(Default, Serialize)]
 pub struct Touched {
-    /// In a file that has been repartitioned, at most.
+    /// For a file that has been repartitioned, this count is an upper bound.
     pub events: u64,
     pub files: Vec<String>,
 }
@@ -53,7 +53,7 @@ impl Summary {
 }
 
 impl Touched {
-    /// `None` if the module has touched none of its files.
+    /// `None` if no file of the partition has passed through the module.
     pub fn of(partition: &Partition, accounts: &ManifestContents, digest: &str) -> Option<Self> {
         let mut touched = Self::default();
         for account in partition.published.iter().filter_map(|file| accounts.file(&file.path)) {
@@ -75,7 +75,7 @@ fn events_through(account: &FileEntry, digest: &str) -> u64 {
     stretches.map(|stretch| stretch.events).fold(0, u64::saturating_add).min(account.events)
 }
 
-/// The one digest in the accounts that starts as typed.
+/// The one digest in the manifest that starts with the typed text.
 pub fn whole_digest(accounts: &ManifestContents, typed: &str) -> Result<String> {
     let droppers = accounts.dropped().flat_map(|dropped| &dropped.lineage.guests);
     let guests = accounts.files().flat_map(FileEntry::guests).chain(droppers);

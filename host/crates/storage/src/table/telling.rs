@@ -1,7 +1,8 @@
-//! The calls that a table's `hdfs.notify.command` is owed by the commands that change its files.
+//! The outbox `_weir/owed`, which holds the calls of `hdfs.notify.command` that are due after a command has changed a
+//! table's files.
 //!
-//! Each file in `_weir/owed` lists some, and is removed once they are made or listed in another. Names never recur and
-//! calls may be repeated, so anyone may make them, beside others.
+//! Each message lists some calls, and is removed once they have been made or listed in a new message. A call may be
+//! repeated, so any process may make the calls, even while another does.
 
 use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
@@ -23,10 +24,11 @@ pub(super) const OWED: OutboxNames = OutboxNames {
     draft_prefix: "",
     new_id: || format!("{}-{}", now(), random_name()),
 };
-/// Each may take the command's whole timeout. The calls that were not tried come first the next time.
+/// A run stops after this many failures, since each may take the command's whole timeout. The calls that were not tried
+/// come first the next time.
 const MAX_FAILURES: usize = 3;
 
-/// It stands for `appeared` if the partition is new, and then for whatever marker the partition has by then.
+/// A queued call. It announces `appeared` if the partition is new, and then whichever marker the partition has by then.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Call {
@@ -35,13 +37,13 @@ pub struct Call {
 }
 
 impl Table {
-    /// Records them durably. Their partitions' markers must be up to date already.
+    /// Queues the calls durably. The markers of their partitions must be up to date already.
     pub fn owe(&self, mut calls: Vec<Call>) -> Result<()> {
         calls.retain(|call| self.listener(call).is_some());
         self.record(&calls)
     }
 
-    /// Makes the calls that are owed, by this run or an earlier one. Those that fail stay owed.
+    /// Makes the calls that this run or an earlier run has queued. A call that fails stays queued.
     pub fn tell(&self) -> Result<()> {
         let (outbox, mut failures) = (self.outbox(), Vec::<Error>::new());
         for file in outbox.list()? {

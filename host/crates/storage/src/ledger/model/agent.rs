@@ -32,7 +32,7 @@ pub struct Agent {
     name: String,
 }
 
-/// All that is lost at an error or a crash.
+/// A writer with its state in memory, all of which is lost at an error or a crash.
 struct Life {
     writer: Arc<Writer>,
     publisher: FilePublisher,
@@ -61,7 +61,7 @@ impl Agent {
         }
     }
 
-    /// Alone and with no faults, delivers whatever is left.
+    /// Delivers whatever is left, alone and with no faults.
     pub fn finish(&self) -> Result<()> {
         let mut life = self.start(Duration::ZERO)?;
         for partition in PARTITIONS {

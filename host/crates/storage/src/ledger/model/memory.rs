@@ -34,7 +34,7 @@ struct Tree {
     nodes: BTreeMap<String, Node>,
     /// Renames that timed out, and may yet happen.
     late: Vec<(Location, Location)>,
-    /// The files that the reader has carried off.
+    /// The published files that a reader has taken away, with their text.
     taken: Vec<(String, String)>,
 }
 
@@ -100,12 +100,12 @@ impl Tree {
     }
 }
 
-/// One agent's way to the world. With no agent's number, nothing fails.
+/// One agent's view of the file system. If it has no agent's number, no call fails.
 #[derive(Clone)]
 pub struct Disk {
     world: Arc<World>,
     agent: Option<usize>,
-    /// From a crash until the agent starts again, nothing that it does has any effect.
+    /// From a crash until the agent starts again, the agent's calls have no effect.
     pub is_dead: Arc<AtomicBool>,
 }
 

@@ -1,8 +1,8 @@
-//! Drives the real ledger code over a store in memory, through seeded schedules.
+//! A model test: drives the real ledger and publisher over a store in memory, through seeded schedules.
 //!
-//! Three agents claim two partitions from one another at random. Any store call can be where an agent freezes or dies,
-//! and a rename can time out and land later. A reader carries files off as they are published,
-//! and at the end the accounts must describe exactly those.
+//! Three agents claim two source partitions from one another at random. An agent can freeze or die at any call to the
+//! store, and a rename can time out and take effect later. A reader takes files away as they are published. At the end
+//! every record must have been published once, and the manifest must describe exactly the published files.
 
 mod agent;
 mod memory;
@@ -19,11 +19,11 @@ use crate::manifest::ManifestContents;
 const AGENTS: usize = 3;
 
 thread_local! {
-    /// Breaks the ledger on purpose, to show that the model can tell.
+    /// Breaks the ledger on purpose, to show that the model notices.
     pub static SKIPS_LIVENESS_TEST: Cell<bool> = const { Cell::new(false) };
 }
 
-/// What went wrong under this schedule.
+/// Runs one schedule. The error says what went wrong.
 fn simulate(seed: u64, is_broken: bool) -> Result<(), String> {
     let fencing = if seed.is_multiple_of(2) { Fencing::Lease } else { Fencing::Lock };
     let world = Arc::new(World::new(seed, AGENTS, fencing));

@@ -13,7 +13,7 @@ struct State {
     random: fastrand::Rng,
 }
 
-/// Passes the turn on when its agent is done.
+/// Lets another agent run when this one is done.
 pub struct Turn<'a>(&'a Turns, usize);
 
 impl Turns {

@@ -1,6 +1,6 @@
-//! From a partition's path back to the stretch of time that its events are from.
+//! Reads a partition's path back as the period of time that its events are from.
 //!
-//! Where a path could mean several stretches, as in the hour that repeats in autumn, its period covers them all.
+//! Where a path could mean several periods, as in the hour that repeats in autumn, the result covers them all.
 
 use std::collections::BTreeMap;
 
@@ -26,31 +26,33 @@ pub enum Piece {
 pub struct PathPlan {
     pub pieces: Vec<Piece>,
     pub zone: Zone,
-    /// Time escapes show the start of a step of so many seconds. Steps start again with each cycle of so many.
+    /// `(step, cycle)` in seconds: time escapes show the start of a step, and the steps start again with each cycle.
     pub rounding: Option<(i64, i64)>,
     pub uses_arrival: bool,
     /// What a header's value becomes in a path.
     pub escape: fn(&str) -> String,
 }
 
+/// A header whose value is a date.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DatedHeader {
     pub name: String,
-    /// Java's, such as `yyyy-MM-dd`.
+    /// A Java date pattern, such as `yyyy-MM-dd`.
     pub pattern: String,
     pub zone: Zone,
 }
 
-/// In milliseconds since the epoch. The end is the first moment after it.
+/// A half-open range of time, in milliseconds since the epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Period {
     pub start: i64,
     pub end: i64,
 }
 
+/// Finds the period of each of a sink's partitions.
 pub struct Calendar {
     paths: Regex,
-    /// What each of its groups holds.
+    /// The field that each group of `paths` captures.
     fields: Vec<Field>,
     zone: Zone,
     rounding: Option<(i64, i64)>,
@@ -62,7 +64,8 @@ impl Calendar {
         let pieces = folders_of(&plan.pieces);
         let dated =
             dated.filter(|it| pieces.iter().any(|piece| matches!(piece, Piece::Header(name) if *name == it.name)));
-        // Two clocks make no one time, and the header's is the event's own.
+        // If the header and the time escapes follow different clocks, only the header is read, since it has the event's
+        // own time.
         let reads_escapes = dated.is_none_or(|it| !plan.uses_arrival && it.zone.agrees_with(plan.zone));
         let mut tokens = Vec::new();
         for piece in &pieces {
@@ -100,7 +103,7 @@ impl Calendar {
         let epoch = values.get(&Field::EpochMillis).map(|millis| millis / 1000);
         let (start, end) = match values.get(&Field::EpochSeconds).copied().or(epoch) {
             Some(start) if self.rounding.is_none() => (start, start + 1),
-            // Steps are on the wall clock, which may change inside one.
+            // Steps follow the wall clock, whose offset may change inside a step.
             Some(start) => (start, self.last_reaching(self.rounded_up(start + self.offset_at(start)? + 1))?),
             None => {
                 let (start, end) = on_the_wall(&values)?;
@@ -111,18 +114,19 @@ impl Calendar {
         Some(Period { start: start * 1000, end: end * 1000 })
     }
 
+    /// What decides the periods, in a form that can be compared.
     pub fn essence(&self) -> (&str, &[Field], Zone) {
         (self.paths.as_str(), &self.fields, self.zone)
     }
 
-    /// The end of the step that holds the second before this time on the wall clock.
+    /// The end of the rounding step that holds the second before this wall-clock time.
     fn rounded_up(&self, wall: i64) -> i64 {
         let Some((step, cycle)) = self.rounding else { return wall };
         let within = (wall - 1).rem_euclid(cycle);
         wall - 1 - within + (within - within % step + step).min(cycle)
     }
 
-    /// From when on the wall clock never again shows a time before this one.
+    /// The instant from which the wall clock never again shows a time before `wall`.
     fn last_reaching(&self, wall: i64) -> Option<i64> {
         let offsets = [self.offset_at(wall - DAY)?, self.offset_at(wall + DAY)?];
         let real = offsets.iter().filter(|&&offset| self.offset_at(wall - offset - 1) == Some(offset)).min();
@@ -134,7 +138,7 @@ impl Calendar {
     }
 }
 
-/// Without the file's prefix, and with a `/` at the end.
+/// The pieces of the folders alone: without the file's prefix, and with a `/` at the end.
 fn folders_of(pieces: &[Piece]) -> Vec<Piece> {
     let mut pieces = pieces.to_vec();
     while let Some(last) = pieces.pop() {
@@ -173,7 +177,8 @@ fn expression(tokens: &[Token]) -> Result<(Regex, Vec<Field>), Invalid> {
     Ok((Regex::new(&(text + "$")).map_err(too_long)?, fields))
 }
 
-/// A finer field counts only if all the coarser ones are there: `%Y/%H` gets events all year.
+/// The period in wall-clock time. A finer field counts only if all the coarser fields are there, since a folder of
+/// `%Y/%H` gets events all year.
 fn on_the_wall(values: &BTreeMap<Field, i64>) -> Option<(NaiveDateTime, NaiveDateTime)> {
     let get = |field| values.get(&field).and_then(|&value| u32::try_from(value).ok());
     let year = i32::try_from(get(Field::Year).or(get(Field::ShortYear).map(|year| 2000 + year))?).ok()?;

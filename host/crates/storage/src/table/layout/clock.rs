@@ -1,4 +1,4 @@
-//! From an event's timestamp to the time that its path shows.
+//! Converts an event's timestamp to the time that its path shows.
 
 use chrono::{DateTime, Datelike, FixedOffset, TimeDelta};
 use weir_core::config::Zone;
@@ -18,7 +18,7 @@ pub struct Clock {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Moment {
-    /// Never rounded.
+    /// The event's exact time, which is never rounded.
     pub millis: i64,
     pub shown: DateTime<FixedOffset>,
 }

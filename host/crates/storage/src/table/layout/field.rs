@@ -8,7 +8,7 @@ pub const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul",
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Field {
     Year,
-    /// Taken to be in this century, so that a clock in 2099 is not read as one in the past.
+    /// A two-digit year is taken to be in this century, so that a clock that says 2099 is not read as 1999.
     ShortYear,
     Month,
     MonthName,
@@ -26,7 +26,7 @@ pub enum Field {
 #[derive(Clone, Debug)]
 pub enum Token {
     Text(String),
-    /// With the fewest and the most digits that it has.
+    /// A number, with the fewest and the most digits that it can have.
     Number(Field, usize, usize),
     Name(Field),
     /// Text that says nothing of the period, as a regular expression.
@@ -65,7 +65,7 @@ pub fn of_escape(letter: char) -> Vec<Token> {
     }]
 }
 
-/// Its text is as the header has it, before a path escapes it.
+/// The tokens of a Java date pattern. Their text is as in the header's value, before it is escaped for a path.
 pub fn of_pattern(pattern: &str) -> Result<Vec<Token>, Invalid> {
     let invalid =
         |cause| Invalid::new(cause, "write a Java pattern such as yyyy-MM-dd, with other letters in single quotes");
@@ -106,7 +106,7 @@ fn of_letter(letter: char, width: usize) -> Option<Token> {
 }
 
 impl Field {
-    /// A month counts from 1, and the afternoon is 1.
+    /// The field's numeric value. Months count from 1, and `PM` is 1.
     pub fn read(self, text: &str) -> Option<i64> {
         match self {
             Self::MonthName => MONTHS.iter().zip(1..).find_map(|(name, month)| text.starts_with(name).then_some(month)),

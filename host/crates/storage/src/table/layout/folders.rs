@@ -1,4 +1,4 @@
-//! Where events belong that have been filed once already.
+//! Finds the partitions in which already published events belong, for `weir repartition`.
 
 use weir_core::event::Batch;
 
@@ -6,7 +6,7 @@ use super::route::Router;
 use super::template::Template;
 use crate::store::folder_of;
 
-/// It follows the `timestamp` header even for a sink that follows the agent's clock, which would mean today.
+/// Routes by the `timestamp` header even if the sink uses the agent's clock, which would put every event under today.
 pub struct Folders(Router);
 
 impl Folders {
@@ -16,7 +16,8 @@ impl Folders {
         Some(Self(Router { template, uses_arrival: false, ..*router }))
     }
 
-    /// The events of each folder below the root. Those under `None` lack a header that the path needs, or a time.
+    /// Groups the events by their folder below the root. The events under `None` lack a header or a time that the path
+    /// needs.
     pub fn sort(&self, batch: &Batch) -> Vec<(Option<String>, Vec<u32>)> {
         let columns: Vec<_> = self.0.template.headers().iter().map(|name| batch.header(name)).collect();
         let has_headers =

@@ -1,4 +1,4 @@
-//! Where a table's events go: from an event to its path, and from a path back to its headers and its period.
+//! The layout of a table: from an event to its path, and from a path back to its headers and its period.
 
 pub mod calendar;
 #[cfg(test)]

@@ -10,11 +10,11 @@ use super::template::{EXACT, Template};
 
 const MAX_NAME_BYTES: usize = 255;
 const MAX_PATH_BYTES: usize = 4000;
-/// For a file prefix that expands to nothing. A name must not start with its dot.
+/// Replaces a file prefix that expands to nothing, since the file's name would otherwise start with a dot.
 const DEFAULT_PREFIX: &str = "FlumeData";
 
 pub struct Route {
-    /// The folder and the file prefix, under the root. The error is why these events have no path.
+    /// The folder and the file prefix, below the root. The error says why these events have no path.
     pub bucket: Result<String, String>,
     pub events: Vec<u32>,
 }
@@ -24,7 +24,7 @@ pub struct Router {
     pub clock: Clock,
     pub uses_arrival: bool,
     pub root_length: usize,
-    /// What a file's name has besides its prefix, in bytes.
+    /// How many bytes a file's name has in addition to its prefix.
     pub name_overhead: usize,
 }
 
@@ -50,7 +50,7 @@ impl Router {
                     }
                 }
             }
-            // Events come in runs, and comparing costs less than hashing.
+            // Consecutive events often share a path, and comparing keys costs less than hashing them.
             let same_as_last = last_route.filter(|_| key.iter().eq(&last_key));
             let route = same_as_last.or_else(|| by_key.get(&key).copied()).unwrap_or_else(|| {
                 let values: Vec<_> =
@@ -103,9 +103,9 @@ impl Router {
     }
 }
 
-/// Equal for two moments only if the time escapes show them alike.
+/// A key that is equal for two moments only if the time escapes give both the same text.
 pub fn time_key(Moment { millis, shown }: Moment, step: i64) -> [i64; 2] {
-    // `%s` cuts toward zero, so before 1970 its seconds are not those of the clock.
+    // `%s` rounds toward zero, so before 1970 its seconds do not line up with the wall clock's.
     if step == EXACT || millis < 0 {
         return [millis, i64::MAX];
     }

@@ -1,4 +1,5 @@
-//! A sink's path read backwards: which folders and names are its own, and what they say of their events.
+//! Reads a sink's path template backwards: which folders and names the sink could make, and what they say of their
+//! events.
 
 use chrono::format::{Parsed, StrftimeItems, parse};
 use chrono::{DateTime, TimeDelta};
@@ -7,7 +8,7 @@ use weir_core::config::Zone;
 
 use super::template::{DEFAULT_PARTITION, Part, Template};
 
-/// Flume's default, which files from before a change of the key have, and that of `hdfs dfs -put`.
+/// Flume's default suffix, which files from before a change of the key still have, and the suffix of `hdfs dfs -put`.
 const OTHER_IN_USE_SUFFIXES: [&str; 2] = [".tmp", "._COPYING_"];
 
 /// What Flume puts around the name of an open file. Weir's own open files are in staging.
@@ -21,16 +22,18 @@ pub struct InUse {
 #[derive(Debug, Default, PartialEq)]
 pub struct PathValues {
     pub headers: Vec<(String, String)>,
-    /// The earliest that the time escapes show as the path does, in milliseconds. With no year in the path, it is in 2000.
+    /// The earliest time for which the time escapes give this path, in milliseconds since the epoch. If the path has no
+    /// year, the time is in 2000.
     pub time: Option<i64>,
 }
 
+/// The set of paths that a sink's template can make.
 pub struct Shape {
     /// The template of the folders below the root. Empty if there are none.
     pub folders: String,
     levels: Vec<Level>,
     name: Level,
-    /// Of the folders, and of a file's name.
+    /// The expressions that read a path's folders, and a file's name.
     decoders: [Regex; 2],
     partitions: Regex,
     partitions_and_parents: Regex,
@@ -39,15 +42,16 @@ pub struct Shape {
     in_use: InUse,
 }
 
-/// One name in the path.
+/// The template of one name in the path.
 #[derive(Default)]
 struct Level {
-    /// Its text up to the first escape.
+    /// The text before the first escape.
     start: String,
-    /// It has a group for each of the fields.
+    /// A regular expression with a group for each of the fields.
     pattern: String,
     fields: Vec<Field>,
-    /// Otherwise it is only headers, and an event that lacks them has no such folder.
+    /// Every event has this level. Otherwise the level is only headers, and an event that lacks them has no such
+    /// folder.
     is_certain: bool,
 }
 
@@ -65,7 +69,7 @@ impl Shape {
         Self::of(folders, levels, Level::of(name), zone, extension, in_use)
     }
 
-    /// All files are in the root, and their names say nothing.
+    /// The shape of a sink that puts all files in the root, under names that say nothing of their events.
     pub fn flat(extension: &str, in_use: InUse) -> Self {
         Self::of("", Vec::new(), Level::default(), Zone::UTC, extension, in_use)
     }
@@ -97,7 +101,7 @@ impl Shape {
         self.fits(&self.partitions, folder)
     }
 
-    /// Likewise, in it or below it.
+    /// Whether the sink could put files in this folder, or in a folder below it.
     pub fn leads_to_partitions(&self, folder: &str) -> bool {
         self.fits(&self.partitions_and_parents, folder)
     }
@@ -122,8 +126,8 @@ impl Shape {
             || (has_only_a_prefix && name.strip_prefix(prefix).is_some_and(is_final))
     }
 
-    /// Of a file's path below the root. A folder or a name that the template could not have made says nothing.
-    /// Where two headers share a name, the first gets as little as it can.
+    /// Reads a file's path below the root. A folder or a name that the template could not have made gives no values.
+    /// Where two headers are in one name, the first header gets as little text as possible.
     pub fn values(&self, file: &str) -> PathValues {
         let (folder, name) = file.rsplit_once('/').unwrap_or(("", file));
         let (mut headers, mut shown) = (Vec::<(String, String)>::new(), Vec::new());
@@ -145,12 +149,13 @@ impl Shape {
         PathValues { headers, time: earliest_time(&shown, self.zone) }
     }
 
-    /// If so, a query reads only the partitions' folders, and never looks into `_weir`.
+    /// Whether the first folder level is `name=value`. If so, a query reads only the partitions' folders, and never
+    /// looks into `_weir`.
     pub fn has_hive_partitions(&self) -> bool {
         matches!(self.columns().first(), Some((Some(_), _)))
     }
 
-    /// For each folder below the root: Hive's column, if it is written `name=…`, and whether it has any escape.
+    /// For each folder level below the root: its Hive column if it is written `name=…`, and whether it has an escape.
     pub fn columns(&self) -> Vec<(Option<&str>, bool)> {
         let named = self.levels.iter().map(|level| (level.start.split_once('='), !level.fields.is_empty()));
         named.map(|(name, varies)| (name.map(|(name, _)| name), varies)).collect()
@@ -223,7 +228,7 @@ fn earliest_time(shown: &[(char, &str, &str)], zone: Zone) -> Option<i64> {
         }
         .ok()?;
     }
-    // A field that is set already refuses its default.
+    // Setting a field that is already set fails, so these defaults fill in only what the path lacks.
     if parsed.year_mod_100().is_none() {
         parsed.set_year(2000).ok();
     }
@@ -239,7 +244,8 @@ fn earliest_time(shown: &[(char, &str, &str)], zone: Zone) -> Option<i64> {
     if let Some(offset) = parsed.offset() {
         return back_by(offset).map(|instant| instant.timestamp_millis());
     }
-    // Near a change of the clocks, either offset may be the one. The hour that spring skips starts when it ends.
+    // Near a change of the clocks, either offset may apply. The hour that is skipped in spring starts at the instant
+    // when it ends.
     let offset_near = |days| Some(zone.offset_at(wall.checked_add_signed(TimeDelta::days(days))?).local_minus_utc());
     let candidates = [-1, 1].into_iter().filter_map(|days| back_by(offset_near(days)?));
     let is_reached = |instant: &DateTime<_>| zone.local(*instant).naive_local() >= wall.naive_utc();

@@ -1,7 +1,7 @@
-//! Flume's path escapes.
+//! Parses and expands Flume's path escapes.
 //!
-//! Whatever its headers hold, an event's path stays under the fixed part, and never has a name that Hive
-//! would skip unless the template spells that name out.
+//! Whatever an event's headers hold, its path stays under the fixed part of the template. The path never has a name
+//! that Hive would skip, unless the template spells that name out.
 
 use std::fmt::Write;
 
@@ -12,13 +12,13 @@ use weir_core::os::machine;
 use super::Piece;
 use super::clock::Moment;
 
-/// The step of `%t`, which tells every millisecond apart.
+/// The step of `%t`, whose text changes every millisecond.
 pub const EXACT: i64 = 0;
 
 /// What Hive calls a partition whose value is null or empty. Spark refuses a table that has a folder such as `app=`.
 pub const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
-/// Each time escape: its letter, how many seconds its text lasts, and the same thing in chrono's notation.
+/// Each time escape: its letter, for how many seconds its text stays the same, and its pattern in chrono's notation.
 const TIME_ESCAPES: [(char, i64, &str); 22] = [
     ('Y', 86_400, ""),
     ('y', 86_400, "%y"),
@@ -131,7 +131,7 @@ impl Template {
         &self.headers
     }
 
-    /// How many seconds of the wall clock give the same text, if there are time escapes.
+    /// For how many seconds of the wall clock the expanded text stays the same. `None` if there are no time escapes.
     pub fn time_step(&self) -> Option<i64> {
         self.parts.iter().filter_map(|part| if let Part::Time { step, .. } = part { Some(*step) } else { None }).min()
     }
@@ -180,7 +180,7 @@ impl Template {
         path.text
     }
 
-    /// Likewise for a name that is no path, so that nothing is escaped.
+    /// Like [`Self::expand`], but for a name that is not a path, so nothing is escaped.
     pub fn expand_plainly(&self, values: &[&[u8]], moment: Option<Moment>) -> String {
         let text_of = |part: &Part| match part {
             Part::Text(text) => Some(text.clone()),
@@ -225,7 +225,7 @@ fn time_text(letter: char, pattern: &str, Moment { millis, shown }: Moment) -> S
 struct Path {
     text: String,
     name_start: usize,
-    /// A header has had a say in how the current name starts.
+    /// A header's value may decide how the current name starts, so a leading `_` or `.` must be escaped.
     is_guarded: bool,
 }
 
@@ -235,7 +235,7 @@ impl Path {
         match character {
             '/' if is_first => self.is_guarded = false,
             '/' => {
-                // A value's own `=` is escaped, so this one is the template's.
+                // An `=` in a value is escaped, so this `=` is the template's and the value after it is empty.
                 if self.is_guarded && self.text.ends_with('=') {
                     self.text += DEFAULT_PARTITION;
                 }
@@ -264,7 +264,7 @@ impl Path {
         write!(self.text, "%{:02X}", u32::from(character)).ok();
     }
 
-    /// The template's own `.` or `_` and a value can add up to a name that means something else.
+    /// The template's own `.` or `_` and a header's value can add up to a reserved name, which is then escaped.
     fn end_name(&mut self) {
         if self.is_guarded && [".", "..", ".snapshot", "_weir"].contains(&&self.text[self.name_start..]) {
             let name = self.text.split_off(self.name_start);

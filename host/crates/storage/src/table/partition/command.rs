@@ -1,4 +1,6 @@
-//! The command that is told of a partition. Values reach it only through its environment.
+//! Runs `hdfs.notify.command`, for the ledger's notifications and for those in a table's outbox alike.
+//!
+//! Values reach the command only through its environment, so no partition's name is ever parsed by a shell.
 
 use std::io::{Read, Seek, SeekFrom};
 use std::process::Stdio;
@@ -13,7 +15,7 @@ use super::Partitioning;
 use crate::ledger::{Notification, NotificationKind};
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
-/// How much of the end of what it prints is looked at for a complaint.
+/// How much of the end of the command's standard error is searched for a message.
 const COMPLAINT_BYTES: u64 = 500;
 
 pub struct Command {
@@ -34,10 +36,12 @@ impl Command {
         Some(Self { program: words.next()?, arguments: words.collect(), timeout })
     }
 
-    /// Runs it once, until it ends or `is_over`. Its arguments may be secret, so no message has them.
+    /// Runs the command once, until it ends or `is_over` returns true. Its arguments may be secret, so no error shows
+    /// them.
     pub fn run(&self, table: &Partitioning, notice: &Notification, is_over: &dyn Fn() -> bool) -> Result<()> {
         let program = &self.program;
-        // Unlike a pipe, a file needs no reader, and nothing that the command leaves running can keep us waiting.
+        // Unlike a pipe, a file needs no reader, and no process that the command leaves running can keep the agent
+        // waiting.
         let mut complaints = tempfile::tempfile().context("cannot make a file for the command's complaints")?;
         let mut command = std::process::Command::new(program);
         command.args(&self.arguments).envs(environment(table, notice));
@@ -74,7 +78,7 @@ fn environment(table: &Partitioning, notice: &Notification) -> [(&'static str, S
         NotificationKind::Complete => "complete",
         NotificationKind::Revised => "revised",
     };
-    // Empty rather than unset, so that none is inherited.
+    // The counts are empty rather than unset, so that none is inherited from the agent's environment.
     let count =
         |count: u64| if notice.occasion == NotificationKind::Appeared { String::new() } else { count.to_string() };
     [

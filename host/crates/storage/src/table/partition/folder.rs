@@ -1,4 +1,4 @@
-//! A partition's folder, and the two files in it that say where it stands.
+//! Reads and writes the two files in a partition's folder that give its status: `_SUCCESS` and `_HELD`.
 
 use anyhow::{Result, anyhow, bail};
 use weir_core::failpoint::crash_point;
@@ -10,14 +10,14 @@ use crate::store::{Kind, Location, Store, StoreError, Stores};
 use crate::table::rewrites::area::Area;
 
 const MARKER: &str = "_SUCCESS";
-/// Says in plain words why there is no marker.
+/// This file says in plain words why the marker is held back.
 const HOLD: &str = "_HELD";
 const DRAFT: &str = "_weir-draft-";
 const MAX_BYTES: u64 = 64 * 1024;
 const MARK_ATTEMPTS: usize = 20;
 
 pub enum Marking {
-    /// `None` if the folder is gone.
+    /// The marker is up to date. `None` if the folder is gone.
     Done(Option<Marker>),
     /// Why the files cannot be counted now.
     Waits(String),
@@ -33,14 +33,14 @@ pub struct Folder<'a> {
 }
 
 impl<'a> Folder<'a> {
-    /// `partition` is its path below the root.
+    /// `partition` is the folder's path below the table's root.
     pub fn new(stores: &'a Stores, table: &'a Partitioning, partition: &'a str) -> Self {
         let root = &table.root;
         let (book, rewrites) = (Manifest::of(stores, root), Area::of(stores, root));
         Self { store: stores.of(root), book, rewrites, partition, location: root.join(partition), table }
     }
 
-    /// `None` also if its `_SUCCESS` is not Weir's.
+    /// `None` if there is no `_SUCCESS`, or if another program wrote it.
     pub fn marker(&self) -> Result<Option<Marker>> {
         Marker::decode(&self.read(MARKER)?.unwrap_or_default()).map_err(|format| {
             let marker = self.location.join(MARKER);
@@ -48,12 +48,12 @@ impl<'a> Folder<'a> {
         })
     }
 
-    /// By Weir or by anyone else.
+    /// Whether there is a `_SUCCESS`, whichever program wrote it.
     pub fn is_marked(&self) -> Result<bool> {
         Ok(self.store.exists(&self.location.join(MARKER))?)
     }
 
-    /// Why an agent holds its marker back.
+    /// Why an agent holds the partition's marker back, if one does.
     pub fn hold(&self) -> Result<Option<String>> {
         Ok(self.read(HOLD)?.map(|text| String::from_utf8_lossy(&text).trim().replace(char::is_control, " ")))
     }
@@ -63,14 +63,15 @@ impl<'a> Folder<'a> {
         if self.hold()?.as_deref() == Some(reason) { Ok(()) } else { Ok(self.put(HOLD, text.into_bytes())?) }
     }
 
-    /// Brings a marker of Weir's up to date after files have been replaced.
+    /// Brings Weir's marker up to date after a rewrite has replaced files. A partition without such a marker is left
+    /// alone.
     pub fn refresh(&self, accounts: &mut ManifestContents) -> Result<()> {
-        // The unfinished rewrite is the caller's, and its files are in place.
+        // The unfinished rewrite is the caller's own, and its files are in place, so it is no reason to wait.
         if self.marker()?.is_some() { self.mark_unless(accounts, || Ok(None)).map(drop) } else { Ok(()) }
     }
 
-    /// Leaves a marker with the counts of the published files, unless a rewrite may hold some of them.
-    /// `accounts` is what has been read of the table's book so far, which may be nothing.
+    /// Writes a marker with the counts of the published files, unless a rewrite may hold some of them. `contents` is
+    /// what has been read of the table's manifest so far, and may be empty.
     pub fn mark(&self, accounts: &mut ManifestContents) -> Result<Marking> {
         self.mark_unless(accounts, || {
             let mut plans = self.rewrites.unfinished()?.into_iter().map(|rewrite| rewrite.plan);
@@ -85,10 +86,11 @@ impl<'a> Folder<'a> {
         accounts: &mut ManifestContents,
         obstacle: impl Fn() -> Result<Option<String>>,
     ) -> Result<Marking> {
-        // Others may write it too. Whoever is last finds that it is right, since each counts again after writing.
+        // Other processes may write the marker too. Each counts again after writing, so the last one leaves the right
+        // counts.
         for _ in 0..MARK_ATTEMPTS {
             let (earlier, names) = (self.marker()?, self.store.list(&self.location)?);
-            // After the listing, since a file is booked before it is published.
+            // The manifest is read after the listing, since a file is in the manifest before it is published.
             self.book.refresh(accounts, |_| {})?;
             let counts = self.count(&names, accounts);
             if let Some(reason) = obstacle()? {
@@ -107,7 +109,7 @@ impl<'a> Folder<'a> {
                 return Ok(Marking::Done(earlier));
             }
             match self.put(MARKER, Marker::after(earlier.as_ref(), counts).encode()) {
-                // Another has taken the draft for litter.
+                // Another process has removed the draft as an orphan.
                 Err(error) if error.kind == Kind::NotFound => {}
                 written => written?,
             }
@@ -140,7 +142,7 @@ impl<'a> Folder<'a> {
         !(prefix.is_empty() && suffix.is_empty()) && name.starts_with(prefix) && name.ends_with(suffix)
     }
 
-    /// A reader finds the old file or the new one, whole.
+    /// Replaces a file atomically, so that a reader finds the whole of the old file or of the new file.
     fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), StoreError> {
         let draft = self.location.join(&format!("{DRAFT}{}", random_name()));
         self.store.write_draft(&draft, bytes, || {
@@ -152,7 +154,8 @@ impl<'a> Folder<'a> {
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
         let path = self.location.join(name);
         let read = || self.store.read_at_most(&path, MAX_BYTES);
-        // On HDFS, a file that is replaced under its reader takes its block with it.
+        // On HDFS a read fails if the file is replaced meanwhile, since its block is deleted. So the read is tried
+        // twice.
         match read().or_else(|error| if error.kind == Kind::NotFound { Err(error) } else { read() }) {
             Err(error) if error.kind == Kind::NotFound => Ok(None),
             outcome => outcome.map(Some),

@@ -1,4 +1,4 @@
-//! What `_SUCCESS` holds: one line of JSON, so that any script can read it.
+//! The content of a `_SUCCESS` marker: one line of JSON, so that any script can read it.
 
 use chrono::{SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
@@ -10,16 +10,16 @@ const FORMAT: u64 = 1;
 pub struct Marker {
     #[serde(rename = "weirMarker")]
     format: u64,
-    /// From 1. It rises whenever the counts change.
+    /// Starts at 1, and rises whenever the counts change.
     pub revision: u64,
     #[serde(flatten)]
     pub counts: Counts,
-    /// When the first revision was written, and this one, in RFC 3339.
+    /// When the first revision was written. This time and `revised` are in RFC 3339.
     pub completed: String,
     pub revised: String,
 }
 
-/// Of a partition's published files.
+/// The counts of a partition's published files.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Counts {
@@ -28,7 +28,7 @@ pub struct Counts {
     pub bytes: u64,
     /// The events that were written after the period had ended.
     pub late: u64,
-    /// Files with no account, which are in none of the other counts.
+    /// Files with no manifest entry, which are in none of the other counts.
     pub unknown_files: u64,
 }
 
@@ -48,7 +48,8 @@ impl Marker {
         (serde_json::to_string(self).expect("a marker holds only numbers and text") + "\n").into_bytes()
     }
 
-    /// `None` for a marker that is not Weir's, such as an empty one. The error is a format that is newer than ours.
+    /// `None` for a marker that is not Weir's, such as an empty file. The error is the number of a format that is too
+    /// new.
     pub fn decode(bytes: &[u8]) -> Result<Option<Self>, u64> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let Ok(json) = serde_json::from_slice::<serde_json::Value>(bytes) else { return Ok(None) };

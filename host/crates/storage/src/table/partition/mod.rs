@@ -1,6 +1,7 @@
-//! What a table's partitions mean in time, the marker that says one is complete, and the command that tells Hive.
+//! A table's partitions: the period of each, the marker that says that it is complete, and the command that is
+//! notified.
 //!
-//! When a marker is due is judged in `flow::completion`. `docs/internals/completeness.md` has the protocol.
+//! `flow::completeness` decides when a marker is due. `docs/internals/completeness.md` has the protocol.
 
 mod command;
 mod folder;

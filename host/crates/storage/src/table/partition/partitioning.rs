@@ -1,4 +1,4 @@
-//! A sink's keys for its partitions, and what follows from them.
+//! A sink's keys for markers and notifications, and the periods and deadlines that follow from them.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -19,13 +19,13 @@ pub struct Partitioning {
     pub root: Location,
     pub completeness: Option<Completeness>,
     pub command: Option<Command>,
-    /// What goes before and after the name of an open file.
+    /// The prefix and the suffix that Flume puts around the name of an open file.
     pub(super) in_use: (String, String),
     paths: PathPlan,
     dated: DatedKeys,
-    /// Settled when the sink's sources are known.
+    /// Set once the sink's sources are known.
     calendar: OnceLock<Calendar>,
-    /// Events that went to partitions with no period.
+    /// How many events went to partitions with no period.
     undated: AtomicU64,
 }
 
@@ -33,7 +33,7 @@ pub struct Partitioning {
 pub struct Completeness {
     pub after: Duration,
     pub revise_after: Duration,
-    /// Of the events that may be rejected or fall back, in percent.
+    /// The percentage of events that may be rejected or fall back before a marker is held back.
     pub max_bad_share: f64,
 }
 
@@ -96,7 +96,8 @@ impl Partitioning {
         Keys { completeness, dated: DatedKeys::read(keys), command: Command::configure(keys) }
     }
 
-    /// `of_sources` are the headers that the sink's sources date events in. The error says why no partition has a period.
+    /// Works out how to read periods from paths. `of_sources` are the headers in which the sink's sources put an
+    /// event's date. The error says why no partition has a period.
     pub fn settle(&self, of_sources: &[DatedHeader]) -> Result<(), Invalid> {
         let calendar = self.dated_header(of_sources).and_then(|dated| Calendar::new(&self.paths, dated.as_ref()));
         calendar.map(|calendar| _ = self.calendar.set(calendar))
@@ -131,12 +132,12 @@ impl Partitioning {
         self.calendar.get().is_some()
     }
 
-    /// From when on the partition can be complete, in milliseconds since the epoch.
+    /// The earliest time at which the partition can be complete, in milliseconds since the epoch.
     pub fn deadline(&self, partition: &str) -> Option<i64> {
         Some(self.period(partition)?.end + self.completeness?.after.as_millis() as i64)
     }
 
-    /// Whether the two read the same periods out of paths, given the same keys.
+    /// Whether the two sinks read the same periods out of paths, given the same keys.
     pub fn has_calendar_of(&self, other: &Self) -> bool {
         self.calendar.get().map(Calendar::essence) == other.calendar.get().map(Calendar::essence)
     }

@@ -1,11 +1,11 @@
-//! A table's `_weir/rewrites`: a folder for each rewrite, under the name of its phase, and the head.
+//! A table's `_weir/rewrites`, which holds the head and a folder for each rewrite, under the name of its phase.
 //!
-//! A rewrite changes phase by a rename of its folder, and only forward. Every path that a step uses has the phase in
-//! it, so a process that wakes up late can move nothing. The head is one empty file, named for the only rewrite that
-//! may leave staging. Names never recur, so renaming it is a compare-and-swap.
+//! A rewrite changes phase by a rename of its folder, and only moves forward. Every path that a step uses contains the
+//! phase, so a frozen process that wakes late can move nothing. The head is a [`Cell`] that names the only rewrite that
+//! may leave staging.
 //!
-//! That name is the rewrite's id, after a dot where a query could otherwise read it. It may gain the dot at any time.
-//! Anyone who can read the table can read a plan, but the events are in two folders that are private.
+//! A rewrite's name is its id, after a dot if a query could otherwise read the folder. The name may gain that dot at
+//! any time. Anyone who can read the table can read a plan, but the events are in the private folders `new` and `old`.
 
 use anyhow::{Result, bail};
 
@@ -22,17 +22,17 @@ pub enum Phase {
     Staging,
     /// The originals are moving out.
     Leaving,
-    /// One could not, so the others are moving back.
+    /// An original could not be moved, so the others are moving back.
     Returning,
-    /// All are out, and the new files are moving in.
+    /// All the originals are out, and the new files are moving in.
     Entering,
-    /// It is done, and holds the originals.
+    /// The rewrite is done, and its folder holds the originals.
     Done,
     Trash,
 }
 
 impl Phase {
-    /// In the order in which a rewrite passes them, so that a search cannot miss one.
+    /// The phases in the order in which a rewrite passes them, so that a search in this order cannot miss a rewrite.
     const ALL: [Self; 6] = [Self::Staging, Self::Leaving, Self::Returning, Self::Entering, Self::Done, Self::Trash];
 
     fn name(self) -> &'static str {
@@ -50,7 +50,7 @@ impl Phase {
 /// A rewrite that has a plan.
 pub struct Recorded {
     pub id: String,
-    /// The originals are under `old/` there, by their paths in the table.
+    /// The rewrite's folder. The originals are under its `old/`, by their paths in the table.
     pub folder: Location,
     pub plan: Plan,
 }
@@ -66,12 +66,12 @@ impl Area {
         Self { stores: stores.clone(), root: root.clone() }
     }
 
-    /// Those that have begun to change the table, and have not ended. There is at most one at a time.
+    /// The rewrites that have begun to change the table, and have not ended. There is at most one at a time.
     pub fn unfinished(&self) -> Result<Vec<Recorded>> {
         self.recorded(&[Phase::Leaving, Phase::Returning, Phase::Entering])
     }
 
-    /// Those whose originals are kept, oldest first.
+    /// The finished rewrites whose originals are still kept, oldest first.
     pub fn done(&self) -> Result<Vec<Recorded>> {
         let mut done = self.recorded(&[Phase::Done])?;
         done.sort_by(|one, other| one.id.cmp(&other.id));
@@ -81,7 +81,7 @@ impl Area {
     pub fn delete_originals(&self, id: &str) -> Result<()> {
         let store = self.store();
         for name in [unhidden(id), &hidden(id)] {
-            // In the trash, what cannot be removed would be out of sight.
+            // This is checked first, because originals that cannot be removed would stay in the trash unnoticed.
             store.check_writable(&self.folder(Phase::Done, name).join(OLD)).map_err(of_another_user)?;
             self.discard(name, Phase::Done)?;
         }
@@ -145,12 +145,12 @@ impl Area {
         }
     }
 
-    /// False if the rewrite was not in the first phase.
+    /// Moves the rewrite to another phase. False if it was not in the phase `from`.
     pub fn advance(&self, id: &str, from: Phase, to: Phase) -> Result<bool> {
         self.carry(&self.folder(from, id), &self.folder(to, id))
     }
 
-    /// A rename that makes the target's folder if need be. False if the source is not there.
+    /// Renames, and creates the target's folder if it is missing. False if the source is not there.
     pub fn carry(&self, from: &Location, to: &Location) -> Result<bool> {
         let store = self.store();
         let moved = store.rename(from, to).or_else(|error| {
@@ -167,13 +167,13 @@ impl Area {
         }
     }
 
-    /// The rename comes first, so that no one finds the folder half removed.
+    /// Removes a rewrite. Its folder is first renamed into the trash, so that no process finds it half removed.
     pub fn discard(&self, id: &str, phase: Phase) -> Result<()> {
         self.advance(id, phase, Phase::Trash)?;
         Ok(self.store().remove(&self.folder(Phase::Trash, id))?)
     }
 
-    /// `None` until the first rewrite is about to commit.
+    /// The name of the rewrite that may leave staging. `None` until the table's first rewrite is about to commit.
     pub fn head(&self) -> Result<Option<String>> {
         let folder = self.path(HEAD);
         if !self.store().exists(&folder)? {
@@ -185,7 +185,7 @@ impl Area {
         bail!("{folder} should hold exactly one file\n  help: remove any that Weir did not put there")
     }
 
-    /// Renames a prepared folder into place, so that of several rewrites exactly one makes the head.
+    /// Renames a prepared folder into place, so that of several rewrites exactly one creates the head.
     pub fn make_head(&self, staging: &Location) -> Result<()> {
         let (store, prepared) = (self.store(), staging.join(HEAD));
         let made =
@@ -196,7 +196,7 @@ impl Area {
         }
     }
 
-    /// It does nothing if the head is no longer `seen`.
+    /// Does nothing if the head is no longer `seen`.
     pub fn move_head(&self, seen: &str, id: &str) -> Result<()> {
         Ok(self.head_cell().compare_and_swap(seen, id).map(drop)?)
     }

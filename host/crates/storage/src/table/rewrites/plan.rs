@@ -1,6 +1,5 @@
-//! What one rewrite takes out of a table and puts into it.
-//!
-//! It is stored as JSON in an envelope.
+//! A rewrite's plan: the files that it takes out of a table, and those that it puts in. It is stored as JSON in an
+//! envelope.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +16,7 @@ const ENVELOPE: Envelope = Envelope { magic: "weir-rewrite", format: 1 };
 pub struct Plan {
     /// `compact` or `repartition`.
     pub command: String,
-    /// In milliseconds since the epoch.
+    /// When the plan was made, in milliseconds since the epoch.
     pub made: i64,
     pub old: Vec<OldFile>,
     pub new: Vec<FileEntry>,
@@ -25,7 +24,7 @@ pub struct Plan {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OldFile {
-    /// Below the table's root.
+    /// The path below the table's root.
     pub path: String,
     pub events: u64,
     pub length: u64,

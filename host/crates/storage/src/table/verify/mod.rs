@@ -1,7 +1,7 @@
-//! Reads a table back against its accounts, beside live agents and rewrites.
+//! Checks a table's files against its manifest, while agents and rewrites may be running.
 //!
-//! The book is read after the listing, so each listed file of Weir's has its account. A booked file that the listing
-//! lacks is only a suspect, until `search` has looked wherever it could be.
+//! The manifest is read after the listing, so each listed file that Weir wrote has its entry. A file that has an entry
+//! and is not in the listing is only a suspect, until `search` has looked wherever it could be.
 
 mod report;
 mod search;
@@ -21,21 +21,21 @@ use super::{Call, File, Selection, Table};
 use crate::manifest::{Acknowledged, Entry, FileEntry, GapKind, ManifestContents, Retired, Stranded, now};
 use crate::store::{Kind, Location, StoreError, folder_of, in_parallel, name_of};
 
-/// Each read from HDFS is a request.
+/// Each read from HDFS is a request, so reads are large.
 const READ_BYTES: u64 = 4 << 20;
-/// Flume's counter starts at the time in milliseconds. Weir's names have more.
+/// The number in a Flume file's name starts at the time in milliseconds. Weir's names have more digits.
 const FLUME_DIGITS: usize = 13;
 
 pub struct Verifier<'a> {
     pub table: &'a Table,
     pub selection: &'a Selection,
-    /// Otherwise only lengths are compared.
+    /// Whether to read the files and compare their checksums. Otherwise only lengths are compared.
     pub reads_files: bool,
-    /// How long a rewrite is given to end.
+    /// How long to wait for a rewrite to end.
     pub patience: Duration,
-    /// What has been found outside the table, such as this host's channels.
+    /// Stranded events that have been found outside the table, such as in this host's channels.
     pub stranded: &'a [Stranded],
-    /// It counts bytes.
+    /// Counts the bytes that have been checked.
     pub progress: &'a ProgressBar,
 }
 
@@ -71,7 +71,7 @@ impl Verifier<'_> {
             }
         }
         for file in revenants {
-            // The listing may be from before its rewrite.
+            // The listing may be from before the rewrite that replaced the file.
             if table.store().exists(&table.root.join(&file.path))? {
                 let detail = "a rewrite has put its events in other files".to_owned();
                 report.note(State::Repeated, &file.path, accounts.file(&file.path), Some(detail));
@@ -87,6 +87,7 @@ impl Verifier<'_> {
         Ok(report)
     }
 
+    /// Retires the missing files, so that no later verification reports them.
     pub fn forget(&self, report: &mut Report) -> Result<()> {
         let mut missing = Vec::new();
         for finding in report.findings.iter_mut().filter(|finding| finding.state == State::Missing) {
@@ -96,7 +97,7 @@ impl Verifier<'_> {
         self.retire(missing, Vec::new())
     }
 
-    /// Records that the operator knows of these gaps, and of no later ones.
+    /// Records that the operator knows of the gaps in the report. Later gaps are still reported.
     pub fn acknowledge(&self, report: &mut Report) -> Result<()> {
         let (mut keys, mut removed) = (BTreeSet::new(), Vec::new());
         for gap in report.gaps.iter_mut().filter(|gap| !gap.is_acknowledged) {
@@ -107,10 +108,12 @@ impl Verifier<'_> {
         self.retire(removed, keys.into_iter().map(|key| Entry::Acknowledged(Acknowledged { key, at: now() })).collect())
     }
 
-    /// No one looks for these files again, and their markers leave them out. The other entries go on the same page.
+    /// Retires files, so that they are not looked for again and markers leave them out. `entries` go into the same
+    /// manifest file.
     fn retire(&self, files: Vec<String>, mut entries: Vec<Entry>) -> Result<()> {
         let retired = Vec::from_iter(files.into_iter().map(|path| Retired { path, at: now() }));
-        // Markers count what is listed, so they can come first. If this dies, the files are still there to be forgotten.
+        // Markers count only listed files, so they can be revised first. After a crash the files can still be
+        // forgotten.
         let partitions = BTreeSet::from_iter(retired.iter().map(|retired| folder_of(&retired.path)));
         let (table, mut accounts) = (self.table, ManifestContents::default());
         for &partition in &partitions {
@@ -131,7 +134,7 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    /// Returns the accounts of those that have gone since they were listed.
+    /// Returns the entries of the files that have gone since they were listed.
     fn compare(&self, files: Vec<(&File, &FileEntry)>, report: &mut Report) -> Result<Vec<FileEntry>> {
         self.progress.inc_length(files.iter().map(|(file, _)| file.length).sum());
         let mut gone = Vec::new();
@@ -192,7 +195,7 @@ impl Verifier<'_> {
             let booked = accounts.events_booked_by();
             Vec::from_iter(accounts.totals().map(|it| Balance::of(it, booked.get(&*it.ledger).copied().unwrap_or(0))))
         };
-        // A listing that meets two new pages may show only the later, whose totals count the files of both.
+        // A listing during two writes may show only the later manifest file, whose totals count the data files of both.
         if all(accounts).iter().any(|balance| balance.fault.is_some()) {
             self.table.book().refresh(accounts, |_| {})?;
         }

@@ -1,4 +1,4 @@
-//! What a verification finds. `weir verify --json` prints it as it is.
+//! What a verification finds. `weir verify --json` prints these types as they are.
 
 use serde::Serialize;
 
@@ -7,27 +7,27 @@ use crate::manifest::{Counts, FileEntry, Gap, GapKind, ManifestContents, Strande
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum State {
-    /// It has no account, and a name such as Flume gives.
+    /// The file has no manifest entry, and has a name such as Flume gives.
     Flume,
-    /// It is booked, and has yet to get its final name.
+    /// The file is in the manifest, and has yet to get its final name.
     OnItsWay,
-    /// A rewrite that has not ended holds it.
+    /// An unfinished rewrite holds the file.
     InRewrite,
     Forgotten,
     Unknown,
-    /// It has been replaced, and is in the table beside its replacement.
+    /// The file has been replaced, and is in the table beside its replacement.
     Repeated,
     Unreadable,
     Altered,
     Missing,
 }
 
-/// A file that is not simply as its account says.
+/// A file that does not simply match a manifest entry.
 #[derive(Serialize)]
 pub struct Finding {
     pub state: State,
     pub file: String,
-    /// By its account.
+    /// The number of events according to the manifest.
     pub events: Option<u64>,
     pub detail: Option<String>,
 }
@@ -36,7 +36,7 @@ pub struct Finding {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct GapFinding {
-    /// What an acknowledgement names.
+    /// The key that an acknowledgement names.
     #[serde(skip)]
     pub key: String,
     #[serde(skip)]
@@ -52,6 +52,7 @@ pub struct GapFinding {
     pub is_acknowledged: bool,
 }
 
+/// One flow's counts, checked against each other and against the manifest.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Balance {
@@ -59,7 +60,8 @@ pub struct Balance {
     pub ledger: String,
     #[serde(flatten)]
     pub counts: Counts,
-    /// Of those written, the ones for this table's root: all, those in booked files, and those in open ones.
+    /// The events written under this table's root. Of these, `booked` are in files that have manifest entries, and
+    /// `open` are in open files.
     pub written_here: u64,
     pub booked: u64,
     pub open: u64,
@@ -69,18 +71,18 @@ pub struct Balance {
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    /// These three are of the files that are as their accounts say.
+    /// `files`, `events` and `bytes` count the files that match their manifest entries.
     pub files: u64,
     pub events: u64,
     pub bytes: u64,
     pub files_in_use: u64,
-    /// Booked under the same root, in folders that this table's path does not make.
+    /// Files in the manifest whose folders this table's path does not make.
     pub files_elsewhere: u64,
     pub findings: Vec<Finding>,
     /// In the order in which they were found.
     pub gaps: Vec<GapFinding>,
     pub flows: Vec<Balance>,
-    /// The command of each.
+    /// The command of each unfinished rewrite.
     pub unfinished_rewrites: Vec<String>,
 }
 

@@ -1,7 +1,7 @@
-//! Looks for the booked files that a listing did not show.
+//! Looks for the files that are in the manifest, and that a listing did not show.
 //!
-//! An agent's file moves only forward, from staging to its final name, so a search in that order cannot miss it.
-//! A ledger of format 1 may have left it under an in-use name in between.
+//! An agent's file only moves forward, from staging to its final name, so a search in that order cannot miss it. A
+//! ledger of format 1 may have left the file under an in-use name in between.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::thread;
@@ -16,7 +16,7 @@ use crate::store::{Kind, in_parallel, name_of};
 use crate::table::rewrites::area::Area;
 use crate::table::{File, Partition};
 
-/// A rewrite may take a file just after one search has asked about rewrites. The next one then hears of it.
+/// A rewrite may take a file just after one search has looked for rewrites. The second search then finds that rewrite.
 const SEARCHES: usize = 2;
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
@@ -46,7 +46,7 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    /// Waits for each to end. Returns the paths that are taken out or put in by those that do not.
+    /// Waits for the unfinished rewrites to end. Returns the old and the new paths of those that do not end in time.
     fn unfinished_rewrites(
         &self,
         first_seen: &mut HashMap<String, Instant>,
@@ -69,7 +69,7 @@ impl Verifier<'_> {
         Ok(rewrites.iter().flat_map(|rewrite| rewrite.plan.paths()).cloned().collect())
     }
 
-    /// Returns those that are nowhere.
+    /// Looks for the files in staging, and then in their partitions. Returns the files that are in neither place.
     fn follow_trails(&self, suspects: Vec<FileEntry>, report: &mut Report) -> Result<Vec<FileEntry>> {
         let staged = self.staged(&suspects)?;
         let is_staged = |file: &FileEntry| staged.contains(&(file.length, file.checksum));
@@ -98,7 +98,8 @@ impl Verifier<'_> {
         Ok(lost)
     }
 
-    /// The length and checksum of each staged file that could be one of these. One that cannot be read has moved on.
+    /// The length and checksum of each staged file that could be one of these files. A staged file that cannot be read
+    /// is taken to have moved on.
     fn staged(&self, files: &[FileEntry]) -> Result<HashSet<(u64, u32)>> {
         let (store, mut staged) = (self.table.store(), Vec::new());
         let lengths: HashSet<_> = files.iter().map(|file| file.length).collect();
@@ -107,7 +108,7 @@ impl Verifier<'_> {
             for writer in store.items(&area)?.iter().filter(|item| item.length.is_none()) {
                 let folder = area.join(&writer.name);
                 let items = match store.items(&folder) {
-                    // Dead letters, which only the agent's user may see.
+                    // The folder holds dead letters, which only the agent's user may see.
                     Err(error) if error.kind == Kind::Forbidden => continue,
                     items => items?,
                 };

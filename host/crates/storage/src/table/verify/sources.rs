@@ -1,16 +1,16 @@
-//! Holds the table against its sources: the gaps that each ledger has recorded, and those between ledgers.
+//! Checks a table against its sources: reports the gaps that each ledger has recorded, and finds those between ledgers.
 //!
-//! A ledger checks its own streams at every commit. Only here do the ledgers of a table meet.
+//! A ledger checks its own streams at every commit. This is the only place where different ledgers are compared.
 
 use std::collections::BTreeMap;
 
 use super::{Report, State};
 use crate::manifest::{Gap, GapKind, ManifestContents, SourceEntry, StreamEntry};
 
-/// One source's account of a stream.
+/// One source's entry for a stream.
 type Reader<'a> = (&'a SourceEntry, &'a StreamEntry);
 
-/// It must follow the search for files, since a removed file that is back is no gap.
+/// Call this after the search for files, since a removed file that has come back is no longer a gap.
 pub(super) fn check(accounts: &ManifestContents, report: &mut Report) {
     for gap in accounts.gaps().filter(|gap| !gap.is_filled()) {
         if gap.kind == GapKind::RemovedFile {
@@ -46,7 +46,7 @@ fn note_unnamed_gaps(accounts: &ManifestContents, report: &mut Report) {
     }
 }
 
-/// `readers` are in the order of their starts.
+/// Reports the offsets that lie between the ranges of two readers. `readers` must be sorted by their starts.
 fn note_holes(readers: &[Reader], accounts: &ManifestContents, report: &mut Report) {
     let mut furthest = readers[0];
     for &(source, stream) in readers {
@@ -63,7 +63,7 @@ fn note_holes(readers: &[Reader], accounts: &ManifestContents, report: &mut Repo
 
 fn note_overlaps(readers: &[Reader], accounts: &ManifestContents, report: &mut Report) {
     for (place, &(one, ours)) in readers.iter().enumerate() {
-        // A log that is truncated and begins alike has several generations of one identity.
+        // A log that is truncated and then begins with the same bytes has several generations with one identity.
         for &(other, theirs) in readers[place + 1..].iter().filter(|(other, _)| name(other) != name(one)) {
             let mut names = [name(one), name(other)];
             names.sort();

@@ -27,7 +27,7 @@ impl Verifier<'_> {
         }
         let at_work: HashSet<_> = accounts.totals().filter(|it| !is_long_ago(it.booked)).map(|it| &it.ledger).collect();
         for staging in staging_without_backup(stores, root)?.into_iter().filter(|it| !at_work.contains(&it.ledger)) {
-            // That format's open files are in their partitions, with the writer's digits in their names.
+            // Under ledger format 1, open files are in their partitions, with the writer's digits in their names.
             let in_use = partitions.iter().flat_map(|partition| &partition.in_use).map(|file| &file.path);
             let places = in_use.filter(|path| name_of(path).contains(&staging.digits)).chain(&staging.files);
             stranded.extend(places.map(|place| Stranded {
