@@ -10,9 +10,9 @@
 //! A listener or a command has its own log in this format, which an [`Appender`] writes without a ledger.
 
 mod appender;
+mod batch_builder;
 mod contents;
 mod folder;
-mod gathering;
 mod lineages;
 mod log;
 mod reader;

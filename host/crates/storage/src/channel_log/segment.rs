@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 
 use weir_core::event::Batch;
 
-use super::gathering::Gathering;
+use super::batch_builder::Gathering;
 use super::record::{self, HEAD_BYTES, Head, MAGIC, Stored};
 
 const CHUNK: usize = Batch::TARGET_BYTES;

@@ -5,12 +5,12 @@
 
 mod folders;
 mod line;
-mod shelf;
+mod reader;
 mod writer;
 
 pub use folders::Folders;
 pub use line::Letter;
-pub use shelf::{DeadLetterStore, LEDGER_KEY, Replayed, Selection};
+pub use reader::{DeadLetterStore, LEDGER_KEY, Replayed, Selection};
 pub use writer::DeadLetters;
 
 use crate::store::Location;

@@ -10,9 +10,9 @@
 
 mod attachment;
 mod backup;
-mod handover;
 mod head;
 mod instance;
+mod lease;
 #[cfg(test)]
 mod model;
 mod pending;

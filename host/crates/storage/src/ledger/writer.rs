@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use weir_core::failpoint::crash_point;
 use weir_core::ids::random_name;
 
-use super::handover::Term;
 use super::head::{Head, Ledger};
+use super::lease::Term;
 use super::snapshot::{FileId, FileRecord, FileState, Member, Snapshot, Update, WriterId};
 use super::{LedgerError, LedgerInstance, PendingUpdate, Result};
 use crate::manifest::{CommittedCounts, Dropped, Reads};

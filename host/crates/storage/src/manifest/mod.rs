@@ -9,16 +9,14 @@
 //!   adding an entry twice does no harm.
 //! - A manifest file never changes, and appears whole or not at all. Nothing takes a lock.
 
-mod book;
 mod contents;
 mod coverage;
-#[cfg(test)]
-mod coverage_tests;
 mod drops;
+mod encoding;
 mod entry;
+mod folder;
 mod gap;
 mod lineage;
-mod page;
 mod queue;
 mod reads;
 mod spans;
@@ -27,11 +25,11 @@ mod tests;
 mod totals;
 mod unpublished;
 
-pub use book::Manifest;
 pub use contents::ManifestContents;
 pub use coverage::Coverage;
 pub use drops::Drops;
 pub use entry::{Dropped, Entry, FileEntry, Retired, Rewrite, SourceEntry, StreamEntry};
+pub use folder::Manifest;
 pub use gap::{Acknowledged, Gap, GapKind, Stranded, StrandedKind};
 pub use lineage::{LineageRun, Range, inherit};
 pub use queue::ManifestQueue;

@@ -15,7 +15,7 @@ use crate::store::{Local, Store, Stores};
 const SAMPLE: &[u8] = include_bytes!("../../../../../tests/samples/accounts-v2");
 
 fn decode(bytes: &[u8]) -> Result<Vec<Entry>> {
-    page::decode(bytes, &Location::new("", "/page"))
+    encoding::decode(bytes, &Location::new("", "/page"))
 }
 
 fn union(entries: impl IntoIterator<Item = Entry>) -> ManifestContents {
@@ -61,7 +61,7 @@ fn format_1_opens_whole() {
 #[test]
 fn format_2_opens_whole() {
     let entries = decode(SAMPLE).unwrap();
-    assert_eq!(page::encode(entries.clone()), SAMPLE);
+    assert_eq!(encoding::encode(entries.clone()), SAMPLE);
     let accounts = union(entries);
     assert_eq!(Vec::from_iter(accounts.sources().next().unwrap().streams[0].read.ranges()), [10..100, 300..400]);
     let gaps = accounts.gaps().map(|gap| (gap.kind, gap.start, accounts.is_acknowledged(&gap.key())));
@@ -72,7 +72,7 @@ fn format_2_opens_whole() {
 fn a_newer_format_and_a_path_that_leaves_the_table_are_refused() {
     assert!(matches!(decode(b"weir-accounts 3 0\n"), Err(ManifestError::TooNew(_, 3))));
     for path in ["../other/a", "/etc/a", "dt=1/../../a", "dt=1/", ""] {
-        assert!(matches!(decode(&page::encode([file(path)])), Err(ManifestError::Damaged(..))), "{path}");
+        assert!(matches!(decode(&encoding::encode([file(path)])), Err(ManifestError::Damaged(..))), "{path}");
     }
 }
 
@@ -204,7 +204,7 @@ proptest! {
     fn entries_read_back_and_settle_alike_in_any_order(
         (entries, shuffled) in entries().prop_flat_map(|it| (Just(it.clone()), Just([&it[..], &it].concat()).prop_shuffle())),
     ) {
-        prop_assert_eq!(&decode(&page::encode(entries.clone())).unwrap(), &entries);
+        prop_assert_eq!(&decode(&encoding::encode(entries.clone())).unwrap(), &entries);
         prop_assert!(union(entries).into_entries().eq(union(shuffled).into_entries()));
     }
 
@@ -229,8 +229,8 @@ proptest! {
         let mut lines = SAMPLE.splitn(2, |&byte| byte == b'\n').last().unwrap().to_vec();
         let start = place.index(lines.len());
         lines.splice(start..(start + length).min(lines.len()), piece);
-        if let Ok(entries) = decode(&page::ENVELOPE.wrap(&lines)) {
-            prop_assert_eq!(&decode(&page::encode(entries.clone())).unwrap(), &entries);
+        if let Ok(entries) = decode(&encoding::ENVELOPE.wrap(&lines)) {
+            prop_assert_eq!(&decode(&encoding::encode(entries.clone())).unwrap(), &entries);
             let accounts = union(entries);
             let events = accounts.events_booked_by().into_values().max().unwrap_or(0);
             prop_assert!(accounts.files().all(|file| file.ledger.is_none() || file.events <= events));

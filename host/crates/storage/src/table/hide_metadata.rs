@@ -3,9 +3,9 @@
 use anyhow::{Context, Result};
 
 use super::layout::Shape;
+use super::notifications::OWED;
 use super::partition::REQUESTS;
 use super::rewrites::area::Area;
-use super::telling::OWED;
 use crate::manifest::Manifest;
 use crate::store::{Location, Stores};
 

@@ -5,15 +5,15 @@
 mod hide_metadata;
 pub mod layout;
 mod listing;
+mod notifications;
 mod outbox;
 pub mod partition;
 pub mod rewrites;
 mod selection;
 mod sink;
 mod sql;
-mod standing;
+mod status;
 pub mod summary;
-mod telling;
 pub mod verify;
 
 use std::sync::Arc;
@@ -23,11 +23,11 @@ use anyhow::{Result, bail};
 pub use self::hide_metadata::hide_metadata;
 use self::layout::PathValues;
 pub use self::listing::{File, Partition};
+pub use self::notifications::Call;
 pub use self::selection::Selection;
 pub use self::sink::TableSink;
 pub use self::sql::Statements;
-pub use self::standing::Standing;
-pub use self::telling::Call;
+pub use self::status::Standing;
 use crate::manifest::Manifest;
 use crate::store::{HadoopConf, Hdfs, HdfsOptions, Location, Store, Stores};
 

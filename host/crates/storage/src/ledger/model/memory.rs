@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::turns::Turns;
+use super::scheduler::Turns;
 use crate::store::{Access, Inheritance, Kind, Location, OpenFile, Permissions, Result, Sealed, Store, StoreError};
 
 #[derive(Clone, Copy, PartialEq)]

@@ -6,7 +6,7 @@
 
 mod agent;
 mod memory;
-mod turns;
+mod scheduler;
 
 use std::cell::Cell;
 use std::sync::Arc;

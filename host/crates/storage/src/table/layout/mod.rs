@@ -1,8 +1,6 @@
 //! The layout of a table: from an event to its path, and from a path back to its headers and its period.
 
 pub mod calendar;
-#[cfg(test)]
-mod calendar_tests;
 pub mod clock;
 pub mod field;
 mod folders;

@@ -199,3 +199,6 @@ fn on_the_wall(values: &BTreeMap<Field, i64>) -> Option<(NaiveDateTime, NaiveDat
     let start = date.and_hms_opt(hour.unwrap_or(0), minute.unwrap_or(0), second.unwrap_or(0))?;
     Some((start, start.checked_add_signed(TimeDelta::seconds(seconds))?))
 }
+
+#[cfg(test)]
+mod tests;

@@ -274,5 +274,4 @@ impl Path {
 }
 
 #[cfg(test)]
-#[path = "template_tests.rs"]
 mod tests;

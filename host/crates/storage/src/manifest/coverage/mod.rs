@@ -241,3 +241,6 @@ impl Recording<'_> {
         *gaps_found = gaps_found.saturating_add(1);
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use super::*;
+use crate::manifest::*;
 
 fn stream(key: impl ToString) -> Stream {
     Stream { key: key.to_string(), name: key.to_string(), identity: Some(key.to_string()), unit: Unit::Byte }

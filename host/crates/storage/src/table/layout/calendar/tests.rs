@@ -1,10 +1,10 @@
 use chrono::DateTime;
 use weir_core::config::Zone;
 
-use super::calendar::Calendar;
-use super::clock::{Clock, Rounding};
-use super::template::{Template, escape_within_name};
-use super::{DatedHeader, PathPlan};
+use crate::table::layout::calendar::Calendar;
+use crate::table::layout::clock::{Clock, Rounding};
+use crate::table::layout::template::{Template, escape_within_name};
+use crate::table::layout::{DatedHeader, PathPlan};
 
 fn calendar(path: &str, zone: &str, rounding: Option<(i64, i64)>, pattern: &str) -> Result<Calendar, String> {
     let (pieces, zone) = (Template::parse(path).unwrap().pieces(), Zone::named(zone).unwrap());

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use weir_core::failpoint::crash_point;
 use weir_core::ids::random_name;
 
-use super::{Entry, ManifestContents, ManifestError, Result, now, page};
+use super::{Entry, ManifestContents, ManifestError, Result, encoding, now};
 use crate::store::{Access, Kind, Location, Store, Stores, folder_of, in_parallel, unhidden};
 
 /// Each tier's upper limit in bytes. A larger manifest file is never merged, which bounds the memory that a merge
@@ -42,7 +42,7 @@ impl Manifest {
 
     /// Adds all the entries or none. After an error the entries may have been added, and it is safe to add them again.
     pub fn add(&self, entries: impl IntoIterator<Item = Entry>) -> Result<()> {
-        let (store, bytes) = (self.store(), page::encode(entries));
+        let (store, bytes) = (self.store(), encoding::encode(entries));
         let tier = TIERS.iter().take_while(|&&limit| bytes.len() >= limit).count();
         let id = random_name();
         let draft = self.folder.join(&format!(".{DRAFT}-{}-{id}", now().max(0)));
@@ -145,7 +145,7 @@ impl Manifest {
     fn read_page(&self, name: &str) -> Result<Option<Vec<Entry>>> {
         let path = self.folder.join(name);
         match self.store().read_whole(&path) {
-            Ok(bytes) => page::decode(&bytes, &path).map(Some),
+            Ok(bytes) => encoding::decode(&bytes, &path).map(Some),
             // On HDFS, a file that is removed while it is being read fails with another error than `NotFound`.
             Err(error) if error.kind == Kind::NotFound || !self.store().exists(&path)? => Ok(None),
             Err(error) => Err(error.into()),

@@ -267,5 +267,4 @@ pub fn unescape(text: &str) -> String {
 }
 
 #[cfg(test)]
-#[path = "shape_tests.rs"]
 mod tests;
