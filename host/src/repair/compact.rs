@@ -8,9 +8,9 @@ use weir_storage::store::{folder_of, in_parallel};
 use weir_storage::table::File;
 
 use super::draft::Draft;
-use super::name::Pattern;
+use super::name::NamePattern;
 use super::original::{LeftAlone, Original};
-use super::output::{Load, Output};
+use super::output::{EncoderInput, Output};
 use super::{Subject, UNCHANGED};
 
 const COMMAND: &str = "compact";
@@ -50,7 +50,7 @@ impl Compaction {
         &self,
         subject: &Subject,
         files: &[File],
-        accounts: &ManifestContents,
+        contents: &ManifestContents,
         report: &mut Compacted,
     ) -> Result<()> {
         let small: Vec<_> = files.iter().filter(|file| file.length < self.size / 2).collect();
@@ -65,8 +65,8 @@ impl Compaction {
                 begun += 1;
             }
             subject.progress.set_prefix(format!("to partition {begun} of {all}: "));
-            subject.announce("reading", bytes);
-            let surveyed = in_parallel(round, |file| subject.survey(file, accounts, |_, _| Ok(())));
+            subject.show_progress("reading", bytes);
+            let surveyed = in_parallel(round, |file| subject.survey(file, contents, |_, _| Ok(())));
             let mut originals = Vec::new();
             for found in surveyed {
                 match found.context(UNCHANGED)? {
@@ -85,7 +85,7 @@ impl Compaction {
         let mut groups: Vec<Vec<&Original>> = Vec::new();
         let mut by_name: HashMap<_, Vec<usize>> = HashMap::default();
         for original in originals {
-            let Pattern { prefix, extension } = &original.pattern;
+            let NamePattern { prefix, extension } = &original.pattern;
             let prefix = (!self.mixes_prefixes).then_some(prefix);
             let key = (folder_of(&original.file.path), prefix, extension, &original.restriction);
             let named_alike = by_name.entry(key).or_default();
@@ -117,7 +117,7 @@ impl Compaction {
         if !self.applies || groups.is_empty() {
             return Ok(summaries);
         }
-        subject.announce("merging", summaries.iter().map(|summary| summary.old_bytes).sum());
+        subject.show_progress("merging", summaries.iter().map(|summary| summary.old_bytes).sum());
         let (draft, mut new) = (Draft::begin(subject)?, Vec::new());
         for merged in in_parallel(groups, |group| self.merge(&draft, group)) {
             new.extend(merged.context(UNCHANGED)?);
@@ -133,7 +133,7 @@ impl Compaction {
     fn merge<'a>(&self, draft: &Draft, group: &[&'a Original<'a>]) -> Result<Vec<FileEntry>> {
         let (mut pattern, partition) = (group[0].pattern.clone(), folder_of(&group[0].file.path));
         if group.iter().any(|original| original.pattern != pattern) {
-            pattern.prefix = Pattern::PLAIN_PREFIX.to_owned();
+            pattern.prefix = NamePattern::PLAIN_PREFIX.to_owned();
         }
         let (mut closed, mut open) = (Vec::new(), None::<Output>);
         for &original in group.iter().filter(|original| original.records > 0) {
@@ -145,11 +145,11 @@ impl Compaction {
                 none => none.insert(Output::create(draft, partition, &pattern, &original.kind)?),
             };
             draft.subject.read_again(original, |records| {
-                let load = Load::of(records);
-                output.append(original, &load, 0..load.len())
+                let input = EncoderInput::of(records);
+                output.append(original, &input, 0..input.len())
             })?;
-            output.account.events += original.file.events;
-            output.account.late += original.account.map_or(0, |account| account.late);
+            output.entry.events += original.file.events;
+            output.entry.late += original.entry.map_or(0, |entry| entry.late);
         }
         closed.extend(open.map(|output| output.close(draft, COMMAND, &[])).transpose()?);
         Ok(closed)

@@ -157,8 +157,8 @@ impl<'a> Draft<'a> {
         }
         plan.old.iter().try_for_each(|file| match lengths.get(&file.path) {
             Some(&length) if length == file.length => Ok(()),
-            Some(_) => Err(super::changing(&root.join(&file.path))),
-            None => Err(super::overtaken(&root.join(&file.path))),
+            Some(_) => Err(super::changing_error(&root.join(&file.path))),
+            None => Err(super::gone_error(&root.join(&file.path))),
         })
     }
 }

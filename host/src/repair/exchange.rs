@@ -9,7 +9,7 @@ use anyhow::{Context, Error, Result, bail};
 use weir_core::failpoint::crash_point;
 use weir_storage::manifest::{Entry, ManifestContents, Retired};
 use weir_storage::store::{Location, hidden, in_parallel, name_of, unhidden};
-use weir_storage::table::Call;
+use weir_storage::table::QueuedCall;
 use weir_storage::table::partition::{Folder, Requests};
 use weir_storage::table::rewrites::area::{NEW, OLD, Phase, of_another_user};
 use weir_storage::table::rewrites::plan::{OldFile, Plan};
@@ -79,9 +79,9 @@ impl Subject<'_> {
     fn put_back(&self, file: &OldFile, old: &Location) -> Result<()> {
         let (from, to) = (old.join(&file.path), self.area.root.join(&file.path));
         crash_point("rewrite-before-back");
-        self.area.carry(&from, &to)?;
+        self.area.rename_creating_folder(&from, &to)?;
         if from.is_local() {
-            self.area.carry(&checksums_of(&from), &checksums_of(&to))?;
+            self.area.rename_creating_folder(&checksums_of(&from), &checksums_of(&to))?;
         }
         Ok(())
     }
@@ -89,16 +89,16 @@ impl Subject<'_> {
     fn enter(&self, plan: &Plan, new: &Location) -> Result<()> {
         let area = &self.area;
         let retired = plan.old.iter().map(|file| Entry::Retired(Retired { path: file.path.clone(), at: plan.made }));
-        let book = self.table.book();
-        book.add(retired.chain(plan.new.iter().cloned().map(Entry::File)))?;
+        let manifest = self.table.book();
+        manifest.add(retired.chain(plan.new.iter().cloned().map(Entry::File)))?;
         self.each("moving the new files in", &plan.new, |file| {
             crash_point("rewrite-before-in");
-            area.carry(&new.join(name_of(&file.path)), &area.root.join(&file.path)).map(drop)
+            area.rename_creating_folder(&new.join(name_of(&file.path)), &area.root.join(&file.path)).map(drop)
         })?;
         crash_point("rewrite-before-markers");
         self.refresh_markers(plan)?;
         crash_point("rewrite-before-done");
-        if let Err(error) = book.merge() {
+        if let Err(error) = manifest.merge() {
             tracing::warn!("{error}");
         }
         Ok(())
@@ -110,25 +110,25 @@ impl Subject<'_> {
         let Some(partitioning) = self.table.sinks.iter().find_map(|sink| sink.partitioning.as_ref()) else {
             return Ok(());
         };
-        let (losing, mut accounts, mut calls) = (plan.losing(), ManifestContents::default(), Vec::new());
+        let (losing, mut contents, mut calls) = (plan.losing(), ManifestContents::default(), Vec::new());
         let new: HashSet<_> = plan.new.iter().map(|file| &file.path).collect();
         let mut unmarked = Vec::new();
         for partition in &losing | &plan.gaining() {
             let folder = Folder::new(&self.area.stores, partitioning, partition);
             let is_new = !losing.contains(partition)
                 && self.table.partition(partition)?.published.iter().all(|file| new.contains(&file.path));
-            calls.push(Call { partition: partition.to_owned(), is_new });
-            folder.refresh(&mut accounts)?;
+            calls.push(QueuedCall { partition: partition.to_owned(), is_new });
+            folder.refresh(&mut contents)?;
             if partitioning.completeness.is_some() && !losing.contains(partition) && folder.marker()?.is_none() {
                 unmarked.push(partition.to_owned());
             }
         }
-        self.table.owe(calls)?;
+        self.table.queue_notifications(calls)?;
         Requests::of(&self.area.stores, &partitioning.root).add(unmarked)
     }
 
     fn each<T: Sync>(&self, doing: &'static str, files: &[T], step: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
-        self.announce(doing, files.len() as u64);
+        self.show_progress(doing, files.len() as u64);
         in_parallel(files, |file| step(file).inspect(|()| self.progress.inc(1))).into_iter().collect()
     }
 }

@@ -42,17 +42,17 @@ pub struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    fn announce(&self, doing: &'static str, amount: u64) {
+    fn show_progress(&self, doing: &'static str, amount: u64) {
         self.progress.reset();
         self.progress.set_length(amount);
         self.progress.set_message(doing);
     }
 }
 
-fn overtaken(file: &Location) -> Error {
+fn gone_error(file: &Location) -> Error {
     anyhow!("{file} has gone since it was listed, perhaps into another rewrite\n  help: run this again")
 }
 
-fn changing(file: &Location) -> Error {
+fn changing_error(file: &Location) -> Error {
     anyhow!("{file} is changing\n  help: stop what writes to it, and run this again")
 }

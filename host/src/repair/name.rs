@@ -7,12 +7,12 @@ const FEWEST_DIGITS: usize = 10;
 
 /// The text around the digits of a name. A new file keeps the pattern of its originals.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Pattern {
+pub struct NamePattern {
     pub prefix: String,
     pub extension: String,
 }
 
-impl Pattern {
+impl NamePattern {
     /// For files that have no prefix, or none in common.
     pub const PLAIN_PREFIX: &str = "part";
 
@@ -46,7 +46,7 @@ mod tests {
             ("1595312507640-1.avro", "part.7.avro"),
             ("old.1", "part.7"),
         ] {
-            assert_eq!(super::Pattern::of(old).with("7"), new);
+            assert_eq!(super::NamePattern::of(old).with("7"), new);
         }
     }
 }

@@ -12,7 +12,7 @@ use weir_storage::table::File;
 use weir_storage::table::rewrites::plan::OldFile;
 
 use super::Subject;
-use super::name::Pattern;
+use super::name::NamePattern;
 
 /// Each read from HDFS is a request, so reads are large.
 const READ_BYTES: usize = 4 << 20;
@@ -23,10 +23,10 @@ pub struct Original<'a> {
     pub file: OldFile,
     pub records: u64,
     pub kind: Kind,
-    pub pattern: Pattern,
+    pub pattern: NamePattern,
     /// Who may read the file. `None` if everyone who can reach it may.
     pub restriction: Option<Permissions>,
-    pub account: Option<&'a FileEntry>,
+    pub entry: Option<&'a FileEntry>,
 }
 
 /// A file that a rewrite skips, and why.
@@ -41,36 +41,36 @@ impl Subject<'_> {
     pub(super) fn survey<'a>(
         &self,
         listed: &File,
-        accounts: &'a ManifestContents,
+        contents: &'a ManifestContents,
         visit: impl FnMut(&Kind, Records) -> Result<()>,
     ) -> Result<Result<Original<'a>, LeftAlone>> {
         let left_alone = |reason: String| Ok(Err(LeftAlone { file: listed.path.clone(), reason }));
         let place = self.area.root.join(&listed.path);
-        if accounts.is_replaced(&listed.path) {
+        if contents.is_replaced(&listed.path) {
             if !self.area.store().exists(&place)? {
-                return Err(super::overtaken(&place));
+                return Err(super::gone_error(&place));
             }
             return left_alone("an earlier rewrite has replaced a file of this name".into());
         }
-        if accounts.file(&listed.path).is_none() && self.flume_may_be_writing {
+        if contents.file(&listed.path).is_none() && self.flume_may_be_writing {
             return left_alone("Flume may have it open under this name. If not, pass --flume-stopped".into());
         }
         let (mut file, kind) = match self.scan(&listed.path, listed.length, visit)? {
             Ok(found) => found,
             Err(error) => return left_alone(error.to_string()),
         };
-        let (account, records) = (accounts.file(&listed.path), file.events);
-        if let Some(account) = account {
-            if (account.length, account.checksum) != (file.length, file.checksum) {
+        let (entry, records) = (contents.file(&listed.path), file.events);
+        if let Some(entry) = entry {
+            if (entry.length, entry.checksum) != (file.length, file.checksum) {
                 return left_alone("it has been altered since it was published".into());
             }
-            file.events = account.events;
+            file.events = entry.events;
         }
         let restriction = match self.area.store().permissions(&place) {
-            Err(error) if error.kind == Failure::NotFound => return Err(super::overtaken(&place)),
+            Err(error) if error.kind == Failure::NotFound => return Err(super::gone_error(&place)),
             found => found?.restriction(),
         };
-        Ok(Ok(Original { file, records, kind, pattern: Pattern::of(name_of(&listed.path)), restriction, account }))
+        Ok(Ok(Original { file, records, kind, pattern: NamePattern::of(name_of(&listed.path)), restriction, entry }))
     }
 
     /// Fails unless the file is as it was at the first reading.
@@ -79,7 +79,7 @@ impl Subject<'_> {
         let place = self.area.root.join(path);
         match self.scan(path, *length, |_, records| visit(records))? {
             Ok((found, _)) if (found.length, found.checksum) == (*length, *checksum) => Ok(()),
-            Ok(_) => Err(super::changing(&place)),
+            Ok(_) => Err(super::changing_error(&place)),
             Err(error) => anyhow::bail!("cannot read {place}: {error}"),
         }
     }
@@ -93,7 +93,7 @@ impl Subject<'_> {
         let (store, place) = (self.area.store(), self.area.root.join(path));
         let source = match store.read(&place) {
             Ok(source) => source,
-            Err(error) if error.kind == Failure::NotFound => return Err(super::overtaken(&place)),
+            Err(error) if error.kind == Failure::NotFound => return Err(super::gone_error(&place)),
             Err(error) if error.kind == Failure::Forbidden => return Ok(Err(io::Error::other(error.cause))),
             Err(error) => return Err(error.into()),
         };
@@ -113,7 +113,7 @@ impl Subject<'_> {
             },
         };
         if kind.is_err() && !store.exists(&place)? {
-            return Err(super::overtaken(&place));
+            return Err(super::gone_error(&place));
         }
         let file = OldFile { path: path.to_owned(), events, length: source.length, checksum: source.checksum };
         Ok(kind.map(|kind| (file, kind)))

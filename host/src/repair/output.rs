@@ -12,16 +12,16 @@ use weir_storage::manifest::{FileEntry, Rewrite, inherit, now};
 use weir_storage::store::{OpenFile, path_in};
 
 use super::draft::Draft;
-use super::name::Pattern;
+use super::name::NamePattern;
 use super::original::Original;
 
 /// Records in the form that an encoder takes.
-pub struct Load {
+pub struct EncoderInput {
     batch: Batch,
     keys: Vec<i64>,
 }
 
-impl Load {
+impl EncoderInput {
     pub fn of(Records { values, keys }: Records) -> Self {
         Self { batch: numbered(values), keys }
     }
@@ -41,33 +41,38 @@ pub struct Output<'a> {
     file: Box<dyn OpenFile>,
     encoder: Box<dyn Encoder>,
     ending: &'static [u8],
-    pub account: FileEntry,
+    pub entry: FileEntry,
     /// The originals whose records are in this file.
     originals: Vec<&'a Original<'a>>,
 }
 
 impl<'a> Output<'a> {
-    pub fn create(draft: &Draft, partition: &str, pattern: &Pattern, kind: &Kind) -> Result<Self> {
+    pub fn create(draft: &Draft, partition: &str, pattern: &NamePattern, kind: &Kind) -> Result<Self> {
         let path = path_in(partition, &pattern.with(&draft.next_digits()));
         let file = draft.create(&path)?;
-        let account = FileEntry { path, ..FileEntry::default() };
-        Ok(Self { file, encoder: kind.encoder(), ending: kind.format.ending(), account, originals: Vec::new() })
+        let entry = FileEntry { path, ..FileEntry::default() };
+        Ok(Self { file, encoder: kind.encoder(), ending: kind.format.ending(), entry, originals: Vec::new() })
     }
 
     /// The caller must add the events to the entry's counts.
-    pub fn append(&mut self, from: &'a Original<'a>, load: &Load, records: impl Iterator<Item = usize>) -> Result<()> {
+    pub fn append(
+        &mut self,
+        from: &'a Original<'a>,
+        input: &EncoderInput,
+        records: impl Iterator<Item = usize>,
+    ) -> Result<()> {
         if self.originals.last().is_none_or(|last| last.file.path != from.file.path) {
             self.originals.push(from);
         }
         for record in records {
-            self.encoder.append(&load.batch, record, load.keys.get(record).copied().unwrap_or_default());
+            self.encoder.append(&input.batch, record, input.keys.get(record).copied().unwrap_or_default());
         }
         if self.encoder.buffered() >= FRAME_BYTES { self.flush() } else { Ok(()) }
     }
 
     /// The file's length, with the buffered bytes counted as if they did not compress.
     pub fn length(&self) -> u64 {
-        self.account.length + self.encoder.buffered() as u64
+        self.entry.length + self.encoder.buffered() as u64
     }
 
     pub fn close(mut self, draft: &Draft, command: &str, through: &[Guest]) -> Result<FileEntry> {
@@ -76,15 +81,15 @@ impl<'a> Output<'a> {
         self.write(Bytes::from_static(self.ending))?;
         self.file.close()?;
         // Only originals with equal permissions share a new file, so the first stands for all.
-        self.originals.first().map_or(Ok(()), |original| draft.restrict_like(&self.account.path, original))?;
-        let accounts = self.originals.iter().filter_map(|original| original.account);
-        let earlier = accounts.clone().flat_map(|account| &account.rewrite).flat_map(|rewrite| &rewrite.through);
+        self.originals.first().map_or(Ok(()), |original| draft.restrict_like(&self.entry.path, original))?;
+        let entries = self.originals.iter().filter_map(|original| original.entry);
+        let earlier = entries.clone().flat_map(|entry| &entry.rewrite).flat_map(|rewrite| &rewrite.through);
         let rewrite = Rewrite {
             command: command.to_owned(),
             from: self.originals.iter().map(|original| original.file.path.clone()).collect(),
             through: BTreeSet::from_iter(earlier.chain(through)).into_iter().cloned().collect(),
         };
-        Ok(FileEntry { booked: now(), stretches: inherit(accounts), rewrite: Some(rewrite), ..self.account })
+        Ok(FileEntry { added_at: now(), lineage_runs: inherit(entries), rewrite: Some(rewrite), ..self.entry })
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -96,8 +101,8 @@ impl<'a> Output<'a> {
     }
 
     fn write(&mut self, bytes: Bytes) -> Result<()> {
-        self.account.length += bytes.len() as u64;
-        self.account.checksum = crc32c::crc32c_append(self.account.checksum, &bytes);
+        self.entry.length += bytes.len() as u64;
+        self.entry.checksum = crc32c::crc32c_append(self.entry.checksum, &bytes);
         Ok(self.file.write(bytes)?)
     }
 }

@@ -24,14 +24,14 @@ pub struct Placed {
 
 pub struct Placer<'a> {
     guests: Run<'a>,
-    tickets: AtomicU64,
+    next_sequence_number: AtomicU64,
     folders: &'a Folders,
     format: Format,
 }
 
 impl<'a> Placer<'a> {
     pub fn new(chain: &'a Chain, folders: &'a Folders, format: Format) -> Self {
-        Self { guests: chain.start(), tickets: AtomicU64::new(0), folders, format }
+        Self { guests: chain.start(), next_sequence_number: AtomicU64::new(0), folders, format }
     }
 
     /// `before` is how many records of the file came before these.
@@ -45,13 +45,13 @@ impl<'a> Placer<'a> {
     ) -> Result<Placed> {
         let own = folder_of(path);
         let mut batch = unwrapping::events(&records.values, kind, self.format);
-        let as_filed = self.restore_headers(&mut batch, values, &records.keys);
+        let path_folder = self.restore_headers(&mut batch, values, &records.keys);
         let bodies = batch.bodies().clone();
-        let sequence_number = SequenceNumber(self.tickets.fetch_add(1, Ordering::Relaxed));
+        let sequence_number = SequenceNumber(self.next_sequence_number.fetch_add(1, Ordering::Relaxed));
         let passed = self.guests.pass_from(0, sequence_number, batch).inspect_err(|_| self.guests.cancel())?;
-        if let Some((record, deed)) = first_misdeed(&passed, &bodies) {
+        if let Some((record, outcome)) = first_violation(&passed, &bodies) {
             bail!(
-                "event {} of {path} {deed}\n  help: name only interceptors that set headers and keep every event. \
+                "event {} of {path} {outcome}\n  help: name only interceptors that set headers and keep every event. \
                  A second -f file can change their keys for this command",
                 before + record + 1
             );
@@ -60,7 +60,7 @@ impl<'a> Placer<'a> {
         for batch in &passed.batches {
             for (folder, events) in self.folders.sort(batch) {
                 placed.unplaced += if folder.is_none() { events.len() as u64 } else { 0 };
-                let partition = folder.map_or(own.to_owned(), |folder| merged(own, as_filed.as_deref(), &folder));
+                let partition = folder.map_or(own.to_owned(), |folder| merged(own, path_folder.as_deref(), &folder));
                 let records = events.iter().map(|&event| batch.origins()[event as usize].offset as u32);
                 placed.partitions.entry(partition).or_default().extend(records);
             }
@@ -83,33 +83,33 @@ impl<'a> Placer<'a> {
         }
         let time = values.time.map(|time| time.to_string());
         time.iter().for_each(|time| bare.header_mut(TIMESTAMP).set(0, time));
-        let as_filed = self.folders.sort(&bare).pop().and_then(|(folder, _)| folder);
+        let path_folder = self.folders.sort(&bare).pop().and_then(|(folder, _)| folder);
         if let Some(time) = time {
-            let astray =
-                self.folders.sort(batch).into_iter().filter(|(folder, _)| folder.is_none() || *folder != as_filed);
+            let misplaced =
+                self.folders.sort(batch).into_iter().filter(|(folder, _)| folder.is_none() || *folder != path_folder);
             let column = batch.header_mut(TIMESTAMP);
-            astray.flat_map(|(_, events)| events).for_each(|event| column.set(event as usize, &time));
+            misplaced.flat_map(|(_, events)| events).for_each(|event| column.set(event as usize, &time));
         }
-        as_filed
+        path_folder
     }
 }
 
 /// Keeps each level of the old folder that the guests have not changed, such as a level that names another agent's
 /// host.
-fn merged(own: &str, as_filed: Option<&str>, new: &str) -> String {
+fn merged(own: &str, path_folder: Option<&str>, new: &str) -> String {
     let levels = |folder| str::split(folder, '/');
-    match as_filed {
-        Some(as_filed) if as_filed == new => own.to_owned(),
-        Some(as_filed) if [as_filed, new].iter().all(|other| levels(other).count() == levels(own).count()) => {
-            let each = levels(own).zip(levels(as_filed)).zip(levels(new));
-            Vec::from_iter(each.map(|((own, as_filed), new)| if as_filed == new { own } else { new })).join("/")
+    match path_folder {
+        Some(path_folder) if path_folder == new => own.to_owned(),
+        Some(path_folder) if [path_folder, new].iter().all(|other| levels(other).count() == levels(own).count()) => {
+            let each = levels(own).zip(levels(path_folder)).zip(levels(new));
+            Vec::from_iter(each.map(|((own, path_folder), new)| if path_folder == new { own } else { new })).join("/")
         }
         _ => new.to_owned(),
     }
 }
 
 /// The first event that did not come out exactly once and unchanged: its index in the batch, and what became of it.
-fn first_misdeed(passed: &Passed, bodies: &Packed) -> Option<(u64, String)> {
+fn first_violation(passed: &Passed, bodies: &Packed) -> Option<(u64, String)> {
     if let Some(letter) = passed.dead_letters.first() {
         return Some((letter.offset, format!("was rejected by {}: {}", letter.refused_by, letter.reason)));
     }
@@ -118,9 +118,9 @@ fn first_misdeed(passed: &Passed, bodies: &Packed) -> Option<(u64, String)> {
         copies[origin.offset as usize] += 1;
         changed = changed.or((body != bodies.get(origin.offset as usize)).then_some(origin.offset));
     }
-    let (record, deed) = match copies.iter().position(|&copies| copies != 1) {
+    let (record, outcome) = match copies.iter().position(|&copies| copies != 1) {
         Some(record) => (record as u64, if copies[record] == 0 { "dropped" } else { "split" }),
         None => (changed?, "changed"),
     };
-    Some((record, format!("was {deed} by a guest")))
+    Some((record, format!("was {outcome} by a guest")))
 }

@@ -15,9 +15,9 @@ use weir_wasm::chain::Chain;
 
 use super::draft::Draft;
 use super::original::{LeftAlone, Original};
-use super::output::{Load, Output};
+use super::output::{EncoderInput, Output};
 use super::placing::Placer;
-use super::routes::{Routes, Shares, Target};
+use super::routes::{RecordsByTarget, Routes, Target};
 use super::{Subject, UNCHANGED};
 
 const COMMAND: &str = "repartition";
@@ -62,9 +62,9 @@ struct Surveyed<'a> {
 }
 
 impl Repartition<'_> {
-    pub fn run(&self, subject: &Subject, files: &[File], accounts: &ManifestContents) -> Result<Repartitioned> {
+    pub fn run(&self, subject: &Subject, files: &[File], contents: &ManifestContents) -> Result<Repartitioned> {
         let (mut report, mut originals, mut moves) = (Repartitioned::default(), Vec::new(), Moves::new());
-        for found in self.survey(subject, files, accounts).context(UNCHANGED)? {
+        for found in self.survey(subject, files, contents).context(UNCHANGED)? {
             match found {
                 Ok(file) => {
                     report.events += file.original.records;
@@ -92,14 +92,14 @@ impl Repartition<'_> {
         &self,
         subject: &Subject,
         files: &[File],
-        accounts: &'a ManifestContents,
+        contents: &'a ManifestContents,
     ) -> Result<Vec<Result<Surveyed<'a>, LeftAlone>>> {
-        subject.announce("reading", files.iter().map(|file| file.length).sum());
+        subject.show_progress("reading", files.iter().map(|file| file.length).sum());
         let (placer, has_failed) = (Placer::new(self.chain, self.folders, subject.format), AtomicBool::new(false));
         let survey = |file: &File| {
             let (values, mut moves, mut before, mut unplaced) =
                 (subject.table.values_of(&file.path), Moves::new(), 0, 0);
-            let found = subject.survey(file, accounts, |kind, records| {
+            let found = subject.survey(file, contents, |kind, records| {
                 let placed = placer.place(&file.path, &values, kind, &records, before)?;
                 before += records.values.len() as u64;
                 unplaced += placed.unplaced;
@@ -126,7 +126,7 @@ impl Repartition<'_> {
     /// The guests are started again, and their answers in this run are the ones that count.
     fn write<'a>(&self, draft: &Draft, originals: &'a [Original<'a>]) -> Result<(Vec<FileEntry>, Moves)> {
         let subject = draft.subject;
-        subject.announce("writing", originals.iter().map(|original| original.file.length).sum());
+        subject.show_progress("writing", originals.iter().map(|original| original.file.length).sum());
         let through = self.chain.describe().into_iter().map(|it| Guest::new(&it.name, &it.digest, &it.settings));
         let (through, open, closed) = (through.collect(), BTreeMap::new(), Vec::new());
         let mut outputs = Outputs { draft, size: self.size, through, open, closed };
@@ -136,27 +136,30 @@ impl Repartition<'_> {
             let (path, mut before, mut late) = (&original.file.path, 0, late_in(original));
             let values = subject.table.values_of(path);
             subject.read_again(original, |records| {
-                let mut shares = Shares::new();
+                let mut by_target = RecordsByTarget::new();
                 for (partition, records) in placer.place(path, &values, &original.kind, &records, before)?.partitions {
                     note(&mut moves, path, &partition, records.len());
-                    shares.insert(routes.target(partition, original), records);
+                    by_target.insert(routes.target(partition, original), records);
                 }
-                let (shares, load) = (routes.defer(original, before, shares)?, Load::of(records));
-                before += load.len() as u64;
-                outputs.append(&routes, original, &load, shares, &mut late)
+                let (by_target, input) = (routes.defer(original, before, by_target)?, EncoderInput::of(records));
+                before += input.len() as u64;
+                outputs.append(&routes, original, &input, by_target, &mut late)
             })?;
         }
         outputs.close_all()?;
         for pass in 1..routes.passes() {
-            let trails = routes.trails.iter().filter(|trail| trail.passes.contains(&pass));
-            subject.announce("writing more partitions", trails.clone().map(|trail| trail.original.file.length).sum());
-            for trail in trails {
-                let (mut before, mut late) = (0, late_in(trail.original));
-                subject.read_again(trail.original, |records| {
-                    let load = Load::of(records);
-                    let shares = routes.recall(trail, pass, before, load.len() as u64)?;
-                    before += load.len() as u64;
-                    outputs.append(&routes, trail.original, &load, shares, &mut late)
+            let deferred_files = routes.deferred_files.iter().filter(|deferred| deferred.passes.contains(&pass));
+            subject.show_progress(
+                "writing more partitions",
+                deferred_files.clone().map(|deferred| deferred.original.file.length).sum(),
+            );
+            for deferred in deferred_files {
+                let (mut before, mut late) = (0, late_in(deferred.original));
+                subject.read_again(deferred.original, |records| {
+                    let input = EncoderInput::of(records);
+                    let by_target = routes.read_deferred(deferred, pass, before, input.len() as u64)?;
+                    before += input.len() as u64;
+                    outputs.append(&routes, deferred.original, &input, by_target, &mut late)
                 })?;
             }
             outputs.close_all()?;
@@ -166,7 +169,7 @@ impl Repartition<'_> {
 }
 
 fn late_in(original: &Original) -> u64 {
-    original.account.map_or(0, |account| account.late)
+    original.entry.map_or(0, |entry| entry.late)
 }
 
 fn note(moves: &mut Moves, path: &str, to: &str, events: usize) {
@@ -189,21 +192,21 @@ impl<'a> Outputs<'a, '_> {
         &mut self,
         routes: &Routes,
         from: &'a Original<'a>,
-        load: &Load,
-        shares: Shares,
+        input: &EncoderInput,
+        by_target: RecordsByTarget,
         late: &mut u64,
     ) -> Result<()> {
-        for (target, records) in shares {
+        for (target, records) in by_target {
             let (partition, events) = (routes.partition(target), records.len() as u64);
             let mut output = match self.open.remove(&target) {
                 Some(output) => output,
                 None => Output::create(self.draft, partition, &from.pattern, &from.kind)?,
             };
-            output.append(from, load, records.iter().map(|&record| record as usize))?;
-            output.account.events += events;
+            output.append(from, input, records.iter().map(|&record| record as usize))?;
+            output.entry.events += events;
             // Nothing says which of the original's events were late, so the count goes with the events that stay.
             let staying_late = if partition == folder_of(&from.file.path) { events.min(*late) } else { 0 };
-            output.account.late += staying_late;
+            output.entry.late += staying_late;
             *late -= staying_late;
             if output.length() < self.size {
                 self.open.insert(target, output);

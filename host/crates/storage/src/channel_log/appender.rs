@@ -70,7 +70,7 @@ impl Appender {
             return Err(error).with_context(|| format!("cannot write {path}"));
         }
         self.next_event = end;
-        self.tell_reader();
+        self.wake_reader();
         Ok((self.current.number, self.current.length))
     }
 
@@ -78,14 +78,14 @@ impl Appender {
     pub fn roll_if_due(&mut self) -> Result<()> {
         let taken = self.log.contents.lock().taken;
         let is_old = self.current.first_written.is_some_and(|since| since.elapsed() >= SPENT_AFTER);
-        let is_spent = is_old && taken.segment == self.current.number && taken.offset > 0;
-        if is_spent || self.current.length >= self.settings.segment_bytes { self.roll() } else { Ok(()) }
+        let is_being_delivered = is_old && taken.segment == self.current.number && taken.offset > 0;
+        if is_being_delivered || self.current.length >= self.settings.segment_bytes { self.roll() } else { Ok(()) }
     }
 
     fn roll(&mut self) -> Result<()> {
         let made = self.next.take().and_then(|next| next.join().ok());
         let rolled = made.unwrap_or_else(|| Err(anyhow!("cannot start a thread"))).map(|next| self.current = next);
-        self.tell_reader();
+        self.wake_reader();
         self.prepare_next();
         rolled
     }
@@ -95,7 +95,7 @@ impl Appender {
         self.next = thread::Builder::new().spawn(move || OpenSegment::create(&folder, number)).ok();
     }
 
-    fn tell_reader(&self) {
+    fn wake_reader(&self) {
         self.log.contents.lock().note_appended(self.current.number, self.current.length, self.next_event);
         self.log.waker.0.try_send(()).ok();
     }

@@ -10,7 +10,7 @@ use super::record::{self, Stored};
 const MANY_HEADERS: usize = 64;
 
 #[derive(Default)]
-pub struct Gathering {
+pub struct BatchBuilder {
     batch: Batch,
     headers: Vec<Header>,
     /// The last event's stream as it is stored, and that stream's index in the batch.
@@ -25,7 +25,7 @@ struct Header {
     codes: Vec<u32>,
 }
 
-impl Gathering {
+impl BatchBuilder {
     pub fn events(&self) -> usize {
         self.batch.len()
     }

@@ -114,7 +114,7 @@ impl Contents {
     pub fn read_ledgers(&mut self) -> Result<()> {
         for id in self.folder.list()?.ledgers {
             let ledger = Ledger::local(self.folder.linked_ledger(&id)?);
-            ledger.or_its_backup(&self.folder.0, &id)?.inspect(|snapshot| self.note(snapshot));
+            ledger.read_or_backup(&self.folder.0, &id)?.inspect(|snapshot| self.note(snapshot));
         }
         self.list()
     }

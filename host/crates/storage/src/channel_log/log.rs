@@ -19,9 +19,9 @@ use super::folder::{Folder, Position};
 use crate::ledger::{self, Snapshot};
 use crate::store::{Access, Local, Store, lock};
 
-static OPEN: Mutex<BTreeMap<Folder, Lease>> = Mutex::new(BTreeMap::new());
+static OPEN: Mutex<BTreeMap<Folder, OpenLog>> = Mutex::new(BTreeMap::new());
 
-struct Lease {
+struct OpenLog {
     log: Arc<Log>,
     holders: usize,
     _lock: File,
@@ -40,9 +40,9 @@ impl Deref for Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        OPEN.lock().retain(|folder, lease| {
-            lease.holders -= usize::from(*folder == self.0);
-            lease.holders > 0
+        OPEN.lock().retain(|folder, open_log| {
+            open_log.holders -= usize::from(*folder == self.0);
+            open_log.holders > 0
         });
     }
 }
@@ -55,43 +55,43 @@ pub struct Log {
     /// The segments that were found shorter than their committed length.
     pub cut_short: BTreeSet<u64>,
     /// The ledgers that have had a writer in this process, and so publish their own segments.
-    tended: Mutex<BTreeSet<String>>,
+    active_ledgers: Mutex<BTreeSet<String>>,
 }
 
 impl Log {
     pub fn hold(folder: &Folder) -> Result<Hold> {
         let mut open = OPEN.lock();
-        let mut lease = open.remove(folder).map_or_else(|| Self::lease(folder), Ok)?;
-        lease.holders += 1;
-        let hold = Hold(folder.clone(), lease.log.clone());
-        open.insert(folder.clone(), lease);
+        let mut open_log = open.remove(folder).map_or_else(|| Self::open_log(folder), Ok)?;
+        open_log.holders += 1;
+        let hold = Hold(folder.clone(), open_log.log.clone());
+        open.insert(folder.clone(), open_log);
         Ok(hold)
     }
 
     pub fn if_open(folder: &Folder) -> Option<Arc<Self>> {
-        OPEN.lock().get(folder).map(|lease| lease.log.clone())
+        OPEN.lock().get(folder).map(|open_log| open_log.log.clone())
     }
 
-    fn lease(folder: &Folder) -> Result<Lease> {
+    fn open_log(folder: &Folder) -> Result<OpenLog> {
         let help = "stop that agent, or give this channel dataDirs of its own";
         let lock = lock::take(folder.path(), &format!("the channel in {}", folder.0), help)?;
         let mut contents = Contents::read(folder)?;
         if folder.list()?.taken.is_none() {
             Local.create(&folder.taken(contents.taken), Access::Owner)?.close()?;
         }
-        let cut_short = mend(&mut contents)?;
+        let cut_short = repair_segments(&mut contents)?;
         let log = Self {
             contents: Mutex::new(contents),
             written: AtomicU64::new(0),
             waker: crossbeam_channel::bounded(1),
             cut_short,
-            tended: Mutex::default(),
+            active_ledgers: Mutex::default(),
         };
-        Ok(Lease { log: Arc::new(log), holders: 0, _lock: lock })
+        Ok(OpenLog { log: Arc::new(log), holders: 0, _lock: lock })
     }
 
     pub fn committed(&self, ledger: &Snapshot) {
-        self.tended.lock().insert(ledger.ledger_id().to_owned());
+        self.active_ledgers.lock().insert(ledger.ledger_id().to_owned());
         self.contents.lock().note(ledger);
         self.waker.0.try_send(()).ok();
     }
@@ -132,14 +132,14 @@ impl Log {
 
     /// Removes the files of ledgers whose sources have left the configuration, once all their events are delivered.
     pub fn sweep_untended(&self) -> Result<()> {
-        let (tended, mut contents) = (self.tended.lock(), self.contents.lock());
+        let (active_ledgers, mut contents) = (self.active_ledgers.lock(), self.contents.lock());
         let (folder, taken) = (contents.folder.clone(), contents.taken.segment);
         let is_over = |id: &String, segments: &mut BTreeMap<u64, _>| {
-            !tended.contains(id) && segments.keys().all(|&segment| segment < taken)
+            !active_ledgers.contains(id) && segments.keys().all(|&segment| segment < taken)
         };
         for (id, segments) in contents.unpublished.extract_if(.., is_over) {
             segments.into_keys().try_for_each(|segment| Local.remove(&folder.open(segment)))?;
-            Local.remove(&ledger::area(&folder.0, &id))?;
+            Local.remove(&ledger::staging_area(&folder.0, &id))?;
             Local.remove(&folder.link(&id))?;
         }
         Ok(())
@@ -148,7 +148,7 @@ impl Log {
 
 /// Turns whatever would stop recovery into damage, which the channel's source reports and reads past. Returns the
 /// segments that were shorter than their committed length.
-fn mend(contents: &mut Contents) -> Result<BTreeSet<u64>> {
+fn repair_segments(contents: &mut Contents) -> Result<BTreeSet<u64>> {
     let (folder, mut cut_short) = (contents.folder.clone(), BTreeSet::new());
     for segment in folder.list()?.open {
         if contents.whereabouts(segment).places.len() == 1 {

@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 
 use weir_core::event::Batch;
 
-use super::batch_builder::Gathering;
+use super::batch_builder::BatchBuilder;
 use super::record::{self, HEAD_BYTES, Head, MAGIC, Stored};
 
 const CHUNK: usize = Batch::TARGET_BYTES;
@@ -50,16 +50,16 @@ impl Segment {
         {
             return Ok((Piece::FirstLine { format }, record::first_line(format).len() as u64));
         }
-        let (mut gathering, mut first, mut next) = (Gathering::default(), None, offset);
-        while !gathering.is_full() && next - offset < 4 * CHUNK as u64 {
+        let (mut builder, mut first, mut next) = (BatchBuilder::default(), None, offset);
+        while !builder.is_full() && next - offset < 4 * CHUNK as u64 {
             let Some((head, event)) = self.record_at(next)? else { break };
-            let follows = first.get_or_insert(head.number).checked_add(gathering.events() as u64) == Some(head.number);
-            if !follows || event.is_some_and(|event| !gathering.add(&event)) {
+            let follows = first.get_or_insert(head.number).checked_add(builder.events() as u64) == Some(head.number);
+            if !follows || event.is_some_and(|event| !builder.add(&event)) {
                 break;
             }
             next += (HEAD_BYTES + head.length) as u64;
         }
-        let (batch, tag) = gathering.finish();
+        let (batch, tag) = builder.finish();
         Ok(match first {
             Some(first) => (Piece::Events { first, batch, tag }, next),
             None => (Piece::Damage, self.end_of_damage(offset)?),

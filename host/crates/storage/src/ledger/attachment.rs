@@ -49,7 +49,7 @@ impl Snapshot {
     pub(super) fn load_attachments(
         &mut self,
         known: Option<&Self>,
-        place: &Location,
+        path: &Location,
         read: impl Fn(&Attachment) -> Result<Vec<u8>>,
     ) -> Result<()> {
         for attachment in self.attachments_mut() {
@@ -58,7 +58,7 @@ impl Snapshot {
                 None => Attachment::new(read(attachment)?),
             };
             if found != *attachment {
-                return Err(LedgerError::Damaged(place.clone(), "an attachment does not match its digest".to_owned()));
+                return Err(LedgerError::Damaged(path.clone(), "an attachment does not match its digest".to_owned()));
             }
             attachment.bytes = found.bytes;
         }

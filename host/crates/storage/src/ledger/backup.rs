@@ -7,7 +7,7 @@
 use weir_core::ids::random_name;
 
 use super::snapshot::{BackupMark, Snapshot};
-use super::{Attachment, Ledger, LedgerError, LedgerInstance, Result, area};
+use super::{Attachment, Ledger, LedgerError, LedgerInstance, Result, staging_area};
 use crate::store::{Access, Kind, Location, Store, Stores, in_parallel};
 
 pub(crate) const FOLDER: &str = "backup";
@@ -29,13 +29,13 @@ impl Backup {
 
     /// The host that keeps the ledger. `None` if agents share the ledger.
     pub fn host(&self) -> Option<String> {
-        Some(self.mark().place?.host)
+        Some(self.mark().instance?.host)
     }
 
     /// Whether this is a backup of the ledger that this host would find in this folder.
     pub fn is_kept_at(&self, ledger: &Location) -> bool {
-        match self.mark().place {
-            Some(place) => place.has_address_of(&LedgerInstance::here(ledger)),
+        match self.mark().instance {
+            Some(instance) => instance.has_address_of(&LedgerInstance::here(ledger)),
             None => self.snapshot.folder.as_ref().is_some_and(|folder| folder.path() == ledger.path()),
         }
     }
@@ -87,7 +87,7 @@ pub(super) struct Backups<'a> {
 
 impl<'a> Backups<'a> {
     pub fn of(stores: &'a Stores, root: &'a Location, ledger_id: &str) -> Self {
-        Self { store: stores.of(root), root, folder: area(root, ledger_id).join(FOLDER) }
+        Self { store: stores.of(root), root, folder: staging_area(root, ledger_id).join(FOLDER) }
     }
 
     pub fn is_empty(&self) -> Result<bool> {

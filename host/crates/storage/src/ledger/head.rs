@@ -108,7 +108,7 @@ impl Ledger {
     }
 
     /// Makes the head's file again if something has removed it.
-    fn mend(&self, head: &Head) -> Result<()> {
+    fn recreate_missing_head(&self, head: &Head) -> Result<()> {
         if head.is_missing {
             tracing::warn!("the head of the ledger {} is missing, and is made again from its snapshot", self.folder);
             self.head_cell().create(&head.name)?;
@@ -163,7 +163,7 @@ impl Ledger {
     /// Makes `next` current if `head` is still current, and otherwise returns `None`. After an error `next` may be
     /// current, or may yet become current.
     pub(super) fn replace(&self, head: &Head, mut next: Snapshot) -> Result<Option<Head>> {
-        self.mend(head)?;
+        self.recreate_missing_head(head)?;
         next.sequence = next.sequence.max(head.snapshot.sequence) + 1;
         let next = self.attach(next, Some(&head.snapshot))?;
         crash_point("commit-before-snapshot");
@@ -192,7 +192,7 @@ impl Ledger {
     }
 
     /// Removes what is left of commits, and of attempts to create the ledger, that lost a race or were cut short.
-    pub(crate) fn remove_strays(&self, head: &Head) -> Result<()> {
+    pub(crate) fn remove_orphans(&self, head: &Head) -> Result<()> {
         let (home, prepared) = (self.folder.parent(), format!("{}.{PREPARED}-", self.folder.name()));
         for name in self.store().list(&home)?.iter().filter(|name| name.starts_with(&prepared)) {
             self.store().remove(&home.join(name))?;

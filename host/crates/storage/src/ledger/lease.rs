@@ -12,21 +12,21 @@ use super::{LedgerError, Result, Writer};
 use crate::store::Location;
 
 /// How long a writer may go on writing after it has checked that it is live.
-const TERM: Duration = Duration::from_secs(1);
+const LEASE_PERIOD: Duration = Duration::from_secs(1);
 
 /// Only the writers of a shared ledger have a lease, since no other writer is fenced while it runs.
 #[derive(Default)]
-pub(super) struct Term {
+pub(super) struct Lease {
     began: Mutex<Option<Instant>>,
 }
 
 impl Writer {
     /// Fails if this writer was fenced at least one lease period ago. If the ledger cannot be read, the writer goes on,
     /// and its next commit reports the error.
-    pub(super) fn renew_term(&self, file: &Location) -> Result<()> {
-        let Some(term) = self.term_for(file) else { return Ok(()) };
-        let mut began = term.began.lock();
-        if began.is_none_or(|began| began.elapsed() >= TERM) {
+    pub(super) fn renew_lease(&self, file: &Location) -> Result<()> {
+        let Some(lease) = self.lease_for(file) else { return Ok(()) };
+        let mut began = lease.began.lock();
+        if began.is_none_or(|began| began.elapsed() >= LEASE_PERIOD) {
             if self.is_live().is_ok_and(|is_live| !is_live) {
                 return Err(LedgerError::Fenced);
             }
@@ -37,14 +37,14 @@ impl Writer {
 
     /// Waits until the leases of these files' fenced writers have run out, and as long again for their last writes to
     /// end.
-    pub(crate) fn outlast_terms<'a>(&self, mut files: impl Iterator<Item = &'a Location>) {
-        if files.any(|file| self.term_for(file).is_some()) {
-            std::thread::sleep(TERM * 2);
+    pub(crate) fn wait_for_leases<'a>(&self, mut files: impl Iterator<Item = &'a Location>) {
+        if files.any(|file| self.lease_for(file).is_some()) {
+            std::thread::sleep(LEASE_PERIOD * 2);
         }
     }
 
-    fn term_for(&self, file: &Location) -> Option<&Term> {
-        self.term.as_ref().filter(|_| !file.is_local())
+    fn lease_for(&self, file: &Location) -> Option<&Lease> {
+        self.lease.as_ref().filter(|_| !file.is_local())
     }
 }
 
@@ -58,7 +58,7 @@ mod tests {
     use crate::store::Access;
 
     #[test]
-    fn an_evicted_writer_has_stopped_writing_when_its_heir_takes_the_file() {
+    fn a_fenced_writer_has_stopped_writing_when_its_successor_takes_the_file() {
         let folder = tempfile::tempdir().unwrap();
         let root = Location::new("hdfs://namenode", folder.path().to_str().unwrap());
         let ledger = Ledger::local(root.join("ledger"));
@@ -77,9 +77,9 @@ mod tests {
         checkpoint.files.extend(file.sync().unwrap());
         first.commit(&checkpoint).unwrap();
 
-        let heir = register("heir");
-        heir.fence_peers().unwrap();
-        FilePublisher::new(heir, Arc::default()).recover_abandoned_files().unwrap();
+        let successor = register("successor");
+        successor.fence_peers().unwrap();
+        FilePublisher::new(successor, Arc::default()).recover_abandoned_files().unwrap();
         assert!(matches!(file.write("too late\n".into()), Err(LedgerError::Fenced)));
         assert!(matches!(file.close(), Err(LedgerError::Fenced)));
     }

@@ -42,7 +42,7 @@ pub use snapshot::{FileId, FileRecord, Partitions, Position, Snapshot, Update};
 pub(crate) use snapshot::{FileState, WriterId};
 pub use staged::{Names, StagedFile};
 pub use stranded::{is_long_ago, staging_without_backup, stranded_files};
-pub use writer::{Checkpoint, Registration, Writer, area};
+pub use writer::{Checkpoint, Registration, Writer, staging_area};
 
 pub type Result<T> = std::result::Result<T, LedgerError>;
 

@@ -138,12 +138,15 @@ impl PendingPartitions {
         if let Some(items) = self.tables.remove(from) {
             self.tables.entry(to.clone()).or_default().extend(items);
         }
-        self.notifications.iter_mut().filter(|notice| notice.root == *from).for_each(|notice| notice.root = to.clone());
+        self.notifications
+            .iter_mut()
+            .filter(|notification| notification.root == *from)
+            .for_each(|notification| notification.root = to.clone());
     }
 
     pub(super) fn forget_table(&mut self, root: &Location) {
         self.tables.remove(root);
-        self.notifications.retain(|notice| notice.root != *root);
+        self.notifications.retain(|notification| notification.root != *root);
     }
 
     pub fn has(&self, root: &Location, partition: &str) -> bool {
@@ -171,28 +174,29 @@ impl PendingPartitions {
         item
     }
 
-    fn note_quality(&mut self, writer: &WriterId, news: &PendingUpdate) {
-        self.passed_on.rise_to(news.passed_on);
-        let mut rise = self.participant(writer).map(|it| it.quality.rise_to(news.quality)).unwrap_or_default();
-        if let Some((ledger, total)) = &news.taken_over {
+    fn note_quality(&mut self, writer: &WriterId, update: &PendingUpdate) {
+        self.passed_on.rise_to(update.passed_on);
+        let mut rise = self.participant(writer).map(|it| it.quality.rise_to(update.quality)).unwrap_or_default();
+        if let Some((ledger, total)) = &update.taken_over {
             rise = rise.plus(self.taken_over.entry(ledger.clone()).or_default().rise_to(*total));
         }
         if !rise.is_empty() {
             let before = self.quality;
             self.quality = before.plus(rise);
-            self.history.note(news.now, before, self.quality);
+            self.history.note(update.now, before, self.quality);
         }
     }
 
     /// Replaces a queued notification of the same kind for the same partition, so only the latest revision is
     /// announced.
-    pub fn queue_notification(&mut self, notice: &Notification) {
+    pub fn queue_notification(&mut self, notification: &Notification) {
         let is_same = |it: &&mut Notification| {
-            (&it.root, &it.partition, it.occasion) == (&notice.root, &notice.partition, notice.occasion)
+            (&it.root, &it.partition, it.occasion)
+                == (&notification.root, &notification.partition, notification.occasion)
         };
         match self.notifications.iter_mut().find(is_same) {
-            Some(earlier) => earlier.clone_from(notice),
-            None => self.notifications.push(notice.clone()),
+            Some(earlier) => earlier.clone_from(notification),
+            None => self.notifications.push(notification.clone()),
         }
     }
 }
@@ -227,17 +231,17 @@ impl Snapshot {
 
     /// Call this before the checkpoint's files are added to the snapshot, so that it can tell which files are new.
     pub(super) fn apply_pending_update(&mut self, writer: &WriterId, checkpoint: &Checkpoint) {
-        let Some(news) = &checkpoint.pending else { return };
+        let Some(update) = &checkpoint.pending else { return };
         let new_files = checkpoint.files.iter().filter(|(id, _)| !self.files.contains_key(id));
         let new_names: BTreeSet<_> = new_files.map(|(_, file)| &file.published).collect();
-        for TrackedFile { name, root, partition, needs_marker, baseline } in &news.files {
+        for TrackedFile { name, root, partition, needs_marker, baseline } in &update.files {
             // An old file counts too if its partition is not listed: the partition may have been too far ahead when the
             // file was opened.
             if new_names.contains(name) || (*needs_marker && !self.pending.has(root, partition)) {
-                self.pending.touch(root, partition, *baseline, news.now, self.sequence + 1);
+                self.pending.touch(root, partition, *baseline, update.now, self.sequence + 1);
             }
         }
-        self.pending.note_quality(writer, news);
+        self.pending.note_quality(writer, update);
     }
 }
 
@@ -314,14 +318,14 @@ mod tests {
         let (mut snapshot, writer) = ledger();
         let (id, file) = snapshot.files.first_key_value().map(|(id, file)| (id.clone(), file.clone())).unwrap();
         let root = Location::new("hdfs://namenode:8020", "/table");
-        let followed = |(partition, needs_marker): (&str, bool)| TrackedFile {
+        let tracked = |(partition, needs_marker): (&str, bool)| TrackedFile {
             name: file.published.clone(),
             root: root.clone(),
             partition: partition.to_owned(),
             needs_marker,
             baseline: QualityBaseline::Now,
         };
-        let files = [("dt=2020-07-21", true), ("dt=2020-07-30", true), ("dt=unknown", false)].map(followed).into();
+        let files = [("dt=2020-07-21", true), ("dt=2020-07-30", true), ("dt=unknown", false)].map(tracked).into();
         let mut checkpoint = Checkpoint::default();
         let quality = EventQuality { events: 150, rejected: 1, fallen_back: 2, undated: 0 };
         let taken_over = Some(("before".to_owned(), EventQuality { fallen_back: 20, ..EventQuality::default() }));
@@ -336,7 +340,7 @@ mod tests {
     }
 
     #[test]
-    fn a_new_partition_answers_for_what_came_since_its_baseline() {
+    fn a_new_partition_counts_the_bad_events_since_its_baseline() {
         const HOUR: i64 = 3_600_000;
         let ((snapshot, writer), root) = (ledger(), Location::new("", "/table"));
         let mut pending = snapshot.pending;

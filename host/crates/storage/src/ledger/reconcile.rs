@@ -13,7 +13,7 @@ use super::backup::{Backup, Backups, Series, backups_in};
 use super::head::Ledger;
 use super::instance::LedgerInstance;
 use super::snapshot::{BackupMark, Snapshot};
-use super::{LedgerError, Result, area};
+use super::{LedgerError, Result, staging_area};
 use crate::manifest::CommittedCounts;
 use crate::store::{Kind, Location};
 
@@ -34,7 +34,7 @@ enum Remedy {
 impl Ledger {
     /// Makes the ledger match the table's backups. `instance` is `None` if agents share the ledger. If the ledger has
     /// to be restored or has to take a new id, all its writers are fenced.
-    pub fn reconcile(&self, root: &Location, place: Option<&LedgerInstance>) -> Result<()> {
+    pub fn reconcile(&self, root: &Location, instance: Option<&LedgerInstance>) -> Result<()> {
         for _ in 0..ATTEMPTS {
             // The backups are read before the head, so that another agent's latest backup is never newer than the head.
             let known = self.read(None)?;
@@ -49,7 +49,7 @@ impl Ledger {
                 _ if ledger.ledger != known.snapshot.ledger => continue,
                 Some(backup) => Some(Remedy::Restore(backup.into())),
                 None if found.is_empty() => return self.require_storage(ledger, root),
-                None => found.drain(..).find_map(|backup| ledger.remedy(backup, root, place)),
+                None => found.drain(..).find_map(|backup| ledger.remedy(backup, root, instance)),
             };
             let next = match remedy {
                 None => return Ok(()),
@@ -63,13 +63,13 @@ impl Ledger {
                     next
                 }
                 Some(Remedy::Fork(other, lost)) => {
-                    let other = other.map_or("another copy".to_owned(), |place| format!("its copy {place}"));
+                    let other = other.map_or("another copy".to_owned(), |instance| format!("its copy {instance}"));
                     tracing::warn!("the ledger {} takes a new id, since {other} writes {root} too", self.folder);
-                    ledger.forked(&lost, place)
+                    ledger.forked(&lost, instance)
                 }
                 Some(Remedy::Claim) => {
                     let mut next = Snapshot::clone(ledger);
-                    next.count_backup(root, place);
+                    next.count_backup(root, instance);
                     // Here the backup comes before the commit: of two copies that claim one number, only one can add
                     // it.
                     match backups.add(&next, &Series::default()) {
@@ -89,15 +89,17 @@ impl Ledger {
         &self,
         used: impl Iterator<Item = Location>,
         roots: &[Location],
-        place: Option<&LedgerInstance>,
+        instance: Option<&LedgerInstance>,
     ) -> Result<()> {
         let ledger = self.snapshot()?;
         let known = BTreeSet::from_iter(used.chain(ledger.backups.keys().cloned()));
         for root in known.iter().filter(|root| root.is_local() && !roots.contains(root)) {
             let backups = Backups::of(&self.stores, root, &ledger.ledger).newest()?;
-            if backups.into_iter().any(|backup| matches!(ledger.remedy(backup, root, place), Some(Remedy::Restore(_))))
+            if backups
+                .into_iter()
+                .any(|backup| matches!(ledger.remedy(backup, root, instance), Some(Remedy::Restore(_))))
             {
-                self.reconcile(root, place)?;
+                self.reconcile(root, instance)?;
             }
         }
         Ok(())
@@ -122,7 +124,7 @@ impl Ledger {
     pub fn give_up_table(&self, root: &Location) -> Result<()> {
         let head = self.read(None)?;
         let mut next = Snapshot::clone(&head.snapshot);
-        next.evict_all();
+        next.fence_all();
         next.files.retain(|_, file| file.table().as_ref() != Some(root));
         next.past.tables.remove(root);
         next.pending.forget_table(root);
@@ -132,7 +134,7 @@ impl Ledger {
 
     /// Reads the ledger, or its backup under `root` if the backup is newer. This is for a reader that cannot wait for a
     /// flow to start and restore the ledger.
-    pub fn or_its_backup(&self, root: &Location, id: &str) -> Result<Option<Arc<Snapshot>>> {
+    pub fn read_or_backup(&self, root: &Location, id: &str) -> Result<Option<Arc<Snapshot>>> {
         // The backup is read first, so the ledger is older than the backup only if it was replaced by an old copy.
         let backup = Backups::of(&self.stores, root, id).newest()?.into_iter().find(|backup| backup.root == *root);
         let ledger = match self.exists()?.then(|| self.snapshot()) {
@@ -164,7 +166,7 @@ impl Ledger {
     /// Fails if the table lacks what the ledger has written there. An unmounted disk looks like an empty folder, and
     /// whatever is written into that folder is hidden once the disk is back.
     pub fn require_storage(&self, ledger: &Snapshot, root: &Location) -> Result<()> {
-        let (store, own) = (self.stores.of(root), area(root, &ledger.ledger));
+        let (store, own) = (self.stores.of(root), staging_area(root, &ledger.ledger));
         let files = Vec::from_iter(ledger.files.values().filter(|file| file.table().as_ref() == Some(root)));
         let has_written = ledger.backup_mark(root).number > 0;
         if (files.is_empty() && !has_written) || store.exists(&own)? {
@@ -185,7 +187,7 @@ impl Snapshot {
     fn remedy(&self, backup: Backup, root: &Location, here: Option<&LedgerInstance>) -> Option<Remedy> {
         let (ours, theirs) = (self.backup_mark(&backup.root), backup.mark());
         let is_newer = theirs.number > ours.number;
-        let Some((here, there)) = here.zip(theirs.place.as_ref()) else {
+        let Some((here, there)) = here.zip(theirs.instance.as_ref()) else {
             return is_newer.then(|| Remedy::Restore(backup.into()));
         };
         if there.is_same(here) {
@@ -194,15 +196,15 @@ impl Snapshot {
             if is_newer && backup.root == *root && self.has_gone_on_since(&backup) {
                 return Some(Remedy::Overtake(theirs));
             }
-            let is_twin = ours.place.is_some_and(|it| it.is_of_this_run()) && !there.is_of_this_run();
+            let is_twin = ours.instance.is_some_and(|it| it.is_of_this_run()) && !there.is_of_this_run();
             return is_newer
                 .then(|| if is_twin { Remedy::Fork(None, backup.root) } else { Remedy::Restore(backup.into()) });
         }
-        let is_ancestor = !is_newer && ours.place.is_some_and(|it| it.is_same(there));
+        let is_ancestor = !is_newer && ours.instance.is_some_and(|it| it.is_same(there));
         // A backup under another root matters too. The table may have been renamed after the other copy wrote it, or
         // after the other copy took a number that this copy had already counted.
         let matters = backup.root == *root || (theirs.number >= ours.number && !is_ancestor);
-        matters.then_some(if is_ancestor { Remedy::Claim } else { Remedy::Fork(theirs.place, backup.root) })
+        matters.then_some(if is_ancestor { Remedy::Claim } else { Remedy::Fork(theirs.instance, backup.root) })
     }
 
     /// Whether this ledger has gone on since a backup that lists no files or events under its root. That happens when a
@@ -225,7 +227,7 @@ impl Snapshot {
             backup.backups.insert(root.clone(), mark.clone());
             backup.writers.extend(self.writers.iter().map(|(id, member)| (id.clone(), member.clone())));
         }
-        backup.evict_all();
+        backup.fence_all();
         backup.sources.values_mut().flat_map(|it| it.values_mut()).for_each(|partition| partition.is_restored = true);
         backup
     }
@@ -233,12 +235,12 @@ impl Snapshot {
     /// The ledger under a new id. The positions stay. The files in a table that another copy has claimed are dropped,
     /// since that copy publishes them.
     fn forked(&self, lost: &Location, here: Option<&LedgerInstance>) -> Self {
-        let is_ours = |root: Location| match self.backup_mark(&root).place {
-            Some(place) => root != *lost && here.is_some_and(|here| here.is_same(&place)),
+        let is_ours = |root: Location| match self.backup_mark(&root).instance {
+            Some(instance) => root != *lost && here.is_some_and(|here| here.is_same(&instance)),
             None => true,
         };
         let mut next = self.clone();
-        next.evict_all();
+        next.fence_all();
         next.files.retain(|_, file| file.table().is_none_or(is_ours));
         (next.ledger, next.past) = (random_name(), CommittedCounts::default());
         next.dropped.clear();

@@ -66,8 +66,8 @@ pub struct BackupMark {
     /// In milliseconds since the epoch.
     pub time: i64,
     /// The copy of the ledger that made the backup. `None` if agents share the ledger.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub place: Option<LedgerInstance>,
+    #[serde(rename = "place", default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<LedgerInstance>,
 }
 
 /// The partitions of one source, by name.
@@ -104,14 +104,15 @@ pub struct FileRecord {
     pub(crate) length: u64,
     pub(crate) access: Access,
     /// Every path at which the file may be, oldest first. The first is in a staging folder.
-    pub(crate) trail: Vec<Location>,
+    #[serde(rename = "trail")]
+    pub(crate) candidate_paths: Vec<Location>,
     pub(crate) published: Location,
     /// The end mark that the file's format needs after the committed bytes, until the mark has been written.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) ending: Vec<u8>,
     /// The future manifest entry, for the committed bytes. Only the files of tables have an entry.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) account: Option<Arc<UnpublishedEntry>>,
+    #[serde(rename = "account", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) entry: Option<Arc<UnpublishedEntry>>,
     /// The group and ACL that a file of a table was created with, if they are known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) inherited: Option<Inheritance>,
@@ -119,23 +120,23 @@ pub struct FileRecord {
 
 impl FileRecord {
     /// The staging area that the file began in. It is on the same file system as the file's final name.
-    pub(crate) fn area(&self) -> Location {
-        self.trail[0].parent().parent()
+    pub(crate) fn staging_area(&self) -> Location {
+        self.candidate_paths[0].parent().parent()
     }
 
     /// The root of the table in whose manifest the file belongs.
     pub(crate) fn table(&self) -> Option<Location> {
-        self.account.as_ref().map(|_| self.root())
+        self.entry.as_ref().map(|_| self.root())
     }
 
     /// The folder under which the file is both staged and published.
     pub(crate) fn root(&self) -> Location {
-        self.area().parent().parent()
+        self.staging_area().parent().parent()
     }
 
     /// How many events the file has. Events are counted only in the files of tables.
     pub fn events(&self) -> u64 {
-        self.account.as_ref().map_or(0, |account| account.events)
+        self.entry.as_ref().map_or(0, |entry| entry.events)
     }
 
     /// Records that the file is closed, and that its end mark has been written.
@@ -147,15 +148,15 @@ impl FileRecord {
 
     pub(super) fn count_bytes(&mut self, bytes: &[u8]) {
         self.length += bytes.len() as u64;
-        if let Some(account) = &mut self.account {
-            Arc::make_mut(account).add_bytes(bytes);
+        if let Some(entry) = &mut self.entry {
+            Arc::make_mut(entry).add_bytes(bytes);
         }
     }
 
     /// False for a file of a table that may lack the group or the ACL that its partition gives to new files.
     pub(crate) fn has_inherited(&self, store: &dyn Store) -> bool {
         let given = || store.nearest_folder(&self.published.parent());
-        self.account.is_none() || given().is_ok_and(|(_, given)| self.inherited == Some(given))
+        self.entry.is_none() || given().is_ok_and(|(_, given)| self.inherited == Some(given))
     }
 
     pub fn is_closed(&self) -> bool {
@@ -164,7 +165,7 @@ impl FileRecord {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Member {
+pub(crate) struct LiveWriter {
     /// The agent that runs the writer.
     pub agent: String,
     /// How many commits the writer has made. The count stands still when the writer is dead or frozen.
@@ -185,11 +186,12 @@ pub(crate) struct Member {
 pub struct Snapshot {
     pub(crate) ledger: String,
     pub(crate) sequence: u64,
-    pub(crate) writers: BTreeMap<WriterId, Member>,
+    pub(crate) writers: BTreeMap<WriterId, LiveWriter>,
     pub(super) sources: BTreeMap<String, Partitions>,
     pub(crate) files: BTreeMap<FileId, FileRecord>,
     /// The staging areas in which fenced writers may have left orphan files.
-    pub(crate) littered: BTreeSet<Location>,
+    #[serde(rename = "littered")]
+    pub(crate) orphan_areas: BTreeSet<Location>,
     #[serde(rename = "agenda", default, skip_serializing_if = "PendingPartitions::is_unused")]
     pub(super) pending: PendingPartitions,
     /// The counts of all the writers that are gone.
@@ -260,7 +262,7 @@ impl Snapshot {
     /// committed length, unless the file is closed.
     pub fn whereabouts(&self, published: &Location) -> (Vec<Location>, Option<u64>) {
         let file = self.files.values().find(|file| file.published == *published);
-        let places = file.iter().flat_map(|file| &file.trail).chain([published]).cloned().collect();
+        let places = file.iter().flat_map(|file| &file.candidate_paths).chain([published]).cloned().collect();
         (places, file.filter(|file| !file.is_closed()).map(|file| file.length))
     }
 
@@ -276,7 +278,7 @@ impl Snapshot {
                 let unclaimed = || Partition::new(None, position.clone());
                 let before = partitions.entry(name.to_owned()).or_insert_with(unclaimed).owner.replace(writer.clone());
                 if let Some(other) = before.filter(|owner| owner != writer) {
-                    self.evict(&other);
+                    self.fence(&other);
                 }
             }
             _ if partitions.get(name).is_none_or(|partition| partition.owner.as_ref() != Some(writer)) => {}
@@ -293,9 +295,9 @@ impl Snapshot {
 
     /// After this the writer can never commit again. Its source partitions become free, and its files wait for a
     /// successor.
-    pub(super) fn evict(&mut self, writer: &WriterId) {
+    pub(super) fn fence(&mut self, writer: &WriterId) {
         let Some(member) = self.writers.remove(writer) else { return };
-        self.littered.extend(member.areas);
+        self.orphan_areas.extend(member.areas);
         self.pending.participants.retain(|participant| participant.writer != *writer);
         self.past.add(&member.counts);
         for partition in self.sources.values_mut().flat_map(Partitions::values_mut) {
@@ -306,22 +308,23 @@ impl Snapshot {
         }
     }
 
-    pub(super) fn evict_all(&mut self) {
-        Vec::from_iter(self.writers.keys().cloned()).iter().for_each(|writer| self.evict(writer));
+    pub(super) fn fence_all(&mut self) {
+        Vec::from_iter(self.writers.keys().cloned()).iter().for_each(|writer| self.fence(writer));
     }
 
     pub(super) fn backup_mark(&self, root: &Location) -> BackupMark {
         self.backups.get(root).cloned().unwrap_or_default()
     }
 
-    pub(super) fn count_backup(&mut self, root: &Location, place: Option<&LedgerInstance>) {
+    pub(super) fn count_backup(&mut self, root: &Location, instance: Option<&LedgerInstance>) {
         let number = self.backup_mark(root).number + 1;
-        self.backups.insert(root.clone(), BackupMark { number, time: crate::manifest::now(), place: place.cloned() });
+        self.backups
+            .insert(root.clone(), BackupMark { number, time: crate::manifest::now(), instance: instance.cloned() });
     }
 
-    pub(super) fn inherit_files(&mut self, heir: &WriterId) {
+    pub(super) fn inherit_files(&mut self, successor: &WriterId) {
         for file in self.files.values_mut().filter(|file| !self.writers.contains_key(&file.owner)) {
-            file.owner = heir.clone();
+            file.owner = successor.clone();
         }
     }
 
@@ -338,7 +341,7 @@ impl Snapshot {
             Flaw::Checksum => damaged("its snapshot does not match its checksum"),
         })?;
         let snapshot: Self = serde_json::from_slice(json).map_err(|error| damaged(&error.to_string()))?;
-        if snapshot.files.values().any(|file| file.trail.is_empty()) {
+        if snapshot.files.values().any(|file| file.candidate_paths.is_empty()) {
             return Err(damaged("it lists a file with no path"));
         }
         if snapshot.attachments().any(|it| it.file.contains('/') || it.digest.contains('/')) {
@@ -384,7 +387,8 @@ mod tests {
     #[test]
     fn format_1_opens_whole() {
         let snapshot = Snapshot::sample();
-        let files: Vec<_> = snapshot.files.values().map(|file| (file.state, file.length, file.trail.len())).collect();
+        let files: Vec<_> =
+            snapshot.files.values().map(|file| (file.state, file.length, file.candidate_paths.len())).collect();
         assert_eq!(files, [(FileState::Closed, 138, 2), (FileState::Open, 4096, 2), (FileState::Abandoned, 512, 2)]);
         assert_eq!(snapshot.owning_agent("r1", "logs-0"), Some("edge-1/0f1e2d3c4b5a6978"));
         assert_eq!(content(&snapshot.encode()), content(Snapshot::SAMPLE));
@@ -423,8 +427,8 @@ mod tests {
             json.splice(start..(start + random.usize(..12)).min(sample.len()), random.choice(pieces).unwrap().bytes());
             let Ok(mut snapshot) = Snapshot::decode(&ENVELOPE.wrap(&json), &folder) else { continue };
             opened += 1;
-            snapshot.evict_all();
-            assert!(snapshot.files.values().all(|file| file.area().path().starts_with('/')));
+            snapshot.fence_all();
+            assert!(snapshot.files.values().all(|file| file.staging_area().path().starts_with('/')));
             assert_eq!(Snapshot::decode(&snapshot.encode(), &folder).unwrap(), snapshot);
         }
         assert!(opened > 100, "only {opened} got past the parser");

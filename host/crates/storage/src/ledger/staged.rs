@@ -29,17 +29,17 @@ pub struct StagedFile {
 impl StagedFile {
     pub fn new(writer: &Arc<Writer>, root: &Location, names: Names, access: Access) -> Self {
         let id = writer.file_id(names.number);
-        let trail = vec![writer.staged_path(root, &id)];
+        let candidate_paths = vec![writer.staged_path(root, &id)];
         let (owner, published) = (writer.id.clone(), names.published);
         let record = FileRecord {
             owner,
             state: FileState::Open,
             length: 0,
             access,
-            trail,
+            candidate_paths,
             published,
             ending: Vec::new(),
-            account: None,
+            entry: None,
             inherited: None,
         };
         Self { writer: writer.clone(), id, record, file: None, is_synced: true }
@@ -53,14 +53,14 @@ impl StagedFile {
 
     /// Makes this a file of the table at its root, which gets an entry in that table's manifest.
     pub fn with_manifest_entry(mut self) -> Self {
-        self.record.account = Some(Arc::default());
+        self.record.entry = Some(Arc::default());
         self
     }
 
     /// Counts events in the file's manifest entry. Their bytes must be written before the next sync.
     pub fn count_events(&mut self, batch: &Batch, events: &[u32], are_late: bool) {
-        if let Some(account) = self.record.account.as_mut().filter(|_| !events.is_empty()) {
-            Arc::make_mut(account).add_events(batch, events, are_late);
+        if let Some(entry) = self.record.entry.as_mut().filter(|_| !events.is_empty()) {
+            Arc::make_mut(entry).add_events(batch, events, are_late);
             self.is_synced = false;
         }
     }
@@ -102,8 +102,13 @@ impl StagedFile {
     /// Closes the file, and returns what the next commit must record.
     pub fn close(mut self) -> Result<(FileId, FileRecord)> {
         fail::fail_point!("close-file", |_| {
-            Err(crate::store::StoreError::new(crate::store::Kind::Other, "close", &self.record.trail[0], "failpoint")
-                .into())
+            Err(crate::store::StoreError::new(
+                crate::store::Kind::Other,
+                "close",
+                &self.record.candidate_paths[0],
+                "failpoint",
+            )
+            .into())
         });
         let mut file = self.take_file()?;
         if !self.record.has_inherited(self.writer.store(&self.record.published)) {
@@ -120,14 +125,14 @@ impl StagedFile {
     }
 
     fn take_file(&mut self) -> Result<Box<dyn OpenFile>> {
-        self.writer.renew_term(&self.record.trail[0])?;
+        self.writer.renew_lease(&self.record.candidate_paths[0])?;
         self.file.take().map_or_else(|| self.create(), Ok)
     }
 
     fn create(&mut self) -> Result<Box<dyn OpenFile>> {
-        let FileRecord { trail, published, access, account, inherited, .. } = &mut self.record;
-        let (staged, store) = (&trail[0], self.writer.store(published));
-        match account.is_some().then(|| store.origin(&staged.parent(), &published.parent())) {
+        let FileRecord { candidate_paths, published, access, entry, inherited, .. } = &mut self.record;
+        let (staged, store) = (&candidate_paths[0], self.writer.store(published));
+        match entry.is_some().then(|| store.origin(&staged.parent(), &published.parent())) {
             Some(Ok(origin)) => {
                 *inherited = Some(origin.inheritance.clone());
                 Ok(origin.create(store, staged)?)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::backup::{Backup, Backups, FOLDER, ledgers_in};
 use super::snapshot::WriterId;
-use super::{Ledger, Registration, Result, Snapshot, Writer, area};
+use super::{Ledger, Registration, Result, Snapshot, Writer, staging_area};
 use crate::manifest::{Stranded, StrandedKind, now};
 use crate::store::{Kind, Location, Stores};
 
@@ -55,7 +55,7 @@ pub fn staging_without_backup(stores: &Stores, root: &Location) -> Result<Vec<St
         items => items,
     };
     for ledger in ledgers_in(stores, root)? {
-        let (area, writers) = (area(root, &ledger), items(&area(root, &ledger))?);
+        let (area, writers) = (staging_area(root, &ledger), items(&staging_area(root, &ledger))?);
         if writers.iter().any(|it| it.name == FOLDER) && !Backups::of(stores, root, &ledger).is_empty()? {
             continue;
         }
@@ -77,7 +77,7 @@ impl Backup {
 
     /// Whether the backup's agent is known to be down, or has been silent for hours.
     pub fn is_unattended(&self) -> bool {
-        self.is_silent() || self.mark().place.is_some_and(|place| place.has_ended())
+        self.is_silent() || self.mark().instance.is_some_and(|instance| instance.has_ended())
     }
 
     /// Whether no agent can be expected to come back: the agent has been silent for hours, or its ledger is known to be
@@ -85,7 +85,8 @@ impl Backup {
     fn is_stranded(&self) -> bool {
         let is_gone =
             |folder: Location| !Ledger::local(folder).snapshot().is_ok_and(|it| it.ledger == self.snapshot.ledger);
-        self.is_silent() || self.mark().place.is_some_and(|place| place.has_ended() && is_gone(place.folder))
+        self.is_silent()
+            || self.mark().instance.is_some_and(|instance| instance.has_ended() && is_gone(instance.folder))
     }
 
     fn is_silent(&self) -> bool {
@@ -100,22 +101,22 @@ impl Backup {
     /// Says where the backup's ledger is kept, for messages.
     pub fn owner(&self) -> String {
         let shared = || self.snapshot.folder.as_ref().map(Location::to_string).unwrap_or_default();
-        self.mark().place.map_or_else(shared, |place| place.to_string())
+        self.mark().instance.map_or_else(shared, |instance| instance.to_string())
     }
 
     /// Registers a writer that inherits the backup's files. `root` is where the backup's table is now. Unless agents
     /// share the ledger, the writer commits to a copy of the backup, which is made in the folder `scratch`.
     pub(crate) fn register_successor(&self, stores: &Stores, root: &Location, scratch: &Path) -> Result<Writer> {
         // A shared ledger is used directly: it can be reached from here, and a copy could not fence its writers.
-        let shared = self.snapshot.folder.clone().filter(|_| self.mark().place.is_none());
+        let shared = self.snapshot.folder.clone().filter(|_| self.mark().instance.is_none());
         let peer_timeout = shared.as_ref().map(|_| Duration::MAX);
         let ledger = Ledger::at(stores.clone(), shared.unwrap_or_else(|| Location::local(&scratch.join("ledger"))));
         if !ledger.exists()? {
             let mut copy = Snapshot { folder: None, ..self.snapshot.clone() };
-            copy.evict_all();
+            copy.fence_all();
             if peer_timeout.is_none() {
                 copy.files.retain(|_, file| file.table().as_ref() == Some(&self.root));
-                copy.littered.retain(|area| area.below(&self.root).is_some());
+                copy.orphan_areas.retain(|area| area.below(&self.root).is_some());
             }
             ledger.create(copy)?;
         }

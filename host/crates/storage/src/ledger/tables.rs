@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::backup::{Backup, Backups, FOLDER, Series};
 use super::snapshot::Snapshot;
-use super::{LedgerError, Result, Writer, area};
+use super::{LedgerError, Result, Writer, staging_area};
 use crate::store::{Location, in_parallel};
 
 /// The backups that a table held just before a commit.
@@ -20,7 +20,7 @@ impl Writer {
         if self.open_tables.lock().contains(root) {
             return Ok(());
         }
-        self.ledger.reconcile(root, self.place.as_ref())?;
+        self.ledger.reconcile(root, self.instance.as_ref())?;
         if !self.is_live()? {
             return Err(LedgerError::Fenced);
         }
@@ -35,7 +35,10 @@ impl Writer {
             for FormerRoot { root: former, has_files_too } in &former {
                 snapshot.rename_table(former, root, *has_files_too);
             }
-            snapshot.writers.entry(self.id.clone()).and_modify(|it| _ = it.areas.insert(area(root, &self.ledger_id)));
+            snapshot
+                .writers
+                .entry(self.id.clone())
+                .and_modify(|it| _ = it.areas.insert(staging_area(root, &self.ledger_id)));
         })?;
         for FormerRoot { root: former, .. } in &former {
             tracing::info!("the table {former} is now at {root}");
@@ -47,7 +50,7 @@ impl Writer {
     /// A backup that was made under another root shows that the table has been renamed, unless that root is still in
     /// use.
     fn former_root(&self, backup: Backup) -> Result<Option<FormerRoot>> {
-        let (ledger, old) = (self.read_latest()?, area(&backup.root, &self.ledger_id));
+        let (ledger, old) = (self.read_latest()?, staging_area(&backup.root, &self.ledger_id));
         let is_named_by = |own: bool| {
             ledger.writers.iter().any(|(id, member)| (*id == self.id) == own && member.areas.contains(&old))
         };
@@ -83,7 +86,7 @@ impl Writer {
             if !is_as_left {
                 return Err(LedgerError::TableChanged(root.clone()));
             }
-            next.count_backup(root, self.place.as_ref());
+            next.count_backup(root, self.instance.as_ref());
         }
         Ok(())
     }
@@ -112,9 +115,9 @@ impl Snapshot {
     }
 
     fn rename_table(&mut self, from: &Location, to: &Location, has_files_too: bool) {
-        let old = area(from, &self.ledger);
+        let old = staging_area(from, &self.ledger);
         let writers = self.writers.iter().filter(|(_, member)| member.areas.contains(&old));
-        Vec::from_iter(writers.map(|(id, _)| id.clone())).iter().for_each(|writer| self.evict(writer));
+        Vec::from_iter(writers.map(|(id, _)| id.clone())).iter().for_each(|writer| self.fence(writer));
         if let Some(written) = self.past.tables.remove(from) {
             *self.past.tables.entry(to.clone()).or_default() += written;
         }
@@ -130,10 +133,10 @@ impl Snapshot {
     /// files.
     pub(super) fn move_areas(&mut self, from: &Location, to: &Location, has_moved: impl Fn(&Location) -> bool) {
         let moved = |path: &Location| path.below(from).map_or_else(|| path.clone(), |rest| to.join(rest));
-        for file in self.files.values_mut().filter(|file| has_moved(&file.area())) {
-            file.trail.iter_mut().chain([&mut file.published]).for_each(|path| *path = moved(path));
+        for file in self.files.values_mut().filter(|file| has_moved(&file.staging_area())) {
+            file.candidate_paths.iter_mut().chain([&mut file.published]).for_each(|path| *path = moved(path));
         }
-        self.littered =
-            self.littered.iter().map(|area| if has_moved(area) { moved(area) } else { area.clone() }).collect();
+        self.orphan_areas =
+            self.orphan_areas.iter().map(|area| if has_moved(area) { moved(area) } else { area.clone() }).collect();
     }
 }

@@ -12,8 +12,8 @@ use weir_core::failpoint::crash_point;
 use weir_core::ids::random_name;
 
 use super::head::{Head, Ledger};
-use super::lease::Term;
-use super::snapshot::{FileId, FileRecord, FileState, Member, Snapshot, Update, WriterId};
+use super::lease::Lease;
+use super::snapshot::{FileId, FileRecord, FileState, LiveWriter, Snapshot, Update, WriterId};
 use super::{LedgerError, LedgerInstance, PendingUpdate, Result};
 use crate::manifest::{CommittedCounts, Dropped, Reads};
 use crate::store::{Access, Location, Store, Stores};
@@ -66,7 +66,7 @@ pub struct Writer {
     pub(super) id: WriterId,
     pub(super) ledger_id: String,
     /// `None` if agents share the ledger.
-    pub(super) place: Option<LedgerInstance>,
+    pub(super) instance: Option<LedgerInstance>,
     pub(super) open_tables: Mutex<BTreeSet<Location>>,
     head: Mutex<Head>,
     /// Held for the whole of a commit, while `head` stays free to be read.
@@ -78,7 +78,7 @@ pub struct Writer {
     files_begun: AtomicU64,
     checkpoints: AtomicU64,
     peer_timeout: Duration,
-    pub(super) term: Option<Term>,
+    pub(super) lease: Option<Lease>,
     /// Each other writer's count of commits, and when that count was first seen.
     heartbeats: Mutex<HashMap<WriterId, (u64, Instant)>>,
 }
@@ -94,25 +94,25 @@ impl Writer {
             let mut next = Snapshot::clone(&head.snapshot);
             for (earlier, member) in &head.snapshot.writers {
                 if registration.peer_timeout.is_none() || member.agent == registration.agent {
-                    next.evict(earlier);
+                    next.fence(earlier);
                 }
             }
-            let place = registration.peer_timeout.is_none().then(|| LedgerInstance::here(&ledger.folder));
-            if let Some(former) = next.folder.replace(ledger.folder.clone()).filter(|_| place.is_some()) {
+            let instance = registration.peer_timeout.is_none().then(|| LedgerInstance::here(&ledger.folder));
+            if let Some(former) = next.folder.replace(ledger.folder.clone()).filter(|_| instance.is_some()) {
                 // The dead letters beside a ledger are moved or copied together with the ledger.
                 let letters = former.parent().join("_weir");
                 next.move_areas(&former.parent(), &ledger.folder.parent(), |area| area.below(&letters).is_some());
             }
-            let areas: BTreeSet<_> = registration.roots.iter().map(|root| area(root, &next.ledger)).collect();
+            let areas: BTreeSet<_> = registration.roots.iter().map(|root| staging_area(root, &next.ledger)).collect();
             let (agent, counts) = (registration.agent.to_owned(), CommittedCounts::default());
-            next.writers.insert(id.clone(), Member { agent, commits: 0, areas, counts, reads: None });
+            next.writers.insert(id.clone(), LiveWriter { agent, commits: 0, areas, counts, reads: None });
             next.inherit_files(&id);
             if let Some(head) = ledger.replace(&head, next)? {
                 return Ok(Self {
                     ledger: ledger.clone(),
                     id,
                     ledger_id: head.snapshot.ledger.clone(),
-                    place,
+                    instance,
                     open_tables: Mutex::default(),
                     head: Mutex::new(head),
                     committing: Mutex::default(),
@@ -121,7 +121,7 @@ impl Writer {
                     files_begun: AtomicU64::new(0),
                     checkpoints: AtomicU64::new(0),
                     peer_timeout: registration.peer_timeout.unwrap_or(Duration::MAX),
-                    term: registration.peer_timeout.map(|_| Term::default()),
+                    lease: registration.peer_timeout.map(|_| Lease::default()),
                     heartbeats: Mutex::default(),
                 });
             }
@@ -167,7 +167,7 @@ impl Writer {
             for (source, partition, update) in &checkpoint.updates {
                 snapshot.update(&self.id, source, partition, update);
             }
-            self.silent_writers(snapshot).iter().for_each(|writer| snapshot.evict(writer));
+            self.silent_writers(snapshot).iter().for_each(|writer| snapshot.fence(writer));
         })?;
         if !checkpoint.files.is_empty() {
             crash_point("files-after-commit");
@@ -179,7 +179,7 @@ impl Writer {
     pub fn record_letter_roots(&self, roots: &[Location]) -> Result<()> {
         let record = |snapshot: &mut Snapshot| {
             snapshot.letter_roots = roots.to_vec();
-            let areas = roots.first().map(|root| area(root, &self.ledger_id));
+            let areas = roots.first().map(|root| staging_area(root, &self.ledger_id));
             snapshot.writers.entry(self.id.clone()).and_modify(|member| member.areas.extend(areas));
         };
         self.change(record).map(drop)
@@ -211,12 +211,12 @@ impl Writer {
     /// Fences all other writers, and inherits their files. This is for when they are known to be gone.
     pub fn fence_peers(&self) -> Result<()> {
         let peers: Vec<_> = self.peers().into_iter().filter(|peer| *peer != self.id).collect();
-        self.change(|snapshot| peers.iter().for_each(|peer| snapshot.evict(peer))).map(drop)
+        self.change(|snapshot| peers.iter().for_each(|peer| snapshot.fence(peer))).map(drop)
     }
 
     /// Fences this writer itself. Its unpublished files go to the next writer that commits.
     pub(crate) fn leave(&self) -> Result<()> {
-        self.change(|snapshot| snapshot.evict(&self.id)).map(drop)
+        self.change(|snapshot| snapshot.fence(&self.id)).map(drop)
     }
 
     /// This writer's committed files that are not published yet, and for which `is_wanted` holds.
@@ -328,7 +328,7 @@ impl Writer {
     }
 
     pub(super) fn staging(&self, root: &Location) -> Location {
-        area(root, &self.ledger_id).join(&self.id.0)
+        staging_area(root, &self.ledger_id).join(&self.id.0)
     }
 
     /// The dot hides the file from Impala, which looks inside `_weir` in a table with no partitions.
@@ -352,6 +352,6 @@ impl Writer {
 
 /// A ledger's staging area, which holds its writers' staging folders and its backups. It is under the table's root so
 /// that a rename reaches the partitions, and under a name that Hive skips.
-pub fn area(root: &Location, ledger_id: &str) -> Location {
+pub fn staging_area(root: &Location, ledger_id: &str) -> Location {
     root.join("_weir").join(ledger_id)
 }

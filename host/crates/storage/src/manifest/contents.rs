@@ -23,7 +23,7 @@ pub struct ManifestContents {
     /// Many files have equal lineages, and share one copy through this set.
     lineages: HashSet<Arc<Lineage>>,
     /// The manifest files that have been read, and that were still there at the last listing.
-    pub(super) pages: BTreeSet<String>,
+    pub(super) manifest_files: BTreeSet<String>,
 }
 
 impl ManifestContents {
@@ -75,7 +75,7 @@ impl ManifestContents {
 
     /// For each ledger, the events in the files that its agents have added, including files that have been retired
     /// since.
-    pub fn events_booked_by(&self) -> BTreeMap<&str, u64> {
+    pub fn events_added_by(&self) -> BTreeMap<&str, u64> {
         let mut sums = BTreeMap::new();
         for (ledger, events) in self.files().filter_map(|file| Some((file.ledger.as_deref()?, file.events))) {
             let sum: &mut u64 = sums.entry(ledger).or_default();
@@ -88,29 +88,33 @@ impl ManifestContents {
     pub fn insert(&mut self, entry: Entry) -> bool {
         match entry {
             Entry::File(mut file) => {
-                file.stretches.iter_mut().for_each(|stretch| self.share(&mut stretch.lineage));
+                file.lineage_runs.iter_mut().for_each(|run| self.share(&mut run.lineage));
                 self.replaced.extend(file.rewrite.iter().flat_map(|rewrite| &rewrite.from).cloned());
-                settle(&mut self.files, file.path.clone(), file, |new, old| new < old)
+                keep_winner(&mut self.files, file.path.clone(), file, |new, old| new < old)
             }
-            Entry::Retired(retired) => settle(&mut self.retired, retired.path.clone(), retired, |new, old| new < old),
+            Entry::Retired(retired) => {
+                keep_winner(&mut self.retired, retired.path.clone(), retired, |new, old| new < old)
+            }
             Entry::Totals(totals) => {
                 let rank = |totals: &Totals| (totals.sequence, Reverse(totals.here.closing));
-                settle(&mut self.totals, totals.ledger.clone(), totals, |new, old| (rank(new), new) > (rank(old), old))
+                keep_winner(&mut self.totals, totals.ledger.clone(), totals, |new, old| {
+                    (rank(new), new) > (rank(old), old)
+                })
             }
             Entry::Dropped(mut dropped) => {
                 self.share(&mut dropped.lineage);
                 let is_longer = |new: &Dropped, old: &Dropped| (new.range.events, new) > (old.range.events, old);
-                settle(&mut self.dropped, dropped.id.clone(), dropped, is_longer)
+                keep_winner(&mut self.dropped, dropped.id.clone(), dropped, is_longer)
             }
             Entry::Source(source) => {
                 let key = (source.ledger.clone(), source.source.clone());
-                settle(&mut self.sources, key, source, |new, old| (new.revision, new) > (old.revision, old))
+                keep_winner(&mut self.sources, key, source, |new, old| (new.revision, new) > (old.revision, old))
             }
             Entry::Gap(gap) => {
-                settle(&mut self.gaps, gap.id.clone(), gap, |new, old| (new.revision, new) > (old.revision, old))
+                keep_winner(&mut self.gaps, gap.id.clone(), gap, |new, old| (new.revision, new) > (old.revision, old))
             }
             Entry::Acknowledged(known) => {
-                settle(&mut self.acknowledged, known.key.clone(), known, |new, old| new < old)
+                keep_winner(&mut self.acknowledged, known.key.clone(), known, |new, old| new < old)
             }
         }
     }
@@ -133,10 +137,10 @@ impl ManifestContents {
     }
 }
 
-fn settle<K: Ord, T>(entries: &mut BTreeMap<K, T>, key: K, new: T, prevails: impl Fn(&T, &T) -> bool) -> bool {
-    let is_news = entries.get(&key).is_none_or(|old| prevails(&new, old));
-    if is_news {
+fn keep_winner<K: Ord, T>(entries: &mut BTreeMap<K, T>, key: K, new: T, wins: impl Fn(&T, &T) -> bool) -> bool {
+    let is_new = entries.get(&key).is_none_or(|old| wins(&new, old));
+    if is_new {
         entries.insert(key, new);
     }
-    is_news
+    is_new
 }

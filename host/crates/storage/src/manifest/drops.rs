@@ -17,11 +17,11 @@ const KEPT_APART: usize = 64;
 const MAX_RUNS: usize = 512;
 
 pub struct Drops {
-    runs: Vec<Run>,
+    runs: Vec<DroppedRun>,
     since: Instant,
 }
 
-struct Run {
+struct DroppedRun {
     dropped: Dropped,
     /// No event of the stream has been kept since the range began, so the range can still grow.
     is_open: bool,
@@ -53,7 +53,7 @@ impl Drops {
         }
         if count < MAX_RUNS {
             let dropped = Dropped { id: random_name(), lineage: lineage.clone(), range, is_whole: true };
-            self.runs.push(Run { dropped, is_open: true, is_changed: true });
+            self.runs.push(DroppedRun { dropped, is_open: true, is_changed: true });
         }
     }
 
@@ -67,7 +67,7 @@ impl Drops {
         changed
     }
 
-    fn latest(&mut self, stream: &str) -> Option<&mut Run> {
+    fn latest(&mut self, stream: &str) -> Option<&mut DroppedRun> {
         self.runs.iter_mut().rfind(|run| run.dropped.range.stream == stream)
     }
 }

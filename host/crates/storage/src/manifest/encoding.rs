@@ -15,12 +15,12 @@ pub fn encode(entries: impl IntoIterator<Item = Entry>) -> Vec<u8> {
     ENVELOPE.wrap(&lines)
 }
 
-pub fn decode(bytes: &[u8], page: &Location) -> Result<Vec<Entry>> {
-    let damaged = |cause: &str| ManifestError::Damaged(page.clone(), cause.to_owned());
+pub fn decode(bytes: &[u8], path: &Location) -> Result<Vec<Entry>> {
+    let damaged = |cause: &str| ManifestError::Damaged(path.clone(), cause.to_owned());
     let lines = ENVELOPE.open(bytes).map_err(|flaw| match flaw {
         Flaw::Foreign => damaged("it does not start as a page should"),
         Flaw::Unnumbered => damaged("it has no format number"),
-        Flaw::TooNew(format) => ManifestError::TooNew(page.clone(), format),
+        Flaw::TooNew(format) => ManifestError::TooNew(path.clone(), format),
         Flaw::Checksum => damaged("it does not match its checksum"),
     })?;
     let entries: serde_json::Result<Vec<Entry>> = serde_json::Deserializer::from_slice(lines).into_iter().collect();

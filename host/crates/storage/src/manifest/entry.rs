@@ -26,7 +26,9 @@ pub enum Entry {
 pub struct FileEntry {
     /// The path below the table's root, such as `dt=2024-05-01/log.17145216000001.gz`.
     pub path: String,
-    pub booked: i64,
+    /// When the entry was added to the manifest.
+    #[serde(rename = "booked")]
+    pub added_at: i64,
     pub events: u64,
     pub length: u64,
     /// The CRC-32C of all the file's bytes.
@@ -37,7 +39,8 @@ pub struct FileEntry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ledger: Option<String>,
     /// The lineage runs, in the order in which they began. A rewritten file [inherits](super::inherit) its runs.
-    pub stretches: Vec<LineageRun>,
+    #[serde(rename = "stretches")]
+    pub lineage_runs: Vec<LineageRun>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rewrite: Option<Rewrite>,
 }
@@ -103,8 +106,8 @@ impl FileEntry {
 
     /// The guests that transformed the file's events or chose their partition. A guest may come more than once.
     pub fn guests(&self) -> impl Iterator<Item = &Guest> {
-        let shapers = self.stretches.iter().flat_map(|stretch| &stretch.lineage.guests);
-        shapers.chain(self.rewrite.iter().flat_map(|rewrite| &rewrite.through))
+        let transformers = self.lineage_runs.iter().flat_map(|run| &run.lineage.guests);
+        transformers.chain(self.rewrite.iter().flat_map(|rewrite| &rewrite.through))
     }
 }
 

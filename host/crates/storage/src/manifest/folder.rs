@@ -15,7 +15,7 @@ use crate::store::{Access, Kind, Location, Store, Stores, folder_of, in_parallel
 /// Each tier's upper limit in bytes. A larger manifest file is never merged, which bounds the memory that a merge
 /// needs.
 const TIERS: [usize; 4] = [8 << 10, 64 << 10, 512 << 10, 4 << 20];
-const FOLD_TOGETHER: usize = 8;
+const MERGE_TOGETHER: usize = 8;
 const READ_TOGETHER: usize = 8;
 const READ_ATTEMPTS: usize = 50;
 /// A manifest file that is still being written has this word and the time in its name, in place of a tier.
@@ -62,39 +62,39 @@ impl Manifest {
 
     /// Reads at least every entry that was added before the call. The result is empty if the table has no manifest.
     pub fn read(&self) -> Result<ManifestContents> {
-        let mut accounts = ManifestContents::default();
-        self.refresh(&mut accounts, |_| {})?;
-        Ok(accounts)
+        let mut contents = ManifestContents::default();
+        self.refresh(&mut contents, |_| {})?;
+        Ok(contents)
     }
 
     /// Reads only the manifest files that `contents` lacks. `on_change` is given the partition of each file that has
     /// been newly added or retired. After an error, `contents` keeps what has been read.
-    pub fn refresh(&self, accounts: &mut ManifestContents, mut on_news: impl FnMut(&str)) -> Result<()> {
+    pub fn refresh(&self, contents: &mut ManifestContents, mut on_change: impl FnMut(&str)) -> Result<()> {
         // A listing is not atomic, so a listing during a merge may show neither the merged files nor their union. The
         // reading therefore ends only after two rounds in which every listed file could be read.
         let mut whole_rounds = 0;
         for _ in 0..READ_ATTEMPTS {
             let listed: BTreeSet<_> =
                 self.store().list(&self.folder)?.into_iter().filter(|name| tier(name).is_some()).collect();
-            let unread: Vec<_> = listed.difference(&accounts.pages).cloned().collect();
+            let unread: Vec<_> = listed.difference(&contents.manifest_files).cloned().collect();
             whole_rounds += 1;
             for names in unread.chunks(READ_TOGETHER) {
-                for (name, entries) in in_parallel(names, |name| (name, self.read_page(name))) {
+                for (name, entries) in in_parallel(names, |name| (name, self.read_file(name))) {
                     let Some(entries) = entries? else {
                         whole_rounds = 0;
                         continue;
                     };
                     for entry in entries {
                         let path = entry.paths().next().cloned();
-                        if let (true, Some(path)) = (accounts.insert(entry), path) {
-                            on_news(folder_of(&path));
+                        if let (true, Some(path)) = (contents.insert(entry), path) {
+                            on_change(folder_of(&path));
                         }
                     }
-                    accounts.pages.insert(name.clone());
+                    contents.manifest_files.insert(name.clone());
                 }
             }
             if whole_rounds == 2 {
-                accounts.pages.retain(|name| listed.contains(name));
+                contents.manifest_files.retain(|name| listed.contains(name));
                 return Ok(());
             }
         }
@@ -110,18 +110,20 @@ impl Manifest {
             names.retain(|name| !passed_over.contains(name));
             names.sort();
             let of_tier = |wanted| names.iter().filter(|name| tier(name) == Some(wanted)).collect::<Vec<_>>();
-            let Some(crowd) = (0..TIERS.len()).map(of_tier).find(|pages| pages.len() >= FOLD_TOGETHER) else {
-                let mut litter = names.iter().filter(|name| is_old_draft(name));
-                litter.try_for_each(|name| self.store().remove(&self.folder.join(name)))?;
+            let Some(full_tier) =
+                (0..TIERS.len()).map(of_tier).find(|manifest_files| manifest_files.len() >= MERGE_TOGETHER)
+            else {
+                let mut orphans = names.iter().filter(|name| is_old_draft(name));
+                orphans.try_for_each(|name| self.store().remove(&self.folder.join(name)))?;
                 return failure.map_or(Ok(()), Err);
             };
-            for pages in crowd.chunks_exact(FOLD_TOGETHER) {
-                let (mut union, mut folded) = (ManifestContents::default(), Vec::new());
-                for &name in pages {
-                    match self.read_page(name) {
+            for manifest_files in full_tier.chunks_exact(MERGE_TOGETHER) {
+                let (mut union, mut merged) = (ManifestContents::default(), Vec::new());
+                for &name in manifest_files {
+                    match self.read_file(name) {
                         Ok(Some(entries)) => {
                             entries.into_iter().for_each(|entry| _ = union.insert(entry));
-                            folded.push(name);
+                            merged.push(name);
                         }
                         Ok(None) => _ = passed_over.insert(name.clone()),
                         Err(error @ ManifestError::Store(_)) => return Err(error),
@@ -132,17 +134,17 @@ impl Manifest {
                     }
                 }
                 // If a file could not be read, it is damaged or another process is merging this group.
-                if folded.len() == pages.len() {
+                if merged.len() == manifest_files.len() {
                     self.add(union.into_entries())?;
                     crash_point("fold-after-union");
-                    folded.iter().try_for_each(|name| self.store().remove(&self.folder.join(name)))?;
+                    merged.iter().try_for_each(|name| self.store().remove(&self.folder.join(name)))?;
                 }
             }
         }
     }
 
     /// `None` if a merge has removed the manifest file.
-    fn read_page(&self, name: &str) -> Result<Option<Vec<Entry>>> {
+    fn read_file(&self, name: &str) -> Result<Option<Vec<Entry>>> {
         let path = self.folder.join(name);
         match self.store().read_whole(&path) {
             Ok(bytes) => encoding::decode(&bytes, &path).map(Some),

@@ -67,17 +67,17 @@ impl LineageRun {
 /// The lineage runs of a file that is made out of these files: one run for each lineage. If the new file takes only
 /// some of their events, its runs say where those events may have come from, and count the other events too.
 pub fn inherit<'a>(files: impl IntoIterator<Item = &'a FileEntry>) -> Vec<LineageRun> {
-    let (mut stretches, mut places) = (Vec::new(), BTreeMap::new());
-    for LineageRun { lineage, events, ranges } in files.into_iter().flat_map(|file| &file.stretches) {
+    let (mut lineage_runs, mut places) = (Vec::new(), BTreeMap::new());
+    for LineageRun { lineage, events, ranges } in files.into_iter().flat_map(|file| &file.lineage_runs) {
         let place = *places.entry(lineage).or_insert_with(|| {
-            stretches.push(LineageRun { lineage: lineage.clone(), ..LineageRun::default() });
-            stretches.len() - 1
+            lineage_runs.push(LineageRun { lineage: lineage.clone(), ..LineageRun::default() });
+            lineage_runs.len() - 1
         });
-        let heir = &mut stretches[place];
-        heir.events = heir.events.saturating_add(*events);
-        ranges.iter().for_each(|range| heir.cover(&range.stream, range.first, range.last, range.events));
+        let merged = &mut lineage_runs[place];
+        merged.events = merged.events.saturating_add(*events);
+        ranges.iter().for_each(|range| merged.cover(&range.stream, range.first, range.last, range.events));
     }
-    stretches
+    lineage_runs
 }
 
 impl From<(String, u64, u64, u64)> for Range {

@@ -41,7 +41,7 @@ impl ManifestQueue {
     /// Removes all the entries of this source that are queued for the table.
     pub fn withdraw(&self, table: &Location, source: &str) {
         if let Some(waiting) = self.0.lock().get_mut(table) {
-            waiting.sources.retain(|_, account| account.source != source);
+            waiting.sources.retain(|_, entry| entry.source != source);
             waiting.gaps.retain(|_, gap| gap.source != source);
         }
     }
@@ -58,13 +58,13 @@ impl ManifestQueue {
 
     /// Removes the entries that have been added to the table's manifest. An entry that has changed since
     /// [`Self::entries`] returned it stays in the queue.
-    pub fn note_booked(&self, table: &Location, entries: &[Entry]) {
+    pub fn remove_written(&self, table: &Location, entries: &[Entry]) {
         let mut tables = self.0.lock();
         let Some(waiting) = tables.get_mut(table) else { return };
         for entry in entries {
             match entry {
-                Entry::Source(booked) => waiting.sources.retain(|_, source| source != booked),
-                Entry::Gap(booked) => waiting.gaps.retain(|_, gap| gap != booked),
+                Entry::Source(written) => waiting.sources.retain(|_, source| source != written),
+                Entry::Gap(written) => waiting.gaps.retain(|_, gap| gap != written),
                 _ => {}
             }
         }

@@ -19,12 +19,12 @@ fn decode(bytes: &[u8]) -> Result<Vec<Entry>> {
 }
 
 fn union(entries: impl IntoIterator<Item = Entry>) -> ManifestContents {
-    let mut accounts = ManifestContents::default();
-    entries.into_iter().for_each(|entry| _ = accounts.insert(entry));
-    accounts
+    let mut contents = ManifestContents::default();
+    entries.into_iter().for_each(|entry| _ = contents.insert(entry));
+    contents
 }
 
-fn new_book() -> (Manifest, TempDir) {
+fn new_manifest() -> (Manifest, TempDir) {
     let root = TempDir::new().unwrap();
     (Manifest::of(&Stores { local: Arc::new(Local), hdfs: Arc::new(Local) }, &Location::local(root.path())), root)
 }
@@ -33,8 +33,8 @@ fn file(path: impl ToString) -> Entry {
     Entry::File(FileEntry { path: path.to_string(), events: 1, ..FileEntry::default() })
 }
 
-fn pages(book: &Manifest) -> Vec<String> {
-    Local.list(book.folder()).unwrap()
+fn manifest_files(manifest: &Manifest) -> Vec<String> {
+    Local.list(manifest.folder()).unwrap()
 }
 
 fn range(stream: &str, first: u64, last: u64, events: u64) -> Range {
@@ -45,26 +45,26 @@ fn range(stream: &str, first: u64, last: u64, events: u64) -> Range {
 fn format_1_opens_whole() {
     let entries = decode(include_bytes!("../../../../../tests/samples/accounts-v1")).unwrap();
     assert_eq!(entries, decode(SAMPLE).unwrap()[..5]);
-    let accounts = union(entries);
-    let original = accounts.file("dt=九江/log.1").unwrap();
+    let contents = union(entries);
+    let original = contents.file("dt=九江/log.1").unwrap();
     assert_eq!((original.events, original.length, original.checksum, original.late), (7, 140, 3_808_858_755, 2));
-    assert_eq!(original.stretches[0].ranges, [range("logs-0", 10, 14, 3), range("logs-1", 0, 1, 2)]);
-    let live: Vec<_> = accounts.live_files().filter(|file| file.partition() == "dt=九江").collect();
-    assert_eq!((live.len(), &live[0].stretches), (1, &inherit([original])));
+    assert_eq!(original.lineage_runs[0].ranges, [range("logs-0", 10, 14, 3), range("logs-1", 0, 1, 2)]);
+    let live: Vec<_> = contents.live_files().filter(|file| file.partition() == "dt=九江").collect();
+    assert_eq!((live.len(), &live[0].lineage_runs), (1, &inherit([original])));
     assert_eq!(live[0].guests().map(|guest| &guest.digest[..2]).collect::<String>(), "aabb");
-    let totals = accounts.totals().next().unwrap();
-    assert_eq!((totals.counts.entered(), totals.counts.left(), totals.here.booked()), (130, 130, 7..=12));
-    assert_eq!(accounts.events_booked_by()[totals.ledger.as_str()], 7);
-    assert_eq!(accounts.dropped().map(|dropped| &dropped.range).collect::<Vec<_>>(), [&range("logs-0", 20, 99, 80)]);
+    let totals = contents.totals().next().unwrap();
+    assert_eq!((totals.counts.entered(), totals.counts.left(), totals.here.events_in_manifest()), (130, 130, 7..=12));
+    assert_eq!(contents.events_added_by()[totals.ledger.as_str()], 7);
+    assert_eq!(contents.dropped().map(|dropped| &dropped.range).collect::<Vec<_>>(), [&range("logs-0", 20, 99, 80)]);
 }
 
 #[test]
 fn format_2_opens_whole() {
     let entries = decode(SAMPLE).unwrap();
     assert_eq!(encoding::encode(entries.clone()), SAMPLE);
-    let accounts = union(entries);
-    assert_eq!(Vec::from_iter(accounts.sources().next().unwrap().streams[0].read.ranges()), [10..100, 300..400]);
-    let gaps = accounts.gaps().map(|gap| (gap.kind, gap.start, accounts.is_acknowledged(&gap.key())));
+    let contents = union(entries);
+    assert_eq!(Vec::from_iter(contents.sources().next().unwrap().streams[0].read.ranges()), [10..100, 300..400]);
+    let gaps = contents.gaps().map(|gap| (gap.kind, gap.start, contents.is_acknowledged(&gap.key())));
     assert_eq!(Vec::from_iter(gaps), [(GapKind::Gap, 100, true), (GapKind::Repeat, 350, false)]);
 }
 
@@ -77,85 +77,85 @@ fn a_newer_format_and_a_path_that_leaves_the_table_are_refused() {
 }
 
 #[test]
-fn thousands_of_publications_leave_few_pages() {
-    let ((book, _root), mut most) = (new_book(), 0);
+fn thousands_of_publications_leave_few_manifest_files() {
+    let ((manifest, _root), mut most) = (new_manifest(), 0);
     for round in 0..400 {
-        book.add((0..10).map(|number| file(format!("dt={round}/{number}")))).unwrap();
-        book.merge().unwrap();
-        most = most.max(pages(&book).len());
+        manifest.add((0..10).map(|number| file(format!("dt={round}/{number}")))).unwrap();
+        manifest.merge().unwrap();
+        most = most.max(manifest_files(&manifest).len());
     }
     assert!(most <= 21, "{most} pages");
-    assert_eq!(book.read().unwrap().live_files().count(), 4000);
+    assert_eq!(manifest.read().unwrap().live_files().count(), 4000);
 }
 
 #[test]
-fn a_reader_misses_nothing_while_others_add_and_fold() {
-    let ((book, _root), added) = (new_book(), AtomicU64::new(0));
+fn a_reader_misses_nothing_while_others_add_and_merge() {
+    let ((manifest, _root), added) = (new_manifest(), AtomicU64::new(0));
     thread::scope(|scope| {
         let write = |writer: u64| {
             for number in 0..60 {
-                book.add([file(format!("{writer}/{number}"))]).unwrap();
+                manifest.add([file(format!("{writer}/{number}"))]).unwrap();
                 added.fetch_add(1, Ordering::SeqCst);
-                book.merge().unwrap();
+                manifest.merge().unwrap();
             }
         };
         let writers = [0, 1, 2].map(|writer| scope.spawn(move || write(writer)));
         while !writers.iter().all(|writer| writer.is_finished()) {
             let before = added.load(Ordering::SeqCst);
-            assert!(book.read().unwrap().files().count() as u64 >= before);
+            assert!(manifest.read().unwrap().files().count() as u64 >= before);
         }
     });
-    assert_eq!(book.read().unwrap().files().count(), 180);
+    assert_eq!(manifest.read().unwrap().files().count(), 180);
 }
 
 #[test]
-fn a_refresh_reads_only_new_pages_and_tells_only_of_new_entries() {
-    let (book, _root) = new_book();
-    let refresh = |accounts: &mut ManifestContents| {
-        let mut news = BTreeSet::new();
-        book.refresh(accounts, |partition| _ = news.insert(partition.to_owned())).unwrap();
-        Vec::from_iter(news)
+fn a_refresh_reads_only_new_manifest_files_and_reports_only_new_entries() {
+    let (manifest, _root) = new_manifest();
+    let refresh = |contents: &mut ManifestContents| {
+        let mut changed = BTreeSet::new();
+        manifest.refresh(contents, |partition| _ = changed.insert(partition.to_owned())).unwrap();
+        Vec::from_iter(changed)
     };
-    (0..8).for_each(|number| book.add([file(format!("a/{number}"))]).unwrap());
-    let mut accounts = book.read().unwrap();
-    book.merge().unwrap();
-    assert_eq!((pages(&book).len(), refresh(&mut accounts)), (1, vec![]));
+    (0..8).for_each(|number| manifest.add([file(format!("a/{number}"))]).unwrap());
+    let mut contents = manifest.read().unwrap();
+    manifest.merge().unwrap();
+    assert_eq!((manifest_files(&manifest).len(), refresh(&mut contents)), (1, vec![]));
 
-    fs::write(book.folder().join(&pages(&book)[0]).path(), "not read again").unwrap();
-    book.add([file("a/b/1"), Entry::Retired(Retired { path: "a/0".to_owned(), at: 1 })]).unwrap();
-    assert_eq!(refresh(&mut accounts), ["a", "a/b"]);
-    assert_eq!(accounts.live_files().filter(|file| file.partition() == "a").count(), 7);
+    fs::write(manifest.folder().join(&manifest_files(&manifest)[0]).path(), "not read again").unwrap();
+    manifest.add([file("a/b/1"), Entry::Retired(Retired { path: "a/0".to_owned(), at: 1 })]).unwrap();
+    assert_eq!(refresh(&mut contents), ["a", "a/b"]);
+    assert_eq!(contents.live_files().filter(|file| file.partition() == "a").count(), 7);
 }
 
 #[test]
-fn folding_passes_over_a_damaged_page_and_clears_old_drafts() {
-    let (book, _root) = new_book();
-    (0..9).for_each(|number| book.add([file(number)]).unwrap());
+fn merging_passes_over_a_damaged_manifest_file_and_clears_old_drafts() {
+    let (manifest, _root) = new_manifest();
+    (0..9).for_each(|number| manifest.add([file(number)]).unwrap());
     let kept = [".0-0".to_owned(), format!("draft-{}-0", now()), "notes.txt".to_owned()];
     for name in kept.iter().chain([&"draft-1-0".to_owned()]) {
-        fs::write(book.folder().join(name).path(), "torn").unwrap();
+        fs::write(manifest.folder().join(name).path(), "torn").unwrap();
     }
-    assert!(book.merge().unwrap_err().to_string().contains("/.0-0 of the table's accounts is damaged"));
-    assert!(pages(&book).len() == 5 && kept.iter().all(|name| pages(&book).contains(name)));
-    assert!(matches!(book.read(), Err(ManifestError::Damaged(..))));
-    Local.remove(&book.folder().join(".0-0")).unwrap();
-    assert_eq!(book.read().unwrap().files().count(), 9);
+    assert!(manifest.merge().unwrap_err().to_string().contains("/.0-0 of the table's accounts is damaged"));
+    assert!(manifest_files(&manifest).len() == 5 && kept.iter().all(|name| manifest_files(&manifest).contains(name)));
+    assert!(matches!(manifest.read(), Err(ManifestError::Damaged(..))));
+    Local.remove(&manifest.folder().join(".0-0")).unwrap();
+    assert_eq!(manifest.read().unwrap().files().count(), 9);
 }
 
 #[test]
-fn no_number_of_streams_or_of_swaps_back_and_forth_makes_an_account_grow_without_bound() {
-    let mut running = UnpublishedEntry::default();
+fn no_number_of_streams_or_of_swaps_back_and_forth_makes_an_entry_grow_without_bound() {
+    let mut unpublished = UnpublishedEntry::default();
     for number in 0..2000_u64 {
         let mut batch = Batch::default();
         let stream = batch.add_stream(format!("stream-{number}"));
         batch.push(b"", Origin { stream, offset: number });
         let guests = vec![Guest::new("r1.i1", &(number % 2).to_string(), &Default::default())];
         batch.set_lineage(Arc::new(Lineage { guests, ..Lineage::default() }));
-        running.add_events(&batch, &[0], number % 4 == 0);
+        unpublished.add_events(&batch, &[0], number % 4 == 0);
     }
-    let FileEntry { events, late, stretches, .. } = running.closed("a", 0, "");
-    assert_eq!((events, late, stretches.iter().map(|stretch| stretch.events).sum()), (2000, 500, 2000_u64));
-    assert_eq!((stretches.len(), stretches.iter().map(|stretch| stretch.ranges.len()).max()), (32, Some(256)));
+    let FileEntry { events, late, lineage_runs, .. } = unpublished.closed("a", 0, "");
+    assert_eq!((events, late, lineage_runs.iter().map(|run| run.events).sum()), (2000, 500, 2000_u64));
+    assert_eq!((lineage_runs.len(), lineage_runs.iter().map(|run| run.ranges.len()).max()), (32, Some(256)));
 }
 
 #[test]
@@ -180,9 +180,9 @@ fn entries() -> impl Strategy<Value = Vec<Entry>> {
     let entry = (0..7, select(&["a", "b/\n九"][..]), 0..3_u64, 0..3_i64).prop_map(|(kind, key, count, at)| {
         let key = key.to_owned();
         match kind {
-            0 => Entry::File(FileEntry { path: key, booked: at, events: count, ..FileEntry::default() }),
+            0 => Entry::File(FileEntry { path: key, added_at: at, events: count, ..FileEntry::default() }),
             1 => Entry::Retired(Retired { path: key, at }),
-            2 => Entry::Totals(Totals { ledger: key, sequence: count, booked: at, ..Totals::default() }),
+            2 => Entry::Totals(Totals { ledger: key, sequence: count, added_at: at, ..Totals::default() }),
             3 => Entry::Source(SourceEntry { ledger: key, revision: count, gaps: at as u64, ..Default::default() }),
             4 => Entry::Gap(Gap { id: key, revision: count, at, ..Gap::default() }),
             5 => Entry::Acknowledged(Acknowledged { key, at }),
@@ -201,7 +201,7 @@ proptest! {
     #![proptest_config(weir_core::seeded::config())]
 
     #[test]
-    fn entries_read_back_and_settle_alike_in_any_order(
+    fn entries_read_back_and_give_the_same_contents_in_any_order(
         (entries, shuffled) in entries().prop_flat_map(|it| (Just(it.clone()), Just([&it[..], &it].concat()).prop_shuffle())),
     ) {
         prop_assert_eq!(&decode(&encoding::encode(entries.clone())).unwrap(), &entries);
@@ -209,7 +209,7 @@ proptest! {
     }
 
     #[test]
-    fn a_page_that_is_cut_or_changed_anywhere_is_refused(place in any::<Index>(), bit in 0..5_u8) {
+    fn a_manifest_file_that_is_cut_or_changed_anywhere_is_refused(place in any::<Index>(), bit in 0..5_u8) {
         prop_assert!(decode(&SAMPLE[..place.index(SAMPLE.len())]).is_err());
         let mut bytes = SAMPLE.to_vec();
         *place.get_mut(&mut bytes) ^= 1 << bit;
@@ -217,7 +217,7 @@ proptest! {
     }
 
     #[test]
-    fn any_text_under_a_true_checksum_is_refused_or_makes_usable_accounts(
+    fn any_text_under_a_true_checksum_is_refused_or_makes_usable_contents(
         place in any::<Index>(),
         length in 0..4_usize,
         piece in prop_oneof![
@@ -231,10 +231,10 @@ proptest! {
         lines.splice(start..(start + length).min(lines.len()), piece);
         if let Ok(entries) = decode(&encoding::ENVELOPE.wrap(&lines)) {
             prop_assert_eq!(&decode(&encoding::encode(entries.clone())).unwrap(), &entries);
-            let accounts = union(entries);
-            let events = accounts.events_booked_by().into_values().max().unwrap_or(0);
-            prop_assert!(accounts.files().all(|file| file.ledger.is_none() || file.events <= events));
-            prop_assert!(inherit(accounts.files()).len() <= 4);
+            let contents = union(entries);
+            let events = contents.events_added_by().into_values().max().unwrap_or(0);
+            prop_assert!(contents.files().all(|file| file.ledger.is_none() || file.events <= events));
+            prop_assert!(inherit(contents.files()).len() <= 4);
         }
     }
 }

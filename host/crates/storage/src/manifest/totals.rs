@@ -42,7 +42,9 @@ pub struct Totals {
     pub ledger: String,
     /// The commit's sequence number.
     pub sequence: u64,
-    pub booked: i64,
+    /// When the entry was added to the manifest.
+    #[serde(rename = "booked")]
+    pub added_at: i64,
     /// The flow's name, such as `r1 -> c1 -> k1`.
     pub flow: String,
     pub counts: Counts,
@@ -101,8 +103,8 @@ impl AddAssign for Counts {
 }
 
 impl Share {
-    /// The range in which [`super::ManifestContents::events_booked_by`] must lie for the ledger.
-    pub fn booked(&self) -> RangeInclusive<u64> {
+    /// The range in which [`super::ManifestContents::events_added_by`] must lie for the ledger.
+    pub fn events_in_manifest(&self) -> RangeInclusive<u64> {
         let closed = self.written.saturating_sub(self.open);
         closed.saturating_sub(self.closing)..=closed
     }

@@ -10,11 +10,12 @@ pub struct UnpublishedEntry {
     pub events: u64,
     checksum: u32,
     late: u64,
-    stretches: Vec<LineageRun>,
+    #[serde(rename = "stretches")]
+    lineage_runs: Vec<LineageRun>,
 }
 
 /// Once a file has this many lineage runs, a swap back to earlier guests continues their earlier run.
-const MANY_STRETCHES: usize = 32;
+const MANY_RUNS: usize = 32;
 
 impl UnpublishedEntry {
     pub fn add_bytes(&mut self, bytes: &[u8]) {
@@ -24,25 +25,24 @@ impl UnpublishedEntry {
     pub fn add_events(&mut self, batch: &Batch, events: &[u32], are_late: bool) {
         self.events += events.len() as u64;
         self.late += if are_late { events.len() as u64 } else { 0 };
-        let (lineage, stretches) = (batch.lineage().cloned().unwrap_or_default(), &mut self.stretches);
+        let (lineage, lineage_runs) = (batch.lineage().cloned().unwrap_or_default(), &mut self.lineage_runs);
         // Events from several sources and from replays are interleaved in a file, so each of them has its own runs.
-        let is_candidate = |stretch: &LineageRun| match stretches.len() {
-            ..MANY_STRETCHES => {
-                (&stretch.lineage.source, stretch.lineage.is_replay) == (&lineage.source, lineage.is_replay)
-            }
-            _ => stretch.lineage == lineage,
+        let is_candidate = |run: &LineageRun| match lineage_runs.len() {
+            ..MANY_RUNS => (&run.lineage.source, run.lineage.is_replay) == (&lineage.source, lineage.is_replay),
+            _ => run.lineage == lineage,
         };
-        let current = stretches.iter().rposition(is_candidate).filter(|&place| stretches[place].lineage == lineage);
+        let current =
+            lineage_runs.iter().rposition(is_candidate).filter(|&place| lineage_runs[place].lineage == lineage);
         let place = current.unwrap_or_else(|| {
-            stretches.push(LineageRun { lineage, ..LineageRun::default() });
-            stretches.len() - 1
+            lineage_runs.push(LineageRun { lineage, ..LineageRun::default() });
+            lineage_runs.len() - 1
         });
-        stretches[place].add(batch, events.iter().map(|&event| batch.origins()[event as usize]));
+        lineage_runs[place].add(batch, events.iter().map(|&event| batch.origins()[event as usize]));
     }
 
     pub fn closed(&self, path: &str, length: u64, ledger: &str) -> FileEntry {
-        let Self { events, checksum, late, stretches } = self.clone();
+        let Self { events, checksum, late, lineage_runs } = self.clone();
         let (path, ledger) = (path.to_owned(), Some(ledger.to_owned()));
-        FileEntry { path, booked: now(), events, length, checksum, late, ledger, stretches, rewrite: None }
+        FileEntry { path, added_at: now(), events, length, checksum, late, ledger, lineage_runs, rewrite: None }
     }
 }

@@ -14,15 +14,15 @@ impl FilePublisher {
         // writer whose folder is listed here, and which is not live afterwards, is gone for good.
         let mut listings = Vec::new();
         let mut failure = None;
-        for area in known.littered.iter().chain(own_areas.into_iter().flatten()).collect::<BTreeSet<_>>() {
+        for area in known.orphan_areas.iter().chain(own_areas.into_iter().flatten()).collect::<BTreeSet<_>>() {
             match self.writer.store(area).list(area) {
                 Ok(names) => listings.push((area, names)),
                 Err(error) => failure = Some(error.into()),
             }
         }
         let head = self.writer.current_head()?;
-        let on_trails: BTreeSet<Location> =
-            head.snapshot.files.values().flat_map(|file| &file.trail).map(Location::parent).collect();
+        let still_needed: BTreeSet<Location> =
+            head.snapshot.files.values().flat_map(|file| &file.candidate_paths).map(Location::parent).collect();
         let mut cleared = BTreeSet::new();
         for (area, mut names) in listings {
             if names.extract_if(.., |name| name == BACKUP_FOLDER).count() > 0
@@ -31,24 +31,24 @@ impl FilePublisher {
                 continue;
             }
             let is_dead = |name: &&String| !head.snapshot.writers.contains_key(&WriterId((*name).clone()));
-            let (needed, litter): (Vec<_>, Vec<_>) =
-                names.iter().filter(is_dead).map(|name| area.join(name)).partition(|path| on_trails.contains(path));
+            let (needed, orphans): (Vec<_>, Vec<_>) =
+                names.iter().filter(is_dead).map(|name| area.join(name)).partition(|path| still_needed.contains(path));
             // Release 0.1.0 left staging folders readable by all. Another user's folder can be neither made private nor
             // removed.
             let closed = needed.iter().map(|folder| self.writer.store(folder).make_private(folder));
-            let removed = litter.iter().map(|folder| self.writer.store(folder).remove(folder));
+            let removed = orphans.iter().map(|folder| self.writer.store(folder).remove(folder));
             if let Some(error) = closed.chain(removed).filter_map(|outcome| outcome.err()).last() {
                 failure = Some(error.into());
                 continue;
             }
             // A staging area that is in use is listed anyway, so only one that no sink uses any more is worth a commit.
-            if needed.is_empty() && litter.len() == names.len() && own_areas.is_some_and(|own| !own.contains(area)) {
+            if needed.is_empty() && orphans.len() == names.len() && own_areas.is_some_and(|own| !own.contains(area)) {
                 cleared.insert(area);
             }
         }
-        self.writer.ledger().remove_strays(&head)?;
+        self.writer.ledger().remove_orphans(&head)?;
         if !cleared.is_empty() {
-            self.writer.change(|snapshot| snapshot.littered.retain(|area| !cleared.contains(area)))?;
+            self.writer.change(|snapshot| snapshot.orphan_areas.retain(|area| !cleared.contains(area)))?;
         }
         failure.map_or(Ok(()), Err)
     }

@@ -30,7 +30,7 @@ impl FilePublisher {
     pub fn group_by_manifest(&self, files: Files) -> BTreeMap<Option<Location>, Files> {
         let mut groups = BTreeMap::<_, Files>::new();
         for (id, file) in files {
-            groups.entry(self.table_to_book_in(&id, &file)).or_default().push((id, file));
+            groups.entry(self.manifest_needed_by(&id, &file)).or_default().push((id, file));
         }
         groups
     }
@@ -39,20 +39,20 @@ impl FilePublisher {
     pub fn add_to_manifest(&self, table: &Location, files: &[(FileId, FileRecord)]) -> Result<()> {
         self.writer.open_table(table)?;
         let snapshot = self.writer.snapshot();
-        let accounts = files.iter().filter_map(|(_, file)| {
+        let entries = files.iter().filter_map(|(_, file)| {
             let path = file.published.path().strip_prefix(table.path())?.trim_start_matches('/');
-            Some(Entry::File(file.account.as_ref()?.closed(path, file.length, &snapshot.ledger)))
+            Some(Entry::File(file.entry.as_ref()?.closed(path, file.length, &snapshot.ledger)))
         });
         let ids: HashSet<_> = files.iter().map(|(id, _)| id).collect();
-        self.add_page(table, self.totals(&snapshot, table, &ids), accounts)?;
+        self.add_manifest_file(table, self.totals(&snapshot, table, &ids), entries)?;
         crash_point("after-booking");
         self.files.lock().in_manifest.extend(ids.into_iter().cloned());
         Ok(())
     }
 
     /// Adds one file to its table's manifest, unless it has been added or needs no entry.
-    pub(super) fn book_file(&self, id: &FileId, file: &FileRecord) -> Result<()> {
-        self.table_to_book_in(id, file)
+    pub(super) fn add_file_to_manifest(&self, id: &FileId, file: &FileRecord) -> Result<()> {
+        self.manifest_needed_by(id, file)
             .map_or(Ok(()), |table| self.add_to_manifest(&table, &[(id.clone(), file.clone())]))
     }
 
@@ -62,14 +62,18 @@ impl FilePublisher {
         let snapshot = self.writer.snapshot();
         let mut dropped = snapshot.dropped.clone();
         self.writer.retain_unwritten(&mut dropped);
-        let book = |table: &Location| {
+        let add = |table: &Location| {
             let totals = self.totals(&snapshot, table, &HashSet::new());
-            let booked = self.manifests.lock().totals.get(table).copied().unwrap_or_default();
-            let has_post = !self.queue.entries(table).is_empty();
-            let is_news = booked != (totals.counts, totals.here) || !dropped.is_empty() || has_post;
-            if is_news { self.add_page(table, totals, dropped.values().cloned().map(Entry::Dropped)) } else { Ok(()) }
+            let last_added = self.manifests.lock().totals.get(table).copied().unwrap_or_default();
+            let has_queued = !self.queue.entries(table).is_empty();
+            let is_new = last_added != (totals.counts, totals.here) || !dropped.is_empty() || has_queued;
+            if is_new {
+                self.add_manifest_file(table, totals, dropped.values().cloned().map(Entry::Dropped))
+            } else {
+                Ok(())
+            }
         };
-        in_parallel(tables, book).into_iter().collect::<Result<()>>()?;
+        in_parallel(tables, add).into_iter().collect::<Result<()>>()?;
         if !tables.is_empty() {
             self.writer.note_dropped_in_manifests(snapshot.dropped.clone());
         }
@@ -81,37 +85,37 @@ impl FilePublisher {
         self.manifests.lock().grown.drain().map(|table| Manifest::of(self.writer.stores(), &table)).collect()
     }
 
-    fn table_to_book_in(&self, id: &FileId, file: &FileRecord) -> Option<Location> {
+    fn manifest_needed_by(&self, id: &FileId, file: &FileRecord) -> Option<Location> {
         file.table().filter(|_| file.is_closed() && !self.files.lock().in_manifest.contains(id))
     }
 
-    fn add_page(&self, table: &Location, totals: Totals, entries: impl Iterator<Item = Entry>) -> Result<()> {
+    fn add_manifest_file(&self, table: &Location, totals: Totals, entries: impl Iterator<Item = Entry>) -> Result<()> {
         let stated = (totals.counts, totals.here);
-        let posted = self.queue.entries(table);
-        let entries = entries.chain([Entry::Totals(totals)]).chain(posted.iter().cloned());
+        let queued = self.queue.entries(table);
+        let entries = entries.chain([Entry::Totals(totals)]).chain(queued.iter().cloned());
         let added = Manifest::of(self.writer.stores(), table).add(entries);
         added.map_err(|error| LedgerError::Manifest(table.clone(), error.into()))?;
-        let mut bookings = self.manifests.lock();
-        self.queue.note_booked(table, &posted);
-        bookings.totals.insert(table.clone(), stated);
-        bookings.grown.insert(table.clone());
+        let mut progress = self.manifests.lock();
+        self.queue.remove_written(table, &queued);
+        progress.totals.insert(table.clone(), stated);
+        progress.grown.insert(table.clone());
         Ok(())
     }
 
-    fn totals(&self, snapshot: &Snapshot, table: &Location, on_this_page: &HashSet<&FileId>) -> Totals {
+    fn totals(&self, snapshot: &Snapshot, table: &Location, being_added: &HashSet<&FileId>) -> Totals {
         let mut counts = snapshot.past.clone();
         snapshot.writers.values().for_each(|member| counts.add(&member.counts));
         let mut here = Share { written: counts.tables.get(table).copied().unwrap_or(0), ..Share::default() };
-        let booked = self.files.lock().in_manifest.clone();
+        let in_manifest = self.files.lock().in_manifest.clone();
         for (id, file) in snapshot.files.iter().filter(|(_, file)| file.table().as_ref() == Some(table)) {
             let events = file.events();
             if !file.is_closed() {
                 here.open += events;
-            } else if !booked.contains(id) && !on_this_page.contains(id) {
+            } else if !in_manifest.contains(id) && !being_added.contains(id) {
                 here.closing += events;
             }
         }
         let (ledger, sequence) = (snapshot.ledger.clone(), snapshot.sequence);
-        Totals { ledger, sequence, booked: now(), flow: counts.flow, counts: counts.counts, here }
+        Totals { ledger, sequence, added_at: now(), flow: counts.flow, counts: counts.counts, here }
     }
 }

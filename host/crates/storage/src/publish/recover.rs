@@ -22,36 +22,37 @@ impl FilePublisher {
     pub fn recover_abandoned_files(&self) -> Result<()> {
         let abandoned = || self.writer.own_files(|_, file| file.state == FileState::Abandoned);
         let mut failure = None;
-        let mut refuges = Vec::new();
+        let mut recovery_paths = Vec::new();
         for (id, file) in abandoned() {
             // The folder is created before the new path is committed. Otherwise every retry during a long outage would
             // add a path.
-            let refuge = self.refuge(&id, &file);
-            let is_made = refuges.iter().any(|(_, other): &(_, Location)| other.parent() == refuge.parent());
+            let recovery_path = self.recovery_path(&id, &file);
+            let is_made =
+                recovery_paths.iter().any(|(_, other): &(_, Location)| other.parent() == recovery_path.parent());
             let prepare = || {
                 file.table().map_or(Ok(()), |table| self.writer.open_table(&table))?;
                 self.writer.prepare_staging(&file.root())
             };
             match if is_made { Ok(()) } else { prepare() } {
-                Ok(()) => refuges.push((id, refuge)),
+                Ok(()) => recovery_paths.push((id, recovery_path)),
                 Err(error) => failure = Some(error),
             }
         }
-        if refuges.is_empty() {
+        if recovery_paths.is_empty() {
             return failure.map_or(Ok(()), Err);
         }
         self.writer.change(|snapshot| {
-            for (id, refuge) in &refuges {
+            for (id, recovery_path) in &recovery_paths {
                 let file = snapshot.files.get_mut(id).filter(|file| file.state == FileState::Abandoned);
-                if let Some(file) = file.filter(|file| file.trail.last() != Some(refuge)) {
-                    snapshot.littered.extend([file.area(), refuge.parent().parent()]);
-                    file.trail.push(refuge.clone());
+                if let Some(file) = file.filter(|file| file.candidate_paths.last() != Some(recovery_path)) {
+                    snapshot.orphan_areas.extend([file.staging_area(), recovery_path.parent().parent()]);
+                    file.candidate_paths.push(recovery_path.clone());
                 }
             }
         })?;
 
         let mut ready = abandoned();
-        ready.retain(|(id, file)| file.trail.last() == Some(&self.refuge(id, file)));
+        ready.retain(|(id, file)| file.candidate_paths.last() == Some(&self.recovery_path(id, file)));
         self.wait_for_former_writers(&ready);
         let mut finished = Vec::new();
         for (id, result) in in_parallel(ready, |(id, file)| (id, self.finish(&file))) {
@@ -75,34 +76,34 @@ impl FilePublisher {
     fn wait_for_former_writers(&self, files: &[(FileId, FileRecord)]) {
         let lease_expired = self.files.lock().lease_expired.clone();
         let new_files = files.iter().filter(|(id, _)| !lease_expired.contains(id));
-        self.writer.outlast_terms(new_files.filter_map(|(_, file)| file.trail.last()));
+        self.writer.wait_for_leases(new_files.filter_map(|(_, file)| file.candidate_paths.last()));
         self.files.lock().lease_expired.extend(files.iter().map(|(id, _)| id.clone()));
     }
 
     /// A path in this writer's staging folder. No earlier owner knows the path, so none can move the file again.
-    fn refuge(&self, id: &FileId, file: &FileRecord) -> Location {
+    fn recovery_path(&self, id: &FileId, file: &FileRecord) -> Location {
         self.writer.staged_path(&file.root(), id)
     }
 
     fn finish(&self, file: &FileRecord) -> Result<Finished> {
-        let Some((refuge, earlier)) = file.trail.split_last() else { return Ok(None) };
-        self.move_along(earlier, refuge, Access::Owner).map_err(|error| match error {
+        let Some((recovery_path, earlier)) = file.candidate_paths.split_last() else { return Ok(None) };
+        self.move_forward(earlier, recovery_path, Access::Owner).map_err(|error| match error {
             LedgerError::Store(error) if error.kind == Kind::Forbidden => error.with_help(ONE_USER).into(),
             error => error,
         })?;
         crash_point("adopt-after-move");
-        let store = self.writer.store(refuge);
-        if !store.exists(refuge)? {
+        let store = self.writer.store(recovery_path);
+        if !store.exists(recovery_path)? {
             return Ok(None);
         }
-        match store.seal(refuge, file.length)? {
+        match store.seal(recovery_path, file.length)? {
             Sealed::Final(found) | Sealed::Held(found) if found < file.length => {
-                Err(LedgerError::Short { file: refuge.clone(), found, committed: file.length })
+                Err(LedgerError::Short { file: recovery_path.clone(), found, committed: file.length })
             }
             Sealed::Final(found) if found == file.length && file.ending.is_empty() && file.has_inherited(store) => {
-                Ok(Some(refuge.clone()))
+                Ok(Some(recovery_path.clone()))
             }
-            _ => self.copy_committed_part(refuge, file).map(Some),
+            _ => self.copy_committed_part(recovery_path, file).map(Some),
         }
     }
 
@@ -110,7 +111,7 @@ impl FilePublisher {
         let store = self.writer.store(original);
         let path = self.writer.staged_path(&file.root(), &self.writer.file_id(self.writer.next_file_number()));
         let copy = || -> Result<()> {
-            let mut copy = match file.account {
+            let mut copy = match file.entry {
                 Some(_) => store.origin(&path.parent(), &file.published.parent())?.create(store, &path)?,
                 None => store.create(&path, file.access)?,
             };
@@ -135,17 +136,17 @@ impl FilePublisher {
                 match (snapshot.files.get_mut(id), path) {
                     (Some(file), Some(path)) => {
                         file.mark_closed();
-                        file.trail = vec![path.clone()];
+                        file.candidate_paths = vec![path.clone()];
                     }
                     // A missing file still gets its manifest entry, so that the manifest says what is missing.
-                    (Some(file), None) if file.account.is_some() => file.mark_closed(),
+                    (Some(file), None) if file.entry.is_some() => file.mark_closed(),
                     _ => drop(snapshot.files.remove(id)),
                 }
             }
         })?;
         for (id, path) in finished {
             let Some(file) = before.files.get(id) else { continue };
-            let original = self.refuge(id, file);
+            let original = self.recovery_path(id, file);
             match path {
                 None if self.files.lock().consumed.remove(&file.published) => {}
                 None => self.note_removal(file),

@@ -18,7 +18,7 @@ impl FilePublisher {
         progress.lease_expired.retain(|id| snapshot.files.contains_key(id));
         progress.in_manifest.retain(|id| snapshot.files.contains_key(id));
         self.writer.own_files(|id, file| match file.state {
-            FileState::Open => file.account.is_some() && !progress.has_folder.contains(id),
+            FileState::Open => file.entry.is_some() && !progress.has_folder.contains(id),
             FileState::Closed => true,
             FileState::Abandoned => false,
         })
@@ -33,9 +33,9 @@ impl FilePublisher {
     /// tried again.
     pub fn move_file(&self, id: &FileId, file: &FileRecord) -> Result<()> {
         if file.is_closed() {
-            self.book_file(id, file)?;
+            self.add_file_to_manifest(id, file)?;
             crash_point("before-publish");
-            let is_found = self.move_along(&file.trail, &file.published, file.access)?;
+            let is_found = self.move_forward(&file.candidate_paths, &file.published, file.access)?;
             // An inherited file that is nowhere was published by an earlier owner, and a fenced writer's file may have
             // been taken by its successor. Only a live writer's own file can be known to be lost.
             if !is_found && self.writer.has_begun(id) && self.is_missing(file)? {
@@ -57,9 +57,9 @@ impl FilePublisher {
 
     pub(super) fn note_removal(&self, file: &FileRecord) {
         let what = format!("{} is not published: something removed or moved it before it was closed", file.published);
-        let Some((table, account)) = file.table().zip(file.account.as_ref()) else { return tracing::warn!("{what}") };
-        tracing::error!("{what}. Events that the table lacks for this: {}", account.events);
-        let gap = Gap::of_removed_file(file.published.below(&table).unwrap_or_default(), account.events);
+        let Some((table, entry)) = file.table().zip(file.entry.as_ref()) else { return tracing::warn!("{what}") };
+        tracing::error!("{what}. Events that the table lacks for this: {}", entry.events);
+        let gap = Gap::of_removed_file(file.published.below(&table).unwrap_or_default(), entry.events);
         self.files.lock().losses.push((table, gap));
     }
 
@@ -70,9 +70,9 @@ impl FilePublisher {
 
     /// Moves a file from whichever of its candidate paths it is at, and returns false if it is at none. Other writers
     /// may be moving the file too, but only forward, so trying the oldest path first cannot miss it.
-    pub(super) fn move_along(&self, trail: &[Location], target: &Location, access: Access) -> Result<bool> {
+    pub(super) fn move_forward(&self, candidate_paths: &[Location], target: &Location, access: Access) -> Result<bool> {
         let store = self.writer.store(target);
-        for path in trail {
+        for path in candidate_paths {
             let Err(error) = store.rename(path, target) else { return Ok(true) };
             if !store.exists(path)? {
                 continue;

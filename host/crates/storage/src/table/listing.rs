@@ -32,7 +32,7 @@ impl Table {
     pub fn partitions(&self, selection: &Selection) -> Result<Vec<Partition>> {
         let (mut partitions, mut level) = (Vec::new(), vec![String::new()]);
         while !level.is_empty() {
-            for listed in in_parallel(std::mem::take(&mut level), |folder| self.look_in(folder, selection)) {
+            for listed in in_parallel(std::mem::take(&mut level), |folder| self.list_folder(folder, selection)) {
                 let (partition, below) = listed?;
                 partitions.extend(partition);
                 level.extend(below);
@@ -44,12 +44,12 @@ impl Table {
 
     /// A folder that is missing has no files.
     pub fn partition(&self, path: &str) -> Result<Partition> {
-        Ok(self.sort_out(path.to_owned(), self.store().items(&self.root.join(path))?))
+        Ok(self.classify_files(path.to_owned(), self.store().items(&self.root.join(path))?))
     }
 
     /// Lists a folder. Returns the folder if it is a selected partition, and the subfolders that may lead to more
     /// partitions.
-    fn look_in(&self, folder: String, selection: &Selection) -> Result<(Option<Partition>, Vec<String>)> {
+    fn list_folder(&self, folder: String, selection: &Selection) -> Result<(Option<Partition>, Vec<String>)> {
         let items = self.store().items(&self.root.join(&folder))?;
         let is_another_root = !folder.is_empty() && items.iter().any(|item| item.name == "_weir");
         if is_another_root {
@@ -61,10 +61,10 @@ impl Table {
         let folders = items.iter().filter(|item| item.length.is_none());
         let below = folders.map(|item| path_in(&folder, &item.name)).filter(is_promising).collect();
         let is_wanted = selection.includes(&folder) && self.sink_of(&folder).is_some();
-        Ok((is_wanted.then(|| self.sort_out(folder, items)), below))
+        Ok((is_wanted.then(|| self.classify_files(folder, items)), below))
     }
 
-    fn sort_out(&self, path: String, mut items: Vec<Item>) -> Partition {
+    fn classify_files(&self, path: String, mut items: Vec<Item>) -> Partition {
         let mut partition = Partition { path, ..Partition::default() };
         items.sort_by(|one, other| one.name.cmp(&other.name));
         for Item { name, length } in items {

@@ -23,7 +23,7 @@ use anyhow::{Result, bail};
 pub use self::hide_metadata::hide_metadata;
 use self::layout::PathValues;
 pub use self::listing::{File, Partition};
-pub use self::notifications::Call;
+pub use self::notifications::QueuedCall;
 pub use self::selection::Selection;
 pub use self::sink::TableSink;
 pub use self::sql::Statements;

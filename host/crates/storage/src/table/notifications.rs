@@ -31,14 +31,14 @@ const MAX_FAILURES: usize = 3;
 /// A queued call. It announces `appeared` if the partition is new, and then whichever marker the partition has by then.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Call {
+pub struct QueuedCall {
     pub partition: String,
     pub is_new: bool,
 }
 
 impl Table {
     /// Queues the calls durably. The markers of their partitions must be up to date already.
-    pub fn owe(&self, mut calls: Vec<Call>) -> Result<()> {
+    pub fn queue_notifications(&self, mut calls: Vec<QueuedCall>) -> Result<()> {
         calls.retain(|call| self.listener(call).is_some());
         self.record(&calls)
     }
@@ -75,12 +75,12 @@ impl Table {
     }
 
     /// `None` if no sink that has a command makes this partition.
-    fn listener(&self, call: &Call) -> Option<(&Partitioning, &Command)> {
+    fn listener(&self, call: &QueuedCall) -> Option<(&Partitioning, &Command)> {
         let sinks = self.sinks.iter().filter(|sink| sink.shape.is_partition(&call.partition));
         sinks.filter_map(|sink| sink.partitioning.as_ref()).find_map(|it| Some((it, it.command.as_ref()?)))
     }
 
-    fn make(&self, call: &Call, partitioning: &Partitioning, command: &Command) -> Result<()> {
+    fn make(&self, call: &QueuedCall, partitioning: &Partitioning, command: &Command) -> Result<()> {
         if call.is_new {
             command.run(
                 partitioning,
@@ -97,12 +97,12 @@ impl Table {
         Outbox::of(&self.stores, &self.root, &OWED)
     }
 
-    fn record(&self, calls: &[Call]) -> Result<()> {
+    fn record(&self, calls: &[QueuedCall]) -> Result<()> {
         if calls.is_empty() { Ok(()) } else { self.outbox().add(&calls) }
     }
 
     /// Empty if another process has just made these calls.
-    fn calls_in(&self, file: &Location) -> Result<Vec<Call>> {
+    fn calls_in(&self, file: &Location) -> Result<Vec<QueuedCall>> {
         let Some(bytes) = self.outbox().read(file)? else { return Ok(Vec::new()) };
         serde_json::from_slice(&bytes).with_context(|| {
             format!("{file} is damaged (help: remove it, and add any new partitions with `weir partitions --sql`)")

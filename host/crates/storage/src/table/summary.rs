@@ -31,12 +31,12 @@ pub struct Touched {
 }
 
 impl Summary {
-    pub fn of(partition: &Partition, accounts: &ManifestContents) -> Self {
+    pub fn of(partition: &Partition, contents: &ManifestContents) -> Self {
         let mut summary = Self { files_in_use: partition.in_use.len() as u64, ..Self::default() };
         for file in &partition.published {
-            let account = accounts.file(&file.path);
-            let (events, late) = account.map_or((0, 0), |account| (account.events, account.late));
-            let unknown_files = account.is_none().into();
+            let entry = contents.file(&file.path);
+            let (events, late) = entry.map_or((0, 0), |entry| (entry.events, entry.late));
+            let unknown_files = entry.is_none().into();
             summary.add(&Self { events, late, files: 1, bytes: file.length, unknown_files, files_in_use: 0 });
         }
         summary
@@ -54,31 +54,31 @@ impl Summary {
 
 impl Touched {
     /// `None` if no file of the partition has passed through the module.
-    pub fn of(partition: &Partition, accounts: &ManifestContents, digest: &str) -> Option<Self> {
+    pub fn of(partition: &Partition, contents: &ManifestContents, digest: &str) -> Option<Self> {
         let mut touched = Self::default();
-        for account in partition.published.iter().filter_map(|file| accounts.file(&file.path)) {
-            if account.guests().any(|guest| guest.digest == digest) {
-                touched.events = touched.events.saturating_add(events_through(account, digest));
-                touched.files.push(account.path.clone());
+        for entry in partition.published.iter().filter_map(|file| contents.file(&file.path)) {
+            if entry.guests().any(|guest| guest.digest == digest) {
+                touched.events = touched.events.saturating_add(events_through(entry, digest));
+                touched.files.push(entry.path.clone());
             }
         }
         (!touched.files.is_empty()).then_some(touched)
     }
 }
 
-fn events_through(account: &FileEntry, digest: &str) -> u64 {
+fn events_through(entry: &FileEntry, digest: &str) -> u64 {
     let has_it = |guests: &[Guest]| guests.iter().any(|guest| guest.digest == digest);
-    if account.rewrite.as_ref().is_some_and(|rewrite| has_it(&rewrite.through)) {
-        return account.events;
+    if entry.rewrite.as_ref().is_some_and(|rewrite| has_it(&rewrite.through)) {
+        return entry.events;
     }
-    let stretches = account.stretches.iter().filter(|stretch| has_it(&stretch.lineage.guests));
-    stretches.map(|stretch| stretch.events).fold(0, u64::saturating_add).min(account.events)
+    let lineage_runs = entry.lineage_runs.iter().filter(|run| has_it(&run.lineage.guests));
+    lineage_runs.map(|run| run.events).fold(0, u64::saturating_add).min(entry.events)
 }
 
 /// The one digest in the manifest that starts with the typed text.
-pub fn whole_digest(accounts: &ManifestContents, typed: &str) -> Result<String> {
-    let droppers = accounts.dropped().flat_map(|dropped| &dropped.lineage.guests);
-    let guests = accounts.files().flat_map(FileEntry::guests).chain(droppers);
+pub fn whole_digest(contents: &ManifestContents, typed: &str) -> Result<String> {
+    let dropping_guests = contents.dropped().flat_map(|dropped| &dropped.lineage.guests);
+    let guests = contents.files().flat_map(FileEntry::guests).chain(dropping_guests);
     let known: BTreeSet<_> = guests.map(|guest| (guest.digest.as_str(), guest.name.as_str())).collect();
     let lower_case = typed.trim().to_ascii_lowercase();
     let start = lower_case.trim_start_matches("sha256:");

@@ -33,7 +33,7 @@ pub struct Agent {
 }
 
 /// A writer with its state in memory, all of which is lost at an error or a crash.
-struct Life {
+struct WriterRun {
     writer: Arc<Writer>,
     publisher: FilePublisher,
     positions: BTreeMap<&'static str, u64>,
@@ -47,14 +47,14 @@ impl Agent {
         Self { disk, ledger: Ledger::at(stores, Location::new("", "/home/ledger")), name: number.to_string() }
     }
 
-    pub fn wander(&self) {
-        let mut life = None;
+    pub fn run_randomly(&self) {
+        let mut run = None;
         for _ in 0..STEPS {
             if self.disk.is_dead.swap(false, Ordering::Relaxed) {
-                life = None;
+                run = None;
             }
-            life = match life {
-                Some(life) => Life::step(life),
+            run = match run {
+                Some(run) => WriterRun::step(run),
                 None => self.start(if fastrand::u8(..8) == 0 { Duration::ZERO } else { Duration::MAX }),
             }
             .ok();
@@ -63,41 +63,41 @@ impl Agent {
 
     /// Delivers whatever is left, alone and with no faults.
     pub fn finish(&self) -> Result<()> {
-        let mut life = self.start(Duration::ZERO)?;
+        let mut run = self.start(Duration::ZERO)?;
         for partition in PARTITIONS {
-            life.claim(partition)?;
-            life.read(partition, RECORDS)?;
+            run.claim(partition)?;
+            run.read(partition, RECORDS)?;
         }
-        life.checkpoint(Vec::new(), true)?;
-        life.publisher.recover_abandoned_files()?;
-        life.publisher.move_files()?;
-        life.publisher.add_totals_to_manifests(&[table()])?;
-        life.publisher.retire()
+        run.checkpoint(Vec::new(), true)?;
+        run.publisher.recover_abandoned_files()?;
+        run.publisher.move_files()?;
+        run.publisher.add_totals_to_manifests(&[table()])?;
+        run.publisher.retire()
     }
 
-    pub fn book(&self) -> Manifest {
+    pub fn manifest(&self) -> Manifest {
         Manifest::of(&self.ledger.stores, &table())
     }
 
-    fn start(&self, peer_timeout: Duration) -> Result<Life> {
+    fn start(&self, peer_timeout: Duration) -> Result<WriterRun> {
         self.ledger.create_if_missing()?;
         let registration = Registration { agent: &self.name, peer_timeout: Some(peer_timeout), roots: &[table()] };
         let writer = Arc::new(Writer::register(&self.ledger, &registration)?);
         writer.open_table(&table())?;
         let publisher = FilePublisher::new(writer.clone(), Arc::default());
-        let mut life = Life {
+        let mut run = WriterRun {
             writer,
             publisher,
             positions: BTreeMap::new(),
             files: BTreeMap::new(),
             counts: CommittedCounts::default(),
         };
-        life.claim(PARTITIONS[fastrand::usize(..2)])?;
-        Ok(life)
+        run.claim(PARTITIONS[fastrand::usize(..2)])?;
+        Ok(run)
     }
 }
 
-impl Life {
+impl WriterRun {
     fn step(mut self) -> Result<Self> {
         let partition = PARTITIONS[fastrand::usize(..2)];
         for owned in PARTITIONS {
@@ -113,7 +113,7 @@ impl Life {
             2..=4 => drop(self.publisher.move_files()),
             5 | 6 => drop(self.publisher.recover_abandoned_files()),
             7 => drop(self.publisher.clean_up()),
-            8 => self.publisher.take_grown_manifests().iter().for_each(|book| drop(book.merge())),
+            8 => self.publisher.take_grown_manifests().iter().for_each(|manifest| drop(manifest.merge())),
             _ => self.checkpoint(Vec::new(), false)?,
         }
         Ok(self)

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::scheduler::Turns;
+use super::scheduler::Scheduler;
 use crate::store::{Access, Inheritance, Kind, Location, OpenFile, Permissions, Result, Sealed, Store, StoreError};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,16 +38,16 @@ struct Tree {
     taken: Vec<(String, String)>,
 }
 
-pub struct World {
-    pub turns: Turns,
+pub struct FileSystem {
+    pub scheduler: Scheduler,
     fencing: Fencing,
     tree: Mutex<Tree>,
 }
 
-impl World {
+impl FileSystem {
     pub fn new(seed: u64, agents: usize, fencing: Fencing) -> Self {
         let tree = Tree { nodes: [("/".to_owned(), None)].into(), ..Tree::default() };
-        Self { turns: Turns::new(seed, agents), fencing, tree: Mutex::new(tree) }
+        Self { scheduler: Scheduler::new(seed, agents), fencing, tree: Mutex::new(tree) }
     }
 
     /// The published files with their text, and the files that should not be there.
@@ -103,24 +103,24 @@ impl Tree {
 /// One agent's view of the file system. If it has no agent's number, no call fails.
 #[derive(Clone)]
 pub struct Disk {
-    world: Arc<World>,
+    file_system: Arc<FileSystem>,
     agent: Option<usize>,
     /// From a crash until the agent starts again, the agent's calls have no effect.
     pub is_dead: Arc<AtomicBool>,
 }
 
 impl Disk {
-    pub fn new(world: &Arc<World>, agent: Option<usize>) -> Self {
-        Self { world: world.clone(), agent, is_dead: Arc::default() }
+    pub fn new(file_system: &Arc<FileSystem>, agent: Option<usize>) -> Self {
+        Self { file_system: file_system.clone(), agent, is_dead: Arc::default() }
     }
 
-    fn strikes(&self, one_in: u32) -> bool {
+    fn fails_once_in(&self, one_in: u32) -> bool {
         self.agent.is_some() && fastrand::u32(..one_in) == 0
     }
 
     fn call<T>(&self, path: &Location, work: impl FnOnce(&mut Tree) -> std::result::Result<T, Kind>) -> Result<T> {
-        self.agent.inspect(|&agent| self.world.turns.perhaps_freeze(agent));
-        let mut tree = self.world.tree.lock();
+        self.agent.inspect(|&agent| self.file_system.scheduler.perhaps_freeze(agent));
+        let mut tree = self.file_system.tree.lock();
         if !tree.late.is_empty() && fastrand::u8(..15) == 0 {
             let index = fastrand::usize(..tree.late.len());
             let (from, to) = tree.late.swap_remove(index);
@@ -129,10 +129,10 @@ impl Disk {
         if fastrand::u8(..10) == 0 {
             tree.take_published();
         }
-        let is_dead = self.is_dead.fetch_or(self.strikes(150), Ordering::Relaxed);
-        let outcome = if is_dead || self.strikes(300) { Err(Kind::Unreachable) } else { work(&mut tree) };
+        let is_dead = self.is_dead.fetch_or(self.fails_once_in(150), Ordering::Relaxed);
+        let outcome = if is_dead || self.fails_once_in(300) { Err(Kind::Unreachable) } else { work(&mut tree) };
         // The answer can be lost too.
-        let outcome = if self.strikes(300) { Err(Kind::Unreachable) } else { outcome };
+        let outcome = if self.fails_once_in(300) { Err(Kind::Unreachable) } else { outcome };
         outcome.map_err(|kind| StoreError::new(kind, "use", path, format!("{kind:?}")))
     }
 }
@@ -193,7 +193,7 @@ impl Store for Disk {
 
     fn rename(&self, from: &Location, to: &Location) -> Result<()> {
         self.call(to, |tree| {
-            if self.strikes(15) {
+            if self.fails_once_in(15) {
                 tree.late.push((from.clone(), to.clone()));
                 return Err(Kind::Unreachable);
             }
@@ -221,7 +221,7 @@ impl Store for Disk {
         self.call(file, |tree| {
             let contents = tree.file(file)?;
             let mut contents = contents.lock();
-            let kept = match self.world.fencing {
+            let kept = match self.file_system.fencing {
                 Fencing::Lock if contents.is_held => return Ok(Sealed::Held(contents.bytes.len() as u64)),
                 Fencing::Lock => contents.bytes.len().min(length as usize),
                 // Any part of what was not synced may have reached the DataNodes.

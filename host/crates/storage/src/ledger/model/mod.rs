@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::thread;
 
 use self::agent::{Agent, PARTITIONS, RECORDS};
-use self::memory::{Disk, Fencing, World};
+use self::memory::{Disk, Fencing, FileSystem};
 use crate::manifest::ManifestContents;
 
 const AGENTS: usize = 3;
@@ -26,7 +26,7 @@ thread_local! {
 /// Runs one schedule. The error says what went wrong.
 fn simulate(seed: u64, is_broken: bool) -> Result<(), String> {
     let fencing = if seed.is_multiple_of(2) { Fencing::Lease } else { Fencing::Lock };
-    let world = Arc::new(World::new(seed, AGENTS, fencing));
+    let file_system = Arc::new(FileSystem::new(seed, AGENTS, fencing));
     let prepare_thread = |number: usize| {
         weir_core::ids::seed(seed * 10 + number as u64);
         crate::store::work_serially();
@@ -34,19 +34,19 @@ fn simulate(seed: u64, is_broken: bool) -> Result<(), String> {
     };
     thread::scope(|scope| {
         for number in 0..AGENTS {
-            let world = &world;
+            let file_system = &file_system;
             scope.spawn(move || {
                 prepare_thread(number);
-                let _turn = world.turns.enter(number);
-                Agent::new(Disk::new(world, Some(number)), number).wander();
+                let _scheduled = file_system.scheduler.enter(number);
+                Agent::new(Disk::new(file_system, Some(number)), number).run_randomly();
             });
         }
     });
     prepare_thread(AGENTS);
-    let last = Agent::new(Disk::new(&world, None), AGENTS);
+    let last = Agent::new(Disk::new(&file_system, None), AGENTS);
     last.finish().map_err(|error| format!("the last agent failed: {error}"))?;
 
-    let (files, leftovers) = world.outcome();
+    let (files, leftovers) = file_system.outcome();
     let mut published: Vec<_> =
         files.iter().flat_map(|(_, text)| text.split_inclusive('\n')).map(str::to_owned).collect();
     published.sort();
@@ -55,24 +55,25 @@ fn simulate(seed: u64, is_broken: bool) -> Result<(), String> {
     if !published.iter().eq(expected.collect::<Vec<_>>().iter()) {
         return Err(format!("published {published:?}"));
     }
-    audit(&last.book().read().map_err(|error| error.to_string())?, files)?;
+    check_manifest(&last.manifest().read().map_err(|error| error.to_string())?, files)?;
     if leftovers.is_empty() { Ok(()) } else { Err(format!("left {leftovers:?}")) }
 }
 
-fn audit(accounts: &ManifestContents, mut files: Vec<(String, String)>) -> Result<(), String> {
+fn check_manifest(contents: &ManifestContents, mut files: Vec<(String, String)>) -> Result<(), String> {
     files.sort();
     let found = files.iter().map(|(path, text)| {
         (path.clone(), text.lines().count() as u64, text.len() as u64, crc32c::crc32c(text.as_bytes()))
     });
-    let booked =
-        accounts.files().map(|file| (format!("/table/{}", file.path), file.events, file.length, file.checksum));
-    let totals: Vec<_> = accounts.totals().map(|totals| (totals.counts.read, totals.here.booked())).collect();
+    let in_manifest =
+        contents.files().map(|file| (format!("/table/{}", file.path), file.events, file.length, file.checksum));
+    let totals: Vec<_> =
+        contents.totals().map(|totals| (totals.counts.read, totals.here.events_in_manifest())).collect();
     let all = RECORDS * PARTITIONS.len() as u64;
-    if booked.eq(found) && totals == [(all, all..=all)] { Ok(()) } else { Err(format!("booked {accounts:?}")) }
+    if in_manifest.eq(found) && totals == [(all, all..=all)] { Ok(()) } else { Err(format!("booked {contents:?}")) }
 }
 
 #[test]
-fn every_record_is_published_and_booked_once_under_any_schedule() {
+fn every_record_is_published_and_in_the_manifest_once_under_any_schedule() {
     let schedules = std::env::var("WEIR_SCHEDULES").map_or(400, |count| count.parse().unwrap());
     for seed in 0..schedules {
         assert_eq!(simulate(seed, false), Ok(()), "seed {seed}");

@@ -2,7 +2,7 @@
 
 use parking_lot::{Condvar, Mutex};
 
-pub struct Turns {
+pub struct Scheduler {
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -14,38 +14,38 @@ struct State {
 }
 
 /// Lets another agent run when this one is done.
-pub struct Turn<'a>(&'a Turns, usize);
+pub struct Scheduled<'a>(&'a Scheduler, usize);
 
-impl Turns {
+impl Scheduler {
     pub fn new(seed: u64, agents: usize) -> Self {
         let state = State { running: 0, unfinished: (0..agents).collect(), random: fastrand::Rng::with_seed(seed) };
         Self { state: Mutex::new(state), changed: Condvar::new() }
     }
 
-    pub fn enter(&self, agent: usize) -> Turn<'_> {
+    pub fn enter(&self, agent: usize) -> Scheduled<'_> {
         self.changed.wait_while(&mut self.state.lock(), |state| state.running != agent);
-        Turn(self, agent)
+        Scheduled(self, agent)
     }
 
     /// The agent may be frozen here while others run.
     pub fn perhaps_freeze(&self, agent: usize) {
         let mut state = self.state.lock();
         if state.random.u8(..20) == 0 {
-            self.pass_on(&mut state);
+            self.switch_agent(&mut state);
             self.changed.wait_while(&mut state, |state| state.running != agent);
         }
     }
 
-    fn pass_on(&self, State { running, unfinished, random }: &mut State) {
+    fn switch_agent(&self, State { running, unfinished, random }: &mut State) {
         *running = random.choice(unfinished.iter().copied()).unwrap_or(0);
         self.changed.notify_all();
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Scheduled<'_> {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
         state.unfinished.retain(|&agent| agent != self.1);
-        self.0.pass_on(&mut state);
+        self.0.switch_agent(&mut state);
     }
 }

@@ -24,7 +24,7 @@ const FIRST_STREAMS: u64 = 32;
 /// If a source lets the ledger forget idle streams, the ledger keeps this many besides the first: those read last.
 const RECENT_STREAMS: usize = 64;
 /// The most streams that a source's manifest entry lists.
-const BOOKED_STREAMS: usize = 1024;
+const LISTED_STREAMS: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -144,7 +144,7 @@ impl Coverage {
     pub fn account(&self, source: &str) -> SourceEntry {
         let mut streams = Vec::from_iter(self.streams.values().filter(|stream| stream.identity.is_some()));
         streams.sort_by_key(|stream| (stream.number >= FIRST_STREAMS, Reverse(stream.revision)));
-        let account = |stream: &Covered| StreamEntry {
+        let entry = |stream: &Covered| StreamEntry {
             name: stream.name.clone(),
             identity: stream.identity.clone().unwrap_or_default(),
             unit: stream.unit,
@@ -157,7 +157,7 @@ impl Coverage {
             source: source.to_owned(),
             revision: self.revision,
             gaps: self.gaps_found.saturating_sub(self.gaps_inherited),
-            streams: streams.into_iter().take(BOOKED_STREAMS).map(account).collect(),
+            streams: streams.into_iter().take(LISTED_STREAMS).map(entry).collect(),
         }
     }
 }

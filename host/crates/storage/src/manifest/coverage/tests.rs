@@ -74,7 +74,7 @@ fn under_a_new_id_a_ledger_answers_only_for_what_it_reads_from_then_on() {
 }
 
 #[test]
-fn no_number_of_files_or_of_gaps_makes_a_ledger_or_an_account_grow_without_bound() {
+fn no_number_of_files_or_of_gaps_makes_a_ledger_or_an_entry_grow_without_bound() {
     let mut coverage = Coverage::default();
     for round in 0..10 {
         checkpoint(&mut coverage, "one", |reads| {

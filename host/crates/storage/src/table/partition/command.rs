@@ -16,7 +16,7 @@ use crate::ledger::{Notification, NotificationKind};
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 /// How much of the end of the command's standard error is searched for a message.
-const COMPLAINT_BYTES: u64 = 500;
+const STDERR_TAIL_BYTES: u64 = 500;
 
 pub struct Command {
     program: String,
@@ -38,14 +38,14 @@ impl Command {
 
     /// Runs the command once, until it ends or `is_over` returns true. Its arguments may be secret, so no error shows
     /// them.
-    pub fn run(&self, table: &Partitioning, notice: &Notification, is_over: &dyn Fn() -> bool) -> Result<()> {
+    pub fn run(&self, table: &Partitioning, notification: &Notification, is_over: &dyn Fn() -> bool) -> Result<()> {
         let program = &self.program;
         // Unlike a pipe, a file needs no reader, and no process that the command leaves running can keep the agent
         // waiting.
-        let mut complaints = tempfile::tempfile().context("cannot make a file for the command's complaints")?;
+        let mut stderr = tempfile::tempfile().context("cannot make a file for the command's complaints")?;
         let mut command = std::process::Command::new(program);
-        command.args(&self.arguments).envs(environment(table, notice));
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(complaints.try_clone()?);
+        command.args(&self.arguments).envs(environment(table, notification));
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr.try_clone()?);
         let mut group = ProcessGroup::of(&mut command).with_context(|| format!("cannot run {program:?}"))?;
         let deadline = Instant::now() + self.timeout;
         let status = loop {
@@ -63,8 +63,8 @@ impl Command {
             return Ok(());
         }
         let mut end = Vec::new();
-        complaints.seek(SeekFrom::Start(complaints.metadata()?.len().saturating_sub(COMPLAINT_BYTES)))?;
-        complaints.take(COMPLAINT_BYTES).read_to_end(&mut end)?;
+        stderr.seek(SeekFrom::Start(stderr.metadata()?.len().saturating_sub(STDERR_TAIL_BYTES)))?;
+        stderr.take(STDERR_TAIL_BYTES).read_to_end(&mut end)?;
         match String::from_utf8_lossy(&end).trim().lines().next_back() {
             Some(last) => bail!("{program:?} ends with {status}, after saying {last:?}"),
             None => bail!("{program:?} ends with {status}"),
@@ -72,24 +72,25 @@ impl Command {
     }
 }
 
-fn environment(table: &Partitioning, notice: &Notification) -> [(&'static str, String); 9] {
-    let occasion = match notice.occasion {
+fn environment(table: &Partitioning, notification: &Notification) -> [(&'static str, String); 9] {
+    let occasion = match notification.occasion {
         NotificationKind::Appeared => "appeared",
         NotificationKind::Complete => "complete",
         NotificationKind::Revised => "revised",
     };
     // The counts are empty rather than unset, so that none is inherited from the agent's environment.
-    let count =
-        |count: u64| if notice.occasion == NotificationKind::Appeared { String::new() } else { count.to_string() };
+    let count = |count: u64| {
+        if notification.occasion == NotificationKind::Appeared { String::new() } else { count.to_string() }
+    };
     [
         ("WEIR_OCCASION", occasion.to_owned()),
         ("WEIR_SINK", table.sink.clone()),
         ("WEIR_TABLE", table.root.to_string()),
-        ("WEIR_PARTITION", notice.partition.clone()),
-        ("WEIR_LOCATION", table.root.join(&notice.partition).to_string()),
-        ("WEIR_REVISION", count(notice.revision)),
-        ("WEIR_EVENTS", count(notice.events)),
-        ("WEIR_FILES", count(notice.files)),
-        ("WEIR_BYTES", count(notice.bytes)),
+        ("WEIR_PARTITION", notification.partition.clone()),
+        ("WEIR_LOCATION", table.root.join(&notification.partition).to_string()),
+        ("WEIR_REVISION", count(notification.revision)),
+        ("WEIR_EVENTS", count(notification.events)),
+        ("WEIR_FILES", count(notification.files)),
+        ("WEIR_BYTES", count(notification.bytes)),
     ]
 }

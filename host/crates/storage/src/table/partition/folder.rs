@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, bail};
 use weir_core::failpoint::crash_point;
 use weir_core::ids::random_name;
 
-use super::{Counts, Marker, Partitioning};
+use super::{Marker, MarkerCounts, Partitioning};
 use crate::manifest::{Manifest, ManifestContents};
 use crate::store::{Kind, Location, Store, StoreError, Stores};
 use crate::table::rewrites::area::Area;
@@ -25,7 +25,7 @@ pub enum Marking {
 
 pub struct Folder<'a> {
     store: &'a dyn Store,
-    book: Manifest,
+    manifest: Manifest,
     rewrites: Area,
     partition: &'a str,
     location: Location,
@@ -36,8 +36,8 @@ impl<'a> Folder<'a> {
     /// `partition` is the folder's path below the table's root.
     pub fn new(stores: &'a Stores, table: &'a Partitioning, partition: &'a str) -> Self {
         let root = &table.root;
-        let (book, rewrites) = (Manifest::of(stores, root), Area::of(stores, root));
-        Self { store: stores.of(root), book, rewrites, partition, location: root.join(partition), table }
+        let (manifest, rewrites) = (Manifest::of(stores, root), Area::of(stores, root));
+        Self { store: stores.of(root), manifest, rewrites, partition, location: root.join(partition), table }
     }
 
     /// `None` if there is no `_SUCCESS`, or if another program wrote it.
@@ -65,15 +65,15 @@ impl<'a> Folder<'a> {
 
     /// Brings Weir's marker up to date after a rewrite has replaced files. A partition without such a marker is left
     /// alone.
-    pub fn refresh(&self, accounts: &mut ManifestContents) -> Result<()> {
+    pub fn refresh(&self, contents: &mut ManifestContents) -> Result<()> {
         // The unfinished rewrite is the caller's own, and its files are in place, so it is no reason to wait.
-        if self.marker()?.is_some() { self.mark_unless(accounts, || Ok(None)).map(drop) } else { Ok(()) }
+        if self.marker()?.is_some() { self.mark_unless(contents, || Ok(None)).map(drop) } else { Ok(()) }
     }
 
     /// Writes a marker with the counts of the published files, unless a rewrite may hold some of them. `contents` is
     /// what has been read of the table's manifest so far, and may be empty.
-    pub fn mark(&self, accounts: &mut ManifestContents) -> Result<Marking> {
-        self.mark_unless(accounts, || {
+    pub fn mark(&self, contents: &mut ManifestContents) -> Result<Marking> {
+        self.mark_unless(contents, || {
             let mut plans = self.rewrites.unfinished()?.into_iter().map(|rewrite| rewrite.plan);
             let plan = plans.find(|it| it.losing().contains(self.partition) || it.gaining().contains(self.partition));
             let help = "wait for it if it is running, and otherwise run it again";
@@ -83,7 +83,7 @@ impl<'a> Folder<'a> {
 
     fn mark_unless(
         &self,
-        accounts: &mut ManifestContents,
+        contents: &mut ManifestContents,
         obstacle: impl Fn() -> Result<Option<String>>,
     ) -> Result<Marking> {
         // Other processes may write the marker too. Each counts again after writing, so the last one leaves the right
@@ -91,21 +91,21 @@ impl<'a> Folder<'a> {
         for _ in 0..MARK_ATTEMPTS {
             let (earlier, names) = (self.marker()?, self.store.list(&self.location)?);
             // The manifest is read after the listing, since a file is in the manifest before it is published.
-            self.book.refresh(accounts, |_| {})?;
-            let counts = self.count(&names, accounts);
+            self.manifest.refresh(contents, |_| {})?;
+            let counts = self.count(&names, contents);
             if let Some(reason) = obstacle()? {
                 return Ok(Marking::Waits(reason));
             }
             // A rewrite may have ended since the listing.
-            if self.count(&self.store.list(&self.location)?, accounts) != counts {
+            if self.count(&self.store.list(&self.location)?, contents) != counts {
                 continue;
             }
             if names.is_empty() {
                 return Ok(Marking::Done(None));
             }
             if earlier.as_ref().is_some_and(|marker| marker.counts == counts) {
-                let mut litter = names.iter().filter(|name| *name == HOLD || name.starts_with(DRAFT));
-                litter.try_for_each(|name| self.store.remove(&self.location.join(name)))?;
+                let mut orphans = names.iter().filter(|name| *name == HOLD || name.starts_with(DRAFT));
+                orphans.try_for_each(|name| self.store.remove(&self.location.join(name)))?;
                 return Ok(Marking::Done(earlier));
             }
             match self.put(MARKER, Marker::after(earlier.as_ref(), counts).encode()) {
@@ -118,12 +118,12 @@ impl<'a> Folder<'a> {
         bail!("the files of {} change faster than they can be counted", self.location)
     }
 
-    fn count(&self, names: &[String], accounts: &ManifestContents) -> Counts {
-        let mut counts = Counts::default();
+    fn count(&self, names: &[String], contents: &ManifestContents) -> MarkerCounts {
+        let mut counts = MarkerCounts::default();
         for name in names {
             let path = format!("{}/{name}", self.partition);
-            match accounts.file(&path) {
-                _ if accounts.is_replaced(&path) => {}
+            match contents.file(&path) {
+                _ if contents.is_replaced(&path) => {}
                 Some(file) => {
                     counts.files += 1;
                     counts.events = counts.events.saturating_add(file.events);

@@ -13,7 +13,7 @@ pub struct Marker {
     /// Starts at 1, and rises whenever the counts change.
     pub revision: u64,
     #[serde(flatten)]
-    pub counts: Counts,
+    pub counts: MarkerCounts,
     /// When the first revision was written. This time and `revised` are in RFC 3339.
     pub completed: String,
     pub revised: String,
@@ -22,7 +22,7 @@ pub struct Marker {
 /// The counts of a partition's published files.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Counts {
+pub struct MarkerCounts {
     pub events: u64,
     pub files: u64,
     pub bytes: u64,
@@ -33,7 +33,7 @@ pub struct Counts {
 }
 
 impl Marker {
-    pub fn after(earlier: Option<&Self>, counts: Counts) -> Self {
+    pub fn after(earlier: Option<&Self>, counts: MarkerCounts) -> Self {
         let now = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
         Self {
             format: FORMAT,
@@ -70,7 +70,7 @@ mod tests {
     #[test]
     fn format_1_opens_whole() {
         let marker = Marker::decode(SAMPLE).unwrap().unwrap();
-        let counts = Counts { events: 86_412, files: 5, bytes: 9_532_004, late: 12, unknown_files: 1 };
+        let counts = MarkerCounts { events: 86_412, files: 5, bytes: 9_532_004, late: 12, unknown_files: 1 };
         assert_eq!((marker.revision, marker.counts), (2, counts));
         assert_eq!(marker.encode(), SAMPLE);
     }

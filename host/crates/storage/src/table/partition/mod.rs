@@ -11,7 +11,7 @@ mod requests;
 
 pub use command::Command;
 pub use folder::{Folder, Marking};
-pub use marker::{Counts, Marker};
+pub use marker::{Marker, MarkerCounts};
 pub use partitioning::Partitioning;
 pub(super) use requests::REQUESTS;
 pub use requests::Requests;

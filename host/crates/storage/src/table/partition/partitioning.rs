@@ -139,7 +139,7 @@ impl Partitioning {
 
     /// Whether the two sinks read the same periods out of paths, given the same keys.
     pub fn has_calendar_of(&self, other: &Self) -> bool {
-        self.calendar.get().map(Calendar::essence) == other.calendar.get().map(Calendar::essence)
+        self.calendar.get().map(Calendar::period_rules) == other.calendar.get().map(Calendar::period_rules)
     }
 
     pub fn notice(&self, partition: &str, occasion: NotificationKind, marker: Option<&Marker>) -> Notification {

@@ -147,11 +147,11 @@ impl Area {
 
     /// Moves the rewrite to another phase. False if it was not in the phase `from`.
     pub fn advance(&self, id: &str, from: Phase, to: Phase) -> Result<bool> {
-        self.carry(&self.folder(from, id), &self.folder(to, id))
+        self.rename_creating_folder(&self.folder(from, id), &self.folder(to, id))
     }
 
     /// Renames, and creates the target's folder if it is missing. False if the source is not there.
-    pub fn carry(&self, from: &Location, to: &Location) -> Result<bool> {
+    pub fn rename_creating_folder(&self, from: &Location, to: &Location) -> Result<bool> {
         let store = self.store();
         let moved = store.rename(from, to).or_else(|error| {
             if error.kind != Kind::NotFound || !store.exists(from)? {

@@ -17,7 +17,7 @@ use indicatif::ProgressBar;
 
 pub use self::report::{Balance, Finding, GapFinding, Report, State};
 use super::partition::{Folder, Marking};
-use super::{Call, File, Selection, Table};
+use super::{File, QueuedCall, Selection, Table};
 use crate::manifest::{Acknowledged, Entry, FileEntry, GapKind, ManifestContents, Retired, Stranded, now};
 use crate::store::{Kind, Location, StoreError, folder_of, in_parallel, name_of};
 
@@ -43,45 +43,45 @@ impl Verifier<'_> {
     pub fn run(&self) -> Result<Report> {
         let (table, mut report) = (self.table, Report::default());
         let partitions = table.partitions(self.selection)?;
-        let mut accounts = table.book().read()?;
-        report.flows = self.balances(&mut accounts)?;
+        let mut contents = table.book().read()?;
+        report.flows = self.balances(&mut contents)?;
         let listed = partitions.iter().map(|partition| partition.path.as_str());
         self.selection
-            .check(BTreeSet::from_iter(listed.chain(accounts.files().map(FileEntry::partition))).iter().copied())?;
+            .check(BTreeSet::from_iter(listed.chain(contents.files().map(FileEntry::partition))).iter().copied())?;
 
-        let (mut present, mut suspects, mut revenants) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut present, mut suspects, mut listed_though_replaced) = (Vec::new(), Vec::new(), Vec::new());
         for partition in &partitions {
             report.files_in_use += partition.in_use.len() as u64;
-            let booked_though_hidden = partition.hidden.iter().filter(|file| accounts.file(&file.path).is_some());
-            for file in partition.published.iter().chain(booked_though_hidden) {
-                match accounts.file(&file.path) {
-                    _ if accounts.is_replaced(&file.path) => revenants.push(file),
-                    Some(account) => present.push((file, account)),
+            let hidden_with_entry = partition.hidden.iter().filter(|file| contents.file(&file.path).is_some());
+            for file in partition.published.iter().chain(hidden_with_entry) {
+                match contents.file(&file.path) {
+                    _ if contents.is_replaced(&file.path) => listed_though_replaced.push(file),
+                    Some(entry) => present.push((file, entry)),
                     None if has_flume_name(&file.path) => report.note(State::Flume, &file.path, None, None),
                     None => report.note(State::Unknown, &file.path, None, None),
                 }
             }
         }
         let seen: HashSet<_> = present.iter().map(|(file, _)| &file.path).collect();
-        for account in accounts.live_files().filter(|it| !seen.contains(&it.path)) {
-            match table.sink_of(account.partition()) {
-                _ if !self.selection.includes(account.partition()) => {}
-                Some(_) => suspects.push(account.clone()),
+        for entry in contents.live_files().filter(|it| !seen.contains(&it.path)) {
+            match table.sink_of(entry.partition()) {
+                _ if !self.selection.includes(entry.partition()) => {}
+                Some(_) => suspects.push(entry.clone()),
                 None => report.files_elsewhere += 1,
             }
         }
-        for file in revenants {
+        for file in listed_though_replaced {
             // The listing may be from before the rewrite that replaced the file.
             if table.store().exists(&table.root.join(&file.path))? {
                 let detail = "a rewrite has put its events in other files".to_owned();
-                report.note(State::Repeated, &file.path, accounts.file(&file.path), Some(detail));
+                report.note(State::Repeated, &file.path, contents.file(&file.path), Some(detail));
             }
         }
         suspects.extend(self.compare(present, &mut report)?);
-        self.search(suspects, &mut accounts, &mut report)?;
-        sources::check(&accounts, &mut report);
-        let files = self.stranded_files(&partitions, &accounts)?;
-        files.iter().chain(self.stranded).for_each(|stranded| report.note_stranded(stranded, &accounts));
+        self.search(suspects, &mut contents, &mut report)?;
+        sources::check(&contents, &mut report);
+        let files = self.stranded_files(&partitions, &contents)?;
+        files.iter().chain(self.stranded).for_each(|stranded| report.note_stranded(stranded, &contents));
         report.sort_gaps();
         report.findings.sort_by(|one, other| (one.state, &one.file).cmp(&(other.state, &other.file)));
         Ok(report)
@@ -115,18 +115,20 @@ impl Verifier<'_> {
         // Markers count only listed files, so they can be revised first. After a crash the files can still be
         // forgotten.
         let partitions = BTreeSet::from_iter(retired.iter().map(|retired| folder_of(&retired.path)));
-        let (table, mut accounts) = (self.table, ManifestContents::default());
+        let (table, mut contents) = (self.table, ManifestContents::default());
         for &partition in &partitions {
             if let Some(partitioning) = table.sink_of(partition).and_then(|sink| sink.partitioning.as_ref()) {
                 let folder = Folder::new(&table.stores, partitioning, partition);
                 if folder.marker()?.is_some()
-                    && let Marking::Waits(reason) = folder.mark(&mut accounts)?
+                    && let Marking::Waits(reason) = folder.mark(&mut contents)?
                 {
                     bail!("nothing was forgotten, since the marker of {partition:?} cannot be revised: {reason}");
                 }
             }
         }
-        table.owe(partitions.into_iter().map(|it| Call { partition: it.to_owned(), is_new: false }).collect())?;
+        table.queue_notifications(
+            partitions.into_iter().map(|it| QueuedCall { partition: it.to_owned(), is_new: false }).collect(),
+        )?;
         entries.extend(retired.into_iter().map(Entry::Retired));
         if !entries.is_empty() {
             self.table.book().add(entries)?;
@@ -138,24 +140,24 @@ impl Verifier<'_> {
     fn compare(&self, files: Vec<(&File, &FileEntry)>, report: &mut Report) -> Result<Vec<FileEntry>> {
         self.progress.inc_length(files.iter().map(|(file, _)| file.length).sum());
         let mut gone = Vec::new();
-        for (account, flaw) in in_parallel(files, |(file, account)| (account, self.flaw(file, account))) {
+        for (entry, flaw) in in_parallel(files, |(file, entry)| (entry, self.flaw(file, entry))) {
             match flaw? {
-                Some((State::Missing, _)) => gone.push(account.clone()),
-                Some((state, detail)) => report.note(state, &account.path, Some(account), Some(detail)),
+                Some((State::Missing, _)) => gone.push(entry.clone()),
+                Some((state, detail)) => report.note(state, &entry.path, Some(entry), Some(detail)),
                 None => {
                     report.files += 1;
-                    report.events = report.events.saturating_add(account.events);
-                    report.bytes += account.length;
+                    report.events = report.events.saturating_add(entry.events);
+                    report.bytes += entry.length;
                 }
             }
         }
         Ok(gone)
     }
 
-    fn flaw(&self, file: &File, account: &FileEntry) -> Result<Option<(State, String)>> {
-        if file.length != account.length {
+    fn flaw(&self, file: &File, entry: &FileEntry) -> Result<Option<(State, String)>> {
+        if file.length != entry.length {
             self.progress.inc(file.length);
-            let detail = format!("it has {} bytes, and had {}", file.length, account.length);
+            let detail = format!("it has {} bytes, and had {}", file.length, entry.length);
             return Ok(Some((State::Altered, detail)));
         }
         if !self.reads_files {
@@ -163,9 +165,9 @@ impl Verifier<'_> {
         }
         let place = self.table.root.join(&file.path);
         Ok(match self.checksum(&place, file.length) {
-            Ok(checksum) if checksum == account.checksum => None,
+            Ok(checksum) if checksum == entry.checksum => None,
             Ok(checksum) => {
-                Some((State::Altered, format!("its CRC-32C is {checksum:08x}, and was {:08x}", account.checksum)))
+                Some((State::Altered, format!("its CRC-32C is {checksum:08x}, and was {:08x}", entry.checksum)))
             }
             Err(error) if error.kind == Kind::NotFound || !self.table.store().exists(&place)? => {
                 Some((State::Missing, String::new()))
@@ -190,16 +192,18 @@ impl Verifier<'_> {
         }
     }
 
-    fn balances(&self, accounts: &mut ManifestContents) -> Result<Vec<Balance>> {
-        let all = |accounts: &ManifestContents| {
-            let booked = accounts.events_booked_by();
-            Vec::from_iter(accounts.totals().map(|it| Balance::of(it, booked.get(&*it.ledger).copied().unwrap_or(0))))
+    fn balances(&self, contents: &mut ManifestContents) -> Result<Vec<Balance>> {
+        let all = |contents: &ManifestContents| {
+            let in_manifest = contents.events_added_by();
+            Vec::from_iter(
+                contents.totals().map(|it| Balance::of(it, in_manifest.get(&*it.ledger).copied().unwrap_or(0))),
+            )
         };
         // A listing during two writes may show only the later manifest file, whose totals count the data files of both.
-        if all(accounts).iter().any(|balance| balance.fault.is_some()) {
-            self.table.book().refresh(accounts, |_| {})?;
+        if all(contents).iter().any(|balance| balance.fault.is_some()) {
+            self.table.book().refresh(contents, |_| {})?;
         }
-        Ok(all(accounts))
+        Ok(all(contents))
     }
 }
 

@@ -92,20 +92,21 @@ impl Balance {
         let fault = if counts.entered() != counts.left() {
             Some("the two sides differ")
         } else {
-            (!here.booked().contains(&booked)).then_some("the accounts of its files do not add up to what it wrote")
+            (!here.events_in_manifest().contains(&booked))
+                .then_some("the accounts of its files do not add up to what it wrote")
         };
         Self { flow, ledger, counts, written_here: here.written, booked, open: here.open, fault }
     }
 }
 
 impl Report {
-    pub fn note_stranded(&mut self, stranded: &Stranded, accounts: &ManifestContents) {
+    pub fn note_stranded(&mut self, stranded: &Stranded, contents: &ManifestContents) {
         let gap = stranded.to_gap();
-        self.note_gap(gap.key(), gap, accounts);
+        self.note_gap(gap.key(), gap, contents);
     }
 
-    pub(super) fn note_gap(&mut self, key: String, gap: Gap, accounts: &ManifestContents) {
-        let (text, is_acknowledged) = (gap.to_string(), accounts.is_acknowledged(&key));
+    pub(super) fn note_gap(&mut self, key: String, gap: Gap, contents: &ManifestContents) {
+        let (text, is_acknowledged) = (gap.to_string(), contents.is_acknowledged(&key));
         let Gap { kind, source, stream, unit, start, end, cause, at: found_at, .. } = gap;
         self.gaps.push(GapFinding {
             key,
@@ -129,7 +130,7 @@ impl Report {
         });
     }
 
-    pub(super) fn note(&mut self, state: State, file: &str, account: Option<&FileEntry>, detail: Option<String>) {
-        self.findings.push(Finding { state, file: file.to_owned(), events: account.map(|it| it.events), detail });
+    pub(super) fn note(&mut self, state: State, file: &str, entry: Option<&FileEntry>, detail: Option<String>) {
+        self.findings.push(Finding { state, file: file.to_owned(), events: entry.map(|it| it.events), detail });
     }
 }

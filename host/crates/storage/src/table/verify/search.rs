@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::{Report, State, Verifier};
-use crate::ledger::area;
+use crate::ledger::staging_area;
 use crate::manifest::{FileEntry, ManifestContents};
 use crate::store::{Kind, in_parallel, name_of};
 use crate::table::rewrites::area::Area;
@@ -24,7 +24,7 @@ impl Verifier<'_> {
     pub(super) fn search(
         &self,
         mut suspects: Vec<FileEntry>,
-        accounts: &mut ManifestContents,
+        contents: &mut ManifestContents,
         report: &mut Report,
     ) -> Result<()> {
         let mut first_seen = HashMap::new();
@@ -33,12 +33,12 @@ impl Verifier<'_> {
             if suspects.is_empty() {
                 break;
             }
-            self.table.book().refresh(accounts, |_| {})?;
-            suspects.retain(|file| !accounts.is_retired(&file.path));
+            self.table.book().refresh(contents, |_| {})?;
+            suspects.retain(|file| !contents.is_retired(&file.path));
             for file in suspects.extract_if(.., |file| in_rewrites.contains(&file.path)) {
                 report.note(State::InRewrite, &file.path, Some(&file), None);
             }
-            suspects = self.follow_trails(suspects, report)?;
+            suspects = self.search_candidate_paths(suspects, report)?;
         }
         for file in suspects {
             report.note(State::Missing, &file.path, Some(&file), None);
@@ -70,7 +70,7 @@ impl Verifier<'_> {
     }
 
     /// Looks for the files in staging, and then in their partitions. Returns the files that are in neither place.
-    fn follow_trails(&self, suspects: Vec<FileEntry>, report: &mut Report) -> Result<Vec<FileEntry>> {
+    fn search_candidate_paths(&self, suspects: Vec<FileEntry>, report: &mut Report) -> Result<Vec<FileEntry>> {
         let staged = self.staged(&suspects)?;
         let is_staged = |file: &FileEntry| staged.contains(&(file.length, file.checksum));
         let (mut on_their_way, suspects): (Vec<_>, Vec<_>) = suspects.into_iter().partition(is_staged);
@@ -104,7 +104,7 @@ impl Verifier<'_> {
         let (store, mut staged) = (self.table.store(), Vec::new());
         let lengths: HashSet<_> = files.iter().map(|file| file.length).collect();
         for ledger in BTreeSet::from_iter(files.iter().filter_map(|file| file.ledger.as_ref())) {
-            let area = area(&self.table.root, ledger);
+            let area = staging_area(&self.table.root, ledger);
             for writer in store.items(&area)?.iter().filter(|item| item.length.is_none()) {
                 let folder = area.join(&writer.name);
                 let items = match store.items(&folder) {

@@ -11,49 +11,49 @@ use crate::manifest::{Gap, GapKind, ManifestContents, SourceEntry, StreamEntry};
 type Reader<'a> = (&'a SourceEntry, &'a StreamEntry);
 
 /// Call this after the search for files, since a removed file that has come back is no longer a gap.
-pub(super) fn check(accounts: &ManifestContents, report: &mut Report) {
-    for gap in accounts.gaps().filter(|gap| !gap.is_filled()) {
+pub(super) fn check(contents: &ManifestContents, report: &mut Report) {
+    for gap in contents.gaps().filter(|gap| !gap.is_filled()) {
         if gap.kind == GapKind::RemovedFile {
             let missing = report.findings.extract_if(.., |it| it.state == State::Missing && it.file == gap.stream);
-            if missing.count() == 0 && !accounts.is_acknowledged(&gap.key()) {
+            if missing.count() == 0 && !contents.is_acknowledged(&gap.key()) {
                 continue;
             }
         }
-        report.note_gap(gap.key(), gap.clone(), accounts);
+        report.note_gap(gap.key(), gap.clone(), contents);
     }
-    note_unnamed_gaps(accounts, report);
+    note_unnamed_gaps(contents, report);
 
     let mut readers = BTreeMap::<_, Vec<Reader>>::new();
-    for source in accounts.sources() {
+    for source in contents.sources() {
         source.streams.iter().for_each(|stream| readers.entry(&stream.identity).or_default().push((source, stream)));
     }
     for mut readers in readers.into_values() {
         readers.sort_by_key(|(_, stream)| stream.start);
-        note_holes(&readers, accounts, report);
-        note_overlaps(&readers, accounts, report);
+        note_holes(&readers, contents, report);
+        note_overlaps(&readers, contents, report);
     }
 }
 
-fn note_unnamed_gaps(accounts: &ManifestContents, report: &mut Report) {
+fn note_unnamed_gaps(contents: &ManifestContents, report: &mut Report) {
     let mut named = BTreeMap::<_, u64>::new();
-    accounts.gaps().for_each(|gap| *named.entry((&gap.ledger, &gap.source)).or_default() += 1);
-    for source in accounts.sources() {
+    contents.gaps().for_each(|gap| *named.entry((&gap.ledger, &gap.source)).or_default() += 1);
+    for source in contents.sources() {
         let unnamed = source.gaps.saturating_sub(named.get(&(&source.ledger, &source.source)).copied().unwrap_or(0));
         if unnamed > 0 {
             let cause = format!("further gaps or repeats, which came too fast for the accounts to name: {unnamed}");
-            report.note_gap(format!("{}:{unnamed}", name(source)), Gap { cause, ..found_in(source) }, accounts);
+            report.note_gap(format!("{}:{unnamed}", name(source)), Gap { cause, ..found_in(source) }, contents);
         }
     }
 }
 
 /// Reports the offsets that lie between the ranges of two readers. `readers` must be sorted by their starts.
-fn note_holes(readers: &[Reader], accounts: &ManifestContents, report: &mut Report) {
+fn note_holes(readers: &[Reader], contents: &ManifestContents, report: &mut Report) {
     let mut furthest = readers[0];
     for &(source, stream) in readers {
         if stream.start > furthest.1.end {
             let cause = format!("{} ended there, and {} began after them", name(furthest.0), name(source));
             let gap = Gap { start: furthest.1.end, end: Some(stream.start), cause, ..found_between((source, stream)) };
-            report.note_gap(format!("{}:{}", stream.identity, stream.start), gap, accounts);
+            report.note_gap(format!("{}:{}", stream.identity, stream.start), gap, contents);
         }
         if stream.end > furthest.1.end {
             furthest = (source, stream);
@@ -61,7 +61,7 @@ fn note_holes(readers: &[Reader], accounts: &ManifestContents, report: &mut Repo
     }
 }
 
-fn note_overlaps(readers: &[Reader], accounts: &ManifestContents, report: &mut Report) {
+fn note_overlaps(readers: &[Reader], contents: &ManifestContents, report: &mut Report) {
     for (place, &(one, ours)) in readers.iter().enumerate() {
         // A log that is truncated and then begins with the same bytes has several generations with one identity.
         for &(other, theirs) in readers[place + 1..].iter().filter(|(other, _)| name(other) != name(one)) {
@@ -72,7 +72,7 @@ fn note_overlaps(readers: &[Reader], accounts: &ManifestContents, report: &mut R
                 let gap = found_between((other, theirs));
                 let gap = Gap { kind: GapKind::Repeat, start: both.start, end: Some(both.end), cause, ..gap };
                 // Two sources may share streams on purpose, so one acknowledgement covers all that they share.
-                report.note_gap(names.join(" and "), gap, accounts);
+                report.note_gap(names.join(" and "), gap, contents);
             }
         }
     }

@@ -16,7 +16,7 @@ impl Verifier<'_> {
     pub(super) fn stranded_files(
         &self,
         partitions: &[Partition],
-        accounts: &ManifestContents,
+        contents: &ManifestContents,
     ) -> Result<Vec<Stranded>> {
         let (stores, root) = (&self.table.stores, &self.table.root);
         let backups = backups_in(stores, root)?;
@@ -25,7 +25,8 @@ impl Verifier<'_> {
         if backups.is_empty() {
             return Ok(stranded);
         }
-        let at_work: HashSet<_> = accounts.totals().filter(|it| !is_long_ago(it.booked)).map(|it| &it.ledger).collect();
+        let at_work: HashSet<_> =
+            contents.totals().filter(|it| !is_long_ago(it.added_at)).map(|it| &it.ledger).collect();
         for staging in staging_without_backup(stores, root)?.into_iter().filter(|it| !at_work.contains(&it.ledger)) {
             // Under ledger format 1, open files are in their partitions, with the writer's digits in their names.
             let in_use = partitions.iter().flat_map(|partition| &partition.in_use).map(|file| &file.path);

@@ -106,7 +106,7 @@ impl Calendar {
             // Steps follow the wall clock, whose offset may change inside a step.
             Some(start) => (start, self.last_reaching(self.rounded_up(start + self.offset_at(start)? + 1))?),
             None => {
-                let (start, end) = on_the_wall(&values)?;
+                let (start, end) = wall_clock_period(&values)?;
                 let (start, end) = (start.and_utc().timestamp(), end.and_utc().timestamp());
                 (start - self.offset_at(start - DAY)?, self.last_reaching(self.rounded_up(end))?)
             }
@@ -115,7 +115,7 @@ impl Calendar {
     }
 
     /// What decides the periods, in a form that can be compared.
-    pub fn essence(&self) -> (&str, &[Field], Zone) {
+    pub fn period_rules(&self) -> (&str, &[Field], Zone) {
         (self.paths.as_str(), &self.fields, self.zone)
     }
 
@@ -179,7 +179,7 @@ fn expression(tokens: &[Token]) -> Result<(Regex, Vec<Field>), Invalid> {
 
 /// The period in wall-clock time. A finer field counts only if all the coarser fields are there, since a folder of
 /// `%Y/%H` gets events all year.
-fn on_the_wall(values: &BTreeMap<Field, i64>) -> Option<(NaiveDateTime, NaiveDateTime)> {
+fn wall_clock_period(values: &BTreeMap<Field, i64>) -> Option<(NaiveDateTime, NaiveDateTime)> {
     let get = |field| values.get(&field).and_then(|&value| u32::try_from(value).ok());
     let year = i32::try_from(get(Field::Year).or(get(Field::ShortYear).map(|year| 2000 + year))?).ok()?;
     let months = |first, count| {
