@@ -35,7 +35,7 @@ impl Envelope {
     }
 
     /// The file's format if a later release wrote it, whatever else that release has put in the first line.
-    pub fn newer_format(&self, bytes: &[u8]) -> Option<u32> {
+    pub(crate) fn newer_format(&self, bytes: &[u8]) -> Option<u32> {
         self.split(bytes).0.first()?.parse().ok().filter(|&format| format > self.format)
     }
 

@@ -91,12 +91,12 @@ impl Contents {
     }
 
     /// Records what a source's appender has just synced. `end` is the number of the appender's next event.
-    pub fn note_appended(&mut self, segment: u64, length: u64, end: u64) {
+    pub(crate) fn note_appended(&mut self, segment: u64, length: u64, end: u64) {
         self.published.insert(segment);
         (self.appending, self.end) = (Some((segment, length)), Some(end));
     }
 
-    pub fn note_end_of_appending(&mut self) {
+    pub(crate) fn note_end_of_appending(&mut self) {
         (self.appending, self.end, self.is_listed) = (None, None, false);
     }
 
@@ -140,7 +140,7 @@ impl Contents {
         unpublished.chain(self.published.range(number..).next()).min().copied()
     }
 
-    pub fn whereabouts(&self, segment: u64) -> Whereabouts {
+    pub(crate) fn whereabouts(&self, segment: u64) -> Whereabouts {
         let unpublished = self.unpublished.values().find_map(|segments| segments.get(&segment)).cloned();
         let committed = self.appending.filter(|(current, _)| *current == segment).map(|(_, length)| length);
         unpublished.unwrap_or_else(|| Whereabouts { places: vec![self.folder.closed(segment)], committed })

@@ -114,7 +114,7 @@ impl Folder {
         self.0.join(&format!("{LINK}{ledger_id}"))
     }
 
-    pub fn linked_ledger(&self, ledger_id: &str) -> Result<Location> {
+    pub(crate) fn linked_ledger(&self, ledger_id: &str) -> Result<Location> {
         let link = self.link(ledger_id);
         Ok(Location::local(&fs::read_link(link.path()).with_context(|| format!("cannot read the link {link}"))?))
     }

@@ -21,7 +21,7 @@ pub fn first_line(format: u32) -> String {
 }
 
 /// The format that these bytes name at their start, if that line is intact.
-pub fn format_of(bytes: &[u8]) -> Option<u32> {
+pub(crate) fn format_of(bytes: &[u8]) -> Option<u32> {
     let format = str::from_utf8(bytes.split(|&byte| byte == b' ').nth(1)?).ok()?.parse().ok()?;
     bytes.starts_with(first_line(format).as_bytes()).then_some(format)
 }
@@ -170,7 +170,7 @@ impl<'a> Stored<'a> {
 }
 
 /// The name of a stored event's stream, and the tag of its lineage, which is empty if it has none.
-pub fn stream_and_tag(stored: &[u8]) -> (String, String) {
+pub(crate) fn stream_and_tag(stored: &[u8]) -> (String, String) {
     let text = String::from_utf8_lossy(stored);
     let is_tag = |tag: &str| tag.len() == TAG_DIGITS && tag.bytes().all(|digit| digit.is_ascii_hexdigit());
     let (stream, tag) = text.rsplit_once('\0').filter(|(_, tag)| is_tag(tag)).unwrap_or((&text, ""));

@@ -105,7 +105,10 @@ proptest! {
     #![proptest_config(weir_core::seeded::config())]
 
     #[test]
-    fn damage_costs_exactly_the_events_that_it_touches(events in events(), flips in vec((any::<Index>(), 1..=u8::MAX), 0..4)) {
+    fn damage_costs_exactly_the_events_that_it_touches(
+        events in events(),
+        flips in vec((any::<Index>(), 1..=u8::MAX), 0..4),
+    ) {
         let (intact, places) = encode(&events, NUMBER);
         let mut bytes = intact.clone();
         flips.iter().for_each(|(place, bits)| *place.get_mut(&mut bytes) ^= bits);
@@ -134,7 +137,11 @@ proptest! {
     }
 
     #[test]
-    fn any_bytes_between_records_are_skipped(events in events(), junk in vec(any::<u8>(), 0..100), at in any::<Index>()) {
+    fn any_bytes_between_records_are_skipped(
+        events in events(),
+        junk in vec(any::<u8>(), 0..100),
+        at in any::<Index>(),
+    ) {
         let (mut bytes, places) = encode(&events, NUMBER);
         let at = places.get(at.index(places.len() + 1)).map_or(bytes.len(), |place| place.start);
         bytes.splice(at..at, junk.iter().copied());

@@ -43,11 +43,11 @@ impl LedgerInstance {
     }
 
     /// Compares only the host's name and the folder, which a host keeps when it is installed again.
-    pub fn has_address_of(&self, other: &Self) -> bool {
+    pub(crate) fn has_address_of(&self, other: &Self) -> bool {
         (&self.host, &self.folder) == (&other.host, &other.folder)
     }
 
-    pub fn is_of_this_run(&self) -> bool {
+    pub(crate) fn is_of_this_run(&self) -> bool {
         self.run == *RUN
     }
 

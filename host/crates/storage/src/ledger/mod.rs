@@ -41,8 +41,10 @@ pub use quality::EventQuality;
 pub use snapshot::{FileId, FileRecord, Partitions, Position, Snapshot, Update};
 pub(crate) use snapshot::{FileState, WriterId};
 pub use staged::{Names, StagedFile};
-pub use stranded::{is_long_ago, staging_without_backup, stranded_files};
-pub use writer::{Checkpoint, Registration, Writer, staging_area};
+pub use stranded::stranded_files;
+pub(crate) use stranded::{is_long_ago, staging_without_backup};
+pub(crate) use writer::staging_area;
+pub use writer::{Checkpoint, Registration, Writer};
 
 pub type Result<T> = std::result::Result<T, LedgerError>;
 

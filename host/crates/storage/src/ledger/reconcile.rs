@@ -134,7 +134,7 @@ impl Ledger {
 
     /// Reads the ledger, or its backup under `root` if the backup is newer. This is for a reader that cannot wait for a
     /// flow to start and restore the ledger.
-    pub fn read_or_backup(&self, root: &Location, id: &str) -> Result<Option<Arc<Snapshot>>> {
+    pub(crate) fn read_or_backup(&self, root: &Location, id: &str) -> Result<Option<Arc<Snapshot>>> {
         // The backup is read first, so the ledger is older than the backup only if it was replaced by an old copy.
         let backup = Backups::of(&self.stores, root, id).newest()?.into_iter().find(|backup| backup.root == *root);
         let ledger = match self.exists()?.then(|| self.snapshot()) {

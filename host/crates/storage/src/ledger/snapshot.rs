@@ -260,7 +260,7 @@ impl Snapshot {
 
     /// The paths at which the file with this final name may be, in the order in which to look. Also returns the file's
     /// committed length, unless the file is closed.
-    pub fn whereabouts(&self, published: &Location) -> (Vec<Location>, Option<u64>) {
+    pub(crate) fn whereabouts(&self, published: &Location) -> (Vec<Location>, Option<u64>) {
         let file = self.files.values().find(|file| file.published == *published);
         let places = file.iter().flat_map(|file| &file.candidate_paths).chain([published]).cloned().collect();
         (places, file.filter(|file| !file.is_closed()).map(|file| file.length))

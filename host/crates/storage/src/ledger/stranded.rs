@@ -14,7 +14,7 @@ use crate::store::{Kind, Location, Stores};
 const SILENCE: Duration = Duration::from_secs(3 * 3600);
 
 /// Whether a running agent would have committed again since this time, which is in milliseconds since the epoch.
-pub fn is_long_ago(time: i64) -> bool {
+pub(crate) fn is_long_ago(time: i64) -> bool {
     now().saturating_sub(time) > SILENCE.as_millis() as i64
 }
 
@@ -39,7 +39,7 @@ pub fn stranded_files(stores: &Stores, root: &Location, backups: &[Backup]) -> R
 }
 
 /// The staging folder of a writer that has not left its ledger.
-pub struct Staging {
+pub(crate) struct Staging {
     pub ledger: String,
     /// The digits that the writer puts in the names of its files.
     pub digits: String,
@@ -48,7 +48,7 @@ pub struct Staging {
 }
 
 /// The staging folders of the ledgers that have no backup in the table.
-pub fn staging_without_backup(stores: &Stores, root: &Location) -> Result<Vec<Staging>> {
+pub(crate) fn staging_without_backup(stores: &Stores, root: &Location) -> Result<Vec<Staging>> {
     let (store, mut found) = (stores.of(root), Vec::new());
     let items = |folder: &Location| match store.items(folder) {
         Err(error) if error.kind == Kind::Forbidden => Ok(Vec::new()),

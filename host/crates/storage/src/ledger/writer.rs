@@ -352,6 +352,6 @@ impl Writer {
 
 /// A ledger's staging area, which holds its writers' staging folders and its backups. It is under the table's root so
 /// that a rename reaches the partitions, and under a name that Hive skips.
-pub fn staging_area(root: &Location, ledger_id: &str) -> Location {
+pub(crate) fn staging_area(root: &Location, ledger_id: &str) -> Location {
     root.join("_weir").join(ledger_id)
 }

@@ -48,7 +48,7 @@ impl ManifestContents {
         self.replaced.contains(path)
     }
 
-    pub fn is_retired(&self, path: &str) -> bool {
+    pub(crate) fn is_retired(&self, path: &str) -> bool {
         self.retired.contains_key(path)
     }
 
@@ -75,7 +75,7 @@ impl ManifestContents {
 
     /// For each ledger, the events in the files that its agents have added, including files that have been retired
     /// since.
-    pub fn events_added_by(&self) -> BTreeMap<&str, u64> {
+    pub(crate) fn events_added_by(&self) -> BTreeMap<&str, u64> {
         let mut sums = BTreeMap::new();
         for (ledger, events) in self.files().filter_map(|file| Some((file.ledger.as_deref()?, file.events))) {
             let sum: &mut u64 = sums.entry(ledger).or_default();

@@ -67,7 +67,7 @@ pub struct Acknowledged {
 
 impl Gap {
     /// `path` is below the table's root.
-    pub fn of_removed_file(path: &str, events: u64) -> Self {
+    pub(crate) fn of_removed_file(path: &str, events: u64) -> Self {
         Self {
             id: path.to_owned(),
             at: now(),

@@ -36,7 +36,7 @@ pub use queue::ManifestQueue;
 pub use reads::{Reads, Stream, Unit};
 pub use spans::Spans;
 pub use totals::{CommittedCounts, Counts, Share, Totals};
-pub use unpublished::UnpublishedEntry;
+pub(crate) use unpublished::UnpublishedEntry;
 
 use crate::store::{Location, StoreError};
 

@@ -58,7 +58,7 @@ impl ManifestQueue {
 
     /// Removes the entries that have been added to the table's manifest. An entry that has changed since
     /// [`Self::entries`] returned it stays in the queue.
-    pub fn remove_written(&self, table: &Location, entries: &[Entry]) {
+    pub(crate) fn remove_written(&self, table: &Location, entries: &[Entry]) {
         let mut tables = self.0.lock();
         let Some(waiting) = tables.get_mut(table) else { return };
         for entry in entries {

@@ -202,7 +202,8 @@ proptest! {
 
     #[test]
     fn entries_read_back_and_give_the_same_contents_in_any_order(
-        (entries, shuffled) in entries().prop_flat_map(|it| (Just(it.clone()), Just([&it[..], &it].concat()).prop_shuffle())),
+        (entries, shuffled) in entries()
+            .prop_flat_map(|it| (Just(it.clone()), Just([&it[..], &it].concat()).prop_shuffle())),
     ) {
         prop_assert_eq!(&decode(&encoding::encode(entries.clone())).unwrap(), &entries);
         prop_assert!(union(entries).into_entries().eq(union(shuffled).into_entries()));

@@ -103,8 +103,8 @@ impl AddAssign for Counts {
 }
 
 impl Share {
-    /// The range in which [`super::ManifestContents::events_added_by`] must lie for the ledger.
-    pub fn events_in_manifest(&self) -> RangeInclusive<u64> {
+    /// The range in which `ManifestContents::events_added_by` must lie for the ledger.
+    pub(crate) fn events_in_manifest(&self) -> RangeInclusive<u64> {
         let closed = self.written.saturating_sub(self.open);
         closed.saturating_sub(self.closing)..=closed
     }

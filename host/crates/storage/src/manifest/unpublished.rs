@@ -18,11 +18,11 @@ pub struct UnpublishedEntry {
 const MANY_RUNS: usize = 32;
 
 impl UnpublishedEntry {
-    pub fn add_bytes(&mut self, bytes: &[u8]) {
+    pub(crate) fn add_bytes(&mut self, bytes: &[u8]) {
         self.checksum = crc32c::crc32c_append(self.checksum, bytes);
     }
 
-    pub fn add_events(&mut self, batch: &Batch, events: &[u32], are_late: bool) {
+    pub(crate) fn add_events(&mut self, batch: &Batch, events: &[u32], are_late: bool) {
         self.events += events.len() as u64;
         self.late += if are_late { events.len() as u64 } else { 0 };
         let (lineage, lineage_runs) = (batch.lineage().cloned().unwrap_or_default(), &mut self.lineage_runs);

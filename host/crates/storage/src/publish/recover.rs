@@ -11,8 +11,8 @@ use super::{FilePublisher, copy_into};
 use crate::ledger::{FileId, FileRecord, FileState, LedgerError, Result};
 use crate::store::{Access, Kind, Location, Sealed, in_parallel};
 
-const ONE_USER: &str = "only the user who wrote a file can finish it. Run all of a ledger's agents as that user, or give \
-                        them one hdfs.proxyUser";
+const ONE_USER: &str = "only the user who wrote a file can finish it. Run all of a ledger's agents as that user, \
+                        or give them one hdfs.proxyUser";
 
 /// The path of a file that has exactly its committed bytes and its end mark. `None` if something has deleted the file.
 type Finished = Option<Location>;

@@ -70,7 +70,7 @@ impl Table {
 
     /// The first sink that could write in this folder below the root. `None` if the folder is not a partition of this
     /// table.
-    pub fn sink_of(&self, partition: &str) -> Option<&TableSink> {
+    pub(crate) fn sink_of(&self, partition: &str) -> Option<&TableSink> {
         self.sinks.iter().map(Arc::as_ref).find(|sink| sink.shape.is_partition(partition))
     }
 

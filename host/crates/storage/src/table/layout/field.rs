@@ -35,7 +35,7 @@ pub enum Token {
 
 pub const ANYTHING: Token = Token::Other("[^/]*");
 
-pub fn of_escape(letter: char) -> Vec<Token> {
+pub(crate) fn of_escape(letter: char) -> Vec<Token> {
     let spelt = |letters: &str| {
         let token = |it: char| if it.is_alphabetic() { of_escape(it) } else { vec![Token::Text(it.into())] };
         letters.chars().flat_map(token).collect()
@@ -66,7 +66,7 @@ pub fn of_escape(letter: char) -> Vec<Token> {
 }
 
 /// The tokens of a Java date pattern. Their text is as in the header's value, before it is escaped for a path.
-pub fn of_pattern(pattern: &str) -> Result<Vec<Token>, Invalid> {
+pub(crate) fn of_pattern(pattern: &str) -> Result<Vec<Token>, Invalid> {
     let invalid =
         |cause| Invalid::new(cause, "write a Java pattern such as yyyy-MM-dd, with other letters in single quotes");
     let Lexed { tokens: lexed, has_open_quote } = date_pattern::lex(pattern);

@@ -76,7 +76,8 @@ impl Router {
             }
         };
         millis.and_then(|millis| self.clock.moment(millis)).ok_or(
-            "the path has time escapes and the timestamp header is not a time (help: set it in milliseconds since 1970)",
+            "the path has time escapes and the timestamp header is not a time \
+             (help: set it in milliseconds since 1970)",
         )
     }
 

@@ -34,7 +34,8 @@ impl<'a> Requests<'a> {
         if partitions.is_empty() { Ok(()) } else { self.0.add(&Request { partitions }) }
     }
 
-    /// Gives each request's partitions to `record`, and then removes the request. One failure holds up no other request.
+    /// Gives each request's partitions to `record`, and then removes the request.
+    /// A request that fails holds up no other.
     pub fn take(&self, record: impl Fn(Vec<String>) -> Result<()>) -> Result<()> {
         let mut outcome = Ok(());
         for file in self.0.list()? {

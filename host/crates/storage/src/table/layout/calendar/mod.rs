@@ -115,7 +115,7 @@ impl Calendar {
     }
 
     /// What decides the periods, in a form that can be compared.
-    pub fn period_rules(&self) -> (&str, &[Field], Zone) {
+    pub(crate) fn period_rules(&self) -> (&str, &[Field], Zone) {
         (self.paths.as_str(), &self.fields, self.zone)
     }
 
