@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use weir_core::config::nearest;
 use weir_core::event::Batch;
-use weir_wasm::chain::{Chain, Outcome, Reach};
+use weir_wasm::chain::{Chain, ModuleLocation, SwapOutcome};
 
 use super::Agent;
 use super::control::{Caller, Shadow};
-use super::member::Member;
+use super::runner::FlowRunner;
 use crate::flow::Flow;
 use crate::topology::PlannedSource;
 
@@ -23,7 +23,7 @@ pub struct Source {
     pub chain: Chain,
     /// Whether the source reads a durable channel that another of the agent's flows fills.
     pub is_relay: bool,
-    member: Arc<Member>,
+    runner: Arc<FlowRunner>,
 }
 
 impl Source {
@@ -33,34 +33,34 @@ impl Source {
             let source = flow.plan().sources.iter().find(|it| it.name == self.name)?;
             Some(flow.plan().trial_destinations(source, batch))
         };
-        self.member.with_flow(of_flow).flatten().unwrap_or_default()
+        self.runner.with_flow(of_flow).flatten().unwrap_or_default()
     }
 }
 
 impl Agent {
-    pub(super) fn swap(&self, name: &str, module: &str, is_forced: bool) -> Result<Outcome> {
+    pub(super) fn swap(&self, name: &str, module: &str, is_forced: bool) -> Result<SwapOutcome> {
         let _changing = self.changing.lock();
         let (source, name) = self.find(name)?;
         source.chain.swap(&name, module, (!is_forced).then_some(&|batch| source.destinations(batch)))
     }
 
-    pub(super) fn rollback(&self, name: &str) -> Result<Outcome> {
+    pub(super) fn rollback(&self, name: &str) -> Result<SwapOutcome> {
         let _changing = self.changing.lock();
         let (source, name) = self.find(name)?;
         source.chain.rollback(&name)
     }
 
-    pub(super) fn shadow(&self, request: &Shadow, caller: &Caller) -> Result<Outcome> {
+    pub(super) fn shadow(&self, request: &Shadow, caller: &Caller) -> Result<SwapOutcome> {
         let (source, name) = self.find(&request.name)?;
-        let is_running = || !source.member.has_ended() && !self.is_stopping();
+        let is_running = || !source.runner.has_ended() && !self.is_stopping();
         let (mut started, mut reported, mut is_interrupted) = (None, None::<Instant>, false);
-        let goes_on = |outcome: &Outcome| {
+        let goes_on = |outcome: &SwapOutcome| {
             let lasted = started.get_or_insert_with(Instant::now).elapsed();
             if reported.is_none_or(|at| at.elapsed() >= REPORT_EVERY) {
                 reported = Some(Instant::now());
                 is_interrupted |= caller.report(outcome).is_err();
             }
-            is_interrupted |= caller.has_had_enough();
+            is_interrupted |= caller.has_hung_up();
             let events = outcome.trial.as_ref().map_or(0, |report| report.events);
             let is_done = request.time.is_some_and(|it| lasted >= it) || request.events.is_some_and(|it| events >= it);
             !is_done && !is_interrupted && is_running()
@@ -78,9 +78,9 @@ impl Agent {
     }
 
     /// Swaps in each module whose file has changed, if the module passes its trial.
-    pub(super) fn follow_modules(&self, reach: Reach) {
+    pub(super) fn follow_modules(&self, location: ModuleLocation) {
         for source in self.sources() {
-            for offer in source.chain.changed_modules(reach) {
+            for offer in source.chain.changed_modules(location) {
                 let _changing = self.changing.lock();
                 // Look the source up again, since a reload may have restarted its flow before the lock was taken.
                 if let Some(source) = self.sources().into_iter().find(|it| it.name == source.name) {
@@ -109,17 +109,17 @@ impl Agent {
     }
 
     pub(super) fn sources(&self) -> Vec<Source> {
-        let of_member = |member: Arc<Member>| {
+        let of_runner = |runner: Arc<FlowRunner>| {
             let source = |PlannedSource { name, plan, chain, is_relay, .. }: &PlannedSource| Source {
                 name: name.clone(),
                 reads: plan.describe().reads,
                 chain: chain.clone(),
                 is_relay: *is_relay,
-                member: member.clone(),
+                runner: runner.clone(),
             };
-            member.with_flow(|flow| Vec::from_iter(flow.plan().sources.iter().map(source))).unwrap_or_default()
+            runner.with_flow(|flow| Vec::from_iter(flow.plan().sources.iter().map(source))).unwrap_or_default()
         };
-        self.members().into_iter().flat_map(of_member).collect()
+        self.runners().into_iter().flat_map(of_runner).collect()
     }
 
     /// Finds an interceptor by a name such as `r1.i1`, or `i1` if that is unique. Returns its source and its full name.

@@ -12,7 +12,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(5);
 
 /// How long a call must hang before it is logged. A call with a deadline has usually failed by then, with a better
 /// message.
-const PATIENCE_SECONDS: u64 = 60;
+const LOG_AFTER_SECONDS: u64 = 60;
 
 pub struct Hangs {
     looked: Instant,
@@ -31,7 +31,7 @@ impl Hangs {
         }
         self.looked = Instant::now();
         let problems = agent.metrics().problems.into_iter();
-        let hangs = problems.filter(|it| it.kind == ProblemKind::Hang && it.seconds >= PATIENCE_SECONDS);
+        let hangs = problems.filter(|it| it.kind == ProblemKind::Hang && it.seconds >= LOG_AFTER_SECONDS);
         let causes: BTreeMap<_, _> = hangs.map(|it| (it.part.or(it.flow).unwrap_or_default(), it.cause)).collect();
         self.faults.extract_if(.., |place, _| !causes.contains_key(place)).for_each(|(_, fault)| fault.clear());
         for (place, cause) in causes {

@@ -3,22 +3,22 @@
 //! Swaps and reloads happen one at a time. An agent that follows its sources stops when any flow ends with an error, so
 //! that it never looks healthy without all its flows.
 
-mod blueprint;
+mod agent_plan;
 pub mod control;
 mod guests;
 mod hangs;
-mod member;
+mod metrics;
 mod monitoring;
 pub mod overview;
 mod page;
 mod prometheus;
 mod reload;
 mod requests;
+mod runner;
 mod signals;
 mod status;
 mod systemd;
 mod tap;
-mod vitals;
 mod watch;
 mod web;
 
@@ -29,16 +29,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use crossbeam_channel::{Receiver, Sender};
 use hangs::Hangs;
-use member::Member;
 use parking_lot::Mutex;
 use reload::Current;
+use runner::FlowRunner;
 use weir_core::config::Section;
 use weir_core::fault::Fault;
 use weir_core::os::heap::Trimmer;
 
 use self::control::Identity;
-use crate::flow::{Flow, Handoff, Mode, Tally, Totals};
-pub use blueprint::{Blueprint, ComponentKeys};
+use crate::flow::{EventCounts, Flow, Handoff, Mode, SharedState};
+pub use agent_plan::{AgentPlan, ComponentKeys};
 pub use monitoring::Monitor;
 pub use signals::{note_hangups, stop_on_signals};
 pub use watch::WatchedFiles;
@@ -48,7 +48,7 @@ pub use web::{Web, WebAddress};
 const TICK: Duration = Duration::from_millis(100);
 
 /// The settings that stay the same for an agent's whole life.
-pub struct Charter {
+pub struct AgentOptions {
     pub identity: Identity,
     /// Identifies this agent in a ledger. The id stays the same across restarts.
     pub ledger_identity: String,
@@ -60,12 +60,12 @@ pub struct Charter {
 
 /// Reads and checks the configuration again. Before the check, the given function is called with the sources' keys, so
 /// that protective guests can go live even if the check fails.
-pub type Replan = Box<dyn Fn(&mut dyn FnMut(&[Section])) -> Result<Blueprint> + Send + Sync>;
+pub type Replan = Box<dyn Fn(&mut dyn FnMut(&[Section])) -> Result<AgentPlan> + Send + Sync>;
 
 pub struct Agent {
-    charter: Charter,
+    options: AgentOptions,
     started: Instant,
-    members: Mutex<Vec<Arc<Member>>>,
+    runners: Mutex<Vec<Arc<FlowRunner>>>,
     /// Held throughout a swap or a reload, including its trial, so that changes happen one at a time.
     changing: Mutex<Current>,
     /// Held while a reload stops and starts flows, so that a stopped flow is not mistaken for the end of the agent.
@@ -75,40 +75,40 @@ pub struct Agent {
     /// Keeps a refused reload in the log, because the next start would meet the same configuration.
     reload_fault: Fault,
     /// The committed counts of the flows that reloads have ended.
-    past: Mutex<Tally>,
-    totals: Totals,
+    past: Mutex<EventCounts>,
+    totals: SharedState,
     /// The values that are redacted from the agent's metrics.
     secrets: Mutex<Vec<String>>,
     /// Signalled when a flow ends, to wake [`Self::wait`].
-    bell: (Sender<()>, Receiver<()>),
+    flow_ended: (Sender<()>, Receiver<()>),
 }
 
 impl Agent {
     /// Opens every flow and locks the sources' state, without reading any events.
-    pub fn open(charter: Charter, blueprint: Blueprint) -> Result<Arc<Self>> {
+    pub fn open(options: AgentOptions, agent_plan: AgentPlan) -> Result<Arc<Self>> {
         weir_core::os::descriptors::raise_limit();
-        let (started, Blueprint { flows, context, keys, logs }) = (Instant::now(), blueprint);
+        let (started, AgentPlan { flows, context, keys, logs }) = (Instant::now(), agent_plan);
         logs.check()?;
         logs.catch_up()?;
-        let (totals, secrets) = (Totals::default(), keys.secrets().to_vec());
+        let (totals, secrets) = (SharedState::default(), keys.secrets().to_vec());
         let routes = reload::routes(&flows);
-        let open = |plan| Member::open(plan, &mut Handoff::default(), &context, &charter, &totals);
-        let members = flows.into_iter().map(open).collect::<Result<Vec<_>>>()?;
+        let open = |plan| FlowRunner::open(plan, &mut Handoff::default(), &context, &options, &totals);
+        let runners = flows.into_iter().map(open).collect::<Result<Vec<_>>>()?;
         let refusals: Vec<_> = routes.iter().filter_map(|(chain, route)| chain.resume(route)).collect();
         routes.iter().for_each(|(chain, route)| chain.remember(route));
         logs.note_start();
         let agent = Arc::new(Self {
-            reload_fault: Fault::new(&charter.identity.agent),
-            charter,
+            reload_fault: Fault::new(&options.identity.agent),
+            options,
             started,
-            members: Mutex::new(members),
+            runners: Mutex::new(runners),
             changing: Mutex::new(Current { context, keys, logs }),
             restarting: Mutex::default(),
             reload_refusal: Mutex::default(),
             past: Mutex::default(),
             totals,
             secrets: Mutex::default(),
-            bell: crossbeam_channel::bounded(1),
+            flow_ended: crossbeam_channel::bounded(1),
         });
         agent.keep_secrets(&secrets);
         refusals.into_iter().for_each(|refusal| agent.note_refused_reload(&anyhow!(refusal)));
@@ -120,7 +120,7 @@ impl Agent {
     pub fn start<T>(&self, serve: impl FnOnce() -> T) -> T {
         let _no_change = self.changing.lock();
         let server = serve();
-        self.members().iter().for_each(|member| member.start(&self.bell.0));
+        self.runners().iter().for_each(|runner| runner.start(&self.flow_ended.0));
         server
     }
 
@@ -130,22 +130,22 @@ impl Agent {
         let (mut errors, mut has_said_stopping) = (Vec::new(), false);
         loop {
             if let Some(_no_restart) = self.restarting.try_lock() {
-                let members = self.members();
-                let is_over = members.iter().all(|member| member.has_ended());
-                errors.extend(members.iter().filter_map(|member| member.take_error()));
+                let runners = self.runners();
+                let is_over = runners.iter().all(|runner| runner.has_ended());
+                errors.extend(runners.iter().filter_map(|runner| runner.take_error()));
                 if is_over {
                     break;
                 }
             }
             // An agent that has lost a flow must not look healthy.
-            if !errors.is_empty() && matches!(self.charter.mode, Mode::Follow) {
-                self.charter.stop.store(true, Ordering::Relaxed);
+            if !errors.is_empty() && matches!(self.options.mode, Mode::Follow) {
+                self.options.stop.store(true, Ordering::Relaxed);
             }
-            if matches!(self.charter.mode, Mode::Drain { .. }) {
+            if matches!(self.options.mode, Mode::Drain { .. }) {
                 self.seal_filled_channels();
             }
             if self.is_stopping() {
-                self.members().iter().for_each(|member| member.ask_to_stop());
+                self.runners().iter().for_each(|runner| runner.ask_to_stop());
                 if !std::mem::replace(&mut has_said_stopping, true) {
                     systemd::say_stopping();
                     tracing::info!("stopping: publishing what has been read. Another signal exits at once");
@@ -154,10 +154,10 @@ impl Agent {
             hangs.look_at(self);
             heap.tick();
             tick();
-            self.bell.1.recv_timeout(TICK).ok();
+            self.flow_ended.1.recv_timeout(TICK).ok();
         }
         // Keep a reload from starting a flow while the process exits.
-        self.charter.stop.store(true, Ordering::Relaxed);
+        self.options.stop.store(true, Ordering::Relaxed);
         self.changing.lock().logs.note_stop();
         errors.iter().skip(1).for_each(|error| tracing::error!("{error:#}"));
         errors.into_iter().next().map_or(Ok(()), Err)
@@ -165,22 +165,22 @@ impl Agent {
 
     /// In a drain, lets the flow that reads a durable channel finish once no running flow fills that channel.
     fn seal_filled_channels(&self) {
-        let members = self.members();
-        let running = || members.iter().filter(|member| !member.has_ended());
+        let runners = self.runners();
+        let running = || runners.iter().filter(|runner| !runner.has_ended());
         let is_filling =
             |channel: &str| running().any(|it| it.with_flow(|flow| flow.plan().fills(channel)) == Some(true));
-        for member in running() {
-            let exit = member.with_flow(|flow| flow.plan().exit().map(str::to_owned)).flatten();
+        for runner in running() {
+            let exit = runner.with_flow(|flow| flow.plan().exit().map(str::to_owned)).flatten();
             if exit.is_some_and(|channel| !is_filling(&channel)) {
-                member.with_flow(Flow::seal);
+                runner.with_flow(Flow::seal);
             }
         }
     }
 
     /// The counts that have been committed since the agent started.
-    pub fn tally(&self) -> Tally {
+    pub fn committed(&self) -> EventCounts {
         let mut tally = *self.past.lock();
-        self.each_flow(|flow| tally += flow.outer_tally());
+        self.each_flow(|flow| tally += flow.committed_without_relays());
         tally
     }
 
@@ -190,14 +190,14 @@ impl Agent {
 
     /// Calls `read` with each flow. A reload cannot restart a flow during the call.
     pub fn each_flow<T>(&self, mut read: impl FnMut(&Flow) -> T) -> Vec<T> {
-        self.members().iter().filter_map(|member| member.with_flow(&mut read)).collect()
+        self.runners().iter().filter_map(|runner| runner.with_flow(&mut read)).collect()
     }
 
-    fn members(&self) -> Vec<Arc<Member>> {
-        self.members.lock().clone()
+    fn runners(&self) -> Vec<Arc<FlowRunner>> {
+        self.runners.lock().clone()
     }
 
     fn is_stopping(&self) -> bool {
-        self.charter.stop.load(Ordering::Relaxed)
+        self.options.stop.load(Ordering::Relaxed)
     }
 }

@@ -61,8 +61,8 @@ fn answer(agent: &Agent, request: &Request) -> Response {
 impl Agent {
     fn flume_metrics(&self) -> FlumeMetrics {
         let mut metrics = FlumeMetrics::default();
-        for member in self.members() {
-            member.with_flow(|flow| metrics.add(flow, member.started_ms));
+        for runner in self.runners() {
+            runner.with_flow(|flow| metrics.add(flow, runner.started_ms));
         }
         metrics
     }

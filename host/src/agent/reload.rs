@@ -15,9 +15,9 @@ use weir_wasm::chain::{Chain, Successor};
 
 use super::control::Reloaded;
 use super::guests::Source;
-use super::member::Member;
+use super::runner::FlowRunner;
 use super::systemd::Reloading;
-use super::{Agent, Blueprint, ComponentKeys, TICK};
+use super::{Agent, AgentPlan, ComponentKeys, TICK};
 use crate::connector::component::Context;
 use crate::flow::{Flow, Handoff};
 use crate::topology::{ChannelLogs, FlowPlan, PlannedSource};
@@ -30,25 +30,25 @@ pub struct Current {
 }
 
 /// New interceptors that will replace those of a source's chain once the reload is accepted.
-struct Succession {
+struct ChainUpdate {
     source: Source,
     next: Successor,
 }
 
 impl Agent {
     pub(super) fn reload(&self, is_forced: bool) -> Result<Reloaded> {
-        let replan = self.charter.replan.as_ref().context("a drain does not reload its configuration")?;
+        let replan = self.options.replan.as_ref().context("a drain does not reload its configuration")?;
         let mut current = self.changing.lock();
         let _reloading = Reloading::begin(self);
         let (sources, mut new_keys, mut protected) = (self.sources(), Vec::new(), Vec::new());
         sources.iter().for_each(|source| source.chain.withdraw_reload());
-        let blueprint = replan(&mut |keys| {
+        let agent_plan = replan(&mut |keys| {
             let is_changed =
                 |source: &&Source| keys.iter().any(|it| it.name() == source.name && source.chain.protect(it));
             protected = sources.iter().filter(is_changed).map(|source| source.name.clone()).collect();
             new_keys = keys.to_vec();
         });
-        let reloaded = blueprint.and_then(|blueprint| self.change_to(blueprint, &mut current, protected, is_forced));
+        let reloaded = agent_plan.and_then(|agent_plan| self.change_to(agent_plan, &mut current, protected, is_forced));
         match &reloaded {
             Ok(reloaded) => {
                 *self.reload_refusal.lock() = None;
@@ -71,56 +71,56 @@ impl Agent {
     /// Applies a checked plan. `swapped` names the sources whose protective guests have already changed.
     fn change_to(
         &self,
-        blueprint: Blueprint,
+        agent_plan: AgentPlan,
         current: &mut Current,
         mut swapped: Vec<String>,
         is_forced: bool,
     ) -> Result<Reloaded> {
-        let Blueprint { mut flows, context, keys, logs } = blueprint;
+        let AgentPlan { mut flows, context, keys, logs } = agent_plan;
         self.keep_secrets(keys.secrets());
-        let successions = self.keep_chains(&mut flows, is_forced)?;
+        let updates = self.keep_chains(&mut flows, is_forced)?;
         let routes = routes(&flows);
 
-        let members = self.members();
+        let runners = self.runners();
         let stays = |plan: &FlowPlan| {
-            let is_alike = |flow: &Flow| flow.judges_like(plan) && flow.plan().has_folders_of(plan);
-            members.iter().any(|it| it.name == plan.name && it.with_flow(is_alike) != Some(false))
+            let is_alike = |flow: &Flow| flow.has_completeness_rules_of(plan) && flow.plan().has_folders_of(plan);
+            runners.iter().any(|it| it.name == plan.name && it.with_flow(is_alike) != Some(false))
                 && keys.have_same_flow(&current.keys, plan)
         };
         let (same, changed): (Vec<_>, Vec<_>) = flows.into_iter().partition(stays);
         let (staying, ending): (Vec<_>, Vec<_>) =
-            members.into_iter().partition(|member| same.iter().any(|plan| plan.name == member.name));
+            runners.into_iter().partition(|runner| same.iter().any(|plan| plan.name == runner.name));
 
         let _restarting = self.restarting.lock();
         ensure!(!self.is_stopping(), "the agent is stopping");
         let is_unchanged = |source: &str| keys.have_same_source(&current.keys, source);
         let (mut handoff, mut old_plans) = (Handoff::default(), Vec::new());
         self.end(&ending);
-        for (plan, sources) in ending.iter().filter_map(|member| member.close()) {
+        for (plan, sources) in ending.iter().filter_map(|runner| runner.close()) {
             handoff.receive(&plan, sources, is_unchanged);
             old_plans.push(plan);
         }
         handoff.keep_for(&changed);
         let old_homes: Vec<_> = old_plans.iter().map(FlowPlan::home_pattern).collect();
         let mut opened = Vec::new();
-        let open = |plan| self.open_flow(plan, &mut handoff, &context).map(|member| opened.push(member));
+        let open = |plan| self.open_flow(plan, &mut handoff, &context).map(|runner| opened.push(runner));
         // The logs are checked only now, because only now is it known what the ended flows have left in them.
         let open_all = |()| changed.into_iter().try_for_each(open).context("a flow cannot start");
         if let Err(error) = logs.check().and_then(open_all) {
-            let closed = opened.iter().filter_map(|member| member.close());
+            let closed = opened.iter().filter_map(|runner| runner.close());
             closed.for_each(|(plan, sources)| handoff.receive(&plan, sources, is_unchanged));
             self.go_back(&staying, old_plans, handoff, current);
             return Err(error);
         }
         logs.note_start();
         let homes: Vec<_> =
-            opened.iter().filter_map(|member| member.with_flow(|it| it.plan().home_pattern())).collect();
+            opened.iter().filter_map(|runner| runner.with_flow(|it| it.plan().home_pattern())).collect();
         old_homes
             .iter()
             .filter(|home| home.is_local() && !homes.contains(home))
             .for_each(dead_letters::warn_if_left_in);
         let mut on_trial = Vec::new();
-        for Succession { source, next } in successions {
+        for ChainUpdate { source, next } in updates {
             swapped.retain(|name| *name != source.name);
             if source.chain.take_over(next) { &mut swapped } else { &mut on_trial }.push(source.name);
         }
@@ -134,7 +134,7 @@ impl Agent {
         self.launch(&staying, &opened);
         *current = Current { context, keys, logs };
 
-        let names = |members: &[Arc<Member>]| members.iter().map(|member| member.name.clone()).collect::<Vec<_>>();
+        let names = |runners: &[Arc<FlowRunner>]| runners.iter().map(|runner| runner.name.clone()).collect::<Vec<_>>();
         let (restarted, started) = names(&opened).into_iter().partition(|name| names(&ending).contains(name));
         let stopped = names(&ending).into_iter().filter(|name| !names(&opened).contains(name)).collect();
         Ok(Reloaded { swapped, on_trial, restarted, started, stopped })
@@ -142,8 +142,8 @@ impl Agent {
 
     /// Lets each source that still reads the same input keep its chain, and so its recent batches, even if its flow
     /// restarts. Changed interceptors get their trial here, unless their events now go somewhere else.
-    fn keep_chains(&self, flows: &mut [FlowPlan], is_forced: bool) -> Result<Vec<Succession>> {
-        let mut successions = Vec::new();
+    fn keep_chains(&self, flows: &mut [FlowPlan], is_forced: bool) -> Result<Vec<ChainUpdate>> {
+        let mut updates = Vec::new();
         for source in self.sources() {
             let is_same =
                 |planned: &PlannedSource| planned.name == source.name && planned.plan.describe().reads == source.reads;
@@ -154,46 +154,46 @@ impl Agent {
             if source.chain.differs_from(&next) {
                 let next =
                     source.chain.try_reloaded(&next, has_trial.then_some(&|batch| source.destinations(batch)))?;
-                successions.push(Succession { source, next });
+                updates.push(ChainUpdate { source, next });
             }
         }
-        Ok(successions)
+        Ok(updates)
     }
 
     /// Stops the flows and waits for them. A stopping flow retries nothing, so a failing sink delays this by one
     /// attempt at most.
-    fn end(&self, members: &[Arc<Member>]) {
-        members.iter().for_each(|member| member.ask_to_stop());
-        while !members.iter().all(|member| member.has_ended()) {
+    fn end(&self, runners: &[Arc<FlowRunner>]) {
+        runners.iter().for_each(|runner| runner.ask_to_stop());
+        while !runners.iter().all(|runner| runner.has_ended()) {
             thread::sleep(TICK / 10);
         }
-        members.iter().filter_map(|member| member.take_error()).for_each(|error| tracing::warn!("{error:#}"));
-        members
+        runners.iter().filter_map(|runner| runner.take_error()).for_each(|error| tracing::warn!("{error:#}"));
+        runners
             .iter()
-            .filter_map(|member| member.with_flow(Flow::outer_tally))
+            .filter_map(|runner| runner.with_flow(Flow::committed_without_relays))
             .for_each(|tally| *self.past.lock() += tally);
     }
 
-    fn go_back(&self, staying: &[Arc<Member>], plans: Vec<FlowPlan>, mut handoff: Handoff, current: &Current) {
+    fn go_back(&self, staying: &[Arc<FlowRunner>], plans: Vec<FlowPlan>, mut handoff: Handoff, current: &Current) {
         handoff.keep_for(&plans);
         let reopen = |plan: FlowPlan| {
             let name = plan.name.clone();
-            self.open_flow(plan, &mut handoff, &current.context).unwrap_or_else(|error| Member::failed(name, error))
+            self.open_flow(plan, &mut handoff, &current.context).unwrap_or_else(|error| FlowRunner::failed(name, error))
         };
         let reopened: Vec<_> = plans.into_iter().map(reopen).collect();
         self.launch(staying, &reopened);
     }
 
-    fn open_flow(&self, plan: FlowPlan, handoff: &mut Handoff, context: &Context) -> Result<Arc<Member>> {
-        Member::open(plan, handoff, context, &self.charter, &self.totals)
+    fn open_flow(&self, plan: FlowPlan, handoff: &mut Handoff, context: &Context) -> Result<Arc<FlowRunner>> {
+        FlowRunner::open(plan, handoff, context, &self.options, &self.totals)
     }
 
-    fn launch(&self, staying: &[Arc<Member>], opened: &[Arc<Member>]) {
-        let mut members = [staying, opened].concat();
-        members.sort_by(|one, other| one.name.cmp(&other.name));
-        *self.members.lock() = members;
+    fn launch(&self, staying: &[Arc<FlowRunner>], opened: &[Arc<FlowRunner>]) {
+        let mut runners = [staying, opened].concat();
+        runners.sort_by(|one, other| one.name.cmp(&other.name));
+        *self.runners.lock() = runners;
         self.totals.forget_unused();
-        opened.iter().filter(|member| !member.has_ended()).for_each(|member| member.start(&self.bell.0));
+        opened.iter().filter(|runner| !runner.has_ended()).for_each(|runner| runner.start(&self.flow_ended.0));
     }
 }
 

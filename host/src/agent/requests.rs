@@ -11,7 +11,7 @@ impl Agent {
     /// Answers one request. Each call runs on its own thread, and may block.
     pub fn answer(&self, request: Request, caller: &Caller) -> Result<Value> {
         Ok(match request {
-            Request::Identify => to_value(&self.charter.identity)?,
+            Request::Identify => to_value(&self.options.identity)?,
             Request::Status => to_value(self.status())?,
             Request::AgentMetrics => to_value(self.metrics())?,
             Request::Swap { name, module, force } => to_value(self.swap(&name, &module, force)?)?,

@@ -2,27 +2,27 @@
 
 use super::Agent;
 use super::control::{FaultStatus, FlowStatus, Status};
-use super::member::Member;
+use super::runner::FlowRunner;
 use crate::flow::Flow;
 
 impl Agent {
     pub fn status(&self) -> Status {
-        let (members, refusal) = (self.members(), self.reload_refusal.lock().clone());
+        let (runners, refusal) = (self.runners(), self.reload_refusal.lock().clone());
         Status {
-            identity: self.charter.identity.clone(),
+            identity: self.options.identity.clone(),
             uptime_seconds: self.uptime().as_secs(),
             refused_reload: refusal.map(|(message, at)| FaultStatus { message, seconds: at.elapsed().as_secs() }),
-            flows: members.iter().filter_map(|member| member.with_flow(|flow| flow_status(member, flow))).collect(),
+            flows: runners.iter().filter_map(|runner| runner.with_flow(|flow| flow_status(runner, flow))).collect(),
         }
     }
 }
 
-fn flow_status(member: &Member, flow: &Flow) -> FlowStatus {
+fn flow_status(runner: &FlowRunner, flow: &Flow) -> FlowStatus {
     let is_free = flow.sources_are_free();
     FlowStatus {
-        name: member.name.clone(),
-        uptime_seconds: member.started.elapsed().as_secs(),
-        tally: flow.tally(),
+        name: runner.name.clone(),
+        uptime_seconds: runner.started.elapsed().as_secs(),
+        tally: flow.committed(),
         backlog: is_free.then(|| flow.backlog()),
         faults: flow.faults().map(|(message, lasted)| FaultStatus { message, seconds: lasted.as_secs() }).collect(),
         unfinished_lines: if is_free { flow.unfinished_lines() } else { Vec::new() },

@@ -8,12 +8,12 @@ use std::thread;
 
 use anyhow::{Context, Result};
 use weir_core::debounce::Debounce;
-use weir_wasm::chain::Reach;
+use weir_wasm::chain::ModuleLocation;
 
 use super::{Agent, TICK};
 
 /// Half a configuration may well be valid, so a configuration must stay unchanged for more polls than a module.
-const QUIET_LOOKS: u32 = 5;
+const QUIET_POLLS: u32 = 5;
 
 /// The configuration files, with the state that they had before they were read.
 pub struct WatchedFiles(Vec<(Box<Path>, Debounce)>);
@@ -26,8 +26,8 @@ impl WatchedFiles {
 
     /// Returns true once for each change, when all the files have stopped changing.
     fn have_changed(&mut self) -> bool {
-        let changes = self.0.iter_mut().map(|(file, debounce)| debounce.has_changed(file, QUIET_LOOKS));
-        changes.filter(|has_changed| *has_changed).count() > 0 && self.0.iter().all(|(_, it)| it.is_quiet(QUIET_LOOKS))
+        let changes = self.0.iter_mut().map(|(file, debounce)| debounce.has_changed(file, QUIET_POLLS));
+        changes.filter(|has_changed| *has_changed).count() > 0 && self.0.iter().all(|(_, it)| it.is_quiet(QUIET_POLLS))
     }
 }
 
@@ -40,10 +40,10 @@ impl Agent {
                 // A refusal has already been logged, and shows in the status.
                 agent.reload(false).ok();
             }
-            agent.follow_modules(Reach::Local);
+            agent.follow_modules(ModuleLocation::Local);
             agent.follow_unfinished_changes();
         })?;
-        self.repeat("watch-hdfs", |agent| agent.follow_modules(Reach::Remote))
+        self.repeat("watch-hdfs", |agent| agent.follow_modules(ModuleLocation::Remote))
     }
 
     pub(super) fn repeat(self: &Arc<Self>, name: &str, mut look: impl FnMut(&Self) + Send + 'static) -> Result<()> {

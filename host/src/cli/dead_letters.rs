@@ -14,7 +14,7 @@ use super::target::Target;
 use super::{count, plain};
 use crate::agent::control::{Client, Request};
 use crate::agent::stop_on_signals;
-use crate::flow::{Flow, Handoff, Mode, Replay, Report, Totals};
+use crate::flow::{Flow, Handoff, Mode, Replay, ReplayReport, SharedState};
 use crate::topology::FlowPlan;
 
 const SHOWN: u64 = 20;
@@ -134,11 +134,12 @@ fn write_letter(letter: &Letter, out: &mut dyn Write) -> Result<()> {
 }
 
 fn replay(arguments: &Arguments, replay: &Replay) -> Result<()> {
-    let reports: Vec<Report> = match arguments.access()? {
+    let reports: Vec<ReplayReport> = match arguments.access()? {
         Access::Running(client) => client.ask(&Request::Replay(replay.clone()))?,
         Access::Stopped(configuration) => replay_alone(&configuration, replay)?,
     };
-    let mut total = Report { replayed: reports.iter().map(|report| report.replayed).sum(), ..Report::default() };
+    let mut total =
+        ReplayReport { replayed: reports.iter().map(|report| report.replayed).sum(), ..ReplayReport::default() };
     total.left.extend(reports.into_iter().flat_map(|report| report.left));
     let mut out = io::stdout().lock();
     if arguments.json {
@@ -177,13 +178,13 @@ fn replay(arguments: &Arguments, replay: &Replay) -> Result<()> {
 
 const AT_HELP: &str = "--at names where they enter, which cannot be after a mask that they have not passed. What a source refused for its size is cut short";
 
-fn replay_alone(configuration: &Configuration, replay: &Replay) -> Result<Vec<Report>> {
+fn replay_alone(configuration: &Configuration, replay: &Replay) -> Result<Vec<ReplayReport>> {
     let stop = stop_on_signals()?;
     let (planned, state) = super::run::Claim::on(configuration)?.plan()?;
     planned.verdict(false).inspect_err(|_| planned.log_problems())?;
     let (identity, mode) =
         (state.as_ref().map_or("", |it| &it.identity), Mode::Drain { give_up_after: Duration::from_secs(30) });
-    let shared = Totals::default();
+    let shared = SharedState::default();
     let replay_in = |plan: FlowPlan| {
         plan.open_sinks()?;
         let sources = Handoff::default().sources_for(&plan, mode)?;

@@ -9,11 +9,11 @@ use tracing::Level;
 use weir_core::config::{Agent, Problem, Problems, Request, Severity, Zone};
 use weir_storage::store::HadoopConf;
 use weir_wasm::chain::Loader;
-use weir_wasm::sandbox::{Facts, Sandbox};
+use weir_wasm::sandbox::{AgentInfo, Sandbox};
 
 use super::state::State;
 use super::{count, logging};
-use crate::agent::{Blueprint, ComponentKeys, Replan};
+use crate::agent::{AgentPlan, ComponentKeys, Replan};
 use crate::connector::component::Context;
 use crate::topology::{self, ChannelLogs, FlowPlan, SavedConfiguration};
 
@@ -128,8 +128,8 @@ impl Loaded {
     /// including swaps.
     pub fn plan(self, state: Option<&Path>) -> Result<Planned> {
         let Some(agent) = &self.agent else { return Ok(self.plan_with(None)) };
-        let facts = Facts { agent: agent.name.clone(), zone: self.context.zone };
-        let sandbox = Sandbox::new(facts, state.map(|folder| folder.join("compiled")))?;
+        let agent_info = AgentInfo { agent: agent.name.clone(), zone: self.context.zone };
+        let sandbox = Sandbox::new(agent_info, state.map(|folder| folder.join("compiled")))?;
         let loader = Loader::new(sandbox, self.context.hadoop.clone());
         Ok(self.plan_with(Some(state.into_iter().fold(loader, Loader::keeping_state_in))))
     }
@@ -154,8 +154,8 @@ impl Planned {
         Ok(self)
     }
 
-    pub fn into_blueprint(self) -> Blueprint {
-        Blueprint { flows: self.flows, context: self.context, keys: self.keys, logs: self.logs }
+    pub fn into_agent_plan(self) -> AgentPlan {
+        AgentPlan { flows: self.flows, context: self.context, keys: self.keys, logs: self.logs }
     }
 
     /// Returns a function that plans this agent again, for reloads. The only errors that it tolerates are those that
@@ -179,7 +179,7 @@ impl Planned {
             let has_no_new_error = planned.errors().all(|error| skipped.contains(&error.key));
             planned.verdict(has_no_new_error).map_err(|verdict| anyhow!("{verdict}{errors}"))?;
             planned.log_problems();
-            Ok(planned.into_blueprint())
+            Ok(planned.into_agent_plan())
         })
     }
 

@@ -5,16 +5,16 @@ use std::io::{self, Write};
 use anyhow::{Result, bail};
 use indicatif::HumanCount;
 use weir_core::text::escape::quoted;
-use weir_wasm::chain::{Outcome, Report};
+use weir_wasm::chain::{SwapOutcome, TrialReport};
 
 use super::count;
 
 /// Returns the answer unchanged. With `--json`, a failed request is also printed as a refusal, so that scripts always
 /// get JSON.
-pub fn or_refusal(answer: Result<Outcome>, interceptor: &str, module: &str, as_json: bool) -> Result<Outcome> {
+pub fn or_refusal(answer: Result<SwapOutcome>, interceptor: &str, module: &str, as_json: bool) -> Result<SwapOutcome> {
     if let (Err(error), true) = (&answer, as_json) {
         let [interceptor, module, digest] = [interceptor, module, ""].map(str::to_owned);
-        let outcome = Outcome {
+        let outcome = SwapOutcome {
             interceptor,
             module,
             digest,
@@ -29,7 +29,7 @@ pub fn or_refusal(answer: Result<Outcome>, interceptor: &str, module: &str, as_j
 }
 
 /// Prints the outcome, and fails if the module was refused.
-pub fn show(outcome: &Outcome, as_json: bool) -> Result<()> {
+pub fn show(outcome: &SwapOutcome, as_json: bool) -> Result<()> {
     let mut out = io::stdout().lock();
     let printed = if as_json { writeln!(out, "{}", serde_json::to_string(outcome)?) } else { write(outcome, &mut out) };
     if let Some(refusal) = &outcome.refusal {
@@ -38,8 +38,8 @@ pub fn show(outcome: &Outcome, as_json: bool) -> Result<()> {
     Ok(printed?)
 }
 
-fn write(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
-    let Outcome { interceptor, module, digest, live, on_trial, refusal, trial } = outcome;
+fn write(outcome: &SwapOutcome, out: &mut dyn Write) -> io::Result<()> {
+    let SwapOutcome { interceptor, module, digest, live, on_trial, refusal, trial } = outcome;
     trial.iter().try_for_each(|report| write_report(report, out))?;
     if *live {
         writeln!(out, "{interceptor} now runs {module} ({digest:.12})")
@@ -56,7 +56,7 @@ fn write(outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
     }
 }
 
-fn write_report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+fn write_report(report: &TrialReport, out: &mut dyn Write) -> io::Result<()> {
     let skipped = (report.skipped > 0).then(|| format!(", skipping {} to spare the flow", HumanCount(report.skipped)));
     if report.events == 0 {
         return writeln!(out, "There were no events to try it on{}.", skipped.unwrap_or_default());

@@ -8,7 +8,7 @@ use serde::Serialize;
 use weir_storage::manifest::Dropped;
 use weir_storage::store::{Location, in_parallel};
 use weir_storage::table::summary::{Summary, Touched, whole_digest};
-use weir_storage::table::{Partition, Selection, Standing, Statements, Table};
+use weir_storage::table::{Partition, PartitionStatus, Selection, Statements, Table};
 
 use super::table_choice::TableChoice;
 use super::{count, plain};
@@ -57,7 +57,7 @@ struct Row<'a> {
     #[serde(flatten)]
     summary: Summary,
     #[serde(flatten)]
-    standing: Standing,
+    standing: PartitionStatus,
     #[serde(skip_serializing_if = "Option::is_none")]
     touched: Option<Touched>,
 }
@@ -102,7 +102,12 @@ fn show(arguments: &Arguments, table: &Table, partitions: &[Partition], out: &mu
     let wanted = partitions.iter().map(|it| (it, touched(it))).filter(|(_, it)| it.is_some() == digest.is_some());
     let rows = in_parallel(wanted, |(partition, touched)| {
         let summary = Summary::of(partition, &accounts);
-        Ok(Row { partition: &partition.path, standing: Standing::of(table, partition, &summary)?, summary, touched })
+        Ok(Row {
+            partition: &partition.path,
+            standing: PartitionStatus::of(table, partition, &summary)?,
+            summary,
+            touched,
+        })
     });
     let mut rows = rows.into_iter().collect::<Result<Vec<_>>>()?;
     rows.sort_by_key(|row| row.partition);

@@ -15,9 +15,11 @@ use super::load::{Configuration, Loaded, Planned};
 use super::state::State;
 use super::{count, logs_repair};
 use crate::agent::control::{Identity, Server};
-use crate::agent::{Agent, Charter, Monitor, Replan, WatchedFiles, Web, WebAddress, note_hangups, stop_on_signals};
+use crate::agent::{
+    Agent, AgentOptions, Monitor, Replan, WatchedFiles, Web, WebAddress, note_hangups, stop_on_signals,
+};
 use crate::connector::sink::Files;
-use crate::flow::{Flow, Mode, Stop, Tally};
+use crate::flow::{EventCounts, Flow, Mode, Stop};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -48,7 +50,7 @@ pub struct Arguments {
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     #[serde(flatten)]
-    pub tally: Tally,
+    pub tally: EventCounts,
     pub seconds: f64,
     pub counters: BTreeMap<String, u64>,
     /// The folders that got dead letters.
@@ -153,9 +155,9 @@ fn run_agent(
     let state = state.context("the configuration defines no agent")?;
     let identity = Identity::of_this_process(&planned.agent, &planned.files, &state.folder);
     let (replan, watched) = following.map(|it| (it.replan, (it.files, it.hangup))).unzip();
-    let charter = Charter { identity, ledger_identity: state.identity.clone(), mode, stop: stop.clone(), replan };
+    let options = AgentOptions { identity, ledger_identity: state.identity.clone(), mode, stop: stop.clone(), replan };
     let monitor = Monitor::configure(&planned.context.system)?;
-    let agent = Agent::open(charter, planned.into_blueprint())?;
+    let agent = Agent::open(options, planned.into_agent_plan())?;
     monitor.map(|monitor| monitor.serve(&agent)).transpose()?;
     let answering = agent.clone();
     let server = agent.start(|| Server::start(&state.folder, move |request, caller| answering.answer(request, caller)));
@@ -188,10 +190,10 @@ fn show_progress(agent: &Agent, bar: &ProgressBar) {
 
 impl Summary {
     fn of(agent: &Agent) -> Self {
-        let folder = |flow: &Flow| (flow.tally().rejected > 0).then(|| flow.dead_letter_folder().to_string());
+        let folder = |flow: &Flow| (flow.committed().rejected > 0).then(|| flow.dead_letter_folder().to_string());
         let has_other_sink = |flow: &Flow| flow.plan().sinks.iter().any(|sink| sink.root.is_none());
         Self {
-            tally: agent.tally(),
+            tally: agent.committed(),
             seconds: agent.uptime().as_secs_f64(),
             counters: agent.each_flow(Flow::counters).into_iter().flatten().collect(),
             dead_letters: agent.each_flow(folder).into_iter().flatten().collect(),
@@ -200,7 +202,7 @@ impl Summary {
     }
 
     pub fn headline(&self) -> String {
-        let Tally { read, written, dropped, rejected, files, .. } = self.tally;
+        let EventCounts { read, written, dropped, rejected, files, .. } = self.tally;
         let [written, dropped, rejected] = [written, dropped, rejected].map(indicatif::HumanCount);
         let read = count(read, "event");
         let files =

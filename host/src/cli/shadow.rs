@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use weir_wasm::chain::{Outcome, module_argument};
+use weir_wasm::chain::{SwapOutcome, module_argument};
 
 use super::outcome;
 use super::target::Target;
@@ -45,14 +45,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-fn follow(arguments: &Arguments, enough: &AtomicBool) -> Result<Outcome> {
+fn follow(arguments: &Arguments, enough: &AtomicBool) -> Result<SwapOutcome> {
     let &Arguments { events, promote, .. } = arguments;
     let time = arguments.time.map(Into::into).or((promote && events.is_none()).then_some(BEFORE_PROMOTION));
     let request =
         Shadow { name: arguments.name.clone(), module: module_argument(&arguments.module)?, time, events, promote };
     let agent = arguments.target.connect()?;
     let mut spinner = None;
-    let outcome = agent.follow(&Request::Shadow(request), enough, |so_far: Outcome| {
+    let outcome = agent.follow(&Request::Shadow(request), enough, |so_far: SwapOutcome| {
         let spinner = spinner.get_or_insert_with(|| {
             tracing::info!("shadowing {} with {}. Ctrl-C ends it", so_far.interceptor, so_far.module);
             super::logging::progress_bar().with_style(ProgressStyle::default_spinner())

@@ -10,7 +10,7 @@ use weir_wasm::chain::GuestStatus;
 use super::count;
 use super::target::Target;
 use crate::agent::control::{FaultStatus, FlowStatus, Request, Status};
-use crate::flow::Tally;
+use crate::flow::EventCounts;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -38,7 +38,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 fn write_flow(flow: &FlowStatus, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "\n{}: {}", flow.name, if flow.faults.is_empty() { "running" } else { "FAILING" })?;
     flow.faults.iter().try_for_each(|fault| write_fault(fault, out))?;
-    let Tally { read, written, dropped, rejected, files, .. } = flow.tally;
+    let EventCounts { read, written, dropped, rejected, files, .. } = flow.tally;
     let [read, written, dropped, rejected] = [read, written, dropped, rejected].map(HumanCount);
     let files = count(files, "file");
     writeln!(

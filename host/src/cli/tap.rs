@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use indicatif::HumanCount;
 use weir_core::text::escape::{self, plain};
-use weir_wasm::chain::{Catch, Fate, Sighting};
+use weir_wasm::chain::{TapOutcome, TapSample, TappedEvent};
 
 use super::count;
 use super::target::Target;
@@ -31,7 +31,7 @@ pub struct Arguments {
     after: bool,
     /// Show only the events with these outcomes
     #[arg(long, value_name = "OUTCOME", value_delimiter = ',', ignore_case = true)]
-    only: Vec<Fate>,
+    only: Vec<TapOutcome>,
     /// Show at most this many events a second
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     rate: u32,
@@ -49,7 +49,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let fates = if arguments.only.is_empty() { Fate::value_variants() } else { &arguments.only }.to_vec();
+    let fates = if arguments.only.is_empty() { TapOutcome::value_variants() } else { &arguments.only }.to_vec();
     let request = TapRequest { name: arguments.name.clone(), is_before: arguments.before, fates, rate: arguments.rate };
     let (agent, enough) = (arguments.target.connect()?, stop_on_signals()?);
     if let Some(time) = arguments.time {
@@ -60,7 +60,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         })?;
     }
     let (most, mut shown, mut seen, mut has_begun) = (arguments.events.unwrap_or(u64::MAX), 0, 0, false);
-    let mut show = |Tapped { place, catch: Catch { sightings, seen: more } }| -> Result<()> {
+    let mut show = |Tapped { place, catch: TapSample { sightings, seen: more } }| -> Result<()> {
         if !std::mem::replace(&mut has_begun, true) {
             tracing::info!("tapping {place}, up to {} a second. Ctrl-C ends it", count(arguments.rate.into(), "event"));
         }
@@ -79,11 +79,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-fn describe(Sighting { outcome, stream, offset, event, reason }: &Sighting) -> String {
+fn describe(TappedEvent { outcome, stream, offset, event, reason }: &TappedEvent) -> String {
     let outcome = match outcome {
-        Fate::Kept => "",
-        Fate::Dropped => "dropped: ",
-        Fate::Rejected => "rejected: ",
+        TapOutcome::Kept => "",
+        TapOutcome::Dropped => "dropped: ",
+        TapOutcome::Rejected => "rejected: ",
     };
     let start: String = event.body.chars().take(SHOWN_CHARACTERS).collect();
     let mut lines = vec![format!("{outcome}offset {offset} of {stream}")];

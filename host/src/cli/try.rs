@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use weir_core::event::{Batch, Shown};
+use weir_core::event::{Batch, JsonEvent};
 use weir_core::sequencer::SequenceNumber;
-use weir_wasm::chain::Run;
+use weir_wasm::chain::ChainRun;
 
 use super::load::Configuration;
 use super::plain;
@@ -45,7 +45,7 @@ struct Fate {
 #[derive(Serialize)]
 struct Routed {
     #[serde(flatten)]
-    event: Shown,
+    event: JsonEvent,
     /// For each sink that the event can reach, the start of its file's path, or the sink's other destination.
     paths: Vec<String>,
 }
@@ -67,12 +67,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Some(most) => Box::new(source.plan.sample(most)?.into_iter().map(Ok)),
         None => source.plan.read_sample(Sample::open(arguments.sample.as_deref())?)?,
     };
-    let (guests, mut out, mut tickets) = (source.chain.start(), io::stdout().lock(), (0..).map(SequenceNumber));
+    let (guests, mut out, mut sequence_numbers) =
+        (source.chain.start(), io::stdout().lock(), (0..).map(SequenceNumber));
     for (input, number) in inputs.zip(1..) {
         let Reading::Events(batch, refused) = input? else { continue };
         let fate = match refused.first() {
             Some(letter) => rejected(Vec::new(), &letter.refused_by, &letter.reason),
-            None => fate(flow, source, &guests, tickets.next().unwrap_or_default(), batch)?,
+            None => fate(flow, source, &guests, sequence_numbers.next().unwrap_or_default(), batch)?,
         };
         if arguments.json {
             writeln!(out, "{}", serde_json::to_string(&fate)?)?;
@@ -91,7 +92,7 @@ fn rejected(events: Vec<Routed>, refused_by: &str, reason: &str) -> Fate {
 fn fate(
     flow: &FlowPlan,
     source: &PlannedSource,
-    guests: &Run,
+    guests: &ChainRun,
     sequence_number: SequenceNumber,
     batch: Batch,
 ) -> Result<Fate> {

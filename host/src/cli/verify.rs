@@ -44,7 +44,7 @@ pub struct Arguments {
 }
 
 #[derive(Serialize)]
-struct Verdict<'a> {
+struct JsonReport<'a> {
     root: &'a Location,
     faults: u64,
     #[serde(flatten)]
@@ -65,7 +65,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         table: &table,
         selection: &selection,
         reads_files: !arguments.quick,
-        patience: arguments.wait,
+        rewrite_timeout: arguments.wait,
         stranded: &Vec::from_iter(problems.iter().map(LogProblem::to_finding)),
         progress: &progress,
     };
@@ -84,7 +84,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         problems.iter().try_for_each(|it| logs.acknowledge(it))?;
         news.iter().for_each(|gap| tracing::info!("acknowledged: {gap}"));
     }
-    let told = if has_retired { table.tell() } else { Ok(()) };
+    let told = if has_retired { table.run_notifications() } else { Ok(()) };
 
     let is_fault = |state| state > State::Unknown || (state == State::Unknown && !arguments.allow_unknown);
     let bad_files: Vec<_> = report.findings.iter().map(|finding| finding.state).filter(|&it| is_fault(it)).collect();
@@ -95,7 +95,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     // A print error is returned last, so that a reader that leaves early, as `head` does, cannot turn a fault into
     // success.
     let printed = match arguments.json {
-        true => writeln!(out, "{}", serde_json::to_string(&Verdict { root: &table.root, faults, report: &report })?),
+        true => writeln!(out, "{}", serde_json::to_string(&JsonReport { root: &table.root, faults, report: &report })?),
         false => write(&report, arguments.quick, faults, &mut out),
     };
     let printed = printed.and_then(|()| out.flush());

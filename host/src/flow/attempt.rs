@@ -69,7 +69,7 @@ pub fn run(flow: &Flow, writer: &Arc<Writer>) -> Result<Finished> {
             });
         }
         for (task, planned) in source_tasks.iter().zip(&plan.sources).filter(|_| context.reads_sources) {
-            (0..planned.chain.lanes()).for_each(|_| threads.spawn(scope, &planned.name, || task.run_worker()));
+            (0..planned.chain.parallelism()).for_each(|_| threads.spawn(scope, &planned.name, || task.run_worker()));
         }
         if is_tracked(context) {
             let participant = ParticipantTask::new(context, completeness, tracker);

@@ -17,7 +17,7 @@ use weir_storage::ledger::{Checkpoint, Snapshot, Update, Writer};
 
 use super::completeness::{Completeness, UpdateBuilder};
 use super::context::{FlowContext, TICK};
-use super::counts::{FlowCounts, Tally};
+use super::counts::{EventCounts, FlowCounts};
 use super::failover::Failover;
 use super::gaps::GapReporter;
 use super::publisher::Publisher;
@@ -51,7 +51,7 @@ pub struct Checkpointer<'a> {
 impl Checkpointer<'_> {
     /// Takes a checkpoint, and returns the counts of the events that it covers.
     /// `replayed` marks the dead letters whose events have entered the flow since the last checkpoint.
-    pub fn checkpoint(&mut self, is_last: bool, replayed: Vec<(String, Update)>) -> Result<Tally> {
+    pub fn checkpoint(&mut self, is_last: bool, replayed: Vec<(String, Update)>) -> Result<EventCounts> {
         let FlowContext { plan, metrics, .. } = self.context;
         let (began, mut checkpoint, mut counts) = (Instant::now(), Checkpoint::default(), FlowCounts::new(plan));
         checkpoint.add_progress(dead_letters::LEDGER_KEY, replayed);

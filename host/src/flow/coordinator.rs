@@ -11,7 +11,7 @@ use weir_core::fault::Fault;
 use super::checkpointer::Checkpointer;
 use super::completeness::EndOffsetProbe;
 use super::context::TICK;
-use super::counts::Tally;
+use super::counts::EventCounts;
 use super::replay::ReplayRequests;
 use super::source_task::SourceTask;
 
@@ -38,7 +38,7 @@ impl Coordinator<'_> {
             let watermark = self.probe.step();
             let counts = match is_due || is_last || watermark.is_some() {
                 true => self.checkpointer.checkpoint(is_last, Vec::new())?,
-                false => Tally::default(),
+                false => EventCounts::default(),
             };
             watermark.into_iter().for_each(|time| self.probe.confirm(time));
             // A fault is over when events get through again, or when there are no events to try the flow with.

@@ -13,7 +13,7 @@ use crate::topology::FlowPlan;
 
 /// What became of events. They balance: read + split + copied = written + dropped + rejected.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct EventCounts {
     /// Events from the sources, and replayed dead letters.
     pub read: u64,
     pub written: u64,
@@ -33,7 +33,7 @@ pub struct Tally {
     pub copied: u64,
 }
 
-impl AddAssign for Tally {
+impl AddAssign for EventCounts {
     fn add_assign(&mut self, Self { read, written, dropped, rejected, files, replayed, split, copied }: Self) {
         self.read += read;
         self.written += written;
@@ -46,7 +46,7 @@ impl AddAssign for Tally {
     }
 }
 
-impl Sum for Tally {
+impl Sum for EventCounts {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
         let mut sum = Self::default();
         all.for_each(|counts| sum += counts);
@@ -56,13 +56,13 @@ impl Sum for Tally {
 
 /// The counts of each source and each sink of a flow, in the order of the plan.
 pub struct FlowCounts {
-    pub sources: Vec<Tally>,
-    pub sinks: Vec<Tally>,
+    pub sources: Vec<EventCounts>,
+    pub sinks: Vec<EventCounts>,
 }
 
 impl FlowCounts {
     pub fn new(plan: &FlowPlan) -> Self {
-        let zeros = |length| vec![Tally::default(); length];
+        let zeros = |length| vec![EventCounts::default(); length];
         Self { sources: zeros(plan.sources.len()), sinks: zeros(plan.sinks.len()) }
     }
 
@@ -70,16 +70,16 @@ impl FlowCounts {
         self.sources.iter_mut().chain(&mut self.sinks).zip(more.all()).for_each(|(sum, more)| *sum += more);
     }
 
-    pub fn total(&self) -> Tally {
+    pub fn total(&self) -> EventCounts {
         self.all().sum()
     }
 
     /// The total without the events that only pass from one of the agent's flows to another, through a durable channel.
     /// These totals can be summed over the agent's flows.
-    pub fn total_without_relays(&self, plan: &FlowPlan) -> Tally {
+    pub fn total_without_relays(&self, plan: &FlowPlan) -> EventCounts {
         let relays = plan.sources.iter().map(|it| it.is_relay).chain(plan.sinks.iter().map(|it| it.is_relay));
-        let without_relay = |(counts, is_relay): (Tally, bool)| match is_relay {
-            true => Tally { dropped: counts.dropped, rejected: counts.rejected, ..Tally::default() },
+        let without_relay = |(counts, is_relay): (EventCounts, bool)| match is_relay {
+            true => EventCounts { dropped: counts.dropped, rejected: counts.rejected, ..EventCounts::default() },
             false => counts,
         };
         self.all().zip(relays).map(without_relay).sum()
@@ -87,7 +87,7 @@ impl FlowCounts {
 
     /// The form in which the ledger and the manifests store the counts. Returns `None` if the flow writes no table.
     pub fn to_stored(&self, plan: &FlowPlan) -> Option<CommittedCounts> {
-        let Tally { read, written, dropped, rejected, replayed, split, copied, .. } = self.total();
+        let EventCounts { read, written, dropped, rejected, replayed, split, copied, .. } = self.total();
         let counts = Counts { read: read - replayed, replayed, split, copied, written, dropped, rejected };
         let mut stored = CommittedCounts { flow: plan.name.clone(), counts, ..CommittedCounts::default() };
         for (table, counts) in plan.sinks.iter().zip(&self.sinks).filter_map(|(sink, it)| Some((sink.table()?, it))) {
@@ -96,7 +96,7 @@ impl FlowCounts {
         (!stored.tables.is_empty()).then_some(stored)
     }
 
-    fn all(&self) -> impl Iterator<Item = Tally> {
+    fn all(&self) -> impl Iterator<Item = EventCounts> {
         self.sources.iter().chain(&self.sinks).copied()
     }
 }

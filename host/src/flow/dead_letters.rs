@@ -77,7 +77,8 @@ impl DeadLetterFolders {
     pub fn move_former_letters(&self, context: &FlowContext, writer: &Writer) {
         let move_letters = || -> Result<()> {
             let folders = self.current(context, writer)?;
-            let (expects_more, moved) = (folders.expects_strays(&writer.snapshot()), folders.gather(&context.stores)?);
+            let (expects_more, moved) =
+                (folders.expects_files_in_former(&writer.snapshot()), folders.gather(&context.stores)?);
             if moved > 0 {
                 let (flow, files) = (&context.plan.name, count(moved, "file"));
                 tracing::info!("{flow}: moved {files} of dead letters to {}", folders.current);
@@ -99,7 +100,7 @@ impl DeadLetterFolders {
     pub fn has_letters_to_move(&self, plan: &FlowPlan, writer: &Writer) -> bool {
         let chosen = self.chosen.lock().clone();
         let is_due = |(folders, was_protected): (Arc<Folders>, bool)| {
-            (!was_protected && plan.is_protected()) || folders.expects_strays(&writer.snapshot())
+            (!was_protected && plan.is_protected()) || folders.expects_files_in_former(&writer.snapshot())
         };
         chosen.is_some_and(is_due)
     }

@@ -18,7 +18,7 @@ use weir_storage::store::in_parallel;
 use weir_storage::table::hide_metadata;
 
 use super::context::{FlowContext, TICK};
-use super::counts::Tally;
+use super::counts::EventCounts;
 use super::retry;
 use super::schedule::Schedule;
 use crate::connector::sink::RetryPolicy;
@@ -79,7 +79,7 @@ impl Failover {
 
     /// The sinks that take the channel's batches now: the first active sink of each failover group.
     pub fn active_sinks(&self, channel: &PlannedChannel) -> impl Iterator<Item = usize> {
-        channel.takers.iter().filter_map(|group| group.iter().copied().find(|&sink| self.is_active(sink)))
+        channel.failover_groups.iter().filter_map(|group| group.iter().copied().find(|&sink| self.is_active(sink)))
     }
 
     /// Whether the plan could ever let the flow do without this sink.
@@ -109,12 +109,12 @@ impl Failover {
             false => format!("The optional channel {channel} misses events until it works again"),
         };
         self.0[sink].fault.raise(format!("{error:#}. {consequence}"));
-        self.0[sink].back_off(plan.sinks[sink].longest_rest);
+        self.0[sink].back_off(plan.sinks[sink].max_backoff);
         true
     }
 
     /// Forgets the failures of the active sinks whose events the checkpoint covers, and activates the ready sinks.
-    pub fn note_checkpoint(&self, counts: &[Tally]) {
+    pub fn note_checkpoint(&self, counts: &[EventCounts]) {
         for (health, counts) in self.0.iter().zip(counts) {
             if counts.written > 0 && health.status() == Status::Active {
                 health.state.lock().1 = 0;
@@ -181,7 +181,7 @@ impl Failover {
                 Status::BackingOff { until } if until <= Instant::now() => match health_check(context, sink, writer) {
                     Ok(()) => health.state.lock().0 = Status::Ready,
                     Err(error) if self.exclude(&context.plan, sink, &error) => {}
-                    Err(_) => health.back_off(context.plan.sinks[sink].longest_rest),
+                    Err(_) => health.back_off(context.plan.sinks[sink].max_backoff),
                 },
                 Status::Ready => schedule.ask(Urgency::Soon),
                 _ => {}

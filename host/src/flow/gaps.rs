@@ -104,7 +104,7 @@ impl SourceGaps {
             return;
         }
         let gaps = Vec::from_iter(coverage.gaps_since(&earlier).map(|(gap, _)| gap.clone()));
-        self.tables.iter().for_each(|table| queue.push(table, Some(coverage.account(key)), &gaps));
+        self.tables.iter().for_each(|table| queue.push(table, Some(coverage.to_entry(key)), &gaps));
         if !is_first {
             self.log_and_count(&coverage, &earlier);
         }

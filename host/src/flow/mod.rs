@@ -72,8 +72,8 @@ use self::checkpointer::CommitListeners;
 use self::completeness::{ChannelWatermarks, Completeness};
 use self::context::{FlowContext, TICK};
 pub use self::context::{Mode, Stop};
+pub use self::counts::EventCounts;
 use self::counts::FlowCounts;
-pub use self::counts::Tally;
 use self::dead_letters::DeadLetterFolders;
 use self::failover::Failover;
 use self::gaps::GapReporter;
@@ -82,21 +82,21 @@ use self::metrics::{LiveMetrics, TotalsByName};
 use self::publisher::PublisherFaults;
 pub use self::recovery::{Recovery, Repair};
 use self::replay::ReplayRequests;
-pub use self::replay::{Replay, Report};
+pub use self::replay::{Replay, ReplayReport};
 pub use self::sources::{Handoff, Sources};
 use crate::connector::component::Context;
 use crate::topology::FlowPlan;
 
 /// What the flows of one agent share. The agent keeps this state through all its reloads.
 #[derive(Default)]
-pub struct Totals {
+pub struct SharedState {
     totals: TotalsByName,
     /// The gaps that wait to be added to manifests. One flow may find a gap in a table that another flow writes.
     manifest_queue: Arc<ManifestQueue>,
     watermarks: ChannelWatermarks,
 }
 
-impl Totals {
+impl SharedState {
     /// Forgets the metrics of the flows and components that a reload has removed.
     pub fn forget_unused(&self) {
         self.totals.forget_unused();
@@ -130,7 +130,7 @@ impl Flow {
         mode: Mode,
         agent: &str,
         stop: &Stop,
-        shared: &Totals,
+        shared: &SharedState,
     ) -> Self {
         let (stores, metrics) = (plan.stores(context), LiveMetrics::new(&plan, &sources, &shared.totals));
         Self {
@@ -155,7 +155,7 @@ impl Flow {
     }
 
     /// Has the running flow replay dead letters, and returns once the replayed events are committed.
-    pub fn replay(&self, replay: &Replay) -> Result<Report> {
+    pub fn replay(&self, replay: &Replay) -> Result<ReplayReport> {
         self.replays.submit(replay).unwrap_or_else(|| {
             let fault = self.fault.ongoing().map_or("it is not running".to_owned(), |(message, _)| message);
             anyhow::bail!(
@@ -166,7 +166,7 @@ impl Flow {
     }
 
     /// Runs the flow only for a replay. The flow's sources are not read.
-    pub fn replay_alone(&mut self, replay: &Replay) -> Result<Report> {
+    pub fn replay_alone(&mut self, replay: &Replay) -> Result<ReplayReport> {
         self.context.reads_sources = false;
         thread::scope(|scope| {
             let replaying = scope.spawn(|| {

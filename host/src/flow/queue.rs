@@ -57,7 +57,7 @@ impl<'a> Queue<'a> {
 
     /// Sends dead letters to the task of the channel's first sink, which writes them even while its sink is excluded.
     pub fn put_dead_letters(&self, letters: Vec<DeadLetter>) -> Result<(), Cancelled> {
-        self.sinks[self.planned.takers[0][0]].send(Message::DeadLetters(letters))
+        self.sinks[self.planned.failover_groups[0][0]].send(Message::DeadLetters(letters))
     }
 
     fn backpressure_of_sinks(&self) -> Option<String> {

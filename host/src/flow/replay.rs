@@ -32,14 +32,14 @@ pub struct Replay {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Report {
+pub struct ReplayReport {
     pub replayed: u64,
     /// The number of letters that had no place to enter, by the component that refused them.
     pub left: BTreeMap<String, u64>,
 }
 
 /// A replay, and where to send its outcome.
-type Request = (Replay, Sender<Result<Report>>);
+type Request = (Replay, Sender<Result<ReplayReport>>);
 
 /// Hands replays from the agent's threads to the coordinator of the running attempt.
 pub struct ReplayRequests(Sender<Request>, Receiver<Request>);
@@ -51,7 +51,7 @@ impl ReplayRequests {
     }
 
     /// Waits for the outcome of the replay. Returns `None` if no attempt takes the request, or answers it.
-    pub fn submit(&self, replay: &Replay) -> Option<Result<Report>> {
+    pub fn submit(&self, replay: &Replay) -> Option<Result<ReplayReport>> {
         let (reply, outcome) = crossbeam_channel::bounded(1);
         self.0.send_timeout((replay.clone(), reply), REQUEST_TIMEOUT).ok()?;
         outcome.recv().ok()
@@ -79,10 +79,10 @@ pub fn dead_letter_store(FlowContext { plan, stores, home, .. }: &FlowContext) -
     plan.dead_letters_at(&home, stores)
 }
 
-fn run(Replay { selection, at }: &Replay, checkpointer: &mut Checkpointer) -> Result<Report> {
+fn run(Replay { selection, at }: &Replay, checkpointer: &mut Checkpointer) -> Result<ReplayReport> {
     let Checkpointer { context, writer, schedule, sources, sinks, .. } = *checkpointer;
     // The store knows the files' present lengths, so the replay does not read the new letters that it makes itself.
-    let (store, mut report) = (dead_letter_store(context)?, Report::default());
+    let (store, mut report) = (dead_letter_store(context)?, ReplayReport::default());
     let entry_points = EntryPoints::new(&context.plan, at.as_deref());
     let for_each_file = |update: Update| store.stems.iter().map(move |stem| (stem.clone(), update.clone()));
     // A claim fences any other agent that is replaying the same file.

@@ -20,7 +20,7 @@ use weir_storage::ledger::{FileId, FileRecord, Writer};
 use weir_storage::store::Location;
 
 use super::context::{FlowContext, TICK};
-use super::counts::Tally;
+use super::counts::EventCounts;
 use super::dead_letters::DeadLetterFolders;
 use super::errors::{self, SinkExcluded};
 use super::failover::{Failover, SinkRetryPolicy};
@@ -51,7 +51,7 @@ pub enum Message {
 pub struct Prepared {
     pub files: Vec<(FileId, FileRecord)>,
     /// The counts since the last barrier.
-    pub counts: Tally,
+    pub counts: EventCounts,
 }
 
 /// How the other tasks reach a sink task. Both channels disconnect when the sink task ends.
@@ -82,7 +82,7 @@ pub struct SinkTask<'a> {
     queue: Receiver<Message>,
     prepared: Sender<Prepared>,
     /// The counts since the last barrier.
-    counts: Tally,
+    counts: EventCounts,
 }
 
 impl<'a> SinkTask<'a> {
@@ -115,7 +115,7 @@ impl<'a> SinkTask<'a> {
             dead_letters: DeadLetters::new(writer),
             queue,
             prepared,
-            counts: Tally::default(),
+            counts: EventCounts::default(),
         };
         (task, SinkHandle { queue: queue_sender, prepared: prepared_receiver })
     }

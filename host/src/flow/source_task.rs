@@ -16,10 +16,10 @@ use weir_core::fault::Fatal;
 use weir_core::sequencer::{Cancelled, SequenceNumber, Sequencer};
 use weir_storage::ledger::{Update, Urgency};
 use weir_storage::manifest::{Dropped, Reads};
-use weir_wasm::chain::{Passed, Run, StartRefusal};
+use weir_wasm::chain::{ChainRun, Passed, StartRefusal};
 
 use super::context::{FlowContext, Mode, TICK};
-use super::counts::Tally;
+use super::counts::EventCounts;
 use super::lineage::{BatchInput, LineageTracker};
 use super::metrics::SourceStats;
 use super::queue::Queue;
@@ -37,7 +37,7 @@ pub struct SourceTask<'a> {
     stats: &'a SourceStats,
     source: &'a OpenSource,
     waker: Option<Receiver<()>>,
-    interceptors: Run<'a>,
+    interceptors: ChainRun<'a>,
     channels: Vec<&'a Queue<'a>>,
     schedule: &'a Schedule,
     /// Locked by the one worker that waits for the source.
@@ -48,7 +48,7 @@ pub struct SourceTask<'a> {
     /// Lets the batches into the channels in their order, and holds the barrier.
     delivery: Sequencer,
     /// The counts of the batches that have been delivered since the last barrier.
-    counts: Mutex<Tally>,
+    counts: Mutex<EventCounts>,
     /// The lineage with which this source's events start.
     initial_lineage: Arc<Lineage>,
     lineage: Mutex<LineageTracker>,
@@ -158,9 +158,9 @@ impl<'a> SourceTask<'a> {
             return Ok(Reading::End { failure: None });
         }
         let reading = match self.channels.iter().find_map(|channel| channel.backpressure()) {
-            _ if let Some(obstacle) = self.planned.chain.obstacle() => {
+            _ if let Some(reason_to_wait) = self.planned.chain.reason_to_wait() => {
                 source.hold_back();
-                blocked.raise(obstacle);
+                blocked.raise(reason_to_wait);
                 Reading::Idle(TICK)
             }
             Some(pressure) => {
@@ -191,7 +191,7 @@ impl<'a> SourceTask<'a> {
     fn deliver(&self, input: BatchInput, passed: Passed) -> Result<(), Cancelled> {
         let Passed { batches, dead_letters, dropped, split, guests, .. } = passed;
         let replayed = if input.is_replay { input.events } else { 0 };
-        let mut counts = Tally { read: input.events, replayed, dropped, split, ..Tally::default() };
+        let mut counts = EventCounts { read: input.events, replayed, dropped, split, ..EventCounts::default() };
         let (mut tracker, mut kept) = (self.lineage.lock(), Vec::new());
         let lineage = tracker.begin_batch(&input, &guests);
         for mut batch in batches {
@@ -253,7 +253,7 @@ impl<'a> SourceTask<'a> {
     }
 
     /// Waits until every batch before the barrier is in the channels, and returns the counts since the last barrier.
-    pub fn wait_for_barrier(&self) -> Result<Tally, Cancelled> {
+    pub fn wait_for_barrier(&self) -> Result<EventCounts, Cancelled> {
         self.delivery.wait_for_barrier()?;
         Ok(mem::take(&mut self.counts.lock()))
     }

@@ -9,7 +9,7 @@ use weir_core::metrics::{FlowMetrics, Problem};
 use weir_storage::dead_letters::DeadLetterStore;
 use weir_storage::store::Location;
 
-use super::{Flow, Tally, completeness, metrics, replay};
+use super::{EventCounts, Flow, completeness, metrics, replay};
 use crate::topology::FlowPlan;
 
 /// How long a question waits for a source that is busy.
@@ -21,12 +21,12 @@ impl Flow {
     }
 
     /// The counts of all that checkpoints have covered since the flow started.
-    pub fn tally(&self) -> Tally {
+    pub fn committed(&self) -> EventCounts {
         self.committed.lock().total()
     }
 
     /// The flow's share of the agent's counts. A durable channel between two of the agent's flows counts for nothing.
-    pub fn outer_tally(&self) -> Tally {
+    pub fn committed_without_relays(&self) -> EventCounts {
         self.committed.lock().total_without_relays(self.plan())
     }
 
@@ -39,7 +39,7 @@ impl Flow {
     /// The message of each ongoing fault, and how long the fault has lasted.
     pub fn faults(&self) -> impl Iterator<Item = (String, Duration)> {
         let free_sources = self.sources.iter().filter_map(|source| source.try_lock_for(SOURCE_TIMEOUT));
-        let of_sources = free_sources.flat_map(|source| [source.fault(), source.lesser_fault()]).flatten();
+        let of_sources = free_sources.flat_map(|source| [source.fault(), source.minor_fault()]).flatten();
         let blocked = self.context.metrics.sources.iter().map(|stats| &stats.blocked);
         let sinks = self.plan().sinks.iter().enumerate().map(|(index, sink)| (&sink.name, self.failover.fault(index)));
         let components = self.plan().sources.iter().map(|source| &source.name).zip(blocked).chain(sinks);
@@ -82,7 +82,7 @@ impl Flow {
 
     /// Whether the flow finds partitions complete just as a flow with the plan `next` would. `next` has the same keys
     /// as this flow's plan, but may have other flows or guests before it.
-    pub fn judges_like(&self, next: &FlowPlan) -> bool {
+    pub fn has_completeness_rules_of(&self, next: &FlowPlan) -> bool {
         completeness::have_same_rules(self.plan(), next)
     }
 

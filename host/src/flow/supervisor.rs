@@ -132,7 +132,7 @@ impl<'a> Supervisor<'a> {
             let (key, mut source) = (plan.ledger_key(planned), source.lock());
             source.rewind(&Start {
                 recorded: snapshot.partitions(&key),
-                stamp: plan.shares_ledger().then(|| home.stamp(snapshot.ledger_id())),
+                ledger_ref: plan.shares_ledger().then(|| home.ledger_ref(snapshot.ledger_id())),
             })?;
             checkpoint.add_progress(&key, source.progress());
             checkpoint.add_reads(&key, source.take_reads());

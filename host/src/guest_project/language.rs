@@ -23,7 +23,7 @@ pub struct Guide {
     pub needs: &'static str,
     pub lint: &'static str,
     /// The folders that the tools create in a project. Both git and the check for changed sources ignore them.
-    pub litter: &'static [&'static str],
+    pub generated: &'static [&'static str],
 }
 
 impl Language {
@@ -35,7 +35,7 @@ impl Language {
                 source: "src/lib.rs",
                 needs: "Rust from https://rustup.rs, and then `rustup target add wasm32-unknown-unknown`",
                 lint: "cargo fmt --check && cargo clippy --all-targets -- -D warnings && cargo test",
-                litter: &["target"],
+                generated: &["target"],
             },
             Self::Go => Guide {
                 title: "Go",
@@ -43,7 +43,7 @@ impl Language {
                 source: "guest.go",
                 needs: "Go 1.24 or later: `brew install go`, `snap install go --classic` or https://go.dev/dl",
                 lint: "gofmt -d . && GOOS=wasip1 GOARCH=wasm go vet -trimpath ./...",
-                litter: &[],
+                generated: &[],
             },
             Self::C => Guide {
                 title: "C",
@@ -52,7 +52,7 @@ impl Language {
                 needs: "clang with wasi-libc: `pipx install ziglang`, or on Debian \
                         `apt install clang lld wasi-libc libclang-rt-dev-wasm32`",
                 lint: "cc -std=c11 -Wall -Wextra -Wpedantic -Wno-attributes -Werror -fsyntax-only *.c weir/*.c",
-                litter: &[],
+                generated: &[],
             },
             Self::Python => Guide {
                 title: "Python",
@@ -60,7 +60,7 @@ impl Language {
                 source: "guest.py",
                 needs: "componentize-py: `python3 -m venv .venv && .venv/bin/pip install -r requirements-dev.txt`",
                 lint: ".venv/bin/ruff format --check && .venv/bin/ruff check && .venv/bin/mypy .",
-                litter: &[".venv", "__pycache__"],
+                generated: &[".venv", "__pycache__"],
             },
             Self::Js => Guide {
                 title: "JavaScript",
@@ -68,7 +68,7 @@ impl Language {
                 source: "guest.js",
                 needs: "Node.js 20.19 or later, and then `npm install`",
                 lint: "npm run lint",
-                litter: &["node_modules"],
+                generated: &["node_modules"],
             },
         }
     }

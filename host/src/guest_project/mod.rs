@@ -4,18 +4,18 @@
 //! that the agent uses.
 
 mod build;
+mod harness;
 mod language;
 mod project;
-mod rig;
 mod sample;
 mod template;
 mod tool;
 mod transcript;
 
 pub use build::build;
+pub use harness::{Harness, Started, Subject};
 pub use language::Language;
 pub use project::Project;
-pub use rig::{Rig, Started, Subject};
 pub use sample::Sample;
 pub use template::create;
 pub use transcript::transcribe;

@@ -76,8 +76,8 @@ impl Project {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
             let name = entry.file_name().to_string_lossy().into_owned();
-            let is_litter = name.starts_with('.') || self.language.guide().litter.contains(&&*name);
-            if is_litter || name == SAMPLES || name.ends_with(".wasm") {
+            let is_generated = name.starts_with('.') || self.language.guide().generated.contains(&&*name);
+            if is_generated || name == SAMPLES || name.ends_with(".wasm") {
                 continue;
             }
             let has_changed = match entry.file_type()?.is_dir() {

@@ -48,7 +48,7 @@ fn contents(project: &Project) -> Result<Vec<(PathBuf, String)>> {
     }
     files.extend([
         (MANIFEST.into(), serde_json::to_string_pretty(project)? + "\n"),
-        (".gitignore".into(), guide.litter.iter().fold("/*.wasm\n".to_owned(), |text, name| text + name + "\n")),
+        (".gitignore".into(), guide.generated.iter().fold("/*.wasm\n".to_owned(), |text, name| text + name + "\n")),
         ("wit/interceptor.wit".into(), CONTRACT.to_owned()),
     ]);
     if project.language == Language::Rust {

@@ -11,7 +11,7 @@ use super::draft::Draft;
 use super::name::NamePattern;
 use super::original::{LeftAlone, Original};
 use super::output::{EncoderInput, Output};
-use super::{Subject, UNCHANGED};
+use super::{Rewriter, UNCHANGED};
 
 const COMMAND: &str = "compact";
 /// Whole partitions are committed together, up to about this many files or bytes. The limit bounds the work that a kill
@@ -48,7 +48,7 @@ impl Compaction {
     /// `files` must be sorted by partition. After an error, `report` has what was done before it.
     pub fn run(
         &self,
-        subject: &Subject,
+        rewriter: &Rewriter,
         files: &[File],
         contents: &ManifestContents,
         report: &mut Compacted,
@@ -64,9 +64,9 @@ impl Compaction {
                 round.extend(files);
                 begun += 1;
             }
-            subject.progress.set_prefix(format!("to partition {begun} of {all}: "));
-            subject.show_progress("reading", bytes);
-            let surveyed = in_parallel(round, |file| subject.survey(file, contents, |_, _| Ok(())));
+            rewriter.progress.set_prefix(format!("to partition {begun} of {all}: "));
+            rewriter.show_progress("reading", bytes);
+            let surveyed = in_parallel(round, |file| rewriter.survey(file, contents, |_, _| Ok(())));
             let mut originals = Vec::new();
             for found in surveyed {
                 match found.context(UNCHANGED)? {
@@ -75,7 +75,7 @@ impl Compaction {
                 }
             }
             originals.sort_by(|one, other| order(one).cmp(&order(other)));
-            report.partitions.extend(self.commit(subject, &self.groups(&originals))?);
+            report.partitions.extend(self.commit(rewriter, &self.groups(&originals))?);
         }
         Ok(())
     }
@@ -101,7 +101,7 @@ impl Compaction {
         groups
     }
 
-    fn commit<'a>(&self, subject: &Subject, groups: &[Vec<&'a Original<'a>>]) -> Result<Vec<Merged>> {
+    fn commit<'a>(&self, rewriter: &Rewriter, groups: &[Vec<&'a Original<'a>>]) -> Result<Vec<Merged>> {
         let mut summaries: Vec<Merged> = Vec::new();
         for group in groups {
             let partition = folder_of(&group[0].file.path);
@@ -117,8 +117,8 @@ impl Compaction {
         if !self.applies || groups.is_empty() {
             return Ok(summaries);
         }
-        subject.show_progress("merging", summaries.iter().map(|summary| summary.old_bytes).sum());
-        let (draft, mut new) = (Draft::begin(subject)?, Vec::new());
+        rewriter.show_progress("merging", summaries.iter().map(|summary| summary.old_bytes).sum());
+        let (draft, mut new) = (Draft::begin(rewriter)?, Vec::new());
         for merged in in_parallel(groups, |group| self.merge(&draft, group)) {
             new.extend(merged.context(UNCHANGED)?);
         }
@@ -144,7 +144,7 @@ impl Compaction {
                 Some(output) => output,
                 none => none.insert(Output::create(draft, partition, &pattern, &original.kind)?),
             };
-            draft.subject.read_again(original, |records| {
+            draft.rewriter.read_again(original, |records| {
                 let input = EncoderInput::of(records);
                 output.append(original, &input, 0..input.len())
             })?;

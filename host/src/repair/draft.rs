@@ -18,7 +18,7 @@ use weir_storage::table::hide_metadata;
 use weir_storage::table::rewrites::area::{NEW, OLD, Phase};
 use weir_storage::table::rewrites::plan::{OldFile, Plan};
 
-use super::Subject;
+use super::Rewriter;
 use super::original::Original;
 
 const ID_TIME: &str = "%Y%m%dT%H%M%SZ";
@@ -28,7 +28,7 @@ const LONGEST_STAGING: TimeDelta = TimeDelta::days(7);
 
 /// A rewrite in staging. Dropping a draft discards it, unless it has been committed.
 pub struct Draft<'a> {
-    pub subject: &'a Subject<'a>,
+    pub rewriter: &'a Rewriter<'a>,
     id: String,
     folder: Location,
     /// How the number in each new file's name starts.
@@ -39,14 +39,15 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn begin(subject: &'a Subject<'a>) -> Result<Self> {
+    pub fn begin(rewriter: &'a Rewriter<'a>) -> Result<Self> {
         let id = format!("{}-{}", Utc::now().format(ID_TIME), random_name());
         let digits = format!("{}{:08}", now(), crc32c::crc32c(id.as_bytes()) % 100_000_000);
-        let id = if subject.table.sinks.iter().all(|sink| sink.shape.has_hive_partitions()) { id } else { hidden(&id) };
-        let folder = subject.area.folder(Phase::Staging, &id);
-        let draft = Self { subject, id, folder, digits, files: AtomicU64::new(0), usual: Mutex::default() };
+        let id =
+            if rewriter.table.sinks.iter().all(|sink| sink.shape.has_hive_partitions()) { id } else { hidden(&id) };
+        let folder = rewriter.area.folder(Phase::Staging, &id);
+        let draft = Self { rewriter, id, folder, digits, files: AtomicU64::new(0), usual: Mutex::default() };
         for name in [&format!("{}@{}", std::process::id(), hostname()), NEW, OLD] {
-            subject.area.store().make_folder(&draft.folder.join(name), Access::Owner)?;
+            rewriter.area.store().make_folder(&draft.folder.join(name), Access::Owner)?;
         }
         Ok(draft)
     }
@@ -62,7 +63,7 @@ impl<'a> Draft<'a> {
     /// Creates a staged file with the group and the ACL that its partition gives. `path` is the file's future path in
     /// the table.
     pub fn create(&self, path: &str) -> Result<Box<dyn OpenFile>> {
-        let area = &self.subject.area;
+        let area = &self.rewriter.area;
         let origin = area.store().origin(&self.folder.join(NEW), &area.root.join(folder_of(path)))?;
         Ok(origin.create(area.store(), &self.staged(path))?)
     }
@@ -70,7 +71,7 @@ impl<'a> Draft<'a> {
     /// Gives a new file the permissions of an original, if the original is restricted otherwise than its partition's
     /// files would be.
     pub fn restrict_like(&self, path: &str, original: &Original) -> Result<()> {
-        let (area, Some(restriction)) = (&self.subject.area, &original.restriction) else { return Ok(()) };
+        let (area, Some(restriction)) = (&self.rewriter.area, &original.restriction) else { return Ok(()) };
         let usual = self.usual_restriction(folder_of(&original.file.path))?;
         if usual.is_some_and(|usual| Permissions { owner: restriction.owner.clone(), ..usual } == *restriction) {
             return Ok(());
@@ -81,7 +82,7 @@ impl<'a> Draft<'a> {
     }
 
     fn usual_restriction(&self, partition: &str) -> Result<Option<Permissions>> {
-        let (store, mut known) = (self.subject.area.store(), self.usual.lock());
+        let (store, mut known) = (self.rewriter.area.store(), self.usual.lock());
         if !known.contains_key(partition) {
             let probe = path_in(partition, ".probe");
             self.create(&probe)?.close()?;
@@ -93,7 +94,7 @@ impl<'a> Draft<'a> {
 
     /// Replaces the old files with the new files.
     pub fn commit(self, command: &str, old: Vec<OldFile>, new: Vec<FileEntry>) -> Result<()> {
-        let (subject, area) = (self.subject, &self.subject.area);
+        let (rewriter, area) = (self.rewriter, &self.rewriter.area);
         let plan = Plan { command: command.to_owned(), made: now(), old, new };
         self.record(&plan).context(super::UNCHANGED)?;
         let obstacle = loop {
@@ -101,7 +102,7 @@ impl<'a> Draft<'a> {
                 area.make_head(&self.folder)?;
                 continue;
             };
-            let obstacle = subject.exchange(&head)?;
+            let obstacle = rewriter.exchange(&head)?;
             if unhidden(&head) == unhidden(&self.id) {
                 break obstacle;
             }
@@ -121,11 +122,11 @@ impl<'a> Draft<'a> {
         }
         let is_done = area.store().exists(&area.folder(Phase::Done, &self.id))?;
         ensure!(is_done, "another process has undone the rewrite, or deleted its originals\n  help: run it again");
-        if subject.deletes_originals { area.delete_originals(&self.id) } else { Ok(()) }
+        if rewriter.deletes_originals { area.delete_originals(&self.id) } else { Ok(()) }
     }
 
     fn record(&self, plan: &Plan) -> Result<()> {
-        let (store, root, losing) = (self.subject.area.store(), &self.subject.area.root, plan.losing());
+        let (store, root, losing) = (self.rewriter.area.store(), &self.rewriter.area.root, plan.losing());
         let old = self.folder.join(OLD);
         let made = in_parallel(&losing, |folder| store.make_folder(&old.join(folder), Access::Everyone));
         made.into_iter().collect::<Result<(), _>>()?;
@@ -145,14 +146,14 @@ impl<'a> Draft<'a> {
     }
 
     fn check(&self, plan: &Plan) -> Result<()> {
-        let (store, root) = (self.subject.area.store(), &self.subject.area.root);
+        let (store, root) = (self.rewriter.area.store(), &self.rewriter.area.root);
         let staged = BTreeSet::from_iter(store.list(&self.folder.join(NEW))?);
         let has_plan = store.exists(&self.folder.join("plan"))?;
         if !has_plan || !plan.new.iter().all(|file| staged.contains(name_of(&file.path))) {
             bail!("something has removed the new files from {}\n  help: run it again", self.folder);
         }
         let mut lengths = HashMap::new();
-        for listed in in_parallel(plan.losing(), |folder| self.subject.table.partition(folder)) {
+        for listed in in_parallel(plan.losing(), |folder| self.rewriter.table.partition(folder)) {
             lengths.extend(listed?.published.into_iter().map(|file| (file.path, file.length)));
         }
         plan.old.iter().try_for_each(|file| match lengths.get(&file.path) {
@@ -166,11 +167,11 @@ impl<'a> Draft<'a> {
 impl Drop for Draft<'_> {
     fn drop(&mut self) {
         // If this fails, a later rewrite finds the folder abandoned.
-        self.subject.area.discard(&self.id, Phase::Staging).ok();
+        self.rewriter.area.discard(&self.id, Phase::Staging).ok();
     }
 }
 
-impl Subject<'_> {
+impl Rewriter<'_> {
     /// Finishes the rewrite that an earlier command has committed, and removes the drafts of dead commands.
     pub fn recover(&self) -> Result<()> {
         for sink in &self.table.sinks {

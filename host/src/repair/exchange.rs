@@ -14,11 +14,11 @@ use weir_storage::table::partition::{Folder, Requests};
 use weir_storage::table::rewrites::area::{NEW, OLD, Phase, of_another_user};
 use weir_storage::table::rewrites::plan::{OldFile, Plan};
 
-use super::Subject;
+use super::Rewriter;
 
 const UNFINISHED: &str = "a rewrite could not be finished, so queries may miss some events until this is run again";
 
-impl Subject<'_> {
+impl Rewriter<'_> {
     /// Finishes the rewrite that the head names. If this call had to undo the rewrite, it returns the reason.
     pub(super) fn exchange(&self, id: &str) -> Result<Option<Error>> {
         // The name without the dot comes first, since the folder may be hidden between the two calls.

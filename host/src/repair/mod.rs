@@ -21,7 +21,7 @@ use indicatif::ProgressBar;
 use weir_storage::format::Format;
 use weir_storage::store::Location;
 use weir_storage::table::Table;
-use weir_storage::table::rewrites::area::Area;
+use weir_storage::table::rewrites::area::RewriteArea;
 
 pub use compact::{Compacted, Compaction};
 pub use original::LeftAlone;
@@ -30,9 +30,9 @@ pub use repartition::{Repartition, Repartitioned};
 const UNCHANGED: &str = "no file was replaced";
 
 /// The table that is being rewritten.
-pub struct Subject<'a> {
+pub struct Rewriter<'a> {
     pub table: &'a Table,
-    pub area: Area,
+    pub area: RewriteArea,
     /// The format that the table's sink writes.
     pub format: Format,
     /// Flume may still be writing a file that has no manifest entry, although the file has its final name.
@@ -41,7 +41,7 @@ pub struct Subject<'a> {
     pub progress: ProgressBar,
 }
 
-impl Subject<'_> {
+impl Rewriter<'_> {
     fn show_progress(&self, doing: &'static str, amount: u64) {
         self.progress.reset();
         self.progress.set_length(amount);

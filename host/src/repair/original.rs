@@ -11,7 +11,7 @@ use weir_storage::store::{Kind as Failure, Permissions, name_of};
 use weir_storage::table::File;
 use weir_storage::table::rewrites::plan::OldFile;
 
-use super::Subject;
+use super::Rewriter;
 use super::name::NamePattern;
 
 /// Each read from HDFS is a request, so reads are large.
@@ -36,7 +36,7 @@ pub struct LeftAlone {
     pub reason: String,
 }
 
-impl Subject<'_> {
+impl Rewriter<'_> {
     /// Reads a file for the first time. The outer error comes from the store or from `visit`, and ends the command.
     pub(super) fn survey<'a>(
         &self,

@@ -10,7 +10,7 @@ use weir_storage::format::Format;
 use weir_storage::format::read::{Kind, Records};
 use weir_storage::store::folder_of;
 use weir_storage::table::layout::{Folders, PathValues};
-use weir_wasm::chain::{Chain, Passed, Run};
+use weir_wasm::chain::{Chain, ChainRun, Passed};
 
 use super::unwrapping;
 
@@ -23,7 +23,7 @@ pub struct Placed {
 }
 
 pub struct Placer<'a> {
-    guests: Run<'a>,
+    guests: ChainRun<'a>,
     next_sequence_number: AtomicU64,
     folders: &'a Folders,
     format: Format,

@@ -18,7 +18,7 @@ use super::original::{LeftAlone, Original};
 use super::output::{EncoderInput, Output};
 use super::placing::Placer;
 use super::routes::{RecordsByTarget, Routes, Target};
-use super::{Subject, UNCHANGED};
+use super::{Rewriter, UNCHANGED};
 
 const COMMAND: &str = "repartition";
 
@@ -62,9 +62,9 @@ struct Surveyed<'a> {
 }
 
 impl Repartition<'_> {
-    pub fn run(&self, subject: &Subject, files: &[File], contents: &ManifestContents) -> Result<Repartitioned> {
+    pub fn run(&self, rewriter: &Rewriter, files: &[File], contents: &ManifestContents) -> Result<Repartitioned> {
         let (mut report, mut originals, mut moves) = (Repartitioned::default(), Vec::new(), Moves::new());
-        for found in self.survey(subject, files, contents).context(UNCHANGED)? {
+        for found in self.survey(rewriter, files, contents).context(UNCHANGED)? {
             match found {
                 Ok(file) => {
                     report.events += file.original.records;
@@ -78,7 +78,7 @@ impl Repartition<'_> {
         originals.sort_by(|one, other| one.file.path.cmp(&other.file.path));
         if self.applies && !originals.is_empty() {
             let (draft, new);
-            draft = Draft::begin(subject)?;
+            draft = Draft::begin(rewriter)?;
             (new, moves) = self.write(&draft, &originals).context(UNCHANGED)?;
             report.new_files = new.len() as u64;
             draft.commit(COMMAND, originals.iter().map(|original| original.file.clone()).collect(), new)?;
@@ -90,16 +90,16 @@ impl Repartition<'_> {
 
     fn survey<'a>(
         &self,
-        subject: &Subject,
+        rewriter: &Rewriter,
         files: &[File],
         contents: &'a ManifestContents,
     ) -> Result<Vec<Result<Surveyed<'a>, LeftAlone>>> {
-        subject.show_progress("reading", files.iter().map(|file| file.length).sum());
-        let (placer, has_failed) = (Placer::new(self.chain, self.folders, subject.format), AtomicBool::new(false));
+        rewriter.show_progress("reading", files.iter().map(|file| file.length).sum());
+        let (placer, has_failed) = (Placer::new(self.chain, self.folders, rewriter.format), AtomicBool::new(false));
         let survey = |file: &File| {
             let (values, mut moves, mut before, mut unplaced) =
-                (subject.table.values_of(&file.path), Moves::new(), 0, 0);
-            let found = subject.survey(file, contents, |kind, records| {
+                (rewriter.table.values_of(&file.path), Moves::new(), 0, 0);
+            let found = rewriter.survey(file, contents, |kind, records| {
                 let placed = placer.place(&file.path, &values, kind, &records, before)?;
                 before += records.values.len() as u64;
                 unplaced += placed.unplaced;
@@ -125,17 +125,17 @@ impl Repartition<'_> {
 
     /// The guests are started again, and their answers in this run are the ones that count.
     fn write<'a>(&self, draft: &Draft, originals: &'a [Original<'a>]) -> Result<(Vec<FileEntry>, Moves)> {
-        let subject = draft.subject;
-        subject.show_progress("writing", originals.iter().map(|original| original.file.length).sum());
+        let rewriter = draft.rewriter;
+        rewriter.show_progress("writing", originals.iter().map(|original| original.file.length).sum());
         let through = self.chain.describe().into_iter().map(|it| Guest::new(&it.name, &it.digest, &it.settings));
         let (through, open, closed) = (through.collect(), BTreeMap::new(), Vec::new());
         let mut outputs = Outputs { draft, size: self.size, through, open, closed };
-        let (placer, mut moves) = (Placer::new(self.chain, self.folders, subject.format), Moves::new());
+        let (placer, mut moves) = (Placer::new(self.chain, self.folders, rewriter.format), Moves::new());
         let mut routes = Routes::default();
         for original in originals {
             let (path, mut before, mut late) = (&original.file.path, 0, late_in(original));
-            let values = subject.table.values_of(path);
-            subject.read_again(original, |records| {
+            let values = rewriter.table.values_of(path);
+            rewriter.read_again(original, |records| {
                 let mut by_target = RecordsByTarget::new();
                 for (partition, records) in placer.place(path, &values, &original.kind, &records, before)?.partitions {
                     note(&mut moves, path, &partition, records.len());
@@ -149,13 +149,13 @@ impl Repartition<'_> {
         outputs.close_all()?;
         for pass in 1..routes.passes() {
             let deferred_files = routes.deferred_files.iter().filter(|deferred| deferred.passes.contains(&pass));
-            subject.show_progress(
+            rewriter.show_progress(
                 "writing more partitions",
                 deferred_files.clone().map(|deferred| deferred.original.file.length).sum(),
             );
             for deferred in deferred_files {
                 let (mut before, mut late) = (0, late_in(deferred.original));
-                subject.read_again(deferred.original, |records| {
+                rewriter.read_again(deferred.original, |records| {
                     let input = EncoderInput::of(records);
                     let by_target = routes.read_deferred(deferred, pass, before, input.len() as u64)?;
                     before += input.len() as u64;

@@ -53,7 +53,7 @@ fn warn_of_shared_channels(sinks: &mut [Draft<SinkParts>]) {
 fn check_channel(channel: &Draft<ChannelPlan>, feeders: &[&SourceParts]) -> Result<(), Invalid> {
     let Some(ChannelPlan::Durable(durable)) = &channel.part else { return Ok(()) };
     let of_kafka = feeders.iter().filter(|source| source.plan.is_shared()).count();
-    if of_kafka == 0 || (durable.yields_to_kafka && of_kafka == feeders.len()) {
+    if of_kafka == 0 || (durable.is_queue_behind_kafka && of_kafka == feeders.len()) {
         return Ok(());
     }
     let name = channel.keys.name();

@@ -37,5 +37,5 @@ pub struct Membership {
     pub group: String,
     /// Present in a failover group, where the working sink with the highest priority gets every event.
     pub priority: Option<i64>,
-    pub longest_rest: Duration,
+    pub max_backoff: Duration,
 }

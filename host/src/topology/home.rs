@@ -14,7 +14,7 @@ use weir_storage::ledger::Ledger;
 use weir_storage::store::{Location, Stores};
 
 use super::{FlowPlan, PlannedSource};
-use crate::connector::source::kafka::{Cluster, Kafka, Stamp};
+use crate::connector::source::kafka::{Cluster, Kafka, LedgerRef};
 
 #[derive(Clone)]
 pub struct Home {
@@ -32,10 +32,10 @@ impl Home {
     }
 
     /// How the metadata of a Kafka commit names the ledger in this home.
-    pub fn stamp(&self, ledger_id: &str) -> Stamp {
+    pub fn ledger_ref(&self, ledger_id: &str) -> LedgerRef {
         let folder = self.folder.parent();
         let scheme = if folder.is_local() { "file://" } else { "" };
-        Stamp { ledger_id: ledger_id.to_owned(), folder: format!("{scheme}{folder}") }
+        LedgerRef { ledger_id: ledger_id.to_owned(), folder: format!("{scheme}{folder}") }
     }
 }
 
@@ -54,7 +54,7 @@ impl FlowPlan {
 
     /// How long another agent may be silent in a shared ledger before this agent fences it.
     pub fn peer_timeout(&self) -> Option<Duration> {
-        self.ledger_group().map(|group| group.evict_after)
+        self.ledger_group().map(|group| group.fence_after)
     }
 
     /// Whether the flow writes files only to file channels, whose folders can hold a ledger that is not shared.

@@ -59,7 +59,7 @@ pub struct PlannedChannel {
     pub nominal_capacity: u64,
     /// The groups take batches in turn. Each group lists indices into the flow's sinks, by priority, and the first sink
     /// that works takes the batch. A sink that has no failover is a group of one.
-    pub takers: Vec<Vec<usize>>,
+    pub failover_groups: Vec<Vec<usize>>,
     /// The sinks that finally get the channel's events in this agent. Behind a durable channel they are in another
     /// flow.
     pub ends: Vec<Arc<dyn SinkPlan>>,
@@ -84,7 +84,7 @@ pub struct PlannedSink {
     /// The folder under which the sink writes files, if it writes any.
     pub root: Option<Location>,
     /// The longest time that the sink is left out after a failure, before it is tried again.
-    pub longest_rest: Duration,
+    pub max_backoff: Duration,
     /// The sink fills a durable channel that this agent also empties, so its events do not count as written yet.
     pub is_relay: bool,
 }
@@ -95,7 +95,7 @@ pub type Destinations = (Vec<String>, Option<(String, String)>);
 
 impl PlannedChannel {
     pub fn sinks(&self) -> impl Iterator<Item = usize> {
-        self.takers.iter().flatten().copied()
+        self.failover_groups.iter().flatten().copied()
     }
 }
 

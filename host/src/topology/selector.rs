@@ -33,7 +33,7 @@ enum Kind {
 }
 
 /// A batch after routing.
-pub struct Shares {
+pub struct RoutedBatch {
     /// Each channel that gets events, with the events that it gets.
     pub batches: Vec<(usize, Arc<Batch>)>,
     /// How many events go to no channel, and the start of the selecting header's value in the first such event.
@@ -127,12 +127,12 @@ impl Selector {
         }
     }
 
-    pub fn share(&self, batch: Batch) -> Shares {
+    pub fn share(&self, batch: Batch) -> RoutedBatch {
         let batch = Arc::new(batch);
         let (events, unrouted) = match &self.rule {
             Rule::Replicating => {
                 let batches = (0..self.channels).map(|channel| (channel, batch.clone())).collect();
-                return Shares { batches, unrouted: None, copies: (batch.len() * (self.channels - 1)) as u64 };
+                return RoutedBatch { batches, unrouted: None, copies: (batch.len() * (self.channels - 1)) as u64 };
             }
             Rule::Multiplexing { .. } => self.multiplex(&batch),
             Rule::RoundRobin { turn } => {
@@ -148,7 +148,7 @@ impl Selector {
         let start = |value: &[u8]| String::from_utf8_lossy(&value[..value.len().min(100)]).into_owned();
         let unrouted = unrouted.first().map(|&first| (unrouted.len() as u64, value(first).map(start)));
         let shares = events.into_iter().enumerate().filter(|(_, events)| !events.is_empty());
-        Shares { batches: shares.map(|(channel, events)| (channel, part(events))).collect(), unrouted, copies }
+        RoutedBatch { batches: shares.map(|(channel, events)| (channel, part(events))).collect(), unrouted, copies }
     }
 
     /// For each channel, the events of the batch that could be routed to it.

@@ -16,7 +16,7 @@ pub struct Group {
     sinks: Vec<String>,
     /// Each sink's priority, if this is a failover group.
     priorities: Option<BTreeMap<String, i64>>,
-    longest_rest: Duration,
+    max_backoff: Duration,
 }
 
 pub fn read(keys: &mut Section) -> Group {
@@ -50,8 +50,8 @@ pub fn read(keys: &mut Section) -> Group {
     let selectors = [("round_robin", ()), ("random", ())];
     keys.choice("processor.selector", &selectors, "Either way, batches go in turn to the sinks that have room.");
     keys.ignore(&["processor.backoff"], "A failed sink always rests.");
-    let longest_rest = Duration::from_millis(rests[usize::from(!fails_over)].clamp(0, 86_400_000).unsigned_abs());
-    Group { sinks, priorities: fails_over.then_some(priorities), longest_rest }
+    let max_backoff = Duration::from_millis(rests[usize::from(!fails_over)].clamp(0, 86_400_000).unsigned_abs());
+    Group { sinks, priorities: fails_over.then_some(priorities), max_backoff }
 }
 
 pub(super) fn add_members(keys: &mut Section, sinks: &mut [Draft<SinkParts>]) {
@@ -71,8 +71,7 @@ pub(super) fn add_members(keys: &mut Section, sinks: &mut [Draft<SinkParts>]) {
             continue;
         }
         let priority = group.priorities.as_ref().and_then(|priorities| priorities.get(name)).copied();
-        part.membership =
-            Some(Membership { group: keys.name().to_owned(), priority, longest_rest: group.longest_rest });
+        part.membership = Some(Membership { group: keys.name().to_owned(), priority, max_backoff: group.max_backoff });
     }
     if channels.iter().any(|channel| *channel != channels[0]) {
         let cause = "its sinks are on different channels, and a sink can stand in only for those on its own";

@@ -44,7 +44,8 @@ pub fn connect(
     let (mut channel_drafts, mut exits) = (BTreeMap::new(), Vec::new());
     for channel in channels.iter_mut() {
         report_unconnected(channel, sources, sinks);
-        let (name, is_queue_for_disk) = (channel.keys.name().to_owned(), yields_to_kafka(channel, sources, sinks));
+        let (name, is_queue_for_disk) =
+            (channel.keys.name().to_owned(), is_queue_behind_kafka(channel, sources, sinks));
         let own_sinks = sinks.iter_mut().filter(|sink| sink.channels.contains(&name));
         let own_sinks: Vec<_> = own_sinks.filter_map(|sink| sink.part.take()).collect();
         let channel_draft = match channel.part.take() {
@@ -127,14 +128,14 @@ fn report_unconnected(channel: &mut Draft<ChannelPlan>, sources: &[Draft<SourceP
     }
 }
 
-fn yields_to_kafka(
+fn is_queue_behind_kafka(
     channel: &mut Draft<ChannelPlan>,
     sources: &[Draft<SourceParts>],
     sinks: &[Draft<SinkParts>],
 ) -> bool {
     let Some(ChannelPlan::Durable(durable)) = &channel.part else { return false };
-    let yields = durable.yields_to_kafka && has_only_kafka_before_it(channel.keys.name(), sources, sinks);
-    if yields && durable.has_leftovers {
+    let yields = durable.is_queue_behind_kafka && has_only_kafka_before_it(channel.keys.name(), sources, sinks);
+    if yields && durable.may_hold_events {
         let cause = "events wait on the channel's disk, which is not read while only Kafka feeds it";
         channel.keys.error("spool", Invalid::new(cause, "set it to always, or run `weir recover --apply`"));
         channel.part = None;
@@ -215,22 +216,22 @@ fn plan_channel(
     let ChannelDraft { role, capacity, sinks: own, later_sinks } = channel_draft;
     let is_relay = !later_sinks.is_empty();
     let ends = if is_relay { later_sinks } else { own.iter().map(|sink| sink.plan.clone()).collect() };
-    let (mut takers, mut failovers) = (Vec::new(), BTreeMap::<String, Vec<_>>::new());
+    let (mut failover_groups, mut failovers) = (Vec::new(), BTreeMap::<String, Vec<_>>::new());
     for SinkParts { plan, membership } in own {
         match membership.as_ref().and_then(|it| Some((it.group.clone(), it.priority?))) {
             Some((group, priority)) => failovers.entry(group).or_default().push((Reverse(priority), sinks.len())),
-            None => takers.push(vec![sinks.len()]),
+            None => failover_groups.push(vec![sinks.len()]),
         }
-        let (description, longest_rest) =
-            (plan.describe(), membership.as_ref().map_or(DEFAULT_MAX_BACKOFF, |it| it.longest_rest));
+        let (description, max_backoff) =
+            (plan.describe(), membership.as_ref().map_or(DEFAULT_MAX_BACKOFF, |it| it.max_backoff));
         let root = description.files.map(|files| files.root);
-        sinks.push(PlannedSink { name: description.name, plan, root, longest_rest, is_relay });
+        sinks.push(PlannedSink { name: description.name, plan, root, max_backoff, is_relay });
     }
     for mut ranked in failovers.into_values() {
         ranked.sort_unstable();
-        takers.push(ranked.into_iter().map(|(_, sink)| sink).collect());
+        failover_groups.push(ranked.into_iter().map(|(_, sink)| sink).collect());
     }
-    PlannedChannel { name, role, is_optional, nominal_capacity: capacity, takers, ends }
+    PlannedChannel { name, role, is_optional, nominal_capacity: capacity, failover_groups, ends }
 }
 
 /// The flow's name. A durable channel is also a source or a sink of the flow, and is named only once.

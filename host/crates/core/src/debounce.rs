@@ -10,7 +10,7 @@ pub struct Debounce {
     /// program.
     seen: Option<(u64, u64, u64, i64, i64)>,
     /// How many polls in a row have found the file as `seen` describes it.
-    looks: u32,
+    polls: u32,
 }
 
 impl Debounce {
@@ -18,19 +18,19 @@ impl Debounce {
     pub fn from_now(path: &Path) -> Self {
         let mut settling = Self::default();
         settling.has_changed(path, 0);
-        Self { looks: u32::MAX, ..settling }
+        Self { polls: u32::MAX, ..settling }
     }
 
-    pub fn is_quiet(&self, quiet_looks: u32) -> bool {
-        self.looks > quiet_looks
+    pub fn is_quiet(&self, quiet_polls: u32) -> bool {
+        self.polls > quiet_polls
     }
 
     /// Polls the file. Returns true once for each change, after `quiet_polls` further polls have found no other change.
     /// A `Debounce::default()` counts the file's first state as a change.
-    pub fn has_changed(&mut self, path: &Path, quiet_looks: u32) -> bool {
+    pub fn has_changed(&mut self, path: &Path, quiet_polls: u32) -> bool {
         let found = fs::metadata(path).ok().map(|it| (it.dev(), it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
-        self.looks = if found == self.seen { self.looks.saturating_add(1) } else { 1 };
+        self.polls = if found == self.seen { self.polls.saturating_add(1) } else { 1 };
         self.seen = found;
-        self.looks == quiet_looks + 1
+        self.polls == quiet_polls + 1
     }
 }

@@ -15,7 +15,7 @@ use super::socket;
 const TICK: Duration = Duration::from_millis(100);
 
 /// An agent that does not identify itself in this time is taken to be frozen.
-const GREETING: Duration = Duration::from_secs(10);
+const IDENTIFY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Client {
     state: PathBuf,
@@ -27,7 +27,7 @@ impl Client {
     pub fn reach(state: &Path) -> Result<Option<Self>> {
         use io::ErrorKind::{ConnectionRefused, NotFound};
         let started = Instant::now();
-        let wait = || match started.elapsed() < GREETING {
+        let wait = || match started.elapsed() < IDENTIFY_TIMEOUT {
             true => Ok(false),
             false => bail!("the agent in {state:?} does not answer\n  help: see whether its process is suspended"),
         };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use weir_storage::dead_letters::Selection;
-use weir_wasm::chain::{Catch, Fate};
+use weir_wasm::chain::{TapOutcome, TapSample};
 
 use crate::flow::Replay;
 
@@ -22,7 +22,7 @@ pub enum Request {
     Status,
     /// Answered with `AgentMetrics`.
     AgentMetrics,
-    /// Answered with an `Outcome`, as is `Rollback`.
+    /// Answered with an `SwapOutcome`, as is `Rollback`.
     Swap {
         name: String,
         module: String,
@@ -31,7 +31,7 @@ pub enum Request {
     Rollback {
         name: String,
     },
-    /// Answered with an `Outcome`. The outcome so far is sent as progress.
+    /// Answered with an `SwapOutcome`. The outcome so far is sent as progress.
     Shadow(Shadow),
     /// Answered with a [`Tapped`]. Earlier samples are sent as progress.
     Tap(TapRequest),
@@ -61,7 +61,7 @@ pub struct TapRequest {
     /// The name of a source or an interceptor. `None` means the agent's only source.
     pub name: Option<String>,
     pub is_before: bool,
-    pub fates: Vec<Fate>,
+    pub fates: Vec<TapOutcome>,
     /// The most events to sample each second.
     pub rate: u32,
 }
@@ -70,7 +70,7 @@ pub struct TapRequest {
 pub struct Tapped {
     /// A description of the tapped point, such as `what r1 reads`.
     pub place: String,
-    pub catch: Catch,
+    pub catch: TapSample,
 }
 
 /// What a reload changed.

@@ -19,7 +19,7 @@ use super::socket;
 const MAX_REQUEST_BYTES: u64 = 16 << 20;
 
 /// How long a command may take to send its request, or to read a reply.
-const PATIENCE: Duration = Duration::from_secs(60);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The listening socket, whose file is removed on drop.
 pub struct Server {
@@ -73,7 +73,7 @@ impl Caller {
     }
 
     /// Whether the command has been interrupted or has disconnected.
-    pub fn has_had_enough(&self) -> bool {
+    pub fn has_hung_up(&self) -> bool {
         let read = self.0.set_nonblocking(true).and_then(|()| (&self.0).read(&mut [0]));
         self.0.set_nonblocking(false).is_err() || !read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
@@ -85,8 +85,8 @@ impl Caller {
     }
 
     fn request(&self) -> Result<Request> {
-        self.0.set_read_timeout(Some(PATIENCE))?;
-        self.0.set_write_timeout(Some(PATIENCE))?;
+        self.0.set_read_timeout(Some(REQUEST_TIMEOUT))?;
+        self.0.set_write_timeout(Some(REQUEST_TIMEOUT))?;
         let mut line = Vec::new();
         BufReader::new((&self.0).take(MAX_REQUEST_BYTES)).read_until(b'\n', &mut line)?;
         serde_json::from_slice(&line).map_err(|error| {

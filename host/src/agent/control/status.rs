@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use weir_wasm::chain::GuestStatus;
 
 use super::Identity;
-use crate::flow::Tally;
+use crate::flow::EventCounts;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,7 +28,7 @@ pub struct FlowStatus {
     pub uptime_seconds: u64,
     /// The counts that the flow has committed since it last started.
     #[serde(flatten)]
-    pub tally: Tally,
+    pub tally: EventCounts,
     /// How much is left to read, in the sources' own units. `None` while a source is too busy to answer.
     pub backlog: Option<u64>,
     pub faults: Vec<FaultStatus>,

@@ -5,15 +5,15 @@ use serde::Serialize;
 use weir_core::metrics::{FlowMetrics, InterceptorMetrics, Problem, SwapMetrics};
 use weir_core::text::numbers::{count, counters, file_name, short_digest, span};
 
-use super::graph::Surveyor;
-use super::{Chart, Health, Motion, Part, Rates, traffic};
+use super::graph::PartBuilder;
+use super::{Activity, Chart, Health, Part, Rates, traffic};
 
 #[derive(Serialize)]
 pub struct Flow {
     pub name: String,
     pub health: Health,
     #[serde(skip)]
-    pub(super) motion: Motion,
+    pub(super) activity: Activity,
     /// The flow's health in a word or two.
     pub state: &'static str,
     pub notes: Vec<String>,
@@ -45,43 +45,47 @@ pub struct Swap {
 }
 
 impl Flow {
-    pub(super) fn of(vitals: &FlowMetrics, problems: &[Problem], rates: &mut Rates) -> Self {
-        let problems: Vec<_> = problems.iter().filter(|it| it.flow.as_ref() == Some(&vitals.name)).collect();
-        let mut surveyor = Surveyor { flow: &vitals.name, rates };
-        let interceptors = vitals.sources.iter().flat_map(|source| &source.interceptors);
+    pub(super) fn of(metrics: &FlowMetrics, problems: &[Problem], rates: &mut Rates) -> Self {
+        let problems: Vec<_> = problems.iter().filter(|it| it.flow.as_ref() == Some(&metrics.name)).collect();
+        let mut builder = PartBuilder { flow: &metrics.name, rates };
+        let interceptors = metrics.sources.iter().flat_map(|source| &source.interceptors);
         let mut flow = Self {
-            name: vitals.name.clone(),
+            name: metrics.name.clone(),
             health: Health::Unmeasured,
-            motion: Motion::Unmeasured,
-            state: Motion::Unmeasured.word(),
-            notes: notes(vitals),
-            inlets: vitals.sources.iter().map(|source| surveyor.inlet(source)).collect(),
-            channels: vitals.channels.iter().map(|channel| surveyor.channel(channel)).collect(),
-            sinks: vitals.sinks.iter().map(|sink| surveyor.sink(sink)).collect(),
+            activity: Activity::Unmeasured,
+            state: Activity::Unmeasured.word(),
+            notes: notes(metrics),
+            inlets: metrics.sources.iter().map(|source| builder.inlet(source)).collect(),
+            channels: metrics.channels.iter().map(|channel| builder.channel(channel)).collect(),
+            sinks: metrics.sinks.iter().map(|sink| builder.sink(sink)).collect(),
             guests: interceptors.map(|interceptor| Guest::of(interceptor, rates)).collect(),
-            charts: vitals.sinks.iter().filter_map(|sink| Chart::of(&sink.name, sink.files.as_ref()?, rates)).collect(),
+            charts: metrics
+                .sinks
+                .iter()
+                .filter_map(|sink| Chart::of(&sink.name, sink.files.as_ref()?, rates))
+                .collect(),
         };
         problems.iter().for_each(|problem| flow.blame(problem));
-        flow.motion = flow.measure(vitals, rates);
+        flow.activity = flow.measure(metrics, rates);
         (flow.health, flow.state) = match problems.is_empty() {
-            _ if vitals.is_stuck => (Health::Stuck, "stuck"),
-            true => (flow.motion.health(), flow.motion.word()),
-            false => (Health::Troubled, flow.motion.word()),
+            _ if metrics.is_stuck => (Health::Stuck, "stuck"),
+            true => (flow.activity.health(), flow.activity.word()),
+            false => (Health::Troubled, flow.activity.word()),
         };
         flow
     }
 
-    fn measure(&self, vitals: &FlowMetrics, rates: &mut Rates) -> Motion {
-        let rejected = rates.pace(&[&self.name, "rejected"], traffic(vitals).map(|it| it.rejected).sum());
+    fn measure(&self, metrics: &FlowMetrics, rates: &mut Rates) -> Activity {
+        let rejected = rates.pace(&[&self.name, "rejected"], traffic(metrics).map(|it| it.rejected).sum());
         let ends = if self.sinks.is_empty() { &self.channels } else { &self.sinks };
         // A source's lag is no sign of waiting events, since the lag may be only half a line.
-        let has_queue = vitals.channels.iter().any(|channel| channel.queued.is_some_and(|events| events > 0));
+        let has_queue = metrics.channels.iter().any(|channel| channel.queued.is_some_and(|events| events > 0));
         match rejected.per_second {
-            None => Motion::Unmeasured,
-            _ if rejected.is_moving() && !ends.iter().any(|part| part.events.is_moving()) => Motion::Rejecting,
-            _ if self.parts().any(|part| part.events.is_moving()) => Motion::Flowing,
-            _ if has_queue => Motion::HeldUp,
-            _ => Motion::Idle,
+            None => Activity::Unmeasured,
+            _ if rejected.is_moving() && !ends.iter().any(|part| part.events.is_moving()) => Activity::Rejecting,
+            _ if self.parts().any(|part| part.events.is_moving()) => Activity::Flowing,
+            _ if has_queue => Activity::HeldUp,
+            _ => Activity::Idle,
         }
     }
 
@@ -106,34 +110,34 @@ impl Flow {
     }
 }
 
-fn notes(vitals: &FlowMetrics) -> Vec<String> {
-    let unpublished = vitals.unpublished_age_seconds;
+fn notes(metrics: &FlowMetrics) -> Vec<String> {
+    let unpublished = metrics.unpublished_age_seconds;
     let notes = [
-        (vitals.checkpoints > 0).then(|| format!("checkpoint {} ago", span(vitals.checkpoint_age_seconds))),
+        (metrics.checkpoints > 0).then(|| format!("checkpoint {} ago", span(metrics.checkpoint_age_seconds))),
         (unpublished >= 1.0).then(|| format!("oldest unpublished event {}", span(unpublished))),
-        (vitals.rewinds > 0).then(|| count(vitals.rewinds, "rewind")),
+        (metrics.rewinds > 0).then(|| count(metrics.rewinds, "rewind")),
     ];
     notes.into_iter().flatten().collect()
 }
 
 impl Guest {
-    fn of(vitals: &InterceptorMetrics, rates: &mut Rates) -> Self {
-        let nanos = rates.per_second(&["busy", &vitals.name], (vitals.busy_seconds * 1e9) as u64);
-        let events = rates.per_second(&["calls", &vitals.name], vitals.traffic.events_in).filter(|&rate| rate > 0.0);
+    fn of(metrics: &InterceptorMetrics, rates: &mut Rates) -> Self {
+        let nanos = rates.per_second(&["busy", &metrics.name], (metrics.busy_seconds * 1e9) as u64);
+        let events = rates.per_second(&["calls", &metrics.name], metrics.traffic.events_in).filter(|&rate| rate > 0.0);
         let notes = [
-            vitals.is_on_probation.then(|| "on probation".to_owned()),
+            metrics.is_on_probation.then(|| "on probation".to_owned()),
             nanos.zip(events).map(|(nanos, events)| format!("{:.1} µs an event", nanos / events / 1000.0)),
-            (vitals.memory_bytes > 0).then(|| ByteSize(vitals.memory_bytes).to_string()),
-            (vitals.restarts > 0).then(|| count(vitals.restarts, "restart")),
-            Some(if vitals.swaps == 0 { "never swapped".to_owned() } else { count(vitals.swaps, "swap") }),
+            (metrics.memory_bytes > 0).then(|| ByteSize(metrics.memory_bytes).to_string()),
+            (metrics.restarts > 0).then(|| count(metrics.restarts, "restart")),
+            Some(if metrics.swaps == 0 { "never swapped".to_owned() } else { count(metrics.swaps, "swap") }),
         ];
         Self {
-            name: vitals.name.clone(),
-            module: file_name(&vitals.module),
-            digest: short_digest(&vitals.digest),
+            name: metrics.name.clone(),
+            module: file_name(&metrics.module),
+            digest: short_digest(&metrics.digest),
             notes: notes.into_iter().flatten().collect(),
-            counters: counters(&vitals.counters),
-            swaps: vitals.history.iter().rev().map(Swap::of).collect(),
+            counters: counters(&metrics.counters),
+            swaps: metrics.history.iter().rev().map(Swap::of).collect(),
         }
     }
 }

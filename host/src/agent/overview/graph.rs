@@ -33,12 +33,12 @@ pub struct Part {
 }
 
 /// Builds the [`Part`] for each component of one flow.
-pub(super) struct Surveyor<'a> {
+pub(super) struct PartBuilder<'a> {
     pub flow: &'a str,
     pub rates: &'a mut Rates,
 }
 
-impl Surveyor<'_> {
+impl PartBuilder<'_> {
     /// Builds the parts for a source and then for its interceptors.
     pub fn inlet(&mut self, source: &SourceMetrics) -> Vec<Part> {
         let mut first = self.part("source", &source.name, source.r#type.clone(), source.traffic);

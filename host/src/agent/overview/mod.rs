@@ -3,16 +3,16 @@
 //! The status page and `weir top` only lay out this overview, so they cannot disagree. Any text in the overview may
 //! come from an event or a guest, and must be escaped. `page/overview.d.ts` declares the same types.
 
+mod activity;
 mod flow;
 mod graph;
-mod motion;
 mod partitions;
 mod problem;
 mod rates;
 #[cfg(test)]
 mod tests;
 
-use motion::Motion;
+use activity::Activity;
 use serde::Serialize;
 use weir_core::metrics::{self, AgentMetrics, FlowMetrics, Traffic};
 use weir_core::text::numbers::{count, span};
@@ -54,26 +54,26 @@ pub enum Health {
 
 impl Overview {
     /// Builds the overview. `rates` remembers this reading, to compute the rates of the next.
-    pub fn of(vitals: &AgentMetrics, rates: &mut Rates) -> Self {
-        rates.begin(vitals.pid, vitals.uptime_seconds);
-        let mut flows: Vec<_> = vitals.flows.iter().map(|flow| Flow::of(flow, &vitals.problems, rates)).collect();
+    pub fn of(metrics: &AgentMetrics, rates: &mut Rates) -> Self {
+        rates.begin(metrics.pid, metrics.uptime_seconds);
+        let mut flows: Vec<_> = metrics.flows.iter().map(|flow| Flow::of(flow, &metrics.problems, rates)).collect();
         flows.sort_by_key(|flow| flow.health.min(Health::Flowing));
-        let all = || vitals.flows.iter();
+        let all = || metrics.flows.iter();
         let read = all().flat_map(|flow| &flow.sources).map(|source| source.traffic.events_in).sum();
         let written = all().flat_map(|flow| &flow.sinks).map(|sink| sink.traffic.events_out).sum();
-        let (health, headline) = verdict(&flows, &vitals.problems);
+        let (health, headline) = verdict(&flows, &metrics.problems);
         Self {
-            agent: vitals.agent.clone(),
-            host: vitals.host.clone(),
-            version: vitals.version.clone(),
-            uptime: span(vitals.uptime_seconds),
+            agent: metrics.agent.clone(),
+            host: metrics.host.clone(),
+            version: metrics.version.clone(),
+            uptime: span(metrics.uptime_seconds),
             health,
             headline,
             read: rates.pace(&["read"], read),
             written: rates.pace(&["written"], written),
             dropped: rates.pace(&["dropped"], all().flat_map(traffic).map(|it| it.dropped).sum()),
             rejected: rates.pace(&["rejected"], all().flat_map(traffic).map(|it| it.rejected).sum()),
-            problems: vitals.problems.iter().map(|problem| Problem::of(problem, &flows)).collect(),
+            problems: metrics.problems.iter().map(|problem| Problem::of(problem, &flows)).collect(),
             flows,
         }
     }
@@ -87,10 +87,10 @@ fn traffic(flow: &FlowMetrics) -> impl Iterator<Item = Traffic> {
 
 fn verdict(flows: &[Flow], problems: &[metrics::Problem]) -> (Health, String) {
     let stuck = flows.iter().filter(|flow| flow.health == Health::Stuck).count();
-    let motion = flows.iter().map(|flow| flow.motion).min().unwrap_or(Motion::Idle);
+    let activity = flows.iter().map(|flow| flow.activity).min().unwrap_or(Activity::Idle);
     match (stuck, problems.len() as u64) {
-        (0, 0) => (motion.health(), motion.headline().to_owned()),
-        (0, problems) => (Health::Troubled, format!("{}, with {}", motion.headline(), count(problems, "problem"))),
+        (0, 0) => (activity.health(), activity.headline().to_owned()),
+        (0, problems) => (Health::Troubled, format!("{}, with {}", activity.headline(), count(problems, "problem"))),
         _ if problems.iter().all(|it| it.is_in_publishing || !it.is_stuck) => {
             (Health::Stuck, "Files cannot be published".to_owned())
         }

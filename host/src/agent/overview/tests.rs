@@ -61,27 +61,27 @@ fn the_headline_says_whether_data_flows_and_a_stuck_flow_comes_first() {
     assert_eq!(after(reading(2.0, &[5, 5])).headline, "No events are arriving");
     assert_eq!(after(reading(2.0, &[5, 6])).headline, "Data is flowing");
 
-    let mut vitals = reading(2.0, &[5, 5]);
-    vitals.flows[1].channels.push(metrics::ChannelMetrics { queued: Some(3), ..Default::default() });
-    assert_eq!(after(vitals).headline, "Events are held up");
+    let mut metrics = reading(2.0, &[5, 5]);
+    metrics.flows[1].channels.push(metrics::ChannelMetrics { queued: Some(3), ..Default::default() });
+    assert_eq!(after(metrics).headline, "Events are held up");
 
     for (written, headline) in [(5, "Events are rejected, and none is written"), (6, "Data is flowing")] {
-        let mut vitals = reading(2.0, &[9, 5]);
-        (vitals.flows[0].sinks[0].traffic.events_out, vitals.flows[0].sinks[0].traffic.rejected) = (written, 3);
-        assert_eq!(after(vitals).headline, headline);
+        let mut metrics = reading(2.0, &[9, 5]);
+        (metrics.flows[0].sinks[0].traffic.events_out, metrics.flows[0].sinks[0].traffic.rejected) = (written, 3);
+        assert_eq!(after(metrics).headline, headline);
     }
 
-    let mut vitals = reading(2.0, &[6, 5]);
+    let mut metrics = reading(2.0, &[6, 5]);
     let fault = metrics::Problem::fault(Some("k1"), ("the disk is full".to_owned(), Duration::from_secs(7)), false);
-    vitals.problems.push(metrics::Problem { flow: Some("f1".to_owned()), ..fault });
-    assert_eq!(after(vitals.clone()).headline, "Data is flowing, with 1 problem");
-    (vitals.flows[1].is_stuck, vitals.problems[0].is_stuck) = (true, true);
-    let overview = after(vitals.clone());
+    metrics.problems.push(metrics::Problem { flow: Some("f1".to_owned()), ..fault });
+    assert_eq!(after(metrics.clone()).headline, "Data is flowing, with 1 problem");
+    (metrics.flows[1].is_stuck, metrics.problems[0].is_stuck) = (true, true);
+    let overview = after(metrics.clone());
     assert_eq!([&overview.headline, &overview.flows[0].name], ["1 of 2 flows is stuck", "f1"]);
     assert_eq!(overview.problems[0].title, "The sink k1 is failing");
     assert_eq!(overview.flows[0].sinks[0].trouble, Some(Health::Stuck));
-    vitals.problems[0].is_in_publishing = true;
-    assert_eq!(after(vitals).headline, "Files cannot be published");
+    metrics.problems[0].is_in_publishing = true;
+    assert_eq!(after(metrics).headline, "Files cannot be published");
 }
 
 #[test]
@@ -90,9 +90,9 @@ fn a_chart_keeps_the_partitions_that_grow_and_sums_those_that_it_leaves_out() {
     let mut chart = |uptime, newest| {
         let old = (10..30).map(|day| PartitionMetrics { name: format!("dt={day}"), events: 1000 });
         let partitions = old.chain([PartitionMetrics { name: "dt=30".to_owned(), events: newest }]).collect();
-        let mut vitals = reading(uptime, &[0]);
-        vitals.flows[0].sinks[0].files = Some(FileMetrics { partitions, other_events: 5, ..FileMetrics::default() });
-        Overview::of(&vitals, &mut rates).flows.remove(0).charts.remove(0)
+        let mut metrics = reading(uptime, &[0]);
+        metrics.flows[0].sinks[0].files = Some(FileMetrics { partitions, other_events: 5, ..FileMetrics::default() });
+        Overview::of(&metrics, &mut rates).flows.remove(0).charts.remove(0)
     };
     chart(1.0, 1);
     let chart = chart(2.0, 4);
@@ -104,12 +104,12 @@ fn a_chart_keeps_the_partitions_that_grow_and_sums_those_that_it_leaves_out() {
 #[test]
 fn a_part_shows_its_own_counters_that_are_above_0() {
     let counters = |name: &str| [(name.to_owned(), 1200_u64), ("unused".to_owned(), 0)];
-    let mut vitals = reading(1.0, &[5]);
-    let flow = &mut vitals.flows[0];
+    let mut metrics = reading(1.0, &[5]);
+    let flow = &mut metrics.flows[0];
     flow.sources[0].counters = counters("lost-offsets").into();
     flow.channels.push(metrics::ChannelMetrics { counters: counters("lost-events").into(), ..Default::default() });
     flow.sinks[0].counters = counters("missing-header").into();
-    let overview = Overview::of(&vitals, &mut Rates::default());
+    let overview = Overview::of(&metrics, &mut Rates::default());
     let notes: Vec<_> = overview.flows[0].parts().map(|part| part.notes.join("; ")).collect();
     assert_eq!(notes, ["lost-offsets 1,200", "lost-events 1,200", "missing-header 1,200"]);
 }

@@ -16,16 +16,16 @@ use self::families::{Families, Series};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub fn text(vitals: &AgentMetrics) -> prometheus::Result<String> {
+pub fn text(metrics: &AgentMetrics) -> prometheus::Result<String> {
     let mut all = Families::default();
-    all.of(&[("agent", &vitals.agent), ("version", &vitals.version)]).gauge("agent_info", "Always 1.", 1.0);
-    let has_refused = vitals.problems.iter().any(|problem| problem.kind == ProblemKind::RefusedReload);
-    all.of(&[]).gauge("uptime_seconds", "Since the agent started.", vitals.uptime_seconds).gauge(
+    all.of(&[("agent", &metrics.agent), ("version", &metrics.version)]).gauge("agent_info", "Always 1.", 1.0);
+    let has_refused = metrics.problems.iter().any(|problem| problem.kind == ProblemKind::RefusedReload);
+    all.of(&[]).gauge("uptime_seconds", "Since the agent started.", metrics.uptime_seconds).gauge(
         "reload_refused",
         "1 while the last reload stands refused.",
         has_refused.into(),
     );
-    vitals.flows.iter().for_each(|flow| all.flow(flow));
+    metrics.flows.iter().for_each(|flow| all.flow(flow));
     all.into_text()
 }
 

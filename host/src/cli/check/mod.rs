@@ -1,6 +1,6 @@
 //! `weir check`, which reports a configuration's problems and describes its flows.
 
-mod promises;
+mod guarantees;
 mod report;
 
 use std::io::{self, Write};

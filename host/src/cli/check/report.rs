@@ -7,7 +7,7 @@ use serde::Serialize;
 use weir_storage::store::{Location, Stores};
 use weir_wasm::chain;
 
-use super::promises::{channel_plan, clocks, delivery};
+use super::guarantees::{channel_plan, clocks, delivery};
 use crate::connector::component::Context;
 use crate::connector::{sink, source};
 use crate::topology::{FlowPlan, PlannedChannel, PlannedSink, PlannedSource, ledger_in};

@@ -10,7 +10,7 @@ use indicatif::HumanCount;
 use serde::Serialize;
 
 use super::choice::{Conditions, Module};
-use crate::guest_project::{Rig, Sample};
+use crate::guest_project::{Harness, Sample};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -53,22 +53,22 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let sample = arguments.module.samples(arguments.sample.as_slice())?.swap_remove(0);
     let subject = arguments.module.subject()?;
     let loading = Instant::now();
-    let rig = Rig::new(subject, arguments.conditions.time_zone)?;
-    let figures = Figures { load_millis: millis_since(loading), ..measure(&rig, &sample, arguments)? };
+    let harness = Harness::new(subject, arguments.conditions.time_zone)?;
+    let figures = Figures { load_millis: millis_since(loading), ..measure(&harness, &sample, arguments)? };
     let mut out = io::stdout().lock();
     Ok(if arguments.json { writeln!(out, "{}", serde_json::to_string(&figures)?) } else { write(&figures, &mut out) }?)
 }
 
-fn measure(rig: &Rig, sample: &Sample, arguments: &Arguments) -> Result<Figures> {
+fn measure(harness: &Harness, sample: &Sample, arguments: &Arguments) -> Result<Figures> {
     let (name, starting) = (sample.path.display().to_string(), Instant::now());
-    let started = rig.start(sample, &arguments.conditions.settings)?;
+    let started = harness.start(sample, &arguments.conditions.settings)?;
     let refusal = |lines: Vec<_>| anyhow!("{name}: the guest refuses its settings: {}", lines.join("\n  "));
     let mut instance = started.instance.map_err(refusal)?;
     let mut figures = Figures {
         start_millis: millis_since(starting),
-        module: rig.subject.name.clone(),
+        module: harness.subject.name.clone(),
         sample: name.clone(),
-        size: rig.subject.bytes.len() as u64,
+        size: harness.subject.bytes.len() as u64,
         stateless: instance.is_stateless(),
         memory_at_start: instance.memory() as u64,
         ..Figures::default()

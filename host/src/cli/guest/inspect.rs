@@ -8,7 +8,7 @@ use serde_json::json;
 use weir_core::config::Zone;
 
 use super::choice::Module;
-use crate::guest_project::Rig;
+use crate::guest_project::Harness;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,7 +20,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let Rig { subject, module, .. } = Rig::new(arguments.module.subject()?, Zone::UTC)?;
+    let Harness { subject, module, .. } = Harness::new(arguments.module.subject()?, Zone::UTC)?;
     let (name, world, imports) = (&subject.name, module.world_name(), module.imports());
     let (size, digest) = (subject.bytes.len() as u64, module.digest());
     let text = match arguments.json {

@@ -14,7 +14,7 @@ use serde_json::json;
 use weir_core::config::Zone;
 use weir_core::ids::random_name;
 use weir_storage::store::{Access, HadoopConf, Hdfs, HdfsOptions, Kind, Location, Stores};
-use weir_wasm::sandbox::{Facts, Guest, Instance, Limits, Sandbox, Setup, StartError, digest};
+use weir_wasm::sandbox::{AgentInfo, Guest, Instance, Limits, Sandbox, Setup, StartError, digest};
 
 use super::choice;
 
@@ -92,7 +92,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 /// Checks that the module loads and fits the interface. Failing to start is no error, since only the agents have the
 /// guest's settings.
 fn check(module: &[u8]) -> Result<()> {
-    let sandbox = Sandbox::new(Facts { agent: String::new(), zone: Zone::UTC }, None)?;
+    let sandbox = Sandbox::new(AgentInfo { agent: String::new(), zone: Zone::UTC }, None)?;
     let setup = Setup { name: "the guest".into(), settings: BTreeMap::new(), data: BTreeMap::new(), limits: LIMITS };
     match Instance::start(&Guest::new(&sandbox, sandbox.load(module)?, setup, Default::default())) {
         Ok(instance) => instance.close(),

@@ -13,7 +13,7 @@ use similar::TextDiff;
 
 use super::choice::{Conditions, Module};
 use crate::cli::count;
-use crate::guest_project::{Rig, Sample, transcribe};
+use crate::guest_project::{Harness, Sample, transcribe};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,12 +42,12 @@ pub struct Arguments {
 struct Tested {
     sample: String,
     #[serde(flatten)]
-    verdict: Verdict,
+    verdict: TestResult,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "result", rename_all = "lowercase")]
-enum Verdict {
+enum TestResult {
     Passed,
     Differs { diff: String },
     Accepted { diff: String },
@@ -56,15 +56,16 @@ enum Verdict {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let samples = arguments.module.samples(&arguments.samples)?;
-    let rig = Rig::new(arguments.module.subject()?, arguments.conditions.time_zone)?;
-    rig.sandbox.make_deterministic(arguments.now);
+    let harness = Harness::new(arguments.module.subject()?, arguments.conditions.time_zone)?;
+    harness.sandbox.make_deterministic(arguments.now);
     let test = |sample: &Sample| Tested {
         sample: sample.path.display().to_string(),
-        verdict: judge(&rig, sample, arguments).unwrap_or_else(|error| Verdict::Failed { error: format!("{error:#}") }),
+        verdict: judge(&harness, sample, arguments)
+            .unwrap_or_else(|error| TestResult::Failed { error: format!("{error:#}") }),
     };
     let results: Vec<_> = samples.iter().map(test).collect();
-    let failed = results.iter().filter(|it| matches!(it.verdict, Verdict::Failed { .. })).count();
-    let differing = results.iter().filter(|it| matches!(it.verdict, Verdict::Differs { .. })).count();
+    let failed = results.iter().filter(|it| matches!(it.verdict, TestResult::Failed { .. })).count();
+    let differing = results.iter().filter(|it| matches!(it.verdict, TestResult::Differs { .. })).count();
 
     let mut out = io::stdout().lock();
     let printed = match arguments.json {
@@ -81,8 +82,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(printed?)
 }
 
-fn judge(rig: &Rig, sample: &Sample, arguments: &Arguments) -> Result<Verdict> {
-    let output = transcribe(rig.start(sample, &arguments.conditions.settings)?, sample, arguments.batch.get())?;
+fn judge(harness: &Harness, sample: &Sample, arguments: &Arguments) -> Result<TestResult> {
+    let output = transcribe(harness.start(sample, &arguments.conditions.settings)?, sample, arguments.batch.get())?;
     let path = sample.expected();
     let expected = match fs::read(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
@@ -90,15 +91,15 @@ fn judge(rig: &Rig, sample: &Sample, arguments: &Arguments) -> Result<Verdict> {
     };
     let output = tidied(output.as_bytes());
     if output == expected {
-        return Ok(Verdict::Passed);
+        return Ok(TestResult::Passed);
     }
     let name = path.display().to_string();
     let diff = TextDiff::from_lines(&expected, &output).unified_diff().header(&name, "output").to_string();
     if !arguments.accept {
-        return Ok(Verdict::Differs { diff });
+        return Ok(TestResult::Differs { diff });
     }
     fs::write(&path, output).with_context(|| format!("cannot write {name}"))?;
-    Ok(Verdict::Accepted { diff })
+    Ok(TestResult::Accepted { diff })
 }
 
 /// Normalises what git or an editor may change: a byte-order mark, line endings, trailing blanks and blank lines.
@@ -109,10 +110,10 @@ fn tidied(bytes: &[u8]) -> String {
 
 fn write(Tested { sample, verdict }: &Tested, out: &mut dyn Write) -> io::Result<()> {
     let (word, detail) = match verdict {
-        Verdict::Passed => ("passed", ""),
-        Verdict::Differs { diff } => ("differs", &**diff),
-        Verdict::Accepted { diff } => ("accepted", &**diff),
-        Verdict::Failed { error } => ("failed", &**error),
+        TestResult::Passed => ("passed", ""),
+        TestResult::Differs { diff } => ("differs", &**diff),
+        TestResult::Accepted { diff } => ("accepted", &**diff),
+        TestResult::Failed { error } => ("failed", &**error),
     };
     writeln!(out, "{word:8} {sample}")?;
     let has_colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();

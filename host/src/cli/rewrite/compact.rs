@@ -6,7 +6,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 
-use super::{Common, Outcome, shown, tell_after};
+use super::{Common, Outcome, notify_after, shown};
 use crate::cli::{count, table};
 use crate::repair::{Compacted, Compaction};
 
@@ -25,19 +25,19 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (common, applies) = (&arguments.common, !arguments.dry_run);
     let table = common.table.open_alone()?;
-    let subject = common.subject(&table, table.only_sink()?);
-    let (files, accounts) = common.files(&subject, applies)?;
+    let rewriter = common.rewriter(&table, table.only_sink()?);
+    let (files, accounts) = common.files(&rewriter, applies)?;
     let compaction = Compaction { size: common.size, mixes_prefixes: arguments.mix_prefixes, applies };
     let mut report = Compacted::default();
-    let ended = compaction.run(&subject, &files, &accounts, &mut report);
-    subject.progress.finish_and_clear();
+    let ended = compaction.run(&rewriter, &files, &accounts, &mut report);
+    rewriter.progress.finish_and_clear();
     if ended.is_err() && report.partitions.is_empty() {
-        return tell_after(ended, &table, applies);
+        return notify_after(ended, &table, applies);
     }
     report.left_alone.sort();
     let outcome = Outcome { applied: applies, report: &report };
     let shown = common.show(&outcome, &report.left_alone, |out| write(&report, arguments, out));
-    tell_after(ended.and(shown), &table, applies)
+    notify_after(ended.and(shown), &table, applies)
 }
 
 fn write(report: &Compacted, arguments: &Arguments, out: &mut dyn Write) -> io::Result<()> {

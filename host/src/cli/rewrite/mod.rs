@@ -12,12 +12,12 @@ use indicatif::{ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use weir_core::failpoint::crash_point;
 use weir_storage::manifest::ManifestContents;
-use weir_storage::table::rewrites::area::Area;
+use weir_storage::table::rewrites::area::RewriteArea;
 use weir_storage::table::{File, Selection, Table, TableSink};
 
 use super::table_choice::TableChoice;
 use super::{count, plain};
-use crate::repair::{LeftAlone, Subject};
+use crate::repair::{LeftAlone, Rewriter};
 
 const SMALLEST_SIZE: ByteSize = ByteSize::kib(1);
 
@@ -57,8 +57,8 @@ fn size(text: &str) -> Result<u64, String> {
 
 /// Sends the pending partition notifications, whether or not the rewrite succeeded. If both fail, both errors are
 /// reported.
-fn tell_after(ended: Result<()>, table: &Table, applies: bool) -> Result<()> {
-    let told = if applies { table.tell() } else { Ok(()) };
+fn notify_after(ended: Result<()>, table: &Table, applies: bool) -> Result<()> {
+    let told = if applies { table.run_notifications() } else { Ok(()) };
     if let (Err(_), Err(error)) = (&ended, &told) {
         tracing::error!("{error:#}");
     }
@@ -66,12 +66,12 @@ fn tell_after(ended: Result<()>, table: &Table, applies: bool) -> Result<()> {
 }
 
 impl Common {
-    fn subject<'a>(&self, table: &'a Table, sink: &TableSink) -> Subject<'a> {
+    fn rewriter<'a>(&self, table: &'a Table, sink: &TableSink) -> Rewriter<'a> {
         let style = ProgressStyle::with_template("{prefix}{msg} {wide_bar} {percent:>3}%  {eta} left");
         let progress = super::logging::progress_bar().with_finish(ProgressFinish::AndClear);
-        Subject {
+        Rewriter {
             table,
-            area: Area::of(&table.stores, &table.root),
+            area: RewriteArea::of(&table.stores, &table.root),
             format: sink.format,
             flume_may_be_writing: !(sink.flume_marks_open_files || self.flume_stopped),
             deletes_originals: self.delete_originals,
@@ -81,13 +81,13 @@ impl Common {
 
     /// Lists the published files of the chosen partitions, and reads the manifest. A run that writes first recovers any
     /// unfinished rewrite.
-    fn files(&self, subject: &Subject, applies: bool) -> Result<(Vec<File>, ManifestContents)> {
+    fn files(&self, rewriter: &Rewriter, applies: bool) -> Result<(Vec<File>, ManifestContents)> {
         if applies {
-            subject.recover()?;
-        } else if !subject.area.unfinished()?.is_empty() {
+            rewriter.recover()?;
+        } else if !rewriter.area.unfinished()?.is_empty() {
             tracing::warn!("a rewrite is unfinished, so some files are not in place. A run that writes will finish it");
         }
-        let (table, selection) = (subject.table, Selection::new(&subject.table.root, &self.partitions));
+        let (table, selection) = (rewriter.table, Selection::new(&rewriter.table.root, &self.partitions));
         let partitions = table.partitions(&selection)?;
         selection.check(partitions.iter().map(|partition| partition.path.as_str()))?;
         crash_point("rewrite-after-listing");

@@ -8,7 +8,7 @@ use indicatif::HumanCount;
 use serde::Serialize;
 use weir_storage::manifest::now;
 use weir_storage::store::Location;
-use weir_storage::table::rewrites::area::{Area, Recorded};
+use weir_storage::table::rewrites::area::{Recorded, RewriteArea};
 
 use crate::cli::table_choice::TableChoice;
 use crate::cli::{count, plain, table};
@@ -63,7 +63,7 @@ struct Row {
 pub fn run(command: &Command) -> Result<()> {
     let (Command::List(arguments) | Command::Delete { arguments, .. }) = command;
     let table = arguments.table.open_alone()?;
-    let area = Area::of(&table.stores, &table.root);
+    let area = RewriteArea::of(&table.stores, &table.root);
     let (mut done, mut unfinished) = (area.done()?, Vec::new());
     match command {
         Command::List(_) => unfinished = area.unfinished()?,

@@ -7,7 +7,7 @@ use indicatif::HumanCount;
 use weir_storage::table::Table;
 use weir_wasm::chain::Chain;
 
-use super::{Common, Outcome, shown, tell_after};
+use super::{Common, Outcome, notify_after, shown};
 use crate::cli::load::{Configuration, Planned};
 use crate::cli::{count, table};
 use crate::repair::{Repartition, Repartitioned};
@@ -36,17 +36,17 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             table.root
         )
     })?;
-    let subject = common.subject(&table, sink);
-    let (files, accounts) = common.files(&subject, arguments.apply)?;
+    let rewriter = common.rewriter(&table, sink);
+    let (files, accounts) = common.files(&rewriter, arguments.apply)?;
     let repartition = Repartition { chain: &chain, folders, size: common.size, applies: arguments.apply };
-    let report = repartition.run(&subject, &files, &accounts);
-    subject.progress.finish_and_clear();
+    let report = repartition.run(&rewriter, &files, &accounts);
+    rewriter.progress.finish_and_clear();
     let ended = report.and_then(|mut report| {
         report.left_alone.sort();
         let outcome = Outcome { applied: arguments.apply, report: &report };
         common.show(&outcome, &report.left_alone, |out| write(&report, arguments, out))
     });
-    tell_after(ended, &table, arguments.apply)
+    notify_after(ended, &table, arguments.apply)
 }
 
 /// Plans with the agent's state folder, which is the only record of a guest that was fixed by a swap.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use console::Style;
 use weir_core::text::numbers::span;
 
-use super::sheet::{BETWEEN_FACTS, Cell, Sheet, cell};
+use super::canvas::{BETWEEN_FACTS, Canvas, Cell, cell};
 use crate::agent::overview::{Chart, Flow, Guest, Health, Overview, Part};
 
 /// From this width on, a row has room for totals and notes.
@@ -18,16 +18,16 @@ const MOST_SWAPS: usize = 3;
 
 /// `silence` is how long the agent has failed to answer, or `None` if it is answering.
 pub fn draw(overview: &Overview, silence: Option<Duration>, width: usize) -> Vec<String> {
-    let mut sheet = Sheet { width, lines: Vec::new() };
+    let mut canvas = Canvas { width, lines: Vec::new() };
     let Overview { agent, host, version, uptime, .. } = overview;
-    sheet.row(0, [cell(&format!("{agent} on {host}")).bold(), cell(&format!("up {uptime} · Weir {version}")).dim()]);
-    sheet.skip();
+    canvas.row(0, [cell(&format!("{agent} on {host}")).bold(), cell(&format!("up {uptime} · Weir {version}")).dim()]);
+    canvas.skip();
     match silence {
         Some(silence) => {
-            sheet.paragraph(0, marked(Health::Stuck, "The agent does not answer"));
-            sheet.paragraph(2, cell(&format!("What follows is from {} ago.", span(silence.as_secs_f64()))));
+            canvas.paragraph(0, marked(Health::Stuck, "The agent does not answer"));
+            canvas.paragraph(2, cell(&format!("What follows is from {} ago.", span(silence.as_secs_f64()))));
         }
-        None => sheet.paragraph(0, marked(overview.health, &overview.headline)),
+        None => canvas.paragraph(0, marked(overview.health, &overview.headline)),
     }
     let Overview { read, written, dropped, rejected, .. } = overview;
     let totals = [
@@ -36,42 +36,42 @@ pub fn draw(overview: &Overview, silence: Option<Duration>, width: usize) -> Vec
         format!("{} dropped", dropped.total),
         format!("{} rejected", rejected.total),
     ];
-    sheet.facts(2, &totals, &Style::new());
+    canvas.facts(2, &totals, &Style::new());
     for problem in &overview.problems {
-        sheet.skip();
-        sheet.paragraph(0, marked(if problem.is_stuck { Health::Stuck } else { Health::Troubled }, &problem.title));
-        sheet.paragraph(2, cell(&problem.cause));
+        canvas.skip();
+        canvas.paragraph(0, marked(if problem.is_stuck { Health::Stuck } else { Health::Troubled }, &problem.title));
+        canvas.paragraph(2, cell(&problem.cause));
         if let Some(help) = &problem.help {
-            sheet.paragraph(2, cell(&format!("What to do: {help}")));
+            canvas.paragraph(2, cell(&format!("What to do: {help}")));
         }
-        sheet.paragraph(2, cell(&problem.effect).dim());
+        canvas.paragraph(2, cell(&problem.effect).dim());
     }
-    overview.flows.iter().for_each(|flow| draw_flow(flow, &mut sheet));
-    sheet.lines
+    overview.flows.iter().for_each(|flow| draw_flow(flow, &mut canvas));
+    canvas.lines
 }
 
-fn draw_flow(flow: &Flow, sheet: &mut Sheet) {
-    sheet.skip();
-    sheet.row(0, [cell(&"─".repeat(sheet.width)).dim()]);
+fn draw_flow(flow: &Flow, canvas: &mut Canvas) {
+    canvas.skip();
+    canvas.row(0, [cell(&"─".repeat(canvas.width)).dim()]);
     let state = marked(flow.health, flow.state);
-    sheet.row(0, [state, cell(&flow.name).bold()]);
-    sheet.facts(2, &flow.notes, &Style::new().dim());
-    sheet.skip();
-    draw_parts(flow, sheet);
-    flow.guests.iter().for_each(|guest| draw_guest(guest, sheet));
-    flow.charts.iter().for_each(|chart| draw_chart(chart, sheet));
+    canvas.row(0, [state, cell(&flow.name).bold()]);
+    canvas.facts(2, &flow.notes, &Style::new().dim());
+    canvas.skip();
+    draw_parts(flow, canvas);
+    flow.guests.iter().for_each(|guest| draw_guest(guest, canvas));
+    flow.charts.iter().for_each(|chart| draw_chart(chart, canvas));
 }
 
-fn draw_parts(flow: &Flow, sheet: &mut Sheet) {
+fn draw_parts(flow: &Flow, canvas: &mut Canvas) {
     // The "→" notes are shown only if the flow branches. Otherwise the order of the rows is enough.
     let branches = flow.inlets.len() > 1 || flow.channels.len() > 1 || flow.sinks.len() > 1;
     let label = |part: &Part| cell(&format!("{} {}", part.kind, part.name));
-    let is_wide = sheet.width >= WIDE;
-    let room = if is_wide { LONGEST_NAME.min(sheet.width / 4) } else { sheet.width.saturating_sub(RATE + 4) };
+    let is_wide = canvas.width >= WIDE;
+    let room = if is_wide { LONGEST_NAME.min(canvas.width / 4) } else { canvas.width.saturating_sub(RATE + 4) };
     let (names, types) = (widest(flow.parts().map(label), room), widest(flow.parts().map(|it| cell(&it.detail)), 20));
     let mut heading = vec![cell("").left(names), cell("events/s").right(RATE).dim()];
     heading.extend(is_wide.then(|| cell("in all").right(TOTAL).dim()));
-    sheet.row(2, heading);
+    canvas.row(2, heading);
     for part in flow.parts() {
         let style = part.trouble.map_or_else(Style::new, colour);
         let mut row = vec![label(part).left(names).styled(&style), cell(&part.events.rate).right(RATE).bold()];
@@ -83,41 +83,41 @@ fn draw_parts(flow: &Flow, sheet: &mut Sheet) {
             notes.insert(0, part.detail.clone());
         }
         let (joined, used) = (cell(&notes.join(BETWEEN_FACTS)), row.iter().map(|it| it.width() + 2).sum::<usize>() + 2);
-        if is_wide && used + joined.width() <= sheet.width {
-            sheet.row(2, row.into_iter().chain([joined.dim()]));
+        if is_wide && used + joined.width() <= canvas.width {
+            canvas.row(2, row.into_iter().chain([joined.dim()]));
         } else {
-            sheet.row(2, row);
-            sheet.facts(4, &notes, &Style::new().dim());
+            canvas.row(2, row);
+            canvas.facts(4, &notes, &Style::new().dim());
         }
     }
 }
 
-fn draw_guest(guest: &Guest, sheet: &mut Sheet) {
-    sheet.skip();
-    sheet.paragraph(2, cell(&format!("{} runs {} ({})", guest.name, guest.module, guest.digest)).bold());
-    sheet.facts(4, &[&guest.notes[..], &guest.counters].concat(), &Style::new().dim());
+fn draw_guest(guest: &Guest, canvas: &mut Canvas) {
+    canvas.skip();
+    canvas.paragraph(2, cell(&format!("{} runs {} ({})", guest.name, guest.module, guest.digest)).bold());
+    canvas.facts(4, &[&guest.notes[..], &guest.counters].concat(), &Style::new().dim());
     for swap in guest.swaps.iter().take(MOST_SWAPS) {
-        sheet.paragraph(4, cell(&format!("{}  {} ({}) by {}", swap.at, swap.module, swap.digest, swap.by)));
+        canvas.paragraph(4, cell(&format!("{}  {} ({}) by {}", swap.at, swap.module, swap.digest, swap.by)));
     }
 }
 
-fn draw_chart(chart: &Chart, sheet: &mut Sheet) {
+fn draw_chart(chart: &Chart, canvas: &mut Canvas) {
     const OTHERS: &str = "all others";
-    sheet.skip();
-    sheet.row(2, [cell(&format!("{}: events by partition", chart.sink)).bold()]);
+    canvas.skip();
+    canvas.row(2, [cell(&format!("{}: events by partition", chart.sink)).bold()]);
     let names = chart.bars.iter().map(|bar| cell(&bar.name)).chain(chart.others.as_ref().map(|_| cell(OTHERS)));
     let totals = chart.bars.iter().map(|bar| &bar.events.total).chain(&chart.others).map(|total| cell(total));
-    let (names, totals) = (widest(names, sheet.width * 2 / 5), widest(totals, TOTAL));
-    let rates = if sheet.width >= WIDE { RATE + 4 } else { 0 };
-    let room = sheet.width.saturating_sub(8 + names + totals + rates).min(LONGEST_BAR);
+    let (names, totals) = (widest(names, canvas.width * 2 / 5), widest(totals, TOTAL));
+    let rates = if canvas.width >= WIDE { RATE + 4 } else { 0 };
+    let room = canvas.width.saturating_sub(8 + names + totals + rates).min(LONGEST_BAR);
     for bar in &chart.bars {
         let rate = (rates > 0).then(|| cell(&format!("{}/s", bar.events.rate)).right(RATE + 2).dim());
         let line = cell(&"■".repeat((bar.length * room as f64).ceil() as usize)).styled(&Style::new().cyan());
         let numbers = [cell(&bar.name).ending(names), cell(&bar.events.total).right(totals)];
-        sheet.row(4, numbers.into_iter().chain(rate).chain([line]));
+        canvas.row(4, numbers.into_iter().chain(rate).chain([line]));
     }
     if let Some(others) = &chart.others {
-        sheet.row(4, [cell(OTHERS).left(names).dim(), cell(others).right(totals)]);
+        canvas.row(4, [cell(OTHERS).left(names).dim(), cell(others).right(totals)]);
     }
 }
 

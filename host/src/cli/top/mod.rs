@@ -1,8 +1,8 @@
 //! `weir top`, which shows a running agent's overview in the terminal.
 
+mod canvas;
 mod frame;
 mod screen;
-mod sheet;
 
 use std::io::{self, Write};
 use std::sync::atomic::Ordering;
@@ -22,7 +22,7 @@ use crate::agent::stop_on_signals;
 
 const BETWEEN_READINGS: Duration = Duration::from_secs(1);
 /// After this long without a reply, the screen says that the agent does not answer.
-const PATIENCE: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// How often signals and the terminal's size are checked.
 const TICK: Duration = Duration::from_millis(100);
 /// The width of the output when it does not go to a terminal.
@@ -39,12 +39,12 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let agent = arguments.target.connect()?;
-    let vitals: AgentMetrics = agent.ask(&Request::AgentMetrics)?;
+    let metrics: AgentMetrics = agent.ask(&Request::AgentMetrics)?;
     if arguments.json {
-        return Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&vitals)?)?);
+        return Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&metrics)?)?);
     }
     let mut rates = Rates::default();
-    let first = Overview::of(&vitals, &mut rates);
+    let first = Overview::of(&metrics, &mut rates);
     if Term::stdout().is_term() && !console::is_dumb() {
         return follow(first, &readings(agent, rates));
     }
@@ -60,7 +60,8 @@ fn readings(agent: Client, mut rates: Rates) -> Receiver<Result<Overview>> {
     thread::spawn(move || {
         loop {
             thread::sleep(BETWEEN_READINGS);
-            if sender.send(agent.ask(&Request::AgentMetrics).map(|vitals| Overview::of(&vitals, &mut rates))).is_err() {
+            if sender.send(agent.ask(&Request::AgentMetrics).map(|metrics| Overview::of(&metrics, &mut rates))).is_err()
+            {
                 return;
             }
         }
@@ -74,7 +75,7 @@ fn follow(mut overview: Overview, readings: &Receiver<Result<Overview>>) -> Resu
     let keys = screen.keys();
     let (mut heard, mut has_failed, mut drawn) = (Instant::now(), false, None);
     while !stop.load(Ordering::Relaxed) {
-        let silence = Some(heard.elapsed()).filter(|silence| has_failed || *silence > PATIENCE);
+        let silence = Some(heard.elapsed()).filter(|silence| has_failed || *silence > REQUEST_TIMEOUT);
         let state = Some((heard, silence.map(|it| it.as_secs()), screen.size()));
         if std::mem::replace(&mut drawn, state) != state {
             screen.show(frame::draw(&overview, silence, screen.size().1))?;

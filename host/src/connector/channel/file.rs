@@ -39,14 +39,14 @@ pub fn configure_spillable(keys: &mut Section, _: &Context) -> Option<ChannelPla
     );
     let capacity = in_memory.max(0).unsigned_abs() + on_disk.max(0).unsigned_abs();
     match durable(keys, capacity.max(1), "overflowCapacity")? {
-        ChannelPlan::Durable(channel) if on_disk <= 0 && !channel.has_leftovers => Some(ChannelPlan::Queue),
+        ChannelPlan::Durable(channel) if on_disk <= 0 && !channel.may_hold_events => Some(ChannelPlan::Queue),
         plan => Some(plan),
     }
 }
 
 fn durable(keys: &mut Section, capacity: u64, capacity_key: &'static str) -> Option<ChannelPlan> {
     let folder = folder(keys);
-    let yields_to_kafka = keys.choice(
+    let is_queue_behind_kafka = keys.choice(
         "spool",
         &[("auto", true), ("always", false)],
         "With `auto`, a channel that only Kafka feeds is a queue in memory, since Kafka already holds its events.",
@@ -76,7 +76,7 @@ fn durable(keys: &mut Section, capacity: u64, capacity_key: &'static str) -> Opt
         reserve: reserve.max(SMALLEST_RESERVE).unsigned_abs(),
         ..Settings::plain(keys.name(), folder?)
     };
-    Some(ChannelPlan::Durable(Durable::on_disk(settings, yields_to_kafka)))
+    Some(ChannelPlan::Durable(Durable::on_disk(settings, is_queue_behind_kafka)))
 }
 
 /// Reads a number. As in Flume, the default replaces a number that is not above 0.
@@ -146,10 +146,10 @@ fn refuse_encryption(keys: &mut Section) {
 
 impl Durable {
     /// Makes both halves of a file channel that has these settings.
-    pub fn on_disk(log: Settings, yields_to_kafka: bool) -> Self {
+    pub fn on_disk(log: Settings, is_queue_behind_kafka: bool) -> Self {
         // An open channel counts even if it is empty, because it may take events until a reload stops it.
-        let has_leftovers = Log::if_open(&log.folder).is_some() || Contents::has_events(&log.folder);
+        let may_hold_events = Log::if_open(&log.folder).is_some() || Contents::has_events(&log.folder);
         let (entrance, exit) = (Box::new(FileChannelSink::new(log.clone())), Box::new(FileChannelSource(log)));
-        Self { entrance, exit, yields_to_kafka, has_leftovers }
+        Self { entrance, exit, is_queue_behind_kafka, may_hold_events }
     }
 }

@@ -19,7 +19,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<ChannelPlan> {
     Some(ChannelPlan::Durable(Durable {
         entrance: entrance?,
         exit: exit?,
-        yields_to_kafka: false,
-        has_leftovers: false,
+        is_queue_behind_kafka: false,
+        may_hold_events: false,
     }))
 }

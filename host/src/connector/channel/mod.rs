@@ -31,9 +31,9 @@ pub struct Durable {
     /// Reads the channel, as a source of the flow after the channel.
     pub exit: Box<dyn SourcePlan>,
     /// Whether the channel becomes a queue if only Kafka feeds it. Kafka already holds the events durably.
-    pub yields_to_kafka: bool,
+    pub is_queue_behind_kafka: bool,
     /// Whether events from an earlier run may be waiting in the channel. A queue in its place would never deliver them.
-    pub has_leftovers: bool,
+    pub may_hold_events: bool,
 }
 
 /// The channel types that a configuration can name.

@@ -11,8 +11,8 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use weir_core::event::{Batch, DeadLetter};
 use weir_core::fault::Fatal;
-use weir_storage::channel_log::{Hold, Lineages, Log, SPENT_AFTER, Settings, closed_segment, record};
-use weir_storage::ledger::{FileId, FileRecord, Names, Snapshot, StagedFile, Urgency, Writer};
+use weir_storage::channel_log::{Lineages, Log, LogHandle, ROLL_DELIVERED_AFTER, Settings, closed_segment, record};
+use weir_storage::ledger::{FileId, FileNames, FileRecord, Snapshot, StagedFile, Urgency, Writer};
 use weir_storage::store::{Access, Location};
 
 use super::{Description, Files, RetryPolicy, Sink, SinkPlan};
@@ -28,7 +28,7 @@ const USUAL_OVERHEAD: usize = 256;
 
 pub struct FileChannelSink {
     settings: Settings,
-    log: OnceLock<Hold>,
+    log: OnceLock<LogHandle>,
 }
 
 impl FileChannelSink {
@@ -36,7 +36,7 @@ impl FileChannelSink {
         Self { settings, log: OnceLock::new() }
     }
 
-    fn log(&self) -> Result<&Hold> {
+    fn log(&self) -> Result<&LogHandle> {
         match self.log.get() {
             Some(log) => Ok(log),
             None => Log::hold(&self.settings.folder).map(|log| self.log.get_or_init(|| log)),
@@ -146,7 +146,7 @@ impl Appender<'_> {
 
     fn begin(&self, number: u64) -> OpenSegment {
         let folder = &self.plan.settings.folder;
-        let names = Names { number: self.writer.next_file_number(), published: folder.closed(number) };
+        let names = FileNames { number: self.writer.next_file_number(), published: folder.closed(number) };
         let file = StagedFile::new(&self.writer, &folder.0, names, Access::Owner);
         OpenSegment { file, number, length: 0, since: Instant::now() }
     }
@@ -158,8 +158,8 @@ impl Appender<'_> {
 
     /// Whether the open segment is old and fully delivered, so that it should be closed and deleted.
     fn is_segment_spent(&self) -> bool {
-        let is_taken = |log: &Hold| Some(log.contents.lock().taken.event) >= self.next_event;
-        self.open.as_ref().is_some_and(|open| open.since.elapsed() >= SPENT_AFTER)
+        let is_taken = |log: &LogHandle| Some(log.contents.lock().taken.event) >= self.next_event;
+        self.open.as_ref().is_some_and(|open| open.since.elapsed() >= ROLL_DELIVERED_AFTER)
             && self.plan.log.get().is_some_and(is_taken)
     }
 }

@@ -12,7 +12,7 @@ use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use weir_core::fault::Fault;
-use weir_storage::channel_log::{Contents, Hold, Log, Position, Reader, Settings, Step};
+use weir_storage::channel_log::{Contents, Log, LogHandle, Position, Reader, Settings, Step};
 use weir_storage::ledger::{Partitions, Update, Urgency};
 use weir_storage::manifest::{Reads, Stream, Unit};
 
@@ -70,7 +70,7 @@ impl SourcePlan for FileChannelSource {
 
 pub struct ChannelReader {
     settings: Settings,
-    log: Hold,
+    log: LogHandle,
     reader: Reader,
     /// The reader's position at the latest checkpoint barrier.
     at_barrier: Position,
@@ -116,7 +116,7 @@ impl ChannelReader {
     }
 
     /// The reader's position at the latest checkpoint barrier.
-    pub fn drawn(&self) -> Position {
+    pub fn position_at_barrier(&self) -> Position {
         self.at_barrier
     }
 
@@ -128,7 +128,7 @@ impl ChannelReader {
     /// Tells the log that the events before the barrier are delivered, which frees their capacity.
     fn release_delivered(&self) -> Result<()> {
         let taken = self.log.take(self.at_barrier)?;
-        self.settings.witness.iter().for_each(|witness| witness.note(taken));
+        self.settings.position_copy.iter().for_each(|position_copy| position_copy.note(taken));
         Ok(())
     }
 
@@ -136,7 +136,7 @@ impl ChannelReader {
     fn sweep(&mut self) {
         self.swept = Instant::now();
         let is_late = self.is_sealed || self.opened.elapsed() >= UNTENDED_AFTER;
-        match self.log.sweep().and_then(|()| if is_late { self.log.sweep_untended() } else { Ok(()) }) {
+        match self.log.sweep().and_then(|()| if is_late { self.log.remove_unused_ledgers() } else { Ok(()) }) {
             Ok(()) => self.sweeping.clear(),
             Err(error) => self.sweeping.raise(format!("{error:#}. Its events are delivered, and it only takes space")),
         }

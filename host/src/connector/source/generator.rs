@@ -195,7 +195,7 @@ mod tests {
         source.read().unwrap();
         source.committed(&recorded).unwrap();
         source.progress();
-        source.rewind(&Start { recorded: &recorded, stamp: None }).unwrap();
+        source.rewind(&Start { recorded: &recorded, ledger_ref: None }).unwrap();
         let Reading::Events(batch, _) = source.read().unwrap() else { panic!("no events") };
         assert_eq!(batch.bodies().get(0), Batch::MAX_EVENTS.to_string().as_bytes());
     }

@@ -175,7 +175,7 @@ pub struct Start<'a> {
     pub recorded: &'a Partitions,
     /// Names the shared ledger in commits to Kafka. `None` if the flow shares no ledger, so that Kafka's offsets are
     /// the only positions.
-    pub stamp: Option<kafka::Stamp>,
+    pub ledger_ref: Option<kafka::LedgerRef>,
 }
 
 /// A running source. The flow makes one call at a time.
@@ -225,7 +225,7 @@ pub trait Source: Send {
     fn fault(&self) -> Option<(String, Duration)>;
 
     /// A fault that does not keep the source from reading, and how long the fault has lasted.
-    fn lesser_fault(&self) -> Option<(String, Duration)> {
+    fn minor_fault(&self) -> Option<(String, Duration)> {
         None
     }
 
@@ -253,7 +253,7 @@ pub trait Source: Send {
     fn committed(&mut self, recorded: &Partitions) -> anyhow::Result<()>;
 
     /// Notes where the input ends now, so that the flow can tell when a table partition is complete. A Kafka source is
-    /// not asked: see [`kafka::Ends`].
+    /// not asked: see [`kafka::EndOffsets`].
     fn note_end(&mut self) -> anyhow::Result<()> {
         Ok(())
     }
@@ -265,7 +265,7 @@ pub trait Source: Send {
     }
 
     /// For a Kafka source in a drain, the end offsets that its group must reach.
-    fn drain_goal(&self) -> Option<kafka::Ends> {
+    fn drain_target(&self) -> Option<kafka::EndOffsets> {
         None
     }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use weir_storage::ledger::{PartitionTracker, Snapshot};
 
 use super::Completeness;
-use crate::connector::source::kafka::{Cluster, Ends};
+use crate::connector::source::kafka::{Cluster, EndOffsets};
 use crate::topology::FlowPlan;
 
 /// Kafka is asked again this often, because a topic that is deleted or truncated never reaches its noted end.
@@ -19,7 +19,7 @@ pub struct CatchUp {
     /// The number of the request that the other agents must answer for their local sources.
     request: u64,
     /// The end offsets of each Kafka source, with the source's index. `None` until Kafka has answered.
-    ends: Option<Vec<(usize, Ends)>>,
+    ends: Option<Vec<(usize, EndOffsets)>>,
     ask_at: Instant,
     /// Why Kafka last failed to answer.
     failure: String,
@@ -65,7 +65,7 @@ impl CatchUp {
         }
         let sources = plan.sources.iter().enumerate();
         let sources = sources.filter_map(|(index, source)| Some((index, source.plan.as_kafka()?)));
-        let asked = sources.map(|(index, kafka)| Ok((index, Ends::now(&Cluster::of(kafka))?)));
+        let asked = sources.map(|(index, kafka)| Ok((index, EndOffsets::now(&Cluster::of(kafka))?)));
         match (asked.collect::<Result<Vec<_>>>(), &mut self.ends) {
             (Ok(later), Some(ends)) => ends.iter_mut().zip(later).for_each(|(ends, later)| ends.1.lower_to(later.1)),
             (Ok(ends), none) => *none = Some(ends),
@@ -76,7 +76,7 @@ impl CatchUp {
 }
 
 /// Describes a Kafka partition that the group has not committed up to its end offset, if there is one.
-pub fn shortfall(plan: &FlowPlan, ends: &[(usize, Ends)], snapshot: &Snapshot) -> Option<String> {
+pub fn shortfall(plan: &FlowPlan, ends: &[(usize, EndOffsets)], snapshot: &Snapshot) -> Option<String> {
     let recorded = |index: usize| snapshot.partitions(&plan.ledger_key(&plan.sources[index]));
     ends.iter().find_map(|(index, ends)| ends.shortfall(recorded(*index)))
 }

@@ -87,7 +87,7 @@ impl<'a> MarkerWriter<'a> {
                 let is_marked = matches!(Folder::new(stores, entry.table, entry.partition).marker(), Ok(Some(_)));
                 let is_new = exists && !is_marked && !self.appearances.contains_key(&folder);
                 let notification =
-                    is_new.then(|| entry.table.notice(entry.partition, NotificationKind::Appeared, None));
+                    is_new.then(|| entry.table.notification(entry.partition, NotificationKind::Appeared, None));
                 let notified = if is_marked { NotificationKind::Complete } else { NotificationKind::Appeared };
                 found.push((entry, notified, notification));
             }
@@ -192,7 +192,7 @@ impl<'a> MarkerWriter<'a> {
 
     fn notification(&self, entry: &TablePartition, marker: &Marker) -> Notification {
         let kind = if is_first(entry.record) { NotificationKind::Complete } else { NotificationKind::Revised };
-        entry.table.notice(entry.partition, kind, Some(marker))
+        entry.table.notification(entry.partition, kind, Some(marker))
     }
 }
 

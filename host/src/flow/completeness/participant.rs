@@ -170,7 +170,7 @@ impl<'a> ParticipantTask<'a> {
         leader.announce(&snapshot)?;
         let requested = take_requests(context, tracker);
         let snapshot = tracker.read_latest()?;
-        let ends = sources.iter().enumerate().filter_map(|(index, it)| Some((index, it.lock().drain_goal()?)));
+        let ends = sources.iter().enumerate().filter_map(|(index, it)| Some((index, it.lock().drain_target()?)));
         let is_all_read = catch_up::shortfall(&context.plan, &ends.collect::<Vec<_>>(), &snapshot).is_none()
             && snapshot.pending().participants.iter().skip(1).all(|other| other.answered.is_none());
         let watermark = state.upstream.as_ref().map_or(Some(state.opened), |channel| channel.reached());

@@ -7,7 +7,7 @@ use weir_storage::manifest::now;
 
 use super::Completeness;
 use super::tables::{baseline, near_deadline, partition_of, tracked_tables};
-use crate::flow::counts::Tally;
+use crate::flow::counts::EventCounts;
 use crate::topology::FlowPlan;
 
 /// A builder lives for one attempt, because the ledger keeps the counts for each writer.
@@ -31,7 +31,7 @@ impl<'a> UpdateBuilder<'a> {
     }
 
     /// `counts` are those of this checkpoint alone. Returns `None` if no table here or downstream is tracked.
-    pub fn build(&mut self, checkpoint: &Checkpoint, counts: Tally) -> Option<PendingUpdate> {
+    pub fn build(&mut self, checkpoint: &Checkpoint, counts: EventCounts) -> Option<PendingUpdate> {
         let (plan, fallbacks) = (self.plan, fallbacks(self.plan));
         let fallen_back = fallbacks.saturating_sub(mem::replace(&mut self.last_fallbacks, fallbacks));
         let feeds_markers = self.state.downstream.iter().any(|channel| channel.feeds_markers());

@@ -47,7 +47,7 @@ pub struct SourcePoll {
     pub lag: Lag,
     pub fill: Option<f64>,
     pub fault: Option<(String, Duration)>,
-    pub lesser_fault: Option<(String, Duration)>,
+    pub minor_fault: Option<(String, Duration)>,
 }
 
 impl SourceStats {
@@ -113,7 +113,7 @@ impl SourceStats {
         lag.catch_up_seconds = self.catch_up.lock().note(at, lag.amount);
         self.totals.counters.add_growth(&source.counters());
         let poll =
-            SourcePoll { at, lag, fill: source.fill(), fault: source.fault(), lesser_fault: source.lesser_fault() };
+            SourcePoll { at, lag, fill: source.fill(), fault: source.fault(), minor_fault: source.minor_fault() };
         let is_failing = poll.fault.is_some();
         let was_failing = self.last_poll.lock().replace(poll).is_some_and(|earlier| earlier.fault.is_some());
         self.totals.traffic.errors.add((is_failing && !was_failing).into());

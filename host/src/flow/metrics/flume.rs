@@ -45,7 +45,7 @@ impl FlumeMetrics {
         for (index, channel) in plan.channels.iter().enumerate() {
             let more = match channel.role {
                 Role::Queue => "",
-                Role::Entrance if plan.sinks[channel.takers[0][0]].root.is_none() => OF_KAFKA_CHANNELS,
+                Role::Entrance if plan.sinks[channel.failover_groups[0][0]].root.is_none() => OF_KAFKA_CHANNELS,
                 Role::Exit if plan.sources[0].plan.as_kafka().is_some() => OF_KAFKA_CHANNELS,
                 _ => OF_FILE_CHANNELS,
             };
@@ -93,7 +93,7 @@ fn channel_counts(plan: &FlowPlan, live: &LiveMetrics, sources: &Sources, index:
         ("EventTakeSuccessCount", live.taken_from(plan, index)),
     ];
     match channel.role {
-        Role::Entrance => [&puts[..], &plan.sinks[channel.takers[0][0]].plan.flume_metrics()].concat(),
+        Role::Entrance => [&puts[..], &plan.sinks[channel.failover_groups[0][0]].plan.flume_metrics()].concat(),
         Role::Exit => [&takes[..], &plan.sources[0].plan.flume_metrics()].concat(),
         Role::Queue | Role::QueueForDisk => {
             let feeders = plan.sources.iter().zip(sources.iter()).filter(|(it, _)| it.channels.contains(&index));

@@ -29,12 +29,12 @@ pub fn problems(Flow { context, fault, failover, publisher_faults, completeness,
 
 fn of_source(name: &str, stats: &SourceStats) -> [Option<Problem>; 5] {
     let (name, poll) = (Some(name), stats.last_poll.lock().clone());
-    let (fault, lesser_fault, age) = poll.map(|it| (it.fault, it.lesser_fault, it.at.elapsed())).unwrap_or_default();
+    let (fault, minor_fault, age) = poll.map(|it| (it.fault, it.minor_fault, it.at.elapsed())).unwrap_or_default();
     // A source may fail on one file and go on with others. So a source is stuck only if it also reads nothing.
     let is_silent = stats.last_read.lock().is_none_or(|read| read.elapsed() >= HUNG_AFTER);
     [
         fault.map(|(message, lasted)| Problem::fault(name, (message, lasted + age), is_silent)),
-        lesser_fault.map(|(message, lasted)| Problem::fault(name, (message, lasted + age), !STUCK)),
+        minor_fault.map(|(message, lasted)| Problem::fault(name, (message, lasted + age), !STUCK)),
         stats.blocked.ongoing().map(|fault| Problem::fault(name, fault, STUCK)),
         Problem::hang(name, &stats.reading, "a call to read has no answer"),
         Problem::hang(name, &stats.intercepting, "its interceptors have not finished a batch"),

@@ -57,7 +57,7 @@ fn channel(plan: &FlowPlan, live: &LiveMetrics, failover: &Failover, index: usiz
             ChannelMetrics { name, sinks, traffic, queued, fill, ..ChannelMetrics::default() }
         }
         Role::Entrance => {
-            let entrance = &live.sinks[planned.takers[0][0]].totals;
+            let entrance = &live.sinks[planned.failover_groups[0][0]].totals;
             let Traffic { rejected, errors, .. } = entrance.traffic.read();
             let traffic = Traffic { events_out: 0, bytes_out: 0, rejected, errors, ..traffic };
             let (role, counters) = (ChannelRole::Entrance, entrance.counters.read());

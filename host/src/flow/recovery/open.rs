@@ -34,7 +34,8 @@ impl Recovery<'_> {
                     commits.push((source, cluster.commits(&cluster.partitions()?.partitions)?));
                 }
                 self.restore_if_missing(&home)?;
-                if let Some(reason) = commits.iter().find_map(|(source, its)| source.other_ledger(its, &home.stamp("")))
+                if let Some(reason) =
+                    commits.iter().find_map(|(source, its)| source.other_ledger(its, &home.ledger_ref("")))
                     && !home.ledger.exists()?
                 {
                     let for_hosts = ". For a file channel on each of several hosts, set ledger.shared = false on all";
@@ -58,8 +59,10 @@ impl Recovery<'_> {
     fn refuse_older_ledger(self, home: &Home, commits: &[(&Kafka, Commits)]) -> Result<()> {
         let reason = || -> Result<_> {
             let ledger = home.ledger.snapshot()?;
-            let stamp = home.stamp(ledger.ledger_id());
-            Ok(commits.iter().find_map(|(it, commits)| it.older_ledger(commits, &stamp, ledger.partitions(&it.name))))
+            let ledger_ref = home.ledger_ref(ledger.ledger_id());
+            Ok(commits
+                .iter()
+                .find_map(|(it, commits)| it.older_ledger(commits, &ledger_ref, ledger.partitions(&it.name))))
         };
         if commits.is_empty() || reason()?.is_none() {
             return Ok(());

@@ -65,10 +65,10 @@ impl ChannelLogs {
         };
         let candidates = Vec::from_iter(channels.iter().map(candidate));
         for (channel, candidate) in channels.iter_mut().zip(&candidates) {
-            let (own, yields_to_kafka) = match &channel.part {
+            let (own, is_queue_behind_kafka) = match &channel.part {
                 Some(ChannelPlan::Queue) => (None, true),
                 Some(ChannelPlan::Durable(durable)) => match durable.exit.log() {
-                    Some(log) => (Some(log.clone()), durable.yields_to_kafka),
+                    Some(log) => (Some(log.clone()), durable.is_queue_behind_kafka),
                     // Other programs read a Kafka channel's topic, so a log on disk cannot replace it.
                     None => continue,
                 },
@@ -79,7 +79,7 @@ impl ChannelLogs {
             };
             // A new log between Kafka and the sinks would move the group's ledger, so only a log that was there before
             // is kept.
-            let is_queue_for_kafka = yields_to_kafka && has_only_kafka_before_it(&candidate.name, sources, sinks);
+            let is_queue_for_kafka = is_queue_behind_kafka && has_only_kafka_before_it(&candidate.name, sources, sinks);
             let kept = predecessor(Kind::Channel, candidate, &candidates, earlier, state)
                 .filter(|record| !is_queue_for_kafka || (own.is_none() && record.inputs == candidate.inputs));
             let usual = own.as_ref().map(|own| own.folder.clone());
@@ -87,7 +87,7 @@ impl ChannelLogs {
                 continue;
             };
             self.use_log(Kind::Channel, candidate, &mut log, kept, usual.is_none());
-            channel.part = Some(ChannelPlan::Durable(Durable::on_disk(log, yields_to_kafka && usual.is_some())));
+            channel.part = Some(ChannelPlan::Durable(Durable::on_disk(log, is_queue_behind_kafka && usual.is_some())));
         }
     }
 
@@ -139,7 +139,7 @@ impl ChannelLogs {
             ));
             (log.folder, log.ledger_name) = (record.folder.clone(), record.ledger_name.clone());
         }
-        log.witness = self.records.as_ref().map(|records| records.witness(&log.folder));
+        log.position_copy = self.records.as_ref().map(|records| records.position_copy(&log.folder));
         self.used.push(Record {
             kind,
             name: name.clone(),

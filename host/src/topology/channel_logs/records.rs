@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use sha2::{Digest, Sha256};
-use weir_storage::channel_log::{Folder, Position, Witness};
+use weir_storage::channel_log::{Folder, Position, PositionCopy};
 use weir_storage::store::{Access, Local, Location, Store, lock};
 
 use super::record::Record;
@@ -13,7 +13,7 @@ use super::record::Record;
 const IN_USE: &str = ".record";
 /// A record has this extension from when `weir recover` gives its log up until `weir verify` acknowledges the loss.
 const GIVEN_UP: &str = ".lost";
-const WITNESS: &str = ".taken";
+const POSITION_COPY: &str = ".taken";
 
 pub struct Records {
     pub state: PathBuf,
@@ -92,7 +92,9 @@ impl Records {
 
     pub fn remove(&self, record: &Record) -> Result<()> {
         record.copies.iter().try_for_each(|it| Local.remove(&Self::in_folder(it).file(&record.folder, IN_USE)))?;
-        Ok([WITNESS, IN_USE].iter().try_for_each(|extension| Local.remove(&self.file(&record.folder, extension)))?)
+        Ok([POSITION_COPY, IN_USE]
+            .iter()
+            .try_for_each(|extension| Local.remove(&self.file(&record.folder, extension)))?)
     }
 
     pub fn give_up(&self, record: &Record) -> Result<()> {
@@ -105,15 +107,15 @@ impl Records {
         Ok(Local.remove(&self.file(&record.folder, GIVEN_UP))?)
     }
 
-    pub fn witness(&self, log: &Folder) -> Witness {
-        Witness(self.file(log, WITNESS).path().into())
+    pub fn position_copy(&self, log: &Folder) -> PositionCopy {
+        PositionCopy(self.file(log, POSITION_COPY).path().into())
     }
 
     /// How far the log has been delivered, if its folder is an older copy that does not know of that delivery.
     pub fn further_than_folder(&self, record: &Record) -> Option<Position> {
         // A running agent updates the folder first and the copy of its position last, so they are read in the other
         // order.
-        let delivered = self.witness(&record.folder).read()?;
+        let delivered = self.position_copy(&record.folder).read()?;
         (record.folder.list().ok()?.taken? < delivered).then_some(delivered)
     }
 

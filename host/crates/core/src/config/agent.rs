@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::filter::{self, Filters};
 use super::properties::{self, Properties, Property};
 use super::substitution::{Expanded, Substitution};
-use super::{Invalid, Place, Problems, Section, Severity, Words, Zone, nearest, slips};
+use super::{Invalid, Place, Problems, Section, Severity, Words, Zone, mistakes, nearest};
 
 const KINDS: [&str; 4] = ["sources", "channels", "sinks", "sinkgroups"];
 
@@ -45,7 +45,7 @@ impl Agent {
         if problems.with(Severity::Error).any(|problem| problem.place.line == 0) {
             return None;
         }
-        slips::warn_of_keys(&all, problems);
+        mistakes::warn_of_keys(&all, problems);
         let name = choose(&all, request.agent.as_deref()).map_err(|what| problems.error(&whole_file, "", what)).ok()?;
         warn_of_other_names(&all, &name, problems);
         let environment = |name: &str| std::env::var(name).ok();
@@ -64,7 +64,7 @@ impl Agent {
             filters.add(&mut keys, request);
             problems.append(keys.finish());
         }
-        warn_of_strays(&mut agent, &[filter::LIST]);
+        warn_of_unlisted(&mut agent, &[filter::LIST]);
         problems.append(agent.finish());
 
         let substitution = Substitution { filters: &filters, ..unfiltered };
@@ -81,7 +81,7 @@ impl Agent {
         for keys in sink_groups.extract_if(.., |keys| keys.entries().next().is_none()) {
             warn_of_bare_name(&mut agent, "sinkgroups", &keys, "sinks");
         }
-        warn_of_strays(&mut agent, &KINDS);
+        warn_of_unlisted(&mut agent, &KINDS);
         problems.append(agent.finish());
         Some(Self { name, sources, channels, sinks, sink_groups })
     }
@@ -136,8 +136,8 @@ pub(super) fn own_properties(
     let mut own = Properties::new();
     for (key, Property { value, place, .. }) in substitution.properties {
         let Some(short_key) = key.strip_prefix(prefix).filter(|key| is_wanted(key)) else { continue };
-        if let Some(slip) = slips::in_value(key, value) {
-            problems.warn(place, key, slip);
+        if let Some(mistake) = mistakes::in_value(key, value) {
+            problems.warn(place, key, mistake);
         }
         if value.contains(char::REPLACEMENT_CHARACTER) {
             problems.error(place, key, Invalid::new("the value is not UTF-8", "save the file as UTF-8"));
@@ -148,13 +148,13 @@ pub(super) fn own_properties(
                 failures.into_iter().for_each(|what| problems.error(place, key, what));
                 // In a replacement string, `${name}` refers to a group of the regular expression.
                 for what in unresolved.into_iter().filter(|_| !key.ends_with(".replaceString")) {
-                    problems.warn(place, key, discreet(key, what));
+                    problems.warn(place, key, redact_if_secret(key, what));
                 }
                 if !value.is_empty() {
                     own.insert(short_key.to_owned(), Property { value, place: place.clone(), secrets });
                 }
             }
-            Err(what) => problems.error(place, key, discreet(key, what)),
+            Err(what) => problems.error(place, key, redact_if_secret(key, what)),
         }
     }
     own
@@ -168,7 +168,7 @@ pub fn is_secret(key: &str) -> bool {
 
 /// For a secret key, replaces the message with one that quotes nothing: what looks like a `${…}` reference may be part
 /// of the secret.
-fn discreet(key: &str, what: Invalid) -> Invalid {
+fn redact_if_secret(key: &str, what: Invalid) -> Invalid {
     if !is_secret(key) {
         return what;
     }
@@ -198,7 +198,7 @@ fn warn_of_bare_name(agent: &mut Section, kind: &str, keys: &Section, first_key:
 }
 
 /// Warns once of each component that has keys but is not listed, and of keys whose kind of component is misspelt.
-fn warn_of_strays(agent: &mut Section, kinds: &[&str]) {
+fn warn_of_unlisted(agent: &mut Section, kinds: &[&str]) {
     let mut warned = BTreeSet::new();
     for key in agent.unread().cloned().collect::<Vec<_>>() {
         let mut words = key.split('.');

@@ -5,12 +5,12 @@
 
 mod agent;
 mod filter;
-mod lone_section;
+mod mistakes;
 mod problem;
 mod properties;
 mod secret;
 mod section;
-mod slips;
+mod standalone;
 mod substitution;
 mod value;
 mod zone;

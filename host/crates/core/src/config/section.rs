@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use super::properties::{Properties, Property};
-use super::{Invalid, Place, Problems, Value, nearest, slips};
+use super::{Invalid, Place, Problems, Value, mistakes, nearest};
 
 /// A key's declaration, as the generated reference shows it.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -178,7 +178,7 @@ impl Section {
 
     /// Inserts a part that [`Self::split_off`] took from any section. The part replaces a part of the same name, or
     /// else goes first in the list at `list_key`.
-    pub fn graft(&mut self, list_key: &str, part: Section) {
+    pub fn insert_part(&mut self, list_key: &str, part: Section) {
         let name = part.name().to_owned();
         self.split_off(&format!("{list_key}.{name}"), list_key);
         let listed = self.properties.get(list_key).map_or("", |list| &list.value);
@@ -204,7 +204,10 @@ impl Section {
     fn reword(&self, key: &str, what: Invalid) -> Invalid {
         let Some(property) = self.properties.get(key) else { return what };
         let hide = |text| super::hide(text, &property.secrets);
-        Invalid::new(hide(what.cause), hide(slips::in_value(key, &property.value).map_or(what.help, |slip| slip.help)))
+        Invalid::new(
+            hide(what.cause),
+            hide(mistakes::in_value(key, &property.value).map_or(what.help, |mistake| mistake.help)),
+        )
     }
 
     pub fn is_broken(&self) -> bool {

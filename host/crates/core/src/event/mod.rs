@@ -6,18 +6,18 @@
 mod batch;
 mod column;
 mod dead_letter;
+mod json;
 mod lineage;
 mod packed;
-mod shown;
 
 use std::collections::BTreeMap;
 
 pub use batch::{Batch, Origin};
 pub use column::Column;
 pub use dead_letter::DeadLetter;
+pub use json::JsonEvent;
 pub use lineage::{Guest, Lineage};
 pub use packed::Packed;
-pub use shown::Shown;
 
 /// The header that holds an event's time, in milliseconds since the epoch.
 pub const TIMESTAMP: &str = "timestamp";

@@ -49,7 +49,8 @@ fn redacted(text: String, secrets: &[String]) -> String {
     if line.contains("://") {
         line = URL.replace_all(&line, "$1$2").into_owned();
     }
-    let mut plain = line.chars().map(|it| if escape::acts(it) { char::REPLACEMENT_CHARACTER } else { it });
+    let mut plain =
+        line.chars().map(|it| if escape::is_unsafe_to_print(it) { char::REPLACEMENT_CHARACTER } else { it });
     let start: String = plain.by_ref().take(LONGEST_TEXT).collect();
     if plain.next().is_some() { start + "…" } else { start }
 }

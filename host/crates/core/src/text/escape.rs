@@ -3,19 +3,19 @@
 use serde::Serialize;
 
 /// Whether this is a control character, a Unicode line separator, or a mark that changes the direction of text.
-pub fn acts(character: char) -> bool {
+pub fn is_unsafe_to_print(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Returns the text as one line, with control characters escaped, as in `\n` and `\u{1b}`.
 pub fn plain(text: &str) -> String {
-    spell(text, |character, line| line.extend(character.escape_default()))
+    escape_with(text, |character, line| line.extend(character.escape_default()))
 }
 
 /// Serializes to one line of JSON. Control characters are escaped even where JSON allows them unescaped.
 pub fn json(value: &impl Serialize) -> serde_json::Result<String> {
     let text = serde_json::to_string(value)?;
-    Ok(spell(&text, |character, line| line.push_str(&format!("\\u{:04x}", u32::from(character)))))
+    Ok(escape_with(&text, |character, line| line.push_str(&format!("\\u{:04x}", u32::from(character)))))
 }
 
 /// Quotes a word for a shell, for use in a command that the user is told to run.
@@ -24,10 +24,10 @@ pub fn quoted(word: &str) -> String {
     if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-fn spell(text: &str, escape: impl Fn(char, &mut String)) -> String {
+fn escape_with(text: &str, escape: impl Fn(char, &mut String)) -> String {
     let mut line = String::with_capacity(text.len());
     for character in text.chars() {
-        if acts(character) { escape(character, &mut line) } else { line.push(character) }
+        if is_unsafe_to_print(character) { escape(character, &mut line) } else { line.push(character) }
     }
     line
 }
@@ -40,7 +40,7 @@ mod tests {
     fn json_holds_no_character_that_acts_and_reads_back_the_same() {
         let text: String = ('\0'..='\u{3000}').collect();
         let line = json(&text).unwrap();
-        assert!(!line.contains(acts) && !plain(&text).contains(acts));
+        assert!(!line.contains(is_unsafe_to_print) && !plain(&text).contains(is_unsafe_to_print));
         assert_eq!(serde_json::from_str::<String>(&line).unwrap(), text);
     }
 }

@@ -13,13 +13,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::contents::now;
 use super::folder::Folder;
-use super::log::{Hold, Log};
+use super::log::{Log, LogHandle};
 use super::segment::Segment;
-use super::{SPENT_AFTER, Settings, record};
+use super::{ROLL_DELIVERED_AFTER, Settings, record};
 
 pub struct Appender {
     settings: Settings,
-    log: Hold,
+    log: LogHandle,
     current: OpenSegment,
     /// The next segment is created on another thread, so that no client waits for the sync of the folder.
     next: Option<JoinHandle<Result<OpenSegment>>>,
@@ -77,7 +77,7 @@ impl Appender {
     /// Starts a new segment if the current one is full, or if its delivery has begun and it can soon be deleted.
     pub fn roll_if_due(&mut self) -> Result<()> {
         let taken = self.log.contents.lock().taken;
-        let is_old = self.current.first_written.is_some_and(|since| since.elapsed() >= SPENT_AFTER);
+        let is_old = self.current.first_written.is_some_and(|since| since.elapsed() >= ROLL_DELIVERED_AFTER);
         let is_being_delivered = is_old && taken.segment == self.current.number && taken.offset > 0;
         if is_being_delivered || self.current.length >= self.settings.segment_bytes { self.roll() } else { Ok(()) }
     }

@@ -28,9 +28,9 @@ struct OpenLog {
 }
 
 /// A handle on an open log. The folder stays locked until the last handle is dropped.
-pub struct Hold(Folder, Arc<Log>);
+pub struct LogHandle(Folder, Arc<Log>);
 
-impl Deref for Hold {
+impl Deref for LogHandle {
     type Target = Log;
 
     fn deref(&self) -> &Log {
@@ -38,7 +38,7 @@ impl Deref for Hold {
     }
 }
 
-impl Drop for Hold {
+impl Drop for LogHandle {
     fn drop(&mut self) {
         OPEN.lock().retain(|folder, open_log| {
             open_log.holders -= usize::from(*folder == self.0);
@@ -59,11 +59,11 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn hold(folder: &Folder) -> Result<Hold> {
+    pub fn hold(folder: &Folder) -> Result<LogHandle> {
         let mut open = OPEN.lock();
         let mut open_log = open.remove(folder).map_or_else(|| Self::open_log(folder), Ok)?;
         open_log.holders += 1;
-        let hold = Hold(folder.clone(), open_log.log.clone());
+        let hold = LogHandle(folder.clone(), open_log.log.clone());
         open.insert(folder.clone(), open_log);
         Ok(hold)
     }
@@ -131,7 +131,7 @@ impl Log {
     }
 
     /// Removes the files of ledgers whose sources have left the configuration, once all their events are delivered.
-    pub fn sweep_untended(&self) -> Result<()> {
+    pub fn remove_unused_ledgers(&self) -> Result<()> {
         let (active_ledgers, mut contents) = (self.active_ledgers.lock(), self.contents.lock());
         let (folder, taken) = (contents.folder.clone(), contents.taken.segment);
         let is_over = |id: &String, segments: &mut BTreeMap<u64, _>| {

@@ -15,12 +15,12 @@ mod contents;
 mod folder;
 mod lineages;
 mod log;
+mod position_copy;
 mod reader;
 pub mod record;
 mod segment;
 #[cfg(test)]
 mod tests;
-mod witness;
 
 use std::time::Duration;
 
@@ -28,14 +28,14 @@ pub use self::appender::Appender;
 pub use self::contents::Contents;
 pub use self::folder::{Folder, Position, closed_segment, escaped};
 pub use self::lineages::Lineages;
-pub use self::log::{Hold, Log};
+pub use self::log::{Log, LogHandle};
+pub use self::position_copy::PositionCopy;
 pub use self::reader::{Reader, Step};
-pub use self::witness::Witness;
 
 /// Disk space is freed only a whole segment at a time, so segments are kept small.
 pub const LARGEST_SEGMENT: u64 = 32 << 20;
 /// A segment whose delivery has begun is closed at this age, so that it can be deleted.
-pub const SPENT_AFTER: Duration = Duration::from_secs(10);
+pub const ROLL_DELIVERED_AFTER: Duration = Duration::from_secs(10);
 /// The free space that a log without `minimumRequiredSpace` leaves, because its ledgers need room to commit.
 const SMALL_RESERVE: u64 = 8 << 20;
 pub const USUAL_CAPACITY: u64 = 1_000_000;
@@ -47,7 +47,7 @@ pub struct Settings {
     pub folder: Folder,
     /// The name under which a ledger records the read position: the channel's name when its folder was created.
     pub ledger_name: String,
-    pub witness: Option<Witness>,
+    pub position_copy: Option<PositionCopy>,
     /// The most events that the log may hold.
     pub capacity: u64,
     /// The configuration key that sets the capacity.
@@ -64,7 +64,7 @@ impl Settings {
             name: name.to_owned(),
             folder,
             ledger_name: name.to_owned(),
-            witness: None,
+            position_copy: None,
             capacity: USUAL_CAPACITY,
             capacity_key: "capacity",
             segment_bytes: LARGEST_SEGMENT,

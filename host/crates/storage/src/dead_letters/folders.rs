@@ -38,7 +38,7 @@ impl Folders {
     }
 
     /// Whether the ledger has files that will be published in a former folder.
-    pub fn expects_strays(&self, snapshot: &Snapshot) -> bool {
+    pub fn expects_files_in_former(&self, snapshot: &Snapshot) -> bool {
         self.former.iter().any(|folder| snapshot.unpublished_in(folder).next().is_some())
     }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use weir_core::event::DeadLetter;
 
 use super::{EXTENSION, Folders, Letter};
-use crate::ledger::{self, FileId, FileRecord, Names, StagedFile, Urgency, Writer};
+use crate::ledger::{self, FileId, FileNames, FileRecord, StagedFile, Urgency, Writer};
 use crate::store::Access;
 
 const ROLL_AFTER: Duration = Duration::from_secs(60);
@@ -76,7 +76,7 @@ impl OpenLetters {
     fn new(writer: &Arc<Writer>, folders: &Folders) -> Self {
         let number = writer.next_file_number();
         let stem = format!("{}-{}-{number}", chrono::Utc::now().format("%Y%m%dT%H%M%S"), writer.id().digits());
-        let names = Names { number, published: folders.current.join(&format!("{stem}{EXTENSION}")) };
+        let names = FileNames { number, published: folders.current.join(&format!("{stem}{EXTENSION}")) };
         // The file is private, because a dead letter may hold data that no masking interceptor has seen.
         Self {
             file: StagedFile::new(writer, &folders.root, names, Access::Owner),

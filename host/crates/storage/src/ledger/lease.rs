@@ -53,7 +53,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::ledger::{Checkpoint, Ledger, Names, Registration, StagedFile};
+    use crate::ledger::{Checkpoint, FileNames, Ledger, Registration, StagedFile};
     use crate::publish::FilePublisher;
     use crate::store::Access;
 
@@ -70,7 +70,7 @@ mod tests {
         };
         let first = register("first");
         first.prepare_staging(&root).unwrap();
-        let names = Names { number: first.next_file_number(), published: root.join("a") };
+        let names = FileNames { number: first.next_file_number(), published: root.join("a") };
         let mut file = StagedFile::new(&first, &root, names, Access::Everyone);
         file.write("committed\n".into()).unwrap();
         let mut checkpoint = Checkpoint::default();

@@ -40,7 +40,7 @@ pub use pending::{
 pub use quality::EventQuality;
 pub use snapshot::{FileId, FileRecord, Partitions, Position, Snapshot, Update};
 pub(crate) use snapshot::{FileState, WriterId};
-pub use staged::{Names, StagedFile};
+pub use staged::{FileNames, StagedFile};
 pub use stranded::stranded_files;
 pub(crate) use stranded::{is_long_ago, staging_without_backup};
 pub(crate) use writer::staging_area;

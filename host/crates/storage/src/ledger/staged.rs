@@ -10,7 +10,7 @@ use super::{Result, Writer};
 use crate::store::{Access, Kind, Location, OpenFile};
 
 /// The names of a new file: its number in staging, and its final name.
-pub struct Names {
+pub struct FileNames {
     /// From [`Writer::next_file_number`].
     pub number: u64,
     pub published: Location,
@@ -27,7 +27,7 @@ pub struct StagedFile {
 }
 
 impl StagedFile {
-    pub fn new(writer: &Arc<Writer>, root: &Location, names: Names, access: Access) -> Self {
+    pub fn new(writer: &Arc<Writer>, root: &Location, names: FileNames, access: Access) -> Self {
         let id = writer.file_id(names.number);
         let candidate_paths = vec![writer.staged_path(root, &id)];
         let (owner, published) = (writer.id.clone(), names.published);

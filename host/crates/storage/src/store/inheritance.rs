@@ -28,13 +28,13 @@ impl Inheritance {
 }
 
 /// Creates files in staging with the group and ACL of a destination folder.
-pub struct Origin {
+pub struct FileCreator {
     pub inheritance: Inheritance,
     /// The template folder, or `None` if staging already gives the same group and ACL.
     template: Option<Location>,
 }
 
-impl Origin {
+impl FileCreator {
     pub fn create(&self, store: &dyn Store, file: &Location) -> Result<Box<dyn OpenFile>> {
         match &self.template {
             Some(template) => store.create_through(template, file),
@@ -45,13 +45,13 @@ impl Origin {
 
 impl dyn Store + '_ {
     /// Prepares `staging` for files that will be moved to `destination`, which need not exist yet.
-    pub fn origin(&self, staging: &Location, destination: &Location) -> Result<Origin> {
+    pub fn origin(&self, staging: &Location, destination: &Location) -> Result<FileCreator> {
         let usual = self.inheritance(staging)?;
         let mut attempts = 1..ATTEMPTS;
         loop {
             let (nearest, inheritance) = self.nearest_folder(destination)?;
             match (inheritance != usual).then(|| self.template(staging, &nearest, &inheritance)).transpose() {
-                Ok(template) => return Ok(Origin { inheritance, template }),
+                Ok(template) => return Ok(FileCreator { inheritance, template }),
                 // The destination has been moved away, or another writer has removed the draft as an orphan.
                 Err(error) if error.kind == Kind::NotFound && attempts.next().is_some() => {}
                 // The error names the folder, because the draft's random name would make each retry look like a new

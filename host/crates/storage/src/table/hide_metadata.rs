@@ -5,13 +5,13 @@ use anyhow::{Context, Result};
 use super::layout::Shape;
 use super::notifications::OWED;
 use super::partition::REQUESTS;
-use super::rewrites::area::Area;
+use super::rewrites::area::RewriteArea;
 use crate::manifest::Manifest;
 use crate::store::{Location, Stores};
 
 /// Any process may call this at any time. A folder that fails holds up no other.
 pub fn hide_metadata(stores: &Stores, root: &Location, shape: &Shape) -> Result<()> {
-    let (store, rewrites) = (stores.of(root), Area::of(stores, root));
+    let (store, rewrites) = (stores.of(root), RewriteArea::of(stores, root));
     let mut outcome = rewrites.make_private();
     if !shape.has_hive_partitions() {
         outcome = outcome.and(rewrites.hide());

@@ -27,7 +27,7 @@ pub use self::notifications::QueuedCall;
 pub use self::selection::Selection;
 pub use self::sink::TableSink;
 pub use self::sql::Statements;
-pub use self::status::Standing;
+pub use self::status::PartitionStatus;
 use crate::manifest::Manifest;
 use crate::store::{HadoopConf, Hdfs, HdfsOptions, Location, Store, Stores};
 

@@ -44,7 +44,7 @@ impl Table {
     }
 
     /// Makes the calls that this run or an earlier run has queued. A call that fails stays queued.
-    pub fn tell(&self) -> Result<()> {
+    pub fn run_notifications(&self) -> Result<()> {
         let (outbox, mut failures) = (self.outbox(), Vec::<Error>::new());
         for file in outbox.list()? {
             let calls = self.calls_in(&file)?;
@@ -84,13 +84,13 @@ impl Table {
         if call.is_new {
             command.run(
                 partitioning,
-                &partitioning.notice(&call.partition, NotificationKind::Appeared, None),
+                &partitioning.notification(&call.partition, NotificationKind::Appeared, None),
                 &|| false,
             )?;
         }
         let Some(marker) = Folder::new(&self.stores, partitioning, &call.partition).marker()? else { return Ok(()) };
         let kind = if marker.revision == 1 { NotificationKind::Complete } else { NotificationKind::Revised };
-        command.run(partitioning, &partitioning.notice(&call.partition, kind, Some(&marker)), &|| false)
+        command.run(partitioning, &partitioning.notification(&call.partition, kind, Some(&marker)), &|| false)
     }
 
     fn outbox(&self) -> Outbox<'_> {

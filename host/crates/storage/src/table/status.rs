@@ -11,7 +11,7 @@ use super::{Partition, Table};
 
 #[derive(Serialize)]
 #[serde(tag = "state", rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Standing {
+pub enum PartitionStatus {
     Open,
     Complete {
         revision: u64,
@@ -25,7 +25,7 @@ pub enum Standing {
     Marked,
 }
 
-impl Standing {
+impl PartitionStatus {
     pub fn of(table: &Table, partition: &Partition, summary: &Summary) -> Result<Self> {
         // A folder with no hidden file has no marker, so the store need not be asked.
         let sink = table.sink_of(&partition.path).filter(|_| !partition.hidden.is_empty());
@@ -44,7 +44,7 @@ impl Standing {
     }
 }
 
-impl fmt::Display for Standing {
+impl fmt::Display for PartitionStatus {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Open => write!(out, "open"),

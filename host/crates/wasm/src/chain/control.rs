@@ -5,7 +5,7 @@ use weir_core::config::Section;
 use weir_core::metrics::{InterceptorMetrics, Problem};
 
 use super::Chain;
-use super::swap::{self, ChangedModule, GuestStatus, Outcome, Reach, ShadowRun, Successor, Swapper};
+use super::swap::{self, ChangedModule, GuestStatus, ModuleLocation, ShadowRun, Successor, SwapOutcome, Swapper};
 use super::trial::Destinations;
 
 /// Status.
@@ -31,8 +31,8 @@ impl Chain {
     }
 
     /// Why the source must not be read for now, if there is a reason.
-    pub fn obstacle(&self) -> Option<String> {
-        self.0.live.obstacle()
+    pub fn reason_to_wait(&self) -> Option<String> {
+        self.0.live.reason_to_wait()
     }
 }
 
@@ -62,12 +62,12 @@ impl Chain {
 /// Swapping one module.
 impl Chain {
     /// `module` is a built-in guest's name, an absolute path or a URL. With no `trial`, the swap is forced.
-    pub fn swap(&self, interceptor: &str, module: &str, trial: Option<Destinations>) -> Result<Outcome> {
+    pub fn swap(&self, interceptor: &str, module: &str, trial: Option<Destinations>) -> Result<SwapOutcome> {
         self.swapper().swap(interceptor, module, trial)
     }
 
     /// Undoes the last swap, or calls off a swap that is still on trial.
-    pub fn rollback(&self, interceptor: &str) -> Result<Outcome> {
+    pub fn rollback(&self, interceptor: &str) -> Result<SwapOutcome> {
         self.swapper().rollback(interceptor)
     }
 
@@ -77,19 +77,19 @@ impl Chain {
         interceptor: &str,
         module: &str,
         destinations: Destinations,
-        goes_on: impl FnMut(&Outcome) -> bool,
+        goes_on: impl FnMut(&SwapOutcome) -> bool,
     ) -> Result<ShadowRun> {
         self.swapper().shadow(interceptor, module, destinations, goes_on)
     }
 
     /// Swaps in the module of a shadow run, if the module passed.
-    pub fn promote(&self, shadow_run: ShadowRun, trial: Option<Destinations>) -> Result<Outcome> {
+    pub fn promote(&self, shadow_run: ShadowRun, trial: Option<Destinations>) -> Result<SwapOutcome> {
         self.swapper().promote(shadow_run, trial)
     }
 
     /// Polls the configured modules for changes. Call this several times a second.
-    pub fn changed_modules(&self, reach: Reach) -> Vec<ChangedModule> {
-        self.swapper().changed_modules(reach)
+    pub fn changed_modules(&self, location: ModuleLocation) -> Vec<ChangedModule> {
+        self.swapper().changed_modules(location)
     }
 
     /// Gives a changed module its trial, and swaps it in if it passes.

@@ -46,11 +46,11 @@ use self::version::{ChainVersion, Configured, configure_interceptor};
 
 pub use self::config::{Keys, Loader, declare_keys, module_argument};
 pub use self::pool::Passed;
-pub use self::run::{Run, StartRefusal};
+pub use self::run::{ChainRun, StartRefusal};
 pub use self::state::forget_saved_chains;
-pub use self::swap::{GuestStatus, Outcome, Reach, Successor};
-pub use self::tap::{Catch, Fate, Point, Sighting, Tap};
-pub use self::trial::{Destinations, Report};
+pub use self::swap::{GuestStatus, ModuleLocation, Successor, SwapOutcome};
+pub use self::tap::{Tap, TapOutcome, TapPoint, TapSample, TappedEvent};
+pub use self::trial::{Destinations, TrialReport};
 pub use self::version::Description;
 pub use crate::sandbox::EventTime;
 
@@ -107,14 +107,14 @@ impl Chain {
         Self(Arc::new(Shared { live: LiveChain { versions, ..LiveChain::default() }, ..Shared::default() }))
     }
 
-    /// How many threads can usefully call [`Run::pass`] at once.
-    pub fn lanes(&self) -> usize {
+    /// How many threads can usefully call [`ChainRun::pass`] at once.
+    pub fn parallelism(&self) -> usize {
         self.versions().iter().map(|version| version.workers).max().unwrap_or(1)
     }
 
     /// Starts a run with fresh instances. A guest that remembered events would drop those that are read again.
-    pub fn start(&self) -> Run<'_> {
-        Run::new(&self.0.live, &self.0.samples, &self.0.taps)
+    pub fn start(&self) -> ChainRun<'_> {
+        ChainRun::new(&self.0.live, &self.0.samples, &self.0.taps)
     }
 
     pub fn describe(&self) -> Vec<Description> {
@@ -156,7 +156,7 @@ impl Chain {
     }
 
     /// Samples at most `rate` events a second at `point`, from the events that have one of these outcomes.
-    pub fn tap(&self, point: Point, outcomes: &[Fate], rate: u32) -> Tap {
+    pub fn tap(&self, point: TapPoint, outcomes: &[TapOutcome], rate: u32) -> Tap {
         self.0.taps.open(point, outcomes, rate)
     }
 

@@ -105,12 +105,12 @@ mod tests {
 
     use super::*;
     use crate::sandbox::compiler::engine;
-    use crate::sandbox::test_guest::{TestGuest, facts};
+    use crate::sandbox::test_guest::{TestGuest, agent_info};
     use crate::sandbox::{Sandbox, digest};
 
     /// Loads the module in a new sandbox, as a restart does, and returns the inode of its entry.
     fn load(folder: &tempfile::TempDir, module: &[u8]) -> (PathBuf, u64) {
-        let sandbox = Sandbox::new(facts(), Some(folder.path().join("cache"))).unwrap();
+        let sandbox = Sandbox::new(agent_info(), Some(folder.path().join("cache"))).unwrap();
         sandbox.load(module).unwrap();
         let entry = Cache::open(folder.path().join("cache"), &engine().unwrap()).unwrap().path(&digest(module));
         let inode = fs::metadata(&entry).unwrap().ino();
@@ -138,7 +138,7 @@ mod tests {
     fn a_folder_that_others_can_write_is_not_used() {
         let folder = tempfile::tempdir().unwrap();
         fs::set_permissions(folder.path(), Permissions::from_mode(0o777)).unwrap();
-        let sandbox = Sandbox::new(facts(), Some(folder.path().to_owned())).unwrap();
+        let sandbox = Sandbox::new(agent_info(), Some(folder.path().to_owned())).unwrap();
         sandbox.load(&TestGuest::packed("").core_module()).unwrap();
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     }

@@ -9,20 +9,20 @@ use super::deterministic_mode::DeterministicMode;
 
 /// What guests may learn about the agent.
 #[derive(Clone, Debug)]
-pub struct Facts {
+pub struct AgentInfo {
     pub agent: String,
     pub zone: Zone,
 }
 
 /// Shared by all the guests of one sandbox.
 pub struct Environment {
-    pub facts: Facts,
+    pub agent_info: AgentInfo,
     deterministic_mode: OnceLock<DeterministicMode>,
 }
 
 impl Environment {
-    pub fn new(facts: Facts) -> Self {
-        Self { facts, deterministic_mode: OnceLock::new() }
+    pub fn new(agent_info: AgentInfo) -> Self {
+        Self { agent_info, deterministic_mode: OnceLock::new() }
     }
 
     pub fn make_deterministic(&self, now: DateTime<Utc>) {

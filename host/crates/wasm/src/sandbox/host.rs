@@ -72,7 +72,9 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
         let deterministic_mode = caller.data().guest.environment.deterministic_mode();
         Ok((deterministic_mode.map_or_else(Utc::now, |mode| mode.now).timestamp_millis(),))
     })?;
-    host.func_wrap("time-zone", |caller: Caller, ()| Ok((caller.data().guest.environment.facts.zone.to_string(),)))?;
+    host.func_wrap("time-zone", |caller: Caller, ()| {
+        Ok((caller.data().guest.environment.agent_info.zone.to_string(),))
+    })?;
     host.func_wrap("utc-offset", |caller: Caller, (zone, seconds): (WasmStr, i64)| {
         Ok((utc_offset(&zone.to_str(&caller)?, seconds),))
     })?;
@@ -95,7 +97,7 @@ fn utc_offset(zone: &str, seconds: i64) -> Option<i32> {
 fn agent_info(guest: &GuestContext, key: &str) -> Option<String> {
     let is_deterministic = guest.environment.deterministic_mode().is_some();
     match key {
-        "name" => Some(guest.environment.facts.agent.clone()),
+        "name" => Some(guest.environment.agent_info.agent.clone()),
         "hostname" | "fqdn" if is_deterministic => Some("localhost".to_owned()),
         "ip" if is_deterministic => Some("127.0.0.1".to_owned()),
         "hostname" => Some(machine::hostname().to_owned()),

@@ -37,7 +37,7 @@ pub(crate) use changes::estimated_size;
 pub use compiler::{CompileLimits, serve_compilation};
 pub use component::component;
 pub use context::Setup;
-pub use environment::Facts;
+pub use environment::AgentInfo;
 pub use failure::{Failure, FailureKind};
 pub use guest::Guest;
 pub use instance::{Instance, StartError};

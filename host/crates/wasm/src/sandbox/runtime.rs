@@ -10,7 +10,7 @@ use weir_core::config::Invalid;
 
 use super::cache::Cache;
 use super::compiler::{CompileLimits, engine};
-use super::environment::{Environment, Facts};
+use super::environment::{AgentInfo, Environment};
 use super::host::{State, link};
 use super::module::{Module, digest};
 use super::ticker::Ticker;
@@ -30,14 +30,14 @@ struct Shared {
 
 impl Sandbox {
     /// `cache` is a folder for compiled code. The folder is created if necessary, and must be private to this user.
-    pub fn new(facts: Facts, cache: Option<PathBuf>) -> anyhow::Result<Self> {
+    pub fn new(agent_info: AgentInfo, cache: Option<PathBuf>) -> anyhow::Result<Self> {
         let engine = engine()?;
         let mut linker = Linker::new(&engine);
         link(&mut linker).map_err(|error| anyhow::anyhow!("cannot set up the sandbox's imports: {error:#}"))?;
         let cache = cache.and_then(|folder| Cache::open(folder, &engine));
         let ticker = Ticker::start(engine)?;
         Ok(Self(Arc::new(Shared {
-            environment: Arc::new(Environment::new(facts)),
+            environment: Arc::new(Environment::new(agent_info)),
             linker,
             ticker,
             cache,
@@ -46,8 +46,8 @@ impl Sandbox {
         })))
     }
 
-    pub fn facts(&self) -> &Facts {
-        &self.0.environment.facts
+    pub fn agent_info(&self) -> &AgentInfo {
+        &self.0.environment.agent_info
     }
 
     /// Gives every later instance a clock fixed at `now`, the same random numbers, and the host name `localhost`.

@@ -7,7 +7,7 @@ import { record } from "./trend.js";
 
 const BETWEEN_READINGS = 1000;
 /** After this many milliseconds without a reply, the page says that the agent does not answer. */
-const PATIENCE = 5000;
+const REQUEST_TIMEOUT = 5000;
 
 /** @type {{overview: Overview, at: Date} | undefined} */
 let last;
@@ -16,7 +16,7 @@ let last;
 const region = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
 async function ask() {
-  const response = await fetch("page/overview.json", { signal: AbortSignal.timeout(PATIENCE) });
+  const response = await fetch("page/overview.json", { signal: AbortSignal.timeout(REQUEST_TIMEOUT) });
   if (!response.ok) throw new Error(`The answer was ${response.status} ${response.statusText}`);
   return /** @type {Promise<Overview>} */ (response.json());
 }

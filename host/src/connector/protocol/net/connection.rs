@@ -59,7 +59,7 @@ impl Connection {
     }
 
     /// Marks the end of a request, after which the client may be silent. Writing an answer also ends the request.
-    pub fn rest(&mut self) {
+    pub fn end_request(&mut self) {
         self.allowance = None;
     }
 
@@ -132,7 +132,7 @@ impl AsyncRead for Connection {
 
 impl AsyncWrite for Connection {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.rest();
+        self.end_request();
         // A pending read still has the deadline of the request that has just ended, so the read must start again.
         if self.read_wait.take().is_some() {
             context.waker().wake_by_ref();

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use weir_core::event::{Batch, DeadLetter};
 use weir_core::metrics::FileStats;
 use weir_core::os::descriptors::OUTPUT_FILES;
-use weir_storage::ledger::{FileId, FileRecord, Names, StagedFile, Urgency, Writer};
+use weir_storage::ledger::{FileId, FileNames, FileRecord, StagedFile, Urgency, Writer};
 use weir_storage::store::{Access, Location, folder_of, in_parallel};
 use weir_storage::table::layout::route::Route;
 
@@ -119,7 +119,7 @@ impl<'a> OpenFiles<'a> {
         let number = self.writer.next_file_number();
         let serial = format!("{}{number:04}", self.writer.id().digits());
         let published = root.join(&self.layout.final_name(&key.bucket, name_millis, &serial));
-        let file = StagedFile::new(&self.writer, root, Names { number, published }, Access::Everyone);
+        let file = StagedFile::new(&self.writer, root, FileNames { number, published }, Access::Everyone);
         let (file, encoder) =
             (file.ending_with(format.ending()).with_manifest_entry(), format.encoder(key.schema.as_deref()));
         Output::new(file, encoder, name_millis, self.layout.period_end(&key.bucket), rolling)

@@ -41,12 +41,12 @@ pub async fn serve(server: Arc<Server>, inbox: Inbox, connection: Connection) ->
         // Flume 1.11 encrypts first and compresses the result.
         (Some(tls), true) if first != START_OF_TLS => {
             let mut stream = tls.accept(Deflated::new(stream, LEVEL)).await?;
-            stream.get_mut().get_mut().get_mut().rest();
+            stream.get_mut().get_mut().get_mut().end_request();
             session.serve_requests(stream).await
         }
         (Some(tls), is_deflated) => {
             let mut stream = tls.accept(stream).await.map_err(add_help_for_old_flume)?;
-            stream.get_mut().get_mut().rest();
+            stream.get_mut().get_mut().end_request();
             if is_deflated {
                 session.serve_requests(Deflated::new(stream, LEVEL)).await
             } else {

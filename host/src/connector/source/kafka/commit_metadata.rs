@@ -23,23 +23,23 @@ pub type Commits = BTreeMap<Partition, Commit>;
 
 /// Writes the metadata of one session's commits.
 pub(super) enum MetadataWriter {
-    Ledger(Stamp),
+    Ledger(LedgerRef),
     /// Holds a random number, which tells apart two sessions that commit the same offset.
     WithoutLedger(u64),
 }
 
 impl MetadataWriter {
-    pub fn new(ledger_ref: Option<Stamp>) -> Self {
+    pub fn new(ledger_ref: Option<LedgerRef>) -> Self {
         ledger_ref.map_or_else(|| Self::WithoutLedger(fastrand::u64(..)), Self::Ledger)
     }
 
-    pub fn ledger_ref(&self) -> Option<&Stamp> {
+    pub fn ledger_ref(&self) -> Option<&LedgerRef> {
         if let Self::Ledger(ledger_ref) = self { Some(ledger_ref) } else { None }
     }
 
     pub fn commit_for(&self, position: &Position) -> Commit {
         let metadata = match self {
-            Self::Ledger(Stamp { ledger_id, folder }) => {
+            Self::Ledger(LedgerRef { ledger_id, folder }) => {
                 // Brokers accept 4 KiB of metadata. The folder can be cut short, because it is only for messages.
                 let rest = format!("{ledger_id}:{}:{folder:.900}", position.resets);
                 format!("{PREFIX}2:{:08x}:{rest}", crc32c::crc32c(rest.as_bytes()))
@@ -52,13 +52,13 @@ impl MetadataWriter {
 
 /// Names a shared ledger in a commit's metadata.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Stamp {
+pub struct LedgerRef {
     pub ledger_id: String,
     /// The value of `ledger.dir` that finds the ledger.
     pub folder: String,
 }
 
-impl Stamp {
+impl LedgerRef {
     /// Adds the source's name to the id. Each source has its own positions in the ledger, so no other source may
     /// continue from this source's commits.
     pub(super) fn of_source(&self, name: &str) -> Self {
@@ -98,7 +98,7 @@ impl Commit {
 
     /// Parses the ledger's name and the position's count of resets. Returns `None` unless the metadata is intact and in
     /// a format that this release knows.
-    fn ledger_ref(&self) -> Option<(Stamp, u32)> {
+    fn ledger_ref(&self) -> Option<(LedgerRef, u32)> {
         let (format, rest) = self.metadata.strip_prefix(PREFIX)?.split_once(':')?;
         let (checksum, rest) = rest.split_once(':')?;
         let (ledger_id, tail) = rest.split_once(':')?;
@@ -107,7 +107,7 @@ impl Commit {
             "2" => tail.split_once(':')?,
             _ => return None,
         };
-        let ledger_ref = Stamp { ledger_id: ledger_id.to_owned(), folder: folder.to_owned() };
+        let ledger_ref = LedgerRef { ledger_id: ledger_id.to_owned(), folder: folder.to_owned() };
         let is_whole = u32::from_str_radix(checksum, 16) == Ok(crc32c::crc32c(rest.as_bytes()));
         is_whole.then_some((ledger_ref, resets.parse().ok()?))
     }
@@ -141,12 +141,12 @@ impl Commit {
 
 impl Kafka {
     /// Why this agent must not go on, if the commits name a ledger other than `ours`.
-    pub fn other_ledger(&self, commits: &Commits, ours: &Stamp) -> Option<String> {
+    pub fn other_ledger(&self, commits: &Commits, ours: &LedgerRef) -> Option<String> {
         let mut ledger_refs = commits
             .iter()
             .filter(|(_, commit)| !commit.is_foreign())
             .map(|(it, commit)| (it, commit.ledger_ref().map(|it| it.0)));
-        let is_ours = |ledger_ref: &Stamp| ledger_ref.ledger_id == ours.ledger_id;
+        let is_ours = |ledger_ref: &LedgerRef| ledger_ref.ledger_id == ours.ledger_id;
         let (partition, theirs) = ledger_refs.find(|(_, ledger_ref)| !ledger_ref.as_ref().is_some_and(is_ours))?;
         let Some(theirs) = theirs else {
             return Some(format!(
@@ -175,7 +175,7 @@ impl Kafka {
 
     /// Why this agent must not go on, if Kafka has commits of this ledger that are newer than the ledger's positions.
     /// `recorded` must have been read after `commits`.
-    pub fn older_ledger(&self, commits: &Commits, ledger: &Stamp, recorded: &Partitions) -> Option<String> {
+    pub fn older_ledger(&self, commits: &Commits, ledger: &LedgerRef, recorded: &Partitions) -> Option<String> {
         let ours = ledger.of_source(&self.name).ledger_id;
         let mut own = commits
             .iter()

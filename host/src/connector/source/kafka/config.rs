@@ -18,7 +18,7 @@ pub struct Kafka {
     pub group: String,
     pub ledger_folder: Option<Location>,
     /// How long an agent may go without a commit before another agent fences it.
-    pub evict_after: Duration,
+    pub fence_after: Duration,
     /// If false, a flow into file channels uses only Kafka's offsets, so that any number of hosts can run the flow.
     pub shares_ledger: bool,
     /// Whether this source is the reading half of a Kafka channel.

@@ -14,11 +14,11 @@ use weir_storage::ledger::{Partitions, Update, Urgency};
 use weir_storage::manifest::Reads;
 
 use super::cluster::{Cluster, DEADLINE};
-use super::commit_metadata::Stamp;
+use super::commit_metadata::LedgerRef;
 use super::config::Kafka;
 use super::deleted::DeletedPartitions;
 use super::drain_target::DrainTarget;
-use super::end_offsets::Ends;
+use super::end_offsets::EndOffsets;
 use super::monitor::Monitor;
 use super::positions::{Recorded, Starts};
 use super::session::Session;
@@ -30,7 +30,7 @@ const COUNTERS: [&str; 2] = ["lost-offsets", "failed-kafka-commits"];
 pub struct KafkaSource {
     plan: Arc<Kafka>,
     purpose: Purpose,
-    ledger_ref: Option<Stamp>,
+    ledger_ref: Option<LedgerRef>,
     recorded: Recorded,
     /// The starts that the next checkpoint must record, while the ledger has none.
     starts: Option<Starts>,
@@ -133,7 +133,7 @@ impl KafkaSource {
 
 impl Source for KafkaSource {
     fn rewind(&mut self, start: &Start) -> Result<()> {
-        self.ledger_ref = start.stamp.as_ref().map(|ledger_ref| ledger_ref.of_source(&self.plan.name));
+        self.ledger_ref = start.ledger_ref.as_ref().map(|ledger_ref| ledger_ref.of_source(&self.plan.name));
         self.recorded = Recorded::new(start.recorded.clone(), self.ledger_ref.is_none().then_some(&self.plan.group));
         (self.starts, self.deleted) = (None, DeletedPartitions::default());
         self.monitor.observed.lock().reports_faults = true;
@@ -182,7 +182,7 @@ impl Source for KafkaSource {
         self.monitor.fault.ongoing().or_else(|| self.fault.ongoing())
     }
 
-    fn lesser_fault(&self) -> Option<(String, Duration)> {
+    fn minor_fault(&self) -> Option<(String, Duration)> {
         self.session.as_ref()?.commit_fault().ongoing()
     }
 
@@ -213,7 +213,7 @@ impl Source for KafkaSource {
         self.session.as_mut().map_or(Ok(()), |session| session.committed(&self.recorded))
     }
 
-    fn drain_goal(&self) -> Option<Ends> {
+    fn drain_target(&self) -> Option<EndOffsets> {
         Some(self.target.as_ref()?.arrived.clone())
     }
 

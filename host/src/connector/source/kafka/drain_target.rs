@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::config::Kafka;
-use super::end_offsets::Ends;
+use super::end_offsets::EndOffsets;
 use super::partition::Offsets;
 
 /// Each rebalance restarts the wait, and some groups never settle. So a drain waits at most this many timeouts in all.
@@ -13,7 +13,7 @@ pub struct DrainTarget {
     /// The offsets that the drain reads up to.
     pub ends: Offsets,
     /// The partitions' ends when the drain began, with the records after the start of an open transaction.
-    pub arrived: Ends,
+    pub arrived: EndOffsets,
     /// How long to wait for other members' partitions. An agent that dies while joining is still given partitions, and
     /// Kafka has taken them back within this time.
     timeout: Duration,
@@ -21,7 +21,7 @@ pub struct DrainTarget {
 }
 
 impl DrainTarget {
-    pub fn new(plan: &Kafka, ends: Offsets, arrived: Ends) -> Self {
+    pub fn new(plan: &Kafka, ends: Offsets, arrived: EndOffsets) -> Self {
         for (partition, end) in ends.iter().filter(|(it, end)| arrived.offsets.get(it).is_some_and(|all| all > end)) {
             tracing::warn!(
                 "{}: this drain ends at offset {end} of {partition}, where a transaction is open. The next reads the rest",

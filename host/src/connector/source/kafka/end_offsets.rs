@@ -9,12 +9,12 @@ use super::positions::Position;
 use super::topic_ids::TopicIds;
 
 #[derive(Clone)]
-pub struct Ends {
+pub struct EndOffsets {
     pub(super) offsets: Offsets,
     pub(super) topic_ids: TopicIds,
 }
 
-impl Ends {
+impl EndOffsets {
     /// Fetches the end offsets, and fails if any partition cannot be queried. Records after the start of an open
     /// transaction have arrived too, so they count.
     pub fn now(cluster: &Cluster) -> Result<Self> {

@@ -84,7 +84,7 @@ fn consumer(
     );
     let ledger_folder =
         ledger_folder.and_then(|text| context.hadoop.locate(&text).map_err(|what| keys.error("ledger.dir", what)).ok());
-    let evict_after = keys.or(
+    let fence_after = keys.or(
         "ledger.evictAfter",
         "2m",
         "An agent that has not committed for this long has its open files finished by another. Give all the same value.",
@@ -96,7 +96,7 @@ fn consumer(
         name: keys.name().to_owned(),
         group: group.or(old_group).unwrap_or_else(|| "flume".to_owned()),
         ledger_folder,
-        evict_after,
+        fence_after,
         shares_ledger: true,
         is_channel: false,
         checkpoint_interval: None,

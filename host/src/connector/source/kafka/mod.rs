@@ -41,9 +41,9 @@ mod timers;
 mod topic_ids;
 
 pub use self::cluster::Cluster;
-pub use self::commit_metadata::{Commit, Commits, Stamp};
+pub use self::commit_metadata::{Commit, Commits, LedgerRef};
 pub use self::config::Kafka;
-pub use self::end_offsets::Ends;
+pub use self::end_offsets::EndOffsets;
 pub use self::keys::{configure, configure_channel_source};
 pub use self::partition::{Offsets, Partition};
 pub use self::positions::Position;

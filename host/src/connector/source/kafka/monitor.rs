@@ -17,7 +17,7 @@ use weir_core::metrics::Lag;
 use super::cluster::Cluster;
 use super::commit_metadata::Commit;
 use super::config::Kafka;
-use super::end_offsets::Ends;
+use super::end_offsets::EndOffsets;
 use super::initial_offsets::InitialOffsets;
 use super::partition::{Offsets, Partition, topics_of};
 
@@ -41,7 +41,7 @@ pub struct Observations {
     is_sealed: bool,
     /// From the first poll after sealing: how far each partition could be read, and where it ended. The two differ
     /// while a transaction is open.
-    pub at_seal: Option<(Offsets, Ends)>,
+    pub at_seal: Option<(Offsets, EndOffsets)>,
     pub ends: Offsets,
     /// The lag of the whole group, by its committed offsets.
     pub lag: Lag,
@@ -145,7 +145,7 @@ impl Poller {
         let summaries = layout.partitions.chunk_by(|one, next| one.topic == next.topic).map(summary).collect();
         let mut observed = self.observed.lock();
         if let Some(readable) = readable {
-            observed.at_seal = Some((readable, Ends { offsets: ends.clone(), topic_ids }));
+            observed.at_seal = Some((readable, EndOffsets { offsets: ends.clone(), topic_ids }));
             observed.missing_at_seal.clone_from(&layout.problem);
         }
         (observed.initial_offsets, observed.summaries) =

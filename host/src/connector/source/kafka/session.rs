@@ -17,7 +17,7 @@ use weir_storage::ledger::{Update, Urgency};
 use weir_storage::manifest::Reads;
 
 use super::cluster::Cluster;
-use super::commit_metadata::{Commits, MetadataWriter, Stamp};
+use super::commit_metadata::{Commits, LedgerRef, MetadataWriter};
 use super::committer::Committer;
 use super::config::Kafka;
 use super::fetcher::{Fetched, Fetcher, Inconsistency, OffsetRange};
@@ -74,7 +74,7 @@ pub struct Session {
 impl Session {
     /// Without a shared ledger, Kafka's offsets are the only positions. Checkpoints then claim nothing from other
     /// agents, and mainly decide when to commit to Kafka.
-    pub fn new(plan: &Arc<Kafka>, cluster: &Arc<Cluster>, ledger_ref: Option<Stamp>) -> Result<Self> {
+    pub fn new(plan: &Arc<Kafka>, cluster: &Arc<Cluster>, ledger_ref: Option<LedgerRef>) -> Result<Self> {
         let member = GroupMember::new(plan)?;
         Ok(Self {
             plan: plan.clone(),

@@ -116,7 +116,7 @@ impl Netcat {
             let taken = reader.feed(decoder.decode(&input), parcel);
             input.clear();
             if taken > 0 {
-                connection.rest();
+                connection.end_request();
             }
             let receipt = inbox.put(parcel);
             let mut answers = String::new();

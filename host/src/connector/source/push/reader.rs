@@ -53,7 +53,7 @@ impl Run {
 impl Reader {
     pub fn open(plan: &Push, purpose: Purpose) -> Result<Self> {
         let taker = ChannelReader::open(&plan.log)?;
-        let queue = Arc::new(Queue::new(&plan.log, plan.capacity, taker.drawn())?);
+        let queue = Arc::new(Queue::new(&plan.log, plan.capacity, taker.position_at_barrier())?);
         let plan = plan.clone();
         let mut reader = Self { plan, purpose, queue, taker, run: None, is_read: false, is_held_back: false };
         // Starting now lets a port in use fail the start or the reload. A replay opens its sources, but starts none of
@@ -103,7 +103,7 @@ impl Reader {
 impl Source for Reader {
     fn rewind(&mut self, start: &Start) -> Result<()> {
         self.taker.rewind(start)?;
-        self.queue.note_taken(self.taker.drawn());
+        self.queue.note_taken(self.taker.position_at_barrier());
         self.is_read = false;
         Ok(())
     }
@@ -162,7 +162,7 @@ impl Source for Reader {
 
     /// Only a checkpoint makes room in the log, so a log that is half full asks for a checkpoint at once.
     fn urgency(&self) -> Urgency {
-        let uncommitted = self.queue.bytes_between(self.taker.drawn(), self.taker.position());
+        let uncommitted = self.queue.bytes_between(self.taker.position_at_barrier(), self.taker.position());
         if uncommitted > self.queue.capacity / 2 { Urgency::Now } else { self.taker.urgency() }
     }
 
@@ -176,7 +176,7 @@ impl Source for Reader {
 
     fn committed(&mut self, recorded: &Partitions) -> Result<()> {
         self.taker.committed(recorded)?;
-        self.queue.note_taken(self.taker.drawn());
+        self.queue.note_taken(self.taker.position_at_barrier());
         Ok(())
     }
 

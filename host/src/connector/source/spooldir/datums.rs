@@ -5,7 +5,7 @@
 use std::fs::File;
 
 use weir_core::event::Column;
-use weir_storage::format::avro::{Block, Container, HASH_HEADER, LITERAL_HEADER, Trouble};
+use weir_storage::format::avro::{Block, Container, HASH_HEADER, LITERAL_HEADER, ReadError};
 
 use super::open_file::ReadOutput;
 
@@ -23,7 +23,7 @@ impl Datums {
         size: u64,
         is_literal: bool,
         output: &mut ReadOutput,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), ReadError> {
         let datums = match kept {
             Some(datums) => datums,
             None => kept.insert(Self { container: Container::open(&mut file)?, block: None }),
@@ -38,11 +38,13 @@ impl Datums {
         outcome
     }
 
-    fn read_block(&mut self, mut file: &File, output: &mut ReadOutput) -> Result<(), Trouble> {
+    fn read_block(&mut self, mut file: &File, output: &mut ReadOutput) -> Result<(), ReadError> {
         let schema = &self.container.schema;
         let end_of_datum = |block: &Block, start: usize| {
             let length = schema.datum_length(&block.datums[start..]);
-            length.map(|length| start + length).ok_or_else(|| Trouble::Damage("a datum does not fit the schema".into()))
+            length
+                .map(|length| start + length)
+                .ok_or_else(|| ReadError::Damage("a datum does not fit the schema".into()))
         };
         let (block, mut start) = match self.block.take() {
             Some(begun) => begun,
@@ -62,7 +64,7 @@ impl Datums {
             (start, output.cursor.datums) = (end, output.cursor.datums + 1);
         }
         if start < block.datums.len() {
-            return Err(Trouble::Damage("a block holds more than the datums that it counts".into()));
+            return Err(ReadError::Damage("a block holds more than the datums that it counts".into()));
         }
         (output.cursor.offset, output.cursor.datums) = (block.end, 0);
         Ok(())

@@ -12,7 +12,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use weir_core::event::{Batch, DeadLetter, Event, Origin};
-use weir_storage::format::avro::Trouble;
+use weir_storage::format::avro::ReadError;
 
 use super::datums::Datums;
 use super::identity::Identity;
@@ -159,8 +159,8 @@ impl OpenFile {
             Deserializer::Avro { is_literal } => {
                 match Datums::read(&mut self.datums, self.text.file(), size, is_literal, &mut output) {
                     Ok(()) => {}
-                    Err(Trouble::Io(error)) => return Err(error),
-                    Err(Trouble::Damage(cause)) => output.give_up(b"", &cause),
+                    Err(ReadError::Io(error)) => return Err(error),
+                    Err(ReadError::Damage(cause)) => output.give_up(b"", &cause),
                 }
             }
         }

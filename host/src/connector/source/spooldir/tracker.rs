@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use weir_storage::format::avro::{self, Container, Marker, SCHEMA_KEY, Trouble, binary};
+use weir_storage::format::avro::{self, Container, Marker, ReadError, SCHEMA_KEY, binary};
 
 use super::open_file::Cursor;
 use super::plan::{Deserializer, Spooldir};
@@ -33,7 +33,7 @@ pub fn path(plan: &Spooldir) -> PathBuf {
     plan.tracker_folder.join(NAME)
 }
 
-pub fn read(plan: &Spooldir) -> Result<Option<Tracked>, Trouble> {
+pub fn read(plan: &Spooldir) -> Result<Option<Tracked>, ReadError> {
     match fs::read(path(plan)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         bytes => decode(&bytes?, offset_shift(plan)).map(Some),
@@ -67,11 +67,11 @@ fn encode(target: &Path, offset: u64) -> Vec<u8> {
     bytes
 }
 
-fn decode(bytes: &[u8], offset_shift: u64) -> Result<Tracked, Trouble> {
+fn decode(bytes: &[u8], offset_shift: u64) -> Result<Tracked, ReadError> {
     let mut file = io::Cursor::new(bytes);
     let container = Container::open(&mut file)?;
     let target = container.metadata.get(TARGET_KEY).and_then(|path| std::path::absolute(OsStr::from_bytes(path)).ok());
-    let path = target.ok_or_else(|| Trouble::Damage("it names no file".into()))?;
+    let path = target.ok_or_else(|| ReadError::Damage("it names no file".into()))?;
     let (mut start, mut offset) = (container.first_block, 0);
     // A crash may have torn the last block.
     while let Ok(block) = container.block_at(&mut file, start) {

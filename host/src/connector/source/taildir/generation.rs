@@ -465,7 +465,7 @@ impl Generation {
     }
 
     /// Reports the generation's position to a checkpoint, with any ranges that can never be read.
-    pub fn account(&self, number: u64, reads: &mut Reads) {
+    pub fn record_reads(&self, number: u64, reads: &mut Reads) {
         let (stream, offset, length) = (self.stream(number), self.record.offset(), self.record.length());
         self.recorded.inspect(|recorded| reads.resume(&stream, recorded.cursor.fingerprint.offset));
         reads.position(&stream, offset);

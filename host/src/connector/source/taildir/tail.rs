@@ -240,7 +240,7 @@ impl Source for Tail {
         self.watcher.unreadable.ongoing().or(self.reader.failure.ongoing())
     }
 
-    fn lesser_fault(&self) -> Option<(String, Duration)> {
+    fn minor_fault(&self) -> Option<(String, Duration)> {
         self.position_file.fault.ongoing()
     }
 
@@ -274,7 +274,7 @@ impl Source for Tail {
         for (number, generation) in self.changed() {
             let is_only_new = generation.is_new() && generation.is_committed() && !generation.is_absent();
             if !is_only_new || reads.streams() < MOST_NEW_STREAMS {
-                generation.account(number, &mut reads);
+                generation.record_reads(number, &mut reads);
             }
         }
         reads.let_idle_streams_go();

@@ -12,7 +12,7 @@ use std::io;
 
 use apache_avro::Codec;
 
-pub use reader::{Block, Container, MAX_HEADER_BYTES, Trouble};
+pub use reader::{Block, Container, MAX_HEADER_BYTES, ReadError};
 pub use schema::Schema;
 pub use writer::{EVENT_SCHEMA, Writer, write_block, write_header};
 

@@ -13,7 +13,7 @@ const MAX_EMPTY_DATUMS: u64 = 1 << 20;
 const BLOCK_HEAD_BYTES: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Trouble {
+pub enum ReadError {
     /// Reading failed, and a retry may succeed.
     #[error(transparent)]
     Io(#[from] io::Error),
@@ -37,7 +37,7 @@ pub struct Block {
 }
 
 impl Container {
-    pub fn open(file: &mut (impl Read + Seek)) -> Result<Self, Trouble> {
+    pub fn open(file: &mut (impl Read + Seek)) -> Result<Self, ReadError> {
         // Nearly every header is short, so try a small read first.
         let mut parsed = None;
         for length in [16 * 1024, MAX_HEADER_BYTES] {
@@ -56,13 +56,13 @@ impl Container {
         Ok(Self { metadata, schema, first_block, compression, marker })
     }
 
-    pub fn block_at(&self, file: &mut (impl Read + Seek), start: u64) -> Result<Block, Trouble> {
+    pub fn block_at(&self, file: &mut (impl Read + Seek), start: u64) -> Result<Block, ReadError> {
         file.seek(SeekFrom::Start(start))?;
         self.next_block(file, start)
     }
 
     /// Reads one block, and nothing beyond its end. `start` is the file's current offset.
-    pub fn next_block(&self, file: &mut impl Read, start: u64) -> Result<Block, Trouble> {
+    pub fn next_block(&self, file: &mut impl Read, start: u64) -> Result<Block, ReadError> {
         let head = block_head(file)?;
         let mut rest = &head[..];
         let [Some(count), Some(size)] = [(); 2].map(|()| u64::try_from(binary::long(&mut rest)?).ok()) else {
@@ -114,6 +114,6 @@ fn read_up_to(file: &mut impl Read, length: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn damage(cause: impl Into<String>) -> Trouble {
-    Trouble::Damage(cause.into())
+fn damage(cause: impl Into<String>) -> ReadError {
+    ReadError::Damage(cause.into())
 }

@@ -30,7 +30,7 @@ fn file_of_trees(codec: &str) -> Vec<u8> {
     frames.concat()
 }
 
-fn count_datums(bytes: &[u8]) -> Result<u64, Trouble> {
+fn count_datums(bytes: &[u8]) -> Result<u64, ReadError> {
     let mut file = Cursor::new(bytes);
     let container = Container::open(&mut file)?;
     let (mut start, mut count) = (container.first_block, 0);
@@ -107,6 +107,6 @@ proptest! {
     ) {
         let file = damaged(file_of_trees(codec), &changes);
         let outcome = count_datums(&file[..file.len() - cut]);
-        prop_assert!(!matches!(outcome, Err(Trouble::Io(_))));
+        prop_assert!(!matches!(outcome, Err(ReadError::Io(_))));
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::input::{Input, damage, is_at_end, within_limit};
 use super::{Decoder, Records};
-use crate::format::avro::{Block, Compression, Container, MAX_HEADER_BYTES, Schema, Trouble};
+use crate::format::avro::{Block, Compression, Container, MAX_HEADER_BYTES, ReadError, Schema};
 
 pub struct Datums<'a> {
     input: Input<'a>,
@@ -52,9 +52,9 @@ impl Decoder for Datums<'_> {
     }
 }
 
-fn as_io(trouble: Trouble) -> io::Error {
-    match trouble {
-        Trouble::Io(error) => error,
-        Trouble::Damage(cause) => damage(cause),
+fn as_io(error: ReadError) -> io::Error {
+    match error {
+        ReadError::Io(error) => error,
+        ReadError::Damage(cause) => damage(cause),
     }
 }

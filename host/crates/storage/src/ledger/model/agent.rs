@@ -8,7 +8,7 @@ use std::time::Duration;
 use weir_core::event::Batch;
 
 use super::memory::Disk;
-use crate::ledger::{Checkpoint, Ledger, Names, Registration, Result, StagedFile, Update, Writer};
+use crate::ledger::{Checkpoint, FileNames, Ledger, Registration, Result, StagedFile, Update, Writer};
 use crate::manifest::{CommittedCounts, Manifest};
 use crate::publish::FilePublisher;
 use crate::store::{Access, Location, Stores};
@@ -132,7 +132,7 @@ impl WriterRun {
             let file = self.files.entry(offset % 2).or_insert_with_key(|bucket| {
                 let number = self.writer.next_file_number();
                 let published = table().join(&format!("{bucket}/{}-{number}.done", self.writer.id()));
-                let names = Names { number, published };
+                let names = FileNames { number, published };
                 StagedFile::new(&self.writer, &table(), names, Access::Everyone).with_manifest_entry()
             });
             let batch = Batch::from_stream(partition.to_owned(), [""].into_iter().collect(), &[offset]);

@@ -141,7 +141,7 @@ impl Coverage {
     }
 
     /// The source's entry for a table's manifest. It lists the first streams, and then the streams that were read last.
-    pub fn account(&self, source: &str) -> SourceEntry {
+    pub fn to_entry(&self, source: &str) -> SourceEntry {
         let mut streams = Vec::from_iter(self.streams.values().filter(|stream| stream.identity.is_some()));
         streams.sort_by_key(|stream| (stream.number >= FIRST_STREAMS, Reverse(stream.revision)));
         let entry = |stream: &Covered| StreamEntry {

@@ -61,7 +61,7 @@ fn a_loss_that_is_told_twice_is_one_gap_and_truncated_offsets_may_be_read_again(
         reads.truncate(&log, 25);
         reads.read(&log, 25..40);
     });
-    assert_eq!((coverage.account("r1").gaps, offsets(&coverage, GapKind::Gap)), (1, BTreeSet::from_iter(10..20)));
+    assert_eq!((coverage.to_entry("r1").gaps, offsets(&coverage, GapKind::Gap)), (1, BTreeSet::from_iter(10..20)));
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn under_a_new_id_a_ledger_answers_only_for_what_it_reads_from_then_on() {
     let (mut coverage, log) = (Coverage::default(), stream("a"));
     checkpoint(&mut coverage, "one", |reads| [0..10, 15..20].into_iter().for_each(|it| reads.read(&log, it)));
     checkpoint(&mut coverage, "two", |reads| reads.read(&log, 20..30));
-    let SourceEntry { ledger, gaps, streams, .. } = coverage.account("r1");
+    let SourceEntry { ledger, gaps, streams, .. } = coverage.to_entry("r1");
     assert_eq!((ledger.as_str(), gaps, &streams[0].read), ("two", 0, &Spans::from(20..30)));
 }
 
@@ -83,12 +83,12 @@ fn no_number_of_files_or_of_gaps_makes_a_ledger_or_an_entry_grow_without_bound()
                 .for_each(|step| reads.read(&stream("long"), round * 1000 + step * 10..round * 1000 + step * 10 + 1));
             reads.end_all_others();
         });
-        assert_eq!(coverage.account("r1").streams.len(), 1024);
+        assert_eq!(coverage.to_entry("r1").streams.len(), 1024);
     }
     checkpoint(&mut coverage, "one", |reads| {
         reads.position(&stream("long"), 0);
         reads.end_all_others();
     });
-    assert_eq!(coverage.account("r1").gaps, 20_999);
+    assert_eq!(coverage.to_entry("r1").gaps, 20_999);
     assert!(serde_json::to_vec(&coverage).unwrap().len() < 24_000);
 }

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use super::client;
 use super::site::Settings;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Returns the ids of the name service's NameNodes, with the active NameNode first. If none is active, those that
 /// answered come first. If every NameNode failed, one of the errors is returned too.
@@ -32,6 +32,6 @@ pub async fn first(settings: &Settings) -> (Vec<&str>, Option<HdfsError>) {
         }
         last
     };
-    let refusal = tokio::time::timeout(PATIENCE.min(settings.call_timeout), hear).await.ok().flatten();
+    let refusal = tokio::time::timeout(PROBE_TIMEOUT.min(settings.call_timeout), hear).await.ok().flatten();
     (ids, refusal)
 }

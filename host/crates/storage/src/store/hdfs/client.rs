@@ -64,9 +64,9 @@ fn overruled(settings: &Settings) -> BTreeMap<String, String> {
     // Without this setting, a write with three replicas on three nodes cannot survive the loss of one node.
     values.insert("dfs.client.block.write.replace-datanode-on-failure.best-effort".into(), "true".into());
     // A read must have time left for the next replica when the first replica does not answer.
-    let patience = (settings.call_timeout / 4).clamp(Duration::from_secs(5), Duration::from_secs(60));
+    let timeout = (settings.call_timeout / 4).clamp(Duration::from_secs(5), Duration::from_secs(60));
     for key in ["dfs.client.socket-timeout", "ipc.client.connect.timeout"] {
-        values.insert(key.into(), patience.as_millis().to_string());
+        values.insert(key.into(), timeout.as_millis().to_string());
     }
     // Weir's own deadline must expire first, because that deadline also retires the connection to a silent NameNode.
     // The client's timeout is still needed to end a stuck lease renewal.

@@ -13,7 +13,7 @@ use hdfs_native::WriteOptions;
 use hdfs_native::file::{FileReader, FileWriter};
 
 use super::connection::Connection;
-use super::flight::Flight;
+use super::in_flight::InFlight;
 use super::site::Site;
 use super::start::Start;
 use crate::store::{Access, Kind, Location, OpenFile, Result, StoreError};
@@ -36,7 +36,7 @@ pub struct HdfsFile {
     folder: Location,
     options: WriteOptions,
     block_size: u64,
-    flight: Flight,
+    in_flight: InFlight,
     written: u64,
     synced: u64,
     is_closed: bool,
@@ -61,7 +61,7 @@ impl HdfsFile {
             return Err(StoreError::new(Kind::Other, "create", location, "the NameNode gave it no block size"));
         }
         connection.block_size.set(block_size).ok();
-        let flight = Flight::new(connection.bytes_in_flight.clone(), site.settings.conf.packet_size());
+        let in_flight = InFlight::new(connection.bytes_in_flight.clone(), site.settings.conf.packet_size());
         let (location, folder, options) = (location.clone(), folder.clone(), options.block_size(block_size));
         let (written, synced) = (0, 0);
         Ok(Self {
@@ -72,7 +72,7 @@ impl HdfsFile {
             folder,
             options,
             block_size,
-            flight,
+            in_flight,
             written,
             synced,
             is_closed: false,
@@ -117,11 +117,11 @@ impl HdfsFile {
         if bytes.is_empty() {
             return Ok(());
         }
-        let bytes = self.flight.track(bytes);
+        let bytes = self.in_flight.track(bytes);
         self.send("write", async |writer| writer.write_bytes(bytes).await)?;
         // The client repairs a pipeline only during a call. So if acknowledgements stall, call sync, which has a
         // deadline.
-        if self.flight.wait_for_room(TIME_TO_ACKNOWLEDGE) { Ok(()) } else { self.sync() }
+        if self.in_flight.wait_for_room(TIME_TO_ACKNOWLEDGE) { Ok(()) } else { self.sync() }
     }
 }
 
@@ -156,7 +156,7 @@ impl OpenFile for HdfsFile {
         // Finishing a block does not flush it to disk.
         self.sync()?;
         if self.written > 0 {
-            self.send("close", async |writer| unhurried(writer.close()).await)?;
+            self.send("close", async |writer| pause_after_first_step(writer.close()).await)?;
         } else {
             self.send("close", FileWriter::close)?;
         }
@@ -177,7 +177,7 @@ impl Drop for HdfsFile {
 ///
 /// The NameNode closes a file only once a DataNode has reported that block. The client asks at once, nearly always too
 /// early, and then waits half a second. That wait would be most of the time of every commit.
-async fn unhurried<T>(call: impl Future<Output = T>) -> T {
+async fn pause_after_first_step<T>(call: impl Future<Output = T>) -> T {
     let (mut call, mut has_waited, began) = (pin!(call), false, Instant::now());
     let first_step = poll_fn(|context| match mem::replace(&mut has_waited, true) {
         false => call.as_mut().poll(context).map(Some),

@@ -23,7 +23,7 @@ const HEAD_START: Duration = Duration::from_secs(2);
 const STAGGER: Duration = Duration::from_millis(200);
 const MAX_TRIES: u32 = 60;
 /// After this many attempts there is a pause before each, to spare the NameNode.
-const HASTY_TRIES: u32 = 15;
+const TRIES_WITHOUT_PAUSE: u32 = 15;
 const PAUSE: Duration = Duration::from_millis(200);
 /// How long to wait for a DataNode's refusal before syncing. A sync that is sent just before a refusal arrives hangs,
 /// while a sync that is sent just after fails at once.
@@ -37,12 +37,12 @@ pub struct Start<'a> {
     folder: &'a Location,
     options: &'a WriteOptions,
     bytes: Bytes,
-    running: JoinSet<hdfs_native::Result<Try>>,
+    running: JoinSet<hdfs_native::Result<Attempt>>,
     /// The paths of the further attempts.
     spares: Vec<Location>,
 }
 
-struct Try {
+struct Attempt {
     writer: FileWriter,
     path: Location,
     /// The number of replicas that the file should have, if the attempt began with one fewer.
@@ -74,7 +74,7 @@ impl<'a> Start<'a> {
         let mut losers = self.spares.iter().filter(|path| !outcome.as_ref().is_ok_and(|won| won.path == **path));
         losers.try_for_each(|path| connection.run("remove", path, client.delete(path.path(), false)).map(drop)).ok();
 
-        let Try { writer, path, wanted } = outcome?;
+        let Attempt { writer, path, wanted } = outcome?;
         if let Some(wanted) = wanted {
             // Restore the replication now, so that it applies whoever closes the file. The NameNode adds the replica
             // once the block is complete.
@@ -107,11 +107,11 @@ impl<'a> Start<'a> {
         }
     }
 
-    fn race(&mut self, empty: FileWriter, expects_trouble: bool) -> Result<Try> {
+    fn race(&mut self, empty: FileWriter, expects_trouble: bool) -> Result<Attempt> {
         let Self { site, connection, location, .. } = *self;
         let (began, mut failure) = (Instant::now(), None);
         if !expects_trouble {
-            self.begin(Try { writer: empty, path: location.clone(), wanted: None }, Duration::ZERO);
+            self.begin(Attempt { writer: empty, path: location.clone(), wanted: None }, Duration::ZERO);
             if let Some(success) = self.next_outcome(HEAD_START.min(site.settings.call_timeout), &mut failure)? {
                 return Ok(success);
             }
@@ -132,14 +132,14 @@ impl<'a> Start<'a> {
             if failure.is_some() || wanted.is_some() {
                 site.health.lock().note_failed_start();
             }
-            if number > HASTY_TRIES {
+            if number > TRIES_WITHOUT_PAUSE {
                 std::thread::sleep(PAUSE);
             }
             let path = self.folder.join(&format!("{}.{number}", location.name()));
             let options = self.options.clone().replication(replicas - u32::from(wanted.is_some()));
             let writer = connection.run("create", location, connection.client.create(path.path(), options))?;
             self.spares.push(path.clone());
-            self.begin(Try { writer, path, wanted }, TIME_TO_REFUSE);
+            self.begin(Attempt { writer, path, wanted }, TIME_TO_REFUSE);
             if let Some(success) = self.next_outcome(STAGGER.max(began.elapsed() / 4), &mut failure)? {
                 return Ok(success);
             }
@@ -149,7 +149,7 @@ impl<'a> Start<'a> {
         Err(StoreError::new(Kind::Unreachable, "write", location, cause).with_help(DATANODE_HELP))
     }
 
-    fn begin(&mut self, mut attempt: Try, pause: Duration) {
+    fn begin(&mut self, mut attempt: Attempt, pause: Duration) {
         let mut bytes = self.bytes.clone();
         let write = async move {
             if !pause.is_zero() {
@@ -164,8 +164,8 @@ impl<'a> Start<'a> {
 
     /// Waits for an attempt to end. `None` means that another attempt is needed. An error means that no attempt would
     /// succeed.
-    fn next_outcome(&mut self, patience: Duration, failure: &mut Option<String>) -> Result<Option<Try>> {
-        let next = async { tokio::time::timeout(patience, self.running.join_next()).await };
+    fn next_outcome(&mut self, timeout: Duration, failure: &mut Option<String>) -> Result<Option<Attempt>> {
+        let next = async { tokio::time::timeout(timeout, self.running.join_next()).await };
         let Ok(Some(joined)) = self.connection.handle().block_on(next) else { return Ok(None) };
         match joined.unwrap_or_else(|_| Err(HdfsError::DataTransferError("the HDFS client failed".to_owned()))) {
             Ok(success) => Ok(Some(success)),

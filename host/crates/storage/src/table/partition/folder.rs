@@ -7,7 +7,7 @@ use weir_core::ids::random_name;
 use super::{Marker, MarkerCounts, Partitioning};
 use crate::manifest::{Manifest, ManifestContents};
 use crate::store::{Kind, Location, Store, StoreError, Stores};
-use crate::table::rewrites::area::Area;
+use crate::table::rewrites::area::RewriteArea;
 
 const MARKER: &str = "_SUCCESS";
 /// This file says in plain words why the marker is held back.
@@ -26,7 +26,7 @@ pub enum Marking {
 pub struct Folder<'a> {
     store: &'a dyn Store,
     manifest: Manifest,
-    rewrites: Area,
+    rewrites: RewriteArea,
     partition: &'a str,
     location: Location,
     table: &'a Partitioning,
@@ -36,7 +36,7 @@ impl<'a> Folder<'a> {
     /// `partition` is the folder's path below the table's root.
     pub fn new(stores: &'a Stores, table: &'a Partitioning, partition: &'a str) -> Self {
         let root = &table.root;
-        let (manifest, rewrites) = (Manifest::of(stores, root), Area::of(stores, root));
+        let (manifest, rewrites) = (Manifest::of(stores, root), RewriteArea::of(stores, root));
         Self { store: stores.of(root), manifest, rewrites, partition, location: root.join(partition), table }
     }
 

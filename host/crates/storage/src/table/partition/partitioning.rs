@@ -142,7 +142,7 @@ impl Partitioning {
         self.calendar.get().map(Calendar::period_rules) == other.calendar.get().map(Calendar::period_rules)
     }
 
-    pub fn notice(&self, partition: &str, occasion: NotificationKind, marker: Option<&Marker>) -> Notification {
+    pub fn notification(&self, partition: &str, occasion: NotificationKind, marker: Option<&Marker>) -> Notification {
         let (revision, counts) = marker.map(|marker| (marker.revision, marker.counts)).unwrap_or_default();
         let (root, partition) = (self.root.clone(), partition.to_owned());
         Notification {

@@ -56,12 +56,12 @@ pub struct Recorded {
 }
 
 #[derive(Clone)]
-pub struct Area {
+pub struct RewriteArea {
     pub stores: Stores,
     pub root: Location,
 }
 
-impl Area {
+impl RewriteArea {
     pub fn of(stores: &Stores, root: &Location) -> Self {
         Self { stores: stores.clone(), root: root.clone() }
     }

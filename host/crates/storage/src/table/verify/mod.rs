@@ -32,7 +32,7 @@ pub struct Verifier<'a> {
     /// Whether to read the files and compare their checksums. Otherwise only lengths are compared.
     pub reads_files: bool,
     /// How long to wait for a rewrite to end.
-    pub patience: Duration,
+    pub rewrite_timeout: Duration,
     /// Stranded events that have been found outside the table, such as in this host's channels.
     pub stranded: &'a [Stranded],
     /// Counts the bytes that have been checked.

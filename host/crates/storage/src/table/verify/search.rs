@@ -13,7 +13,7 @@ use super::{Report, State, Verifier};
 use crate::ledger::staging_area;
 use crate::manifest::{FileEntry, ManifestContents};
 use crate::store::{Kind, in_parallel, name_of};
-use crate::table::rewrites::area::Area;
+use crate::table::rewrites::area::RewriteArea;
 use crate::table::{File, Partition};
 
 /// A rewrite may take a file just after one search has looked for rewrites. The second search then finds that rewrite.
@@ -52,7 +52,7 @@ impl Verifier<'_> {
         first_seen: &mut HashMap<String, Instant>,
         report: &mut Report,
     ) -> Result<HashSet<String>> {
-        let area = Area::of(&self.table.stores, &self.table.root);
+        let area = RewriteArea::of(&self.table.stores, &self.table.root);
         let rewrites = loop {
             let rewrites = area.unfinished()?;
             let Some(rewrite) = rewrites.last() else { break rewrites };
@@ -60,7 +60,7 @@ impl Verifier<'_> {
                 self.progress.suspend(|| tracing::info!("waiting for the rewrite {} to end", rewrite.id));
                 Instant::now()
             });
-            if since.elapsed() >= self.patience {
+            if since.elapsed() >= self.rewrite_timeout {
                 break rewrites;
             }
             thread::sleep(LOOK_EVERY);

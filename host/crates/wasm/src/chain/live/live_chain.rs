@@ -95,7 +95,7 @@ impl LiveChain {
     }
 
     /// Why the source must not be read for now.
-    pub fn obstacle(&self) -> Option<String> {
+    pub fn reason_to_wait(&self) -> Option<String> {
         self.missing_protection().or_else(|| {
             let (versions, message) = self.baseline.lock().as_ref()?.refusal.clone()?;
             Arc::ptr_eq(&versions, &self.versions()).then_some(message)

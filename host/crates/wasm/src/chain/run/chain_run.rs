@@ -17,7 +17,7 @@ use crate::chain::trial::{Destinations, Samples};
 use crate::chain::version::SwapPause;
 
 /// The guests' instances, from one start of the flow until the flow stops or rewinds. Dropping a run closes them.
-pub struct Run<'a> {
+pub struct ChainRun<'a> {
     chain: &'a LiveChain,
     samples: &'a Samples,
     taps: &'a Taps,
@@ -26,7 +26,7 @@ pub struct Run<'a> {
     start_check: Mutex<StartCheck>,
 }
 
-impl<'a> Run<'a> {
+impl<'a> ChainRun<'a> {
     pub(in crate::chain) fn new(chain: &'a LiveChain, samples: &'a Samples, taps: &'a Taps) -> Self {
         let generations = Mutex::new(Generations::new(chain.versions()));
         Self { chain, samples, taps, stop: None, generations, start_check: Mutex::default() }

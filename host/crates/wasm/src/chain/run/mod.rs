@@ -9,5 +9,5 @@ mod generations;
 mod stage_runner;
 mod start_check;
 
-pub use chain_run::Run;
+pub use chain_run::ChainRun;
 pub use start_check::StartRefusal;

@@ -7,7 +7,7 @@ use anyhow::{Error, Result, anyhow};
 use crate::chain::config::Stage;
 use crate::chain::live::LiveChain;
 use crate::chain::state::{RefusedChain, SavedGuest, SwapCause};
-use crate::chain::trial::Report;
+use crate::chain::trial::TrialReport;
 use crate::chain::version::GuestVersion;
 
 const TRIAL_HELP: &str = "see examples with weir shadow. If this is meant, raise that key, or use weir swap --force";
@@ -18,7 +18,7 @@ pub fn conclude(
     version: &Arc<GuestVersion>,
     by: SwapCause,
     violation: Option<String>,
-    report: &Report,
+    report: &TrialReport,
 ) -> Result<(), String> {
     if let Some(violation) = violation {
         version.stage.journal.lock().refuse(&version.to_saved(), violation.clone());
@@ -47,7 +47,7 @@ pub fn switch_to_reloaded(chain: &LiveChain, next: &[Arc<GuestVersion>], remark:
 }
 
 /// Saves the refusal of a reload, so that a restart does not let the same interceptors in.
-pub fn refuse_reload(chain: &LiveChain, next: &[Arc<GuestVersion>], violation: &str, report: &Report) -> Error {
+pub fn refuse_reload(chain: &LiveChain, next: &[Arc<GuestVersion>], violation: &str, report: &TrialReport) -> Error {
     let _installing = chain.installing.lock();
     *chain.refused.lock() = Some(RefusedChain::new(next, violation));
     chain.save();

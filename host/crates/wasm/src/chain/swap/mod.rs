@@ -17,7 +17,7 @@ mod watch;
 
 pub use candidates::Candidates;
 pub use metrics::{metrics, problems};
-pub use outcome::Outcome;
+pub use outcome::SwapOutcome;
 pub use protection::{
     add_protection, is_protected_by, keys_to_retry, protect, stop_waiting_for_protection, wait_for_successor,
 };
@@ -26,4 +26,4 @@ pub use restart::resume;
 pub use shadow::ShadowRun;
 pub use status::{GuestStatus, status};
 pub use swapper::Swapper;
-pub use watch::{ChangedModule, Reach};
+pub use watch::{ChangedModule, ModuleLocation};

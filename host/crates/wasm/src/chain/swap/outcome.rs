@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::chain::config::Stage;
-use crate::chain::trial::Report;
+use crate::chain::trial::TrialReport;
 
 /// The result of trying to swap a module into an interceptor.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Outcome {
+pub struct SwapOutcome {
     pub interceptor: String,
     pub module: String,
     pub digest: String,
@@ -18,10 +18,10 @@ pub struct Outcome {
     pub on_trial: bool,
     /// Why the module was refused, followed by help.
     pub refusal: Option<String>,
-    pub trial: Option<Report>,
+    pub trial: Option<TrialReport>,
 }
 
-impl Outcome {
+impl SwapOutcome {
     pub(super) fn of(stage: &Stage, module: &str, digest: &str) -> Self {
         let [interceptor, module, digest] = [&stage.name, module, digest].map(str::to_owned);
         Self { interceptor, module, digest, live: false, on_trial: false, refusal: None, trial: None }

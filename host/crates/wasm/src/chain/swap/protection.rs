@@ -25,7 +25,7 @@ pub fn is_protected_by(source: &Section) -> bool {
 /// Copies the protective guests of `from` into the keys of `source`. Guests that `source` lacks go first.
 pub fn add_protection(source: &mut Section, from: &Section) {
     for (_, guest) in protective_keys(from).1.into_iter().rev() {
-        source.graft("interceptors", guest);
+        source.insert_part("interceptors", guest);
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, ensure};
 
 use super::conclusion::record_attempt;
-use super::outcome::Outcome;
+use super::outcome::SwapOutcome;
 use super::swapper::{Swapper, read_argument};
 use crate::chain::state::SwapCause;
 use crate::chain::trial::{Destinations, ENOUGH_EVENTS, Trial};
@@ -23,7 +23,7 @@ const BURST: Duration = Duration::from_millis(100);
 
 /// A shadow run that has ended.
 pub struct ShadowRun {
-    pub outcome: Outcome,
+    pub outcome: SwapOutcome,
     candidate: Arc<GuestVersion>,
     /// The chain version that the candidate was compared with.
     versions: ChainVersion,
@@ -36,11 +36,11 @@ impl Swapper<'_> {
         interceptor: &str,
         module: &str,
         destinations: Destinations,
-        mut goes_on: impl FnMut(&Outcome) -> bool,
+        mut goes_on: impl FnMut(&SwapOutcome) -> bool,
     ) -> Result<ShadowRun> {
         let stage = self.chain.stage(interceptor)?;
         let file = read_argument(&stage, module)?;
-        let mut outcome = Outcome::of(&stage, &file.name, &file.digest);
+        let mut outcome = SwapOutcome::of(&stage, &file.name, &file.digest);
         let candidate = GuestVersion::from_file(&stage, file).map_err(|load_error| anyhow!(load_error.explain()))?;
         let versions = self.chain.versions();
         let mut trial = Trial::new(&versions, &self.chain.versions_with(&candidate));
@@ -70,7 +70,7 @@ impl Swapper<'_> {
         &self,
         ShadowRun { outcome, candidate, versions }: ShadowRun,
         trial: Option<Destinations>,
-    ) -> Result<Outcome> {
+    ) -> Result<SwapOutcome> {
         let report = outcome.trial.clone().unwrap_or_default();
         if let Some(violation) = &outcome.refusal {
             return Ok(self.refuse_promotion(&candidate, violation.clone(), outcome));
@@ -97,10 +97,10 @@ impl Swapper<'_> {
             return Ok(outcome);
         }
         self.chain.install(&candidate, SwapCause::Command, &format!(", after a shadow run: {}", report.summary()))?;
-        Ok(Outcome { live: true, ..outcome })
+        Ok(SwapOutcome { live: true, ..outcome })
     }
 
-    fn refuse_promotion(&self, candidate: &GuestVersion, violation: String, outcome: Outcome) -> Outcome {
+    fn refuse_promotion(&self, candidate: &GuestVersion, violation: String, outcome: SwapOutcome) -> SwapOutcome {
         let stage = &candidate.stage;
         tracing::warn!("{}: refused {} after a shadow run: {violation}", stage.name, candidate.to_saved());
         if self.chain.has(stage) {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::candidates::{Candidates, Change};
 use super::conclusion::{conclude, note_refusal, record_attempt};
-use super::outcome::Outcome;
+use super::outcome::SwapOutcome;
 use crate::chain::config::{ModuleOrigin, Stage};
 use crate::chain::live::LiveChain;
 use crate::chain::state::{Journal, ModuleFile, SavedGuest, SwapCause};
@@ -21,18 +21,18 @@ pub struct Swapper<'a> {
 }
 
 impl Swapper<'_> {
-    pub fn swap(&self, interceptor: &str, module: &str, trial: Option<Destinations>) -> Result<Outcome> {
+    pub fn swap(&self, interceptor: &str, module: &str, trial: Option<Destinations>) -> Result<SwapOutcome> {
         let stage = self.chain.stage(interceptor)?;
         Ok(self.attempt_swap(&stage, read_argument(&stage, module)?, SwapCause::Command, trial))
     }
 
     /// A rollback has no trial, because the earlier guest has run before and the operator may be in a hurry.
-    pub fn rollback(&self, interceptor: &str) -> Result<Outcome> {
+    pub fn rollback(&self, interceptor: &str) -> Result<SwapOutcome> {
         let stage = self.chain.stage(interceptor)?;
         let Journal { live, earlier, .. } = stage.journal.lock().clone();
-        let running = |saved_guest: &SavedGuest| Outcome {
+        let running = |saved_guest: &SavedGuest| SwapOutcome {
             live: true,
-            ..Outcome::of(&stage, &saved_guest.module, &saved_guest.digest)
+            ..SwapOutcome::of(&stage, &saved_guest.module, &saved_guest.digest)
         };
         // A swap that is still on trial has not happened yet, so calling it off is the whole rollback.
         if let Some(((candidate, by), live)) = self.candidates.withdraw_module(&stage).zip(live) {
@@ -58,8 +58,8 @@ impl Swapper<'_> {
         file: ModuleFile,
         by: SwapCause,
         trial: Option<Destinations>,
-    ) -> Outcome {
-        let mut outcome = Outcome::of(stage, &file.name, &file.digest);
+    ) -> SwapOutcome {
+        let mut outcome = SwapOutcome::of(stage, &file.name, &file.digest);
         let offered = SavedGuest {
             module: file.name.clone(),
             digest: file.digest.clone(),
@@ -83,7 +83,7 @@ impl Swapper<'_> {
         file: ModuleFile,
         by: SwapCause,
         trial: Option<Destinations>,
-        outcome: &mut Outcome,
+        outcome: &mut SwapOutcome,
     ) -> Result<(), String> {
         let (past, settings) = (stage.journal.lock().clone(), stage.settings_for(&file.name));
         let is_it = |saved_guest: &SavedGuest| saved_guest.is(&outcome.digest, &settings);
@@ -118,7 +118,7 @@ impl Swapper<'_> {
         version: &Arc<GuestVersion>,
         by: SwapCause,
         destinations: Destinations,
-        outcome: &mut Outcome,
+        outcome: &mut SwapOutcome,
     ) -> Result<(), String> {
         let mut trial = LiveTrial::new(self.chain.versions(), self.samples, &self.chain.versions_with(version));
         let result = trial.advance(destinations).map_err(|error| note_refusal(version, &error))?;

@@ -12,7 +12,7 @@ use crate::chain::trial::Destinations;
 
 /// Which modules to poll. A call to HDFS can take long, and must not delay the polling of local files.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
+pub enum ModuleLocation {
     Local,
     Remote,
 }
@@ -24,11 +24,11 @@ pub struct ChangedModule {
 }
 
 impl Swapper<'_> {
-    pub fn changed_modules(&self, reach: Reach) -> Vec<ChangedModule> {
+    pub fn changed_modules(&self, location: ModuleLocation) -> Vec<ChangedModule> {
         let look = |stage: &Arc<Stage>| {
-            let read = match reach {
-                Reach::Local => read_if_changed(stage),
-                Reach::Remote => fetch_if_changed(stage),
+            let read = match location {
+                ModuleLocation::Local => read_if_changed(stage),
+                ModuleLocation::Remote => fetch_if_changed(stage),
             }?;
             let file = read.map_err(|why| stage.watch.fault.raise(format!("{why}. The live guest goes on"))).ok()?;
             stage.watch.fault.clear();

@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use weir_core::event::{Batch, DeadLetter, Shown};
+use weir_core::event::{Batch, DeadLetter, JsonEvent};
 
-use super::point::{Fate, Point};
+use super::point::{TapOutcome, TapPoint};
 
 /// A buffer that holds fewer bytes than this takes one more event, however large the event is.
 const MAX_BYTES: usize = 2 << 20;
@@ -16,15 +16,15 @@ const MAX_BYTES: usize = 2 << 20;
 const LEAST_BYTES: usize = 128;
 
 pub struct TapBuffer {
-    pub point: Point,
-    outcomes: Vec<Fate>,
+    pub point: TapPoint,
+    outcomes: Vec<TapOutcome>,
     /// The most events to sample in a second.
     rate: f64,
     state: Mutex<State>,
 }
 
 struct State {
-    sample: Catch,
+    sample: TapSample,
     bytes: usize,
     /// A token bucket: how many events could be sampled at `refilled_at`. It holds one second's worth at most.
     allowance: f64,
@@ -33,20 +33,20 @@ struct State {
 
 /// The events that a tap has sampled since it was last read.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Catch {
-    pub sightings: Vec<Sighting>,
+pub struct TapSample {
+    pub sightings: Vec<TappedEvent>,
     /// How many events the sample was picked from.
     pub seen: u64,
 }
 
 /// One sampled event. A dropped or rejected event is shown as it entered the interceptor.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Sighting {
-    pub outcome: Fate,
+pub struct TappedEvent {
+    pub outcome: TapOutcome,
     pub stream: String,
     pub offset: u64,
     #[serde(flatten)]
-    pub event: Shown,
+    pub event: JsonEvent,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
@@ -60,13 +60,13 @@ pub enum EventGroup<'a> {
 }
 
 impl TapBuffer {
-    pub fn new(point: Point, outcomes: &[Fate], rate: u32) -> Self {
+    pub fn new(point: TapPoint, outcomes: &[TapOutcome], rate: u32) -> Self {
         let rate = f64::from(rate);
-        let state = State { sample: Catch::default(), bytes: 0, allowance: rate, refilled_at: Instant::now() };
+        let state = State { sample: TapSample::default(), bytes: 0, allowance: rate, refilled_at: Instant::now() };
         Self { point, outcomes: outcomes.to_vec(), rate, state: Mutex::new(state) }
     }
 
-    pub fn shows(&self, outcome: Fate) -> bool {
+    pub fn shows(&self, outcome: TapOutcome) -> bool {
         self.outcomes.contains(&outcome)
     }
 
@@ -94,7 +94,7 @@ impl TapBuffer {
         state.sample.sightings[first..].sort_by(|a, b| (&a.stream, a.offset).cmp(&(&b.stream, b.offset)));
     }
 
-    pub fn drain(&self) -> Catch {
+    pub fn drain(&self) -> TapSample {
         let mut state = self.state.lock();
         state.bytes = 0;
         mem::take(&mut state.sample)
@@ -102,11 +102,11 @@ impl TapBuffer {
 }
 
 impl EventGroup<'_> {
-    fn outcome(self) -> Fate {
+    fn outcome(self) -> TapOutcome {
         match self {
-            Self::Kept(_) => Fate::Kept,
-            Self::Dropped(_) => Fate::Dropped,
-            Self::Rejected(_) => Fate::Rejected,
+            Self::Kept(_) => TapOutcome::Kept,
+            Self::Dropped(_) => TapOutcome::Dropped,
+            Self::Rejected(_) => TapOutcome::Rejected,
         }
     }
 
@@ -117,7 +117,7 @@ impl EventGroup<'_> {
         }
     }
 
-    fn tapped_event(self, index: usize) -> Sighting {
+    fn tapped_event(self, index: usize) -> TappedEvent {
         let (event, stream, offset, reason) = match self {
             Self::Kept(batches) | Self::Dropped(batches) => {
                 let (batch, index) = locate(batches.iter(), |batch| batch.len(), index);
@@ -129,11 +129,11 @@ impl EventGroup<'_> {
                 (event, stream, offset, Some(weir_core::config::hidden(reason)))
             }
         };
-        Sighting { outcome: self.outcome(), stream, offset, event: event.into(), reason }
+        TappedEvent { outcome: self.outcome(), stream, offset, event: event.into(), reason }
     }
 }
 
-impl Sighting {
+impl TappedEvent {
     fn size(&self) -> usize {
         let headers = self.event.headers.iter().map(|(name, value)| LEAST_BYTES + name.len() + value.len());
         let texts = self.event.body.len() + self.stream.len() + self.reason.as_ref().map_or(0, String::len);
@@ -163,7 +163,7 @@ mod tests {
 
     #[test]
     fn a_buffer_that_nobody_drains_stays_small_and_counts_all_that_passed() {
-        let (buffer, batches) = (TapBuffer::new(Point::Entrance, &[Fate::Kept], u32::MAX), batch(100));
+        let (buffer, batches) = (TapBuffer::new(TapPoint::Entrance, &[TapOutcome::Kept], u32::MAX), batch(100));
         (0..1000).for_each(|_| buffer.sample(&[EventGroup::Kept(&batches)]));
         let sample = buffer.drain();
         assert_eq!((sample.seen, sample.sightings.len()), (100_000, MAX_BYTES.div_ceil(sample.sightings[0].size())));
@@ -173,9 +173,9 @@ mod tests {
 
     #[test]
     fn a_sample_has_each_outcome_in_its_share() {
-        let buffer = TapBuffer::new(Point::Entrance, &[Fate::Kept, Fate::Dropped], 10);
+        let buffer = TapBuffer::new(TapPoint::Entrance, &[TapOutcome::Kept, TapOutcome::Dropped], 10);
         buffer.sample(&[EventGroup::Kept(&batch(700)), EventGroup::Dropped(&batch(300))]);
         let sightings = buffer.drain().sightings;
-        assert_eq!((sightings.len(), sightings.iter().filter(|it| it.outcome == Fate::Dropped).count()), (10, 3));
+        assert_eq!((sightings.len(), sightings.iter().filter(|it| it.outcome == TapOutcome::Dropped).count()), (10, 3));
     }
 }

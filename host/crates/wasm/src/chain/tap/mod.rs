@@ -7,6 +7,6 @@ mod buffer;
 mod point;
 mod taps;
 
-pub use buffer::{Catch, Sighting};
-pub use point::{Fate, Point};
+pub use buffer::{TapSample, TappedEvent};
+pub use point::{TapOutcome, TapPoint};
 pub use taps::{ActiveTaps, Tap, Taps};

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// A place in a chain. Interceptors are identified by name, so that a tap outlasts swaps.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Point {
+pub enum TapPoint {
     /// Before the first interceptor, where events are as the source read them.
     Entrance,
     Before(String),
@@ -14,7 +14,7 @@ pub enum Point {
 /// What an interceptor does with an event. At a point before an interceptor, every event counts as `Kept`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Fate {
+pub enum TapOutcome {
     Kept,
     Dropped,
     Rejected,

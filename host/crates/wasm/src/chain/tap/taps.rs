@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::Result;
 use parking_lot::Mutex;
 
-use super::buffer::{Catch, EventGroup, TapBuffer};
-use super::point::{Fate, Point};
+use super::buffer::{EventGroup, TapBuffer, TapSample};
+use super::point::{TapOutcome, TapPoint};
 use crate::chain::pool::Passed;
 
 /// The reader's end of a tap. Dropping it ends the sampling.
@@ -29,7 +29,7 @@ pub struct ActiveTaps(Vec<Arc<TapBuffer>>);
 
 impl Tap {
     /// Takes the events that have been sampled since the last call.
-    pub fn collect(&self) -> Catch {
+    pub fn collect(&self) -> TapSample {
         self.buffer.drain()
     }
 }
@@ -41,7 +41,7 @@ impl Drop for Tap {
 }
 
 impl Taps {
-    pub fn open(self: &Arc<Self>, point: Point, outcomes: &[Fate], rate: u32) -> Tap {
+    pub fn open(self: &Arc<Self>, point: TapPoint, outcomes: &[TapOutcome], rate: u32) -> Tap {
         let buffer = Arc::new(TapBuffer::new(point, outcomes, rate));
         self.change(|buffers| buffers.push(buffer.clone()));
         Tap { taps: self.clone(), buffer }
@@ -64,7 +64,7 @@ impl Taps {
 
 impl ActiveTaps {
     pub fn sample_input(&self, passed: &Passed) {
-        let here = self.0.iter().filter(|buffer| buffer.point == Point::Entrance);
+        let here = self.0.iter().filter(|buffer| buffer.point == TapPoint::Entrance);
         here.for_each(|buffer| buffer.sample(&[EventGroup::Kept(&passed.batches)]));
     }
 
@@ -76,12 +76,13 @@ impl ActiveTaps {
         passed: &mut Passed,
         pass: impl FnOnce(&mut Passed) -> Result<()>,
     ) -> Result<()> {
-        let before = self.0.iter().filter(|buffer| matches!(&buffer.point, Point::Before(name) if name == interceptor));
+        let before =
+            self.0.iter().filter(|buffer| matches!(&buffer.point, TapPoint::Before(name) if name == interceptor));
         before.for_each(|buffer| buffer.sample(&[EventGroup::Kept(&passed.batches)]));
 
         let after =
-            || self.0.iter().filter(|buffer| matches!(&buffer.point, Point::After(name) if name == interceptor));
-        passed.discards = after().any(|buffer| buffer.shows(Fate::Dropped)).then(Vec::new);
+            || self.0.iter().filter(|buffer| matches!(&buffer.point, TapPoint::After(name) if name == interceptor));
+        passed.discards = after().any(|buffer| buffer.shows(TapOutcome::Dropped)).then(Vec::new);
         let refused_before = passed.dead_letters.len();
         pass(passed)?;
         let (discards, letters) = (passed.discards.take().unwrap_or_default(), &passed.dead_letters[refused_before..]);

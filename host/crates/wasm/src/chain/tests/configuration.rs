@@ -18,7 +18,7 @@ fn a_guest_gets_every_key_but_the_hosts() {
     let guest = TestGuest { configure: configure.into(), is_stateful: true, ..TestGuest::default() };
     let (chain, problems) = configure_modules(&[(guest.component(), "a.b = four\nwasm.timout = 1s\nwasm.workers = 2")]);
     let chain = chain.unwrap();
-    assert_eq!((counter(&chain, "settings"), counter(&chain, "a.b"), chain.lanes()), (1, 4, 1));
+    assert_eq!((counter(&chain, "settings"), counter(&chain, "a.b"), chain.parallelism()), (1, 4, 1));
     assert_has(&problems, "did you mean a1.sources.r1.interceptors.i1.wasm.timeout?");
     assert_has(&problems, "wasm.workers: the guest keeps state");
     let description = &chain.describe()[0];

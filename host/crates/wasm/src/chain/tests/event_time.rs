@@ -40,7 +40,7 @@ fn the_known_java_class_is_event_time_with_its_own_fallback() {
 fn what_the_chain_says_of_event_time_is_what_the_guest_does() {
     let said = SHARED.1.event_time().unwrap();
     assert_eq!(events(&pass(&SHARED.1, batch(&["dirty"]))), [format!("dirty {}={}", said.header, said.fallback)]);
-    assert_eq!((said.zone, &*said.on_error), (SHARED.0.facts().zone, "fallback"));
+    assert_eq!((said.zone, &*said.on_error), (SHARED.0.agent_info().zone, "fallback"));
 
     let chain = built_in(&SHARED.0, "type = event-time\nheader = day\ntimeZone = UTC\nonError = drop");
     let (interceptor, header, on_error) = ("r1.i1".into(), "day".into(), "drop".into());

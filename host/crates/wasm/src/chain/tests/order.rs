@@ -42,7 +42,7 @@ fn each_guest_gets_what_the_one_before_made() {
 fn a_guest_with_state_sees_batches_in_order_behind_a_parallel_one() {
     let counting = TestGuest { is_stateful: true, ..stamping("(global.get $seen)") };
     let chain = chain_of(&[(&TestGuest::packed(""), "wasm.workers = 3"), (&counting, "")]);
-    assert_eq!(chain.lanes(), 3);
+    assert_eq!(chain.parallelism(), 3);
     let batches: Vec<_> = (0..120).map(|sequence_number| batch(&vec!["?"; sequence_number % 3])).collect();
     // The second run starts again from 0, as it must after a rewind.
     for _ in 0..2 {
@@ -87,6 +87,6 @@ fn instances_are_closed_when_a_run_ends_even_if_closing_traps() {
 #[test]
 fn a_source_without_interceptors_passes_everything() {
     let chain = configure("").0.unwrap();
-    assert_eq!((chain.lanes(), events(&pass(&chain, batch(&["a"])))), (1, vec!["a".to_owned()]));
+    assert_eq!((chain.parallelism(), events(&pass(&chain, batch(&["a"])))), (1, vec!["a".to_owned()]));
     assert!(pass(&chain, Batch::default()).batches.is_empty());
 }

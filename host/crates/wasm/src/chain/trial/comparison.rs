@@ -15,7 +15,7 @@ use weir_core::sequencer::SequenceNumber;
 use super::bad_times::BadTimes;
 use super::destinations::Destinations;
 use super::event_result::{EventResult, note_arrivals, note_ends, note_outputs, numbers};
-use super::report::Report;
+use super::report::TrialReport;
 use crate::chain::config::TrialLimits;
 use crate::chain::pool::{Passed, WorkerPool};
 use crate::chain::version::GuestVersion;
@@ -34,7 +34,7 @@ pub struct Trial {
     /// How many events the next slice has.
     slice: usize,
     pub limits: TrialLimits,
-    pub report: Report,
+    pub report: TrialReport,
 }
 
 struct Side {
@@ -65,7 +65,7 @@ impl Trial {
         };
         let (limits, bad_times) = (limits_for_change(old, new), BadTimes::of(old.iter().chain(new)));
         let (before, old, new) = (pools(&old[..head]), side(old), side(new));
-        Self { before, old, new, bad_times, slice: 1, limits, report: Report::default() }
+        Self { before, old, new, bad_times, slice: 1, limits, report: TrialReport::default() }
     }
 
     /// Compares a batch slice by slice, for as long as `goes_on` returns true. Returns how many events were left out.
@@ -74,7 +74,7 @@ impl Trial {
         &mut self,
         batch: &Batch,
         destinations: Destinations,
-        mut goes_on: impl FnMut(&Report) -> bool,
+        mut goes_on: impl FnMut(&TrialReport) -> bool,
     ) -> Result<usize> {
         let mut next = 0;
         while next < batch.len() && goes_on(&self.report) {

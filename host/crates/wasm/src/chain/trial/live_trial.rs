@@ -8,7 +8,7 @@ use weir_core::event::Batch;
 
 use super::comparison::Trial;
 use super::destinations::Destinations;
-use super::report::Report;
+use super::report::TrialReport;
 use super::samples::{Feed, Samples};
 use crate::chain::version::{ChainVersion, GuestVersion, have_same_guests};
 
@@ -46,7 +46,7 @@ impl LiveTrial {
         Self { against, trial, recent, feed, events: 0, spent: Duration::ZERO, has_same_guests }
     }
 
-    pub fn report(&self) -> &Report {
+    pub fn report(&self) -> &TrialReport {
         &self.trial.report
     }
 
@@ -58,8 +58,8 @@ impl LiveTrial {
         self.events += batches.iter().map(|batch| batch.len() as u64).sum::<u64>();
         let all = self.events;
         // Failures are slow, so the trial ends once they break the limit whatever the remaining events do.
-        let has_failed = |report: &Report| limits.has_too_many_failures(report, all.max(ENOUGH_EVENTS));
-        let is_late = |report: &Report| report.events > 0 && spent + started.elapsed() >= limits.time;
+        let has_failed = |report: &TrialReport| limits.has_too_many_failures(report, all.max(ENOUGH_EVENTS));
+        let is_late = |report: &TrialReport| report.events > 0 && spent + started.elapsed() >= limits.time;
         for batch in &batches {
             self.trial.take(batch, destinations, |report| !has_failed(report) && !is_late(report))?;
         }

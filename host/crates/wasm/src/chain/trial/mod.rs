@@ -13,5 +13,5 @@ mod samples;
 pub use comparison::Trial;
 pub use destinations::Destinations;
 pub use live_trial::{ENOUGH_EVENTS, LiveTrial, TrialResult};
-pub use report::Report;
+pub use report::TrialReport;
 pub use samples::Samples;

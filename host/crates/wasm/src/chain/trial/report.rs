@@ -20,7 +20,7 @@ const CONTEXT_BYTES: usize = 30;
 /// differently.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report {
+pub struct TrialReport {
     /// How many events were compared.
     pub events: u64,
     /// How many events a shadow run skipped, so as not to slow the flow.
@@ -61,7 +61,7 @@ pub struct Example {
     pub candidate: String,
 }
 
-impl Report {
+impl TrialReport {
     /// Adds one event. `input` is called only if the event becomes an example.
     pub(super) fn add(&mut self, old: &EventResult, new: &EventResult, input: impl Fn() -> DeadLetter) {
         self.events += 1;

@@ -187,7 +187,7 @@ impl GuestVersion {
     /// How the interceptor dates events, if it is `event-time`.
     pub fn event_time(&self) -> Option<EventTime> {
         let Stage { name, keys, loader, .. } = &*self.stage;
-        self.is_event_time().then(|| EventTime::new(name, &keys.settings, loader.sandbox.facts().zone))
+        self.is_event_time().then(|| EventTime::new(name, &keys.settings, loader.sandbox.agent_info().zone))
     }
 
     pub fn is_event_time(&self) -> bool {

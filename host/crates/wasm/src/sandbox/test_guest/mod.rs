@@ -4,13 +4,13 @@ mod assembly;
 
 use weir_core::config::Zone;
 
-use super::{Facts, Sandbox};
+use super::{AgentInfo, Sandbox};
 pub use assembly::{TestGuest, numbers, on};
 
-pub fn facts() -> Facts {
-    Facts { agent: "a1".into(), zone: Zone::named("Asia/Shanghai").unwrap() }
+pub fn agent_info() -> AgentInfo {
+    AgentInfo { agent: "a1".into(), zone: Zone::named("Asia/Shanghai").unwrap() }
 }
 
 pub fn sandbox() -> Sandbox {
-    Sandbox::new(facts(), None).unwrap()
+    Sandbox::new(agent_info(), None).unwrap()
 }

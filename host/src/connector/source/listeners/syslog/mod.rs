@@ -196,7 +196,7 @@ impl Syslog {
             inbox.room().await;
             let now = Utc::now();
             frames.feed(&input, &mut |message, frame| {
-                connection.rest();
+                connection.end_request();
                 parser.add((message, frame), limit, now, &client, &mut scratch, &mut parcel);
             });
             input.clear();

@@ -62,7 +62,7 @@ impl Agent {
 
     fn rewind(&mut self) {
         self.uncommitted = Default::default();
-        self.source.as_mut().unwrap().rewind(&Start { recorded: &self.ledger, stamp: None }).unwrap();
+        self.source.as_mut().unwrap().rewind(&Start { recorded: &self.ledger, ledger_ref: None }).unwrap();
         self.checkpoint(u8::MAX);
     }
 

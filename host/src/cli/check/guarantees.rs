@@ -35,8 +35,12 @@ pub fn channel_plan(flow: &FlowPlan, channel: &PlannedChannel) -> String {
     if channel.sinks().count() > 1 {
         let order =
             |sinks: &Vec<usize>| Vec::from_iter(sinks.iter().map(|&it| &*flow.sinks[it].name)).join(", or else ");
-        let takers = Vec::from_iter(channel.takers.iter().map(order));
-        plan += &format!("; events go {}to {}", if takers.len() > 1 { "in turn " } else { "" }, takers.join(" and "));
+        let failover_groups = Vec::from_iter(channel.failover_groups.iter().map(order));
+        plan += &format!(
+            "; events go {}to {}",
+            if failover_groups.len() > 1 { "in turn " } else { "" },
+            failover_groups.join(" and ")
+        );
     }
     let is_fed_by = |source: &PlannedSource| {
         let place = source.channels.iter().position(|&it| flow.channels[it].name == channel.name);

@@ -11,7 +11,7 @@ use super::Event;
 /// An event as commands print it in JSON.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Shown {
+pub struct JsonEvent {
     pub headers: BTreeMap<String, String>,
     pub body: String,
     /// The exact body, if it is not UTF-8. In that case `body` has replacement characters.
@@ -19,7 +19,7 @@ pub struct Shown {
     body_base64: Option<String>,
 }
 
-impl From<Event> for Shown {
+impl From<Event> for JsonEvent {
     fn from(Event { headers, body }: Event) -> Self {
         let body_base64 = str::from_utf8(&body).is_err().then(|| STANDARD.encode(&body));
         Self { headers, body: String::from_utf8_lossy(&body).into_owned(), body_base64 }

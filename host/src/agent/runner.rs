@@ -11,12 +11,12 @@ use crossbeam_channel::Sender;
 use parking_lot::{Mutex, RwLock};
 use weir_wasm::chain::Chain;
 
-use super::Charter;
+use super::AgentOptions;
 use crate::connector::component::Context;
-use crate::flow::{Flow, Handoff, Sources, Stop, Totals};
+use crate::flow::{Flow, Handoff, SharedState, Sources, Stop};
 use crate::topology::FlowPlan;
 
-pub struct Member {
+pub struct FlowRunner {
     pub name: String,
     pub started: Instant,
     /// The start time, in milliseconds since the epoch.
@@ -29,20 +29,20 @@ pub struct Member {
     error: Mutex<Option<anyhow::Error>>,
 }
 
-impl Member {
+impl FlowRunner {
     /// Opens the flow without reading any events. Locks the sources' state, unless `handoff` has the sources from an
     /// earlier flow.
     pub fn open(
         plan: FlowPlan,
         handoff: &mut Handoff,
         context: &Context,
-        charter: &Charter,
-        totals: &Totals,
+        options: &AgentOptions,
+        totals: &SharedState,
     ) -> Result<Arc<Self>> {
         let (name, stop) = (plan.name.clone(), Stop::default());
         plan.open_sinks()?;
-        let sources = handoff.sources_for(&plan, charter.mode)?;
-        let flow = Flow::new(plan, sources, context, charter.mode, &charter.ledger_identity, &stop, totals);
+        let sources = handoff.sources_for(&plan, options.mode)?;
+        let flow = Flow::new(plan, sources, context, options.mode, &options.ledger_identity, &stop, totals);
         Ok(Self::new(name, Ok(flow), stop))
     }
 
@@ -60,10 +60,10 @@ impl Member {
 
     /// Starts the flow's thread, which signals `ended` when the flow ends.
     pub fn start(self: &Arc<Self>, ended: &Sender<()>) {
-        let (member, ended) = (self.clone(), ended.clone());
+        let (runner, ended) = (self.clone(), ended.clone());
         let run = move || {
-            let outcome = catch_unwind(AssertUnwindSafe(|| member.with_flow(Flow::run).unwrap_or(Ok(()))));
-            member.end(outcome.unwrap_or_else(|_| Err(anyhow!("{}: it panicked, which is a bug", member.name))).err());
+            let outcome = catch_unwind(AssertUnwindSafe(|| runner.with_flow(Flow::run).unwrap_or(Ok(()))));
+            runner.end(outcome.unwrap_or_else(|_| Err(anyhow!("{}: it panicked, which is a bug", runner.name))).err());
             ended.try_send(()).ok();
         };
         if let Err(error) = thread::Builder::new().name("flow".into()).spawn(run) {

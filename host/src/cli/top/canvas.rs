@@ -53,12 +53,12 @@ impl Cell {
     }
 }
 
-pub struct Sheet {
+pub struct Canvas {
     pub width: usize,
     pub lines: Vec<String>,
 }
 
-impl Sheet {
+impl Canvas {
     pub fn skip(&mut self) {
         self.lines.push(String::new());
     }
@@ -123,10 +123,10 @@ mod tests {
     fn no_line_is_too_wide_or_holds_a_control_character() {
         let text = "a \x1b[31mred\x07 word, 石嘴山石嘴山 and\r\none_very_long_word_indeed";
         for width in 0..60 {
-            let mut sheet = Sheet { width, lines: Vec::new() };
-            sheet.row(2, [cell(text).left(9), cell(text).right(1), cell(text)]);
-            sheet.paragraph(4, cell(text));
-            for line in &sheet.lines {
+            let mut canvas = Canvas { width, lines: Vec::new() };
+            canvas.row(2, [cell(text).left(9), cell(text).right(1), cell(text)]);
+            canvas.paragraph(4, cell(text));
+            for line in &canvas.lines {
                 assert!(line.width() <= width && !line.contains(char::is_control), "{width}: {line:?}");
             }
         }
@@ -139,15 +139,15 @@ mod tests {
 
     #[test]
     fn a_fact_stays_on_one_line() {
-        let mut sheet = Sheet { width: 16, lines: Vec::new() };
-        sheet.facts(0, &["1 a", "2 b", "3 dropped"].map(str::to_owned), &Style::new());
-        assert_eq!(sheet.lines, ["1 a · 2 b", "3 dropped"]);
+        let mut canvas = Canvas { width: 16, lines: Vec::new() };
+        canvas.facts(0, &["1 a", "2 b", "3 dropped"].map(str::to_owned), &Style::new());
+        assert_eq!(canvas.lines, ["1 a · 2 b", "3 dropped"]);
     }
 
     #[test]
     fn a_paragraph_breaks_between_words_and_loses_nothing() {
-        let mut sheet = Sheet { width: 8, lines: Vec::new() };
-        sheet.paragraph(1, cell("one two three 石嘴山石嘴"));
-        assert_eq!(sheet.lines, [" one two", " three", " 石嘴山", " 石嘴"]);
+        let mut canvas = Canvas { width: 8, lines: Vec::new() };
+        canvas.paragraph(1, cell("one two three 石嘴山石嘴"));
+        assert_eq!(canvas.lines, [" one two", " three", " 石嘴山", " 石嘴"]);
     }
 }

@@ -4,7 +4,7 @@ use super::Health;
 
 /// Ordered by importance. The agent's activity is the first of these that any flow has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Motion {
+pub enum Activity {
     /// Events go to the dead letters, and none is written.
     Rejecting,
     /// Events are queued and none is moving. A slow call is not a problem yet, but the flow is not idle either.
@@ -14,7 +14,7 @@ pub enum Motion {
     Unmeasured,
 }
 
-impl Motion {
+impl Activity {
     pub fn health(self) -> Health {
         match self {
             Self::Rejecting | Self::HeldUp => Health::Troubled,

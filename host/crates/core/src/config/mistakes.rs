@@ -155,7 +155,7 @@ mod tests {
             ("positionFile", "~/p.json", "~"),
             ("hdfs.path", "/data/$USER/x", "braces"),
         ] {
-            assert!(in_value(key, value).is_some_and(|slip| slip.cause.contains(cause)), "{value}");
+            assert!(in_value(key, value).is_some_and(|mistake| mistake.cause.contains(cause)), "{value}");
         }
         for (key, value) in [
             ("regex", "\"a\":\"b\""),

@@ -16,7 +16,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, TryRecvError};
 const BUDGET: usize = 8 * 1024 * 1024;
 
 /// One file's unacknowledged writes.
-pub struct Flight {
+pub struct InFlight {
     /// The unacknowledged bytes of all files on the connection.
     total: Arc<AtomicUsize>,
     /// The client holds back bytes that do not fill a packet, so those bytes cannot be waited for.
@@ -32,7 +32,7 @@ struct Write {
     _under_way: Sender<Infallible>,
 }
 
-impl Flight {
+impl InFlight {
     pub fn new(total: Arc<AtomicUsize>, packet_bytes: u64) -> Self {
         Self { total, packet_bytes, written: 0, writes: VecDeque::new() }
     }
@@ -49,8 +49,8 @@ impl Flight {
 
     /// Waits until the total is within the budget, or this file has no more writes to wait for. Returns false on a
     /// timeout.
-    pub fn wait_for_room(&mut self, patience: Duration) -> bool {
-        let deadline = Instant::now() + patience;
+    pub fn wait_for_room(&mut self, timeout: Duration) -> bool {
+        let deadline = Instant::now() + timeout;
         while self.total.load(Ordering::Relaxed) > BUDGET
             && let Some((_, oldest)) = self.writes.pop_front_if(|(end, _)| *end + self.packet_bytes <= self.written)
         {
@@ -81,7 +81,7 @@ mod tests {
     #[test]
     fn past_the_budget_a_file_waits_only_for_writes_that_have_been_sent() {
         let total = Arc::new(AtomicUsize::new(0));
-        let (mut one, mut other) = (Flight::new(total.clone(), 100), Flight::new(total.clone(), 100));
+        let (mut one, mut other) = (InFlight::new(total.clone(), 100), InFlight::new(total.clone(), 100));
         let bytes = |length| Bytes::from(vec![0; length]);
         let (large, _first) = (other.track(bytes(BUDGET)), one.track(bytes(500)));
         let _second = one.track(bytes(99));

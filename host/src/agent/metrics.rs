@@ -21,8 +21,8 @@ impl Agent {
                 Problem::new(ProblemKind::RefusedReload, None, REFUSED_RELOAD.to_owned(), at.elapsed())
             }));
         problems.sort_by_key(|problem| Reverse((problem.is_stuck, problem.seconds)));
-        let identity = &self.charter.identity;
-        let mut vitals = AgentMetrics {
+        let identity = &self.options.identity;
+        let mut metrics = AgentMetrics {
             agent: identity.agent.clone(),
             host: machine::hostname().to_owned(),
             pid: identity.pid,
@@ -31,8 +31,8 @@ impl Agent {
             problems,
             flows,
         };
-        vitals.redact(&self.secrets.lock());
-        vitals
+        metrics.redact(&self.secrets.lock());
+        metrics
     }
 
     /// Adds values to redact. Earlier secrets are kept, since a fault or a swap's history may still quote them.

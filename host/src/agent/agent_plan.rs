@@ -8,7 +8,7 @@ use weir_core::config;
 use crate::connector::component::Context;
 use crate::topology::{ChannelLogs, FlowPlan};
 
-pub struct Blueprint {
+pub struct AgentPlan {
     pub flows: Vec<FlowPlan>,
     pub context: Context,
     pub keys: ComponentKeys,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail, ensure};
 use weir_core::config::{Problems, Section, Severity, Zone};
 use weir_wasm::chain::Keys;
-use weir_wasm::sandbox::{BuiltIn, Facts, Guest, Instance, Module, Sandbox, Setup, StartError};
+use weir_wasm::sandbox::{AgentInfo, BuiltIn, Guest, Instance, Module, Sandbox, Setup, StartError};
 
 use super::Sample;
 
@@ -20,7 +20,7 @@ pub struct Subject {
     built_in: Option<&'static BuiltIn>,
 }
 
-pub struct Rig {
+pub struct Harness {
     pub subject: Subject,
     pub sandbox: Sandbox,
     pub module: Arc<Module>,
@@ -47,9 +47,9 @@ impl Subject {
     }
 }
 
-impl Rig {
+impl Harness {
     pub fn new(subject: Subject, zone: Zone) -> Result<Self> {
-        let sandbox = Sandbox::new(Facts { agent: "a1".to_owned(), zone }, compiled_folder())?;
+        let sandbox = Sandbox::new(AgentInfo { agent: "a1".to_owned(), zone }, compiled_folder())?;
         let module = sandbox.load(&subject.bytes).map_err(|what| anyhow!("{}: {what}", subject.name))?;
         Ok(Self { subject, sandbox, module })
     }
@@ -77,7 +77,8 @@ impl Rig {
     fn keys(&self, sample: &Sample, overrides: &[(String, String)]) -> Result<Keys> {
         let overrides = [overrides, &[("type".to_owned(), "guest".to_owned())]].concat();
         let mut problems = Problems::default();
-        let mut section = Section::of_file(&sample.settings(), &overrides, self.sandbox.facts().zone, &mut problems);
+        let mut section =
+            Section::of_file(&sample.settings(), &overrides, self.sandbox.agent_info().zone, &mut problems);
         let keys = Keys::read(&mut section);
         problems.append(section.finish());
         problems.with(Severity::Warning).for_each(|problem| tracing::warn!("{problem}"));

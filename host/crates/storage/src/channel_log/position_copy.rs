@@ -10,9 +10,9 @@ use std::path::PathBuf;
 use super::folder::{Position, position};
 
 #[derive(Clone)]
-pub struct Witness(pub PathBuf);
+pub struct PositionCopy(pub PathBuf);
 
-impl Witness {
+impl PositionCopy {
     /// The file is not synced and a failure is not reported, since a copy that is missing or behind raises no false
     /// alarm.
     pub fn note(&self, Position { segment, offset, event }: Position) {
