@@ -181,7 +181,7 @@ const AT_HELP: &str = "--at names where they enter, which cannot be after a mask
 fn replay_alone(configuration: &Configuration, replay: &Replay) -> Result<Vec<ReplayReport>> {
     let stop = stop_on_signals()?;
     let (planned, state) = super::run::Claim::on(configuration)?.plan()?;
-    planned.verdict(false).inspect_err(|_| planned.log_problems())?;
+    planned.require_valid(false).inspect_err(|_| planned.log_problems())?;
     let (identity, mode) =
         (state.as_ref().map_or("", |it| &it.identity), Mode::Drain { give_up_after: Duration::from_secs(30) });
     let shared = SharedState::default();

@@ -150,7 +150,7 @@ impl Loaded {
 impl Planned {
     /// Fails, after printing the problems, if any problem is an error.
     pub fn or_fail(self) -> Result<Self> {
-        self.verdict(false).inspect_err(|_| self.log_problems())?;
+        self.require_valid(false).inspect_err(|_| self.log_problems())?;
         Ok(self)
     }
 
@@ -177,7 +177,7 @@ impl Planned {
             let planned = loaded?.plan_with(loader.clone());
             let errors: String = planned.errors().map(|error| format!("\n  {error}")).collect();
             let has_no_new_error = planned.errors().all(|error| skipped.contains(&error.key));
-            planned.verdict(has_no_new_error).map_err(|verdict| anyhow!("{verdict}{errors}"))?;
+            planned.require_valid(has_no_new_error).map_err(|verdict| anyhow!("{verdict}{errors}"))?;
             planned.log_problems();
             Ok(planned.into_agent_plan())
         })
@@ -201,7 +201,7 @@ impl Planned {
     }
 
     /// Fails if there is nothing to run, or if something is broken and may not be skipped.
-    pub fn verdict(&self, skip_broken: bool) -> Result<()> {
+    pub fn require_valid(&self, skip_broken: bool) -> Result<()> {
         match self.problems.errors() as u64 {
             0 if self.flows.is_empty() => {
                 bail!("the agent has no flow\n  help: list a source, a channel and a sink, and connect them")

@@ -96,12 +96,12 @@ fn write_sql(mut statements: Statements, partitions: &[Partition], out: &mut dyn
 
 fn show(arguments: &Arguments, table: &Table, partitions: &[Partition], out: &mut dyn Write) -> Result<()> {
     // Read the manifest after the listing, since a file enters the manifest before it is published.
-    let accounts = table.book().read()?;
-    let digest = arguments.guest.as_ref().map(|typed| whole_digest(&accounts, typed)).transpose()?;
-    let touched = |partition| digest.as_ref().and_then(|digest| Touched::of(partition, &accounts, digest));
+    let contents = table.manifest().read()?;
+    let digest = arguments.guest.as_ref().map(|typed| whole_digest(&contents, typed)).transpose()?;
+    let touched = |partition| digest.as_ref().and_then(|digest| Touched::of(partition, &contents, digest));
     let wanted = partitions.iter().map(|it| (it, touched(it))).filter(|(_, it)| it.is_some() == digest.is_some());
     let rows = in_parallel(wanted, |(partition, touched)| {
-        let summary = Summary::of(partition, &accounts);
+        let summary = Summary::of(partition, &contents);
         Ok(Row {
             partition: &partition.path,
             standing: PartitionStatus::of(table, partition, &summary)?,
@@ -112,7 +112,7 @@ fn show(arguments: &Arguments, table: &Table, partitions: &[Partition], out: &mu
     let mut rows = rows.into_iter().collect::<Result<Vec<_>>>()?;
     rows.sort_by_key(|row| row.partition);
     let guest = digest.map(|guest| {
-        let dropped = accounts.dropped().filter(|range| range.lineage.guests.iter().any(|it| it.digest == guest));
+        let dropped = contents.dropped().filter(|range| range.lineage.guests.iter().any(|it| it.digest == guest));
         OfGuest { dropped: dropped.collect(), guest }
     });
     let overview = Overview { root: &table.root, partitions: rows, guest };

@@ -82,7 +82,7 @@ pub fn run_and_tell(arguments: &Arguments, tell: &dyn Fn(SocketAddr)) -> Result<
     fail::fail_point!("before-compiling");
     let (planned, state) = claim.plan()?;
     planned.log_problems();
-    planned.verdict(arguments.skip_broken)?;
+    planned.require_valid(arguments.skip_broken)?;
     for sink in planned.flows.iter().flat_map(|flow| &flow.sinks) {
         if let Some(Files { root, is_local_by_default: true, .. }) = sink.plan.describe().files {
             tracing::info!(

@@ -112,8 +112,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 }
 
 const REWRITE_HELP: &str = "wait for an unfinished rewrite if it is running, and otherwise run its command again";
-const GAP_HELP: &str =
-    "recover what you can of a gap, and then run `weir verify --acknowledge` to record that you know";
+const GAP_HELP: &str = "recover what you can of a gap or remove a repeat, and then run `weir verify --acknowledge` to record that you know";
 const TOTALS_HELP: &str = "restore any page that was removed from _weir/accounts";
 
 fn help(state: State) -> &'static str {

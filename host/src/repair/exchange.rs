@@ -89,7 +89,7 @@ impl Rewriter<'_> {
     fn enter(&self, plan: &Plan, new: &Location) -> Result<()> {
         let area = &self.area;
         let retired = plan.old.iter().map(|file| Entry::Retired(Retired { path: file.path.clone(), at: plan.made }));
-        let manifest = self.table.book();
+        let manifest = self.table.manifest();
         manifest.add(retired.chain(plan.new.iter().cloned().map(Entry::File)))?;
         self.each("moving the new files in", &plan.new, |file| {
             crash_point("rewrite-before-in");

@@ -93,13 +93,13 @@ impl PartBuilder<'_> {
             unless_none(traffic.rejected, "rejected"),
             (traffic.errors > 0).then(|| count(traffic.errors, "error")),
         ];
-        let intake = self.rates.per_second(&[self.flow, kind, name, "in"], traffic.events_in);
+        let rate_in = self.rates.per_second(&[self.flow, kind, name, "in"], traffic.events_in);
         Part {
             kind,
             name: name.to_owned(),
             detail,
             events: self.rates.pace(&[self.flow, kind, name, "out"], traffic.events_out),
-            is_fed: intake.is_some_and(|rate| rate > 0.0),
+            is_fed: rate_in.is_some_and(|rate| rate > 0.0),
             trouble: None,
             notes: notes.into_iter().flatten().collect(),
             fill: None,

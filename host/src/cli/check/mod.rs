@@ -30,11 +30,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let planned = loaded.plan(None)?;
     let flows: Vec<_> =
         planned.flows.iter().map(|flow| report(flow, &planned.flows, &planned.context, arguments.connect)).collect();
-    let verdict =
-        planned.verdict(false).and_then(|()| match flows.iter().map(FlowReport::failed_connections).sum::<usize>() {
+    let verdict = planned.require_valid(false).and_then(|()| {
+        match flows.iter().map(FlowReport::failed_connections).sum::<usize>() {
             0 => Ok(()),
             failed => bail!("{} failed", count(failed as u64, "connection")),
-        });
+        }
+    });
     let mut out = io::stdout().lock();
     let printed = if arguments.json {
         let (ok, problems) = (verdict.is_ok(), planned.problems.sorted());

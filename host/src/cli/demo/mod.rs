@@ -53,7 +53,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let state_dir = Some(folder.join("state"));
     let (planned, state) = Claim::on(&Configuration { state_dir, ..Configuration::of_file(file.clone()) })?.plan()?;
     planned.log_problems();
-    planned.verdict(false)?;
+    planned.require_valid(false)?;
     let (summary, outcome) =
         run_flows(planned, state.as_ref(), Mode::Drain { give_up_after: Duration::from_secs(5) }, &stop)?;
     outcome?;

@@ -60,7 +60,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     harness.sandbox.make_deterministic(arguments.now);
     let test = |sample: &Sample| Tested {
         sample: sample.path.display().to_string(),
-        verdict: judge(&harness, sample, arguments)
+        verdict: run_test(&harness, sample, arguments)
             .unwrap_or_else(|error| TestResult::Failed { error: format!("{error:#}") }),
     };
     let results: Vec<_> = samples.iter().map(test).collect();
@@ -82,7 +82,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(printed?)
 }
 
-fn judge(harness: &Harness, sample: &Sample, arguments: &Arguments) -> Result<TestResult> {
+fn run_test(harness: &Harness, sample: &Sample, arguments: &Arguments) -> Result<TestResult> {
     let output = transcribe(harness.start(sample, &arguments.conditions.settings)?, sample, arguments.batch.get())?;
     let path = sample.expected();
     let expected = match fs::read(&path) {

@@ -26,10 +26,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let (common, applies) = (&arguments.common, !arguments.dry_run);
     let table = common.table.open_alone()?;
     let rewriter = common.rewriter(&table, table.only_sink()?);
-    let (files, accounts) = common.files(&rewriter, applies)?;
+    let (files, contents) = common.files(&rewriter, applies)?;
     let compaction = Compaction { size: common.size, mixes_prefixes: arguments.mix_prefixes, applies };
     let mut report = Compacted::default();
-    let ended = compaction.run(&rewriter, &files, &accounts, &mut report);
+    let ended = compaction.run(&rewriter, &files, &contents, &mut report);
     rewriter.progress.finish_and_clear();
     if ended.is_err() && report.partitions.is_empty() {
         return notify_after(ended, &table, applies);

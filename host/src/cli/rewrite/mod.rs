@@ -92,8 +92,8 @@ impl Common {
         selection.check(partitions.iter().map(|partition| partition.path.as_str()))?;
         crash_point("rewrite-after-listing");
         // Read the manifest after the listing, since a file enters the manifest before it is published.
-        let accounts = table.book().read()?;
-        Ok((partitions.into_iter().flat_map(|partition| partition.published).collect(), accounts))
+        let contents = table.manifest().read()?;
+        Ok((partitions.into_iter().flat_map(|partition| partition.published).collect(), contents))
     }
 
     /// Prints the report, and fails if any file had to be left alone.

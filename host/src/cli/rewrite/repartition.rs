@@ -37,9 +37,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         )
     })?;
     let rewriter = common.rewriter(&table, sink);
-    let (files, accounts) = common.files(&rewriter, arguments.apply)?;
+    let (files, contents) = common.files(&rewriter, arguments.apply)?;
     let repartition = Repartition { chain: &chain, folders, size: common.size, applies: arguments.apply };
-    let report = repartition.run(&rewriter, &files, &accounts);
+    let report = repartition.run(&rewriter, &files, &contents);
     rewriter.progress.finish_and_clear();
     let ended = report.and_then(|mut report| {
         report.left_alone.sort();

@@ -64,7 +64,7 @@ impl Table {
         self.stores.of(&self.root)
     }
 
-    pub fn book(&self) -> Manifest {
+    pub fn manifest(&self) -> Manifest {
         Manifest::of(&self.stores, &self.root)
     }
 

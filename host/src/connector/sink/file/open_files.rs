@@ -40,14 +40,14 @@ pub struct OpenFiles<'a> {
     closer: Closer,
     /// When the last two checkpoints were taken, oldest first.
     checkpoints: [Instant; 2],
-    meter: Arc<FileStats>,
+    stats: Arc<FileStats>,
 }
 
 impl<'a> OpenFiles<'a> {
     pub(super) fn new(sink: &'a FileSink, layout: &'a dyn FileLayout, writer: Arc<Writer>) -> Self {
         let schemas = sink.schema_rules.as_ref().map(Schemas::new);
-        let (open, deferred, closer, meter) = Default::default();
-        Self { sink, layout, schemas, writer, open, deferred, closer, checkpoints: [Instant::now(); 2], meter }
+        let (open, deferred, closer, stats) = Default::default();
+        Self { sink, layout, schemas, writer, open, deferred, closer, checkpoints: [Instant::now(); 2], stats }
     }
 
     /// Appends events to their file, or defers them if the file cannot be opened now.
@@ -140,10 +140,10 @@ impl<'a> OpenFiles<'a> {
     }
 
     fn roll(&mut self, output: Output, reason: &'static str) -> Result<()> {
-        self.meter.note_roll(reason, output.opened);
+        self.stats.note_roll(reason, output.opened);
         let (sink, file) = (&self.sink.name, output.name());
         tracing::debug!("{sink}: rolled {file} after {} events: {reason}", output.events);
-        self.closer.begin(output, &self.meter.calls)
+        self.closer.begin(output, &self.stats.calls)
     }
 
     fn keep_to_budget(&mut self) -> Result<()> {
@@ -165,7 +165,7 @@ impl Sink for OpenFiles<'_> {
         let schema_of = |event: u32| schemas.as_ref().map(|schemas| schemas[event as usize].as_ref()).transpose();
         let mut refused = Vec::new();
         let routes = self.layout.route(batch, now);
-        self.meter
+        self.stats
             .note_events(routes.iter().filter_map(|it| Some((folder_of(it.bucket.as_ref().ok()?), it.events.len()))));
         for Route { bucket, events } in routes {
             for events in events.chunk_by(|&one, &next| schema_of(one) == schema_of(next)) {
@@ -188,12 +188,12 @@ impl Sink for OpenFiles<'_> {
         Ok(refused)
     }
 
-    fn report_to(&mut self, meter: &Arc<FileStats>) {
-        self.meter = meter.clone();
+    fn report_to(&mut self, stats: &Arc<FileStats>) {
+        self.stats = stats.clone();
     }
 
     fn tick(&mut self) -> Result<()> {
-        self.meter.note_open(self.open.values().map(|output| output.opened));
+        self.stats.note_open(self.open.values().map(|output| output.opened));
         let (rolling, now) = (&self.sink.rolling, Instant::now());
         let expired: Vec<_> = self.open.extract_if(|_, output| output.expired(rolling, now).is_some()).collect();
         expired.into_iter().try_for_each(|(_, output)| {
@@ -227,13 +227,13 @@ impl Sink for OpenFiles<'_> {
         if close_all {
             mem::take(&mut self.open).into_values().try_for_each(|output| self.roll(output, "stop"))?;
         }
-        self.meter.note_open(self.open.values().map(|output| output.opened));
+        self.stats.note_open(self.open.values().map(|output| output.opened));
         let mut records = Vec::new();
-        let sync = |output: &mut Output| output.sync().inspect(|_| self.meter.calls.note_progress());
+        let sync = |output: &mut Output| output.sync().inspect(|_| self.stats.calls.note_progress());
         for synced in in_parallel(self.open.values_mut().filter(|output| !output.is_synced()), sync) {
             records.extend(synced?);
         }
-        records.extend(self.closer.finish(&self.meter.calls)?);
+        records.extend(self.closer.finish(&self.stats.calls)?);
         Ok(records)
     }
 }

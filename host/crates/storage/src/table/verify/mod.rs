@@ -43,7 +43,7 @@ impl Verifier<'_> {
     pub fn run(&self) -> Result<Report> {
         let (table, mut report) = (self.table, Report::default());
         let partitions = table.partitions(self.selection)?;
-        let mut contents = table.book().read()?;
+        let mut contents = table.manifest().read()?;
         report.flows = self.balances(&mut contents)?;
         let listed = partitions.iter().map(|partition| partition.path.as_str());
         self.selection
@@ -131,7 +131,7 @@ impl Verifier<'_> {
         )?;
         entries.extend(retired.into_iter().map(Entry::Retired));
         if !entries.is_empty() {
-            self.table.book().add(entries)?;
+            self.table.manifest().add(entries)?;
         }
         Ok(())
     }
@@ -201,7 +201,7 @@ impl Verifier<'_> {
         };
         // A listing during two writes may show only the later manifest file, whose totals count the data files of both.
         if all(contents).iter().any(|balance| balance.fault.is_some()) {
-            self.table.book().refresh(contents, |_| {})?;
+            self.table.manifest().refresh(contents, |_| {})?;
         }
         Ok(all(contents))
     }

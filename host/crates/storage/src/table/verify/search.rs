@@ -33,7 +33,7 @@ impl Verifier<'_> {
             if suspects.is_empty() {
                 break;
             }
-            self.table.book().refresh(contents, |_| {})?;
+            self.table.manifest().refresh(contents, |_| {})?;
             suspects.retain(|file| !contents.is_retired(&file.path));
             for file in suspects.extract_if(.., |file| in_rewrites.contains(&file.path)) {
                 report.note(State::InRewrite, &file.path, Some(&file), None);
