@@ -18,9 +18,13 @@ pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub fn text(metrics: &AgentMetrics) -> prometheus::Result<String> {
     let mut all = Families::default();
-    all.of(&[("agent", &metrics.agent), ("version", &metrics.version)]).gauge("agent_info", "Always 1.", 1.0);
+    all.of(&[("agent", &metrics.agent), ("version", &metrics.version)]).gauge(
+        "agent_info",
+        "Always 1. The labels have the agent's name and version.",
+        1.0,
+    );
     let has_refused = metrics.problems.iter().any(|problem| problem.kind == ProblemKind::RefusedReload);
-    all.of(&[]).gauge("uptime_seconds", "Since the agent started.", metrics.uptime_seconds).gauge(
+    all.of(&[]).gauge("uptime_seconds", "Time since the agent started.", metrics.uptime_seconds).gauge(
         "reload_refused",
         "1 while the last reload stands refused.",
         has_refused.into(),
@@ -33,13 +37,13 @@ impl Families {
     fn flow(&mut self, flow: &FlowMetrics) {
         self.of(&[("flow", &flow.name)])
             .gauge("flow_stuck", "1 while events cannot get through.", flow.is_stuck.into())
-            .count("flow_rewinds_total", "Returns to the last checkpoint.", flow.rewinds)
+            .count("flow_rewinds_total", "Times that the flow went back to its last checkpoint.", flow.rewinds)
             .count("flow_checkpoints_total", "Checkpoints committed.", flow.checkpoints)
-            .counter("flow_checkpoint_seconds_total", "Time that they took.", flow.checkpoint_seconds)
-            .gauge("flow_checkpoint_age_seconds", "Since the last checkpoint.", flow.checkpoint_age_seconds)
+            .counter("flow_checkpoint_seconds_total", "Time spent taking checkpoints.", flow.checkpoint_seconds)
+            .gauge("flow_checkpoint_age_seconds", "Time since the last checkpoint.", flow.checkpoint_age_seconds)
             .gauge(
                 "flow_unpublished_age_seconds",
-                "Since the oldest event that is not published was read.",
+                "Time since the oldest unpublished event was read.",
                 flow.unpublished_age_seconds,
             );
         flow.sources.iter().for_each(|source| self.source(source));
@@ -70,7 +74,11 @@ impl Families {
         if let Some(events) = guest.bad_times {
             series.count("guest_bad_times_total", "Events in which event-time found no usable time.", events);
         }
-        series.with(&[("module", &guest.module), ("digest", &guest.digest)]).gauge("guest_info", "Always 1.", 1.0);
+        series.with(&[("module", &guest.module), ("digest", &guest.digest)]).gauge(
+            "guest_info",
+            "Always 1. The labels have the guest's module and its digest.",
+            1.0,
+        );
     }
 
     fn channel(&mut self, channel: &ChannelMetrics) {
@@ -95,7 +103,11 @@ impl Families {
             .traffic(&sink.traffic)
             .own(&sink.counters)
             .count("events_delivered_total", "Events written that a checkpoint covers, each once.", sink.delivered)
-            .histogram("event_lateness_seconds", "From an event's time until it reached the sink.", &sink.lateness);
+            .histogram(
+                "event_lateness_seconds",
+                "Time from an event's timestamp until the event reached the sink.",
+                &sink.lateness,
+            );
         let Some(files) = &sink.files else { return };
         series.gauge("sink_open_files", "Files that are being written.", files.open as f64);
         for (reason, &count) in &files.rolls {
@@ -139,7 +151,11 @@ impl Series<'_> {
     fn lag(&mut self, lag: Option<Lag>) -> &mut Self {
         let Some(lag) = lag else { return self };
         if let Some(seconds) = lag.catch_up_seconds {
-            self.gauge("catch_up_seconds", "Until the lag is gone, at its recent pace.", seconds);
+            self.gauge(
+                "catch_up_seconds",
+                "Time until the lag is gone, if it keeps shrinking at its recent pace.",
+                seconds,
+            );
         }
         if let Some(share) = lag.retention_used {
             self.gauge("kafka_retention_used_ratio", "At 1, Kafka's retention deletes undelivered records.", share);
