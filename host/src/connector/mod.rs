@@ -7,7 +7,8 @@
 //! - [`component`] finds a connector by its `type` key, in the `TYPES` table of `source`, `channel` or `sink`.
 //!
 //! A connector has two stages. Its `configure` function reads its keys and returns a *plan*, which has opened nothing,
-//! so `weir check` can examine the plan safely. A flow then opens the plan, and gets a running source or sink.
+//! so `weir check` can examine the plan safely. A flow then calls `SourcePlan::open` or `SinkPlan::start`, and gets
+//! a running source or sink.
 //!
 //! Connectors know nothing of flows. `topology` joins the plans into flows, and `flow` runs them and takes their
 //! checkpoints. No connector commits to the ledger: each only tells the flow what to record.

@@ -1,4 +1,6 @@
 //! A channel inside a flow. The channel puts each batch on the queue of one of its sinks.
+//!
+//! A [`Queue`] holds no batch itself. The queues that hold batches belong to the sink tasks.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};

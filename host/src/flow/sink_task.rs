@@ -30,7 +30,7 @@ use crate::connector::sink::Sink;
 
 /// The number of batches in a file sink's queue: enough to ride out a write, and few enough to bound the memory.
 const QUEUE_LENGTH: usize = 4;
-/// A sink that has had no batch for this long has nothing more to gather.
+/// A sink that has had no batch for this long no longer puts checkpoints off to collect events for a backfill.
 const IDLE_AFTER: Duration = Duration::from_secs(1);
 
 pub enum Message {

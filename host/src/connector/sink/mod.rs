@@ -9,11 +9,15 @@
 //! - A sink that sends events over the network implements [`Sink::write`], and returns from `write` only when the
 //!   server has acknowledged the batch. It wraps each attempt in the `retry` of its [`RetryPolicy`]. `null` is the
 //!   smallest example, and `http` is a small example that retries.
-//! - A sink that writes files does not implement [`Sink`]. It implements `file::FileLayout`, which names the files, and
-//!   starts a `file::FileSink`, which encodes, rolls and syncs them. `file_roll` is the smallest example.
+//! - A sink that writes a table does not implement [`Sink`]. It implements `file::FileLayout`, which names the files,
+//!   and starts a `file::FileSink`, which encodes, rolls and syncs them. Its plan must also set [`Description::files`],
+//!   from which the flow learns the sink's folder, and override `table`, `visibility`, `destinations` and `probe`. The
+//!   compiler demands none of these. `file_roll` is the smallest example.
 //!
-//! A new file format is not a new sink. It is a `Format` with an `Encoder` in `weir_storage::format`, and a value of a
-//! key in `hdfs/keys.rs`.
+//! Then generate the page of keys again, as `docs/contributing.md` says. If `connector/unsupported.rs` lists the sink,
+//! remove its row there.
+//!
+//! A new file format is not a new sink. The opening comment of `weir_storage::format` gives the steps and the limits.
 //!
 //! # How a flow drives a sink
 //!
@@ -109,7 +113,7 @@ pub trait SinkPlan: Send + Sync {
         Ok(())
     }
 
-    /// Why the sink wants no more events for now, if it does not. The sources then wait, while checkpoints go on. The
+    /// Returns a reason while the sink can take no more events. The sources then wait, while checkpoints go on. The
     /// flow asks before it reads each batch, so a few batches that were read earlier may still arrive.
     fn pressure(&self) -> Option<String> {
         None
@@ -193,7 +197,8 @@ pub trait Sink: Send {
         Ok(())
     }
 
-    /// Closes each open file whose published name is in `files`, so that a table partition can be completed.
+    /// Closes each open file whose published name is in `files`, so that a table partition can be completed. The
+    /// sink itself stays open.
     fn close(&mut self, _files: &BTreeSet<Location>) -> anyhow::Result<()> {
         Ok(())
     }

@@ -3,8 +3,19 @@
 //! A file is a sequence of frames, followed by its format's ending. A file that is cut after any frame and given that
 //! ending is valid. Recovery relies on this guarantee when it cuts a file back to a checkpoint.
 //!
-//! To add a format, add a variant of [`Format`] with an [`Encoder`], and a reader in [`read`], which `compact` and
-//! `repartition` use. The `hdfs` sink chooses the format from its keys.
+//! # Adding a format
+//!
+//! 1. Add a variant of [`Format`] for a container that does its own compression, as SequenceFile does. Add a variant of
+//!    [`Serializer`] instead if the `file_roll` sink should offer the format too, as it offers Avro.
+//! 2. Implement [`Encoder`], and return the encoder from [`Format::encoder`].
+//! 3. Add a decoder in [`read`], and let [`read::Reader::open`] recognise the format. `compact` and `repartition` read
+//!    files in this way.
+//! 4. Let a key choose the format. In `host/src/connector/sink`, `hdfs/keys.rs` reads `hdfs.fileType` for a `Format`,
+//!    and `file/serializer.rs` reads `serializer` for a `Serializer`.
+//!
+//! Parquet and ORC do not fit these steps. Their footer depends on the file's contents, while the ending is fixed when
+//! the file is begun, and recovery appends the ending without an encoder. An encoder also cannot refuse an event, and
+//! must end a frame at every checkpoint.
 
 pub mod avro;
 mod codec;
@@ -44,11 +55,12 @@ impl Format {
         codec
     }
 
+    /// Whether the file holds a time for each event, as the keys of a SequenceFile do.
     pub fn stores_time(self) -> bool {
         matches!(self, Self::SequenceFile { .. })
     }
 
-    /// The bytes that follow a file's last frame.
+    /// The bytes that follow a file's last frame. The ledger's comments call these bytes the end mark.
     pub fn ending(self) -> &'static [u8] {
         self.codec().map_or(&[], |codec| codec.ending)
     }
@@ -72,6 +84,7 @@ impl Format {
     }
 }
 
+/// Turns the events of one file into frames. The first frame must include the file's header, if the format has one.
 pub trait Encoder: Send {
     /// Reserves room for `events` events whose bodies total `bytes`, so that the buffer is not copied as it grows.
     fn reserve(&mut self, events: usize, bytes: usize);
@@ -83,5 +96,7 @@ pub trait Encoder: Send {
     /// written.
     fn buffered(&self) -> usize;
 
+    /// Returns all that has been appended since the last frame. A checkpoint calls this however little is buffered,
+    /// and recovery may cut the file after any frame.
     fn take_frame(&mut self) -> Frame;
 }

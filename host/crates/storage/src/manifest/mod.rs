@@ -1,6 +1,7 @@
 //! A table's manifest: what each file of the table holds, and where its events came from.
 //!
-//! Commands and stored paths call the manifest the table's *accounts*, and a manifest file a *page*.
+//! Commands and stored paths call the manifest the table's *accounts*. Some messages call a manifest file a *page*, and
+//! say *fold* for merge.
 //! `docs/internals/stored-formats.md` has the format.
 //!
 //! - A file is added to the manifest before it is published. So every published file has an entry, and a file that has

@@ -36,7 +36,7 @@ use self::schemas::Schemas;
 pub use self::serializer::serializer;
 use super::Sink;
 
-/// Decides which file each event goes to. This is all that differs between the sinks that write files.
+/// Decides which file each event goes to. The `hdfs` and `file_roll` sinks each implement this trait.
 pub trait FileLayout: Sync {
     /// Groups the batch's events by bucket. A bucket is the start of a file's path under the root. `now` is in
     /// milliseconds since the epoch.
@@ -60,7 +60,7 @@ struct FileKey {
     schema: Option<Arc<Schema>>,
 }
 
-/// The settings of a sink that writes files.
+/// The settings of a sink that writes files. The running sink, which implements [`Sink`], is `open_files::OpenFiles`.
 pub struct FileSink {
     pub name: String,
     pub root: Location,
