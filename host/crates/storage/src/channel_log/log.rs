@@ -19,6 +19,8 @@ use super::folder::{Folder, Position};
 use crate::ledger::{self, Snapshot};
 use crate::store::{Access, Local, Store, lock};
 
+/// The logs that this process has locked. The lock on a folder belongs to the process, so this table does too: a second
+/// table could not lock a folder that the first one holds.
 static OPEN: Mutex<BTreeMap<Folder, OpenLog>> = Mutex::new(BTreeMap::new());
 
 struct OpenLog {
