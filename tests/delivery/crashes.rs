@@ -140,7 +140,9 @@ fn a_crash_while_recovering_from_a_crash_loses_and_repeats_nothing(store: Store)
         // The crash leaves open files longer than the ledger records, unless that checkpoint had no new events.
         wait_until("a file that is longer than the ledger says", || {
             crash_at(&job, &mut feeder, "checkpoint-after-sync", 6);
-            unpublished(&job.table).iter().any(|file| job.table.bytes(&file.staged).len() > file.length)
+            // A file of an earlier crash may be missing, if this crash came in the middle of its recovery.
+            let length = |file: &str| store.read(&job.table.path(file)).map(|bytes| bytes.len());
+            unpublished(&job.table).iter().any(|file| length(&file.staged) > Some(file.length))
         });
         // Recovery truncates a local file in place. It copies the file only if a lock shows that the old writer may
         // still wake.

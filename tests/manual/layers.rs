@@ -1,8 +1,9 @@
 //! The layers of `docs/internals/architecture.md`. The compiler keeps the crates in order, and this test keeps the
-//! modules inside each crate in order.
+//! modules inside each crate in order. Unit tests and model tests may use any layer of their crate.
 
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use fancy_regex::Regex;
 
@@ -25,11 +26,15 @@ fn module_of(file: &Path, root: &Path) -> Vec<String> {
     names.filter(|name| !["mod", "lib", "main"].contains(&name.as_str())).collect()
 }
 
-/// The paths from the crate's root that a module names through `crate::` or `super::`.
+/// The paths from the crate's root that a module names through `crate::` or `super::`, outside comments and tests.
 fn imports(text: &str, module: &[String]) -> Vec<Vec<String>> {
-    let pattern = Regex::new(r"\b(?:crate::|((?:super::)+))((?:\w+::)*)(\w+|\{[^}]*\})").unwrap();
+    static PATH: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?:crate::|((?:super::)+))((?:\w+::)*)(\w+|\{[^}]*\})").unwrap());
+    let lines = text.lines().take_while(|line| *line != "mod tests {");
+    let code =
+        String::from_iter(lines.filter(|line| !line.trim_start().starts_with("//")).map(|line| format!("{line} ")));
     let mut paths = Vec::new();
-    for found in pattern.captures_iter(text).map(Result::unwrap) {
+    for found in PATH.captures_iter(code.as_str()).map(Result::unwrap) {
         let steps_up = found.get(1).map_or(module.len(), |supers| supers.as_str().matches("::").count());
         let start = &module[..module.len().saturating_sub(steps_up)];
         for last in found[3].trim_matches(['{', '}']).split(',') {
@@ -51,7 +56,7 @@ fn no_module_imports_from_a_layer_above_it() {
         };
         for file in files(&[&format!("{root}/{parent}")], "rs") {
             let module = module_of(&file, &checkout(root));
-            if module.len() == depth {
+            if module.len() == depth || module.iter().any(|name| name == "tests" || name == "model") {
                 continue;
             }
             let own = layer(&module).unwrap_or_else(|| panic!("give {} a place in LAYERS", module.join("::")));

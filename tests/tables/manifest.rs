@@ -80,8 +80,9 @@ fn thousands_of_publications_leave_few_manifest_files_and_a_ledger_no_larger() {
     let manifest = job.table.assert_matches_manifest();
     assert_eq!((manifest.files.len(), &manifest.counts()["read"]), (2000, &json!(2000)));
     assert!(manifest.manifest_files <= 16, "{} pages", manifest.manifest_files);
-    // The ledger grows only because its numbers have more digits.
-    assert!(sizes[24] < sizes[0] + 50, "{sizes:?}");
+    // The source keeps checksums of its last 256 lines, which it has after four rounds. From then on, the ledger grows
+    // only because its numbers have more digits.
+    assert!(sizes[24] < sizes[3] + 50, "{sizes:?}");
 }
 
 #[test]

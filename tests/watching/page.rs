@@ -62,7 +62,8 @@ fn the_page_shows_rates_move_a_swap_and_a_stopped_hdfs_as_the_cause_of_a_stall()
     });
     assert_eq!(browser.text("h1"), "Data is not flowing");
     browser.wait_for_text(".help", "check that HDFS is up");
-    assert_mentions(&browser.text("[data-trouble=stuck]"), &["k1"]);
+    // A checkpoint may be the first to fail, and is no component's. The sink's probe then fails at the rewind.
+    browser.wait_for_text("[data-trouble=stuck]", "k1");
     wait_until("the sink's rate to fall", || browser.text(".part.sink .rate b") == "0");
     browser.assert_legible("stalled");
 
