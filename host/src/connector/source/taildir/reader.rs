@@ -25,6 +25,8 @@ use crate::connector::source::file::{Decompressed, Ending, Fingerprint, SPAN, Te
 
 /// How long NUL bytes in the middle of a text get to be filled in.
 const SETTLING: Duration = Duration::from_secs(1);
+/// In a quiet file, NUL bytes that have this much text after them are not waited for.
+const SETTLED_BEHIND: u64 = 16 << 20;
 
 pub struct Reader {
     plan: Arc<Taildir>,
@@ -177,7 +179,7 @@ impl Reader {
             start,
             cut: cursor.cut,
             search,
-            settled_to: if first.record.form == Form::Plain { first.settled_to } else { u64::MAX },
+            settled_to: settled_to(first),
             is_over: scope.is_over && is_all,
             is_final: scope.is_final && is_all,
             max_lines: if rest.is_some() { 1 } else { self.lines_left.min(Batch::MAX_EVENTS as u64) as usize },
@@ -310,5 +312,17 @@ impl Text for Spliced<'_> {
 
     fn skip_hole(&self, start: u64) -> u64 {
         start.checked_sub(self.joint).map_or(start, |start| self.tail.skip_hole(start).saturating_add(self.joint))
+    }
+}
+
+/// The offset up to which NUL bytes will not be filled in any more.
+fn settled_to(generation: &Generation) -> u64 {
+    match generation.record.form {
+        // The file's own time is not enough, because a file server's clock may be behind.
+        Form::Plain if generation.quiet_for() >= SETTLING => {
+            generation.settled_to.max(generation.end().saturating_sub(SETTLED_BEHIND))
+        }
+        Form::Plain => generation.settled_to,
+        _ => u64::MAX,
     }
 }

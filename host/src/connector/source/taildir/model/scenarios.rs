@@ -1,9 +1,9 @@
-//! Fixed schedules in which much time must pass. The simulated clock lets them outlast any of the source's timers.
+//! Fixed schedules that depend on the source's timers. The simulated clock lets them outlast any timer, or stop time.
 
 use std::fs::{self, File};
 use std::io::Write;
 use std::ops::Range;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::agent::Agent;
 use super::clock;
@@ -44,5 +44,27 @@ fn an_old_log_that_is_unpacked_again_is_not_a_missed_generation() {
         agent.run_for(20, true);
 
         assert_eq!(agent.delivered, lines(0..80), "after a pause of {pause} s");
+    }
+}
+
+#[test]
+fn a_nul_byte_holds_up_a_log_only_while_it_could_still_be_filled_in() {
+    let hour = Duration::from_secs(3600);
+    for (age, mebibytes_after, lines_at_once) in [(hour, 17, 18), (hour, 1, 0), (Duration::ZERO, 17, 0)] {
+        let (folder, now) = (tempfile::tempdir().unwrap(), SystemTime::now());
+        clock::SET.set(Some((Instant::now(), now)));
+        let mut file = File::create(folder.path().join("a.log")).unwrap();
+        write!(file, "a\0b\n{}", format!("{}\n", "x".repeat(1 << 20)).repeat(mebibytes_after)).unwrap();
+        file.set_modified(now - age).unwrap();
+        let root = folder.path().display();
+        let mut agent =
+            Agent::new(&format!("positionFile = {root}/state/positions\nfilegroups = f\nfilegroups.f = {root}/.*log"));
+        agent.start();
+
+        agent.read(1000);
+        agent.checkpoint(u8::MAX);
+        assert_eq!(agent.delivered.len(), lines_at_once, "{mebibytes_after} MiB, {age:?} old");
+        agent.run_for(4, true);
+        assert_eq!(agent.delivered.len(), 1 + mebibytes_after);
     }
 }
