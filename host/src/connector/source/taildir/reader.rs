@@ -318,6 +318,8 @@ impl Text for Spliced<'_> {
 /// The offset up to which NUL bytes will not be filled in any more.
 fn settled_to(generation: &Generation) -> u64 {
     match generation.record.form {
+        // The text has had this end for the whole wait already.
+        Form::Plain if clock::since(generation.changed) >= SETTLING => generation.end(),
         // The file's own time is not enough, because a file server's clock may be behind.
         Form::Plain if generation.quiet_for() >= SETTLING => {
             generation.settled_to.max(generation.end().saturating_sub(SETTLED_BEHIND))

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::ops::Range;
+use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::agent::Agent;
@@ -10,6 +11,11 @@ use super::clock;
 
 fn lines(numbers: Range<u32>) -> Vec<String> {
     numbers.map(|number| format!("event {number:04} {}", "x".repeat(40))).collect()
+}
+
+fn agent_tailing(folder: &Path) -> Agent {
+    let root = folder.display();
+    Agent::new(&format!("positionFile = {root}/state/positions\nfilegroups = f\nfilegroups.f = {root}/.*log"))
 }
 
 #[test]
@@ -23,9 +29,7 @@ fn an_old_log_that_is_unpacked_again_is_not_a_missed_generation() {
             writeln!(file, "{}", lines(numbers).join("\n")).unwrap();
             file.set_modified(clock::SET.get().unwrap().1).unwrap();
         };
-        let root = folder.path().display();
-        let mut agent =
-            Agent::new(&format!("positionFile = {root}/state/positions\nfilegroups = f\nfilegroups.f = {root}/.*log"));
+        let mut agent = agent_tailing(folder.path());
         append("a.log", 0..50);
         agent.start();
         agent.run_for(1, true);
@@ -56,9 +60,7 @@ fn a_nul_byte_holds_up_a_log_only_while_it_could_still_be_filled_in() {
         let mut file = File::create(folder.path().join("a.log")).unwrap();
         write!(file, "a\0b\n{}", format!("{}\n", "x".repeat(1 << 20)).repeat(mebibytes_after)).unwrap();
         file.set_modified(now - age).unwrap();
-        let root = folder.path().display();
-        let mut agent =
-            Agent::new(&format!("positionFile = {root}/state/positions\nfilegroups = f\nfilegroups.f = {root}/.*log"));
+        let mut agent = agent_tailing(folder.path());
         agent.start();
 
         agent.read(1000);
@@ -67,4 +69,19 @@ fn a_nul_byte_holds_up_a_log_only_while_it_could_still_be_filled_in() {
         agent.run_for(4, true);
         assert_eq!(agent.delivered.len(), 1 + mebibytes_after);
     }
+}
+
+#[test]
+fn the_wait_for_a_nul_byte_counts_from_when_its_text_was_first_seen() {
+    let folder = tempfile::tempdir().unwrap();
+    clock::SET.set(Some((Instant::now(), SystemTime::now())));
+    fs::write(folder.path().join("a.log"), "a\0b\nc\n").unwrap();
+    let mut agent = agent_tailing(folder.path());
+    agent.start();
+
+    super::pass(Duration::from_secs(2));
+    agent.read(1000);
+    agent.checkpoint(u8::MAX);
+
+    assert_eq!(agent.delivered, ["a\0b", "c"]);
 }
