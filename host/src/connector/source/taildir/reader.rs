@@ -319,7 +319,7 @@ impl Text for Spliced<'_> {
 fn settled_to(generation: &Generation) -> u64 {
     match generation.record.form {
         // The text has had this end for the whole wait already.
-        Form::Plain if clock::since(generation.changed) >= SETTLING => generation.end(),
+        Form::Plain if clock::since(generation.changed) >= SETTLING => generation.settled_to.max(generation.end()),
         // The file's own time is not enough, because a file server's clock may be behind.
         Form::Plain if generation.quiet_for() >= SETTLING => {
             generation.settled_to.max(generation.end().saturating_sub(SETTLED_BEHIND))
