@@ -23,7 +23,7 @@ use super::{replacement, rotation};
 use crate::connector::source::file::{Decompressed, Ending, SPAN, Text};
 
 /// A rotation can hide a generation from one scan. For this long afterwards, that generation may still turn up.
-const ROTATION_LASTS: Duration = Duration::from_secs(10);
+pub const ROTATION_LASTS: Duration = Duration::from_secs(10);
 /// A file with a name such as `app-2.log` is a copy of `app.log` only if they share this many bytes.
 const DISTINCTIVE_LENGTH: u64 = 1 << 20;
 /// Linux keeps these files among its logs. They are tables of binary records, which each login changes in place.

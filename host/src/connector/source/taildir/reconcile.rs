@@ -17,7 +17,7 @@ use super::files::Files;
 use super::generation::{FileState, Generation};
 use super::keys::Taildir;
 use super::listing::{self, Entry, Listing, Stat};
-use super::new_files::{Classifier, Decision};
+use super::new_files::{Classifier, Decision, ROTATION_LASTS};
 use super::record::{Absence, Form};
 use super::rotation;
 
@@ -117,15 +117,17 @@ impl Growth {
 }
 
 impl Scan<'_> {
-    /// Lists the groups' folders, and the folder of every followed generation. For a `missing` generation, the folders
-    /// one level further down are listed too.
+    /// Lists the groups' folders, and the folder of every followed generation. For a `missing` generation, and for a log
+    /// that has just been rotated, the folders one level further down are listed too.
     fn list(&mut self, missing: &[u64]) {
         let is_followed = |it: &&Generation| it.is_followed() && !it.is_absent() && !it.record.is_held;
         let followed = self.files.iter().map(|(_, generation)| generation).filter(is_followed);
         let folders: BTreeSet<&Path> = followed.filter_map(|generation| generation.record.path.parent()).collect();
         let missing = missing.iter().filter_map(|&number| self.files.get(number)).filter(is_followed);
+        let rotated = self.files.iter().map(|(_, generation)| generation).filter(|it| is_just_rotated(it));
         let left = missing
             .filter(|it| it.record.is_at_live_path() || it.unread() > 0)
+            .chain(rotated)
             .filter_map(|it| it.record.path.parent());
         let below = BTreeSet::from_iter(left).into_iter().flat_map(listing::subfolders);
         let others = folders.into_iter().map(Path::to_owned).chain(below).collect();
@@ -330,6 +332,8 @@ impl Scan<'_> {
                         (new.record.cursor.cut, new.committed.cut) = (cut, cut);
                     }
                     holder.iter().for_each(|&holder| self.files.forget(holder));
+                    // The next scan looks in the subfolders for a generation that came just before this one.
+                    self.result.is_unsettled |= is_just_rotated(&new);
                     classifier.note(self.files.next_number, &new);
                     new.release();
                     let number = self.files.add(*new);
@@ -383,6 +387,15 @@ impl Scan<'_> {
             (loss.is_unseen, loss.unseen_end) = (false, (!is_found).then(|| cause.to_owned()));
         }
     }
+}
+
+/// Whether a generation of this one's log may have come and gone so lately that no scan has seen it.
+fn is_just_rotated(generation: &Generation) -> bool {
+    let since = if generation.is_absent() { generation.changed } else { generation.began };
+    generation.is_followed()
+        && generation.record.rotates
+        && clock::since(since) <= ROTATION_LASTS
+        && generation.record.is_at_live_path()
 }
 
 /// Updates a generation that has been found in this file. An ignored generation is followed once its name matches.

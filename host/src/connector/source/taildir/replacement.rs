@@ -33,7 +33,9 @@ pub fn skip_delivered_text(
     if (is_rotated && !old.is_absent()) || old.record.form != Form::Plain || new.record.form != Form::Plain {
         return Ok(());
     }
-    let is_gone = old.is_absent() || old.held().is_some_and(|(_, is_deleted)| is_deleted);
+    // Until its copy is found, a truncated generation still points at the file that `new` has now.
+    let has_text = !old.is_absent() && !old.record.stat.is_same_file(&new.record.stat) && old.verify()?;
+    let is_gone = !has_text || old.held().is_some_and(|(_, is_deleted)| is_deleted);
     if !is_gone && old.record.path.file_name() == new.record.path.file_name() {
         let (length, limit) = (old.record.length(), old.record.length().min(new.record.length()));
         let common = prefix::common_length(old.text()?, new.text()?, limit)?;
@@ -43,7 +45,7 @@ pub fn skip_delivered_text(
         }
     }
     let (source, name, cursor) = (&plan.name, new.record.name.clone(), old.record.cursor.fingerprint);
-    if let Some(start) = after_last_kib(old, new)? {
+    if let Some(start) = after_last_kib(old, has_text, new)? {
         tracing::warn!(
             "{source}: {name:?} was edited, and goes on after the last lines that were read, at byte {start}"
         );
@@ -55,7 +57,7 @@ pub fn skip_delivered_text(
     if is_rotated {
         return Ok(());
     }
-    if let Some(start) = after_unchanged_lines(old, new)? {
+    if let Some(start) = after_unchanged_lines(old, has_text, new)? {
         tracing::warn!(
             "{source}: {name:?} was shortened or edited, and goes on after the last line that is known to be \
              unchanged, at byte {start}. Any later line that was read before is delivered again"
@@ -77,10 +79,10 @@ pub fn skip_delivered_text(
 }
 
 /// The offset in `new` that follows the last KiB of `old`, if that KiB is there exactly once.
-fn after_last_kib(old: &mut Generation, new: &mut Generation) -> io::Result<Option<u64>> {
+fn after_last_kib(old: &mut Generation, has_text: bool, new: &mut Generation) -> io::Result<Option<u64>> {
     // An old file that is still open is read to its end, so its end counts before its cursor.
     let (old_length, new_length) = (old.record.length(), new.record.length());
-    let end = if old.is_absent() { None } else { Fingerprint::at(old.text()?, old_length)? };
+    let end = if has_text { Fingerprint::at(old.text()?, old_length)? } else { None };
     for fingerprint in
         end.into_iter().chain([old.record.cursor.fingerprint]).filter(|fingerprint| fingerprint.is_full())
     {
@@ -96,10 +98,10 @@ fn after_last_kib(old: &mut Generation, new: &mut Generation) -> io::Result<Opti
 }
 
 /// The offset in `new` up to which its lines are those of `old`, if they are enough to show that the two are one log.
-fn after_unchanged_lines(old: &mut Generation, new: &mut Generation) -> io::Result<Option<u64>> {
+fn after_unchanged_lines(old: &mut Generation, has_text: bool, new: &mut Generation) -> io::Result<Option<u64>> {
     let (old_length, new_length, head) = (old.record.length(), new.record.length(), old.record.head);
     let text = new.text()?;
-    let (signature, common) = if old.is_absent() {
+    let (signature, common) = if !has_text {
         // After a rewind, a signature may cover lines that were never delivered.
         let signature = old.record.signature.as_deref().filter(|it| it.end <= old.record.offset());
         let Some(signature) = signature else { return Ok(None) };
@@ -123,4 +125,32 @@ fn text_around(offset: u64, text: &dyn Text, length: u64) -> io::Result<(u64, Ve
     let to = length.min(offset + SEARCHED_AFTER);
     let from = to.saturating_sub(SEARCHED_BEFORE + SEARCHED_AFTER);
     Ok((from, text.bytes_at(from, to - from)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use weir_core::config::Section;
+
+    use super::super::keys;
+    use super::super::listing::{Entry, Stat};
+    use super::*;
+
+    #[test]
+    fn a_truncated_log_whose_copy_is_not_found_yet_is_not_compared_with_itself() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a.log");
+        let open = |word: &str| {
+            fs::write(&path, String::from_iter((0..200).map(|it| format!("{word} {it:04}\n")))).unwrap();
+            Generation::open(&Entry { path: path.clone(), link: None, stat: Stat::of(&path).unwrap() }).unwrap()
+        };
+        let keys = format!("positionFile = {0}.json\nfilegroups = f\nfilegroups.f = {0}", path.display());
+        let plan = keys::read(&mut Section::of_text("a1.sources.r1", &keys)).unwrap();
+        let (mut old, mut new) = (open("old"), open("new"));
+
+        skip_delivered_text(&plan, &mut old, &mut new, false).unwrap();
+
+        assert_eq!(new.record.offset(), 0);
+    }
 }

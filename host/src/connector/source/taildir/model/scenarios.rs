@@ -85,3 +85,51 @@ fn the_wait_for_a_nul_byte_counts_from_when_its_text_was_first_seen() {
 
     assert_eq!(agent.delivered, ["a\0b", "c"]);
 }
+
+#[test]
+fn a_nul_byte_in_the_second_half_of_a_line_that_a_rotation_has_cut_does_not_stall_the_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    clock::SET.set(Some((Instant::now(), SystemTime::now())));
+    fs::write(path("a.log"), "first\nsec").unwrap();
+    let mut agent = agent_tailing(folder.path());
+    agent.start();
+    agent.run_for(2, true);
+
+    fs::copy(path("a.log"), path("a.log.1")).unwrap();
+    fs::write(path("a.log"), "o\0nd\nthird\n").unwrap();
+    (0..3).for_each(|_| agent.run_for(4, true));
+
+    assert_eq!(agent.delivered, ["first", "seco\0nd", "third"]);
+}
+
+#[test]
+fn a_generation_that_passes_into_a_subfolder_between_two_scans_is_read() {
+    for (deletes_first, pause) in [(true, 1), (true, 60), (false, 1)] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        let write = |name, numbers| {
+            let mut file = File::create(path(name)).unwrap();
+            writeln!(file, "{}", lines(numbers).join("\n")).unwrap();
+            file.set_modified(clock::SET.get().unwrap().1).unwrap();
+        };
+        clock::SET.set(Some((Instant::now(), SystemTime::now())));
+        fs::create_dir(path("old")).unwrap();
+        write("a.log", 0..50);
+        let mut agent = agent_tailing(folder.path());
+        agent.start();
+        agent.run_for(1, true);
+        match deletes_first {
+            true => fs::remove_file(path("a.log")).unwrap(),
+            false => fs::rename(path("a.log"), path("old/a.log.2")).unwrap(),
+        }
+        agent.run_for(pause, true);
+
+        write("old/a.log.1", 50..100);
+        write("a.log", 100..150);
+        (0..3).for_each(|_| agent.run_for(4, true));
+
+        agent.delivered.sort();
+        assert_eq!(agent.delivered, lines(0..150), "{deletes_first}, {pause} s");
+    }
+}
