@@ -13,6 +13,7 @@ use crate::support::checkout;
 /// A crate's source folder, a module in that crate, and the module's children from the bottom up.
 const LAYERS: &[(&str, &str, &str)] = &[
     ("host/crates/core/src", "", "debounce failpoint ids os seeded sequencer text config event fault metrics"),
+    ("host/crates/parquet/src", "", "schema row fill infer file"),
     ("host/crates/storage/src", "", "envelope store format manifest ledger publish channel_log dead_letters table"),
     ("host/crates/wasm/src", "", "sandbox chain"),
     ("host/src", "", "connector guest_project topology flow repair agent cli"),

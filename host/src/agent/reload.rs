@@ -83,11 +83,16 @@ impl Agent {
 
         let runners = self.runners();
         let stays = |plan: &FlowPlan| {
-            let is_alike = |flow: &Flow| flow.has_completeness_rules_of(plan) && flow.plan().has_folders_of(plan);
+            let is_alike = |flow: &Flow| {
+                flow.has_completeness_rules_of(plan)
+                    && flow.plan().has_folders_of(plan)
+                    && flow.plan().makes_rows_like(plan)
+            };
             runners.iter().any(|it| it.name == plan.name && it.with_flow(is_alike) != Some(false))
                 && keys.have_same_flow(&current.keys, plan)
         };
         let (same, changed): (Vec<_>, Vec<_>) = flows.into_iter().partition(stays);
+        changed.iter().try_for_each(FlowPlan::check_schemas)?;
         let (staying, ending): (Vec<_>, Vec<_>) =
             runners.into_iter().partition(|runner| same.iter().any(|plan| plan.name == runner.name));
 

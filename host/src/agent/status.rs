@@ -27,6 +27,7 @@ fn flow_status(runner: &FlowRunner, flow: &Flow) -> FlowStatus {
         faults: flow.faults().map(|(message, lasted)| FaultStatus { message, seconds: lasted.as_secs() }).collect(),
         unfinished_lines: if is_free { flow.unfinished_lines() } else { Vec::new() },
         held: flow.held_partitions(),
+        extra_fields: flow.extra_fields(),
         guests: flow.plan().sources.iter().flat_map(|source| source.chain.status()).collect(),
         on_trial: flow.plan().sources.iter().flat_map(|source| source.chain.describe_candidates()).collect(),
         counters: is_free.then(|| flow.counters()).into_iter().flatten().collect(),

@@ -95,7 +95,7 @@ impl Configuration {
             anyhow!("{setting} is not a zone\n  help: write a name such as Asia/Shanghai, or GMT+8")
         })?;
         let hadoop = Arc::new(HadoopConf::load(self.hadoop.as_deref(), &request.system)?);
-        let context = Context { zone, hadoop, system: request.system.clone() };
+        let context = Context { zone, hadoop, system: request.system.clone(), infers_schema: false };
         let mut problems = Problems::default();
         let agent = Agent::read(&request, zone, &mut problems);
         // A failure is ignored here, since only `weir run` needs the state folder.

@@ -18,6 +18,8 @@ mod recover;
 mod reload;
 mod rewrite;
 mod run;
+mod sample_choice;
+mod schema;
 mod service;
 mod shadow;
 mod state;
@@ -63,6 +65,8 @@ enum Command {
     Check(check::Arguments),
     /// Show what a source's interceptors and sinks would do with sample lines. Writes nothing
     Try(r#try::Arguments),
+    /// Infer the columns of a Parquet table from sample events
+    Schema(schema::Arguments),
     /// List a table's partitions, or print the statements that add them to Hive
     Partitions(partitions::Arguments),
     /// Read a table back against its accounts
@@ -75,7 +79,7 @@ enum Command {
     /// List or replay the events that were refused
     #[command(subcommand)]
     DeadLetters(dead_letters::Command),
-    /// Merge the small files of a table's partitions
+    /// Merge the small files of a table's partitions, or convert its files to Parquet
     Compact(rewrite::compact::Arguments),
     /// Move a table's events to the partitions where they now belong
     Repartition(rewrite::repartition::Arguments),
@@ -134,6 +138,7 @@ pub fn main() -> ExitCode {
         Command::Agent(arguments) => agent::run(*arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Try(arguments) => r#try::run(&arguments),
+        Command::Schema(arguments) => schema::run(&arguments),
         Command::Partitions(arguments) => partitions::run(&arguments),
         Command::Verify(arguments) => verify::run(&arguments),
         Command::Recover(arguments) => recover::run(&arguments),

@@ -51,6 +51,10 @@ fn write_flow(flow: &FlowStatus, out: &mut dyn Write) -> io::Result<()> {
     flow.held
         .iter()
         .try_for_each(|(folder, why)| writeln!(out, "  held      {}: {}", indented(folder), indented(why)))?;
+    for (sink, fields) in &flow.extra_fields {
+        let fields = fields.iter().map(|(path, count)| format!("{} ({})", super::plain(path), HumanCount(*count)));
+        writeln!(out, "  extra     {sink} has no column for {}", Vec::from_iter(fields).join(", "))?;
+    }
     flow.guests.iter().try_for_each(|guest| write_guest(guest, out))?;
     flow.on_trial.iter().try_for_each(|change| writeln!(out, "  on trial  {}", indented(change)))?;
     flow.counters.iter().try_for_each(|(name, count)| writeln!(out, "  counter   {name}: {}", HumanCount(*count)))

@@ -1,31 +1,29 @@
 //! `weir try`, which shows what a source's interceptors and sinks would do with sample events.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use serde::Serialize;
+use anyhow::Result;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
 use weir_core::event::{Batch, JsonEvent};
 use weir_core::sequencer::SequenceNumber;
+use weir_core::text::escape;
+use weir_parquet::fill::Filler;
+use weir_parquet::row::to_json_columns;
 use weir_wasm::chain::ChainRun;
 
 use super::load::Configuration;
 use super::plain;
-use crate::connector::source::{Reading, Sample};
+use super::sample_choice::SampleChoice;
+use crate::connector::source::Reading;
 use crate::topology::{FlowPlan, PlannedSource};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     configuration: Configuration,
-    /// A file of sample lines [default: standard input]
-    sample: Option<PathBuf>,
-    /// Take this many events from the source itself. No position moves
-    #[arg(long, value_name = "N", conflicts_with = "sample")]
-    live: Option<usize>,
-    /// The source whose interceptors to use, if the agent has several [default: the first]
-    #[arg(long, value_name = "NAME")]
-    source: Option<String>,
+    #[command(flatten)]
+    input: SampleChoice,
     /// Print whole bodies, not only their first 100 characters
     #[arg(long)]
     full: bool,
@@ -48,25 +46,20 @@ struct Routed {
     event: JsonEvent,
     /// For each sink that the event can reach, the start of its file's path, or the sink's other destination.
     paths: Vec<String>,
+    /// The columns of the event's row in the first Parquet table that it reaches.
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "as_object")]
+    row: Vec<(String, Value)>,
+}
+
+fn as_object<S: Serializer>(row: &[(String, Value)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(row.iter().map(|(name, value)| (name, value)))
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let planned = arguments.configuration.plan_or_fail()?;
     planned.log_problems();
-    let sources: Vec<_> = planned.flows.iter().flat_map(|flow| flow.sources.iter().map(move |it| (flow, it))).collect();
-    let sources: Vec<_> = sources.into_iter().filter(|(_, source)| !source.is_relay).collect();
-    let names = sources.iter().map(|(_, source)| source.name.as_str()).collect::<Vec<_>>().join(", ");
-    let wanted = arguments.source.as_ref();
-    let &(flow, source) = (sources.iter().find(|(_, source)| wanted.is_none_or(|name| *name == source.name)))
-        .with_context(|| format!("the agent has no such source\n  help: pass --source with one of: {names}"))?;
-    if wanted.is_none() && sources.len() > 1 {
-        tracing::info!("trying the source {}. --source picks one of: {names}", source.name);
-    }
-
-    let inputs = match arguments.live {
-        Some(most) => Box::new(source.plan.sample(most)?.into_iter().map(Ok)),
-        None => source.plan.read_sample(Sample::open(arguments.sample.as_deref())?)?,
-    };
+    let (flow, source) = arguments.input.source(&planned)?;
+    let inputs = arguments.input.read(source)?;
     let (guests, mut out, mut sequence_numbers) =
         (source.chain.start(), io::stdout().lock(), (0..).map(SequenceNumber));
     for (input, number) in inputs.zip(1..) {
@@ -101,11 +94,16 @@ fn fate(
     let (mut events, mut is_routed) = (Vec::new(), false);
     for batch in &passed.batches {
         let first = events.len();
-        events.extend((0..batch.len()).map(|index| Routed { event: batch.event(index).into(), paths: Vec::new() }));
+        events.extend((0..batch.len()).map(|index| Routed {
+            event: batch.event(index).into(),
+            paths: Vec::new(),
+            row: Vec::new(),
+        }));
         for (event, (paths, refused)) in events[first..].iter_mut().zip(flow.destinations(source, batch)) {
             is_routed |= !paths.is_empty();
             (event.paths, refusal) = (paths, refusal.or(refused));
         }
+        add_rows(flow, source, batch, &mut events[first..])?;
     }
     Ok(match refusal {
         Some((refused_by, reason)) => rejected(events, &refused_by, &reason),
@@ -117,6 +115,20 @@ fn fate(
     })
 }
 
+fn add_rows(flow: &FlowPlan, source: &PlannedSource, batch: &Batch, events: &mut [Routed]) -> Result<()> {
+    for (table, typed) in flow.sinks_of(source).filter_map(|sink| sink.table().zip(sink.typed())) {
+        let (schema, root, mut rows) = (typed.columns()?, table.root.to_string(), Vec::new());
+        let show = |row: &[u8]| to_json_columns(row, &schema);
+        Filler::new(&schema, &typed.mapping()).fill(batch, |row| rows.push(row.map_or(Ok(Vec::new()), show)));
+        for (event, row) in events.iter_mut().zip(rows) {
+            if event.row.is_empty() && event.paths.iter().any(|path| path.starts_with(&root)) {
+                event.row = row?;
+            }
+        }
+    }
+    Ok(())
+}
+
 fn write_fate(number: usize, fate: &Fate, is_full: bool, out: &mut dyn Write) -> io::Result<()> {
     let shown = if is_full { usize::MAX } else { 100 };
     writeln!(out, "{number}: {}", fate.outcome)?;
@@ -124,7 +136,7 @@ fn write_fate(number: usize, fate: &Fate, is_full: bool, out: &mut dyn Write) ->
         .iter()
         .flat_map(|reason| reason.lines())
         .try_for_each(|line| writeln!(out, "  reason   {}", plain(line)))?;
-    for Routed { event, paths } in &fate.events {
+    for Routed { event, paths, row } in &fate.events {
         let start: String = event.body.chars().take(shown).collect();
         match event.body.len() - start.len() {
             0 => writeln!(out, "  body     {}", plain(&start))?,
@@ -134,6 +146,9 @@ fn write_fate(number: usize, fate: &Fate, is_full: bool, out: &mut dyn Write) ->
             .headers
             .iter()
             .try_for_each(|(name, value)| writeln!(out, "  header   {} = {}", plain(name), plain(value)))?;
+        for (name, value) in row {
+            writeln!(out, "  column   {} = {}", plain(name), escape::json(value)?)?;
+        }
         paths.iter().try_for_each(|path| {
             let is_file = path.starts_with('/') || path.starts_with("hdfs:") || path.starts_with("viewfs:");
             writeln!(out, "  goes to  {}{}", plain(path), if is_file { ".*" } else { "" })

@@ -14,6 +14,8 @@ pub struct Context {
     pub hadoop: Arc<HadoopConf>,
     /// The Java system properties, which `-D` sets.
     pub system: BTreeMap<String, String>,
+    /// The configuration is read for `weir schema`, so a Parquet sink need not have a schema yet.
+    pub infers_schema: bool,
 }
 
 /// A row in a `TYPES` table: one type of source, channel or sink.

@@ -198,7 +198,7 @@ impl<'a> SinkTask<'a> {
     fn prepare(&mut self, is_last: bool) -> Result<()> {
         let mut files = self.call(|sink| sink.prepare(is_last))?;
         self.stats.totals.files.closed.begin_step();
-        self.counts.files = files.iter().filter(|(_, file)| file.is_closed()).count() as u64;
+        self.counts.files = files.iter().filter(|(_, file)| !file.is_open()).count() as u64;
         files.extend(self.dead_letters.prepare(is_last)?);
         Ok(self.prepared.send(Prepared { files, counts: mem::take(&mut self.counts) }).map_err(|_| Cancelled)?)
     }

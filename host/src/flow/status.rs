@@ -75,6 +75,12 @@ impl Flow {
         sources.chain(chains).chain(selectors).chain(channels).chain(sinks).filter(|(_, count)| *count > 0).collect()
     }
 
+    /// For each Parquet sink, the fields that most often find no column. Work that a rewind repeats is counted again.
+    pub fn extra_fields(&self) -> BTreeMap<String, Vec<(String, u64)>> {
+        let of_sinks = self.plan().sinks.iter().map(|sink| (sink.name.clone(), sink.plan.extra_fields()));
+        of_sinks.filter(|(_, fields)| !fields.is_empty()).collect()
+    }
+
     /// The partitions that are due and have no marker, each with the reason. Only the leader's agent knows them.
     pub fn held_partitions(&self) -> BTreeMap<String, String> {
         self.completeness.held_partitions()

@@ -1,4 +1,5 @@
-//! `weir compact`: merges the small files of each partition.
+//! `weir compact`: merges the small files of each partition. With a conversion, it also rewrites every file that is
+//! of another kind, however large.
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
@@ -20,8 +21,6 @@ const ROUND_FILES: usize = 1000;
 const ROUND_BYTES: u64 = 4 << 30;
 
 pub struct Compaction {
-    /// The size to aim for, in bytes. A file of under half this size counts as small.
-    pub size: u64,
     pub mixes_prefixes: bool,
     pub applies: bool,
 }
@@ -53,9 +52,10 @@ impl Compaction {
         contents: &ManifestContents,
         report: &mut Compacted,
     ) -> Result<()> {
-        let small: Vec<_> = files.iter().filter(|file| file.length < self.size / 2).collect();
-        let partitions = small.chunk_by(|one, next| folder_of(&one.path) == folder_of(&next.path));
-        let mut partitions = partitions.filter(|files| files.len() > 1).peekable();
+        let (converts, is_small) = (rewriter.conversion.is_some(), |length| length < rewriter.size / 2);
+        let chosen: Vec<_> = files.iter().filter(|file| converts || is_small(file.length)).collect();
+        let partitions = chosen.chunk_by(|one, next| folder_of(&one.path) == folder_of(&next.path));
+        let mut partitions = partitions.filter(|files| converts || files.len() > 1).peekable();
         let (all, mut begun) = (partitions.clone().count(), 0);
         while partitions.peek().is_some() {
             let (mut round, mut bytes) = (Vec::new(), 0);
@@ -74,6 +74,7 @@ impl Compaction {
                     Err(file) => report.left_alone.push(file),
                 }
             }
+            originals.retain(|original| original.is_converted || is_small(original.file.length));
             originals.sort_by(|one, other| order(one).cmp(&order(other)));
             report.partitions.extend(self.commit(rewriter, &self.groups(&originals))?);
         }
@@ -97,7 +98,7 @@ impl Compaction {
                 }
             }
         }
-        groups.retain(|group| group.len() > 1);
+        groups.retain(|group| group.len() > 1 || group[0].is_converted);
         groups
     }
 
@@ -111,7 +112,7 @@ impl Compaction {
             summary.events += group.iter().map(|original| original.file.events).sum::<u64>();
             summary.old_files += group.len() as u64;
             summary.old_bytes += bytes;
-            summary.new_files += bytes.div_ceil(self.size);
+            summary.new_files += bytes.div_ceil(rewriter.size);
             summaries.push(summary);
         }
         if !self.applies || groups.is_empty() {
@@ -137,7 +138,9 @@ impl Compaction {
         }
         let (mut closed, mut open) = (Vec::new(), None::<Output>);
         for &original in group.iter().filter(|original| original.records > 0) {
-            if let Some(full) = open.take_if(|output| output.length() + original.file.length > self.size) {
+            // Nothing tells how large a file will be in another format.
+            let length = if original.is_converted { 0 } else { original.file.length };
+            if let Some(full) = open.take_if(|output| output.length() + length > draft.rewriter.size) {
                 closed.push(full.close(draft, COMMAND, &[])?);
             }
             let output = match &mut open {
@@ -146,7 +149,7 @@ impl Compaction {
             };
             draft.rewriter.read_again(original, |records| {
                 let input = EncoderInput::of(records);
-                output.append(original, &input, 0..input.len())
+                output.append(draft, original, &input, 0..input.len())
             })?;
             output.entry.events += original.file.events;
             output.entry.late += original.entry.map_or(0, |entry| entry.late);

@@ -1,6 +1,7 @@
 //! A rewrite up to its commit: its staging folder, and the compare-and-swap of the table's head.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,6 +11,8 @@ use rustix::process::{Pid, test_kill_process};
 use weir_core::failpoint::crash_point;
 use weir_core::ids::random_name;
 use weir_core::os::machine::hostname;
+use weir_parquet::file::{FileSpec, SizeEstimate};
+use weir_storage::format::spool::{self, Converted};
 use weir_storage::manifest::{FileEntry, now};
 use weir_storage::store::{
     Access, Kind, Location, OpenFile, Permissions, folder_of, hidden, in_parallel, name_of, path_in, unhidden,
@@ -36,6 +39,7 @@ pub struct Draft<'a> {
     files: AtomicU64,
     /// For each partition that has been probed, the restriction that a new file would get there.
     usual: Mutex<HashMap<String, Option<Permissions>>>,
+    estimates: Mutex<HashMap<Arc<FileSpec>, SizeEstimate>>,
 }
 
 impl<'a> Draft<'a> {
@@ -45,7 +49,15 @@ impl<'a> Draft<'a> {
         let id =
             if rewriter.table.sinks.iter().all(|sink| sink.shape.has_hive_partitions()) { id } else { hidden(&id) };
         let folder = rewriter.area.folder(Phase::Staging, &id);
-        let draft = Self { rewriter, id, folder, digits, files: AtomicU64::new(0), usual: Mutex::default() };
+        let draft = Self {
+            rewriter,
+            id,
+            folder,
+            digits,
+            files: AtomicU64::new(0),
+            usual: Mutex::default(),
+            estimates: Mutex::default(),
+        };
         for name in [&format!("{}@{}", std::process::id(), hostname()), NEW, OLD] {
             rewriter.area.store().make_folder(&draft.folder.join(name), Access::Owner)?;
         }
@@ -66,6 +78,24 @@ impl<'a> Draft<'a> {
         let area = &self.rewriter.area;
         let origin = area.store().origin(&self.folder.join(NEW), &area.root.join(folder_of(path)))?;
         Ok(origin.create(area.store(), &self.staged(path))?)
+    }
+
+    /// Takes note of more rows, and returns how many bytes of such rows are expected to make one byte of Parquet.
+    pub fn estimate_shrinking(&self, spec: &Arc<FileSpec>, rows: &[u8]) -> Result<f64> {
+        let mut estimates = self.estimates.lock();
+        let estimate = estimates.entry(spec.clone()).or_insert_with(|| SizeEstimate::new(spec, self.rewriter.size));
+        estimate.add(rows)?;
+        Ok(estimate.shrinking())
+    }
+
+    /// Replaces a staged spool with the Parquet file that will have the path `path`.
+    pub fn convert(&self, spool: &str, path: &str) -> Result<Converted> {
+        let (store, staged, mut file) = (self.rewriter.area.store(), self.staged(spool), self.create(path)?);
+        let converted = spool::convert(store.read(&staged)?, &mut *file);
+        let converted = converted.with_context(|| format!("cannot convert {staged} to Parquet"))?;
+        file.close()?;
+        store.remove(&staged)?;
+        Ok(converted)
     }
 
     /// Gives a new file the permissions of an original, if the original is restricted otherwise than its partition's

@@ -6,6 +6,7 @@
 //! - An original is only renamed, until a user asks for it to be deleted.
 
 mod compact;
+mod conversion;
 mod draft;
 mod exchange;
 mod name;
@@ -18,12 +19,12 @@ mod unwrapping;
 
 use anyhow::{Error, anyhow};
 use indicatif::ProgressBar;
-use weir_storage::format::Format;
 use weir_storage::store::Location;
-use weir_storage::table::Table;
 use weir_storage::table::rewrites::area::RewriteArea;
+use weir_storage::table::{Table, TableSink};
 
 pub use compact::{Compacted, Compaction};
+pub use conversion::Conversion;
 pub use original::LeftAlone;
 pub use repartition::{Repartition, Repartitioned};
 
@@ -33,8 +34,11 @@ const UNCHANGED: &str = "no file was replaced";
 pub struct Rewriter<'a> {
     pub table: &'a Table,
     pub area: RewriteArea,
-    /// The format that the table's sink writes.
-    pub format: Format,
+    pub sink: &'a TableSink,
+    /// About how large a new file may grow, in bytes.
+    pub size: u64,
+    /// If present, every file is read as rows of the table's present schema.
+    pub conversion: Option<Conversion>,
     /// Flume may still be writing a file that has no manifest entry, although the file has its final name.
     pub flume_may_be_writing: bool,
     pub deletes_originals: bool,

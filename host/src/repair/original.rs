@@ -22,7 +22,10 @@ pub struct Original<'a> {
     /// The count of events is the manifest entry's if there is one, since an event may be several lines.
     pub file: OldFile,
     pub records: u64,
+    /// The kind of the records that reading gives.
     pub kind: Kind,
+    /// The file itself is of another kind.
+    pub is_converted: bool,
     pub pattern: NamePattern,
     /// Who may read the file. `None` if everyone who can reach it may.
     pub restriction: Option<Permissions>,
@@ -55,7 +58,7 @@ impl Rewriter<'_> {
         if contents.file(&listed.path).is_none() && self.flume_may_be_writing {
             return left_alone("Flume may have it open under this name. If not, pass --flume-stopped".into());
         }
-        let (mut file, kind) = match self.scan(&listed.path, listed.length, visit)? {
+        let (mut file, own_kind) = match self.scan(&listed.path, listed.length, visit)? {
             Ok(found) => found,
             Err(error) => return left_alone(error.to_string()),
         };
@@ -66,11 +69,19 @@ impl Rewriter<'_> {
             }
             file.events = entry.events;
         }
+        let kind = self.conversion.as_ref().map_or(&own_kind, |conversion| &conversion.kind).clone();
+        let (is_converted, mut pattern) = (kind != own_kind, NamePattern::of(name_of(&listed.path)));
+        if is_converted && records != file.events {
+            return left_alone("its events are not one to a line, so they cannot be told apart".into());
+        }
+        if kind.format != own_kind.format {
+            pattern.extension = kind.format.extension().to_owned();
+        }
         let restriction = match self.area.store().permissions(&place) {
             Err(error) if error.kind == Failure::NotFound => return Err(super::gone_error(&place)),
             found => found?.restriction(),
         };
-        Ok(Ok(Original { file, records, kind, pattern: NamePattern::of(name_of(&listed.path)), restriction, entry }))
+        Ok(Ok(Original { file, records, kind, is_converted, pattern, restriction, entry }))
     }
 
     /// Fails unless the file is as it was at the first reading.
@@ -100,17 +111,25 @@ impl Rewriter<'_> {
         let mut source = Measured { source, length: 0, checksum: 0, progress: &self.progress };
         let buffer = usize::try_from(length).unwrap_or(READ_BYTES).clamp(4096, READ_BYTES);
         let mut events = 0;
-        let kind = match Reader::open(BufReader::with_capacity(buffer, &mut source), path, self.format) {
+        let kind = match Reader::open(BufReader::with_capacity(buffer, &mut source), path, self.sink.format) {
             Err(error) => Err(error),
-            Ok(mut reader) => loop {
-                match reader.next_records() {
-                    Ok(Some(records)) => {
-                        events += records.values.len() as u64;
-                        visit(&reader.kind, records)?;
+            Ok(mut reader) => {
+                let mut conversion =
+                    self.conversion.as_ref().and_then(|it| it.of_file(&reader.kind, self.table.values_of(path)));
+                let mut convert = |records: Records| match &mut conversion {
+                    Some(conversion) => conversion.convert(&records),
+                    None => Ok(records),
+                };
+                loop {
+                    match reader.next_records().and_then(|records| records.map(&mut convert).transpose()) {
+                        Ok(Some(records)) => {
+                            events += records.values.len() as u64;
+                            visit(self.conversion.as_ref().map_or(&reader.kind, |it| &it.kind), records)?;
+                        }
+                        ended => break ended.map(|_| reader.kind),
                     }
-                    ended => break ended.map(|_| reader.kind),
                 }
-            },
+            }
         };
         if kind.is_err() && !store.exists(&place)? {
             return Err(super::gone_error(&place));

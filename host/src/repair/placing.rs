@@ -6,9 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Result, bail};
 use weir_core::event::{Batch, Column, Packed, TIMESTAMP};
 use weir_core::sequencer::SequenceNumber;
+use weir_parquet::fill::Mapping;
 use weir_storage::format::Format;
 use weir_storage::format::read::{Kind, Records};
 use weir_storage::store::folder_of;
+use weir_storage::table::TableSink;
 use weir_storage::table::layout::{Folders, PathValues};
 use weir_wasm::chain::{Chain, ChainRun, Passed};
 
@@ -27,11 +29,13 @@ pub struct Placer<'a> {
     next_sequence_number: AtomicU64,
     folders: &'a Folders,
     format: Format,
+    mapping: Option<Mapping>,
 }
 
 impl<'a> Placer<'a> {
-    pub fn new(chain: &'a Chain, folders: &'a Folders, format: Format) -> Self {
-        Self { guests: chain.start(), next_sequence_number: AtomicU64::new(0), folders, format }
+    pub fn new(chain: &'a Chain, folders: &'a Folders, sink: &TableSink) -> Self {
+        let (format, mapping) = (sink.format, sink.typed.as_ref().map(|typed| typed.mapping()));
+        Self { guests: chain.start(), next_sequence_number: AtomicU64::new(0), folders, format, mapping }
     }
 
     /// `before` is how many records of the file came before these.
@@ -44,7 +48,7 @@ impl<'a> Placer<'a> {
         before: u64,
     ) -> Result<Placed> {
         let own = folder_of(path);
-        let mut batch = unwrapping::events(&records.values, kind, self.format);
+        let mut batch = unwrapping::events(&records.values, kind, self.format, self.mapping.as_ref())?;
         let path_folder = self.restore_headers(&mut batch, values, &records.keys);
         let bodies = batch.bodies().clone();
         let sequence_number = SequenceNumber(self.next_sequence_number.fetch_add(1, Ordering::Relaxed));

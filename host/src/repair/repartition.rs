@@ -25,8 +25,6 @@ const COMMAND: &str = "repartition";
 pub struct Repartition<'a> {
     pub chain: &'a Chain,
     pub folders: &'a Folders,
-    /// The size in bytes at which a new file is closed.
-    pub size: u64,
     pub applies: bool,
 }
 
@@ -95,7 +93,7 @@ impl Repartition<'_> {
         contents: &'a ManifestContents,
     ) -> Result<Vec<Result<Surveyed<'a>, LeftAlone>>> {
         rewriter.show_progress("reading", files.iter().map(|file| file.length).sum());
-        let (placer, has_failed) = (Placer::new(self.chain, self.folders, rewriter.format), AtomicBool::new(false));
+        let (placer, has_failed) = (Placer::new(self.chain, self.folders, rewriter.sink), AtomicBool::new(false));
         let survey = |file: &File| {
             let (values, mut moves, mut before, mut unplaced) =
                 (rewriter.table.values_of(&file.path), Moves::new(), 0, 0);
@@ -129,8 +127,8 @@ impl Repartition<'_> {
         rewriter.show_progress("writing", originals.iter().map(|original| original.file.length).sum());
         let through = self.chain.describe().into_iter().map(|it| Guest::new(&it.name, &it.digest, &it.settings));
         let (through, open, closed) = (through.collect(), BTreeMap::new(), Vec::new());
-        let mut outputs = Outputs { draft, size: self.size, through, open, closed };
-        let (placer, mut moves) = (Placer::new(self.chain, self.folders, rewriter.format), Moves::new());
+        let mut outputs = Outputs { draft, through, open, closed };
+        let (placer, mut moves) = (Placer::new(self.chain, self.folders, rewriter.sink), Moves::new());
         let mut routes = Routes::default();
         for original in originals {
             let (path, mut before, mut late) = (&original.file.path, 0, late_in(original));
@@ -180,7 +178,6 @@ fn note(moves: &mut Moves, path: &str, to: &str, events: usize) {
 
 struct Outputs<'a, 'd> {
     draft: &'d Draft<'d>,
-    size: u64,
     through: Vec<Guest>,
     open: BTreeMap<Target, Output<'a>>,
     closed: Vec<FileEntry>,
@@ -202,13 +199,13 @@ impl<'a> Outputs<'a, '_> {
                 Some(output) => output,
                 None => Output::create(self.draft, partition, &from.pattern, &from.kind)?,
             };
-            output.append(from, input, records.iter().map(|&record| record as usize))?;
+            output.append(self.draft, from, input, records.iter().map(|&record| record as usize))?;
             output.entry.events += events;
             // Nothing says which of the original's events were late, so the count goes with the events that stay.
             let staying_late = if partition == folder_of(&from.file.path) { events.min(*late) } else { 0 };
             output.entry.late += staying_late;
             *late -= staying_late;
-            if output.length() < self.size {
+            if output.length() < self.draft.rewriter.size {
                 self.open.insert(target, output);
             } else {
                 self.closed.push(output.close(self.draft, COMMAND, &self.through)?);

@@ -1,10 +1,13 @@
 //! Turns the records of a file back into events: the bodies, and the headers that were stored with them.
 
+use std::io;
+
 use memchr::memmem;
-use weir_core::event::{Batch, Origin, Packed};
+use weir_core::event::{Batch, Event, Origin, Packed};
+use weir_parquet::fill::{Mapping, Restorer};
 use weir_storage::format::avro::{EVENT_SCHEMA, binary};
 use weir_storage::format::read::Kind;
-use weir_storage::format::{Format, Serializer, Text};
+use weir_storage::format::{FileSchema, Format, Serializer, Text};
 
 /// A batch's header columns are dense, so a file must not be able to create any number of them.
 const MAX_HEADERS: usize = 256;
@@ -13,13 +16,17 @@ type Headers<'a> = Vec<(&'a [u8], &'a [u8])>;
 type Unwrap = for<'a> fn(&'a [u8], &mut Headers<'a>) -> Option<&'a [u8]>;
 
 /// Each event's offset is its index in the batch. A record that is not wrapped as expected becomes the body, whole.
-pub fn events(records: &Packed, kind: &Kind, table: Format) -> Batch {
+/// Rows become events by the `mapping` of their table.
+pub fn events(records: &Packed, kind: &Kind, table: Format, mapping: Option<&Mapping>) -> io::Result<Batch> {
     let has_headers =
         |format| matches!(format, Format::Stream { serializer: Serializer::Text(Text { with_headers: true, .. }), .. });
     let unwrap: Unwrap = match &kind.schema {
-        Some(schema) if schema.text() == EVENT_SCHEMA => avro_event,
+        Some(FileSchema::Parquet(spec)) if let Some(mapping) = mapping => {
+            return of_rows(records, &Restorer::new(&spec.schema, mapping));
+        }
+        Some(FileSchema::Avro(schema)) if schema.text() == EVENT_SCHEMA => avro_event,
         None if has_headers(table) && !kind.format.stores_time() => header_and_text,
-        _ => return super::output::numbered(records.clone()),
+        _ => return Ok(super::output::numbered(records.clone())),
     };
     let (mut batch, mut headers) = (super::output::numbered(Packed::default()), Vec::new());
     for (offset, record) in (0..).zip(records.iter()) {
@@ -33,7 +40,17 @@ pub fn events(records: &Packed, kind: &Kind, table: Format) -> Batch {
             }
         }
     }
-    batch
+    Ok(batch)
+}
+
+fn of_rows(rows: &Packed, restorer: &Restorer) -> io::Result<Batch> {
+    let mut batch = super::output::numbered(Packed::default());
+    for (offset, row) in (0..).zip(rows.iter()) {
+        let Event { headers, body } = restorer.event(row)?;
+        let event = batch.push(&body, Origin { stream: 0, offset });
+        headers.iter().for_each(|(name, value)| batch.header_mut(name).set(event, value));
+    }
+    Ok(batch)
 }
 
 fn avro_event<'a>(mut record: &'a [u8], headers: &mut Headers<'a>) -> Option<&'a [u8]> {

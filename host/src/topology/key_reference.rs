@@ -23,7 +23,8 @@ pub fn reference() -> Vec<(String, Vec<Declared>)> {
 }
 
 fn of_types<T>(kind: &str, types: &[Type<T>]) -> Vec<(String, Vec<Declared>)> {
-    let context = Context { zone: Zone::UTC, hadoop: Default::default(), system: Default::default() };
+    let context =
+        Context { zone: Zone::UTC, hadoop: Default::default(), system: Default::default(), infers_schema: false };
     let of_type =
         |it: &Type<T>| declared(&format!("The `{}` {kind}", it.name), |keys| drop((it.configure)(keys, &context)));
     types.iter().map(of_type).collect()

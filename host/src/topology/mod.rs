@@ -17,6 +17,7 @@ mod plan;
 mod planner;
 mod selector;
 mod sink_groups;
+mod typed_tables;
 mod wiring;
 
 pub use self::channel_logs::{ChannelLogs, LogProblem, LogProblemKind, SavedConfiguration};
@@ -24,3 +25,4 @@ pub use self::home::ledger_in;
 pub use self::key_reference::reference;
 pub use self::plan::{FlowPlan, PlannedChannel, PlannedSink, PlannedSource, Role};
 pub use self::planner::plan;
+pub use self::typed_tables::time_rules;

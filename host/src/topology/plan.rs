@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use weir_core::event::Batch;
+use weir_core::fault::Fatal;
 use weir_storage::channel_log::Folder;
 use weir_storage::store::{Hdfs, HdfsOptions, Location, Stores};
 use weir_wasm::chain::Chain;
@@ -111,7 +112,21 @@ impl FlowPlan {
         Vec::from_iter(BTreeSet::from_iter(self.sinks.iter().filter_map(|sink| sink.table().cloned())))
     }
 
+    /// Fails if a schema would break its table's readers. A table that is out of reach is checked when the flow runs.
+    pub fn check_schemas(&self) -> anyhow::Result<()> {
+        let mut errors = self.sinks.iter().filter_map(|sink| sink.plan.typed()?.spec().err());
+        errors.find(anyhow::Error::is::<Fatal>).map_or(Ok(()), Err)
+    }
+
+    /// Whether this plan's Parquet sinks make the same rows as those of `next`, which has the same keys.
+    pub fn makes_rows_like(&self, next: &Self) -> bool {
+        let mut pairs =
+            self.sinks.iter().zip(&next.sinks).filter_map(|(it, next)| it.plan.typed().zip(next.plan.typed()));
+        pairs.all(|(typed, next)| typed.makes_rows_like(next))
+    }
+
     pub fn open_sinks(&self) -> anyhow::Result<()> {
+        self.check_schemas()?;
         self.sinks.iter().try_for_each(|sink| sink.plan.open())
     }
 

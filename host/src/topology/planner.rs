@@ -8,7 +8,9 @@ use weir_wasm::chain::{Chain, Loader};
 
 use super::draft::{Draft, SinkParts, SourceParts};
 use super::selector::Selector;
-use super::{ChannelLogs, FlowPlan, completeness, dead_letter_folder, kafka_lints, lints, sink_groups, wiring};
+use super::{
+    ChannelLogs, FlowPlan, completeness, dead_letter_folder, kafka_lints, lints, sink_groups, typed_tables, wiring,
+};
 use crate::connector::channel::{self, ChannelPlan};
 use crate::connector::component::{self, Context};
 use crate::connector::sink::{self};
@@ -43,6 +45,7 @@ pub fn plan(
     }
     let mut logs = ChannelLogs::assign(&mut sources, &mut channels, &sinks, state);
     completeness::settle_tables(&sources, &channels, &mut sinks);
+    typed_tables::settle_times(&sources, &mut sinks);
     let flows = wiring::connect(&mut sources, &mut channels, &mut sinks, state);
     flows.iter().for_each(|flow| kafka_lints::on_ledger(flow, &mut sources, &mut channels));
     flows.iter().for_each(|flow| dead_letter_folder::lint(flow, &mut sources));

@@ -38,6 +38,9 @@ pub struct FlowStatus {
     /// The table partitions that are due for a marker and have none, each with the reason.
     #[serde(default)]
     pub held: BTreeMap<String, String>,
+    /// For each Parquet sink, the commonest fields that no column holds, each with its count.
+    #[serde(default)]
+    pub extra_fields: BTreeMap<String, Vec<(String, u64)>>,
     pub guests: Vec<GuestStatus>,
     /// The changes of interceptors that will go live once they pass a trial on enough events.
     #[serde(default)]

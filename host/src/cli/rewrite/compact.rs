@@ -1,14 +1,15 @@
-//! `weir compact`, which merges the small files of a table's partitions.
+//! `weir compact`, which merges the small files of a table's partitions, and can convert its files to Parquet.
 
 use std::io::{self, Write};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use indicatif::HumanCount;
+use weir_storage::table::TableSink;
 
 use super::{Common, Outcome, notify_after, shown};
 use crate::cli::{count, table};
-use crate::repair::{Compacted, Compaction};
+use crate::repair::{Compacted, Compaction, Conversion, Rewriter};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,6 +18,9 @@ pub struct Arguments {
     /// Merge files whose names start differently too, such as those of several hosts
     #[arg(long)]
     mix_prefixes: bool,
+    /// Also rewrite every file that is not Parquet with the sink's present schema, however large it is
+    #[arg(long, value_name = "FORMAT", value_parser = ["parquet"], ignore_case = true)]
+    to: Option<String>,
     /// Only show what would be merged
     #[arg(long)]
     dry_run: bool,
@@ -24,10 +28,13 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (common, applies) = (&arguments.common, !arguments.dry_run);
-    let table = common.table.open_alone()?;
-    let rewriter = common.rewriter(&table, table.only_sink()?);
+    // Rows need the sources too, since their `event-time` says how times are read.
+    let table = if arguments.to.is_some() { common.open_with_agent()?.1 } else { common.table.open_alone()? };
+    let sink = table.only_sink()?;
+    let conversion = arguments.to.as_ref().map(|_| conversion(sink, applies)).transpose()?;
+    let rewriter = Rewriter { conversion, ..common.rewriter(&table, sink) };
     let (files, contents) = common.files(&rewriter, applies)?;
-    let compaction = Compaction { size: common.size, mixes_prefixes: arguments.mix_prefixes, applies };
+    let compaction = Compaction { mixes_prefixes: arguments.mix_prefixes, applies };
     let mut report = Compacted::default();
     let ended = compaction.run(&rewriter, &files, &contents, &mut report);
     rewriter.progress.finish_and_clear();
@@ -40,8 +47,29 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     notify_after(ended.and(shown), &table, applies)
 }
 
+fn conversion(sink: &TableSink, applies: bool) -> Result<Conversion> {
+    let typed = sink.typed.as_ref().with_context(|| {
+        format!(
+            "the sink {} does not write Parquet, so there is no schema to convert to\n  \
+             help: set its hdfs.fileType = Parquet and its parquet.schema, which `weir schema` can infer",
+            sink.name
+        )
+    })?;
+    if applies {
+        typed.record()?;
+    }
+    Conversion::new(typed)
+}
+
 fn write(report: &Compacted, arguments: &Arguments, out: &mut dyn Write) -> io::Result<()> {
     let Compacted { partitions, .. } = report;
+    if partitions.is_empty() && arguments.to.is_some() {
+        return writeln!(
+            out,
+            "No {}file needs to be converted or merged.",
+            if report.left_alone.is_empty() { "" } else { "other " }
+        );
+    }
     if partitions.is_empty() {
         let hint = if arguments.mix_prefixes { "" } else { " and prefix" };
         let small = ByteSize(arguments.common.size / 2);
@@ -57,8 +85,9 @@ fn write(report: &Compacted, arguments: &Arguments, out: &mut dyn Write) -> io::
     table::write(&["PARTITION", "EVENTS", "SIZE", "FILES", "INTO"], rows.collect(), out)?;
     let old = count(partitions.iter().map(|it| it.old_files).sum(), "file");
     let new = HumanCount(partitions.iter().map(|it| it.new_files).sum());
+    let (verb, done) = if arguments.to.is_some() { ("convert", "Converted") } else { ("merge", "Merged") };
     match arguments.dry_run {
-        true => writeln!(out, "\nThis would merge {old} into about {new}."),
-        false => writeln!(out, "\nMerged {old} into {new}. {}", arguments.common.fate_of_originals()),
+        true => writeln!(out, "\nThis would {verb} {old} into about {new}."),
+        false => writeln!(out, "\n{done} {old} into {new}. {}", arguments.common.fate_of_originals()),
     }
 }

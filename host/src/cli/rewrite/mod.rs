@@ -15,6 +15,7 @@ use weir_storage::manifest::ManifestContents;
 use weir_storage::table::rewrites::area::RewriteArea;
 use weir_storage::table::{File, Selection, Table, TableSink};
 
+use super::load::Planned;
 use super::table_choice::TableChoice;
 use super::{count, plain};
 use crate::repair::{LeftAlone, Rewriter};
@@ -66,13 +67,26 @@ fn notify_after(ended: Result<()>, table: &Table, applies: bool) -> Result<()> {
 }
 
 impl Common {
-    fn rewriter<'a>(&self, table: &'a Table, sink: &TableSink) -> Rewriter<'a> {
+    /// Opens the table as the agent would, with its sources and with the guests that swaps have fixed. Only the agent's
+    /// state folder has a record of those.
+    fn open_with_agent(&self) -> Result<(Planned, Table)> {
+        let (configuration, loaded) = (&self.table.configuration, self.table.configuration.load()?);
+        let state = loaded.agent.as_ref().and_then(|agent| configuration.state_folder(&agent.name).ok());
+        let planned = loaded.plan(state.as_deref().filter(|folder| folder.is_dir()))?.or_fail()?;
+        let sinks = planned.flows.iter().flat_map(|flow| &flow.sinks).filter_map(|sink| sink.plan.table().cloned());
+        let table = Table::find(sinks.collect(), &planned.context.hadoop, self.table.sink.as_deref())?;
+        Ok((planned, table))
+    }
+
+    fn rewriter<'a>(&self, table: &'a Table, sink: &'a TableSink) -> Rewriter<'a> {
         let style = ProgressStyle::with_template("{prefix}{msg} {wide_bar} {percent:>3}%  {eta} left");
         let progress = super::logging::progress_bar().with_finish(ProgressFinish::AndClear);
         Rewriter {
             table,
             area: RewriteArea::of(&table.stores, &table.root),
-            format: sink.format,
+            sink,
+            size: self.size,
+            conversion: None,
             flume_may_be_writing: !(sink.flume_marks_open_files || self.flume_stopped),
             deletes_originals: self.delete_originals,
             progress: progress.with_style(style.expect("the template is valid")),

@@ -4,11 +4,10 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result, bail};
 use indicatif::HumanCount;
-use weir_storage::table::Table;
 use weir_wasm::chain::Chain;
 
 use super::{Common, Outcome, notify_after, shown};
-use crate::cli::load::{Configuration, Planned};
+use crate::cli::load::Planned;
 use crate::cli::{count, table};
 use crate::repair::{Repartition, Repartitioned};
 
@@ -26,9 +25,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let common = &arguments.common;
-    let planned = plan_as_the_agent_would(&common.table.configuration)?;
-    let sinks = planned.flows.iter().flat_map(|flow| &flow.sinks).filter_map(|sink| sink.plan.table().cloned());
-    let table = Table::find(sinks.collect(), &planned.context.hadoop, common.table.sink.as_deref())?;
+    let (planned, table) = common.open_with_agent()?;
     let (chain, sink) = (chain(&planned, &arguments.through)?, table.only_sink()?);
     let folders = sink.folders.as_ref().with_context(|| {
         format!(
@@ -38,7 +35,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     })?;
     let rewriter = common.rewriter(&table, sink);
     let (files, contents) = common.files(&rewriter, arguments.apply)?;
-    let repartition = Repartition { chain: &chain, folders, size: common.size, applies: arguments.apply };
+    let repartition = Repartition { chain: &chain, folders, applies: arguments.apply };
     let report = repartition.run(&rewriter, &files, &contents);
     rewriter.progress.finish_and_clear();
     let ended = report.and_then(|mut report| {
@@ -47,13 +44,6 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         common.show(&outcome, &report.left_alone, |out| write(&report, arguments, out))
     });
     notify_after(ended, &table, arguments.apply)
-}
-
-/// Plans with the agent's state folder, which is the only record of a guest that was fixed by a swap.
-fn plan_as_the_agent_would(configuration: &Configuration) -> Result<Planned> {
-    let loaded = configuration.load()?;
-    let state = loaded.agent.as_ref().and_then(|agent| configuration.state_folder(&agent.name).ok());
-    loaded.plan(state.as_deref().filter(|folder| folder.is_dir()))?.or_fail()
 }
 
 fn chain(planned: &Planned, wanted: &[String]) -> Result<Chain> {

@@ -72,11 +72,12 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
         shape: Shape::flat(&extension, in_use),
         folders: None,
         format,
+        typed: None,
         partitioning: None,
         flume_marks_open_files: false,
         hdfs_options: HdfsOptions::default(),
     };
-    let file_sink = FileSink { name, root, rolling, format, schema_rules };
+    let file_sink = FileSink { name, root, rolling, format, schema_rules, rows: None };
     Some(Box::new(FileRoll {
         file_sink,
         table: Arc::new(table),

@@ -50,6 +50,7 @@ use weir_storage::ledger::{FileId, FileRecord, Snapshot, Urgency, Writer};
 use weir_storage::store::Location;
 use weir_storage::table::TableSink;
 use weir_storage::table::partition::Partitioning;
+use weir_storage::table::typed::Typed;
 
 use crate::connector::component::Type;
 
@@ -133,6 +134,11 @@ pub trait SinkPlan: Send + Sync {
         Vec::new()
     }
 
+    /// The fields that have most often found no column in a typed table, each with its count.
+    fn extra_fields(&self) -> Vec<(String, u64)> {
+        Vec::new()
+    }
+
     /// The Flume metrics that only the sink can measure, under Flume's names.
     fn flume_metrics(&self) -> Vec<(&'static str, u64)> {
         Vec::new()
@@ -147,6 +153,11 @@ impl dyn SinkPlan + '_ {
     /// Present if the sink writes a table whose partitions can have periods and markers.
     pub fn partitioning(&self) -> Option<&Partitioning> {
         self.table()?.partitioning.as_ref()
+    }
+
+    /// Present if the sink writes Parquet.
+    pub fn typed(&self) -> Option<&Typed> {
+        self.table()?.typed.as_deref()
     }
 }
 

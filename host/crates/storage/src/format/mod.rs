@@ -1,4 +1,4 @@
-//! The formats of output files: text, Avro and SequenceFile, with their codecs.
+//! The formats of output files: text, Avro, SequenceFile and Parquet, with their codecs.
 //!
 //! A file is a sequence of frames, followed by its format's ending. A file that is cut after any frame and given that
 //! ending is valid. Recovery relies on this guarantee when it cuts a file back to a checkpoint.
@@ -13,9 +13,8 @@
 //! 4. Let a key choose the format. In `host/src/connector/sink`, `hdfs/keys.rs` reads `hdfs.fileType` for a `Format`,
 //!    and `file/serializer.rs` reads `serializer` for a `Serializer`.
 //!
-//! Parquet and ORC do not fit these steps. Their footer depends on the file's contents, while the ending is fixed when
-//! the file is begun, and recovery appends the ending without an encoder. An encoder also cannot refuse an event, and
-//! must end a frame at every checkpoint.
+//! A columnar file cannot be cut, because its footer depends on its contents. The frames of a Parquet file are therefore
+//! those of its [`spool`], which is converted once it is closed. ORC would go the same way.
 
 pub mod avro;
 mod codec;
@@ -25,9 +24,13 @@ mod lzo;
 mod lzop;
 pub mod read;
 mod sequence_file;
+pub mod spool;
 mod text;
 
+use std::sync::Arc;
+
 use weir_core::event::Batch;
+use weir_parquet::file::FileSpec;
 
 pub use codec::{Codec, CodecChoice};
 pub use frame::Frame;
@@ -41,6 +44,16 @@ pub const FRAME_BYTES: usize = 256 * 1024;
 pub enum Format {
     SequenceFile { values: ValueClass, codec: Option<Codec> },
     Stream { serializer: Serializer, codec: Option<Codec> },
+    Parquet,
+}
+
+/// What one file's records follow, if they are not just bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum FileSchema {
+    /// Each record is a datum of this schema.
+    Avro(Arc<avro::Schema>),
+    /// Each record is a typed row.
+    Parquet(Arc<FileSpec>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,9 +63,17 @@ pub enum Serializer {
 }
 
 impl Format {
+    /// Hadoop's codec, if the format uses one.
     pub fn codec(self) -> Option<Codec> {
-        let (Self::SequenceFile { codec, .. } | Self::Stream { codec, .. }) = self;
-        codec
+        match self {
+            Self::SequenceFile { codec, .. } | Self::Stream { codec, .. } => codec,
+            Self::Parquet => None,
+        }
+    }
+
+    /// How the names of files end, unless a key says otherwise.
+    pub fn extension(self) -> &'static str {
+        if self == Self::Parquet { ".parquet" } else { self.codec().map_or("", |codec| codec.extension) }
     }
 
     /// Whether the file holds a time for each event, as the keys of a SequenceFile do.
@@ -66,9 +87,15 @@ impl Format {
     }
 
     /// Makes the encoder for one new file. With a `schema`, an Avro file holds the bodies as datums. Without one, it
-    /// holds whole events.
-    pub fn encoder(self, schema: Option<&avro::Schema>) -> Box<dyn Encoder> {
+    /// holds whole events. A Parquet file must have a schema.
+    pub fn encoder(self, schema: Option<&FileSchema>) -> Box<dyn Encoder> {
+        let schema = match schema {
+            Some(FileSchema::Parquet(spec)) => return Box::new(spool::Spool::new(spec)),
+            Some(FileSchema::Avro(schema)) => Some(&**schema),
+            None => None,
+        };
         match self {
+            Self::Parquet => unreachable!("a Parquet file is given its spec"),
             Self::SequenceFile { values, codec } => Box::new(sequence_file::SequenceFile::new(values, codec)),
             Self::Stream { serializer, codec } => {
                 let plain: Box<dyn Encoder> = match serializer {

@@ -72,6 +72,8 @@ pub enum LedgerError {
     TooNew(Location, u32),
     #[error("{file} has {found} of its {committed} committed bytes (help: restore it, or delete it to give it up)")]
     Short { file: Location, found: u64, committed: u64 },
+    #[error("cannot convert {0} to Parquet: {1} (help: if it is damaged, restore it, or delete it to give it up)")]
+    Conversion(Location, std::io::Error),
 }
 
 /// How soon a part of a flow needs a checkpoint.

@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::pending::PendingPartitions;
 use super::{Attachment, LedgerError, LedgerInstance, Result};
 use crate::envelope::{Envelope, Flaw};
+use crate::format::spool::Converted;
 use crate::manifest::{CommittedCounts, Coverage, Dropped, Reads, UnpublishedEntry};
 use crate::store::{Access, Inheritance, Location, Store};
 
-const ENVELOPE: Envelope = Envelope { magic: "weir-ledger", format: 3 };
+const ENVELOPE: Envelope = Envelope { magic: "weir-ledger", format: 4 };
 
 /// Identifies a writer: one run of a flow in one agent, from a start or a rewind until the next rewind or stop.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -92,7 +93,8 @@ pub enum FileState {
     Open,
     /// The file has its recorded length, and can be published.
     Closed,
-    /// The file's writer was fenced while the file was open, so the file may be longer than its recorded length.
+    /// Nothing more is written to the file, and recovery must finish it. If its writer was fenced while the file was
+    /// open, the file may be longer than its recorded length.
     Abandoned,
 }
 
@@ -116,6 +118,9 @@ pub struct FileRecord {
     /// The group and ACL that a file of a table was created with, if they are known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) inherited: Option<Inheritance>,
+    /// The file holds rows, and recovery must convert it to the Parquet file that is published.
+    #[serde(rename = "spool", default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_spool: bool,
 }
 
 impl FileRecord {
@@ -146,6 +151,12 @@ impl FileRecord {
         self.state = FileState::Closed;
     }
 
+    /// Records that a Parquet file has taken the place of the spool.
+    pub(crate) fn mark_converted(&mut self, converted: Converted) {
+        (self.is_spool, self.length) = (false, converted.length);
+        self.entry.iter_mut().for_each(|entry| Arc::make_mut(entry).checksum = converted.checksum);
+    }
+
     pub(super) fn count_bytes(&mut self, bytes: &[u8]) {
         self.length += bytes.len() as u64;
         if let Some(entry) = &mut self.entry {
@@ -157,6 +168,10 @@ impl FileRecord {
     pub(crate) fn has_inherited(&self, store: &dyn Store) -> bool {
         let given = || store.nearest_folder(&self.published.parent());
         self.entry.is_none() || given().is_ok_and(|(_, given)| self.inherited == Some(given))
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.state == FileState::Open
     }
 
     pub fn is_closed(&self) -> bool {
@@ -264,6 +279,12 @@ impl Snapshot {
         let file = self.files.values().find(|file| file.published == *published);
         let places = file.iter().flat_map(|file| &file.candidate_paths).chain([published]).cloned().collect();
         (places, file.filter(|file| !file.is_closed()).map(|file| file.length))
+    }
+
+    /// The size of the writer's spools that are waiting to be converted.
+    pub(super) fn bytes_to_convert(&self, writer: &WriterId) -> u64 {
+        let waiting = self.files.values().filter(|file| file.is_spool && !file.is_open() && file.owner == *writer);
+        waiting.map(|file| file.length).sum()
     }
 
     /// Whether every writer stopped cleanly, with all its files published.
@@ -412,7 +433,7 @@ mod tests {
             bytes[place] ^= 1 << random.u8(..5);
             assert!(Snapshot::decode(&bytes, &folder).is_err());
         }
-        assert!(matches!(Snapshot::decode(b"weir-ledger 4 0\n", &folder), Err(LedgerError::TooNew(_, 4))));
+        assert!(matches!(Snapshot::decode(b"weir-ledger 5 0\n", &folder), Err(LedgerError::TooNew(_, 5))));
     }
 
     #[test]

@@ -7,6 +7,7 @@ use weir_core::event::Batch;
 
 use super::snapshot::{FileId, FileRecord, FileState};
 use super::{Result, Writer};
+use crate::format::Format;
 use crate::store::{Access, Kind, Location, OpenFile};
 
 /// The names of a new file: its number in staging, and its final name.
@@ -41,13 +42,14 @@ impl StagedFile {
             ending: Vec::new(),
             entry: None,
             inherited: None,
+            is_spool: false,
         };
         Self { writer: writer.clone(), id, record, file: None, is_synced: true }
     }
 
-    /// Sets the end mark, which is written whether this writer closes the file or a successor does.
-    pub fn ending_with(mut self, ending: &[u8]) -> Self {
-        self.record.ending = ending.to_vec();
+    /// Notes what the format needs once the file is closed, whether this writer closes the file or a successor does.
+    pub fn in_format(mut self, format: Format) -> Self {
+        (self.record.ending, self.record.is_spool) = (format.ending().to_vec(), format == Format::Parquet);
         self
     }
 
@@ -111,8 +113,9 @@ impl StagedFile {
             .into())
         });
         let mut file = self.take_file()?;
-        if !self.record.has_inherited(self.writer.store(&self.record.published)) {
-            // Recovery copies an abandoned file, and the copy gets the group and the ACL that the partition gives now.
+        if self.record.is_spool || !self.record.has_inherited(self.writer.store(&self.record.published)) {
+            // Recovery converts or copies an abandoned file, and the result gets the group and the ACL that the
+            // partition gives now.
             file.close()?;
             return Ok((self.id, FileRecord { state: FileState::Abandoned, ..self.record }));
         }

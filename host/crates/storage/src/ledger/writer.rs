@@ -77,6 +77,7 @@ pub struct Writer {
     dropped_in_manifests: Mutex<BTreeMap<String, Dropped>>,
     files_begun: AtomicU64,
     checkpoints: AtomicU64,
+    bytes_to_convert: AtomicU64,
     peer_timeout: Duration,
     pub(super) lease: Option<Lease>,
     /// Each other writer's count of commits, and when that count was first seen.
@@ -120,6 +121,7 @@ impl Writer {
                     dropped_in_manifests: Mutex::default(),
                     files_begun: AtomicU64::new(0),
                     checkpoints: AtomicU64::new(0),
+                    bytes_to_convert: AtomicU64::new(0),
                     peer_timeout: registration.peer_timeout.unwrap_or(Duration::MAX),
                     lease: registration.peer_timeout.map(|_| Lease::default()),
                     heartbeats: Mutex::default(),
@@ -231,6 +233,11 @@ impl Writer {
         self.count_own_files(|file| file.state != FileState::Open)
     }
 
+    /// The size of this writer's closed spools, as of its last commit. This is cheap enough to ask for each batch.
+    pub fn bytes_to_convert(&self) -> u64 {
+        self.bytes_to_convert.load(Ordering::Relaxed)
+    }
+
     pub fn files_unpublished(&self) -> usize {
         self.count_own_files(|_| true)
     }
@@ -293,6 +300,7 @@ impl Writer {
                 let mut still_listed = self.published.lock();
                 still_listed.retain(|file| !published.contains(file));
                 *self.head.lock() = head.clone();
+                self.bytes_to_convert.store(head.snapshot.bytes_to_convert(&self.id), Ordering::Relaxed);
                 return Ok(head.snapshot);
             }
             // The pause is random, because writers that all try again at once would collide again.

@@ -8,7 +8,7 @@ use super::{FileEntry, LineageRun, now};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct UnpublishedEntry {
     pub events: u64,
-    checksum: u32,
+    pub(crate) checksum: u32,
     late: u64,
     #[serde(rename = "stretches")]
     lineage_runs: Vec<LineageRun>,

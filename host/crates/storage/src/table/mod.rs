@@ -9,11 +9,13 @@ mod notifications;
 mod outbox;
 pub mod partition;
 pub mod rewrites;
+mod schema_history;
 mod selection;
 mod sink;
 mod sql;
 mod status;
 pub mod summary;
+pub mod typed;
 pub mod verify;
 
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! The statements that add a table's partitions to Hive or Spark SQL.
+//! The statements that declare a table, and add its partitions, in Hive or Spark SQL.
 //!
 //! The shells of Hive and Spark split a script at `;` and expand `${…}` before they parse it, so both are escaped in
 //! values.
@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, bail};
+use weir_parquet::schema::Schema;
 
 use super::Table;
 use super::layout::{DEFAULT_PARTITION, unescape};
@@ -81,6 +82,23 @@ impl Statements {
         }
         let (table, location) = (&self.table, literal(&format!("{}/{partition}", self.root)));
         Ok(Some(format!("ALTER TABLE {table} ADD IF NOT EXISTS PARTITION ({values}) LOCATION {location};")))
+    }
+}
+
+impl Table {
+    /// The statement that declares the table, whose Parquet files have these columns.
+    pub fn create_statement(&self, hive_table: &str, schema: &Schema) -> Result<String> {
+        let name = hive_table.split('.').map(identifier).collect::<Result<Vec<_>>>()?.join(".");
+        let keys = self.only_sink()?.partition_columns();
+        let mut schema = schema.clone();
+        schema.columns.retain(|column| !keys.iter().any(|key| key.eq_ignore_ascii_case(&column.name)));
+        let keys = keys.into_iter().map(|key| Ok(identifier(key)? + " STRING")).collect::<Result<Vec<_>>>()?;
+        let partitioned =
+            if keys.is_empty() { String::new() } else { format!("PARTITIONED BY ({})\n", keys.join(", ")) };
+        let (columns, location) = (schema.to_sql(), literal(&url(self)));
+        Ok(format!(
+            "CREATE EXTERNAL TABLE {name} (\n{columns}\n)\n{partitioned}STORED AS PARQUET\nLOCATION {location};"
+        ))
     }
 }
 

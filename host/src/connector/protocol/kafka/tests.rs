@@ -18,7 +18,7 @@ const PLAIN: &str = "org.apache.kafka.common.security.plain.PlainLoginModule req
 /// Returns the client, and the problems as a user reads them.
 fn configure_source(text: &str, system: &[(&str, &str)]) -> (Option<Client>, String) {
     let system = system.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
-    let context = Context { zone: Zone::named("UTC").unwrap(), hadoop: Arc::default(), system };
+    let context = Context { zone: Zone::named("UTC").unwrap(), hadoop: Arc::default(), system, infers_schema: false };
     let mut keys = Section::of_text("a1.sources.r1", text);
     let role = if text.contains("kafka.producer.") { Role::Producer("all") } else { Role::Consumer };
     let brokers = Brokers::configure(&mut keys);

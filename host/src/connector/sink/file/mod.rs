@@ -6,7 +6,8 @@
 //! A batch passes through these steps:
 //!
 //! 1. `open_files` routes each event to a file, by the sink's [`FileLayout`] and by the event's Avro schema
-//!    (`schemas`). If too many files are open, the event waits in `deferred`.
+//!    (`schemas`). For Parquet, `rows` first makes a typed row of the event. If too many files are open, the event
+//!    waits in `deferred`.
 //! 2. `output` encodes the events of one file into frames, and `compressors` compresses the frames.
 //! 3. `rolling` says when the file must close, and `closer` closes the file in the background.
 
@@ -16,6 +17,7 @@ mod deferred;
 mod open_files;
 mod output;
 mod rolling;
+mod rows;
 mod schema_rules;
 mod schemas;
 mod serializer;
@@ -23,13 +25,13 @@ mod serializer;
 use std::sync::Arc;
 
 use weir_core::event::Batch;
-use weir_storage::format::Format;
-use weir_storage::format::avro::Schema;
+use weir_storage::format::{FileSchema, Format};
 use weir_storage::ledger::Writer;
 use weir_storage::store::Location;
 use weir_storage::table::layout::route::Route;
 
 pub use self::rolling::{PublishWithin, Rolling};
+pub use self::rows::Rows;
 pub use self::schema_rules::SchemaKeys;
 use self::schema_rules::SchemaRules;
 use self::schemas::Schemas;
@@ -57,7 +59,7 @@ pub trait FileLayout: Sync {
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct FileKey {
     bucket: String,
-    schema: Option<Arc<Schema>>,
+    schema: Option<FileSchema>,
 }
 
 /// The settings of a sink that writes files. The running sink, which implements [`Sink`], is `open_files::OpenFiles`.
@@ -68,6 +70,8 @@ pub struct FileSink {
     pub format: Format,
     /// Present if bodies are written as Avro datums.
     pub schema_rules: Option<SchemaRules>,
+    /// Present if the format is Parquet.
+    pub rows: Option<Rows>,
 }
 
 impl FileSink {
@@ -79,19 +83,22 @@ impl FileSink {
     /// Implements [`super::SinkPlan::destinations`], given the batch's routes.
     pub fn destinations(&self, batch: &Batch, routes: Vec<Route>) -> Vec<Result<String, String>> {
         let mut schemas = self.schema_rules.as_ref().map(Schemas::new);
+        let mut misfits = self.rows.as_ref().map(|rows| rows.refusals(batch)).unwrap_or_default();
         let mut destinations = vec![Ok(String::new()); batch.len()];
         for route in routes {
             let destination = route.bucket.map(|bucket| self.root.join(&bucket).to_string());
             for event in route.events.into_iter().map(|event| event as usize) {
                 let refusal = schemas.as_mut().and_then(|schemas| schemas.foreseeable_refusal(batch, event));
+                let refusal = refusal.or_else(|| misfits.get_mut(event)?.take());
                 destinations[event] = refusal.map_or_else(|| destination.clone(), Err);
             }
         }
         destinations
     }
 
-    /// Checks that the configured Avro schema can be read, if there is one.
+    /// Checks that the configured Avro schema can be read, and that a Parquet schema fits the table.
     pub fn probe(&self) -> anyhow::Result<()> {
+        self.rows.iter().try_for_each(|rows| rows.typed.spec().map(drop))?;
         self.schema_rules.as_ref().map_or(Ok(()), SchemaRules::probe)
     }
 }

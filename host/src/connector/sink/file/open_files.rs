@@ -18,8 +18,9 @@ use weir_storage::table::layout::route::Route;
 use super::closer::Closer;
 use super::deferred::{DeferredBatch, DeferredEvents};
 use super::output::Output;
-use super::schemas::Schemas;
-use super::{FileKey, FileLayout, FileSink};
+use super::rows::RowMaker;
+use super::schemas::{SchemaResult, Schemas};
+use super::{FileKey, FileLayout, FileSink, Rolling};
 use crate::connector::sink::Sink;
 
 /// The most bytes that all open files together may hold unwritten.
@@ -34,6 +35,10 @@ pub struct OpenFiles<'a> {
     sink: &'a FileSink,
     layout: &'a dyn FileLayout,
     schemas: Option<Schemas<'a>>,
+    /// For Parquet, from the first batch on.
+    row_maker: Option<RowMaker<'a>>,
+    /// The sink's rules. For Parquet, the size is in bytes of rows, and follows how well the rows compress.
+    rolling: Rolling,
     writer: Arc<Writer>,
     open: HashMap<FileKey, Output>,
     deferred: DeferredEvents,
@@ -47,7 +52,22 @@ impl<'a> OpenFiles<'a> {
     pub(super) fn new(sink: &'a FileSink, layout: &'a dyn FileLayout, writer: Arc<Writer>) -> Self {
         let schemas = sink.schema_rules.as_ref().map(Schemas::new);
         let (open, deferred, closer, stats) = Default::default();
-        Self { sink, layout, schemas, writer, open, deferred, closer, checkpoints: [Instant::now(); 2], stats }
+        let (row_maker, rolling, checkpoints) = (None, sink.rolling, [Instant::now(); 2]);
+        Self { sink, layout, schemas, row_maker, rolling, writer, open, deferred, closer, checkpoints, stats }
+    }
+
+    /// Returns the records that the files will hold, if they are not the bodies, and each event's schema if it has one.
+    fn type_events(&mut self, batch: &Batch) -> Result<(Option<Batch>, Option<Vec<SchemaResult>>)> {
+        let Some(rows) = &self.sink.rows else {
+            return Ok((None, self.schemas.as_mut().map(|schemas| schemas.of_each_event(batch)).transpose()?));
+        };
+        let row_maker = match &mut self.row_maker {
+            Some(row_maker) => row_maker,
+            none => none.insert(rows.start(&self.writer, self.sink.rolling.bytes)?),
+        };
+        let (rows, schemas) = row_maker.make(batch)?;
+        self.rolling.bytes = row_maker.row_bytes_in_file();
+        Ok((Some(rows), Some(schemas)))
     }
 
     /// Appends events to their file, or defers them if the file cannot be opened now.
@@ -100,9 +120,9 @@ impl<'a> OpenFiles<'a> {
         now: i64,
     ) -> Result<()> {
         while !events.is_empty() {
-            let reason = output.filled(&self.sink.rolling);
+            let reason = output.filled(&self.rolling);
             let filled = reason.map(|reason| (mem::replace(output, self.begin(key, output.name_millis)), reason));
-            events = &events[output.append(batch, events, self.sink, now)?..];
+            events = &events[output.append(batch, events, self.sink.format, &self.rolling, now)?..];
             let Some((filled, reason)) = filled else { continue };
             // Flush the new file first. The sink waits while HDFS syncs a file's first bytes, and a long close would
             // delay that sync.
@@ -120,8 +140,7 @@ impl<'a> OpenFiles<'a> {
         let serial = format!("{}{number:04}", self.writer.id().digits());
         let published = root.join(&self.layout.final_name(&key.bucket, name_millis, &serial));
         let file = StagedFile::new(&self.writer, root, FileNames { number, published }, Access::Everyone);
-        let (file, encoder) =
-            (file.ending_with(format.ending()).with_manifest_entry(), format.encoder(key.schema.as_deref()));
+        let (file, encoder) = (file.in_format(*format).with_manifest_entry(), format.encoder(key.schema.as_ref()));
         Output::new(file, encoder, name_millis, self.layout.period_end(&key.bucket), rolling)
     }
 
@@ -161,7 +180,8 @@ impl<'a> OpenFiles<'a> {
 impl Sink for OpenFiles<'_> {
     fn write(&mut self, batch: &Batch) -> Result<Vec<DeadLetter>> {
         let now = chrono::Utc::now().timestamp_millis();
-        let schemas = self.schemas.as_mut().map(|schemas| schemas.of_each_event(batch)).transpose()?;
+        let (rows, schemas) = self.type_events(batch)?;
+        let records = rows.as_ref().unwrap_or(batch);
         let schema_of = |event: u32| schemas.as_ref().map(|schemas| schemas[event as usize].as_ref()).transpose();
         let mut refused = Vec::new();
         let routes = self.layout.route(batch, now);
@@ -171,7 +191,7 @@ impl Sink for OpenFiles<'_> {
             for events in events.chunk_by(|&one, &next| schema_of(one) == schema_of(next)) {
                 match (&bucket, schema_of(events[0])) {
                     (Ok(bucket), Ok(schema)) => {
-                        self.place(FileKey { bucket: bucket.clone(), schema: schema.cloned() }, batch, events, now)?;
+                        self.place(FileKey { bucket: bucket.clone(), schema: schema.cloned() }, records, events, now)?;
                     }
                     (Err(reason), _) | (_, Err(reason)) => {
                         let refuse = |&event| batch.refuse(event as usize, &self.sink.name, reason.clone());
@@ -180,7 +200,7 @@ impl Sink for OpenFiles<'_> {
                 }
             }
         }
-        self.deferred.end_batch(batch, now);
+        self.deferred.end_batch(records, now);
         if self.deferred.is_overdue() {
             self.write_deferred()?;
         }

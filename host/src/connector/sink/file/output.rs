@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use weir_core::event::{Batch, TIMESTAMP, parse_timestamp};
 use weir_core::os::descriptors::{Descriptor, OUTPUT_FILES};
-use weir_storage::format::{Encoder, FRAME_BYTES};
+use weir_storage::format::{Encoder, FRAME_BYTES, Format};
 use weir_storage::ledger::{FileId, FileRecord, StagedFile};
 use weir_storage::store::Location;
 
+use super::Rolling;
 use super::compressors::Frames;
-use super::{FileSink, Rolling};
 
 pub struct Output {
     file: StagedFile,
@@ -66,12 +66,19 @@ impl Output {
 
     /// Appends events until the file is full, and returns how many were appended. `now` is in milliseconds since the
     /// epoch.
-    pub fn append(&mut self, batch: &Batch, events: &[u32], sink: &FileSink, now: i64) -> Result<usize> {
-        let timestamps = batch.header(TIMESTAMP).filter(|_| sink.format.stores_time());
-        self.reserve(batch, events, &sink.rolling)?;
+    pub fn append(
+        &mut self,
+        batch: &Batch,
+        events: &[u32],
+        format: Format,
+        rolling: &Rolling,
+        now: i64,
+    ) -> Result<usize> {
+        let timestamps = batch.header(TIMESTAMP).filter(|_| format.stores_time());
+        self.reserve(batch, events, rolling)?;
         let mut taken = 0;
         for event in events.iter().map(|&event| event as usize) {
-            if self.filled(&sink.rolling).is_some() {
+            if self.filled(rolling).is_some() {
                 break;
             }
             let time = timestamps.and_then(|column| parse_timestamp(column.get(event)?));

@@ -11,18 +11,20 @@ const GRACE_AFTER_PERIOD: Duration = Duration::from_secs(15);
 const LATE_FILE_FACTOR: u32 = 3;
 
 /// A sink's rolling rules. `None` turns a rule off.
+#[derive(Clone, Copy)]
 pub struct Rolling {
     pub interval: Option<Duration>,
     pub interval_key: &'static str,
     pub idle: Option<Duration>,
     pub publish_within: PublishWithin,
-    /// Counts bodies only, as in Flume.
+    /// Counts bodies only, as in Flume. For Parquet it is the size of the finished file.
     pub bytes: Option<u64>,
     pub events: Option<u64>,
     pub max_open_files: usize,
 }
 
 /// The longest that a file stays open, whatever the other rules say.
+#[derive(Clone, Copy)]
 pub struct PublishWithin {
     key: &'static str,
     limit: Option<Duration>,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use foldhash::HashMap;
 use weir_core::event::{Batch, Column};
+use weir_storage::format::FileSchema;
 use weir_storage::format::avro::{LITERAL_HEADER, Schema, URL_HEADER};
 
 use super::schema_rules::{SchemaLocation, SchemaRules};
@@ -15,7 +16,7 @@ use super::schema_rules::{SchemaLocation, SchemaRules};
 const MAX_KNOWN: usize = 256;
 
 /// An event's schema, or why the event is refused.
-pub type SchemaResult = Result<Arc<Schema>, String>;
+pub type SchemaResult<T = FileSchema> = Result<T, String>;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Wanted {
@@ -74,7 +75,7 @@ impl<'a> Schemas<'a> {
         }
     }
 
-    fn find(&mut self, wanted: Wanted) -> Result<SchemaResult> {
+    fn find(&mut self, wanted: Wanted) -> Result<SchemaResult<Arc<Schema>>> {
         if let Some(schema) = self.known.get(&wanted) {
             return Ok(Ok(schema.clone()));
         }
@@ -94,7 +95,7 @@ impl<'a> Schemas<'a> {
 
 fn check(schema: Arc<Schema>, body: &[u8]) -> SchemaResult {
     if schema.datum_length(body) == Some(body.len()) {
-        return Ok(schema);
+        return Ok(FileSchema::Avro(schema));
     }
     Err("its body is not one datum of its schema (help: send Avro's binary encoding, with nothing around it)"
         .to_owned())

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use weir_core::config::{Invalid, Positive, Section, Value};
 use weir_storage::format::{Codec, CodecChoice, Format, ValueClass};
-use weir_storage::store::{HdfsOptions, Location, Login};
+use weir_storage::store::{Hdfs, HdfsOptions, Location, Login, Stores};
 use weir_storage::table::TableSink;
 use weir_storage::table::layout::clock::{Clock, Rounding};
 use weir_storage::table::layout::route::Router;
@@ -14,11 +14,12 @@ use weir_storage::table::layout::shape::{InUse, Shape};
 use weir_storage::table::layout::template::{self, Template};
 use weir_storage::table::layout::{Folders, PathPlan};
 use weir_storage::table::partition::Partitioning;
+use weir_storage::table::typed::Typed;
 
-use super::HdfsSink;
+use super::{HdfsSink, parquet};
 use crate::connector::component::Context;
 use crate::connector::sink::SinkPlan;
-use crate::connector::sink::file::{self, FileSink, PublishWithin, Rolling, SchemaKeys};
+use crate::connector::sink::file::{self, FileSink, PublishWithin, Rolling, Rows, SchemaKeys};
 
 /// The length of the digits in a file's name, with space for the counter to grow.
 const DIGITS: usize = 32;
@@ -33,7 +34,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
     let prefix: String = keys.or("hdfs.filePrefix", "FlumeData", "How file names start. It may have escapes and `/`.");
     let (format, schemas) = format(keys);
     let (extension, in_use) = naming(keys, format);
-    let rolling = rolling(keys);
+    let rolling = rolling(keys, format == Format::Parquet);
     let zone = keys.optional("hdfs.timeZone", "the agent's", "The zone of time escapes.").unwrap_or(context.zone);
     let uses_arrival = keys.flag(
         "hdfs.useLocalTimeStamp",
@@ -41,6 +42,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
         "Time escapes follow the agent's clock, not the `timestamp` header.",
     );
     let clock = Clock { zone, rounding: rounding(keys) };
+    let typed = parquet::read(keys, context, format == Format::Parquet, zone);
     let partitioning = Partitioning::read_keys(keys);
     let options = options(keys);
     log_in(keys, context);
@@ -52,7 +54,9 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
 
     let path = path?;
     let (root, template) = destination(keys, &path, &prefix, user.as_deref(), context)?;
-    advise(keys, &rolling);
+    advise(keys, &rolling, format);
+    let stores = || Stores::new(Hdfs::new(context.hadoop.clone(), &options));
+    let typed = typed.map(|typed| Arc::new(Typed::new(keys.name(), &root, stores(), typed)));
     let name_overhead = DIGITS + extension.len();
     let schema_rules = schemas.map(|schemas| schemas.rules(keys, context, &root));
     let (pieces, rounding) = (template.pieces(), clock.rounding.map(|it| (it.step, it.cycle)));
@@ -68,6 +72,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
         shape: Shape::new(&router.template, zone, &extension, in_use),
         folders: Folders::of(&router),
         format,
+        typed: typed.clone(),
         partitioning: Some(partitioning),
         hdfs_options: options,
     };
@@ -75,7 +80,14 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
         table: Arc::new(table),
         is_local_by_default: root.is_local() && !path.to_ascii_lowercase().starts_with("file:"),
         router,
-        file_sink: FileSink { name: keys.name().to_owned(), root, rolling, format, schema_rules },
+        file_sink: FileSink {
+            name: keys.name().to_owned(),
+            root,
+            rolling,
+            format,
+            schema_rules,
+            rows: typed.map(Rows::new),
+        },
         extension,
         missing_headers: Default::default(),
         missing_header_warning: Default::default(),
@@ -119,6 +131,7 @@ enum FileType {
     Sequence,
     Data,
     Compressed,
+    Parquet,
 }
 
 fn format(keys: &mut Section) -> (Format, Option<SchemaKeys>) {
@@ -128,14 +141,15 @@ fn format(keys: &mut Section) -> (Format, Option<SchemaKeys>) {
             ("SequenceFile", FileType::Sequence),
             ("DataStream", FileType::Data),
             ("CompressedStream", FileType::Compressed),
+            ("Parquet", FileType::Parquet),
         ],
         "The container.",
     );
     let given_codec: Option<CodecChoice> = keys.optional(
         "hdfs.codeC",
-        "none",
+        "none, or `zstd` for Parquet",
         "`gzip`, `bzip2`, `deflate`, `default`, `snappy`, `lz4`, `zstandard`, `lzo` or `lzop`, or Hadoop's class for \
-         one. A SequenceFile is compressed in blocks.",
+         one. A SequenceFile is compressed in blocks. Parquet takes `zstd`, `snappy` or `gzip`.",
     );
     let given_codec = given_codec.map(|CodecChoice(codec)| codec);
     let is_unknown_codec = given_codec.is_none() && keys.has("hdfs.codeC");
@@ -151,10 +165,14 @@ fn format(keys: &mut Section) -> (Format, Option<SchemaKeys>) {
 
     // Flume reads each of these only for the file types that use it, so a wrong value elsewhere is harmless.
     const VALUES: &str = "The class of a SequenceFile's values.";
-    let (serializer, schemas) = file::serializer(keys, "serializer", file_type != FileType::Sequence);
+    let (serializer, schemas) =
+        file::serializer(keys, "serializer", matches!(file_type, FileType::Data | FileType::Compressed));
     if file_type != FileType::Sequence {
         keys.optional::<String>("hdfs.writeFormat", "`Writable`", VALUES);
-        return (Format::Stream { serializer, codec }, schemas);
+        return (
+            if file_type == FileType::Parquet { Format::Parquet } else { Format::Stream { serializer, codec } },
+            schemas,
+        );
     }
     let classes = [
         ("Writable", ValueClass::BytesWritable),
@@ -177,7 +195,7 @@ fn format(keys: &mut Section) -> (Format, Option<SchemaKeys>) {
 fn naming(keys: &mut Section, format: Format) -> (String, InUse) {
     const SUFFIX: &str = "hdfs.fileSuffix";
     let suffix: Option<String> =
-        keys.optional(SUFFIX, "the codec's extension", "How final names end. No dot is added.");
+        keys.optional(SUFFIX, "the codec's extension, or `.parquet`", "How final names end. No dot is added.");
     if suffix.as_ref().is_some_and(|text| text.contains(['/', ':', '\0']) || text.len() > 64) {
         keys.error(
             SUFFIX,
@@ -192,20 +210,29 @@ fn naming(keys: &mut Section, format: Format) -> (String, InUse) {
         prefix: in_use_prefix.unwrap_or_default(),
         suffix: if has_no_suffix { String::new() } else { in_use_suffix.unwrap_or_else(|| ".tmp".to_owned()) },
     };
-    (suffix.unwrap_or_else(|| format.codec().map_or("", |codec| codec.extension).to_owned()), in_use)
+    (suffix.unwrap_or_else(|| format.extension().to_owned()), in_use)
 }
 
-fn rolling(keys: &mut Section) -> Rolling {
-    let mut limit =
-        |key, default, meaning| u64::try_from(keys.or::<i64>(key, default, meaning)).ok().filter(|&it| it > 0);
+fn rolling(keys: &mut Section, is_parquet: bool) -> Rolling {
+    let mut limit = |key, flume: i64, parquet: i64, meaning| {
+        let default =
+            if flume == parquet { format!("`{flume}`") } else { format!("`{flume}`, or `{parquet}` for Parquet") };
+        let limit = keys.optional(key, &default, meaning).unwrap_or(if is_parquet { parquet } else { flume });
+        u64::try_from(limit).ok().filter(|&limit| limit > 0)
+    };
     Rolling {
         interval_key: "hdfs.rollInterval",
-        interval: limit("hdfs.rollInterval", "30", "Close a file this many seconds after it opens. 0: never.")
+        interval: limit("hdfs.rollInterval", 30, 0, "Close a file this many seconds after it opens. 0: never.")
             .map(Duration::from_secs),
-        idle: limit("hdfs.idleTimeout", "0", "Close a file after this many seconds with no event. 0: never.")
+        idle: limit("hdfs.idleTimeout", 0, 0, "Close a file after this many seconds with no event. 0: never.")
             .map(Duration::from_secs),
-        bytes: limit("hdfs.rollSize", "1024", "Roll once a file has this many bytes of bodies. 0: never."),
-        events: limit("hdfs.rollCount", "10", "Roll once a file has this many events. 0: never."),
+        bytes: limit(
+            "hdfs.rollSize",
+            1024,
+            128 << 20,
+            "Roll once a file has this many bytes of bodies, or would be about this large as Parquet. 0: never.",
+        ),
+        events: limit("hdfs.rollCount", 10, 0, "Roll once a file has this many events. 0: never."),
         publish_within: PublishWithin::read(keys, PUBLISH_WITHIN),
         max_open_files: keys
             .or::<Positive>("hdfs.maxOpenFiles", "512", "Past this, the least recently used is closed.")
@@ -277,7 +304,7 @@ fn proxy_user(keys: &mut Section) -> Option<String> {
 }
 
 /// Warns of settings that work as they do in Flume, but that hurt a warehouse.
-fn advise(keys: &mut Section, rolling: &Rolling) {
+fn advise(keys: &mut Section, rolling: &Rolling, format: Format) {
     if !rolling.has_timer() && !keys.has(Partitioning::AFTER) {
         let cause = "no timer closes files, so queries may not see a partition's last events until the agent stops";
         keys.warn(PUBLISH_WITHIN, Invalid::new(cause, "remove this key, or set hdfs.idleTimeout = 600"));
@@ -286,7 +313,9 @@ fn advise(keys: &mut Section, rolling: &Rolling) {
         let cause = "nothing limits the size of a file, and after a crash an open file on HDFS is copied whole";
         keys.warn("hdfs.rollSize", Invalid::new(cause, "set hdfs.rollSize = 134217728"));
     }
-    if let Some(key) = ["hdfs.rollCount", "hdfs.rollSize"].into_iter().find(|key| !keys.has(key)) {
+    if let Some(key) =
+        ["hdfs.rollCount", "hdfs.rollSize"].into_iter().find(|key| !keys.has(key) && format != Format::Parquet)
+    {
         let cause =
             "Flume's default makes a new file every 10 events or 1024 bytes, which is slow and floods the NameNode";
         keys.warn(key, Invalid::new(cause, "set hdfs.rollCount = 0 and hdfs.rollSize = 134217728"));

@@ -3,6 +3,7 @@
 //! This module only routes each event by the escapes in `hdfs.path`. The module `file` writes the files.
 
 mod keys;
+mod parquet;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,7 +17,7 @@ use weir_storage::table::layout::DEFAULT_PARTITION;
 use weir_storage::table::layout::route::{Route, Router};
 
 pub use self::keys::configure;
-use super::file::{FileLayout, FileSink};
+use super::file::{FileLayout, FileSink, Rows};
 use super::{Description, Files, PathTime, RetryPolicy, Sink, SinkPlan};
 
 struct HdfsSink {
@@ -101,7 +102,17 @@ impl SinkPlan for HdfsSink {
     }
 
     fn counters(&self) -> Vec<(String, u64)> {
-        vec![(format!("{}.missing-header", self.file_sink.name), self.missing_headers.load(Ordering::Relaxed))]
+        let mut counters = vec![("missing-header", self.missing_headers.load(Ordering::Relaxed))];
+        counters.extend(self.file_sink.rows.as_ref().map(|rows| ("mismatched", rows.mismatches())));
+        counters.into_iter().map(|(name, count)| (format!("{}.{name}", self.file_sink.name), count)).collect()
+    }
+
+    fn extra_fields(&self) -> Vec<(String, u64)> {
+        self.file_sink.rows.as_ref().map(Rows::extra_fields).unwrap_or_default()
+    }
+
+    fn pressure(&self) -> Option<String> {
+        self.file_sink.rows.as_ref()?.pressure()
     }
 
     fn start<'a>(&'a self, writer: &Arc<Writer>, _: Box<dyn RetryPolicy + 'a>) -> Box<dyn Sink + 'a> {

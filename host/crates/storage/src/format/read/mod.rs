@@ -4,22 +4,21 @@
 //! sees. A truncated or unsupported file gives an error, which may come after some of its records.
 
 mod avro;
-mod input;
+pub(super) mod input;
 mod lines;
 mod lzop;
+mod parquet;
 mod sequence_file;
 #[cfg(test)]
 mod tests;
 pub(super) mod unpack;
 
 use std::io::{self, BufRead, BufReader};
-use std::sync::Arc;
 
 use weir_core::event::{Batch, Packed};
 
 use self::input::{Input, damage, peek};
-use super::avro::Schema;
-use super::{Codec, Encoder, Format, Serializer, Text};
+use super::{Codec, Encoder, FileSchema, Format, Serializer, Text};
 
 const LINES: Serializer = Serializer::Text(Text { with_headers: false, with_newline: true });
 
@@ -27,18 +26,18 @@ const LINES: Serializer = Serializer::Text(Text { with_headers: false, with_newl
 #[derive(Clone, Debug, PartialEq)]
 pub struct Kind {
     pub format: Format,
-    /// The schema, if this is an Avro file.
-    pub schema: Option<Arc<Schema>>,
+    /// The schema, if this is an Avro or a Parquet file.
+    pub schema: Option<FileSchema>,
 }
 
 impl Kind {
     /// Makes an encoder for a file of this kind. The encoder takes records as the bodies of a batch.
     pub fn encoder(&self) -> Box<dyn Encoder> {
-        self.format.encoder(self.schema.as_deref())
+        self.format.encoder(self.schema.as_ref())
     }
 }
 
-/// Records from a file: lines without their line feeds, a SequenceFile's values, or Avro datums.
+/// Records from a file: lines without their line feeds, a SequenceFile's values, Avro datums, or typed rows.
 #[derive(Debug, Default, PartialEq)]
 pub struct Records {
     pub values: Packed,
@@ -53,7 +52,7 @@ impl Records {
 }
 
 trait Decoder {
-    /// Adds one record to `records`. Returns false at the end of the file.
+    /// Adds at least one record to `records`. Returns false at the end of the file.
     fn read_into(&mut self, records: &mut Records) -> io::Result<bool>;
 }
 
@@ -63,9 +62,9 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// Detects the file's format. SequenceFiles and Avro files are recognised by their first bytes. For any other file,
-    /// the codec comes from the extension of `name`, as in Hadoop, or else from the table's format. A file is read as
-    /// text only if the table's format is text.
+    /// Detects the file's format. SequenceFiles, Avro and Parquet files are recognised by their first bytes. For any
+    /// other file, the codec comes from the extension of `name`, as in Hadoop, or else from the table's format. A file
+    /// is read as text only if the table's format is text, or is Parquet, which the table may have changed to.
     pub fn open(file: impl BufRead + 'a, name: &str, table: Format) -> io::Result<Self> {
         let (start, file) = peek(Box::new(file), 4)?;
         if start.is_empty() {
@@ -73,6 +72,7 @@ impl<'a> Reader<'a> {
                 Format::Stream { serializer: Serializer::Text(_), codec } => {
                     Format::Stream { serializer: LINES, codec }
                 }
+                Format::Parquet => Format::Stream { serializer: LINES, codec: None },
                 other => other,
             };
             return Ok(Self::new(format, None, lines::Lines::new(file)));
@@ -80,6 +80,10 @@ impl<'a> Reader<'a> {
         if start == sequence_file::MAGIC {
             let decoder = sequence_file::Entries::open(file)?;
             return Ok(Self::new(decoder.format(), None, decoder));
+        }
+        if start == weir_parquet::file::MAGIC && table == Format::Parquet {
+            let rows = parquet::Rows::open(file)?;
+            return Ok(Self::new(Format::Parquet, Some(rows.schema()), rows));
         }
         let of_table = table.codec().filter(|_| matches!(table, Format::Stream { .. }));
         let codec = Codec::of_file(name).or(of_table).filter(|_| start != super::avro::MAGIC);
@@ -92,12 +96,15 @@ impl<'a> Reader<'a> {
             let (decoder, compression, schema) = avro::Datums::open(file)?;
             return Ok(Self::new(
                 Format::Stream { serializer: Serializer::Avro(compression), codec },
-                Some(schema),
+                Some(FileSchema::Avro(schema)),
                 decoder,
             ));
         }
         match table {
-            Format::Stream { serializer: Serializer::Text(_), .. } => {
+            _ if start == weir_parquet::file::MAGIC && name.ends_with(Format::Parquet.extension()) => {
+                Err(damage("it is a Parquet file, and the sink's files are not"))
+            }
+            Format::Stream { serializer: Serializer::Text(_), .. } | Format::Parquet => {
                 Ok(Self::new(Format::Stream { serializer: LINES, codec }, None, lines::Lines::new(file)))
             }
             Format::Stream { .. } => Err(damage("it is not an Avro file, as the sink's files are")),
@@ -105,7 +112,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn new(format: Format, schema: Option<Arc<Schema>>, decoder: impl Decoder + 'a) -> Self {
+    fn new(format: Format, schema: Option<FileSchema>, decoder: impl Decoder + 'a) -> Self {
         Self { kind: Kind { format, schema }, decoder: Box::new(decoder) }
     }
 

@@ -5,9 +5,12 @@ use std::io::Write;
 use proptest::prelude::*;
 use weir_core::config::Value;
 
+use std::sync::Arc;
+
 use super::*;
 use crate::format::ValueClass;
 use crate::format::avro::Compression;
+use crate::format::avro::Schema;
 
 const CODECS: [&str; 9] = ["none", "gzip", "bzip2", "deflate", "snappy", "lz4", "zstandard", "lzo", "lzop"];
 const TEXT: Format = Format::Stream { serializer: LINES, codec: None };
@@ -27,7 +30,7 @@ fn kinds() -> Vec<Kind> {
     }
     for (inner, outer) in [("null", "none"), ("snappy", "none"), ("deflate", "none"), ("null", "gzip")] {
         let serializer = Serializer::Avro(Compression::named(inner).unwrap());
-        let schema = Some(Arc::new(Schema::parse(br#""bytes""#).unwrap()));
+        let schema = Some(FileSchema::Avro(Arc::new(Schema::parse(br#""bytes""#).unwrap())));
         kinds.push(Kind { format: Format::Stream { serializer, codec: codec(outer) }, schema });
     }
     kinds

@@ -1,6 +1,6 @@
 //! The built-in `event-time` guest, as the chain runs it.
 
-#[path = "../../../../../../guest-interceptors/parse/tests/json/documents.rs"]
+#[path = "../../../../../../guest-interceptors/parsing/tests/json/documents.rs"]
 mod documents;
 
 use std::sync::LazyLock;
@@ -48,6 +48,7 @@ fn what_the_chain_says_of_event_time_is_what_the_guest_does() {
         interceptor,
         header,
         pattern: "yyyy-MM-dd".into(),
+        format: "auto".into(),
         zone: Zone::UTC,
         on_error,
         fallback: "unknown".into(),

@@ -18,6 +18,8 @@ pub struct EventTime {
     pub interceptor: String,
     pub header: String,
     pub pattern: String,
+    /// How the time is written in the event.
+    pub format: String,
     pub zone: Zone,
     /// The value of `onError`, in lower case.
     pub on_error: String,
@@ -49,6 +51,7 @@ impl EventTime {
             interceptor: interceptor.to_owned(),
             header: setting(settings, "header", Self::DEFAULT_HEADER),
             pattern: setting(settings, "headerFormat", "yyyy-MM-dd"),
+            format: setting(settings, "format", "auto"),
             zone: settings.get("timeZone").and_then(|name| Zone::named(name)).unwrap_or(agent_zone),
             on_error: setting(settings, "onError", "fallback").to_ascii_lowercase(),
             fallback: setting(settings, Self::FALLBACK_KEY, Self::DEFAULT_FALLBACK),

@@ -4,27 +4,34 @@
 
 use super::{ends_with_key, syntax};
 
-/// Fills `out` with the strict form of the loose JSON that ends the line. Returns false if the line has no such JSON,
-/// or if the JSON is cut short.
-pub fn to_strict(line: &[u8], or_array: bool, out: &mut Vec<u8>) -> bool {
+/// What `NaN` and `Infinity` become, since JSON has no such numbers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum NonFinite {
+    Null,
+    Quoted,
+}
+
+/// Fills `out` with the strict form of the loose JSON that ends the line, and returns where that JSON starts. Returns
+/// `None` if the line has no such JSON, or if the JSON is cut short.
+pub fn to_strict(line: &[u8], or_array: bool, non_finite: NonFinite, out: &mut Vec<u8>) -> Option<usize> {
     // Most bad lines are cut short, and their last byte gives them away: only blanks and comments may follow the last
     // bracket.
     let ends_early = line.trim_ascii_end().last().is_some_and(|last| last.is_ascii_graphic() && !b"}]".contains(last));
     if ends_early && memchr::memchr(b'/', line).is_none() {
-        return false;
+        return None;
     }
     let first = syntax::opener(line, 0, or_array);
     let mut next = first;
     // Each attempt starts where the previous attempt stopped, which keeps the search linear.
     while let Some(start) = next {
         out.clear();
-        let mut tokens = Tokens { rest: &line[start..], out, open: Vec::new(), has_comma: false };
+        let mut tokens = Tokens { rest: &line[start..], out, open: Vec::new(), has_comma: false, non_finite };
         if tokens.value().is_some() && tokens.skip_blanks().is_some() && tokens.rest.is_empty() {
-            return next == first || !ends_with_key(&line[..start]);
+            return (next == first || !ends_with_key(&line[..start])).then_some(start);
         }
         next = syntax::opener(line, (line.len() - tokens.rest.len()).max(start + 1), or_array);
     }
-    false
+    None
 }
 
 struct Tokens<'a> {
@@ -33,6 +40,7 @@ struct Tokens<'a> {
     /// For each open container, its opening bracket and its position in the output.
     open: Vec<(u8, usize)>,
     has_comma: bool,
+    non_finite: NonFinite,
 }
 
 impl<'a> Tokens<'a> {
@@ -154,6 +162,7 @@ impl<'a> Tokens<'a> {
         let text = match word {
             _ if self.is_at_colon()? => word,
             b"Set" | b"TreeSet" => return self.rest.starts_with(b"[").then_some(()),
+            b"NaN" | b"Infinity" | b"-Infinity" if self.non_finite == NonFinite::Quoted => word,
             b"null" | b"NULL" | b"undefined" | b"NaN" | b"Infinity" | b"-Infinity" | b"true" | b"false" => {
                 self.separate();
                 self.out.extend(if matches!(word, b"true" | b"false") { word } else { b"null" });

@@ -13,6 +13,7 @@
 //! assert_eq!(finder.get(1), None);
 //! ```
 
+mod document;
 mod edit;
 mod embedded;
 mod layout;
@@ -25,11 +26,13 @@ mod tree;
 
 use std::ops::Range;
 
+pub use self::document::{Document, Node, Parser};
 pub use self::edit::{Edit, Editor};
 pub(crate) use self::embedded::Embedded;
 use self::layout::Layouts;
+use self::loose::NonFinite;
 pub use self::members::{Member, members};
-pub use self::path::Path;
+pub use self::path::{Path, Step};
 use self::syntax::Stop;
 pub use self::text::{text, write_string};
 use self::tree::{ROOT, Spans, Tree};
@@ -123,7 +126,7 @@ impl Finder {
     /// is left in `strict`, and spans refer to `strict`.
     #[cold]
     pub fn scan_loose(&mut self, line: &[u8], strict: &mut Vec<u8>) -> Result<Range<usize>, JsonError> {
-        if loose::to_strict(line, self.expects_array, strict) {
+        if loose::to_strict(line, self.expects_array, NonFinite::Null, strict).is_some() {
             self.scan_whole(strict)
         } else {
             Err(JsonError::Malformed)

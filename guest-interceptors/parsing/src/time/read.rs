@@ -1,8 +1,8 @@
 //! Reads a time that follows a [`Pattern`]. Text that is left over, or a date that does not exist, gives no time.
 
 use chrono::{DateTime, Datelike, NaiveDate};
-use weir_sdk::Zone;
 
+use super::Offsets;
 use super::cursor::Cursor;
 use super::local::Clock;
 use super::pattern::{Item, Part};
@@ -26,7 +26,7 @@ impl Pattern {
     ///
     /// A number may lack its leading zeros unless another number follows directly. Names may be short or full, in any
     /// letter case. A two-digit year lies between 1969 and 2068.
-    pub fn read_instant(&self, text: &[u8], zone: &mut Zone, now: i64) -> Option<i64> {
+    pub fn read_instant(&self, text: &[u8], zone: &mut impl Offsets, now: i64) -> Option<i64> {
         let parts = self.read_parts(text)?;
         if let Some(year) = parts.year {
             return parts.local_time(year)?.instant(zone);

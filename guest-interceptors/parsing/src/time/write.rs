@@ -2,8 +2,8 @@
 
 use chrono::{Datelike, NaiveDate};
 use weir_java_syntax::date_pattern::{MONTHS, WEEKDAYS};
-use weir_sdk::Zone;
 
+use super::Offsets;
 use super::pattern::{Item, Part};
 use super::{CALENDAR, DAY, Pattern};
 
@@ -44,7 +44,7 @@ impl Writer {
 
     /// Formats the instant as a local time in `zone`. An instant outside [`CALENDAR`] is clamped to that range.
     #[inline(always)]
-    pub fn write(&mut self, instant: i64, zone: &mut Zone) -> &str {
+    pub fn write(&mut self, instant: i64, zone: &mut impl Offsets) -> &str {
         let instant = instant.clamp(CALENDAR.start, CALENDAR.end - 1);
         let offset = zone.offset_at(whole_steps(instant, 1000) as i64 - BEFORE_CALENDAR / 1000);
         let wall = instant + i64::from(offset) * 1000;

@@ -7,9 +7,12 @@ use crate::SyntaxError;
 const HELP: &str =
     "write a path such as a.b, a[0].b or a[\"key with.dots\"], with commas between several. There is no *";
 
+/// One step of a [`Path`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Step {
+pub enum Step {
+    /// Into the member of an object.
     Key(String),
+    /// Into the item of an array.
     Index(usize),
 }
 
@@ -32,6 +35,11 @@ impl Path {
                 more => rest = more.strip_prefix(',').ok_or_else(not_a_path)?,
             }
         }
+    }
+
+    /// Returns the steps, of which there is at least one.
+    pub fn steps(&self) -> &[Step] {
+        &self.0
     }
 
     /// Parses the path at the start of the text, and returns the path with the rest of the text.

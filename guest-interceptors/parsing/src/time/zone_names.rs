@@ -2,8 +2,7 @@
 //!
 //! An ambiguous abbreviation, such as `CST`, is resolved only if the guest's configured zone settles its meaning.
 
-use weir_sdk::Zone;
-
+use super::Offsets;
 use super::cursor::Cursor;
 
 /// Each offset in minutes, with its abbreviations. An abbreviation that is marked with `?` is ambiguous or little
@@ -84,7 +83,7 @@ impl Offset {
 
     /// Returns the offset in seconds at the local time `wall`, which is in seconds too. Returns `None` for an
     /// abbreviation that is unknown, or that is ambiguous in `zone`.
-    pub fn at(self, wall: i64, zone: &mut Zone) -> Option<i32> {
+    pub fn at(self, wall: i64, zone: &mut impl Offsets) -> Option<i32> {
         let name = match &self {
             Self::Fixed(offset) => return Some(*offset),
             Self::Named(name) => str::from_utf8(name).ok()?.trim_end_matches('\0'),

@@ -2,9 +2,9 @@
 //! `java.time`.
 
 use chrono::NaiveDate;
-use weir_sdk::Zone;
 
 use super::DAY;
+use super::Offsets;
 use super::zone_names::Offset;
 
 /// A date and time as it was written, with its offset if it had one.
@@ -54,7 +54,7 @@ impl LocalTime {
     /// the length of the gap: 02:30 becomes 03:30.
     ///
     /// Returns `None` if the time names its zone by an abbreviation that is unknown, or that is ambiguous in `zone`.
-    pub fn instant(self, zone: &mut Zone) -> Option<i64> {
+    pub fn instant(self, zone: &mut impl Offsets) -> Option<i64> {
         let wall = self.wall.div_euclid(1000);
         let offset = match self.offset {
             Some(offset) => offset.at(wall, zone)?,

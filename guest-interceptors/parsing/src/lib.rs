@@ -1,4 +1,4 @@
-//! The code that Weir's built-in guests share. It finds the fields of an event, reads and edits JSON, and reads and
+//! The code that Weir's built-in guests and its Parquet columns share. It finds the fields of an event, reads and edits JSON, and reads and
 //! writes times.
 //!
 //! Finding a field takes time linear in the line's length, whatever the line holds, and allocates nothing.
@@ -30,6 +30,11 @@ pub struct SyntaxError {
 impl SyntaxError {
     fn new(problem: impl Into<String>, help: &'static str) -> Self {
         Self { problem: problem.into(), help }
+    }
+
+    /// Returns what is wrong with the text, and how to mend it.
+    pub fn into_parts(self) -> (String, &'static str) {
+        (self.problem, self.help)
     }
 
     /// Converts the error into an error in the setting `key`.

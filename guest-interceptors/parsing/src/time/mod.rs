@@ -15,13 +15,33 @@ mod words;
 mod write;
 mod zone_names;
 
-pub use self::auto::{NoTime, check_auto_number, read_auto};
+pub use self::auto::{NoTime, Spelling, check_auto_number, read_auto, read_spelling};
 pub use self::duration::read_duration;
 pub use self::epoch::{Unit, read_epoch, read_epoch_fast};
 pub use self::iso::read_iso;
 pub use self::local::LocalTime;
 pub use self::pattern::Pattern;
 pub use self::write::Writer;
+
+/// A time zone. A guest has the SDK's zones, and the agent has its own.
+pub trait Offsets {
+    /// Returns the zone's name, such as `Asia/Shanghai`.
+    fn name(&self) -> &str;
+
+    /// Returns the zone's offset at an instant, in seconds east of UTC.
+    fn offset_at(&mut self, epoch_seconds: i64) -> i32;
+}
+
+impl Offsets for weir_sdk::Zone {
+    fn name(&self) -> &str {
+        self.name()
+    }
+
+    #[inline(always)]
+    fn offset_at(&mut self, epoch_seconds: i64) -> i32 {
+        self.offset_at(epoch_seconds)
+    }
+}
 
 /// Milliseconds in a day.
 pub const DAY: i64 = 86_400_000;

@@ -40,6 +40,11 @@ impl EventError {
         Self::prepare("missing", format_args!("nothing is found by {setting}"))
     }
 
+    /// Returns the reason that is stored with the dead letter.
+    pub fn reason(self) -> &'static str {
+        self.counter_and_reason().1
+    }
+
     fn counter_and_reason(self) -> (&'static str, &'static str) {
         match self {
             Self::Json(JsonError::Absent) => ("no_json", "there is no JSON where it is expected"),

@@ -1,8 +1,8 @@
 //! Reads a time whose format is not configured. Only spellings that cannot be mistaken for another day are accepted.
 
 use chrono::NaiveDate;
-use weir_sdk::Zone;
 
+use super::Offsets;
 use super::cursor::Cursor;
 use super::local::Clock;
 use super::zone_names::Offset;
@@ -26,9 +26,28 @@ pub enum NoTime {
     Implausible,
 }
 
+/// The two ways to write a time.
+pub enum Spelling<'a> {
+    /// An epoch number: its digits, and the instant that they give in the unit that their size suggests.
+    Number(&'a [u8], i64),
+    /// A date, with or without a time of day.
+    Date(LocalTime),
+}
+
 /// Reads an epoch number or a date. A number's size decides its unit. A date is in `zone` unless the text names a zone
 /// or an offset.
-pub fn read_auto(text: &[u8], zone: &mut Zone, now: i64) -> Result<i64, NoTime> {
+pub fn read_auto(text: &[u8], zone: &mut impl Offsets, now: i64) -> Result<i64, NoTime> {
+    match read_spelling(text).ok_or(NoTime::Unreadable)? {
+        Spelling::Number(_, instant) => check_auto_number(instant, now),
+        Spelling::Date(date) => {
+            let instant = date.instant(zone).ok_or(NoTime::Unreadable)?;
+            if instant >= EARLIEST_DATE { Ok(instant) } else { Err(NoTime::Implausible) }
+        }
+    }
+}
+
+/// Reads what [`read_auto`] reads, however implausible the time is.
+pub fn read_spelling(text: &[u8]) -> Option<Spelling<'_>> {
     // Access logs put brackets around a date. A number in brackets is a JSON array, so it keeps its brackets and is
     // refused.
     let text = match text {
@@ -37,11 +56,11 @@ pub fn read_auto(text: &[u8], zone: &mut Zone, now: i64) -> Result<i64, NoTime> 
     };
     let date = read_compact(text).or_else(|| read_iso(text).filter(|_| !text.iter().all(u8::is_ascii_digit)));
     let of_dot_net = || text.strip_prefix(b"/Date(")?.strip_suffix(b")/")?.split(|byte| b"+-".contains(byte)).next();
-    if let Some(instant) = read_epoch(of_dot_net().unwrap_or(text), None).filter(|_| date.is_none()) {
-        return check_auto_number(instant, now);
+    let digits = of_dot_net().unwrap_or(text);
+    match read_epoch(digits, None).filter(|_| date.is_none()) {
+        Some(instant) => Some(Spelling::Number(digits, instant)),
+        None => date.or_else(|| read_with_month_name(text)).map(Spelling::Date),
     }
-    let instant = date.or_else(|| read_with_month_name(text)).and_then(|date| date.instant(zone));
-    Some(instant.ok_or(NoTime::Unreadable)?).filter(|&it| it >= EARLIEST_DATE).ok_or(NoTime::Implausible)
 }
 
 /// Refuses an instant that was read from a number, if the number more likely counts in another unit or from another
