@@ -39,6 +39,7 @@ mod languages;
 mod listeners;
 mod manual;
 mod monitoring;
+mod parquet;
 mod releases;
 mod rewrites;
 mod routing;

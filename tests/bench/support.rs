@@ -24,6 +24,8 @@ pub mod log;
 pub mod network;
 #[path = "../support/own_hdfs.rs"]
 pub mod own_hdfs;
+#[path = "../support/parquet.rs"]
+pub mod parquet;
 #[path = "../support/process.rs"]
 pub mod process;
 #[path = "../support/records.rs"]

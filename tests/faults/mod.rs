@@ -115,6 +115,9 @@ fn in_parallel<'a>(
 impl<'a> Subject<'a> {
     fn new((mut job, input): (Job, Input), servers: &'a Servers, mut random: fastrand::Rng) -> Self {
         job.binary = std::env::var_os("WEIR_BINARY").map_or_else(binary, Into::into);
+        if random.bool() {
+            job.write_parquet();
+        }
         let hosts = if input.as_topic().is_some() { random.usize(1..=2) } else { 1 };
         Self {
             agents: Vec::new(),

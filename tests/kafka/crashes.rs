@@ -109,7 +109,9 @@ fn an_agent_woken_after_a_takeover_repeats_nothing_locally() {
 fn freeze_and_wake(store: Store) {
     let (topic, mut job) = topic_and_job(4, store);
     roll_and_fence_often(&mut job);
-    job.config.sink("fileType", "CompressedStream").sink("codeC", "gzip");
+    if job.config.get("sinks.k1.hdfs.fileType").is_none() {
+        job.config.sink("fileType", "CompressedStream").sink("codeC", "gzip");
+    }
     let (mut random, flood) = (seeded(), topic.keep_adding());
     let [mut frozen, mut other] = [job.join(), job.join()];
     for _ in 0..3 {

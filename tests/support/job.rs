@@ -50,13 +50,30 @@ impl Job {
                 [hdfs.client_keys(), vec![("dfs.blocksize", "16m".to_owned())]].concat()
             }
         };
-        Self {
+        let mut job = Self {
             config: Config::parse(&REFERENCE.replace("/u01/sample_data", home).replace("/ext-data", home)),
             hadoop: hadoop.into_iter().collect(),
             table: Table { store, root: format!("{home}/start-log") },
             binary: super::binary(),
             dir,
+        };
+        if std::env::var_os("WEIR_TEST_PARQUET").is_some() {
+            job.write_parquet();
         }
+        job
+    }
+
+    /// Makes the sink write numbered lines as Parquet. Malformed lines are kept too, so the usual checks apply.
+    pub fn write_parquet(&mut self) {
+        self.declare_columns(super::parquet::COLUMNS);
+        self.config.set("sinks.k1.parquet.onMismatch", "keep");
+    }
+
+    /// Makes the sink write Parquet with these columns.
+    pub fn declare_columns(&mut self, columns: &str) {
+        let file = self.path("table.schema");
+        write_if_changed(&file, columns);
+        self.config.sink("fileType", "Parquet").set("sinks.k1.parquet.schema", file.display());
     }
 
     /// The reference job, with frequent checkpoints so that tests wait less.

@@ -22,6 +22,7 @@ pub mod log;
 pub mod manifest;
 pub mod network;
 pub mod own_hdfs;
+pub mod parquet;
 pub mod pipes;
 pub mod process;
 pub mod readers;

@@ -8,6 +8,8 @@ use flate2::read::MultiGzDecoder;
 pub fn bodies(file: &[u8]) -> Option<Vec<Vec<u8>>> {
     match file {
         [b'S', b'E', b'Q', 6, rest @ ..] => sequence_file(Cursor(rest)),
+        [b'P', b'A', b'R', b'1', ..] => super::parquet::numbered_lines(file),
+        _ if let Some(blocks) = file.strip_prefix(b"weir-spool 1\n") => super::parquet::spooled_lines(blocks),
         [0x1f, 0x8b, ..] => text(&gunzip(file)?),
         _ => text(file),
     }

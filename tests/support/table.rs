@@ -43,8 +43,9 @@ impl Table {
 
     /// The working files under `_weir`. After a clean stop there should be none.
     pub fn staged(&self) -> Vec<String> {
-        // The manifest, ledger backups, finished rewrites, and a Kafka group's ledger and dead letters are permanent.
-        let lasting = ["_weir/accounts/", "_weir/rewrites/done/", "_weir/rewrites/head/", "_weir/kafka-"];
+        // The manifest, backups, finished rewrites, schemas, and a Kafka group's ledger and dead letters are permanent.
+        let lasting =
+            ["_weir/accounts/", "_weir/rewrites/done/", "_weir/rewrites/head/", "_weir/schemas/", "_weir/kafka-"];
         let stays = |file: &String| file.contains("/backup/") || lasting.iter().any(|folder| file.starts_with(folder));
         self.files_below("_weir/").into_iter().filter(|file| !stays(file)).collect()
     }

@@ -6,6 +6,7 @@ mod guests;
 mod http;
 mod jobs;
 mod memory;
+mod parquet;
 mod swaps;
 
 use crate::bench::Bench;
@@ -25,6 +26,7 @@ const fn case(name: &'static str, title: &'static str, run: fn(&Bench, &mut Sect
 /// The cases in running order. Those that need no server come first, so that they have the machine to themselves.
 pub const CASES: &[Case] = &[
     case("tail-local", "Tail to a local folder", jobs::tail_to_local),
+    case("parquet", "Tail to Parquet, beside DuckDB", parquet::beside_duckdb),
     case("http", "Batching HTTP clients", http::http),
     case("guests", "What a guest adds to each event", guests::boundary),
     case("workers", "Two workers against one", guests::workers),
@@ -34,6 +36,7 @@ pub const CASES: &[Case] = &[
     case("kafka-hdfs", "Kafka to HDFS", jobs::kafka_to_hdfs),
     case("kafka-gzip", "Kafka, file channel, HDFS with gzip", jobs::kafka_to_gzip),
     case("memory", "Peak memory, with a backlog and a stalled sink", memory::memory),
+    case("parquet-memory", "Peak memory with Parquet", parquet::memory),
     case("growth", "Ten times the events, logs, days or Kafka partitions", growth::growth),
     case("backfill", "A backfill of more days than there are open files", growth::backfill),
     Case { is_default: false, ..case("commits", "What a commit costs, in three minutes", commits::commits) },
