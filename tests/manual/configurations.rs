@@ -76,6 +76,7 @@ fn furnished_host() -> Job {
         fs::write(folder.join(name), bytes).unwrap();
     };
     place("modules/mask.wasm", fs::read(checkout("host/guests/mask.wasm")).unwrap());
+    place("etc/weir/start_log.schema", crate::support::parquet::COLUMNS.into());
     place("etc/weir/mask.key", vec![b'k'; 32]);
     place("etc/weir/server.jks", fs::read(store.path()).unwrap());
     place("etc/weir/truststore.jks", fs::read(store.certificate()).unwrap());

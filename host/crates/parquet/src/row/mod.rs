@@ -1,14 +1,7 @@
 //! A typed row as bytes: the values of its schema's columns, one after another.
 //!
-//! Each value starts with a varint, which is 0 for null. For any other value the varint is one more than its *code*:
-//!
-//! | Type | The code | Then |
-//! |---|---|---|
-//! | Booleans, integers, decimals, dates and timestamps | The zigzag form of 0 or 1, the number, the unscaled number, the days or the microseconds | |
-//! | `FLOAT`, `DOUBLE` | The number's bits | |
-//! | Strings, `BINARY` | The length | The bytes |
-//! | `STRUCT` | 0 | The fields |
-//! | `ARRAY`, `MAP` | The count | The items, or each key and its value |
+//! Each value starts with a varint, which is 0 for null. For any other value the varint is one more than its *code*: the
+//! number itself, or the length or the count of what follows. `docs/internals/stored-formats.md` has each type's code.
 
 mod json;
 mod upgrade;

@@ -138,3 +138,49 @@ impl Write for Measured<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use weir_parquet::row::to_json_columns;
+
+    use super::*;
+    use crate::format::read::Reader;
+    use crate::format::{FileSchema, Format};
+    use crate::store::{Access, Local, Location, Store};
+
+    const SPOOL: &[u8] = include_bytes!("../../../../../tests/samples/parquet-spool-v1");
+    const PARQUET: &[u8] = include_bytes!("../../../../../tests/samples/parquet-v1");
+
+    fn converted(spool: &[u8]) -> io::Result<Vec<u8>> {
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join("file");
+        let mut file = Local.create(&Location::local(&path), Access::Owner).unwrap();
+        let Converted { length, checksum, .. } = convert(spool, &mut *file)?;
+        file.close().unwrap();
+        let bytes = std::fs::read(path)?;
+        assert_eq!((length, checksum), (bytes.len() as u64, crc32c::crc32c(&bytes)));
+        Ok(bytes)
+    }
+
+    #[test]
+    fn format_1_of_a_spool_and_of_a_parquet_file_opens_whole() {
+        let [from_spool, stored] = [&converted(SPOOL).unwrap(), PARQUET].map(|file| {
+            let mut reader = Reader::open(file, "a.parquet", Format::Parquet).unwrap();
+            (reader.next_records().unwrap().unwrap().values, reader.kind.schema)
+        });
+        assert_eq!(from_spool, stored);
+        let (rows, Some(FileSchema::Parquet(spec))) = stored else { panic!("the file has no spec") };
+        let row = serde_json::Map::from_iter(to_json_columns(rows.get(1), &spec.schema).unwrap());
+        assert_eq!((rows.len(), &row["big"], &row["cents"]), (6, &i64::MAX.into(), &"99.99".into()));
+        assert_eq!((&row["moment"], &row["items"][0]["tags"][0]), (&"9999-12-31T23:59:59.999999Z".into(), &"a".into()));
+    }
+
+    #[test]
+    fn damage_anywhere_in_a_spool_is_an_error() {
+        for place in (0..SPOOL.len()).step_by(3) {
+            let mut damaged = SPOOL.to_vec();
+            damaged[place] ^= 1 << (place % 8);
+            assert!(converted(&damaged).is_err(), "{place}");
+        }
+    }
+}

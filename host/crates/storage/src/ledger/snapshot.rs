@@ -425,6 +425,14 @@ mod tests {
     }
 
     #[test]
+    fn format_4_opens_whole() {
+        let sample = include_bytes!("../../../../../tests/samples/ledger-v4");
+        let snapshot = Snapshot::decode(sample, &Location::new("", "/")).unwrap();
+        assert_eq!(snapshot.bytes_to_convert(snapshot.writers.keys().next().unwrap()), 808);
+        assert_eq!(content(&snapshot.encode()), content(sample));
+    }
+
+    #[test]
     fn damage_anywhere_and_a_newer_format_are_refused() {
         let (mut random, folder) = (fastrand::Rng::with_seed(5), Location::new("", "/"));
         for _ in 0..500 {
