@@ -68,7 +68,7 @@ fn twenty_kills_of_each_of_two_agents_lose_and_repeat_nothing_in_their_table(sto
 /// The reference job with smaller files, so that some are always being closed and published.
 pub fn rolling_job(store: Store) -> Job {
     let mut job = Job::reference(store);
-    job.config.sink("rollSize", 100_000);
+    job.config.sink("rollSize", 100_000).sink("rollCount", 300);
     job
 }
 

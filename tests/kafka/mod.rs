@@ -57,5 +57,5 @@ fn assert_gaps(job: &Job, expected: &[(&str, &str, u64, Option<u64>)]) {
 
 /// Makes files small, so that some are always being closed and published, and fences silent agents quickly.
 fn roll_and_fence_often(job: &mut Job) {
-    job.config.sink("rollSize", 100_000).source("ledger.evictAfter", "8s");
+    job.config.sink("rollSize", 100_000).sink("rollCount", 300).source("ledger.evictAfter", "8s");
 }

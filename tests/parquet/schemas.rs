@@ -102,6 +102,7 @@ fn a_mistake_in_the_keys_or_the_schema_is_explained() {
         ("a INT", "parquet.schema", "/dev/zero", "over 1 MiB"),
         ("a INT", "parquet.column.b", "%{x}-%{y}", "neither a path nor a header"),
         ("a ARRAY<INT>", "parquet.column.a", "%{x}", "a header cannot fill the column a"),
+        ("dt STRING", "hdfs.path", "/table/dt=%{day}", "both a column and a partition's column"),
         ("a INT", "hdfs.codeC", "bzip2", "not a codec for Parquet"),
         ("a DATE", "parquet.readers", "hive-1", "reads no DATE"),
         ("a INT", "parquet.timeFormat", "yyyy-mm-dd", "parquet.timeFormat"),
@@ -111,4 +112,14 @@ fn a_mistake_in_the_keys_or_the_schema_is_explained() {
         let output = job.run(&["check"]).expect_code(1).output();
         assert!(output.contains(message), "{output}");
     }
+}
+
+#[test]
+fn two_sinks_cannot_write_different_columns_under_one_root() {
+    let mut job = job_with("a INT");
+    fs::write(job.path("other.schema"), "b INT").unwrap();
+    job.config.set("sinks", "k1 k2").copy("sinks.k1", "sinks.k2");
+    job.run(&["check"]).expect_code(0);
+    job.config.set("sinks.k2.parquet.schema", "other.schema");
+    assert!(job.run(&["check"]).expect_code(1).stdout.contains("k1 writes other columns under"));
 }

@@ -122,8 +122,10 @@ impl<'a> Publisher<'a> {
             }
             if Instant::now() >= retry_at {
                 retry_at = self.report(Job::Recovery, self.files.recover_abandoned_files());
-                self.publishing.wake();
+            } else if let Err(error) = self.files.recover_newly_abandoned_files() {
+                self.report(Job::Recovery, Err(error));
             }
+            self.publishing.wake();
             // Dead letters are moved once more after the last file has been published in a former folder.
             let had_letters = mem::replace(&mut has_letters, self.letter_folders.has_letters_to_move(plan, writer));
             if had_letters || has_letters || Instant::now() >= clean_up_at {

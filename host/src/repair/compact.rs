@@ -1,6 +1,8 @@
 //! `weir compact`: merges the small files of each partition. With a conversion, it also rewrites every file that is
 //! of another kind, however large.
 
+use std::mem;
+
 use anyhow::{Context, Result};
 use foldhash::HashMap;
 use serde::Serialize;
@@ -41,6 +43,8 @@ pub struct Merged {
     pub old_bytes: u64,
     /// An estimate, if nothing was written.
     pub new_files: u64,
+    /// The values that a conversion keeps only in `extra`, because they do not fit their columns.
+    pub mismatched: u64,
 }
 
 impl Compaction {
@@ -112,12 +116,14 @@ impl Compaction {
             summary.events += group.iter().map(|original| original.file.events).sum::<u64>();
             summary.old_files += group.len() as u64;
             summary.old_bytes += bytes;
+            summary.mismatched += group.iter().map(|original| original.mismatches).sum::<u64>();
             summary.new_files += bytes.div_ceil(rewriter.size);
             summaries.push(summary);
         }
         if !self.applies || groups.is_empty() {
             return Ok(summaries);
         }
+        rewriter.conversion.as_ref().and(rewriter.sink.typed.as_ref()).map_or(Ok(()), |typed| typed.record())?;
         rewriter.show_progress("merging", summaries.iter().map(|summary| summary.old_bytes).sum());
         let (draft, mut new) = (Draft::begin(rewriter)?, Vec::new());
         for merged in in_parallel(groups, |group| self.merge(&draft, group)) {
@@ -130,7 +136,7 @@ impl Compaction {
         draft.commit(COMMAND, old.collect(), new).map(|()| summaries)
     }
 
-    /// No original is split, so each new file's manifest entry is the exact sum of some old entries.
+    /// Only a conversion splits an original, so other new files' manifest entries are exact sums of old entries.
     fn merge<'a>(&self, draft: &Draft, group: &[&'a Original<'a>]) -> Result<Vec<FileEntry>> {
         let (mut pattern, partition) = (group[0].pattern.clone(), folder_of(&group[0].file.path));
         if group.iter().any(|original| original.pattern != pattern) {
@@ -138,21 +144,28 @@ impl Compaction {
         }
         let (mut closed, mut open) = (Vec::new(), None::<Output>);
         for &original in group.iter().filter(|original| original.records > 0) {
-            // Nothing tells how large a file will be in another format.
-            let length = if original.is_converted { 0 } else { original.file.length };
-            if let Some(full) = open.take_if(|output| output.length() + length > draft.rewriter.size) {
-                closed.push(full.close(draft, COMMAND, &[])?);
-            }
-            let output = match &mut open {
-                Some(output) => output,
-                none => none.insert(Output::create(draft, partition, &pattern, &original.kind)?),
-            };
+            // Nothing tells how large a file will be in another format, so a conversion checks the size as it goes.
+            let (mut events, mut late) = (original.file.events, original.entry.map_or(0, |entry| entry.late));
+            let mut length = Some(if original.is_converted { 0 } else { original.file.length });
             draft.rewriter.read_again(original, |records| {
+                let coming = if original.is_converted { length } else { length.take() };
+                if let Some(full) =
+                    open.take_if(|it| coming.is_some_and(|more| it.length() + more > draft.rewriter.size))
+                {
+                    closed.push(full.close(draft, COMMAND, &[])?);
+                }
+                let output = match &mut open {
+                    Some(output) => output,
+                    none => none.insert(Output::create(draft, partition, &pattern, &original.kind)?),
+                };
                 let input = EncoderInput::of(records);
+                let added = if original.is_converted { input.len() as u64 } else { mem::take(&mut events) };
+                let added_late = late.min(added);
+                (output.entry.events, output.entry.late) =
+                    (output.entry.events + added, output.entry.late + added_late);
+                late -= added_late;
                 output.append(draft, original, &input, 0..input.len())
             })?;
-            output.entry.events += original.file.events;
-            output.entry.late += original.entry.map_or(0, |entry| entry.late);
         }
         closed.extend(open.map(|output| output.close(draft, COMMAND, &[])).transpose()?);
         Ok(closed)

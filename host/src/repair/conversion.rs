@@ -8,6 +8,7 @@ use weir_core::event::{Column, Packed};
 use weir_parquet::file::FileSpec;
 use weir_parquet::fill::{Filler, Mapping};
 use weir_parquet::row;
+use weir_storage::format::avro::EVENT_SCHEMA;
 use weir_storage::format::read::{Kind, Records};
 use weir_storage::format::{FileSchema, Format};
 use weir_storage::table::layout::PathValues;
@@ -29,6 +30,8 @@ pub struct FileConversion<'a> {
     filler: Filler,
     /// How many records have been converted.
     done: u64,
+    /// How many values have become nulls, because they did not fit.
+    pub mismatches: u64,
 }
 
 impl Conversion {
@@ -47,6 +50,7 @@ impl Conversion {
             path_values,
             filler: filler(),
             done: 0,
+            mismatches: 0,
         })
     }
 }
@@ -56,6 +60,9 @@ impl FileConversion<'_> {
     pub fn convert(&mut self, records: &Records) -> io::Result<Records> {
         let values = match &self.from.schema {
             Some(FileSchema::Parquet(old)) => self.upgrade(old, &records.values)?,
+            Some(FileSchema::Avro(schema)) if schema.text() != EVENT_SCHEMA => {
+                return Err(io::Error::other("its Avro records have a schema of their own, and are not lines of JSON"));
+            }
             _ => self.fill(&records.values)?,
         };
         Ok(Records { values, keys: Vec::new() })
@@ -76,7 +83,7 @@ impl FileConversion<'_> {
     }
 
     fn fill(&mut self, records: &Packed) -> io::Result<Packed> {
-        let mut batch = unwrapping::events(records, &self.from, Format::Parquet, None)?;
+        let mut batch = unwrapping::events(records, &self.from, Format::Parquet);
         for (name, value) in &self.path_values.headers {
             batch.set_header(Column::constant(name, value, batch.len()));
         }
@@ -88,6 +95,10 @@ impl FileConversion<'_> {
                 Err(reason) => _ = refusal.get_or_insert_with(|| format!("in event {}, {reason}", self.done)),
             }
         });
+        self.mismatches += self.filler.take_mismatches();
+        if self.mismatches > 0 && self.conversion.mapping.extra.is_none() {
+            refusal = Some("it has values that do not fit, and with parquet.extra = off they would be lost".to_owned());
+        }
         refusal.map_or(Ok(rows), |reason| Err(io::Error::other(reason)))
     }
 }

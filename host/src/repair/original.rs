@@ -26,6 +26,8 @@ pub struct Original<'a> {
     pub kind: Kind,
     /// The file itself is of another kind.
     pub is_converted: bool,
+    /// How many values the conversion keeps only in `extra`, because they do not fit.
+    pub mismatches: u64,
     pub pattern: NamePattern,
     /// Who may read the file. `None` if everyone who can reach it may.
     pub restriction: Option<Permissions>,
@@ -58,7 +60,7 @@ impl Rewriter<'_> {
         if contents.file(&listed.path).is_none() && self.flume_may_be_writing {
             return left_alone("Flume may have it open under this name. If not, pass --flume-stopped".into());
         }
-        let (mut file, own_kind) = match self.scan(&listed.path, listed.length, visit)? {
+        let (mut file, own_kind, mismatches) = match self.scan(&listed.path, listed.length, visit)? {
             Ok(found) => found,
             Err(error) => return left_alone(error.to_string()),
         };
@@ -81,7 +83,7 @@ impl Rewriter<'_> {
             Err(error) if error.kind == Failure::NotFound => return Err(super::gone_error(&place)),
             found => found?.restriction(),
         };
-        Ok(Ok(Original { file, records, kind, is_converted, pattern, restriction, entry }))
+        Ok(Ok(Original { file, records, kind, is_converted, mismatches, pattern, restriction, entry }))
     }
 
     /// Fails unless the file is as it was at the first reading.
@@ -89,18 +91,19 @@ impl Rewriter<'_> {
         let OldFile { path, length, checksum, .. } = &original.file;
         let place = self.area.root.join(path);
         match self.scan(path, *length, |_, records| visit(records))? {
-            Ok((found, _)) if (found.length, found.checksum) == (*length, *checksum) => Ok(()),
+            Ok((found, ..)) if (found.length, found.checksum) == (*length, *checksum) => Ok(()),
             Ok(_) => Err(super::changing_error(&place)),
             Err(error) => anyhow::bail!("cannot read {place}: {error}"),
         }
     }
 
+    /// Returns the file as it was found, its own kind, and how many values did not fit in its conversion.
     fn scan(
         &self,
         path: &str,
         length: u64,
         mut visit: impl FnMut(&Kind, Records) -> Result<()>,
-    ) -> Result<io::Result<(OldFile, Kind)>> {
+    ) -> Result<io::Result<(OldFile, Kind, u64)>> {
         let (store, place) = (self.area.store(), self.area.root.join(path));
         let source = match store.read(&place) {
             Ok(source) => source,
@@ -126,7 +129,7 @@ impl Rewriter<'_> {
                             events += records.values.len() as u64;
                             visit(self.conversion.as_ref().map_or(&reader.kind, |it| &it.kind), records)?;
                         }
-                        ended => break ended.map(|_| reader.kind),
+                        ended => break ended.map(|_| (reader.kind, conversion.map_or(0, |it| it.mismatches))),
                     }
                 }
             }
@@ -135,7 +138,7 @@ impl Rewriter<'_> {
             return Err(super::gone_error(&place));
         }
         let file = OldFile { path: path.to_owned(), events, length: source.length, checksum: source.checksum };
-        Ok(kind.map(|kind| (file, kind)))
+        Ok(kind.map(|(kind, mismatches)| (file, kind, mismatches)))
     }
 }
 

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Result, bail};
 use weir_core::event::{Batch, Column, Packed, TIMESTAMP};
 use weir_core::sequencer::SequenceNumber;
-use weir_parquet::fill::Mapping;
-use weir_storage::format::Format;
+use weir_parquet::fill::{Mapping, Restorer};
 use weir_storage::format::read::{Kind, Records};
+use weir_storage::format::{FileSchema, Format};
 use weir_storage::store::folder_of;
 use weir_storage::table::TableSink;
 use weir_storage::table::layout::{Folders, PathValues};
@@ -29,13 +29,26 @@ pub struct Placer<'a> {
     next_sequence_number: AtomicU64,
     folders: &'a Folders,
     format: Format,
-    mapping: Option<Mapping>,
+    /// For a Parquet table: how its rows were made, and the paths by which the guests name fields.
+    rows: Option<(Mapping, Vec<String>)>,
+    /// The header and the value by which `event-time` says that an event has no time.
+    fallback: Option<(String, String)>,
 }
 
 impl<'a> Placer<'a> {
     pub fn new(chain: &'a Chain, folders: &'a Folders, sink: &TableSink) -> Self {
-        let (format, mapping) = (sink.format, sink.typed.as_ref().map(|typed| typed.mapping()));
-        Self { guests: chain.start(), next_sequence_number: AtomicU64::new(0), folders, format, mapping }
+        let settings = chain.describe().into_iter().flat_map(|guest| guest.settings);
+        let paths = settings.filter(|(key, _)| key.ends_with("field")).map(|(_, paths)| paths);
+        let rows = sink.typed.as_ref().map(|typed| (typed.mapping(), paths.collect()));
+        let fallback = chain.event_time().map(|guest| (guest.header, guest.fallback));
+        Self {
+            guests: chain.start(),
+            next_sequence_number: AtomicU64::new(0),
+            folders,
+            format: sink.format,
+            rows,
+            fallback,
+        }
     }
 
     /// `before` is how many records of the file came before these.
@@ -48,7 +61,12 @@ impl<'a> Placer<'a> {
         before: u64,
     ) -> Result<Placed> {
         let own = folder_of(path);
-        let mut batch = unwrapping::events(&records.values, kind, self.format, self.mapping.as_ref())?;
+        let mut batch = match (&kind.schema, &self.rows) {
+            (Some(FileSchema::Parquet(spec)), Some((mapping, paths))) => {
+                unwrapping::events_of_rows(&records.values, Restorer::new(&spec.schema, mapping, paths))?
+            }
+            _ => unwrapping::events(&records.values, kind, self.format),
+        };
         let path_folder = self.restore_headers(&mut batch, values, &records.keys);
         let bodies = batch.bodies().clone();
         let sequence_number = SequenceNumber(self.next_sequence_number.fetch_add(1, Ordering::Relaxed));
@@ -62,11 +80,18 @@ impl<'a> Placer<'a> {
         }
         let mut placed = Placed::default();
         for batch in &passed.batches {
+            // A row may lack the field that dated its event, so a row that gives no time stays where it is.
+            let fallback = self.fallback.as_ref().filter(|_| kind.format == Format::Parquet);
+            let fallback = fallback.and_then(|(header, value)| Some((batch.header(header)?, value.as_bytes())));
+            let is_undated =
+                |event: u32| fallback.is_some_and(|(column, value)| column.get(event as usize) == Some(value));
             for (folder, events) in self.folders.sort(batch) {
-                placed.unplaced += if folder.is_none() { events.len() as u64 } else { 0 };
-                let partition = folder.map_or(own.to_owned(), |folder| merged(own, path_folder.as_deref(), &folder));
+                let partition = folder.map(|folder| merged(own, path_folder.as_deref(), &folder));
+                let partition =
+                    partition.filter(|partition| partition == own || !events.iter().copied().any(is_undated));
+                placed.unplaced += if partition.is_none() { events.len() as u64 } else { 0 };
                 let records = events.iter().map(|&event| batch.origins()[event as usize].offset as u32);
-                placed.partitions.entry(partition).or_default().extend(records);
+                placed.partitions.entry(partition.unwrap_or_else(|| own.to_owned())).or_default().extend(records);
             }
         }
         placed.partitions.values_mut().for_each(|records| records.sort_unstable());

@@ -4,7 +4,7 @@ use std::io;
 
 use memchr::memmem;
 use weir_core::event::{Batch, Event, Origin, Packed};
-use weir_parquet::fill::{Mapping, Restorer};
+use weir_parquet::fill::Restorer;
 use weir_storage::format::avro::{EVENT_SCHEMA, binary};
 use weir_storage::format::read::Kind;
 use weir_storage::format::{FileSchema, Format, Serializer, Text};
@@ -16,17 +16,13 @@ type Headers<'a> = Vec<(&'a [u8], &'a [u8])>;
 type Unwrap = for<'a> fn(&'a [u8], &mut Headers<'a>) -> Option<&'a [u8]>;
 
 /// Each event's offset is its index in the batch. A record that is not wrapped as expected becomes the body, whole.
-/// Rows become events by the `mapping` of their table.
-pub fn events(records: &Packed, kind: &Kind, table: Format, mapping: Option<&Mapping>) -> io::Result<Batch> {
+pub fn events(records: &Packed, kind: &Kind, table: Format) -> Batch {
     let has_headers =
         |format| matches!(format, Format::Stream { serializer: Serializer::Text(Text { with_headers: true, .. }), .. });
     let unwrap: Unwrap = match &kind.schema {
-        Some(FileSchema::Parquet(spec)) if let Some(mapping) = mapping => {
-            return of_rows(records, &Restorer::new(&spec.schema, mapping));
-        }
         Some(FileSchema::Avro(schema)) if schema.text() == EVENT_SCHEMA => avro_event,
         None if has_headers(table) && !kind.format.stores_time() => header_and_text,
-        _ => return Ok(super::output::numbered(records.clone())),
+        _ => return super::output::numbered(records.clone()),
     };
     let (mut batch, mut headers) = (super::output::numbered(Packed::default()), Vec::new());
     for (offset, record) in (0..).zip(records.iter()) {
@@ -40,10 +36,10 @@ pub fn events(records: &Packed, kind: &Kind, table: Format, mapping: Option<&Map
             }
         }
     }
-    Ok(batch)
+    batch
 }
 
-fn of_rows(rows: &Packed, restorer: &Restorer) -> io::Result<Batch> {
+pub fn events_of_rows(rows: &Packed, mut restorer: Restorer) -> io::Result<Batch> {
     let mut batch = super::output::numbered(Packed::default());
     for (offset, row) in (0..).zip(rows.iter()) {
         let Event { headers, body } = restorer.event(row)?;

@@ -46,6 +46,7 @@ pub fn plan(
     let mut logs = ChannelLogs::assign(&mut sources, &mut channels, &sinks, state);
     completeness::settle_tables(&sources, &channels, &mut sinks);
     typed_tables::settle_times(&sources, &mut sinks);
+    typed_tables::lint(&mut sinks);
     let flows = wiring::connect(&mut sources, &mut channels, &mut sinks, state);
     flows.iter().for_each(|flow| kafka_lints::on_ledger(flow, &mut sources, &mut channels));
     flows.iter().for_each(|flow| dead_letter_folder::lint(flow, &mut sources));

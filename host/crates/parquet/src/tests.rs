@@ -188,6 +188,9 @@ fn times_follow_the_format_where_they_can() {
     for (format, text, expected) in [
         ("dd.MM.yyyy HH:mm", r#""01.02.2020 08:00""#, "2020-02-01T00:00:00Z"),
         ("dd.MM.yyyy HH:mm", "1595312507", "2020-07-21T06:21:47Z"),
+        ("yyyyMMddHHmmssSSSSSS", r#""20200721100000000456""#, "2020-07-21T02:00:00.000456Z"),
+        ("yyyy-MM-dd HH:mm:ss:SSSSSS", r#""2020-07-21 10:00:00:202071""#, "2020-07-21T02:00:00.202071Z"),
+        ("dd.MM.yyyy HH:mm:ss.SSS", r#""21.07.2020 10:00:00.202""#, "2020-07-21T02:00:00.202Z"),
         ("epoch-ms", "-315619200000", "1960-01-01T00:00:00Z"),
         ("epoch-ms", "1595312507", "2020-07-21T06:21:47Z"),
         ("epoch-s", "1595312507640", "2020-07-21T06:21:47.640Z"),
@@ -199,9 +202,33 @@ fn times_follow_the_format_where_they_can() {
 
 #[test]
 fn a_row_becomes_its_event_again() {
-    let (line, mapping) = (r#"x {"a":{"t":1595312507640,"u":[1]},"b":"é","c":{"d":7}}"#, with_source("d", "c.d"));
-    let (schema, row) = fill("a STRUCT<t: TIMESTAMP, absent: INT>, d INT", &mapping, line);
-    assert_eq!(Restorer::new(&schema, &mapping).event(&row.unwrap()).unwrap().body, line.as_bytes());
+    let mapping = Mapping { keeps_mismatches: true, ..with_source("d", "c.d") };
+    for (line, restored) in [
+        (r#"x {"a":{"@T":1595312507640,"u":[1]},"b":"é","c":{"d":7}}"#, None),
+        (r#"x {"_line":"l","_prefix":"p"}"#, None),
+        ("no JSON", None),
+        (r#"{"t":1,"x":[1e999,"\ud83d"]}"#, Some("{\"t\":1,\"x\":[\"1e999\",\"\u{fffd}\"]}")),
+    ] {
+        let (schema, row) = fill("a STRUCT<_t: TIMESTAMP, absent: INT>, d INT", &mapping, line);
+        let event = Restorer::new(&schema, &mapping, &["b, a.@T".to_owned()]).event(&row.unwrap()).unwrap();
+        assert_eq!(String::from_utf8(event.body).unwrap(), restored.unwrap_or(line));
+    }
+}
+
+#[test]
+fn a_value_that_a_second_column_holds_is_no_cause_for_refusal() {
+    let (columns, mapping) = ("n BIGINT, m INT, wide DOUBLE", with_source("wide", "n"));
+    assert_eq!(row(columns, &mapping, r#"{"n":1.9,"m":1}"#), Ok(json!([null, 1, 1.9, null])));
+    assert!(row(columns, &mapping, r#"{"n":1.9,"m":1.9}"#).is_err() && row(columns, &mapping, r#"{"n":"x"}"#).is_err());
+}
+
+#[test]
+fn a_row_cannot_be_far_larger_than_its_event() {
+    let wide = format!("ARRAY<STRUCT<{}>>", String::from_iter((0..900).map(|it| format!("f{it}: INT,"))));
+    for (r#type, item, count) in [(&*wide, "{}", 1000), (&wide, "null", 1000), ("ARRAY<INT>", "1", 1_100_000)] {
+        assert!(value(r#type, &format!("[{}]", vec![item; count].join(","))).unwrap_err().contains("too many items"));
+    }
+    assert!(value(&wide, "[{},{},{}]").is_ok());
 }
 
 #[test]
@@ -251,6 +278,7 @@ fn a_schema_may_only_gain_columns_and_widen_numbers() {
     for (old, new, cause) in [
         ("a BIGINT", "a INT", "a would change from BIGINT to INT"),
         ("a BIGINT", "a DOUBLE", "from BIGINT to DOUBLE"),
+        ("a BIGINT", "a DECIMAL(20,2)", "to DECIMAL(20,2)"),
         ("a INT", "a STRING", "from INT to STRING"),
         ("a DECIMAL(4,1)", "a DECIMAL(4,2)", "to DECIMAL(4,2)"),
         ("a STRUCT<b: INT, c: INT>", "a STRUCT<b: INT>", "a.c is missing"),

@@ -31,7 +31,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     // Rows need the sources too, since their `event-time` says how times are read.
     let table = if arguments.to.is_some() { common.open_with_agent()?.1 } else { common.table.open_alone()? };
     let sink = table.only_sink()?;
-    let conversion = arguments.to.as_ref().map(|_| conversion(sink, applies)).transpose()?;
+    let conversion = arguments.to.as_ref().map(|_| conversion(sink)).transpose()?;
     let rewriter = Rewriter { conversion, ..common.rewriter(&table, sink) };
     let (files, contents) = common.files(&rewriter, applies)?;
     let compaction = Compaction { mixes_prefixes: arguments.mix_prefixes, applies };
@@ -47,7 +47,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     notify_after(ended.and(shown), &table, applies)
 }
 
-fn conversion(sink: &TableSink, applies: bool) -> Result<Conversion> {
+fn conversion(sink: &TableSink) -> Result<Conversion> {
     let typed = sink.typed.as_ref().with_context(|| {
         format!(
             "the sink {} does not write Parquet, so there is no schema to convert to\n  \
@@ -55,9 +55,6 @@ fn conversion(sink: &TableSink, applies: bool) -> Result<Conversion> {
             sink.name
         )
     })?;
-    if applies {
-        typed.record()?;
-    }
     Conversion::new(typed)
 }
 
@@ -85,9 +82,16 @@ fn write(report: &Compacted, arguments: &Arguments, out: &mut dyn Write) -> io::
     table::write(&["PARTITION", "EVENTS", "SIZE", "FILES", "INTO"], rows.collect(), out)?;
     let old = count(partitions.iter().map(|it| it.old_files).sum(), "file");
     let new = HumanCount(partitions.iter().map(|it| it.new_files).sum());
-    let (verb, done) = if arguments.to.is_some() { ("convert", "Converted") } else { ("merge", "Merged") };
+    if let mismatched @ 1.. = partitions.iter().map(|it| it.mismatched).sum() {
+        writeln!(out, "\nThe column extra gets {} that no column can take.", count(mismatched, "value"))?;
+    }
+    let (verb, done, about) = if arguments.to.is_some() {
+        ("convert", "Converted", "no more than about")
+    } else {
+        ("merge", "Merged", "about")
+    };
     match arguments.dry_run {
-        true => writeln!(out, "\nThis would {verb} {old} into about {new}."),
+        true => writeln!(out, "\nThis would {verb} {old} into {about} {new}."),
         false => writeln!(out, "\n{done} {old} into {new}. {}", arguments.common.fate_of_originals()),
     }
 }

@@ -29,7 +29,9 @@ use self::values::{Filled, Mismatch, Target, Values};
 use crate::row::{NULL, put_bytes};
 use crate::schema::Schema;
 
-const HELP: &str = "mend the schema, or set parquet.onMismatch = keep";
+const HELP: &str =
+    "widen it, give the field a second column with parquet.column.<name>, or set parquet.onMismatch = keep";
+const MOST_ROW_BYTES: usize = 128 << 20;
 
 struct Column {
     name: String,
@@ -42,6 +44,10 @@ struct Column {
 pub struct Filler {
     parser: Parser,
     row: RowBuilder,
+    keeps_mismatches: bool,
+    /// Some column has a path, so one field may fill two columns.
+    has_paths: bool,
+    mismatches: u64,
 }
 
 struct RowBuilder {
@@ -63,11 +69,10 @@ impl Filler {
             is_extra: mapping.is_extra(&column.name),
         }));
         let names = Names::new(columns.iter().map(|it| (it.source.is_none() && !it.is_extra).then_some(&*it.name)));
-        let (times, keeps_mismatches) = (TimeReader::new(&mapping.times), mapping.keeps_mismatches);
-        let (row, held, slots, mismatches, unescaped) = Default::default();
-        let values = Values { row, held, slots, times, keeps_mismatches, mismatches, unescaped };
+        let values = Values::new(TimeReader::new(&mapping.times));
+        let has_paths = columns.iter().any(|column| matches!(column.source, Some(Source::Path(_))));
         let row = RowBuilder { columns, names, values, extra: Extra::default(), headers: Vec::new() };
-        Self { parser: Parser::default(), row }
+        Self { parser: Parser::default(), row, keeps_mismatches: mapping.keeps_mismatches, has_paths, mismatches: 0 }
     }
 
     /// Calls `take` for each event in turn, with its row or with the reason for which it has none.
@@ -77,7 +82,19 @@ impl Filler {
             let line = weir_parse::field::line(body);
             let document = self.parser.parse(line).map_err(|error| error.reason().to_owned()).and_then(in_utf8);
             let header = |name: &str| batch.header(name)?.get(event);
-            take(self.row.build(document, line, header).map(|()| &*self.row.values.row));
+            let document = document.as_ref().map_err(String::as_str);
+            let mut filled = self.row.fill_columns(document, line, header, self.keeps_mismatches);
+            // A value that one column refuses is not lost if another column holds it.
+            if filled.is_err() && self.has_paths && document.is_ok() {
+                let lenient = self.row.fill_columns(document, line, header, true);
+                let Values { mismatches, held, .. } = &self.row.values;
+                if mismatches.iter().all(|&node| node > 0 && held[node] == Held::All) {
+                    filled = lenient;
+                }
+            }
+            let row = filled.and_then(|extra_at| self.row.finish(document.ok(), line, extra_at));
+            self.mismatches += if row.is_ok() { self.row.values.mismatches.len() as u64 } else { 0 };
+            take(row.map(|()| &*self.row.values.row));
         }
     }
 
@@ -88,7 +105,7 @@ impl Filler {
 
     /// How many values and bodies have become nulls since the last call, because they did not fit.
     pub fn take_mismatches(&mut self) -> u64 {
-        std::mem::take(&mut self.row.values.mismatches)
+        std::mem::take(&mut self.mismatches)
     }
 }
 
@@ -104,28 +121,29 @@ fn in_utf8(document: Document) -> Result<Document, String> {
 }
 
 impl RowBuilder {
-    fn build<'h>(
+    /// Fills all columns but `extra`, and returns that column's place in the row.
+    fn fill_columns<'h>(
         &mut self,
-        document: Result<Document, String>,
+        document: Result<&Document, &str>,
         line: &[u8],
         header: impl Fn(&str) -> Option<&'h [u8]>,
-    ) -> Result<(), String> {
-        let Self { columns, names, values, extra, headers } = self;
-        values.clear();
-        extra.clear();
+        keeps_mismatches: bool,
+    ) -> Result<Option<usize>, String> {
+        let Self { columns, names, values, headers, .. } = self;
+        values.begin(line.len(), keeps_mismatches);
         headers.clear();
         let document = match document {
             Ok(document) => Some(document),
-            Err(_) if values.keeps_mismatches => None,
+            Err(_) if keeps_mismatches => None,
             Err(cause) => return Err(format!("no column can be filled: {cause} (help: see parquet.onMismatch)")),
         };
         let (mut left, mut extra_at) = (0, None);
-        if let Some(document) = &document {
+        if let Some(document) = document {
             values.held.resize(document.nodes(), Held::Nothing);
             left = names.assign(document.root(), &mut values.slots);
         }
         for (slot, Column { name, target, source, is_extra }) in columns.iter().enumerate() {
-            let filled: Filled = match (source, &document) {
+            let filled: Filled = match (source, document) {
                 _ if *is_extra => {
                     // The column's value is known last, and is moved here then.
                     extra_at = Some(values.row.len());
@@ -147,23 +165,27 @@ impl RowBuilder {
                 return Err(format!("the column {name}{path} is {kind}, and its value {misfit} (help: {HELP})"));
             }
         }
-        match &document {
-            Some(document) => {
-                values.hold(document.root(), if left == 0 { Held::All } else { Held::Part });
-                extra.add_rest(document, &values.held);
-            }
-            None => {
-                values.mismatches += 1;
-                match str::from_utf8(line) {
-                    Ok(_) => json::write_string(line, extra.add_key(extra::LINE, None)),
-                    Err(_) => {
-                        json::write_string(BASE64_STANDARD.encode(line).as_bytes(), extra.add_key(extra::BASE64, None))
-                    }
+        match document {
+            Some(document) => _ = values.hold(document.root(), if left == 0 { Held::All } else { Held::Part }),
+            None => values.mismatches.push(0),
+        }
+        Ok(extra_at)
+    }
+
+    fn finish(&mut self, document: Option<&Document>, line: &[u8], extra_at: Option<usize>) -> Result<(), String> {
+        let Self { values, extra, headers, .. } = self;
+        extra.clear();
+        match document {
+            Some(document) => extra.add_rest(document, &values.held),
+            None => match str::from_utf8(line) {
+                Ok(_) => json::write_string(line, extra.add_key(extra::LINE, None)),
+                Err(_) => {
+                    json::write_string(BASE64_STANDARD.encode(line).as_bytes(), extra.add_key(extra::BASE64, None))
                 }
-            }
+            },
         }
         if let [_, members @ ..] = &headers[..] {
-            extra.add_key(extra::HEADERS, document.as_ref()).extend([b"{", members, b"}"].concat());
+            extra.add_key(extra::HEADERS, document).extend([b"{", members, b"}"].concat());
         }
         if let Some(at) = extra_at {
             let end = values.row.len();
@@ -174,7 +196,10 @@ impl RowBuilder {
             let length = values.row.len() - end;
             values.row[at..].rotate_right(length);
         }
-        Ok(())
+        match values.row.len() {
+            ..=MOST_ROW_BYTES => Ok(()),
+            _ => Err("its row would be over 128 MiB (help: split the event in an interceptor)".to_owned()),
+        }
     }
 }
 

@@ -14,7 +14,8 @@ use super::number::Decimal;
 use super::scalar::{Fit, Misfit};
 
 const UNREADABLE: Misfit = "is not a time that Weir reads. parquet.timeFormat can give its pattern";
-const IMPLAUSIBLE: Misfit = "is not a recent time in any unit. parquet.timeFormat can give its unit";
+const IMPLAUSIBLE: Misfit =
+    "is not a recent time in any unit. For a time before 1969 or after 1970, set parquet.timeFormat";
 const OUT_OF_RANGE: Misfit = "is outside the years 1 to 9999";
 
 /// The microseconds of the years 1 to 9999.
@@ -115,8 +116,11 @@ impl TimeReader {
     }
 
     fn read(&mut self, text: &[u8]) -> Result<(i64, Fit), Misfit> {
-        if let Some(millis) = self.pattern.as_ref().and_then(|it| it.read_instant(text, &mut self.zone, self.now)) {
-            return Ok(with_fraction(millis, text));
+        let (zone, now) = (&mut self.zone, self.now);
+        if let Some(pattern) = &self.pattern
+            && let Some(millis) = pattern.read_instant(text, zone, now)
+        {
+            return Ok(with_fraction(millis, text, |text| pattern.read_instant(text, zone, now)));
         }
         // A number in a coarser unit gives a time within a year of the epoch, and so do 0 and -1 for "not set".
         let is_in_unit = |(micros, _): &(i64, Fit)| YEARS.contains(micros) && micros.abs() >= 365 * DAY * 1000;
@@ -124,7 +128,12 @@ impl TimeReader {
             return Ok(time);
         }
         match read_spelling(text).ok_or(UNREADABLE)? {
-            Spelling::Date(date) => Ok(with_fraction(date.instant(&mut self.zone).ok_or(UNREADABLE)?, text)),
+            Spelling::Date(date) => {
+                Ok(with_fraction(date.instant(zone).ok_or(UNREADABLE)?, text, |text| match read_spelling(text)? {
+                    Spelling::Date(date) => date.instant(zone),
+                    Spelling::Number(..) => None,
+                }))
+            }
             Spelling::Number(digits, millis) => {
                 let number = Decimal::parse(digits).ok_or(UNREADABLE)?;
                 let is_in_millis = number.point() == 13 && THIRTEEN_DIGITS.contains(&millis);
@@ -143,18 +152,19 @@ fn in_unit(number: &Decimal, unit: i64) -> Option<(i64, Fit)> {
     Some((i64::try_from(micros.value).ok()?, Fit::exact_if(micros.is_exact)))
 }
 
-/// Adds the digits that follow the milliseconds in the text, which the guest's parsers pass over.
-fn with_fraction(millis: i64, text: &[u8]) -> (i64, Fit) {
+/// Adds the digits that follow the milliseconds in the text, which `read` passes over. The milliseconds are the three
+/// digits of which the last, if it is changed, changes the time by one millisecond.
+fn with_fraction(millis: i64, text: &[u8], mut read: impl FnMut(&[u8]) -> Option<i64>) -> (i64, Fit) {
     let value =
         |digits: &[u8]| (0..3).fold(0, |sum, at| sum * 10 + digits.get(at).map_or(0, |it| i64::from(it - b'0')));
-    let finer = memchr::memrchr2_iter(b'.', b',', text).find_map(|at| {
-        let digits = text[at + 1..].split(|byte| !byte.is_ascii_digit()).next()?;
-        // The year of 21.07.2020 follows a dot too, and so does Go's `m=+0.000123`.
-        let is_after_seconds = matches!(text[..at], [.., b':' | b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'])
-            || matches!(text[..at], [.., b':', b'0'..=b'9']);
-        let (coarse, finer) = digits.split_at_checked(3).filter(|_| is_after_seconds)?;
-        (value(coarse) == millis.rem_euclid(1000) && !text[..at].contains(&b'=')).then_some(finer)
+    let is_likely = |digits: &[u8]| digits.iter().all(u8::is_ascii_digit) && value(digits) == millis.rem_euclid(1000);
+    let starts = text.windows(4).enumerate().filter(|(_, digits)| is_likely(digits)).map(|(at, _)| at);
+    // The number of tries is bounded, because a text may have any number of zeros.
+    let start = starts.take(16).find(|at| {
+        let mut changed = text.to_vec();
+        changed[at + 2] ^= 1;
+        read(&changed).is_some_and(|other| other.abs_diff(millis) == 1)
     });
-    let finer = finer.unwrap_or_default();
+    let finer = start.and_then(|at| text[at + 3..].split(|byte| !byte.is_ascii_digit()).next()).unwrap_or_default();
     (millis * 1000 + value(finer), Fit::exact_if(finer.iter().skip(3).all(|&digit| digit == b'0')))
 }

@@ -10,6 +10,11 @@ use super::time::TimeReader;
 use crate::row::{NULL, put_code};
 use crate::schema::{Field, Type};
 
+/// Each item of an array or a map has a value in each of its Parquet columns, even if the item is just `{}`. These
+/// limits keep the memory for a row in proportion to its event.
+const MOST_VALUES: usize = 1 << 20;
+const VALUES_PER_BYTE: usize = 64;
+
 /// A type, with what speeds up filling it.
 pub struct Target {
     pub r#type: Type,
@@ -17,6 +22,8 @@ pub struct Target {
     names: Option<Names>,
     /// The targets of a struct's fields, of an array's items or of a map's values.
     inner: Vec<Target>,
+    /// How many Parquet columns the type has.
+    leaves: usize,
 }
 
 impl Target {
@@ -29,7 +36,7 @@ impl Target {
             Type::Array(inner) | Type::Map(_, inner) => (None, vec![Self::new(inner)]),
             _ => (None, Vec::new()),
         };
-        Self { r#type: r#type.clone(), names, inner }
+        Self { r#type: r#type.clone(), names, inner, leaves: r#type.leaves().len() }
     }
 }
 
@@ -56,13 +63,23 @@ pub struct Values {
     pub slots: Vec<Slot>,
     pub times: TimeReader,
     pub keeps_mismatches: bool,
-    /// How many values have become nulls because they did not fit.
-    pub mismatches: u64,
-    pub unescaped: Vec<u8>,
+    /// The nodes that have become nulls because they did not fit. A header counts as the root.
+    pub mismatches: Vec<usize>,
+    /// How many more values the row's arrays and maps may have.
+    room: usize,
+    unescaped: Vec<u8>,
 }
 
 impl Values {
-    pub fn clear(&mut self) {
+    pub fn new(times: TimeReader) -> Self {
+        let (row, held, slots, keeps_mismatches, mismatches, room, unescaped) = Default::default();
+        Self { row, held, slots, times, keeps_mismatches, mismatches, room, unescaped }
+    }
+
+    /// Starts the row of an event of this many bytes.
+    pub fn begin(&mut self, bytes: usize, keeps_mismatches: bool) {
+        (self.room, self.keeps_mismatches) = (MOST_VALUES.min(VALUES_PER_BYTE * (bytes + 64)), keeps_mismatches);
+        self.mismatches.clear();
         self.row.clear();
         self.held.clear();
         self.slots.clear();
@@ -93,7 +110,7 @@ impl Values {
 
     pub fn put_text<'t>(&mut self, text: &[u8], r#type: &'t Type) -> Filled<'t> {
         let fit = scalar::put(&mut self.row, text, r#type, &mut self.times);
-        self.settle(fit, r#type)
+        self.settle(fit, r#type, 0)
     }
 
     fn put<'t>(&mut self, document: &Document, node: Node, target: &'t Target) -> Filled<'t> {
@@ -101,6 +118,9 @@ impl Values {
         let held = match (value[0], r#type) {
             (b'n', _) => self.put_missing().map(|_| Held::All)?,
             (b'{', Type::Struct(fields)) => self.put_struct(document, node, fields, target)?,
+            (b'{', Type::Map(..)) | (b'[', Type::Array(_)) if !self.take_room(node, target) => {
+                self.settle(Err("has too many items for one row"), r#type, node.number)?
+            }
             (b'{', Type::Map(key, _)) => self.put_map(document, node, key, target)?,
             (b'[', Type::Array(_)) => {
                 put_code(&mut self.row, node.children().count() as u128);
@@ -110,10 +130,14 @@ impl Values {
             }
             _ => {
                 let fit = self.put_scalar(value, r#type);
-                self.settle(fit, r#type)?
+                self.settle(fit, r#type, node.number)?
             }
         };
         Ok(self.hold(node, held))
+    }
+
+    fn take_room(&mut self, list: Node, target: &Target) -> bool {
+        self.room.checked_sub(list.children().count() * target.leaves).map(|left| self.room = left).is_some()
     }
 
     /// Appends a JSON value, or a key, as a plain type. An object or an array counts as its text.
@@ -126,7 +150,7 @@ impl Values {
     }
 
     #[inline]
-    fn settle<'t>(&mut self, fit: Result<Fit, Misfit>, r#type: &'t Type) -> Filled<'t> {
+    fn settle<'t>(&mut self, fit: Result<Fit, Misfit>, r#type: &'t Type, node: usize) -> Filled<'t> {
         match fit {
             Ok(Fit::Exact) => return Ok(Held::All),
             Ok(Fit::Rounded) => {}
@@ -135,7 +159,7 @@ impl Values {
             }
             Err(_) => {
                 self.row.push(NULL);
-                self.mismatches += 1;
+                self.mismatches.push(node);
             }
         }
         Ok(Held::Nothing)
@@ -167,7 +191,7 @@ impl Values {
             let key_start = self.row.len() - start;
             if self.put_scalar(member.key(), key) != Ok(Fit::Exact) {
                 self.row.truncate(start);
-                return self.settle(Err("has a key that does not fit"), &target.r#type);
+                return self.settle(Err("has a key that does not fit"), &target.r#type, node.number);
             }
             members.push((key_start..self.row.len() - start, member));
         }

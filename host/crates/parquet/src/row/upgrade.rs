@@ -39,8 +39,9 @@ fn value(row: &mut &[u8], old: &Type, new: &Type, out: &mut Vec<u8>) -> io::Resu
         (Type::TinyInt | Type::SmallInt | Type::Int, Type::Double) => {
             put_code(out, (integer(code) as f64).to_bits().into());
         }
-        (Type::Decimal { scale, .. }, Type::Decimal { scale: new_scale, .. }) => {
-            let unscaled = integer(code).checked_mul(10_i128.pow(u32::from(new_scale - scale)));
+        (_, &Type::Decimal { scale, .. }) => {
+            let old_scale = if let &Type::Decimal { scale, .. } = old { scale } else { 0 };
+            let unscaled = integer(code).checked_mul(10_i128.pow(u32::from(scale - old_scale)));
             put_integer(out, unscaled.ok_or_else(super::damaged)?);
         }
         _ => put_code(out, code),

@@ -39,6 +39,11 @@ fn evolve(old: &Type, new: &Type, path: &str) -> Result<Type, String> {
             Type::Map(key.clone(), evolve(old, new, &format!("{path}[]"))?.into())
         }
         _ if old == new || holds_all(new, old) => new.clone(),
+        (Type::BigInt, Type::Double) => {
+            return Err(format!(
+                "the column {path} would change from BIGINT to DOUBLE, which rounds. DECIMAL(38,10) does not"
+            ));
+        }
         _ => return Err(format!("the column {path} would change from {old} to {new}")),
     })
 }
@@ -49,6 +54,9 @@ fn holds_all(wide: &Type, narrow: &Type) -> bool {
     match (narrow, wide) {
         (TinyInt, SmallInt) | (TinyInt | SmallInt, Int) | (TinyInt | SmallInt | Int, BigInt) => true,
         (TinyInt | SmallInt | Int | Float, Double) | (Varchar(_) | Char(_), String) => true,
+        (TinyInt | SmallInt | Int | BigInt, &Decimal { precision, scale }) => {
+            precision - scale >= if *narrow == BigInt { 19 } else { 10 }
+        }
         (Varchar(old), Varchar(new)) => old <= new,
         (&Decimal { precision, scale }, &Decimal { precision: new_precision, scale: new_scale }) => {
             scale <= new_scale && precision - scale <= new_precision - new_scale
@@ -62,6 +70,6 @@ fn is_widened(old: &Type, new: &Type) -> bool {
         (Type::Struct(old), Type::Struct(new)) => old.iter().zip(new).any(|it| is_widened(&it.0.r#type, &it.1.r#type)),
         (Type::Array(old), Type::Array(new)) | (Type::Map(_, old), Type::Map(_, new)) => is_widened(old, new),
         (Type::Decimal { scale, .. }, Type::Decimal { scale: new_scale, .. }) => scale != new_scale,
-        _ => old != new && matches!(new, Type::BigInt | Type::Double),
+        _ => old != new && matches!(new, Type::BigInt | Type::Double | Type::Decimal { .. }),
     }
 }

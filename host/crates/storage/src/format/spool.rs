@@ -30,11 +30,13 @@ pub(super) struct Spool {
     /// The spec as JSON, until the first frame takes it.
     spec: Option<Vec<u8>>,
     rows: Vec<u8>,
+    /// Where each block but the last ends. A frame holds whole batches, which may be larger than a reader allows a block.
+    ends: Vec<usize>,
 }
 
 impl Spool {
     pub fn new(spec: &FileSpec) -> Self {
-        Self { spec: Some(serde_json::to_vec(spec).expect("a spec has no map")), rows: Vec::new() }
+        Self { spec: Some(serde_json::to_vec(spec).expect("a spec has no map")), rows: Vec::new(), ends: Vec::new() }
     }
 }
 
@@ -44,6 +46,9 @@ impl Encoder for Spool {
     }
 
     fn append(&mut self, batch: &Batch, event: usize, _time: i64) {
+        if self.rows.len() - self.ends.last().unwrap_or(&0) >= BUFFER_BYTES {
+            self.ends.push(self.rows.len());
+        }
         self.rows.extend_from_slice(batch.bodies().get(event));
     }
 
@@ -52,18 +57,26 @@ impl Encoder for Spool {
     }
 
     fn take_frame(&mut self) -> Frame {
-        let (spec, rows) = (self.spec.take(), mem::take(&mut self.rows));
+        let (spec, rows, ends) = (self.spec.take(), mem::take(&mut self.rows), mem::take(&mut self.ends));
         Frame::deferred(move || {
-            let start = spec.map(|spec| [&FIRST_LINE[..], &block(&spec)].concat());
-            Ok([start.unwrap_or_default(), block(&rows)].concat())
+            let (mut frame, mut start) = (Vec::new(), 0);
+            if let Some(spec) = spec {
+                frame.extend(FIRST_LINE);
+                put_block(&mut frame, &spec);
+            }
+            for end in ends.into_iter().chain([rows.len()]) {
+                put_block(&mut frame, &rows[mem::replace(&mut start, end)..end]);
+            }
+            Ok(frame)
         })
     }
 }
 
 /// A block is the length of its LZ4 data, their CRC-32C, and the data.
-fn block(contents: &[u8]) -> Vec<u8> {
+fn put_block(frame: &mut Vec<u8>, contents: &[u8]) {
     let packed = lz4_flex::compress_prepend_size(contents);
-    [&(packed.len() as u32).to_le_bytes()[..], &crc32c::crc32c(&packed).to_le_bytes(), &packed].concat()
+    frame.extend([packed.len() as u32, crc32c::crc32c(&packed)].map(u32::to_le_bytes).as_flattened());
+    frame.extend(packed);
 }
 
 fn read_block(spool: &mut impl Read, packed: &mut Vec<u8>) -> io::Result<Vec<u8>> {

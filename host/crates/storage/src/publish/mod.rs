@@ -46,6 +46,8 @@ struct FileProgress {
     in_manifest: HashSet<FileId>,
     /// The abandoned files whose former writers have been given the time to stop writing.
     lease_expired: HashSet<FileId>,
+    /// The abandoned files whose recovery has been begun, and need not be begun again before the next retry.
+    tried: HashSet<FileId>,
     /// The final names of files that a reader has already consumed, and may have deleted.
     consumed: HashSet<Location>,
     /// For each file that was found missing, its table and the gap that it leaves.

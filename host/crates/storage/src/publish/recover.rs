@@ -28,10 +28,18 @@ type Finished = Option<(Location, Option<Converted>)>;
 impl FilePublisher {
     /// A file that cannot be recovered does not hold up the others. After an error the call can be tried again.
     pub fn recover_abandoned_files(&self) -> Result<()> {
-        let abandoned = || self.writer.own_files(|_, file| file.state == FileState::Abandoned);
+        self.files.lock().tried.clear();
+        self.recover_newly_abandoned_files()
+    }
+
+    /// Recovers only the files that no call has tried since the last [`Self::recover_abandoned_files`].
+    pub fn recover_newly_abandoned_files(&self) -> Result<()> {
+        let tried = self.files.lock().tried.clone();
+        let abandoned = || self.writer.own_files(|id, file| file.state == FileState::Abandoned && !tried.contains(id));
         let mut failure = None;
         let mut recovery_paths = Vec::new();
         for (id, file) in abandoned() {
+            self.files.lock().tried.insert(id.clone());
             // The folder is created before the new path is committed. Otherwise every retry during a long outage would
             // add a path.
             let recovery_path = self.recovery_path(&id, &file);
