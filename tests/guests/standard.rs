@@ -1,4 +1,5 @@
-//! `filter`, `set-header`, `reshape`, `mask`, `dedupe` and `split` in the real sandbox. Each guest also has unit tests.
+//! `filter`, `set-header`, `reshape`, `mask`, `dedupe`, `split` and `parse` in the real sandbox. Each guest also has
+//! unit tests.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -66,12 +67,33 @@ fn the_six_work_as_one_chain_and_every_event_is_accounted_for() {
 }
 
 #[test]
+fn event_time_dates_the_lines_that_parse_has_read() {
+    let keys = "parse.format = key-value
+         parse.delimiter = &
+         event-time.field = at
+         event-time.timeZone = UTC";
+    let mut job = job_with(&["parse", "event-time"], keys);
+    job.partition_by("%{eventDate}");
+    job.log("a.log").append(b"at=1595312507&city=caf\xe9\r\nno pairs\n\nat=2020-07-22&zip=01067\n");
+
+    let counts = job.drain();
+
+    let expected = json!({
+        "2020-07-21": [r#"{"at":1595312507,"city":"caf\\xE9"}"#],
+        "2020-07-22": [r#"{"at":"2020-07-22","zip":"01067"}"#],
+    });
+    assert_eq!(json!(job.table.partitions()), expected);
+    assert_eq!([&counts["dropped"], &counts["rejected"]], [1, 1]);
+}
+
+#[test]
 fn a_misspelt_setting_is_an_error_at_its_line_that_lists_the_keys_of_the_reference_page() {
-    let job = job_with(&GUESTS, &GUESTS.map(|guest| format!("{guest}.zzzzzzzz = 1\n")).concat());
+    let guests = [&GUESTS[..], &["parse"]].concat();
+    let job = job_with(&guests, &String::from_iter(guests.iter().map(|guest| format!("{guest}.zzzzzzzz = 1\n"))));
 
     let output = job.run(&["check"]).expect_code(1).output();
 
-    for guest in GUESTS {
+    for guest in guests {
         let key = format!("sources.r1.interceptors.{guest}.zzzzzzzz");
         let problem = format!("agent.conf:{}: a1.{key}: no such setting", job.config.line_of(&key));
         assert_mentions(&output, &[&problem]);

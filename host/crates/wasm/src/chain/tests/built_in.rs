@@ -10,7 +10,7 @@ use crate::sandbox::{BuiltIn, EVENT_TIME, EventTime};
 const DATED: &str = r#"{"app_active":{"time":1595275200000},"items":[1]}"#;
 
 /// For each guest, the least keys with which it passes `DATED` on, and then the keys that name its headers.
-const KEYS: [(&str, &str, &str); 15] = [
+const KEYS: [(&str, &str, &str); 16] = [
     ("event-time", "", "header = named"),
     ("filter", "contains = time", ""),
     ("set-header", "header = first\nfield = app_active.time", ""),
@@ -18,6 +18,7 @@ const KEYS: [(&str, &str, &str); 15] = [
     ("mask", "field = app_active.time", ""),
     ("dedupe", "", ""),
     ("split", "field = items", "indexHeader = named"),
+    ("parse", "format = regex\nregex = (?<name>time)", ""),
     ("timestamp", "", "headerName = named"),
     ("host", "", "hostHeader = named"),
     ("static", "", "key = named"),

@@ -88,9 +88,8 @@ impl BuiltIn {
             "regex_extractor" => {
                 settings.iter().filter(|(key, _)| key.ends_with(".name")).map(|(_, it)| it.clone()).collect()
             }
-            "dedupe" | "filter" | "mask" | "reshape" | "regex_filter" | "remove_header" | "search_replace" => {
-                Vec::new()
-            }
+            "dedupe" | "filter" | "mask" | "parse" | "reshape" | "regex_filter" | "remove_header"
+            | "search_replace" => Vec::new(),
             _ => return None,
         })
     }

@@ -51,6 +51,7 @@ impl BuiltIn {
         standalone!("mask"),
         standalone!("dedupe"),
         standalone!("split"),
+        standalone!("parse"),
         Self::flume("timestamp", "org.apache.flume.interceptor.TimestampInterceptor$Builder"),
         Self::flume("host", "org.apache.flume.interceptor.HostInterceptor$Builder"),
         Self::flume("static", "org.apache.flume.interceptor.StaticInterceptor$Builder"),
