@@ -25,6 +25,13 @@ fn the_demo_shows_the_partitions_that_it_wrote() {
         assert_mentions(&shown, &[partition_of(&file).rsplit('/').next().unwrap()]);
     }
     assert_eq!(written.in_use(), [""; 0]);
+
+    let log = fs::read_to_string(job.path("out/logs/startup.log")).unwrap();
+    let typed = written.published().into_iter().filter(|file| file.starts_with("typed/event_date="));
+    let rows = Vec::from_iter(typed.flat_map(|file| crate::support::parquet::rows(&written.bytes(&file))));
+    let in_osaka = log.lines().filter(|line| line.contains("Osaka") && line.ends_with("}}")).count();
+    assert_eq!((rows.len(), rows.iter().filter(|row| row["attr"]["area"] == "Osaka").count()), (100_000, in_osaka));
+    assert_mentions(&shown, &["100,000 rows", "time: TIMESTAMP", "/out/typed/event_date=*/*.parquet'"]);
 }
 
 #[test]

@@ -1,7 +1,8 @@
-//! The status page in a real browser, `weir top` in a real terminal, and `weir demo --watch`.
+//! The status page in a real browser, `weir top` and `weir init` in a real terminal, and `weir demo --watch`.
 
 mod browser;
 mod demo;
+mod init;
 mod page;
 mod proxy;
 mod terminal;

@@ -6,6 +6,7 @@ mod completions;
 mod dead_letters;
 mod demo;
 mod guest;
+mod init;
 mod keys;
 mod load;
 mod logging;
@@ -54,8 +55,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the reference job on generated device logs, into a local folder
+    /// Run the reference job on generated device logs, into local tables of text and of Parquet
     Demo(demo::Arguments),
+    /// Write a configuration that makes a typed table of log files or a Kafka topic
+    Init(Box<init::Arguments>),
     /// Run an agent
     Run(run::Arguments),
     /// Run an agent, with the flags of `flume-ng agent`
@@ -134,6 +137,7 @@ pub fn main() -> ExitCode {
     }
     let outcome = match command {
         Command::Demo(arguments) => demo::run(&arguments),
+        Command::Init(arguments) => init::run(&arguments),
         Command::Run(arguments) => run::run(&arguments),
         Command::Agent(arguments) => agent::run(*arguments),
         Command::Check(arguments) => check::run(&arguments),

@@ -66,7 +66,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 /// Infers the columns of the events that leave the source's interceptors. A field whose name is `taken`, as by a
 /// partition's column, gets no column.
-pub fn infer(
+fn infer(
     source: &PlannedSource,
     inputs: impl Iterator<Item = Result<Reading>>,
     times: &TimeRules,

@@ -147,8 +147,9 @@ impl Judge {
     }
 }
 
-/// Words are parted by `_` or by a capital, as in `created_at` and `eventTime`.
-fn is_name_of_time(name: &str) -> bool {
+/// Whether a field of this name is likely to hold a time. Words are parted by `_` or by a capital, as in `created_at`
+/// and `eventTime`.
+pub fn is_name_of_time(name: &str) -> bool {
     let lower = name.to_ascii_lowercase();
     let ends_with = |word: &&str| {
         lower.strip_suffix(word).is_some_and(|start| {

@@ -1,19 +1,24 @@
-//! `weir demo`, which runs the reference job on generated logs, into a local folder.
+//! `weir demo`, which runs the reference job on generated logs, into a local folder, and then writes the same logs as a
+//! typed table.
 
 mod devices;
 mod stream;
+mod typed;
 mod watch;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use indicatif::HumanCount;
 use serde_json::json;
+use weir_core::text::escape::quoted;
 
+use self::typed::TypedTable;
 use super::load::Configuration;
 use super::run::{Claim, Summary, run_flows};
 use crate::agent::stop_on_signals;
@@ -49,30 +54,43 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         return set_up(0).and_then(|_| watch::run(&folder));
     }
     let stop = stop_on_signals()?;
-    let file = set_up(arguments.events)?;
-    let state_dir = Some(folder.join("state"));
-    let (planned, state) = Claim::on(&Configuration { state_dir, ..Configuration::of_file(file.clone()) })?.plan()?;
-    planned.log_problems();
-    planned.require_valid(false)?;
-    let (summary, outcome) =
-        run_flows(planned, state.as_ref(), Mode::Drain { give_up_after: Duration::from_secs(5) }, &stop)?;
-    outcome?;
+    let drain = |file: PathBuf, state_dir: &str| {
+        let state_dir = Some(folder.join(state_dir));
+        let (planned, state) = Claim::on(&Configuration { state_dir, ..Configuration::of_file(file) })?.plan()?;
+        planned.log_problems();
+        planned.require_valid(false)?;
+        let (summary, outcome) =
+            run_flows(planned, state.as_ref(), Mode::Drain { give_up_after: Duration::from_secs(5) }, &stop)?;
+        outcome.map(|()| summary)
+    };
+    let summary = drain(set_up(arguments.events)?, "state")?;
+    // An agent sets `stop` when it ends, so only the count shows whether a signal has ended the first job.
+    if summary.tally.read >= arguments.events {
+        stop.store(false, Ordering::Relaxed);
+        drain(typed::set_up(&folder)?, "typed-state")?;
+    }
 
-    let partitions = count_partitions(&folder.join("table"))?;
+    let (partitions, typed) = (count_partitions(&folder.join("table"))?, TypedTable::read(&folder)?);
     let mut out = io::stdout().lock();
     if arguments.json {
-        return Ok(writeln!(out, "{}", json!({ "folder": folder, "summary": summary, "partitions": partitions }))?);
+        let result = json!({ "folder": folder, "summary": summary, "partitions": partitions, "typed": typed });
+        return Ok(writeln!(out, "{result}")?);
     }
-    Ok(show(&folder, &summary, &partitions, &mut out)?)
+    Ok(show(&folder, &summary, &partitions, &typed, &mut out)?)
+}
+
+/// Puts the folder into a configuration's text.
+fn for_folder(configuration: &str, folder: &Path) -> Result<String> {
+    let text = folder.to_str().filter(|text| !text.contains(['%', '*']) && !text.contains(char::is_control));
+    let text = text.context("its path has a character that a configuration cannot hold, such as % or *")?;
+    Ok(configuration.replace("{folder}", &text.replace('\\', "\\\\").replace("${", "$${")))
 }
 
 /// Writes the configuration and the log. A second demo in the same folder appends lines, and so shows that only new
 /// lines are read.
 fn set_up(folder: &Path, events: u64) -> Result<PathBuf> {
     let (file, logs) = (folder.join("agent.conf"), folder.join("logs"));
-    let text = folder.to_str().filter(|text| !text.contains(['%', '*']) && !text.contains(char::is_control));
-    let text = text.context("its path has a character that a configuration cannot hold, such as % or *")?;
-    let configuration = CONFIGURATION.replace("{folder}", &text.replace('\\', "\\\\").replace("${", "$${"));
+    let configuration = for_folder(CONFIGURATION, folder)?;
     let is_in_use = fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
     if is_in_use && fs::read_to_string(&file).ok().as_ref() != Some(&configuration) {
         bail!("it holds other files\n  help: name a new or empty folder");
@@ -106,7 +124,13 @@ fn count_partitions(table: &Path) -> io::Result<BTreeMap<String, u64>> {
     Ok(partitions)
 }
 
-fn show(folder: &Path, summary: &Summary, partitions: &BTreeMap<String, u64>, out: &mut dyn Write) -> io::Result<()> {
+fn show(
+    folder: &Path,
+    summary: &Summary,
+    partitions: &BTreeMap<String, u64>,
+    typed: &TypedTable,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     const BAR: u64 = 40;
     writeln!(out, "Devices uploaded their logs just now: some days late, some cut short, some with a broken clock.")?;
     writeln!(out, "Weir filed each line under the day on which it happened, in {}:\n", folder.join("table").display())?;
@@ -116,9 +140,8 @@ fn show(folder: &Path, summary: &Summary, partitions: &BTreeMap<String, u64>, ou
         writeln!(out, "  {name:<14} {:>9}  {bar}", HumanCount(lines).to_string())?;
     }
     writeln!(out, "\n{}\n", summary.headline())?;
-    let folder = folder.display();
-    writeln!(
-        out,
-        "Next:\n  weir check -f {folder}/agent.conf\n  weir try -f {folder}/agent.conf --live 3\n  weir demo --watch"
-    )
+    typed.show(out)?;
+    let file = quoted(&folder.join("agent.conf").to_string_lossy());
+    writeln!(out, "Next:\n  weir check -f {file}\n  weir try -f {file} --live 3\n  weir demo --watch")?;
+    writeln!(out, "\nTo make a table of your own logs or topic:\n  weir init")
 }

@@ -51,7 +51,7 @@ use crate::connector::component::Type;
 use crate::connector::protocol::net::Binding;
 pub use file::Unsynced;
 pub use sample::{Readings, Sample};
-pub use taildir::trim as event_of_line;
+pub use taildir::{FileGroup, trim as event_of_line};
 
 /// How many bytes of an oversized event its dead letter keeps.
 const KEPT_OF_LONG_EVENT: usize = 1024 * 1024;

@@ -50,5 +50,6 @@ mod tail;
 mod takeover;
 mod watcher;
 
+pub use group::FileGroup;
 pub use keys::configure;
 pub use lines::trim;
