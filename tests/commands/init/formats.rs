@@ -101,6 +101,14 @@ fn csv_takes_its_columns_from_the_header() {
 }
 
 #[test]
+fn csv_may_have_spaces_after_its_commas_and_json_in_its_last_column() {
+    let user = Newcomer::new();
+    user.write("a.csv", "id, when,props\n1, 2020-07-21 10:00:00,{}\n2, 2020-07-22 10:00:00,{}\n");
+    let (_, rows) = user.drain(&user.init(&["--path", "a.csv"]));
+    assert_eq!(select(&rows, "dt id props"), json!([["2020-07-21", 1, "{}"], ["2020-07-22", 2, "{}"]]));
+}
+
+#[test]
 fn logfmt_is_recognised_and_other_text_takes_a_pattern() {
     let user = Newcomer::new();
     user.write("a.log", "ts=2020-07-21T06:00:00Z msg=\"no, route\" status=502 cached=false\n");

@@ -89,7 +89,7 @@ impl Fields {
             }
             b'[' => node.children().filter(|it| it.value()[0] != b'[').for_each(|it| self.add(it, path, true, now)),
             b'n' => {}
-            _ => self.add_value(&text(node.value()), path, is_in_array, now),
+            _ => self.add_value(text(node.value()).trim_ascii(), path, is_in_array, now),
         }
     }
 

@@ -90,10 +90,11 @@ impl Format {
         let pairs = |line: &str| PAIR.find_iter(line).take(2).count();
         if mostly(&lines, |line| ACCESS_LOG.is_match(line).unwrap_or(false)) {
             Some(Self::AccessLog)
+        } else if let Some(csv) = csv_with_header(&lines) {
+            // A last column may hold JSON, so CSV is tried first.
+            Some(csv)
         } else if objects > 0 && objects * 2 >= filled {
             Some(json())
-        } else if let Some(csv) = csv_with_header(&lines) {
-            Some(csv)
         } else if mostly(&lines, |line| pairs(line) == 2) {
             let has_only_pairs = |line: &str| PAIR.try_replacen(line, 0, "").is_ok_and(|rest| rest.trim().is_empty());
             Some(if mostly(&lines, has_only_pairs) { Self::Logfmt } else { Self::KeyValue })
