@@ -34,6 +34,7 @@ mod faults;
 mod file_channel;
 mod guests;
 mod hdfs;
+mod hive;
 mod kafka;
 mod languages;
 mod listeners;

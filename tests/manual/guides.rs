@@ -10,6 +10,7 @@ use super::files;
 use crate::support::checkout;
 use crate::support::hdfs::Hdfs;
 use crate::support::kafka::Kafka;
+use crate::support::metastore::Metastore;
 use crate::support::network::free_port;
 use crate::support::walkthrough::{Walkthrough, blocks, page};
 
@@ -42,17 +43,30 @@ fn moving_from_flume() {
     Walkthrough::new().follow(&page("docs/guides/moving-from-flume.md"));
 }
 
+/// Follows a guide that writes in `/warehouse/` on HDFS, and that queries through a Hive metastore.
+fn follow_with_hive(guide: &str, warehouse: &str) {
+    fetch(&["spark"]);
+    let (hdfs, metastore, conf) = (Hdfs::shared(), Metastore::shared(), tempfile::tempdir().unwrap());
+    hdfs.make_folder(warehouse, 0o777);
+    for file in [hdfs.conf_dir().join("core-site.xml"), hdfs.conf_dir().join("hdfs-site.xml"), metastore.site()] {
+        fs::copy(&file, conf.path().join(file.file_name().unwrap())).unwrap();
+    }
+    let guide = guide.replace("thrift://localhost:9083", &metastore.uri()).replace("/warehouse/", warehouse);
+    Walkthrough::with(|shell| _ = shell.env("HADOOP_CONF_DIR", conf.path()).env("HADOOP_USER_NAME", "weir"))
+        .follow(&guide);
+}
+
 #[test]
 #[ignore = "needs Java"]
 fn kafka_to_hive() {
-    fetch(&["spark"]);
-    let (kafka, hdfs) = (Kafka::shared(), Hdfs::shared());
-    hdfs.make_folder("/kafka-to-hive", 0o777);
-    let guide = page("docs/guides/kafka-to-hive.md")
-        .replace("localhost:9092", &kafka.address())
-        .replace("/warehouse/", "/kafka-to-hive/");
-    Walkthrough::with(|shell| _ = shell.env("HADOOP_CONF_DIR", hdfs.conf_dir()).env("HADOOP_USER_NAME", "weir"))
-        .follow(&guide);
+    let guide = page("docs/guides/kafka-to-hive.md").replace("localhost:9092", &Kafka::shared().address());
+    follow_with_hive(&guide, "/kafka-to-hive/");
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn typed_table() {
+    follow_with_hive(&page("docs/guides/typed-table.md"), "/typed-table/");
 }
 
 #[test]

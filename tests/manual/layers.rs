@@ -14,7 +14,11 @@ use crate::support::checkout;
 const LAYERS: &[(&str, &str, &str)] = &[
     ("host/crates/core/src", "", "debounce failpoint ids os seeded sequencer text config event fault metrics"),
     ("host/crates/parquet/src", "", "schema row fill infer file"),
-    ("host/crates/storage/src", "", "envelope store format manifest ledger publish channel_log dead_letters table"),
+    (
+        "host/crates/storage/src",
+        "",
+        "envelope store format hive manifest ledger publish channel_log dead_letters table",
+    ),
     ("host/crates/wasm/src", "", "sandbox chain"),
     ("host/src", "", "connector guest_project topology flow repair agent cli"),
     ("host/src", "connector", "java_regex unsupported component protocol source sink channel"),

@@ -20,6 +20,7 @@ pub mod key_store;
 pub mod lines;
 pub mod log;
 pub mod manifest;
+pub mod metastore;
 pub mod network;
 pub mod own_hdfs;
 pub mod parquet;

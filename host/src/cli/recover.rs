@@ -47,6 +47,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     of_flows.sort_by(|one, other| one.fault.cmp(&other.fault));
     of_flows.dedup_by(|one, other| one.fault == other.fault);
     apply(&of_flows)?;
+    // The files that have just been published may be the first of their partitions.
+    for flow in planned.flows.iter().filter(|_| arguments.apply && !of_flows.is_empty()) {
+        for sink in flow.sinks.iter().filter_map(|sink| sink.plan.table()) {
+            if let Err(error) = sink.register(&flow.stores(&planned.context), &[], true) {
+                tracing::warn!("{}: {error:#}. An agent adds the partitions when it starts", sink.name);
+            }
+        }
+    }
     repairs.extend(of_flows);
     let mut out = io::stdout().lock();
     if arguments.json {

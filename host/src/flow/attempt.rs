@@ -16,7 +16,9 @@ use weir_storage::publish::FilePublisher;
 
 use super::Flow;
 use super::checkpointer::Checkpointer;
-use super::completeness::{EndOffsetProbe, Notifier, ParticipantTask, UpdateBuilder, is_tracked};
+use super::completeness::{
+    EndOffsetProbe, Notifier, ParticipantTask, Registrar, UpdateBuilder, hive_tables, is_tracked,
+};
 use super::context::FlowContext;
 use super::coordinator::Coordinator;
 use super::counts::FlowCounts;
@@ -75,6 +77,10 @@ pub fn run(flow: &Flow, writer: &Arc<Writer>) -> Result<Finished> {
             let participant = ParticipantTask::new(context, completeness, tracker);
             threads.spawn_service(scope, "completeness", || participant.run(&sinks, is_over));
             threads.spawn_service(scope, "notifier", || Notifier { plan, state: completeness, tracker }.run(is_over));
+            if hive_tables(plan).next().is_some() {
+                threads
+                    .spawn_service(scope, "registrar", || Registrar::new(context, completeness, tracker).run(is_over));
+            }
         }
         threads.spawn_service(scope, "publisher", || publisher.run_publishing(is_over));
         threads.spawn_service(scope, "file-recovery", || publisher.run_recovery(is_over));

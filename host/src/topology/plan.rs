@@ -114,7 +114,7 @@ impl FlowPlan {
 
     /// Fails if a schema would break its table's readers. A table that is out of reach is checked when the flow runs.
     pub fn check_schemas(&self) -> anyhow::Result<()> {
-        let mut errors = self.sinks.iter().filter_map(|sink| sink.plan.typed()?.spec().err());
+        let mut errors = self.sinks.iter().filter_map(|sink| sink.plan.typed()?.schema().err());
         errors.find(anyhow::Error::is::<Fatal>).map_or(Ok(()), Err)
     }
 

@@ -3,6 +3,7 @@
 //! Each module builds on those before it:
 //!
 //! - [`store`] is one interface over the file systems, and [`format`](mod@format) encodes and reads data files.
+//! - [`hive`] is a client for the Hive metastore.
 //! - [`manifest`] records what each file of a table holds.
 //! - [`ledger`] commits checkpoints, and fences writers.
 //! - [`publish`] moves the files that the ledger has committed to their final names.
@@ -12,6 +13,7 @@ pub mod channel_log;
 pub mod dead_letters;
 pub mod envelope;
 pub mod format;
+pub mod hive;
 pub mod ledger;
 pub mod manifest;
 pub mod publish;

@@ -109,7 +109,12 @@ fn connect(stores: &Stores, sink: &PlannedSink) -> Result<String> {
     sink.plan.probe()?;
     let Some(root) = &sink.root else { return Ok("it is ready".to_owned()) };
     stores.of(root).check_writable(root)?;
-    Ok(format!("{root} {}", if stores.of(root).exists(root)? { "exists" } else { "will be made" }))
+    let mut findings =
+        vec![format!("{root} {}", if stores.of(root).exists(root)? { "exists" } else { "will be made" })];
+    if let Some((table, hive)) = sink.plan.table().and_then(|table| Some((table, table.hive.as_ref()?))) {
+        findings.push(hive.report(table)?);
+    }
+    Ok(findings.join(", and "))
 }
 
 impl From<Result<String>> for Connection {

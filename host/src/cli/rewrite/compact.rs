@@ -55,6 +55,13 @@ fn conversion(sink: &TableSink) -> Result<Conversion> {
             sink.name
         )
     })?;
+    // A guess would have the whole table rewritten, and then rewritten again.
+    typed.spec()?;
+    anyhow::ensure!(
+        typed.known_readers().is_some(),
+        "the metastore does not answer, and its release decides how files are written\n  \
+         help: `weir check --connect` says why. To convert without the metastore, set parquet.readers"
+    );
     Conversion::new(typed)
 }
 

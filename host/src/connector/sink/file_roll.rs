@@ -74,6 +74,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
         format,
         typed: None,
         partitioning: None,
+        hive: None,
         flume_marks_open_files: false,
         hdfs_options: HdfsOptions::default(),
     };

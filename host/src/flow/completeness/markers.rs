@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use weir_core::failpoint::crash_point;
 use weir_storage::ledger::{
-    EventQuality, Notification, NotificationKind, PartitionTracker, PendingPartition, Snapshot,
+    EventQuality, Listener, Notification, NotificationKind, PartitionTracker, PendingPartition, Snapshot,
 };
 use weir_storage::manifest::{ManifestContents, now};
 use weir_storage::store::Location;
 use weir_storage::table::partition::{Folder, Marker, Marking, Partitioning};
 
-use super::tables::{near_deadline, tracked_tables};
+use super::tables::{listeners, near_deadline, tracked_tables};
 use crate::flow::context::FlowContext;
 use crate::topology::FlowPlan;
 
@@ -38,6 +38,10 @@ impl<'a> TablePartition<'a> {
                 Some(Self { table: tables.min_by_key(|table| table.deadline(partition).is_none())?, partition, record })
             })
         })
+    }
+
+    fn is_unannounced(&self, plan: &FlowPlan) -> bool {
+        self.record.notified.is_none() && listeners(plan, self.table).next().is_some()
     }
 
     pub fn folder(&self) -> Location {
@@ -75,29 +79,31 @@ impl<'a> MarkerWriter<'a> {
         Self { context, tracker, manifests, appearances, revisions, marked }
     }
 
-    /// Queues a notification for each pending partition whose folder has newly appeared.
+    /// Queues a notification to each listener for each pending partition whose folder has newly appeared.
     pub fn announce(&mut self, snapshot: &Snapshot) -> Result<()> {
         self.appearances.retain(|_, announced| announced.elapsed() < APPEARANCE_LASTS);
-        let (stores, mut found) = (&self.context.stores, Vec::new());
-        let is_unannounced = |it: &TablePartition| it.table.command.is_some() && it.record.notified.is_none();
-        for entry in TablePartition::all(&self.context.plan, snapshot).filter(is_unannounced) {
+        let (plan, stores, mut found) = (&self.context.plan, &self.context.stores, Vec::new());
+        for entry in TablePartition::all(plan, snapshot).filter(|entry| entry.is_unannounced(plan)) {
             let folder = entry.folder();
             let exists = stores.of(&folder).exists(&folder)?;
             if exists || snapshot.unpublished_in(&folder).next().is_none() {
                 let is_marked = matches!(Folder::new(stores, entry.table, entry.partition).marker(), Ok(Some(_)));
-                let is_new = exists && !is_marked && !self.appearances.contains_key(&folder);
-                let notification =
-                    is_new.then(|| entry.table.notification(entry.partition, NotificationKind::Appeared, None));
+                let is_new = !is_marked && !self.appearances.contains_key(&folder);
+                // The metastore is told of a partition that has been seen before too, since telling it is cheap, and
+                // since the partition may have been dropped.
+                let told = listeners(plan, entry.table).filter(|it| exists && (is_new || *it == Listener::Metastore));
+                let appeared = entry.table.notification(entry.partition, NotificationKind::Appeared, None);
+                let notifications = Vec::from_iter(told.map(|listener| Notification { listener, ..appeared.clone() }));
                 let notified = if is_marked { NotificationKind::Complete } else { NotificationKind::Appeared };
-                found.push((entry, notified, notification));
+                found.push((entry, notified, notifications));
             }
         }
         if found.is_empty() {
             return Ok(());
         }
         self.tracker.amend(|_, pending| {
-            for (TablePartition { table, partition, .. }, notified, notification) in &found {
-                notification.iter().for_each(|notification| pending.queue_notification(notification));
+            for (TablePartition { table, partition, .. }, notified, notifications) in &found {
+                notifications.iter().for_each(|notification| pending.queue_notification(notification));
                 let records = pending.tables.entry(table.root.clone()).or_default();
                 match near_deadline(table, partition) {
                     Some(_) => {
@@ -107,9 +113,9 @@ impl<'a> MarkerWriter<'a> {
                 }
             }
         })?;
-        let announced = found
-            .iter()
-            .filter(|(it, _, notification)| notification.is_some() && near_deadline(it.table, it.partition).is_none());
+        let announced = found.iter().filter(|(it, _, told)| {
+            told.iter().any(|it| it.listener.is_command()) && near_deadline(it.table, it.partition).is_none()
+        });
         self.appearances.extend(announced.map(|(entry, ..)| (entry.folder(), Instant::now())));
         Ok(())
     }
@@ -118,7 +124,7 @@ impl<'a> MarkerWriter<'a> {
     /// reason if the marker is held back.
     pub fn mark(&mut self, entry: &TablePartition, quality: EventQuality, sequence: u64) -> Result<Option<String>> {
         let TablePartition { table, partition, record } = *entry;
-        if table.command.is_some() && record.notified.is_none() {
+        if entry.is_unannounced(&self.context.plan) {
             return Ok(Some("its appearance is yet to be recorded".to_owned()));
         }
         let folder = Folder::new(&self.context.stores, table, partition);

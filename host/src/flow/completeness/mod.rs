@@ -7,7 +7,7 @@
 //! Each checkpoint adds to the ledger's pending partitions ([`updates`]). Every writer runs a [`participant`] task, and
 //! the oldest writer is the [`leader`]. When a partition is due, the leader waits for a [`catch_up`] of all sources, in
 //! which each agent's [`probe`] advances its ingestion [`watermark`]. The leader then writes the partition's marker
-//! ([`markers`]), and the [`notifier`] runs `hdfs.notify.command`.
+//! ([`markers`]), the [`notifier`] runs `hdfs.notify.command`, and the [`registrar`] tells the Hive metastore.
 
 mod catch_up;
 mod leader;
@@ -15,6 +15,7 @@ mod markers;
 mod notifier;
 mod participant;
 mod probe;
+mod registrar;
 mod requests;
 mod tables;
 mod updates;
@@ -32,7 +33,8 @@ use weir_storage::store::Location;
 pub use self::notifier::Notifier;
 pub use self::participant::ParticipantTask;
 pub use self::probe::EndOffsetProbe;
-pub use self::tables::{have_same_rules, is_tracked};
+pub use self::registrar::Registrar;
+pub use self::tables::{have_same_rules, hive_tables, is_tracked};
 pub use self::updates::UpdateBuilder;
 pub use self::watermark::ChannelWatermarks;
 use self::watermark::Watermark;
@@ -52,6 +54,7 @@ pub struct Completeness {
     held: Mutex<BTreeMap<Location, String>>,
     marker_fault: Fault,
     notifier_fault: Fault,
+    metastore_fault: Fault,
 }
 
 impl Completeness {
@@ -70,6 +73,7 @@ impl Completeness {
             held: Mutex::default(),
             marker_fault: Fault::new(&plan.name),
             notifier_fault: Fault::new(&plan.name),
+            metastore_fault: Fault::new(&plan.name),
         }
     }
 
@@ -79,7 +83,7 @@ impl Completeness {
     }
 
     pub fn faults(&self) -> impl Iterator<Item = (String, Duration)> {
-        [&self.marker_fault, &self.notifier_fault].into_iter().filter_map(Fault::ongoing)
+        [&self.marker_fault, &self.notifier_fault, &self.metastore_fault].into_iter().filter_map(Fault::ongoing)
     }
 
     pub fn held_partitions(&self) -> BTreeMap<String, String> {

@@ -1,4 +1,4 @@
-//! Runs `hdfs.notify.command` for each notification in the ledger.
+//! Runs `hdfs.notify.command` for each of its notifications in the ledger.
 //!
 //! A notification leaves the ledger only after the command has succeeded, so the command runs at least once.
 
@@ -81,8 +81,9 @@ impl Notifier<'_> {
     }
 }
 
-/// The notification's table and that table's command, if the plan still has them.
-pub fn command_for<'a>(plan: &'a FlowPlan, notification: &Notification) -> Option<(&'a Partitioning, &'a Command)> {
-    let mut tables = tracked_tables(plan).filter(|table| table.root == notification.root);
+/// The notification's table and that table's command, if the notification is for a command that the plan still has.
+fn command_for<'a>(plan: &'a FlowPlan, notification: &Notification) -> Option<(&'a Partitioning, &'a Command)> {
+    let mut tables =
+        tracked_tables(plan).filter(|table| table.root == notification.root && notification.listener.is_command());
     tables.find_map(|table| Some((table, table.command.as_ref()?)))
 }

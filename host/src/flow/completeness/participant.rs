@@ -7,13 +7,16 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use weir_storage::ledger::{EventQuality, Participant, PartitionTracker, Snapshot};
+use weir_storage::ledger::{EventQuality, Listener, Participant, PartitionTracker, Snapshot};
 use weir_storage::manifest::now;
 
 use super::leader::Leader;
-use super::notifier::{Notifier, command_for};
+use super::notifier::Notifier;
+use super::registrar::Registrar;
 use super::requests::take_requests;
-use super::tables::{baseline, is_tracked, near_deadline, partition_of, tracked_tables};
+use super::tables::{
+    baseline, has_listener, hive_tables, is_tracked, listeners, near_deadline, partition_of, tracked_tables,
+};
 use super::{Completeness, catch_up};
 use crate::flow::context::{FlowContext, TICK};
 use crate::flow::retry;
@@ -61,11 +64,12 @@ impl<'a> ParticipantTask<'a> {
             // Only a lone participant forgets what its plan lacks, because other agents may have other plans.
             if pending.participants.len() == 1 {
                 pending.tables.retain(|root, _| tracked_tables(plan).any(|table| table.root == *root));
-                pending.notifications.retain(|notification| command_for(plan, notification).is_some());
+                pending.notifications.retain(|notification| has_listener(plan, notification));
             }
-            // Unpublished files may date from before completeness was configured, so their partitions are added.
+            // Unpublished files may date from before markers or Hive were configured, so their partitions are added.
             for (table, partition) in ledger.unpublished().filter_map(|file| partition_of(plan, file.name)) {
-                if !pending.has(&table.root, partition) && near_deadline(table, partition).is_some() {
+                let is_for_hive = listeners(plan, table).any(|listener| listener == Listener::Metastore);
+                if !pending.has(&table.root, partition) && (is_for_hive || near_deadline(table, partition).is_some()) {
                     pending.touch(&table.root, partition, baseline(table, partition), now(), ledger.sequence() + 1);
                 }
             }
@@ -88,10 +92,16 @@ impl<'a> ParticipantTask<'a> {
         }
     }
 
-    /// Marks the partitions that a drain has completed. Call it when a flow has ended without a failure and has
-    /// published its last file. Whatever fails here stays pending for the next run.
-    pub fn finish(self, sources: &Sources) {
-        let Self { context, state, .. } = self;
+    /// Adds the last partitions to Hive, and marks those that a drain has completed. Call it when a flow has ended
+    /// without a failure and has published its last file. Whatever fails here stays pending for the next run.
+    pub fn finish(mut self, sources: &Sources) {
+        let Self { context, state, tracker, .. } = self;
+        // Partitions are announced first, so that the metastore's notifications do not stay in the ledger.
+        if hive_tables(&context.plan).next().is_some()
+            && let Err(error) = self.announce_last().and(Registrar::new(context, state, tracker).finish())
+        {
+            tracing::warn!("{}: {error:#}. The next run tries again", context.plan.name);
+        }
         if !context.is_drain() || context.is_stopping() || !context.reads_sources {
             return;
         }
@@ -159,6 +169,11 @@ impl<'a> ParticipantTask<'a> {
             self.answering = None;
         }
         Ok(())
+    }
+
+    fn announce_last(&mut self) -> Result<()> {
+        let snapshot = self.tracker.read_latest()?;
+        if self.tracker.is_leader(&snapshot) { self.leader.announce(&snapshot) } else { Ok(()) }
     }
 
     fn finish_drain(self, sources: &Sources) -> Result<()> {

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use weir_storage::ledger::QualityBaseline;
+use weir_storage::ledger::{Listener, Notification, QualityBaseline};
 use weir_storage::manifest::now;
 use weir_storage::store::Location;
+use weir_storage::table::TableSink;
+use weir_storage::table::hive::HiveTable;
 use weir_storage::table::partition::Partitioning;
 
 use crate::flow::context::FlowContext;
@@ -21,7 +23,24 @@ pub fn is_tracked(context: &FlowContext) -> bool {
 /// The tables whose partitions get markers or notifications.
 pub fn tracked_tables(plan: &FlowPlan) -> impl Iterator<Item = &Partitioning> {
     let tables = plan.sinks.iter().filter_map(|sink| sink.plan.partitioning());
-    tables.filter(|table| table.completeness.is_some() || table.command.is_some())
+    tables.filter(|table| table.completeness.is_some() || listeners(plan, table).next().is_some())
+}
+
+/// The sinks that keep a table in the Hive metastore.
+pub fn hive_tables(plan: &FlowPlan) -> impl Iterator<Item = (&TableSink, &HiveTable)> {
+    plan.sinks.iter().filter_map(|sink| sink.plan.table()).filter_map(|sink| Some((&**sink, sink.hive.as_ref()?)))
+}
+
+/// Who must be told when one of the table's partitions appears.
+pub fn listeners(plan: &FlowPlan, table: &Partitioning) -> impl Iterator<Item = Listener> + use<> {
+    let has_hive_table = hive_tables(plan).any(|(sink, _)| sink.root == table.root);
+    table.command.as_ref().map(|_| Listener::Command).into_iter().chain(has_hive_table.then_some(Listener::Metastore))
+}
+
+/// Whether the plan has the listener that a notification is for.
+pub fn has_listener(plan: &FlowPlan, notification: &Notification) -> bool {
+    let mut tables = tracked_tables(plan).filter(|table| table.root == notification.root);
+    tables.any(|table| listeners(plan, table).any(|listener| listener == notification.listener))
 }
 
 /// The tracked table that a file is in, and the file's partition in that table.

@@ -6,7 +6,7 @@ use weir_storage::ledger::{Checkpoint, EventQuality, PendingUpdate, TrackedFile,
 use weir_storage::manifest::now;
 
 use super::Completeness;
-use super::tables::{baseline, near_deadline, partition_of, tracked_tables};
+use super::tables::{baseline, listeners, near_deadline, partition_of, tracked_tables};
 use crate::flow::counts::EventCounts;
 use crate::topology::FlowPlan;
 
@@ -47,7 +47,7 @@ impl<'a> UpdateBuilder<'a> {
         let tracked = |name| {
             let (table, partition) = partition_of(plan, name)?;
             let needs_marker = near_deadline(table, partition).is_some();
-            (needs_marker || table.command.is_some()).then(|| TrackedFile {
+            (needs_marker || listeners(plan, table).next().is_some()).then(|| TrackedFile {
                 name: name.clone(),
                 root: table.root.clone(),
                 partition: partition.to_owned(),

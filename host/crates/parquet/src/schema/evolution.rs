@@ -18,6 +18,13 @@ impl Schema {
     }
 }
 
+impl Type {
+    /// Whether a column of this plain type can read every value of `other`.
+    pub fn holds(&self, other: &Self) -> bool {
+        self == other || holds_all(self, other)
+    }
+}
+
 fn evolve_fields(known: &[Field], wanted: &[Field], parent: &str) -> Result<Vec<Field>, String> {
     let (mut fields, mut is_known) = (Vec::new(), vec![false; wanted.len()]);
     for old in known {
@@ -38,7 +45,7 @@ fn evolve(old: &Type, new: &Type, path: &str) -> Result<Type, String> {
         (Type::Map(key, old), Type::Map(new_key, new)) if key == new_key => {
             Type::Map(key.clone(), evolve(old, new, &format!("{path}[]"))?.into())
         }
-        _ if old == new || holds_all(new, old) => new.clone(),
+        _ if new.holds(old) => new.clone(),
         (Type::BigInt, Type::Double) => {
             return Err(format!(
                 "the column {path} would change from BIGINT to DOUBLE, which rounds. DECIMAL(38,10) does not"

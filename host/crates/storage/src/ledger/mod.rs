@@ -34,8 +34,8 @@ pub use backup::{Backup, backups_in};
 pub use head::Ledger;
 pub use instance::LedgerInstance;
 pub use pending::{
-    Notification, NotificationKind, Participant, PartitionTracker, PendingPartition, PendingUpdate, QualityBaseline,
-    TrackedFile,
+    Listener, Notification, NotificationKind, Participant, PartitionTracker, PendingPartition, PendingUpdate,
+    QualityBaseline, TrackedFile,
 };
 pub use quality::EventQuality;
 pub use snapshot::{FileId, FileRecord, Partitions, Position, Snapshot, Update};

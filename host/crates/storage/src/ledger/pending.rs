@@ -26,7 +26,7 @@ pub struct PendingPartitions {
     pub catch_up_request: u64,
     /// The final names of the open files that the leader has asked their writers to close.
     pub closing: BTreeSet<Location>,
-    /// The notifications for which `hdfs.notify.command` has yet to succeed, oldest first.
+    /// The notifications that their listeners have yet to accept, oldest first.
     #[serde(rename = "notices")]
     pub notifications: Vec<Notification>,
     /// The running totals of all the writers that the ledger has had.
@@ -81,7 +81,7 @@ pub struct Participant {
     pub quality: EventQuality,
 }
 
-/// One call of `hdfs.notify.command`.
+/// One call of `hdfs.notify.command`, or one partition to add to the Hive metastore.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notification {
     pub root: Location,
@@ -92,6 +92,23 @@ pub struct Notification {
     pub events: u64,
     pub files: u64,
     pub bytes: u64,
+    #[serde(default, skip_serializing_if = "Listener::is_command")]
+    pub listener: Listener,
+}
+
+/// Whom a notification is for. Each listener has notifications of its own, so neither waits for the other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Listener {
+    #[default]
+    Command,
+    Metastore,
+}
+
+impl Listener {
+    pub fn is_command(&self) -> bool {
+        *self == Self::Command
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -191,8 +208,8 @@ impl PendingPartitions {
     /// announced.
     pub fn queue_notification(&mut self, notification: &Notification) {
         let is_same = |it: &&mut Notification| {
-            (&it.root, &it.partition, it.occasion)
-                == (&notification.root, &notification.partition, notification.occasion)
+            (&it.partition, &it.root, it.occasion, it.listener)
+                == (&notification.partition, &notification.root, notification.occasion, notification.listener)
         };
         match self.notifications.iter_mut().find(is_same) {
             Some(earlier) => earlier.clone_from(notification),

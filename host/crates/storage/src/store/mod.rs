@@ -24,6 +24,7 @@ use bytes::Bytes;
 
 pub(crate) use cell::Cell;
 pub use error::{Kind, Result, StoreError};
+pub(crate) use hdfs::with_host;
 pub use hdfs::{HadoopConf, Hdfs, HdfsOptions, Login};
 pub use hidden::{hidden, unhidden};
 pub use inheritance::Inheritance;

@@ -3,6 +3,7 @@
 //! A table is the folders under one root that its sinks' paths could make. Whatever else the root holds is ignored.
 
 mod hide_metadata;
+pub mod hive;
 pub mod layout;
 mod listing;
 mod notifications;

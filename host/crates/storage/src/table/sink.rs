@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use super::hive::HiveTable;
 use super::layout::{Folders, Shape};
 use super::partition::Partitioning;
 use super::typed::Typed;
@@ -24,6 +25,8 @@ pub struct TableSink {
     pub typed: Option<Arc<Typed>>,
     /// Present if the table's partitions can have periods and markers.
     pub partitioning: Option<Partitioning>,
+    /// Present if the sink keeps a table in the Hive metastore.
+    pub hive: Option<HiveTable>,
     /// Whether Flume, given the sink's keys, would name an open file differently from a closed one.
     pub flume_marks_open_files: bool,
     pub hdfs_options: HdfsOptions,

@@ -10,6 +10,7 @@ use weir_parquet::schema::Schema;
 
 use super::Table;
 use super::layout::{DEFAULT_PARTITION, unescape};
+use crate::store::Location;
 
 pub struct Statements {
     table: String,
@@ -35,7 +36,7 @@ impl Statements {
             bail!(
                 "all files are in one folder, so there are no partitions to add\n  \
                  help: declare the table with no PARTITIONED BY, and with LOCATION {}",
-                literal(&url(table))
+                literal(&url_of(&table.root))
             );
         }
         let Some(first_given) = levels.len().checked_sub(names.len()) else {
@@ -59,7 +60,7 @@ impl Statements {
             columns.push(quoted.map(|quoted| Column { quoted, is_in_path: written.is_some() }));
         }
         let parts: Result<Vec<_>> = hive_table.split('.').map(identifier).collect();
-        Ok(Self { table: parts?.join("."), root: url(table), columns, added: HashMap::new() })
+        Ok(Self { table: parts?.join("."), root: url_of(&table.root), columns, added: HashMap::new() })
     }
 
     /// The statement for one partition. `None` if a column's value is empty or is Hive's default partition, since Hive
@@ -95,7 +96,7 @@ impl Table {
         let keys = keys.into_iter().map(|key| Ok(identifier(key)? + " STRING")).collect::<Result<Vec<_>>>()?;
         let partitioned =
             if keys.is_empty() { String::new() } else { format!("PARTITIONED BY ({})\n", keys.join(", ")) };
-        let (columns, location) = (schema.to_sql(), literal(&url(self)));
+        let (columns, location) = (schema.to_sql(), literal(&url_of(&self.root)));
         Ok(format!(
             "CREATE EXTERNAL TABLE {name} (\n{columns}\n)\n{partitioned}STORED AS PARQUET\nLOCATION {location};"
         ))
@@ -103,10 +104,10 @@ impl Table {
 }
 
 /// Hadoop reads a location as a path, so nothing in the URL is percent-encoded. A proxy user is left out.
-fn url(table: &Table) -> String {
-    let (scheme, authority) = table.root.site().split_once("://").unwrap_or(("file", ""));
+pub(super) fn url_of(root: &Location) -> String {
+    let (scheme, authority) = root.site().split_once("://").unwrap_or(("file", ""));
     let host = authority.rsplit('@').next().unwrap_or_default();
-    format!("{scheme}://{host}{}", table.root.path().trim_end_matches('/'))
+    format!("{scheme}://{host}{}", root.path().trim_end_matches('/'))
 }
 
 fn identifier(name: &str) -> Result<String> {

@@ -32,8 +32,7 @@ use weir_storage::table::layout::route::Route;
 
 pub use self::rolling::{PublishWithin, Rolling};
 pub use self::rows::Rows;
-pub use self::schema_rules::SchemaKeys;
-use self::schema_rules::SchemaRules;
+pub use self::schema_rules::{SchemaKeys, SchemaRules};
 use self::schemas::Schemas;
 pub use self::serializer::serializer;
 use super::Sink;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use anyhow::Result;
 use parking_lot::Mutex;
 use weir_core::event::{Batch, Packed};
-use weir_parquet::file::SizeEstimate;
+use weir_parquet::file::{FileSpec, SizeEstimate};
 use weir_parquet::fill::{ExtraFields, Filler};
 use weir_storage::format::FileSchema;
 use weir_storage::ledger::Writer;
@@ -33,7 +33,7 @@ pub struct Rows {
 pub struct RowMaker<'a> {
     rows: &'a Rows,
     filler: Filler,
-    schema: FileSchema,
+    spec: Arc<FileSpec>,
     is_recorded: bool,
     /// The size that files should have, if they roll by size.
     file_bytes: Option<(u64, SizeEstimate)>,
@@ -75,7 +75,7 @@ impl Rows {
             filler: Filler::new(&spec.schema, &self.typed.mapping()),
             is_recorded: false,
             file_bytes: file_bytes.map(|bytes| (bytes, SizeEstimate::new(&spec, bytes))),
-            schema: FileSchema::Parquet(spec),
+            spec,
         })
     }
 }
@@ -83,12 +83,17 @@ impl Rows {
 impl RowMaker<'_> {
     /// Returns the batch with rows in place of its bodies, and each event's schema or why the event is refused.
     pub fn make(&mut self, batch: &Batch) -> Result<(Batch, Vec<SchemaResult>)> {
+        // The metastore may have been down when the first files were begun.
+        if self.rows.typed.known_readers().is_some_and(|readers| readers != self.spec.readers) {
+            self.spec = self.rows.typed.spec()?;
+            self.file_bytes = self.file_bytes.as_ref().map(|&(bytes, _)| (bytes, SizeEstimate::new(&self.spec, bytes)));
+        }
         let room =
             Packed::from_parts(Vec::with_capacity(batch.bodies().bytes().len()), Vec::with_capacity(batch.len()));
         let (mut rows, mut results) = (room.unwrap_or_default(), Vec::with_capacity(batch.len()));
         self.filler.fill(batch, |row| {
             rows.push(row.as_ref().map_or(&[], |row| row));
-            results.push(row.map(|_| self.schema.clone()));
+            results.push(row.map(|_| FileSchema::Parquet(self.spec.clone())));
         });
         self.rows.extra_fields.lock().take_from(self.filler.extra_fields());
         self.rows.mismatches.fetch_add(self.filler.take_mismatches(), Ordering::Relaxed);

@@ -11,6 +11,7 @@ use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 use weir_core::config::{Invalid, Section, Words};
 use weir_storage::format::avro::Schema;
 use weir_storage::store::{HadoopConf, Hdfs, HdfsOptions, Kind, Local, Location, Store};
+use weir_storage::table::hive::AvroRecords;
 
 use crate::connector::component::Context;
 
@@ -22,6 +23,7 @@ pub struct SchemaKeys {
     allowed: (String, Option<Words>),
 }
 
+#[derive(Clone)]
 pub struct SchemaRules {
     /// The schema of events that name no schema.
     pub usual: Option<SchemaLocation>,
@@ -134,6 +136,12 @@ impl SchemaRules {
 
     pub fn fetch_usual(&self, place: &SchemaLocation) -> Result<Schema> {
         self.fetch(place)?.map_err(|cause| anyhow!("{cause} (help: correct it, or {})", self.usual_key))
+    }
+
+    /// How a Hive table learns the schema of the sink's files.
+    pub fn into_records(self) -> AvroRecords {
+        let Some(place) = self.usual.clone() else { return AvroRecords::Bodies(None) };
+        AvroRecords::Bodies(Some(Box::new(move || Ok(self.fetch_usual(&place)?.text().to_owned()))))
     }
 
     pub fn probe(&self) -> Result<()> {

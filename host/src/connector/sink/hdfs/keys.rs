@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use weir_core::config::{Invalid, Positive, Section, Value};
 use weir_storage::format::{Codec, CodecChoice, Format, ValueClass};
+use weir_storage::hive::Metastore;
 use weir_storage::store::{Hdfs, HdfsOptions, Location, Login, Stores};
 use weir_storage::table::TableSink;
+use weir_storage::table::hive::{AvroRecords, HiveTable, PartitionKeys};
 use weir_storage::table::layout::clock::{Clock, Rounding};
 use weir_storage::table::layout::route::Router;
 use weir_storage::table::layout::shape::{InUse, Shape};
@@ -19,7 +21,7 @@ use weir_storage::table::typed::Typed;
 use super::{HdfsSink, parquet};
 use crate::connector::component::Context;
 use crate::connector::sink::SinkPlan;
-use crate::connector::sink::file::{self, FileSink, PublishWithin, Rolling, Rows, SchemaKeys};
+use crate::connector::sink::file::{self, FileSink, PublishWithin, Rolling, Rows, SchemaKeys, SchemaRules};
 
 /// The length of the digits in a file's name, with space for the counter to grow.
 const DIGITS: usize = 32;
@@ -47,6 +49,8 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
     let options = options(keys);
     log_in(keys, context);
     let user = proxy_user(keys);
+    let metastore = Metastore::configure(keys, &context.hadoop, user.as_deref()).map(Arc::new);
+    let partition_columns = PartitionKeys::read_names(keys);
     keys.ignore(&["hdfs.batchSize", "hdfs.threadsPoolSize", "hdfs.rollTimerPoolSize"], "Weir sizes these itself.");
     keys.ignore(&["hdfs.minBlockReplicas"], "A block with too few replicas never rolls a file.");
     keys.ignore(&["hdfs.closeTries", "hdfs.retryInterval"], "A file is retried until it is published.");
@@ -56,7 +60,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
     let (root, template) = destination(keys, &path, &prefix, user.as_deref(), context)?;
     advise(keys, &rolling, format);
     let stores = || Stores::new(Hdfs::new(context.hadoop.clone(), &options));
-    let typed = typed.map(|typed| Arc::new(Typed::new(keys.name(), &root, stores(), typed)));
+    let typed = typed.map(|typed| Arc::new(Typed::new(keys.name(), &root, stores(), typed, metastore.clone())));
     let name_overhead = DIGITS + extension.len();
     let schema_rules = schemas.map(|schemas| schemas.rules(keys, context, &root));
     let (pieces, rounding) = (template.pieces(), clock.rounding.map(|it| (it.step, it.cycle)));
@@ -64,16 +68,21 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
     let partitioning =
         partitioning.for_table(keys.name(), &root, paths, (in_use.prefix.clone(), in_use.suffix.clone()));
     let router = Router { template, clock, uses_arrival, root_length: root.path().len(), name_overhead };
+    let flume_marks_open_files = !(in_use.prefix.is_empty() && in_use.suffix.is_empty());
+    let shape = Shape::new(&router.template, zone, &extension, in_use);
+    let avro = schema_rules.clone().map_or(AvroRecords::Events, SchemaRules::into_records);
+    let hive = metastore.and_then(|it| HiveTable::new(keys, it, partition_columns, (&shape, format), avro));
     let table = TableSink {
         name: keys.name().to_owned(),
         root: root.clone(),
         path: root.join(router.template.text()).to_string(),
-        flume_marks_open_files: !(in_use.prefix.is_empty() && in_use.suffix.is_empty()),
-        shape: Shape::new(&router.template, zone, &extension, in_use),
+        flume_marks_open_files,
+        shape,
         folders: Folders::of(&router),
         format,
         typed: typed.clone(),
         partitioning: Some(partitioning),
+        hive,
         hdfs_options: options,
     };
     Some(Box::new(HdfsSink {

@@ -9,6 +9,7 @@ use weir_parquet::file::{Codec, Readers};
 use weir_parquet::fill::{Mapping, Source, TimeFormat, TimeRules};
 use weir_parquet::schema::{Field, Schema, SchemaError, Type, folded};
 use weir_storage::format::CodecChoice;
+use weir_storage::hive::Metastore;
 use weir_storage::table::typed::TypedKeys;
 
 use crate::connector::component::Context;
@@ -21,22 +22,26 @@ const MAX_SCHEMA_BYTES: u64 = 1 << 20;
 /// Returns `None` if the sink does not write Parquet, or if a key has an error. `zone` is that of the sink's path.
 pub fn read(keys: &mut Section, context: &Context, is_parquet: bool, zone: Zone) -> Option<TypedKeys> {
     let file: Option<PathBuf> =
-        keys.optional(SCHEMA, "required for Parquet", "A file of columns, as `CREATE TABLE` lists them.");
+        keys.optional(SCHEMA, "the columns of `hive.table`", "A file of columns, as `CREATE TABLE` lists them.");
     let (mapping, has_zone, has_time_format) = mapping(keys, zone);
     let readers = keys.choice(
         READERS,
         &[("current", Readers::Current), ("hive-1", Readers::Hive1)],
-        "`hive-1` writes only what Hive 1.1 reads.",
+        "`hive-1` writes only what Hive 1.1 reads. It is the default with a metastore that is older than Hive 2.3.",
     );
     if !is_parquet {
         warn_if_set(keys);
         return None;
     }
     let codec = codec(keys, readers);
+    let given_readers = keys.has(READERS).then_some(readers);
+    let typed =
+        |schema, mapping| TypedKeys { schema, mapping, has_zone, has_time_format, readers: given_readers, codec };
     let declared = match file {
         // `weir schema` is run to make the file, so it uses every key but this one.
         _ if context.infers_schema => Schema { columns: Vec::new() },
         Some(file) => read_schema(&file).map_err(|what| keys.error(SCHEMA, what)).ok()?,
+        None if keys.has(Metastore::TABLE) => return Some(typed(None, mapping)),
         None => {
             let help =
                 format!("run `weir schema` to infer the columns, and add the line {} = FILE", keys.full_key(SCHEMA));
@@ -49,7 +54,7 @@ pub fn read(keys: &mut Section, context: &Context, is_parquet: bool, zone: Zone)
         let cause = format!("Hive 1.1 reads no DATE from Parquet, and the column {name} has one");
         keys.error(READERS, Invalid::new(cause, "declare it as STRING or TIMESTAMP"));
     }
-    Some(TypedKeys { schema, mapping, has_zone, has_time_format, readers, codec })
+    Some(typed(Some(schema), mapping))
 }
 
 /// Also returns whether keys have given the zone and the format of times.

@@ -23,6 +23,8 @@ pub struct HadoopConf {
     /// The user to impersonate when a sink sets no `hdfs.proxyUser`.
     proxy_user: Option<String>,
     login: OnceLock<Login>,
+    /// The path of `hive-site.xml`, which is read only for a sink that has a Hive table.
+    hive_site: Option<PathBuf>,
 }
 
 impl HadoopConf {
@@ -38,6 +40,9 @@ impl HadoopConf {
             env::var_os("HADOOP_HOME").map(|home| Path::new(&home).join("etc/hadoop")),
             Some("/etc/hadoop/conf".into()),
         ];
+        let of_hive = [given.map(Path::to_owned), env::var_os("HIVE_CONF_DIR").map(PathBuf::from)];
+        let of_hive = of_hive.into_iter().chain(folders.clone()).chain([Some("/etc/hive/conf".into())]);
+        let hive_site = of_hive.flatten().map(|folder| folder.join("hive-site.xml")).find(|file| file.exists());
         let has_files = |folder: &PathBuf| FILES.iter().any(|name| folder.join(name).exists());
         let mut properties = Properties::default();
         if let Some(folder) = folders.into_iter().flatten().find(has_files) {
@@ -54,7 +59,15 @@ impl HadoopConf {
             user: setting("HADOOP_USER_NAME").unwrap_or_else(system_user),
             proxy_user: setting("HADOOP_PROXY_USER"),
             login: OnceLock::new(),
+            hive_site,
         })
+    }
+
+    /// The properties of `hive-site.xml`. Empty if none of the usual folders has that file.
+    pub(crate) fn hive_site(&self) -> anyhow::Result<BTreeMap<String, String>> {
+        let mut properties = Properties::default();
+        self.hive_site.iter().try_for_each(|file| properties.read(file))?;
+        Ok(properties.expand(&BTreeMap::new()))
     }
 
     /// As in Flume, an agent has one login, which serves every sink.
@@ -73,7 +86,7 @@ impl HadoopConf {
         ))
     }
 
-    pub(super) fn login(&self) -> Option<&Login> {
+    pub(crate) fn login(&self) -> Option<&Login> {
         self.login.get()
     }
 
@@ -160,8 +173,12 @@ impl HadoopConf {
     }
 
     fn home_of(&self, proxy_user: Option<&str>) -> String {
-        let user = proxy_user.or(self.claimed_user()).or(self.login().map(Login::short_name));
-        format!("{}/{}", self.get("dfs.user.home.dir.prefix").unwrap_or("/user"), user.unwrap_or(&self.user))
+        format!("{}/{}", self.get("dfs.user.home.dir.prefix").unwrap_or("/user"), self.acting_user(proxy_user))
+    }
+
+    /// The user as whom a sink acts, given the sink's `hdfs.proxyUser`.
+    pub(crate) fn acting_user<'a>(&'a self, proxy_user: Option<&'a str>) -> &'a str {
+        proxy_user.or(self.claimed_user()).or(self.login().map(Login::short_name)).unwrap_or(&self.user)
     }
 
     /// Adds the default port to a plain host, because the client takes a host without a port for a name service.

@@ -16,8 +16,8 @@ const MAX_KEYTAB_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Login {
-    pub(super) principal: String,
-    pub(super) keytab: PathBuf,
+    pub(crate) principal: String,
+    pub(crate) keytab: PathBuf,
 }
 
 impl Login {
@@ -46,7 +46,7 @@ impl Login {
     }
 
     /// The name of the ticket cache. An in-memory cache is never freed, so all clients of a principal share one.
-    pub(super) fn cache(&self) -> String {
+    pub(crate) fn cache(&self) -> String {
         format!("MEMORY:weir-{}", self.principal)
     }
 
@@ -67,7 +67,7 @@ impl Login {
     }
 }
 
-fn with_host(principal: &str, host: impl FnOnce() -> &'static str) -> String {
+pub(crate) fn with_host<'a>(principal: &str, host: impl FnOnce() -> &'a str) -> String {
     match principal.split_once("/_HOST") {
         Some((name, realm)) if realm.is_empty() || realm.starts_with('@') => {
             format!("{name}/{}{realm}", host().to_lowercase())

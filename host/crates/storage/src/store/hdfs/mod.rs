@@ -28,6 +28,7 @@ use parking_lot::Mutex;
 pub use self::conf::HadoopConf;
 use self::file::{HdfsFile, HdfsReader};
 pub use self::login::Login;
+pub(crate) use self::login::with_host;
 use self::site::{Settings, Site};
 use super::{
     Access, Inheritance, Item, Kind, Location, OpenFile, Permissions, Result, Revision, Sealed, Store, StoreError,

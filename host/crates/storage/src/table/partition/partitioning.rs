@@ -7,7 +7,7 @@ use std::time::Duration;
 use weir_core::config::{Invalid, Section, Value, Zone};
 
 use super::{Command, Marker};
-use crate::ledger::{Notification, NotificationKind};
+use crate::ledger::{Listener, Notification, NotificationKind};
 use crate::store::Location;
 use crate::table::layout::calendar::Calendar;
 use crate::table::layout::{DatedHeader, PathPlan, Period, Piece, field};
@@ -142,6 +142,7 @@ impl Partitioning {
         self.calendar.get().map(Calendar::period_rules) == other.calendar.get().map(Calendar::period_rules)
     }
 
+    /// A notification for the command.
     pub fn notification(&self, partition: &str, occasion: NotificationKind, marker: Option<&Marker>) -> Notification {
         let (revision, counts) = marker.map(|marker| (marker.revision, marker.counts)).unwrap_or_default();
         let (root, partition) = (self.root.clone(), partition.to_owned());
@@ -153,6 +154,7 @@ impl Partitioning {
             events: counts.events,
             files: counts.files,
             bytes: counts.bytes,
+            listener: Listener::Command,
         }
     }
 
