@@ -20,5 +20,5 @@ database = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": 
 cpu, wall = time.process_time(), time.perf_counter()
 database.read_json(source, format="newline_delimited", columns=COLUMNS).write_parquet(target, compression="zstd")
 cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
-(rows,) = database.read_parquet(target).aggregate("count(app_active.time)").fetchone()
+[(rows,)] = database.read_parquet(target).aggregate("count(app_active.time)").fetchall()
 print(json.dumps({"rows": rows, "cpu": cpu, "wall": wall}))

@@ -368,7 +368,7 @@ fn any_file(random: &mut Rng) -> (Vec<Vec<u8>>, Vec<u8>) {
     let (schema, readers) = (usual().complete(&declared).unwrap(), random.choice([Readers::Current, Readers::Hive1]));
     let codec = random.choice([Codec::Zstd, Codec::Snappy, Codec::Gzip, Codec::None]).unwrap();
     let mut writer = Writer::new(&FileSpec { schema, readers: readers.unwrap(), codec }, Vec::new()).unwrap();
-    assert_eq!(writer.write(&rows.concat()).unwrap(), rows.len() as u64);
+    assert_eq!(writer.write(&rows.concat().into()).unwrap(), rows.len() as u64);
     (rows, writer.finish().unwrap().0)
 }
 
@@ -414,7 +414,7 @@ fn the_estimate_of_a_files_size_is_near_its_size() {
     let mut row_bytes = 0.0;
     while row_bytes / estimate.shrinking() < 200_000.0 {
         let row = format!("\x11{:016x}\x29{:040}", random.u64(..), random.u8(..4));
-        estimate.add(row.as_bytes()).and_then(|()| writer.write(row.as_bytes())).unwrap();
+        estimate.add(row.as_bytes()).and_then(|()| writer.write(&row.clone().into())).unwrap();
         row_bytes += row.len() as f64;
     }
     assert!((170_000..230_000).contains(&writer.finish().unwrap().0.len()));

@@ -26,10 +26,7 @@ impl<'a> Assembler<'a> {
     /// Appends one value of each shape to the row.
     pub fn put(&mut self, shapes: &[Shape], at: Levels, row: &mut Vec<u8>) -> io::Result<()> {
         for shape in shapes {
-            let leaves = match shape {
-                &Shape::Leaf(index) => index..index + 1,
-                Shape::Struct { leaves, .. } | Shape::List { leaves, .. } => leaves.clone(),
-            };
+            let leaves = shape.leaves();
             let (first, leaf) = (leaves.start, &self.leaves[leaves.start]);
             let definition = *leaf.definitions.get(self.cursors[first].level).ok_or_else(damaged)?;
             match shape {

@@ -41,7 +41,7 @@ impl SizeEstimate {
         }
         self.seen += rows.len() as u64;
         if let Some(sample) = &mut self.sample {
-            sample.write(rows)?;
+            sample.write(&rows.to_vec().into())?;
         }
         if let Some(sample) = self.sample.take_if(|_| self.seen >= self.sample_bytes) {
             self.shrinking = MOST_SHRINKING.min(self.seen as f64 / sample.finish()?.1 as f64);

@@ -31,6 +31,15 @@ pub enum Shape {
     },
 }
 
+impl Shape {
+    pub fn leaves(&self) -> Range<usize> {
+        match self {
+            &Self::Leaf(index) => index..index + 1,
+            Self::Struct { leaves, .. } | Self::List { leaves, .. } => leaves.clone(),
+        }
+    }
+}
+
 /// Where a value is, in the terms of Parquet's definition and repetition levels.
 #[derive(Clone, Copy, Default)]
 pub struct Levels {

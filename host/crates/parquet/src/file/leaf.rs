@@ -6,10 +6,11 @@ use bytes::Bytes;
 use parquet::basic::Type as Physical;
 use parquet::column::reader::ColumnReader;
 use parquet::column::writer::ColumnWriter;
-use parquet::data_type::{ByteArray, FixedLenByteArray, Int96};
+use parquet::data_type::{FixedLenByteArray, Int96};
 use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::ColumnDescriptor;
 
+use super::strings::Strings;
 use crate::row::{damaged, integer, put_bytes, put_code, put_integer, take_bytes};
 
 /// An `INT96` counts Julian days, and the nanoseconds of the day.
@@ -23,7 +24,7 @@ enum Values {
     Int96(Vec<Int96>),
     Float(Vec<f32>),
     Double(Vec<f64>),
-    Bytes(Vec<ByteArray>),
+    Bytes(Strings),
     Fixed(Vec<FixedLenByteArray>),
 }
 
@@ -38,11 +39,20 @@ pub struct Leaf {
     values: Values,
 }
 
-/// Runs `$body` with the column's reader or writer and the values, whichever type they have.
+/// Runs `$body` with the column's reader or writer and the values, whichever type they have. The variants of `$kind` are
+/// given in the order of [`Values`].
 macro_rules! with_typed {
-    ($pair:expr, $kind:ident: $($variant:ident $values:ident),+; |$column:ident, $all:ident| $body:expr) => {
+    ($pair:expr, $kind:ident [$bool:ident $int32:ident $int64:ident $int96:ident $float:ident $double:ident $bytes:ident
+        $fixed:ident], |$column:ident, $all:ident| $body:expr) => {
         match $pair {
-            $(($kind::$variant($column), Values::$values($all)) => $body,)+
+            ($kind::$bool($column), Values::Bool($all)) => $body,
+            ($kind::$int32($column), Values::Int32($all)) => $body,
+            ($kind::$int64($column), Values::Int64($all)) => $body,
+            ($kind::$int96($column), Values::Int96($all)) => $body,
+            ($kind::$float($column), Values::Float($all)) => $body,
+            ($kind::$double($column), Values::Double($all)) => $body,
+            ($kind::$bytes($column), Values::Bytes(Strings { all: $all, .. })) => $body,
+            ($kind::$fixed($column), Values::Fixed($all)) => $body,
             _ => Err(ParquetError::General("a column has another type than its schema says".to_owned())),
         }
     };
@@ -57,7 +67,7 @@ impl Leaf {
             Physical::INT96 => Values::Int96(Vec::new()),
             Physical::FLOAT => Values::Float(Vec::new()),
             Physical::DOUBLE => Values::Double(Vec::new()),
-            Physical::BYTE_ARRAY => Values::Bytes(Vec::new()),
+            Physical::BYTE_ARRAY => Values::Bytes(Strings::default()),
             Physical::FIXED_LEN_BYTE_ARRAY => Values::Fixed(Vec::new()),
         };
         let (present, width) = (column.max_def_level(), column.type_length().clamp(1, 16) as usize);
@@ -70,12 +80,18 @@ impl Leaf {
         self.repetitions.push(repetition);
     }
 
-    /// Adds the value that has this code. Any bytes of the value are taken off the row.
+    /// Starts a row group whose dictionaries hold up to this many bytes each.
+    pub fn begin_group(&mut self, dictionary_bytes: usize) {
+        if let Values::Bytes(strings) = &mut self.values {
+            strings.begin(dictionary_bytes);
+        }
+    }
+
+    /// Adds the value that has this code. Any bytes of the value are taken off the row, which is a part of `block`.
     #[inline]
-    pub fn push_value(&mut self, code: u128, row: &mut &[u8]) -> io::Result<()> {
+    pub fn push_value(&mut self, code: u128, row: &mut &[u8], block: &Bytes) -> io::Result<()> {
         match &mut self.values {
-            // Each value is copied, because a dictionary would keep the whole of a shared buffer in memory.
-            Values::Bytes(all) => all.push(Bytes::copy_from_slice(take_bytes(row, code)?).into()),
+            Values::Bytes(strings) => strings.push(take_bytes(row, code)?, block),
             Values::Bool(all) => all.push(code != 0),
             Values::Int32(all) => all.push(integer(code) as i32),
             Values::Int64(all) => all.push(integer(code) as i64),
@@ -96,7 +112,7 @@ impl Leaf {
     /// Appends the value at `index`, where nulls are not counted.
     pub fn put_value(&self, index: usize, row: &mut Vec<u8>) -> io::Result<()> {
         let put = match &self.values {
-            Values::Bytes(all) => all.get(index).map(|it| put_bytes(row, it.data())),
+            Values::Bytes(Strings { all, .. }) => all.get(index).map(|it| put_bytes(row, it.data())),
             Values::Bool(all) => all.get(index).map(|&it| put_integer(row, it.into())),
             Values::Int32(all) => all.get(index).map(|&it| put_integer(row, it.into())),
             Values::Int64(all) => all.get(index).map(|&it| put_integer(row, it.into())),
@@ -118,9 +134,10 @@ impl Leaf {
     /// Moves the values into the column. Returns how many bytes the column has encoded so far.
     pub fn write(&mut self, column: &mut ColumnWriter) -> Result<u64> {
         let (definitions, repetitions) = (Some(&*self.definitions), Some(&*self.repetitions));
-        let written = with_typed!((column, &mut self.values), ColumnWriter: BoolColumnWriter Bool, Int32ColumnWriter Int32,
-            Int64ColumnWriter Int64, Int96ColumnWriter Int96, FloatColumnWriter Float, DoubleColumnWriter Double,
-            ByteArrayColumnWriter Bytes, FixedLenByteArrayColumnWriter Fixed; |column, all| {
+        let written = with_typed!((column, &mut self.values), ColumnWriter [
+            BoolColumnWriter Int32ColumnWriter Int64ColumnWriter Int96ColumnWriter FloatColumnWriter
+            DoubleColumnWriter ByteArrayColumnWriter FixedLenByteArrayColumnWriter
+        ], |column, all| {
             column.write_batch(all, definitions, repetitions)?;
             all.clear();
             Ok(column.get_total_bytes_written())
@@ -135,9 +152,10 @@ impl Leaf {
         self.definitions.clear();
         self.repetitions.clear();
         let (definitions, repetitions) = (Some(&mut self.definitions), Some(&mut self.repetitions));
-        with_typed!((column, &mut self.values), ColumnReader: BoolColumnReader Bool, Int32ColumnReader Int32,
-            Int64ColumnReader Int64, Int96ColumnReader Int96, FloatColumnReader Float, DoubleColumnReader Double,
-            ByteArrayColumnReader Bytes, FixedLenByteArrayColumnReader Fixed; |column, all| {
+        with_typed!((column, &mut self.values), ColumnReader [
+            BoolColumnReader Int32ColumnReader Int64ColumnReader Int96ColumnReader FloatColumnReader
+            DoubleColumnReader ByteArrayColumnReader FixedLenByteArrayColumnReader
+        ], |column, all| {
             all.clear();
             Ok(column.read_records(rows, definitions, repetitions, all)?.0)
         })

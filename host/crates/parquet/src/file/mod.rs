@@ -6,6 +6,7 @@ mod layout;
 mod leaf;
 mod reader;
 mod shred;
+mod strings;
 mod writer;
 
 use serde::{Deserialize, Serialize};

@@ -17,7 +17,7 @@ use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedW
 use super::FileSpec;
 use super::layout::{Levels, Shape};
 use super::leaf::Leaf;
-use super::shred::shred;
+use super::shred::Shredder;
 
 /// A row group ends at the first of these limits.
 const GROUP_ROWS: usize = 1 << 20;
@@ -25,7 +25,7 @@ const GROUP_BYTES: u64 = 48 << 20;
 /// Pages that refer to a dictionary are not counted in bytes until the group ends. Each value takes up to two bytes.
 const GROUP_VALUES: usize = 24 << 20;
 /// Rows go to the columns in steps of this size, which stay in a core's cache.
-const STEP_BYTES: usize = 64 << 10;
+const STEP_BYTES: usize = 128 << 10;
 
 pub struct Writer<W: Write + Send> {
     file: SerializedFileWriter<W>,
@@ -71,12 +71,16 @@ impl<W: Write + Send> Writer<W> {
     }
 
     /// Appends any number of whole rows that are laid end to end, and returns how many there were.
-    pub fn write(&mut self, mut rows: &[u8]) -> io::Result<u64> {
-        let mut count = 0;
-        while !rows.is_empty() {
-            let before = rows.len();
-            shred(&mut rows, &self.shapes, Levels::default(), 0, &mut self.leaves)?;
-            self.step_bytes += before - rows.len();
+    pub fn write(&mut self, block: &Bytes) -> io::Result<u64> {
+        let (mut rest, mut count) = (&block[..], 0);
+        while !rest.is_empty() {
+            if self.group.rows == 0 {
+                self.begin_group();
+            }
+            let mut shredder = Shredder { rest, block, leaves: &mut self.leaves };
+            shredder.take(&self.shapes, Levels::default(), 0)?;
+            self.step_bytes += rest.len() - shredder.rest.len();
+            rest = shredder.rest;
             self.group.rows += 1;
             count += 1;
             if self.step_bytes >= STEP_BYTES || self.group.rows == GROUP_ROWS {
@@ -99,15 +103,20 @@ impl<W: Write + Send> Writer<W> {
         Ok((self.file.into_inner()?, data_bytes))
     }
 
+    fn begin_group(&mut self) {
+        let properties = self.file.properties();
+        for (column, leaf) in self.file.schema_descr().columns().iter().zip(&mut self.leaves) {
+            let chunk = Chunk(Arc::new(Mutex::new(TrackedWrite::new(Vec::new()))));
+            let writer = get_column_writer(column.clone(), properties.clone(), Box::new(chunk.clone()));
+            self.group.columns.push((writer, chunk));
+            // A dictionary is found full only after a step, so it can have a step's strings too many.
+            let has_dictionary = properties.dictionary_enabled(column.path());
+            leaf.begin_group(if has_dictionary { properties.dictionary_page_size_limit() + STEP_BYTES } else { 0 });
+        }
+    }
+
     /// Moves the rows from the leaves into the columns. Returns the bytes that the group has encoded so far.
     fn encode(&mut self) -> Result<u64> {
-        if self.group.columns.is_empty() {
-            for column in self.file.schema_descr().columns() {
-                let chunk = Chunk(Arc::new(Mutex::new(TrackedWrite::new(Vec::new()))));
-                let writer = get_column_writer(column.clone(), self.file.properties().clone(), Box::new(chunk.clone()));
-                self.group.columns.push((writer, chunk));
-            }
-        }
         self.step_bytes = 0;
         self.group.values += self.leaves.iter().map(|leaf| leaf.definitions.len()).sum::<usize>();
         self.leaves.iter_mut().zip(&mut self.group.columns).map(|(leaf, (column, _))| leaf.write(column)).sum()

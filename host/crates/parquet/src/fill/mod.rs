@@ -139,6 +139,7 @@ impl RowBuilder {
         };
         let (mut left, mut extra_at) = (0, None);
         if let Some(document) = document {
+            values.has_escapes = memchr::memchr(b'\\', document.root().value()).is_some();
             values.held.resize(document.nodes(), Held::Nothing);
             left = names.assign(document.root(), &mut values.slots);
         }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use chrono::{DateTime, Datelike, NaiveTime};
 use serde_json::Value;
 use weir_core::config::{Invalid, Zone};
-use weir_parse::time::{DAY, Offsets, Pattern, Spelling, Writer, check_auto_number, read_spelling};
+use weir_parse::time::{DAY, Offsets, Pattern, Spelling, Writer, check_auto_number, read_epoch_fast, read_spelling};
 
 use super::number::Decimal;
 use super::scalar::{Fit, Misfit};
@@ -121,6 +121,13 @@ impl TimeReader {
             && let Some(millis) = pattern.read_instant(text, zone, now)
         {
             return Ok(with_fraction(millis, text, |text| pattern.read_instant(text, zone, now)));
+        }
+        // Epoch milliseconds are by far the commonest spelling.
+        if text.len() == 13
+            && matches!(self.unit, None | Some(3))
+            && let Some(millis) = read_epoch_fast(text, None)
+        {
+            return Ok((millis * 1000, Fit::Exact));
         }
         // A number in a coarser unit gives a time within a year of the epoch, and so do 0 and -1 for "not set".
         let is_in_unit = |(micros, _): &(i64, Fit)| YEARS.contains(micros) && micros.abs() >= 365 * DAY * 1000;

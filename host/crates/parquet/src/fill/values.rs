@@ -7,7 +7,7 @@ use super::extra::Held;
 use super::members::{self, Names, Slot};
 use super::scalar::{self, Fit, Misfit};
 use super::time::TimeReader;
-use crate::row::{NULL, put_code};
+use crate::row::{NULL, put_bytes, put_code};
 use crate::schema::{Field, Type};
 
 /// Each item of an array or a map has a value in each of its Parquet columns, even if the item is just `{}`. These
@@ -65,6 +65,8 @@ pub struct Values {
     pub keeps_mismatches: bool,
     /// The nodes that have become nulls because they did not fit. A header counts as the root.
     pub mismatches: Vec<usize>,
+    /// Whether the document has a backslash anywhere.
+    pub has_escapes: bool,
     /// How many more values the row's arrays and maps may have.
     room: usize,
     unescaped: Vec<u8>,
@@ -72,8 +74,8 @@ pub struct Values {
 
 impl Values {
     pub fn new(times: TimeReader) -> Self {
-        let (row, held, slots, keeps_mismatches, mismatches, room, unescaped) = Default::default();
-        Self { row, held, slots, times, keeps_mismatches, mismatches, room, unescaped }
+        let (row, held, slots, keeps_mismatches, mismatches, has_escapes, room, unescaped) = Default::default();
+        Self { row, held, slots, times, keeps_mismatches, mismatches, has_escapes, room, unescaped }
     }
 
     /// Starts the row of an event of this many bytes.
@@ -91,10 +93,17 @@ impl Values {
     }
 
     /// Appends the member in the slot, and returns how much of the member the row holds.
+    #[inline(always)]
     pub fn put_slot<'t>(&mut self, document: &Document, slot: usize, target: &'t Target) -> Filled<'t> {
-        match self.slots[slot].node {
-            0 => self.put_missing(),
-            node => self.put(document, document.node(node), target),
+        let node = document.node(self.slots[slot].node);
+        match (node.value(), &target.r#type) {
+            _ if node.number == 0 => self.put_missing(),
+            // Most values are plain strings, which need none of the general steps.
+            ([b'"', text @ .., _], Type::String) if !(self.has_escapes && text.contains(&b'\\')) => {
+                put_bytes(&mut self.row, text);
+                Ok(self.hold(node, Held::All))
+            }
+            _ => self.put(document, node, target),
         }
     }
 

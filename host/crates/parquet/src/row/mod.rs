@@ -16,6 +16,10 @@ pub(crate) const NULL: u8 = 0;
 
 #[inline]
 pub(crate) fn put_code(row: &mut Vec<u8>, code: u128) {
+    if code < 0x7f { row.push(code as u8 + 1) } else { put_long_code(row, code) }
+}
+
+fn put_long_code(row: &mut Vec<u8>, code: u128) {
     let mut rest = code + 1;
     while rest >= 0x80 {
         row.push(rest as u8 | 0x80);
@@ -47,6 +51,16 @@ pub(crate) fn insert_count(row: &mut Vec<u8>, start: usize, count: usize) {
 /// Takes the start of a value off the row. `None` is a null.
 #[inline]
 pub(crate) fn take_code(row: &mut &[u8]) -> io::Result<Option<u128>> {
+    match **row {
+        [byte @ ..0x80, ref rest @ ..] => {
+            *row = rest;
+            Ok(byte.checked_sub(1).map(u128::from))
+        }
+        _ => take_long_code(row),
+    }
+}
+
+fn take_long_code(row: &mut &[u8]) -> io::Result<Option<u128>> {
     let mut varint = 0_u128;
     for shift in (0..128).step_by(7) {
         let byte = row.split_off_first().ok_or_else(damaged)?;

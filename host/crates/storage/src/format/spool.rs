@@ -109,7 +109,7 @@ pub fn convert(spool: impl Read, target: &mut dyn OpenFile) -> io::Result<Conver
     let out = BufWriter::with_capacity(BUFFER_BYTES, Measured { target: Some(target), so_far: Converted::default() });
     let (mut writer, mut rows) = (Writer::new(&spec, out)?, 0);
     while !is_at_end(&mut spool)? {
-        rows += writer.write(&read_block(&mut spool, &mut packed)?)?;
+        rows += writer.write(&read_block(&mut spool, &mut packed)?.into())?;
         crash_point("convert-after-block");
     }
     let measured = writer.finish()?.0.into_inner().map_err(io::IntoInnerError::into_error)?;
