@@ -52,7 +52,9 @@ fn a_reload_adds_and_widens_columns_and_refuses_what_would_break_readers() {
         json!([{"n": 1, "extra": r#"{"s":"a"}"#}, later(json!(3_000_000_000_u32), "b"), later(json!(null), "c")])
     );
     assert_eq!(job.table.published().len(), 2, "a refused reload closes no file");
-    assert!(job.run(&["run", "--drain"]).expect_code(1).log.contains("the column s is missing"));
+    for command in [&["run", "--drain"][..], &["check"]] {
+        assert!(job.run(command).expect_code(1).log.contains("the column s is missing"));
+    }
 }
 
 #[test]

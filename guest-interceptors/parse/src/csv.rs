@@ -1,5 +1,7 @@
 //! `format = csv`, which makes a field of each column.
 
+use std::ops::Range;
+
 use weir_parse::EventError;
 use weir_parse::field::Delimiter;
 use weir_sdk::SettingError;
@@ -10,6 +12,11 @@ use crate::settings::check_names;
 
 const WRONG_COLUMNS: EventError =
     EventError::Other { counter: "wrong_columns", reason: "the line has more or fewer columns than `columns` names" };
+
+const OTHER_ORDER: EventError = EventError::Other {
+    counter: "other_order",
+    reason: "this header has the columns in another order than `columns`, so the rows of its file fill the wrong fields",
+};
 
 pub struct Csv {
     names: Vec<String>,
@@ -28,6 +35,14 @@ impl Format for Csv {
     fn read(&mut self, line: &[u8], object: &mut Object) -> Result<(), EventError> {
         if self.delimiter.has_several_rows(line) {
             return Err(EventError::SeveralRecords);
+        }
+        let is_name = |span: &Range<usize>| {
+            self.names.iter().any(|name| letters(&line[span.clone()]).eq(letters(name.as_bytes())))
+        };
+        if self.names.len() > 1
+            && self.delimiter.columns(line).filter_map(Result::ok).take_while(is_name).count() == self.names.len()
+        {
+            return Err(OTHER_ORDER);
         }
         let mut columns = self.delimiter.columns(line);
         for name in &self.names {

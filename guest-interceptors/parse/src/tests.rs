@@ -125,6 +125,11 @@ fn csv_keeps_the_spelling_of_numbers_and_tells_empty_from_absent() {
 }
 
 #[test]
+fn a_header_in_another_order_is_refused() {
+    assert!(fate(CSV, "City,Order ID,total").reason().contains("another order"));
+}
+
+#[test]
 fn header_lines_and_blank_lines_are_dropped_and_counted() {
     let host = TestHost::new();
     let lines = ["\u{feff}\"Order ID\",City,total\r\n", " ", "order_id,city,1", "order_id,city,total,tax"];

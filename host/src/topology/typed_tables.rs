@@ -43,7 +43,7 @@ pub fn lint(sinks: &mut [Draft<SinkParts>]) {
             let cause = format!("{first} writes other columns under {}, and a table has one schema", table.root);
             keys.error("hdfs.path", Invalid::new(cause, "give each table its own folder, before the first escape"));
         }
-        let declared = keys.has("parquet.schema").then(|| typed.columns().ok()).flatten();
+        let declared = typed.is_declared().then(|| typed.columns().ok()).flatten();
         for name in
             table.partition_columns().into_iter().filter(|it| declared.iter().any(|all| all.position(it).is_some()))
         {

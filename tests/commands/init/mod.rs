@@ -4,6 +4,7 @@ mod changes;
 mod files;
 mod formats;
 mod refusals;
+mod traps;
 
 use std::fs;
 use std::path::Path;

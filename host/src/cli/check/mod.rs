@@ -8,10 +8,12 @@ use std::io::{self, Write};
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use weir_core::config;
+use weir_core::fault::Fatal;
 
 use self::report::{FlowReport, report, write_flow};
 use super::count;
 use super::load::Configuration;
+use crate::topology::FlowPlan;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,7 +32,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let planned = loaded.plan(None)?;
     let flows: Vec<_> =
         planned.flows.iter().map(|flow| report(flow, &planned.flows, &planned.context, arguments.connect)).collect();
-    let verdict = planned.require_valid(false).and_then(|()| {
+    let verdict = planned.require_valid(false).and_then(|()| check_local_schemas(&planned.flows)).and_then(|()| {
         match flows.iter().map(FlowReport::failed_connections).sum::<usize>() {
             0 => Ok(()),
             failed => bail!("{} failed", count(failed as u64, "connection")),
@@ -49,6 +51,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         planned.write_problems(&mut out).and_then(|()| write!(out, "{text}"))
     };
     verdict.and(Ok(printed?))
+}
+
+/// Compares declared schemas with the tables in local folders. A table on HDFS, or a metastore, needs `--connect`.
+fn check_local_schemas(flows: &[FlowPlan]) -> Result<()> {
+    let tables = flows.iter().flat_map(|flow| &flow.sinks).filter_map(|sink| sink.plan.table());
+    let typed = tables.filter(|table| table.root.is_local()).filter_map(|table| table.typed.as_ref());
+    let mut errors = typed.filter(|typed| typed.is_declared()).filter_map(|typed| typed.schema().err());
+    errors.find(anyhow::Error::is::<Fatal>).map_or(Ok(()), Err)
 }
 
 fn hide_in(json: &mut Value) {

@@ -6,6 +6,7 @@ use weir_parquet::infer::Inference;
 use weir_parquet::schema::{Field, Schema, Type, folded};
 use weir_parse::json::{Path, Step};
 
+use super::changes::ChangeStream;
 use super::configuration::PARTITION_COLUMN;
 use super::draft::Line;
 use super::fields::Fields;
@@ -50,7 +51,17 @@ impl Columns {
         let mut columns = Self { schema, sources: Vec::new() };
         match format {
             Format::AccessLog => columns.shape_access_log(is_usual_access_log),
-            Format::Changes(stream) => stream.shape(&mut columns, events, times, notes),
+            Format::Changes(stream) => {
+                stream.shape(&mut columns, events, times, notes);
+                // Canal's messages declare their types.
+                let is_row = |it: &&mut Field| {
+                    *stream != ChangeStream::Canal && ["data", "before", "after"].contains(&&*it.name)
+                };
+                for row in columns.schema.columns.iter_mut().filter(is_row) {
+                    allow_fractions(std::slice::from_mut(row), fields, &[]);
+                }
+                columns.align("before", "after");
+            }
             _ => allow_fractions(&mut columns.schema.columns, fields, &[]),
         }
         let paths = time.field().and_then(|list| Path::parse_list(list).ok()).unwrap_or_default();
@@ -81,6 +92,18 @@ impl Columns {
         let name = self.unused(name);
         self.schema.columns.push(Field::new(&name, r#type));
         self.sources.push((name, format!("%{{{header}}}")));
+    }
+
+    /// Gives two columns of one shape the wider types of either, since the sample may have values in only one of them.
+    fn align(&mut self, one: &str, other: &str) {
+        let Some((one, other)) = self.schema.position(one).zip(self.schema.position(other)) else { return };
+        let Ok([one, other]) = self.schema.columns.get_disjoint_mut([one, other]) else { return };
+        let (Type::Struct(one), Type::Struct(other)) = (&mut one.r#type, &mut other.r#type) else { return };
+        for (one, other) in one.iter_mut().zip(other).filter(|(one, other)| one.name == other.name) {
+            if let (Type::BigInt, Type::Double) | (Type::Double, Type::BigInt) = (&one.r#type, &other.r#type) {
+                (one.r#type, other.r#type) = (Type::Double, Type::Double);
+            }
+        }
     }
 
     /// Frees a name that the table needs for itself.
@@ -132,6 +155,12 @@ fn allow_fractions(columns: &mut [Field], fields: &Fields, parent: &[String]) {
         }
         match (&mut *r#type, fields.find(&path)) {
             (Type::Struct(members), _) => allow_fractions(members, fields, &path),
+            // The versions 1.1 and 1.10 are one number.
+            (Type::Double, _)
+                if words_of(name).last().is_some_and(|word| ["version", "ver", "release"].contains(&&**word)) =>
+            {
+                *r#type = Type::String;
+            }
             (Type::BigInt, Some(seen)) if !seen.has_long_value => {
                 let words = words_of(name);
                 let is_in = |list: &str, word: &String| list.split(' ').any(|known| known == word);

@@ -108,6 +108,14 @@ pub fn survey(request: &Request, patterns: &[Pattern], reader: &Reader, notes: &
         }
         files.retain(|file| !own_files.contains(file));
         let is_folder = matches!(pattern.names, Names::Unknown);
+        let backups = files.iter().filter(|file| matches!(pattern.names, Names::Matching(_)) && is_backup(file));
+        if let Some(names) = listed(backups).filter(|_| !files.iter().all(|file| is_backup(file))) {
+            bail!(
+                "--path also matches backups, whose lines would be delivered twice: {}\n  \
+                 help: move them away, or pass the folder, whose backups are left out",
+                plain(&names)
+            );
+        }
         let logs = Vec::from_iter(files.iter().filter(|file| !is_folder || !is_backup(file)).cloned());
         let (fitting, others) = sort_out(read_heads(&logs, reader, patterns.len(), has_sample)?);
         if is_folder && !fitting.is_empty() {

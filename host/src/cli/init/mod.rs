@@ -51,6 +51,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let trial = draft.try_out(&job, &columns.schema, &sample)?;
     require_dates(&trial, &job.time, &other_times)?;
     notes.extend(job.time.note());
+    notes.extend(request.position_file().exists().then(|| {
+        "This job has run before, and the events that it has delivered stay as they are. To deliver them again with these \
+         settings, name a new table with --to."
+            .to_owned()
+    }));
     notes.extend(trial.notes());
     save::save(&request, &job.text(&request.schema_file(), true)?, &format!("{}\n", columns.schema))?;
     Report::new(&job, &format, other_times, &columns.schema, trial, notes).print(arguments.json)

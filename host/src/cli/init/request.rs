@@ -86,8 +86,9 @@ impl<'a> Request<'a> {
         self.dir.join("table.schema")
     }
 
+    /// A job that is written again for another table must read its logs from their start.
     pub fn position_file(&self) -> PathBuf {
-        self.dir.join("state/positions.json")
+        self.dir.join(format!("state/positions-{}.json", self.table_digest()))
     }
 
     pub fn is_from_kafka(&self) -> bool {
@@ -96,8 +97,11 @@ impl<'a> Request<'a> {
 
     /// Two tables that are filled from one topic need two groups, and all the agents of one table need one group.
     pub fn consumer_group(&self) -> String {
-        let digest = String::from_iter(Sha256::digest(&self.table)[..4].iter().map(|byte| format!("{byte:02x}")));
-        self.flags.group.clone().unwrap_or_else(|| format!("weir-{}-{digest}", self.name))
+        self.flags.group.clone().unwrap_or_else(|| format!("weir-{}-{}", self.name, self.table_digest()))
+    }
+
+    fn table_digest(&self) -> String {
+        Sha256::digest(&self.table)[..4].iter().map(|byte| format!("{byte:02x}")).collect()
     }
 }
 

@@ -37,20 +37,24 @@ impl Time {
         let is_candidate = |field: &&Field| !field.is_in_array && field.times * 2 >= fields.objects;
         let mut candidates = Vec::from_iter(fields.all.iter().filter(is_candidate));
         candidates.sort_by_key(|field| {
-            let word = folded(field.name()).replace('_', "");
-            let name_rank = (!USUAL_NAMES.contains(&&*word), !is_name_of_time(field.name()));
+            let name_rank = (!has_usual_name(field), !is_name_of_time(field.name()));
             let tenths = field.times * 10 / fields.objects;
             (is_other_time(field), !field.has_time_of_day, name_rank, field.path.len(), Reverse(tenths))
         });
+        let leading_time = regex(LEADING_TIME);
+        let has_prefix = *format == Format::Json;
+        let has_leading_time = mostly(&texts(sample), |line| leading_time.is_match(line).unwrap_or(false));
+        // A field such as `user.created_at` is less likely to be the event's time than the logger's own time is.
+        let is_likely =
+            |field: &&&Field| !is_other_time(field) && (!(has_prefix && has_leading_time) || has_usual_name(field));
         let known = match format {
             Format::Changes(stream) => Some(stream.time_field().to_owned()),
             Format::AccessLog if request.flags.nginx_format.is_none() => Some("time".to_owned()),
-            _ => candidates.first().filter(|field| !is_other_time(field)).map(|field| field.written_path()),
+            _ => candidates.first().filter(is_likely).map(|field| field.written_path()),
         };
-        let leading_time = regex(LEADING_TIME);
         let time = match request.flags.time_field.clone().or(known) {
             Some(path) => Self::Field(path),
-            None if mostly(&texts(sample), |line| leading_time.is_match(line).unwrap_or(false)) => Self::StartOfLine,
+            None if has_leading_time => Self::StartOfLine,
             None if request.is_from_kafka() => Self::KafkaRecord,
             None => Self::Arrival,
         };
@@ -84,6 +88,10 @@ impl Time {
                 .to_owned()
         })
     }
+}
+
+fn has_usual_name(field: &Field) -> bool {
+    USUAL_NAMES.contains(&&*folded(field.name()).replace('_', ""))
 }
 
 fn is_other_time(field: &Field) -> bool {

@@ -9,8 +9,8 @@ use crate::manifest::Gap;
 use crate::store::{Access, Kind, Location};
 
 impl FilePublisher {
-    /// The writer's closed files that are not published yet, and its open files whose partitions may have no folder
-    /// yet.
+    /// The writer's closed files that are not published yet, and its open files and spools whose partitions may have
+    /// no folder yet.
     pub fn files_to_move(&self) -> Vec<(FileId, FileRecord)> {
         let (mut progress, snapshot) = (self.files.lock(), self.writer.snapshot());
         // A published file leaves the ledger at the next commit, and is forgotten here after that.
@@ -18,9 +18,9 @@ impl FilePublisher {
         progress.lease_expired.retain(|id| snapshot.files.contains_key(id));
         progress.in_manifest.retain(|id| snapshot.files.contains_key(id));
         self.writer.own_files(|id, file| match file.state {
-            FileState::Open => file.entry.is_some() && !progress.has_folder.contains(id),
             FileState::Closed => true,
-            FileState::Abandoned => false,
+            FileState::Abandoned if !file.is_spool => false,
+            FileState::Open | FileState::Abandoned => file.entry.is_some() && !progress.has_folder.contains(id),
         })
     }
 

@@ -84,6 +84,11 @@ impl Typed {
         Mapping { times: self.times.get().unwrap_or(&self.keys.mapping.times).clone(), ..self.keys.mapping.clone() }
     }
 
+    /// Whether a file declares the columns, and not the Hive table.
+    pub fn is_declared(&self) -> bool {
+        self.keys.schema.is_some()
+    }
+
     /// The columns that the sink fills. A file may have them in another order. The error is [`Fatal`] if the metastore
     /// has answered, and has no columns to give.
     pub fn columns(&self) -> Result<Schema> {
