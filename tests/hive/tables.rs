@@ -39,6 +39,23 @@ fn a_table_exists_before_its_first_event_and_comes_back_whole_after_it_is_droppe
 
 #[test]
 #[ignore = "needs Java"]
+fn a_dropped_table_comes_back_with_a_partition_whose_only_file_is_open() {
+    let mut job = by_key();
+    job.partition_by("dt=%Y%m%d/k=%{k}");
+    job.config.sink("useLocalTimeStamp", true).sink("idleTimeout", 3600);
+    let table = Metastore::shared().table_for(&mut job);
+    let mut agent = job.start();
+    append(&job, &["a"]);
+    agent.wait_until("the partition", || table.values().len() == 1);
+
+    table.drop_with_data();
+    append(&job, &["b"]);
+    agent.wait_until("both partitions", || table.values().len() == 2);
+    assert!(job.table.published().is_empty());
+}
+
+#[test]
+#[ignore = "needs Java"]
 fn a_table_that_does_not_fit_is_reported_and_never_changed() {
     let mut first = typed_by_key("n INT");
     let table = Metastore::shared().table_for(&mut first);

@@ -158,9 +158,8 @@ impl Finished {
             writer.fence_peers()?;
         }
         publisher(flow, &self.files).finish()?;
-        if self.source_failure.is_none() {
-            ParticipantTask::new(context, completeness, &PartitionTracker::new(writer)).finish(sources);
-        }
+        ParticipantTask::new(context, completeness, &PartitionTracker::new(writer))
+            .finish(sources, self.source_failure.is_some());
         if let Err(error) = self.files.retire() {
             tracing::warn!(
                 "{}: every file is published, and the clean-up is left to the next start: {error}",

@@ -92,9 +92,9 @@ impl<'a> ParticipantTask<'a> {
         }
     }
 
-    /// Adds the last partitions to Hive, and marks those that a drain has completed. Call it when a flow has ended
-    /// without a failure and has published its last file. Whatever fails here stays pending for the next run.
-    pub fn finish(mut self, sources: &Sources) {
+    /// Adds the last partitions to Hive, and marks those that a drain has completed. Call it when a flow has published
+    /// its last file. Whatever fails here stays pending for the next run.
+    pub fn finish(mut self, sources: &Sources, has_source_failed: bool) {
         let Self { context, state, tracker, .. } = self;
         // Partitions are announced first, so that the metastore's notifications do not stay in the ledger.
         if hive_tables(&context.plan).next().is_some()
@@ -102,7 +102,7 @@ impl<'a> ParticipantTask<'a> {
         {
             tracing::warn!("{}: {error:#}. The next run tries again", context.plan.name);
         }
-        if !context.is_drain() || context.is_stopping() || !context.reads_sources {
+        if has_source_failed || !context.is_drain() || context.is_stopping() || !context.reads_sources {
             return;
         }
         state.downstream.iter().for_each(|channel| channel.advance(state.opened));

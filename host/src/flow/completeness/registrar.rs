@@ -1,7 +1,8 @@
 //! Keeps the flow's Hive tables up to date, and takes the ledger's notifications to the metastore.
 //!
-//! Every agent declares its own columns, and the leader adds the partitions. A notification leaves the ledger only
-//! after the metastore has the partition. Nothing else in the flow waits for this task, not even `hdfs.notify.command`.
+//! Every agent declares its own columns and searches once for older folders, which it may have filled before it had a
+//! Hive table. The leader adds the new partitions. A notification leaves the ledger only after the metastore has the
+//! partition. Nothing else in the flow waits for this task, not even `hdfs.notify.command`.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -54,7 +55,7 @@ impl<'a> Registrar<'a> {
             }
             was_leader = is_leader;
             let named = queued(&snapshot).filter(|_| is_leader).map(|it| (&it.root, &it.partition));
-            match self.step(&named.collect(), is_leader, &is_over) {
+            match self.step(&named.collect(), true, &is_over) {
                 Ok(()) => {
                     fault.clear();
                     (step_at, pause) = (Instant::now() + CHECK_EVERY, SHORTEST_PAUSE);
@@ -77,6 +78,9 @@ impl<'a> Registrar<'a> {
         for (root, records) in &snapshot.pending().tables {
             named
                 .extend(records.iter().filter(|(_, it)| it.notified.is_none()).map(|(partition, _)| (root, partition)));
+        }
+        if named.is_empty() && context.is_stopping() {
+            return Ok(());
         }
         self.step(&named, !context.is_stopping(), &|| context.is_stopping() && began.elapsed() >= TIME_TO_STOP)
     }
@@ -119,7 +123,13 @@ impl<'a> Registrar<'a> {
         if !named.is_empty() {
             crash_point("before-register");
         }
-        let refused = registration.add(named, searches)?;
+        let mut wanted = named.to_vec();
+        if searches {
+            // A search passes over a folder whose only file is still open, and its partition is not announced twice.
+            let snapshot = self.tracker.snapshot();
+            wanted.extend(snapshot.pending().tables.get(&sink.root).into_iter().flat_map(|it| it.keys().cloned()));
+        }
+        let refused = registration.add(&wanted, searches)?;
         if searches && refused.iter().all(|(partition, _)| named.contains(partition)) {
             self.searched.insert(&sink.name, registration.created());
         }

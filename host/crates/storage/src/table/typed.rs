@@ -117,6 +117,8 @@ impl Typed {
             Error::new(Fatal(format!("{sink}: the Hive table {name} gives no columns: {cause}\n  help: {help}")))
         };
         let recorded = SchemaHistory::of(&self.stores, &self.root).latest().map(|it| it.map(|it| it.schema));
+        // This answer tells the release too, so a silent metastore is waited for only once.
+        self.release_asked.call_once(|| ());
         let declared = match (metastore.look_up(), recorded) {
             (Ok(Some(table)), recorded) => {
                 let help = "name another table in hive.table, or declare the columns in parquet.schema";

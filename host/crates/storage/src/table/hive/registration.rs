@@ -128,6 +128,9 @@ impl Registration<'_> {
     fn add_ready(&mut self, ready: &[&(String, Vec<String>)], refused: &mut Vec<(String, Error)>) -> Result<()> {
         let Some((first, _)) = ready.first() else { return Ok(()) };
         let (root, name) = (url_of(&self.sink.root), &self.hive.metastore.table);
+        // A partition keeps the columns that it is added with, and another agent may have added some during a search.
+        let latest = self.client.table()?.with_context(|| format!("the Hive table {name} is dropped"))?;
+        self.table = self.table.with_columns(&latest.columns());
         let partitions = Vec::from_iter(ready.iter().map(|(path, values)| (&values[..], format!("{root}/{path}"))));
         let mut add = || self.client.add_partitions(&self.table, &partitions);
         // The second try is for a partition that another agent was adding at the same time.
