@@ -41,6 +41,7 @@ impl Format for Csv {
         };
         if self.names.len() > 1
             && self.delimiter.columns(line).filter_map(Result::ok).take_while(is_name).count() == self.names.len()
+            && self.delimiter.columns(line).count() == self.names.len()
         {
             return Err(OTHER_ORDER);
         }
