@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::net::UdpSocket;
 
-use chrono::{Days, Utc};
+use chrono::Utc;
 
 use crate::support::clients::{connect, request, send, status_of, udp_client};
 use crate::support::flume::start_flume;
@@ -40,15 +40,16 @@ fn netcat_cases() -> Vec<Case> {
 }
 
 fn syslog_cases() -> Vec<Case> {
-    let yesterday = (Utc::now() - Days::new(1)).format("%b %e %H:%M:%S");
+    // The time is of this year, because Flume's multiport source puts a message of last December in 1999.
+    let now = Utc::now().format("%b %e %H:%M:%S");
     // The order matters, because Flume copies a message's priority and version to later messages that do not parse.
     let messages = [
         "no priority".to_owned(),
         "<1x>bad priority".to_owned(),
         "<>empty priority".to_owned(),
         "<13>short".to_owned(),
-        format!("<34>{yesterday} web-1.example.com su[7]: 'su root' failed"),
-        format!("<034>{yesterday} 10.0.0.7  two blanks"),
+        format!("<34>{now} web-1.example.com su[7]: 'su root' failed"),
+        format!("<034>{now} 10.0.0.7  two blanks"),
         "<191>2003-10-11T22:14:15+05:30 host no version".to_owned(),
         "<165>1 2003-10-11T22:14:15.003Z host app 1 ID47 [x@1 a=\"b\"] text".to_owned(),
         "<165>1 2003-08-24T05:14:15.123456Z host micros".to_owned(),
