@@ -126,8 +126,7 @@ impl<'a> Registrar<'a> {
         let mut wanted = named.to_vec();
         if searches {
             // A search passes over a folder whose only file is still open, and its partition is not announced twice.
-            let snapshot = self.tracker.snapshot();
-            wanted.extend(snapshot.pending().tables.get(&sink.root).into_iter().flat_map(|it| it.keys().cloned()));
+            wanted.extend(self.tracker.snapshot().folders_awaiting_files(&sink.root));
         }
         let refused = registration.add(&wanted, searches)?;
         if searches && refused.iter().all(|(partition, _)| named.contains(partition)) {
