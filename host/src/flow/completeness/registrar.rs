@@ -17,7 +17,7 @@ use weir_storage::table::TableSink;
 use weir_storage::table::hive::HiveTable;
 
 use super::Completeness;
-use super::tables::{has_listener, hive_tables};
+use super::tables::{has_listener, hive_tables, partition_of};
 use crate::flow::context::{FlowContext, TICK};
 
 /// How often the tables are read when there is nothing to add. One of two changes that race may be lost until then.
@@ -126,7 +126,9 @@ impl<'a> Registrar<'a> {
         let mut wanted = named.to_vec();
         if searches {
             // A search passes over a folder whose only file is still open, and its partition is not announced twice.
-            wanted.extend(self.tracker.snapshot().folders_awaiting_files(&sink.root));
+            let snapshot = self.tracker.snapshot();
+            let open = snapshot.unpublished().filter_map(|file| partition_of(&self.context.plan, file.name));
+            wanted.extend(open.filter(|(table, _)| table.root == sink.root).map(|(_, partition)| partition.to_owned()));
         }
         let refused = registration.add(&wanted, searches)?;
         if searches && refused.iter().all(|(partition, _)| named.contains(partition)) {

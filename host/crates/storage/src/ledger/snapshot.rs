@@ -273,11 +273,6 @@ impl Snapshot {
         self.files.values().filter(move |file| file.published.parent() == *folder).map(|file| file.published.name())
     }
 
-    /// The folder in which each committed file of this table will be published, as a path below the root.
-    pub fn folders_awaiting_files<'a>(&'a self, root: &'a Location) -> impl Iterator<Item = String> {
-        self.files.values().filter_map(move |file| file.published.parent().below(root).map(str::to_owned))
-    }
-
     /// The paths at which the file with this final name may be, in the order in which to look. Also returns the file's
     /// committed length, unless the file is closed.
     pub(crate) fn whereabouts(&self, published: &Location) -> (Vec<Location>, Option<u64>) {

@@ -1,16 +1,14 @@
 //! Tests that every format reads back what was written, and that damaged files are handled safely.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use proptest::prelude::*;
 use weir_core::config::Value;
 
-use std::sync::Arc;
-
 use super::*;
 use crate::format::ValueClass;
-use crate::format::avro::Compression;
-use crate::format::avro::Schema;
+use crate::format::avro::{Compression, Schema};
 
 const CODECS: [&str; 9] = ["none", "gzip", "bzip2", "deflate", "snappy", "lz4", "zstandard", "lzo", "lzop"];
 const TEXT: Format = Format::Stream { serializer: LINES, codec: None };
