@@ -5,7 +5,9 @@
 use std::ops::Range;
 
 use super::loose::{self, NonFinite};
-use super::{Finder, JsonError, holds_more, syntax};
+use super::syntax::{self, Scan, Stop};
+use super::tree::bytes_equal;
+use super::{Finder, JsonError, holds_more};
 use crate::EventError;
 
 const MAX_DEPTH: usize = 512;
@@ -15,8 +17,8 @@ pub struct Parser {
     finder: Finder,
     strict: Vec<u8>,
     spans: Vec<Spans>,
-    /// The containers that are open, innermost last.
-    open: Vec<usize>,
+    /// The containers that are open, innermost last, each with the bracket that closes its parent.
+    open: Vec<(usize, u8)>,
 }
 
 struct Spans {
@@ -52,6 +54,14 @@ impl Default for Parser {
 impl Parser {
     /// Parses a line of under 4 GiB. Loose JSON is read as its strict form, with `NaN` and `Infinity` as strings.
     pub fn parse<'a>(&'a mut self, line: &'a [u8]) -> Result<Document<'a>, EventError> {
+        // Most lines have strict JSON from their first brace on, and take one pass.
+        let (prefix, text) = line.trim_ascii_end().split_at(memchr::memchr(b'{', line).unwrap_or(0));
+        if text.starts_with(b"{")
+            && index(text, &mut self.spans, &mut self.open).is_ok_and(|end| end == text.len())
+            && !holds_more(prefix)
+        {
+            return Ok(Document { prefix, text, spans: &self.spans });
+        }
         let (prefix, text) = match self.finder.scan(line) {
             Ok(json) => (&line[..json.start], &line[json]),
             Err(JsonError::Malformed) => {
@@ -72,38 +82,46 @@ impl Parser {
     }
 }
 
-/// Lists the values of an object that is known to be well formed.
-fn index(text: &[u8], spans: &mut Vec<Spans>, open: &mut Vec<usize>) -> Result<(), syntax::Stop> {
+/// Validates the object that starts the text, and lists its values.
+fn index(text: &[u8], spans: &mut Vec<Spans>, open: &mut Vec<(usize, u8)>) -> Scan {
     spans.clear();
     open.clear();
-    let (mut at, mut key) = (0, 0..0);
-    while at < text.len() {
-        let (first, start) = syntax::token(text, at);
-        at = start + 1;
-        match first {
-            b',' => {}
-            b'{' | b'[' => {
-                open.push(spans.len());
-                spans.push(Spans { key: std::mem::take(&mut key), value: start as u32..0, after: 0 });
-            }
-            b'}' | b']' => {
-                let (after, container) = (spans.len() as u32, open.pop().ok_or(syntax::Stop::At(start))?);
-                (spans[container].value.end, spans[container].after) = (at as u32, after);
-            }
-            _ => {
-                at = syntax::scalar(text, start, first)?;
-                let span = start as u32..at as u32;
-                match syntax::token(text, at) {
-                    (b':', colon) => (key, at) = (span, colon + 1),
-                    _ => {
-                        let after = spans.len() as u32 + 1;
-                        spans.push(Spans { key: std::mem::take(&mut key), value: span, after });
-                    }
-                }
-            }
+    let (mut at, mut closer) = (0, 0);
+    loop {
+        let mut key = at as u32..at as u32;
+        if closer == b'}' {
+            let end = syntax::string_rest(text, syntax::expect(text, at, b'"')?)?;
+            (key.end, at) = (end as u32, syntax::expect(text, end, b':')?);
         }
+        let ((first, start), after) = (syntax::token(text, at), spans.len() as u32 + 1);
+        if matches!(first, b'{' | b'[') {
+            if open.len() >= MAX_DEPTH {
+                return Err(Stop::TooDeep);
+            }
+            open.push((spans.len(), closer));
+            spans.push(Spans { key, value: start as u32..0, after });
+            let next;
+            (closer, (next, at)) = (syntax::closer_of(first), syntax::token(text, start + 1));
+            if next != closer {
+                continue;
+            }
+        } else {
+            at = syntax::scalar(text, start, first)?;
+            spans.push(Spans { key, value: start as u32..at as u32, after });
+        }
+        at = loop {
+            let (next, found) = syntax::token(text, at);
+            if next == b',' {
+                break syntax::token(text, found + 1).1;
+            }
+            let (container, outer) = open.pop().filter(|_| next == closer).ok_or(Stop::At(found))?;
+            (at, closer) = (found + 1, outer);
+            (spans[container].value.end, spans[container].after) = (at as u32, spans.len() as u32);
+            if open.is_empty() {
+                return Ok(at);
+            }
+        };
     }
-    Ok(())
 }
 
 impl<'a> Document<'a> {
@@ -134,6 +152,12 @@ impl<'a> Node<'a> {
     #[inline]
     pub fn key(self) -> &'a [u8] {
         self.document.text(&self.document.spans[self.number].key)
+    }
+
+    /// Whether the key is written exactly as `quoted`.
+    #[inline]
+    pub fn has_key(self, quoted: &[u8]) -> bool {
+        bytes_equal(self.key(), quoted)
     }
 
     /// Returns the value as it is written, which is never empty.

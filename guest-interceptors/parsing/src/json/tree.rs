@@ -207,7 +207,7 @@ fn any_key<'a>(text: &'a [u8], at: usize, buffer: &'a mut Vec<u8>) -> Result<(&'
 
 /// Returns `a == b`. In WebAssembly, `==` on slices calls a function that compares one byte at a time.
 #[inline(always)]
-fn bytes_equal(a: &[u8], b: &[u8]) -> bool {
+pub(super) fn bytes_equal(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len()
         && match a.len() {
             4..=8 => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),

@@ -6,7 +6,7 @@ mod layouts;
 use fastrand::Rng;
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use weir_parse::json::{self, Edit, Editor, Finder, JsonError, Path};
+use weir_parse::json::{self, Edit, Editor, Finder, JsonError, Node, Parser, Path};
 
 use crate::documents::{PATHS, POINTERS, damage, document};
 
@@ -42,6 +42,32 @@ fn the_verdict_on_a_value_is_serde_jsons() {
         }
     }
     assert!((10_000..30_000).contains(&valid), "{valid} valid lines test too little of one verdict");
+}
+
+fn value_of(node: Node) -> Value {
+    let member = |child: Node| (serde_json::from_slice(child.key()).unwrap(), value_of(child));
+    match node.value()[0] {
+        b'{' => Value::Object(node.children().map(member).collect()),
+        b'[' => node.children().inspect(|item| assert!(item.key().is_empty())).map(value_of).collect(),
+        _ => serde_json::from_slice(node.value()).unwrap(),
+    }
+}
+
+#[test]
+fn a_document_has_the_values_that_serde_json_finds_and_is_never_malformed() {
+    let (mut random, mut parser, mut valid) = (Rng::with_seed(5), Parser::default(), 0);
+    for _ in 0..40_000 {
+        let mut line = container(&mut random, 3).into_bytes();
+        (0..random.u32(..3)).for_each(|_| damage(&mut random, &mut line));
+        let (document, shown) = (parser.parse(&line), line.escape_ascii());
+        if let Ok(expected @ Value::Object(_)) = serde_json::from_slice(&line) {
+            assert_eq!(value_of(document.unwrap().root()), expected, "{shown}");
+            valid += 1;
+        } else if let Ok(document) = document {
+            assert!(serde_json::from_slice::<IgnoredAny>(document.root().value()).is_ok(), "{shown}");
+        }
+    }
+    assert!((8_000..30_000).contains(&valid), "{valid} valid lines test too little of one verdict");
 }
 
 #[test]

@@ -138,6 +138,13 @@ impl Batch {
         self.bodies = bodies;
     }
 
+    /// Copies the batch, with other bodies.
+    pub fn with_bodies(&self, bodies: Packed) -> Self {
+        assert_eq!(bodies.len(), self.len());
+        let (headers, origins) = (self.headers.clone(), self.origins.clone());
+        Self { bodies, headers, origins, streams: self.streams.clone(), lineage: self.lineage.clone() }
+    }
+
     /// Copies the events at the given indices, in that order. An index may repeat.
     pub fn select(&self, events: &[u32]) -> Self {
         self.select_with_bodies(events, self.bodies.select(events))

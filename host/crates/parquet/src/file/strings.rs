@@ -30,11 +30,17 @@ impl Strings {
     /// `string` must be a part of `block`.
     #[inline]
     pub fn push(&mut self, string: &[u8], block: &Bytes) {
-        if self.room > 0 && self.known.insert(self.hasher.hash_one(string)) {
-            self.room = self.room.saturating_sub(string.len() + size_of::<u32>());
-            self.all.push(Bytes::copy_from_slice(string).into());
-        } else {
-            self.all.push(block.slice_ref(string).into());
+        let hash = (self.room > 0).then(|| self.hasher.hash_one(string));
+        match hash.filter(|hash| !self.known.contains(hash)) {
+            Some(hash) => self.push_new(string, hash),
+            None => self.all.push(block.slice_ref(string).into()),
         }
+    }
+
+    #[cold]
+    fn push_new(&mut self, string: &[u8], hash: u64) {
+        self.known.insert(hash);
+        self.room = self.room.saturating_sub(string.len() + size_of::<u32>());
+        self.all.push(Bytes::copy_from_slice(string).into());
     }
 }

@@ -42,7 +42,7 @@ impl Names {
             let key = member.key();
             // Events mostly have their fields in the order of the schema, which spares the lookup.
             let (index, is_exact) = match self.quoted.get(expected) {
-                Some(name) if name == key => (expected, true),
+                Some(name) if member.has_key(name) => (expected, true),
                 Some(name) if name.eq_ignore_ascii_case(key) => (expected, false),
                 _ => match self.look_up(key) {
                     Some(index) => (index, self.quoted[index] == key),

@@ -110,7 +110,7 @@ impl Filler {
 }
 
 fn in_utf8(document: Document) -> Result<Document, String> {
-    let is_text = |bytes: &[u8]| str::from_utf8(bytes).is_ok();
+    let is_text = |bytes: &[u8]| simdutf8::basic::from_utf8(bytes).is_ok();
     if is_text(document.root().value()) && is_text(document.prefix) {
         return Ok(document);
     }

@@ -49,7 +49,7 @@ pub(crate) fn insert_count(row: &mut Vec<u8>, start: usize, count: usize) {
 }
 
 /// Takes the start of a value off the row. `None` is a null.
-#[inline]
+#[inline(always)]
 pub(crate) fn take_code(row: &mut &[u8]) -> io::Result<Option<u128>> {
     match **row {
         [byte @ ..0x80, ref rest @ ..] => {

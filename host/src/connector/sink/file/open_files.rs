@@ -19,7 +19,7 @@ use super::closer::Closer;
 use super::deferred::{DeferredBatch, DeferredEvents};
 use super::output::Output;
 use super::rows::RowMaker;
-use super::schemas::{SchemaResult, Schemas};
+use super::schemas::{EventSchemas, Schemas};
 use super::{FileKey, FileLayout, FileSink, Rolling};
 use crate::connector::sink::Sink;
 
@@ -57,9 +57,10 @@ impl<'a> OpenFiles<'a> {
     }
 
     /// Returns the records that the files will hold, if they are not the bodies, and each event's schema if it has one.
-    fn type_events(&mut self, batch: &Batch) -> Result<(Option<Batch>, Option<Vec<SchemaResult>>)> {
+    fn type_events(&mut self, batch: &Batch) -> Result<(Option<Batch>, EventSchemas)> {
         let Some(rows) = &self.sink.rows else {
-            return Ok((None, self.schemas.as_mut().map(|schemas| schemas.of_each_event(batch)).transpose()?));
+            let schemas = self.schemas.as_mut().map(|schemas| schemas.of_each_event(batch));
+            return Ok((None, schemas.transpose()?.unwrap_or_default()));
         };
         let row_maker = match &mut self.row_maker {
             Some(row_maker) => row_maker,
@@ -67,7 +68,7 @@ impl<'a> OpenFiles<'a> {
         };
         let (rows, schemas) = row_maker.make(batch)?;
         self.rolling.bytes = row_maker.row_bytes_in_file();
-        Ok((Some(rows), Some(schemas)))
+        Ok((Some(rows), schemas))
     }
 
     /// Appends events to their file, or defers them if the file cannot be opened now.
@@ -182,14 +183,13 @@ impl Sink for OpenFiles<'_> {
         let now = chrono::Utc::now().timestamp_millis();
         let (rows, schemas) = self.type_events(batch)?;
         let records = rows.as_ref().unwrap_or(batch);
-        let schema_of = |event: u32| schemas.as_ref().map(|schemas| schemas[event as usize].as_ref()).transpose();
         let mut refused = Vec::new();
         let routes = self.layout.route(batch, now);
         self.stats
             .note_events(routes.iter().filter_map(|it| Some((folder_of(it.bucket.as_ref().ok()?), it.events.len()))));
         for Route { bucket, events } in routes {
-            for events in events.chunk_by(|&one, &next| schema_of(one) == schema_of(next)) {
-                match (&bucket, schema_of(events[0])) {
+            for (schema, events) in schemas.runs(&events) {
+                match (&bucket, schema.map(Result::as_ref).transpose()) {
                     (Ok(bucket), Ok(schema)) => {
                         self.place(FileKey { bucket: bucket.clone(), schema: schema.cloned() }, records, events, now)?;
                     }

@@ -15,7 +15,7 @@ use weir_storage::format::FileSchema;
 use weir_storage::ledger::Writer;
 use weir_storage::table::typed::Typed;
 
-use super::schemas::SchemaResult;
+use super::schemas::EventSchemas;
 
 /// The sources wait while closed spools of this size are still to be converted.
 const MOST_TO_CONVERT: u64 = 2 << 30;
@@ -82,7 +82,7 @@ impl Rows {
 
 impl RowMaker<'_> {
     /// Returns the batch with rows in place of its bodies, and each event's schema or why the event is refused.
-    pub fn make(&mut self, batch: &Batch) -> Result<(Batch, Vec<SchemaResult>)> {
+    pub fn make(&mut self, batch: &Batch) -> Result<(Batch, EventSchemas)> {
         // The metastore may have been down when the first files were begun.
         if self.rows.typed.known_readers().is_some_and(|readers| readers != self.spec.readers) {
             self.spec = self.rows.typed.spec()?;
@@ -90,10 +90,11 @@ impl RowMaker<'_> {
         }
         let room =
             Packed::from_parts(Vec::with_capacity(batch.bodies().bytes().len()), Vec::with_capacity(batch.len()));
-        let (mut rows, mut results) = (room.unwrap_or_default(), Vec::with_capacity(batch.len()));
+        let (mut rows, mut results) = (room.unwrap_or_default(), EventSchemas::default());
+        let schema = FileSchema::Parquet(self.spec.clone());
         self.filler.fill(batch, |row| {
             rows.push(row.as_ref().map_or(&[], |row| row));
-            results.push(row.map(|_| FileSchema::Parquet(self.spec.clone())));
+            results.push(row.map(|_| &schema));
         });
         self.rows.extra_fields.lock().take_from(self.filler.extra_fields());
         self.rows.mismatches.fetch_add(self.filler.take_mismatches(), Ordering::Relaxed);
@@ -105,7 +106,7 @@ impl RowMaker<'_> {
         if let Some((_, estimate)) = &mut self.file_bytes {
             estimate.add(rows.bytes())?;
         }
-        Ok((batch.select_with_bodies(&Vec::from_iter(0..batch.len() as u32), rows), results))
+        Ok((batch.with_bodies(rows), results))
     }
 
     /// How many bytes of rows make a file of the wanted size.

@@ -18,6 +18,30 @@ const MAX_KNOWN: usize = 256;
 /// An event's schema, or why the event is refused.
 pub type SchemaResult<T = FileSchema> = Result<T, String>;
 
+/// The result for each event of a batch. Neighbours mostly have the same schema, and then share one result.
+#[derive(Default)]
+pub struct EventSchemas {
+    results: Vec<SchemaResult>,
+    of_event: Vec<u32>,
+}
+
+impl EventSchemas {
+    #[inline]
+    pub fn push(&mut self, result: SchemaResult<&FileSchema>) {
+        if !matches!((self.results.last(), &result), (Some(Ok(last)), &Ok(schema)) if last == schema) {
+            self.results.push(result.cloned());
+        }
+        self.of_event.push(self.results.len() as u32 - 1);
+    }
+
+    /// Cuts the events into runs that share a result. If there are no results, no event has a schema.
+    pub fn runs<'e>(&self, events: &'e [u32]) -> impl Iterator<Item = (Option<&SchemaResult>, &'e [u32])> {
+        let index = |event: u32| self.of_event.get(event as usize);
+        let runs = events.chunk_by(move |&one, &next| index(one) == index(next));
+        runs.map(move |run| (index(run[0]).map(|&index| &self.results[index as usize]), run))
+    }
+}
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Wanted {
     Usual(SchemaLocation),
@@ -36,10 +60,10 @@ impl<'a> Schemas<'a> {
     }
 
     /// Returns a result for each event. The whole call fails if a schema cannot be fetched for now.
-    pub fn of_each_event(&mut self, batch: &Batch) -> Result<Vec<SchemaResult>> {
+    pub fn of_each_event(&mut self, batch: &Batch) -> Result<EventSchemas> {
         let columns = [URL_HEADER, LITERAL_HEADER].map(|name| batch.header(name));
         let mut by_codes = HashMap::default();
-        let mut results = Vec::with_capacity(batch.len());
+        let mut results = EventSchemas::default();
         for (event, body) in batch.bodies().iter().enumerate() {
             let codes = columns.map(|column| column.map_or(0, |column| column.codes()[event]));
             let found = match by_codes.entry(codes) {
@@ -49,7 +73,7 @@ impl<'a> Schemas<'a> {
                     Err(reason) => Err(reason),
                 }),
             };
-            results.push(found.clone().and_then(|schema| check(schema, body)));
+            results.push(found.clone().and_then(|schema| check(schema, body)).as_ref().map_err(Clone::clone));
         }
         Ok(results)
     }
