@@ -97,7 +97,9 @@ fn a_mistake_in_the_keys_is_explained() {
         job.config.set(&format!("sinks.k1.{key}"), value);
         assert_mentions(&job.run(&["check"]).expect_code(1).output(), &[message]);
     }
-    let mut job = by_key();
+    let mut job = typed_by_key("n INT");
     job.config.set("sinks.k1.hive.metastore", "thrift://127.0.0.1:1");
     assert_mentions(&job.run(&["check"]).expect_code(1).output(), &["add the line a1.sinks.k1.hive.table"]);
+    job.config.set("sinks.k1.hive.table", "t").set("sinks.k1.hive.partitionColumns", "N");
+    assert_mentions(&job.run(&["check"]).expect_code(1).output(), &["n is both a column and a partition's column"]);
 }

@@ -44,9 +44,9 @@ pub fn lint(sinks: &mut [Draft<SinkParts>]) {
             keys.error("hdfs.path", Invalid::new(cause, "give each table its own folder, before the first escape"));
         }
         let declared = typed.is_declared().then(|| typed.columns().ok()).flatten();
-        for name in
-            table.partition_columns().into_iter().filter(|it| declared.iter().any(|all| all.position(it).is_some()))
-        {
+        let in_hive = table.hive.iter().flat_map(|hive| hive.partition_columns()).map(String::as_str);
+        let mut taken = table.partition_columns().into_iter().chain(in_hive);
+        if let Some(name) = taken.find(|it| declared.iter().any(|all| all.position(it).is_some())) {
             let cause =
                 format!("{name} is both a column and a partition's column, and readers would see only the folder");
             let help =

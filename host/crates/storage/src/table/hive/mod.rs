@@ -53,4 +53,8 @@ impl HiveTable {
         }
         Some(Self { metastore, keys: PartitionKeys::of(keys, shape, names.as_deref())?, avro })
     }
+
+    pub fn partition_columns(&self) -> &[String] {
+        &self.keys.names
+    }
 }
