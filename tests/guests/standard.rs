@@ -27,6 +27,27 @@ fn job_with(guests: &[&str], keys: &str) -> Job {
 }
 
 #[test]
+fn each_csv_file_is_read_in_the_order_of_its_own_header_also_after_a_restart() {
+    let parsing = || job_with(&["parse"], "parse.format = csv\nparse.columns = id, city");
+    let rows = |job: &Job| BTreeSet::from_iter(job.table.events());
+    let expected =
+        |ids: std::ops::Range<u8>| BTreeSet::from_iter(ids.map(|id| format!(r#"{{"id":{id},"city":"Ely"}}"#)));
+    let files = ["id,city\n1,Ely\n", "\u{feff}\r\nCity,ID\r\nEly,2\r\n", "3,Ely\n"];
+
+    let job = parsing();
+    files.iter().enumerate().for_each(|(index, text)| job.log(&format!("{index}.log")).append(text));
+    job.drain();
+    job.log("1.log").append("Ely,4\r\n");
+    assert_eq!(job.drain()["rejected"], 0);
+    assert_eq!(rows(&job), expected(1..5));
+
+    let (job, spool) = crate::spooldir::spooling(parsing(), &[("deserializer.trimCarriageReturn", "true")]);
+    files.iter().enumerate().for_each(|(index, text)| fs::write(spool.folder.join(index.to_string()), text).unwrap());
+    job.drain();
+    assert_eq!(rows(&job), expected(1..4));
+}
+
+#[test]
 fn the_six_work_as_one_chain_and_every_event_is_accounted_for() {
     let mut job = job_with(
         &GUESTS,

@@ -20,13 +20,16 @@ use crate::settings::Settings;
 
 /// One of the values of `format`.
 trait Format {
-    /// Adds the line's fields to the object.
-    fn read(&mut self, line: &[u8], object: &mut Object) -> Result<(), EventError>;
+    /// Takes what the format needs from the event's headers.
+    fn begin(&mut self, _event: &mut Event) {}
 
     /// Whether the line only names the fields of other lines.
-    fn is_header(&mut self, _line: &[u8]) -> bool {
-        false
+    fn is_header(&mut self, _line: &[u8]) -> Result<bool, EventError> {
+        Ok(false)
     }
+
+    /// Adds the line's fields to the object.
+    fn read(&mut self, line: &[u8], object: &mut Object) -> Result<(), EventError>;
 }
 
 struct Parse {
@@ -51,7 +54,12 @@ impl Interceptor for Parse {
     fn intercept(&mut self, event: &mut Event) -> Outcome {
         let line = field::line(event.body());
         let is_blank = line.trim_ascii().is_empty();
-        if is_blank || self.format.is_header(line) {
+        self.format.begin(event);
+        let is_header = match self.format.is_header(line) {
+            Ok(is_header) => is_header,
+            Err(error) => return self.on_error.handle(error),
+        };
+        if is_blank || is_header {
             host::count(if is_blank { "blank_lines" } else { "header_lines" }, 1);
             return Outcome::Drop;
         }

@@ -125,7 +125,12 @@ fn csv_keeps_the_spelling_of_numbers_and_tells_empty_from_absent() {
 }
 
 #[test]
-fn a_header_in_another_order_is_refused() {
+fn rows_are_read_in_the_order_of_their_files_header_and_any_other_header_is_refused() {
+    let of_file = |line| TestEvent::new(line).with_header("csvHeader", "City,total,Order ID");
+    let events = [of_file("City,total,Order ID"), of_file("Ely,9.50,7"), TestEvent::new("7,Ely,9.50")];
+    let fates = TestHost::new().configure::<Parse>(CSV).unwrap().intercept(events);
+    assert_eq!((&fates[0], &fates[1]), (&Fate::Dropped, &fates[2]));
+    assert_eq!(fates[1].body(), r#"{"order_id":7,"city":"Ely","total":9.50}"#);
     assert!(fate(CSV, "City,Order ID,total").reason().contains("another order"));
 }
 

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use weir_core::config;
 
 use crate::connector::component::Context;
+use crate::connector::source::CsvHeader;
 use crate::topology::{ChannelLogs, FlowPlan};
 
 pub struct AgentPlan {
@@ -32,6 +33,8 @@ impl ComponentKeys {
             for section in sections {
                 secrets.extend(section.entries().filter(|(key, _)| config::is_secret(key)).map(|it| it.1.to_owned()));
                 let entries = section.entries().filter(|(key, _)| key.split('.').next() != Some("interceptors"));
+                // A source reads the header lines of CSV files for its interceptor.
+                let entries = entries.chain(CsvHeader::columns(section).map(|columns| ("interceptors", columns)));
                 let keys = entries.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
                 all.insert((kind, section.name().to_owned()), keys);
             }

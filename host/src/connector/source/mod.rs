@@ -49,7 +49,7 @@ use weir_storage::manifest::Reads;
 use self::listeners::{http, netcat, netcat_udp, syslog};
 use crate::connector::component::Type;
 use crate::connector::protocol::net::Binding;
-pub use file::Unsynced;
+pub use file::{CsvHeader, Unsynced};
 pub use sample::{Readings, Sample};
 pub use taildir::{FileGroup, trim as event_of_line};
 

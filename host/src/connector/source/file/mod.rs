@@ -3,6 +3,7 @@
 //! A file's *text* is what the file holds once it is decompressed. Every offset and fingerprint refers to the text.
 
 mod compression;
+mod csv_header;
 mod decompressed;
 mod fingerprint;
 mod text;
@@ -10,6 +11,7 @@ mod unsynced;
 mod writers;
 
 pub use compression::{Compression, archive_within};
+pub use csv_header::CsvHeader;
 pub use decompressed::{Decompressed, Ending};
 pub use fingerprint::{Fingerprint, SPAN};
 pub use text::{Contents, Text, is_all_nul};

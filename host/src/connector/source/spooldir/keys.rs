@@ -11,7 +11,7 @@ use super::plan::{Deserializer, Disposal, Order, Spooldir};
 use crate::connector::component::Context;
 use crate::connector::java_regex::JavaRegex;
 use crate::connector::source::charset::{Charset, OnError};
-use crate::connector::source::{self, SourcePlan};
+use crate::connector::source::{self, CsvHeader, SourcePlan};
 
 /// A Java regular expression for the whole of a name.
 pub struct Pattern(JavaRegex);
@@ -68,6 +68,7 @@ pub fn configure(keys: &mut Section, _: &Context) -> Option<Box<dyn SourcePlan>>
         disposal,
         file_header,
         name_header,
+        csv_header: CsvHeader::of(keys),
         deserializer,
         max_event_bytes,
     }))

@@ -18,7 +18,7 @@ use super::datums::Datums;
 use super::identity::Identity;
 use super::plan::{Deserializer, Spooldir};
 use crate::connector::source::KEPT_OF_LONG_EVENT;
-use crate::connector::source::file::{Contents, Ending, SPAN, Text, archive_within, is_open_for_writing};
+use crate::connector::source::file::{Contents, CsvHeader, Ending, SPAN, Text, archive_within, is_open_for_writing};
 
 /// How long a file must be unchanged before it is read, if a writer still has it open.
 const OPEN_FILE_SETTLE_TIME: Duration = Duration::from_secs(60);
@@ -73,6 +73,7 @@ pub struct OpenFile {
     text: Contents,
     pub identity: Identity,
     datums: Option<Datums>,
+    csv_header: Option<String>,
     /// The file has been checked, and is neither damaged nor an archive of other files.
     is_checked: bool,
 }
@@ -105,7 +106,7 @@ impl OpenFile {
 
     pub fn of(file: File, path: &Path) -> io::Result<Self> {
         let (identity, text) = (Identity::of(&file)?, Contents::of(file)?);
-        Ok(Self { path: path.to_owned(), identity, text, datums: None, is_checked: false })
+        Ok(Self { path: path.to_owned(), identity, text, datums: None, csv_header: None, is_checked: false })
     }
 
     pub fn file(&self) -> &File {
@@ -153,6 +154,10 @@ impl OpenFile {
                 }
                 if output.cursor.offset > 0 || self.check(&mut output)? {
                     rules.read(&self.text, size, &mut output)?;
+                    if let (None, Some(wanted)) = (&self.csv_header, &plan.csv_header) {
+                        self.csv_header = Some(wanted.find(self.file(), rules.input)?.unwrap_or_default());
+                    }
+                    CsvHeader::set(self.csv_header.as_deref(), &mut output.batch);
                 }
             }
             Deserializer::Blob { max_bytes } => read_blob(self.file(), size, max_bytes, &mut output)?,

@@ -19,7 +19,9 @@ use super::listing::Listing;
 use super::open_file::{Cursor, OpenFile};
 use super::spool::Spool;
 use crate::connector::source::sample::one_by_one;
-use crate::connector::source::{Description, Purpose, Reading, Readings, Sample, Source, SourcePlan, Watched};
+use crate::connector::source::{
+    CsvHeader, Description, Purpose, Reading, Readings, Sample, Source, SourcePlan, Watched,
+};
 
 #[derive(Clone)]
 pub struct Spooldir {
@@ -36,6 +38,7 @@ pub struct Spooldir {
     pub disposal: Disposal,
     pub file_header: Option<String>,
     pub name_header: Option<String>,
+    pub csv_header: Option<CsvHeader>,
     pub deserializer: Deserializer,
     pub max_event_bytes: usize,
 }

@@ -66,6 +66,8 @@ pub struct Generation {
     /// The device and inode of each compressed file that had this generation's head, and proved to hold other text.
     pub ruled_out: Vec<(u64, u64)>,
     pub loss: Loss,
+    /// The header line of a CSV file, once it has been looked for.
+    pub csv_header: Option<String>,
     handle: Option<(Contents, Descriptor)>,
 }
 
@@ -115,6 +117,7 @@ impl Generation {
             decompressed: (0, None),
             ruled_out: Vec::new(),
             loss: Loss::default(),
+            csv_header: None,
             handle: None,
         }
     }

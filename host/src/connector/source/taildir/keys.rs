@@ -1,5 +1,6 @@
 //! Reads the source's keys into a [`Taildir`], the checked configuration from which the source is opened.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,7 +15,11 @@ use super::listing::Listing;
 use super::tail::Tail;
 use super::{container, sample};
 use crate::connector::component::Context;
-use crate::connector::source::{self, Description, Purpose, Reading, Readings, Sample, Source, SourcePlan, Watched};
+use crate::connector::source::charset::Charset;
+use crate::connector::source::file::Contents;
+use crate::connector::source::{
+    self, CsvHeader, Description, Purpose, Reading, Readings, Sample, Source, SourcePlan, Watched,
+};
 
 const OFFSET_HEADER: &str = "byteoffset";
 
@@ -30,6 +35,7 @@ pub struct Taildir {
     pub reads_missed_rotations: bool,
     pub max_event_bytes: usize,
     pub format: Format,
+    pub csv_header: Option<CsvHeader>,
     offset_header: bool,
     file_header: Option<String>,
 }
@@ -86,6 +92,7 @@ pub fn read(keys: &mut Section) -> Option<Taildir> {
         reads_missed_rotations,
         max_event_bytes,
         format,
+        csv_header: CsvHeader::of(keys),
         offset_header,
         file_header: has_file_header.then_some(file_header),
     })
@@ -142,11 +149,17 @@ impl Taildir {
         self.groups.iter().position(|group| group.matches(path))
     }
 
+    /// See [`CsvHeader::find`].
+    pub fn find_csv_header(&self, text: &Contents) -> io::Result<Option<String>> {
+        self.csv_header.as_ref().map_or(Ok(None), |it| it.find(text.file(), Charset::UTF_8))
+    }
+
     /// Sets the events' headers, and separates the dead letters. The events come from the file `path` of the log
     /// `name`.
     pub fn make_batch(&self, events: Events, path: &Path, name: &Path, group: usize) -> (Batch, Vec<DeadLetter>) {
         let mut batch = Batch::from_stream(path.to_string_lossy().into_owned(), events.bodies, &events.offsets);
         container::set_headers(&mut batch, &events.line_metadata);
+        CsvHeader::set(events.csv_header.as_deref(), &mut batch);
         self.set_headers(&mut batch, group, &name.to_string_lossy());
         if events.refusals.is_empty() {
             return (batch, Vec::new());

@@ -74,6 +74,7 @@ pub struct Events {
     pub offsets: Vec<u64>,
     /// An entry for each event of a container's log. Empty for other formats.
     pub line_metadata: Vec<LineMetadata>,
+    pub csv_header: Option<String>,
     /// The index of each event that is a dead letter, with the reason.
     pub refusals: BTreeMap<usize, String>,
     /// The events must be delivered together: reading can resume at `next`, and not at any of their offsets.

@@ -192,18 +192,24 @@ impl Reader {
         let in_rest = in_rest
             .map(|(tail, rest)| Ok::<_, io::Error>((rest, Fingerprint::at(tail, next - joint)?.ok_or_else(changed)?)));
         let (in_rest, successor) = (in_rest.transpose()?, first.successor);
+        let csv_header =
+            if first.csv_header.is_some() { first.csv_header.clone() } else { self.plan.find_csv_header(head)? };
         for involved in [Some(number), scope.rest_in].into_iter().flatten() {
             files.get_mut(involved).ok_or_else(changed)?.verify()?.then_some(()).ok_or_else(changed)?;
         }
 
         let events = match found {
-            Found::Events(events) => events,
+            Found::Events(events) => Events { csv_header, ..events },
             Found::Nothing(search) => {
                 files.get_mut(number).ok_or_else(changed)?.search = search;
                 self.settling.extend(search.is_unsettled.then(|| (number, (clock::now(), end))));
                 return Ok(None);
             }
         };
+        // The first line may still be unfinished while only blank lines have been read.
+        if !events.bodies.bytes().trim_ascii().is_empty() {
+            files.get_mut(number).ok_or_else(changed)?.csv_header.clone_from(&events.csv_header);
+        }
         // After a hole, the next generation starts with the rest of the line.
         let cut = events.cut | u8::from(events.is_hole && in_rest.is_some());
         self.advance(files, number, Cursor { fingerprint, cut: if in_rest.is_some() { 0 } else { cut } });

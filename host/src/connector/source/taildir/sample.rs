@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 
 use super::keys::Taildir;
-use super::lines::{Found, Search, Window};
+use super::lines::{Events, Found, Search, Window};
 use super::padding::end_of_text;
 use super::reader::decompress;
 use crate::connector::source::file::{Contents, Ending};
@@ -37,6 +37,7 @@ pub fn read(plan: &Taildir, mut sample: Sample) -> Result<Readings<'_>> {
                 Found::Nothing(stopped) => search = stopped,
                 Found::Events(events) => {
                     (start, cut, search) = (events.next, events.cut, Search::default());
+                    let events = Events { csv_header: plan.find_csv_header(&text)?, ..events };
                     return Ok(Some(plan.make_batch(events, Path::new(&sample.name), &name, 0)));
                 }
             }
