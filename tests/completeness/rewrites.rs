@@ -26,18 +26,17 @@ fn misfile(job: &mut Job) {
 }
 
 #[test]
-fn neither_a_marker_nor_a_revision_is_written_while_a_rewrite_holds_the_files() {
+fn a_partition_has_no_marker_while_a_rewrite_holds_its_files() {
     let mut job = Job::reference(Store::Local);
     job.config.sink("rollCount", 5);
     job.log("a.log").append(at_noon(0..20));
     job.drain();
     let job = with_markers(job);
     for (revision, events) in [(1, 21), (3, 22)] {
-        let before = marker(&job.table, DAY);
         assert!(run(&job, &["compact"], Some("rewrite-after-leaving=return")).was_aborted());
         job.log("a.log").append(at_noon(events - 1..events));
         assert_mentions(&job.run(&["run", "--drain"]).output(), &["`weir compact` has not finished"]);
-        assert_eq!(marker(&job.table, DAY), before);
+        assert_eq!(marker(&job.table, DAY), None);
 
         // This command finishes the interrupted rewrite, and finds nothing else to do.
         run(&job, REPARTITION, None).expect_code(0);

@@ -1,5 +1,6 @@
 //! The Kafka source, sink and channel, against a real broker.
 
+mod backfill;
 mod channel;
 mod commands;
 mod crashes;

@@ -86,13 +86,20 @@ fn troubleshooting() {
 }
 
 #[test]
+#[ignore = "needs Java"]
 fn backfill() {
-    with_first_configuration().follow(&page("docs/guides/backfill.md"));
+    let guide = page("docs/guides/backfill.md").replace("localhost:9092", &Kafka::shared().address());
+    with_first_configuration().follow(&guide);
 }
 
 #[test]
 fn expiry() {
     with_first_configuration().follow(&page("docs/guides/expiry.md"));
+}
+
+#[test]
+fn erasure() {
+    with_first_configuration().follow(&page("docs/guides/erasure.md"));
 }
 
 #[test]

@@ -1,9 +1,13 @@
-//! `weir compact`, `weir repartition` and `weir originals`.
+//! The commands that repair a table.
 
 mod compact;
+mod erasure;
+mod expiry;
 mod faults;
 mod flume;
 mod markers;
+mod model;
+mod redo;
 mod repartition;
 
 use std::fs;

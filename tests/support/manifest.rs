@@ -19,8 +19,6 @@ pub struct Manifest {
     pub files: BTreeMap<String, Value>,
     /// The committed counts of each flow, by the id of its ledger.
     pub totals: BTreeMap<String, Value>,
-    /// The ranges of a source whose events were dropped, by the entry's id.
-    pub dropped: BTreeMap<String, Value>,
 }
 
 impl Manifest {
@@ -37,7 +35,6 @@ impl Manifest {
                 let (entries, key, rank) = match kind.as_str() {
                     "file" => (&mut manifest.files, "path", "/booked"),
                     "totals" => (&mut manifest.totals, "ledger", "/sequence"),
-                    "dropped" => (&mut manifest.dropped, "id", "/range/3"),
                     _ => continue,
                 };
                 let rank = |entry: &Value| entry.pointer(rank).unwrap().as_u64();

@@ -44,8 +44,14 @@ impl Table {
     /// The working files under `_weir`. After a clean stop there should be none.
     pub fn staged(&self) -> Vec<String> {
         // The manifest, backups, finished rewrites, schemas, and a Kafka group's ledger and dead letters are permanent.
-        let lasting =
-            ["_weir/accounts/", "_weir/rewrites/done/", "_weir/rewrites/head/", "_weir/schemas/", "_weir/kafka-"];
+        let lasting = [
+            "_weir/accounts/",
+            "_weir/rewrites/done/",
+            "_weir/rewrites/head/",
+            "_weir/schemas/",
+            "_weir/notices/.expired",
+            "_weir/kafka-",
+        ];
         let stays = |file: &String| file.contains("/backup/") || lasting.iter().any(|folder| file.starts_with(folder));
         self.files_below("_weir/").into_iter().filter(|file| !stays(file)).collect()
     }

@@ -115,7 +115,9 @@ fn swaps_under_kafka_leave_the_assignment_and_the_open_files_alone() {
     let written = topic.add(100);
     topic.wait_until_read(&mut agent);
 
-    assert_eq!((agent.assignments(), job.table.open(), job.table.published().len()), (1, open, 0));
+    let still_open = job.table.open();
+    assert!(open.iter().all(|file| still_open.contains(file)), "{still_open:?}");
+    assert_eq!((agent.assignments(), job.table.published().len()), (1, 0));
     agent.stop();
     job.table.assert_exactly_once(written);
 }

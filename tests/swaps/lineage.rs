@@ -11,21 +11,33 @@ fn offset(number: u64) -> usize {
     lines(0..number).iter().map(|line| line.len() + 1).sum()
 }
 
-/// The guest's digest and the source ranges of each lineage run in the table's only file.
+/// The guest's digest and the source ranges of each file, which must have one lineage run.
 #[track_caller]
 fn lineage_runs(job: &Job) -> Vec<Value> {
-    let [file] = Vec::from_iter(job.table.assert_matches_manifest().files.into_values()).try_into().unwrap();
-    let summary = |lineage_run: &Value| json!([lineage_run["lineage"]["guests"][0]["digest"], lineage_run["ranges"]]);
-    file["stretches"].as_array().unwrap().iter().map(summary).collect()
+    let summary = |file: Value| {
+        let [lineage_run] = file["stretches"].as_array().unwrap().clone().try_into().unwrap();
+        json!([lineage_run["lineage"]["guests"][0]["digest"], lineage_run["ranges"]])
+    };
+    job.table.assert_matches_manifest().files.into_values().map(summary).collect()
 }
 
-fn lineage_run(job: &Job, guest: &TestGuest, numbers: Range<u64>) -> Value {
-    let range = json!([job.log("a.log").path, offset(numbers.start), offset(numbers.end - 1), numbers.count()]);
-    json!([digest(guest), [range]])
+/// `events` of these lines have passed the guest, including the first and the last.
+fn lineage_run(job: &Job, guest: &TestGuest, numbers: Range<u64>, events: u64) -> Value {
+    json!([digest(guest), [[job.log("a.log").path, offset(numbers.start), offset(numbers.end - 1), events]]])
+}
+
+/// For each version: the bytes of the log that it has read, and how many events it has dropped.
+#[track_caller]
+fn versions(job: &Job) -> Value {
+    let summary = |version: &Value| {
+        let stretches = version["stretches"].as_array().unwrap().iter();
+        json!([Vec::from_iter(stretches.map(|it| [&it["start"], &it["end"]])), version["dropped"]])
+    };
+    job.run(&["versions", "--json"]).expect_code(0).json()["versions"].as_array().unwrap().iter().map(summary).collect()
 }
 
 #[test]
-fn a_swap_and_a_rollback_in_the_middle_of_a_file_begin_lineage_runs_that_outlast_a_kill() {
+fn a_swap_and_a_rollback_give_each_version_its_file_and_its_exact_stretches_through_a_kill() {
     let (first, second) = (version("v1"), version("v2"));
     let mut job = job_with(&first);
     job.partition_by("");
@@ -39,8 +51,9 @@ fn a_swap_and_a_rollback_in_the_middle_of_a_file_begin_lineage_runs_that_outlast
     agent.kill();
     job.drain();
 
-    let expected = [(&first, 0..10), (&second, 10..30), (&first, 30..35)];
-    assert_eq!(lineage_runs(&job), expected.map(|(guest, numbers)| lineage_run(&job, guest, numbers)));
+    assert_eq!(lineage_runs(&job), [lineage_run(&job, &first, 0..35, 15), lineage_run(&job, &second, 10..30, 20)]);
+    let [a, b, c] = [10, 30, 35].map(offset);
+    assert_eq!(versions(&job), json!([[[[0, a], [b, c]], 0], [[[a, b]], 0]]));
 }
 
 #[test]
@@ -56,8 +69,7 @@ fn the_batch_that_reverts_a_swap_is_attributed_to_the_guest_that_took_it_over() 
     feed(&job, &mut agent, 7..20);
     agent.stop();
 
-    let expected = [(&first, 0..3), (&faulty, 3..7), (&first, 7..20)];
-    assert_eq!(lineage_runs(&job), expected.map(|(guest, numbers)| lineage_run(&job, guest, numbers)));
+    assert_eq!(lineage_runs(&job), [lineage_run(&job, &first, 0..20, 16), lineage_run(&job, &faulty, 3..7, 4)]);
 }
 
 #[test]
@@ -72,7 +84,10 @@ fn events_that_waited_in_a_file_channel_keep_the_guests_that_shaped_them() {
     }
     crate::file_channel::without(&mut job, "sources", Job::drain);
 
-    assert_eq!(lineage_runs(&job), guests.map(|(guest, numbers)| lineage_run(&job, &guest, numbers)));
+    assert_eq!(
+        lineage_runs(&job),
+        guests.map(|(guest, numbers)| lineage_run(&job, &guest, numbers.clone(), numbers.count() as u64))
+    );
 }
 
 #[test]
@@ -88,12 +103,12 @@ fn other_settings_have_another_digest_and_are_not_shown() {
     let manifest = job.table.assert_matches_manifest();
     let guests: Vec<_> = manifest.files.values().map(|file| &file["stretches"][0]["lineage"]["guests"][0]).collect();
     assert!(guests[0] == guests[2] && guests[0]["settings"] != guests[1]["settings"], "{guests:?}");
-    assert_eq!((&guests[0]["digest"], guests[0]["settings"].as_str().map(str::len)), (&guests[1]["digest"], Some(8)));
+    assert_eq!((&guests[0]["digest"], guests[0]["settings"].as_str().map(str::len)), (&guests[1]["digest"], Some(17)));
     assert!(!format!("{manifest:?}").contains("hush"));
 }
 
 #[test]
-fn a_range_that_was_dropped_whole_is_recorded_with_its_guest_even_after_a_kill() {
+fn each_version_has_its_true_count_of_dropped_events_even_after_a_kill() {
     let (keeper, dropper) = (version_that("v1", &on('!', DROP)), version_that("v1", DROP));
     let job = job_with(&keeper);
     let mut agent = job.start();
@@ -106,6 +121,5 @@ fn a_range_that_was_dropped_whole_is_recorded_with_its_guest_even_after_a_kill()
 
     let manifest = job.table.assert_matches_manifest();
     assert_eq!((&manifest.counts()["written"], &manifest.counts()["dropped"]), (&json!(9), &json!(21)));
-    let summary = |dropped: &Value| json!([dropped["lineage"]["guests"][0]["digest"], [dropped["range"]]]);
-    assert_eq!(Vec::from_iter(manifest.dropped.values().map(summary)), [lineage_run(&job, &dropper, 10..30)]);
+    assert_eq!(versions(&job), json!([[[[0, offset(10)]], 1], [[[offset(10), offset(30)]], 20]]));
 }

@@ -23,7 +23,7 @@ pub struct Source {
     pub chain: Chain,
     /// Whether the source reads a durable channel that another of the agent's flows fills.
     pub is_relay: bool,
-    runner: Arc<FlowRunner>,
+    pub runner: Arc<FlowRunner>,
 }
 
 impl Source {
@@ -45,9 +45,15 @@ impl Agent {
     }
 
     pub(super) fn rollback(&self, name: &str) -> Result<SwapOutcome> {
-        let _changing = self.changing.lock();
+        let changing = self.changing.lock();
         let (source, name) = self.find(name)?;
-        source.chain.rollback(&name)
+        let (bad, mut outcome) = (source.chain.guest_with_events(&name), source.chain.rollback(&name)?);
+        drop(changing);
+        // A rollback may only have called off a trial.
+        if let Some(bad) = bad.filter(|bad| !source.chain.guests().contains(bad)) {
+            outcome.redo = self.redo_commands(&source, bad);
+        }
+        Ok(outcome)
     }
 
     pub(super) fn shadow(&self, request: &Shadow, caller: &Caller) -> Result<SwapOutcome> {

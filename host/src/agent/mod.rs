@@ -3,6 +3,7 @@
 //! Swaps and reloads happen one at a time. An agent that follows its sources stops when any flow ends with an error, so
 //! that it never looks healthy without all its flows.
 
+mod advice;
 mod agent_plan;
 pub mod control;
 mod guests;
@@ -19,6 +20,7 @@ mod signals;
 mod status;
 mod systemd;
 mod tap;
+mod upkeep;
 mod watch;
 mod web;
 
@@ -46,12 +48,15 @@ pub use web::{Web, WebAddress};
 
 /// How often signals and files are polled.
 const TICK: Duration = Duration::from_millis(100);
+const LONGEST_EXCHANGE: Duration = Duration::from_secs(10);
 
 /// The settings that stay the same for an agent's whole life.
 pub struct AgentOptions {
     pub identity: Identity,
     /// Identifies this agent in a ledger. The id stays the same across restarts.
     pub ledger_identity: String,
+    /// The flags that give another command this agent's configuration.
+    pub flags: String,
     pub mode: Mode,
     /// When set, asks every flow to finish.
     pub stop: Arc<AtomicBool>,
@@ -79,6 +84,8 @@ pub struct Agent {
     totals: SharedState,
     /// The values that are redacted from the agent's metrics.
     secrets: Mutex<Vec<String>>,
+    /// Held while the agent exchanges a table's files.
+    exchanging: Arc<Mutex<()>>,
     /// Signalled when a flow ends, to wake [`Self::wait`].
     flow_ended: (Sender<()>, Receiver<()>),
 }
@@ -108,6 +115,7 @@ impl Agent {
             past: Mutex::default(),
             totals,
             secrets: Mutex::default(),
+            exchanging: Arc::default(),
             flow_ended: crossbeam_channel::bounded(1),
         });
         agent.keep_secrets(&secrets);
@@ -159,6 +167,8 @@ impl Agent {
         // Keep a reload from starting a flow while the process exits.
         self.options.stop.store(true, Ordering::Relaxed);
         self.changing.lock().logs.note_stop();
+        // Queries would miss events until another process had finished the exchange.
+        std::mem::forget(self.exchanging.try_lock_for(LONGEST_EXCHANGE));
         errors.iter().skip(1).for_each(|error| tracing::error!("{error:#}"));
         errors.into_iter().next().map_or(Ok(()), Err)
     }

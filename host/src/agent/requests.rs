@@ -25,6 +25,10 @@ impl Agent {
             Request::Replay(replay) => {
                 to_value(self.each_flow(|flow| flow.replay(&replay)).into_iter().collect::<Result<Vec<_>>>()?)?
             }
+            Request::Purge(guests) => {
+                self.sources().iter().for_each(|source| source.chain.purge(&guests));
+                Value::Null
+            }
             Request::Reload { force } => to_value(self.reload(force)?)?,
         })
     }

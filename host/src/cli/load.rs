@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 use tracing::Level;
-use weir_core::config::{Agent, Problem, Problems, Request, Severity, Zone};
+use weir_core::config::{Agent, Problem, Problems, Request, Section, Severity, Zone, is_secret};
+use weir_core::text::escape::quoted;
 use weir_storage::store::HadoopConf;
+use weir_storage::table::TableSink;
 use weir_wasm::chain::Loader;
 use weir_wasm::sandbox::{AgentInfo, Sandbox};
 
@@ -48,6 +50,7 @@ pub struct Loaded {
     files: Vec<PathBuf>,
     state_folder: PathBuf,
     is_offline: bool,
+    flags: String,
 }
 
 pub struct Planned {
@@ -58,8 +61,12 @@ pub struct Planned {
     pub context: Context,
     pub problems: Problems,
     keys: ComponentKeys,
+    /// The keys of the sources, which may define interceptors that they do not list.
+    pub(super) sources: Vec<Section>,
+    /// The flags that give another command this configuration.
+    pub flags: String,
     /// `None` if there is no agent.
-    loader: Option<Loader>,
+    pub(super) loader: Option<Loader>,
 }
 
 impl Configuration {
@@ -100,7 +107,19 @@ impl Configuration {
         let agent = Agent::read(&request, zone, &mut problems);
         // A failure is ignored here, since only `weir run` needs the state folder.
         let state_folder = agent.as_ref().and_then(|agent| self.state_folder(&agent.name).ok()).unwrap_or_default();
-        Ok(Loaded { agent, context, problems, files: request.files, state_folder, is_offline })
+        Ok(Loaded { agent, context, problems, files: request.files, state_folder, is_offline, flags: self.flags() })
+    }
+
+    /// Secret properties are left out.
+    fn flags(&self) -> String {
+        let path = |path: &PathBuf| std::path::absolute(path).as_ref().unwrap_or(path).to_string_lossy().into_owned();
+        let properties = self.properties.iter().filter(|pair| !is_secret(pair.split('=').next().unwrap_or_default()));
+        let flags = (self.files.iter().map(|file| ("-f", path(file))))
+            .chain(self.agent.iter().map(|name| ("-n", name.clone())))
+            .chain(self.hadoop.iter().map(|folder| ("-c", path(folder))))
+            .chain(properties.map(|pair| ("-D", pair.clone())))
+            .chain(self.state_dir.iter().map(|folder| ("--state-dir", path(folder))));
+        Vec::from_iter(flags.map(|(flag, value)| format!("{flag} {}", quoted(&value)))).join(" ")
     }
 
     fn request(&self, is_offline: bool) -> Request {
@@ -135,7 +154,8 @@ impl Loaded {
     }
 
     fn plan_with(self, loader: Option<Loader>) -> Planned {
-        let Self { agent, context, mut problems, files, state_folder, is_offline } = self;
+        let Self { agent, context, mut problems, files, state_folder, is_offline, flags } = self;
+        let sources = agent.as_ref().map(|agent| agent.sources.clone()).unwrap_or_default();
         let loader = loader.map(|it| if is_offline { it } else { it.online(context.hadoop.clone()) });
         let name = agent.as_ref().map(|agent| agent.name.clone()).unwrap_or_default();
         let (keys, is_sound) = (agent.as_ref().map(ComponentKeys::of).unwrap_or_default(), problems.errors() == 0);
@@ -143,7 +163,7 @@ impl Loaded {
         // An error that belongs to no component leaves no flows, since `--skip-broken` cannot skip it.
         let (flows, mut logs) = agent.zip(loader.as_ref()).map(plan).filter(|_| is_sound).unwrap_or_default();
         logs.configuration = SavedConfiguration::of(&name, &files);
-        Planned { agent: name, files, flows, logs, context, problems, keys, loader }
+        Planned { agent: name, files, flows, logs, context, problems, keys, sources, flags, loader }
     }
 }
 
@@ -152,6 +172,10 @@ impl Planned {
     pub fn or_fail(self) -> Result<Self> {
         self.require_valid(false).inspect_err(|_| self.log_problems())?;
         Ok(self)
+    }
+
+    pub fn table_sinks(&self) -> impl Iterator<Item = Arc<TableSink>> {
+        self.flows.iter().flat_map(|flow| &flow.sinks).filter_map(|sink| sink.plan.table().cloned())
     }
 
     pub fn into_agent_plan(self) -> AgentPlan {

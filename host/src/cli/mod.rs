@@ -1,12 +1,14 @@
 //! The command line. Results go to standard output and logs to standard error.
 
 mod agent;
+mod backfill;
 mod check;
 mod completions;
 mod dead_letters;
 mod demo;
 mod guest;
 mod init;
+mod interceptors;
 mod keys;
 mod load;
 mod logging;
@@ -17,7 +19,7 @@ mod outcome;
 mod partitions;
 mod recover;
 mod reload;
-mod rewrite;
+mod repair;
 mod run;
 mod sample_choice;
 mod schema;
@@ -83,12 +85,20 @@ enum Command {
     #[command(subcommand)]
     DeadLetters(dead_letters::Command),
     /// Merge the small files of a table's partitions, or convert its files to Parquet
-    Compact(rewrite::compact::Arguments),
+    Compact(repair::compact::Arguments),
     /// Move a table's events to the partitions where they now belong
-    Repartition(rewrite::repartition::Arguments),
-    /// List or delete the files that compact and repartition have replaced
+    Repartition(repair::repartition::Arguments),
+    /// List the versions of the interceptors that have written a table, with their counts
+    Versions(repair::versions::Arguments),
+    /// Read again what some versions have read, and replace what they wrote
+    Redo(repair::redo::Arguments),
+    /// Pass a table's events through interceptors that may change, drop or split them
+    Rewrite(repair::rewrite::Arguments),
+    /// Delete a table's old partitions
+    Expire(repair::expire::Arguments),
+    /// List or delete the files that compact, repartition, redo and rewrite have replaced
     #[command(subcommand)]
-    Originals(rewrite::originals::Command),
+    Originals(repair::originals::Command),
     /// Print every configuration key
     Keys(keys::Arguments),
     /// Show a running agent's flows, faults and guests
@@ -148,9 +158,13 @@ pub fn main() -> ExitCode {
         Command::Recover(arguments) => recover::run(&arguments),
         Command::Offsets(command) => offsets::run(&command),
         Command::DeadLetters(command) => dead_letters::run(&command),
-        Command::Compact(arguments) => rewrite::compact::run(&arguments),
-        Command::Repartition(arguments) => rewrite::repartition::run(&arguments),
-        Command::Originals(command) => rewrite::originals::run(&command),
+        Command::Compact(arguments) => repair::compact::run(&arguments),
+        Command::Repartition(arguments) => repair::repartition::run(&arguments),
+        Command::Versions(arguments) => repair::versions::run(&arguments),
+        Command::Redo(arguments) => repair::redo::run(&arguments),
+        Command::Rewrite(arguments) => repair::rewrite::run(&arguments),
+        Command::Expire(arguments) => repair::expire::run(&arguments),
+        Command::Originals(command) => repair::originals::run(&command),
         Command::Keys(arguments) => keys::run(&arguments),
         Command::Status(arguments) => status::run(&arguments),
         Command::Top(arguments) => top::run(&arguments),

@@ -22,6 +22,7 @@ pub fn or_refusal(answer: Result<SwapOutcome>, interceptor: &str, module: &str, 
             on_trial: false,
             refusal: Some(format!("{error:#}")),
             trial: None,
+            redo: Vec::new(),
         };
         writeln!(io::stdout(), "{}", serde_json::to_string(&outcome)?).ok();
     }
@@ -39,10 +40,17 @@ pub fn show(outcome: &SwapOutcome, as_json: bool) -> Result<()> {
 }
 
 fn write(outcome: &SwapOutcome, out: &mut dyn Write) -> io::Result<()> {
-    let SwapOutcome { interceptor, module, digest, live, on_trial, refusal, trial } = outcome;
+    let SwapOutcome { interceptor, module, digest, live, on_trial, refusal, trial, redo } = outcome;
     trial.iter().try_for_each(|report| write_report(report, out))?;
     if *live {
-        writeln!(out, "{interceptor} now runs {module} ({digest:.12})")
+        writeln!(out, "{interceptor} now runs {module} ({digest:.12})")?;
+        if !redo.is_empty() {
+            writeln!(
+                out,
+                "What the other guest wrote is still in the table. To mend it, run this, and then add --apply:"
+            )?;
+        }
+        redo.iter().try_for_each(|command| writeln!(out, "  {command}"))
     } else if *on_trial {
         writeln!(
             out,

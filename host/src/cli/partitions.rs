@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
-use weir_storage::manifest::Dropped;
+use weir_storage::manifest::{Dropped, VersionCounts};
 use weir_storage::store::{Location, in_parallel};
 use weir_storage::table::summary::{Summary, Touched, whole_digest};
 use weir_storage::table::{Partition, PartitionStatus, Selection, Statements, Table};
@@ -45,9 +45,13 @@ struct Overview<'a> {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct OfGuest<'a> {
     guest: String,
-    /// The source ranges that passed through the guest, and of which no event was kept.
+    /// All that the chains with the guest have dropped and rejected. `weir versions` has the counts of each.
+    dropped_events: u64,
+    rejected_events: u64,
+    /// The source ranges of which no event was kept. Only Weir 0.1.0 recorded those.
     dropped: Vec<&'a Dropped>,
 }
 
@@ -96,7 +100,8 @@ fn write_sql(mut statements: Statements, partitions: &[Partition], out: &mut dyn
 
 fn show(arguments: &Arguments, table: &Table, partitions: &[Partition], out: &mut dyn Write) -> Result<()> {
     // Read the manifest after the listing, since a file enters the manifest before it is published.
-    let contents = table.manifest().read()?;
+    let contents =
+        if arguments.guest.is_some() { table.history(Vec::new())?.contents } else { table.manifest().read()? };
     let digest = arguments.guest.as_ref().map(|typed| whole_digest(&contents, typed)).transpose()?;
     let touched = |partition| digest.as_ref().and_then(|digest| Touched::of(partition, &contents, digest));
     let wanted = partitions.iter().map(|it| (it, touched(it))).filter(|(_, it)| it.is_some() == digest.is_some());
@@ -113,7 +118,12 @@ fn show(arguments: &Arguments, table: &Table, partitions: &[Partition], out: &mu
     rows.sort_by_key(|row| row.partition);
     let guest = digest.map(|guest| {
         let dropped = contents.dropped().filter(|range| range.lineage.guests.iter().any(|it| it.digest == guest));
-        OfGuest { dropped: dropped.collect(), guest }
+        let (dropped, mut counts) = (Vec::from_iter(dropped), VersionCounts::default());
+        let versions =
+            contents.versions().into_iter().filter(|it| it.version.guests.iter().any(|it| it.digest == guest));
+        versions.for_each(|summary| counts += summary.counts);
+        let dropped_events = dropped.iter().map(|it| it.range.events).fold(counts.dropped, u64::saturating_add);
+        OfGuest { dropped, dropped_events, rejected_events: counts.rejected, guest }
     });
     let overview = Overview { root: &table.root, partitions: rows, guest };
     match arguments.json {
@@ -139,10 +149,16 @@ fn write(Overview { root, partitions, guest }: &Overview, has_bars: bool, out: &
     if total.files_in_use > 0 {
         writeln!(out, "The counts leave out {} in use.", count(total.files_in_use, "file"))?;
     }
-    if let Some(OfGuest { guest, dropped }) = guest.as_ref().filter(|guest| !guest.dropped.is_empty()) {
-        let events = dropped.iter().map(|it| it.range.events).fold(0, u64::saturating_add);
-        let (events, ranges) = (count(events, "event"), count(dropped.len() as u64, "range"));
-        writeln!(out, "Chains with {guest:.12} also dropped {events} in {ranges}, which --json lists.")?;
+    if let Some(OfGuest { guest, dropped, dropped_events, rejected_events }) =
+        guest.as_ref().filter(|it| it.dropped_events + it.rejected_events > 0)
+    {
+        // Weir 0.1.0 counted a dropped event only if its whole batch was dropped.
+        let (bound, events) = (if dropped.is_empty() { "" } else { "at least " }, count(*dropped_events, "event"));
+        writeln!(
+            out,
+            "Chains with {guest:.12} also dropped {bound}{events}, and rejected {}.",
+            HumanCount(*rejected_events)
+        )?;
     }
     Ok(())
 }

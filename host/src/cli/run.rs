@@ -13,12 +13,13 @@ use serde::Serialize;
 
 use super::load::{Configuration, Loaded, Planned};
 use super::state::State;
-use super::{count, logs_repair};
+use super::{backfill, count, logs_repair};
 use crate::agent::control::{Identity, Server};
 use crate::agent::{
     Agent, AgentOptions, Monitor, Replan, WatchedFiles, Web, WebAddress, note_hangups, stop_on_signals,
 };
 use crate::connector::sink::Files;
+use crate::connector::source::kafka::Bound;
 use crate::flow::{EventCounts, Flow, Mode, Stop};
 
 #[derive(clap::Args)]
@@ -28,6 +29,12 @@ pub struct Arguments {
     /// Deliver what the sources hold now, publish every file, print the counts and exit
     #[arg(long)]
     pub drain: bool,
+    /// Backfill Kafka's records from here, without joining the group: earliest, an offset, or a time with its zone
+    #[arg(long, value_name = "WHERE", requires = "drain", conflicts_with_all = ["http", "skip_broken"], value_parser = backfill::bound)]
+    from: Option<Bound>,
+    /// Backfill Kafka's records before this one: latest, an offset, or a time with its zone
+    #[arg(long, value_name = "WHERE", requires = "drain", conflicts_with_all = ["http", "skip_broken"], value_parser = backfill::bound)]
+    until: Option<Bound>,
     /// How long a drain retries a fault before it exits with status 1
     #[arg(long, value_name = "DURATION", default_value = "30s", requires = "drain")]
     give_up_after: humantime::Duration,
@@ -55,6 +62,9 @@ pub struct Summary {
     pub counters: BTreeMap<String, u64>,
     /// The folders that got dead letters.
     pub dead_letters: Vec<String>,
+    /// What the sources had left to read at the end.
+    #[serde(skip)]
+    pub backlog: u64,
     #[serde(skip)]
     writes_only_files: bool,
 }
@@ -73,6 +83,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 /// Runs the agent. `tell` is called with the address that `--http` has bound, once commands can reach the agent.
 pub fn run_and_tell(arguments: &Arguments, tell: &dyn Fn(SocketAddr)) -> Result<()> {
     let stop = stop_on_signals()?;
+    if arguments.from.or(arguments.until).is_some() {
+        let bounds = (arguments.from.unwrap_or(Bound::Earliest), arguments.until.unwrap_or(Bound::Latest));
+        let (summary, outcome) = backfill::run(&arguments.configuration, bounds, *arguments.give_up_after, &stop)?;
+        return summary.print(arguments, outcome);
+    }
     // Start watching before the guests compile, so that a SIGHUP or an edit during that time is not missed.
     let hangup = (!arguments.drain).then(note_hangups).transpose()?;
     let files = arguments.configuration.files.iter().filter(|_| !arguments.no_reload_conf);
@@ -105,16 +120,7 @@ pub fn run_and_tell(arguments: &Arguments, tell: &dyn Fn(SocketAddr)) -> Result<
     let _registration = state.as_ref().and_then(State::register);
     let following = hangup.map(|hangup| Following { replan: planned.replan(&arguments.configuration), files, hangup });
     let (summary, outcome) = run_agent(planned, state.as_ref(), mode, &stop, following, web.as_ref(), tell)?;
-    let mut out = io::stdout().lock();
-    let printed = match (arguments.drain, arguments.json) {
-        (false, _) => {
-            tracing::info!("stopped: {}", summary.headline());
-            Ok(())
-        }
-        (true, true) => writeln!(out, "{}", serde_json::to_string(&summary)?),
-        (true, false) => summary.write(&mut out),
-    };
-    outcome.and(Ok(printed?))
+    summary.print(arguments, outcome)
 }
 
 /// A configuration whose state folder is locked, and whose guests are not compiled yet.
@@ -155,7 +161,14 @@ fn run_agent(
     let state = state.context("the configuration defines no agent")?;
     let identity = Identity::of_this_process(&planned.agent, &planned.files, &state.folder);
     let (replan, watched) = following.map(|it| (it.replan, (it.files, it.hangup))).unzip();
-    let options = AgentOptions { identity, ledger_identity: state.identity.clone(), mode, stop: stop.clone(), replan };
+    let options = AgentOptions {
+        identity,
+        ledger_identity: state.identity.clone(),
+        flags: planned.flags.clone(),
+        mode,
+        stop: stop.clone(),
+        replan,
+    };
     let monitor = Monitor::configure(&planned.context.system)?;
     let agent = Agent::open(options, planned.into_agent_plan())?;
     monitor.map(|monitor| monitor.serve(&agent)).transpose()?;
@@ -166,6 +179,7 @@ fn run_agent(
     }
     web.inspect(|web| web.show(&agent));
     watched.map(|(files, hangup)| agent.watch(files, hangup)).transpose()?;
+    agent.look_after_tables()?;
     agent.report_to_systemd()?;
     web.inspect(|web| tell(web.address));
 
@@ -197,6 +211,7 @@ impl Summary {
             seconds: agent.uptime().as_secs_f64(),
             counters: agent.each_flow(Flow::counters).into_iter().flatten().collect(),
             dead_letters: agent.each_flow(folder).into_iter().flatten().collect(),
+            backlog: agent.each_flow(|flow| if flow.plan().is_backfill { flow.backlog() } else { 0 }).iter().sum(),
             writes_only_files: !agent.each_flow(has_other_sink).contains(&true),
         }
     }
@@ -211,6 +226,20 @@ impl Summary {
             "{read} read in {:.1} s: {written} written{files}, {dropped} dropped, {rejected} rejected",
             self.seconds
         )
+    }
+
+    /// Returns the run's `outcome`, or else a failure to print.
+    fn print(&self, arguments: &Arguments, outcome: Result<()>) -> Result<()> {
+        let mut out = io::stdout().lock();
+        let printed = match (arguments.drain, arguments.json) {
+            (false, _) => {
+                tracing::info!("stopped: {}", self.headline());
+                Ok(())
+            }
+            (true, true) => writeln!(out, "{}", serde_json::to_string(self)?),
+            (true, false) => self.write(&mut out),
+        };
+        outcome.and(Ok(printed?))
     }
 
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {

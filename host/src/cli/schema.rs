@@ -76,7 +76,7 @@ fn infer(
     let (mut events, mut skipped, mut first_cause) = (0, 0, None);
     for input in inputs {
         let Reading::Events(batch, _) = input? else { continue };
-        let passed = guests.pass_from(0, numbers.next().unwrap_or_default(), batch)?;
+        let passed = guests.pass_chosen(&|_, _| true, numbers.next().unwrap_or_default(), batch)?;
         for body in passed.batches.iter().flat_map(|batch| batch.bodies().iter()) {
             events += 1;
             if let Err(cause) = inference.add(body) {

@@ -69,7 +69,10 @@ fn write_guest(guest: &GuestStatus, out: &mut dyn Write) -> io::Result<()> {
     let notes = [
         swap,
         guest.overridden.then(|| format!("it runs in place of what is configured: {}", guest.configured)),
-        guest.earlier.as_ref().map(|digest| format!("weir rollback {} goes back to {digest:.12}", guest.name)),
+        guest.earlier.as_ref().map(|digest| match guest.earlier_differs_in_settings_only {
+            true => format!("weir rollback {} keeps the module, and changes only its settings", guest.name),
+            false => format!("weir rollback {} goes back to {digest:.12}", guest.name),
+        }),
         guest
             .refused
             .as_ref()

@@ -5,7 +5,7 @@ use weir_core::config::Severity;
 use weir_storage::table::Table;
 
 use super::count;
-use super::load::{Configuration, Loaded};
+use super::load::{Configuration, Loaded, Planned};
 use crate::connector::{component, sink};
 
 #[derive(clap::Args)]
@@ -18,6 +18,16 @@ pub struct TableChoice {
 }
 
 impl TableChoice {
+    /// Opens the table as the agent would, with its sources and with the guests that swaps have fixed. Only the agent's
+    /// state folder has a record of those.
+    pub fn open_with_agent(&self) -> Result<(Planned, Table)> {
+        let loaded = self.configuration.load()?;
+        let state = loaded.agent.as_ref().and_then(|agent| self.configuration.state_folder(&agent.name).ok());
+        let planned = loaded.plan(state.as_deref().filter(|folder| folder.is_dir()))?.or_fail()?;
+        let table = Table::find(planned.table_sinks().collect(), &planned.context.hadoop, self.sink.as_deref())?;
+        Ok((planned, table))
+    }
+
     /// Opens the table by configuring only the sinks, so that this works on a host without the sources' files and
     /// modules.
     pub fn open_alone(&self) -> Result<Table> {

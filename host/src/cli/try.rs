@@ -89,7 +89,7 @@ fn fate(
     sequence_number: SequenceNumber,
     batch: Batch,
 ) -> Result<Fate> {
-    let passed = guests.pass_from(0, sequence_number, batch)?;
+    let passed = guests.pass_chosen(&|_, _| true, sequence_number, batch)?;
     let mut refusal = passed.dead_letters.into_iter().next().map(|letter| (letter.refused_by, letter.reason));
     let (mut events, mut is_routed) = (Vec::new(), false);
     for batch in &passed.batches {

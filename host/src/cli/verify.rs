@@ -30,6 +30,9 @@ pub struct Arguments {
     /// Record that the missing files of these partitions were removed on purpose
     #[arg(long, requires = "partitions")]
     forget: bool,
+    /// Take the files that another program wrote in these partitions into the accounts, in place of the missing ones
+    #[arg(long, requires = "partitions", conflicts_with = "forget")]
+    adopt: bool,
     /// Record that you know of the present gaps, repeats and stranded events. Later ones fail again
     #[arg(long)]
     acknowledge: bool,
@@ -69,14 +72,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         stranded: &Vec::from_iter(problems.iter().map(LogProblem::to_finding)),
         progress: &progress,
     };
-    let report = verifier.run();
+    let report = arguments.adopt.then(|| adopt(&verifier)).transpose().and_then(|_| verifier.run());
     progress.finish_and_clear();
     let mut report = report?;
     if arguments.forget {
         verifier.forget(&mut report)?;
     }
     let is_open = |gap: &&GapFinding| !gap.is_acknowledged;
-    let mut has_retired = arguments.forget;
+    let mut has_retired = arguments.forget || arguments.adopt;
     if arguments.acknowledge {
         has_retired |= report.gaps.iter().filter(is_open).any(|gap| gap.kind == GapKind::RemovedFile);
         let news = Vec::from_iter(report.gaps.iter().filter(is_open).map(|gap| plain(&gap.text)));
@@ -111,6 +114,22 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(printed?)
 }
 
+fn adopt(verifier: &Verifier) -> Result<()> {
+    let (table, report) = (verifier.table, Verifier { reads_files: false, ..*verifier }.run()?);
+    let missing = report.findings.iter().filter(|finding| finding.state == State::Missing);
+    let missing = Vec::from_iter(missing.map(|finding| finding.file.as_str()));
+    let adopted = super::repair::rewriter(table, table.only_sink()?).adopt(verifier.selection, &missing)?;
+    let (files, events) =
+        (count(adopted.len() as u64, "file"), count(adopted.iter().map(|it| it.events).sum(), "event"));
+    let before = report.findings.iter().filter(|it| it.state == State::Missing).filter_map(|it| it.events).sum();
+    tracing::info!(
+        "adopted {files} with {events}, in place of {} with {}",
+        count(missing.len() as u64, "file"),
+        count(before, "event")
+    );
+    Ok(())
+}
+
 const REWRITE_HELP: &str = "wait for an unfinished rewrite if it is running, and otherwise run its command again";
 const GAP_HELP: &str = "recover what you can of a gap or remove a repeat, and then run `weir verify --acknowledge` to record that you know";
 const TOTALS_HELP: &str = "restore any page that was removed from _weir/accounts";
@@ -121,7 +140,7 @@ fn help(state: State) -> &'static str {
         State::Altered => "restore an altered file. Its account in _weir/accounts says where its events came from",
         State::Unreadable => "run as a user who may read the table, and on HDFS check for lost blocks with `hdfs fsck`",
         State::Repeated => "move a repeated file out of the table, since queries see its events twice",
-        _ => "move an unknown file away, or pass --allow-unknown if other programs write here",
+        _ => "move an unknown file away, take it in with `weir verify --adopt PARTITION`, or pass --allow-unknown",
     }
 }
 

@@ -34,6 +34,12 @@ pub fn run(flow: &Flow, writer: &Arc<Writer>) -> Result<Finished> {
     let Flow { context, sources, fault, committed, failover, completeness, letter_folders, replays, .. } = flow;
     let (plan, is_over) = (&context.plan, &AtomicBool::new(false));
 
+    // The first event may be for an expired partition. After a failure here, the agent's next look finds that out.
+    for table in flow.tables().iter().filter(|it| {
+        plan.sinks.iter().enumerate().any(|(index, sink)| sink.table() == Some(&it.root) && failover.is_active(index))
+    }) {
+        table.read_notices().ok();
+    }
     let sink_task = |index| SinkTask::new(index, context, failover, letter_folders, writer, is_over);
     let (sink_tasks, sinks): (Vec<_>, Vec<_>) = (0..plan.sinks.len()).map(sink_task).unzip();
     let queues = Vec::from_iter((0..plan.channels.len()).map(|index| Queue::new(index, context, failover, &sinks)));
@@ -56,9 +62,10 @@ pub fn run(flow: &Flow, writer: &Arc<Writer>) -> Result<Finished> {
         pending_partitions: UpdateBuilder::new(plan, completeness, writer),
         attempt_counts: FlowCounts::new(plan),
         flow_counts: committed,
+        ends_epochs: false,
     };
     let probe = EndOffsetProbe::new(context, completeness, sources);
-    let coordinator = Coordinator { checkpointer, probe, replays, fault };
+    let coordinator = Coordinator { checkpointer, probe, replays, fault, close_requests: &flow.close_requests };
 
     let threads = Threads { sources: &source_tasks, publisher, is_over, failure: Mutex::default() };
     thread::scope(|scope| {

@@ -3,6 +3,8 @@
 //! A checkpoint records the sources' positions, and the lengths of the files that hold exactly the events before those
 //! positions. After any error here the attempt must end, because the tasks have already handed over their state.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Instant;
@@ -46,9 +48,21 @@ pub struct Checkpointer<'a> {
     pub attempt_counts: FlowCounts,
     /// The counts since the flow started, which the agent shows.
     pub flow_counts: &'a Mutex<FlowCounts>,
+    /// Whether the next checkpoint ends the sources' epochs.
+    pub ends_epochs: bool,
 }
 
 impl Checkpointer<'_> {
+    /// Ends the sources' epochs, and closes every file that has their events, so that a repair can replace them.
+    pub fn close_all(&mut self) -> Result<()> {
+        self.ends_epochs = true;
+        self.checkpoint(false, Vec::new())?;
+        let open =
+            Arc::new(self.writer.snapshot().unpublished().map(|file| file.name.clone()).collect::<BTreeSet<_>>());
+        self.sinks.iter().try_for_each(|sink| sink.send(Message::Close(open.clone())))?;
+        self.checkpoint(false, Vec::new()).map(drop)
+    }
+
     /// Takes a checkpoint, and returns the counts of the events that it covers.
     /// `replayed` marks the dead letters whose events have entered the flow since the last checkpoint.
     pub fn checkpoint(&mut self, is_last: bool, replayed: Vec<(String, Update)>) -> Result<EventCounts> {
@@ -57,7 +71,7 @@ impl Checkpointer<'_> {
         checkpoint.add_progress(dead_letters::LEDGER_KEY, replayed);
 
         // 1. Place a barrier in each source, and wait until every batch before the barriers is in a sink's queue.
-        let (mut inputs, mut dropped) = (Vec::new(), Vec::new());
+        let (mut inputs, ends_epochs) = (Vec::new(), std::mem::take(&mut self.ends_epochs) || is_last);
         for (source, planned) in self.sources.iter().zip(&plan.sources) {
             let (key, (progress, reads, unsynced)) = (plan.ledger_key(planned), source.place_barrier(is_last));
             inputs.push((&planned.name, unsynced));
@@ -67,7 +81,7 @@ impl Checkpointer<'_> {
         for (source, counts) in self.sources.iter().zip(&mut counts.sources) {
             *counts = source.wait_for_barrier()?;
             source.check_start(is_last)?;
-            dropped.extend(source.take_dropped_ranges());
+            checkpoint.entries.extend(source.take_entries(self.writer, ends_epochs));
         }
         self.wait_for_publisher()?;
 
@@ -79,13 +93,12 @@ impl Checkpointer<'_> {
         for (sink, counts) in self.sinks.iter().zip(&mut counts.sinks) {
             let prepared = self.wait_for_sink(sink, is_backfill)?;
             checkpoint.files.extend(prepared.files);
+            checkpoint.entries.extend(prepared.entries);
             *counts = prepared.counts;
         }
         let total = counts.total();
         self.attempt_counts.add(&counts);
-        if let Some(stored) = self.attempt_counts.to_stored(plan) {
-            (checkpoint.counts, checkpoint.dropped) = (Some(stored), dropped);
-        }
+        checkpoint.counts = self.attempt_counts.to_stored(plan);
         checkpoint.pending = self.pending_partitions.build(&checkpoint, total);
         let synced = Instant::now();
 

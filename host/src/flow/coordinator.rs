@@ -2,7 +2,7 @@
 //!
 //! Replays run on the coordinator's thread too, so no checkpoint is ever taken in the middle of another.
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use anyhow::Result;
@@ -19,6 +19,7 @@ pub struct Coordinator<'a> {
     pub checkpointer: Checkpointer<'a>,
     pub probe: EndOffsetProbe<'a>,
     pub replays: &'a ReplayRequests,
+    pub close_requests: &'a AtomicU64,
     /// The flow's fault, which the coordinator clears when the flow works again.
     pub fault: &'a Fault,
 }
@@ -28,11 +29,16 @@ impl Coordinator<'_> {
     pub fn run(mut self) -> Result<()> {
         let Checkpointer { context, schedule, sources, is_over, .. } = self.checkpointer;
         let started = Instant::now();
+        let mut served = self.close_requests.load(Ordering::Relaxed);
         if self.fault.ongoing().is_none() {
             tracing::info!("{}: running", context.plan.name);
         }
         while !is_over.load(Ordering::Relaxed) {
             self.replays.serve(&mut self.checkpointer)?;
+            let asked = self.close_requests.load(Ordering::Relaxed);
+            if std::mem::replace(&mut served, asked) != asked {
+                self.checkpointer.close_all()?;
+            }
             let is_due = schedule.wait(TICK);
             let is_last = self.is_ending() && self.wind_down();
             let watermark = self.probe.step();

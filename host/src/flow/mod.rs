@@ -30,7 +30,7 @@
 //! | [`failover`] | Which sinks are active, and the health checks of the others |
 //! | [`errors`] | What an error means to the flow, and which component is to blame |
 //! | [`dead_letters`], [`replay`] | Where dead letters are kept, and how they enter the flow again |
-//! | [`lineage`], [`gaps`] | What the manifests record about the origin of events, and about events that are missing |
+//! | [`epochs`], [`gaps`] | What the manifests record about the origin of events, and about events that are missing |
 //! | [`counts`] | The committed counts, in which each event counts once |
 //! | [`metrics`] | The live counts, which include work that a rewind repeats |
 //! | [`status`] | What the agent can ask of a running flow |
@@ -42,10 +42,10 @@ mod context;
 mod coordinator;
 mod counts;
 mod dead_letters;
+mod epochs;
 mod errors;
 mod failover;
 mod gaps;
-mod lineage;
 mod metrics;
 mod publisher;
 mod queue;
@@ -60,7 +60,7 @@ mod status;
 mod supervisor;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::{panic, thread};
 
 use anyhow::Result;
@@ -94,12 +94,20 @@ pub struct SharedState {
     /// The gaps that wait to be added to manifests. One flow may find a gap in a table that another flow writes.
     manifest_queue: Arc<ManifestQueue>,
     watermarks: ChannelWatermarks,
+    /// How often the flows have been asked to close their files.
+    close_requests: Arc<AtomicU64>,
 }
 
 impl SharedState {
     /// Forgets the metrics of the flows and components that a reload has removed.
     pub fn forget_unused(&self) {
         self.totals.forget_unused();
+    }
+
+    /// Has every flow end its epochs and close its files. A table may be fed through a file channel, so no flow is left
+    /// out.
+    pub fn ask_to_close(&self) {
+        self.close_requests.fetch_add(1, Ordering::Relaxed);
     }
 }
 
@@ -119,6 +127,7 @@ pub struct Flow {
     gaps: GapReporter,
     letter_folders: DeadLetterFolders,
     replays: ReplayRequests,
+    close_requests: Arc<AtomicU64>,
 }
 
 impl Flow {
@@ -145,6 +154,7 @@ impl Flow {
             gaps: GapReporter::new(&plan, &shared.manifest_queue),
             letter_folders: DeadLetterFolders::new(&plan, context),
             replays: ReplayRequests::new(),
+            close_requests: shared.close_requests.clone(),
             context: FlowContext::new(plan, stores, metrics, mode, stop),
         }
     }

@@ -145,10 +145,12 @@ impl<'a> Publisher<'a> {
     pub fn run_manifests(&self, is_over: &AtomicBool) {
         let tables = Vec::from_iter(self.context.plan.sinks.iter().filter_map(PlannedSink::table));
         let mut written = Instant::now();
-        while !is_over.load(Ordering::Relaxed) && !tables.is_empty() {
+        self.write_to_other_tables();
+        while !is_over.load(Ordering::Relaxed) {
             let has_gaps = tables.iter().any(|table| self.gaps.queue.has_gaps(table));
             if written.elapsed() >= if has_gaps { GAPS_EVERY } else { TOTALS_EVERY } {
                 self.write_totals();
+                self.write_to_other_tables();
                 written = Instant::now();
             }
             self.merge_manifests();
@@ -170,6 +172,10 @@ impl<'a> Publisher<'a> {
             if self.files.writer().files_unpublished() == 0 {
                 self.letter_folders.move_former_letters(self.context, self.files.writer());
                 self.write_totals();
+                // A stop must not wait for a table that is out of reach. The ledger keeps the entries for the next start.
+                if self.context.is_drain() {
+                    self.write_to_other_tables();
+                }
                 self.merge_manifests();
                 return Ok(());
             }
@@ -214,6 +220,13 @@ impl<'a> Publisher<'a> {
         match self.files.add_totals_to_manifests(&Vec::from_iter(tables)) {
             Ok(()) => self.faults.totals.clear(),
             Err(error) => self.faults.totals.raise(error.to_string()),
+        }
+    }
+
+    /// The flow that writes such a table reports what is wrong with it, so a failure is not reported here too.
+    fn write_to_other_tables(&self) {
+        if let Err(error) = self.files.add_entries_to_other_manifests(&self.context.plan.tables()) {
+            tracing::debug!("{}: {error}", self.context.plan.name);
         }
     }
 

@@ -5,12 +5,13 @@
 
 use std::collections::BTreeMap;
 use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use crossbeam_channel::{Receiver, Sender};
 use serde::{Deserialize, Serialize};
-use weir_core::event::{Batch, Origin};
+use weir_core::event::{Batch, Guest, Lineage, Origin};
 use weir_storage::dead_letters::{DeadLetterStore, LEDGER_KEY, Letter, Replayed, Selection};
 use weir_storage::ledger::{Checkpoint, Update, Writer};
 
@@ -88,7 +89,7 @@ fn run(Replay { selection, at }: &Replay, checkpointer: &mut Checkpointer) -> Re
     // A claim fences any other agent that is replaying the same file.
     commit_to_letters(writer, for_each_file(Update::Claim(Replayed::default().to_record())).collect())?;
 
-    let mut batcher = Batcher { sources, sinks, entry_point: EntryPoint::Sink(0), batch: Batch::default() };
+    let mut batcher = Batcher { sources, sinks, first: None, batch: Batch::default() };
     let (mut progress, mut finished) = (Vec::new(), Vec::new());
     for stem in store.stems.iter().take_while(|_| !context.is_stopping()) {
         let mut replayed = Replayed::recorded(&writer.snapshot(), stem)?;
@@ -105,7 +106,7 @@ fn run(Replay { selection, at }: &Replay, checkpointer: &mut Checkpointer) -> Re
             batcher.add(entry_point, &letter)
         })?;
         progress.push((stem.clone(), Update::Advance(replayed.to_record())));
-        finished.extend((lines == Some(replayed.0.len() as u64)).then_some(stem));
+        finished.extend(lines.is_some_and(|lines| lines.is_subset(&replayed.0)).then_some(stem));
         if schedule.wait(Duration::ZERO) {
             batcher.send()?;
             checkpointer.checkpoint(false, mem::take(&mut progress))?;
@@ -193,35 +194,47 @@ impl<'a> EntryPoints<'a> {
         // If a sink's letter does not list the guests that it has passed, only the operator can know where it is safe.
         let is_of_sink = letter.passed.is_empty() && self.plan.sinks.iter().any(|sink| sink.name == letter.refused_by);
         let mut needed = self.protective.iter().filter(|it| source.is_none_or(|of| self.interceptors[of].contains(it)));
-        (self.at.is_some() && is_of_sink) || needed.all(|guest| letter.passed.contains(guest) || ahead.contains(guest))
+        (self.at.is_some() && is_of_sink)
+            || needed.all(|guest| letter.passed.iter().chain(&letter.rewritten).chain(ahead).any(|it| it == guest))
     }
 }
 
-/// Collects consecutive letters with one entry point into a batch, and sends the batch into the flow.
+/// Collects consecutive letters with one entry point and one past into a batch, and sends the batch into the flow.
 struct Batcher<'a> {
     sources: &'a [SourceTask<'a>],
     sinks: &'a [SinkHandle],
-    entry_point: EntryPoint,
+    /// The batch's entry point and its first letter.
+    first: Option<(EntryPoint, Letter)>,
     batch: Batch,
 }
 
 impl Batcher<'_> {
     fn add(&mut self, entry_point: EntryPoint, letter: &Letter) -> Result<()> {
-        if entry_point != self.entry_point || self.batch.is_full() {
+        let is_alike = |(at, first): &(EntryPoint, Letter)| {
+            (*at, first.epoch, &first.passed, &first.rewritten)
+                == (entry_point, letter.epoch, &letter.passed, &letter.rewritten)
+        };
+        if !self.first.as_ref().is_some_and(is_alike) || self.batch.is_full() {
             self.send()?;
+            self.first = Some((entry_point, letter.clone()));
         }
-        self.entry_point = entry_point;
         let origin = Origin { stream: self.batch.add_stream(letter.stream.clone()), offset: letter.offset };
         let event = self.batch.push(&letter.body()?, origin);
         letter.headers.iter().for_each(|(name, value)| self.batch.header_mut(name).set(event, value));
         Ok(())
     }
 
+    /// The events keep their epoch, so that a redo of that epoch replaces them too.
     fn send(&mut self) -> Result<()> {
-        match (self.entry_point, mem::take(&mut self.batch)) {
-            (_, batch) if batch.is_empty() => Ok(()),
-            (EntryPoint::Chain(source, stage), batch) => self.sources[source].inject(batch, stage),
-            (EntryPoint::Sink(sink), batch) => Ok(self.sinks[sink].send(Message::Replayed(batch))?),
+        let (Some((entry_point, first)), mut batch) = (self.first.take(), mem::take(&mut self.batch)) else {
+            return Ok(());
+        };
+        let also_passed = first.passed.iter().chain(&first.rewritten).map(|name| Guest::named(name)).collect();
+        batch.set_lineage(Arc::new(Lineage { is_replay: true, also_passed, ..Lineage::default() }));
+        batch.epoch = first.epoch;
+        match entry_point {
+            EntryPoint::Chain(source, stage) => self.sources[source].inject(batch, stage, &first.rewritten),
+            EntryPoint::Sink(sink) => Ok(self.sinks[sink].send(Message::Replayed(batch))?),
         }
     }
 }

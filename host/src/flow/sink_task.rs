@@ -11,17 +11,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender};
-use weir_core::event::{Batch, DeadLetter, Lineage};
+use weir_core::event::{Batch, DeadLetter};
 use weir_core::fault::InComponent;
 use weir_core::metrics::Volume;
 use weir_core::sequencer::Cancelled;
 use weir_storage::dead_letters::DeadLetters;
 use weir_storage::ledger::{FileId, FileRecord, Writer};
+use weir_storage::manifest::VersionCounts;
 use weir_storage::store::Location;
 
 use super::context::{FlowContext, TICK};
 use super::counts::EventCounts;
 use super::dead_letters::DeadLetterFolders;
+use super::epochs::{Entries, SinkTallies};
 use super::errors::{self, SinkExcluded};
 use super::failover::{Failover, SinkRetryPolicy};
 use super::metrics::{ChannelStats, SinkStats};
@@ -39,7 +41,7 @@ pub enum Message {
     Replayed(Batch),
     /// Events that a source or an interceptor has refused. They share the queue, so one checkpoint covers them too.
     DeadLetters(Vec<DeadLetter>),
-    /// Asks the sink to close the files with these final names, because their partitions' markers wait for them.
+    /// Asks the task to close the files with these final names, because markers or a repair wait for them.
     Close(Arc<BTreeSet<Location>>),
     /// Asks the sink to sync its files, and to answer with [`Prepared`].
     Barrier {
@@ -52,6 +54,7 @@ pub struct Prepared {
     pub files: Vec<(FileId, FileRecord)>,
     /// The counts since the last barrier.
     pub counts: EventCounts,
+    pub entries: Entries,
 }
 
 /// How the other tasks reach a sink task. Both channels disconnect when the sink task ends.
@@ -83,6 +86,7 @@ pub struct SinkTask<'a> {
     prepared: Sender<Prepared>,
     /// The counts since the last barrier.
     counts: EventCounts,
+    tallies: SinkTallies,
 }
 
 impl<'a> SinkTask<'a> {
@@ -116,12 +120,17 @@ impl<'a> SinkTask<'a> {
             queue,
             prepared,
             counts: EventCounts::default(),
+            tallies: SinkTallies::default(),
         };
         (task, SinkHandle { queue: queue_sender, prepared: prepared_receiver })
     }
 
     pub fn name(&self) -> &'a str {
         &self.context.plan.sinks[self.index].name
+    }
+
+    fn table(&self) -> Option<&'a Location> {
+        self.context.plan.sinks[self.index].table()
     }
 
     /// Works through the queue until the last barrier, or until the attempt is over.
@@ -138,13 +147,15 @@ impl<'a> SinkTask<'a> {
                     self.stats.note_taken(batch.len() as u64);
                     last_batch = Instant::now();
                 }
-                Ok(Message::Replayed(mut batch)) => {
-                    batch.set_lineage(Arc::new(Lineage { is_replay: true, ..Lineage::default() }));
+                Ok(Message::Replayed(batch)) => {
                     self.counts.read += batch.len() as u64;
                     self.counts.replayed += batch.len() as u64;
                     self.write(&batch)?;
                 }
-                Ok(Message::Close(files)) => self.call(|sink| sink.close(&files))?,
+                Ok(Message::Close(files)) => {
+                    self.call(|sink| sink.close(&files))?;
+                    self.dead_letters.close(&files)?;
+                }
                 Ok(Message::DeadLetters(letters)) => self.write_dead_letters(&letters)?,
                 Ok(Message::Barrier { is_last }) => {
                     self.prepare(is_last)?;
@@ -186,11 +197,16 @@ impl<'a> SinkTask<'a> {
 
     fn write(&mut self, batch: &Batch) -> Result<()> {
         self.stats.note_arrival(batch);
-        let mut refused = self.call(|sink| sink.write(batch))?;
-        let guests = || batch.lineage().into_iter().flat_map(|lineage| &lineage.guests);
-        refused.iter_mut().for_each(|letter| letter.passed = guests().map(|guest| guest.name.clone()).collect());
-        self.stats.note_written(batch, &refused);
-        self.counts.written += (batch.len() - refused.len()) as u64;
+        let refused = self.call(|sink| sink.write(batch))?;
+        let (taken, dropped, rejected) = (batch.len() as u64, self.sink.take_dropped(), refused.len() as u64);
+        let written = taken - dropped - rejected;
+        self.stats.note_written(batch, &refused, dropped);
+        (self.counts.written, self.counts.dropped) = (self.counts.written + written, self.counts.dropped + dropped);
+        if let Some(epoch) =
+            batch.epoch.filter(|_| self.table().is_some() && batch.lineage().is_some_and(|it| !it.is_replay))
+        {
+            self.tallies.count(epoch, VersionCounts { written, dropped, rejected, taken, ..VersionCounts::default() });
+        }
         self.write_dead_letters(&refused)
     }
 
@@ -200,7 +216,11 @@ impl<'a> SinkTask<'a> {
         self.stats.totals.files.closed.begin_step();
         self.counts.files = files.iter().filter(|(_, file)| !file.is_open()).count() as u64;
         files.extend(self.dead_letters.prepare(is_last)?);
-        Ok(self.prepared.send(Prepared { files, counts: mem::take(&mut self.counts) }).map_err(|_| Cancelled)?)
+        let entries = self.table().map(|table| self.tallies.take_entries(table)).unwrap_or_default();
+        Ok(self
+            .prepared
+            .send(Prepared { files, counts: mem::take(&mut self.counts), entries })
+            .map_err(|_| Cancelled)?)
     }
 
     fn write_dead_letters(&mut self, letters: &[DeadLetter]) -> Result<()> {

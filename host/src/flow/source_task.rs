@@ -11,16 +11,16 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
-use weir_core::event::{Batch, DeadLetter, Lineage};
+use weir_core::event::{Batch, DeadLetter, Epoch, Lineage};
 use weir_core::fault::Fatal;
 use weir_core::sequencer::{Cancelled, SequenceNumber, Sequencer};
-use weir_storage::ledger::{Update, Urgency};
-use weir_storage::manifest::{Dropped, Reads};
+use weir_storage::ledger::{Update, Urgency, Writer};
+use weir_storage::manifest::{Reads, Stretches, VersionCounts};
 use weir_wasm::chain::{ChainRun, Passed, StartRefusal};
 
 use super::context::{FlowContext, Mode, TICK};
 use super::counts::EventCounts;
-use super::lineage::{BatchInput, LineageTracker};
+use super::epochs::{Entries, EpochTracker};
 use super::metrics::SourceStats;
 use super::queue::Queue;
 use super::schedule::Schedule;
@@ -49,9 +49,26 @@ pub struct SourceTask<'a> {
     delivery: Sequencer,
     /// The counts of the batches that have been delivered since the last barrier.
     counts: Mutex<EventCounts>,
-    /// The lineage with which this source's events start.
-    initial_lineage: Arc<Lineage>,
-    lineage: Mutex<LineageTracker>,
+    epochs: Mutex<EpochTracker>,
+}
+
+type NextBatch = (SequenceNumber, BatchInput, Batch, Vec<DeadLetter>);
+
+/// Describes a batch as it was before the interceptors.
+struct BatchInput {
+    /// The batch's events, and those that the source itself refused.
+    events: u64,
+    /// The lineage and the epoch of a batch that comes out of a file channel, or out of the dead letters.
+    brought: Option<(Arc<Lineage>, Option<Epoch>)>,
+    is_replay: bool,
+    stretches: Stretches,
+}
+
+impl BatchInput {
+    fn new(batch: &Batch, refused: &[DeadLetter], stretches: Stretches) -> Self {
+        let brought = batch.lineage().map(|lineage| (lineage.clone(), batch.epoch));
+        Self { events: (batch.len() + refused.len()) as u64, brought, is_replay: false, stretches }
+    }
 }
 
 #[derive(Default)]
@@ -93,19 +110,13 @@ impl<'a> SourceTask<'a> {
             state: Mutex::default(),
             delivery: Sequencer::default(),
             counts: Mutex::default(),
-            initial_lineage: Arc::new(Lineage {
-                source: planned.name.clone(),
-                is_transient: !planned.plan.replays(),
-                ..Lineage::default()
-            }),
-            lineage: Mutex::default(),
+            epochs: Mutex::new(EpochTracker::new(&context.plan, planned)),
         }
     }
 
     /// Reads, intercepts and delivers one batch after another, until the source ends or the task is closed.
     pub fn run_worker(&self) -> Result<()> {
-        while let Some((sequence_number, batch, refused)) = self.next_batch()? {
-            let input = BatchInput::new(&self.initial_lineage, &batch, &refused, false);
+        while let Some((sequence_number, input, batch, refused)) = self.next_batch()? {
             let events = input.events;
             self.stats.note_received(&batch, &refused);
             let mut passed = self.stats.intercepting.during(|| self.interceptors.pass(sequence_number, batch))?;
@@ -116,16 +127,21 @@ impl<'a> SourceTask<'a> {
         Ok(())
     }
 
-    /// Sends replayed events through the interceptors from `first_stage` on, and then to the channels.
-    pub fn inject(&self, batch: Batch, first_stage: usize) -> Result<()> {
+    /// Sends replayed events through the interceptors from `first_stage` on, except those that a purge has `rewritten`
+    /// them with, and then to the channels.
+    pub fn inject(&self, mut batch: Batch, first_stage: usize, rewritten: &[String]) -> Result<()> {
         let sequence_number = self.state.lock().take_sequence_number();
-        let input = BatchInput::new(&self.initial_lineage, &batch, &[], true);
-        let passed = self.interceptors.pass_from(first_stage, sequence_number, batch)?;
+        let also_passed = batch.lineage().map(|lineage| lineage.also_passed.clone()).unwrap_or_default();
+        batch.set_lineage(Arc::new(Lineage { is_replay: true, also_passed, ..self.planned.lineage() }));
+        let input = BatchInput { is_replay: true, ..BatchInput::new(&batch, &[], Stretches::default()) };
+        let is_due = |stage, name: &str| stage >= first_stage && rewritten.iter().all(|it| it != name);
+        let mut passed = self.interceptors.pass_chosen(&is_due, sequence_number, batch)?;
+        passed.dead_letters.iter_mut().for_each(|letter| letter.rewritten = rewritten.to_vec());
         Ok(self.delivery.pass(sequence_number, || self.deliver(input, passed))??)
     }
 
     /// Waits for a batch. The dead letters are the events that the source itself has refused.
-    fn next_batch(&self) -> Result<Option<(SequenceNumber, Batch, Vec<DeadLetter>)>> {
+    fn next_batch(&self) -> Result<Option<NextBatch>> {
         let mut blocked_since = self.reader.lock();
         loop {
             let mut state = self.state.lock();
@@ -146,7 +162,8 @@ impl<'a> SourceTask<'a> {
                 }
             };
             self.stats.note_read();
-            return Ok(Some((state.take_sequence_number(), batch, refused)));
+            let input = BatchInput::new(&batch, &refused, self.source.lock().take_stretches());
+            return Ok(Some((state.take_sequence_number(), input, batch, refused)));
         }
     }
 
@@ -189,28 +206,34 @@ impl<'a> SourceTask<'a> {
 
     /// Routes what the interceptors have made of one batch to the channels. Waits while a sink's queue is full.
     fn deliver(&self, input: BatchInput, passed: Passed) -> Result<(), Cancelled> {
-        let Passed { batches, dead_letters, dropped, split, guests, .. } = passed;
+        let Passed { batches, mut dead_letters, dropped, split, guests, .. } = passed;
         let replayed = if input.is_replay { input.events } else { 0 };
         let mut counts = EventCounts { read: input.events, replayed, dropped, split, ..EventCounts::default() };
-        let (mut tracker, mut kept) = (self.lineage.lock(), Vec::new());
-        let lineage = tracker.begin_batch(&input, &guests);
+        let (mut tracker, mut sent) = (self.epochs.lock(), Vec::new());
+        let lineage = tracker.lineage(input.brought.as_ref().map(|(lineage, _)| lineage), &guests);
+        let epoch = input.brought.as_ref().map_or_else(|| tracker.begin_batch(&lineage, input.stretches), |it| it.1);
         for mut batch in batches {
             batch.set_lineage(lineage.clone());
+            batch.epoch = epoch;
             let routed = self.planned.selector.share(batch);
             counts.copied += routed.copies;
             for (channel, batch) in routed.batches {
-                match self.channels[channel].put(batch.clone())? {
-                    0 => kept.push(batch),
-                    missed => counts.dropped += missed,
-                }
+                let events = batch.len() as u64;
+                let missed = self.channels[channel].put(batch)?;
+                counts.dropped += missed;
+                sent.push((self.planned.channels[channel], events - missed));
             }
             if let Some((events, value)) = routed.unrouted {
                 self.note_unrouted(events, value);
                 counts.dropped += events;
             }
         }
-        tracker.finish_batch(input, counts.dropped, &kept, &dead_letters);
+        if input.brought.is_none() {
+            let (read, dropped, rejected) = (counts.read, counts.dropped, dead_letters.len() as u64);
+            tracker.finish_batch(VersionCounts { read, dropped, rejected, ..VersionCounts::default() }, &sent);
+        }
         if !dead_letters.is_empty() {
+            dead_letters.iter_mut().for_each(|letter| letter.epoch = epoch);
             self.channels[0].put_dead_letters(dead_letters)?;
         }
         *self.counts.lock() += counts;
@@ -270,9 +293,9 @@ impl<'a> SourceTask<'a> {
         })
     }
 
-    /// Returns the dropped ranges that have changed since the last barrier. Call it while a barrier holds.
-    pub fn take_dropped_ranges(&self) -> Vec<Dropped> {
-        self.lineage.lock().take_dropped()
+    /// Returns the epochs' entries that have changed since the last barrier. Call it while a barrier holds.
+    pub fn take_entries(&self, writer: &Writer, ends_epoch: bool) -> Entries {
+        self.epochs.lock().take_entries(writer, ends_epoch)
     }
 
     /// Lifts the barrier.

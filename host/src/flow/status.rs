@@ -1,13 +1,16 @@
 //! What the agent can ask of a flow while the flow runs.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use weir_core::fault::Fault;
 use weir_core::metrics::{FlowMetrics, Problem};
 use weir_storage::dead_letters::DeadLetterStore;
+use weir_storage::ledger::Snapshot;
 use weir_storage::store::Location;
+use weir_storage::table::Table;
 
 use super::{EventCounts, Flow, completeness, metrics, replay};
 use crate::topology::FlowPlan;
@@ -90,6 +93,25 @@ impl Flow {
     /// as this flow's plan, but may have other flows or guests before it.
     pub fn has_completeness_rules_of(&self, next: &FlowPlan) -> bool {
         completeness::have_same_rules(self.plan(), next)
+    }
+
+    /// The tables that the flow writes. Sinks that make different folders under one root count as different tables.
+    pub fn tables(&self) -> Vec<Table> {
+        Table::all(self.plan().sinks.iter().filter_map(|sink| sink.plan.table().cloned()), &self.context.stores)
+    }
+
+    /// The tables that a source feeds, in this flow or behind a file channel.
+    pub fn tables_of(&self, source: &str) -> Vec<Table> {
+        let plan = self.plan();
+        let sources = plan.sources.iter().filter(|it| it.name == source && it.plan.rereader().is_some());
+        let sinks =
+            sources.flat_map(|it| plan.sinks_of(it)).filter_map(|sink| sink.table().filter(|it| plan.feeds(&it.root)));
+        Table::all(sinks.cloned(), &self.context.stores)
+    }
+
+    /// What the flow's ledger holds now.
+    pub fn ledger(&self) -> Result<Arc<Snapshot>> {
+        Ok(self.dead_letters()?.snapshot)
     }
 
     pub fn dead_letter_folder(&self) -> Location {

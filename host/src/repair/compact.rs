@@ -1,7 +1,7 @@
 //! `weir compact`: merges the small files of each partition. With a conversion, it also rewrites every file that is
 //! of another kind, however large.
 
-use std::mem;
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
@@ -10,17 +10,13 @@ use weir_storage::manifest::{FileEntry, ManifestContents};
 use weir_storage::store::{folder_of, in_parallel};
 use weir_storage::table::File;
 
-use super::draft::Draft;
+use super::draft::{Changes, Draft};
 use super::name::NamePattern;
 use super::original::{LeftAlone, Original};
-use super::output::{EncoderInput, Output};
-use super::{Rewriter, UNCHANGED};
+use super::output::{Output, Trace};
+use super::{Rewriter, UNCHANGED, by_partition};
 
 const COMMAND: &str = "compact";
-/// Whole partitions are committed together, up to about this many files or bytes. The limit bounds the work that a kill
-/// wastes, and the time for which a query misses events.
-const ROUND_FILES: usize = 1000;
-const ROUND_BYTES: u64 = 4 << 30;
 
 pub struct Compaction {
     pub mixes_prefixes: bool,
@@ -57,19 +53,11 @@ impl Compaction {
         report: &mut Compacted,
     ) -> Result<()> {
         let (converts, is_small) = (rewriter.conversion.is_some(), |length| length < rewriter.size / 2);
-        let chosen: Vec<_> = files.iter().filter(|file| converts || is_small(file.length)).collect();
-        let partitions = chosen.chunk_by(|one, next| folder_of(&one.path) == folder_of(&next.path));
-        let mut partitions = partitions.filter(|files| converts || files.len() > 1).peekable();
-        let (all, mut begun) = (partitions.clone().count(), 0);
-        while partitions.peek().is_some() {
-            let (mut round, mut bytes) = (Vec::new(), 0);
-            while let Some(files) = partitions.next_if(|_| round.len() < ROUND_FILES && bytes < ROUND_BYTES) {
-                bytes += files.iter().map(|file| file.length).sum::<u64>();
-                round.extend(files);
-                begun += 1;
-            }
-            rewriter.progress.set_prefix(format!("to partition {begun} of {all}: "));
-            rewriter.show_progress("reading", bytes);
+        let chosen = Vec::from_iter(files.iter().filter(|file| converts || is_small(file.length)).cloned());
+        let chosen =
+            Vec::from_iter(by_partition(&chosen).filter(|files| converts || files.len() > 1).flatten().cloned());
+        for round in rewriter.rounds(&chosen) {
+            rewriter.show_progress("reading", round.iter().map(|file| file.length).sum());
             let surveyed = in_parallel(round, |file| rewriter.survey(file, contents, |_, _| Ok(())));
             let mut originals = Vec::new();
             for found in surveyed {
@@ -102,8 +90,7 @@ impl Compaction {
                 }
             }
         }
-        groups.retain(|group| group.len() > 1 || group[0].is_converted);
-        groups
+        groups.into_iter().flat_map(apart_by_version).filter(|group| group.len() > 1 || group[0].is_converted).collect()
     }
 
     fn commit<'a>(&self, rewriter: &Rewriter, groups: &[Vec<&'a Original<'a>>]) -> Result<Vec<Merged>> {
@@ -125,7 +112,7 @@ impl Compaction {
         }
         rewriter.conversion.as_ref().and(rewriter.sink.typed.as_ref()).map_or(Ok(()), |typed| typed.record())?;
         rewriter.show_progress("merging", summaries.iter().map(|summary| summary.old_bytes).sum());
-        let (draft, mut new) = (Draft::begin(rewriter)?, Vec::new());
+        let (draft, mut new) = (Draft::begin(rewriter, COMMAND)?, Vec::new());
         for merged in in_parallel(groups, |group| self.merge(&draft, group)) {
             new.extend(merged.context(UNCHANGED)?);
         }
@@ -133,7 +120,7 @@ impl Compaction {
             summary.new_files = new.iter().filter(|file| file.partition() == summary.partition).count() as u64;
         }
         let old = groups.iter().flatten().map(|original| original.file.clone());
-        draft.commit(COMMAND, old.collect(), new).map(|()| summaries)
+        draft.commit(Changes { old: old.collect(), new, ..Changes::default() }).map(|()| summaries)
     }
 
     /// Only a conversion splits an original, so other new files' manifest entries are exact sums of old entries.
@@ -144,32 +131,51 @@ impl Compaction {
         }
         let (mut closed, mut open) = (Vec::new(), None::<Output>);
         for &original in group.iter().filter(|original| original.records > 0) {
-            // Nothing tells how large a file will be in another format, so a conversion checks the size as it goes.
-            let (mut events, mut late) = (original.file.events, original.entry.map_or(0, |entry| entry.late));
-            let mut length = Some(if original.is_converted { 0 } else { original.file.length });
-            draft.rewriter.read_again(original, |records| {
-                let coming = if original.is_converted { length } else { length.take() };
-                if let Some(full) =
-                    open.take_if(|it| coming.is_some_and(|more| it.length() + more > draft.rewriter.size))
+            let (mut late, mut is_first) = (original.entry.map_or(0, |entry| entry.late), true);
+            draft.rewriter.read_again(original, |piece| {
+                // Nothing tells how large a file will be in another format, so a conversion checks the size as it goes.
+                let coming = if original.is_converted { Some(0) } else { is_first.then_some(original.file.length) };
+                if let Some((output, more)) = open.as_mut().zip(coming)
+                    && output.exceeds(draft.rewriter.size, more)?
                 {
-                    closed.push(full.close(draft, COMMAND, &[])?);
+                    closed.extend(open.take().map(|full| full.close()?.finish(draft, &[])).transpose()?);
                 }
                 let output = match &mut open {
                     Some(output) => output,
                     none => none.insert(Output::create(draft, partition, &pattern, &original.kind)?),
                 };
-                let input = EncoderInput::of(records);
-                let added = if original.is_converted { input.len() as u64 } else { mem::take(&mut events) };
-                let added_late = late.min(added);
-                (output.entry.events, output.entry.late) =
-                    (output.entry.events + added, output.entry.late + added_late);
-                late -= added_late;
-                output.append(draft, original, &input, 0..input.len())
+                let mut count = |run, epoch, events: u64| {
+                    output.count(&Trace { run, epoch, original: Some(original) }, events, late.min(events));
+                    late -= late.min(events);
+                };
+                match original.entry.filter(|_| original.records != original.file.events) {
+                    Some(entry) if is_first => {
+                        entry.traced_rows().into_iter().for_each(|it| count(it.run, it.epoch, it.events))
+                    }
+                    Some(_) => {}
+                    None => count(piece.run, piece.epoch, piece.records.values.len() as u64),
+                }
+                is_first = false;
+                output.append(draft, piece.records)
             })?;
         }
-        closed.extend(open.map(|output| output.close(draft, COMMAND, &[])).transpose()?);
+        closed.extend(open.map(|output| output.close()?.finish(draft, &[])).transpose()?);
         Ok(closed)
     }
+}
+
+/// A file in which an event has several lines can only be replaced whole. So a redo could not take one version's
+/// events out of it.
+fn apart_by_version<'a>(mut group: Vec<&'a Original<'a>>) -> Vec<Vec<&'a Original<'a>>> {
+    if group.iter().all(|original| original.records == original.file.events) {
+        return vec![group];
+    }
+    let versions = |original: &&'a Original| {
+        let traced = original.entry.into_iter().filter(|entry| entry.epochs().next().is_some());
+        BTreeSet::from_iter(traced.flat_map(|entry| &entry.lineage_runs).map(|run| &run.lineage))
+    };
+    group.sort_by_key(versions);
+    group.chunk_by(|one, next| versions(one) == versions(next)).map(Vec::from).collect()
 }
 
 fn order<'a>(original: &'a Original) -> (&'a str, &'a str) {

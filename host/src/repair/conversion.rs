@@ -10,11 +10,9 @@ use weir_parquet::fill::{Filler, Mapping};
 use weir_parquet::row;
 use weir_storage::format::avro::EVENT_SCHEMA;
 use weir_storage::format::read::{Kind, Records};
-use weir_storage::format::{FileSchema, Format};
+use weir_storage::format::{FileSchema, Format, Wrapping};
 use weir_storage::table::layout::PathValues;
 use weir_storage::table::typed::Typed;
-
-use super::unwrapping;
 
 pub struct Conversion {
     spec: Arc<FileSpec>,
@@ -83,7 +81,7 @@ impl FileConversion<'_> {
     }
 
     fn fill(&mut self, records: &Packed) -> io::Result<Packed> {
-        let mut batch = unwrapping::events(records, &self.from, Format::Parquet);
+        let mut batch = Wrapping::of(&self.from, Format::Parquet).events(records);
         for (name, value) in &self.path_values.headers {
             batch.set_header(Column::constant(name, value, batch.len()));
         }

@@ -13,7 +13,7 @@ use weir_core::ids::random_name;
 use weir_core::os::machine::hostname;
 use weir_parquet::file::{FileSpec, SizeEstimate};
 use weir_storage::format::spool::{self, Converted};
-use weir_storage::manifest::{FileEntry, now};
+use weir_storage::manifest::{Entry, FileEntry, ManifestContents, now};
 use weir_storage::store::{
     Access, Kind, Location, OpenFile, Permissions, folder_of, hidden, in_parallel, name_of, path_in, unhidden,
 };
@@ -29,9 +29,26 @@ const ID_TIME: &str = "%Y%m%dT%H%M%SZ";
 /// only wastes its work.
 const LONGEST_STAGING: TimeDelta = TimeDelta::days(7);
 
+/// An agent leaves a table alone while another draft is younger than this.
+const USUAL_STAGING: TimeDelta = TimeDelta::hours(1);
+
+type Condition<'a> = &'a dyn Fn(&ManifestContents) -> Result<()>;
+
+/// What a rewrite does to the table.
+#[derive(Default)]
+pub struct Changes<'a> {
+    pub old: Vec<OldFile>,
+    pub new: Vec<FileEntry>,
+    /// The further entries of the manifest.
+    pub entries: Vec<Entry>,
+    /// The rewrite commits only if the manifest meets this condition, with no other rewrite in between.
+    pub condition: Option<Condition<'a>>,
+}
+
 /// A rewrite in staging. Dropping a draft discards it, unless it has been committed.
 pub struct Draft<'a> {
     pub rewriter: &'a Rewriter<'a>,
+    pub command: &'static str,
     id: String,
     folder: Location,
     /// How the number in each new file's name starts.
@@ -43,7 +60,7 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn begin(rewriter: &'a Rewriter<'a>) -> Result<Self> {
+    pub fn begin(rewriter: &'a Rewriter<'a>, command: &'static str) -> Result<Self> {
         let id = format!("{}-{}", Utc::now().format(ID_TIME), random_name());
         let digits = format!("{}{:08}", now(), crc32c::crc32c(id.as_bytes()) % 100_000_000);
         let id =
@@ -51,6 +68,7 @@ impl<'a> Draft<'a> {
         let folder = rewriter.area.folder(Phase::Staging, &id);
         let draft = Self {
             rewriter,
+            command,
             id,
             folder,
             digits,
@@ -62,6 +80,10 @@ impl<'a> Draft<'a> {
             rewriter.area.store().make_folder(&draft.folder.join(name), Access::Owner)?;
         }
         Ok(draft)
+    }
+
+    pub fn id(&self) -> &str {
+        unhidden(&self.id)
     }
 
     pub fn next_digits(&self) -> String {
@@ -123,9 +145,9 @@ impl<'a> Draft<'a> {
     }
 
     /// Replaces the old files with the new files.
-    pub fn commit(self, command: &str, old: Vec<OldFile>, new: Vec<FileEntry>) -> Result<()> {
+    pub fn commit(&self, Changes { old, new, entries, condition }: Changes) -> Result<()> {
         let (rewriter, area) = (self.rewriter, &self.rewriter.area);
-        let plan = Plan { command: command.to_owned(), made: now(), old, new };
+        let plan = Plan { command: self.command.to_owned(), made: now(), old, new, entries };
         self.record(&plan).context(super::UNCHANGED)?;
         let obstacle = loop {
             let Some(head) = area.head()? else {
@@ -142,7 +164,8 @@ impl<'a> Draft<'a> {
             }
             // From here on no rewrite can touch the table without moving the head, so the check holds if the swap
             // succeeds.
-            self.check(&plan).context(super::UNCHANGED)?;
+            let meets = |condition: Condition| condition(&rewriter.table.manifest().read()?);
+            self.check(&plan).and_then(|()| condition.map_or(Ok(()), meets)).context(super::UNCHANGED)?;
             crash_point("rewrite-before-head");
             area.move_head(&head, &self.id)?;
             crash_point("rewrite-after-head");
@@ -150,15 +173,21 @@ impl<'a> Draft<'a> {
         if let Some(obstacle) = obstacle {
             return Err(obstacle.context("the rewrite was undone"));
         }
-        let is_done = area.store().exists(&area.folder(Phase::Done, &self.id))?;
-        ensure!(is_done, "another process has undone the rewrite, or deleted its originals\n  help: run it again");
-        if rewriter.deletes_originals { area.delete_originals(&self.id) } else { Ok(()) }
+        // An agent, a purge or an expiry may have deleted the originals already.
+        let is_entered = |contents: ManifestContents| {
+            plan.old.iter().all(|file| contents.is_retired(&file.path))
+                && plan.new.iter().all(|file| contents.file(&file.path).is_some())
+        };
+        let is_done = area.store().exists(&area.folder(Phase::Done, &self.id))?
+            || (plan.paths().next().is_some() && is_entered(rewriter.table.manifest().read()?));
+        ensure!(is_done, "another process has undone the rewrite, or discarded it\n  help: run it again");
+        if rewriter.deletes_originals || plan.old.is_empty() { area.delete_originals(&self.id) } else { Ok(()) }
     }
 
     fn record(&self, plan: &Plan) -> Result<()> {
         let (store, root, losing) = (self.rewriter.area.store(), &self.rewriter.area.root, plan.losing());
         let old = self.folder.join(OLD);
-        let made = in_parallel(&losing, |folder| store.make_folder(&old.join(folder), Access::Everyone));
+        let made = in_parallel(plan.partitions(), |folder| store.make_folder(&old.join(folder), Access::Everyone));
         made.into_iter().collect::<Result<(), _>>()?;
         // Once the originals are out there is no way back, so a partition that would refuse new files must be found
         // now.
@@ -181,6 +210,12 @@ impl<'a> Draft<'a> {
         let has_plan = store.exists(&self.folder.join("plan"))?;
         if !has_plan || !plan.new.iter().all(|file| staged.contains(name_of(&file.path))) {
             bail!("something has removed the new files from {}\n  help: run it again", self.folder);
+        }
+        self.rewriter.table.read_notices()?;
+        if let Some(partition) =
+            plan.gaining().difference(&plan.losing()).find(|it| self.rewriter.table.has_expired(it))
+        {
+            bail!("the partition {partition:?} has expired meanwhile\n  help: run it again");
         }
         let mut lengths = HashMap::new();
         for listed in in_parallel(plan.losing(), |folder| self.rewriter.table.partition(folder)) {
@@ -229,13 +264,22 @@ impl Rewriter<'_> {
         }
         Ok(())
     }
+
+    /// Whether another process seems to be writing a draft.
+    pub(super) fn is_another_at_work(&self) -> Result<bool> {
+        self.recover()?;
+        Ok(self.area.ids(Phase::Staging)?.iter().any(|id| age_of(id).is_some_and(|age| age < USUAL_STAGING)))
+    }
+}
+
+fn age_of(id: &str) -> Option<TimeDelta> {
+    Some(Utc::now() - NaiveDateTime::parse_and_remainder(unhidden(id), ID_TIME).ok()?.0.and_utc())
 }
 
 /// `names` is the listing of the rewrite's folder, in which one name is `<process id>@<host>`.
 fn is_abandoned(id: &str, names: &[String]) -> bool {
     let own_host = names.iter().filter_map(|name| name.split_once('@')).find(|(_, host)| *host == hostname());
     let process = own_host.and_then(|(process, _)| Pid::from_raw(process.parse().ok().filter(|&id| id > 0)?));
-    let begun = NaiveDateTime::parse_and_remainder(unhidden(id), ID_TIME);
     process.is_some_and(|process| test_kill_process(process) == Err(rustix::io::Errno::SRCH))
-        || begun.is_ok_and(|(begun, _)| Utc::now() - begun.and_utc() > LONGEST_STAGING)
+        || age_of(id).is_some_and(|age| age > LONGEST_STAGING)
 }

@@ -1,84 +1,56 @@
-//! Runs a file's records through the guests, to find the partition in which each record belongs.
+//! The transformation of `weir repartition`: guests set headers, and each record goes to the partition that those give.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Result, bail};
-use weir_core::event::{Batch, Column, Packed, TIMESTAMP};
+use weir_core::event::{Batch, Column, Guest, Packed, TIMESTAMP};
 use weir_core::sequencer::SequenceNumber;
-use weir_parquet::fill::{Mapping, Restorer};
-use weir_storage::format::read::{Kind, Records};
-use weir_storage::format::{FileSchema, Format};
+use weir_storage::format::Format;
 use weir_storage::store::folder_of;
-use weir_storage::table::TableSink;
 use weir_storage::table::layout::{Folders, PathValues};
 use weir_wasm::chain::{Chain, ChainRun, Passed};
 
-use super::unwrapping;
-
-#[derive(Default)]
-pub struct Placed {
-    /// The records of each partition, in their order. The file's own partition may be among them.
-    pub partitions: BTreeMap<String, Vec<u32>>,
-    /// How many records stay only because they lack a header or a time that the path needs.
-    pub unplaced: u64,
-}
+use super::Rewriter;
+use super::pass::{Effects, Input, Transform, Transformed};
+use super::restoring::Restoring;
 
 pub struct Placer<'a> {
-    guests: ChainRun<'a>,
-    next_sequence_number: AtomicU64,
+    rewriter: &'a Rewriter<'a>,
+    chain: &'a Chain,
     folders: &'a Folders,
-    format: Format,
-    /// For a Parquet table: how its rows were made, and the paths by which the guests name fields.
-    rows: Option<(Mapping, Vec<String>)>,
+    restoring: Restoring,
     /// The header and the value by which `event-time` says that an event has no time.
     fallback: Option<(String, String)>,
 }
 
-impl<'a> Placer<'a> {
-    pub fn new(chain: &'a Chain, folders: &'a Folders, sink: &TableSink) -> Self {
-        let settings = chain.describe().into_iter().flat_map(|guest| guest.settings);
-        let paths = settings.filter(|(key, _)| key.ends_with("field")).map(|(_, paths)| paths);
-        let rows = sink.typed.as_ref().map(|typed| (typed.mapping(), paths.collect()));
-        let fallback = chain.event_time().map(|guest| (guest.header, guest.fallback));
-        Self {
-            guests: chain.start(),
-            next_sequence_number: AtomicU64::new(0),
-            folders,
-            format: sink.format,
-            rows,
-            fallback,
-        }
+impl Transform for Placer<'_> {
+    fn command(&self) -> &'static str {
+        "repartition"
     }
 
-    /// `before` is how many records of the file came before these.
-    pub fn place(
-        &self,
-        path: &str,
-        values: &PathValues,
-        kind: &Kind,
-        records: &Records,
-        before: u64,
-    ) -> Result<Placed> {
-        let own = folder_of(path);
-        let mut batch = match (&kind.schema, &self.rows) {
-            (Some(FileSchema::Parquet(spec)), Some((mapping, paths))) => {
-                unwrapping::events_of_rows(&records.values, Restorer::new(&spec.schema, mapping, paths))?
-            }
-            _ => unwrapping::events(&records.values, kind, self.format),
-        };
-        let path_folder = self.restore_headers(&mut batch, values, &records.keys);
+    fn chain(&self) -> &Chain {
+        self.chain
+    }
+
+    fn placers(&self) -> Vec<Guest> {
+        self.chain.guests().iter().map(|guest| guest.salted(self.rewriter.table.root.path())).collect()
+    }
+
+    fn apply(&self, guests: &ChainRun, number: SequenceNumber, input: Input) -> Result<Transformed> {
+        let (Input { path, kind, piece }, table) = (input, self.rewriter.table);
+        let (own, mut batch) = (folder_of(path), self.restoring.events(kind, &piece.records.values)?);
+        let path_folder = self.restore_headers(&mut batch, &table.values_of(path), &piece.records.keys);
         let bodies = batch.bodies().clone();
-        let sequence_number = SequenceNumber(self.next_sequence_number.fetch_add(1, Ordering::Relaxed));
-        let passed = self.guests.pass_from(0, sequence_number, batch).inspect_err(|_| self.guests.cancel())?;
+        let passed = guests.pass_chosen(&|_, _| true, number, batch)?;
         if let Some((record, outcome)) = first_violation(&passed, &bodies) {
             bail!(
                 "event {} of {path} {outcome}\n  help: name only interceptors that set headers and keep every event. \
-                 A second -f file can change their keys for this command",
-                before + record + 1
+                 A second -f file can change their keys for this command. `weir rewrite` can change or drop events",
+                piece.before + record + 1
             );
         }
-        let mut placed = Placed::default();
+        let (mut placed, mut effects) =
+            (BTreeMap::<_, Vec<_>>::new(), Effects { events: bodies.len() as u64, ..Effects::default() });
         for batch in &passed.batches {
             // A row may lack the field that dated its event, so a row that gives no time stays where it is.
             let fallback = self.fallback.as_ref().filter(|_| kind.format == Format::Parquet);
@@ -87,21 +59,35 @@ impl<'a> Placer<'a> {
                 |event: u32| fallback.is_some_and(|(column, value)| column.get(event as usize) == Some(value));
             for (folder, events) in self.folders.sort(batch) {
                 let partition = folder.map(|folder| merged(own, path_folder.as_deref(), &folder));
-                let partition =
-                    partition.filter(|partition| partition == own || !events.iter().copied().any(is_undated));
-                placed.unplaced += if partition.is_none() { events.len() as u64 } else { 0 };
+                let may_move = |to: &String| !events.iter().copied().any(is_undated) && !table.has_expired(to);
+                let partition = partition.filter(|partition| partition == own || may_move(partition));
+                effects.unplaced += if partition.is_none() { events.len() as u64 } else { 0 };
                 let records = events.iter().map(|&event| batch.origins()[event as usize].offset as u32);
-                placed.partitions.entry(partition.unwrap_or_else(|| own.to_owned())).or_default().extend(records);
+                placed.entry(partition.unwrap_or_else(|| own.to_owned())).or_default().extend(records);
             }
         }
-        placed.partitions.values_mut().for_each(|records| records.sort_unstable());
-        Ok(placed)
+        for (partition, records) in placed.iter().filter(|(partition, _)| *partition != own) {
+            effects.moves.insert((own.to_owned(), partition.clone()), records.len() as u64);
+            effects.moved += records.len() as u64;
+        }
+        placed.values_mut().for_each(|records| records.sort_unstable());
+        Ok((
+            placed.into_iter().map(|(partition, records)| (partition, piece.records.select(&records))).collect(),
+            effects,
+        ))
+    }
+}
+
+impl<'a> Placer<'a> {
+    pub fn new(rewriter: &'a Rewriter<'a>, chain: &'a Chain, folders: &'a Folders) -> Self {
+        let fallback = chain.event_time().map(|guest| (guest.header, guest.fallback));
+        Self { rewriter, chain, folders, restoring: Restoring::new(chain, rewriter.sink), fallback }
     }
 
     /// Sets the headers that the file's path gives, and returns the folder to which those values alone lead. A record's
     /// stored time is kept if it leads to that folder too.
     fn restore_headers(&self, batch: &mut Batch, values: &PathValues, keys: &[i64]) -> Option<String> {
-        let mut bare = super::output::numbered([b""].into_iter().collect());
+        let mut bare = Batch::numbered([b""].into_iter().collect());
         for (name, value) in &values.headers {
             batch.set_header(Column::constant(name, value, batch.len()));
             bare.header_mut(name).set(0, value);

@@ -21,9 +21,11 @@ pub fn settle_tables(sources: &[Draft<SourceParts>], channels: &[Draft<ChannelPl
         let dated: Vec<_> =
             dated.map(|it| DatedHeader { name: it.header, pattern: it.pattern, zone: it.zone }).collect();
         let channel = channels.iter().find(|channel| sink.channels.iter().any(|name| name == channel.keys.name()));
-        let verdict = table.settle(&dated).and_then(|()| channel.map_or(Ok(()), |it| check_channel(it, &feeders)));
-        if let (Err(what), Some(_)) = (verdict, table.completeness) {
-            sink.keys.error(Partitioning::AFTER, what);
+        let checked =
+            || channel.filter(|_| table.completeness.is_some()).map_or(Ok(()), |it| check_channel(it, &feeders));
+        let key = table.completeness.map(|_| Partitioning::AFTER).or(table.retention.map(|_| Partitioning::RETENTION));
+        if let (Err(what), Some(key)) = (table.settle(&dated).and_then(|()| checked()), key) {
+            sink.keys.error(key, what);
             sink.part = None;
         }
     }

@@ -78,6 +78,11 @@ impl FlowPlan {
         !self.protective_guests().is_empty()
     }
 
+    /// Whether letters in this folder could show a table's readers what no mask has seen.
+    pub fn exposes(&self, folder: &Location) -> bool {
+        self.is_protected() && self.table_above(folder).is_some()
+    }
+
     fn chosen_letter_folder(&self) -> Option<&Location> {
         self.sources.iter().find_map(|source| source.dead_letter_folder.as_ref())
     }
@@ -91,7 +96,7 @@ impl FlowPlan {
 
     /// Dead letters never move back beside the ledger by themselves, because an earlier chain may have had a mask.
     pub fn choose_letter_root(&self, home: &Location, recorded: &[Location], hadoop: &HadoopConf) -> Result<Location> {
-        let exposing_table = |root: &Location| self.table_above(root).filter(|_| self.is_protected());
+        let exposing_table = |root: &Location| self.table_above(root).filter(|_| self.exposes(root));
         let usual = recorded.first().unwrap_or(home);
         let folder = match self.chosen_letter_folder() {
             Some(chosen) => chosen.clone(),

@@ -4,6 +4,7 @@
 //! Planning moves no event, writes no file and asks no server, so `weir check` can do exactly what a start does. Every
 //! fault becomes a problem with a file and a line, and planning goes on, so that one run reports them all.
 
+mod backfill;
 mod channel_logs;
 mod completeness;
 pub mod dead_letter_folder;

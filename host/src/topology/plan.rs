@@ -1,11 +1,11 @@
 //! A flow as it is planned: its sources, channels and sinks, and the routes between them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use weir_core::event::Batch;
+use weir_core::event::{Batch, Lineage};
 use weir_core::fault::Fatal;
 use weir_storage::channel_log::Folder;
 use weir_storage::store::{Hdfs, HdfsOptions, Location, Stores};
@@ -34,6 +34,8 @@ pub struct FlowPlan {
     pub agents_tables: Vec<Location>,
     /// The flow runs only to deliver what waits in channel logs on this host's disk, and takes in nothing new.
     pub reads_only_logs: bool,
+    /// The flow reads only a part of its topics, so it cannot tell that a partition is complete.
+    pub is_backfill: bool,
 }
 
 pub struct PlannedSource {
@@ -94,6 +96,13 @@ pub struct PlannedSink {
 /// first sink that would refuse the event, with its reason.
 pub type Destinations = (Vec<String>, Option<(String, String)>);
 
+impl PlannedSource {
+    /// The lineage with which the source's events start.
+    pub fn lineage(&self) -> Lineage {
+        Lineage { source: self.name.clone(), is_transient: !self.plan.replays(), ..Lineage::default() }
+    }
+}
+
 impl PlannedChannel {
     pub fn sinks(&self) -> impl Iterator<Item = usize> {
         self.failover_groups.iter().flatten().copied()
@@ -131,13 +140,45 @@ impl FlowPlan {
     }
 
     pub fn stores(&self, context: &Context) -> Stores {
-        let options = self.sinks.iter().filter_map(|sink| Some(sink.plan.table()?.hdfs_options.clone()));
+        let ends = self.channels.iter().flat_map(|channel| &channel.ends);
+        let options = ends.filter_map(|sink| Some(sink.table()?.hdfs_options.clone()));
         Stores::new(Hdfs::new(context.hadoop.clone(), &options.reduce(HdfsOptions::merge).unwrap_or_default()))
     }
 
     /// The sinks that a source's events can reach, through durable channels too.
     pub fn sinks_of(&self, source: &PlannedSource) -> impl Iterator<Item = &dyn SinkPlan> {
         source.channels.iter().flat_map(|&channel| &self.channels[channel].ends).map(|sink| &**sink)
+    }
+
+    /// The tables in which a source's events keep their lineage, each with the source's channels that lead there. A file
+    /// channel passes lineage on, and a Kafka channel does not.
+    pub fn tables_of(&self, source: &PlannedSource) -> BTreeMap<Location, Vec<usize>> {
+        let mut tables = BTreeMap::<_, Vec<_>>::new();
+        for &index in &source.channels {
+            let channel = &self.channels[index];
+            if channel.role != Role::Entrance || channel.sinks().all(|sink| self.sinks[sink].root.is_some()) {
+                let roots = BTreeSet::from_iter(channel.ends.iter().filter_map(|sink| Some(&sink.table()?.root)));
+                roots.into_iter().for_each(|root| tables.entry(root.clone()).or_default().push(index));
+            }
+        }
+        tables
+    }
+
+    /// Whether any of the flow's events keep their lineage up to the table with this root.
+    pub fn feeds(&self, root: &Location) -> bool {
+        self.sources.iter().any(|source| self.tables_of(source).contains_key(root))
+    }
+
+    /// What the digests of a source's settings are salted with. All agents that write a table must find the same salt,
+    /// however they spell the table's file system.
+    pub fn salt_of(&self, source: &PlannedSource) -> String {
+        self.tables_of(source).keys().map(Location::path).min().unwrap_or_default().to_owned()
+    }
+
+    /// The version of the source's chain that runs now.
+    pub fn version_of(&self, source: &PlannedSource) -> Lineage {
+        let salt = self.salt_of(source);
+        Lineage { guests: source.chain.guests().iter().map(|guest| guest.salted(&salt)).collect(), ..source.lineage() }
     }
 
     /// Every place that each event can reach, and the first sink that would refuse it.

@@ -106,6 +106,11 @@ impl Selector {
         by_value.values().chain([default]).any(|channels| channels.contains(&channel))
     }
 
+    /// Whether an event's channel is a matter of chance.
+    pub fn is_balancing(&self) -> bool {
+        matches!(self.rule, Rule::RoundRobin { .. } | Rule::Random)
+    }
+
     pub fn header(&self) -> Option<&str> {
         if let Rule::Multiplexing { header, .. } = &self.rule { Some(header) } else { None }
     }

@@ -203,6 +203,7 @@ fn flow(feeders: Vec<RunnableSource>, channel_drafts: Vec<(String, ChannelDraft)
         state_folder: state.to_owned(),
         agents_tables: Vec::new(),
         reads_only_logs: false,
+        is_backfill: false,
     }
 }
 

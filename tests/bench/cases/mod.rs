@@ -7,6 +7,7 @@ mod http;
 mod jobs;
 mod memory;
 mod parquet;
+mod redo;
 mod swaps;
 
 use crate::bench::Bench;
@@ -35,6 +36,7 @@ pub const CASES: &[Case] = &[
     case("tail-hdfs", "Tail to HDFS", jobs::tail_to_hdfs),
     case("kafka-hdfs", "Kafka to HDFS", jobs::kafka_to_hdfs),
     case("kafka-gzip", "Kafka, file channel, HDFS with gzip", jobs::kafka_to_gzip),
+    case("redo", "A redo, beside the job that it repeats", redo::redo),
     case("memory", "Peak memory, with a backlog and a stalled sink", memory::memory),
     case("parquet-memory", "Peak memory with Parquet", parquet::memory),
     case("growth", "Ten times the events, logs, days or Kafka partitions", growth::growth),

@@ -1,5 +1,7 @@
 //! Compares the JSON scanner and editor with serde_json, on generated lines.
 
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
 mod documents;
 mod layouts;
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use weir_core::event::Guest;
 use weir_storage::dead_letters::Selection;
 use weir_wasm::chain::{TapOutcome, TapSample};
 
@@ -39,6 +40,8 @@ pub enum Request {
     DeadLetters(Selection),
     /// Answered with a report for each flow.
     Replay(Replay),
+    /// Has the agent forget the events that it has seen, and the settings of these salted guests.
+    Purge(Vec<Guest>),
     /// Answered with a [`Reloaded`].
     Reload {
         force: bool,

@@ -2,6 +2,7 @@
 //! typed table.
 
 mod devices;
+mod redo;
 mod stream;
 mod typed;
 mod watch;
@@ -36,6 +37,9 @@ pub struct Arguments {
     /// Keep lines coming until Ctrl-C, serve the status page, and print commands for trying a swap
     #[arg(long, conflicts_with_all = ["events", "json"])]
     watch: bool,
+    /// Ship bad settings to a running agent, roll them back, and mend the table with a redo
+    #[arg(long, conflicts_with_all = ["watch", "json"])]
+    redo: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -52,6 +56,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         |events| set_up(&folder, events).with_context(|| format!("cannot set up the demo in {}", folder.display()));
     if arguments.watch {
         return set_up(0).and_then(|_| watch::run(&folder));
+    }
+    if arguments.redo {
+        return set_up(0).and_then(|_| redo::run(&folder, arguments.events / 2));
     }
     let stop = stop_on_signals()?;
     let drain = |file: PathBuf, state_dir: &str| {
@@ -142,6 +149,9 @@ fn show(
     writeln!(out, "\n{}\n", summary.headline())?;
     typed.show(out)?;
     let file = quoted(&folder.join("agent.conf").to_string_lossy());
-    writeln!(out, "Next:\n  weir check -f {file}\n  weir try -f {file} --live 3\n  weir demo --watch")?;
+    writeln!(
+        out,
+        "Next:\n  weir check -f {file}\n  weir try -f {file} --live 3\n  weir demo --watch\n  weir demo --redo"
+    )?;
     writeln!(out, "\nTo make a table of your own logs or topic:\n  weir init")
 }

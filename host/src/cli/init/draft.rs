@@ -116,7 +116,7 @@ fn pass(source: &PlannedSource, sample: &[Line], mut take: impl FnMut(&Batch)) -
         let mut batch = Batch::from_stream("sample".to_owned(), lines.iter().collect(), &vec![0; lines.len()]);
         // This stands in for the timestamp of a Kafka record.
         batch.set_header(Column::constant(TIMESTAMP, &now, lines.len()));
-        let passed = guests.pass_from(0, SequenceNumber(number), batch)?;
+        let passed = guests.pass_chosen(&|_, _| true, SequenceNumber(number), batch)?;
         trial.dropped += passed.dropped;
         trial.rejected += passed.dead_letters.len() as u64;
         trial.first_reason = trial.first_reason.or(passed.dead_letters.first().map(|letter| letter.reason.clone()));

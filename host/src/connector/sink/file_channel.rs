@@ -175,7 +175,7 @@ impl Sink for Appender<'_> {
         if self.open.is_none() {
             bytes.extend(record::first_line(record::FORMAT).bytes());
         }
-        let tag = batch.lineage().map(|lineage| self.lineages.tag(lineage)).transpose()?.unwrap_or_default();
+        let tag = self.lineages.tag(batch)?;
         let (mut next, mut refused) = (first, Vec::new());
         for event in 0..batch.len() {
             if record::append(&mut bytes, segment, next, (batch, &tag), event) {

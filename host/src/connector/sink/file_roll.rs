@@ -16,7 +16,7 @@ use weir_storage::table::layout::route::Route;
 use weir_storage::table::layout::shape::{InUse, Shape};
 
 use super::file::{self, FileLayout, FileSink, PublishWithin, Rolling};
-use super::{Description, Files, RetryPolicy, Sink, SinkPlan};
+use super::{Description, Files, RetryPolicy, Sink, SinkPlan, Sorter};
 use crate::connector::component::Context;
 
 const INTERVAL_KEY: &str = "sink.rollInterval";
@@ -126,6 +126,10 @@ impl SinkPlan for FileRoll {
 
     fn table(&self) -> Option<&Arc<TableSink>> {
         Some(&self.table)
+    }
+
+    fn sorter(&self) -> Option<Sorter<'_>> {
+        Some(self.file_sink.sorter(self))
     }
 
     fn visibility(&self) -> Option<String> {

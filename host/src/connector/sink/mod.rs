@@ -11,7 +11,7 @@
 //!   smallest example, and `http` is a small example that retries.
 //! - A sink that writes a table does not implement [`Sink`]. It implements `file::FileLayout`, which names the files,
 //!   and starts a `file::FileSink`, which encodes, rolls and syncs them. Its plan must also set [`Description::files`],
-//!   from which the flow learns the sink's folder, and override `table`, `visibility`, `destinations` and `probe`. The
+//!   from which the flow learns the sink's folder, and override `table`, `sorter`, `visibility`, `destinations` and `probe`. The
 //!   compiler demands none of these. `file_roll` is the smallest example.
 //!
 //! Then generate the page of keys again, as `docs/contributing.md` says. If `connector/unsupported.rs` lists the sink,
@@ -52,6 +52,7 @@ use weir_storage::table::TableSink;
 use weir_storage::table::partition::Partitioning;
 use weir_storage::table::typed::Typed;
 
+pub use self::file::{Frames, Sorted, Sorter};
 use crate::connector::component::Type;
 
 /// The sink types that a configuration can name.
@@ -79,6 +80,11 @@ pub trait SinkPlan: Send + Sync {
     /// If the sink writes a table: a sentence that says when queries see its events. The answer can depend on the
     /// sources' interceptors, so it is right only once the whole agent is planned.
     fn visibility(&self) -> Option<String> {
+        None
+    }
+
+    /// If the sink writes a table: what sorts events into its files, without writing them.
+    fn sorter(&self) -> Option<Sorter<'_>> {
         None
     }
 
@@ -199,6 +205,11 @@ pub trait Sink: Send {
     ///
     /// A sink may buffer events only if its `prepare` makes them durable.
     fn write(&mut self, batch: &Batch) -> anyhow::Result<Vec<DeadLetter>>;
+
+    /// How many events the sink has dropped since the last call. The flow calls this after each `write`.
+    fn take_dropped(&mut self) -> u64 {
+        0
+    }
 
     /// Gives a sink that writes files the metrics to update. The flow calls this before the first event.
     fn report_to(&mut self, _meter: &Arc<FileStats>) {}

@@ -30,6 +30,7 @@ mod generator;
 pub mod kafka;
 mod listeners;
 pub mod push;
+mod reread;
 mod sample;
 mod spooldir;
 mod taildir;
@@ -44,12 +45,13 @@ use weir_core::event::{Batch, DeadLetter};
 use weir_core::metrics::Lag;
 use weir_storage::channel_log::Settings;
 use weir_storage::ledger::{Partitions, Update, Urgency};
-use weir_storage::manifest::Reads;
+use weir_storage::manifest::{Reads, Stretches};
 
 use self::listeners::{http, netcat, netcat_udp, syslog};
 use crate::connector::component::Type;
 use crate::connector::protocol::net::Binding;
 pub use file::{CsvHeader, Unsynced};
+pub use reread::{Missing, Rereader, Take};
 pub use sample::{Readings, Sample};
 pub use taildir::{FileGroup, trim as event_of_line};
 
@@ -124,6 +126,11 @@ pub trait SourcePlan: Send + Sync {
         true
     }
 
+    /// Present if the source reports [stretches](Source::take_stretches), and can read them again.
+    fn rereader(&self) -> Option<Box<dyn Rereader + '_>> {
+        None
+    }
+
     /// Whether the source's input can end. `weir run --drain` refuses a source whose input cannot.
     fn has_end(&self) -> bool {
         true
@@ -190,6 +197,12 @@ pub trait Source: Send {
     /// Returns the next batch, or says that there is none. It must wait only briefly, because a checkpoint waits for
     /// `read` to return.
     fn read(&mut self) -> anyhow::Result<Reading>;
+
+    /// Returns the offsets that have been read since the last call or rewind. The flow calls this right after each
+    /// `read` that returns events.
+    fn take_stretches(&mut self) -> Stretches {
+        Stretches::default()
+    }
 
     /// A channel that gets a message when there is something to read, which cuts a [`Reading::Idle`] short.
     fn waker(&self) -> Option<Receiver<()>> {

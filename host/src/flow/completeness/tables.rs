@@ -22,7 +22,7 @@ pub fn is_tracked(context: &FlowContext) -> bool {
 
 /// The tables whose partitions get markers or notifications.
 pub fn tracked_tables(plan: &FlowPlan) -> impl Iterator<Item = &Partitioning> {
-    let tables = plan.sinks.iter().filter_map(|sink| sink.plan.partitioning());
+    let tables = plan.sinks.iter().filter_map(|sink| sink.plan.partitioning()).filter(|_| !plan.is_backfill);
     tables.filter(|table| table.completeness.is_some() || listeners(plan, table).next().is_some())
 }
 
@@ -60,7 +60,10 @@ pub fn have_same_rules(plan: &FlowPlan, next: &FlowPlan) -> bool {
     let pairs = plan.sinks.iter().zip(&next.sinks);
     let tables = pairs.filter_map(|(sink, next)| sink.plan.partitioning().zip(next.plan.partitioning()));
     let is_fed_alike = plan.sources[0].is_relay == next.sources[0].is_relay;
-    tables.filter(|(table, _)| table.completeness.is_some()).all(|(it, next)| is_fed_alike && it.has_calendar_of(next))
+    tables.into_iter().all(|(it, next)| match it.completeness {
+        Some(_) => is_fed_alike && it.has_calendar_of(next),
+        None => it.horizon().is_none() || it.has_calendar_of(next),
+    })
 }
 
 /// The partition's deadline. Returns `None` if the partition will never have a marker, or not for a long time.

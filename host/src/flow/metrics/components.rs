@@ -173,8 +173,10 @@ impl SinkStats {
         self.totals.lateness.note(batch);
     }
 
-    pub fn note_written(&self, batch: &Batch, refused: &[DeadLetter]) {
-        self.totals.traffic.went_out(Volume::of(batch).without(Volume::of_letters(refused)));
+    pub fn note_written(&self, batch: &Batch, refused: &[DeadLetter], dropped: u64) {
+        let kept = Volume::of(batch).without(Volume::of_letters(refused));
+        self.totals.traffic.went_out(kept.without(kept.share_of(dropped)));
+        self.totals.traffic.dropped.add(dropped);
         self.totals.traffic.rejected.add(refused.len() as u64);
     }
 

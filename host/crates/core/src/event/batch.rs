@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Column, DeadLetter, Event, Lineage, Packed};
+use super::{Column, DeadLetter, Epoch, Event, Lineage, Packed};
 
 /// Where a source read an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +22,8 @@ pub struct Batch {
     streams: Arc<Vec<String>>,
     /// Set when the batch leaves its source's chain of interceptors.
     lineage: Option<Arc<Lineage>>,
+    /// Set with the lineage. Replayed dead letters have the epoch in which they were first read.
+    pub epoch: Option<Epoch>,
 }
 
 impl Batch {
@@ -34,7 +36,13 @@ impl Batch {
     pub fn from_stream(stream: String, bodies: Packed, offsets: &[u64]) -> Self {
         assert_eq!(bodies.len(), offsets.len());
         let origins = offsets.iter().map(|&offset| Origin { stream: 0, offset }).collect();
-        Self { bodies, headers: Vec::new(), origins, streams: Arc::new(vec![stream]), lineage: None }
+        Self { bodies, headers: Vec::new(), origins, streams: Arc::new(vec![stream]), ..Self::default() }
+    }
+
+    /// Makes a batch of events with no headers, in which each event's offset is its index.
+    pub fn numbered(bodies: Packed) -> Self {
+        let offsets = Vec::from_iter(0..bodies.len() as u64);
+        Self::from_stream(String::new(), bodies, &offsets)
     }
 
     /// Makes an empty batch that a source can fill with events of a usual size without reallocating.
@@ -142,7 +150,14 @@ impl Batch {
     pub fn with_bodies(&self, bodies: Packed) -> Self {
         assert_eq!(bodies.len(), self.len());
         let (headers, origins) = (self.headers.clone(), self.origins.clone());
-        Self { bodies, headers, origins, streams: self.streams.clone(), lineage: self.lineage.clone() }
+        Self {
+            bodies,
+            headers,
+            origins,
+            streams: self.streams.clone(),
+            lineage: self.lineage.clone(),
+            epoch: self.epoch,
+        }
     }
 
     /// Copies the events at the given indices, in that order. An index may repeat.
@@ -159,6 +174,7 @@ impl Batch {
             origins: events.iter().map(|&event| self.origins[event as usize]).collect(),
             streams: self.streams.clone(),
             lineage: self.lineage.clone(),
+            epoch: self.epoch,
         }
     }
 
@@ -173,12 +189,14 @@ impl Batch {
     pub fn refuse(&self, index: usize, refused_by: &str, reason: String) -> DeadLetter {
         let Origin { stream, offset } = self.origins[index];
         DeadLetter {
-            passed: Vec::new(),
+            passed: self.lineage.iter().flat_map(|it| it.passed()).map(|guest| guest.name.clone()).collect(),
+            rewritten: Vec::new(),
             refused_by: refused_by.to_owned(),
             reason,
             event: self.event(index),
             stream: self.streams[stream as usize].clone(),
             offset,
+            epoch: self.epoch,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Dead letters: events that a component refused.
 
-use super::Event;
+use super::{Epoch, Event};
 
 /// An event that a component refused, as the event was when it entered that component.
 #[derive(Clone, Debug)]
@@ -9,9 +9,12 @@ pub struct DeadLetter {
     pub refused_by: String,
     /// The interceptors that the event had passed before it was refused.
     pub passed: Vec<String>,
+    /// The protective interceptors that a purge has applied to the event, and that a replay must skip.
+    pub rewritten: Vec<String>,
     pub reason: String,
     pub event: Event,
     /// The file or Kafka partition that the event came from.
     pub stream: String,
     pub offset: u64,
+    pub epoch: Option<Epoch>,
 }

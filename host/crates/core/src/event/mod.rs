@@ -6,6 +6,7 @@
 mod batch;
 mod column;
 mod dead_letter;
+mod epoch;
 mod json;
 mod lineage;
 mod packed;
@@ -15,6 +16,7 @@ use std::collections::BTreeMap;
 pub use batch::{Batch, Origin};
 pub use column::Column;
 pub use dead_letter::DeadLetter;
+pub use epoch::Epoch;
 pub use json::JsonEvent;
 pub use lineage::{Guest, Lineage};
 pub use packed::Packed;

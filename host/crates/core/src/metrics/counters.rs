@@ -48,6 +48,11 @@ impl Volume {
         Self { events: letters.len() as u64, bytes: letters.iter().map(|it| it.event.body.len() as u64).sum() }
     }
 
+    /// That many of these events, if they are of average size.
+    pub fn share_of(self, events: u64) -> Self {
+        Self { events, bytes: self.bytes * events / self.events.max(1) }
+    }
+
     pub fn without(self, part: Self) -> Self {
         Self { events: self.events.saturating_sub(part.events), bytes: self.bytes.saturating_sub(part.bytes) }
     }

@@ -12,7 +12,7 @@ mod writer;
 use serde::{Deserialize, Serialize};
 
 pub use self::estimate::SizeEstimate;
-pub use self::reader::Reader;
+pub use self::reader::{Reader, count_rows};
 pub use self::writer::Writer;
 use crate::schema::Schema;
 

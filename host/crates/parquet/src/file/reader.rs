@@ -28,6 +28,11 @@ pub struct Reader {
     step_rows: usize,
 }
 
+/// The number of rows in any program's Parquet file.
+pub fn count_rows(file: File) -> io::Result<u64> {
+    u64::try_from(SerializedFileReader::new(file)?.metadata().file_metadata().num_rows()).map_err(|_| damaged())
+}
+
 impl Reader {
     pub fn open(file: File) -> io::Result<Self> {
         let file = SerializedFileReader::new(file)?;

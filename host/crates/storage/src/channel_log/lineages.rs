@@ -1,13 +1,14 @@
 //! Carries the lineage of events through a channel.
 //!
-//! Each lineage is written once, to a file that is named by its digest. A record refers to that name, which is its tag.
+//! Each lineage is written once, to a file that is named by its digest. A record's tag is that name, and then the
+//! record's epoch.
 
 use std::fs;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
-use weir_core::event::Lineage;
+use weir_core::event::{Batch, Lineage};
 
 use super::folder::Folder;
 use super::record::TAG_DIGITS;
@@ -24,8 +25,21 @@ impl Lineages {
         Self { folder: folder.clone(), known: Vec::new() }
     }
 
-    /// Returns the lineage's tag. The lineage's file is on disk by then, and so before any record has the tag.
-    pub fn tag(&mut self, lineage: &Arc<Lineage>) -> Result<String> {
+    /// Returns the tag for the batch's records. The lineage's file is on disk by then, and so before any such record.
+    pub fn tag(&mut self, batch: &Batch) -> Result<String> {
+        let Some(lineage) = batch.lineage() else { return Ok(String::new()) };
+        Ok(self.save(lineage)? + &batch.epoch.map(String::from).unwrap_or_default())
+    }
+
+    /// Gives a batch the lineage and the epoch that its tag names.
+    pub(super) fn restore(&mut self, tag: &str, batch: &mut Batch) {
+        if let Some((name, epoch)) = tag.split_at_checked(TAG_DIGITS) {
+            batch.epoch = epoch.parse().ok();
+            batch.set_lineage(self.find(name).unwrap_or_default());
+        }
+    }
+
+    fn save(&mut self, lineage: &Arc<Lineage>) -> Result<String> {
         if let Some((tag, _)) = self.known.iter().rfind(|(_, known)| known.as_ref() == Some(lineage)) {
             return Ok(tag.clone());
         }
@@ -45,7 +59,7 @@ impl Lineages {
     }
 
     /// `None` if the lineage's file is lost, which holds up no event.
-    pub fn find(&mut self, tag: &str) -> Option<Arc<Lineage>> {
+    fn find(&mut self, tag: &str) -> Option<Arc<Lineage>> {
         if let Some((_, lineage)) = self.known.iter().rfind(|(known, _)| known == tag) {
             return lineage.clone();
         }

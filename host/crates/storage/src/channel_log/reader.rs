@@ -64,11 +64,7 @@ impl Reader {
                 }
                 Piece::Events { first, mut batch, tag } => {
                     (self.position.offset, self.position.event) = (next, first.saturating_add(batch.len() as u64));
-                    if !tag.is_empty()
-                        && let Some(lineage) = self.lineages.find(&tag)
-                    {
-                        batch.set_lineage(lineage);
-                    }
+                    self.lineages.restore(&tag, &mut batch);
                     if !batch.is_empty() {
                         return Ok(Step::Events(batch));
                     }

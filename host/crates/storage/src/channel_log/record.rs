@@ -2,7 +2,7 @@
 //!
 //! A record holds one whole event, so damage costs only the events that it touches.
 
-use weir_core::event::Batch;
+use weir_core::event::{Batch, Epoch};
 
 pub const FORMAT: u32 = 1;
 const NAME: &str = "weir-channel";
@@ -75,7 +75,8 @@ pub fn mark(segment: u64, next_event: u64) -> [u8; HEAD_BYTES] {
 
 /// Appends the record of one event of a batch. Returns false, and appends nothing, if the event is too large.
 ///
-/// `tag` names the batch's lineage, and is empty if the batch has none. It is stored after the stream's name and a NUL.
+/// `tag` names the batch's lineage and then its epoch, and is empty if the batch has neither. It is stored after the
+/// stream's name and a NUL.
 pub fn append(out: &mut Vec<u8>, segment: u64, event_number: u64, (batch, tag): (&Batch, &str), event: usize) -> bool {
     let (start, origin) = (out.len(), batch.origins()[event]);
     let stream = [batch.stream(origin), if tag.is_empty() { "" } else { "\0" }, tag];
@@ -172,7 +173,10 @@ impl<'a> Stored<'a> {
 /// The name of a stored event's stream, and the tag of its lineage, which is empty if it has none.
 pub(crate) fn stream_and_tag(stored: &[u8]) -> (String, String) {
     let text = String::from_utf8_lossy(stored);
-    let is_tag = |tag: &str| tag.len() == TAG_DIGITS && tag.bytes().all(|digit| digit.is_ascii_hexdigit());
+    let is_tag = |tag: &str| {
+        [TAG_DIGITS, TAG_DIGITS + Epoch::DIGITS].contains(&tag.len())
+            && tag.bytes().all(|digit| digit.is_ascii_hexdigit())
+    };
     let (stream, tag) = text.rsplit_once('\0').filter(|(_, tag)| is_tag(tag)).unwrap_or((&text, ""));
     (stream.to_owned(), tag.to_owned())
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
-use weir_core::event::DeadLetter;
+use weir_core::event::{DeadLetter, Epoch, Event};
 
 const FORMAT: u32 = 1;
 /// The last field holds the CRC-32C of all that comes before it.
@@ -23,9 +23,13 @@ pub struct Letter {
     pub refused_by: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub passed: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rewritten: Vec<String>,
     pub reason: String,
     pub stream: String,
     pub offset: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<Epoch>,
     pub headers: BTreeMap<String, String>,
     #[serde(flatten)]
     body: Body,
@@ -39,13 +43,28 @@ enum Body {
     Bytes(String),
 }
 
+impl Body {
+    fn of(bytes: Vec<u8>) -> Self {
+        String::from_utf8(bytes).map_or_else(|it| Self::Bytes(STANDARD.encode(it.as_bytes())), Self::Text)
+    }
+}
+
 impl Letter {
     pub(super) fn new(id: String, letter: &DeadLetter) -> Self {
-        let DeadLetter { refused_by, passed, reason, event, stream, offset } = letter.clone();
-        let body =
-            String::from_utf8(event.body).map_or_else(|it| Body::Bytes(STANDARD.encode(it.as_bytes())), Body::Text);
-        let time = chrono::Utc::now().timestamp_millis();
-        Self { format: FORMAT, id, time, refused_by, passed, reason, stream, offset, headers: event.headers, body }
+        let DeadLetter { refused_by, passed, rewritten, reason, event, stream, offset, epoch } = letter.clone();
+        let (time, headers, body) = (chrono::Utc::now().timestamp_millis(), event.headers, Body::of(event.body));
+        Self { format: FORMAT, id, time, refused_by, passed, rewritten, reason, stream, offset, epoch, headers, body }
+    }
+
+    pub fn to_dead_letter(&self) -> Result<DeadLetter> {
+        let Self { refused_by, passed, rewritten, reason, stream, offset, epoch, headers, .. } = self.clone();
+        let event = Event { headers, body: self.body()? };
+        Ok(DeadLetter { refused_by, passed, rewritten, reason, event, stream, offset, epoch })
+    }
+
+    /// Another letter, under this letter's id and time.
+    pub fn with(&self, letter: &DeadLetter) -> Self {
+        Self { time: self.time, ..Self::new(self.id.clone(), letter) }
     }
 
     pub fn body(&self) -> Result<Vec<u8>> {
@@ -78,6 +97,16 @@ impl Letter {
 mod tests {
     use super::*;
     use crate::dead_letters::Replayed;
+
+    #[test]
+    fn a_letter_with_an_epoch_opens_whole() {
+        let line = include_str!("../../../../../tests/samples/dead-letters-epoch-v1.jsonl");
+        let letter = Letter::decode(line.as_bytes()).unwrap();
+        assert_eq!(
+            (letter.epoch.is_some(), &letter.rewritten[..], &*letter.encode()),
+            (true, &["r1.hide".to_owned()][..], line)
+        );
+    }
 
     #[test]
     fn format_1_opens_whole() {

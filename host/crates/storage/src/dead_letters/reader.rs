@@ -51,8 +51,8 @@ impl Replayed {
 
 /// A flow's files of dead letters, as they were at one moment.
 pub struct DeadLetterStore {
-    stores: Stores,
-    folders: Folders,
+    pub(super) stores: Stores,
+    pub folders: Folders,
     pub snapshot: Arc<Snapshot>,
     /// The files' names without their extension, oldest first.
     pub stems: BTreeSet<String>,
@@ -71,9 +71,9 @@ impl DeadLetterStore {
         Ok(Self { stores: stores.clone(), folders, snapshot, stems })
     }
 
-    /// Calls `visit` with each letter and its line's number. A damaged letter is reported and passed over. Returns how
-    /// many lines the file has, if no more can come.
-    pub fn read(&self, stem: &str, mut visit: impl FnMut(u64, Letter) -> Result<()>) -> Result<Option<u64>> {
+    /// Calls `visit` with each letter and its line's number. A damaged letter is reported and passed over. Returns the
+    /// numbers of the lines that are not blank, if no more can come.
+    pub fn read(&self, stem: &str, mut visit: impl FnMut(u64, Letter) -> Result<()>) -> Result<Option<BTreeSet<u64>>> {
         let (places, lengths): (Vec<_>, Vec<_>) =
             self.folders.all().map(|folder| self.snapshot.whereabouts(&path(folder, stem))).unzip();
         let committed = lengths.into_iter().flatten().next();
@@ -82,9 +82,10 @@ impl DeadLetterStore {
         else {
             return Ok(None);
         };
-        let mut number = 0;
-        for line in BufReader::with_capacity(1 << 20, file?.take(committed.unwrap_or(u64::MAX))).split(b'\n') {
-            number += 1;
+        let mut numbers = BTreeSet::new();
+        let lines = BufReader::with_capacity(1 << 20, file?.take(committed.unwrap_or(u64::MAX))).split(b'\n');
+        for (number, line) in (1..).zip(lines).filter(|(_, line)| !line.as_ref().is_ok_and(Vec::is_empty)) {
+            numbers.insert(number);
             match Letter::decode(&line.with_context(|| format!("cannot read {path}"))?) {
                 Ok(letter) => visit(number, letter)?,
                 Err(error) => {
@@ -92,7 +93,7 @@ impl DeadLetterStore {
                 }
             }
         }
-        Ok((committed.is_none() && self.is_settled(stem)?).then_some(number))
+        Ok((committed.is_none() && self.is_settled(stem)?).then_some(numbers))
     }
 
     /// Calls `visit` with each selected letter that has not been replayed.
@@ -121,6 +122,6 @@ impl DeadLetterStore {
     }
 }
 
-fn path(folder: &Location, stem: &str) -> Location {
+pub(super) fn path(folder: &Location, stem: &str) -> Location {
     folder.join(&format!("{stem}{EXTENSION}"))
 }

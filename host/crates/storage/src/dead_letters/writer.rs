@@ -1,5 +1,6 @@
 //! Writes dead letters to staged files, which a checkpoint commits.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,7 @@ use weir_core::event::DeadLetter;
 
 use super::{EXTENSION, Folders, Letter};
 use crate::ledger::{self, FileId, FileNames, FileRecord, StagedFile, Urgency, Writer};
-use crate::store::Access;
+use crate::store::{Access, Location};
 
 const ROLL_AFTER: Duration = Duration::from_secs(60);
 
@@ -35,6 +36,13 @@ impl DeadLetters {
     pub fn move_to(&mut self, folders: &Folders) -> ledger::Result<()> {
         let elsewhere = self.open.take_if(|open| open.file.published_name().parent() != folders.current);
         self.closed.extend(elsewhere.map(|open| open.file.close()).transpose()?);
+        Ok(())
+    }
+
+    /// Closes the open file, if it has one of these final names.
+    pub fn close(&mut self, files: &BTreeSet<Location>) -> ledger::Result<()> {
+        let named = self.open.take_if(|open| files.contains(open.file.published_name()));
+        self.closed.extend(named.map(|open| open.file.close()).transpose()?);
         Ok(())
     }
 

@@ -26,6 +26,7 @@ pub mod read;
 mod sequence_file;
 pub mod spool;
 mod text;
+mod wrapping;
 
 use std::sync::Arc;
 
@@ -36,6 +37,7 @@ pub use codec::{Codec, CodecChoice};
 pub use frame::Frame;
 pub use sequence_file::ValueClass;
 pub use text::Text;
+pub use wrapping::Wrapping;
 
 /// The approximate size of a frame, before compression.
 pub const FRAME_BYTES: usize = 256 * 1024;

@@ -21,18 +21,18 @@ impl Lines {
     pub fn new(text: Text) -> Self {
         Self { text, buffer: Vec::new() }
     }
+}
 
-    /// Writes the headers as Java prints a map: `{a=1, b=2}`.
-    fn append_headers(&mut self, batch: &Batch, event: usize) {
-        self.buffer.push(b'{');
-        let headers = batch.headers().iter().filter_map(|column| Some((column.name(), column.get(event)?)));
-        for (index, (name, value)) in headers.enumerate() {
-            for part in [if index == 0 { &b""[..] } else { b", " }, name.as_bytes(), b"=", value] {
-                self.buffer.extend_from_slice(part);
-            }
+/// Writes the headers as Java prints a map: `{a=1, b=2}`.
+pub(super) fn put_headers(out: &mut Vec<u8>, batch: &Batch, event: usize) {
+    out.push(b'{');
+    let headers = batch.headers().iter().filter_map(|column| Some((column.name(), column.get(event)?)));
+    for (index, (name, value)) in headers.enumerate() {
+        for part in [if index == 0 { &b""[..] } else { b", " }, name.as_bytes(), b"=", value] {
+            out.extend_from_slice(part);
         }
-        self.buffer.extend_from_slice(b"} ");
     }
+    out.extend_from_slice(b"} ");
 }
 
 impl Encoder for Lines {
@@ -42,7 +42,7 @@ impl Encoder for Lines {
 
     fn append(&mut self, batch: &Batch, event: usize, _time: i64) {
         if self.text.with_headers {
-            self.append_headers(batch, event);
+            put_headers(&mut self.buffer, batch, event);
         }
         self.buffer.extend_from_slice(batch.bodies().get(event));
         if self.text.with_newline {

@@ -103,6 +103,14 @@ impl Client<'_> {
         self.call("add_partitions_req", &Struct::default().with(1, request.with(5, needs_result))).map(drop)
     }
 
+    /// Drops the partition with these values, if the table has it. The metastore is asked to delete no files.
+    pub fn drop_partition(&mut self, values: &[String]) -> Result<()> {
+        const NO_SUCH_OBJECT: Exception = Exception::Declared(1);
+        let values = Value::list(STRING, values.iter().map(String::as_str));
+        let dropped = self.call("drop_partition", &self.names().with(3, values).with(4, false));
+        if is_refused(&dropped, NO_SUCH_OBJECT) { Ok(()) } else { dropped.map(drop) }
+    }
+
     fn names(&self) -> Struct {
         Struct::default().with(1, &*self.name.database).with(2, &*self.name.table)
     }

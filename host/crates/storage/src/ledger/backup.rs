@@ -19,7 +19,7 @@ const DRAFTS_IN_FLIGHT: u64 = 1000;
 pub struct Backup {
     /// The table's root when the backup was made. It differs from the present root if the table has been renamed.
     pub root: Location,
-    pub(super) snapshot: Snapshot,
+    pub(crate) snapshot: Snapshot,
 }
 
 impl Backup {

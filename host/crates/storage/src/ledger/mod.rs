@@ -38,7 +38,7 @@ pub use pending::{
     QualityBaseline, TrackedFile,
 };
 pub use quality::EventQuality;
-pub use snapshot::{FileId, FileRecord, Partitions, Position, Snapshot, Update};
+pub use snapshot::{FileId, FileRecord, Partitions, Position, Snapshot, Unwritten, Update};
 pub(crate) use snapshot::{FileState, WriterId};
 pub use staged::{FileNames, StagedFile};
 pub use stranded::stranded_files;

@@ -244,6 +244,7 @@ impl Snapshot {
         next.files.retain(|_, file| file.table().is_none_or(is_ours));
         (next.ledger, next.past) = (random_name(), CommittedCounts::default());
         next.dropped.clear();
+        next.unwritten.clear();
         next.backups.values_mut().for_each(|mark| *mark = BackupMark::default());
         next.backups.insert(lost.clone(), BackupMark::default());
         // The remaining files will enter the manifests under the new id, so that id's totals start with their events.

@@ -10,10 +10,10 @@ use super::pending::PendingPartitions;
 use super::{Attachment, LedgerError, LedgerInstance, Result};
 use crate::envelope::{Envelope, Flaw};
 use crate::format::spool::Converted;
-use crate::manifest::{CommittedCounts, Coverage, Dropped, Reads, UnpublishedEntry};
+use crate::manifest::{CommittedCounts, Coverage, Dropped, Entry, Reads, UnpublishedEntry};
 use crate::store::{Access, Inheritance, Location, Store};
 
-const ENVELOPE: Envelope = Envelope { magic: "weir-ledger", format: 4 };
+const ENVELOPE: Envelope = Envelope { magic: "weir-ledger", format: 5 };
 
 /// Identifies a writer: one run of a flow in one agent, from a start or a rewind until the next rewind or stop.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -195,6 +195,9 @@ pub(crate) struct LiveWriter {
     pub reads: Option<u64>,
 }
 
+/// The entries that are not in their table's manifest yet, by the table's root and then by their key.
+pub type Unwritten = BTreeMap<Location, BTreeMap<String, Arc<Entry>>>;
+
 /// The whole content of a ledger, as one commit left it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -212,9 +215,11 @@ pub struct Snapshot {
     /// The counts of all the writers that are gone.
     #[serde(default, skip_serializing_if = "CommittedCounts::is_empty")]
     pub(crate) past: CommittedCounts,
-    /// The dropped ranges that are not in the manifests yet, by id.
+    /// Formats before 5 have dropped ranges here. A new writer moves them to `unwritten`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) dropped: BTreeMap<String, Dropped>,
+    pub(super) dropped: BTreeMap<String, Dropped>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) unwritten: Unwritten,
     /// By the source's name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) coverage: BTreeMap<String, Arc<Coverage>>,
@@ -253,6 +258,21 @@ impl Snapshot {
             let changed = self.coverage(source).after(reads, &self.ledger, source);
             self.coverage.extend(changed.map(|coverage| (source.clone(), Arc::new(coverage))));
         }
+    }
+
+    pub(super) fn migrate_dropped(&mut self) {
+        let dropped = std::mem::take(&mut self.dropped).into_iter().map(|(id, it)| (id, Arc::new(Entry::Dropped(it))));
+        let dropped = Vec::from_iter(dropped);
+        let counts = self.writers.values().map(|member| &member.counts).chain([&self.past]);
+        for table in counts.flat_map(|counts| counts.tables.keys()).filter(|_| !dropped.is_empty()) {
+            self.unwritten.entry(table.clone()).or_default().extend(dropped.iter().cloned());
+        }
+    }
+
+    /// Whether the only process that could write this ledger is known to have ended.
+    pub fn has_ended(&self) -> bool {
+        let latest = self.backups.values().max_by_key(|mark| mark.time);
+        latest.and_then(|mark| mark.instance.as_ref()).is_some_and(LedgerInstance::has_ended)
     }
 
     pub fn letter_roots(&self) -> &[Location] {
@@ -433,6 +453,22 @@ mod tests {
     }
 
     #[test]
+    fn format_5_opens_whole() {
+        let decode = |bytes: &[u8]| Snapshot::decode(bytes, &Location::new("", "/")).unwrap();
+        for snapshot in [decode(include_bytes!("../../../../../tests/samples/ledger-v5"))]
+            .map(|it| [decode(&it.encode()), it])
+            .concat()
+        {
+            assert_eq!(snapshot.unwritten[&Location::new("", "/warehouse/start_log")].len(), 3);
+            assert_eq!(
+                snapshot.files.values().flat_map(|file| &file.entry).map(|entry| entry.rows.len()).sum::<usize>(),
+                1
+            );
+            assert!(String::from_utf8(snapshot.encode()).unwrap().contains(r#""listener":"metastore""#));
+        }
+    }
+
+    #[test]
     fn damage_anywhere_and_a_newer_format_are_refused() {
         let (mut random, folder) = (fastrand::Rng::with_seed(5), Location::new("", "/"));
         for _ in 0..500 {
@@ -441,7 +477,7 @@ mod tests {
             bytes[place] ^= 1 << random.u8(..5);
             assert!(Snapshot::decode(&bytes, &folder).is_err());
         }
-        assert!(matches!(Snapshot::decode(b"weir-ledger 5 0\n", &folder), Err(LedgerError::TooNew(_, 5))));
+        assert!(matches!(Snapshot::decode(b"weir-ledger 6 0\n", &folder), Err(LedgerError::TooNew(_, 6))));
     }
 
     #[test]

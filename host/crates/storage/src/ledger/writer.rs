@@ -2,7 +2,7 @@
 //!
 //! A writer registers in the ledger, commits, and fences other writers. Once it is fenced, all its commits fail.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -13,9 +13,9 @@ use weir_core::ids::random_name;
 
 use super::head::{Head, Ledger};
 use super::lease::Lease;
-use super::snapshot::{FileId, FileRecord, FileState, LiveWriter, Snapshot, Update, WriterId};
+use super::snapshot::{FileId, FileRecord, FileState, LiveWriter, Snapshot, Unwritten, Update, WriterId};
 use super::{LedgerError, LedgerInstance, PendingUpdate, Result};
-use crate::manifest::{CommittedCounts, Dropped, Reads};
+use crate::manifest::{CommittedCounts, Entry, Reads};
 use crate::store::{Access, Location, Store, Stores};
 
 const COMMIT_ATTEMPTS: usize = 100;
@@ -38,7 +38,8 @@ pub struct Checkpoint {
     pub files: Vec<(FileId, FileRecord)>,
     /// The writer's counts since it registered, if its flow writes tables.
     pub counts: Option<CommittedCounts>,
-    pub dropped: Vec<Dropped>,
+    /// The tallies and stretches that have changed, each with the root of its table.
+    pub entries: Vec<(Location, Arc<Entry>)>,
     /// Present if the flow tracks completeness, or fills a channel for a flow that does.
     pub pending: Option<PendingUpdate>,
     /// The source's name, the source partition's name and the update, in the order in which to apply them.
@@ -73,8 +74,8 @@ pub struct Writer {
     committing: Mutex<()>,
     /// The files that have been published. The next commit removes them from the ledger.
     published: Mutex<HashSet<FileId>>,
-    /// The dropped ranges that are in the manifests of all tables. Each commit removes them from the ledger.
-    dropped_in_manifests: Mutex<BTreeMap<String, Dropped>>,
+    /// The entries that were last added to each table's manifest. Each commit removes them from the ledger.
+    in_manifests: Mutex<Unwritten>,
     files_begun: AtomicU64,
     checkpoints: AtomicU64,
     bytes_to_convert: AtomicU64,
@@ -108,6 +109,7 @@ impl Writer {
             let (agent, counts) = (registration.agent.to_owned(), CommittedCounts::default());
             next.writers.insert(id.clone(), LiveWriter { agent, commits: 0, areas, counts, reads: None });
             next.inherit_files(&id);
+            next.migrate_dropped();
             if let Some(head) = ledger.replace(&head, next)? {
                 return Ok(Self {
                     ledger: ledger.clone(),
@@ -118,7 +120,7 @@ impl Writer {
                     head: Mutex::new(head),
                     committing: Mutex::default(),
                     published: Mutex::default(),
-                    dropped_in_manifests: Mutex::default(),
+                    in_manifests: Mutex::default(),
                     files_begun: AtomicU64::new(0),
                     checkpoints: AtomicU64::new(0),
                     bytes_to_convert: AtomicU64::new(0),
@@ -162,7 +164,9 @@ impl Writer {
             snapshot.apply_pending_update(&self.id, checkpoint);
             snapshot.note_reads(&self.id, number, &checkpoint.reads);
             snapshot.files.extend(checkpoint.files.iter().cloned());
-            snapshot.dropped.extend(checkpoint.dropped.iter().map(|dropped| (dropped.id.clone(), dropped.clone())));
+            for (table, entry) in &checkpoint.entries {
+                snapshot.unwritten.entry(table.clone()).or_default().insert(entry.key(), entry.clone());
+            }
             if let Some((member, counts)) = snapshot.writers.get_mut(&self.id).zip(checkpoint.counts.as_ref()) {
                 member.counts = counts.clone();
             }
@@ -253,15 +257,19 @@ impl Writer {
         self.published.lock().insert(file.clone());
     }
 
-    /// Lets the next commit remove these dropped ranges from the ledger, unless they have changed by then.
-    pub(crate) fn note_dropped_in_manifests(&self, dropped: BTreeMap<String, Dropped>) {
-        *self.dropped_in_manifests.lock() = dropped;
+    /// Lets the next commit remove the table's entries that `snapshot` has, unless they have changed by then.
+    pub(crate) fn note_in_manifest(&self, table: &Location, snapshot: &Snapshot) {
+        self.in_manifests.lock().extend(snapshot.unwritten.get(table).map(|entries| (table.clone(), entries.clone())));
     }
 
-    /// Keeps only the dropped ranges that some table's manifest still lacks.
-    pub(crate) fn retain_unwritten(&self, dropped: &mut BTreeMap<String, Dropped>) {
-        let written = self.dropped_in_manifests.lock();
-        dropped.retain(|id, range| written.get(id) != Some(range));
+    /// The snapshot's entries that their tables' manifests still lack.
+    pub(crate) fn unwritten(&self, snapshot: &Snapshot) -> Unwritten {
+        let (mut unwritten, written) = (snapshot.unwritten.clone(), self.in_manifests.lock());
+        unwritten.retain(|table, entries| {
+            entries.retain(|key, entry| written.get(table).and_then(|written| written.get(key)) != Some(entry));
+            !entries.is_empty()
+        });
+        unwritten
     }
 
     /// Commits a change. The change must be idempotent, because an attempt that seemed to fail may have succeeded.
@@ -290,7 +298,7 @@ impl Writer {
             self.count_backups(&backups, &mut next)?;
             change(&mut next);
             next.files.retain(|file, _| !published.contains(file));
-            self.retain_unwritten(&mut next.dropped);
+            next.unwritten = self.unwritten(&next);
             next.inherit_files(&self.id);
             if let Some(head) = self.ledger.replace(&head, next)? {
                 crash_point("commit-before-backup");

@@ -4,7 +4,7 @@ use super::{Entry, ManifestError, Result};
 use crate::envelope::{Envelope, Flaw};
 use crate::store::Location;
 
-pub const ENVELOPE: Envelope = Envelope { magic: "weir-accounts", format: 2 };
+pub const ENVELOPE: Envelope = Envelope { magic: "weir-accounts", format: 3 };
 
 pub fn encode(entries: impl IntoIterator<Item = Entry>) -> Vec<u8> {
     let mut lines = Vec::new();

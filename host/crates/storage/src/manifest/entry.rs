@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use weir_core::event::{Guest, Lineage};
 
-use super::{Acknowledged, Gap, LineageRun, Range, Spans, Totals, Unit};
+use super::{
+    Acknowledged, Expired, Gap, LineageRun, Range, Redone, Rewritten, Rows, Spans, StretchEntry, Tally, Totals, Unit,
+};
 use crate::store::folder_of;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +20,11 @@ pub enum Entry {
     Source(SourceEntry),
     Gap(Gap),
     Acknowledged(Acknowledged),
+    Tally(Tally),
+    Stretch(StretchEntry),
+    Redone(Redone),
+    Rewritten(Rewritten),
+    Expired(Expired),
 }
 
 /// Describes one file. The key is the file's path, which no other file may ever have. Of two entries with one path, the
@@ -38,9 +45,12 @@ pub struct FileEntry {
     /// The ledger whose [`Totals`] count the file's events. A rewritten file has no ledger.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ledger: Option<String>,
-    /// The lineage runs, in the order in which they began. A rewritten file [inherits](super::inherit) its runs.
+    /// The file's events, summed by their lineage.
     #[serde(rename = "stretches")]
     pub lineage_runs: Vec<LineageRun>,
+    /// The file's events, in their order. Formats before 3 lack this list: see [`Self::traced_rows`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rows: Vec<Rows>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rewrite: Option<Rewrite>,
 }
@@ -48,7 +58,7 @@ pub struct FileEntry {
 /// How a file was made out of other files.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Rewrite {
-    /// `compact` or `repartition`.
+    /// The command that made the file, such as `compact`.
     pub command: String,
     /// The paths of the files that the events came from.
     pub from: Vec<String>,
@@ -62,9 +72,13 @@ pub struct Rewrite {
 pub struct Retired {
     pub path: String,
     pub at: i64,
+    /// A rewrite has taken the file out. Before format 3, only the rewrite's new files said so.
+    #[serde(default, rename = "isReplaced", skip_serializing_if = "std::ops::Not::not")]
+    pub is_replaced: bool,
 }
 
-/// A range of a source in which every event was dropped. Of two entries with one id, the one with more events wins.
+/// A range of a source in which every event was dropped. Formats before 3 have these entries in place of tallies. Of
+/// two entries with one id, the one with more events wins.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Dropped {
@@ -98,6 +112,11 @@ pub struct StreamEntry {
     pub read: Spans,
 }
 
+impl SourceEntry {
+    /// Ends the name of a source that a bounded backfill has read.
+    pub const OF_BACKFILL: &str = " (backfill)";
+}
+
 impl FileEntry {
     /// The folder that holds the file, below the root. Empty for the root itself.
     pub fn partition(&self) -> &str {
@@ -106,18 +125,42 @@ impl FileEntry {
 
     /// The guests that transformed the file's events or chose their partition. A guest may come more than once.
     pub fn guests(&self) -> impl Iterator<Item = &Guest> {
-        let transformers = self.lineage_runs.iter().flat_map(|run| &run.lineage.guests);
+        let transformers = self.lineage_runs.iter().flat_map(|run| run.lineage.passed().chain(&run.lineage.unsure));
         transformers.chain(self.rewrite.iter().flat_map(|rewrite| &rewrite.through))
     }
 }
 
 impl Entry {
+    /// The key of an entry that a checkpoint records, and that a later checkpoint may replace.
+    pub(crate) fn key(&self) -> String {
+        match self {
+            Self::Tally(Tally { epoch, id, .. }) => format!("{epoch}-{id}"),
+            Self::Stretch(StretchEntry { epoch, number, .. }) => format!("{epoch}-{number}"),
+            _ => unreachable!("a checkpoint records only tallies and stretches"),
+        }
+    }
+
+    /// Whether `expired` stands for this entry.
+    pub(super) fn has_expired(&self, expired: &Expired) -> bool {
+        let is_in = |path: &str, time| expired.partitions.get(folder_of(path)).is_some_and(|it| time <= it.until);
+        match self {
+            Self::File(file) => is_in(&file.path, file.added_at),
+            Self::Retired(retired) => is_in(&retired.path, retired.at),
+            Self::Tally(Tally { epoch, .. })
+            | Self::Stretch(StretchEntry { epoch, .. })
+            | Self::Redone(Redone { epoch, .. }) => epoch.began() < expired.epochs_before,
+            Self::Rewritten(rewritten) => rewritten.until < expired.epochs_before,
+            Self::Expired(earlier) => earlier < expired,
+            _ => false,
+        }
+    }
+
     /// The paths below the table's root that the entry names.
     pub(super) fn paths(&self) -> impl Iterator<Item = &String> {
         let (own, rewrite) = match self {
             Self::File(file) => (Some(&file.path), file.rewrite.as_ref()),
             Self::Retired(retired) => (Some(&retired.path), None),
-            Self::Totals(_) | Self::Dropped(_) | Self::Source(_) | Self::Gap(_) | Self::Acknowledged(_) => (None, None),
+            _ => (None, None),
         };
         own.into_iter().chain(rewrite.into_iter().flat_map(|rewrite| &rewrite.from))
     }

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use weir_core::failpoint::crash_point;
 use weir_core::ids::random_name;
 
-use super::{Entry, ManifestContents, ManifestError, Result, encoding, now};
+use super::{Entry, Expired, ManifestContents, ManifestError, Result, encoding, now};
 use crate::store::{Access, Kind, Location, Store, Stores, folder_of, in_parallel, unhidden};
 
 /// Each tier's upper limit in bytes. A larger manifest file is never merged, which bounds the memory that a merge
@@ -141,6 +141,21 @@ impl Manifest {
                 }
             }
         }
+    }
+
+    /// Writes each manifest file again that has entries for which `expired` stands, and leaves those entries out.
+    pub fn remove_expired(&self, expired: &Expired) -> Result<()> {
+        for name in self.store().list(&self.folder)?.iter().filter(|name| tier(name).is_some()) {
+            let (gone, kept): (Vec<_>, Vec<_>) =
+                self.read_file(name)?.into_iter().flatten().partition(|entry| entry.has_expired(expired));
+            if !gone.is_empty() {
+                if !kept.is_empty() {
+                    self.add(kept)?;
+                }
+                self.store().remove(&self.folder.join(name))?;
+            }
+        }
+        self.merge()
     }
 
     /// `None` if a merge has removed the manifest file.

@@ -6,21 +6,23 @@
 //!
 //! - A file is added to the manifest before it is published. So every published file has an entry, and a file that has
 //!   an entry may still be on its way.
-//! - The manifest only grows. Every entry has a key, and of two entries with one key the same one wins in any order, so
-//!   adding an entry twice does no harm.
+//! - Every entry has a key, and of two entries with one key the same one wins in any order, so adding an entry twice
+//!   does no harm. Only expiry removes entries, and an [`Expired`] entry then stands for them.
 //! - A manifest file never changes, and appears whole or not at all. Nothing takes a lock.
 
 mod contents;
 mod coverage;
-mod drops;
 mod encoding;
 mod entry;
+mod epochs;
 mod folder;
 mod gap;
 mod lineage;
 mod queue;
 mod reads;
+mod rows;
 mod spans;
+mod stretches;
 #[cfg(test)]
 mod tests;
 mod totals;
@@ -28,14 +30,19 @@ mod unpublished;
 
 pub use contents::ManifestContents;
 pub use coverage::Coverage;
-pub use drops::Drops;
 pub use entry::{Dropped, Entry, FileEntry, Retired, Rewrite, SourceEntry, StreamEntry};
+pub use epochs::{
+    EpochRecord, Expired, ExpiredPartition, Reader, Redone, Rewritten, StretchEntry, Tally, VersionCounts,
+    VersionSummary,
+};
 pub use folder::Manifest;
 pub use gap::{Acknowledged, Gap, GapKind, Stranded, StrandedKind};
-pub use lineage::{LineageRun, Range, inherit};
+pub use lineage::{LineageRun, Range};
 pub use queue::ManifestQueue;
 pub use reads::{Reads, Stream, Unit};
+pub use rows::{Rows, TracedRows, add_rows};
 pub use spans::Spans;
+pub use stretches::{Stretch, Stretches};
 pub use totals::{CommittedCounts, Counts, Share, Totals};
 pub(crate) use unpublished::UnpublishedEntry;
 

@@ -7,7 +7,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use tempfile::TempDir;
-use weir_core::event::{Batch, Guest, Lineage, Origin};
+use weir_core::event::{Batch, Epoch, Guest, Lineage, Origin};
 
 use super::*;
 use crate::store::{Local, Store, Stores};
@@ -50,7 +50,7 @@ fn format_1_opens_whole() {
     assert_eq!((original.events, original.length, original.checksum, original.late), (7, 140, 3_808_858_755, 2));
     assert_eq!(original.lineage_runs[0].ranges, [range("logs-0", 10, 14, 3), range("logs-1", 0, 1, 2)]);
     let live: Vec<_> = contents.live_files().filter(|file| file.partition() == "dt=九江").collect();
-    assert_eq!((live.len(), &live[0].lineage_runs), (1, &inherit([original])));
+    assert_eq!((live.len(), &live[0].lineage_runs), (1, &original.lineage_runs));
     assert_eq!(live[0].guests().map(|guest| &guest.digest[..2]).collect::<String>(), "aabb");
     let totals = contents.totals().next().unwrap();
     assert_eq!((totals.counts.entered(), totals.counts.left(), totals.here.events_in_manifest()), (130, 130, 7..=12));
@@ -61,7 +61,7 @@ fn format_1_opens_whole() {
 #[test]
 fn format_2_opens_whole() {
     let entries = decode(SAMPLE).unwrap();
-    assert_eq!(encoding::encode(entries.clone()), SAMPLE);
+    assert_eq!(decode(&encoding::encode(entries.clone())).unwrap(), entries);
     let contents = union(entries);
     assert_eq!(Vec::from_iter(contents.sources().next().unwrap().streams[0].read.ranges()), [10..100, 300..400]);
     let gaps = contents.gaps().map(|gap| (gap.kind, gap.start, contents.is_acknowledged(&gap.key())));
@@ -69,8 +69,24 @@ fn format_2_opens_whole() {
 }
 
 #[test]
+fn format_3_opens_whole() {
+    let sample = include_bytes!("../../../../../tests/samples/accounts-v3");
+    assert_eq!(encoding::encode(decode(sample).unwrap()), sample);
+    let contents = union(decode(sample).unwrap());
+    let [(old, redone), (new, record)] = Vec::from_iter(contents.epochs()).try_into().unwrap();
+    assert_eq!((old.redone(), redone.redone.is_some(), record.stretches().next().unwrap().end), (*new, true, 98));
+    let [file] = Vec::from_iter(contents.live_files()).try_into().unwrap();
+    let rows = &file.traced_rows()[0];
+    assert_eq!(
+        (rows.epoch, &rows.run.lineage.also_passed),
+        (Some(*new), &contents.rewritten().first().unwrap().guests)
+    );
+    assert_eq!((contents.versions()[0].counts.read, contents.events_added_by().into_values().sum()), (3, 2_u64));
+}
+
+#[test]
 fn a_newer_format_and_a_path_that_leaves_the_table_are_refused() {
-    assert!(matches!(decode(b"weir-accounts 3 0\n"), Err(ManifestError::TooNew(_, 3))));
+    assert!(matches!(decode(b"weir-accounts 4 0\n"), Err(ManifestError::TooNew(_, 4))));
     for path in ["../other/a", "/etc/a", "dt=1/../../a", "dt=1/", ""] {
         assert!(matches!(decode(&encoding::encode([file(path)])), Err(ManifestError::Damaged(..))), "{path}");
     }
@@ -122,7 +138,9 @@ fn a_refresh_reads_only_new_manifest_files_and_reports_only_new_entries() {
     assert_eq!((manifest_files(&manifest).len(), refresh(&mut contents)), (1, vec![]));
 
     fs::write(manifest.folder().join(&manifest_files(&manifest)[0]).path(), "not read again").unwrap();
-    manifest.add([file("a/b/1"), Entry::Retired(Retired { path: "a/0".to_owned(), at: 1 })]).unwrap();
+    manifest
+        .add([file("a/b/1"), Entry::Retired(Retired { path: "a/0".to_owned(), at: 1, is_replaced: false })])
+        .unwrap();
     assert_eq!(refresh(&mut contents), ["a", "a/b"]);
     assert_eq!(contents.live_files().filter(|file| file.partition() == "a").count(), 7);
 }
@@ -143,49 +161,97 @@ fn merging_passes_over_a_damaged_manifest_file_and_clears_old_drafts() {
 }
 
 #[test]
-fn no_number_of_streams_or_of_swaps_back_and_forth_makes_an_entry_grow_without_bound() {
+fn no_number_of_streams_makes_an_entry_grow_without_bound() {
     let mut unpublished = UnpublishedEntry::default();
     for number in 0..2000_u64 {
         let mut batch = Batch::default();
         let stream = batch.add_stream(format!("stream-{number}"));
         batch.push(b"", Origin { stream, offset: number });
-        let guests = vec![Guest::new("r1.i1", &(number % 2).to_string(), &Default::default())];
+        let guests = vec![Guest::new("r1.i1", "aa", &Default::default())];
         batch.set_lineage(Arc::new(Lineage { guests, ..Lineage::default() }));
         unpublished.add_events(&batch, &[0], number % 4 == 0);
     }
     let FileEntry { events, late, lineage_runs, .. } = unpublished.closed("a", 0, "");
     assert_eq!((events, late, lineage_runs.iter().map(|run| run.events).sum()), (2000, 500, 2000_u64));
-    assert_eq!((lineage_runs.len(), lineage_runs.iter().map(|run| run.ranges.len()).max()), (32, Some(256)));
+    assert_eq!((lineage_runs.len(), lineage_runs.iter().map(|run| run.ranges.len()).max()), (1, Some(256)));
 }
 
 #[test]
-fn dropped_batches_in_a_row_make_one_range_and_countless_ranges_are_merged() {
-    let (mut drops, lineage) = (Drops::default(), Arc::default());
-    drops.note_dropped(&lineage, range("a", 0, 9, 10));
-    let begun = drops.take_changed();
-    drops.note_kept("b");
-    drops.note_dropped(&lineage, range("a", 10, 19, 10));
-    assert_eq!(drops.take_changed(), [Dropped { range: range("a", 0, 19, 20), ..begun[0].clone() }]);
+fn a_file_of_an_earlier_format_says_which_guests_only_some_of_its_events_have_passed() {
+    let run = |names: &[&str], events| {
+        let lineage = Lineage { guests: names.iter().copied().map(Guest::named).collect(), ..Lineage::default() };
+        LineageRun { lineage: lineage.into(), events, ranges: Vec::new() }
+    };
+    let written = FileEntry {
+        events: 5,
+        lineage_runs: vec![run(&["time"], 2), run(&["time", "mask"], 3)],
+        ..FileEntry::default()
+    };
+    let guests = |rows: &TracedRows| (rows.events, rows.run.lineage.guests.len(), rows.run.lineage.unsure.len());
+    assert_eq!(Vec::from_iter(written.traced_rows().iter().map(guests)), [(2, 1, 0), (3, 2, 0)]);
+    let compacted = FileEntry { rewrite: Some(Rewrite::default()), ..written };
+    assert_eq!(Vec::from_iter(compacted.traced_rows().iter().map(guests)), [(5, 1, 1)]);
+}
 
-    for first in (100..100_100).step_by(100) {
-        drops.note_kept("a");
-        drops.note_dropped(&lineage, range("a", first, first + 1, 2));
+#[test]
+fn expiry_keeps_the_manifest_from_growing_and_keeps_its_sums() {
+    const DAY: i64 = 86_400_000;
+    let ((manifest, _root), mut sizes) = (new_manifest(), Vec::new());
+    for day in 0..60 {
+        let (path, ledger) = (format!("dt={day:02}/a"), Some("l".to_owned()));
+        let file = Entry::File(FileEntry { path, ledger, events: 10, ..FileEntry::default() });
+        manifest.add([file, tally(Epoch::new(day * DAY), "source", 1, 10)]).unwrap();
+        let expired = manifest.read().unwrap().expire(|it| it < format!("dt={:02}", day - 5).as_str(), (day - 5) * DAY);
+        expired.iter().for_each(|expired| manifest.add([Entry::Expired(expired.clone())]).unwrap());
+        expired.iter().for_each(|expired| manifest.remove_expired(expired).unwrap());
+        let stored =
+            manifest_files(&manifest).into_iter().map(|name| fs::read(manifest.folder().join(&name).path()).unwrap());
+        sizes.push(stored.map(|bytes| decode(&bytes).unwrap().len()).sum::<usize>());
     }
-    let changed = drops.take_changed();
-    assert_eq!((changed.len(), changed.iter().map(|dropped| dropped.range.events).sum()), (63, 2000_u64));
-    assert_eq!(changed.iter().position(|dropped| !dropped.is_whole), Some(62));
+    assert_eq!(sizes[10..], [13; 50]);
+    let contents = manifest.read().unwrap();
+    assert_eq!((contents.events_added_by()["l"], contents.versions()[0].counts.read), (600, 600));
+}
+
+fn tally(epoch: Epoch, id: &str, revision: u64, read: u64) -> Entry {
+    let reader = Some(Reader {
+        version: Arc::default(),
+        first: epoch.began(),
+        last: epoch.began(),
+        arrived: None,
+        open_in: None,
+    });
+    Entry::Tally(Tally {
+        epoch,
+        id: id.to_owned(),
+        revision,
+        counts: VersionCounts { read, ..Default::default() },
+        reader,
+    })
 }
 
 fn entries() -> impl Strategy<Value = Vec<Entry>> {
-    let entry = (0..7, select(&["a", "b/\n九"][..]), 0..3_u64, 0..3_i64).prop_map(|(kind, key, count, at)| {
-        let key = key.to_owned();
+    let entry = (0..11, select(&["a", "b/\n九"][..]), 0..3_u64, 0..3_i64).prop_map(|(kind, key, count, at)| {
+        let (key, epoch) = (key.to_owned(), count.to_string().parse().unwrap());
         match kind {
             0 => Entry::File(FileEntry { path: key, added_at: at, events: count, ..FileEntry::default() }),
-            1 => Entry::Retired(Retired { path: key, at }),
+            1 => Entry::Retired(Retired { path: key, at, is_replaced: count > 1 }),
             2 => Entry::Totals(Totals { ledger: key, sequence: count, added_at: at, ..Totals::default() }),
             3 => Entry::Source(SourceEntry { ledger: key, revision: count, gaps: at as u64, ..Default::default() }),
             4 => Entry::Gap(Gap { id: key, revision: count, at, ..Gap::default() }),
             5 => Entry::Acknowledged(Acknowledged { key, at }),
+            6 => tally(epoch, &key, count, at as u64),
+            7 => Entry::Redone(Redone { epoch, by: key }),
+            8 => Entry::Rewritten(Rewritten {
+                until: at,
+                guests: Vec::new(),
+                partitions: vec![key],
+                ..Rewritten::default()
+            }),
+            9 => {
+                let stretch = Stretch { end: count, events: at as u64, ..Stretch::default() };
+                Entry::Stretch(StretchEntry { epoch, number: key.len(), stretch })
+            }
             _ => Entry::Dropped(Dropped {
                 id: key,
                 lineage: Arc::default(),
@@ -235,7 +301,8 @@ proptest! {
             let contents = union(entries);
             let events = contents.events_added_by().into_values().max().unwrap_or(0);
             prop_assert!(contents.files().all(|file| file.ledger.is_none() || file.events <= events));
-            prop_assert!(inherit(contents.files()).len() <= 4);
+            let rows = |file: &FileEntry| file.traced_rows().iter().map(|rows| rows.events).sum::<u64>();
+            prop_assert!(contents.files().all(|file| rows(file) == file.events));
         }
     }
 }

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use weir_core::failpoint::crash_point;
 
 use super::FilePublisher;
-use crate::ledger::{FileId, FileRecord, LedgerError, Result, Snapshot};
+use crate::ledger::{FileId, FileRecord, LedgerError, Result, Snapshot, Unwritten};
 use crate::manifest::{Counts, Entry, Manifest, Share, Totals, now};
 use crate::store::{Location, in_parallel};
 
@@ -56,26 +56,36 @@ impl FilePublisher {
             .map_or(Ok(()), |table| self.add_to_manifest(&table, &[(id.clone(), file.clone())]))
     }
 
-    /// Adds the totals, the dropped ranges and the queued entries to the manifest of each table that lacks any of them.
+    /// Adds the totals, the epochs' entries and the queued entries to the manifest of each table that lacks any of them.
     pub fn add_totals_to_manifests(&self, tables: &[Location]) -> Result<()> {
         tables.iter().try_for_each(|table| self.writer.open_table(table))?;
         let snapshot = self.writer.snapshot();
-        let mut dropped = snapshot.dropped.clone();
-        self.writer.retain_unwritten(&mut dropped);
+        let unwritten = self.writer.unwritten(&snapshot);
         let add = |table: &Location| {
             let totals = self.totals(&snapshot, table, &HashSet::new());
             let last_added = self.manifests.lock().totals.get(table).copied().unwrap_or_default();
             let has_queued = !self.queue.entries(table).is_empty();
-            let is_new = last_added != (totals.counts, totals.here) || !dropped.is_empty() || has_queued;
-            if is_new {
-                self.add_manifest_file(table, totals, dropped.values().cloned().map(Entry::Dropped))
-            } else {
-                Ok(())
+            if last_added != (totals.counts, totals.here) || unwritten.contains_key(table) || has_queued {
+                self.add_manifest_file(table, totals, entries_for(table, &unwritten))?;
+                self.writer.note_in_manifest(table, &snapshot);
             }
+            Ok(())
         };
-        in_parallel(tables, add).into_iter().collect::<Result<()>>()?;
-        if !tables.is_empty() {
-            self.writer.note_dropped_in_manifests(snapshot.dropped.clone());
+        in_parallel(tables, add).into_iter().collect()
+    }
+
+    /// Adds the epochs' entries for the tables that are not among the flow's `own`: those behind a file channel, and
+    /// those that the flow wrote earlier. A table that is not there gets nothing, since its disk may be unmounted.
+    pub fn add_entries_to_other_manifests(&self, own: &[Location]) -> Result<()> {
+        let (snapshot, stores) = (self.writer.snapshot(), self.writer.stores());
+        let unwritten = self.writer.unwritten(&snapshot);
+        for table in unwritten.keys().filter(|table| !own.contains(table)) {
+            if stores.of(table).exists(&table.join("_weir"))? {
+                let added = Manifest::of(stores, table).add(entries_for(table, &unwritten));
+                added.map_err(|error| LedgerError::Manifest(table.clone(), error.into()))?;
+                self.writer.note_in_manifest(table, &snapshot);
+                self.manifests.lock().grown.insert(table.clone());
+            }
         }
         Ok(())
     }
@@ -118,4 +128,8 @@ impl FilePublisher {
         let (ledger, sequence) = (snapshot.ledger.clone(), snapshot.sequence);
         Totals { ledger, sequence, added_at: now(), flow: counts.flow, counts: counts.counts, here }
     }
+}
+
+fn entries_for(table: &Location, unwritten: &Unwritten) -> impl Iterator<Item = Entry> {
+    unwritten.get(table).into_iter().flat_map(BTreeMap::values).map(|entry| Entry::clone(entry))
 }

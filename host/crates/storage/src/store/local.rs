@@ -132,6 +132,10 @@ impl Store for Local {
         unless_missing(removed).map_err(StoreError::io("remove", path))
     }
 
+    fn remove_if_empty(&self, folder: &Location) {
+        fs::remove_dir(folder.path()).ok();
+    }
+
     fn seal(&self, location: &Location, length: u64) -> Result<Sealed> {
         let seal = || {
             let file = File::options().write(true).open(location.path())?;

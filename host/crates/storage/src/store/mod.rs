@@ -30,9 +30,9 @@ pub use hidden::{hidden, unhidden};
 pub use inheritance::Inheritance;
 pub use local::Local;
 pub use location::Location;
-pub use parallel::in_parallel;
 #[cfg(test)]
 pub use parallel::work_serially;
+pub use parallel::{in_parallel, in_parallel_on};
 pub use permissions::Permissions;
 pub use relative::{folder_of, name_of, path_in};
 
@@ -130,6 +130,9 @@ pub trait Store: Send + Sync {
 
     /// Removes a file, or a folder with all its contents. A missing path is not an error.
     fn remove(&self, path: &Location) -> Result<()>;
+
+    /// Removes a folder if it is empty. The store may leave it there.
+    fn remove_if_empty(&self, _folder: &Location) {}
 
     /// Takes a file away from a dead or frozen writer, and truncates the file to `length` if the store can.
     fn seal(&self, file: &Location, length: u64) -> Result<Sealed>;

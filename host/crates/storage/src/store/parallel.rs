@@ -17,8 +17,17 @@ pub fn work_serially() {
 
 /// Applies `work` to the items in parallel. The results are in no particular order.
 pub fn in_parallel<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+    in_parallel_on(THREADS.get(), items, work)
+}
+
+/// Like [`in_parallel`], for work that needs a core, or much memory.
+pub fn in_parallel_on<T: Send, R: Send>(
+    threads: usize,
+    items: impl IntoIterator<Item = T>,
+    work: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
     let items: Vec<T> = items.into_iter().collect();
-    let helpers = items.len().min(THREADS.get()).saturating_sub(1);
+    let helpers = items.len().min(threads).saturating_sub(1);
     let queue = Mutex::new(items.into_iter());
     let work_off_queue = || std::iter::from_fn(|| queue.lock().next()).map(&work).collect::<Vec<R>>();
     std::thread::scope(|scope| {

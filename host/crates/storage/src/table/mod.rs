@@ -3,9 +3,11 @@
 //! A table is the folders under one root that its sinks' paths could make. Whatever else the root holds is ignored.
 
 mod hide_metadata;
+mod history;
 pub mod hive;
 pub mod layout;
 mod listing;
+mod notices;
 mod notifications;
 mod outbox;
 pub mod partition;
@@ -24,16 +26,20 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 pub use self::hide_metadata::hide_metadata;
+pub use self::history::{History, UnpublishedFile};
 use self::layout::PathValues;
 pub use self::listing::{File, Partition};
+pub use self::notices::Notices;
 pub use self::notifications::QueuedCall;
+use self::partition::{Folder, Marking};
 pub use self::selection::Selection;
 pub use self::sink::TableSink;
 pub use self::sql::Statements;
 pub use self::status::PartitionStatus;
-use crate::manifest::Manifest;
+use crate::manifest::{Manifest, ManifestContents};
 use crate::store::{HadoopConf, Hdfs, HdfsOptions, Location, Store, Stores};
 
+#[derive(Clone)]
 pub struct Table {
     pub root: Location,
     pub stores: Stores,
@@ -63,6 +69,18 @@ impl Table {
         Ok(Self { root: chosen.root.clone(), stores: Stores::new(Hdfs::new(hadoop.clone(), &options)), sinks })
     }
 
+    /// The tables that these sinks write. Sinks share a table if they make the same folders under one root.
+    pub fn all(sinks: impl Iterator<Item = Arc<TableSink>>, stores: &Stores) -> Vec<Self> {
+        let mut tables = Vec::<Self>::new();
+        for sink in sinks {
+            match tables.iter_mut().find(|it| it.root == sink.root && it.sinks[0].shape.folders == sink.shape.folders) {
+                Some(table) => table.sinks.push(sink),
+                None => tables.push(Self { root: sink.root.clone(), stores: stores.clone(), sinks: vec![sink] }),
+            }
+        }
+        tables
+    }
+
     pub fn store(&self) -> &dyn Store {
         self.stores.of(&self.root)
     }
@@ -73,7 +91,7 @@ impl Table {
 
     /// The first sink that could write in this folder below the root. `None` if the folder is not a partition of this
     /// table.
-    pub(crate) fn sink_of(&self, partition: &str) -> Option<&TableSink> {
+    pub fn sink_of(&self, partition: &str) -> Option<&TableSink> {
         self.sinks.iter().map(Arc::as_ref).find(|sink| sink.shape.is_partition(partition))
     }
 
@@ -85,6 +103,28 @@ impl Table {
             bail!("{first} and {other} make different folders in {root}\n  help: choose one, as with --sink {first}");
         }
         Ok(first)
+    }
+
+    /// Brings up to date the markers that these partitions have.
+    pub fn revise_markers<'a>(&self, partitions: impl Iterator<Item = &'a str>) -> Result<()> {
+        let mut contents = ManifestContents::default();
+        for partition in partitions {
+            let Some(partitioning) = self.sink_of(partition).and_then(|sink| sink.partitioning.as_ref()) else {
+                continue;
+            };
+            let folder = Folder::new(&self.stores, partitioning, partition);
+            if folder.marker()?.is_some()
+                && let Marking::Waits(reason) = folder.mark(&mut contents)?
+            {
+                bail!("the marker of {partition:?} cannot be revised: {reason}");
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a partition has expired, according to [`Self::read_notices`] and `hdfs.retention`.
+    pub fn has_expired(&self, partition: &str) -> bool {
+        self.sink_of(partition).is_some_and(|sink| sink.has_expired(partition))
     }
 
     /// What a file's path below the root says of its events, according to the sink whose template explains most of the

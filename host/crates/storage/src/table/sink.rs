@@ -33,6 +33,10 @@ pub struct TableSink {
 }
 
 impl TableSink {
+    pub fn has_expired(&self, partition: &str) -> bool {
+        self.partitioning.as_ref().is_some_and(|partitioning| partitioning.has_expired(partition))
+    }
+
     /// The names of the path's folders that are written `name=…`.
     pub fn partition_columns(&self) -> Vec<&str> {
         self.shape.columns().into_iter().filter_map(|(name, _)| name).collect()

@@ -71,14 +71,18 @@ fn events_through(entry: &FileEntry, digest: &str) -> u64 {
     if entry.rewrite.as_ref().is_some_and(|rewrite| has_it(&rewrite.through)) {
         return entry.events;
     }
-    let lineage_runs = entry.lineage_runs.iter().filter(|run| has_it(&run.lineage.guests));
+    let lineage_runs = entry.lineage_runs.iter().filter(|run| {
+        [&run.lineage.guests, &run.lineage.also_passed, &run.lineage.unsure].into_iter().any(|it| has_it(it))
+    });
     lineage_runs.map(|run| run.events).fold(0, u64::saturating_add).min(entry.events)
 }
 
 /// The one digest in the manifest that starts with the typed text.
 pub fn whole_digest(contents: &ManifestContents, typed: &str) -> Result<String> {
     let dropping_guests = contents.dropped().flat_map(|dropped| &dropped.lineage.guests);
-    let guests = contents.files().flat_map(FileEntry::guests).chain(dropping_guests);
+    let versions = contents.versions();
+    let dropping_guests = dropping_guests.chain(versions.iter().flat_map(|summary| &summary.version.guests));
+    let guests = contents.files().flat_map(FileEntry::guests).chain(dropping_guests).filter(|it| !it.digest.is_empty());
     let known: BTreeSet<_> = guests.map(|guest| (guest.digest.as_str(), guest.name.as_str())).collect();
     let lower_case = typed.trim().to_ascii_lowercase();
     let start = lower_case.trim_start_matches("sha256:");

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use weir_core::config::Section;
+use weir_core::event::Guest;
 use weir_core::metrics::{InterceptorMetrics, Problem};
 
 use super::Chain;
@@ -13,6 +14,13 @@ impl Chain {
     /// The interceptors' full names, such as `r1.i1`.
     pub fn interceptors(&self) -> Vec<String> {
         self.0.live.interceptors()
+    }
+
+    /// The live guest of an interceptor, if it has had any event since it was loaded.
+    pub fn guest_with_events(&self, interceptor: &str) -> Option<Guest> {
+        let versions = self.versions();
+        let live = versions.iter().find(|version| version.stage.name == interceptor)?;
+        live.first_event_at.get().map(|_| Guest::clone(&live.identity))
     }
 
     /// Waits for a swap that is being saved.
@@ -156,6 +164,21 @@ impl Chain {
         let versions = self.versions();
         let stages = versions.iter().map(|version| &version.stage);
         stages.filter(|stage| stage.keys.is_protective).map(|stage| stage.name.clone()).collect()
+    }
+
+    /// The values whose events a `filter` of the chain drops.
+    pub fn excluded_values(&self) -> Vec<String> {
+        self.versions().iter().flat_map(|version| version.excluded_values()).collect()
+    }
+
+    /// Drops the copies of recent events, gives the guests fresh instances, and forgets any of these guests that a
+    /// rollback would bring back.
+    pub fn purge(&self, guests: &[Guest]) {
+        self.0.live.purges.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        self.0.samples.clear();
+        for version in self.versions().iter() {
+            version.stage.journal.lock().forget(guests);
+        }
     }
 
     /// Whether a source's keys list a protective guest, valid or not.

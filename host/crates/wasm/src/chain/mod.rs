@@ -35,19 +35,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use weir_core::config::{Invalid, Section, Words};
+use weir_core::config::{Invalid, Problems, Section, Words};
+use weir_core::event::Guest;
 
 use self::config::SourceContext;
 use self::live::LiveChain;
 use self::swap::Candidates;
 use self::tap::Taps;
 use self::trial::Samples;
-use self::version::{ChainVersion, Configured, configure_interceptor};
+use self::version::{ChainVersion, Configured, GuestVersion, configure_interceptor};
 
 pub use self::config::{Keys, Loader, declare_keys, module_argument};
 pub use self::pool::Passed;
 pub use self::run::{ChainRun, StartRefusal};
-pub use self::state::forget_saved_chains;
+pub use self::state::{forget_saved_chains, purge_saved_swaps};
 pub use self::swap::{GuestStatus, ModuleLocation, Successor, SwapOutcome};
 pub use self::tap::{Tap, TapOutcome, TapPoint, TapSample, TappedEvent};
 pub use self::trial::{Destinations, TrialReport};
@@ -99,11 +100,29 @@ impl Chain {
         Self(Arc::default())
     }
 
-    /// Builds a chain of the interceptors with these full names, in this order, from whichever chains have them.
-    pub fn picked_from(chains: &[&Self], names: &[String]) -> Self {
-        let all: Vec<_> = chains.iter().flat_map(|chain| chain.versions().to_vec()).collect();
-        let named = |name: &String| all.iter().find(|version| version.stage.name == *name).cloned();
-        let versions = Mutex::new(names.iter().filter_map(named).collect());
+    /// Builds one chain of the interceptors of these chains, in this order.
+    pub fn joined<'a>(chains: impl IntoIterator<Item = &'a Self>) -> Self {
+        let versions = Mutex::new(chains.into_iter().flat_map(|chain| chain.versions().to_vec()).collect());
+        Self(Arc::new(Shared { live: LiveChain { versions, ..LiveChain::default() }, ..Shared::default() }))
+    }
+
+    /// A chain of only the interceptor with this full name, if this chain has it.
+    pub fn only(&self, name: &str) -> Option<Self> {
+        Some(Self::of(self.versions().iter().find(|version| version.stage.name == name)?.clone()))
+    }
+
+    /// Loads an interceptor that has keys, and that the source's `interceptors` need not list.
+    pub fn unlisted(source: &Section, name: &str, loader: &Loader) -> Result<Self, Problems> {
+        let mut keys = source.clone().split_off(&format!("interceptors.{name}"), "interceptors");
+        let context = SourceContext { source, listed: &[name.to_owned()], needed: &[] };
+        match configure_interceptor(format!("{}.{name}", source.name()), &mut keys, &context, loader) {
+            Some(Configured::Ready(version)) => Ok(Self::of(version)),
+            _ => Err(keys.finish()),
+        }
+    }
+
+    fn of(version: Arc<GuestVersion>) -> Self {
+        let versions = Mutex::new([version].into());
         Self(Arc::new(Shared { live: LiveChain { versions, ..LiveChain::default() }, ..Shared::default() }))
     }
 
@@ -119,6 +138,29 @@ impl Chain {
 
     pub fn describe(&self) -> Vec<Description> {
         self.versions().iter().map(|version| version.describe()).chain(self.0.unfetched.clone()).collect()
+    }
+
+    /// The guests as a manifest names them, but not yet salted.
+    pub fn guests(&self) -> Vec<Guest> {
+        self.versions().iter().map(|version| Guest::clone(&version.identity)).collect()
+    }
+
+    /// Each interceptor whose result depends on the time at which it runs, with the key or the type that makes it so.
+    /// `has_time` says that events come with a `timestamp`, and `needs_time` that a path follows that header.
+    pub fn clock_readers(&self, has_time: bool, needs_time: bool) -> Vec<(String, String)> {
+        let (mut readers, mut has_time, mut stamp) = (Vec::new(), has_time, None);
+        for version in self.versions().iter() {
+            let name = || version.stage.name.clone();
+            readers.extend(version.clock_setting().map(|setting| (name(), setting)));
+            if version.is_event_time() {
+                stamp.take_if(|_| !version.reads_timestamp());
+                has_time = true;
+            } else if version.stamps_arrival() || (version.stamps_if_absent() && !has_time) {
+                stamp = Some((name(), "type = timestamp".to_owned()));
+            }
+        }
+        readers.extend(stamp.filter(|_| needs_time || self.versions().iter().any(|it| it.reads_timestamp())));
+        readers
     }
 
     /// How the chain's last `event-time` dates events. The sinks see the headers of that interceptor.
@@ -176,7 +218,10 @@ fn warn_of_unlisted(keys: &mut Section) {
     let owner = |key: &str| Some(key.strip_prefix("interceptors.")?.split_once('.')?.0.to_owned());
     let strays: BTreeMap<_, _> = keys.entries().filter_map(|(key, _)| Some((owner(key)?, key.to_owned()))).collect();
     for (name, key) in strays {
-        let help = format!("add it to {}, or remove its keys", keys.full_key("interceptors"));
+        let help = format!(
+            "add it to {}, unless it is only for repairs such as `weir rewrite`",
+            keys.full_key("interceptors")
+        );
         keys.warn(&key, Invalid::new(format!("{name:?} is not listed, so its keys have no effect"), help));
         keys.within(&format!("interceptors.{name}"), "interceptors", Section::abandon);
     }

@@ -70,7 +70,8 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     })?;
     host.func_wrap("now", |caller: Caller, ()| {
         let deterministic_mode = caller.data().guest.environment.deterministic_mode();
-        Ok((deterministic_mode.map_or_else(Utc::now, |mode| mode.now).timestamp_millis(),))
+        let now = || deterministic_mode.map_or_else(Utc::now, |mode| mode.now).timestamp_millis();
+        Ok((super::clock::shown().unwrap_or_else(now),))
     })?;
     host.func_wrap("time-zone", |caller: Caller, ()| {
         Ok((caller.data().guest.environment.agent_info.zone.to_string(),))

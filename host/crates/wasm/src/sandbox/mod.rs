@@ -7,6 +7,7 @@
 mod built_in;
 mod cache;
 mod changes;
+mod clock;
 mod compiler;
 mod component;
 mod context;
@@ -34,6 +35,7 @@ mod world;
 pub use built_in::{BuiltIn, EVENT_TIME, EventTime, MASK};
 pub use changes::Changes;
 pub(crate) use changes::estimated_size;
+pub use clock::with_clock_at;
 pub use compiler::{CompileLimits, serve_compilation};
 pub use component::component;
 pub use context::Setup;

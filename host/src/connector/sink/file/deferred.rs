@@ -110,7 +110,7 @@ mod tests {
         let mut batch = Batch::from_stream(String::new(), [vec![b'b'; body]].into_iter().collect(), &[0]);
         batch.header_mut("key").set(0, &"h".repeat(header));
         let mut deferred = DeferredEvents::default();
-        deferred.add(FileKey { bucket: "a/f".to_owned(), schema: None }, &[0]);
+        deferred.add(FileKey { bucket: "a/f".to_owned(), schema: None, lineage: None }, &[0]);
         deferred.end_batch(&batch, 0);
         deferred
     }

@@ -5,9 +5,9 @@
 //!
 //! A batch passes through these steps:
 //!
-//! 1. `open_files` routes each event to a file, by the sink's [`FileLayout`] and by the event's Avro schema
-//!    (`schemas`). For Parquet, `rows` first makes a typed row of the event. If too many files are open, the event
-//!    waits in `deferred`.
+//! 1. `sorter` routes each event to a file, by the sink's [`FileLayout`] and by the event's Avro schema (`schemas`). For
+//!    Parquet, `rows` first makes a typed row of the event. If `open_files` has too many files open, the event waits in
+//!    `deferred`.
 //! 2. `output` encodes the events of one file into frames, and `compressors` compresses the frames.
 //! 3. `rolling` says when the file must close, and `closer` closes the file in the background.
 
@@ -21,26 +21,29 @@ mod rows;
 mod schema_rules;
 mod schemas;
 mod serializer;
+mod sorter;
 
 use std::sync::Arc;
 
-use weir_core::event::Batch;
+use weir_core::event::{Batch, Lineage};
 use weir_storage::format::{FileSchema, Format};
 use weir_storage::ledger::Writer;
 use weir_storage::store::Location;
 use weir_storage::table::layout::route::Route;
 
+pub use self::compressors::Frames;
 pub use self::rolling::{PublishWithin, Rolling};
 pub use self::rows::Rows;
 pub use self::schema_rules::{SchemaKeys, SchemaRules};
 use self::schemas::Schemas;
 pub use self::serializer::serializer;
+pub use self::sorter::{Sorted, Sorter};
 use super::Sink;
 
 /// Decides which file each event goes to. The `hdfs` and `file_roll` sinks each implement this trait.
 pub trait FileLayout: Sync {
-    /// Groups the batch's events by bucket. A bucket is the start of a file's path under the root. `now` is in
-    /// milliseconds since the epoch.
+    /// Groups the batch's events by bucket, and leaves out those of expired partitions. A bucket is the start of a
+    /// file's path under the root. `now` is in milliseconds since the epoch.
     fn route(&self, batch: &Batch, now: i64) -> Vec<Route>;
 
     /// Returns the path under the root at which a new file will be published. `name_millis` is the time for the name,
@@ -56,9 +59,11 @@ pub trait FileLayout: Sync {
 
 /// What the events of one file have in common.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct FileKey {
-    bucket: String,
-    schema: Option<FileSchema>,
+pub struct FileKey {
+    pub bucket: String,
+    pub schema: Option<FileSchema>,
+    /// Each version of each source's chain has files of its own, so that a redo can replace them whole.
+    lineage: Option<Arc<Lineage>>,
 }
 
 /// The settings of a sink that writes files. The running sink, which implements [`Sink`], is `open_files::OpenFiles`.
@@ -77,6 +82,11 @@ impl FileSink {
     /// Implements [`super::SinkPlan::start`].
     pub fn start<'a>(&'a self, layout: &'a dyn FileLayout, writer: &Arc<Writer>) -> Box<dyn Sink + 'a> {
         Box::new(open_files::OpenFiles::new(self, layout, writer.clone()))
+    }
+
+    /// Implements [`super::SinkPlan::sorter`].
+    pub fn sorter<'a>(&'a self, layout: &'a dyn FileLayout) -> Sorter<'a> {
+        Sorter::new(self, layout, None)
     }
 
     /// Implements [`super::SinkPlan::destinations`], given the batch's routes.

@@ -1,4 +1,4 @@
-//! The running file sink. It keeps one open file for each bucket and schema, rolls the files by Flume's rules, and
+//! The running file sink. It keeps one open file for each bucket, schema and lineage, rolls the files by Flume's rules, and
 //! bounds the memory that they use together.
 
 use std::collections::BTreeSet;
@@ -13,14 +13,11 @@ use weir_core::metrics::FileStats;
 use weir_core::os::descriptors::OUTPUT_FILES;
 use weir_storage::ledger::{FileId, FileNames, FileRecord, StagedFile, Urgency, Writer};
 use weir_storage::store::{Access, Location, folder_of, in_parallel};
-use weir_storage::table::layout::route::Route;
 
 use super::closer::Closer;
 use super::deferred::{DeferredBatch, DeferredEvents};
 use super::output::Output;
-use super::rows::RowMaker;
-use super::schemas::{EventSchemas, Schemas};
-use super::{FileKey, FileLayout, FileSink, Rolling};
+use super::{FileKey, FileLayout, FileSink, Rolling, Sorted, Sorter};
 use crate::connector::sink::Sink;
 
 /// The most bytes that all open files together may hold unwritten.
@@ -34,9 +31,9 @@ const SLOW_TO_CLOSE: u64 = 8 * 1024 * 1024;
 pub struct OpenFiles<'a> {
     sink: &'a FileSink,
     layout: &'a dyn FileLayout,
-    schemas: Option<Schemas<'a>>,
-    /// For Parquet, from the first batch on.
-    row_maker: Option<RowMaker<'a>>,
+    sorter: Sorter<'a>,
+    /// The events of expired partitions since the flow last asked.
+    dropped: u64,
     /// The sink's rules. For Parquet, the size is in bytes of rows, and follows how well the rows compress.
     rolling: Rolling,
     writer: Arc<Writer>,
@@ -50,25 +47,10 @@ pub struct OpenFiles<'a> {
 
 impl<'a> OpenFiles<'a> {
     pub(super) fn new(sink: &'a FileSink, layout: &'a dyn FileLayout, writer: Arc<Writer>) -> Self {
-        let schemas = sink.schema_rules.as_ref().map(Schemas::new);
         let (open, deferred, closer, stats) = Default::default();
-        let (row_maker, rolling, checkpoints) = (None, sink.rolling, [Instant::now(); 2]);
-        Self { sink, layout, schemas, row_maker, rolling, writer, open, deferred, closer, checkpoints, stats }
-    }
-
-    /// Returns the records that the files will hold, if they are not the bodies, and each event's schema if it has one.
-    fn type_events(&mut self, batch: &Batch) -> Result<(Option<Batch>, EventSchemas)> {
-        let Some(rows) = &self.sink.rows else {
-            let schemas = self.schemas.as_mut().map(|schemas| schemas.of_each_event(batch));
-            return Ok((None, schemas.transpose()?.unwrap_or_default()));
-        };
-        let row_maker = match &mut self.row_maker {
-            Some(row_maker) => row_maker,
-            none => none.insert(rows.start(&self.writer, self.sink.rolling.bytes)?),
-        };
-        let (rows, schemas) = row_maker.make(batch)?;
-        self.rolling.bytes = row_maker.row_bytes_in_file();
-        Ok((Some(rows), schemas))
+        let (sorter, rolling, checkpoints) =
+            (Sorter::new(sink, layout, Some(writer.clone())), sink.rolling, [Instant::now(); 2]);
+        Self { sink, layout, sorter, dropped: 0, rolling, writer, open, deferred, closer, checkpoints, stats }
     }
 
     /// Appends events to their file, or defers them if the file cannot be opened now.
@@ -181,31 +163,21 @@ impl<'a> OpenFiles<'a> {
 impl Sink for OpenFiles<'_> {
     fn write(&mut self, batch: &Batch) -> Result<Vec<DeadLetter>> {
         let now = chrono::Utc::now().timestamp_millis();
-        let (rows, schemas) = self.type_events(batch)?;
+        let Sorted { rows, files, refused, expired } = self.sorter.sort(batch, now)?;
         let records = rows.as_ref().unwrap_or(batch);
-        let mut refused = Vec::new();
-        let routes = self.layout.route(batch, now);
-        self.stats
-            .note_events(routes.iter().filter_map(|it| Some((folder_of(it.bucket.as_ref().ok()?), it.events.len()))));
-        for Route { bucket, events } in routes {
-            for (schema, events) in schemas.runs(&events) {
-                match (&bucket, schema.map(Result::as_ref).transpose()) {
-                    (Ok(bucket), Ok(schema)) => {
-                        self.place(FileKey { bucket: bucket.clone(), schema: schema.cloned() }, records, events, now)?;
-                    }
-                    (Err(reason), _) | (_, Err(reason)) => {
-                        let refuse = |&event| batch.refuse(event as usize, &self.sink.name, reason.clone());
-                        refused.extend(events.iter().map(refuse));
-                    }
-                }
-            }
-        }
+        (self.rolling.bytes, self.dropped) = (self.sorter.roll_size(), self.dropped + expired);
+        self.stats.note_events(files.iter().map(|(key, events)| (folder_of(&key.bucket), events.len())));
+        files.into_iter().try_for_each(|(key, events)| self.place(key, records, &events, now))?;
         self.deferred.end_batch(records, now);
         if self.deferred.is_overdue() {
             self.write_deferred()?;
         }
         self.keep_to_budget()?;
         Ok(refused)
+    }
+
+    fn take_dropped(&mut self) -> u64 {
+        mem::take(&mut self.dropped)
     }
 
     fn report_to(&mut self, stats: &Arc<FileStats>) {

@@ -67,13 +67,13 @@ impl Rows {
         is_behind.then(|| "closed files are waiting to be converted to Parquet".to_owned())
     }
 
-    pub(super) fn start(&self, writer: &Arc<Writer>, file_bytes: Option<u64>) -> Result<RowMaker<'_>> {
-        *self.writer.lock() = Arc::downgrade(writer);
-        let spec = self.typed.spec()?;
+    pub(super) fn start(&self, writer: Option<&Arc<Writer>>, file_bytes: Option<u64>) -> Result<RowMaker<'_>> {
+        *self.writer.lock() = writer.map(Arc::downgrade).unwrap_or_default();
+        let (spec, file_bytes) = (self.typed.spec()?, writer.and(file_bytes));
         Ok(RowMaker {
             rows: self,
             filler: Filler::new(&spec.schema, &self.typed.mapping()),
-            is_recorded: false,
+            is_recorded: writer.is_none(),
             file_bytes: file_bytes.map(|bytes| (bytes, SizeEstimate::new(&spec, bytes))),
             spec,
         })

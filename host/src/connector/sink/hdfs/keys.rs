@@ -100,6 +100,7 @@ pub fn configure(keys: &mut Section, context: &Context) -> Option<Box<dyn SinkPl
         extension,
         missing_headers: Default::default(),
         missing_header_warning: Default::default(),
+        expired: Default::default(),
     }))
 }
 

@@ -18,7 +18,10 @@ use weir_storage::table::layout::route::{Route, Router};
 
 pub use self::keys::configure;
 use super::file::{FileLayout, FileSink, Rows};
-use super::{Description, Files, PathTime, RetryPolicy, Sink, SinkPlan};
+use super::{Description, Files, PathTime, RetryPolicy, Sink, SinkPlan, Sorter};
+
+/// The destination of an event that is dropped.
+const EXPIRED: &str = "no file, since its partition has expired";
 
 struct HdfsSink {
     file_sink: FileSink,
@@ -28,9 +31,14 @@ struct HdfsSink {
     extension: String,
     missing_headers: AtomicU64,
     missing_header_warning: Throttle,
+    expired: AtomicU64,
 }
 
 impl HdfsSink {
+    fn has_expired(&self, route: &Route) -> bool {
+        route.bucket.as_ref().is_ok_and(|bucket| self.table.has_expired(folder_of(bucket)))
+    }
+
     fn note_missing_header(&self, header: &str, events: usize) {
         self.missing_headers.fetch_add(events as u64, Ordering::Relaxed);
         if self.missing_header_warning.is_due() {
@@ -53,7 +61,10 @@ impl FileLayout for HdfsSink {
                 events => self.note_missing_header(header, events),
             }
         }
-        let routes = self.router.route(batch, now);
+        let mut routes = self.router.route(batch, now);
+        for route in routes.extract_if(.., |route| self.has_expired(route)) {
+            self.expired.fetch_add(route.events.len() as u64, Ordering::Relaxed);
+        }
         for route in &routes {
             if let (Some(partitioning), Ok(bucket)) = (&self.table.partitioning, &route.bucket) {
                 partitioning.note_events(folder_of(bucket), route.events.len());
@@ -89,12 +100,20 @@ impl SinkPlan for HdfsSink {
         Some(&self.table)
     }
 
+    fn sorter(&self) -> Option<Sorter<'_>> {
+        Some(self.file_sink.sorter(self))
+    }
+
     fn visibility(&self) -> Option<String> {
         Some(self.file_sink.rolling.visibility(self.table.partitioning.as_ref()?.has_periods()))
     }
 
     fn destinations(&self, batch: &Batch) -> Vec<Result<String, String>> {
-        self.file_sink.destinations(batch, self.router.route(batch, chrono::Utc::now().timestamp_millis()))
+        let routes = self.router.route(batch, chrono::Utc::now().timestamp_millis());
+        let expired = Vec::from_iter(routes.iter().filter(|it| self.has_expired(it)).flat_map(|it| it.events.clone()));
+        let mut destinations = self.file_sink.destinations(batch, routes);
+        expired.into_iter().for_each(|event| destinations[event as usize] = Ok(EXPIRED.to_owned()));
+        destinations
     }
 
     fn probe(&self) -> anyhow::Result<()> {
@@ -102,7 +121,8 @@ impl SinkPlan for HdfsSink {
     }
 
     fn counters(&self) -> Vec<(String, u64)> {
-        let mut counters = vec![("missing-header", self.missing_headers.load(Ordering::Relaxed))];
+        let own = [("missing-header", &self.missing_headers), ("expired", &self.expired)];
+        let mut counters = Vec::from(own.map(|(name, count)| (name, count.load(Ordering::Relaxed))));
         counters.extend(self.file_sink.rows.as_ref().map(|rows| ("mismatched", rows.mismatches())));
         counters.into_iter().map(|(name, count)| (format!("{}.{name}", self.file_sink.name), count)).collect()
     }

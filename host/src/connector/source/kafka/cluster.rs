@@ -144,6 +144,18 @@ impl Cluster {
         Ok(layout)
     }
 
+    /// The partitions of any topic, whether or not the source reads it now. A topic that does not exist has none.
+    pub(super) fn partitions_of(&self, topic: &str) -> Result<Vec<Partition>> {
+        let metadata = self.ask("the topics", self.consumer()?.fetch_metadata(Some(topic), DEADLINE))?;
+        let Some(found) = metadata.topics().first() else { return Ok(Vec::new()) };
+        if let Some(error) =
+            found.error().map(RDKafkaErrorCode::from).filter(|it| *it != RDKafkaErrorCode::UnknownTopicOrPartition)
+        {
+            bail!("cannot read the topic {topic}: {error}");
+        }
+        Ok(found.partitions().iter().map(|it| Partition { topic: topic.to_owned(), number: it.id() }).collect())
+    }
+
     pub fn topic_ids(&self, topics: &[&str]) -> Result<TopicIds> {
         self.ask("the topics' ids", topic_ids::fetch(self.consumer()?.client().native_client(), topics, DEADLINE))
     }

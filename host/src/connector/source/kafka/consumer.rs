@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use weir_core::fault::{Fatal, Fault};
 use weir_core::metrics::Lag;
 use weir_storage::ledger::{Partitions, Update, Urgency};
-use weir_storage::manifest::Reads;
+use weir_storage::manifest::{Reads, Stretches};
 
 use super::cluster::{Cluster, DEADLINE};
 use super::commit_metadata::LedgerRef;
@@ -162,6 +162,10 @@ impl Source for KafkaSource {
             Err(error) if error.is::<Fatal>() => Reading::End { failure: Some(error.to_string()) },
             Err(error) => return Err(error).context(self.plan.name.clone()),
         })
+    }
+
+    fn take_stretches(&mut self) -> Stretches {
+        self.session.as_mut().map(|session| std::mem::take(&mut session.stretches)).unwrap_or_default()
     }
 
     fn seal(&mut self) {

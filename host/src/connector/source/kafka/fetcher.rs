@@ -9,7 +9,6 @@
 //!   record, and first takes the preceding record as its last.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -29,6 +28,7 @@ use super::member::GroupMember;
 use super::partition::{Offsets, Partition};
 use super::positions::Position;
 use super::records::Batcher;
+use super::stretch::Run;
 use super::topic_ids::TopicIds;
 use crate::connector::source::Reading;
 
@@ -50,8 +50,7 @@ pub struct Fetched {
 
 /// Consecutive offsets of one partition.
 pub struct OffsetRange {
-    pub partition: Partition,
-    pub offsets: Range<i64>,
+    pub run: Run,
     /// The partition's history at the end of the range.
     pub history: History,
 }
@@ -177,14 +176,17 @@ impl Fetcher {
         let mut next = consumer.poll(timeout);
         // Records come in runs from one partition, so the partition is looked up once for each run.
         while let Some(Ok(first)) = &next {
-            let (partition, run) = (Partition::of(first), (first.topic_ptr(), first.partition()));
+            let (partition, key) = (Partition::of(first), (first.topic_ptr(), first.partition()));
             let (mut cursor, end) = (self.cursors.get_mut(&partition), end_in(target, &partition));
-            let (start, mut last) = (cursor.as_ref().map_or(0, |cursor| cursor.next), None);
+            let (mut run, mut last) = (Run::at(partition.clone(), cursor.as_ref().map_or(0, |it| it.next)), None);
             batcher.switch_to(partition.clone());
-            let is_in_run = |it: &BorrowedMessage| (it.topic_ptr(), it.partition()) == run;
+            let is_in_run = |it: &BorrowedMessage| (it.topic_ptr(), it.partition()) == key;
             while let Some(Ok(record)) = next.take_if(|it| it.as_ref().is_ok_and(is_in_run)) {
                 match cursor.as_mut().map_or(Ok(RecordRole::None), |cursor| cursor.take(&record, end)) {
-                    Ok(RecordRole::Next) => batcher.add(last.insert(record)),
+                    Ok(RecordRole::Next) => {
+                        run.count(&record);
+                        batcher.add(last.insert(record));
+                    }
                     Ok(RecordRole::Preceding) => last = Some(record),
                     Ok(RecordRole::None) => {}
                     Err(inconsistency) => self.inconsistency = Some(inconsistency(partition.clone())),
@@ -195,13 +197,14 @@ impl Fetcher {
             }
             if let Some((cursor, last)) = cursor.zip(last) {
                 cursor.history.last = Some((last.offset(), checksum_of(&last)));
-                ranges.push(OffsetRange { partition, offsets: start..cursor.next, history: cursor.history.clone() });
+                (run.offsets.end, run.last) = (cursor.next, cursor.history.last);
+                ranges.push(OffsetRange { run, history: cursor.history.clone() });
             }
         }
         self.error = next.and_then(Result::err);
         if !ranges.is_empty() {
             plan.timers.note_poll(Some(started.elapsed()));
-            let (bytes, has_records) = (batcher.bytes(), ranges.iter().any(|run| !run.offsets.is_empty()));
+            let (bytes, has_records) = (batcher.bytes(), ranges.iter().any(|it| !it.run.offsets.is_empty()));
             self.held.push_back(Fetched { bytes, reading: has_records.then(|| batcher.finish()), ranges });
         } else if self.held.is_empty() {
             plan.timers.note_poll(None);
@@ -227,11 +230,8 @@ impl Fetcher {
             if is_preceding || !offsets.is_empty() {
                 cursor.history.note_epoch(epoch, cursor.next - i64::from(is_preceding));
                 cursor.next = cursor.next.max(offsets.end);
-                ranges.push(OffsetRange {
-                    partition,
-                    offsets: offsets.start..cursor.next,
-                    history: cursor.history.clone(),
-                });
+                let run = Run { offsets: offsets.start..cursor.next, ..Run::at(partition, 0) };
+                ranges.push(OffsetRange { run, history: cursor.history.clone() });
             }
         }
         self.held.extend((!ranges.is_empty()).then_some(Fetched { reading: None, ranges, bytes: 0 }));
@@ -267,7 +267,9 @@ impl Fetcher {
     /// Returns the topics and expected ids of the first `batches` unconfirmed batches.
     fn ids(&self, batches: usize) -> impl Iterator<Item = (&String, &String)> {
         let ranges = self.held.range(self.confirmed..self.confirmed + batches).flat_map(|batch| &batch.ranges);
-        ranges.filter_map(|run| Some((&run.partition.topic, self.cursors.get(&run.partition)?.topic_id.as_ref()?)))
+        ranges.filter_map(|OffsetRange { run, .. }| {
+            Some((&run.partition.topic, self.cursors.get(&run.partition)?.topic_id.as_ref()?))
+        })
     }
 }
 

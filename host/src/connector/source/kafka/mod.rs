@@ -13,8 +13,10 @@
 //!    answers the group through `member`, and commits to Kafka with `committer`.
 //! 4. `cluster` queries the brokers, and `positions` and `commit_metadata` define what is stored.
 //!
-//! `config` and `partition` hold the types that every step uses.
+//! `config` and `partition` hold the types that every step uses. `reread` and `backfill` read given offsets through
+//! `ranges`, outside the group.
 
+mod backfill;
 mod background;
 mod cluster;
 mod commit_metadata;
@@ -34,12 +36,16 @@ mod monitor;
 mod partition;
 mod plan;
 mod positions;
+mod ranges;
 mod reconcile;
 mod records;
+mod reread;
 mod session;
+mod stretch;
 mod timers;
 mod topic_ids;
 
+pub use self::backfill::{Backfill, Bound};
 pub use self::cluster::Cluster;
 pub use self::commit_metadata::{Commit, Commits, LedgerRef};
 pub use self::config::Kafka;

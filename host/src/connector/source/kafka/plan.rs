@@ -12,7 +12,8 @@ use super::config::{Kafka, Topics};
 use super::consumer;
 use super::partition::Partition;
 use super::records::Batcher;
-use crate::connector::source::{Description, Purpose, Reading, Readings, Sample, Source, SourcePlan};
+use super::reread::TopicRereader;
+use crate::connector::source::{Description, Purpose, Reading, Readings, Rereader, Sample, Source, SourcePlan};
 
 impl SourcePlan for Kafka {
     fn describe(&self) -> Description {
@@ -35,6 +36,10 @@ impl SourcePlan for Kafka {
 
     fn as_kafka(&self) -> Option<&Kafka> {
         Some(self)
+    }
+
+    fn rereader(&self) -> Option<Box<dyn Rereader + '_>> {
+        Some(Box::new(TopicRereader::new(self)))
     }
 
     fn flume_metrics(&self) -> Vec<(&'static str, u64)> {

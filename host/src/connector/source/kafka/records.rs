@@ -128,11 +128,13 @@ impl<'a> Batcher<'a> {
         let key = record.key().map(|key| ("key".to_owned(), text(key).into_owned()));
         self.refused.push(DeadLetter {
             passed: Vec::new(),
+            rewritten: Vec::new(),
             refused_by: self.decoding.source.clone(),
             reason,
             event: Event { headers: key.into_iter().collect(), body: body.to_vec() },
             stream: format!("{}-{}", record.topic(), record.partition()),
             offset: record.offset().unsigned_abs(),
+            epoch: None,
         });
     }
 }

@@ -14,7 +14,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use weir_core::failpoint::crash_point;
 use weir_core::fault::{Fatal, Fault};
 use weir_storage::ledger::{Update, Urgency};
-use weir_storage::manifest::Reads;
+use weir_storage::manifest::{Reads, Stretches};
 
 use super::cluster::Cluster;
 use super::commit_metadata::{Commits, LedgerRef, MetadataWriter};
@@ -27,6 +27,7 @@ use super::monitor::TopicSummaries;
 use super::partition::{Offsets, Partition};
 use super::positions::{Divergence, Position, Positions, Recorded, partitions_of};
 use super::reconcile::{ReadsAndLosses, Reconciled, reconcile};
+use super::stretch::Run;
 use crate::connector::source::Reading;
 
 const COMMIT_WAIT: Duration = Duration::from_secs(4);
@@ -66,6 +67,7 @@ pub struct Session {
     pending: Option<(Commits, bool)>,
     urgency: Urgency,
     report: ReadsAndLosses,
+    pub stretches: Stretches,
     unanswered_since: Option<Instant>,
     /// A lasting error of the client, which the source reports as its fault.
     pub problem: Option<String>,
@@ -92,6 +94,7 @@ impl Session {
             pending: None,
             urgency: Urgency::Never,
             report: ReadsAndLosses::default(),
+            stretches: Stretches::default(),
             unanswered_since: None,
             problem: None,
         })
@@ -240,8 +243,10 @@ impl Session {
         }
         let Some(Fetched { reading, ranges, .. }) = fetched else { return Ok(None) };
         let is_shared = self.is_shared();
-        for OffsetRange { partition, offsets, history } in ranges {
-            let Some(position) = self.owned.get_mut(&partition) else { continue };
+        for OffsetRange { run, history } in ranges {
+            let Some(position) = self.owned.get_mut(&run.partition) else { continue };
+            run.add_to(&mut self.stretches, position.topic_id.as_ref());
+            let Run { partition, offsets, .. } = run;
             (position.next, position.history) = (offsets.end, history);
             if is_shared && !offsets.is_empty() {
                 let offsets = offsets.start.unsigned_abs()..offsets.end.unsigned_abs();

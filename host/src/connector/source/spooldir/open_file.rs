@@ -246,10 +246,12 @@ impl<'a> ReadOutput<'a> {
         self.refused.push(DeadLetter {
             refused_by: self.plan.name.clone(),
             passed: Vec::new(),
+            rewritten: Vec::new(),
             reason,
             event: Event { body: body.to_vec(), ..Event::default() },
             stream: self.stream.clone(),
             offset: self.cursor.offset,
+            epoch: None,
         });
     }
 

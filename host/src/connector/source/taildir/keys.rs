@@ -12,13 +12,14 @@ use super::format::Format;
 use super::group::FileGroup;
 use super::lines::Events;
 use super::listing::Listing;
+use super::reread::LogRereader;
 use super::tail::Tail;
 use super::{container, sample};
 use crate::connector::component::Context;
 use crate::connector::source::charset::Charset;
 use crate::connector::source::file::Contents;
 use crate::connector::source::{
-    self, CsvHeader, Description, Purpose, Reading, Readings, Sample, Source, SourcePlan, Watched,
+    self, CsvHeader, Description, Purpose, Reading, Readings, Rereader, Sample, Source, SourcePlan, Watched,
 };
 
 const OFFSET_HEADER: &str = "byteoffset";
@@ -209,6 +210,10 @@ impl SourcePlan for Taildir {
 
     fn open(&self, purpose: Purpose) -> anyhow::Result<Box<dyn Source>> {
         Ok(Box::new(Tail::open(self.clone(), purpose)?))
+    }
+
+    fn rereader(&self) -> Option<Box<dyn Rereader + '_>> {
+        Some(Box::new(LogRereader::new(self)))
     }
 
     fn connect(&self) -> anyhow::Result<String> {

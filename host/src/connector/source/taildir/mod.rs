@@ -42,6 +42,7 @@ mod readiness;
 mod reconcile;
 mod record;
 mod replacement;
+mod reread;
 mod rotation;
 mod sample;
 mod saved;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use weir_core::event::Batch;
 use weir_core::fault::{Fault, Throttle};
-use weir_storage::manifest::Reads;
+use weir_storage::manifest::{Reads, Stretches};
 
 use super::clock;
 use super::files::Files;
@@ -19,6 +19,7 @@ use super::keys::Taildir;
 use super::lines::{Events, Found, Search, Window};
 use super::readiness::{ReadScope, Readiness};
 use super::record::{Cursor, Form};
+use super::reread;
 use super::watcher::Watcher;
 use crate::connector::source::Reading;
 use crate::connector::source::file::{Decompressed, Ending, Fingerprint, SPAN, Text};
@@ -45,6 +46,7 @@ pub struct Reader {
     split_warning: Throttle,
     /// The ranges that have been read since the last checkpoint.
     pub reads: Reads,
+    pub stretches: Stretches,
 }
 
 impl Reader {
@@ -60,13 +62,14 @@ impl Reader {
             split_records: 0,
             split_warning: Throttle::default(),
             reads: Reads::default(),
+            stretches: Stretches::default(),
         }
     }
 
     pub fn start_again(&mut self) {
         self.waiting.clear();
         self.settling.clear();
-        self.reads = Reads::default();
+        (self.reads, self.stretches) = Default::default();
     }
 
     pub fn readiness<'a>(&'a self, files: &'a Files) -> Readiness<'a> {
@@ -220,6 +223,10 @@ impl Reader {
             }
             None => (files.get(number), successor),
         };
+        if let Some(first) = files.get(number) {
+            let stretch = reread::stretch(first, cursor, in_rest.and(last), events.offsets.len());
+            self.stretches.add(number.to_string(), stretch);
+        }
         if cut != 0 && (may_go_on || self.plan.format.is_container) && last.is_some_and(|it| it.unread() == 0) {
             let next = successor.and_then(|it| files.get_mut(it)).filter(|next| next.record.offset() == 0);
             next.into_iter().for_each(|next| (next.record.cursor.cut, next.committed.cut) = (cut, cut));
@@ -300,10 +307,10 @@ pub fn decompress(plan: &Taildir, text: &Decompressed, start: u64, searched: u64
 }
 
 /// Two generations' texts as one, for a line that a rotation has cut. `tail` begins at the offset `joint`.
-struct Spliced<'a> {
-    head: &'a dyn Text,
-    joint: u64,
-    tail: &'a dyn Text,
+pub struct Spliced<'a> {
+    pub head: &'a dyn Text,
+    pub joint: u64,
+    pub tail: &'a dyn Text,
 }
 
 impl Text for Spliced<'_> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use weir_core::metrics::{Lag, LagUnit};
 use weir_storage::ledger::{Partitions, Update, Urgency};
-use weir_storage::manifest::Reads;
+use weir_storage::manifest::{Reads, Stretches};
 use weir_storage::store::lock;
 
 use super::files::Files;
@@ -267,6 +267,10 @@ impl Source for Tail {
         let updates = self.saver.save(files, &Vec::from_iter(changed.iter().map(|(number, _)| *number)), saved);
         (self.pending, self.watcher.urgency) = (Some(Pending { changed, position_file }), Urgency::Never);
         updates
+    }
+
+    fn take_stretches(&mut self) -> Stretches {
+        std::mem::take(&mut self.reader.stretches)
     }
 
     fn take_reads(&mut self) -> Reads {

@@ -14,7 +14,7 @@ use apache_avro::Codec;
 
 pub use reader::{Block, Container, MAX_HEADER_BYTES, ReadError};
 pub use schema::Schema;
-pub use writer::{EVENT_SCHEMA, Writer, write_block, write_header};
+pub use writer::{EVENT_SCHEMA, Writer, put_event, write_block, write_header};
 
 /// This header and the next two are how a Flume event names the schema of its body.
 pub const URL_HEADER: &str = "flume.avro.schema.url";

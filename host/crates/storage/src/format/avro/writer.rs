@@ -44,8 +44,7 @@ impl Encoder for Writer {
         if !self.wraps_events {
             return out.extend_from_slice(body);
         }
-        put_map(out, batch.headers().iter().filter_map(|column| Some((column.name(), column.get(event)?))));
-        put_bytes(out, body);
+        put_event(out, batch, event);
     }
 
     /// Counts at least one byte for each datum, because a datum may have no bytes and still needs a frame.
@@ -62,6 +61,12 @@ impl Encoder for Writer {
             Ok(frame)
         })
     }
+}
+
+/// Appends an event as a datum of [`EVENT_SCHEMA`].
+pub fn put_event(out: &mut Vec<u8>, batch: &Batch, event: usize) {
+    put_map(out, batch.headers().iter().filter_map(|column| Some((column.name(), column.get(event)?))));
+    put_bytes(out, batch.bodies().get(event));
 }
 
 pub fn write_header(metadata: &[(&str, &[u8])], marker: Marker) -> Vec<u8> {

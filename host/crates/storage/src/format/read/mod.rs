@@ -46,6 +46,12 @@ pub struct Records {
 }
 
 impl Records {
+    /// Copies the records at the given indices, in that order.
+    pub fn select(&self, records: &[u32]) -> Self {
+        let keys = records.iter().filter_map(|&record| self.keys.get(record as usize).copied());
+        Self { values: self.values.select(records), keys: keys.collect() }
+    }
+
     fn is_full(&self) -> bool {
         self.values.bytes().len() >= Batch::TARGET_BYTES || self.values.len() >= Batch::MAX_EVENTS
     }
@@ -54,6 +60,22 @@ impl Records {
 trait Decoder {
     /// Adds at least one record to `records`. Returns false at the end of the file.
     fn read_into(&mut self, records: &mut Records) -> io::Result<bool>;
+}
+
+/// Reads a file to its end, and counts its records. Unlike a [`Reader`], this takes any program's Parquet.
+pub fn count<'a>(file: impl BufRead + 'a, name: &str, table: Format) -> io::Result<u64> {
+    let (start, file) = peek(Box::new(file), 4)?;
+    if start == weir_parquet::file::MAGIC {
+        return weir_parquet::file::count_rows(parquet::copy_of(file)?);
+    }
+    if start.starts_with(b"ORC") {
+        return Err(damage("it is an ORC file"));
+    }
+    let (mut reader, mut count) = (Reader::open(file, name, table)?, 0);
+    while let Some(records) = reader.next_records()? {
+        count += records.values.len() as u64;
+    }
+    Ok(count)
 }
 
 pub struct Reader<'a> {

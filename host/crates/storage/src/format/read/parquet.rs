@@ -1,5 +1,6 @@
 //! Reads the rows of a Parquet file. Parquet is read from its end, so the file is first copied to a temporary file.
 
+use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
@@ -9,14 +10,18 @@ use crate::format::FileSchema;
 
 pub struct Rows(weir_parquet::file::Reader);
 
+pub fn copy_of(mut input: Input) -> io::Result<File> {
+    let explain = |error: io::Error| {
+        io::Error::new(error.kind(), format!("cannot copy it to a temporary file (help: check TMPDIR): {error}"))
+    };
+    let mut copy = tempfile::tempfile().map_err(explain)?;
+    io::copy(&mut input, &mut copy).map_err(explain)?;
+    Ok(copy)
+}
+
 impl Rows {
-    pub fn open(mut input: Input) -> io::Result<Self> {
-        let explain = |error: io::Error| {
-            io::Error::new(error.kind(), format!("cannot copy it to a temporary file (help: check TMPDIR): {error}"))
-        };
-        let mut copy = tempfile::tempfile().map_err(explain)?;
-        io::copy(&mut input, &mut copy).map_err(explain)?;
-        weir_parquet::file::Reader::open(copy).map(Self)
+    pub fn open(input: Input) -> io::Result<Self> {
+        weir_parquet::file::Reader::open(copy_of(input)?).map(Self)
     }
 
     pub fn schema(&self) -> FileSchema {

@@ -188,6 +188,12 @@ impl Store for Hdfs {
         self.call("remove", path, async |client| client.delete(path.path(), true).await).map(drop)
     }
 
+    fn remove_if_empty(&self, folder: &Location) {
+        if self.list(folder).is_ok_and(|names| names.is_empty()) {
+            self.call("remove", folder, async |client| client.delete(folder.path(), false).await).ok();
+        }
+    }
+
     /// Recovers the file's lease. The client cannot truncate, so the file keeps all its bytes.
     fn seal(&self, file: &Location, _length: u64) -> Result<Sealed> {
         let started = Instant::now();

@@ -111,7 +111,7 @@ impl Declaration<'_> {
         })
     }
 
-    fn check(&self, table: &Table) -> Result<()> {
+    pub fn check(&self, table: &Table) -> Result<()> {
         let is_transactional = table.parameter("transactional").is_some_and(|it| it.eq_ignore_ascii_case("true"));
         let has_handler = table.parameter("storage_handler").or(table.parameter("table_type")).is_some();
         ensure!(

@@ -64,6 +64,22 @@ impl TableSink {
         registration.refusal.iter().for_each(|refusal| tracing::warn!("{}: {refusal:#}", self.name));
         registration.add(named, searches)?.into_iter().next().map_or(Ok(()), |(_, error)| Err(error))
     }
+
+    /// Drops these partitions from the sink's Hive table, if it has one. A table of another folder is left alone.
+    pub fn unregister(&self, partitions: &[&str]) -> Result<()> {
+        let Some(hive) = self.hive.as_ref().filter(|hive| !hive.keys.names.is_empty() && !partitions.is_empty()) else {
+            return Ok(());
+        };
+        let (mut client, Some(table)) = hive.metastore.open(&|| false)? else { return Ok(()) };
+        Declaration { sink: self, hive }
+            .check(&table)
+            .with_context(|| format!("the Hive table {}", hive.metastore.table))?;
+        for (partition, values) in partitions.iter().filter_map(|it| Some((it, hive.keys.values(it)?))) {
+            let failed = || format!("cannot drop {partition:?} from the Hive table {}", hive.metastore.table);
+            client.drop_partition(&values).with_context(failed)?;
+        }
+        Ok(())
+    }
 }
 
 impl Registration<'_> {
@@ -82,6 +98,7 @@ impl Registration<'_> {
         if searches {
             partitions.extend(self.folders()?);
         }
+        partitions.retain(|partition| !self.sink.has_expired(partition));
         let (mut refused, mut unreadable, named) = (Vec::new(), Vec::new(), HashSet::<_>::from_iter(named));
         for batch in self.missing(partitions)?.chunks(BATCH) {
             anyhow::ensure!(!(self.is_over)(), "the work is stopped with its flow");

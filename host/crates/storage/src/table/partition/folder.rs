@@ -9,7 +9,7 @@ use crate::manifest::{Manifest, ManifestContents};
 use crate::store::{Kind, Location, Store, StoreError, Stores};
 use crate::table::rewrites::area::RewriteArea;
 
-const MARKER: &str = "_SUCCESS";
+pub const MARKER: &str = "_SUCCESS";
 /// This file says in plain words why the marker is held back.
 const HOLD: &str = "_HELD";
 const DRAFT: &str = "_weir-draft-";
@@ -75,7 +75,7 @@ impl<'a> Folder<'a> {
     pub fn mark(&self, contents: &mut ManifestContents) -> Result<Marking> {
         self.mark_unless(contents, || {
             let mut plans = self.rewrites.unfinished()?.into_iter().map(|rewrite| rewrite.plan);
-            let plan = plans.find(|it| it.losing().contains(self.partition) || it.gaining().contains(self.partition));
+            let plan = plans.find(|it| it.partitions().contains(self.partition));
             let help = "wait for it if it is running, and otherwise run it again";
             Ok(plan.map(|plan| format!("`weir {}` has not finished with its files (help: {help})", plan.command)))
         })
@@ -96,8 +96,8 @@ impl<'a> Folder<'a> {
             if let Some(reason) = obstacle()? {
                 return Ok(Marking::Waits(reason));
             }
-            // A rewrite may have ended since the listing.
-            if self.count(&self.store.list(&self.location)?, contents) != counts {
+            // A rewrite may have ended since the listing, and have put back the marker that it had taken away.
+            if self.count(&self.store.list(&self.location)?, contents) != counts || self.marker()? != earlier {
                 continue;
             }
             if names.is_empty() {

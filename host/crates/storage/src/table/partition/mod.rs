@@ -10,7 +10,7 @@ mod partitioning;
 mod requests;
 
 pub use command::Command;
-pub use folder::{Folder, Marking};
+pub use folder::{Folder, MARKER, Marking};
 pub use marker::{Marker, MarkerCounts};
 pub use partitioning::Partitioning;
 pub(super) use requests::REQUESTS;

@@ -1,13 +1,14 @@
 //! A sink's keys for markers and notifications, and the periods and deadlines that follow from them.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::Duration;
 
 use weir_core::config::{Invalid, Section, Value, Zone};
 
 use super::{Command, Marker};
 use crate::ledger::{Listener, Notification, NotificationKind};
+use crate::manifest::now;
 use crate::store::Location;
 use crate::table::layout::calendar::Calendar;
 use crate::table::layout::{DatedHeader, PathPlan, Period, Piece, field};
@@ -19,6 +20,10 @@ pub struct Partitioning {
     pub root: Location,
     pub completeness: Option<Completeness>,
     pub command: Option<Command>,
+    /// How long after its end a partition expires.
+    pub retention: Option<Duration>,
+    /// The latest time that the table's notices give for the end of an expired partition.
+    horizon: AtomicI64,
     /// The prefix and the suffix that Flume puts around the name of an open file.
     pub(super) in_use: (String, String),
     paths: PathPlan,
@@ -35,11 +40,14 @@ pub struct Completeness {
     pub revise_after: Duration,
     /// The percentage of events that may be rejected or fall back before a marker is held back.
     pub max_bad_share: f64,
+    /// Whether agents compact a partition once it is complete.
+    pub compacts: bool,
 }
 
 pub struct Keys {
     completeness: Option<Completeness>,
     command: Option<Command>,
+    retention: Option<Duration>,
     dated: DatedKeys,
 }
 
@@ -63,14 +71,16 @@ impl Value for Percent {
 
 impl Keys {
     pub fn for_table(self, sink: &str, root: &Location, paths: PathPlan, in_use: (String, String)) -> Partitioning {
-        let (Self { completeness, command, dated }, (calendar, undated)) = (self, Default::default());
+        let (Self { completeness, command, retention, dated }, (calendar, undated)) = (self, Default::default());
         let (sink, root) = (sink.to_owned(), root.clone());
-        Partitioning { sink, root, completeness, command, in_use, paths, dated, calendar, undated }
+        let horizon = AtomicI64::new(i64::MIN);
+        Partitioning { sink, root, completeness, command, retention, horizon, in_use, paths, dated, calendar, undated }
     }
 }
 
 impl Partitioning {
     pub const AFTER: &str = "hdfs.complete.after";
+    pub const RETENTION: &str = "hdfs.retention";
 
     pub fn read_keys(keys: &mut Section) -> Keys {
         let after: Option<Duration> = keys.optional(
@@ -88,12 +98,28 @@ impl Partitioning {
             "5%",
             "Hold a marker back while more of the events are rejected or fall back. `100%`: never.",
         );
+        const COMPACT: &str = "hdfs.complete.compact";
+        let compacts = keys.flag(COMPACT, false, "Merge the small files of a partition once it is complete.");
+        if compacts && !keys.has(Self::AFTER) {
+            let help = format!("add the line {} = 2h", keys.full_key(Self::AFTER));
+            keys.error(COMPACT, Invalid::new("no partition is ever complete", help));
+        }
+        let retention: Option<Duration> = keys.optional(
+            Self::RETENTION,
+            "for ever",
+            "Delete a partition this long after its end, and drop the events that come for it later.",
+        );
+        if retention.is_some_and(|retention| retention <= after.unwrap_or_default()) {
+            let help = "write how long partitions are kept, such as 90d. To keep them for ever, remove the key";
+            keys.error(Self::RETENTION, Invalid::new("partitions would be deleted before they are complete", help));
+        }
         let completeness = after.map(|after| Completeness {
             after,
             revise_after: revise_after.unwrap_or(after.min(USUAL_REVISE_AFTER)),
             max_bad_share,
+            compacts,
         });
-        Keys { completeness, dated: DatedKeys::read(keys), command: Command::configure(keys) }
+        Keys { completeness, retention, dated: DatedKeys::read(keys), command: Command::configure(keys) }
     }
 
     /// Works out how to read periods from paths. `of_sources` are the headers in which the sink's sources put an
@@ -126,6 +152,20 @@ impl Partitioning {
     /// `partition` is a folder below the root. One such as `dt=unknown` has no period.
     pub fn period(&self, partition: &str) -> Option<Period> {
         self.calendar.get()?.period(partition)
+    }
+
+    /// A partition whose period ends at or before this time has expired.
+    pub fn horizon(&self) -> Option<i64> {
+        let of_retention = self.retention.map(|it| now().saturating_sub(it.as_millis().try_into().unwrap_or(i64::MAX)));
+        Some(self.horizon.load(Ordering::Relaxed)).filter(|&it| it > i64::MIN).max(of_retention)
+    }
+
+    pub fn set_horizon(&self, horizon: Option<i64>) {
+        self.horizon.store(horizon.unwrap_or(i64::MIN), Ordering::Relaxed);
+    }
+
+    pub fn has_expired(&self, partition: &str) -> bool {
+        self.horizon().is_some_and(|horizon| self.period(partition).is_some_and(|period| period.end <= horizon))
     }
 
     pub fn has_periods(&self) -> bool {

@@ -71,6 +71,16 @@ impl RewriteArea {
         self.recorded(&[Phase::Leaving, Phase::Returning, Phase::Entering])
     }
 
+    /// Whether the rewrite has begun, and has neither ended nor been discarded.
+    pub fn is_under_way(&self, id: &str) -> Result<bool> {
+        for phase in [Phase::Staging, Phase::Leaving, Phase::Returning, Phase::Entering] {
+            if self.ids(phase)?.iter().any(|name| unhidden(name) == id) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The finished rewrites whose originals are still kept, oldest first.
     pub fn done(&self) -> Result<Vec<Recorded>> {
         let mut done = self.recorded(&[Phase::Done])?;

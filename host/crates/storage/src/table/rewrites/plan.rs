@@ -7,19 +7,22 @@ use anyhow::{Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::envelope::Envelope;
-use crate::manifest::FileEntry;
+use crate::manifest::{Entry, FileEntry};
 use crate::store::{Location, folder_of};
 
-const ENVELOPE: Envelope = Envelope { magic: "weir-rewrite", format: 1 };
+const ENVELOPE: Envelope = Envelope { magic: "weir-rewrite", format: 2 };
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
-    /// `compact` or `repartition`.
+    /// The command that made the plan, such as `compact`.
     pub command: String,
     /// When the plan was made, in milliseconds since the epoch.
     pub made: i64,
     pub old: Vec<OldFile>,
     pub new: Vec<FileEntry>,
+    /// The further entries that the manifest gets together with the new files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub entries: Vec<Entry>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,12 +43,17 @@ impl Plan {
         self.new.iter().map(FileEntry::partition).collect()
     }
 
+    /// The partitions whose files change.
+    pub fn partitions(&self) -> BTreeSet<&str> {
+        &self.losing() | &self.gaining()
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &String> {
         self.old.iter().map(|file| &file.path).chain(self.new.iter().map(|file| &file.path))
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        ENVELOPE.wrap(&serde_json::to_vec(self).expect("a plan has no maps"))
+        ENVELOPE.wrap(&serde_json::to_vec(self).expect("a plan's maps have text keys"))
     }
 
     pub(super) fn decode(bytes: &[u8], file: &Location) -> Result<Self> {
@@ -89,8 +97,16 @@ mod tests {
     }
 
     #[test]
+    fn the_second_format_opens() {
+        let sample = include_bytes!("../../../../../../tests/samples/rewrite-plan-v2");
+        let plan = decode(sample).unwrap();
+        assert!(matches!(plan.entries[..], [Entry::Redone(_), Entry::Tally(_), Entry::Stretch(_)]));
+        assert_eq!(plan.encode(), sample);
+    }
+
+    #[test]
     fn a_newer_plan_and_one_that_leaves_the_table_are_refused() {
-        assert!(decode(b"weir-rewrite 2 and more\n").unwrap_err().to_string().contains("run a newer Weir"));
+        assert!(decode(b"weir-rewrite 3 and more\n").unwrap_err().to_string().contains("run a newer Weir"));
         let mut plan = decode(SAMPLE).unwrap();
         plan.old[0].path = "../other/file".into();
         assert!(decode(&plan.encode()).unwrap_err().to_string().contains("outside the table"));

@@ -12,11 +12,10 @@ use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Read};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 
 pub use self::report::{Balance, Finding, GapFinding, Report, State};
-use super::partition::{Folder, Marking};
 use super::{File, QueuedCall, Selection, Table};
 use crate::manifest::{Acknowledged, Entry, FileEntry, GapKind, ManifestContents, Retired, Stranded, now};
 use crate::store::{Kind, Location, StoreError, folder_of, in_parallel, name_of};
@@ -111,21 +110,12 @@ impl Verifier<'_> {
     /// Retires files, so that they are not looked for again and markers leave them out. `entries` go into the same
     /// manifest file.
     fn retire(&self, files: Vec<String>, mut entries: Vec<Entry>) -> Result<()> {
-        let retired = Vec::from_iter(files.into_iter().map(|path| Retired { path, at: now() }));
+        let retired = Vec::from_iter(files.into_iter().map(|path| Retired { path, at: now(), is_replaced: false }));
         // Markers count only listed files, so they can be revised first. After a crash the files can still be
         // forgotten.
-        let partitions = BTreeSet::from_iter(retired.iter().map(|retired| folder_of(&retired.path)));
-        let (table, mut contents) = (self.table, ManifestContents::default());
-        for &partition in &partitions {
-            if let Some(partitioning) = table.sink_of(partition).and_then(|sink| sink.partitioning.as_ref()) {
-                let folder = Folder::new(&table.stores, partitioning, partition);
-                if folder.marker()?.is_some()
-                    && let Marking::Waits(reason) = folder.mark(&mut contents)?
-                {
-                    bail!("nothing was forgotten, since the marker of {partition:?} cannot be revised: {reason}");
-                }
-            }
-        }
+        let (table, partitions) =
+            (self.table, BTreeSet::from_iter(retired.iter().map(|retired| folder_of(&retired.path))));
+        table.revise_markers(partitions.iter().copied()).context("nothing was forgotten")?;
         table.queue_notifications(
             partitions.into_iter().map(|it| QueuedCall { partition: it.to_owned(), is_new: false }).collect(),
         )?;

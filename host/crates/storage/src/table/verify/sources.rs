@@ -48,9 +48,11 @@ fn note_unnamed_gaps(contents: &ManifestContents, report: &mut Report) {
 
 /// Reports the offsets that lie between the ranges of two readers. `readers` must be sorted by their starts.
 fn note_holes(readers: &[Reader], contents: &ManifestContents, report: &mut Report) {
-    let mut furthest = readers[0];
+    // A backfill can fill a hole, but what lies outside its bounds was not meant to be read.
+    let starts = || readers.iter().filter(|it| !it.0.source.ends_with(SourceEntry::OF_BACKFILL)).map(|it| it.1.start);
+    let (Some(first), Some(last), mut furthest) = (starts().min(), starts().max(), readers[0]) else { return };
     for &(source, stream) in readers {
-        if stream.start > furthest.1.end {
+        if stream.start > furthest.1.end && first <= furthest.1.end && stream.start <= last {
             let cause = format!("{} ended there, and {} began after them", name(furthest.0), name(source));
             let gap = Gap { start: furthest.1.end, end: Some(stream.start), cause, ..found_between((source, stream)) };
             report.note_gap(format!("{}:{}", stream.identity, stream.start), gap, contents);

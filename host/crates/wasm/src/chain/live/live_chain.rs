@@ -1,6 +1,7 @@
 //! The chain version that is live, and its copy in the agent's state folder.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -28,6 +29,8 @@ pub struct LiveChain {
     pub refused: Mutex<Option<RefusedChain>>,
     /// Set until the start check has passed.
     pub baseline: Mutex<Option<Baseline>>,
+    /// How often the guests have been told to forget what they have seen.
+    pub purges: AtomicU64,
     /// Set while the source waits for a protective guest.
     pub unprotected: Mutex<Option<Unprotected>>,
 }

@@ -16,6 +16,8 @@ use crate::chain::tap::{ActiveTaps, Taps};
 use crate::chain::trial::{Destinations, Samples};
 use crate::chain::version::SwapPause;
 
+type Choice<'a> = &'a dyn Fn(usize, &str) -> bool;
+
 /// The guests' instances, from one start of the flow until the flow stops or rewinds. Dropping a run closes them.
 pub struct ChainRun<'a> {
     chain: &'a LiveChain,
@@ -41,20 +43,21 @@ impl<'a> ChainRun<'a> {
     /// batch. After an error, later batches may wait until [`Self::cancel`] is called.
     pub fn pass(&self, sequence_number: SequenceNumber, batch: Batch) -> Result<Passed> {
         self.samples.record(&batch);
-        self.take_through(0, BatchContext { chain: self.chain, stop: self.stop, sequence_number, is_live: true }, batch)
+        self.take_through(
+            &|_, _| true,
+            BatchContext { chain: self.chain, stop: self.stop, sequence_number, is_live: true },
+            batch,
+        )
     }
 
-    /// Passes events that an operator has picked, and that have already been through the interceptors before
-    /// `first_stage`. Their failures neither pause the flow nor revert a guest.
-    pub fn pass_from(&self, first_stage: usize, sequence_number: SequenceNumber, batch: Batch) -> Result<Passed> {
+    /// Passes events that an operator has picked, through those interceptors that `is_chosen` by their place and name.
+    /// Their failures neither pause the flow nor revert a guest.
+    pub fn pass_chosen(&self, is_chosen: Choice, sequence_number: SequenceNumber, batch: Batch) -> Result<Passed> {
         if let Some(reason) = self.chain.missing_protection() {
             bail!(reason);
         }
-        self.take_through(
-            first_stage,
-            BatchContext { chain: self.chain, stop: self.stop, sequence_number, is_live: false },
-            batch,
-        )
+        let context = BatchContext { chain: self.chain, stop: self.stop, sequence_number, is_live: false };
+        self.take_through(is_chosen, context, batch)
     }
 
     /// Runs the start check. Call this before each checkpoint, once every batch that the checkpoint covers has passed.
@@ -63,23 +66,25 @@ impl<'a> ChainRun<'a> {
         self.start_check.lock().check(self.chain, destinations, is_drained)
     }
 
-    fn take_through(&self, first_stage: usize, context: BatchContext, batch: Batch) -> Result<Passed> {
+    fn take_through(&self, is_chosen: Choice, context: BatchContext, batch: Batch) -> Result<Passed> {
         let Admission { versions, runners, swap } =
             self.generations.lock().enter(self.chain, context.sequence_number)?;
         if context.is_live && self.chain.baseline.lock().is_some() {
             self.start_check.lock().copy(context.sequence_number, &versions, &batch);
         }
-        let (earlier, rest) = runners.split_at(first_stage.min(runners.len()));
-        earlier.iter().try_for_each(|runner| runner.pass(context, &mut Passed::default()))?;
         let mut passed = Passed::of(batch);
         let taps = if context.is_live { self.taps.active() } else { ActiveTaps::default() };
         taps.sample_input(&passed);
-        for (index, runner) in rest.iter().enumerate() {
+        for (index, runner) in runners.iter().enumerate() {
+            // A skipped interceptor must still see the sequence number.
+            if !is_chosen(index, &runner.version().stage.name) {
+                runner.pass(context, &mut Passed::default())?;
+                continue;
+            }
             let refused_before = passed.dead_letters.len();
             taps.watch(&runner.version().stage.name, &mut passed, |passed| runner.pass(context, passed))?;
             for letter in &mut passed.dead_letters[refused_before..] {
-                letter.passed =
-                    runners[..earlier.len() + index].iter().map(|it| it.version().stage.name.clone()).collect();
+                letter.passed = runners[..index].iter().map(|it| it.version().stage.name.clone()).collect();
             }
         }
         if let Some((started, pause)) = swap {

@@ -3,6 +3,7 @@
 //! A new chain version starts at one sequence number. Every earlier batch passes through the old version and every
 //! later batch through the new one, in whatever order the threads arrive. Unchanged interceptors keep their instances.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -22,6 +23,8 @@ pub struct Generations {
     /// Every runner at which a thread may still be waiting, so that `cancel` can reach it.
     active_runners: Vec<Weak<StageRunner>>,
     is_cancelled: bool,
+    /// The chain's count of purges when the last batch entered.
+    purges: Option<u64>,
 }
 
 /// The range of sequence numbers that pass through one chain version.
@@ -49,7 +52,7 @@ impl Generations {
             versions.iter().map(|version| Arc::new(StageRunner::new(version.clone(), first))).collect();
         let active_runners = runners.iter().map(Arc::downgrade).collect();
         let current = Generation { first, versions, runners, arrivals: 0 };
-        Self { current, ending: Vec::new(), next_unseen: first, active_runners, is_cancelled: false }
+        Self { current, ending: Vec::new(), next_unseen: first, active_runners, is_cancelled: false, purges: None }
     }
 
     pub fn cancel(&mut self) {
@@ -61,23 +64,30 @@ impl Generations {
         if self.is_cancelled {
             return Err(Cancelled);
         }
-        let versions = chain.versions();
+        let (versions, purges) = (chain.versions(), chain.purges.load(Ordering::Relaxed));
+        if self.purges.replace(purges).is_some_and(|earlier| earlier != purges) {
+            self.begin(self.current.versions.clone(), false);
+        }
         let swap = (!Arc::ptr_eq(&versions, &self.current.versions)).then(|| {
             let started = Instant::now();
-            self.begin(versions);
+            self.begin(versions, true);
             (started, started.elapsed())
         });
         let (versions, runners) = self.admit(sequence_number);
         Ok(Admission { versions, runners, swap })
     }
 
-    fn begin(&mut self, versions: ChainVersion) {
+    fn begin(&mut self, versions: ChainVersion, keeps_instances: bool) {
         let first = self.next_unseen;
-        let runner_of =
-            |version| match self.current.runners.iter().find(|runner| Arc::ptr_eq(runner.version(), version)) {
-                Some(runner) => runner.clone(),
-                None => Arc::new(StageRunner::new(version.clone(), first)),
-            };
+        let runner_of = |version| match self
+            .current
+            .runners
+            .iter()
+            .find(|runner| keeps_instances && Arc::ptr_eq(runner.version(), version))
+        {
+            Some(runner) => runner.clone(),
+            None => Arc::new(StageRunner::new(version.clone(), first)),
+        };
         let runners: Runners = versions.iter().map(runner_of).collect();
         let old = std::mem::replace(&mut self.current, Generation { first, versions, runners, arrivals: 0 });
 

@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
+use weir_core::event::Guest;
 
-use super::journal::{Journal, SavedGuest};
+use super::journal::{Journal, PURGED, SavedGuest};
 use super::module_file::ModuleFile;
 use super::saved_chain::SavedChain;
 use super::stored::Stored;
@@ -95,6 +96,32 @@ pub fn forget_saved_chains(state: &Path) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         removed => removed.with_context(|| format!("cannot remove {folder:?}")),
     }
+}
+
+/// Takes the settings of these salted guests out of an agent's state folder, and all reasons for refusals. A journal or
+/// a chain that has such a guest live is removed, so the next start runs what is configured without a start check.
+pub fn purge_saved_swaps(state: &Path, guests: &[Guest]) -> Result<()> {
+    let StateFolder { journals, chains, .. } = StateFolder::in_folder(state);
+    purge(&journals, |mut journal: Journal| {
+        journal.forget(guests);
+        Some(journal).filter(|journal| journal.live.as_ref().is_none_or(|live| !live.is_among(guests)))
+    })?;
+    purge(&chains, |mut chain: SavedChain| {
+        chain.refused.iter_mut().for_each(|refused| PURGED.clone_into(&mut refused.reason));
+        Some(chain).filter(|chain| chain.interceptors.iter().all(|it| !it.guest.is_among(guests)))
+    })
+}
+
+fn purge<T: Stored>(folder: &Path, keep: impl Fn(T) -> Option<T>) -> Result<()> {
+    for entry in fs::read_dir(folder).into_iter().flatten() {
+        let path = entry?.path();
+        let bytes = fs::read(&path).with_context(|| format!("cannot read {path:?}"))?;
+        match T::decode(&bytes).ok().and_then(&keep) {
+            Some(kept) => write(&path, &kept.encode()?)?,
+            None => fs::remove_file(&path).with_context(|| format!("cannot remove {path:?}"))?,
+        }
+    }
+    Ok(())
 }
 
 /// The name of an interceptor or a source may hold any character, so it cannot be the file's name as it is.

@@ -7,12 +7,14 @@ use anyhow::Result;
 use chrono::{SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
 use weir_core::config::Invalid;
+use weir_core::event::Guest;
 use weir_storage::envelope::Envelope;
 
 use super::stored::Stored;
 
 /// How many swaps, and how many refused modules, a journal keeps.
 const REMEMBERED: usize = 20;
+pub const PURGED: &str = "the reason has been purged";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -117,6 +119,15 @@ impl Journal {
         }
     }
 
+    /// Forgets the earlier guest if it is one of `guests`, and the refusals, whose reasons may quote events or settings.
+    pub fn forget(&mut self, guests: &[Guest]) {
+        if self.earlier.take_if(|earlier| earlier.is_among(guests)).is_some() {
+            self.is_on_probation = false;
+        }
+        let refusals = self.refused.iter_mut().chain(&mut self.last_refusal).chain(&mut self.refused_keys);
+        refusals.for_each(|refusal| PURGED.clone_into(&mut refusal.reason));
+    }
+
     pub fn check_not_refused(&self, digest: &str) -> Result<(), Invalid> {
         let Some(Refusal { at, reason, .. }) = self.refused.iter().find(|it| it.digest == digest) else {
             return Ok(());
@@ -133,6 +144,12 @@ impl Refusal {
 }
 
 impl SavedGuest {
+    /// `guests` are salted.
+    pub fn is_among(&self, guests: &[Guest]) -> bool {
+        let own = Guest::new("", &self.digest, &self.settings);
+        guests.iter().any(|guest| own.has_settings_of(guest))
+    }
+
     pub fn is(&self, digest: &str, settings: &BTreeMap<String, String>) -> bool {
         self.digest == digest && self.settings == *settings
     }

@@ -9,7 +9,7 @@ mod module_file;
 mod saved_chain;
 mod stored;
 
-pub use folder::{StateFolder, forget_saved_chains};
+pub use folder::{StateFolder, forget_saved_chains, purge_saved_swaps};
 pub use journal::{Journal, Refusal, SavedGuest, Swap, SwapCause};
 pub use module_file::ModuleFile;
 pub use saved_chain::{RefusedChain, SavedChain, SavedInterceptor};

@@ -19,11 +19,14 @@ pub struct SwapOutcome {
     /// Why the module was refused, followed by help.
     pub refusal: Option<String>,
     pub trial: Option<TrialReport>,
+    /// After a rollback, the commands that would mend what the guest has written.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub redo: Vec<String>,
 }
 
 impl SwapOutcome {
     pub(super) fn of(stage: &Stage, module: &str, digest: &str) -> Self {
         let [interceptor, module, digest] = [&stage.name, module, digest].map(str::to_owned);
-        Self { interceptor, module, digest, live: false, on_trial: false, refusal: None, trial: None }
+        Self { interceptor, module, digest, live: false, on_trial: false, refusal: None, trial: None, redo: Vec::new() }
     }
 }

@@ -23,6 +23,8 @@ pub struct GuestStatus {
     pub fault: Option<String>,
     /// The digest that a rollback would bring back.
     pub earlier: Option<String>,
+    /// Whether a rollback would keep the module, and change only its settings.
+    pub earlier_differs_in_settings_only: bool,
     /// Whether the live guest can still be reverted automatically.
     pub on_probation: bool,
     /// The number of swaps, over all restarts.
@@ -47,6 +49,7 @@ fn status_of(version: &GuestVersion) -> GuestStatus {
     GuestStatus {
         name: stage.name.clone(),
         overridden: !journal.configured_digest.is_empty() && !live.is(&journal.configured_digest, &stage.keys.settings),
+        earlier_differs_in_settings_only: journal.earlier.as_ref().is_some_and(|it| it.digest == live.digest),
         module: live.module,
         digest: live.digest,
         stateless: version.is_stateless,

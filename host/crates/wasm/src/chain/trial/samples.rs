@@ -67,6 +67,11 @@ impl Samples {
         }
     }
 
+    pub fn clear(&self) {
+        let mut state = self.0.lock();
+        (state.recent, state.bytes) = (VecDeque::new(), 0);
+    }
+
     /// Returns the recent batches, oldest first, and a feed of the batches that follow them.
     pub fn recent_and_feed(&self) -> (Vec<Arc<Batch>>, Arc<Feed>) {
         let feed = Arc::new(Feed { queue: crossbeam_channel::bounded(FEED_LENGTH), skipped: 0.into() });

@@ -14,7 +14,7 @@ use weir_core::os::machine::cores;
 use super::load_error::LoadError;
 use crate::chain::config::{InterceptorStats, OnFailure, Sha256, Stage};
 use crate::chain::state::{ModuleFile, SavedGuest};
-use crate::sandbox::{BuiltIn, EventTime, Guest, Instance, MASK, Setup, StartError};
+use crate::sandbox::{BuiltIn, EventTime, Guest, Instance, MASK, Setup, StartError, digest};
 
 /// One module with one set of settings, which has started successfully as the guest of a stage.
 pub struct GuestVersion {
@@ -119,9 +119,13 @@ impl GuestVersion {
         is_stateless: bool,
         stats: Arc<InterceptorStats>,
     ) -> Self {
+        // A granted file, such as a list of users or a mask's key, decides what a guest does as much as a setting.
+        let mut settings = guest.setup.settings.clone();
+        settings.extend(guest.setup.data.iter().map(|(name, bytes)| (format!("wasm.data.{name}"), digest(bytes))));
+        let identity = event::Guest::new(&stage.name, guest.module.digest(), &settings);
         Self {
             stage: stage.clone(),
-            identity: Arc::new(event::Guest::new(&stage.name, guest.module.digest(), &guest.setup.settings)),
+            identity: Arc::new(event::Guest { is_protective: stage.keys.is_protective, ..identity }),
             guest,
             module,
             built_in: None,
@@ -196,6 +200,24 @@ impl GuestVersion {
 
     pub fn stamps_arrival(&self) -> bool {
         self.acts_as().is_some_and(|guest| guest.stamps_arrival(&self.stage.keys.settings))
+    }
+
+    pub fn stamps_if_absent(&self) -> bool {
+        self.acts_as().is_some_and(|guest| guest.stamps_if_absent(&self.guest.setup.settings))
+    }
+
+    /// Whether the guest dates events by their `timestamp` header.
+    pub fn reads_timestamp(&self) -> bool {
+        self.is_event_time() && self.guest.setup.settings.get("fromHeader").is_some_and(|it| it == event::TIMESTAMP)
+    }
+
+    pub fn clock_setting(&self) -> Option<String> {
+        self.acts_as()?.clock_setting(&self.guest.setup.settings)
+    }
+
+    /// The values whose events the guest drops, if it is a `filter` that names values.
+    pub fn excluded_values(&self) -> Vec<String> {
+        self.acts_as().map(|guest| guest.excluded_values(&self.guest.setup.settings)).unwrap_or_default()
     }
 
     /// The configured module comes first: a patched `event-time` that is swapped in must not cost a table its markers.

@@ -96,9 +96,30 @@ impl BuiltIn {
 
     /// Whether the guest overwrites `timestamp`, which time escapes follow, with the time of arrival.
     pub(crate) fn stamps_arrival(&self, settings: &Settings) -> bool {
-        self.name == "timestamp"
-            && self.headers(settings).is_some_and(|headers| headers == [TIMESTAMP])
-            && !setting(settings, "preserveExisting", "false").eq_ignore_ascii_case("true")
+        self.stamps_if_absent(settings) && !setting(settings, "preserveExisting", "false").eq_ignore_ascii_case("true")
+    }
+
+    /// Whether the guest gives the time of arrival to an event that has no `timestamp`.
+    pub(crate) fn stamps_if_absent(&self, settings: &Settings) -> bool {
+        self.name == "timestamp" && self.headers(settings).is_some_and(|headers| headers == [TIMESTAMP])
+    }
+
+    /// The setting that makes the guest keep, drop or date an event according to the present time.
+    pub(crate) fn clock_setting(&self, settings: &Settings) -> Option<String> {
+        let is_clocked = |(key, value): &(&String, &String)| match (self.name, key.as_str()) {
+            (EVENT_TIME, "maxPast") => !value.eq_ignore_ascii_case("off"),
+            (EVENT_TIME, "onError") => value.eq_ignore_ascii_case("now"),
+            ("filter", "maxAge" | "minAge") => true,
+            _ => false,
+        };
+        settings.iter().find(is_clocked).map(|(key, value)| format!("{key} = {value}"))
+    }
+
+    pub(crate) fn excluded_values(&self, settings: &Settings) -> Vec<String> {
+        let excludes = self.name == "filter" && setting(settings, "excludeEvents", "").eq_ignore_ascii_case("true");
+        let listed = settings.get("equals").into_iter().flat_map(|list| list.split(',')).map(str::trim);
+        let values = listed.chain(settings.get("contains").map(String::as_str));
+        values.filter(|value| excludes && !value.is_empty()).map(str::to_owned).collect()
     }
 }
 

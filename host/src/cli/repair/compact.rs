@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use indicatif::HumanCount;
 use weir_storage::table::TableSink;
 
-use super::{Common, Outcome, notify_after, shown};
+use super::{Common, Outcome, Partitions, notify_after, shown};
 use crate::cli::{count, table};
 use crate::repair::{Compacted, Compaction, Conversion, Rewriter};
 
@@ -15,6 +15,8 @@ use crate::repair::{Compacted, Compaction, Conversion, Rewriter};
 pub struct Arguments {
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    partitions: Partitions,
     /// Merge files whose names start differently too, such as those of several hosts
     #[arg(long)]
     mix_prefixes: bool,
@@ -29,11 +31,11 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (common, applies) = (&arguments.common, !arguments.dry_run);
     // Rows need the sources too, since their `event-time` says how times are read.
-    let table = if arguments.to.is_some() { common.open_with_agent()?.1 } else { common.table.open_alone()? };
+    let table = if arguments.to.is_some() { common.table.open_with_agent()?.1 } else { common.table.open_alone()? };
     let sink = table.only_sink()?;
     let conversion = arguments.to.as_ref().map(|_| conversion(sink)).transpose()?;
-    let rewriter = Rewriter { conversion, ..common.rewriter(&table, sink) };
-    let (files, contents) = common.files(&rewriter, applies)?;
+    let rewriter = Rewriter { conversion, ..arguments.partitions.rewriter(common, &table, sink) };
+    let (files, contents) = rewriter.files(&arguments.partitions.selection(&table), applies)?;
     let compaction = Compaction { mixes_prefixes: arguments.mix_prefixes, applies };
     let mut report = Compacted::default();
     let ended = compaction.run(&rewriter, &files, &contents, &mut report);
