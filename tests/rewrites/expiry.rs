@@ -106,6 +106,18 @@ fn an_expiry_takes_the_open_files_of_a_running_agent_too() {
 }
 
 #[test]
+fn an_expiry_removes_the_folders_that_it_empties_and_no_other_programs_subfolder() {
+    let (mut job, [older, old]) = (job(Store::Local), [200, 100].map(day));
+    job.partition_by("dt=%{eventDate}/hr=%H");
+    append(&job, &[&older, &old]);
+    job.drain();
+    put(&job, &format!("dt={old}/hr=10/extracts/a"), "kept");
+    run(&job, EXPIRE).expect_code(0);
+    assert_eq!((job.table.published(), folders(&job)), (vec![format!("dt={old}/hr=10/extracts/a")], vec![old]));
+    assert_eq!(Manifest::of(&job.table).files.len(), 0);
+}
+
+#[test]
 fn an_agent_keeps_its_retention_and_compacts_complete_partitions() {
     let (mut job, [old, young]) = (job(Store::Local), [100, 10].map(day));
     for _ in 0..3 {
@@ -152,4 +164,9 @@ fn files_that_another_program_has_rewritten_are_adopted_with_their_counts() {
     assert_mentions(&run(&job, &["verify", "--adopt", &partition]).expect_code(0).log, &["1 file with 4 events"]);
     assert_eq!([&marker(&job, &past).unwrap()["events"], &job.verify()["events"]], [4, 4]);
     assert_mentions(&run(&job, &["redo", "1", "--apply"]).expect_code(1).stdout, &[&file, "another program"]);
+
+    put(&job, &format!("{partition}/part-00000"), "one\ntwo\n");
+    put(&job, &format!("{partition}/_SUCCESS"), "");
+    run(&job, &["verify", "--adopt", &partition]).expect_code(0);
+    assert_eq!([&marker(&job, &past).unwrap()["events"], &job.verify()["events"]], [2, 2]);
 }

@@ -10,6 +10,7 @@ use weir_storage::table::Table;
 
 use super::Agent;
 use super::guests::Source;
+use crate::flow::Flow;
 
 /// A version has no number until a checkpoint has recorded its first event, and a table may be out of reach.
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
@@ -29,7 +30,7 @@ impl Agent {
         let (all_flags, (sender, receiver)) =
             (Vec::from_iter(tables.iter().map(flags)), crossbeam_channel::unbounded());
         let numbers = move |table: &Table| -> Result<String> {
-            let ledger = runner.with_flow(crate::flow::Flow::ledger).transpose()?;
+            let ledger = runner.with_flow(Flow::ledger).transpose()?;
             let versions = (1..).zip(table.history(Vec::from_iter(ledger))?.contents.versions());
             let is_it = |stored: &Guest| {
                 stored.name == guest.name && stored.digest == guest.digest && guest.has_settings_of(stored)

@@ -1,5 +1,5 @@
-//! The threads that look after the agent's tables. One follows the notices that commands leave, and must stay quick. The
-//! other does the slow work of [`Upkeep`].
+//! The threads that look after the agent's tables. One follows the notices that commands leave, and must stay quick.
+//! The other does the slow work of [`Upkeep`].
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -8,7 +8,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use weir_core::ids::random_name;
 use weir_storage::dead_letters::Folders;
+use weir_storage::store::Stores;
 use weir_storage::table::Table;
 
 use super::load::Configuration;
@@ -17,6 +19,7 @@ use super::run::{Claim, Summary, run_flows};
 use crate::connector::source::kafka::Bound;
 use crate::flow::{Mode, Stop};
 use crate::repair::Rewriter;
+use crate::topology::home::Home;
 
 pub fn bound(text: &str) -> Result<Bound, &'static str> {
     match text.parse() {
@@ -37,70 +40,72 @@ pub fn run(
     if let (Bound::Offset(first), Bound::Offset(end)) | (Bound::Time(first), Bound::Time(end)) = (from, until) {
         ensure!(first < end, "--from is not before --until\n  help: --until names the first record that is not read");
     }
-    let usual = configuration.plan_or_fail()?;
-    let job = format!(
-        "{from:?} {until:?} {:?}",
-        Vec::from_iter(usual.flows.iter().map(|flow| flow.route_of(&flow.sources[0])))
-    );
-    let job =
-        configuration.state_folder(&usual.agent)?.join(format!("backfill-{:08x}", crc32c::crc32c(job.as_bytes())));
-    let own = Configuration { state_dir: Some(folder_in(&job)), ..configuration.clone() };
+    let job = job_folder(configuration, (from, until))?;
+    // A table keeps a backup of each ledger by its folder, so a new ledger must not take the folder of an ended one.
+    let unfinished = fs::read_dir(&job).into_iter().flatten().flatten().next();
+    let folder = unfinished.map_or_else(|| job.join(random_name()), |entry| entry.path());
+    let own = Configuration { state_dir: Some(folder), ..configuration.clone() };
     let (mut planned, state) = Claim::on(&own)?.plan()?;
     planned.log_problems();
     planned.require_valid(false)?;
     // The agent's own monitoring port is taken.
     planned.context.system.retain(|key, _| !key.starts_with("flume.monitoring."));
 
-    let mut ends = Vec::new();
+    let mut handovers = Vec::new();
     for mut flow in std::mem::take(&mut planned.flows) {
         let stores = flow.stores(&planned.context);
-        let agents_letters = flow.ledger_group().map(|_| flow.dead_letters(&stores)).transpose()?.map(|it| it.folders);
+        let letters = flow.ledger_group().map(|_| flow.dead_letters(&stores)).transpose()?.map(|it| it.folders);
         if flow.bound(from, until, &stores)? {
             let tables = Table::all(flow.sinks.iter().filter_map(|sink| sink.plan.table().cloned()), &stores);
-            let home = flow.find_home(&stores)?;
-            ends.push((tables, agents_letters.filter(|it| !flow.exposes(&it.current)), home, stores));
+            let letters = letters.filter(|folders| !flow.exposes(&folders.current));
+            handovers.push(Handover { home: flow.find_home(&stores)?, tables, letters, stores });
             planned.flows.push(flow);
         }
     }
     ensure!(!planned.flows.is_empty(), "the agent has no kafka source\n  help: --from and --until bound only those");
     let (mut summary, outcome) = run_flows(planned, state.as_ref(), Mode::Drain { give_up_after }, stop)?;
-
-    let mut finish = || {
-        let mut has_letters = false;
-        for (tables, agents_letters, home, stores) in &ends {
-            let ledger = home.ledger.snapshot()?;
-            for table in tables {
-                Rewriter::new(table, &table.sinks[0]).announce_ledger(ledger.ledger_id())?;
-                table.run_notifications()?;
-            }
-            // Among the agent's letters, they can be replayed, redone and purged.
-            let roots = Vec::from_iter(ledger.letter_roots().iter().chain([&home.folder]).cloned());
-            let former = Folders::under(&roots, false).all().cloned().collect();
-            match agents_letters {
-                Some(folders) => _ = Folders { former, ..folders.clone() }.gather(stores)?,
-                None => {
-                    has_letters |= summary.tally.rejected > 0
-                        || roots
-                            .iter()
-                            .any(|it| stores.of(it).list(&it.join("dead-letters")).is_ok_and(|it| !it.is_empty()))
-                }
-            }
+    let outcome = outcome.and_then(|()| {
+        let all = handovers.iter().map(Handover::run).collect::<Result<Vec<_>>>()?;
+        if all.contains(&false) || summary.backlog > 0 {
+            return Ok(());
         }
-        if !has_letters && summary.tally.rejected > 0 {
-            summary.dead_letters = ends.iter().flat_map(|end| &end.1).map(|it| it.current.to_string()).collect();
-        }
-        anyhow::Ok(has_letters)
-    };
-    let outcome = outcome.and_then(|()| finish()).and_then(|has_letters| match has_letters || summary.backlog > 0 {
-        true => Ok(()),
-        false => fs::remove_dir_all(&job).with_context(|| format!("cannot remove {job:?}")),
+        let folders = handovers.iter().flat_map(|it| &it.letters).filter(|_| summary.tally.rejected > 0);
+        summary.dead_letters = folders.map(|folders| folders.current.to_string()).collect();
+        fs::remove_dir_all(&job).with_context(|| format!("cannot remove {job:?}"))
     });
     Ok((summary, outcome))
 }
 
-/// The folder of the backfill's unfinished run, or else a new one. A table keeps a backup of each ledger by its folder,
-/// so a new ledger must not take the folder of one that has ended.
-fn folder_in(job: &std::path::Path) -> PathBuf {
-    let unfinished = fs::read_dir(job).into_iter().flatten().flatten().next();
-    unfinished.map_or_else(|| job.join(weir_core::ids::random_name()), |entry| entry.path())
+/// The same command finds the same folder, and so goes on where it stopped.
+fn job_folder(configuration: &Configuration, bounds: (Bound, Bound)) -> Result<PathBuf> {
+    let planned = configuration.plan_or_fail()?;
+    let routes = Vec::from_iter(planned.flows.iter().map(|flow| flow.route_of(&flow.sources[0])));
+    let name = format!("backfill-{:08x}", crc32c::crc32c(format!("{bounds:?} {routes:?}").as_bytes()));
+    Ok(configuration.state_folder(&planned.agent)?.join(name))
+}
+
+/// What one flow of a backfill leaves to the agents.
+struct Handover {
+    home: Home,
+    tables: Vec<Table>,
+    /// The agents' dead letters. Among those, the backfill's own can be replayed, redone and purged.
+    letters: Option<Folders>,
+    stores: Stores,
+}
+
+impl Handover {
+    /// False if dead letters have to stay with the backfill.
+    fn run(&self) -> Result<bool> {
+        let ledger = self.home.ledger.snapshot()?;
+        for table in &self.tables {
+            Rewriter::new(table, &table.sinks[0]).announce_ledger(ledger.ledger_id())?;
+            table.run_notifications()?;
+        }
+        let roots = Vec::from_iter(ledger.letter_roots().iter().chain([&self.home.folder]).cloned());
+        let former = Vec::from_iter(Folders::under(&roots, false).all().cloned());
+        match &self.letters {
+            Some(folders) => Ok(Folders { former, ..folders.clone() }.gather(&self.stores).map(|_| true)?),
+            None => Ok(former.iter().all(|folder| self.stores.of(folder).list(folder).is_ok_and(|it| it.is_empty()))),
+        }
+    }
 }

@@ -117,16 +117,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 fn adopt(verifier: &Verifier) -> Result<()> {
     let (table, report) = (verifier.table, Verifier { reads_files: false, ..*verifier }.run()?);
     let missing = report.findings.iter().filter(|finding| finding.state == State::Missing);
-    let missing = Vec::from_iter(missing.map(|finding| finding.file.as_str()));
-    let adopted = super::repair::rewriter(table, table.only_sink()?).adopt(verifier.selection, &missing)?;
-    let (files, events) =
-        (count(adopted.len() as u64, "file"), count(adopted.iter().map(|it| it.events).sum(), "event"));
-    let before = report.findings.iter().filter(|it| it.state == State::Missing).filter_map(|it| it.events).sum();
-    tracing::info!(
-        "adopted {files} with {events}, in place of {} with {}",
-        count(missing.len() as u64, "file"),
-        count(before, "event")
-    );
+    let missing = missing.map(|finding| finding.file.clone()).collect();
+    let adopted = super::repair::rewriter(table, table.only_sink()?).adopt(verifier.selection, missing)?;
+    let sum = |files: usize, events| format!("{} with {}", count(files as u64, "file"), count(events, "event"));
+    let new = sum(adopted.files.len(), adopted.files.iter().map(|file| file.events).sum());
+    tracing::info!("adopted {new}, in place of {}", sum(adopted.replaced.len(), adopted.replaced_events));
     Ok(())
 }
 

@@ -172,7 +172,8 @@ impl<'a> Publisher<'a> {
             if self.files.writer().files_unpublished() == 0 {
                 self.letter_folders.move_former_letters(self.context, self.files.writer());
                 self.write_totals();
-                // A stop must not wait for a table that is out of reach. The ledger keeps the entries for the next start.
+                // A stop must not wait for a table that is out of reach. The ledger keeps the entries for the next
+                // start.
                 if self.context.is_drain() {
                     self.write_to_other_tables();
                 }

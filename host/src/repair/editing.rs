@@ -73,15 +73,17 @@ impl Transform for Editor<'_> {
     }
 
     fn obstacle(&self, lineage: &Lineage) -> Option<String> {
-        self.steps.iter().filter(|step| step.guest.is_protective && step.is_due(lineage)).find_map(|Step { guest, .. }| {
-            let name = &guest.name;
-            if lineage.unsure.iter().any(|stored| guest.is(stored) || stored.name == *name) {
-                return Some(format!("some of its events have passed {name} already, and nothing says which"));
-            }
-            lineage.passed().any(|stored| stored.name == *name).then(|| {
-                format!("its events have passed {name} with other settings. Give the new fields an interceptor of their own")
-            })
-        })
+        self.steps.iter().filter(|step| step.guest.is_protective && step.is_due(lineage)).find_map(
+            |Step { guest, .. }| {
+                let name = &guest.name;
+                if lineage.unsure.iter().any(|stored| guest.is(stored) || stored.name == *name) {
+                    return Some(format!("some of its events have passed {name} already, and nothing says which"));
+                }
+                let help = "Give the new fields an interceptor of their own";
+                let has_other = lineage.passed().any(|stored| stored.name == *name);
+                has_other.then(|| format!("its events have passed {name} with other settings. {help}"))
+            },
+        )
     }
 
     fn lineage_after(&self, lineage: &Arc<Lineage>) -> Arc<Lineage> {

@@ -15,7 +15,7 @@ use weir_storage::store::{folder_of, in_parallel};
 use weir_storage::table::rewrites::area::OLD;
 use weir_storage::table::rewrites::plan::OldFile;
 use weir_storage::table::summary::Summary;
-use weir_storage::table::{File, History, Partition, Selection};
+use weir_storage::table::{File, History, Partition, Selection, TableSink};
 
 use super::Rewriter;
 use super::draft::{Changes, Draft};
@@ -61,7 +61,7 @@ impl Expiry<'_> {
         let contents = table.manifest().read()?;
         let summary =
             |it: &Partition| ExpiredPartition { partition: it.path.clone(), summary: Summary::of(it, &contents) };
-        report.partitions = partitions.iter().map(summary).collect();
+        report.partitions = partitions.iter().filter(|it| it.files().next().is_some()).map(summary).collect();
         if applies {
             self.delete(&partitions, &contents)?;
         }
@@ -87,11 +87,9 @@ impl Expiry<'_> {
 
     fn stop_writers(&self) -> Result<()> {
         let table = self.rewriter.table;
-        let is_news = table.read_notices()?.horizon < Some(self.horizon)
-            && !table
-                .sinks
-                .iter()
-                .all(|sink| sink.partitioning.as_ref().is_some_and(|it| it.horizon() >= Some(self.horizon)));
+        table.read_notices()?;
+        let knows = |sink: &TableSink| sink.partitioning.as_ref().is_some_and(|it| it.horizon() >= Some(self.horizon));
+        let is_news = !table.sinks.iter().all(|sink| knows(sink));
         table.announce_expiry(self.horizon)?;
         crash_point("expire-after-notice");
         if is_news && table.history(Vec::new())?.has_writers() {
@@ -121,14 +119,14 @@ impl Expiry<'_> {
                 .commit(Changes { old: round.iter().map(old).collect(), ..Changes::default() })?;
         }
         crash_point("expire-before-folders");
-        in_parallel(&paths, |path| table.store().remove(&table.root.join(path)))
-            .into_iter()
-            .collect::<Result<(), _>>()?;
+        // A subfolder may be another sink's partition, so no folder is removed with its contents.
+        let others = partitions.iter().flat_map(|partition| partition.hidden.iter().chain(&partition.in_use));
+        let removed = in_parallel(others, |file| table.store().remove(&table.root.join(&file.path)));
+        removed.into_iter().collect::<Result<(), _>>()?;
         let parents = paths.iter().flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end]));
-        BTreeSet::from_iter(parents)
-            .iter()
-            .rev()
-            .for_each(|path| table.store().remove_if_empty(&table.root.join(path)));
+        for folder in BTreeSet::from_iter(parents.chain(paths.iter().copied())).into_iter().rev() {
+            table.store().remove_if_empty(&table.root.join(folder));
+        }
         Ok(())
     }
 
@@ -175,8 +173,10 @@ impl Expiry<'_> {
     fn forget(&self) -> Result<()> {
         let (table, manifest) = (self.rewriter.table, self.rewriter.table.manifest());
         let contents = manifest.read()?;
-        // A partition keeps its entries until the next expiry, if a file has come meanwhile or a ledger still lists one.
-        let back = BTreeSet::from_iter(self.partitions()?.into_iter().map(|partition| partition.path));
+        // A partition keeps its entries until the next expiry, if a file has come meanwhile or a ledger still lists
+        // one.
+        let back =
+            BTreeSet::from_iter(self.partitions()?.into_iter().filter(|it| !it.published.is_empty()).map(|it| it.path));
         let listed = table.history(Vec::new())?.listed_folders();
         let listed = BTreeSet::from_iter(listed.iter().map(|folder| folder.path()));
         let is_gone = |partition: &str| {

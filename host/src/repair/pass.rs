@@ -153,7 +153,8 @@ fn as_list<S: Serializer>(moves: &BTreeMap<(String, String), u64>, out: S) -> Re
 }
 
 impl Pass<'_> {
-    /// Makes one rewrite of the files. Returns whether it has committed `changes`, which it does only if a file changes.
+    /// Makes one rewrite of the files. Returns whether it has committed `changes`, which it does only if a file
+    /// changes.
     pub fn run(
         &self,
         files: &[File],

@@ -47,7 +47,8 @@ impl Rewrite<'_> {
 
         let (guests, partitions) = (editor.guests(), if self.purges { Vec::new() } else { self.partitions.to_vec() });
         let record = Rewritten { until, guests, partitions, ..Rewritten::default() };
-        // A redo that commits after the record applies the guests itself. One that commits before must be in the listing.
+        // A redo that commits after the record applies the guests itself. One that commits before must be in the
+        // listing.
         let redos = |contents: &ManifestContents| contents.epochs().values().filter(|it| it.redone.is_some()).count();
         let no_redo = |now: &ManifestContents| {
             ensure!(redos(now) <= redos(&contents), "a redo has changed the table meanwhile\n  help: run this again");

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use parking_lot::Mutex;
 use weir_core::text::numbers::count;
-use weir_storage::manifest::ManifestContents;
+use weir_storage::manifest::{ManifestContents, now};
 use weir_storage::table::Table;
 use weir_storage::table::partition::Folder;
 
@@ -72,7 +72,7 @@ impl Upkeep {
         }
         changed
             .retain(|it| small_files.get(it) > Some(&1) && partitioning.period(it).is_some() && !table.has_expired(it));
-        let is_due = |it: &&String| partitioning.deadline(it).is_some_and(|it| it <= weir_storage::manifest::now());
+        let is_due = |it: &&String| partitioning.deadline(it).is_some_and(|it| it <= now());
         for partition in Vec::from_iter(changed.iter().filter(is_due).cloned()) {
             let Some(marker) = Folder::new(&table.stores, partitioning, &partition).marker()? else { continue };
             let files = table.partition(&partition)?.published;

@@ -150,8 +150,8 @@ impl FlowPlan {
         source.channels.iter().flat_map(|&channel| &self.channels[channel].ends).map(|sink| &**sink)
     }
 
-    /// The tables in which a source's events keep their lineage, each with the source's channels that lead there. A file
-    /// channel passes lineage on, and a Kafka channel does not.
+    /// The tables in which a source's events keep their lineage, each with the source's channels that lead there. A
+    /// file channel passes lineage on, and a Kafka channel does not.
     pub fn tables_of(&self, source: &PlannedSource) -> BTreeMap<Location, Vec<usize>> {
         let mut tables = BTreeMap::<_, Vec<_>>::new();
         for &index in &source.channels {

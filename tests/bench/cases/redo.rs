@@ -4,7 +4,7 @@ use crate::bench::Bench;
 use crate::check::check;
 use crate::figures::{Run, grouped, median, rounded};
 use crate::input::{Lines, Logs};
-use crate::measure::{compile_guests, process, weir};
+use crate::measure::{compile_guests, process};
 use crate::report::{Section, Target};
 use crate::support::job::Job;
 use crate::support::store::Store;
@@ -40,7 +40,10 @@ pub fn redo(bench: &Bench, section: &mut Section) {
 }
 
 fn both(job: &Job, lines: Lines) -> (Run, Run) {
-    let (of_job, mut redo) = (weir(job, lines).0, job.command(&["redo", "1", "--apply", "--json"]));
+    let (of_job, mut redo) = (
+        process(&mut job.command(&["run", "--drain"]), lines.count).0,
+        job.command(&["redo", "1", "--apply", "--json"]),
+    );
     let (of_redo, exit) = process(redo.arg("--state-dir").arg(job.path("state")), lines.count);
     assert_eq!(exit.json()["oldRows"], lines.count);
     check(&job.table, lines);

@@ -3,6 +3,8 @@
 //! A redo writes its letters under a hidden name before it commits. Whoever finds that file afterwards removes the
 //! letters of the redone epochs, and then gives the file its final name.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use weir_core::event::Epoch;
 use weir_core::failpoint::crash_point;
@@ -95,7 +97,7 @@ impl Letters {
             let contents = table.manifest().read()?;
             let redone = contents.epochs().iter().filter(|(_, it)| it.redone.as_ref().is_some_and(|it| it.by == id));
             // The redo of another table may have made the same letters already.
-            let epochs = std::collections::BTreeSet::from_iter(redone.flat_map(|(epoch, _)| [*epoch, epoch.redone()]));
+            let epochs = BTreeSet::from_iter(redone.flat_map(|(epoch, _)| [*epoch, epoch.redone()]));
             let draft = folder.join(&name);
             if !epochs.is_empty() {
                 self.remove(true, &|epoch| epochs.contains(&epoch), Some(id))?;

@@ -33,9 +33,9 @@ impl<'a> Route<'a> {
         let route = |name: &String| {
             let root = &redo.rewriter.table.root;
             let mut sources = redo.flows.iter().flat_map(|flow| flow.sources.iter().map(move |source| (flow, source)));
-            let (flow, source) = sources.find(|(flow, it)| it.name == *name && flow.tables_of(it).contains_key(root)).with_context(|| {
-                format!("no source named {name} feeds the table\n  help: use the configuration of the agent that has read it")
-            })?;
+            let found = sources.find(|(flow, it)| it.name == *name && flow.tables_of(it).contains_key(root));
+            let help = "use the configuration of the agent that has read it";
+            let (flow, source) = found.with_context(|| format!("no source {name} feeds the table\n  help: {help}"))?;
             let writes_table = |sink: &&dyn SinkPlan| sink.table().is_some_and(|table| table.root == *root);
             let sink = |&channel: &usize| flow.channels[channel].ends.iter().map(|sink| &**sink).find(writes_table);
             let (sinks, version) = (source.channels.iter().map(sink).collect(), flow.version_of(source).into());

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use weir_core::event::Epoch;
 use weir_storage::manifest::{FileEntry, ManifestContents};
 use weir_storage::store::{folder_of, in_parallel};
@@ -12,7 +13,7 @@ use weir_storage::table::rewrites::plan::OldFile;
 use super::difference::Comparison;
 use super::{Epochs, RedoReport};
 use crate::repair::Rewriter;
-use crate::repair::original::{LeftAlone, Original};
+use crate::repair::original::{LeftAlone, Original, Piece};
 use crate::repair::output::Trace;
 use crate::repair::outputs::Outputs;
 
@@ -35,8 +36,8 @@ impl<'a> OldRows<'a> {
         report: &mut RedoReport,
     ) -> Result<Self> {
         loop {
-            // A dead letter that is replayed during a redo, or between those of two tables, leaves a row of an epoch
-            // just before or after the epoch's time.
+            // A dead letter may have been replayed during an earlier redo, or since the redo of another table. Its row
+            // then has an epoch that is redone, or the epoch that this redo is about to make.
             let redone =
                 contents.epochs().iter().filter(|(_, record)| record.redone.is_some()).map(|(epoch, _)| *epoch);
             let epochs = chosen.keys().flat_map(|epoch| [*epoch, epoch.redone()]).chain(redone).collect();
@@ -133,10 +134,10 @@ impl<'a> OldRows<'a> {
 
     pub fn compare(&self, comparison: &mut Comparison) -> Result<()> {
         self.rewriter.show_progress("comparing", self.files().map(|file| file.length).sum());
-        let comparison = parking_lot::Mutex::new(comparison);
+        let comparison = Mutex::new(comparison);
         let compare = |OldFile { path, length, .. }: &OldFile| {
             let file = File { path: path.clone(), length: *length };
-            let add = |kind: &_, piece: crate::repair::original::Piece| match self.is_old(piece.epoch) {
+            let add = |kind: &_, piece: Piece| match self.is_old(piece.epoch) {
                 true => comparison.lock().add_old(folder_of(path), kind, &piece.records),
                 false => Ok(()),
             };

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use serde::Serialize;
-use weir_core::event::Guest;
-use weir_storage::manifest::{EpochRecord, ManifestContents, VersionSummary};
+use weir_core::event::{Epoch, Guest, Lineage};
+use weir_storage::manifest::{EpochRecord, ManifestContents, Stretch, VersionSummary};
 use weir_storage::store::Location;
 
 use super::Epochs;
@@ -108,7 +108,7 @@ fn ask(rereader: &mut dyn Rereader, records: &[&EpochRecord], version: &mut Vers
 fn joined(records: &[&EpochRecord]) -> Vec<ReadStretch> {
     let mut stretches = Vec::from_iter(records.iter().flat_map(|record| record.stretches()));
     stretches.sort_by_key(|stretch| &stretch.stream);
-    let join = |parts: &[&weir_storage::manifest::Stretch]| ReadStretch {
+    let join = |parts: &[&Stretch]| ReadStretch {
         stream: parts[0].stream.clone(),
         start: parts[0].start,
         end: parts[parts.len() - 1].end,
@@ -119,8 +119,8 @@ fn joined(records: &[&EpochRecord]) -> Vec<ReadStretch> {
 
 fn records_of<'a>(
     contents: &'a ManifestContents,
-    version: &Arc<weir_core::event::Lineage>,
-) -> impl Iterator<Item = (weir_core::event::Epoch, &'a EpochRecord)> {
+    version: &Arc<Lineage>,
+) -> impl Iterator<Item = (Epoch, &'a EpochRecord)> {
     let epochs = contents.epochs().iter().map(|(epoch, record)| (*epoch, record));
     epochs.filter(|(_, record)| record.reader().is_some_and(|reader| reader.version == *version))
 }

@@ -13,8 +13,8 @@
 //! 4. Let a key choose the format. In `host/src/connector/sink`, `hdfs/keys.rs` reads `hdfs.fileType` for a `Format`,
 //!    and `file/serializer.rs` reads `serializer` for a `Serializer`.
 //!
-//! A columnar file cannot be cut, because its footer depends on its contents. The frames of a Parquet file are therefore
-//! those of its [`spool`], which is converted once it is closed. ORC would go the same way.
+//! A columnar file cannot be cut, because its footer depends on its contents. The frames of a Parquet file are
+//! therefore those of its [`spool`], which is converted once it is closed. ORC would go the same way.
 
 pub mod avro;
 mod codec;

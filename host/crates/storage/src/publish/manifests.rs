@@ -56,7 +56,8 @@ impl FilePublisher {
             .map_or(Ok(()), |table| self.add_to_manifest(&table, &[(id.clone(), file.clone())]))
     }
 
-    /// Adds the totals, the epochs' entries and the queued entries to the manifest of each table that lacks any of them.
+    /// Adds the totals, the epochs' entries and the queued entries to the manifest of each table that lacks any of
+    /// them.
     pub fn add_totals_to_manifests(&self, tables: &[Location]) -> Result<()> {
         tables.iter().try_for_each(|table| self.writer.open_table(table))?;
         let snapshot = self.writer.snapshot();

@@ -1,6 +1,7 @@
 //! A table's `_weir/notices`, in which commands leave word for every agent that writes the table.
 //!
-//! Each notice is an empty file. An agent learns all the notices from one listing, and removes none, since other agents may not have seen them yet.
+//! Each notice is an empty file. An agent learns all the notices from one listing, and removes none, since other agents
+//! may not have seen them yet.
 
 use std::collections::BTreeSet;
 

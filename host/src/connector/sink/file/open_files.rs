@@ -1,5 +1,5 @@
-//! The running file sink. It keeps one open file for each bucket, schema and lineage, rolls the files by Flume's rules, and
-//! bounds the memory that they use together.
+//! The running file sink. It keeps one open file for each bucket, schema and lineage, rolls the files by Flume's rules,
+//! and bounds the memory that they use together.
 
 use std::collections::BTreeSet;
 use std::mem;

@@ -1,7 +1,7 @@
 //! A bounded backfill: a source that reads a Kafka source's topics between two bounds, and joins no group.
 //!
-//! Its ledger is its own. The bounds become offsets at the first start and are recorded, so a backfill that is run again
-//! goes on where it stopped, and never reads further. The offsets that its tables have already are left out.
+//! Its ledger is its own. The bounds become offsets at the first start and are recorded, so a backfill that is run
+//! again goes on where it stopped, and never reads further. The offsets that its tables have already are left out.
 
 use std::ops::Range;
 use std::time::Duration;

@@ -1,7 +1,8 @@
 //! A sink's table in the Hive metastore.
 //!
 //! Weir adds a table, columns, fields, wider types and partitions, and drops only the partitions that have expired.
-//! Every step can be repeated, and can race with another agent's. A table that does not describe the sink's files is never changed.
+//! Every step can be repeated, and can race with another agent's. A table that does not describe the sink's files is
+//! never changed.
 //!
 //! [`declaration`] creates and changes the table, with the help of [`columns`], [`formats`] and [`partition_keys`].
 //! A [`Registration`] then adds partitions.

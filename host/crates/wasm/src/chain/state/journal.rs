@@ -119,7 +119,8 @@ impl Journal {
         }
     }
 
-    /// Forgets the earlier guest if it is one of `guests`, and the refusals, whose reasons may quote events or settings.
+    /// Forgets the earlier guest if it is one of `guests`, and the refusals, whose reasons may quote events or
+    /// settings.
     pub fn forget(&mut self, guests: &[Guest]) {
         if self.earlier.take_if(|earlier| earlier.is_among(guests)).is_some() {
             self.is_on_probation = false;
