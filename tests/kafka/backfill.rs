@@ -41,6 +41,7 @@ fn a_backfill_runs_beside_the_agent_and_reads_each_offset_once_however_it_is_rep
     };
     let expected = (0..written.end).filter(|&number| line(number).partition == "dt=2020-07-19").count();
     agent.wait_until("the marker", || counted("dt=2020-07-19").is_some_and(|it| it["events"] == expected));
+    agent.wait_until("the requests to be taken", || job.table.store.list(&job.table.path("_weir/requests")).is_empty());
     agent.stop();
     job.table.assert_exactly_once(0..written.end);
     job.verify();

@@ -168,5 +168,6 @@ fn files_that_another_program_has_rewritten_are_adopted_with_their_counts() {
     put(&job, &format!("{partition}/part-00000"), "one\ntwo\n");
     put(&job, &format!("{partition}/_SUCCESS"), "");
     run(&job, &["verify", "--adopt", &partition]).expect_code(0);
+    job.drain();
     assert_eq!([&marker(&job, &past).unwrap()["events"], &job.verify()["events"]], [2, 2]);
 }

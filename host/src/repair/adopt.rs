@@ -60,21 +60,16 @@ impl Rewriter<'_> {
         Ok(adopted)
     }
 
-    /// The other program may have replaced a marker with an empty one, or have deleted it.
+    /// The other program may have deleted a marker, or have left an empty one. Only an agent can give a new one.
     fn mark_again(&self, partitions: Vec<String>) -> Result<()> {
-        let (table, mut contents, mut unmarked) = (self.table, ManifestContents::default(), Vec::new());
+        let (table, mut unmarked) = (self.table, Vec::new());
+        table.revise_markers(partitions.iter().map(String::as_str))?;
         if let Some(partitioning) = self.sink.partitioning.as_ref().filter(|it| it.completeness.is_some()) {
             for partition in &partitions {
-                let folder = Folder::new(&table.stores, partitioning, partition);
-                let is_past = partitioning.deadline(partition).is_some_and(|deadline| deadline <= now());
-                if is_past && folder.is_marked()? {
-                    folder.mark(&mut contents)?;
-                } else {
-                    unmarked.push(partition.clone());
-                }
+                let marker = Folder::new(&table.stores, partitioning, partition).marker()?;
+                unmarked.extend(marker.is_none().then(|| partition.clone()));
             }
         }
-        table.revise_markers(partitions.iter().map(String::as_str))?;
         Requests::of(&table.stores, &table.root).add(unmarked)?;
         table.queue_notifications(
             partitions.into_iter().map(|partition| QueuedCall { partition, is_new: false }).collect(),
