@@ -329,6 +329,22 @@ fn a_redo_replaces_the_rows_of_replayed_letters_and_sends_nothing_to_other_sinks
 }
 
 #[test]
+fn a_redo_supersedes_the_letters_that_an_agent_has_not_published_yet() {
+    let mut job = Job::unchanged(Store::Local);
+    job.config.guest("field", "app_active.tiem").guest("onError", "reject");
+    let mut agent = job.start();
+    feed(&job, &mut agent, 0..100);
+    job.config.remove("sources.r1.interceptors.i1.field");
+    make_good(&mut job);
+    run(&job, &["reload", "--force"]).expect_code(0);
+    feed(&job, &mut agent, 100..200);
+    assert_eq!(report(&job, &["redo", "1", "--apply"])["oldLetters"], 100);
+    agent.stop();
+    assert_sound(&job, 0..200);
+    assert_eq!(job.dead_letters().len(), 0);
+}
+
+#[test]
 fn a_redo_with_a_bad_chain_can_be_redone() {
     let mut job = Job::reference(Store::Local);
     deliver(&job, 0..300);

@@ -225,7 +225,7 @@ impl Job {
 
     pub fn dead_letters(&self) -> Vec<Value> {
         let text: String = self.dead_letter_files().iter().map(|file| fs::read_to_string(file).unwrap()).collect();
-        text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        text.lines().filter(|line| !line.is_empty()).map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }
 

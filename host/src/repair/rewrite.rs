@@ -12,6 +12,7 @@ use super::draft::{Changes, Draft};
 use super::editing::Editor;
 use super::pass::{Pass, PassReport, Transform};
 use super::purge::Purged;
+use super::redo::Letters;
 use super::settle::Waiting;
 use crate::topology::FlowPlan;
 
@@ -37,10 +38,11 @@ impl Rewrite<'_> {
     pub fn run(&self, report: &mut RewriteReport) -> Result<()> {
         let Self { rewriter, applies, .. } = *self;
         let selection = Selection::new(&rewriter.table.root, self.partitions);
+        let letters = if self.purges { Letters::of(self.flows, rewriter.table)? } else { Vec::new() };
         let mut waiting = Waiting::default();
         rewriter.settle(self.flows, |history: &History| {
             let files = history.unpublished.iter().filter(|file| selection.includes(folder_of(&file.path)));
-            waiting.for_files(files, history.unpublished_letters.iter().filter(|_| self.purges))
+            waiting.for_files(files, Letters::unpublished(&letters, history))
         })?;
         let (editor, until) = (Editor::new(rewriter, self.chain), now());
         let (files, contents) = rewriter.files(&selection, applies)?;

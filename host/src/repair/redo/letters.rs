@@ -10,8 +10,8 @@ use weir_core::event::Epoch;
 use weir_core::failpoint::crash_point;
 use weir_storage::dead_letters::{DeadLetterStore, Edit, Letter, LetterDraft};
 use weir_storage::store::Location;
-use weir_storage::table::Table;
 use weir_storage::table::rewrites::area::RewriteArea;
+use weir_storage::table::{History, Table};
 
 use crate::topology::FlowPlan;
 
@@ -54,6 +54,12 @@ impl Letters {
             other_sinks,
             serves_others,
         }
+    }
+
+    /// The unpublished files among `all` the letters that this host can reach.
+    pub(crate) fn unpublished<'a>(all: &'a [Self], history: &'a History) -> impl Iterator<Item = &'a Location> {
+        let is_own = |file: &&Location| all.iter().flat_map(|it| it.store.folders.all()).any(|it| *it == file.parent());
+        history.unpublished_letters.iter().filter(is_own)
     }
 
     /// Removes the letters of these epochs, except those of other tables' sinks and those of the file `spared`.

@@ -30,7 +30,7 @@ use self::rows::OldRows;
 pub use self::versions::{Version, versions};
 use super::draft::{Changes, Draft};
 use super::outputs::Outputs;
-use super::settle::{Awaited, history};
+use super::settle::{Awaited, Waiting, history};
 use super::{LeftAlone, Rewriter, UNCHANGED};
 use crate::connector::source::Missing;
 use crate::topology::FlowPlan;
@@ -90,7 +90,10 @@ impl Redo<'_> {
         let chosen = versions::epochs_of(&first.contents, self.versions)?;
         let routes = Route::all(self, &chosen, &first.contents)?;
         report.other_tables = routes.iter().flat_map(|route| route.other_tables.clone()).collect();
-        let history = rewriter.settle(flows, |history| awaited(history, &chosen))?;
+        let (letters, mut waiting) = (Letters::of(flows, rewriter.table)?, Waiting::default());
+        let history = rewriter.settle(flows, |history| {
+            awaited(history, &chosen).or_else(|| waiting.for_files([].iter(), Letters::unpublished(&letters, history)))
+        })?;
         let contents = &history.contents;
         let mut epochs = Epochs::from_iter(
             contents.epochs().iter().filter(|it| chosen.contains_key(it.0)).map(|(epoch, it)| (*epoch, it)),
