@@ -69,7 +69,7 @@ fn a_kafka_group_goes_on_and_the_first_release_then_refuses_its_ledger() {
     });
     let written = topic.add(500);
     finish(&mut job, written);
-    assert_mentions(&as_released(&mut job, |job| job.run(&["run"])).expect_code(1).log, &["format 3"]);
+    assert_mentions(&as_released(&mut job, |job| job.run(&["run"])).expect_code(1).log, &["format 5"]);
 }
 
 #[test]
