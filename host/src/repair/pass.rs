@@ -170,12 +170,13 @@ impl Pass<'_> {
             }
         }
         surveyed.sort_by(|one, other| one.0.file.path.cmp(&other.0.file.path));
+        let has_state = self.has_state();
         let mut originals = Vec::new();
         for (original, effects) in surveyed {
             let is_replaced = effects.has_changes();
             report.effects.add(if is_replaced && self.applies { Effects::default() } else { effects });
             // A guest with state must see again all the events that it saw in the first reading.
-            originals.extend((is_replaced || self.has_state()).then_some((original, is_replaced)));
+            originals.extend((is_replaced || has_state).then_some((original, is_replaced)));
         }
         let old = Vec::from_iter(originals.iter().filter(|(_, is_replaced)| *is_replaced).map(|it| it.0.file.clone()));
         let (old_files, commits) = (old.len() as u64, self.applies && !old.is_empty());

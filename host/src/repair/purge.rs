@@ -73,9 +73,10 @@ impl<'a> LetterPurge<'a> {
         let Event { headers, body } = &letter.event;
         let is_due = |name: &&String| !letter.passed.contains(name) && !letter.rewritten.contains(name);
         let (due, passed): (Vec<_>, Vec<_>) = self.protective.iter().partition(is_due);
-        let is_chosen = |_, name: &str| match passed.iter().chain(&due).position(|it| *it == name) {
-            Some(place) => place >= passed.len(),
-            None => self.stateless.iter().any(|it| it == name),
+        let is_chosen = |_, name: &str| {
+            let is_named = |it: &String| it == name;
+            let has_passed = passed.iter().copied().any(is_named);
+            !has_passed && due.iter().copied().chain(self.stateless.iter()).any(is_named)
         };
         let mut batch = Batch::numbered(Packed::from_iter([body]));
         headers.iter().for_each(|(name, value)| batch.header_mut(name).set(0, value));

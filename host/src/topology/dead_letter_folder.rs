@@ -96,7 +96,7 @@ impl FlowPlan {
 
     /// Dead letters never move back beside the ledger by themselves, because an earlier chain may have had a mask.
     pub fn choose_letter_root(&self, home: &Location, recorded: &[Location], hadoop: &HadoopConf) -> Result<Location> {
-        let exposing_table = |root: &Location| self.table_above(root).filter(|_| self.exposes(root));
+        let exposing_table = |root: &Location| self.table_above(root).filter(|_| self.is_protected());
         let usual = recorded.first().unwrap_or(home);
         let folder = match self.chosen_letter_folder() {
             Some(chosen) => chosen.clone(),

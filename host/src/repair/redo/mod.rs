@@ -205,8 +205,8 @@ fn awaited(history: &History, chosen: &Epochs) -> Option<Awaited> {
             is_hopeless: file.is_unattended,
         });
     }
-    let unsettled = BTreeSet::from_iter(history.unsettled().into_iter().filter(|epoch| chosen.contains_key(epoch)));
-    let epoch = &history.contents.epochs()[unsettled.first()?];
+    let unsettled = history.unsettled().into_iter().filter(|epoch| chosen.contains_key(epoch)).min()?;
+    let epoch = &history.contents.epochs()[&unsettled];
     let what = match epoch.counts() {
         _ if history.is_open(epoch) => "an agent may still be reading with that version".to_owned(),
         VersionCounts { sent, taken, .. } => {
